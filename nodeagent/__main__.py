@@ -1,0 +1,5 @@
+import sys
+
+from nodeagent.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,51 @@
+"""Picks the command. Each lives in a module of its own, so the daemon imports none of the others."""
+
+import difflib
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from nodeagent.model.problem import Problem, Refusal, UsageError
+
+# name -> (module under nodeagent.cli, summary). A module offers main(argv) -> exit status.
+COMMANDS = {
+    "config": ("config", "show, explain or check the settings"),
+    "doctor": ("doctor", "say whether this machine is ready, and what to do if not"),
+    "service": ("service", "install or uninstall the systemd unit"),
+    "lab": ("lab", "start a throw-away node"),
+    "status": ("status", "the running agent on one screen"),
+    "pods": ("pods", "list pods and rejected manifests"),
+    "events": ("events", "list recent decisions"),
+    "images": ("images", "list images, why each stays and when it goes"),
+    "gc": ("gc", "run a round of image collection now"),
+}
+
+
+def _run(argv: list[str]) -> int:
+    if not argv or argv[0].startswith("-"):
+        module = "run"
+    elif argv[0] in COMMANDS:
+        module = COMMANDS[argv.pop(0)][0]
+    else:
+        close = difflib.get_close_matches(argv[0], COMMANDS, n=1)
+        remedy = f"Did you mean '{close[0]}'?" if close else f"The commands are: {', '.join(COMMANDS)}."
+        raise UsageError(Problem(f"unknown command {argv[0]!r}", remedy))
+    return int(importlib.import_module(f"nodeagent.cli.{module}").main(argv))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        status = _run(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except Refusal as refusal:
+        for problem in refusal.problems:
+            print(f"error: {problem}", file=sys.stderr)
+        return 2 if isinstance(refusal, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader (head, a pager) has left; keep the flush at exit from failing too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    return status

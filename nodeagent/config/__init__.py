@@ -1,0 +1,1 @@
+"""The kubelet's files and flags: merged, checked and explained."""

@@ -1,0 +1,134 @@
+"""The settings that the agent acts on, as typed values. Durations are in seconds, sizes in bytes."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+Mode = Literal["act", "observe", "simulate"]
+CgroupDriver = Literal["cgroupfs", "systemd"]
+
+
+class ServerSettings(Struct, frozen=True):
+    enabled: bool = True
+    address: str = "0.0.0.0"
+    port: int = 10250
+    read_only_port: int = 0  # 0: closed
+    healthz_address: str = "127.0.0.1"
+    healthz_port: int = 10248  # 0: closed
+    cert_dir: str = "/var/lib/kubelet/pki"
+    cert_file: str = ""  # empty: a self-signed pair in cert_dir
+    key_file: str = ""
+    tls_min_version: str = ""
+    tls_cipher_suites: tuple[str, ...] = ()
+    client_ca_file: str = ""
+    anonymous: bool = False
+    anonymous_chosen: bool = False  # a file or flag, not a default, turned anonymous access on
+    read_only_port_chosen: bool = False
+    debugging_handlers: bool = True
+
+
+class ImageGcSettings(Struct, frozen=True):
+    high_percent: int = 85
+    low_percent: int = 80
+    minimum_age: float = 120.0
+    maximum_age: float = 0.0  # 0: off
+    keep: tuple[str, ...] = ()
+
+
+class PullSettings(Struct, frozen=True):
+    max_parallel: int = 1  # 0: no limit
+    qps: int = 5  # 0: no limit
+    burst: int = 10
+
+
+class Reserved(Struct, frozen=True):
+    """systemReserved plus kubeReserved."""
+
+    millicores: int = 0
+    memory: int = 0
+    ephemeral_storage: int = 0
+    pids: int = 0
+
+
+class CgroupSettings(Struct, frozen=True):
+    driver: CgroupDriver = "cgroupfs"
+    root: str = ""
+    per_qos: bool = True
+    enforce_allocatable: bool = True  # enforceNodeAllocatable holds "pods"
+    cfs_quota: bool = True
+    cfs_period_us: int = 100_000
+    pod_pids_limit: int = -1
+    limited_swap: bool = False
+    single_process_oom_kill: bool = False
+    reserved: Reserved = Reserved()
+
+
+class LogSettings(Struct, frozen=True):
+    directory: str = "/var/log/pods"
+    max_size: int = 10 << 20
+    max_files: int = 5
+    monitor_interval: float = 10.0
+
+
+class PodSettings(Struct, frozen=True):
+    static_path: str = ""
+    file_check_interval: float = 20.0
+    max_pods: int = 110
+    pods_per_core: int = 0
+    pod_cidr: str = ""
+    resolv_conf: str = "/etc/resolv.conf"
+    cluster_domain: str = ""
+    cluster_dns: tuple[str, ...] = ()
+    allowed_unsafe_sysctls: tuple[str, ...] = ()
+    seccomp_default: bool = False
+    first_restart_delay: float = 10.0
+    max_restart_delay: float = 300.0
+    dead_containers_kept: int = 1  # per container; negative: all
+
+
+class Threshold(Struct, frozen=True):
+    """An amount of a resource: a count (bytes, inodes, PIDs) or a fraction of its capacity."""
+
+    text: str  # as the user wrote it
+    count: int = 0
+    fraction: float = 0.0
+
+    def of(self, capacity: int) -> int:
+        return self.count or int(capacity * self.fraction)
+
+
+class EvictionSettings(Struct, frozen=True):
+    """Maps are keyed by signal, and leave out thresholds that are turned off."""
+
+    hard: dict[str, Threshold] = field(default_factory=dict)
+    soft: dict[str, Threshold] = field(default_factory=dict)
+    soft_grace: dict[str, float] = field(default_factory=dict)
+    minimum_reclaim: dict[str, Threshold] = field(default_factory=dict)
+    transition_period: float = 300.0
+    max_pod_grace: int = 0
+
+
+class Settings(Struct, frozen=True):
+    mode: Mode = "act"
+    node_name: str = "node"
+    node_ips: tuple[str, ...] = ()  # from --node-ip
+    node_labels: dict[str, str] = field(default_factory=dict)
+    root_dir: str = "/var/lib/kubelet"
+    state_dir: str = "/var/lib/kubelet/nodeagent"
+    socket_path: str = "/var/lib/kubelet/nodeagent/agent.sock"
+    runtime_endpoint: str = "unix:///run/containerd/containerd.sock"
+    image_endpoint: str = ""  # empty: the runtime's
+    runtime_timeout: float = 120.0
+    fail_swap_on: bool = True
+    fail_cgroup_v1: bool = False
+    oom_score_adj: int = -999
+    log_format: str = "text"
+    verbosity: int = 0
+    gates: frozenset[str] = frozenset()  # every feature gate that is on, by default or by choice
+    server: ServerSettings = ServerSettings()
+    image_gc: ImageGcSettings = ImageGcSettings()
+    pulls: PullSettings = PullSettings()
+    cgroups: CgroupSettings = CgroupSettings()
+    logs: LogSettings = LogSettings()
+    pods: PodSettings = PodSettings()
+    eviction: EvictionSettings = field(default_factory=EvictionSettings)

@@ -1,0 +1,1 @@
+"""The Runtime seam and its gRPC client."""

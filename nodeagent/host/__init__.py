@@ -1,0 +1,1 @@
+"""The Host, Network and Clock seams, and their Linux implementations."""

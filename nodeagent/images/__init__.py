@@ -1,0 +1,1 @@
+"""Pulling, holding and collecting images."""

@@ -1,0 +1,1 @@
+"""A throw-away node in private namespaces."""

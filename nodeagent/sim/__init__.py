@@ -1,0 +1,1 @@
+"""A simulated runtime, host, network and clock."""

@@ -1,0 +1,1 @@
+"""Sampling resource use, and the documents made from a sample."""
