@@ -1,0 +1,95 @@
+"""Kubernetes quantities ("100m", "1.5Gi", "1e6"), on exact numbers."""
+
+import math
+import re
+from fractions import Fraction
+
+_BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_PARTS = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(.*)", re.DOTALL)
+_EXPONENT = re.compile(r"[eE][+-]?[0-9]+")
+_NANO = 10**9
+_LARGEST_BINARY = 2**63 - 1
+_MAX_EXPONENT = 100
+_MAX_LENGTH = 100
+
+
+def parse_quantity(value: str | int | float) -> Fraction:
+    """The exact amount, rounded away from zero to a billionth as Kubernetes does. Raises ValueError."""
+    return _parse(value)[0]
+
+
+def to_units(value: str | int | float) -> int:
+    """Whole units (bytes, cores, PIDs), rounded away from zero."""
+    return _round_away(parse_quantity(value))
+
+
+def to_millis(value: str | int | float) -> int:
+    """Thousandths of a unit (millicores), rounded away from zero."""
+    return _round_away(parse_quantity(value) * 1000)
+
+
+def canonical_quantity(value: str | int | float) -> str:
+    """The spelling that the API server prints: 0.5 is "500m", "1024Mi" is "1Gi"."""
+    amount, suffix = _parse(value)
+    if amount == 0:
+        return "0"
+    if suffix.endswith("i") and amount.denominator == 1 and abs(amount) >= 1024:
+        number, power = int(amount), 0
+        while number % 1024 == 0:
+            number, power = number // 1024, power + 1
+        return f"{number}{_BINARY[power]}"
+    number, exponent = int(amount * _NANO), -9
+    while number % 1000 == 0:
+        number, exponent = number // 1000, exponent + 3
+    if exponent > _DECIMAL["E"] or (exponent and _EXPONENT.fullmatch(suffix)):
+        return f"{number}e{exponent}"
+    return f"{number}{next(name for name, power in _DECIMAL.items() if power == exponent)}"
+
+
+def format_bytes(n: int) -> str:
+    """A size for people: "512 B", "1.5 GiB"."""
+    size, power = float(n), 0
+    while abs(round(size, 1)) >= 1024 and power < len(_BINARY) - 1:
+        size, power = size / 1024, power + 1
+    return f"{size:.1f} {_BINARY[power]}B" if power else f"{n} B"
+
+
+def _parse(value: str | int | float) -> tuple[Fraction, str]:
+    text = str(value)
+    if len(text) > _MAX_LENGTH:
+        raise ValueError(f"a quantity has at most {_MAX_LENGTH} characters, and this has {len(text)}")
+    parts = _PARTS.fullmatch(text)
+    if not text or parts is None:
+        raise ValueError("an empty text is not a quantity; write a number such as 100Mi or 250m")
+    sign, whole, decimals, suffix = parts.groups("")
+    amount = Fraction(int(whole + decimals or "0"), 10 ** len(decimals)) * _multiplier(text, suffix)
+    amount = Fraction(math.ceil(amount * _NANO), _NANO)
+    if suffix.endswith("i"):
+        amount = min(amount, Fraction(_LARGEST_BINARY))
+    return (-amount if sign == "-" else amount), suffix
+
+
+def _multiplier(text: str, suffix: str) -> Fraction:
+    if suffix in _DECIMAL:
+        return Fraction(10) ** _DECIMAL[suffix]
+    if suffix in _BINARY:
+        return Fraction(1024) ** _BINARY.index(suffix)
+    if not _EXPONENT.fullmatch(suffix):
+        raise ValueError(f"{text!r} is not a quantity; {_advice(text.removesuffix(suffix), suffix)}")
+    if abs(int(suffix[1:])) > _MAX_EXPONENT:
+        raise ValueError(f"{text!r} is out of range; the exponent may be at most {_MAX_EXPONENT}")
+    return Fraction(10) ** int(suffix[1:])
+
+
+def _advice(number: str, suffix: str) -> str:
+    unit = suffix.strip()
+    if number and unit != suffix and (unit in _DECIMAL or unit in _BINARY):
+        return f"write {number}{unit}, without blanks"
+    if number and re.fullmatch(r"[kmgtpe]i?b?", unit, re.IGNORECASE):
+        return f"write {number}{unit[0].upper()}i"
+    return "write a number with an optional suffix: m, k, M, G, T or Ki, Mi, Gi, Ti"
+
+
+def _round_away(amount: Fraction) -> int:
+    return math.ceil(amount) if amount >= 0 else math.floor(amount)
