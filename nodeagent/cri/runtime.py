@@ -1,0 +1,84 @@
+"""The Runtime seam: CRI in our own types.
+
+Every call has a deadline and raises only `errors.RuntimeFailure`. Stopping or removing what is
+already gone succeeds, so those calls may be repeated.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NoReturn, Protocol
+
+from nodeagent.cri.requests import ContainerConfig, RegistryAuth, SandboxConfig
+from nodeagent.cri.state import (
+    Change,
+    Container,
+    ContainerStatus,
+    ExecResult,
+    Image,
+    RuntimeInfo,
+    Sandbox,
+    SandboxStatus,
+)
+from nodeagent.cri.usage import ContainerUsage, ImageFilesystems, SandboxUsage
+
+
+class RuntimeReader(Protocol):
+    """The calls that change nothing."""
+
+    async def info(self) -> RuntimeInfo: ...
+
+    async def watch(self, hint: Callable[[Change], None]) -> NoReturn:
+        """Hint at every change until cancelled, outages and returns of the runtime included."""
+
+    async def sandboxes(self, pod_uid: str = "") -> list[Sandbox]: ...
+
+    async def containers(self, pod_uid: str = "") -> list[Container]: ...
+
+    async def sandbox_status(self, sandbox_id: str) -> SandboxStatus: ...
+
+    async def container_status(self, container_id: str) -> ContainerStatus: ...
+
+    async def all_sandbox_usage(self, timeout: float) -> list[SandboxUsage]: ...
+
+    async def sandbox_usage(self, sandbox_id: str, timeout: float) -> SandboxUsage: ...
+
+    async def container_usage(self, timeout: float, sandbox_id: str = "") -> list[ContainerUsage]: ...
+
+    async def images(self) -> list[Image]: ...
+
+    async def image(self, reference: str) -> Image | None: ...
+
+    async def image_filesystems(self) -> ImageFilesystems: ...
+
+
+class Runtime(RuntimeReader, Protocol):
+    async def run_sandbox(self, config: SandboxConfig) -> str: ...
+
+    async def stop_sandbox(self, sandbox_id: str) -> None:
+        """Kills its containers at once and gives back its address."""
+
+    async def remove_sandbox(self, sandbox_id: str) -> None: ...
+
+    async def create_container(
+        self, sandbox_id: str, config: ContainerConfig, sandbox: SandboxConfig
+    ) -> str: ...
+
+    async def start_container(self, container_id: str) -> None: ...
+
+    async def stop_container(self, container_id: str, grace: int) -> None: ...
+
+    async def remove_container(self, container_id: str) -> None: ...
+
+    async def reopen_log(self, container_id: str) -> None: ...
+
+    async def exec(self, container_id: str, command: Sequence[str], timeout: int) -> ExecResult:
+        """Raises TimedOut soon after `timeout` seconds; 0 leaves the limit to the caller."""
+
+    async def set_pod_cidr(self, cidr: str) -> None: ...
+
+    async def pull_image(
+        self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None
+    ) -> str:
+        """Returns the image's ID."""
+
+    async def remove_image(self, image_id: str) -> None:
+        """Drops every name of the image, and checks neither pins nor users."""

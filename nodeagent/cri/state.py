@@ -1,0 +1,105 @@
+"""What the runtime reports about itself, its pods and its images. Times are nanoseconds since the epoch."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+ContainerState = Literal["created", "running", "exited", "unknown"]
+
+POD_NAME_LABEL = "io.kubernetes.pod.name"
+POD_NAMESPACE_LABEL = "io.kubernetes.pod.namespace"
+POD_UID_LABEL = "io.kubernetes.pod.uid"
+CONTAINER_NAME_LABEL = "io.kubernetes.container.name"
+OWNER_LABEL = "nodeagent.owner"  # its value is the --root-dir of the agent that made the sandbox
+
+
+class RuntimeInfo(Struct, frozen=True):
+    name: str
+    version: str
+    ready: bool = True
+    network_ready: bool = True
+    network_message: str = ""
+    # The rest is empty where the runtime does not say.
+    cgroup_driver: Literal["cgroupfs", "systemd", ""] = ""
+    sandbox_image: str = ""
+    root_dir: str = ""  # holds the content store
+    supplemental_groups_policy: bool = False
+    recursive_read_only_mounts: bool = False
+
+
+class Sandbox(Struct, frozen=True):
+    id: str
+    name: str
+    namespace: str
+    uid: str
+    attempt: int
+    ready: bool
+    created_at: int
+    owner: str = ""
+
+
+class SandboxStatus(Struct, frozen=True):
+    id: str
+    ready: bool
+    ips: tuple[str, ...] = ()
+    pid: int = 0  # this and the rest are 0 or empty where the runtime does not say
+    image: str = ""
+    cgroup_parent: str = ""
+
+
+class Container(Struct, frozen=True):
+    id: str
+    sandbox_id: str
+    name: str
+    attempt: int
+    state: ContainerState
+    created_at: int
+    image_id: str
+
+
+class ContainerUser(Struct, frozen=True):
+    uid: int
+    gid: int
+    supplemental_groups: tuple[int, ...] = ()
+
+
+class ContainerStatus(Struct, frozen=True):
+    id: str
+    name: str
+    attempt: int
+    state: ContainerState
+    created_at: int
+    started_at: int = 0
+    finished_at: int = 0
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+    image: str = ""
+    image_ref: str = ""
+    log_path: str = ""
+    annotations: dict[str, str] = {}
+    user: ContainerUser | None = None
+    pid: int = 0  # 0 unless it runs and the runtime says
+
+
+class ExecResult(Struct, frozen=True):
+    exit_code: int
+    stdout: bytes = b""
+    stderr: bytes = b""
+
+
+class Image(Struct, frozen=True):
+    id: str
+    tags: tuple[str, ...] = ()
+    digests: tuple[str, ...] = ()
+    size: int = 0  # compressed, shared layers included: not what removal frees
+    pinned: bool = False
+    uid: int | None = None
+    username: str = ""
+
+
+class Change(Struct, frozen=True):
+    """A hint to look again. It proves nothing, and may be lost or repeated."""
+
+    topic: Literal["pods", "images", "runtime"]
+    pod_uid: str = ""  # empty: any pod

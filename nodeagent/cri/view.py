@@ -1,0 +1,123 @@
+"""One shared, current listing of the runtime's sandboxes and containers."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+from msgspec import Struct
+
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.state import Change, Container, RuntimeInfo, Sandbox
+from nodeagent.waiting import Live, Wakeup
+
+RETRY_SECONDS = 0.5
+REST_SECONDS = 0.25  # between listings, so that a burst of events costs few of them
+
+
+class PodListing(Struct, frozen=True):
+    """Everything that the runtime holds for one pod UID, newest first."""
+
+    sandboxes: tuple[Sandbox, ...] = ()
+    containers: tuple[Container, ...] = ()
+
+    @classmethod
+    def of(cls, sandboxes: Iterable[Sandbox], containers: Iterable[Container]) -> "PodListing":
+        # Attempts order them even where the wall clock has been set back.
+        return cls(
+            tuple(sorted(sandboxes, key=lambda s: (s.attempt, s.created_at, s.id), reverse=True)),
+            tuple(sorted(containers, key=lambda c: (c.attempt, c.created_at, c.id), reverse=True)),
+        )
+
+
+class Listing(Struct, frozen=True):
+    pods: dict[str, PodListing]  # by UID
+    image_ids: frozenset[str]  # of every container, running or not, with a listed sandbox or without
+
+
+class RuntimeView:
+    def __init__(self, runtime: RuntimeReader) -> None:
+        self._runtime = runtime
+        self.info: Live[RuntimeInfo | None] = Live(None)  # None until the runtime has first answered
+        self.listing: Live[Listing | None] = Live(None)
+        self.error: Live[str] = Live("not asked yet")  # empty while the runtime answers
+        self._listeners: list[Callable[[Change], None]] = []
+        self._wakeup = Wakeup()
+        self._listing_lock = asyncio.Lock()
+        self._answered = asyncio.Event()
+        self._info_is_stale = True
+
+    def subscribe(self, listener: Callable[[Change], None]) -> None:
+        """Hear of each pod that may have changed, by UID, and of hints about images."""
+        self._listeners.append(listener)
+
+    def look_again(self) -> None:
+        self._wakeup.set()
+
+    async def connected(self) -> RuntimeInfo:
+        """Wait until `info` and `listing` are filled and the runtime is answering."""
+        await self._answered.wait()
+        assert self.info.value is not None
+        return self.info.value
+
+    async def refresh(self) -> Listing:
+        """A listing begun after this call, for decisions that cannot be taken back."""
+        async with self._listing_lock:
+            # Containers first: each one's sandbox is then listed too, unless both have gone.
+            containers = await self._runtime.containers()
+            listing = _group(await self._runtime.sandboxes(), containers)
+            before = self.listing.value.pods if self.listing.value else {}
+            self.listing.replace(listing)
+        for uid in sorted(before.keys() | listing.pods.keys()):
+            if before.get(uid) != listing.pods.get(uid):
+                self._tell(Change("pods", uid))
+        return listing
+
+    async def run(self) -> NoReturn:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._runtime.watch(self._hint), name="runtime-watch")
+            while True:
+                answered = await self._look()
+                await asyncio.sleep(REST_SECONDS)
+                await self._wakeup.wait(None if answered else RETRY_SECONDS)
+        raise AssertionError("unreachable")
+
+    async def _look(self) -> bool:
+        try:
+            if self._info_is_stale:
+                self._info_is_stale = False
+                self.info.replace(await self._runtime.info())
+            await self.refresh()
+        except RuntimeFailure as failure:
+            self._info_is_stale = True
+            self._answered.clear()
+            self.error.replace(str(failure) or type(failure).__name__)
+            return False
+        self._answered.set()
+        self.error.replace("")
+        return True
+
+    def _hint(self, change: Change) -> None:
+        if change.topic == "runtime":
+            self._info_is_stale = True
+        if change.topic == "images" or change.pod_uid:
+            self._tell(change)
+        if change.topic != "images":
+            self._wakeup.set()
+
+    def _tell(self, change: Change) -> None:
+        for listener in self._listeners:
+            listener(change)
+
+
+def _group(sandboxes: list[Sandbox], containers: list[Container]) -> Listing:
+    uid_of = {sandbox.id: sandbox.uid for sandbox in sandboxes}
+    groups: dict[str, tuple[list[Sandbox], list[Container]]] = defaultdict(lambda: ([], []))
+    for sandbox in sandboxes:
+        groups[sandbox.uid][0].append(sandbox)
+    for container in containers:
+        if container.sandbox_id in uid_of:
+            groups[uid_of[container.sandbox_id]][1].append(container)
+    pods = {uid: PodListing.of(*group) for uid, group in groups.items()}
+    return Listing(pods, frozenset(container.image_id for container in containers))

@@ -1,0 +1,30 @@
+"""The Network seam: the calls that probes and hooks make to a pod."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class HttpRequest(Struct, frozen=True):
+    host: str
+    port: int
+    path: str = "/"
+    tls: bool = False  # the certificate is not checked, as in the kubelet
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+class HttpAnswer(Struct, frozen=True):
+    status: int
+    body: bytes = b""  # its first 10 KiB
+
+
+class Network(Protocol):
+    """A failure to get an answer is an OSError (TimeoutError included) whose text says what happened."""
+
+    async def http_get(self, request: HttpRequest, timeout: float) -> HttpAnswer:
+        """Follows redirects on the same host; one to another host is returned as the answer."""
+
+    async def tcp_connect(self, host: str, port: int, timeout: float) -> None: ...
+
+    async def grpc_health(self, host: str, port: int, service: str, timeout: float) -> str:
+        """The serving status by name, such as SERVING."""

@@ -1,0 +1,191 @@
+"""The Host seam: the node's files, mounts, cgroups and processes.
+
+Plain methods may block and raise OSError; call them through `Host.offload`, several at a time where
+they belong together. Reads of /proc and /sys are quick, and fine on the loop in small numbers.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import BinaryIO, Literal, NoReturn, ParamSpec, Protocol, TypeVar
+
+from msgspec import Struct
+
+from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, CgroupUsage
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+FileKind = Literal["file", "directory", "link", "socket", "char", "block", "fifo"]
+
+
+class FileInfo(Struct, frozen=True):
+    kind: FileKind
+    size: int
+    modified_ns: int
+    inode: int
+    mode: int  # permission bits
+    gid: int = 0
+
+
+class Disk(Struct, frozen=True):
+    """The filesystem that holds a path."""
+
+    device: int
+    mountpoint: str
+    capacity: int
+    available: int
+    used: int
+    inodes: int
+    inodes_free: int
+
+
+class TreeUsage(Struct, frozen=True):
+    bytes: int
+    inodes: int
+
+
+class Files(Protocol):
+    def info(self, path: str, follow: bool = True) -> FileInfo | None:
+        """None if nothing is there. Any other failure raises: unreadable is not absent."""
+
+    def names(self, directory: str) -> list[str]:
+        """Sorted."""
+
+    def read(self, path: str, limit: int = -1) -> bytes:
+        """At most `limit` bytes of a regular file. A pipe or device is an error, never a wait."""
+
+    def open(self, path: str) -> BinaryIO:
+        """A regular file, for reading. It stays readable through a rename or removal."""
+
+    def write(self, path: str, data: bytes, mode: int = 0o644, durable: bool = False) -> None:
+        """Replace the file atomically; on failure the old one is untouched. `durable` survives power loss."""
+
+    def overwrite(self, path: str, data: bytes, mode: int = 0o644) -> None:
+        """Write in place, for a file that is bind-mounted into a container."""
+
+    def make_directory(self, path: str, mode: int = 0o755) -> None:
+        """With its parents. A new one gets exactly `mode`; one that exists is left as it is."""
+
+    def link(self, target: str, path: str) -> None:
+        """Make or atomically replace a symbolic link."""
+
+    def link_target(self, path: str) -> str: ...
+
+    def rename(self, old: str, new: str) -> None: ...
+
+    def compress(self, source: str, target: str) -> None:
+        """Write a gzip copy, which appears whole or not at all."""
+
+    def give_to_group(self, path: str, gid: int, read_only: bool) -> None:
+        """Apply a pod's fsGroup to a tree, following no link and crossing no mount."""
+
+    def remove(self, path: str) -> None:
+        """A file, link or tree; absent is fine. Follows no link, and refuses to go into any mount."""
+
+    def tree_usage(self, path: str) -> TreeUsage: ...
+
+    def disk(self, path: str) -> Disk: ...
+
+    async def watch(self, path: str, changed: Callable[[], None], rescan: float) -> NoReturn:
+        """Call `changed` whenever a file, or anything in a directory, may have; it need not exist yet."""
+
+    async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:
+        """Return within a few seconds of the disk meeting the condition, at once if it does now."""
+
+    async def wait_for_size(self, limits: Callable[[], dict[str, int]], slowest: float) -> list[str]:
+        """Return those of the files that have reached their limit, as soon as there are any."""
+
+
+class Mounts(Protocol):
+    def under(self, path: str) -> list[str]:
+        """Mount points at or below a path, deepest first."""
+
+    def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
+        """Does nothing if `path` is a mount point already."""
+
+    def bind_sub_path(self, volume: str, sub_path: str, target: str) -> None:
+        """Bind a part of a volume at `target`, making missing directories; no link leads out of the volume."""
+
+    def unmount(self, path: str) -> None:
+        """Not mounted is fine."""
+
+
+class Cgroups(Protocol):
+    """Changes cgroups through one driver."""
+
+    def path(self, name: CgroupName) -> str:
+        """As CRI's `cgroup_parent` and `Machine.cgroup_usage` take it."""
+
+    def ensure(self, name: CgroupName, limits: CgroupLimits) -> None:
+        """Create it if need be (its parent must exist), and set the limits."""
+
+    def children(self, name: CgroupName) -> list[CgroupName]: ...
+
+    def remove(self, name: CgroupName) -> None:
+        """With its children, killing what is left in them. Absent is fine."""
+
+
+class MachineFacts(Struct, frozen=True):
+    cpus: int
+    memory: int
+    swap: int
+    max_pids: int
+    boot_time: float
+    cgroup_version: Literal[1, 2]
+    architecture: str  # Go's name for it
+    kernel: str
+    apparmor: bool = False
+
+
+class Interface(Struct, frozen=True):
+    name: str
+    rx_bytes: int
+    rx_errors: int
+    tx_bytes: int
+    tx_errors: int
+
+
+class Machine(Protocol):
+    @property
+    def facts(self) -> MachineFacts: ...
+
+    def addresses(self) -> Sequence[str]:
+        """The node's own address in each family, as the kubelet chooses it; IPv4 first."""
+
+    def interfaces(self) -> list[Interface]:
+        """The one with the default route first; without loopback and pods' own."""
+
+    def task_count(self) -> int: ...
+
+    def swap_used(self) -> int: ...
+
+    def cgroup_of(self, pid: int) -> str:
+        """The cgroup path of a process; 0 means this one."""
+
+    def cgroup_usage(self, path: str) -> CgroupUsage | None:
+        """None if there is no such cgroup. "/" is the node."""
+
+    def cgroup_swap(self, path: str) -> tuple[int, int | None] | None:
+        """Swap in use, and its limit if there is one. Cheaper than `cgroup_usage`."""
+
+    def on_exit(self, pid: int, exited: Callable[[], None]) -> Callable[[], None]:
+        """Call `exited` once, on the loop, when the process ends. Returns the call that cancels this."""
+
+
+class Host(Protocol):
+    @property
+    def files(self) -> Files: ...
+
+    @property
+    def mounts(self) -> Mounts: ...
+
+    @property
+    def machine(self) -> Machine: ...
+
+    def cgroups(self, driver: Literal["cgroupfs", "systemd"]) -> Cgroups: ...
+
+    def lock(self, path: str) -> AbstractContextManager[None]:
+        """Hold a lock that ends with this process. BlockingIOError if another has it."""
+
+    async def offload(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run blocking work off the loop."""

@@ -1,0 +1,57 @@
+"""The bounded record of what the agent decided and why. Every entry also goes to the log."""
+
+import logging
+from collections.abc import Callable
+from typing import Literal
+
+from nodeagent.host.clock import Clock
+from nodeagent.model.event import Event, Subject
+from nodeagent.model.times import rfc3339
+
+MAX_EVENTS = 2000
+MAX_MESSAGE = 1024
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._events: dict[tuple[Subject, str, str], Event] = {}  # oldest first
+        self._sequence = 0
+        self._listeners: set[Callable[[Event], None]] = set()
+
+    def normal(self, subject: Subject, reason: str, message: str) -> None:
+        self._record("Normal", subject, reason, message)
+
+    def warning(self, subject: Subject, reason: str, message: str) -> None:
+        self._record("Warning", subject, reason, message)
+
+    def events(self) -> list[Event]:
+        """Oldest first. A repeat raises the count of its first entry and moves it to the end."""
+        return list(self._events.values())
+
+    def subscribe(self, listener: Callable[[Event], None]) -> Callable[[], None]:
+        """Returns the call that ends the subscription."""
+        self._listeners.add(listener)
+        return lambda: self._listeners.discard(listener)
+
+    def _record(
+        self, kind: Literal["Normal", "Warning"], subject: Subject, reason: str, message: str
+    ) -> None:
+        if len(message) > MAX_MESSAGE:
+            message = message[: MAX_MESSAGE - 3] + "..."
+        key = (subject, reason, message)
+        earlier = self._events.pop(key, None)
+        now = rfc3339(self._clock.wall())
+        first, count = (earlier.first_time, earlier.count + 1) if earlier else (now, 1)
+        self._sequence += 1
+        event = self._events[key] = Event(self._sequence, kind, subject, reason, message, first, now, count)
+        if len(self._events) > MAX_EVENTS:
+            del self._events[next(iter(self._events))]
+        if count & (count - 1) == 0:  # 1, 2, 4, 8...: a probe that fails all day does not fill the log
+            fields = {"object": str(subject), "reason": reason} | ({"count": count} if earlier else {})
+            level = logging.WARNING if kind == "Warning" else logging.INFO
+            log.log(level, "%s", message, extra={"fields": fields})
+        for listener in tuple(self._listeners):
+            listener(event)

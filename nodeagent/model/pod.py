@@ -1,0 +1,343 @@
+"""The part of a Pod that we act on, with the API's defaults filled in."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Raw, Struct, field
+
+from nodeagent.model.event import Subject
+
+Quantity = str | int | float  # read with model.quantity
+Port = int | str  # a number, or the name of one of the container's ports
+
+
+class Part(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class FieldRef(Part, frozen=True):
+    field_path: str
+
+
+class ResourceFieldRef(Part, frozen=True):
+    resource: str
+    container_name: str = ""
+    divisor: Quantity = "1"
+
+
+class EnvSource(Part, frozen=True):
+    field_ref: FieldRef | None = None
+    resource_field_ref: ResourceFieldRef | None = None
+
+
+class EnvVar(Part, frozen=True):
+    name: str
+    value: str = ""
+    value_from: EnvSource | None = None
+
+
+class ContainerPort(Part, frozen=True):
+    container_port: int
+    name: str = ""
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
+
+
+class Resources(Part, frozen=True):
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+
+
+class VolumeMount(Part, frozen=True):
+    name: str
+    mount_path: str
+    read_only: bool = False
+    recursive_read_only: Literal["Disabled", "IfPossible", "Enabled"] = "Disabled"
+    sub_path: str = ""
+    sub_path_expr: str = ""
+    mount_propagation: Literal["None", "HostToContainer", "Bidirectional"] = "None"
+
+
+class ExecAction(Part, frozen=True):
+    command: tuple[str, ...] = ()
+
+
+class HttpHeader(Part, frozen=True):
+    name: str
+    value: str = ""
+
+
+class HttpAction(Part, frozen=True):
+    port: Port
+    path: str = "/"
+    host: str = ""
+    scheme: Literal["HTTP", "HTTPS"] = "HTTP"
+    http_headers: tuple[HttpHeader, ...] = ()
+
+
+class TcpAction(Part, frozen=True):
+    port: Port
+    host: str = ""
+
+
+class GrpcAction(Part, frozen=True):
+    port: int
+    service: str = ""
+
+
+class SleepAction(Part, frozen=True):
+    seconds: int = 0
+
+
+class Probe(Part, frozen=True):
+    exec: ExecAction | None = None
+    http_get: HttpAction | None = None
+    tcp_socket: TcpAction | None = None
+    grpc: GrpcAction | None = None
+    initial_delay_seconds: int = 0
+    timeout_seconds: int = 1
+    period_seconds: int = 10
+    success_threshold: int = 1
+    failure_threshold: int = 3
+    termination_grace_period_seconds: int | None = None
+
+
+class Hook(Part, frozen=True):
+    exec: ExecAction | None = None
+    http_get: HttpAction | None = None
+    sleep: SleepAction | None = None
+
+
+class Lifecycle(Part, frozen=True):
+    post_start: Hook | None = None
+    pre_stop: Hook | None = None
+
+
+class Capabilities(Part, frozen=True):
+    add: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+
+
+class Profile(Part, frozen=True):
+    type: Literal["RuntimeDefault", "Unconfined", "Localhost"]
+    localhost_profile: str = ""
+
+
+class SELinuxOptions(Part, frozen=True):
+    user: str = ""
+    role: str = ""
+    type: str = ""
+    level: str = ""
+
+
+class SharedSecurity(Part, frozen=True):
+    """What a pod can set for all its containers, and each container override."""
+
+    run_as_user: int | None = None
+    run_as_group: int | None = None
+    run_as_non_root: bool | None = None
+    se_linux_options: SELinuxOptions | None = None
+    seccomp_profile: Profile | None = None
+    app_armor_profile: Profile | None = None
+
+
+class ContainerSecurity(SharedSecurity, frozen=True):
+    capabilities: Capabilities = Capabilities()
+    privileged: bool = False
+    read_only_root_filesystem: bool = False
+    allow_privilege_escalation: bool = True
+    proc_mount: Literal["Default", "Unmasked"] = "Default"
+
+
+class Sysctl(Part, frozen=True):
+    name: str
+    value: str = ""
+
+
+class PodSecurity(SharedSecurity, frozen=True):
+    supplemental_groups: tuple[int, ...] = ()
+    supplemental_groups_policy: Literal["Merge", "Strict"] = "Merge"
+    fs_group: int | None = None
+    sysctls: tuple[Sysctl, ...] = ()
+
+
+class Container(Part, frozen=True):
+    name: str
+    image: str
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    working_dir: str = ""
+    ports: tuple[ContainerPort, ...] = ()
+    env: tuple[EnvVar, ...] = ()
+    resources: Resources = field(default_factory=Resources)
+    restart_policy: Literal["Always"] | None = None  # on an init container: a sidecar
+    volume_mounts: tuple[VolumeMount, ...] = ()
+    startup_probe: Probe | None = None
+    liveness_probe: Probe | None = None
+    readiness_probe: Probe | None = None
+    lifecycle: Lifecycle = Lifecycle()
+    termination_message_path: str = "/dev/termination-log"
+    termination_message_policy: Literal["File", "FallbackToLogsOnError"] = "File"
+    security_context: ContainerSecurity = ContainerSecurity()
+    stdin: bool = False
+    stdin_once: bool = False
+    tty: bool = False
+
+    @property
+    def is_sidecar(self) -> bool:
+        return self.restart_policy == "Always"
+
+
+class EmptyDir(Part, frozen=True):
+    medium: str = ""
+    size_limit: Quantity | None = None
+
+
+class HostPath(Part, frozen=True):
+    path: str
+    type: str = ""
+
+
+class DownwardFile(Part, frozen=True):
+    path: str
+    field_ref: FieldRef | None = None
+    resource_field_ref: ResourceFieldRef | None = None
+    mode: int | None = None
+
+
+class DownwardVolume(Part, frozen=True):
+    items: tuple[DownwardFile, ...] = ()
+    default_mode: int = 0o644
+
+
+class Projection(Part, frozen=True):
+    downward_api: DownwardVolume | None = field(default=None, name="downwardAPI")
+
+
+class ProjectedVolume(Part, frozen=True):
+    sources: tuple[Projection, ...] = ()
+    default_mode: int = 0o644
+
+
+class Volume(Part, frozen=True):
+    name: str
+    empty_dir: EmptyDir | None = None
+    host_path: HostPath | None = None
+    downward_api: DownwardVolume | None = field(default=None, name="downwardAPI")
+    projected: ProjectedVolume | None = None
+
+
+class HostAlias(Part, frozen=True):
+    ip: str
+    hostnames: tuple[str, ...] = ()
+
+
+class DnsOption(Part, frozen=True):
+    name: str
+    value: str | None = None
+
+
+class DnsConfig(Part, frozen=True):
+    nameservers: tuple[str, ...] = ()
+    searches: tuple[str, ...] = ()
+    options: tuple[DnsOption, ...] = ()
+
+
+class ReadinessGate(Part, frozen=True):
+    condition_type: str
+
+
+class PodOs(Part, frozen=True):
+    name: str
+
+
+class Requirement(Part, frozen=True):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: tuple[str, ...] = ()
+
+
+class NodeSelectorTerm(Part, frozen=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeSelector(Part, frozen=True):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+
+class NodeAffinity(Part, frozen=True):
+    required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Part, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+
+
+class PodSpec(Part, frozen=True):
+    containers: tuple[Container, ...]
+    init_containers: tuple[Container, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    restart_policy: Literal["Always", "OnFailure", "Never"] = "Always"
+    termination_grace_period_seconds: int = 30
+    active_deadline_seconds: int | None = None
+    dns_policy: Literal["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"] = "ClusterFirst"
+    dns_config: DnsConfig = DnsConfig()
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    os: PodOs | None = None
+    service_account_name: str = ""
+    host_network: bool = False
+    host_pid: bool = field(default=False, name="hostPID")
+    host_ipc: bool = field(default=False, name="hostIPC")
+    share_process_namespace: bool = False
+    security_context: PodSecurity = PodSecurity()
+    hostname: str = ""
+    subdomain: str = ""
+    set_hostname_as_fqdn: bool = field(default=False, name="setHostnameAsFQDN")
+    host_aliases: tuple[HostAlias, ...] = ()
+    priority: int | None = None
+    priority_class_name: str = ""
+    readiness_gates: tuple[ReadinessGate, ...] = ()
+
+    def all_containers(self) -> Iterator[Container]:
+        """In the order they start."""
+        yield from self.init_containers
+        yield from self.containers
+
+
+class Metadata(Part, frozen=True):
+    name: str
+    namespace: str
+    uid: str
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Pod(Struct, frozen=True):
+    metadata: Metadata
+    spec: PodSpec
+    source: str = ""  # the manifest's path
+    # The whole metadata and spec as /pods shows them, in JSON; `spec` holds only what we act on.
+    metadata_json: Raw = Raw(b"{}")
+    spec_json: Raw = Raw(b"{}")
+    # Each says what the pod asks for that we cannot give. Admission refuses a pod that has any.
+    unsupported: tuple[str, ...] = ()
+
+    @property
+    def uid(self) -> str:
+        return self.metadata.uid
+
+    @property
+    def is_static(self) -> bool:
+        return self.metadata.annotations.get("kubernetes.io/config.source") != "api"
+
+    @property
+    def is_critical(self) -> bool:
+        return self.is_static or (self.spec.priority or 0) >= 2_000_000_000
+
+    def subject(self, container: str = "") -> Subject:
+        return Subject("Pod", self.metadata.name, self.metadata.namespace, self.uid, container)

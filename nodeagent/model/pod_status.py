@@ -1,0 +1,105 @@
+"""A pod's status, in the API's JSON shape."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from nodeagent.model.pod import Quantity
+
+Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
+
+
+class Part(Struct, frozen=True, rename="camel", omit_defaults=True):
+    pass
+
+
+class Waiting(Part, frozen=True):
+    reason: str
+    message: str = ""
+
+
+class Running(Part, frozen=True):
+    started_at: str
+
+
+class Terminated(Part, frozen=True):
+    exit_code: int
+    started_at: str | None
+    finished_at: str | None
+    reason: str = ""
+    message: str = ""
+    container_id: str = field(default="", name="containerID")
+
+
+class State(Part, frozen=True):
+    waiting: Waiting | None = None
+    running: Running | None = None
+    terminated: Terminated | None = None
+
+
+class MountStatus(Part, frozen=True):
+    name: str
+    mount_path: str
+    read_only: bool = False
+    recursive_read_only: str = ""
+
+
+class LinuxUser(Part, frozen=True):
+    uid: int
+    gid: int
+    supplemental_groups: tuple[int, ...] = ()
+
+
+class User(Part, frozen=True):
+    linux: LinuxUser
+
+
+class ContainerStatus(Part, frozen=True):
+    name: str
+    state: State
+    last_state: State
+    ready: bool
+    started: bool
+    restart_count: int
+    image: str
+    image_id: str = field(name="imageID")
+    container_id: str = field(default="", name="containerID")
+    allocated_resources: dict[str, Quantity] | None = None
+    resources: dict[str, dict[str, Quantity]] | None = None
+    volume_mounts: tuple[MountStatus, ...] = ()
+    user: User | None = None
+
+
+class Condition(Part, frozen=True):
+    type: str
+    status: Literal["True", "False"]
+    last_probe_time: None
+    last_transition_time: str
+    reason: str = ""
+    message: str = ""
+
+
+class Address(Part, frozen=True):
+    ip: str
+
+
+class PodStatus(Part, frozen=True):
+    phase: Phase
+    conditions: tuple[Condition, ...] = ()
+    reason: str = ""
+    message: str = ""
+    host_ip: str = field(default="", name="hostIP")
+    host_ips: tuple[Address, ...] = field(default=(), name="hostIPs")
+    pod_ip: str = field(default="", name="podIP")
+    pod_ips: tuple[Address, ...] = field(default=(), name="podIPs")
+    start_time: str = ""
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    qos_class: str = ""
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    def holds(self, condition: str) -> bool:
+        return any(c.type == condition and c.status == "True" for c in self.conditions)

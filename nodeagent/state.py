@@ -1,0 +1,65 @@
+"""Our own files: what the runtime cannot remember for us."""
+
+import asyncio
+import contextlib
+from typing import Generic, TypeVar
+
+import msgspec
+
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.model.event import Subject
+
+T = TypeVar("T")
+
+
+class _Envelope(msgspec.Struct):
+    version: int
+    data: msgspec.Raw
+
+
+class StateFile(Generic[T]):
+    """A versioned JSON file, replaced atomically. Trouble with it is reported and never raised."""
+
+    def __init__(self, host: Host, journal: Journal, path: str, kind: type[T], version: int) -> None:
+        self._host = host
+        self._journal = journal
+        self._path = path
+        self._kind = kind
+        self._version = version
+        self._writing = asyncio.Lock()
+
+    async def load(self) -> T | None:
+        """None if there is no file. A damaged one is set aside, and counts as none."""
+        try:
+            text = await self._host.offload(self._host.files.read, self._path)
+            envelope = msgspec.json.decode(text, type=_Envelope)
+            if envelope.version != self._version:
+                raise ValueError(f"it has format {envelope.version}, and this release reads {self._version}")
+            return msgspec.json.decode(envelope.data, type=self._kind)
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            aside = f"{self._path}.damaged"
+            with contextlib.suppress(OSError):
+                await self._host.offload(self._host.files.rename, self._path, aside)
+            self._warn("StateDamaged", f"cannot use it ({error}); set aside as {aside}, going on without it")
+            return None
+
+    async def save(self, value: T, durable: bool = True) -> bool:
+        """False if the disk refused; the previous file is then still whole."""
+        text = msgspec.json.encode(_Envelope(self._version, msgspec.Raw(msgspec.json.encode(value))))
+        try:
+            async with self._writing:
+                await self._host.offload(self._write, text, durable)
+        except OSError as error:
+            self._warn("StateNotSaved", f"cannot write it ({error.strerror}); check that disk")
+            return False
+        return True
+
+    def _write(self, text: bytes, durable: bool) -> None:
+        self._host.files.make_directory(self._path.rpartition("/")[0], 0o700)
+        self._host.files.write(self._path, text, 0o600, durable)
+
+    def _warn(self, reason: str, message: str) -> None:
+        self._journal.warning(Subject("File", self._path), reason, message)
