@@ -104,7 +104,7 @@ class Mounts(Protocol):
         """Does nothing if `path` is a mount point already."""
 
     def bind_sub_path(self, volume: str, sub_path: str, target: str) -> None:
-        """Bind a part of a volume at `target`, making missing directories; no link leads out of the volume."""
+        """Bind part of a volume at `target`, making missing directories. No link leads out of the volume."""
 
     def unmount(self, path: str) -> None:
         """Not mounted is fine."""
