@@ -1,0 +1,112 @@
+"""What a lab is to be: its options, and the files and addresses that it starts with."""
+
+import json
+
+from msgspec import Struct
+
+from nodeagent.lab.cgroups import Tree
+
+HOSTNAME = "lab"
+NODE_IP = "10.250.0.2"
+NODE_IPV6 = "fd00:250::2"
+PAUSE_IMAGE = "localhost/pause:1"
+BUSYBOX_IMAGE = "localhost/busybox:1"
+MANIFESTS = "/etc/kubernetes/manifests"
+DROP_INS = "/etc/kubernetes/kubelet.conf.d"
+CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
+AGENT_SOCKET = "/run/nodeagent/lab.sock"
+SNAPSHOTS = "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs"
+
+# Inside, each of these is the folder of the same path below the lab's own folder.
+PRIVATE_FOLDERS = (
+    "/etc/cni",
+    "/etc/containerd",
+    "/etc/kubernetes",
+    "/run/nodeagent",
+    "/var/lib/cni",
+    "/var/lib/containerd",
+    "/var/lib/kubelet",
+    "/var/log",
+)
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """Sizes are in bytes. 0 means the host's disk, or no cap."""
+
+    image_disk: int = 0
+    node_disk: int = 0
+    snapshot_disk: int = 0
+    memory: int = 0
+    dual_stack: bool = False
+
+    @property
+    def disks(self) -> dict[str, int]:
+        """Mount point -> size, parents first."""
+        sizes = {
+            "/var/lib/kubelet": self.node_disk,
+            "/var/lib/containerd": self.image_disk,
+            SNAPSHOTS: self.snapshot_disk,
+        }
+        return {folder: size for folder, size in sizes.items() if size}
+
+
+class Blueprint(Struct, frozen=True):
+    options: Options
+    cgroups: Tree
+    cni_folder: str
+
+
+def files(blueprint: Blueprint) -> dict[str, str]:
+    return {
+        "/etc/hostname": f"{HOSTNAME}\n",
+        "/etc/hosts": f"127.0.0.1 localhost\n::1 localhost\n{NODE_IP} {HOSTNAME}\n",
+        # Nothing listens there, so a lookup fails at once instead of timing out.
+        "/etc/resolv.conf": f"nameserver {NODE_IP}\n",
+        "/etc/cni/net.d/10-lab.conflist": _pod_network(blueprint.options.dual_stack),
+        "/etc/containerd/config.toml": _CONTAINERD.format(
+            pause=PAUSE_IMAGE, cni=json.dumps(blueprint.cni_folder, ensure_ascii=False)
+        ),
+        f"{DROP_INS}/10-lab.conf": _DROP_IN,
+    }
+
+
+def _pod_network(dual_stack: bool) -> str:
+    routes = {"10.244.0.0/22": "0.0.0.0/0"} | ({"fd00:244::/64": "::/0"} if dual_stack else {})
+    addresses = {
+        "type": "host-local",
+        "ranges": [[{"subnet": subnet}] for subnet in routes],
+        "routes": [{"dst": destination} for destination in routes.values()],
+    }
+    plugins = [
+        {"type": "bridge", "bridge": "cni0", "isGateway": True, "ipam": addresses},
+        {"type": "portmap", "capabilities": {"portMappings": True}},
+    ]
+    return json.dumps({"cniVersion": "1.0.0", "name": "lab", "plugins": plugins}, indent=2)
+
+
+# Version 2 is the one format that containerd 1.6, 1.7 and 2.1 all read.
+_CONTAINERD = """\
+version = 2
+# This plugin would make /opt/containerd on the host.
+disabled_plugins = ["io.containerd.internal.v1.opt"]
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{pause}"
+# These three let a lab run where root lacks some privileges, as on many CI machines.
+restrict_oom_score_adj = true
+disable_apparmor = true
+disable_hugetlb_controller = true
+
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = {cni}
+"""
+
+_DROP_IN = f"""\
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+staticPodPath: {MANIFESTS}
+containerRuntimeEndpoint: unix://{CONTAINERD_SOCKET}
+# No systemd runs in the lab, and the host may have swap.
+cgroupDriver: cgroupfs
+failSwapOn: false
+"""

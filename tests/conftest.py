@@ -1,0 +1,3 @@
+from tests.support.machine import use_cached_programs
+
+use_cached_programs()

@@ -1,0 +1,64 @@
+"""Fixtures for tests on real containerd. tests/support/lab.py and agent.py list what they can do.
+
+lab        one lab for a whole test file
+new_lab    new_lab(image_disk=64 * MIB) starts a lab for this test alone. The options, sizes in bytes:
+           image_disk, node_disk, snapshot_disk, memory, dual_stack
+agent      an Agent in `lab`, not yet started. After the test it is killed and its drop-in is removed;
+           manifests and pods stay. For another lab, or a wider scope, make `Agent(lab)` yourself
+
+Labs share nothing, so test files can run side by side: pytest -n 2 --dist loadfile.
+"""
+
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from nodeagent.lab.blueprint import Options
+from tests.support.agent import Agent
+from tests.support.lab import Lab
+from tests.support.machine import require_lab
+
+_running_labs = []
+
+
+@contextmanager
+def _started_lab(**options):
+    require_lab()
+    with Lab(Options(**options)) as lab:
+        _running_labs.append(lab)
+        try:
+            yield lab
+        finally:
+            _running_labs.remove(lab)
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with _started_lab() as lab:
+        yield lab
+
+
+@pytest.fixture
+def new_lab():
+    with ExitStack() as labs:
+        yield lambda **options: labs.enter_context(_started_lab(**options))
+
+
+@pytest.fixture
+def agent(lab):
+    agent = Agent(lab)
+    yield agent
+    if agent.running:
+        agent.kill()
+    agent.drop_in.unlink(missing_ok=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        for lab in _running_labs:
+            report.sections += [
+                (f"{name} log, {lab.folder.name}", tail) for name, tail in lab.log_tails().items()
+            ]
+    return report

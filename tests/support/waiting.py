@@ -1,0 +1,25 @@
+"""Waiting on conditions, so that no test needs a fixed sleep."""
+
+import time
+
+
+def wait_until(condition, what, timeout=30.0):
+    """Calls `condition` until it returns something true, and returns that.
+
+    An OSError (a file or server that is not there yet) counts as "not yet". Past the deadline the test
+    fails with "timed out ... waiting for <what>"; `what` may be a function, to describe the latest state.
+    """
+    __tracebackhide__ = True
+    deadline = time.monotonic() + timeout
+    pause = 0.02
+    while True:
+        try:
+            if outcome := condition():
+                return outcome
+        except OSError as error:
+            outcome = error
+        if time.monotonic() > deadline:
+            subject = what() if callable(what) else what
+            raise AssertionError(f"timed out after {timeout:g} s waiting for {subject}; last: {outcome!r}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.25)
