@@ -1,0 +1,152 @@
+"""What a pod asks for, and the kubelet's cgroup values for it. CPU is in millicores, the rest in units."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+from nodeagent.config.settings import CgroupSettings
+from nodeagent.cri.requests import Resources
+from nodeagent.host.cgroup_values import CgroupLimits
+from nodeagent.host.seam import MachineFacts
+from nodeagent.model.pod import Container, Pod, PodSpec, Quantity
+from nodeagent.model.quantity import to_millis, to_units
+
+QosClass = Literal["Guaranteed", "Burstable", "BestEffort"]
+
+MIN_SHARES = 2
+MAX_SHARES = 262_144
+MIN_QUOTA = 1000
+GUARANTEED_OOM_SCORE = -997
+BEST_EFFORT_OOM_SCORE = 1000
+_QOS_RESOURCES = ("cpu", "memory")
+
+
+def container_limits(container: Container) -> dict[str, int]:
+    """Without zeros: a limit of 0 is no limit."""
+    return _amounts(container.resources.limits)
+
+
+def container_requests(container: Container) -> dict[str, int]:
+    """Without zeros. A request that is left out equals the limit."""
+    return _amounts(container.resources.limits | container.resources.requests)
+
+
+def qos_class(spec: PodSpec) -> QosClass:
+    asked = [(container_requests(each), container_limits(each)) for each in spec.all_containers()]
+    pairs = [(requests.get(name), limits.get(name)) for requests, limits in asked for name in _QOS_RESOURCES]
+    if not any(request or limit for request, limit in pairs):
+        return "BestEffort"
+    return "Guaranteed" if all(limit and request == limit for request, limit in pairs) else "Burstable"
+
+
+def pod_requests(spec: PodSpec) -> dict[str, int]:
+    return _peak(spec, container_requests)
+
+
+def pod_limits(spec: PodSpec) -> dict[str, int]:
+    """Adds up the limits that are set, even where another container has none."""
+    return _peak(spec, container_limits)
+
+
+def cpu_shares(millicores: int) -> int:
+    return min(max(millicores * 1024 // 1000, MIN_SHARES), MAX_SHARES)
+
+
+def pod_cgroup_limits(spec: PodSpec, settings: CgroupSettings) -> CgroupLimits:
+    bounded = _binding_limits(spec)
+    return CgroupLimits(
+        cpu_shares=cpu_shares(pod_requests(spec).get("cpu", 0)),
+        cpu_quota=_cpu_quota(bounded.get("cpu", 0), settings) or None,
+        cpu_period=settings.cfs_period_us,
+        memory=bounded.get("memory"),
+        pids=settings.pod_pids_limit if settings.pod_pids_limit > 0 else None,
+    )
+
+
+def sandbox_resources(spec: PodSpec, settings: CgroupSettings) -> Resources:
+    """The runtime does not apply these; it passes them on to sandboxes that need sizing."""
+    return _cpu_and_memory(pod_requests(spec), pod_limits(spec), settings)
+
+
+def container_resources(
+    pod: Pod, container: Container, settings: CgroupSettings, machine: MachineFacts, swap_accounted: bool
+) -> Resources:
+    """`swap_accounted`: the kernel can limit a cgroup's swap. Asking for that where it cannot fails."""
+    base = _cpu_and_memory(container_requests(container), container_limits(container), settings)
+    unified = {}
+    if machine.cgroup_version == 2 and not settings.single_process_oom_kill:
+        unified["memory.oom.group"] = "1"
+    if machine.cgroup_version == 2 and swap_accounted:
+        unified["memory.swap.max"] = str(swap_limit(pod, container, machine) if settings.limited_swap else 0)
+    return Resources(
+        cpu_shares=base.cpu_shares,
+        cpu_quota=base.cpu_quota,
+        cpu_period=base.cpu_period,
+        memory_limit=base.memory_limit,
+        # cgroup v1 limits memory and swap together.
+        memory_swap_limit=base.memory_limit if machine.cgroup_version == 1 and swap_accounted else 0,
+        oom_score_adj=oom_score_adj(pod, container, machine.memory),
+        unified=unified,
+    )
+
+
+def oom_score_adj(pod: Pod, container: Container, node_memory: int) -> int:
+    qos = qos_class(pod.spec)
+    if qos == "Guaranteed" or (pod.is_critical and pod.spec.priority_class_name == "system-node-critical"):
+        return GUARANTEED_OOM_SCORE
+    if qos == "BestEffort":
+        return BEST_EFFORT_OOM_SCORE
+    request = container_requests(container).get("memory", 0)
+    if container.is_sidecar:  # never killed before all the containers that it serves
+        request = max(request, min(container_requests(each).get("memory", 0) for each in pod.spec.containers))
+    score = 1000 - 1000 * request // node_memory
+    # Above a Guaranteed container that fills the node, and below every BestEffort one.
+    return min(max(score, 1000 + GUARANTEED_OOM_SCORE), BEST_EFFORT_OOM_SCORE - 1)
+
+
+def swap_limit(pod: Pod, container: Container, machine: MachineFacts) -> int:
+    """Under LimitedSwap: the same share of the swap as the container requests of the memory."""
+    request = container_requests(container).get("memory", 0)
+    if pod.is_critical or request == container_limits(container).get("memory") or request > machine.memory:
+        return 0
+    return request * machine.swap // machine.memory
+
+
+def _amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
+    amounts = {name: (to_millis if name == "cpu" else to_units)(value) for name, value in quantities.items()}
+    return {name: amount for name, amount in amounts.items() if amount}
+
+
+def _peak(spec: PodSpec, amounts: Callable[[Container], dict[str, int]]) -> dict[str, int]:
+    """The most that runs at once: sidecars with all containers, or an init container with those before it."""
+    running: Counter[str] = Counter()
+    peak: Counter[str] = Counter()
+    for container in spec.init_containers:
+        with_this = running + Counter(amounts(container))
+        peak |= with_this
+        if container.is_sidecar:
+            running = with_this
+    for container in spec.containers:
+        running.update(amounts(container))
+    return dict(peak | running)
+
+
+def _binding_limits(spec: PodSpec) -> dict[str, int]:
+    """One container without a limit leaves the whole pod without it."""
+    each = [container_limits(container) for container in spec.all_containers()]
+    return {name: total for name, total in pod_limits(spec).items() if all(name in one for one in each)}
+
+
+def _cpu_quota(millicores: int, settings: CgroupSettings) -> int:
+    if not millicores or not settings.cfs_quota:
+        return 0
+    return max(millicores * settings.cfs_period_us // 1000, MIN_QUOTA)
+
+
+def _cpu_and_memory(requests: dict[str, int], limits: dict[str, int], settings: CgroupSettings) -> Resources:
+    return Resources(
+        cpu_shares=cpu_shares(requests.get("cpu", 0)),
+        cpu_quota=_cpu_quota(limits.get("cpu", 0), settings),
+        cpu_period=settings.cfs_period_us if settings.cfs_quota else 0,
+        memory_limit=limits.get("memory", 0),
+    )
