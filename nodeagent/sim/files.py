@@ -1,0 +1,215 @@
+"""Files in memory, on disks that fill up. Waits are woken by changes, so an idle month costs nothing."""
+
+import contextlib
+import errno
+import gzip
+import io
+import posixpath
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, NoReturn
+
+from nodeagent.host.paths import is_within
+from nodeagent.host.permissions import group_mode
+from nodeagent.host.seam import Disk, FileInfo, TreeUsage
+from nodeagent.sim.tree import Entry, Place, Tree, failure
+from nodeagent.waiting import Wakeup
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._entry.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = max(0, min(len(buffer), self._entry.size - self._position))
+        buffer[:count] = self._entry.data[self._position : self._position + count].ljust(count, b"\0")
+        self._position += count
+        return count
+
+
+class SimFiles:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    # What other programs do to the node's files. These make missing directories.
+
+    def put(self, path: str, data: bytes | str) -> None:
+        self.make_directory(posixpath.dirname(path))
+        self.write(path, data.encode() if isinstance(data, str) else data)
+
+    def allocate(self, path: str, size: int) -> None:
+        """Make or resize a file that takes disk space but no memory."""
+        place = self._open_for_writing(path)
+        self._tree.resize(place, size)
+        del place.existing().data[size:]
+
+    def append(self, path: str, data: bytes) -> None:
+        place = self._open_for_writing(path)
+        entry = place.existing()
+        end = entry.size
+        self._tree.resize(place, end + len(data))
+        entry.data += bytes(end - len(entry.data)) + data
+
+    def set_read_only(self, path: str, read_only: bool = True) -> None:
+        """Applies to the whole disk that holds `path`."""
+        self._entry(path).disk.read_only = read_only
+
+    # The seam.
+
+    def info(self, path: str, follow: bool = True) -> FileInfo | None:
+        try:
+            entry = self._entry(path, follow)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return FileInfo(entry.kind, entry.size, entry.modified_ns, entry.inode, entry.mode, entry.gid)
+
+    def names(self, directory: str) -> list[str]:
+        entry = self._entry(directory)
+        if entry.kind != "directory":
+            raise failure(errno.ENOTDIR, directory)
+        return sorted(entry.children)
+
+    def read(self, path: str, limit: int = -1) -> bytes:
+        with self.open(path) as file:
+            return file.read(limit)
+
+    def open(self, path: str) -> BinaryIO:
+        return io.BufferedReader(_Reader(_regular(self._tree.locate(path))))
+
+    def write(self, path: str, data: bytes, mode: int = 0o644, durable: bool = False) -> None:
+        self._tree.create(self._tree.locate(path, follow=False), "file", mode, len(data)).data[:] = data
+
+    def overwrite(self, path: str, data: bytes, mode: int = 0o644) -> None:
+        place = self._tree.locate(path, follow=False)
+        entry = _regular(place) if place.entry else self._tree.create(place, "file", mode)
+        self._tree.resize(place, len(data))
+        entry.data[:], entry.mode = data, mode
+
+    def make_directory(self, path: str, mode: int = 0o755) -> None:
+        try:
+            place = self._tree.locate(path)
+        except FileNotFoundError:
+            self.make_directory(posixpath.dirname(path.rstrip("/")))
+            place = self._tree.locate(path)
+        if place.entry is None:
+            self._tree.create(place, "directory", mode)
+        elif place.entry.kind != "directory":
+            raise failure(errno.EEXIST, path)
+
+    def link(self, target: str, path: str) -> None:
+        self._tree.create(self._tree.locate(path, follow=False), "link", 0o777).target = target
+
+    def link_target(self, path: str) -> str:
+        entry = self._entry(path, follow=False)
+        if entry.kind != "link":
+            raise failure(errno.EINVAL, path)
+        return entry.target
+
+    def rename(self, old: str, new: str) -> None:
+        source, target = self._tree.locate(old, follow=False), self._tree.locate(new, follow=False)
+        entry = source.existing()
+        if source.path == target.path:
+            return
+        if source.path in self._tree.mounted or entry.disk is not target.parent.disk:
+            raise failure(errno.EXDEV, old)
+        entry.disk.require(old)
+        if replaced := target.entry:
+            if (replaced.kind == "directory") != (entry.kind == "directory"):
+                raise failure(errno.EISDIR if replaced.kind == "directory" else errno.ENOTDIR, new)
+            if replaced.children:
+                raise failure(errno.ENOTEMPTY, new)
+            self._tree.delete(target)
+        target.parent.children[target.name] = source.parent.children.pop(source.name)
+        self._tree.announce(source.path)
+        self._tree.announce(target.path)
+
+    def compress(self, source: str, target: str) -> None:
+        self.write(target, gzip.compress(self.read(source), 1, mtime=0), self._entry(source).mode)
+
+    def give_to_group(self, path: str, gid: int, read_only: bool) -> None:
+        for entry in self._entry(path, follow=False).walk():
+            entry.disk.require(path)
+            if entry.kind != "link":
+                entry.gid, entry.mode = gid, group_mode(entry.mode, entry.kind == "directory", read_only)
+
+    def remove(self, path: str) -> None:
+        if self.info(path, follow=False):
+            self._tree.delete(self._tree.locate(path, follow=False))
+
+    def tree_usage(self, path: str) -> TreeUsage:
+        sizes = [entry.size for entry in self._entry(path, follow=False).walk()]
+        return TreeUsage(sum(sizes), len(sizes))
+
+    def disk(self, path: str) -> Disk:
+        return self._entry(path).disk.measure()
+
+    async def watch(self, path: str, changed: Callable[[], None], rescan: float) -> NoReturn:
+        def concerns(other: str) -> bool:
+            watched = path
+            with contextlib.suppress(OSError):
+                watched = self._tree.locate(path).path
+            return is_within(other, watched) or is_within(path, other)
+
+        with self._changes(concerns) as wakeup:
+            while True:
+                changed()
+                await wakeup.wait()
+
+    async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:
+        with self._changes() as wakeup:
+            while not wanted(disk := self.disk(path)):
+                await wakeup.wait()
+        return disk
+
+    async def wait_for_size(self, limits: Callable[[], dict[str, int]], slowest: float) -> list[str]:
+        with self._changes() as wakeup:
+            recently_changed = True
+            while not (full := [path for path, limit in limits().items() if self._reached(path, limit)]):
+                # One more look after the last change: the caller may hear of a file after it is written.
+                recently_changed = await wakeup.wait(slowest if recently_changed else None)
+        return full
+
+    def _reached(self, path: str, limit: int) -> bool:
+        info = self.info(path)
+        return info is not None and info.size >= limit
+
+    def _entry(self, path: str, follow: bool = True) -> Entry:
+        return self._tree.locate(path, follow).existing()
+
+    def _open_for_writing(self, path: str) -> Place:
+        if self.info(path) is None:
+            self.put(path, b"")
+        place = self._tree.locate(path)
+        _regular(place)
+        return place
+
+    @contextlib.contextmanager
+    def _changes(self, concerns: Callable[[str], bool] = lambda path: True) -> Iterator[Wakeup]:
+        wakeup = Wakeup()
+
+        def listener(path: str) -> None:
+            if concerns(path):
+                wakeup.set()
+
+        self._tree.listeners.append(listener)
+        try:
+            yield wakeup
+        finally:
+            self._tree.listeners.remove(listener)
+
+
+def _regular(place: Place) -> Entry:
+    entry = place.existing()
+    if entry.kind != "file":
+        raise failure(errno.EISDIR if entry.kind == "directory" else errno.EINVAL, place.path)
+    return entry

@@ -1,0 +1,58 @@
+"""The Host seam in memory, with no threads."""
+
+import contextlib
+import errno
+import posixpath
+from collections.abc import Callable, Iterator
+from typing import Literal, ParamSpec, TypeVar
+
+from nodeagent.host.clock import Clock
+from nodeagent.sim.files import SimFiles
+from nodeagent.sim.machine import SimCgroups, SimMachine
+from nodeagent.sim.mounts import SimMounts
+from nodeagent.sim.tree import Tree, failure
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+ROOT_CAPACITY = 100 << 30
+INODES = 6_000_000
+
+
+class SimHost:
+    def __init__(self, clock: Clock) -> None:
+        self._tree = Tree(clock, ROOT_CAPACITY, INODES)
+        self._locks: set[str] = set()
+        self.files = SimFiles(self._tree)
+        self.mounts = SimMounts(self._tree, self.files)
+        self.machine = SimMachine(clock)
+        self.files.put("/etc/hosts", "127.0.0.1 localhost\n")
+        self.files.put("/etc/resolv.conf", "")
+
+    def add_disk(self, mountpoint: str, capacity: int, inodes: int = INODES) -> None:
+        """Mount an empty disk, or resize the one that is mounted there, "/" included."""
+        self.files.make_directory(mountpoint)
+        place = self._tree.locate(mountpoint)
+        disk = place.existing().disk
+        if disk.mountpoint == (place.path or "/"):
+            disk.capacity, disk.inodes = capacity, inodes
+            self._tree.announce(place.path)
+        else:
+            self._tree.mount(place, self._tree.new_disk(place.path, capacity, inodes))
+
+    def cgroups(self, driver: Literal["cgroupfs", "systemd"]) -> SimCgroups:
+        return SimCgroups(self.machine, driver)
+
+    @contextlib.contextmanager
+    def lock(self, path: str) -> Iterator[None]:
+        if path in self._locks:
+            raise failure(errno.EWOULDBLOCK, path)
+        self.files.make_directory(posixpath.dirname(path))
+        self._locks.add(path)
+        try:
+            yield
+        finally:
+            self._locks.remove(path)
+
+    async def offload(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return work(*args, **kwargs)

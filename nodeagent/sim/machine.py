@@ -1,0 +1,167 @@
+"""A simulated machine: its processes, cgroups and usage figures."""
+
+import asyncio
+import errno
+import itertools
+import posixpath
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from nodeagent.host.cgroup_names import as_path, cgroup_path
+from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, CgroupUsage
+from nodeagent.host.clock import Clock
+from nodeagent.host.paths import is_within
+from nodeagent.host.seam import Interface, MachineFacts
+from nodeagent.sim.tree import failure
+
+_AGENT_CGROUP = "/system.slice/nodeagent.service"
+_SYSTEM_TASKS = 120
+_ADDED_UP = ("cpu_nanoseconds", "memory_usage", "working_set", "rss", "page_faults", "major_page_faults")
+
+
+class SimMachine:
+    """A cgroup without figures of its own shows the sum of those below it; "/" is the node."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.facts = MachineFacts(
+            cpus=4,
+            memory=8 << 30,
+            swap=0,
+            max_pids=32768,
+            boot_time=clock.wall() - clock.monotonic(),
+            cgroup_version=2,
+            architecture="amd64",
+            kernel="6.1.0-simulated",
+        )
+        self.cgroups: dict[str, tuple[CgroupName, CgroupLimits]] = {}  # those made by a driver, by path
+        self._pids = itertools.count(1000)
+        self._processes: dict[int, str] = {}  # their cgroups
+        self._exit_listeners: dict[int, list[Callable[[], None]]] = {}
+        self._readers: dict[str, Callable[[], CgroupUsage]] = {
+            "/init.scope": lambda: self._steady(millicores=40, memory=400 << 20),
+            _AGENT_CGROUP: lambda: self._steady(millicores=10, memory=64 << 20),
+        }
+        self._spent: dict[str, int] = {}  # CPU time of removed cgroups, by the ancestors that keep it
+
+    # What the simulated runtime does to the machine.
+
+    def spawn(self, cgroup: str = "/") -> int:
+        pid = next(self._pids)
+        self._processes[pid] = cgroup
+        return pid
+
+    def exit(self, pid: int) -> None:
+        self._processes.pop(pid, None)
+        for listener in self._exit_listeners.pop(pid, ()):
+            listener()
+
+    def set_cgroup_usage(self, path: str, read: Callable[[], CgroupUsage] | None) -> None:
+        """None takes the figures away. Its CPU time stays in the counters above it, as in the kernel."""
+        path = as_path(path)
+        if read:
+            self._readers[path] = read
+        elif last := self._readers.pop(path, None):
+            spent = last().cpu_nanoseconds or 0
+            while path != "/":
+                path = posixpath.dirname(path)
+                if path == "/" or path in self.cgroups:
+                    self._spent[path] = self._spent.get(path, 0) + spent
+
+    def remove_cgroup(self, path: str) -> None:
+        for pid in [pid for pid, cgroup in self._processes.items() if is_within(cgroup, path)]:
+            self.exit(pid)
+        for below in [below for below in self._readers if is_within(below, path)]:
+            self.set_cgroup_usage(below, None)
+        for below in [below for below in self.cgroups if is_within(below, path)]:
+            del self.cgroups[below]
+            self._spent.pop(below, None)
+
+    # The seam.
+
+    def addresses(self) -> Sequence[str]:
+        return ("192.0.2.10",)
+
+    def interfaces(self) -> list[Interface]:
+        uptime = self._clock.monotonic()
+        return [Interface("eth0", int(uptime * 2000), 0, int(uptime * 1000), 0)]
+
+    def task_count(self) -> int:
+        return _SYSTEM_TASKS + len(self._processes)
+
+    def swap_used(self) -> int:
+        return 0
+
+    def cgroup_of(self, pid: int) -> str:
+        if pid and pid not in self._processes:
+            raise failure(errno.ENOENT, f"/proc/{pid}/cgroup")
+        return self._processes.get(pid, _AGENT_CGROUP)
+
+    def cgroup_usage(self, path: str) -> CgroupUsage | None:
+        path = as_path(path)
+        if read := self._readers.get(path):
+            return read()
+        parts = [read() for below, read in self._readers.items() if is_within(below, path)]
+        if not parts and path not in self.cgroups:
+            return None
+        totals = {name: sum(getattr(part, name) or 0 for part in parts) for name in _ADDED_UP}
+        totals["cpu_nanoseconds"] += self._spent.get(path, 0)
+        limit = self.cgroups[path][1].memory if path in self.cgroups else None
+        return CgroupUsage(**totals, memory_limit=limit)
+
+    def cgroup_swap(self, path: str) -> tuple[int, int | None] | None:
+        path = as_path(path)
+        return (0, None) if path == "/" or path in self._readers or path in self.cgroups else None
+
+    def on_exit(self, pid: int, exited: Callable[[], None]) -> Callable[[], None]:
+        wanted = True
+
+        def deliver() -> None:
+            if wanted:
+                exited()
+
+        def cancel() -> None:
+            nonlocal wanted
+            wanted = False
+
+        def schedule() -> None:
+            if wanted:
+                asyncio.get_running_loop().call_soon(deliver)
+
+        if pid in self._processes:
+            self._exit_listeners.setdefault(pid, []).append(schedule)
+        else:
+            schedule()
+        return cancel
+
+    def _steady(self, millicores: int, memory: int) -> CgroupUsage:
+        uptime = self._clock.monotonic()
+        cpu = int(uptime * millicores * 1e6)
+        return CgroupUsage(cpu, memory * 5 // 4, memory, memory * 3 // 4, int(uptime * 50), 0)
+
+
+class SimCgroups:
+    def __init__(self, machine: SimMachine, driver: Literal["cgroupfs", "systemd"]) -> None:
+        self._machine = machine
+        self._driver = driver
+
+    def path(self, name: CgroupName) -> str:
+        return cgroup_path(name, self._driver)
+
+    def ensure(self, name: CgroupName, limits: CgroupLimits) -> None:
+        if name[:-1] and self.limits(name[:-1]) is None:
+            raise failure(errno.ENOENT, self.path(name[:-1]))
+        self._machine.cgroups[self.path(name)] = (name, limits)
+
+    def limits(self, name: CgroupName) -> CgroupLimits | None:
+        """What `ensure` last set; None if there is no such cgroup."""
+        found = self._machine.cgroups.get(self.path(name))
+        return found[1] if found else None
+
+    def children(self, name: CgroupName) -> list[CgroupName]:
+        parent = self.path(name)
+        made = self._machine.cgroups.items()
+        return sorted(child for path, (child, _) in made if posixpath.dirname(path) == parent)
+
+    def remove(self, name: CgroupName) -> None:
+        self._machine.remove_cgroup(self.path(name))

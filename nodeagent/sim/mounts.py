@@ -1,0 +1,49 @@
+"""Mounts in the simulated tree."""
+
+import errno
+import posixpath
+
+from nodeagent.host.paths import is_within
+from nodeagent.sim.files import SimFiles
+from nodeagent.sim.tree import Place, Tree, failure
+
+_TMPFS_INODES = 1 << 20
+
+
+class SimMounts:
+    def __init__(self, tree: Tree, files: SimFiles) -> None:
+        self._tree = tree
+        self._files = files
+
+    def under(self, path: str) -> list[str]:
+        return sorted((point for point in self._tree.mounted if is_within(point, path)), reverse=True)
+
+    def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
+        place = self._tree.locate(path)
+        place.existing()
+        if place.path not in self._tree.mounted:
+            self._tree.mount(place, self._tree.new_disk(place.path, size, _TMPFS_INODES, mode))
+
+    def bind_sub_path(self, volume: str, sub_path: str, target: str) -> None:
+        source = self._reach(volume, sub_path).existing()
+        self.unmount(target)
+        self._files.remove(target)
+        self._files.make_directory(posixpath.dirname(target), 0o750)
+        place = self._tree.locate(target)
+        self._tree.create(place, "directory" if source.kind == "directory" else "file", 0o750)
+        self._tree.mount(place, source)
+
+    def unmount(self, path: str) -> None:
+        if covered := self._tree.mounted.pop(path, None):
+            covered.covered_by = None
+            self._tree.announce(path)
+
+    def _reach(self, volume: str, sub_path: str) -> Place:
+        root = place = self._tree.locate(volume)
+        for name in sub_path.split("/"):
+            place = self._tree.locate(f"{place.path}/{name}")
+            if not is_within(place.path, root.path):
+                raise failure(errno.EACCES, f"{volume}/{sub_path}")
+            if place.entry is None:
+                self._tree.create(place, "directory", root.existing().mode)
+        return place
