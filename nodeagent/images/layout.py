@@ -1,0 +1,146 @@
+"""Which disks hold the node's files, the images and the writable layers. Devices decide, not paths."""
+
+import posixpath
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.usage import FilesystemUsage
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.seam import Disk, Host
+from nodeagent.waiting import Live
+
+LayoutKind = Literal["single", "dedicated-image", "split-image"]
+
+SPLIT_GATE = "KubeletSeparateDiskGC"
+MOUNT_TABLE = "/proc/self/mountinfo"
+
+_SANDBOX_ROOT = re.compile(r"/([^/ ]+)/rootfs .* - overlay .*[ ,]upperdir=(\S+?)/snapshots/\d+/fs\b")
+
+
+class Layout(Struct, frozen=True):
+    """Every path in it exists, so it can be measured."""
+
+    kind: LayoutKind
+    reason: str
+    node_path: str
+    image_path: str
+    container_path: str
+    content_path: str  # the runtime's root, unless that is known to be on the image filesystem
+    image_usage: FilesystemUsage
+    container_usage: FilesystemUsage
+    image_disk_known: bool = True  # False: `image_path` is only the nearest folder that exists
+
+
+class _Place(Struct, frozen=True):
+    path: str
+    disk: Disk
+    exact: bool
+
+
+class LayoutFinder:
+    def __init__(
+        self, runtime: RuntimeReader, view: RuntimeView, host: Host, settings: Live[Settings]
+    ) -> None:
+        self._runtime = runtime
+        self._view = view
+        self._host = host
+        self._settings = settings
+        self._moved_root = ""  # remembered, because only a running sandbox shows it
+
+    async def find(self) -> Layout:
+        """Asks the runtime each time. Raises RuntimeFailure or OSError."""
+        reported = await self._runtime.image_filesystems()
+        if not reported.images or not reported.images[0].mountpoint:
+            raise RuntimeFailure("the runtime names no image filesystem")
+        images = reported.images[0]
+        containers = next((usage for usage in reported.containers[:1] if usage.mountpoint), images)
+        info = self._view.info.value or await self._runtime.info()
+        return await self._host.offload(self._measure, images, containers, info.root_dir)
+
+    def _measure(self, images: FilesystemUsage, containers: FilesystemUsage, runtime_root: str) -> Layout:
+        settings = self._settings.value
+        node = self._place(settings.root_dir)
+        image, doubt = self._image_place(images.mountpoint)
+        container = (
+            image if containers.mountpoint == images.mountpoint else self._place(containers.mountpoint)
+        )
+        if not container.exact:
+            container = image
+        if container.disk.device != image.disk.device and SPLIT_GATE not in settings.gates:
+            doubt += (
+                f" The runtime keeps writable layers on {container.disk.mountpoint}, which is ignored"
+                f" while the feature gate {SPLIT_GATE} is off."
+            )
+            container = image
+        kind, reason = _classify(node.disk, image.disk, container.disk)
+        content = self._place(runtime_root) if runtime_root else None
+        if content and (not content.exact or (image.exact and content.disk.device == image.disk.device)):
+            content = None
+        if content and image.exact:
+            reason += f" Compressed layers are in the runtime's content store on {content.disk.mountpoint}."
+        return Layout(
+            kind=kind,
+            reason=reason + doubt,
+            node_path=node.path,
+            image_path=image.path,
+            container_path=container.path,
+            content_path=content.path if content else "",
+            image_usage=images,
+            container_usage=containers if kind == "split-image" else images,
+            image_disk_known=image.exact,
+        )
+
+    def _place(self, wanted: str) -> _Place:
+        path = wanted
+        while path != "/" and self._host.files.info(path) is None:
+            parent = posixpath.dirname(path)
+            path = parent if parent and parent != path else "/"
+        return _Place(path, self._host.files.disk(path), exact=path == wanted)
+
+    def _image_place(self, reported: str) -> tuple[_Place, str]:
+        """containerd 1.6 reports the snapshotter's default folder even when `root_path` has moved it."""
+        place = self._place(reported)
+        if place.exact:
+            return place, ""
+        missing = f" The runtime names {reported}, which does not exist"
+        self._moved_root = self._root_of_sandbox_mounts() or self._moved_root
+        if self._moved_root and (moved := self._place(self._moved_root)).exact:
+            return moved, f"{missing}; its sandboxes are mounted from {moved.path}."
+        return place, (
+            f"{missing} (containerd 1.6 does so when the snapshotter's root_path is set), so this is a guess,"
+            " and the image disk is not watched until a running pod shows where it is."
+        )
+
+    def _root_of_sandbox_mounts(self) -> str:
+        listing = self._view.listing.value
+        ids = {sandbox.id for pod in listing.pods.values() for sandbox in pod.sandboxes} if listing else set()
+        try:
+            table = self._host.files.read(MOUNT_TABLE).decode(errors="surrogateescape") if ids else ""
+        except OSError:
+            return ""
+        for sandbox_id, root in _SANDBOX_ROOT.findall(table):
+            if sandbox_id in ids:
+                return re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), root)
+        return ""
+
+
+def _classify(node: Disk, image: Disk, container: Disk) -> tuple[LayoutKind, str]:
+    if image.device != container.device:
+        reason = f"Images are on {image.mountpoint} and writable layers on {container.mountpoint}"
+        if container.device == node.device:
+            return "split-image", f"{reason}, which also holds the root directory."
+        return "split-image", (
+            f"{reason}, but the root directory is on {node.mountpoint}; Kubernetes supports a split only"
+            " with writable layers beside the root directory."
+        )
+    if image.device != node.device:
+        return "dedicated-image", (
+            f"Images and writable layers are on {image.mountpoint}, and the root directory is on"
+            f" another device, {node.mountpoint}."
+        )
+    return "single", f"Images, writable layers and the root directory share the device of {node.mountpoint}."

@@ -1,0 +1,189 @@
+"""Makes a container's image present, by its pull policy, and holds it until the container exists."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from prometheus_client import CollectorRegistry, Histogram
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.errors import RuntimeFailure, Unavailable
+from nodeagent.cri.requests import RegistryAuth, SandboxConfig
+from nodeagent.cri.runtime import Runtime
+from nodeagent.cri.state import Image
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Host
+from nodeagent.images.credentials import read_keyring
+from nodeagent.images.holds import Hold, ImageHolds
+from nodeagent.images.pull_queue import Pulled, PullQueue, RateExceeded
+from nodeagent.journal import Journal
+from nodeagent.model.duration import format_duration
+from nodeagent.model.event import Subject
+from nodeagent.model.image_reference import ImageReference, parse_reference
+from nodeagent.model.problem import Problem
+from nodeagent.waiting import Live
+
+PULL_ATTEMPTS = 2  # a removal that was under way can take the first copy
+DURATION_BUCKETS = (1, 5, 10, 20, 30, 60, 120, 180, 240, 300, 360, 480, 600, 900, 1200, 1800, 2700, 3600)
+
+_MIB, _GIB = 1 << 20, 1 << 30
+_SIZE_LABELS = (
+    (10 * _MIB, "0-10MB"),
+    (100 * _MIB, "10MB-100MB"),
+    (500 * _MIB, "100MB-500MB"),
+    (_GIB, "500MB-1GB"),
+    (5 * _GIB, "1GB-5GB"),
+    (10 * _GIB, "5GB-10GB"),
+    (20 * _GIB, "10GB-20GB"),
+    (30 * _GIB, "20GB-30GB"),
+    (40 * _GIB, "30GB-40GB"),
+    (60 * _GIB, "40GB-60GB"),
+    (100 * _GIB, "60GB-100GB"),
+)
+# CRI has no status codes for these two: a runtime puts the word at the start of its error.
+_NAMED_FAILURES = {
+    "RegistryUnavailable": "the registry is unavailable",
+    "SignatureValidationFailed": "the signature validation failed",
+}
+
+
+class ImageError(Exception):
+    """Why a container waits for its image: the reason and message of its status."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+
+
+class ImagePuller:
+    def __init__(
+        self,
+        runtime: Runtime,
+        host: Host,
+        holds: ImageHolds,
+        settings: Live[Settings],
+        clock: Clock,
+        journal: Journal,
+        registry: CollectorRegistry,
+    ) -> None:
+        self._runtime = runtime
+        self._host = host
+        self._holds = holds
+        self._settings = settings
+        self._clock = clock
+        self._journal = journal
+        self._queue = PullQueue(settings, clock)
+        self._credential_problems: tuple[Problem, ...] = ()
+        self._durations = Histogram(
+            "kubelet_image_pull_duration_seconds",
+            "Seconds that a container waited for its image to be pulled, the queue included.",
+            ["image_size_in_bytes"],
+            buckets=DURATION_BUCKETS,
+            registry=registry,
+        )
+
+    @contextlib.asynccontextmanager
+    async def ready(
+        self, subject: Subject, reference: str, policy: str, sandbox_config: SandboxConfig | None
+    ) -> AsyncIterator[Image]:
+        """The image, safe from collection until the block ends. Raises ImageError or Unavailable."""
+        name = self._parse(subject, reference)
+        with self._holds.holding(subject, reference) as hold:
+            image = None if policy == "Always" else await self._look(hold, _with_tag(reference, name))
+            if image:
+                message = f'Container image "{reference}" already present on machine'
+                self._journal.normal(subject, "Pulled", message)
+            elif policy == "Never":
+                message = f'Container image "{reference}" is not present with pull policy of Never'
+                self._journal.warning(subject, "ErrImageNeverPull", message)
+                raise ImageError("ErrImageNeverPull", message)
+            else:
+                image = await self._pull(hold, reference, name, sandbox_config, fresh=policy == "Always")
+            yield image
+
+    def _parse(self, subject: Subject, reference: str) -> ImageReference:
+        try:
+            return parse_reference(reference)
+        except ValueError as error:
+            message = (
+                f'Failed to apply default image tag "{reference}":'
+                f' couldn\'t parse image name "{reference}": {error}'
+            )
+            self._journal.warning(subject, "InspectFailed", message)
+            raise ImageError("InvalidImageName", message) from None
+
+    async def _look(self, hold: Hold, reference: str) -> Image | None:
+        try:
+            return await self._holds.secure(hold, lambda: self._runtime.image(reference))
+        except Unavailable:
+            raise
+        except RuntimeFailure as failure:
+            message = f'Failed to inspect image "{reference}": {failure}'
+            self._journal.warning(hold.pod, "InspectFailed", message)
+            raise ImageError("ImageInspectError", message) from None
+
+    async def _pull(
+        self, hold: Hold, reference: str, name: ImageReference, sandbox: SandboxConfig | None, fresh: bool
+    ) -> Image:
+        self._journal.normal(hold.pod, "Pulling", f'Pulling image "{reference}"')
+        asked_at = self._clock.monotonic()
+        for _ in range(PULL_ATTEMPTS):
+            try:
+                pulled = await self._queue.pull(
+                    str(name), lambda: self._fetch(_with_tag(reference, name), name, sandbox), fresh
+                )
+            except Unavailable:
+                raise
+            except (RuntimeFailure, RateExceeded) as failure:
+                raise self._failed(hold.pod, reference, str(failure)) from None
+            if image := await self._look(hold, pulled.image_id):
+                self._succeeded(hold.pod, reference, image, pulled, self._clock.monotonic() - asked_at)
+                return image
+        raise self._failed(hold.pod, reference, "the image was removed as soon as it had been pulled")
+
+    async def _fetch(self, reference: str, name: ImageReference, sandbox: SandboxConfig | None) -> str:
+        failures: dict[str, None] = {}
+        for auth in await self._credentials(name):
+            try:
+                return await self._runtime.pull_image(reference, auth, sandbox)
+            except Unavailable:
+                raise
+            except RuntimeFailure as failure:
+                failures[str(failure)] = None
+        raise RuntimeFailure(f"[{', '.join(failures)}]" if len(failures) > 1 else next(iter(failures)))
+
+    async def _credentials(self, name: ImageReference) -> list[RegistryAuth | None]:
+        """What to try, in order. The file is read for each pull, so an edit applies at once."""
+        keyring = await self._host.offload(read_keyring, self._host.files, self._settings.value.root_dir)
+        for problem in keyring.problems:
+            if problem not in self._credential_problems:
+                self._journal.warning(Subject("File", problem.source), "InvalidCredentials", str(problem))
+        self._credential_problems = keyring.problems
+        return [*keyring.lookup(name)] or [None]
+
+    def _succeeded(self, pod: Subject, reference: str, image: Image, pulled: Pulled, total: float) -> None:
+        size_label = next((label for limit, label in _SIZE_LABELS if image.size <= limit), "GT100GB")
+        self._durations.labels(size_label).observe(total)
+        self._journal.normal(
+            pod,
+            "Pulled",
+            f'Successfully pulled image "{reference}" in {_go_duration(pulled.seconds)}'
+            f" ({_go_duration(total)} including waiting). Image size: {image.size} bytes.",
+        )
+
+    def _failed(self, pod: Subject, reference: str, cause: str) -> ImageError:
+        self._journal.warning(pod, "Failed", f'Failed to pull image "{reference}": {cause}')
+        for reason, meaning in _NAMED_FAILURES.items():
+            if cause.startswith(reason):
+                detail = cause.removeprefix(reason)
+                return ImageError(reason, f"image pull failed for {reference} because {meaning}{detail}")
+        return ImageError("ErrImagePull", cause)
+
+
+def _with_tag(reference: str, name: ImageReference) -> str:
+    """The registry is left as written: some runtimes resolve short names their own way."""
+    return reference if name.tag or name.digest else f"{reference}:latest"
+
+
+def _go_duration(seconds: float) -> str:
+    return format_duration(int(seconds * 1000) * 1_000_000)
