@@ -1,0 +1,264 @@
+"""The Runtime seam over gRPC."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Generic, NoReturn, Self, TypeVar
+
+from prometheus_client import CollectorRegistry
+
+from nodeagent.cri import api_pb2 as pb
+from nodeagent.cri import decode, decode_usage, encode, verbose
+from nodeagent.cri.connection import Connection
+from nodeagent.cri.errors import NotFound, RuntimeFailure, Unavailable, Unimplemented
+from nodeagent.cri.metrics import CallMetrics
+from nodeagent.cri.requests import ContainerConfig, RegistryAuth, SandboxConfig
+from nodeagent.cri.state import (
+    POD_UID_LABEL,
+    Change,
+    Container,
+    ContainerStatus,
+    ExecResult,
+    Image,
+    RuntimeInfo,
+    Sandbox,
+    SandboxStatus,
+)
+from nodeagent.cri.usage import ContainerUsage, ImageFilesystems, SandboxUsage
+from nodeagent.cri.watch import watch
+
+PULL_SECONDS = 3600
+EXEC_SLACK_SECONDS = 2  # the runtime's own timer starts only once the process has
+VERBOSE_SECONDS = 2
+LONGEST_WAIT = 365 * 86400  # much more would overflow the runtime's timer, which would then fire at once
+
+Item = TypeVar("Item", Sandbox, Container)
+Status = TypeVar("Status", pb.PodSandboxStatusResponse, pb.ContainerStatusResponse)
+
+
+class _Known(Generic[Item]):
+    """What has been decoded before, kept for as long as the runtime lists it."""
+
+    def __init__(self) -> None:
+        self.items: dict[str, Item] = {}
+        self.details: dict[str, verbose.Details] = {}
+
+    def keep_only(self, listed: list[Item]) -> None:
+        self.items = {item.id: item for item in listed}
+        for gone in self.details.keys() - self.items.keys():
+            del self.details[gone]
+
+
+class CriRuntime:
+    """Use it with `async with`. It connects when it can: the runtime need not be up yet."""
+
+    def __init__(
+        self, endpoint: str, image_endpoint: str, timeout: float, events: bool, registry: CollectorRegistry
+    ) -> None:
+        self._endpoint = endpoint
+        self._image_endpoint = image_endpoint or endpoint
+        self._timeout = timeout
+        self._events = events
+        self._metrics = CallMetrics(registry)
+        self._sandboxes: _Known[Sandbox] = _Known()
+        self._containers: _Known[Container] = _Known()
+        self._version_without_config: pb.VersionResponse | None = None
+
+    async def __aenter__(self) -> Self:
+        self._pods = Connection(self._endpoint, self._timeout, self._metrics)
+        self._images = self._pods
+        if self._image_endpoint != self._endpoint:
+            self._images = Connection(self._image_endpoint, self._timeout, self._metrics)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for connection in {self._pods, self._images}:
+            await connection.close()
+
+    async def info(self) -> RuntimeInfo:
+        version = await self._pods.call("Version", pb.VersionRequest(version="0.1.0"), pb.VersionResponse)
+        status = await self._pods.call("Status", pb.StatusRequest(verbose=True), pb.StatusResponse)
+        config = pb.RuntimeConfigResponse()
+        if version != self._version_without_config:
+            try:
+                config = await self._pods.call("RuntimeConfig", pb.RuntimeConfigRequest(), type(config))
+            except Unimplemented:
+                self._version_without_config = version  # asking again would only count errors
+        return decode.runtime_info(version, status, config)
+
+    async def watch(self, hint: Callable[[Change], None]) -> NoReturn:
+        await watch(self._pods, self._events, hint)
+
+    async def set_pod_cidr(self, cidr: str) -> None:
+        config = pb.RuntimeConfig(network_config=pb.NetworkConfig(pod_cidr=cidr))
+        request = pb.UpdateRuntimeConfigRequest(runtime_config=config)
+        await self._pods.call("UpdateRuntimeConfig", request, pb.UpdateRuntimeConfigResponse)
+
+    async def sandboxes(self, pod_uid: str = "") -> list[Sandbox]:
+        request = pb.ListPodSandboxRequest(filter=pb.PodSandboxFilter(label_selector=_selector(pod_uid)))
+        response = await self._pods.call("ListPodSandbox", request, pb.ListPodSandboxResponse)
+        known = self._sandboxes.items
+        listed = [decode.sandbox(item, known.get(item.id)) for item in response.items]
+        if not pod_uid:
+            self._sandboxes.keep_only(listed)
+        return listed
+
+    async def sandbox_status(self, sandbox_id: str) -> SandboxStatus:
+        request = pb.PodSandboxStatusRequest(pod_sandbox_id=sandbox_id)
+        response, details = await self._status(
+            "PodSandboxStatus", request, pb.PodSandboxStatusResponse, sandbox_id, self._sandboxes.details
+        )
+        return decode.sandbox_status(response.status, details)
+
+    async def run_sandbox(self, config: SandboxConfig) -> str:
+        with _encoding():
+            request = pb.RunPodSandboxRequest(config=encode.sandbox_config(config))
+        # Twice the usual time, as in the kubelet: it may pull the sandbox image, and it runs CNI.
+        response = await self._pods.call(
+            "RunPodSandbox", request, pb.RunPodSandboxResponse, 2 * self._timeout
+        )
+        return response.pod_sandbox_id
+
+    async def stop_sandbox(self, sandbox_id: str) -> None:
+        request = pb.StopPodSandboxRequest(pod_sandbox_id=sandbox_id)
+        with suppress(NotFound):
+            await self._pods.call("StopPodSandbox", request, pb.StopPodSandboxResponse)
+
+    async def remove_sandbox(self, sandbox_id: str) -> None:
+        request = pb.RemovePodSandboxRequest(pod_sandbox_id=sandbox_id)
+        with suppress(NotFound):
+            await self._pods.call("RemovePodSandbox", request, pb.RemovePodSandboxResponse)
+
+    async def containers(self, pod_uid: str = "") -> list[Container]:
+        request = pb.ListContainersRequest(filter=pb.ContainerFilter(label_selector=_selector(pod_uid)))
+        response = await self._pods.call("ListContainers", request, pb.ListContainersResponse)
+        known = self._containers.items
+        listed = [decode.container(item, known.get(item.id)) for item in response.containers]
+        if not pod_uid:
+            self._containers.keep_only(listed)
+        return listed
+
+    async def container_status(self, container_id: str) -> ContainerStatus:
+        request = pb.ContainerStatusRequest(container_id=container_id)
+        response, details = await self._status(
+            "ContainerStatus", request, pb.ContainerStatusResponse, container_id, self._containers.details
+        )
+        return decode.container_status(response.status, details)
+
+    async def create_container(self, sandbox_id: str, config: ContainerConfig, sandbox: SandboxConfig) -> str:
+        with _encoding():
+            request = pb.CreateContainerRequest(
+                pod_sandbox_id=sandbox_id,
+                config=encode.container_config(config),
+                sandbox_config=encode.sandbox_config(sandbox),
+            )
+        return (await self._pods.call("CreateContainer", request, pb.CreateContainerResponse)).container_id
+
+    async def start_container(self, container_id: str) -> None:
+        request = pb.StartContainerRequest(container_id=container_id)
+        await self._pods.call("StartContainer", request, pb.StartContainerResponse)
+
+    async def stop_container(self, container_id: str, grace: int) -> None:
+        grace = max(0, min(grace, LONGEST_WAIT))
+        request = pb.StopContainerRequest(container_id=container_id, timeout=grace)
+        with suppress(NotFound):
+            await self._pods.call("StopContainer", request, pb.StopContainerResponse, self._timeout + grace)
+
+    async def remove_container(self, container_id: str) -> None:
+        request = pb.RemoveContainerRequest(container_id=container_id)
+        with suppress(NotFound):
+            await self._pods.call("RemoveContainer", request, pb.RemoveContainerResponse)
+
+    async def reopen_log(self, container_id: str) -> None:
+        request = pb.ReopenContainerLogRequest(container_id=container_id)
+        await self._pods.call("ReopenContainerLog", request, pb.ReopenContainerLogResponse)
+
+    async def exec(self, container_id: str, command: Sequence[str], timeout: int) -> ExecResult:
+        timeout = max(0, min(timeout, LONGEST_WAIT))
+        with _encoding():
+            request = pb.ExecSyncRequest(container_id=container_id, cmd=command, timeout=timeout)
+        # containerd outstays its own timeout for as long as a child of the command holds the output open.
+        deadline = timeout + EXEC_SLACK_SECONDS if timeout else LONGEST_WAIT
+        response = await self._pods.call("ExecSync", request, pb.ExecSyncResponse, deadline)
+        return ExecResult(response.exit_code, response.stdout, response.stderr)
+
+    async def all_sandbox_usage(self, timeout: float) -> list[SandboxUsage]:
+        request = pb.ListPodSandboxStatsRequest(filter=pb.PodSandboxStatsFilter())  # 1.6 needs a filter
+        response = await self._pods.call(
+            "ListPodSandboxStats", request, pb.ListPodSandboxStatsResponse, timeout
+        )
+        return [decode_usage.sandbox(stats) for stats in response.stats]
+
+    async def sandbox_usage(self, sandbox_id: str, timeout: float) -> SandboxUsage:
+        request = pb.PodSandboxStatsRequest(pod_sandbox_id=sandbox_id)
+        response = await self._pods.call("PodSandboxStats", request, pb.PodSandboxStatsResponse, timeout)
+        return decode_usage.sandbox(response.stats)
+
+    async def container_usage(self, timeout: float, sandbox_id: str = "") -> list[ContainerUsage]:
+        request = pb.ListContainerStatsRequest(filter=pb.ContainerStatsFilter(pod_sandbox_id=sandbox_id))
+        response = await self._pods.call(
+            "ListContainerStats", request, pb.ListContainerStatsResponse, timeout
+        )
+        return [decode_usage.container(stats) for stats in response.stats]
+
+    async def images(self) -> list[Image]:
+        response = await self._images.call("ListImages", pb.ListImagesRequest(), pb.ListImagesResponse)
+        return [decode.image(image) for image in response.images]
+
+    async def image(self, reference: str) -> Image | None:
+        with _encoding():
+            request = pb.ImageStatusRequest(image=pb.ImageSpec(image=reference))
+        response = await self._images.call("ImageStatus", request, pb.ImageStatusResponse)
+        return decode.image(response.image) if response.image.id else None
+
+    async def image_filesystems(self) -> ImageFilesystems:
+        response = await self._images.call("ImageFsInfo", pb.ImageFsInfoRequest(), pb.ImageFsInfoResponse)
+        return decode_usage.image_filesystems(response)
+
+    async def pull_image(
+        self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None
+    ) -> str:
+        with _encoding():
+            request = encode.pull_request(reference, auth, sandbox)
+        return (await self._images.call("PullImage", request, pb.PullImageResponse, PULL_SECONDS)).image_ref
+
+    async def remove_image(self, image_id: str) -> None:
+        request = pb.RemoveImageRequest(image=pb.ImageSpec(image=image_id))
+        with suppress(NotFound):
+            await self._images.call("RemoveImage", request, pb.RemoveImageResponse)
+
+    async def _status(
+        self,
+        method: str,
+        request: pb.PodSandboxStatusRequest | pb.ContainerStatusRequest,
+        answer: type[Status],
+        item_id: str,
+        known: dict[str, verbose.Details],
+    ) -> tuple[Status, verbose.Details]:
+        """A verbose status is large, and waits on the pod's shim: ask until it has told the pid, no longer."""
+        if item_id not in known:
+            request.verbose = True
+            try:
+                response = await self._pods.call(method, request, answer, min(VERBOSE_SECONDS, self._timeout))
+            except Unavailable:
+                raise
+            except RuntimeFailure:
+                request.verbose = False
+            else:
+                details = verbose.details(response.info)
+                if details.pid:
+                    known[item_id] = details
+                return response, details
+        return await self._pods.call(method, request, answer), known.get(item_id, verbose.Details())
+
+
+def _selector(pod_uid: str) -> dict[str, str]:
+    return {POD_UID_LABEL: pod_uid} if pod_uid else {}
+
+
+@contextmanager
+def _encoding() -> Iterator[None]:
+    """A manifest can hold what protobuf cannot: half a surrogate pair, or a number past 64 bits."""
+    try:
+        yield
+    except ValueError as error:
+        raise RuntimeFailure(f"the request cannot be put to the runtime: {error}") from None

@@ -1,0 +1,113 @@
+"""One gRPC channel to a CRI endpoint: deadlines, reconnection, and statuses turned into our errors."""
+
+import os
+import stat
+import time
+from collections.abc import AsyncIterator
+from typing import TypeVar
+from urllib.parse import quote
+
+import grpc
+from google.protobuf.message import Message
+
+from nodeagent.cri.api_pb2_grpc import ImageServiceStub, RuntimeServiceStub
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable, Unimplemented
+from nodeagent.cri.metrics import CallMetrics
+
+Answer = TypeVar("Answer", bound=Message)
+
+_OPTIONS = (
+    ("grpc.max_receive_message_length", 16 << 20),  # what containerd may send
+    ("grpc.max_metadata_size", 1 << 20),  # an error's text travels as metadata, and can be long
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),  # by default it grows to two minutes
+    ("grpc.use_local_subchannel_pool", 1),  # a new channel must not inherit another's back-off
+)
+_LONGEST_SOCKET_PATH = 107
+_STARTING = "server is not initialized yet"  # containerd listens before CRI is up, and says so as Unknown
+
+
+class Connection:
+    def __init__(self, endpoint: str, timeout: float, metrics: CallMetrics) -> None:
+        self._endpoint = endpoint
+        self._path = endpoint.removeprefix("unix://")
+        self._channel = grpc.aio.insecure_channel(f"unix:{quote(self._path)}", _OPTIONS)
+        stubs = (RuntimeServiceStub, ImageServiceStub)
+        self._methods = {name: call for stub in stubs for name, call in vars(stub(self._channel)).items()}
+        self._timeout = timeout
+        self._metrics = metrics
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def call(
+        self, method: str, request: Message, answer: type[Answer], timeout: float | None = None
+    ) -> Answer:
+        seconds = self._timeout if timeout is None else timeout
+        began = time.monotonic()
+        try:
+            response = await self._methods[method](request, timeout=seconds)
+        except grpc.aio.AioRpcError as error:
+            self._metrics.failed(method)
+            # The error's traceback holds the request, which may hold credentials.
+            raise self._failure(method, error, time.monotonic() - began) from None
+        finally:
+            self._metrics.finished(method, time.monotonic() - began)
+        if not isinstance(response, answer):  # grpc hands over None where it cannot parse
+            self._metrics.failed(method)
+            raise RuntimeFailure(f"the answer to {method} from {self._endpoint} is not valid CRI v1")
+        return response
+
+    async def stream(self, method: str, request: Message, answer: type[Answer]) -> AsyncIterator[Answer]:
+        call = self._methods[method](request)
+        try:
+            async for response in call:
+                yield response if isinstance(response, answer) else answer()
+        except grpc.aio.AioRpcError as error:
+            raise self._failure(method, error, 0) from None
+        finally:
+            call.cancel()
+
+    async def until_connected(self, wanted: bool) -> None:
+        """Wait for the channel to be up, or to be down."""
+        while True:
+            state = self._channel.get_state(try_to_connect=True)
+            if (state == grpc.ChannelConnectivity.READY) == wanted:
+                return
+            await self._channel.wait_for_state_change(state)
+
+    def _failure(self, method: str, error: grpc.aio.AioRpcError, seconds: float) -> RuntimeFailure:
+        code, text = error.code(), error.details() or error.code().name
+        if code == grpc.StatusCode.UNAVAILABLE or text == _STARTING:
+            return Unavailable(f"cannot reach the container runtime at {self._endpoint}: {self._cause(text)}")
+        if code == grpc.StatusCode.DEADLINE_EXCEEDED:
+            return TimedOut(f"{method} timed out after {seconds:.1f}s: {text}")
+        if code == grpc.StatusCode.NOT_FOUND:
+            return NotFound(text)
+        if code == grpc.StatusCode.UNIMPLEMENTED and method in ("Version", "Status"):
+            return Unimplemented(
+                f'{self._endpoint} answers, but CRI v1 is disabled there: take "cri" out of disabled_plugins '
+                "in containerd's config.toml, or look in its log for why the plugin failed, and restart it"
+            )
+        if code == grpc.StatusCode.UNIMPLEMENTED:
+            return Unimplemented(text)
+        return RuntimeFailure(text)
+
+    def _cause(self, text: str) -> str:
+        if text == _STARTING:
+            return "it is still starting"
+        if len(os.fsencode(self._path)) > _LONGEST_SOCKET_PATH:
+            return f"a socket's path cannot be longer than {_LONGEST_SOCKET_PATH} bytes"
+        try:
+            is_socket = stat.S_ISSOCK(os.stat(self._path).st_mode)
+        except (FileNotFoundError, NotADirectoryError):
+            return "there is no such socket; start containerd, or correct containerRuntimeEndpoint"
+        except OSError as error:
+            return f"{error.strerror}".lower()
+        if not is_socket:
+            return "that is not a socket; correct containerRuntimeEndpoint"
+        if not os.access(self._path, os.W_OK):
+            return "permission denied; run as root"
+        if "refused" in text:
+            return "connection refused; the socket is there but nothing listens, so start containerd"
+        return f"the connection failed ({text})"

@@ -1,0 +1,135 @@
+"""The runtime's protobuf messages about itself, its pods and its images, as our values."""
+
+from sys import intern
+
+from nodeagent.cri import api_pb2 as pb
+from nodeagent.cri import verbose
+from nodeagent.cri.state import (
+    OWNER_LABEL,
+    Container,
+    ContainerState,
+    ContainerStatus,
+    ContainerUser,
+    Image,
+    RuntimeInfo,
+    Sandbox,
+    SandboxStatus,
+)
+
+_STATES: dict[int, ContainerState] = {
+    pb.CONTAINER_CREATED: "created",
+    pb.CONTAINER_RUNNING: "running",
+    pb.CONTAINER_EXITED: "exited",
+}
+
+
+def runtime_info(
+    version: pb.VersionResponse, status: pb.StatusResponse, config: pb.RuntimeConfigResponse
+) -> RuntimeInfo:
+    settings = verbose.runtime_settings(status.info)
+    driver = settings.cgroup_driver
+    if config.HasField("linux"):  # an absent one would read as SYSTEMD, which is 0
+        driver = "systemd" if config.linux.cgroup_driver == pb.SYSTEMD else "cgroupfs"
+    conditions = {condition.type: condition for condition in status.status.conditions}
+    network = conditions.get("NetworkReady", pb.RuntimeCondition())
+    return RuntimeInfo(
+        name=version.runtime_name,
+        version=version.runtime_version,
+        ready=conditions.get("RuntimeReady", pb.RuntimeCondition()).status,
+        network_ready=network.status,
+        network_message=network.message or network.reason,
+        cgroup_driver=driver,
+        sandbox_image=settings.sandbox_image,
+        root_dir=settings.containerd_root_dir,
+        supplemental_groups_policy=status.features.supplemental_groups_policy,
+        recursive_read_only_mounts=any(
+            handler.features.recursive_read_only_mounts
+            for handler in status.runtime_handlers
+            if not handler.name
+        ),
+    )
+
+
+def sandbox(message: pb.PodSandbox, known: Sandbox | None) -> Sandbox:
+    """Only its readiness can change, so `known` is returned where that is the same."""
+    ready = message.state == pb.SANDBOX_READY
+    if known and known.ready == ready:
+        return known
+    metadata = message.metadata
+    return Sandbox(
+        id=intern(message.id),
+        name=metadata.name,
+        namespace=intern(metadata.namespace),
+        uid=intern(metadata.uid),
+        attempt=metadata.attempt,
+        ready=ready,
+        created_at=message.created_at,
+        owner=intern(message.labels.get(OWNER_LABEL, "")),
+    )
+
+
+def container(message: pb.Container, known: Container | None) -> Container:
+    """Only its state can change, so `known` is returned where that is the same."""
+    state = _STATES.get(message.state, "unknown")
+    if known and known.state == state:
+        return known
+    return Container(
+        id=intern(message.id),
+        sandbox_id=intern(message.pod_sandbox_id),
+        name=intern(message.metadata.name),
+        attempt=message.metadata.attempt,
+        state=state,
+        created_at=message.created_at,
+        image_id=intern(message.image_id or message.image_ref),
+    )
+
+
+def sandbox_status(message: pb.PodSandboxStatus, details: verbose.Details) -> SandboxStatus:
+    ready = message.state == pb.SANDBOX_READY
+    addresses = (message.network.ip, *(other.ip for other in message.network.additional_ips))
+    return SandboxStatus(
+        id=intern(message.id),
+        ready=ready,
+        ips=tuple(filter(None, addresses)),
+        pid=details.pid if ready else 0,
+        image=details.image,
+        cgroup_parent=details.cgroup_parent,
+    )
+
+
+def container_status(message: pb.ContainerStatus, details: verbose.Details) -> ContainerStatus:
+    state = _STATES.get(message.state, "unknown")
+    return ContainerStatus(
+        id=intern(message.id),
+        name=intern(message.metadata.name),
+        attempt=message.metadata.attempt,
+        state=state,
+        created_at=message.created_at,
+        started_at=message.started_at,
+        finished_at=message.finished_at,
+        exit_code=message.exit_code,
+        reason=intern(message.reason),
+        message=message.message,
+        image=intern(message.image.image),
+        image_ref=intern(message.image_ref),
+        log_path=message.log_path,
+        annotations={intern(key): intern(value) for key, value in message.annotations.items()},
+        user=_user(message.user.linux) if message.user.HasField("linux") else None,
+        pid=details.pid if state == "running" else 0,
+    )
+
+
+def image(message: pb.Image) -> Image:
+    return Image(
+        id=intern(message.id),
+        tags=tuple(message.repo_tags),
+        digests=tuple(message.repo_digests),
+        size=message.size,
+        pinned=message.pinned,
+        uid=message.uid.value if message.HasField("uid") else None,
+        username=message.username,
+    )
+
+
+def _user(message: pb.LinuxContainerUser) -> ContainerUser:
+    return ContainerUser(message.uid, message.gid, tuple(message.supplemental_groups))

@@ -1,0 +1,136 @@
+"""Our requests as protobuf messages."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from nodeagent.cri import api_pb2 as pb
+from nodeagent.cri.requests import (
+    ContainerConfig,
+    Mount,
+    Profile,
+    RegistryAuth,
+    Resources,
+    SandboxConfig,
+    Security,
+)
+
+_PROPAGATIONS = {
+    "None": pb.PROPAGATION_PRIVATE,
+    "HostToContainer": pb.PROPAGATION_HOST_TO_CONTAINER,
+    "Bidirectional": pb.PROPAGATION_BIDIRECTIONAL,
+}
+
+
+def sandbox_config(config: SandboxConfig) -> pb.PodSandboxConfig:
+    return pb.PodSandboxConfig(
+        metadata=pb.PodSandboxMetadata(
+            name=config.name, namespace=config.namespace, uid=config.uid, attempt=config.attempt
+        ),
+        hostname=config.hostname,
+        log_directory=config.log_directory,
+        dns_config=pb.DNSConfig(**asdict(config.dns)) if config.dns else None,
+        port_mappings=[pb.PortMapping(**asdict(port)) for port in config.ports],
+        labels=config.labels,
+        annotations=config.annotations,
+        linux=pb.LinuxPodSandboxConfig(
+            cgroup_parent=config.cgroup_parent,
+            security_context=pb.LinuxSandboxSecurityContext(**_shared_security(config.security)),
+            sysctls=config.sysctls,
+            resources=_resources(config.resources) if config.resources else None,
+        ),
+    )
+
+
+def container_config(config: ContainerConfig) -> pb.ContainerConfig:
+    return pb.ContainerConfig(
+        metadata=pb.ContainerMetadata(name=config.name, attempt=config.attempt),
+        image=pb.ImageSpec(image=config.image_id, user_specified_image=config.image),
+        command=config.command,
+        args=config.args,
+        working_dir=config.working_dir,
+        envs=[pb.KeyValue(key=key, value=value.encode()) for key, value in config.env.items()],
+        mounts=[_mount(mount) for mount in config.mounts],
+        labels=config.labels,
+        annotations=config.annotations,
+        log_path=config.log_path,
+        stdin=config.stdin,
+        stdin_once=config.stdin_once,
+        tty=config.tty,
+        linux=pb.LinuxContainerConfig(
+            resources=_resources(config.resources), security_context=_container_security(config.security)
+        ),
+    )
+
+
+def pull_request(
+    reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None
+) -> pb.PullImageRequest:
+    return pb.PullImageRequest(
+        image=pb.ImageSpec(image=reference, user_specified_image=reference),
+        auth=pb.AuthConfig(**asdict(auth)) if auth else None,
+        sandbox_config=sandbox_config(sandbox) if sandbox else None,
+    )
+
+
+def _mount(mount: Mount) -> pb.Mount:
+    return pb.Mount(
+        container_path=mount.container_path,
+        host_path=mount.host_path,
+        readonly=mount.read_only,
+        selinux_relabel=mount.selinux_relabel,
+        propagation=_PROPAGATIONS[mount.propagation],
+        recursive_read_only=mount.recursive_read_only,
+    )
+
+
+def _resources(resources: Resources) -> pb.LinuxContainerResources:
+    return pb.LinuxContainerResources(
+        cpu_shares=resources.cpu_shares,
+        cpu_quota=resources.cpu_quota,
+        cpu_period=resources.cpu_period,
+        memory_limit_in_bytes=resources.memory_limit,
+        memory_swap_limit_in_bytes=resources.memory_swap_limit,
+        oom_score_adj=resources.oom_score_adj,
+        unified=resources.unified,
+    )
+
+
+def _container_security(security: Security) -> pb.LinuxContainerSecurityContext:
+    return pb.LinuxContainerSecurityContext(
+        **_shared_security(security),
+        run_as_username=security.run_as_username,
+        capabilities=pb.Capability(
+            add_capabilities=security.add_capabilities, drop_capabilities=security.drop_capabilities
+        ),
+        readonly_rootfs=security.read_only_root,
+        no_new_privs=security.no_new_privileges,
+        masked_paths=security.masked_paths,
+        readonly_paths=security.read_only_paths,
+    )
+
+
+def _shared_security(security: Security) -> dict[str, Any]:
+    """The fields that a sandbox's and a container's security context both have."""
+    modes = {kind: mode.upper() for kind, mode in asdict(security.namespaces).items()}
+    return {
+        "namespace_options": pb.NamespaceOption(**modes),
+        "privileged": security.privileged,
+        "run_as_user": _optional(security.run_as_user),
+        "run_as_group": _optional(security.run_as_group),
+        "supplemental_groups": security.supplemental_groups,
+        "supplemental_groups_policy": pb.Strict if security.strict_groups else pb.Merge,
+        "selinux_options": pb.SELinuxOption(**asdict(security.selinux)) if security.selinux else None,
+        "seccomp": _profile(security.seccomp),
+        "apparmor": _profile(security.apparmor),
+    }
+
+
+def _optional(value: int | None) -> pb.Int64Value | None:
+    return None if value is None else pb.Int64Value(value=value)
+
+
+def _profile(profile: Profile | None) -> pb.SecurityProfile | None:
+    if profile is None:
+        return None
+    return pb.SecurityProfile(profile_type=profile.type, localhost_ref=profile.localhost_ref)

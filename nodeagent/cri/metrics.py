@@ -1,0 +1,53 @@
+"""Counts and times of runtime calls, under the kubelet's names."""
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+OPERATIONS = {
+    "Version": "version",
+    "Status": "status",
+    "RuntimeConfig": "runtime_config",
+    "UpdateRuntimeConfig": "update_runtime_config",
+    "RunPodSandbox": "run_podsandbox",
+    "StopPodSandbox": "stop_podsandbox",
+    "RemovePodSandbox": "remove_podsandbox",
+    "PodSandboxStatus": "podsandbox_status",
+    "ListPodSandbox": "list_podsandbox",
+    "CreateContainer": "create_container",
+    "StartContainer": "start_container",
+    "StopContainer": "stop_container",
+    "RemoveContainer": "remove_container",
+    "ContainerStatus": "container_status",
+    "ListContainers": "list_containers",
+    "ReopenContainerLog": "reopen_container_log",
+    "ExecSync": "exec_sync",
+    "PodSandboxStats": "podsandbox_stats",
+    "ListPodSandboxStats": "list_podsandbox_stats",
+    "ListContainerStats": "list_container_stats",
+    "ListImages": "list_images",
+    "ImageStatus": "image_status",
+    "PullImage": "pull_image",
+    "RemoveImage": "remove_image",
+    "ImageFsInfo": "image_fs_info",
+}
+_BUCKETS = [0.005 * 2.5**step for step in range(14)]
+
+
+class CallMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        name, labels = "kubelet_runtime_operations", ["operation_type"]
+        self._calls = Counter(name, "Calls made to the container runtime.", labels, registry=registry)
+        self._errors = Counter(f"{name}_errors", "Runtime calls that failed.", labels, registry=registry)
+        self._seconds = Histogram(
+            f"{name}_duration_seconds",
+            "Time taken by runtime calls.",
+            labels,
+            registry=registry,
+            buckets=_BUCKETS,
+        )
+
+    def finished(self, method: str, seconds: float) -> None:
+        self._calls.labels(OPERATIONS[method]).inc()
+        self._seconds.labels(OPERATIONS[method]).observe(seconds)
+
+    def failed(self, method: str) -> None:
+        self._errors.labels(OPERATIONS[method]).inc()

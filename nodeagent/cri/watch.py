@@ -1,0 +1,64 @@
+"""Turns runtime events, the state of the connection and a few timers into hints to look again."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Literal, NoReturn
+
+from nodeagent.cri import api_pb2 as pb
+from nodeagent.cri.connection import Connection
+from nodeagent.cri.errors import RuntimeFailure, Unimplemented
+from nodeagent.cri.state import Change
+
+log = logging.getLogger(__name__)
+
+PERIODS: dict[Literal["pods", "images", "runtime"], float] = {"pods": 10, "images": 20, "runtime": 30}
+OBSERVER_PODS_PERIOD = 2  # an observer has neither events nor pod workers to tell it of a change
+RESUBSCRIBE_SECONDS = 0.5
+
+Hint = Callable[[Change], None]
+
+
+async def watch(connection: Connection, events: bool, hint: Hint) -> NoReturn:
+    async with asyncio.TaskGroup() as tasks:
+        for topic, period in PERIODS.items():
+            seconds = OBSERVER_PODS_PERIOD if topic == "pods" and not events else period
+            tasks.create_task(_repeat(Change(topic), seconds, hint), name=f"hint-{topic}")
+        while True:
+            await connection.until_connected(True)
+            _hint_everything(hint)
+            # One subscription a connection: the runtime may have been upgraded in between.
+            relay = tasks.create_task(_relay(connection, hint), name="runtime-events") if events else None
+            await connection.until_connected(False)
+            if relay:
+                relay.cancel()
+            _hint_everything(hint)
+    raise AssertionError("unreachable")
+
+
+def _hint_everything(hint: Hint) -> None:
+    for topic in PERIODS:
+        hint(Change(topic))
+
+
+async def _repeat(change: Change, seconds: float, hint: Hint) -> NoReturn:
+    while True:
+        await asyncio.sleep(seconds)
+        hint(change)
+
+
+async def _relay(connection: Connection, hint: Hint) -> None:
+    pause = RESUBSCRIBE_SECONDS
+    while True:
+        events = connection.stream("GetContainerEvents", pb.GetEventsRequest(), pb.ContainerEventResponse)
+        try:
+            async for event in events:
+                pause = RESUBSCRIBE_SECONDS
+                hint(Change("pods", event.pod_sandbox_status.metadata.uid))
+        except Unimplemented:
+            return
+        except RuntimeFailure as failure:
+            log.debug("runtime events ended: %s", failure)
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, PERIODS["pods"])
+        hint(Change("pods"))  # for what happened in the gap
