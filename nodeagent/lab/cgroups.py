@@ -146,6 +146,18 @@ def mount_inside(tree: Tree) -> None:
                 (_MOUNT / controller).symlink_to(mount.name)
 
 
+def thaw_inside() -> None:
+    """For the lab's first process alone, whose cgroup mounts show nothing but the lab."""
+    for cgroup, _, _ in os.walk(_MOUNT / "freezer"):
+        _thaw(Path(cgroup))
+
+
+def _thaw(cgroup: Path) -> None:
+    # A process frozen by cgroup v1 does not die until it is thawed.
+    if (state := cgroup / "freezer.state").exists():
+        state.write_text("THAWED")
+
+
 def remove(tree: Tree) -> None:
     """Ends whatever still runs in the tree and removes it. Safe to repeat."""
     deadline = time.monotonic() + _REMOVAL_SECONDS
@@ -161,9 +173,7 @@ def _try_removing(cgroup: Path) -> bool:
         cgroup.rmdir()
         return True
     with suppress(OSError):
-        # A process frozen by cgroup v1 does not die until it is thawed.
-        if (freezer := cgroup / "freezer.state").exists():
-            freezer.write_text("THAWED")
+        _thaw(cgroup)
         for pid in map(int, (cgroup / "cgroup.procs").read_text().split()):
             if pid:  # 0 stands for a process that we cannot see
                 os.kill(pid, signal.SIGKILL)

@@ -107,6 +107,7 @@ def main(folder: Path) -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then reaps orphans for us
     print(host_pid, flush=True)  # noqa: T201 (to the owner, not to a user)
     sys.stdin.read()
+    cgroups.thaw_inside()
     return 0
 
 

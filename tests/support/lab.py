@@ -70,8 +70,9 @@ class Lab(Node):
     def log_tails(self):
         """Name -> the last lines of that log."""
         names = sorted(path.stem for path in self.folder.glob("*.log") if path.stat().st_size)
-        lines = {name: 15 if name in ("containerd", "registry") else 80 for name in names}
-        return {name: "\n".join(self.log(name).splitlines()[-count:]) for name, count in lines.items()}
+        counts = {name: 15 if name in ("containerd", "registry") else 80 for name in names}
+        tails = {name: self.log(name).splitlines()[-count:] for name, count in counts.items()}
+        return {name: "\n".join(line[:500] for line in lines) for name, lines in tails.items()}
 
     def ctr(self, *arguments):
         return self.run("ctr", "--namespace=k8s.io", *arguments).stdout

@@ -1,0 +1,147 @@
+"""nodeagent lab: the agent on a throw-away node."""
+
+import argparse
+import shlex
+import signal
+import sys
+from pathlib import Path
+from types import FrameType
+
+import msgspec
+
+from nodeagent.cli.ask import warn
+from nodeagent.lab import tenant
+from nodeagent.lab.blueprint import BUSYBOX_IMAGE, Options
+from nodeagent.lab.node import Node
+from nodeagent.model.problem import Problem, Refusal, UsageError
+from nodeagent.model.quantity import to_units
+
+_SMALLEST_SIZE = 16 << 20
+_LARGEST_SIZE = 1 << 40
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _size(text: str) -> int:
+    try:
+        size = to_units(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if not _SMALLEST_SIZE <= size <= _LARGEST_SIZE:
+        raise argparse.ArgumentTypeError(f"{text!r} is not between 16Mi and 1Ti; write a size such as 512Mi")
+    return size
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "nodeagent lab",
+        usage="%(prog)s [options] [-- KUBELET_FLAG ...]",
+        description="Run the agent on a throw-away node: a private containerd, gone on exit. Needs root.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--samples", action="store_true", help="run the sample pods")
+    parser.add_argument(
+        "--drop-in",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="add a copy of this .conf file",
+    )
+    sizes = {
+        "--image-disk": "give /var/lib/containerd a disk of its own, such as 512Mi",
+        "--node-disk": "the same for /var/lib/kubelet",
+        "--snapshot-disk": "the same for containerd's unpacked layers alone",
+        "--memory": "cap the memory of the whole node",
+    }
+    for flag, text in sizes.items():
+        parser.add_argument(flag, type=_size, default=0, metavar="SIZE", help=text)
+    parser.add_argument("--dual-stack", action="store_true", help="give pods IPv6 addresses too")
+    parser.add_argument("-o", "--output", choices=("table", "json"), default="table", help="output format")
+    return parser
+
+
+def _read_drop_ins(paths: list[Path]) -> dict[str, bytes]:
+    contents: dict[str, bytes] = {}
+    for path in paths:
+        if path.suffix != ".conf":
+            raise Refusal(Problem("the agent would skip this file", "End its name in .conf.", str(path)))
+        if path.name in contents:
+            raise Refusal(Problem("another drop-in has the same name", "Rename one of them.", str(path)))
+        try:
+            contents[path.name] = path.read_bytes()
+        except OSError as error:
+            raise Refusal(Problem(f"cannot read it: {error.strerror}", source=str(path))) from None
+    return contents
+
+
+def _interrupt(_number: int, _frame: FrameType | None) -> None:
+    # A second Ctrl-C must not cut the clean-up short. Not SIG_IGN: children would inherit that.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def _describe(lab: tenant.Directions) -> str:
+    socket = "" if Path(lab.socket).name == "lab.sock" else f" --socket {shlex.quote(lab.socket)}"
+    labels = {"port": "Secure port", "readOnlyPort": "Read-only port", "healthzPort": "Health port"}
+    facts = {
+        "Manifests": lab.manifests,
+        "Drop-ins": lab.drop_ins,
+        "Socket": lab.socket,
+        **{labels[setting]: url for setting, url in lab.urls.items()},
+        "Images": f"{BUSYBOX_IMAGE}, {tenant.UNUSED_IMAGE}",
+    }
+    metrics = lab.urls.get("readOnlyPort") or lab.urls.get("port")
+    commands = [
+        f"cp {shlex.quote(f'{lab.samples}/web.yaml')} {shlex.quote(lab.manifests)}",
+        *(f"nodeagent {command}{socket}" for command in ("status", "pods", "images")),
+        *([f"curl -sk {metrics}/metrics/resource"] if metrics else []),
+        f"kill -HUP {lab.agent_pid}    # reload the drop-ins",
+        f"ctr -a {lab.containerd_socket} -n k8s.io images import IMAGE.tar",
+    ]
+    return "\n".join(
+        [
+            "\nThe lab is up. Ctrl-C ends it and removes everything.\n",
+            *(f"  {label:<16}{value}" for label, value in facts.items()),
+            "\nTry, as root in another terminal:\n",
+            *(f"  {command}" for command in commands),
+            "",
+        ]
+    )
+
+
+def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
+    drop_ins = _read_drop_ins(arguments.drop_in)
+    options = Options(**{name: getattr(arguments, name) for name in Options.__struct_fields__})
+    with Node(options) as node:
+        tenant.furnish(node, drop_ins, arguments.samples)
+        agent = tenant.start_agent(node, flags)
+        lab = tenant.publish(node, agent)
+        for warning in lab.warnings:
+            warn(warning)
+        print(msgspec.json.encode(lab).decode() if arguments.output == "json" else _describe(lab), flush=True)
+        if status := agent.wait():
+            raise Refusal(Problem(f"the agent exited with status {status}, so the lab has ended"))
+
+
+def main(argv: list[str]) -> int:
+    divide = argv.index("--") if "--" in argv else len(argv)
+    flags = argv[divide + 1 :]
+    arguments, unknown = _parser().parse_known_args(argv[:divide])
+    if unknown:
+        remedy = "The agent's own flags go after '--'; 'nodeagent lab --help' lists the lab's."
+        raise UsageError(Problem(f"unknown option {unknown[0]!r}", remedy))
+    if any(flag.partition("=")[0] == "--socket" for flag in flags):
+        raise UsageError(Problem("a lab chooses the agent's socket", "Leave the flag out.", "--socket"))
+    for number in _STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
+            signal.signal(number, _interrupt)
+    try:
+        _run(arguments, flags)
+    except KeyboardInterrupt:
+        print("The lab is gone.", file=sys.stderr)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Refusal(Problem(f"the lab failed: {error}")) from error
+    return 0
