@@ -1,5 +1,6 @@
 """The part of a Pod that we act on, with the API's defaults filled in."""
 
+import posixpath
 from collections.abc import Iterator
 from typing import Literal
 
@@ -57,6 +58,11 @@ class VolumeMount(Part, frozen=True):
     sub_path: str = ""
     sub_path_expr: str = ""
     mount_propagation: Literal["None", "HostToContainer", "Bidirectional"] = "None"
+
+    @property
+    def place(self) -> str:
+        """`mount_path` in its one absolute spelling."""
+        return posixpath.normpath("/" + self.mount_path.lstrip("/"))
 
 
 class ExecAction(Part, frozen=True):

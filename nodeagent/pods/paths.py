@@ -41,11 +41,26 @@ class PodPaths(Struct, frozen=True):
     def hosts_file(self) -> str:
         return f"{self.home}/etc-hosts"
 
+    @property
+    def volumes(self) -> str:
+        return f"{self.home}/volumes"
+
+    @property
+    def plugins(self) -> str:
+        return f"{self.home}/plugins"
+
+    @property
+    def sub_paths(self) -> str:
+        return f"{self.home}/volume-subpaths"
+
     def volume(self, plugin: str, name: str) -> str:
-        return f"{self.home}/volumes/kubernetes.io~{plugin}/{_part(name)}"
+        return f"{self.volumes}/kubernetes.io~{plugin}/{_part(name)}"
+
+    def empty_dir_ready(self, name: str) -> str:
+        return f"{self.plugins}/kubernetes.io~empty-dir/{_part(name)}/ready"
 
     def sub_path(self, volume: str, container: str, mount_index: int) -> str:
-        return f"{self.home}/volume-subpaths/{_part(volume)}/{_part(container)}/{mount_index}"
+        return f"{self.sub_paths}/{_part(volume)}/{_part(container)}/{mount_index}"
 
     def termination_message(self, container: str, attempt: int) -> str:
         return f"{self.home}/containers/{_part(container)}/{attempt:08x}"

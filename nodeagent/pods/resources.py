@@ -48,6 +48,11 @@ def pod_limits(spec: PodSpec) -> dict[str, int]:
     return _peak(spec, container_limits)
 
 
+def pod_memory_limit(spec: PodSpec) -> int | None:
+    """What the pod's cgroup is held to."""
+    return _binding_limits(spec).get("memory")
+
+
 def cpu_shares(millicores: int) -> int:
     return min(max(millicores * 1024 // 1000, MIN_SHARES), MAX_SHARES)
 

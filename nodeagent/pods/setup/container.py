@@ -1,0 +1,62 @@
+"""The request that makes a container, and the files that it refers to."""
+
+import posixpath
+from collections.abc import Sequence
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.requests import ContainerConfig
+from nodeagent.cri.state import Image, RuntimeInfo
+from nodeagent.host.seam import Machine
+from nodeagent.model.pod import Container
+from nodeagent.pods.resources import container_resources
+from nodeagent.pods.setup import labels, mounts
+from nodeagent.pods.setup.environment import Environment
+from nodeagent.pods.setup.security import container_security
+from nodeagent.pods.volumes.site import Site
+
+
+def container_config(
+    site: Site,
+    container: Container,
+    image: Image,
+    attempt: int,
+    pod_ips: Sequence[str],
+    annotations: dict[str, str],
+    settings: Settings,
+    runtime: RuntimeInfo | None,
+) -> ContainerConfig:
+    """Blocks."""
+    pod, machine = site.pod, site.host.machine
+    security = container_security(pod, container, image, site.host, settings, runtime)
+    environment = Environment(pod, container, site.node, pod_ips)
+    log = site.paths.log(container.name, attempt)
+    site.host.files.make_directory(posixpath.dirname(log))
+    return ContainerConfig(
+        name=container.name,
+        image_id=image.id,
+        image=container.image,
+        attempt=attempt,
+        command=tuple(map(environment.expand, container.command)),
+        args=tuple(map(environment.expand, container.args)),
+        working_dir=container.working_dir,
+        env=environment.variables,
+        mounts=(
+            *mounts.volume_mounts(site, container, environment, runtime),
+            *mounts.hosts_mount(site, container, pod_ips, settings.pods.cluster_domain),
+            *mounts.termination_message_mount(site, container, attempt),
+        ),
+        labels=labels.container_labels(pod, container),
+        annotations=labels.container_annotations(pod, container, attempt) | annotations,
+        log_path=log.removeprefix(f"{site.paths.logs}/"),
+        stdin=container.stdin,
+        stdin_once=container.stdin_once,
+        tty=container.tty,
+        resources=container_resources(
+            pod, container, settings.cgroups, machine.facts, _swap_accounted(machine)
+        ),
+        security=security,
+    )
+
+
+def _swap_accounted(machine: Machine) -> bool:
+    return machine.cgroup_swap(machine.cgroup_of(0)) is not None

@@ -1,0 +1,46 @@
+"""The one way in which set-up fails."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_NEEDS_ROOT = "run the agent as root, in the runtime's mount namespace"
+_REMEDIES: dict[int | None, str] = {
+    errno.ENOSPC: "free some space on that filesystem",
+    errno.EDQUOT: "free some space on that filesystem",
+    errno.EROFS: "make that filesystem writable",
+    errno.EACCES: _NEEDS_ROOT,
+    errno.EPERM: _NEEDS_ROOT,
+    errno.EBUSY: "stop whatever still uses it",
+    errno.ENOENT: "create it, or correct the path",
+    errno.ENOTDIR: "a file stands where a folder is needed",
+    errno.ENAMETOOLONG: "choose a shorter name",
+}
+
+
+class SetupError(Exception):
+    """`reason` is one CamelCase word for events and statuses; `message` names the cause and the remedy."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@contextmanager
+def failing_as(reason: str, what: str) -> Iterator[None]:
+    """Turns what the host refuses (OSError) and what the pod gets wrong (ValueError) into a SetupError."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = _describe(error) if isinstance(error, OSError) else str(error)
+        raise SetupError(reason, f"{what}: {cause}" if what else cause) from error
+
+
+def _describe(error: OSError) -> str:
+    text = ": ".join(str(part) for part in (error.filename, error.strerror) if part) or str(error)
+    remedy = _REMEDIES.get(error.errno)
+    return f"{text}; {remedy}" if remedy and ";" not in text else text

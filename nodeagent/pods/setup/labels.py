@@ -1,0 +1,64 @@
+"""The labels and annotations that tools expect on the kubelet's sandboxes and containers."""
+
+import msgspec
+
+from nodeagent.cri.state import (
+    CONTAINER_NAME_LABEL,
+    OWNER_LABEL,
+    POD_NAME_LABEL,
+    POD_NAMESPACE_LABEL,
+    POD_UID_LABEL,
+)
+from nodeagent.model.pod import Container, Pod
+
+HASH_ANNOTATION = "io.kubernetes.container.hash"
+
+
+def sandbox_labels(pod: Pod, owner: str) -> dict[str, str]:
+    """Ours come last, so that a pod cannot pass for another's."""
+    return pod.metadata.labels | _identity(pod) | {OWNER_LABEL: owner}
+
+
+def container_labels(pod: Pod, container: Container) -> dict[str, str]:
+    return _identity(pod) | {CONTAINER_NAME_LABEL: container.name}
+
+
+def container_annotations(pod: Pod, container: Container, attempt: int) -> dict[str, str]:
+    annotations = {
+        HASH_ANNOTATION: container_hash(container),
+        "io.kubernetes.container.restartCount": str(attempt),
+        "io.kubernetes.container.terminationMessagePath": container.termination_message_path,
+        "io.kubernetes.container.terminationMessagePolicy": container.termination_message_policy,
+        "io.kubernetes.pod.terminationGracePeriod": str(pod.spec.termination_grace_period_seconds),
+    }
+    if container.ports:
+        annotations["io.kubernetes.container.ports"] = _json(container.ports)
+    if container.lifecycle.pre_stop:
+        annotations["io.kubernetes.container.preStopHandler"] = _json(container.lifecycle.pre_stop)
+    return annotations
+
+
+def container_hash(container: Container) -> str:
+    """The kubelet's: 32-bit FNV-1a over Go's dump of the JSON bytes of image and name."""
+    fields = msgspec.json.encode({"image": container.image, "name": container.name})
+    value = 0x811C9DC5
+    for byte in f"([]uint8)[{' '.join(map(str, fields))}]".encode():
+        value = ((value ^ byte) * 0x01000193) & 0xFFFFFFFF
+    return f"{value:x}"
+
+
+def _identity(pod: Pod) -> dict[str, str]:
+    metadata = pod.metadata
+    return {POD_NAME_LABEL: metadata.name, POD_NAMESPACE_LABEL: metadata.namespace, POD_UID_LABEL: pod.uid}
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(_without_empty(msgspec.to_builtins(value))).decode()
+
+
+def _without_empty(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_empty(item) for key, item in value.items() if item}
+    if isinstance(value, list | tuple):
+        return [_without_empty(item) for item in value]
+    return value

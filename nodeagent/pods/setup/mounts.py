@@ -1,0 +1,94 @@
+"""What is mounted into a container. Blocks: it binds sub-paths and makes the files."""
+
+import posixpath
+from collections.abc import Sequence
+
+from nodeagent.cri.requests import Mount
+from nodeagent.cri.state import RuntimeInfo
+from nodeagent.model.pod import Container, VolumeMount
+from nodeagent.pods.setup.environment import Environment
+from nodeagent.pods.setup.errors import failing_as
+from nodeagent.pods.setup.hosts import ETC_HOSTS, write_hosts_file
+from nodeagent.pods.volumes import table
+from nodeagent.pods.volumes.site import PRIVATE_FOLDER, Site, check_stays_inside
+
+CONFIG_FAILED = "CreateContainerConfigError"
+
+
+def volume_mounts(
+    site: Site, container: Container, environment: Environment, runtime: RuntimeInfo | None
+) -> list[Mount]:
+    mounts = []
+    for index, asked in enumerate(container.volume_mounts):
+        with failing_as(CONFIG_FAILED, f'cannot mount volume "{asked.name}" at {asked.mount_path}'):
+            target = site.paths.sub_path(asked.name, container.name, index)
+            mounts.append(_volume_mount(site, asked, target, environment, runtime))
+    return mounts
+
+
+def hosts_mount(site: Site, container: Container, pod_ips: Sequence[str], cluster_domain: str) -> list[Mount]:
+    """None if the container brings its own, or the pod has no address to put there."""
+    brings_own = any(each.place == ETC_HOSTS for each in container.volume_mounts)
+    if brings_own or not (pod_ips or site.pod.spec.host_network):
+        return []
+    with failing_as(CONFIG_FAILED, "cannot write the pod's /etc/hosts"):
+        write_hosts_file(site, pod_ips, cluster_domain)
+    return [Mount(ETC_HOSTS, site.paths.hosts_file, selinux_relabel=True)]
+
+
+def termination_message_mount(site: Site, container: Container, attempt: int) -> list[Mount]:
+    if not container.termination_message_path:
+        return []
+    files, path = site.host.files, site.paths.termination_message(container.name, attempt)
+    with failing_as(CONFIG_FAILED, "cannot make the termination message file"):
+        files.make_directory(posixpath.dirname(path), PRIVATE_FOLDER)
+        files.overwrite(path, b"", 0o666)  # whoever the container runs as may write it
+    inside = posixpath.join("/", container.termination_message_path)
+    return [Mount(inside, path, selinux_relabel=True)]
+
+
+def _volume_mount(
+    site: Site,
+    asked: VolumeMount,
+    sub_path_target: str,
+    environment: Environment,
+    runtime: RuntimeInfo | None,
+) -> Mount:
+    volume = next((each for each in site.pod.spec.volumes if each.name == asked.name), None)
+    if volume is None:
+        raise ValueError("the pod has no such volume; add it to spec.volumes")
+    kind, source = table.type_of(volume), table.location(site, volume)
+    recursive = _recursive_read_only(asked, runtime)
+    if kind.plugin and site.host.files.info(source) is None:
+        raise ValueError(f"{source} has gone; it is made again when the pod is next set up")
+    if sub_path := environment.expand_strictly(asked.sub_path_expr) or asked.sub_path:
+        check_stays_inside(sub_path, "subPath")
+        _bind(site, source, sub_path, sub_path_target)
+        source = sub_path_target
+    return Mount(
+        container_path=posixpath.join("/", asked.mount_path),
+        host_path=source,
+        read_only=asked.read_only or kind.read_only,
+        propagation=asked.mount_propagation,
+        recursive_read_only=recursive,
+        selinux_relabel=bool(kind.plugin),
+    )
+
+
+def _bind(site: Site, volume: str, sub_path: str, target: str) -> None:
+    """The runtime gets a mount that the pod cannot swap for a link between our check and its use."""
+    for earlier in site.host.mounts.under(target):  # the last run's: the path may name another file by now
+        site.host.mounts.unmount(earlier)
+    site.host.files.remove(target)
+    site.host.files.make_directory(posixpath.dirname(target), PRIVATE_FOLDER)
+    site.host.mounts.bind_sub_path(volume, sub_path, target)
+
+
+def _recursive_read_only(asked: VolumeMount, runtime: RuntimeInfo | None) -> bool:
+    possible = runtime is not None and runtime.recursive_read_only_mounts
+    if asked.recursive_read_only == "Enabled" and not possible:
+        raise ValueError(
+            "recursiveReadOnly: this runtime cannot give Enabled; "
+            "use containerd 2 with runc 1.1 on Linux 5.12 or later, or IfPossible"
+        )
+    return possible and asked.recursive_read_only != "Disabled"

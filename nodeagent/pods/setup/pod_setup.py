@@ -1,0 +1,116 @@
+"""What a pod's worker asks of the node before it calls the runtime, and after."""
+
+from collections.abc import Sequence
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.requests import ContainerConfig, Dns, SandboxConfig
+from nodeagent.cri.state import Image, RuntimeInfo
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
+from nodeagent.model.node import Node
+from nodeagent.model.pod import Container, Metadata, Pod
+from nodeagent.pods.cgroups import PodCgroups
+from nodeagent.pods.paths import PodPaths
+from nodeagent.pods.setup import dns, steps
+from nodeagent.pods.setup.container import container_config
+from nodeagent.pods.setup.errors import failing_as
+from nodeagent.pods.setup.hosts import write_hosts_file
+from nodeagent.pods.setup.mounts import CONFIG_FAILED
+from nodeagent.pods.setup.sandbox import sandbox_config
+from nodeagent.pods.volumes.site import Site
+from nodeagent.waiting import Live
+
+SANDBOX_FAILED = "FailedCreatePodSandBox"
+_MAX_RESOLV_CONF = 1 << 20
+
+
+class PodSetup:
+    """Every call is safe to repeat, and raises only SetupError. Calls for one pod must not overlap."""
+
+    def __init__(
+        self,
+        host: Host,
+        settings: Live[Settings],
+        node: Live[Node],
+        info: Live[RuntimeInfo | None],
+        cgroups: PodCgroups,
+        journal: Journal,
+    ) -> None:
+        self._host = host
+        self._settings = settings
+        self._node = node
+        self._info = info
+        self._cgroups = cgroups
+        self._journal = journal
+
+    async def prepare(self, pod: Pod, pod_ips: Sequence[str] = ()) -> None:
+        """Folders, volumes and the cgroup; given addresses, /etc/hosts too. Never wipes a volume."""
+        with failing_as(steps.FOLDERS_FAILED, ""):
+            await self._host.offload(self._prepare_files, self._site(pod), pod_ips)
+        with failing_as("FailedToCreatePodContainer", "cannot make the pod's cgroup"):
+            await self._cgroups.ensure(pod)
+
+    async def sandbox_config(self, pod: Pod, attempt: int) -> SandboxConfig:
+        resolver = await self._dns(pod)
+        with failing_as(SANDBOX_FAILED, ""):
+            parent = self._cgroups.parent(pod)
+            return sandbox_config(pod, attempt, self._settings.value, self._info.value, resolver, parent)
+
+    async def container_config(
+        self,
+        pod: Pod,
+        container: Container,
+        image: Image,
+        attempt: int,
+        pod_ips: Sequence[str],
+        annotations: dict[str, str],
+    ) -> ContainerConfig:
+        """Call it after `prepare`, just before each creation: it binds sub-paths anew."""
+        settings, runtime = self._settings.value, self._info.value
+        with failing_as(CONFIG_FAILED, ""):
+            site = self._site(pod)
+            return await self._host.offload(
+                container_config, site, container, image, attempt, pod_ips, annotations, settings, runtime
+            )
+
+    async def release(self, pod: Pod) -> None:
+        """The pod has finished for good and its sandbox is stopped. Logs and termination messages stay."""
+        await self._clean_up(pod.metadata, steps.RELEASE)
+
+    async def remove(self, metadata: Metadata) -> None:
+        """All that is left of a pod of ours, once the runtime has none of it."""
+        await self._clean_up(metadata, steps.REMOVE)
+
+    def _site(self, pod: Pod) -> Site:
+        return Site(self._host, self._node.value, pod, PodPaths.of(self._settings.value, pod.metadata))
+
+    def _prepare_files(self, site: Site, pod_ips: Sequence[str]) -> None:
+        steps.run(steps.PREPARE, site)
+        if pod_ips:
+            write_hosts_file(site, pod_ips, self._settings.value.pods.cluster_domain)
+
+    async def _clean_up(self, metadata: Metadata, work: Sequence[steps.Step[steps.Remains]]) -> None:
+        with failing_as(steps.CLEANUP_FAILED, "cannot clean up after the pod"):
+            remains = steps.Remains(self._host, PodPaths.of(self._settings.value, metadata))
+            await self._cgroups.remove(metadata.uid)  # first: a stray process could keep a volume busy
+            await self._host.offload(steps.run, work, remains)
+
+    async def _dns(self, pod: Pod) -> Dns:
+        settings = self._settings.value.pods
+        if settings.resolv_conf and pod.spec.dns_policy != "None":
+            with failing_as(SANDBOX_FAILED, "cannot read the node's resolvConf"):
+                content = await self._host.offload(
+                    self._host.files.read, settings.resolv_conf, _MAX_RESOLV_CONF
+                )
+            node = dns.parse_resolv_conf(content)
+        else:
+            node = dns.local_resolver(self._node.value.ips)
+        if dns.wants_cluster_dns(pod.spec) and not settings.cluster_dns:
+            # Said of the node, and so said once: without a cluster it is true of nearly every pod.
+            message = "clusterDNS is not set, so pods with dnsPolicy ClusterFirst use the node's resolver"
+            self._journal.normal(NODE, "MissingClusterDNS", message)
+        resolver, warnings = dns.within_limits(dns.pod_dns(pod, settings, node))
+        for warning in warnings:
+            self._journal.warning(pod.subject(), "DNSConfigForming", warning)
+        return resolver

@@ -1,0 +1,101 @@
+"""Fills a volume with files that all change at once.
+
+    name -> ..data/name        ..data -> ..2026_01_31_12_00_00.123456789/
+
+Readers go through `..data`, so replacing that one link publishes a whole new set.
+"""
+
+import posixpath
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from nodeagent.host.seam import Files
+from nodeagent.pods.volumes.site import Site, check_stays_inside
+
+DATA = "..data"
+_DRAFT = "..draft"
+
+
+class Content(Struct, frozen=True):
+    data: bytes
+    mode: int
+
+
+Payload = dict[str, Content]  # by path within the volume
+
+
+def publish(site: Site, name: str, volume: str, payload: Payload) -> None:
+    """Rewrites nothing if the content is the same, and finishes whatever an interrupted call left."""
+    files = site.host.files
+    payload = {_checked(path): content for path, content in payload.items()}
+    current = files.link_target(f"{volume}/{DATA}") if files.info(f"{volume}/{DATA}") else ""
+    wanted = {path: content.data for path, content in payload.items()}
+    if not current or dict(_read_tree(files, f"{volume}/{current}")) != wanted:
+        current = _write_version(files, volume, payload)
+        site.apply_fs_group(volume, read_only=True)
+        files.link(current, f"{volume}/{DATA}")
+    _tidy(files, volume, current, {path.partition("/")[0] for path in payload})
+    for mount_point in _nested_mount_points(site, name):
+        if files.info(f"{volume}/{mount_point}") is None:
+            files.make_directory(f"{volume}/{mount_point}")
+
+
+def _checked(path: str) -> str:
+    check_stays_inside(path, "the item's path")
+    clean = posixpath.normpath(path)
+    if clean == "." or clean.startswith(".."):
+        raise ValueError(f"the item's path is {path!r}; write a file name that does not start with '..'")
+    return clean
+
+
+def _read_tree(files: Files, folder: str, prefix: str = "") -> Iterator[tuple[str, bytes]]:
+    for name in files.names(folder):
+        found = files.info(f"{folder}/{name}", follow=False)
+        if found and found.kind == "directory":
+            yield from _read_tree(files, f"{folder}/{name}", f"{prefix}{name}/")
+        elif found and found.kind == "file":
+            yield prefix + name, files.read(f"{folder}/{name}")
+
+
+def _write_version(files: Files, volume: str, payload: Payload) -> str:
+    """Returns the new folder's name: the time at which it was written."""
+    draft = f"{volume}/{_DRAFT}"
+    files.remove(draft)
+    files.make_directory(draft)
+    for path, content in payload.items():
+        files.make_directory(posixpath.dirname(f"{draft}/{path}"))
+        files.write(f"{draft}/{path}", content.data, content.mode)
+    written = files.info(draft)
+    moment, taken = written.modified_ns if written else 0, files.names(volume)
+    while (version := _version_name(moment)) in taken:  # file times are coarse
+        moment += 1
+    files.rename(draft, f"{volume}/{version}")
+    return version
+
+
+def _version_name(nanoseconds: int) -> str:
+    seconds, rest = divmod(nanoseconds, 10**9)
+    return f"..{datetime.fromtimestamp(seconds, UTC):%Y_%m_%d_%H_%M_%S}.{rest:09}"
+
+
+def _tidy(files: Files, volume: str, current: str, visible: set[str]) -> None:
+    """Link what is visible; drop other links and older versions."""
+    present = set(files.names(volume))
+    for name in sorted(visible - present):
+        files.link(f"{DATA}/{name}", f"{volume}/{name}")
+    for name in present - visible - {DATA, current}:
+        found = files.info(f"{volume}/{name}", follow=False)
+        if name.startswith("..") or (found and found.kind == "link"):
+            files.remove(f"{volume}/{name}")
+
+
+def _nested_mount_points(site: Site, name: str) -> Iterator[str]:
+    """Where containers mount things inside this volume. The runtime cannot make them: it is read-only."""
+    for container in site.pod.spec.all_containers():
+        places = [each.place for each in container.volume_mounts]
+        for mount in container.volume_mounts:
+            if mount.name == name and not (mount.sub_path or mount.sub_path_expr):
+                inside = f"{mount.place}/"
+                yield from (place.removeprefix(inside) for place in places if place.startswith(inside))

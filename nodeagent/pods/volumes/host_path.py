@@ -1,0 +1,46 @@
+"""hostPath: a file or folder of the node. It is checked or created, and never changed or removed."""
+
+import posixpath
+
+from nodeagent.host.seam import FileKind
+from nodeagent.model.pod import HostPath
+from nodeagent.pods.volumes.site import Site
+
+_KINDS: dict[str, FileKind] = {
+    "Directory": "directory",
+    "DirectoryOrCreate": "directory",
+    "File": "file",
+    "FileOrCreate": "file",
+    "Socket": "socket",
+    "CharDevice": "char",
+    "BlockDevice": "block",
+}
+_WORDS = {"char": "character device", "block": "block device", "fifo": "pipe"}
+
+
+def set_up(site: Site, name: str, path: str, source: HostPath) -> None:
+    if not path.startswith("/") or ".." in path.split("/"):
+        raise ValueError(f"hostPath.path is {path!r}; write an absolute path without '..'")
+    if not source.type:
+        return  # the runtime makes a folder where nothing is
+    if source.type not in _KINDS:
+        raise ValueError(f"hostPath.type {source.type!r} is unknown; use one of {', '.join(_KINDS)}")
+    wanted, found = _KINDS[source.type], site.host.files.info(path)
+    failed = f"hostPath type check failed: {path} is not a {_WORDS.get(wanted, wanted)}"
+    if found is None and source.type.endswith("OrCreate"):
+        _create(site, path, wanted)
+    elif found is None:
+        remedy = f", or use type {source.type}OrCreate" if f"{source.type}OrCreate" in _KINDS else ""
+        raise ValueError(f"{failed}: it does not exist; create it{remedy}")
+    elif found.kind != wanted:
+        raise ValueError(f"{failed} but a {_WORDS.get(found.kind, found.kind)}; correct the path or the type")
+
+
+def _create(site: Site, path: str, kind: FileKind) -> None:
+    files, folder = site.host.files, posixpath.dirname(path)
+    if kind == "directory":
+        files.make_directory(path)
+    elif files.info(folder) is None:
+        raise ValueError(f"type FileOrCreate does not create the folder {folder}; create it first")
+    else:
+        files.overwrite(path, b"")

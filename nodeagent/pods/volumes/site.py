@@ -1,0 +1,34 @@
+"""What every type of volume is given to work with."""
+
+import posixpath
+
+from msgspec import Struct
+
+from nodeagent.host.seam import Host
+from nodeagent.model.node import Node
+from nodeagent.model.pod import Pod
+from nodeagent.pods.paths import PodPaths
+
+PRIVATE_FOLDER = 0o750
+
+
+class Site(Struct, frozen=True):
+    """One pod on this node."""
+
+    host: Host
+    node: Node
+    pod: Pod
+    paths: PodPaths
+
+    def make_volume_folder(self, path: str) -> None:
+        self.host.files.make_directory(posixpath.dirname(path), PRIVATE_FOLDER)
+        self.host.files.make_directory(path, 0o777)
+
+    def apply_fs_group(self, path: str, read_only: bool) -> None:
+        if (group := self.pod.spec.security_context.fs_group) is not None:
+            self.host.files.give_to_group(path, group, read_only)
+
+
+def check_stays_inside(path: str, field: str) -> None:
+    if path.startswith("/") or ".." in path.split("/"):
+        raise ValueError(f"{field} {path!r} leads out of the volume; write a relative path without '..'")
