@@ -332,6 +332,8 @@ class Pod(Struct, frozen=True):
     spec_json: Raw = Raw(b"{}")
     # Each says what the pod asks for that we cannot give. Admission refuses a pod that has any.
     unsupported: tuple[str, ...] = ()
+    # The feature gates behind fields that it sets and we lack. Admission refuses it if one is on.
+    gates: tuple[str, ...] = ()
 
     @property
     def uid(self) -> str:

@@ -1,0 +1,1 @@
+"""Pod manifests: their fields, decoding, validation and the directory that holds them."""

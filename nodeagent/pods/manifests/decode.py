@@ -1,0 +1,143 @@
+"""From a manifest, or the API's JSON, to a Pod."""
+
+import hashlib
+import json
+from typing import Any
+
+import msgspec
+
+from nodeagent.documents import Document
+from nodeagent.model.pod import Metadata, Pod, PodSpec
+from nodeagent.model.problem import Problem, Refusal
+from nodeagent.pods.manifests import fates
+from nodeagent.pods.manifests.fields import Mapping
+from nodeagent.pods.manifests.findings import Findings, quoted
+from nodeagent.pods.manifests.normalize import normalize
+from nodeagent.pods.manifests.validation import validate
+
+SEEN_ANNOTATION = "kubernetes.io/config.seen"
+
+_STAY_ON_NODE = {"operator": "Exists", "effect": "NoExecute"}
+_TEMPLATES = dict.fromkeys(
+    ("Deployment", "DaemonSet", "StatefulSet", "ReplicaSet", "ReplicationController", "Job"), "spec.template"
+) | {"CronJob": "spec.jobTemplate.spec.template", "PodTemplate": "template"}
+
+
+def pod_from_api(mapping: Mapping, source: str = "") -> Pod:
+    """A pod that has its name and UID and has been validated already. Raises Refusal."""
+    findings = Findings(source, Document(mapping))
+    pod = normalize(mapping, findings)
+    if "uid" not in pod["metadata"]:
+        findings.error(("metadata", "uid"), "a value is required", "")
+        findings.refuse_on_error()
+    return _build(pod, source)
+
+
+def pod_from_json(metadata_json: bytes | msgspec.Raw, spec_json: bytes | msgspec.Raw, source: str) -> Pod:
+    """The pod that had these two fields. Raises Refusal."""
+    try:
+        mapping = {"metadata": msgspec.json.decode(metadata_json), "spec": msgspec.json.decode(spec_json)}
+    except msgspec.DecodeError as error:
+        raise Refusal(Problem(f"the recorded pod is damaged: {error}", source=source)) from None
+    return pod_from_api(mapping, source)
+
+
+def static_pod(mapping: Any, source: str, node_name: str, seen: str) -> Pod:
+    """The pod that a manifest's content describes on this node. Raises Refusal."""
+    return read_static_pod(Document(mapping), source, node_name, seen)[0]
+
+
+def read_static_pod(
+    document: Document, source: str, node_name: str, seen: str
+) -> tuple[Pod, tuple[Problem, ...]]:
+    """As `static_pod`, with line numbers in the problems, and the warnings."""
+    findings = Findings(source, document)
+    _check_kind(document.value, findings)
+    findings.refuse_on_error()
+    for duplicate in document.duplicates:
+        findings.warn(duplicate.path, "is written twice, and the last one holds", "Remove one of them.")
+    pod = normalize(document.value, findings)
+    fates.judge_static(pod, findings)
+    _bind_to_node(pod, static_uid(document.value, node_name), node_name, findings)
+    validate(pod, findings)
+    findings.refuse_on_error()
+    _mark_static(pod, seen)
+    return _build(pod, source), tuple(findings.warnings)
+
+
+def static_uid(mapping: Any, node_name: str) -> str:
+    """Never change this: a pod whose UID changes is restarted."""
+    canonical = json.dumps([mapping, node_name], sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+
+
+def _check_kind(value: Any, findings: Findings) -> None:
+    start = "Start the manifest with apiVersion: v1 and kind: Pod."
+    if not isinstance(value, dict):
+        findings.error((), "the file is empty" if value is None else "the file is not a manifest", start)
+        return
+    kind, version = value.get("kind"), value.get("apiVersion")
+    if not kind or not isinstance(kind, str):
+        findings.error(("kind",), "a value is required", start)
+    elif kind != "Pod":
+        findings.error(("kind",), f"only a Pod can run from a file, not a {quoted(kind)}", _instead_of(kind))
+    elif version != "v1":
+        message = f"Kubernetes 1.34 has no Pod in {quoted(version)}" if version else "a value is required"
+        findings.error(("apiVersion",), message, "Write apiVersion: v1.")
+
+
+def _instead_of(kind: str) -> str:
+    if kind in _TEMPLATES:
+        return f"Write a Pod (apiVersion: v1) with a name and the spec from {_TEMPLATES[kind]}."
+    if kind.endswith("List"):
+        return "Put each pod in a file of its own."
+    return "Write kind: Pod." if kind.lower() == "pod" else "Move the file out of the manifest directory."
+
+
+def _bind_to_node(pod: Mapping, uid: str, node_name: str, findings: Findings) -> None:
+    metadata, spec = pod["metadata"], pod["spec"]
+    if "uid" in metadata:
+        message = "with a fixed UID, an edit of this file does not replace the pod"
+        findings.warn(("metadata", "uid"), message, "Remove the field.")
+    if spec.get("nodeName", node_name) != node_name:
+        findings.warn(
+            ("spec", "nodeName"), f"a static pod runs on this node, {node_name}", "Remove the field."
+        )
+    metadata["name"] += f"-{node_name.lower()}"
+    metadata.setdefault("uid", uid)
+    spec["nodeName"] = node_name
+
+
+def _mark_static(pod: Mapping, seen: str) -> None:
+    metadata, spec = pod["metadata"], pod["spec"]
+    metadata.setdefault("annotations", {}).update(
+        {
+            "kubernetes.io/config.hash": metadata["uid"],
+            SEEN_ANNOTATION: seen,
+            "kubernetes.io/config.source": "file",
+        }
+    )
+    tolerations = spec.setdefault("tolerations", [])
+    for toleration in tolerations:
+        if (
+            toleration.keys() <= {*_STAY_ON_NODE, "tolerationSeconds"}
+            and _STAY_ON_NODE.items() <= toleration.items()
+        ):
+            toleration.pop("tolerationSeconds", None)
+    if _STAY_ON_NODE not in tolerations:
+        tolerations.append(_STAY_ON_NODE)
+
+
+def _build(pod: Mapping, source: str) -> Pod:
+    try:
+        return Pod(
+            msgspec.convert(fates.acted_on("ObjectMeta", pod["metadata"]), Metadata),
+            msgspec.convert(fates.acted_on("PodSpec", pod["spec"]), PodSpec),
+            source,
+            msgspec.Raw(msgspec.json.encode(pod["metadata"], order="sorted")),
+            msgspec.Raw(msgspec.json.encode(pod["spec"], order="sorted")),
+            fates.unsupported(pod),
+            fates.gates_needed(pod),
+        )
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Refusal(Problem(f"the pod cannot be used: {error}", source=source)) from None

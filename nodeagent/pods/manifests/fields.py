@@ -1,0 +1,74 @@
+"""The table of Pod fields, read from fields.txt."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from msgspec import Struct
+
+from nodeagent.documents import KeyPath
+
+Fate = Literal["supported", "refused", "cluster", "ignored", "gate", "inherited"]
+Mapping = dict[str, Any]
+
+_TYPE = re.compile(r"(\*)?(\[\]|map\[)?([\w|]+)\]?(!)?(?:=(.*))?")
+
+
+class Field(Struct, frozen=True):
+    type: str  # of the value, or of each member of a list or map
+    shape: Literal["one", "list", "map"]
+    keeps_zero: bool
+    required: bool
+    default: Any  # None: there is none
+    fate: Fate
+    gate: str
+    note: str
+
+
+def _field(spelling: str, fate: str = "inherited", note: str = "") -> Field:
+    parts = _TYPE.fullmatch(spelling)
+    assert parts, spelling
+    pointer, collection, name, required, default = parts.groups()
+    if default is not None and name != "quantity" and re.fullmatch(r"\d+|true|\{\}", default):
+        default = json.loads(default)
+    fate, _, gate = fate.partition(":")
+    return Field(
+        name,
+        "one" if not collection else "list" if collection == "[]" else "map",
+        bool(pointer),
+        bool(required),
+        default,
+        cast(Fate, fate),
+        gate,
+        note,
+    )
+
+
+def _read_table() -> dict[str, dict[str, Field]]:
+    types: dict[str, dict[str, Field]] = {}
+    for line in Path(__file__).with_name("fields.txt").read_text(encoding="utf-8").splitlines():
+        if line.startswith("["):
+            fields = types[line.strip("[]")] = {}
+        elif line and not line.startswith("#"):
+            name, *columns = line.split(maxsplit=3)
+            fields[name] = _field(*columns)
+    return types
+
+
+TYPES = _read_table()
+
+
+def parts(type_name: str, value: Mapping, path: KeyPath = ()) -> Iterator[tuple[str, Mapping, KeyPath]]:
+    """A well-typed value and every object inside its supported fields, each with its type and path."""
+    yield type_name, value, path
+    for name, member in value.items():
+        field = TYPES[type_name][name]
+        if field.fate != "supported" or field.type not in TYPES:
+            continue
+        if field.shape == "one":
+            yield from parts(field.type, member, (*path, name))
+        else:
+            for index, item in enumerate(member):
+                yield from parts(field.type, item, (*path, name, index))
