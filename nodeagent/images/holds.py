@@ -79,7 +79,7 @@ class ImageHolds:
             self._close(hold)
 
     async def secure(self, hold: Hold, look: Callable[[], Awaitable[Image | None]]) -> Image | None:
-        """Look an image up and add it to the hold. If it is returned, no removal has taken or will take it."""
+        """Look an image up and add it to the hold. No removal has taken, or will take, the one returned."""
         held_id = ""
         while True:
             ended_before = self._removals_ended

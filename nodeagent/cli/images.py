@@ -1,0 +1,62 @@
+"""nodeagent images: each image's last use, why it stays and when it goes."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from nodeagent.cli import ask
+from nodeagent.images.reports import DiskReport, ImageReport, ImagesReport, title
+from nodeagent.model.duration import format_age
+from nodeagent.model.quantity import format_bytes
+
+
+def main(argv: Sequence[str]) -> int:
+    options = ask.parser("images", "List images, why each stays and when it goes.").parse_args(argv)
+    body = ask.ask(options, f"{ask.API}/images")
+    if options.output == "json":
+        ask.print_json(body)
+        return 0
+    report = ask.decode(body, ImagesReport)
+    if report.images:
+        ask.print_table(
+            ("IMAGE", "SIZE", "LAST USED", "GOES", "WHY"), (_row(image, report) for image in report.images)
+        )
+    else:
+        print("There are no images.")
+    print()
+    print_disks(report.disks)
+    if report.layout:
+        print(ask.plain(f"Layout: {report.layout}. {report.layout_reason}"))
+    if report.observe_only:
+        print("This agent only observes, so it removes nothing.")
+    for warning in report.warnings:
+        ask.warn(warning)
+    return 0
+
+
+def print_disks(disks: Sequence[DiskReport]) -> None:
+    for disk in disks:
+        print(
+            f"{'Image' if disk.holds == 'images' else 'Content store'} disk {ask.plain(disk.mountpoint)}:"
+            f" {disk.used_percent}% full, {format_bytes(disk.available_bytes)} of"
+            f" {format_bytes(disk.capacity_bytes)} free; high mark {disk.high_percent}%,"
+            f" low mark {disk.low_percent}%."
+        )
+
+
+def _row(image: ImageReport, report: ImagesReport) -> tuple[str, ...]:
+    other_tags = sum("@" not in name for name in image.names[1:])
+    name = title(image.id, image.names) + (f" (+{other_tags})" if other_tags else "")
+    return name, format_bytes(image.size_bytes), _last_use(image, report.time), _goes(image), image.reason
+
+
+def _last_use(image: ImageReport, now: str) -> str:
+    if image.last_used is None:
+        return "never"
+    idle = datetime.fromisoformat(now) - datetime.fromisoformat(image.last_used)
+    return "now" if image.in_use else f"{format_age(idle.total_seconds())} ago"
+
+
+def _goes(image: ImageReport) -> str:
+    if image.expires_in_seconds is not None:
+        return "now" if image.state == "Expired" else f"in {format_age(image.expires_in_seconds)}"
+    return "at high mark" if image.state in ("Unused", "TooYoung") else "-"

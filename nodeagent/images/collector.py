@@ -1,0 +1,267 @@
+"""Image garbage collection: survey, plan, carry out, and sleep until something could have changed."""
+
+import asyncio
+import contextlib
+import math
+from typing import NoReturn
+
+from msgspec.structs import replace
+from prometheus_client import CollectorRegistry
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.errors import RuntimeFailure, Unavailable
+from nodeagent.cri.runtime import Runtime
+from nodeagent.cri.state import Change
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Host
+from nodeagent.images.holds import ImageHolds
+from nodeagent.images.layout import LayoutFinder
+from nodeagent.images.ledger import Ledger
+from nodeagent.images.plan import (
+    Goal,
+    Plan,
+    WatchedDisk,
+    explain_shortfall,
+    goals_for,
+    is_over,
+    plan,
+    rehearse,
+)
+from nodeagent.images.remover import Outcome, Remover
+from nodeagent.images.reports import (
+    DiskReport,
+    ImageReport,
+    ImagesReport,
+    RemovalReport,
+    RoundReport,
+    subject_of,
+)
+from nodeagent.images.survey import Finding, Survey, Surveyor
+from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
+from nodeagent.model.times import rfc3339
+from nodeagent.waiting import Live, Wakeup
+
+REST_SECONDS = 2.0  # between rounds, so that a burst of changes costs few of them
+RETRY_SECONDS = 10.0  # after failing to look
+REFUSAL_RETRY_SECONDS = 60.0  # after a refused removal, or a ledger that could not be written
+# Uptime since the last save is lost in a power cut. Saving this often bounds the delay that causes.
+CHECKPOINTS_PER_MAXIMUM_AGE = 20
+SHORTEST_CHECKPOINT = 60.0
+
+
+class ImageCollector:
+    def __init__(
+        self,
+        runtime: Runtime,
+        view: RuntimeView,
+        host: Host,
+        holds: ImageHolds,
+        layouts: LayoutFinder,
+        settings: Live[Settings],
+        clock: Clock,
+        journal: Journal,
+        registry: CollectorRegistry,
+    ) -> None:
+        self._view = view
+        self._host = host
+        self._settings = settings
+        self._clock = clock
+        self._journal = journal
+        self._holds = holds
+        self._ledger = Ledger(host, clock, journal, settings.value.state_dir)
+        self._surveyor = Surveyor(runtime, view, host, holds, layouts, settings, self._ledger)
+        # Only the remover is given a runtime that can be changed, and an observer has no remover.
+        self._remover = (
+            None
+            if settings.value.mode == "observe"
+            else Remover(
+                runtime, host, holds, self._surveyor, self._ledger, settings, clock, journal, registry
+            )
+        )
+        self._one_round = asyncio.Lock()
+        self._wakeup = Wakeup()
+        self._users: tuple[frozenset[str], set[str]] | None = None
+        self._findings: tuple[Finding, ...] = ()
+        self._explained: set[str] = set()  # paths of the disks whose shortfall has been told
+        self._foretold: set[str] = set()  # IDs of the images that an observer has named
+        view.subscribe(self._on_hint)
+        view.listing.subscribe(self._on_listing)
+        for source in (view.info, view.error, holds, settings):
+            source.subscribe(self._wakeup.set)
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._view.connected()
+            try:
+                deadline, disks = await self._scheduled_round()
+            except (RuntimeFailure, OSError) as error:
+                if not isinstance(error, Unavailable):  # an outage is reported once, elsewhere
+                    self._journal.warning(NODE, "ImageGCFailed", f"Image collection failed: {error}")
+                deadline, disks = self._clock.monotonic() + RETRY_SECONDS, ()
+            await asyncio.sleep(REST_SECONDS)
+            await self._sleep(deadline, disks)
+
+    async def report(self) -> ImagesReport:
+        """Raises RuntimeFailure, as do `collect` and `reclaim`; those two also OSError."""
+        survey = await self._surveyor.survey()
+        planned = self._plan(survey)
+        if self._ledger.unsaved:
+            self._wakeup.set()
+        policy, now, wall = self._settings.value.image_gc, self._clock.monotonic(), self._clock.wall()
+        shortfalls = _shortfalls(planned, rehearse(planned)[1]) if not planned.spare else ()
+        return ImagesReport(
+            time=rfc3339(wall),
+            observe_only=self._remover is None,
+            layout=survey.layout.kind if survey.layout else "",
+            layout_reason=survey.layout.reason if survey.layout else "",
+            minimum_age_seconds=policy.minimum_age,
+            maximum_age_seconds=policy.maximum_age,
+            disks=tuple(DiskReport.of(watched, policy) for watched in survey.disks),
+            images=tuple(ImageReport.of(verdict, now, wall) for verdict in planned.verdicts),
+            warnings=(*(finding.message for finding in survey.findings), *shortfalls),
+        )
+
+    async def collect(self, dry_run: bool) -> RoundReport:
+        """Run a round now, by the same rules as any other. An observer's round is always dry."""
+        async with self._one_round:
+            survey = await self._surveyor.survey()
+            return await self._requested_round(survey, self._plan(survey), dry_run)
+
+    async def reclaim(self, path: str, available: int, reason: str) -> RoundReport:
+        """Remove images, whatever the marks, until the disk of `path` has `available` bytes free.
+
+        Every protection and the minimum age hold. A disk that holds no images gives no goal.
+        """
+        device = (await self._host.offload(self._host.files.disk, path)).device
+        async with self._one_round:
+            survey = await self._surveyor.survey()
+            goals = [Goal(w, available, reason) for w in survey.disks if w.disk.device == device]
+            planned = plan(survey.images, goals, self._settings.value.image_gc, self._clock.monotonic())
+            return await self._requested_round(survey, planned, dry_run=False)
+
+    async def flush(self) -> None:
+        """Save the ledger for a clean exit, so that the uptime until now counts after a reboot."""
+        self._surveyor.note_latest_uses()
+        await self._ledger.save()
+
+    def _on_hint(self, change: Change) -> None:
+        if change.topic == "images":
+            self._wakeup.set()
+
+    def _on_listing(self) -> None:
+        if listing := self._view.listing.value:
+            users = listing.image_ids, {s.id for pod in listing.pods.values() for s in pod.sandboxes}
+            if users != self._users:
+                self._users = users
+                self._wakeup.set()
+
+    def _plan(self, survey: Survey) -> Plan:
+        policy = self._settings.value.image_gc
+        return plan(survey.images, goals_for(survey.disks, policy), policy, self._clock.monotonic())
+
+    async def _scheduled_round(self) -> tuple[float, tuple[WatchedDisk, ...]]:
+        """Returns when the next round is due, and the disks as this one found them."""
+        async with self._one_round:
+            survey = await self._surveyor.survey()
+            planned = self._plan(survey)
+            self._tell_findings(survey.findings)
+            outcome = await self._carry_out(planned, dry_run=False)
+            if self._remover is None:
+                self._tell_what_would_go(outcome)
+            elif self._holds.complete:
+                self._tell_shortfalls(planned, outcome)
+            if self._clock.monotonic() >= self._checkpoint_at(planned):
+                await self._ledger.save()
+        wait = math.inf
+        if survey.layout is None:
+            wait = RETRY_SECONDS
+        elif outcome.failed or self._ledger.unsaved:
+            wait = REFUSAL_RETRY_SECONDS
+        return min(
+            planned.next_due, self._checkpoint_at(planned), self._clock.monotonic() + wait
+        ), survey.disks
+
+    async def _requested_round(self, survey: Survey, planned: Plan, dry_run: bool) -> RoundReport:
+        self._wakeup.set()  # this survey may have seen what the loop has not
+        outcome = await self._carry_out(planned, dry_run)
+        dry_run = dry_run or self._remover is None
+        disks = [
+            replace(watched, disk=await self._host.offload(self._host.files.disk, watched.path))
+            for watched in survey.disks
+        ]
+        freed = sum(w.disk.available for w in disks) - sum(w.disk.available for w in survey.disks)
+        return RoundReport(
+            dry_run=dry_run,
+            observe_only=self._remover is None,
+            removed=tuple(map(RemovalReport.of, outcome.removed)),
+            failed=tuple(RemovalReport.of(step, error) for step, error in outcome.failed),
+            remaining=len(planned.verdicts) - len(outcome.removed),
+            freed_bytes=max(0, freed) if outcome.removed and not dry_run else 0,
+            disks=tuple(DiskReport.of(watched, self._settings.value.image_gc) for watched in disks),
+            shortfalls=_shortfalls(planned, outcome.unmet),
+            warnings=tuple(finding.message for finding in survey.findings),
+        )
+
+    async def _carry_out(self, planned: Plan, dry_run: bool) -> Outcome:
+        await self._save_changes()
+        if dry_run or self._remover is None:
+            steps, unmet = rehearse(planned)
+            return Outcome(steps, [], unmet)
+        outcome = await self._remover.carry_out(planned)
+        if outcome.removed:
+            self._wakeup.set()  # a quiet round follows, so the disks are watched from a true starting point
+            await self._save_changes()
+        return outcome
+
+    async def _save_changes(self) -> None:
+        if self._ledger.unsaved:
+            await self._ledger.save()
+
+    def _checkpoint_at(self, planned: Plan) -> float:
+        if not any(v.expires_at is not None and v.state != "Expired" for v in planned.verdicts):
+            return math.inf
+        share = self._settings.value.image_gc.maximum_age / CHECKPOINTS_PER_MAXIMUM_AGE
+        return self._ledger.saved_at + max(SHORTEST_CHECKPOINT, share)
+
+    async def _sleep(self, deadline: float, disks: tuple[WatchedDisk, ...]) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            watchers = [tasks.create_task(self._watch(watched), name="image-disk") for watched in disks]
+            await self._wakeup.wait(None if math.isinf(deadline) else deadline - self._clock.monotonic())
+            for watcher in watchers:
+                watcher.cancel()
+
+    async def _watch(self, watched: WatchedDisk) -> None:
+        """Wake the loop when the disk crosses the high mark, either way."""
+        policy = self._settings.value.image_gc
+        was_over = is_over(watched.disk, policy)
+        with contextlib.suppress(OSError):  # the next round reports it
+            await self._host.files.wait_for_disk(watched.path, lambda disk: is_over(disk, policy) != was_over)
+        self._wakeup.set()
+
+    def _tell_findings(self, findings: tuple[Finding, ...]) -> None:
+        for finding in findings:
+            if finding not in self._findings:
+                self._journal.warning(NODE, finding.reason, finding.message)
+        self._findings = findings
+
+    def _tell_shortfalls(self, planned: Plan, outcome: Outcome) -> None:
+        """Once for each stay above the high mark."""
+        self._explained &= {goal.watched.path for goal in planned.goals}
+        for goal, missing in outcome.unmet:
+            if goal.watched.path not in self._explained and not outcome.failed:
+                self._explained.add(goal.watched.path)
+                message = explain_shortfall(goal, missing, planned.verdicts)
+                self._journal.warning(NODE, "FreeDiskSpaceFailed", message)
+
+    def _tell_what_would_go(self, outcome: Outcome) -> None:
+        for step in outcome.removed:
+            subject = subject_of(step.verdict.image)
+            if subject.uid not in self._foretold:
+                self._journal.normal(subject, "WouldRemove", f"Would remove {subject.name}: {step.reason}")
+        self._foretold = {step.verdict.image.id for step in outcome.removed}
+
+
+def _shortfalls(planned: Plan, unmet: list[tuple[Goal, int]]) -> tuple[str, ...]:
+    return tuple(explain_shortfall(goal, missing, planned.verdicts) for goal, missing in unmet)

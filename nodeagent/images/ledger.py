@@ -1,0 +1,119 @@
+"""When each image was first seen and last used. It outlives the agent, and losing it only delays removals."""
+
+import asyncio
+import contextlib
+import zlib
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.model.event import Subject
+from nodeagent.state import StateFile
+
+FILE_NAME = "images.json"
+FORMAT = 1
+
+
+class Moment(Struct, frozen=True, gc=False):
+    uptime: float  # on this boot's monotonic clock, so negative if it was before the boot; decides
+    wall: float  # only shown
+
+
+class Use(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    first_seen: Moment
+    last_used: Moment | None = None
+    in_use: bool = False  # stays set until the image is seen unused, so a long use needs no writes
+
+    @property
+    def idle_since(self) -> float:
+        return (self.last_used or self.first_seen).uptime
+
+
+class _Saved(Struct, frozen=True, rename="camel"):
+    boot_id: str
+    uptime: float
+    images: dict[str, Use]
+    checksum: int = 0
+
+    def sum(self) -> int:
+        return zlib.crc32(msgspec.json.encode(replace(self, checksum=0)))
+
+
+class Ledger:
+    def __init__(self, host: Host, clock: Clock, journal: Journal, state_dir: str) -> None:
+        self._host = host
+        self._clock = clock
+        self._journal = journal
+        self._path = f"{state_dir}/{FILE_NAME}"
+        self._file = StateFile(host, journal, self._path, _Saved, FORMAT)
+        self._uses: dict[str, Use] = {}
+        self._io = asyncio.Lock()
+        self._loaded = False
+        self.unsaved = False
+        self.saved_at = clock.monotonic()
+
+    async def load(self) -> None:
+        """Reads the file the first time it is called."""
+        if self._loaded:
+            return
+        async with self._io:
+            if not self._loaded:
+                saved = await self._file.load()
+                self._uses = self._restore(saved) if saved else {}
+                self._loaded = True
+
+    def note(self, image_id: str, in_use: bool, was_used: bool) -> Use:
+        """Record a sighting. `was_used`: it has been in use at some time since the last one."""
+        now = Moment(self._clock.monotonic(), self._clock.wall())
+        before = self._uses.get(image_id)
+        use = before or Use(now)
+        if in_use != use.in_use or (was_used and not in_use):
+            use = Use(use.first_seen, now, in_use)
+        if use is not before:
+            self._uses[image_id] = use
+            self.unsaved = True
+        return use
+
+    def forget(self, image_ids: Iterable[str]) -> None:
+        for image_id in image_ids:
+            if self._uses.pop(image_id, None):
+                self.unsaved = True
+
+    def keep_only(self, image_ids: Iterable[str]) -> None:
+        self.forget(self._uses.keys() - image_ids)
+
+    async def save(self) -> None:
+        async with self._io:
+            if not self._loaded:
+                return
+            self.unsaved, self.saved_at = False, self._clock.monotonic()
+            saved = _Saved(self._clock.boot_id, self.saved_at, dict(self._uses))
+            if not await self._file.save(replace(saved, checksum=saved.sum())):
+                self.unsaved = True
+                # The old file lacks the latest uses, so the next start would remove images too early.
+                with contextlib.suppress(OSError):
+                    await self._host.offload(self._host.files.remove, self._path)
+
+    def _restore(self, saved: _Saved) -> dict[str, Use]:
+        if saved.checksum != saved.sum():
+            message = "its checksum is wrong, so it is not used; every image counts as first seen now"
+            self._journal.warning(Subject("File", self._path), "StateDamaged", message)
+            return {}
+        now = self._clock.monotonic()
+        if saved.boot_id == self._clock.boot_id and saved.uptime <= now:
+            return saved.images
+        # The moment of the last save becomes the moment of this boot: nothing in between is counted.
+        self.unsaved = True
+        return {image_id: _earlier(use, saved.uptime) for image_id, use in saved.images.items()}
+
+
+def _earlier(use: Use, seconds: float) -> Use:
+    def moved(moment: Moment) -> Moment:
+        return Moment(moment.uptime - seconds, moment.wall)
+
+    return Use(moved(use.first_seen), moved(use.last_used) if use.last_used else None, use.in_use)

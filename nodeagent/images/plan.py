@@ -1,0 +1,178 @@
+"""Which images go, in which order, and why the others stay. Pure: facts, settings and the time come in."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from nodeagent.config.settings import ImageGcSettings
+from nodeagent.cri.state import Image
+from nodeagent.host.seam import Disk
+from nodeagent.images.ledger import Use
+from nodeagent.model.duration import format_age
+from nodeagent.model.quantity import format_bytes
+
+Protected = Literal["SandboxImage", "InUse", "Wanted", "Pinned", "Kept", "AwaitingPods"]
+State = Literal[Protected, "TooYoung", "Unused", "Expired"]
+Cause = Literal["age", "space"]
+
+_SHORTFALL_GROUPS: dict[State, str] = {
+    "InUse": "in use",
+    "Wanted": "in use",
+    "SandboxImage": "for sandboxes",
+    "Pinned": "pinned",
+    "Kept": "kept by keepImages",
+    "TooYoung": "too young",
+    "AwaitingPods": "held until every pod source has reported",
+}
+
+
+class Protection(Struct, frozen=True):
+    state: Protected
+    reason: str
+
+
+class ImageFacts(Struct, frozen=True):
+    image: Image
+    use: Use
+    protection: Protection | None = None
+
+
+class WatchedDisk(Struct, frozen=True):
+    path: str
+    disk: Disk
+    holds: Literal["images", "content"]
+    image_bytes: int | None = None  # roughly what the runtime keeps on it
+
+
+class Verdict(Struct, frozen=True):
+    image: Image
+    use: Use
+    state: State
+    reason: str
+    expires_at: float | None = None  # monotonic; None unless it is ageing towards a maximum age
+
+
+class Goal(Struct, frozen=True):
+    """Free space to reach on one disk."""
+
+    watched: WatchedDisk
+    available: int
+    reason: str
+
+    def missing(self, disk: Disk) -> int:
+        return max(0, self.available - disk.available)
+
+
+class Step(Struct, frozen=True):
+    verdict: Verdict
+    cause: Cause
+    reason: str
+
+
+class Plan(Struct, frozen=True):
+    verdicts: tuple[Verdict, ...]  # longest idle first
+    expired: tuple[Step, ...]  # all of these go
+    spare: tuple[Verdict, ...]  # then these, in order, while a goal is unmet
+    goals: tuple[Goal, ...]
+    next_due: float  # when the passing of time alone changes this plan; may be infinite
+
+
+def plan(images: Iterable[ImageFacts], goals: Sequence[Goal], policy: ImageGcSettings, now: float) -> Plan:
+    verdicts = sorted(
+        (judge(facts, policy, now) for facts in images),
+        key=lambda v: (v.use.in_use, v.use.idle_since, v.use.first_seen.uptime, v.image.id),
+    )
+    deadlines = [v.expires_at for v in verdicts if v.expires_at is not None and v.state != "Expired"]
+    if goals:
+        deadlines += [v.use.first_seen.uptime + policy.minimum_age for v in verdicts if v.state == "TooYoung"]
+    return Plan(
+        verdicts=tuple(verdicts),
+        expired=tuple(Step(v, "age", v.reason) for v in verdicts if v.state == "Expired"),
+        spare=tuple(v for v in verdicts if v.state == "Unused"),
+        goals=tuple(goals),
+        next_due=min(deadlines, default=math.inf),
+    )
+
+
+def judge(facts: ImageFacts, policy: ImageGcSettings, now: float) -> Verdict:
+    image, use = facts.image, facts.use
+    if facts.protection:
+        return Verdict(image, use, facts.protection.state, facts.protection.reason)
+    adult_at = use.first_seen.uptime + policy.minimum_age
+    expires_at = max(adult_at, use.idle_since + policy.maximum_age) if policy.maximum_age else None
+    idle = format_age(now - use.idle_since)
+    idle = f"unused for {idle}" if use.last_used else f"never used in {idle}"
+    if now < adult_at:
+        reason = f"younger than imageMinimumGCAge ({format_age(policy.minimum_age)})"
+        return Verdict(image, use, "TooYoung", reason, expires_at)
+    if expires_at is not None and now >= expires_at:
+        reason = f"{idle}, and imageMaximumGCAge is {format_age(policy.maximum_age)}"
+        return Verdict(image, use, "Expired", reason, expires_at)
+    return Verdict(image, use, "Unused", idle, expires_at)
+
+
+def used_percent(disk: Disk) -> int:
+    """Rounded up, as the kubelet does: 84.1% has reached a mark of 85."""
+    return 100 - min(disk.available, disk.capacity) * 100 // disk.capacity if disk.capacity else 0
+
+
+def collects_for_space(policy: ImageGcSettings) -> bool:
+    """The kubelet runs no rounds at all with a high mark of 100 and no maximum age."""
+    return policy.high_percent < 100 or policy.maximum_age > 0
+
+
+def is_over(disk: Disk, policy: ImageGcSettings) -> bool:
+    return collects_for_space(policy) and disk.capacity > 0 and used_percent(disk) >= policy.high_percent
+
+
+def goals_for(disks: Iterable[WatchedDisk], policy: ImageGcSettings) -> list[Goal]:
+    return [
+        Goal(
+            watched,
+            watched.disk.capacity * (100 - policy.low_percent) // 100,
+            f"{watched.disk.mountpoint} was {used_percent(watched.disk)}% full (high mark"
+            f" {policy.high_percent}%, low mark {policy.low_percent}%)",
+        )
+        for watched in disks
+        if is_over(watched.disk, policy)
+    ]
+
+
+def space_step(verdict: Verdict, goal: Goal) -> Step:
+    return Step(verdict, "space", f"{goal.reason}; {verdict.reason}")
+
+
+def rehearse(planned: Plan) -> tuple[list[Step], list[tuple[Goal, int]]]:
+    """The steps, and the bytes each unmet goal would lack, if every image freed its listed size."""
+    steps = list(planned.expired)
+    freed = sum(step.verdict.image.size for step in steps)
+
+    def unmet() -> list[tuple[Goal, int]]:
+        return [
+            (goal, left) for goal in planned.goals if (left := goal.missing(goal.watched.disk) - freed) > 0
+        ]
+
+    for verdict in planned.spare:
+        if not (goals := unmet()):
+            break
+        steps.append(space_step(verdict, goals[0][0]))
+        freed += verdict.image.size
+    return steps, unmet()
+
+
+def explain_shortfall(goal: Goal, missing: int, verdicts: Iterable[Verdict]) -> str:
+    sizes: dict[str, list[int]] = defaultdict(list)
+    for verdict in verdicts:
+        if verdict.state in _SHORTFALL_GROUPS:
+            sizes[_SHORTFALL_GROUPS[verdict.state]].append(verdict.image.size)
+    groups = [f"{len(group)} {name} ({format_bytes(sum(group))})" for name, group in sorted(sizes.items())]
+    text = f"{goal.reason}. {format_bytes(missing)} more must be freed, but no further image can go."
+    if groups:
+        text += f" Images that stay: {', '.join(groups)}."
+    if goal.watched.image_bytes is not None:
+        other = max(0, goal.watched.disk.used - goal.watched.image_bytes)
+        text += f" About {format_bytes(other)} of that disk is not images."
+    return text

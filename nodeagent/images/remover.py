@@ -1,0 +1,99 @@
+"""Carries out a plan. This is the only code that removes an image."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from msgspec import Struct
+from prometheus_client import CollectorRegistry, Counter
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.errors import RuntimeFailure, Unavailable
+from nodeagent.cri.runtime import Runtime
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Host
+from nodeagent.images.holds import ImageHolds
+from nodeagent.images.ledger import Ledger
+from nodeagent.images.plan import Cause, Goal, Plan, Step, judge, space_step
+from nodeagent.images.reports import subject_of
+from nodeagent.images.survey import Surveyor
+from nodeagent.journal import Journal
+from nodeagent.waiting import Live
+
+
+class Outcome(Struct, frozen=True):
+    removed: list[Step]
+    failed: list[tuple[Step, str]]
+    unmet: list[tuple[Goal, int]]  # with the bytes that are still missing
+
+
+class Remover:
+    def __init__(
+        self,
+        runtime: Runtime,
+        host: Host,
+        holds: ImageHolds,
+        surveyor: Surveyor,
+        ledger: Ledger,
+        settings: Live[Settings],
+        clock: Clock,
+        journal: Journal,
+        registry: CollectorRegistry,
+    ) -> None:
+        self._runtime = runtime
+        self._host = host
+        self._holds = holds
+        self._surveyor = surveyor
+        self._ledger = ledger
+        self._settings = settings
+        self._clock = clock
+        self._journal = journal
+        self._removals = Counter(
+            "kubelet_image_garbage_collected_total",
+            "Images removed by garbage collection, for their age or for disk space.",
+            ["reason"],
+            registry=registry,
+        )
+        for cause in get_args(Cause):
+            self._removals.labels(cause)
+
+    async def carry_out(self, plan: Plan) -> Outcome:
+        """A refused removal is recorded and passed over. Failing to look ends the round."""
+        outcome = Outcome([], [], [])
+        for step in plan.expired:
+            await self._attempt(step, outcome)
+        for verdict in plan.spare:
+            if not (unmet := await self._unmet(plan.goals)):
+                return outcome
+            await self._attempt(space_step(verdict, unmet[0][0]), outcome)
+        outcome.unmet.extend(await self._unmet(plan.goals))
+        return outcome
+
+    async def _unmet(self, goals: Sequence[Goal]) -> list[tuple[Goal, int]]:
+        unmet = []
+        for goal in goals:
+            if missing := goal.missing(await self._host.offload(self._host.files.disk, goal.watched.path)):
+                unmet.append((goal, missing))
+        return unmet
+
+    async def _attempt(self, step: Step, outcome: Outcome) -> None:
+        image = step.verdict.image
+        facts = await self._surveyor.recheck(image.id)
+        if facts is None or facts.use != step.verdict.use:
+            return
+        state = judge(facts, self._settings.value.image_gc, self._clock.monotonic()).state
+        if state not in ("Expired", step.verdict.state):
+            return
+        subject = subject_of(image)
+        try:
+            with self._holds.removing(image.id):
+                await self._runtime.remove_image(image.id)
+        except Unavailable:
+            raise
+        except RuntimeFailure as failure:
+            self._journal.warning(subject, "ImageGCFailed", f"Cannot remove {subject.name}: {failure}")
+            outcome.failed.append((step, str(failure)))
+            return
+        self._ledger.forget([image.id])
+        self._removals.labels(step.cause).inc()
+        self._journal.normal(subject, "ImageRemoved", f"Removed {subject.name}: {step.reason}")
+        outcome.removed.append(step)

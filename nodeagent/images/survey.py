@@ -1,0 +1,217 @@
+"""Gathers the facts that the planner needs. It can only read the runtime."""
+
+import asyncio
+
+from msgspec import Struct
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.state import Image
+from nodeagent.cri.view import Listing, RuntimeView
+from nodeagent.host.seam import Host
+from nodeagent.images.holds import ImageHolds, keys_for, keys_of
+from nodeagent.images.keep import KeepList
+from nodeagent.images.layout import Layout, LayoutFinder
+from nodeagent.images.ledger import Ledger
+from nodeagent.images.plan import ImageFacts, Protection, WatchedDisk
+from nodeagent.waiting import Live
+
+STATUS_TIMEOUT = 5.0
+
+
+class Finding(Struct, frozen=True):
+    """Something that the operator should know, for as long as it lasts."""
+
+    reason: str
+    message: str
+
+
+class Survey(Struct, frozen=True):
+    images: tuple[ImageFacts, ...]
+    layout: Layout | None  # None if the disks could not be measured
+    disks: tuple[WatchedDisk, ...]
+    findings: tuple[Finding, ...]
+
+
+class _Users(Struct, frozen=True):
+    """What the runtime itself is using."""
+
+    containers: dict[str, str]  # image ID -> one of its users
+    sandbox_keys: set[str]
+    configured_sandbox_image: str
+
+
+class Surveyor:
+    def __init__(
+        self,
+        runtime: RuntimeReader,
+        view: RuntimeView,
+        host: Host,
+        holds: ImageHolds,
+        layouts: LayoutFinder,
+        settings: Live[Settings],
+        ledger: Ledger,
+    ) -> None:
+        self._runtime = runtime
+        self._view = view
+        self._host = host
+        self._holds = holds
+        self._layouts = layouts
+        self._settings = settings
+        self._ledger = ledger
+        self._keep = KeepList(())
+        self._sandbox_images: dict[str, str] = {}  # by sandbox ID; a sandbox never changes its image
+        self._used_lately: set[str] = set()  # names and IDs, since the last survey
+        self._images: list[Image] = []
+        view.listing.subscribe(self._note_containers)
+
+    async def survey(self) -> Survey:
+        await self._ledger.load()
+        images = await self._runtime.images()
+        layout, disks, findings = await self._disks(images)
+        users = await self._users()
+        facts = tuple(self._facts(image, users) for image in images)
+        self._used_lately.clear()
+        self._images = images
+        self._ledger.keep_only(image.id for image in images)
+        return Survey(facts, layout, disks, (*findings, *self._missing_images(images, users)))
+
+    async def recheck(self, image_id: str) -> ImageFacts | None:
+        """Fresh facts about one image, None if it has gone. Holds are read after the last `await`."""
+        image = await self._runtime.image(image_id)
+        return self._facts(image, await self._users()) if image else None
+
+    def note_latest_uses(self) -> None:
+        """Record the uses heard of since the last survey, without asking the runtime."""
+        self._note_containers()
+        self._used_lately |= self._holds.take_released()
+        for image in self._images:
+            if self._holds.holder(image) or not self._used_lately.isdisjoint(keys_of(image)):
+                self._ledger.note(image.id, in_use=True, was_used=True)
+
+    def _note_containers(self) -> None:
+        if listing := self._view.listing.value:
+            self._used_lately |= listing.image_ids
+
+    def _facts(self, image: Image, users: _Users) -> ImageFacts:
+        self._used_lately |= self._holds.take_released()
+        protection = self._need_for(image, users)
+        was_used = not self._used_lately.isdisjoint(keys_of(image))
+        use = self._ledger.note(image.id, in_use=protection is not None, was_used=was_used)
+        return ImageFacts(image, use, protection or self._rule_for(image))
+
+    def _need_for(self, image: Image, users: _Users) -> Protection | None:
+        keys = keys_of(image)
+        if user := next((users.containers[key] for key in keys if key in users.containers), None):
+            return Protection("InUse", f"used by {user}")
+        if not users.sandbox_keys.isdisjoint(keys):
+            return Protection("SandboxImage", "the runtime's sandbox image")
+        if pod := self._holds.holder(image):
+            return Protection("Wanted", f"wanted by pod {pod.namespace}/{pod.name}")
+        return None
+
+    def _rule_for(self, image: Image) -> Protection | None:
+        if image.pinned:
+            return Protection("Pinned", "pinned by the runtime")
+        if entries := self._keep_list().matches(image):
+            return Protection("Kept", f'keepImages has "{entries[0]}"')
+        if not self._holds.complete:
+            return Protection("AwaitingPods", "not every pod source has reported yet")
+        return None
+
+    def _keep_list(self) -> KeepList:
+        if self._keep.entries != self._settings.value.image_gc.keep:
+            self._keep = KeepList(self._settings.value.image_gc.keep)
+        return self._keep
+
+    async def _users(self) -> _Users:
+        configured = (await self._runtime.info()).sandbox_image
+        listing = await self._view.refresh()
+        sandbox_images = await self._images_of_sandboxes(listing, another_is_known=bool(configured))
+        containers = dict.fromkeys(listing.image_ids, "a container")
+        for pod in listing.pods.values():
+            for container in pod.containers:
+                containers[container.image_id] = f"pod {pod.sandboxes[0].namespace}/{pod.sandboxes[0].name}"
+        return _Users(containers, keys_for({configured, *sandbox_images}), configured)
+
+    async def _images_of_sandboxes(self, listing: Listing, another_is_known: bool) -> set[str]:
+        ids = [sandbox.id for pod in listing.pods.values() for sandbox in pod.sandboxes]
+        known = {i: self._sandbox_images[i] for i in ids if i in self._sandbox_images}
+        trouble: RuntimeFailure | None = None
+        for sandbox_id in (i for i in ids if i not in known):
+            try:
+                known[sandbox_id] = await self._image_of_sandbox(sandbox_id)
+            except Unavailable:
+                raise
+            except RuntimeFailure as failure:
+                known[sandbox_id], trouble = "", failure
+        # One stuck sandbox must not stop collection for good, unless only it could name the image.
+        if trouble and not another_is_known and not any(known.values()):
+            raise trouble
+        self._sandbox_images = known
+        return set(known.values())
+
+    async def _image_of_sandbox(self, sandbox_id: str) -> str:
+        try:
+            async with asyncio.timeout(STATUS_TIMEOUT):
+                return (await self._runtime.sandbox_status(sandbox_id)).image
+        except NotFound:
+            return ""
+        except TimeoutError:
+            raise TimedOut(f"no status for sandbox {sandbox_id} within {STATUS_TIMEOUT:g} s") from None
+
+    async def _disks(
+        self, images: list[Image]
+    ) -> tuple[Layout | None, tuple[WatchedDisk, ...], list[Finding]]:
+        try:
+            layout = await self._layouts.find()
+            disks = await self._host.offload(self._measure, layout, sum(image.size for image in images))
+        except Unavailable:
+            raise
+        except (RuntimeFailure, OSError) as error:
+            message = f"Cannot measure the image disk, so images go by age only: {error}"
+            return None, (), [Finding("ImageDiskUnknown", message)]
+        findings = [] if layout.image_disk_known else [Finding("ImageDiskUnknown", layout.reason)]
+        findings += [
+            Finding("InvalidDiskCapacity", f"{watched.path} is on a filesystem that reports a capacity of 0")
+            for watched in disks
+            if not watched.disk.capacity
+        ]
+        return layout, disks, findings
+
+    def _measure(self, layout: Layout, compressed: int) -> tuple[WatchedDisk, ...]:
+        disk_of = self._host.files.disk
+        disks = []
+        if layout.image_disk_known:
+            size = layout.image_usage.used_bytes
+            if size is not None and not layout.content_path:
+                size += compressed  # containerd's figure leaves out the content store
+            disks.append(WatchedDisk(layout.image_path, disk_of(layout.image_path), "images", size))
+        if layout.content_path:
+            disks.append(
+                WatchedDisk(layout.content_path, disk_of(layout.content_path), "content", compressed)
+            )
+        return tuple(disks)
+
+    def _missing_images(self, images: list[Image], users: _Users) -> list[Finding]:
+        findings = []
+        sandbox_keys = keys_for([users.configured_sandbox_image])
+        if sandbox_keys and all(sandbox_keys.isdisjoint(keys_of(image)) for image in images):
+            message = (
+                f"The sandbox image {users.configured_sandbox_image} is not on this node. No pod can start"
+                " until the runtime has pulled it, or it is imported."
+            )
+            findings.append(Finding("SandboxImageMissing", message))
+        keep = self._keep_list()
+        matched = {entry for image in images for entry in keep.matches(image)}
+        findings += [
+            Finding(
+                "KeepImagesUnmatched",
+                f'nodeagent.keepImages: "{entry}" matches no image on this node. A name without a tag'
+                " means :latest; write NAME:* for every tag.",
+            )
+            for entry in keep.entries
+            if entry not in matched
+        ]
+        return findings
