@@ -48,7 +48,7 @@ class World:
         """A RuntimeView that is running."""
         from nodeagent.cri.view import RuntimeView
 
-        view = RuntimeView(self.runtime, self.clock, self.journal)
+        view = RuntimeView(self.runtime)
         self.start(view.run())
         return view
 
