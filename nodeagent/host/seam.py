@@ -107,7 +107,10 @@ class Mounts(Protocol):
         """Bind part of a volume at `target`, making missing directories. No link leads out of the volume."""
 
     def unmount(self, path: str) -> None:
-        """Not mounted is fine."""
+        """With whatever is mounted below it. Not mounted is fine."""
+
+    def unmount_all(self, path: str) -> None:
+        """Clear a tree of mounts. Unlike unmounting deepest first, this cannot spread to a bind's source."""
 
 
 class Cgroups(Protocol):

@@ -34,9 +34,13 @@ class SimMounts:
         self._tree.mount(place, source)
 
     def unmount(self, path: str) -> None:
-        if covered := self._tree.mounted.pop(path, None):
-            covered.covered_by = None
-            self._tree.announce(path)
+        if path in self._tree.mounted:
+            self.unmount_all(path)
+
+    def unmount_all(self, path: str) -> None:
+        for point in self.under(path):
+            self._tree.mounted.pop(point).covered_by = None
+            self._tree.announce(point)
 
     def _reach(self, volume: str, sub_path: str) -> Place:
         root = place = self._tree.locate(volume)

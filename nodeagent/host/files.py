@@ -1,0 +1,210 @@
+"""The node's real files."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, NoReturn
+
+from nodeagent.host import trees
+from nodeagent.host.descriptors import PIN, opened, path_of
+from nodeagent.host.growth import Growth
+from nodeagent.host.mount_table import mount_id
+from nodeagent.host.seam import Disk, FileInfo, FileKind, TreeUsage
+from nodeagent.host.threads import Threads
+from nodeagent.host.watch import watch
+
+DISK_POLL_SECONDS = 2.0
+
+_KINDS: dict[int, FileKind] = {
+    stat.S_IFREG: "file",
+    stat.S_IFDIR: "directory",
+    stat.S_IFLNK: "link",
+    stat.S_IFSOCK: "socket",
+    stat.S_IFCHR: "char",
+    stat.S_IFBLK: "block",
+    stat.S_IFIFO: "fifo",
+}
+
+
+class LinuxFiles:
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
+        self._growth = Growth()  # outlives a wait, so a fast writer is still known after its rotation
+
+    def info(self, path: str, follow: bool = True) -> FileInfo | None:
+        try:
+            status = os.stat(path, follow_symlinks=follow)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        kind, mode = _KINDS[stat.S_IFMT(status.st_mode)], stat.S_IMODE(status.st_mode)
+        return FileInfo(kind, status.st_size, status.st_mtime_ns, status.st_ino, mode, status.st_gid)
+
+    def names(self, directory: str) -> list[str]:
+        return sorted(os.listdir(directory))
+
+    def read(self, path: str, limit: int = -1) -> bytes:
+        with self.open(path) as file:
+            return file.read(limit)
+
+    def open(self, path: str) -> BinaryIO:
+        with opened(path, os.O_PATH) as pinned:
+            return open(_reopen_regular(pinned, os.O_RDONLY, path), "rb")
+
+    def write(self, path: str, data: bytes, mode: int = 0o644, durable: bool = False) -> None:
+        with _replacing(path, mode, durable) as file:
+            file.write(data)
+
+    def overwrite(self, path: str, data: bytes, mode: int = 0o644) -> None:
+        with contextlib.suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        with opened(path, PIN) as pinned, open(_reopen_regular(pinned, os.O_WRONLY, path), "wb") as file:
+            # Cut afterwards: a container that reads meanwhile never finds it empty.
+            file.write(data)
+            file.truncate()
+            os.fchmod(file.fileno(), mode)
+
+    def make_directory(self, path: str, mode: int = 0o755) -> None:
+        if os.path.isdir(path):
+            return
+        parent = os.path.dirname(path.rstrip("/"))
+        if parent and not os.path.lexists(parent):
+            self.make_directory(parent)
+        try:
+            os.mkdir(path, mode)
+        except FileExistsError:
+            if not os.path.isdir(path):
+                raise
+        else:
+            with opened(path, PIN | os.O_DIRECTORY) as made:
+                os.chmod(path_of(made), mode)
+
+    def link(self, target: str, path: str) -> None:
+        with _temporary_beside(path) as temporary:
+            os.symlink(target, temporary)
+            os.rename(temporary, path)
+
+    def link_target(self, path: str) -> str:
+        return os.readlink(path)
+
+    def rename(self, old: str, new: str) -> None:
+        os.rename(old, new)
+
+    def compress(self, source: str, target: str) -> None:
+        import gzip
+
+        with (
+            self.open(source) as plain,
+            _replacing(target, stat.S_IMODE(os.fstat(plain.fileno()).st_mode), durable=False) as file,
+            gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed,
+        ):
+            shutil.copyfileobj(plain, packed)
+
+    def give_to_group(self, path: str, gid: int, read_only: bool) -> None:
+        trees.give_to_group(path, gid, read_only)
+
+    def remove(self, path: str) -> None:
+        trees.remove_tree(path)
+
+    def tree_usage(self, path: str) -> TreeUsage:
+        return trees.tree_usage(path)
+
+    def disk(self, path: str) -> Disk:
+        with opened(path, os.O_PATH) as pinned:
+            device, figures = os.fstat(pinned).st_dev, os.statvfs(pinned)
+            mountpoint = _mountpoint(os.readlink(path_of(pinned)), mount_id(pinned))
+        return Disk(
+            device,
+            mountpoint,
+            capacity=figures.f_blocks * figures.f_frsize,
+            available=figures.f_bavail * figures.f_frsize,
+            used=(figures.f_blocks - figures.f_bfree) * figures.f_frsize,
+            inodes=figures.f_files,
+            inodes_free=figures.f_ffree,
+        )
+
+    async def watch(self, path: str, changed: Callable[[], None], rescan: float) -> NoReturn:
+        await watch(path, changed, rescan)
+
+    async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:
+        while not wanted(disk := await self._threads.run(self.disk, path)):
+            await asyncio.sleep(DISK_POLL_SECONDS)
+        return disk
+
+    async def wait_for_size(self, limits: Callable[[], dict[str, int]], slowest: float) -> list[str]:
+        while True:
+            current = dict(limits())
+            sizes = await self._threads.run(_sizes, list(current)) if current else {}
+            pause = self._growth.pause(sizes, current, time.monotonic(), slowest)
+            if full := [path for path, size in sizes.items() if size >= current[path]]:
+                return full
+            await asyncio.sleep(pause)
+
+
+def _sizes(paths: list[str]) -> dict[str, int]:
+    sizes = {}
+    for path in paths:
+        try:
+            sizes[path] = os.stat(path).st_size
+        except OSError:
+            continue
+    return sizes
+
+
+def _mountpoint(real_path: str, mount: int) -> str:
+    """Found by climbing, because the mount table of a full node is long."""
+    while real_path != "/":
+        with opened(os.path.dirname(real_path), os.O_PATH) as parent:
+            if mount_id(parent) != mount:
+                break
+        real_path = os.path.dirname(real_path)
+    return real_path
+
+
+def _reopen_regular(pinned: int, flags: int, path: str) -> int:
+    """The kind is checked first, since merely opening a pipe or device can wait or have effects."""
+    mode = os.fstat(pinned).st_mode
+    if not stat.S_ISREG(mode):
+        raise OSError(errno.EISDIR if stat.S_ISDIR(mode) else errno.EINVAL, "Not a regular file", path)
+    with _blaming(path):
+        return os.open(path_of(pinned), flags)
+
+
+@contextlib.contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    """Errors name the path that the caller knows."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+
+
+@contextlib.contextmanager
+def _temporary_beside(path: str) -> Iterator[str]:
+    temporary = os.path.join(os.path.dirname(path), f".nodeagent-{os.urandom(6).hex()}.tmp")
+    try:
+        with _blaming(path):
+            yield temporary
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+        raise
+
+
+@contextlib.contextmanager
+def _replacing(path: str, mode: int, durable: bool) -> Iterator[BinaryIO]:
+    with _temporary_beside(path) as temporary:
+        with open(os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
+            yield file
+            os.fchmod(file.fileno(), mode)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.rename(temporary, path)
+    if durable:
+        with opened(os.path.dirname(path) or ".", os.O_RDONLY | os.O_DIRECTORY) as directory:
+            os.fsync(directory)

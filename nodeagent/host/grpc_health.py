@@ -1,0 +1,40 @@
+"""The one call of gRPC's health protocol. Each of its messages has one field, so it needs no stubs."""
+
+import errno
+
+import grpc
+
+from nodeagent.host.http_wire import USER_AGENT, authority
+
+_STATUSES = ("UNKNOWN", "SERVING", "NOT_SERVING", "SERVICE_UNKNOWN")
+_OPTIONS = (
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),  # or a probe would inherit the last one's back-off
+    ("grpc.primary_user_agent", USER_AGENT),
+)
+
+
+async def check_health(host: str, port: int, service: str, timeout: float) -> str:
+    target = f"{'ipv6' if ':' in host else 'ipv4'}:{authority(host, port)}"
+    try:
+        async with grpc.aio.insecure_channel(target, _OPTIONS) as channel:
+            check: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]
+            check = channel.unary_unary("/grpc.health.v1.Health/Check")
+            answer = await check(_request(service), timeout=timeout)
+    except grpc.aio.AioRpcError as error:
+        if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+            raise TimeoutError from None
+        if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+            raise OSError(errno.EPROTO, "the server does not offer grpc.health.v1.Health") from None
+        raise OSError(errno.EPROTO, f"{error.code().name}: {error.details()}") from None
+    status = answer[1] if len(answer) > 1 and answer[0] == 0x08 else 0  # field 1, a varint
+    return _STATUSES[status if status < len(_STATUSES) else 0]
+
+
+def _request(service: str) -> bytes:
+    name = service.encode(errors="replace")
+    message, length = bytearray(b"\x0a"), len(name)  # field 1, then its length as a varint
+    while length > 0x7F:
+        message.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes(message) + bytes([length]) + name

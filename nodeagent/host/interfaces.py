@@ -1,0 +1,53 @@
+"""The node's network interfaces and its own addresses."""
+
+import contextlib
+import ipaddress
+import socket
+from pathlib import Path
+
+import psutil
+
+from nodeagent.host.seam import Interface
+
+_POD_SIDE = ("veth", "docker", "nerdctl", "cali", "lxc")
+_POD_BRIDGES = ("cni", "cbr", "flannel")
+
+
+def _rows(path: str) -> list[list[str]]:
+    with contextlib.suppress(FileNotFoundError):  # the family is turned off
+        return [line.split() for line in Path(path).read_text(errors="replace").splitlines()]
+    return []
+
+
+def _default_interfaces() -> list[str]:
+    """IPv4's before IPv6's, and the lowest metric first."""
+    four = [(int(row[6]), row[0]) for row in _rows("/proc/net/route") if row[1] == row[7] == "00000000"]
+    six = [(int(row[5], 16), row[-1]) for row in _rows("/proc/net/ipv6_route") if row[1] == "00"]
+    return [name for _, name in sorted(four) + sorted(six) if name != "lo"]
+
+
+def _in_order(names: list[str]) -> list[str]:
+    others = sorted(name for name in names if name != "lo" and not name.startswith(_POD_SIDE))
+    return [name for name in dict.fromkeys(_default_interfaces() + others) if name in names]
+
+
+def node_interfaces() -> list[Interface]:
+    counters = psutil.net_io_counters(pernic=True, nowrap=False)
+    ordered = ((name, counters[name]) for name in _in_order(list(counters)))
+    return [Interface(name, c.bytes_recv, c.errin, c.bytes_sent, c.errout) for name, c in ordered]
+
+
+def node_addresses() -> list[str]:
+    """Those of the interface with the default route; failing that, of the first that has one."""
+    assigned = psutil.net_if_addrs()
+    names = [name for name in _in_order(list(assigned)) if not name.startswith(_POD_BRIDGES)]
+    chosen = []
+    for family in (socket.AF_INET, socket.AF_INET6):
+        found = (entry.address for name in names for entry in assigned[name] if entry.family == family)
+        chosen += [address for address in found if _is_routable(address)][:1]
+    return chosen
+
+
+def _is_routable(text: str) -> bool:
+    address = ipaddress.ip_address(text)
+    return not (address.is_loopback or address.is_link_local)

@@ -1,0 +1,98 @@
+"""The real machine: its size, its processes and what they use."""
+
+import asyncio
+import functools
+import logging
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import psutil
+
+from nodeagent.host.cgroup_names import as_path
+from nodeagent.host.cgroup_tree import CgroupTree
+from nodeagent.host.cgroup_usage import read_swap, read_usage
+from nodeagent.host.cgroup_values import CgroupUsage
+from nodeagent.host.interfaces import node_addresses, node_interfaces
+from nodeagent.host.paths import is_within
+from nodeagent.host.seam import Interface, MachineFacts
+
+_GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
+
+log = logging.getLogger(__name__)
+
+
+class LinuxMachine:
+    def __init__(self, tree: CgroupTree) -> None:
+        self._tree = tree
+
+    @functools.cached_property
+    def facts(self) -> MachineFacts:
+        system, memory = os.uname(), _memory_figures()
+        apparmor = Path("/sys/module/apparmor/parameters/enabled")
+        return MachineFacts(
+            cpus=psutil.cpu_count() or 1,
+            memory=memory["MemTotal"],
+            swap=memory["SwapTotal"],
+            max_pids=min(int(Path("/proc/sys/kernel", n).read_text()) for n in ("pid_max", "threads-max")),
+            boot_time=psutil.boot_time(),
+            cgroup_version=self._tree.version,
+            architecture=_GO_ARCHITECTURES.get(system.machine, system.machine),
+            kernel=system.release,
+            apparmor=os.path.exists("/sys/kernel/security/apparmor") and apparmor.read_text().startswith("Y"),
+        )
+
+    def addresses(self) -> Sequence[str]:
+        return node_addresses()
+
+    def interfaces(self) -> list[Interface]:
+        return node_interfaces()
+
+    def task_count(self) -> int:
+        return int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
+
+    def swap_used(self) -> int:
+        memory = _memory_figures()
+        return memory["SwapTotal"] - memory["SwapFree"]
+
+    def cgroup_of(self, pid: int) -> str:
+        wanted, root = "memory" if self._tree.version == 1 else "", self._tree.shown_root
+        for line in os.fsdecode(Path(f"/proc/{pid or 'self'}/cgroup").read_bytes()).splitlines():
+            _, controllers, path = line.split(":", 2)
+            if wanted in controllers.split(","):
+                return as_path(path.removeprefix(root)) if is_within(path, root) else path
+        return "/"
+
+    def cgroup_usage(self, path: str) -> CgroupUsage | None:
+        return read_usage(self._tree, as_path(path))
+
+    def cgroup_swap(self, path: str) -> tuple[int, int | None] | None:
+        return (self.swap_used(), None) if path == "/" else read_swap(self._tree, as_path(path))
+
+    def on_exit(self, pid: int, exited: Callable[[], None]) -> Callable[[], None]:
+        loop = asyncio.get_running_loop()
+        try:
+            descriptors = [os.pidfd_open(pid)]
+        except ProcessLookupError:
+            return loop.call_soon(exited).cancel
+        except OSError as error:
+            # Before Linux 5.3, or out of descriptors. The next listing of the runtime shows the exit.
+            log.debug("cannot watch process %d: %s", pid, error)
+            return lambda: None
+
+        def cancel() -> None:
+            if descriptors:
+                loop.remove_reader(descriptors[0])
+                os.close(descriptors.pop())
+
+        def ended() -> None:
+            cancel()
+            exited()
+
+        loop.add_reader(descriptors[0], ended)
+        return cancel
+
+
+def _memory_figures() -> dict[str, int]:
+    rows = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
+    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows if row[-1] == "kB"}

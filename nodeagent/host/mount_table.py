@@ -1,0 +1,37 @@
+"""What is mounted where."""
+
+import os
+import re
+
+from msgspec import Struct
+
+
+class MountEntry(Struct, frozen=True):
+    id: int
+    root: str  # the directory of the filesystem that is mounted
+    point: str
+    filesystem: str
+    options: tuple[str, ...]  # the filesystem's own
+
+
+def read_mount_table() -> list[MountEntry]:
+    with open("/proc/self/mountinfo", "rb") as file:
+        return [_parse(line) for line in file]
+
+
+def _parse(line: bytes) -> MountEntry:
+    fields = line.rstrip(b"\n").split(b" ")
+    filesystem, options = fields[fields.index(b"-", 6) + 1], fields[-1]
+    return MountEntry(
+        int(fields[0]), _text(fields[3]), _text(fields[4]), _text(filesystem), (*_text(options).split(","),)
+    )
+
+
+def _text(field: bytes) -> str:
+    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), field))
+
+
+def mount_id(descriptor: int) -> int:
+    """Unlike the device number, this tells a bind mount from the filesystem that it came from."""
+    with open(f"/proc/self/fdinfo/{descriptor}", "rb", buffering=0) as file:
+        return int(file.read(4096).partition(b"mnt_id:")[2].split()[0])
