@@ -234,7 +234,7 @@ class CriRuntime:
         item_id: str,
         known: dict[str, verbose.Details],
     ) -> tuple[Status, verbose.Details]:
-        """A verbose status is large, and waits on the pod's shim: ask until it has told the pid, no longer."""
+        """A verbose status is large, and waits on the pod's shim: ask only until it has told the pid."""
         if item_id not in known:
             request.verbose = True
             try:

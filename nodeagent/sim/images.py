@@ -1,0 +1,185 @@
+"""The simulated runtime's images and writable layers, and the disk space that they take."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from msgspec import Struct
+
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.state import Image
+from nodeagent.cri.usage import FilesystemUsage, ImageFilesystems
+from nodeagent.host.seam import Disk
+from nodeagent.model.image_reference import normalise
+from nodeagent.sim.registry import Content, Layer, digest_of, repository
+
+ROOT = "/var/lib/containerd"
+SNAPSHOTS = f"{ROOT}/io.containerd.snapshotter.v1.overlayfs"
+EMPTY_LAYER = 4096  # a writable layer is never smaller
+
+
+class Space(Protocol):
+    """Where the bytes go. Failures are OSErrors."""
+
+    def make_directory(self, path: str) -> None: ...
+
+    def allocate(self, path: str, size: int) -> None: ...
+
+    def remove(self, path: str) -> None: ...
+
+    def disk(self, path: str) -> Disk: ...
+
+
+class Storage(Struct, frozen=True):
+    """The disks under these folders make the layout.
+
+    Single: no disk of their own. Dedicated image: one at `root` or `images`. Split image: as that, with
+    `containers` set to a folder on the node's disk.
+    """
+
+    root: str = ROOT  # holds the blobs
+    images: str = SNAPSHOTS  # unpacked layers
+    containers: str = ""  # writable layers. Empty: beside the unpacked ones, and not reported apart
+    space: Space | None = None  # None: the simulated host's files
+
+
+@dataclass(eq=False)
+class StoredImage:
+    id: str
+    content: Content
+    names: list[str] = field(default_factory=list)  # tags and digests
+    pinned: bool = False
+
+    def listed(self) -> Image:
+        user = self.content.user.partition(":")[0]
+        return Image(
+            id=self.id,
+            tags=tuple(name for name in self.names if "@" not in name),
+            digests=tuple(name for name in self.names if "@" in name),
+            size=sum(layer.size for layer in self.content.layers),
+            pinned=self.pinned,
+            uid=int(user) if user.isdecimal() else None,
+            username="" if user.isdecimal() else user,
+        )
+
+
+class ImageStore:
+    def __init__(self, storage: Storage, space: Space) -> None:
+        self._storage = storage
+        self._space = space
+        self._writable = storage.containers or storage.images
+        self.images: dict[str, StoredImage] = {}  # by ID
+        self._blobs: dict[Layer, int] = {}  # the size on disk, here and below
+        self._unpacked: dict[Layer, int] = {}
+        self._written: dict[str, int] = {}  # by the ID of the container or sandbox
+        self._mounted: dict[str, Content] = {}
+        for folder in (storage.root, storage.images, self._writable):
+            space.make_directory(folder)
+
+    def find(self, reference: str) -> StoredImage | None:
+        if found := self.images.get(reference):
+            return found
+        try:
+            name = normalise(reference)
+        except ValueError:
+            return None
+        return next((image for image in self.images.values() if name in image.names), None)
+
+    def missing_bytes(self, content: Content) -> int:
+        return sum(layer.size for layer in content.layers if layer not in self._blobs)
+
+    def add(self, content: Content, names: Iterable[str]) -> StoredImage:
+        """A name that another image had moves to this one, which leaves that image listed without it."""
+        with self._undone_on_failure("failed to pull and unpack image"):
+            for layer in content.layers:
+                unpacked = layer.size if layer.unpacked is None else layer.unpacked
+                self._space.allocate(self._blob_path(layer), layer.size)
+                self._blobs[layer] = layer.size
+                self._space.allocate(self._unpacked_path(layer), unpacked)
+                self._unpacked[layer] = unpacked
+        image = self.images.setdefault(content.id, StoredImage(content.id, content))
+        for name in names:
+            if holder := self.find(name):
+                holder.names.remove(name)
+            image.names.append(name)
+        return image
+
+    def add_pulled(self, name: str, content: Content) -> StoredImage:
+        return self.add(content, [name] if "@" in name else [name, f"{repository(name)}@{content.digest}"])
+
+    def remove(self, reference: str) -> None:
+        if image := self.find(reference):
+            del self.images[image.id]
+            self._collect()
+
+    def mount(self, owner: str, content: Content) -> None:
+        """Give a container or sandbox its writable layer, which keeps the unpacked layers below it."""
+        with self._undone_on_failure("failed to create snapshot"):
+            self._space.allocate(self._writable_path(owner), EMPTY_LAYER)
+        self._written[owner], self._mounted[owner] = EMPTY_LAYER, content
+
+    def unmount(self, owner: str) -> None:
+        del self._written[owner]
+        content = self._mounted.pop(owner)
+        self._discard(self._writable_path(owner))
+        if content.id not in self.images:
+            self._collect()
+
+    def write(self, owner: str, size: int) -> bool:
+        """Grow a writable layer by `size`. False if the disk took only a part."""
+        fits = min(size, self.writable_disk().available)
+        try:
+            self._space.allocate(self._writable_path(owner), self._written[owner] + fits)
+        except OSError:
+            return False
+        self._written[owner] += fits
+        return fits == size
+
+    def writable_disk(self) -> Disk:
+        return self._space.disk(self._writable)
+
+    def writable_layer(self, owner: str, now: int) -> FilesystemUsage:
+        return FilesystemUsage(now, self._writable, self._written[owner], 1)
+
+    def filesystems(self, now: int) -> ImageFilesystems:
+        def usage(folder: str, sizes: list[int]) -> tuple[FilesystemUsage]:
+            return (
+                FilesystemUsage(now, folder, sum(sizes), len(sizes)) if sizes else FilesystemUsage(0, folder),
+            )
+
+        unpacked, written = list(self._unpacked.values()), list(self._written.values())
+        if self._storage.containers:
+            return ImageFilesystems(usage(self._storage.images, unpacked), usage(self._writable, written))
+        return ImageFilesystems(usage(self._storage.images, unpacked + written))
+
+    @contextlib.contextmanager
+    def _undone_on_failure(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._collect()
+            raise RuntimeFailure(f"{doing}: write {error.filename}: {str(error.strerror).lower()}") from None
+
+    def _collect(self) -> None:
+        listed = {layer for image in self.images.values() for layer in image.content.layers}
+        mounted = {layer for content in self._mounted.values() for layer in content.layers}
+        for layer in self._blobs.keys() - listed:
+            del self._blobs[layer]
+            self._discard(self._blob_path(layer))
+        for layer in self._unpacked.keys() - listed - mounted:
+            del self._unpacked[layer]
+            self._discard(self._unpacked_path(layer))
+
+    def _discard(self, path: str) -> None:
+        with contextlib.suppress(OSError):  # containerd frees space afterwards, and only logs a failure
+            self._space.remove(path)
+
+    def _blob_path(self, layer: Layer) -> str:
+        return f"{self._storage.root}/blob-{digest_of(layer)}"
+
+    def _unpacked_path(self, layer: Layer) -> str:
+        return f"{self._storage.images}/layer-{digest_of(layer)}"
+
+    def _writable_path(self, owner: str) -> str:
+        return f"{self._writable}/writable-{owner}"

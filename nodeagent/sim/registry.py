@@ -1,0 +1,99 @@
+"""What simulated images are made of, and the registry that they are pulled from."""
+
+import hashlib
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from nodeagent.cri.errors import NotFound, RuntimeFailure
+from nodeagent.cri.requests import RegistryAuth
+from nodeagent.model.image_reference import normalise
+
+DEFAULT_SIZE = 10 << 20
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+class Layer(Struct, frozen=True):
+    """Equal layers are stored once. Each takes `size` as a blob, and `unpacked` beside that."""
+
+    name: str
+    size: int
+    unpacked: int | None = None  # None: as `size`
+
+
+class Content(Struct, frozen=True):
+    """Equal contents have one image ID, whatever their names."""
+
+    layers: tuple[Layer, ...]
+    user: str = ""
+
+    @classmethod
+    def of(cls, name: str, size: int, layers: Sequence[Layer], user: str) -> "Content":
+        return cls(tuple(layers) or (Layer(normalise(name), size),), user)
+
+    @property
+    def id(self) -> str:
+        return f"sha256:{digest_of('config', self)}"
+
+    @property
+    def digest(self) -> str:
+        return f"sha256:{digest_of('manifest', self)}"
+
+
+class Offer(Struct, frozen=True):
+    content: Content
+    seconds: float | None = None
+    auth: RegistryAuth | None = None
+
+
+class SimRegistry:
+    def __init__(self) -> None:
+        self.has_everything = True  # a name that was never published gets an image of DEFAULT_SIZE
+        self.bytes_per_second = 100 << 20
+        self.pulls: list[str] = []  # every name asked for, in order
+        self._offers: dict[str, Offer | RuntimeFailure] = {}
+
+    def publish(
+        self,
+        name: str,
+        size: int = DEFAULT_SIZE,
+        *,
+        layers: Sequence[Layer] = (),
+        user: str = "",
+        seconds: float | None = None,
+        auth: RegistryAuth | None = None,
+    ) -> str:
+        """Returns the image's ID. `layers` replaces `size`; `seconds` fixes the time that a pull takes."""
+        content = Content.of(name, size, layers, user)
+        for known_as in (normalise(name), f"{repository(normalise(name))}@{content.digest}"):
+            self._offers[known_as] = Offer(content, seconds, auth)
+        return content.id
+
+    def refuse(self, name: str, error: RuntimeFailure | None = None) -> None:
+        """Pulls fail, by default as for an unknown tag, until the name is published."""
+        self._offers[normalise(name)] = error or _not_found(normalise(name))
+
+    def resolve(self, name: str, auth: RegistryAuth | None) -> Offer:
+        self.pulls.append(name)
+        offer = self._offers.get(name)
+        if offer is None:
+            if not self.has_everything:
+                raise _not_found(name)
+            return Offer(Content.of(name, DEFAULT_SIZE, (), ""))
+        if isinstance(offer, RuntimeFailure):
+            raise offer.with_traceback(None)
+        if offer.auth and offer.auth != auth:
+            raise RuntimeFailure(f'failed to pull and unpack image "{name}": 401 Unauthorized')
+        return offer
+
+
+def repository(name: str) -> str:
+    """Of a normalised name."""
+    return name.partition("@")[0] if "@" in name else name.rpartition(":")[0]
+
+
+def _not_found(name: str) -> NotFound:
+    return NotFound(f'failed to pull and unpack image "{name}": not found')

@@ -1,0 +1,402 @@
+"""The Runtime seam in memory, behaving as containerd does. It has no threads and no ticks.
+
+runtime.preload("busybox", 5 << 20)                 an image that someone has imported
+runtime.registry.publish("app:1", seconds=30)       or .refuse(name); by default every name exists
+runtime.behave(Behaviour(exit_after=5), pod="web*", container="main")
+runtime.container(id).exit(1), .log.write("text")   runtime.sandbox(id).die()
+runtime.faults.fail("start_container"), .time_out("create_container"), .calls["images"]
+runtime.stop(), .start(), .reboot(), .freeze(sandbox_id)
+"""
+
+import asyncio
+import functools
+import ipaddress
+import itertools
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
+
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut
+from nodeagent.cri.requests import ContainerConfig, RegistryAuth, SandboxConfig
+from nodeagent.cri.state import (
+    POD_UID_LABEL,
+    Change,
+    Container,
+    ContainerStatus,
+    ExecResult,
+    Image,
+    RuntimeInfo,
+    Sandbox,
+    SandboxStatus,
+)
+from nodeagent.cri.usage import ContainerUsage, ImageFilesystems, SandboxUsage
+from nodeagent.model.image_reference import normalise
+from nodeagent.sim.clock import SimClock
+from nodeagent.sim.containers import KILLED, SimContainer, SimSandbox, Surroundings
+from nodeagent.sim.faults import Faults
+from nodeagent.sim.host import SimHost
+from nodeagent.sim.images import ImageStore, Storage, StoredImage
+from nodeagent.sim.programs import Behaviour, guess
+from nodeagent.sim.registry import DEFAULT_SIZE, Content, Layer, SimRegistry, digest_of
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+SANDBOX_IMAGE = "registry.k8s.io/pause:3.10"
+CALL_TIMEOUT = 120.0
+
+
+def _operation(
+    method: Callable[Concatenate["SimRuntime", P], Awaitable[T]],
+) -> Callable[Concatenate["SimRuntime", P], Coroutine[Any, Any, T]]:
+    @functools.wraps(method)
+    async def call(self: "SimRuntime", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        await asyncio.sleep(0)  # other tasks run during a real call, and callers must expect it
+        with self.faults.call(method.__name__):
+            return await method(self, *args, **kwargs)
+
+    return call
+
+
+class SimRuntime:
+    def __init__(self, host: SimHost, clock: SimClock, storage: Storage | None = None) -> None:
+        storage = storage or Storage()
+        self.description = RuntimeInfo(
+            "simulated", "1.0.0", cgroup_driver="cgroupfs", sandbox_image=SANDBOX_IMAGE, root_dir=storage.root
+        )
+        self.faults = Faults()
+        self.registry = SimRegistry()
+        self.pod_cidr = "10.88.0.0/16"  # one for each family, with commas between
+        self._store = ImageStore(storage, storage.space or host.files)
+        self._around = Surroundings(host, clock, self._store, lambda uid: self._hint(Change("pods", uid)))
+        self._sandboxes: dict[str, SimSandbox] = {}
+        self._containers: dict[str, SimContainer] = {}
+        self._rules: dict[tuple[str, str], Behaviour] = {}  # by pod and container pattern, oldest first
+        self._watchers: list[Callable[[Change], None]] = []
+        self._running_at_stop: list[SimContainer] = []
+        self._numbers = itertools.count(1)
+        self.preload(SANDBOX_IMAGE, 300 << 10)  # unpinned, as on containerd 1.6
+
+    # What tests and scenarios do to it.
+
+    def preload(
+        self,
+        name: str,
+        size: int = DEFAULT_SIZE,
+        *,
+        layers: Sequence[Layer] = (),
+        aliases: Sequence[str] = (),
+        user: str = "",
+        pinned: bool = False,
+    ) -> str:
+        """Import an image, and return its ID. It takes twice `size` on disk; `layers` replaces that."""
+        image = self._store.add(Content.of(name, size, layers, user), map(normalise, (name, *aliases)))
+        image.pinned = pinned
+        self._hint(Change("images"))
+        return image.id
+
+    def behave(self, behaviour: Behaviour, pod: str = "*", container: str = "*") -> None:
+        """For running and future containers whose names fit the patterns. The latest call wins."""
+        self._rules.pop((pod, container), None)
+        self._rules[pod, container] = behaviour
+        for candidate in self._running():
+            if _fits(candidate, pod, container):
+                candidate.behave(behaviour)
+
+    def sandbox(self, sandbox_id: str) -> SimSandbox:
+        if sandbox_id not in self._sandboxes:
+            raise NotFound(f'an error occurred when looking for sandbox "{sandbox_id}": not found')
+        return self._sandboxes[sandbox_id]
+
+    def container(self, container_id: str) -> SimContainer:
+        if container_id not in self._containers:
+            raise NotFound(f'an error occurred when looking for container "{container_id}": not found')
+        return self._containers[container_id]
+
+    def answers(self, host: str, port: int) -> bool:
+        """Whether a healthy container listens there."""
+        on_node = host in ("localhost", "127.0.0.1", "::1", *self._around.host.machine.addresses())
+        return any(
+            sandbox.answers(port)
+            for sandbox in self._sandboxes.values()
+            if host in sandbox.ips or (on_node and sandbox.config.security.namespaces.network == "node")
+        )
+
+    def freeze(self, sandbox_id: str, frozen: bool = True) -> None:
+        """Its shim hangs, and with it every call that needs the shim: stats, exec, start and stop."""
+        self.sandbox(sandbox_id).frozen = frozen
+        self.faults.wake()
+
+    def stop(self) -> None:
+        """An outage. Containers run on."""
+        if not self.faults.down:
+            self._running_at_stop = self._running()
+            self._hint_everything()
+            self.faults.down = True
+            self.faults.wake()
+
+    def start(self) -> None:
+        for container in self._running_at_stop:
+            if container.state == "exited":
+                container.lose_outcome()
+        self._running_at_stop = []
+        self.faults.down = False
+        self._hint_everything()
+
+    def reboot(self) -> None:
+        """Every process is gone; sandboxes, containers and images are still listed."""
+        self.stop()
+        for sandbox in self._sandboxes.values():
+            sandbox.frozen = False
+            sandbox.stop()
+        self.start()
+
+    # The seam.
+
+    @_operation
+    async def info(self) -> RuntimeInfo:
+        return self.description
+
+    async def watch(self, hint: Callable[[Change], None]) -> NoReturn:
+        self._watchers.append(hint)
+        try:
+            self._hint_everything()
+            await asyncio.Event().wait()
+        finally:
+            self._watchers.remove(hint)
+        raise AssertionError("unreachable")
+
+    @_operation
+    async def set_pod_cidr(self, cidr: str) -> None:
+        self.pod_cidr = cidr or self.pod_cidr
+
+    @_operation
+    async def sandboxes(self, pod_uid: str = "") -> list[Sandbox]:
+        return [each.listed() for each in self._sandboxes.values() if _selected(each.config.labels, pod_uid)]
+
+    @_operation
+    async def sandbox_status(self, sandbox_id: str) -> SandboxStatus:
+        return self.sandbox(sandbox_id).status()
+
+    @_operation
+    async def run_sandbox(self, config: SandboxConfig) -> str:
+        image_name = self.description.sandbox_image or SANDBOX_IMAGE
+        image = self._store.find(image_name) or await self._pull(image_name, None)
+        _reserve(
+            "sandbox",
+            _sandbox_name(config),
+            {_sandbox_name(s.config): s.id for s in self._sandboxes.values()},
+        )
+        ips = () if config.security.namespaces.network == "node" else self._free_addresses()
+        sandbox_id = digest_of(next(self._numbers))
+        self._store.mount(sandbox_id, image.content)
+        self._sandboxes[sandbox_id] = SimSandbox(sandbox_id, config, image_name, ips, self._around)
+        self._around.changed(config.uid)
+        return sandbox_id
+
+    @_operation
+    async def stop_sandbox(self, sandbox_id: str) -> None:
+        if sandbox := self._sandboxes.get(sandbox_id):
+            await self._reach([sandbox])
+            sandbox.stop()
+
+    @_operation
+    async def remove_sandbox(self, sandbox_id: str) -> None:
+        await self._reach([self._sandboxes[sandbox_id]] if sandbox_id in self._sandboxes else [])
+        if sandbox := self._sandboxes.pop(sandbox_id, None):
+            sandbox.stop()
+            for container in tuple(sandbox.containers):
+                self._forget(container)
+            self._store.unmount(sandbox_id)
+            self._around.changed(sandbox.config.uid)
+
+    @_operation
+    async def containers(self, pod_uid: str = "") -> list[Container]:
+        return [each.listed() for each in self._containers.values() if _selected(each.config.labels, pod_uid)]
+
+    @_operation
+    async def container_status(self, container_id: str) -> ContainerStatus:
+        return self.container(container_id).status()
+
+    @_operation
+    async def create_container(self, sandbox_id: str, config: ContainerConfig, sandbox: SandboxConfig) -> str:
+        await self._reach([self.sandbox(sandbox_id)])
+        parent = self.sandbox(sandbox_id)
+        if not parent.ready:
+            raise RuntimeFailure(f'failed to create a container: sandbox "{sandbox_id}" is not running')
+        taken = {_container_name(c.config, c.sandbox.config): c.id for c in self._containers.values()}
+        _reserve("container", _container_name(config, sandbox), taken)
+        if (image := self._store.find(config.image_id)) is None:
+            raise NotFound(f'failed to resolve image "{config.image_id}": not found')
+        container = SimContainer(digest_of(next(self._numbers)), parent, config, image, self._around)
+        self._store.mount(container.id, image.content)
+        self._containers[container.id] = container
+        parent.containers.append(container)
+        self._around.changed(parent.config.uid)
+        return container.id
+
+    @_operation
+    async def start_container(self, container_id: str) -> None:
+        await self._reach([self.container(container_id).sandbox])
+        container = self.container(container_id)
+        fitting = [behaviour for names, behaviour in self._rules.items() if _fits(container, *names)]
+        container.start(fitting[-1] if fitting else guess(container.config.command + container.config.args))
+
+    @_operation
+    async def stop_container(self, container_id: str, grace: int) -> None:
+        container = self._containers.get(container_id)
+        if container and container.state == "running":
+            await self._reach([container.sandbox], CALL_TIMEOUT + grace)
+            if grace > 0:
+                container.terminate()
+                await self.faults.wait(grace, lambda: container.state != "running")
+            container.exit(KILLED)
+
+    @_operation
+    async def remove_container(self, container_id: str) -> None:
+        container = self._containers.get(container_id)
+        if container and container.state == "running":
+            await self._reach([container.sandbox])
+            container.exit(KILLED)
+        if container and container_id in self._containers:
+            self._forget(container)
+
+    @_operation
+    async def reopen_log(self, container_id: str) -> None:
+        try:
+            self._require_running(container_id).log.open()
+        except OSError as error:
+            raise RuntimeFailure(f"failed to create and open log file: {error}") from None
+
+    @_operation
+    async def exec(self, container_id: str, command: Sequence[str], timeout: int) -> ExecResult:
+        """A command that `guess` cannot follow succeeds at once."""
+        container = self._require_running(container_id)
+        await self._reach([container.sandbox], timeout or None)
+        if not container.healthy:
+            return ExecResult(1, stderr=b"the simulated container is unhealthy\n")
+        program = guess(command)
+        if seconds := program.exit_after:
+            if await self.faults.wait(min(seconds, timeout or seconds), lambda: container.state != "running"):
+                return ExecResult(KILLED)
+            if 0 < timeout < seconds:
+                raise TimedOut(f"exec timed out after {timeout}s")
+        return ExecResult(program.exit_code, "".join(f"{line}\n" for line in program.output).encode())
+
+    @_operation
+    async def all_sandbox_usage(self, timeout: float) -> list[SandboxUsage]:
+        await self._reach(self._sandboxes.values(), timeout)
+        return [sandbox.usage() for sandbox in self._sandboxes.values() if sandbox.ready]
+
+    @_operation
+    async def sandbox_usage(self, sandbox_id: str, timeout: float) -> SandboxUsage:
+        await self._reach([self.sandbox(sandbox_id)], timeout)
+        return self.sandbox(sandbox_id).usage()
+
+    @_operation
+    async def container_usage(self, timeout: float, sandbox_id: str = "") -> list[ContainerUsage]:
+        sandboxes = [sandbox for sandbox in self._sandboxes.values() if sandbox_id in ("", sandbox.id)]
+        await self._reach(sandboxes, timeout)
+        return [container.usage() for sandbox in sandboxes for container in sandbox.containers]
+
+    @_operation
+    async def images(self) -> list[Image]:
+        return [image.listed() for image in self._store.images.values()]
+
+    @_operation
+    async def image(self, reference: str) -> Image | None:
+        image = self._store.find(reference)
+        return image.listed() if image else None
+
+    @_operation
+    async def image_filesystems(self) -> ImageFilesystems:
+        return self._store.filesystems(self._around.now())
+
+    @_operation
+    async def pull_image(
+        self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None
+    ) -> str:
+        return (await self._pull(reference, auth)).id
+
+    @_operation
+    async def remove_image(self, image_id: str) -> None:
+        self._store.remove(image_id)
+        self._hint(Change("images"))
+
+    async def _pull(self, reference: str, auth: RegistryAuth | None) -> StoredImage:
+        try:
+            name = normalise(reference)
+        except ValueError as error:
+            raise RuntimeFailure(f'failed to parse image reference "{reference}": {error}') from None
+        offer = self.registry.resolve(name, auth)
+        download = self._store.missing_bytes(offer.content) / self.registry.bytes_per_second
+        await self.faults.wait(download if offer.seconds is None else offer.seconds)
+        image = self._store.add_pulled(name, offer.content)
+        self._hint(Change("images"))
+        return image
+
+    async def _reach(self, sandboxes: Iterable[SimSandbox], timeout: float | None = CALL_TIMEOUT) -> None:
+        frozen = [sandbox for sandbox in sandboxes if sandbox.frozen]
+        if frozen and not await self.faults.wait(timeout, lambda: not any(each.frozen for each in frozen)):
+            raise TimedOut(f"the call timed out after {timeout}s")
+
+    def _running(self) -> list[SimContainer]:
+        return [container for container in self._containers.values() if container.state == "running"]
+
+    def _require_running(self, container_id: str) -> SimContainer:
+        container = self.container(container_id)
+        if container.state != "running":
+            raise RuntimeFailure(f'container "{container_id}" is not running')
+        return container
+
+    def _forget(self, container: SimContainer) -> None:
+        del self._containers[container.id]
+        container.sandbox.containers.remove(container)
+        self._store.unmount(container.id)
+        self._around.changed(container.sandbox.config.uid)
+
+    def _free_addresses(self) -> tuple[str, ...]:
+        if not self.description.network_ready:
+            raise RuntimeFailure("failed to setup network for sandbox: cni plugin not initialized")
+        taken = {ip for sandbox in self._sandboxes.values() for ip in sandbox.ips}
+        return tuple(_free_address(cidr, taken) for cidr in self.pod_cidr.split(","))
+
+    def _hint_everything(self) -> None:
+        for change in (Change("runtime"), Change("pods"), Change("images")):
+            self._hint(change)
+
+    def _hint(self, change: Change) -> None:
+        self.faults.wake()
+        if not self.faults.down:
+            for watcher in tuple(self._watchers):
+                watcher(change)
+
+
+def _fits(candidate: SimContainer, pod: str, container: str) -> bool:
+    return fnmatchcase(candidate.sandbox.config.name, pod) and fnmatchcase(candidate.config.name, container)
+
+
+def _selected(labels: dict[str, str], pod_uid: str) -> bool:
+    return not pod_uid or labels.get(POD_UID_LABEL) == pod_uid
+
+
+def _sandbox_name(config: SandboxConfig) -> str:
+    return f"{config.name}_{config.namespace}_{config.uid}_{config.attempt}"
+
+
+def _container_name(config: ContainerConfig, sandbox: SandboxConfig) -> str:
+    """The sandbox's attempt is no part of it, so a name stays taken in the pod's next sandbox."""
+    return f"{config.name}_{sandbox.name}_{sandbox.namespace}_{sandbox.uid}_{config.attempt}"
+
+
+def _reserve(kind: str, name: str, taken: dict[str, str]) -> None:
+    if name in taken:
+        raise RuntimeFailure(f'failed to reserve {kind} name "{name}": it is reserved for "{taken[name]}"')
+
+
+def _free_address(cidr: str, taken: set[str]) -> str:
+    hosts = itertools.islice(ipaddress.ip_network(cidr, strict=False).hosts(), 1, None)  # after the gateway
+    for address in map(str, hosts):
+        if address not in taken:
+            return address
+    raise RuntimeFailure(f"failed to setup network for sandbox: no IP addresses available in {cidr}")
