@@ -31,8 +31,10 @@ class PodCgroups:
         self._written_shares: int | None = None
         self._writing_shares = asyncio.Lock()
 
-    async def start(self) -> None:
+    async def start(self, runtime_driver: CgroupDriver | None = None) -> None:
         """Make the top of the tree. Pods from before a restart keep their shares until `adopt`."""
+        if runtime_driver:  # as in the kubelet, a runtime that names its driver has the last word
+            self._cgroups = self._host.cgroups(runtime_driver)
         if self._enabled:
             self._knows_every_pod |= await self._host.offload(self._make_tree)
             await self._update_burstable()

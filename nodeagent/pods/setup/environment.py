@@ -12,17 +12,12 @@ MAX_EXPANSION = 6 << 20
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)(\))?")
 
 
-class Environment:
-    """Raises ValueError. A variable sees only those before it; everything else sees them all."""
+class Expander:
+    """Raises ValueError."""
 
-    def __init__(self, pod: Pod, container: Container, node: Node, pod_ips: Sequence[str]) -> None:
-        self.variables: dict[str, str] = {}
+    def __init__(self, variables: dict[str, str]) -> None:
+        self.variables = variables
         self._expanded = 0
-        for variable in container.env:
-            try:
-                self.variables[variable.name] = self._value(variable, pod, container, node, pod_ips)
-            except ValueError as error:
-                raise ValueError(f"env {variable.name}: {error}") from error
 
     def expand(self, text: str) -> str:
         """`$$` is a plain `$`, and a reference to an unknown name stays as written."""
@@ -37,6 +32,27 @@ class Environment:
             raise ValueError(f"missing value for {', '.join(sorted(missing))}; set it in the container's env")
         return self.expand(text)
 
+    def _replace(self, match: re.Match[str]) -> str:
+        if not match[2]:  # an escape, or a bracket that never closes
+            return match[0].replace("$$", "$")
+        value = self.variables.get(match[1], match[0])
+        self._expanded += len(value)
+        if self._expanded > MAX_EXPANSION:
+            raise ValueError(f"$(...) references expand to over {MAX_EXPANSION >> 20} MiB; use fewer")
+        return value
+
+
+class Environment(Expander):
+    """A variable sees only those before it; everything else sees them all."""
+
+    def __init__(self, pod: Pod, container: Container, node: Node, pod_ips: Sequence[str]) -> None:
+        super().__init__({})
+        for variable in container.env:
+            try:
+                self.variables[variable.name] = self._value(variable, pod, container, node, pod_ips)
+            except ValueError as error:
+                raise ValueError(f"env {variable.name}: {error}") from error
+
     def _value(
         self, variable: EnvVar, pod: Pod, container: Container, node: Node, pod_ips: Sequence[str]
     ) -> str:
@@ -49,11 +65,8 @@ class Environment:
             return resource_value(source.resource_field_ref, pod, node, container)
         raise ValueError("this valueFrom is not supported; use fieldRef or resourceFieldRef")
 
-    def _replace(self, match: re.Match[str]) -> str:
-        if not match[2]:  # an escape, or a bracket that never closes
-            return match[0].replace("$$", "$")
-        value = self.variables.get(match[1], match[0])
-        self._expanded += len(value)
-        if self._expanded > MAX_EXPANSION:
-            raise ValueError(f"$(...) references expand to over {MAX_EXPANSION >> 20} MiB; use fewer")
-        return value
+
+def expand_literals(words: Sequence[str], container: Container) -> list[str]:
+    """For an exec probe, which in the kubelet sees variables only as the manifest writes them."""
+    expander = Expander({variable.name: variable.value for variable in container.env})
+    return [expander.expand(word) for word in words]
