@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from nodeagent.host.descriptors import PIN, opened, path_of
 from nodeagent.host.mount_table import read_mount_table
-from nodeagent.host.paths import is_within
+from nodeagent.host.paths import is_within, outermost
 from nodeagent.host.seam import Files
 from nodeagent.host.trees import is_mount_point
 
@@ -31,7 +31,7 @@ class LinuxMounts:
         parent, name = os.path.split(path := os.path.normpath(path))
         real = os.path.join(os.path.realpath(parent), name)
         points = {entry.point for entry in read_mount_table() if is_within(entry.point, real)}
-        return sorted((path + point.removeprefix(real) for point in points), reverse=True)
+        return [path + point.removeprefix(real) for point in outermost(points)]
 
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
         if is_mount_point(path):
@@ -65,15 +65,6 @@ class LinuxMounts:
                 _mount("", path, "", _MS_SLAVE | _MS_REC)
                 if _libc.umount2(os.fsencode(path), _MNT_DETACH | _UMOUNT_NOFOLLOW):
                     raise _failure("unmount", path)
-
-    def unmount_all(self, path: str) -> None:
-        # Outermost first. Uncovering a mount can bring others to light, hence the second pass.
-        for _ in range(2):
-            points = self.under(path)
-            for point in reversed(points):
-                self.unmount(point)
-            if not points:
-                return
 
 
 def _mount(source: str, target: str, filesystem: str, flags: int, options: str = "") -> None:

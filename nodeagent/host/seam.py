@@ -98,7 +98,10 @@ class Files(Protocol):
 
 class Mounts(Protocol):
     def under(self, path: str) -> list[str]:
-        """Mount points at or below a path, deepest first."""
+        """The outermost mount points at or below a path.
+
+        Inner ones go with them. Unmounting one that lies within a bind would also unmount the host's own.
+        """
 
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
         """Does nothing if `path` is a mount point already."""
@@ -108,9 +111,6 @@ class Mounts(Protocol):
 
     def unmount(self, path: str) -> None:
         """With whatever is mounted below it. Not mounted is fine."""
-
-    def unmount_all(self, path: str) -> None:
-        """Clear a tree of mounts. Unlike unmounting deepest first, this cannot spread to a bind's source."""
 
 
 class Cgroups(Protocol):

@@ -3,7 +3,7 @@
 import errno
 import posixpath
 
-from nodeagent.host.paths import is_within
+from nodeagent.host.paths import is_within, outermost
 from nodeagent.sim.files import SimFiles
 from nodeagent.sim.tree import Place, Tree, failure
 
@@ -16,7 +16,7 @@ class SimMounts:
         self._files = files
 
     def under(self, path: str) -> list[str]:
-        return sorted((point for point in self._tree.mounted if is_within(point, path)), reverse=True)
+        return outermost(point for point in self._tree.mounted if is_within(point, path))
 
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
         place = self._tree.locate(path)
@@ -34,11 +34,9 @@ class SimMounts:
         self._tree.mount(place, source)
 
     def unmount(self, path: str) -> None:
-        if path in self._tree.mounted:
-            self.unmount_all(path)
-
-    def unmount_all(self, path: str) -> None:
-        for point in self.under(path):
+        if path not in self._tree.mounted:
+            return
+        for point in [point for point in self._tree.mounted if is_within(point, path)]:
             self._tree.mounted.pop(point).covered_by = None
             self._tree.announce(point)
 
