@@ -1,0 +1,180 @@
+"""From the kubelet's fields to the Settings that the agent acts on. Expects valid values."""
+
+import os
+import socket
+import sys
+
+from nodeagent.config import settings as s
+from nodeagent.config.gates import enabled_gates
+from nodeagent.config.syntax import count_cpus, ip_version, is_turned_off, parse_threshold
+from nodeagent.config.values import Values
+from nodeagent.model.duration import SECOND, parse_duration
+from nodeagent.model.quantity import to_millis, to_units
+
+
+def to_settings(values: Values) -> s.Settings:
+    gates = enabled_gates(values.get("featureGates", {}))
+    node_ips = (part.strip() for part in values.get("--node-ip", "").split(","))
+    return s.Settings(
+        mode="observe"
+        if values.get("--observe-only")
+        else "simulate"
+        if values.get("--simulated")
+        else "act",
+        node_name=(values.get("--hostname-override") or socket.gethostname()).strip().lower(),
+        node_ips=tuple(filter(ip_version, node_ips)),
+        node_labels=values.get("--node-labels", {}),
+        root_dir=_path(values, "--root-dir"),
+        state_dir=_path(values, "--state-dir"),
+        socket_path=_path(values, "--socket"),
+        runtime_endpoint=_endpoint(values["containerRuntimeEndpoint"]),
+        image_endpoint=_endpoint(values.get("imageServiceEndpoint", "")),
+        runtime_timeout=_seconds(values, "runtimeRequestTimeout"),
+        fail_swap_on=values["failSwapOn"],
+        fail_cgroup_v1=values["failCgroupV1"],
+        oom_score_adj=values["oomScoreAdj"],
+        log_format=values["logging.format"],
+        verbosity=values["logging.verbosity"],
+        gates=gates,
+        server=_server(values),
+        image_gc=_image_gc(values),
+        pulls=_pulls(values),
+        cgroups=_cgroups(values),
+        logs=_logs(values),
+        pods=_pods(values, gates),
+        eviction=_eviction(values),
+    )
+
+
+def _seconds(values: Values, name: str) -> float:
+    return max(0, values.nanoseconds(name)) / SECOND
+
+
+def _path(values: Values, name: str) -> str:
+    path: str = values.get(name, "")
+    return path and os.path.abspath(path)
+
+
+def _endpoint(text: str) -> str:
+    return text if not text or text.lower().startswith("unix:") else f"unix://{os.path.abspath(text)}"
+
+
+def _server(values: Values) -> s.ServerSettings:
+    anonymous = "authentication.anonymous.enabled"
+    own_certificate = values.chosen("tlsCertFile")
+    return s.ServerSettings(
+        enabled=values["enableServer"],
+        address=values["address"],
+        port=values["port"],
+        read_only_port=values.get("readOnlyPort", 0),
+        healthz_address=values["healthzBindAddress"],
+        healthz_port=values["healthzPort"],
+        cert_dir=os.path.abspath(values["--cert-dir"]),
+        cert_file=_path(values, "tlsCertFile") if own_certificate else "",
+        key_file=_path(values, "tlsPrivateKeyFile") if own_certificate else "",
+        tls_min_version=values.get("tlsMinVersion", ""),
+        tls_cipher_suites=tuple(values.get("tlsCipherSuites", ())),
+        client_ca_file=_path(values, "authentication.x509.clientCAFile"),
+        anonymous=values[anonymous],
+        # Under Webhook the author counted on an API server to decide what anonymous callers may do.
+        anonymous_chosen=values[anonymous]
+        and values.chosen(anonymous)
+        and values["authorization.mode"] != "Webhook",
+        read_only_port_chosen=bool(values.get("readOnlyPort")) and values.chosen("readOnlyPort"),
+        debugging_handlers=values["enableDebuggingHandlers"],
+    )
+
+
+def _image_gc(values: Values) -> s.ImageGcSettings:
+    return s.ImageGcSettings(
+        high_percent=values["imageGCHighThresholdPercent"],
+        low_percent=values["imageGCLowThresholdPercent"],
+        minimum_age=_seconds(values, "imageMinimumGCAge"),
+        maximum_age=_seconds(values, "imageMaximumGCAge"),
+        keep=tuple(pattern.strip() for pattern in values.get("nodeagent.keepImages", ())),
+    )
+
+
+def _pulls(values: Values) -> s.PullSettings:
+    return s.PullSettings(
+        max_parallel=1 if values["serializeImagePulls"] else values.get("maxParallelImagePulls", 0),
+        qps=values["registryPullQPS"],
+        burst=values["registryBurst"],
+    )
+
+
+def _cgroups(values: Values) -> s.CgroupSettings:
+    return s.CgroupSettings(
+        driver="systemd" if values["cgroupDriver"] == "systemd" else "cgroupfs",
+        root=values.get("cgroupRoot", ""),
+        per_qos=values["cgroupsPerQOS"],
+        enforce_allocatable="pods" in values["enforceNodeAllocatable"],
+        cfs_quota=values["cpuCFSQuota"],
+        cfs_period_us=values.nanoseconds("cpuCFSQuotaPeriod") // 1000,
+        pod_pids_limit=values["podPidsLimit"],
+        limited_swap=values.get("memorySwap.swapBehavior") == "LimitedSwap",
+        single_process_oom_kill=values.get("singleProcessOOMKill", False),
+        reserved=_reserved(values),
+    )
+
+
+def _reserved(values: Values) -> s.Reserved:
+    def amounts(resource: str) -> list[str]:
+        return [values.get(name, {}).get(resource, "0") for name in ("systemReserved", "kubeReserved")]
+
+    return s.Reserved(
+        millicores=1000 * count_cpus(values.get("reservedSystemCPUs", ""))
+        or sum(map(to_millis, amounts("cpu"))),
+        memory=sum(map(to_units, amounts("memory"))),
+        ephemeral_storage=sum(map(to_units, amounts("ephemeral-storage"))),
+        pids=sum(map(to_units, amounts("pid"))),
+    )
+
+
+def _logs(values: Values) -> s.LogSettings:
+    max_size = to_units(values["containerLogMaxSize"])
+    return s.LogSettings(
+        directory=values["podLogsDir"],
+        max_size=sys.maxsize if max_size < 0 else max_size,  # a negative size turns rotation off
+        max_files=values["containerLogMaxFiles"],
+        monitor_interval=_seconds(values, "containerLogMonitorInterval"),
+    )
+
+
+def _pods(values: Values, gates: frozenset[str]) -> s.PodSettings:
+    first_delay, max_delay = (1.0, 60.0) if "ReduceDefaultCrashLoopBackOffDecay" in gates else (10.0, 300.0)
+    max_delay = _seconds(values, "crashLoopBackOff.maxContainerRestartPeriod") or max_delay
+    return s.PodSettings(
+        static_path=_path(values, "staticPodPath"),
+        file_check_interval=_seconds(values, "fileCheckFrequency"),
+        max_pods=values["maxPods"],
+        pods_per_core=values.get("podsPerCore", 0),
+        pod_cidr=values.get("podCIDR", ""),
+        resolv_conf=_path(values, "resolvConf"),
+        cluster_domain=values.get("clusterDomain", ""),
+        cluster_dns=tuple(filter(ip_version, values.get("clusterDNS", ()))),
+        allowed_unsafe_sysctls=tuple(values.get("allowedUnsafeSysctls", ())),
+        seccomp_default=values["seccompDefault"] or values.get("--seccomp-default", False),
+        first_restart_delay=min(first_delay, max_delay),
+        max_restart_delay=max_delay,
+        dead_containers_kept=values.get("--maximum-dead-containers-per-container", 1),
+    )
+
+
+def _eviction(values: Values) -> s.EvictionSettings:
+    def thresholds(name: str) -> dict[str, s.Threshold]:
+        return {
+            signal: parse_threshold(text)
+            for signal, text in values.get(name, {}).items()
+            if not is_turned_off(text) and not signal.startswith("containerfs.")
+        }
+
+    graces, reclaims = values.get("evictionSoftGracePeriod", {}), values.get("evictionMinimumReclaim", {})
+    return s.EvictionSettings(
+        hard=thresholds("evictionHard"),
+        soft=thresholds("evictionSoft"),
+        soft_grace={signal: parse_duration(text) / SECOND for signal, text in graces.items()},
+        minimum_reclaim={signal: parse_threshold(text) for signal, text in reclaims.items()},
+        transition_period=_seconds(values, "evictionPressureTransitionPeriod"),
+        max_pod_grace=values.get("evictionMaxPodGracePeriod", 0),
+    )

@@ -1,0 +1,81 @@
+"""Fills in what a file left out, as the kubelet does after --config and again after the drop-ins."""
+
+import copy
+from collections.abc import Mapping
+
+from nodeagent.config.fields import FIELDS
+from nodeagent.config.gates import check_gates, enabled_gates
+from nodeagent.config.values import DEFAULT, Origin, Values
+from nodeagent.model.duration import parse_duration
+from nodeagent.model.problem import Refusal
+
+HARD_THRESHOLDS = {
+    "imagefs.available": "15%",
+    "imagefs.inodesFree": "5%",
+    "memory.available": "100Mi",
+    "nodefs.available": "10%",
+    "nodefs.inodesFree": "5%",
+}
+_WITHOUT_CONFIG_FILE = {
+    "authentication.anonymous.enabled": True,
+    "authentication.webhook.enabled": False,
+    "authorization.mode": "AlwaysAllow",
+    "readOnlyPort": 10255,
+}
+_WITH_GATE = {
+    "KubeletCrashLoopBackOffMax": ("crashLoopBackOff.maxContainerRestartPeriod", "5m0s"),
+    "KubeletEnsureSecretPulledImages": (
+        "imagePullCredentialsVerificationPolicy",
+        "NeverVerifyPreloadedImages",
+    ),
+}
+
+
+def without_config_file() -> Values:
+    values = Values(dict(_WITHOUT_CONFIG_FILE))
+    fill_defaults(values, {})
+    return values
+
+
+def fill_defaults(values: Values, gates_from_flags: Mapping[str, bool]) -> None:
+    if problems := list(check_gates(values)):
+        raise Refusal(*problems)
+    _unset_zeros(values)
+    _derive(
+        values,
+        "nodeStatusReportFrequency",
+        "nodeStatusUpdateFrequency",
+        values.get("nodeStatusUpdateFrequency"),
+    )
+    if values.get("maxParallelImagePulls", 0) > 1:
+        _derive(values, "serializeImagePulls", "maxParallelImagePulls", False)
+    gates = enabled_gates({**gates_from_flags, **values.get("featureGates", {})})
+    for gate, (name, value) in _WITH_GATE.items():
+        if gate in gates:
+            _derive(values, name, gate, value)
+    for field in FIELDS.values():
+        if field.default is not None:
+            values.by_name.setdefault(field.name, copy.copy(field.default))
+
+
+def fill_hard_thresholds(values: Values) -> None:
+    """Only --config gets these."""
+    if values.get("evictionHard") is None or values["mergeDefaultEvictionSettings"]:
+        values.by_name["evictionHard"] = HARD_THRESHOLDS | values.get("evictionHard", {})
+
+
+def _unset_zeros(values: Values) -> None:
+    for name, value in list(values.by_name.items()):
+        field = FIELDS[name]
+        is_time = field.type in ("duration", "interval") and isinstance(value, str)
+        if not field.keeps_zero and (parse_duration(value) if is_time else value) in (0, ""):
+            if field.default is None:
+                del values.by_name[name]
+            else:
+                values.put(name, None, DEFAULT)
+                values.origins[field.path] = Origin(note="by default, which is what zero in a file means")
+
+
+def _derive(values: Values, name: str, cause: str, value: object) -> None:
+    if value is not None and values.get(name) is None:
+        values.put(name, value, Origin(note=f"by default, given {cause}"))

@@ -1,0 +1,133 @@
+"""From a command line to the settings in force. Reads files, so the daemon calls it off the event loop."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nodeagent.config import adjust
+from nodeagent.config.convert import to_settings
+from nodeagent.config.fields import FIELDS, OBJECT_TYPES, Use
+from nodeagent.config.flag_help import flag_help
+from nodeagent.config.flags import apply_flags, deprecation_warnings, parse_flags
+from nodeagent.config.merge import as_tree, merge_drop_ins, read_base
+from nodeagent.config.rules import find_faults
+from nodeagent.config.settings import Settings
+from nodeagent.config.sources import File, Skipped, list_drop_ins, read_file, syntax_warnings
+from nodeagent.config.survey import Survey
+from nodeagent.config.traps import find_traps
+from nodeagent.config.values import Values
+from nodeagent.documents import KeyPath
+from nodeagent.model.problem import Problem, Refusal
+
+__all__ = ["Config", "Reload", "flag_help", "load", "reload"]
+
+
+class Config(Struct, frozen=True):
+    settings: Settings
+    values: Values  # not to be changed
+    warnings: tuple[Problem, ...]
+    files: tuple[str, ...]  # in the order read
+    skipped: tuple[Skipped, ...]
+
+    @property
+    def configz(self) -> dict[str, Any]:
+        """The body of /configz."""
+        tree = as_tree(self.values)
+        del tree["nodeagent"]
+        return {"kubeletconfig": tree}
+
+    @property
+    def kubeconfig(self) -> str:
+        return str(self.values.get("--kubeconfig", ""))
+
+    def origin(self, field: str) -> str:
+        """The file:line, a flag or "default", for a field ("maxPods") or a map's key ("kubeReserved.cpu")."""
+        name, _, key = field.partition(".")
+        return str(self.values.origin(field) if field in FIELDS else self.values.origin(name, key))
+
+
+class Reload(Struct, frozen=True):
+    config: Config
+    applied: tuple[str, ...]
+    needs_restart: tuple[str, ...]
+
+
+def load(argv: Sequence[str]) -> Config:
+    """Raises Refusal for whatever the kubelet would refuse, and UsageError for a malformed command line."""
+    given = parse_flags(argv)
+    listing = list_drop_ins(given.get("--config-dir", ""))
+    base, drop_ins = _read_files(given.get("--config", ""), listing.drop_ins)
+    files = [base, *drop_ins] if base else drop_ins
+
+    gates = given.get("--feature-gates", {})
+    values = read_base(base, gates)
+    if given.get("--config-dir"):
+        values = merge_drop_ins(values, drop_ins, gates)
+    adjust.forget_split_streams(values)
+
+    warnings = listing.warnings
+    for file in files:
+        survey = Survey(file)
+        values.history.extend(survey.assignments)
+        warnings += [*syntax_warnings(file), *survey.warnings]
+
+    apply_flags(values, given)
+    adjust.apply_mode(values)
+    if faults := find_faults(values):
+        raise Refusal(*faults)
+    warnings += [*deprecation_warnings(given), *find_traps(values)]
+    adjust.apply_start_up_changes(values)
+    paths = tuple(file.path for file in files)
+    return Config(to_settings(values), values, tuple(warnings), paths, tuple(listing.skipped))
+
+
+def reload(current: Config, argv: Sequence[str]) -> Reload:
+    """Takes the new value of what can change live, and keeps the rest. `current` is never changed."""
+    fresh = load(argv)
+    old, new = current.values, fresh.values
+    changed = [
+        name
+        for name, field in FIELDS.items()
+        if field.type not in OBJECT_TYPES and _in_force(old, name) != _in_force(new, name)
+    ]
+    live = [field.path for field in FIELDS.values() if Use.RELOADED in field.use]
+
+    def is_live(path: KeyPath) -> bool:
+        return any(path[: len(prefix)] == prefix for prefix in live)
+
+    values = Values()
+    for side, wanted in ((old, False), (new, True)):
+        values.by_name |= {name: side[name] for name in side.by_name if is_live(FIELDS[name].path) == wanted}
+        values.origins |= {path: origin for path, origin in side.origins.items() if is_live(path) == wanted}
+        values.history += [entry for entry in side.history if is_live(entry.path) == wanted]
+    # The host may have been renamed since; the node keeps its name.
+    settings = replace(to_settings(values), node_name=current.settings.node_name)
+    return Reload(
+        replace(fresh, settings=settings, values=values),
+        applied=tuple(name for name in changed if Use.RELOADED in FIELDS[name].use),
+        needs_restart=tuple(name for name in changed if Use.RELOADED not in FIELDS[name].use),
+    )
+
+
+def _in_force(values: Values, name: str) -> object:
+    value = values.get(name) or None
+    # These two open more paths when a file says so than when they are on by default.
+    if value and name in ("authentication.anonymous.enabled", "readOnlyPort"):
+        return value, values.chosen(name)
+    return value
+
+
+def _read_files(config_path: str, drop_in_paths: list[str]) -> tuple[File | None, list[File]]:
+    base = read_file(config_path, is_drop_in=False) if config_path else None
+    drop_ins: list[File] = []
+    problems: list[Problem] = []
+    for path in drop_in_paths:
+        try:
+            drop_ins.append(read_file(path, is_drop_in=True))
+        except Refusal as refusal:
+            problems += refusal.problems
+    if problems:
+        raise Refusal(*problems)
+    return base, drop_ins

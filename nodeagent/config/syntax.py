@@ -1,0 +1,65 @@
+"""Small formats that appear inside values: addresses, labels, CPU lists and thresholds."""
+
+import ipaddress
+import re
+import struct
+
+from nodeagent.config.settings import Threshold
+from nodeagent.config.spelling import quoted
+from nodeagent.model.quantity import to_units
+
+LABEL_RULE = "Use at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end."
+
+_LABEL_PART = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_DNS_PART = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+_NUMBER = re.compile(r"[-+]?([0-9]{1,20}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9])?")
+_MOST_CPUS = 1 << 16
+
+
+def ip_version(text: str) -> int:
+    """4 or 6; 0 if the text is not an address."""
+    try:
+        return 0 if "%" in text else ipaddress.ip_address(text).version
+    except ValueError:
+        return 0
+
+
+def is_label_key(key: str) -> bool:
+    prefix, slash, name = key.rpartition("/")
+    if slash and (len(prefix) > 253 or not all(map(_DNS_PART.fullmatch, prefix.split(".")))):
+        return False
+    return bool(_LABEL_PART.fullmatch(name))
+
+
+def is_label_value(value: str) -> bool:
+    return not value or bool(_LABEL_PART.fullmatch(value))
+
+
+def count_cpus(text: str) -> int:
+    """The size of a list such as "0-3,8". Raises ValueError."""
+    cpus = 0
+    for part in text.split(",") if text else ():
+        found = re.fullmatch("([0-9]{1,9})(?:-([0-9]{1,9}))?", part)
+        first, last = (int(found[1]), int(found[2] or found[1])) if found else (1, 0)
+        if not first <= last < _MOST_CPUS:
+            raise ValueError(f"{quoted(text)} is not a list of CPUs such as 0-3,8")
+        cpus |= (2 << last) - (1 << first)
+    return cpus.bit_count()
+
+
+def is_turned_off(threshold: str) -> bool:
+    return threshold in ("0%", "100%")
+
+
+def parse_threshold(text: str) -> Threshold:
+    """A quantity or a percentage. Raises ValueError."""
+    if not text.endswith("%"):
+        return Threshold(text, count=to_units(text))
+    if not _NUMBER.fullmatch(text.rstrip("%")):
+        raise ValueError(f"{quoted(text)} is not a percentage such as 10% or 2.5%")
+    # The kubelet holds the fraction in 32 bits, which shows in the last digits of allocatable.
+    return Threshold(text, fraction=_float32(_float32(float(text.rstrip("%"))) / 100))
+
+
+def _float32(number: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", number))[0])

@@ -1,0 +1,147 @@
+"""Warnings about merged settings that load, but probably do not mean what their author thinks."""
+
+import os
+from collections.abc import Iterator
+
+from nodeagent.config.defaults import HARD_THRESHOLDS
+from nodeagent.config.fields import FIELDS, OBJECT_TYPES, Use
+from nodeagent.config.spelling import quoted
+from nodeagent.config.syntax import ip_version, is_turned_off, parse_threshold
+from nodeagent.config.values import Assignment, Values
+from nodeagent.model.problem import Problem
+
+# Where zero reads as "none" or "at once". Generated files are full of zeros that do mean the default.
+_MISLEADING_ZEROS = ("maxPods", "imageMinimumGCAge", "evictionPressureTransitionPeriod", "port")
+
+
+def find_traps(values: Values) -> Iterator[Problem]:
+    yield from _dropped_thresholds(values)
+    yield from _without_effect(values)
+    yield from _collection_after_eviction(values)
+    yield from _unusable_values(values)
+    yield from _observer_without_webhooks(values)
+    yield from _not_acted_on(values)
+
+
+def _last_assignment(values: Values, name: str) -> Assignment | None:
+    path = FIELDS[name].path
+    return next((entry for entry in reversed(values.history) if entry.path == path), None)
+
+
+def _is_drop_in(values: Values, entry: Assignment) -> bool:
+    return bool(entry.origin.line) and entry.origin.source != values.get("--config")
+
+
+def _dropped_thresholds(values: Values) -> Iterator[Problem]:
+    given = [entry for entry in values.history if entry.path[0] == "evictionHard"]
+    deleted = {entry.path[-1] for entry in given if entry.value is None}
+    missing = [
+        signal for signal in HARD_THRESHOLDS if signal not in {*values.get("evictionHard", {}), *deleted}
+    ]
+    if not given or not missing:
+        return
+    if values.origin("evictionHard").source.startswith("--"):
+        culprit, cause = given[-1], "this flag replaces every threshold"
+    elif not values.get("--config"):
+        culprit, cause = given[0], "without --config there are no default thresholds"
+    elif "evictionHard" in deleted:
+        culprit, cause = given[-1], "null in a drop-in removes every threshold"
+    else:
+        culprit, cause = given[0], "giving evictionHard in --config drops the default thresholds"
+    wanted = ", ".join(f"{signal}: {HARD_THRESHOLDS[signal]}" for signal in missing)
+    remedy = f"List each one (the defaults are {wanted}; 0% turns one off)"
+    remedy += ", or set mergeDefaultEvictionSettings in --config." if cause.startswith("giving") else "."
+    yield culprit.origin.problem(("evictionHard",), f"{cause}, so {', '.join(missing)} have none", remedy)
+
+
+def _without_effect(values: Values) -> Iterator[Problem]:
+    for name in _MISLEADING_ZEROS:
+        if (entry := _last_assignment(values, name)) and values.origin(name).note and not values.chosen(name):
+            remedy = "Give a value above zero, or remove the line."
+            yield entry.origin.problem(
+                entry.path, f"zero in a file means the default, {values[name]}", remedy
+            )
+    entry = _last_assignment(values, "mergeDefaultEvictionSettings")
+    if entry and entry.value and _is_drop_in(values, entry):
+        yield entry.origin.problem(entry.path, "has no effect in a drop-in", "Move it to the --config file.")
+    entry = _last_assignment(values, "enforceNodeAllocatable")
+    if entry and entry.value == [] and values.get("enforceNodeAllocatable"):
+        message = "an empty list in --config turns back into [pods] once --config-dir is given"
+        yield entry.origin.problem(entry.path, message, "Write [none].")
+    for entry in values.history:
+        if entry.value == {} and _is_drop_in(values, entry) and values.get(".".join(map(str, entry.path))):
+            yield entry.origin.problem(
+                entry.path, "{} in a drop-in changes nothing", "To empty it, write null."
+            )
+    for name in ("evictionHard", "evictionSoft"):
+        for signal in values.get(name, {}):
+            if signal.startswith("containerfs."):
+                remedy = "Set the nodefs or imagefs threshold, which it follows."
+                yield values.problem(name, "a containerfs threshold is ignored", remedy, signal)
+
+
+def _collection_after_eviction(values: Values) -> Iterator[Problem]:
+    name = "imageGCHighThresholdPercent"
+    collisions = []
+    for field in ("evictionHard", "evictionSoft"):
+        for signal in ("imagefs.available", "nodefs.available"):
+            text = values.get(field, {}).get(signal, "0%")
+            evicts_at = round(100 - 100 * parse_threshold(text).fraction, 2)
+            is_chosen = values.chosen(name) or values.origin(field, signal).source
+            if is_chosen and not is_turned_off(text) and evicts_at <= values[name] < 100:
+                collisions.append((evicts_at, field, signal, text))
+    if collisions:
+        evicts_at, field, signal, text = min(collisions)
+        origin = values.origin(name) if values.chosen(name) else values.origin(field, signal)
+        yield origin.problem(
+            (name,),
+            f"image collection starts at {values[name]}% full, but {field} {signal}<{text} is met at "
+            f"{evicts_at:g}%, so a kubelet comes under disk pressure before collection can prevent it",
+            f"Set the high mark below {evicts_at:g}, or lower the threshold.",
+        )
+
+
+def _unusable_values(values: Values) -> Iterator[Problem]:
+    if values["cgroupDriver"] not in ("cgroupfs", "systemd"):
+        message = f"{quoted(values['cgroupDriver'])} is not a driver, so cgroupfs is used"
+        yield values.problem("cgroupDriver", message, "Write cgroupfs or systemd.")
+    for index, address in enumerate(values.get("clusterDNS", ())):
+        if not ip_version(address):
+            message = f"{quoted(address)} is not an IP address, so it is ignored"
+            yield values.problem("clusterDNS", message, "Correct or remove it.", index)
+    for address in filter(None, values.get("--node-ip", "").split(",")):
+        if not ip_version(address.strip()):
+            yield values.problem("--node-ip", f"{quoted(address)} is not an IP address, so it is ignored")
+    for name, value in values.by_name.items():
+        if FIELDS[name].type == "path" and value and not os.path.isabs(value) and values.origin(name).line:
+            message = "a relative path in a drop-in starts from the agent's working directory, not the file's"
+            yield values.problem(name, message, "Write an absolute path.")
+
+
+def _observer_without_webhooks(values: Values) -> Iterator[Problem]:
+    uses_webhooks = values["authentication.webhook.enabled"] or values["authorization.mode"] == "Webhook"
+    if uses_webhooks and values.get("--observe-only"):
+        yield values.problem(
+            "--observe-only",
+            "an observer has no API server to ask, so webhook authentication and authorization are off",
+            "Use a client certificate: anonymous callers get health, metrics and stats at most.",
+        )
+
+
+def _not_acted_on(values: Values) -> Iterator[Problem]:
+    names = [
+        name
+        for name, field in FIELDS.items()
+        # Turning off what the agent does not do needs no warning.
+        if Use.ACTED_ON not in field.use
+        and field.type not in OBJECT_TYPES
+        and values.chosen(name)
+        and values.get(name)
+    ]
+    names += [
+        f"enforceNodeAllocatable: {target}"
+        for target in values.get("enforceNodeAllocatable", ())
+        if target not in ("pods", "none")
+    ]
+    if names:
+        yield Problem(f"accepted, but not acted on: {', '.join(names)}", "A real kubelet would act on them.")
