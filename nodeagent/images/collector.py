@@ -164,7 +164,7 @@ class ImageCollector:
     async def _scheduled_round(self) -> tuple[float, tuple[WatchedDisk, ...]]:
         """Returns when the next round is due, and the disks as this one found them."""
         async with self._one_round:
-            survey = await self._surveyor.survey()
+            survey = await self._surveyor.survey(fresh=False)
             planned = self._plan(survey)
             self._tell_findings(survey.findings)
             outcome = await self._carry_out(planned, dry_run=False)

@@ -53,7 +53,7 @@ class ImageReport(Struct, frozen=True, rename="camel"):
     @classmethod
     def of(cls, verdict: Verdict, now: float, wall: float) -> "ImageReport":
         use = verdict.use
-        last_used = use.last_used and rfc3339(wall if use.in_use else use.last_used.wall)
+        last_used = rfc3339(wall if use.in_use else use.last_used.wall) if use.last_used else None
         left = None if verdict.expires_at is None else max(0.0, verdict.expires_at - now)
         return cls(
             id=verdict.image.id,

@@ -66,11 +66,12 @@ class Surveyor:
         self._images: list[Image] = []
         view.listing.subscribe(self._note_containers)
 
-    async def survey(self) -> Survey:
+    async def survey(self, fresh: bool = True) -> Survey:
+        """Without `fresh`, the view's last listing will do: each removal is checked afresh anyway."""
         await self._ledger.load()
         images = await self._runtime.images()
         layout, disks, findings = await self._disks(images)
-        users = await self._users()
+        users = await self._users(fresh)
         facts = tuple(self._facts(image, users) for image in images)
         self._used_lately.clear()
         self._images = images
@@ -80,7 +81,7 @@ class Surveyor:
     async def recheck(self, image_id: str) -> ImageFacts | None:
         """Fresh facts about one image, None if it has gone. Holds are read after the last `await`."""
         image = await self._runtime.image(image_id)
-        return self._facts(image, await self._users()) if image else None
+        return self._facts(image, await self._users(fresh=True)) if image else None
 
     def note_latest_uses(self) -> None:
         """Record the uses heard of since the last survey, without asking the runtime."""
@@ -125,9 +126,11 @@ class Surveyor:
             self._keep = KeepList(self._settings.value.image_gc.keep)
         return self._keep
 
-    async def _users(self) -> _Users:
-        configured = (await self._runtime.info()).sandbox_image
-        listing = await self._view.refresh()
+    async def _users(self, fresh: bool) -> _Users:
+        info, listing = self._view.info.value, self._view.listing.value
+        if fresh or info is None or listing is None:
+            info, listing = await self._runtime.info(), await self._view.refresh()
+        configured = info.sandbox_image
         sandbox_images = await self._images_of_sandboxes(listing, another_is_known=bool(configured))
         containers = dict.fromkeys(listing.image_ids, "a container")
         for pod in listing.pods.values():
