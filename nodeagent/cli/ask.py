@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from nodeagent.config.places import user_run_dir
+from nodeagent.config import places
 from nodeagent.model.duration import format_age
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.socket_path import short_path
@@ -23,8 +23,6 @@ from nodeagent.server.socket_path import short_path
 T = TypeVar("T")
 
 API = "/nodeagent/v1"
-DEFAULT_ROOT_DIR = "/var/lib/kubelet"
-OBSERVER_SOCKET = "/run/nodeagent/observer/agent.sock"
 MAX_WIDTH = 100
 NARROWEST_COLUMN = 12
 GAP = "  "
@@ -35,7 +33,7 @@ def parser(command: str, description: str) -> argparse.ArgumentParser:
     options = argparse.ArgumentParser(f"nodeagent {command}", description=description, allow_abbrev=False)
     options.add_argument("-o", "--output", choices=("table", "json"), default="table", help="output format")
     options.add_argument("--socket", metavar="PATH", help="the agent's socket (or set NODEAGENT_SOCKET)")
-    options.add_argument("--root-dir", metavar="DIR", help=f"the agent's --root-dir ({DEFAULT_ROOT_DIR})")
+    options.add_argument("--root-dir", metavar="DIR", help=f"the agent's --root-dir ({places.ROOT_DIR})")
     return options
 
 
@@ -130,13 +128,22 @@ def _candidates(options: argparse.Namespace) -> list[str]:
     """Someone who names an agent never gets another: `gc` removes things."""
     if options.socket:
         return [options.socket]
-    beside_root = os.path.join(options.root_dir or DEFAULT_ROOT_DIR, "nodeagent", "agent.sock")
+    beside_root = places.socket_path(places.state_dir(options.root_dir or places.ROOT_DIR))
     if options.root_dir:
         return [beside_root]
     if named := os.environ.get("NODEAGENT_SOCKET"):
         return [named]
-    own = (os.path.join(user_run_dir(), name) for name in ("lab.sock", "simulated.sock"))
-    return [beside_root, OBSERVER_SOCKET, *own]
+    own = [os.path.join(places.user_run_dir(), "lab.sock"), places.simulated_socket_path()]
+    observer = places.socket_path(places.OBSERVER_STATE_DIR)
+    return [beside_root, observer, *(own if _is_mine(places.user_run_dir()) else ())]
+
+
+def _is_mine(directory: str) -> bool:
+    """Under /tmp, another user could have made it."""
+    try:
+        return os.lstat(directory).st_uid == os.geteuid()
+    except OSError:
+        return False
 
 
 def _connect(paths: list[str]) -> tuple[socket.socket, str]:

@@ -1,0 +1,158 @@
+"""Gets pods' figures from the runtime by the cheapest call that works."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable, Unimplemented
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.state import Sandbox
+from nodeagent.cri.usage import ContainerUsage, SandboxUsage
+from nodeagent.host.clock import Clock
+from nodeagent.journal import Journal
+from nodeagent.model.event import Subject
+from nodeagent.stats.sample import Source
+
+# A first meeting with a frozen shim costs a list call and a pod call, and must fit a scraper's 10 s.
+LIST_SECONDS = 2.0
+LIST_SECONDS_PER_POD = 0.02
+POD_SECONDS = 1.5
+ALL_PODS_SECONDS = 5.0
+STUCK_POD_SECONDS = 0.1
+CALLS_AT_ONCE = 8
+LIST_REST_SECONDS = 120.0
+
+
+class Gathered(Struct):
+    source: Source = "ListPodSandboxStats"
+    fallback_reason: str = ""
+    sandboxes: dict[str, SandboxUsage] = {}  # both by ID
+    containers: dict[str, ContainerUsage] = {}
+
+    def add_sandbox(self, usage: SandboxUsage) -> None:
+        self.sandboxes[usage.id] = usage
+        self.add_containers(usage.containers)
+
+    def add_containers(self, usages: Sequence[ContainerUsage]) -> None:
+        self.containers.update((usage.id, usage) for usage in usages)
+
+
+class UsageGatherer:
+    def __init__(self, runtime: RuntimeReader, clock: Clock, journal: Journal) -> None:
+        self._runtime = runtime
+        self._clock = clock
+        self._journal = journal
+        # Sandboxes that would spoil a list call, by ID.
+        self._stuck: set[str] = set()
+        self._failing: dict[str, str] = {}
+        self._rechecks: dict[str, asyncio.Task[None]] = {}
+        self._list_failure = ""
+        self._list_rests_until = -math.inf
+
+    async def gather(self, sandboxes: Sequence[Sandbox]) -> Gathered:
+        """Raises only Unavailable: any other failure costs the figures of the pods concerned."""
+        self._stuck &= {sandbox.id for sandbox in sandboxes}
+        self._failing = {s.id: self._failing[s.id] for s in sandboxes if s.ready and s.id in self._failing}
+        gathered = Gathered()
+        may_list = not (self._stuck or self._failing) and self._clock.monotonic() >= self._list_rests_until
+        if may_list and await self._list(gathered, len(sandboxes)):
+            # The list leaves out a sandbox whose pause process has died, though its containers run on.
+            await self._ask_each([sandbox for sandbox in sandboxes if not sandbox.ready], gathered)
+            return gathered
+        await self._ask_each(sandboxes, gathered)
+        if self._stuck:
+            self._list_rests_until = -math.inf  # the cause is known, and we shall see it end
+        gathered.source = (
+            "PodSandboxStats" if gathered.sandboxes or not gathered.containers else "ListContainerStats"
+        )
+        gathered.fallback_reason = self._fallback_reason(sandboxes)
+        return gathered
+
+    async def _list(self, gathered: Gathered, pod_count: int) -> bool:
+        timeout = LIST_SECONDS + LIST_SECONDS_PER_POD * pod_count
+        try:
+            try:
+                for usage in await self._runtime.all_sandbox_usage(timeout):
+                    gathered.add_sandbox(usage)
+            except Unimplemented:
+                gathered.add_containers(await self._runtime.container_usage(timeout))
+                gathered.source = "ListContainerStats"
+                gathered.fallback_reason = "the runtime has no ListPodSandboxStats"
+        except Unavailable:
+            raise
+        except TimedOut:
+            self._list_failure = f"the list call took over {timeout:g} s"
+            self._list_rests_until = self._clock.monotonic() + LIST_REST_SECONDS
+            return False
+        except RuntimeFailure as failure:
+            self._list_failure = f"the list call failed: {failure}"
+            return False
+        return True
+
+    async def _ask_each(self, sandboxes: Sequence[Sandbox], gathered: Gathered) -> None:
+        queue = iter([sandbox for sandbox in sandboxes if sandbox.id not in self._stuck])
+        self._rechecks = {key: task for key, task in self._rechecks.items() if not task.done()}
+        rechecks = {
+            sandbox.id: asyncio.create_task(self._recheck(sandbox, gathered), name="stats-recheck")
+            for sandbox in sandboxes
+            if sandbox.id in self._stuck and sandbox.id not in self._rechecks
+        }
+        self._rechecks |= rechecks
+
+        async def work() -> None:
+            for sandbox in queue:
+                await self._ask(sandbox, gathered)
+
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(ALL_PODS_SECONDS):
+                await asyncio.gather(*(work() for _ in range(CALLS_AT_ONCE)))
+        if rechecks:
+            await asyncio.wait(rechecks.values(), timeout=STUCK_POD_SECONDS)
+
+    async def _recheck(self, sandbox: Sandbox, gathered: Gathered) -> None:
+        """Outlives the sample if it must, so that a pod known to be stuck delays nobody."""
+        with contextlib.suppress(Unavailable):
+            await self._ask(sandbox, gathered)
+
+    async def _ask(self, sandbox: Sandbox, gathered: Gathered) -> None:
+        subject = Subject("Pod", sandbox.name, sandbox.namespace, sandbox.uid)
+        try:
+            if not (sandbox.ready and await self._ask_for_sandbox(sandbox, gathered)):
+                gathered.add_containers(await self._runtime.container_usage(POD_SECONDS, sandbox.id))
+        except Unavailable:
+            raise
+        except TimedOut:
+            if sandbox.id not in self._stuck:
+                self._stuck.add(sandbox.id)
+                message = f"No figures from the runtime within {POD_SECONDS:g} s. Its shim may be frozen."
+                self._journal.warning(subject, "StatsUnavailable", message)
+            return
+        except RuntimeFailure as failure:
+            self._failing[sandbox.id] = str(failure)
+        if sandbox.id in self._stuck:
+            self._stuck.remove(sandbox.id)
+            self._journal.normal(subject, "StatsAvailable", "The runtime answers for this pod again.")
+
+    async def _ask_for_sandbox(self, sandbox: Sandbox, gathered: Gathered) -> bool:
+        self._failing.pop(sandbox.id, None)
+        try:
+            gathered.add_sandbox(await self._runtime.sandbox_usage(sandbox.id, POD_SECONDS))
+        except (Unavailable, TimedOut):
+            raise
+        except (Unimplemented, NotFound):
+            return False
+        except RuntimeFailure as failure:
+            self._failing[sandbox.id] = str(failure)
+            return False
+        return True
+
+    def _fallback_reason(self, sandboxes: Sequence[Sandbox]) -> str:
+        for sandbox in sandboxes:
+            if sandbox.id in self._stuck:
+                return f"pod {sandbox.namespace}/{sandbox.name} does not answer"
+            if sandbox.id in self._failing:
+                return f"pod {sandbox.namespace}/{sandbox.name} fails: {self._failing[sandbox.id]}"
+        return self._list_failure

@@ -1,0 +1,123 @@
+"""Figures from the runtime's answers and from the machine. Those that read the machine block."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nodeagent.config.settings import CgroupSettings
+from nodeagent.cri.usage import ContainerUsage, MemoryUsage, SandboxUsage
+from nodeagent.host.cgroup_names import cgroup_path
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Interface, Machine
+from nodeagent.stats.cgroup_finder import LivePod
+from nodeagent.stats.gather import Gathered
+from nodeagent.stats.sample import Figures, Swap
+
+T = TypeVar("T")
+
+
+class NodeReadings(Struct, frozen=True):
+    figures: Figures | None
+    system: dict[str, Figures]
+    interfaces: tuple[Interface, ...]
+    tasks: int | None
+
+
+class Reader:
+    def __init__(self, machine: Machine, clock: Clock) -> None:
+        self._machine = machine
+        self._clock = clock
+
+    def node(self, cgroups: CgroupSettings) -> NodeReadings:
+        machine = self._machine
+        figures = self._cgroup("/", machine.facts.memory)
+        used = _unless_unreadable(machine.swap_used)
+        if figures and used is not None:
+            figures = replace(figures, swap=Swap(used, max(0, machine.facts.swap - used)))
+        paths = {
+            "kubelet": _unless_unreadable(lambda: machine.cgroup_of(0)) or "",
+            "pods": cgroup_path((*filter(None, cgroups.root.split("/")), "kubepods"), cgroups.driver),
+        }
+        system = {name: self._with_swap(self._cgroup(path), path) for name, path in paths.items()}
+        return NodeReadings(
+            figures,
+            {name: found for name, found in system.items() if found},
+            tuple(_unless_unreadable(machine.interfaces) or ()),
+            _unless_unreadable(machine.task_count),
+        )
+
+    def pods(self, pods: Sequence[LivePod], gathered: Gathered, paths: dict[str, str]) -> dict[str, Figures]:
+        """By sandbox or container ID."""
+        found: dict[str, Figures] = {}
+        for pod in pods:
+            members = {
+                container.id: self._with_swap(
+                    _reported(gathered.containers.get(container.id)), paths.get(container.id, "")
+                )
+                for container in pod.containers
+            }
+            found |= {key: figures for key, figures in members.items() if figures}
+            path = paths.get(pod.sandbox.id)
+            own = _reported(gathered.sandboxes.get(pod.sandbox.id)) or self._cgroup(path or "")
+            if path == "":  # known to have no cgroup; otherwise a sum would make its counter dip
+                own = own or _sum(list(members.values()))
+            if own := self._with_swap(own, path or ""):
+                found[pod.sandbox.id] = own
+        return found
+
+    def _cgroup(self, path: str, capacity: int | None = None) -> Figures | None:
+        usage = _unless_unreadable(lambda: self._machine.cgroup_usage(path)) if path else None
+        if not (usage and usage.cpu_nanoseconds and usage.working_set):
+            return None
+        now = int(self._clock.wall() * 1e9)
+        limit = capacity or usage.memory_limit
+        memory = MemoryUsage(
+            time=now,
+            working_set=usage.working_set,
+            usage=usage.memory_usage,
+            rss=usage.rss,
+            available=max(0, limit - usage.working_set) if limit else None,
+            page_faults=usage.page_faults,
+            major_page_faults=usage.major_page_faults,
+        )
+        return Figures(now, usage.cpu_nanoseconds, memory)
+
+    def _with_swap(self, figures: Figures | None, path: str) -> Figures | None:
+        if figures is None or figures.swap or not path:
+            return figures
+        swap = _unless_unreadable(lambda: self._machine.cgroup_swap(path))
+        if swap is None:
+            return figures
+        used, limit = swap
+        return replace(figures, swap=Swap(used, None if limit is None else max(0, limit - used)))
+
+
+def _reported(usage: ContainerUsage | SandboxUsage | None) -> Figures | None:
+    # One container with a zero in either figure would make metrics-server drop its whole pod.
+    if not (usage and usage.cpu and usage.memory and usage.cpu.nanoseconds and usage.memory.working_set):
+        return None
+    swap = usage.swap if isinstance(usage, ContainerUsage) else None
+    return Figures(
+        usage.cpu.time,
+        usage.cpu.nanoseconds,
+        usage.memory,
+        Swap(swap.usage, swap.available) if swap else None,
+    )
+
+
+def _sum(members: Sequence[Figures | None]) -> Figures | None:
+    known = [figures for figures in members if figures]
+    if not known or len(known) < len(members):
+        return None
+    time = max(figures.time for figures in known)
+    memory = MemoryUsage(time, sum(figures.memory.working_set for figures in known))
+    return Figures(time, sum(figures.cpu_nanoseconds for figures in known), memory)
+
+
+def _unless_unreadable(read: Callable[[], T]) -> T | None:
+    try:
+        return read()
+    except OSError:
+        return None

@@ -1,0 +1,96 @@
+"""Learns when regular scrapers come, from nothing but the times of their visits."""
+
+from msgspec import Struct
+
+SHORTEST_PERIOD = 0.9  # visits closer than this are one burst
+LONGEST_PERIOD = 330.0
+TRUSTED_AFTER = 3  # visits on time in a row; from then on one may be missed
+MAX_VISITORS = 32
+MAX_BEATS = 8
+MAX_STRAYS = 16
+
+
+def _slack(period: float) -> float:
+    """How far from its time a visit still counts as on time."""
+    return min(max(0.12 * period, 0.35), 3.0)
+
+
+class _Beat(Struct):
+    """One regular scraper."""
+
+    period: float
+    due: float
+    streak: int = 0
+    jitter: float = 0.0
+
+    def lives_at(self, now: float) -> bool:
+        while now > self.due + _slack(self.period):
+            if self.streak < TRUSTED_AFTER:
+                return False
+            self.streak = 0
+            self.due += self.period
+        return True
+
+    def claims(self, now: float) -> bool:
+        error = now - self.due
+        if abs(error) > _slack(self.period):
+            return False
+        self.period = max(SHORTEST_PERIOD, self.period + error / 4)
+        self.jitter = max(abs(error), 0.9 * self.jitter)
+        self.due = now + self.period
+        self.streak += 1
+        return True
+
+
+class _Visitor:
+    """Visits that look alike. Several scrapers, and a person, may be behind them."""
+
+    def __init__(self) -> None:
+        self.beats: list[_Beat] = []
+        self._strays: list[float] = []  # visits that no beat explains, oldest first
+        self._is_new = True
+
+    def visit(self, now: float) -> None:
+        self.forget_lapsed(now)
+        claims = [beat.claims(now) for beat in self.beats]
+        if any(claims) or (self._strays and now - self._strays[-1] < SHORTEST_PERIOD):
+            return
+        self._strays = [then for then in self._strays[-MAX_STRAYS:] if now - then <= 2 * LONGEST_PERIOD]
+        if period := self._period_ending(now):
+            self.beats = [*self.beats[1 - MAX_BEATS :], _Beat(period, now + period)]
+        self._strays.append(now)
+
+    def forget_lapsed(self, now: float) -> None:
+        self.beats = [beat for beat in self.beats if beat.lives_at(now)]
+
+    def _period_ending(self, now: float) -> float | None:
+        if self._is_new and self._strays:
+            # A newcomer's second visit is worth a guess. If it is wrong, it costs one sample.
+            self._is_new = False
+            period = now - self._strays[-1]
+            return period if period <= LONGEST_PERIOD else None
+        for second in reversed(self._strays):
+            period = now - second
+            for first in self._strays:
+                if first < second and abs(second - first - period) <= _slack(period):
+                    self._strays.remove(first)
+                    return (now - first) / 2
+        return None
+
+
+class Rhythm:
+    def __init__(self) -> None:
+        self._visitors: dict[str, _Visitor] = {}  # least recently seen first
+
+    def visit(self, who: str, now: float) -> None:
+        visitor = self._visitors[who] = self._visitors.pop(who, None) or _Visitor()
+        visitor.visit(now)
+        if len(self._visitors) > MAX_VISITORS:
+            irregular = (name for name, other in self._visitors.items() if not other.beats and name != who)
+            del self._visitors[next(irregular, next(iter(self._visitors)))]
+
+    def expected(self, now: float) -> list[float]:
+        """The earliest that each regular scraper is likely to come again. One that is late lies in the past."""
+        for visitor in self._visitors.values():
+            visitor.forget_lapsed(now)
+        return [beat.due - beat.jitter for visitor in self._visitors.values() for beat in visitor.beats]
