@@ -79,18 +79,28 @@ class Archive:
         return found
 
     def expose(self, program, link, arguments=(), variables=None):
-        """Makes `link` run an unpacked program, through a wrapper if it needs unpacked libraries."""
+        """Makes `link` run an unpacked program, through a wrapper if it needs more than its own file.
+
+        `variables` maps a name to a list of folders. Paths stay relative, so the checkout can be moved.
+        """
         link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
         variables = dict(variables or {})
         if "not found" in subprocess.run(["ldd", program], text=True, capture_output=True).stdout:
-            folders = [*self.root.glob("lib/*-linux-*"), *self.root.glob("usr/lib/*-linux-*")]
-            variables["LD_LIBRARY_PATH"] = ":".join(map(str, folders))
+            variables["LD_LIBRARY_PATH"] = [
+                *self.root.glob("lib/*-linux-*"),
+                *self.root.glob("usr/lib/*-linux-*"),
+            ]
         if not variables and not arguments:
             link.symlink_to(os.path.relpath(program, link.parent))
             return
-        exports = "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in variables.items())
-        link.write_text(f'#!/bin/sh\n{exports}exec {shlex.join([str(program), *arguments])} "$@"\n')
+
+        def in_shell(path):
+            return '"${0%/*}"/' + shlex.quote(os.path.relpath(path, link.parent))
+
+        exports = [f"export {name}={':'.join(map(in_shell, folders))}" for name, folders in variables.items()]
+        command = f'exec {in_shell(program)} {shlex.join(arguments)} "$@"'
+        link.write_text("\n".join(["#!/bin/sh", *exports, command, ""]))
         link.chmod(0o755)
 
     def _apt_get(self):

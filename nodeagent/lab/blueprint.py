@@ -81,7 +81,8 @@ def _pod_network(dual_stack: bool) -> str:
         {"type": "bridge", "bridge": "cni0", "isGateway": True, "ipam": addresses},
         {"type": "portmap", "capabilities": {"portMappings": True}},
     ]
-    return json.dumps({"cniVersion": "1.0.0", "name": "lab", "plugins": plugins}, indent=2)
+    # 0.4.0 is the newest version that the plugins of Ubuntu 22.04 speak.
+    return json.dumps({"cniVersion": "0.4.0", "name": "lab", "plugins": plugins}, indent=2)
 
 
 # Version 2 is the one format that containerd 1.6, 1.7 and 2.1 all read.

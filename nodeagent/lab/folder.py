@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import psutil
 
 from nodeagent.lab import cgroups
 from nodeagent.lab.blueprint import Blueprint
@@ -18,12 +19,29 @@ HOME_VARIABLE = "NODEAGENT_LAB_HOME"
 _PREFIX = "nodeagent-lab-"
 _BLUEPRINT = "blueprint.json"
 _LINKS = "links"
+_COVERED = ("/etc", "/run", "/var/lib", "/var/log")
 
 log = logging.getLogger(__name__)
 
 
 def home() -> Path:
     return Path(os.environ.get(HOME_VARIABLE) or "/var/tmp").resolve()
+
+
+def obstacles() -> list[Problem]:
+    if not (reason := _unfit(home())):
+        return []
+    remedy = f"Set {HOME_VARIABLE} to a folder on an ordinary disk, such as a volume."
+    return [Problem(f"a lab cannot keep its files here: {reason}", remedy, str(home()))]
+
+
+def _unfit(place: Path) -> str:
+    if covered := [top for top in _COVERED if place.is_relative_to(top)]:
+        return f"it has a {covered[0]} of its own"
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if place.is_relative_to(mount.mountpoint)]
+    if mounts and max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype == "overlay":
+        return "containerd cannot stack its layers on overlayfs"
+    return ""
 
 
 def read_blueprint(folder: Path) -> Blueprint:

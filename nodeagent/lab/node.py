@@ -23,6 +23,11 @@ _NAMESPACES = ("--mount", "--net", "--pid", "--uts", "--ipc", "--cgroup")
 _HOST_ONLY = ("NOTIFY_SOCKET", "WATCHDOG_", "XDG_RUNTIME_DIR", "DBUS_", "CONTAINERD_")
 
 
+def obstacles() -> list[Problem]:
+    """Everything that keeps a lab from starting on this machine."""
+    return programs.obstacles() + folder.obstacles()
+
+
 class Node:
     """Runs for the length of a `with` block, and then leaves nothing behind."""
 
@@ -36,7 +41,7 @@ class Node:
         self._processes: list[subprocess.Popen[bytes]] = []
 
     def __enter__(self) -> Self:
-        if problems := programs.obstacles():
+        if problems := obstacles():
             raise Refusal(*problems)
         folder.sweep()
         try:

@@ -61,7 +61,6 @@ def is_static(program: Path) -> bool:
 
 
 def obstacles() -> list[Problem]:
-    """Everything that keeps a lab from starting on this machine."""
     problems = []
     if os.geteuid() != 0:
         remedy = "Run it with sudo, or try 'nodeagent --simulated', which needs no root."

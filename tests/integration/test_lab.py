@@ -41,6 +41,7 @@ def own_home(monkeypatch):
     with tempfile.TemporaryDirectory(dir=folder.home()) as home:
         monkeypatch.setenv(folder.HOME_VARIABLE, home)
         yield
+        folder.sweep()
 
 
 def test_a_container_runs_from_the_built_image(lab):

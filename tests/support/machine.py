@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from nodeagent.lab import programs
+from nodeagent.lab import node, programs
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHED_PROGRAMS = ROOT / ".cache" / "bin"
@@ -23,7 +23,7 @@ def unavailable(reason):
 
 
 def require_lab():
-    if problems := programs.obstacles():
+    if problems := node.obstacles():
         unavailable(" ".join(map(str, problems)))
 
 

@@ -83,6 +83,12 @@ def test_a_wrong_size_says_what_to_write(size, mentions, capsys):
     assert mentions in capsys.readouterr().err.splitlines()[-1]
 
 
+def test_a_home_that_the_lab_would_cover_is_refused(monkeypatch):
+    monkeypatch.setenv(folder.HOME_VARIABLE, "/run/labs")
+    (problem,) = folder.obstacles()
+    assert folder.HOME_VARIABLE in problem.remedy
+
+
 def test_a_sweep_spares_whatever_is_not_an_abandoned_lab(monkeypatch, tmp_path):
     monkeypatch.setenv(folder.HOME_VARIABLE, str(tmp_path))
     living = folder.Folder.create()

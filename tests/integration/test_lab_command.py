@@ -1,0 +1,120 @@
+"""`nodeagent lab` as a user runs it, with the real agent."""
+
+import json
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from nodeagent.lab import images
+from nodeagent.lab.programs import find
+from nodeagent.lab.tenant import sample_pods
+from tests.support import web
+from tests.support.agent import NODEAGENT, Agent, is_ready
+from tests.support.lab import pod
+from tests.support.leftovers import leftovers
+from tests.support.machine import require_lab
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def start():
+    """start(*arguments) -> the process, and what it printed for `-o json`."""
+    require_lab()
+    with ExitStack() as cleanup:
+
+        def start(*arguments):
+            command = [*NODEAGENT, "lab", "-o", "json", *arguments]
+            process = cleanup.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+            cleanup.callback(process.terminate)
+            return process, json.loads(process.stdout.readline())
+
+        yield start
+
+
+def get(url, path):
+    address = urlsplit(url)
+    connection = socket.create_connection((address.hostname, address.port), timeout=30)
+    if address.scheme == "https":
+        connection = web.unverified_tls().wrap_socket(connection)
+    return web.request(connection, path)
+
+
+def ready_pods(lab):
+    pods = web.request(web.unix_socket(lab["socket"]), "/pods").json()["items"] or ()
+    return {pod["metadata"]["name"] for pod in pods if is_ready(pod)}
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_the_samples_run_and_a_signal_removes_everything(start, ending):
+    process, lab = start("--samples", "--image-disk=128Mi")
+    names = {f"{sample.stem}-lab" for sample in sample_pods()}
+    wait_until(lambda: ready_pods(lab) == names, "the sample pods to be ready")
+    folder = Path(lab["samples"]).parent
+    assert leftovers(folder).keys() == {"folder", "cgroups", "processes", "loop devices"}
+    process.send_signal(ending)
+    assert process.wait(60) == 0
+    assert leftovers(folder) == {}
+    assert not Path(lab["socket"]).is_symlink()
+
+
+def test_anonymous_callers_get_metrics_and_no_more(start):
+    _, lab = start()
+    for url in (lab["urls"]["port"], lab["urls"]["readOnlyPort"]):
+        assert get(url, "/metrics").status == 200
+        assert get(url, "/pods").status == 403
+    assert get(lab["urls"]["healthzPort"], "/healthz").text == "ok"
+
+
+def test_a_secure_port_that_is_open_to_anyone_is_not_published(start):
+    _, lab = start("--", "--anonymous-auth=true")
+    assert lab["urls"].keys() == {"readOnlyPort", "healthzPort"}
+    assert "10250 is not published" in lab["warnings"][0]["message"]
+
+
+def test_a_second_lab_gets_ports_and_a_socket_of_its_own(start):
+    (_, first), (_, second) = start(), start()
+    assert not set(first["urls"].values()) & set(second["urls"].values())
+    shutil.copy(Path(second["samples"], "idle.yaml"), second["manifests"])
+    wait_until(lambda: ready_pods(second) == {"idle-lab"}, "the pod in the second lab")
+    assert ready_pods(first) == set()
+
+
+def test_an_image_loaded_from_the_host_can_be_run(start):
+    _, lab = start()
+    ctr = [find("ctr"), "-a", lab["containerdSocket"], "-n", "k8s.io"]
+    subprocess.run(
+        [*ctr, "images", "import", "-"], input=images.build("localhost/mine:1").archive(), check=True
+    )
+    Path(lab["manifests"], "mine.json").write_text(
+        json.dumps(pod("mine", container={"image": "localhost/mine:1"}))
+    )
+    wait_until(lambda: ready_pods(lab) == {"mine-lab"}, "the pod to be ready")
+
+
+def test_an_agent_that_refuses_ends_the_lab_with_its_reason():
+    require_lab()
+    done = subprocess.run([*NODEAGENT, "lab", "--", "--max-pods=many"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "--max-pods" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_dual_stack_pod_answers_on_both_addresses_and_on_its_host_port(new_lab):
+    lab = new_lab(dual_stack=True)
+    ports = [{"containerPort": 8080, "hostPort": 8081}]
+    lab.add_manifest(
+        "web", pod("web", "echo hi > /tmp/index.html; httpd -f -p 8080 -h /tmp", {"ports": ports})
+    )
+    status = Agent(lab).start().wait_for_pod("web")["status"]
+    ipv4, ipv6 = (address["ip"] for address in status["podIPs"])
+    assert ipv6.startswith("fd00:244:")
+    for host, port in ((ipv4, 8080), (ipv6, 8080), (status["hostIP"], 8081)):
+        wait_until(
+            lambda host=host, port=port: lab.get(port, "/", host=host).text == "hi\n", f"{host} to answer"
+        )
