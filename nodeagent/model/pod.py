@@ -160,6 +160,20 @@ class Sysctl(Part, frozen=True):
     name: str
     value: str = ""
 
+    @property
+    def dotted_name(self) -> str:
+        """In a name written with slashes, a dot is part of a word: net/ipv4/conf/eth0.100/rp_filter."""
+        slashed = "/" in self.name.partition(".")[0]
+        return self.name.translate(str.maketrans("./", "/.")) if slashed else self.name
+
+    @property
+    def shared_by(self) -> Literal["hostNetwork", "hostIPC", ""]:
+        """The field that, when set, makes this a setting of the node itself."""
+        if self.dotted_name.startswith("net."):
+            return "hostNetwork"
+        is_ipc = self.dotted_name.startswith(("kernel.sem", "kernel.shm", "kernel.msg", "fs.mqueue."))
+        return "hostIPC" if is_ipc else ""
+
 
 class PodSecurity(SharedSecurity, frozen=True):
     supplemental_groups: tuple[int, ...] = ()

@@ -1,0 +1,178 @@
+"""Whether a pod may start on this node, beside those that have. Pure."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from nodeagent.config.settings import Settings
+from nodeagent.model.node import Node
+from nodeagent.model.pod import ContainerPort, NodeSelectorTerm, Pod, PodSpec, Requirement, Sysctl
+from nodeagent.model.quantity import format_bytes
+from nodeagent.pods.resources import pod_requests
+
+SAFE_SYSCTLS = frozenset(
+    {
+        "kernel.shm_rmid_forced",
+        "net.ipv4.ip_local_port_range",
+        "net.ipv4.ip_local_reserved_ports",
+        "net.ipv4.ip_unprivileged_port_start",
+        "net.ipv4.ping_group_range",
+        "net.ipv4.tcp_fin_timeout",
+        "net.ipv4.tcp_keepalive_intvl",
+        "net.ipv4.tcp_keepalive_probes",
+        "net.ipv4.tcp_keepalive_time",
+        "net.ipv4.tcp_rmem",
+        "net.ipv4.tcp_syncookies",
+        "net.ipv4.tcp_wmem",
+    }
+)
+_OS_LABEL = "kubernetes.io/os"
+_EVERY_ADDRESS = ("", "0.0.0.0")
+
+
+class Rejection(Struct, frozen=True):
+    reason: str  # the kubelet's, where it has one
+    message: str
+
+
+def admit(pod: Pod, admitted: Sequence[Pod], node: Node, settings: Settings) -> Rejection | None:
+    """None admits it. `admitted` are the pods that hold their resources: not refused, and not finished."""
+    others = [other for other in admitted if other.uid != pod.uid]
+    return (
+        _check_sysctls(pod.spec, settings.pods.allowed_unsafe_sysctls)
+        or _check_os(pod, node)
+        or _check_features(pod, settings.gates)
+        or _check_room(pod, others, node)
+        or _check_affinity(pod.spec, node)
+        or _check_ports(pod, others)
+    )
+
+
+def _name(pod: Pod) -> str:
+    return f"{pod.metadata.namespace}/{pod.metadata.name}"
+
+
+def _check_features(pod: Pod, gates: frozenset[str]) -> Rejection | None:
+    lacking = [
+        f"The feature gate {gate} is on, but its fields are not available. Remove them from the pod."
+        for gate in pod.gates
+        if gate in gates
+    ]
+    messages = [*pod.unsupported, *lacking]
+    return Rejection("UnsupportedFeature", " ".join(messages)) if messages else None
+
+
+def _check_sysctls(spec: PodSpec, allowed: Sequence[str]) -> Rejection | None:
+    for sysctl in spec.security_context.sysctls:
+        name = sysctl.dotted_name
+        if {"hostNetwork": spec.host_network, "hostIPC": spec.host_ipc}.get(sysctl.shared_by):
+            message = f"The sysctl {name} would change the node itself, as the pod sets {sysctl.shared_by}."
+            return Rejection("SysctlForbidden", f"{message} Remove one of them.")
+        if name not in SAFE_SYSCTLS and not any(_covers(pattern, name) for pattern in allowed):
+            message = f"The sysctl {name} is not known to be safe."
+            return Rejection("SysctlForbidden", f"{message} Remove it, or add it to allowedUnsafeSysctls.")
+    return None
+
+
+def _covers(pattern: str, name: str) -> bool:
+    pattern = Sysctl(pattern).dotted_name
+    return name.startswith(pattern[:-1]) if pattern.endswith("*") else name == pattern
+
+
+def _check_os(pod: Pod, node: Node) -> Rejection | None:
+    labelled = pod.metadata.labels.get(_OS_LABEL, "linux")
+    if labelled != "linux":
+        message = f"The pod's label {_OS_LABEL} is {labelled!r}, and {node.name} runs linux."
+        return Rejection("PodOSSelectorNodeLabelDoesNotMatch", message)
+    if pod.spec.os and pod.spec.os.name != "linux":
+        return Rejection(
+            "PodOSNotSupported", f"The pod is for {pod.spec.os.name}, and {node.name} runs linux."
+        )
+    return None
+
+
+def _check_room(pod: Pod, others: Sequence[Pod], node: Node) -> Rejection | None:
+    if len(others) >= node.allocatable["pods"]:
+        message = f"The node takes {node.allocatable['pods']} pods and has {len(others)}."
+        return Rejection("OutOfpods", f"{message} Remove one, or raise maxPods or podsPerCore.")
+    wanted = pod_requests(pod.spec)
+    held = [(pod_requests(other.spec), other) for other in others] if wanted else []
+    for resource in ("cpu", "memory", "ephemeral-storage"):
+        shares = [(requests[resource], _name(other)) for requests, other in held if resource in requests]
+        used, allocatable = sum(amount for amount, _ in shares), node.allocatable.get(resource, 0)
+        if resource in wanted and wanted[resource] > allocatable - used:
+            return Rejection(f"OutOf{resource}", _shortage(resource, wanted[resource], allocatable, shares))
+    return None
+
+
+def _shortage(resource: str, wanted: int, allocatable: int, shares: list[tuple[int, str]]) -> str:
+    def show(amount: int) -> str:
+        return f"{amount}m" if resource == "cpu" else format_bytes(amount)
+
+    asks = f"The pod requests {show(wanted)} of {resource}"
+    if wanted > allocatable:
+        return f"{asks}, and the node has only {show(allocatable)} for pods. Lower the request."
+    free, (most, holder) = max(allocatable - sum(amount for amount, _ in shares), 0), max(shares)
+    return (
+        f"{asks}, and only {show(free)} of the node's {show(allocatable)} is not yet requested; "
+        f"{holder} has the most, {show(most)}. Lower the request, or remove a pod."
+    )
+
+
+def _check_affinity(spec: PodSpec, node: Node) -> Rejection | None:
+    for key, value in spec.node_selector.items():
+        if node.labels.get(key) != value:
+            has = f"has {key}={node.labels[key]}" if key in node.labels else "has no such label"
+            message = f"The pod's nodeSelector wants {key}={value}, and the node {has}."
+            return Rejection("NodeAffinity", f"{message} Change it, or start the agent with --node-labels.")
+    required = spec.affinity.node_affinity.required
+    if required is None:
+        return None
+    misses = [_first_miss(term, node) for term in required.node_selector_terms]
+    if all(misses):
+        message = f"The node meets no term of the pod's required node affinity: {'; '.join(misses)}."
+        return Rejection("NodeAffinity", f"{message} Change it, or start the agent with --node-labels.")
+    return None
+
+
+def _first_miss(term: NodeSelectorTerm, node: Node) -> str:
+    """Empty if the node meets the term."""
+    checks = [(each, node.labels) for each in term.match_expressions]
+    checks += [(each, {"metadata.name": node.name}) for each in term.match_fields]
+    for requirement, facts in checks:
+        if not _meets(requirement, facts):
+            return f"{requirement.key} {requirement.operator} {', '.join(requirement.values)}".strip()
+    return "" if checks else "an empty term matches no node"
+
+
+def _meets(requirement: Requirement, facts: Mapping[str, str]) -> bool:
+    value, operator = facts.get(requirement.key), requirement.operator
+    if operator in ("In", "NotIn"):
+        return (value in requirement.values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    numbers = [
+        int(text) for text in (value or "", *requirement.values) if re.fullmatch(r"[-+]?[0-9]{1,19}", text)
+    ]
+    return len(numbers) == 2 and (numbers[0] > numbers[1] if operator == "Gt" else numbers[0] < numbers[1])
+
+
+def _host_ports(spec: PodSpec) -> Iterator[ContainerPort]:
+    for container in (*(each for each in spec.init_containers if each.is_sidecar), *spec.containers):
+        yield from (port for port in container.ports if port.host_port)
+
+
+def _check_ports(pod: Pod, others: Sequence[Pod]) -> Rejection | None:
+    for port in _host_ports(pod.spec):
+        for other in others:
+            if any(_collide(port, held) for held in _host_ports(other.spec)):
+                message = f"Host port {port.host_port}/{port.protocol} is taken by {_name(other)}."
+                return Rejection("NodePorts", f"{message} Choose another port, or remove that pod.")
+    return None
+
+
+def _collide(one: ContainerPort, other: ContainerPort) -> bool:
+    return (one.host_port, one.protocol) == (other.host_port, other.protocol) and (
+        one.host_ip == other.host_ip or one.host_ip in _EVERY_ADDRESS or other.host_ip in _EVERY_ADDRESS
+    )

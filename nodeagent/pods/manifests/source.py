@@ -1,0 +1,118 @@
+"""The pods that staticPodPath asks for, as it changes."""
+
+import asyncio
+import errno
+import os
+import posixpath
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NoReturn
+
+from prometheus_client import CollectorRegistry, Gauge
+
+from nodeagent.config.settings import Settings
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Files
+from nodeagent.journal import Journal
+from nodeagent.model.event import Subject
+from nodeagent.model.pod import Pod
+from nodeagent.model.problem import Problem
+from nodeagent.model.times import rfc3339
+from nodeagent.pods.manifests.directory import Reading, Scan
+from nodeagent.pods.manifests.selection import ManifestReport, Selection
+from nodeagent.waiting import Live, Wakeup
+
+__all__ = ["ManifestReport", "StaticPods"]
+
+Publish = Callable[[Sequence[Pod]], None]
+
+_RETRY_SECONDS = 5.0
+
+
+class StaticPods:
+    def __init__(
+        self,
+        files: Files,
+        offload: Callable[..., Awaitable[Any]],
+        settings: Live[Settings],
+        clock: Clock,
+        journal: Journal,
+        registry: CollectorRegistry,
+    ) -> None:
+        self._files = files
+        self._offload = offload
+        self._settings = settings
+        self._clock = clock
+        self._journal = journal
+        self._wakeup = Wakeup()
+        self._reports: dict[str, ManifestReport] = {}
+        self._published: list[Pod] | None = None
+        self._rejected = Gauge(
+            "nodeagent_rejected_manifests", "Files in staticPodPath that are rejected.", registry=registry
+        )
+
+    def reports(self) -> list[ManifestReport]:
+        """The files that are rejected or have warnings."""
+        return list(self._reports.values())
+
+    async def run(self, remembered: Sequence[Pod], publish: Publish) -> NoReturn:
+        """`publish` gets every wanted pod on each change. `remembered` ran before the agent started."""
+        settings = self._settings.value.pods
+        if not settings.static_path:
+            publish([])
+            while True:
+                await self._wakeup.wait()
+        path, selection = posixpath.normpath(settings.static_path), Selection(remembered)
+        async with asyncio.TaskGroup() as tasks:
+            watch = self._files.watch(path, self._wakeup.set, settings.file_check_interval)
+            tasks.create_task(watch, name="manifest-watch")
+            while True:
+                await self._wakeup.wait(await self._look(path, selection, publish))
+
+    async def _look(self, path: str, selection: Selection, publish: Publish) -> float | None:
+        """Returns the seconds until the next look, if one is due without a change."""
+        try:
+            readings = await self._read(path, selection)
+        except OSError as error:
+            selection.interrupt()
+            message = f"cannot read the manifest directory: {error.strerror or error}"
+            remedy = "Its pods are left alone until it is back. To stop them, make it an empty directory."
+            problem = Problem(message, remedy, path)
+            self._report({path: ManifestReport(path, True, (problem,))})
+            return _RETRY_SECONDS
+        selection.update(readings, self._clock.monotonic())
+        self._report(selection.reports)
+        wanted = list(selection.wanted.values())
+        # After a reboot, a first list that held a pod about to be dropped would start it.
+        premature = self._published is None and selection.is_about_to_drop_a_pod
+        if wanted != self._published and not premature:
+            self._published = wanted
+            publish(wanted)
+        deadline = selection.next_deadline
+        return None if deadline is None else max(deadline - self._clock.monotonic(), 0.001)
+
+    async def _read(self, path: str, selection: Selection) -> dict[str, Reading]:
+        wall = self._clock.wall()
+        now = f"{rfc3339(wall).removesuffix('Z')}.{int(wall % 1 * 1e9):09d}Z"
+        node_name = self._settings.value.node_name
+        scan = Scan(self._files, node_name, now, selection.readings, selection.first_seen())
+        readings: dict[str, Reading] | None = await self._offload(scan.read, path)
+        if readings is None and any(posixpath.dirname(file) == path for file in selection.wanted):
+            raise FileNotFoundError(
+                errno.ENOENT, os.strerror(errno.ENOENT)
+            )  # its disk may not be mounted yet
+        return readings or {}
+
+    def _report(self, reports: dict[str, ManifestReport]) -> None:
+        for file, report in reports.items():
+            if report == self._reports.get(file):
+                continue
+            subject, reason = (
+                Subject("File", file),
+                "ManifestRejected" if report.rejected else "ManifestWarning",
+            )
+            for problem in report.problems:
+                self._journal.warning(subject, reason, str(problem))
+            if report.rejected and report.pod:
+                self._journal.normal(subject, "PodKept", f"Pod {report.pod} stays as it last was in {file}")
+        self._reports = reports
+        self._rejected.set(sum(report.rejected for report in reports.values()))
