@@ -18,11 +18,12 @@ import msgspec
 from nodeagent.config import places
 from nodeagent.model.duration import format_age
 from nodeagent.model.problem import Problem, Refusal
+from nodeagent.server import answers
 from nodeagent.server.socket_path import short_path
 
 T = TypeVar("T")
 
-API = "/nodeagent/v1"
+API = answers.API
 MAX_WIDTH = 100
 NARROWEST_COLUMN = 12
 GAP = "  "
@@ -81,7 +82,7 @@ def plain(value: object) -> str:
 
 def age(moment: str) -> str:
     """How long ago an RFC 3339 time was."""
-    return format_age(max(0.0, time.time() - datetime.fromisoformat(moment).timestamp()))
+    return format_age(time.time() - datetime.fromisoformat(moment).timestamp())
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -31,7 +31,7 @@ log.addFilter(_is_our_fault)
 
 
 class Server:
-    """Entering binds every listener, or none and raises Refusal. `names` go into a self-signed certificate."""
+    """Entering binds every listener, or none and raises Refusal. `names` go in a self-signed certificate."""
 
     def __init__(
         self,

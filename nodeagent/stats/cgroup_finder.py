@@ -36,7 +36,7 @@ class CgroupFinder:
 
     async def find(self, pods: Sequence[LivePod]) -> dict[str, str]:
         """Paths by sandbox or container ID; empty where there is none. What takes too long is left out."""
-        ids = {item.id for pod in pods for item in (pod.sandbox, *pod.containers)}
+        ids = {pod.sandbox.id for pod in pods} | {c.id for pod in pods for c in pod.containers}
         now = self._clock.monotonic()
         self._paths = {key: path for key, path in self._paths.items() if key in ids}
         self._retry_at = {key: at for key, at in self._retry_at.items() if key in ids and at > now}

@@ -83,14 +83,14 @@ class Rhythm:
         self._visitors: dict[str, _Visitor] = {}  # least recently seen first
 
     def visit(self, who: str, now: float) -> None:
-        visitor = self._visitors[who] = self._visitors.pop(who, None) or _Visitor()
+        visitor = self._visitors[who] = self._visitors.pop(who, _Visitor())
         visitor.visit(now)
         if len(self._visitors) > MAX_VISITORS:
             irregular = (name for name, other in self._visitors.items() if not other.beats and name != who)
             del self._visitors[next(irregular, next(iter(self._visitors)))]
 
     def expected(self, now: float) -> list[float]:
-        """The earliest that each regular scraper is likely to come again. One that is late lies in the past."""
+        """The earliest that each regular scraper is likely to come again; in the past if it is late."""
         for visitor in self._visitors.values():
             visitor.forget_lapsed(now)
         return [beat.due - beat.jitter for visitor in self._visitors.values() for beat in visitor.beats]

@@ -1,0 +1,46 @@
+"""nodeagent pods"""
+
+from nodeagent.cli import ask
+from nodeagent.server.answers import PodAnswer, PodsAnswer
+
+
+def main(argv: list[str]) -> int:
+    options = ask.parser("pods", "List every pod on the node, and manifests with problems.").parse_args(argv)
+    body = ask.ask(options, f"{ask.API}/pods")
+    if options.output == "json":
+        ask.print_json(body)
+        return 0
+    answer = ask.decode(body, PodsAnswer)
+    if answer.pods:
+        ask.print_table(
+            ("NAMESPACE", "NAME", "READY", "STATUS", "RESTARTS", "AGE", "IP"), map(_row, answer.pods)
+        )
+    else:
+        print("No pods.")
+    if notes := [(f"{pod.namespace}/{pod.name}:", pod.message) for pod in answer.pods if pod.message]:
+        print()
+        ask.print_table((), notes)
+    # A rejected manifest is part of the answer: it is why a pod is missing.
+    if rejected := [manifest for manifest in answer.manifests if manifest.rejected]:
+        print("\nRejected manifests:")
+        for manifest in rejected:
+            for problem in manifest.problems:
+                print(f"  {ask.plain(problem)}")
+            if manifest.pod:
+                print(f"  Pod {ask.plain(manifest.pod)} goes on as that file last described it.")
+    for manifest in answer.manifests:
+        for problem in () if manifest.rejected else manifest.problems:
+            ask.warn(problem)
+    return 0
+
+
+def _row(pod: PodAnswer) -> tuple[object, ...]:
+    return (
+        pod.namespace,
+        pod.name,
+        "-" if pod.ready_containers is None else f"{pod.ready_containers}/{pod.containers}",
+        f"{pod.status} (foreign)" if pod.foreign else pod.status,
+        pod.restarts,
+        ask.age(pod.start_time) if pod.start_time else "-",
+        pod.pod_ip or "-",
+    )

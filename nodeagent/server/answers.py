@@ -1,0 +1,95 @@
+"""The JSON of the agent's own API. The commands import this too, so it stays free of aiohttp."""
+
+from msgspec import Struct, field
+
+from nodeagent.model.event import Event
+from nodeagent.model.problem import Problem
+
+API = "/nodeagent/v1"
+
+
+class Answer(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class RuntimeAnswer(Answer, frozen=True):
+    endpoint: str
+    name: str  # this and the version are empty until it has answered
+    version: str
+    error: str
+    network_ready: bool
+
+
+class DiskAnswer(Answer, frozen=True):
+    role: str  # nodefs, imagefs, containerfs or contentfs
+    path: str
+    mountpoint: str
+    capacity_bytes: int
+    available_bytes: int
+    inodes: int
+    inodes_free: int
+
+
+class FilesystemsAnswer(Answer, frozen=True):
+    layout: str  # empty if unknown; the reason then says why
+    reason: str
+    disks: tuple[DiskAnswer, ...] = ()
+
+
+class StatsAnswer(Answer, frozen=True):
+    source: str  # the CRI call in use; empty if none works
+    reason: str  # why it is not the first choice
+
+
+class PodCounts(Answer, frozen=True):
+    total: int  # ours
+    ready: int
+    by_phase: dict[str, int]
+    foreign: int
+
+
+class StatusAnswer(Answer, frozen=True):
+    version: str
+    mode: str
+    node: str
+    runtime: RuntimeAnswer
+    cgroup_version: int
+    cgroup_driver: str
+    filesystems: FilesystemsAnswer
+    stats: StatsAnswer
+    pods: PodCounts
+    warnings: tuple[Problem, ...]
+
+
+class PodAnswer(Answer, frozen=True):
+    """Of a foreign pod we know only what the runtime shows: no phase, readiness or manifest."""
+
+    namespace: str
+    name: str
+    uid: str
+    foreign: bool
+    status: str  # one word, as kubectl shows it
+    containers: int
+    restarts: int
+    start_time: str = ""
+    ready_containers: int | None = None
+    phase: str = ""
+    message: str = ""
+    pod_ip: str = field(default="", name="podIP")
+    manifest: str = ""
+
+
+class ManifestAnswer(Answer, frozen=True):
+    file: str
+    rejected: bool  # else its problems are warnings
+    problems: tuple[Problem, ...]
+    pod: str  # namespace/name of what runs from it; if it is rejected, from its last good content
+
+
+class PodsAnswer(Answer, frozen=True):
+    pods: tuple[PodAnswer, ...]
+    manifests: tuple[ManifestAnswer, ...]  # only those with something to report
+
+
+class EventsAnswer(Answer, frozen=True):
+    events: tuple[Event, ...]  # oldest first

@@ -1,0 +1,53 @@
+"""The agent's own API for pods, events and images."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+
+from aiohttp import web
+
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.view import RuntimeView
+from nodeagent.images.collector import ImageCollector
+from nodeagent.journal import Journal
+from nodeagent.model.pod_view import PodView
+from nodeagent.pods.manifests.selection import ManifestReport
+from nodeagent.server.answers import API, EventsAnswer, ManifestAnswer, PodsAnswer
+from nodeagent.server.bodies import flag, json_response
+from nodeagent.server.pod_rows import pod_rows
+
+
+def pod_routes(
+    pods: Callable[[], Sequence[PodView]], view: RuntimeView, reports: Callable[[], Iterable[ManifestReport]]
+) -> list[web.RouteDef]:
+    async def list_pods(_: web.Request) -> web.Response:
+        manifests = tuple(ManifestAnswer(r.file, r.rejected, r.problems, r.pod) for r in reports())
+        return json_response(PodsAnswer(tuple(pod_rows(pods(), view.listing.value)), manifests))
+
+    return [web.get(f"{API}/pods", list_pods)]
+
+
+def event_routes(journal: Journal) -> list[web.RouteDef]:
+    async def events(_: web.Request) -> web.Response:
+        return json_response(EventsAnswer(tuple(journal.events())))
+
+    return [web.get(f"{API}/events", events)]
+
+
+def image_routes(collector: ImageCollector) -> list[web.RouteDef]:
+    async def images(_: web.Request) -> web.Response:
+        return await _answer(collector.report(), "list images")
+
+    async def gc(request: web.Request) -> web.Response:
+        if request.query.keys() - {"dryRun"}:  # a misspelt dryRun must not remove anything
+            raise web.HTTPBadRequest(text="the only parameter is dryRun\n")
+        # A round that has begun goes on to its end, even if the caller leaves.
+        return await asyncio.shield(_answer(collector.collect(flag(request, "dryRun")), "collect images"))
+
+    return [web.get(f"{API}/images", images), web.post(f"{API}/gc", gc)]
+
+
+async def _answer(work: Awaitable[object], what: str) -> web.Response:
+    try:
+        return json_response(await work)
+    except (RuntimeFailure, OSError) as error:
+        return web.Response(status=503, text=f"cannot {what}: {error}. See 'nodeagent status'.\n")

@@ -1,0 +1,99 @@
+"""/nodeagent/v1/status: the agent on one screen. It answers whatever state the runtime is in."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from aiohttp import web
+
+from nodeagent import __version__
+from nodeagent.config.settings import Settings
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.seam import Host
+from nodeagent.images.layout import LayoutFinder
+from nodeagent.model.pod_view import PodView
+from nodeagent.model.problem import Problem
+from nodeagent.server.answers import (
+    API,
+    DiskAnswer,
+    FilesystemsAnswer,
+    PodCounts,
+    RuntimeAnswer,
+    StatsAnswer,
+    StatusAnswer,
+)
+from nodeagent.server.bodies import json_response
+from nodeagent.stats.disks import measure_disks
+from nodeagent.stats.sampler import Sampler, Snapshot
+from nodeagent.waiting import Live
+
+
+def status_routes(
+    settings: Live[Settings],
+    view: RuntimeView,
+    host: Host,
+    layouts: LayoutFinder,
+    sampler: Sampler,
+    pods: Callable[[], Sequence[PodView]],
+    warnings: Callable[[], Iterable[Problem]],
+) -> list[web.RouteDef]:
+    async def status(_: web.Request) -> web.Response:
+        snapshot, filesystems = await asyncio.gather(sampler.snapshot(), _filesystems(layouts, host))
+        current, info = settings.value, view.info.value
+        answer = StatusAnswer(
+            version=__version__,
+            mode=current.mode,
+            node=current.node_name,
+            runtime=RuntimeAnswer(
+                endpoint=current.runtime_endpoint,
+                name=info.name if info else "",
+                version=info.version if info else "",
+                error=view.error.value or snapshot.error,
+                network_ready=bool(info and info.network_ready),
+            ),
+            cgroup_version=host.machine.facts.cgroup_version,
+            cgroup_driver=current.cgroups.driver,
+            filesystems=filesystems,
+            stats=_stats(snapshot),
+            pods=_counts(pods(), view),
+            warnings=tuple(warnings()),
+        )
+        return json_response(answer)
+
+    return [web.get(f"{API}/status", status)]
+
+
+async def _filesystems(layouts: LayoutFinder, host: Host) -> FilesystemsAnswer:
+    try:
+        disks = await measure_disks(layouts, host)
+    except (RuntimeFailure, OSError) as error:
+        return FilesystemsAnswer("", str(error) or "no answer in time")
+    layout = disks.layout
+    roles = (
+        ("nodefs", layout.node_path, disks.node),
+        ("imagefs", layout.image_path, disks.images),
+        ("containerfs", layout.container_path, disks.containers),
+        ("contentfs", layout.content_path, disks.content),
+    )
+    listed = tuple(
+        DiskAnswer(role, path, disk.mountpoint, disk.capacity, disk.available, disk.inodes, disk.inodes_free)
+        for role, path, disk in roles
+        if disk
+    )
+    return FilesystemsAnswer(layout.kind, layout.reason, listed)
+
+
+def _stats(snapshot: Snapshot) -> StatsAnswer:
+    sample = snapshot.sample
+    return StatsAnswer(sample.source, sample.fallback_reason) if sample else StatsAnswer("", snapshot.error)
+
+
+def _counts(ours: Sequence[PodView], view: RuntimeView) -> PodCounts:
+    listed = set(view.listing.value.pods) if view.listing.value else set()
+    return PodCounts(
+        total=len(ours),
+        ready=sum(pod.status.holds("Ready") for pod in ours),
+        by_phase=dict(sorted(Counter(pod.status.phase for pod in ours).items())),
+        foreign=len(listed - {pod.pod.uid for pod in ours}),
+    )
