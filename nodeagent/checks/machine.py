@@ -1,0 +1,152 @@
+"""The checks that need no container runtime."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from nodeagent.checks import system
+from nodeagent.checks.finding import Finding, ok
+from nodeagent.checks.ports import port_findings
+from nodeagent.config.settings import CgroupSettings, PodSettings, ServerSettings, Settings
+from nodeagent.host.linux import LinuxHost
+from nodeagent.host.seam import MachineFacts
+from nodeagent.model.problem import Problem
+from nodeagent.model.quantity import format_bytes
+
+SYSCTLS = Path("/proc/sys")
+_KEYS_PER_POD = 4  # runc makes a session keyring for each container
+
+
+async def machine_findings(settings: Settings, agent_pid: int = 0) -> list[Finding]:
+    """`agent_pid` is the agent that may hold the ports already; by default, this process.
+
+    For start-up and commands: it reads a few small files without leaving the loop.
+    """
+    ports = port_findings(settings.server, agent_pid or os.getpid())
+    if settings.mode == "simulate":
+        return ports
+    shared = [_root(settings), *ports, *_tls_files(settings.server)]
+    if settings.mode == "observe":
+        return shared
+    facts = LinuxHost().machine.facts
+    return [
+        *shared,
+        kubelet_finding(),
+        _swap(settings),
+        _cgroups(settings, facts),
+        *_reservations(settings.cgroups, facts),
+        _static_pods(settings.pods.static_path),
+        _resolver(settings.pods),
+        *(list(_sysctls(settings.pods)) or [ok("sysctls", "none stands in the way")]),
+    ]
+
+
+def _root(settings: Settings) -> Finding:
+    if os.geteuid() == 0:
+        return ok("root", "running as root")
+    if settings.mode == "observe":
+        remedy = "Use sudo if the runtime's socket is closed to this user."
+        return Finding("root", "warning", Problem("not running as root, so figures may be missing", remedy))
+    remedy = "Use sudo, or try it without root: nodeagent --simulated."
+    return Finding("root", "error", Problem("running pods needs root", remedy))
+
+
+def kubelet_finding() -> Finding:
+    if pid := system.running_kubelet():
+        message = f"a kubelet is running (PID {pid}), and would kill our pods"
+        remedy = "Stop it (systemctl disable --now kubelet), or run beside it with --observe-only."
+        return Finding("kubelet", "error", Problem(message, remedy))
+    return ok("kubelet", "none is running")
+
+
+def _swap(settings: Settings) -> Finding:
+    devices = ", ".join(system.swap_devices())
+    if devices and settings.fail_swap_on:
+        remedy = "Set failSwapOn: false in a drop-in, or turn swap off (swapoff -a)."
+        return Finding("swap", "error", Problem(f"swap is on ({devices})", remedy, field="failSwapOn"))
+    return ok("swap", f"on ({devices}), which failSwapOn allows" if devices else "off")
+
+
+def _cgroups(settings: Settings, facts: MachineFacts) -> Finding:
+    if facts.cgroup_version == 1 and settings.fail_cgroup_v1:
+        remedy = "Set failCgroupV1: false, or boot with systemd.unified_cgroup_hierarchy=1."
+        problem = Problem("this machine uses cgroup v1", remedy, field="failCgroupV1")
+        return Finding("cgroups", "error", problem)
+    if facts.cgroup_version == 1 and settings.cgroups.limited_swap:
+        remedy = "Boot with systemd.unified_cgroup_hierarchy=1."
+        problem = Problem("LimitedSwap has no effect on cgroup v1", remedy, field="memorySwap.swapBehavior")
+        return Finding("cgroups", "warning", problem)
+    if settings.cgroups.driver == "systemd" and not system.has_systemd():
+        # Only a warning so far: the runtime's driver wins, and may be cgroupfs.
+        message = "is systemd, but systemd is not running"
+        problem = Problem(message, "Set cgroupDriver: cgroupfs.", field="cgroupDriver")
+        return Finding("cgroups", "warning", problem)
+    return ok("cgroups", f"v{facts.cgroup_version}")
+
+
+def _reservations(cgroups: CgroupSettings, facts: MachineFacts) -> Iterator[Finding]:
+    reserved = cgroups.reserved
+    for resource, amount, capacity, show in (
+        ("cpu", reserved.millicores, facts.cpus * 1000, "{}m".format),
+        ("memory", reserved.memory, facts.memory, format_bytes),
+        ("pid", reserved.pids, facts.max_pids, str),
+    ):
+        if amount > capacity:
+            message = f"together reserve {show(amount)} of {resource}, and the machine has {show(capacity)}"
+            problem = Problem(message, "Reserve less.", field="systemReserved and kubeReserved")
+            yield Finding("reserved", "error", problem)
+
+
+def _tls_files(server: ServerSettings) -> Iterator[Finding]:
+    for field, path in (
+        ("tlsCertFile", server.cert_file),
+        ("tlsPrivateKeyFile", server.key_file),
+        ("authentication.x509.clientCAFile", server.client_ca_file),
+    ):
+        if server.enabled and path and not (os.path.isfile(path) and os.access(path, os.R_OK)):
+            message = "cannot be read as a file" if os.path.exists(path) else "no such file"
+            remedy = "Give the path of a readable PEM file, or remove the setting."
+            yield Finding("tls", "error", Problem(message, remedy, path, field=field))
+
+
+def _static_pods(path: str) -> Finding:
+    if not path:
+        remedy = "Set staticPodPath: /etc/kubernetes/manifests in a drop-in."
+        problem = Problem("is not set, so no manifests are read", remedy, field="staticPodPath")
+    elif not os.path.exists(path):
+        remedy = "Create the directory; the agent notices when it appears."
+        problem = Problem("does not exist", remedy, path, field="staticPodPath")
+    else:
+        return ok("manifests", f"read from {path}")
+    return Finding("manifests", "warning", problem)
+
+
+def _resolver(pods: PodSettings) -> Finding:
+    path = pods.resolv_conf
+    try:
+        servers = system.loopback_resolvers(path) if path else []
+    except OSError:
+        message = "cannot be read, so pods that need it cannot start"
+    else:
+        if not servers:
+            return ok("resolver", f"pods use {path}" if path else "pods get no name servers from the node")
+        message = f"names only {', '.join(servers)}, which a pod with its own network cannot reach"
+    if system.UPSTREAM_RESOLVERS.exists() and path != str(system.UPSTREAM_RESOLVERS):
+        remedy = f"Set resolvConf: {system.UPSTREAM_RESOLVERS}."
+    else:
+        remedy = "Point resolvConf at a file that names a server on the network."
+    return Finding("resolver", "warning", Problem(message, remedy, path, field="resolvConf"))
+
+
+def _sysctls(pods: PodSettings) -> Iterator[Finding]:
+    """The kubelet rewrites these. We only say when a value does harm."""
+    for name, harmful, wanted, harm in (
+        ("vm.panic_on_oom", (1, 2), 0, "running out of memory can halt the machine"),
+        ("vm.overcommit_memory", (2,), 1, "programs can be refused memory well within their limits"),
+        ("kernel.keys.root_maxkeys", range(pods.max_pods * _KEYS_PER_POD), 10**6, "containers can fail to start"),
+    ):  # fmt: skip
+        with contextlib.suppress(OSError, ValueError):
+            if (value := int((SYSCTLS / name.replace(".", "/")).read_text())) in harmful:
+                remedy = f"Run 'sysctl -w {name}={wanted}', and keep it in /etc/sysctl.d."
+                yield Finding("sysctls", "warning", Problem(f"{name} is {value}, so {harm}", remedy))
