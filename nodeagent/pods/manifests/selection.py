@@ -24,6 +24,7 @@ class Selection:
         self._last_good = {pod.source: pod for pod in sorted(remembered, key=seen_at)}
         self._settles_at: dict[str, float] = {}
         self._rivals: dict[str, Pod] = {}  # a file that lost a clash -> the pod that won
+        self._has_read = False
         self.readings: Mapping[str, Reading] = {}
         self.wanted = dict(self._last_good)  # by file
         self.reports: dict[str, ManifestReport] = {}
@@ -58,6 +59,7 @@ class Selection:
         self._accept()
         self._resolve_clashes()
         self.reports = {path: report for path in sorted(readings) if (report := self._report(path))}
+        self._has_read = True
 
     def _accept(self) -> None:
         for path in self._last_good.keys() - self.readings.keys() - self._settles_at.keys():
@@ -88,7 +90,9 @@ class Selection:
     def _report(self, path: str) -> ManifestReport | None:
         reading, running, rival = self.readings[path], self.wanted.get(path), self._rivals.get(path)
         in_force = running is not None and running is reading.pod
-        if not in_force and (path in self._settles_at or (rival and rival.source in self._settles_at)):
+        in_flux = path in self._settles_at or (rival is not None and rival.source in self._settles_at)
+        # A broken file is reported from the first look, since it may be a running pod's manifest.
+        if in_flux and not in_force and (self._has_read or reading.pod):
             return self.reports.get(path)  # an editor may be half way through
         if rival and reading.pod:
             shared = f"pod {_name(rival)}" if _name(rival) == _name(reading.pod) else f"the UID {rival.uid}"

@@ -1,0 +1,1 @@
+"""Containers' log files: rotating, reading and removing them."""

@@ -1,0 +1,188 @@
+"""Reads a container's log through all its files, in bounded memory. Everything here blocks."""
+
+import contextlib
+import errno
+import io
+import zlib
+from collections import deque
+from typing import IO, Self, cast
+
+from msgspec import Struct
+
+from nodeagent.host.seam import Files
+from nodeagent.pods.logs.records import HEADER, Renderer, tags
+from nodeagent.pods.logs.rotated import GZIP, rotations
+
+BLOCK = 128 << 10
+
+_HEAD = 256
+_OPEN_ATTEMPTS = 20
+
+
+class Query(Struct, frozen=True):
+    tail_lines: int | None = None
+    since: float | None = None
+    timestamps: bool = False
+    follow: bool = False
+
+
+class _Segment:
+    """One file. It is held open, so rotation, compression and removal do not disturb it."""
+
+    def __init__(self, files: Files, path: str) -> None:
+        self.path = path
+        self.end: int | None = None
+        self._pending = b""
+        self._file: IO[bytes]
+        try:
+            self._file = self._raw = files.open(path)
+        except FileNotFoundError:
+            import gzip
+
+            self._raw = files.open(path + GZIP)
+            self._file = cast(IO[bytes], gzip.GzipFile(fileobj=self._raw))
+
+    def close(self) -> None:
+        self._raw.close()
+
+    def stop_at_present_end(self) -> None:
+        if self._file is self._raw:
+            self.end = self._file.seek(0, io.SEEK_END)
+            self._file.seek(0)
+
+    def head(self) -> bytes:
+        """It starts with a time in nanoseconds, so it tells files apart even when one is compressed."""
+        position = self._file.tell()
+        self._file.seek(0)
+        head = self._read(_HEAD)
+        self._file.seek(position)
+        return head
+
+    def count_lines(self) -> tuple[int, bytes]:
+        """How many lines end in this file, and the tag of its last record."""
+        count, last = 0, b""
+        while (block := self.next_block()) is not None:
+            if found := tags(block):
+                count, last = count + found.count(b"F"), found[-1]
+        self._file.seek(0)
+        self._pending = b""
+        return count, last
+
+    def next_block(self) -> bytes | None:
+        """Whole records, or None at the end."""
+        data = self._read(BLOCK if self.end is None else min(BLOCK, self.end - self._file.tell()))
+        if not data:
+            return None
+        block, newline, self._pending = (self._pending + data).rpartition(b"\n")
+        return block + newline + (self._split_long_record() if len(self._pending) > BLOCK else b"")
+
+    def _split_long_record(self) -> bytes:
+        record, header = self._pending, HEADER.match(self._pending)
+        if header is None:
+            self._pending = b"?"  # so that the rest of it is damaged too
+            return b""
+        self._pending = header[0]
+        return b"%sP %s\n" % (record[: header.start(4)], record[header.end() :])
+
+    def _read(self, size: int) -> bytes:
+        if self._file is self._raw:
+            return self._file.read(size)
+        try:
+            return cast(io.BufferedIOBase, self._file).read1(size)
+        except (EOFError, zlib.error, OSError):
+            return b""  # a damaged archive ends early, and the later files still count
+
+
+class LogReader:
+    def __init__(self, files: Files, log_path: str, query: Query) -> None:
+        """FileNotFoundError if the log has no files."""
+        self._files = files
+        self._log_path = log_path
+        self._query = query
+        self._renderer: Renderer | None = None
+        self._passed = ""  # the newest rotation that is older than our last segment
+        self._segments = deque(self._open_newer())
+        if not self._segments:
+            raise FileNotFoundError(errno.ENOENT, "No such file or directory", log_path)
+        self._take_note()
+        if not query.follow:
+            self._segments[-1].stop_at_present_end()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for segment in tuple(self._segments):
+            segment.close()
+
+    @property
+    def follows(self) -> bool:
+        return self._query.follow
+
+    @property
+    def spans_a_rotation(self) -> bool:
+        return len(self._segments) > 1
+
+    def read(self) -> bytes | None:
+        """The next piece of text, which may be empty. None at the end of the files that are open."""
+        if self._renderer is None:
+            self._renderer = Renderer(self._lines_to_skip(), self._query.since, self._query.timestamps)
+        while (block := self._segments[0].next_block()) is None:
+            if len(self._segments) == 1:
+                return None
+            self._segments.popleft().close()
+        return self._renderer.render(block)
+
+    def catch_up(self) -> None:
+        """Open the files that rotation has made since."""
+        if not self._newer_rotations():
+            return
+        newer = self._open_newer()
+        # Until the runtime has reopened the log, it writes to the file that we hold.
+        if len(newer) < 2:
+            for segment in newer:
+                segment.close()
+            return
+        ours = newer[0].head()
+        if ours and self._segments[-1].head().startswith(ours):
+            self._passed = newer[0].path
+            newer.pop(0).close()
+        self._segments += newer
+        self._take_note()
+
+    def _take_note(self) -> None:
+        paths = [segment.path for segment in list(self._segments)[:-1] if segment.path != self._log_path]
+        self._passed = max([self._passed, *paths])
+
+    def _newer_rotations(self) -> list[str]:
+        return [path for path in rotations(self._files, self._log_path) if path > self._passed]
+
+    def _open_newer(self) -> list[_Segment]:
+        """With the live file, as they all were at one moment."""
+        for _ in range(_OPEN_ATTEMPTS):
+            with contextlib.ExitStack() as on_failure:
+                paths, segments = self._newer_rotations(), []
+                for path in (*paths, self._log_path):
+                    with contextlib.suppress(FileNotFoundError):
+                        segments.append(_Segment(self._files, path))
+                        on_failure.callback(segments[-1].close)
+                if self._newer_rotations()[-1:] == paths[-1:]:
+                    on_failure.pop_all()
+                    return segments
+        raise OSError(errno.EAGAIN, "The log is rotated faster than it can be opened", self._log_path)
+
+    def _lines_to_skip(self) -> int:
+        """Drops the files that lie before the tail, and says how far into the rest it starts."""
+        wanted = self._query.tail_lines
+        if wanted is None:
+            return 0
+        lines, last_tag, needed = 0, b"", 0
+        for segment in reversed(self._segments):
+            count, tag = segment.count_lines()
+            is_unfinished = not last_tag and tag == b"P"
+            lines, last_tag, needed = lines + count + is_unfinished, last_tag or tag, needed + 1
+            if lines > wanted:  # one more, since the first wanted line may begin in an earlier file
+                break
+        while len(self._segments) > needed:
+            self._segments.popleft().close()
+        return max(lines - wanted, 0)

@@ -1,0 +1,140 @@
+"""/containerLogs, with the kubelet's parameters and statuses."""
+
+import contextlib
+import logging
+import re
+import sys
+from collections.abc import AsyncGenerator, Callable, Sequence
+from datetime import datetime
+
+from aiohttp import web
+
+from nodeagent.cri.errors import NotFound, RuntimeFailure
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Host
+from nodeagent.model.pod_status import ContainerStatus
+from nodeagent.model.pod_view import PodView
+from nodeagent.pods.logs.reader import LogReader, Query
+from nodeagent.pods.logs.stream import stream_log
+from nodeagent.server.bodies import flag
+
+log = logging.getLogger(__name__)
+
+
+def log_routes(
+    pods: Callable[[], Sequence[PodView]], runtime: RuntimeReader, host: Host, clock: Clock
+) -> list[web.RouteDef]:
+    async def container_logs(request: web.Request) -> web.StreamResponse:
+        query, limit = _query(request, clock.wall()), _number(request, "limitBytes", least=1)
+        view = _find_pod(pods(), request.match_info["namespace"], request.match_info["pod"])
+        container_id = _choose_run(view, request.match_info["container"], flag(request, "previous"))
+        try:
+            status = await runtime.container_status(container_id.rpartition("://")[2])
+            reader = await host.offload(LogReader, host.files, status.log_path, query)
+        except (NotFound, FileNotFoundError):
+            raise web.HTTPNotFound(text=f"the log of {container_id} has been removed\n") from None
+        except (RuntimeFailure, OSError) as error:
+            text = f"cannot read the log of {container_id}: {error}\n"
+            raise web.HTTPInternalServerError(text=text) from None
+
+        def runs() -> bool:
+            return status.state == "running" and _is_running(pods(), view.pod.uid, container_id)
+
+        with reader:
+            return await _send(request, stream_log(host, reader, runs), limit or sys.maxsize)
+
+    return [web.get("/containerLogs/{namespace}/{pod}/{container}", container_logs, allow_head=False)]
+
+
+async def _send(request: web.Request, texts: AsyncGenerator[bytes, None], limit: int) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": "text/plain", "X-Content-Type-Options": "nosniff"})
+    try:
+        await response.prepare(request)
+        async with contextlib.aclosing(texts):
+            async for text in texts:
+                await response.write(text[:limit])
+                limit -= len(text)
+                if limit <= 0:
+                    break
+    except ConnectionError:
+        pass  # the client has left
+    except OSError as error:
+        log.warning("cannot go on with %s: %s", request.rel_url.raw_path, error)
+        if request.transport:
+            request.transport.abort()  # so that the client does not take it for the whole log
+    return response
+
+
+def _query(request: web.Request, now: float) -> Query:
+    seconds, since = _number(request, "sinceSeconds", least=1), _time(request, "sinceTime")
+    if seconds and since is not None:
+        raise web.HTTPUnprocessableEntity(text="give sinceSeconds or sinceTime, not both\n")
+    return Query(
+        tail_lines=_number(request, "tailLines", least=0),
+        since=now - seconds if seconds else since,
+        timestamps=flag(request, "timestamps"),
+        follow=flag(request, "follow"),
+    )
+
+
+def _number(request: web.Request, name: str, least: int) -> int | None:
+    text = request.query.get(name)
+    if text is None:
+        return None
+    if not re.fullmatch(r"-?[0-9]{1,19}", text):
+        raise web.HTTPBadRequest(text=f"{name} must be a whole number, not {text!r}\n")
+    if int(text) < least:
+        raise web.HTTPUnprocessableEntity(text=f"{name} must be at least {least}\n")
+    return int(text)
+
+
+def _time(request: web.Request, name: str) -> float | None:
+    text = request.query.get(name)
+    if not text:
+        return None
+    with contextlib.suppress(ValueError):
+        if (time := datetime.fromisoformat(text)).tzinfo:
+            return time.timestamp()
+    raise web.HTTPBadRequest(text=f"{name} must be a time such as 2026-01-02T15:04:05Z, not {text!r}\n")
+
+
+def _find_pod(views: Sequence[PodView], namespace: str, name: str) -> PodView:
+    named = [v for v in views if (v.pod.metadata.namespace, v.pod.metadata.name) == (namespace, name)]
+    if not named:
+        raise web.HTTPNotFound(text=f'pod "{name}" does not exist\n')
+    # A pod that waits for its predecessor to stop has no log yet.
+    return min(named, key=lambda view: (not view.status.container_statuses, view.terminating))
+
+
+def _statuses(view: PodView) -> tuple[ContainerStatus, ...]:
+    return view.status.init_container_statuses + view.status.container_statuses
+
+
+def _choose_run(view: PodView, name: str, previous: bool) -> str:
+    """The ID of the container's latest run, or of the one that lastState shows."""
+    pod = view.pod.metadata.name
+    names = [container.name for container in view.pod.spec.all_containers()]
+    if name not in names:
+        text = f'container "{name}" not found in pod "{pod}"; it has {", ".join(names)}\n'
+        raise web.HTTPNotFound(text=text)
+    status = next((each for each in _statuses(view) if each.name == name), None)
+    if status is None:
+        raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is not available\n')
+    state, last = status.state, status.last_state.terminated
+    if previous:
+        if last and last.container_id:
+            return last.container_id
+        raise web.HTTPBadRequest(text=f'previous terminated container "{name}" in pod "{pod}" not found\n')
+    if state.running:
+        return status.container_id
+    for ended in (state.terminated, last):
+        if ended and ended.container_id:
+            return ended.container_id
+    condition = f"waiting to start: {state.waiting.reason}" if state.waiting else "terminated"
+    raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is {condition}\n')
+
+
+def _is_running(views: Sequence[PodView], uid: str, container_id: str) -> bool:
+    statuses = (status for view in views if view.pod.uid == uid for status in _statuses(view))
+    return any(status.container_id == container_id and status.state.running for status in statuses)
