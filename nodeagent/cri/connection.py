@@ -27,11 +27,16 @@ _LONGEST_SOCKET_PATH = 107
 _STARTING = "server is not initialized yet"  # containerd listens before CRI is up, and says so as Unknown
 
 
+def target(socket_path: str) -> str:
+    """grpc reads an address as a URI, in which "%", "?" and "#" would not stand for themselves."""
+    return f"unix:{quote(socket_path)}"
+
+
 class Connection:
     def __init__(self, endpoint: str, timeout: float, metrics: CallMetrics) -> None:
         self._endpoint = endpoint
         self._path = endpoint.removeprefix("unix://")
-        self._channel = grpc.aio.insecure_channel(f"unix:{quote(self._path)}", _OPTIONS)
+        self._channel = grpc.aio.insecure_channel(target(self._path), _OPTIONS)
         stubs = (RuntimeServiceStub, ImageServiceStub)
         self._methods = {name: call for stub in stubs for name, call in vars(stub(self._channel)).items()}
         self._timeout = timeout

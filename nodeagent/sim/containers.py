@@ -16,6 +16,7 @@ from nodeagent.cri.state import (
     SandboxStatus,
 )
 from nodeagent.cri.usage import ContainerUsage, CpuUsage, InterfaceUsage, MemoryUsage, SandboxUsage
+from nodeagent.host.cgroup_names import as_path
 from nodeagent.host.cgroup_values import CgroupUsage
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.container_log import ContainerLog
@@ -58,7 +59,7 @@ class SimSandbox:
         machine.on_exit(self._pid, self.die)
 
     def cgroup_of(self, id: str) -> str:
-        return f"{self.config.cgroup_parent or '/k8s.io'}/{id}"
+        return f"{as_path(self.config.cgroup_parent or '/k8s.io')}/{id}"
 
     def die(self) -> None:
         """The pause process ends. The containers run on, and the address stays taken."""

@@ -1,0 +1,396 @@
+"""What every implementation of the Runtime seam must do. It keeps the simulation true to containerd.
+
+Each check takes a `Subject`. tests/unit/cri/test_contract.py runs them on the simulated runtime, directly
+and over gRPC; tests/integration/test_runtime.py runs them on containerd.
+"""
+
+import asyncio
+import re
+import uuid
+
+import pytest
+from msgspec.structs import replace
+
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut
+from nodeagent.cri.requests import ContainerConfig, Namespaces, Resources, SandboxConfig, Security
+from nodeagent.cri.state import OWNER_LABEL, POD_UID_LABEL, Change
+from nodeagent.sim.programs import Behaviour
+
+MIB = 1 << 20
+UNKNOWN_ID = "f" * 64
+BUSYBOX = "localhost/busybox:1"
+SLEEP = ("sleep", "3600")
+POLITE = ("sh", "-c", "trap 'exit 0' TERM; echo up; sleep 3600 & wait")
+CHECKS = []
+
+
+class Subject:
+    """A runtime that has BUSYBOX, and the few things around it that the checks need.
+
+    A subclass adds `add_image(name, alias, user) -> id`, `publish(path) -> (name, id)`, `read(path)`,
+    `rename(old, new)`, and `expect(name, behaviour)`, which tells a simulation what a command really does.
+    """
+
+    tells_pids = True
+
+    def __init__(self, runtime):
+        self.runtime = runtime
+        self.configs = {}
+
+    async def sandbox(self, **fields):
+        uid = str(uuid.uuid4())
+        config = SandboxConfig(
+            "web",
+            "default",
+            uid,
+            log_directory=f"/var/log/pods/{uid}",
+            labels={POD_UID_LABEL: uid, OWNER_LABEL: "/var/lib/kubelet"},
+            cgroup_parent=f"/contract/{uid}",
+        )
+        return await self.run_sandbox(replace(config, **fields))
+
+    async def run_sandbox(self, config):
+        sandbox_id = await self.runtime.run_sandbox(config)
+        self.configs[sandbox_id] = config
+        return sandbox_id
+
+    async def create(self, sandbox_id, command=SLEEP, name="main", image=BUSYBOX, **fields):
+        sandbox = self.configs[sandbox_id]
+        found = await self.runtime.image(image)
+        config = ContainerConfig(
+            name,
+            found.id if found else image,
+            image,
+            command=command,
+            labels={POD_UID_LABEL: sandbox.uid},
+            log_path=f"{name}.log",
+            **fields,
+        )
+        return await self.runtime.create_container(sandbox_id, config, sandbox)
+
+    async def start(self, sandbox_id, command=SLEEP, **fields):
+        container_id = await self.create(sandbox_id, command, **fields)
+        await self.runtime.start_container(container_id)
+        return container_id
+
+    async def exited(self, container_id):
+        async def status():
+            found = await self.runtime.container_status(container_id)
+            return found if found.state == "exited" else None
+
+        return await eventually(status)
+
+    async def log(self, container_id):
+        path = (await self.runtime.container_status(container_id)).log_path
+
+        async def text():
+            return self.read(path)
+
+        return await eventually(text)
+
+    async def clean_up(self):
+        for sandbox_id in self.configs:
+            await self.runtime.stop_sandbox(sandbox_id)
+            await self.runtime.remove_sandbox(sandbox_id)
+
+
+async def eventually(look, within=30):
+    async with asyncio.timeout(within):
+        while not (found := await look()):
+            await asyncio.sleep(0.02)
+    return found
+
+
+def check(function):
+    CHECKS.append(function)
+    return function
+
+
+@check
+async def describes_itself(subject):
+    info = await subject.runtime.info()
+    assert info.name and info.version
+    assert (info.ready, info.network_ready, info.cgroup_driver) == (True, True, "cgroupfs")
+    assert info.root_dir == "/var/lib/containerd"
+    await subject.runtime.set_pod_cidr("10.88.0.0/16")
+    filesystems = await subject.runtime.image_filesystems()
+    assert [usage.mountpoint for usage in filesystems.images] == [
+        "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs"
+    ]
+    assert filesystems.containers == ()
+
+
+@check
+async def sandbox_is_listed_then_stopped_then_removed(subject):
+    runtime = subject.runtime
+    sandbox_id, other = await subject.sandbox(attempt=2), await subject.sandbox()
+    config = subject.configs[sandbox_id]
+    [listed] = await runtime.sandboxes(config.uid)
+    assert (listed.id, listed.name, listed.namespace, listed.uid) == (
+        sandbox_id,
+        "web",
+        "default",
+        config.uid,
+    )
+    assert (listed.attempt, listed.ready, listed.owner) == (2, True, "/var/lib/kubelet")
+    assert listed in await runtime.sandboxes()
+    status = await runtime.sandbox_status(sandbox_id)
+    assert status == await runtime.sandbox_status(sandbox_id)
+    assert (status.ready, status.cgroup_parent, len(status.ips)) == (True, config.cgroup_parent, 1)
+    assert bool(status.pid) == subject.tells_pids
+    assert status.ips != (await runtime.sandbox_status(other)).ips
+    assert await runtime.image(status.image) is not None
+    assert (await runtime.info()).sandbox_image == status.image
+
+    container_id = await subject.start(sandbox_id)
+    await runtime.stop_sandbox(sandbox_id)
+    assert await runtime.sandbox_status(sandbox_id) == replace(status, ready=False, ips=(), pid=0)
+    assert await runtime.sandboxes(config.uid) == [replace(listed, ready=False)]
+    assert (await runtime.container_status(container_id)).exit_code == 137
+    with pytest.raises(RuntimeFailure):
+        await subject.start(sandbox_id, name="late")
+
+    await runtime.remove_sandbox(sandbox_id)
+    assert await runtime.sandboxes(config.uid) == await runtime.containers(config.uid) == []
+
+
+@check
+async def host_network_sandbox_has_no_address_or_traffic(subject):
+    sandbox_id = await subject.sandbox(security=Security(Namespaces(network="node")))
+    assert (await subject.runtime.sandbox_status(sandbox_id)).ips == ()
+    assert (await subject.runtime.sandbox_usage(sandbox_id, 10)).network is None
+
+
+@check
+async def what_is_gone_can_be_stopped_and_removed_but_not_asked_about(subject):
+    runtime = subject.runtime
+    await runtime.stop_container(UNKNOWN_ID, 5)
+    await runtime.remove_container(UNKNOWN_ID)
+    await runtime.stop_sandbox(UNKNOWN_ID)
+    await runtime.remove_sandbox(UNKNOWN_ID)
+    await runtime.remove_image(f"sha256:{UNKNOWN_ID}")
+    assert await runtime.image("localhost/absent:1") is None
+    for ask in (runtime.sandbox_status, runtime.container_status, runtime.start_container):
+        with pytest.raises(NotFound):
+            await ask(UNKNOWN_ID)
+    with pytest.raises(NotFound):
+        await runtime.sandbox_usage(UNKNOWN_ID, 10)
+    with pytest.raises(NotFound):
+        await runtime.exec(UNKNOWN_ID, ["true"], 5)
+
+
+@check
+async def names_stay_reserved_until_removal_or_a_higher_attempt(subject):
+    first = await subject.sandbox()
+    config = subject.configs[first]
+    container_id = await subject.create(first)
+    await subject.runtime.stop_sandbox(first)
+    with pytest.raises(RuntimeFailure, match=f"reserved for .*{first}"):
+        await subject.run_sandbox(config)
+    second = await subject.run_sandbox(replace(config, attempt=1))
+    with pytest.raises(RuntimeFailure, match=f"reserved for .*{container_id}"):
+        await subject.create(second)
+    await subject.create(second, attempt=1)
+    await subject.runtime.remove_container(container_id)
+    await subject.create(second)
+
+
+@check
+async def container_goes_from_created_to_running_to_exited(subject):
+    runtime = subject.runtime
+    sandbox_id = await subject.sandbox()
+    uid = subject.configs[sandbox_id].uid
+    subject.expect("main", Behaviour(output=("up",)))
+    container_id = await subject.create(sandbox_id, POLITE, attempt=3, annotations={"hash": "é1"})
+    [listed] = await runtime.containers(uid)
+    assert (listed.id, listed.sandbox_id, listed.name, listed.attempt) == (
+        container_id,
+        sandbox_id,
+        "main",
+        3,
+    )
+    assert (listed.state, listed.image_id) == ("created", (await runtime.image(BUSYBOX)).id)
+    assert listed in await runtime.containers()
+    await runtime.stop_container(container_id, 1)
+    status = await runtime.container_status(container_id)
+    assert (status.state, status.started_at, status.pid) == ("created", 0, 0)
+
+    await runtime.start_container(container_id)
+    assert await runtime.containers(uid) == [replace(listed, state="running")]
+    status = await runtime.container_status(container_id)
+    assert status == await runtime.container_status(container_id)
+    assert (status.state, status.image, status.annotations) == ("running", BUSYBOX, {"hash": "é1"})
+    assert (status.image_ref, status.log_path) == (listed.image_id, f"/var/log/pods/{uid}/main.log")
+    assert bool(status.pid) == subject.tells_pids
+    with pytest.raises(RuntimeFailure):
+        await runtime.start_container(container_id)
+
+    await subject.log(container_id)
+    await runtime.stop_container(container_id, 30)
+    status = await runtime.container_status(container_id)
+    assert (status.state, status.exit_code, status.reason, status.pid) == ("exited", 0, "Completed", 0)
+    assert listed.created_at == status.created_at <= status.started_at <= status.finished_at
+    await runtime.remove_container(container_id)
+    assert await runtime.containers(uid) == []
+
+
+@check
+async def exit_code_and_output_are_kept(subject):
+    container_id = await subject.start(await subject.sandbox(), ("sh", "-c", "echo good bye; exit 7"))
+    status = await subject.exited(container_id)
+    assert (status.exit_code, status.reason) == (7, "Error")
+    assert re.fullmatch(r"\d{4}-\S+T[\d:]{8}\.\d+\S+ stdout F good bye\n", await subject.log(container_id))
+    with pytest.raises(RuntimeFailure):
+        await subject.runtime.exec(container_id, ["true"], 5)
+    with pytest.raises(RuntimeFailure):
+        await subject.runtime.reopen_log(container_id)
+
+
+@check
+async def missing_command_is_a_start_error(subject):
+    subject.expect("main", Behaviour(start_error="exec: /missing: no such file or directory"))
+    container_id = await subject.create(await subject.sandbox(), ("/missing",))
+    with pytest.raises(RuntimeFailure, match="/missing"):
+        await subject.runtime.start_container(container_id)
+    status = await subject.runtime.container_status(container_id)
+    assert (status.state, status.exit_code, status.reason, status.started_at) == (
+        "exited",
+        128,
+        "StartError",
+        0,
+    )
+    assert "/missing" in status.message
+    assert status.finished_at
+
+
+@check
+async def container_that_ignores_sigterm_is_killed_after_the_grace(subject):
+    subject.expect("main", Behaviour(stop_seconds=None))
+    container_id = await subject.start(await subject.sandbox())
+    loop = asyncio.get_running_loop()
+    began = loop.time()
+    await subject.runtime.stop_container(container_id, 1)
+    assert loop.time() - began > 0.99
+    status = await subject.runtime.container_status(container_id)
+    assert (status.exit_code, status.reason) == (137, "Error")
+
+
+@check
+async def exec_gives_code_and_output_or_times_out(subject):
+    container_id = await subject.start(await subject.sandbox())
+    result = await subject.runtime.exec(container_id, ["sh", "-c", "echo hello; exit 3"], 0)
+    assert (result.exit_code, result.stdout) == (3, b"hello\n")
+    with pytest.raises(TimedOut):
+        await subject.runtime.exec(container_id, ["sleep", "60"], 1)
+
+
+@check
+async def reopening_a_renamed_log_makes_a_new_file(subject):
+    subject.expect("main", Behaviour(output=("up",)))
+    container_id = await subject.start(await subject.sandbox(), POLITE)
+    before = await subject.log(container_id)
+    path = (await subject.runtime.container_status(container_id)).log_path
+    subject.rename(path, f"{path}.1")
+    await subject.runtime.reopen_log(container_id)
+    assert (subject.read(path), subject.read(f"{path}.1")) == ("", before)
+
+
+@check
+async def only_what_runs_has_cpu_and_memory(subject):
+    runtime = subject.runtime
+    sandbox_id, stopped = await subject.sandbox(), await subject.sandbox()
+    await runtime.stop_sandbox(stopped)
+    free = await subject.start(sandbox_id, name="free")
+    limited = await subject.start(sandbox_id, name="limited", resources=Resources(memory_limit=64 * MIB))
+    created = await subject.create(sandbox_id, name="created")
+    done = await subject.start(sandbox_id, ("true",), name="done")
+    await subject.exited(done)
+
+    everything = {usage.id: usage for usage in await runtime.all_sandbox_usage(10)}
+    assert stopped not in everything
+    pod = await runtime.sandbox_usage(sandbox_id, 10)
+    assert pod.cpu.nanoseconds >= everything[sandbox_id].cpu.nanoseconds > 0
+    assert pod.memory.working_set > 0
+    assert (pod.memory.available, pod.network.name, pod.process_count) == (None, "eth0", 2)
+    for usages in (pod.containers, await runtime.container_usage(10, sandbox_id)):
+        by_id = {usage.id: usage for usage in usages}
+        assert by_id.keys() == {free, limited, created, done}
+        assert by_id[free].cpu.nanoseconds > 0
+        assert by_id[free].memory.available is None
+        assert by_id[limited].memory.available == 64 * MIB - by_id[limited].memory.working_set
+        assert [(by_id[each].cpu, by_id[each].memory) for each in (created, done)] == [(None, None)] * 2
+        assert all(usage.writable_layer.used_bytes != 0 for usage in usages)
+    assert await runtime.container_usage(10, stopped) == []
+    assert free in {usage.id for usage in await runtime.container_usage(10)}
+
+
+@check
+async def sandbox_without_a_cgroup_fails_the_pod_listing_but_not_the_container_one(subject):
+    container_id = await subject.start(await subject.sandbox(cgroup_parent=""))
+    with pytest.raises(RuntimeFailure):
+        await subject.runtime.all_sandbox_usage(10)
+    assert container_id in {usage.id for usage in await subject.runtime.container_usage(10)}
+
+
+@check
+async def removing_an_image_drops_every_name_even_while_it_is_in_use(subject):
+    runtime = subject.runtime
+    image_id = subject.add_image("localhost/doomed:1", "localhost/doomed:also", "65534")
+
+    async def with_both_tags():
+        found = await runtime.image("localhost/doomed:also")
+        return found if found and len(found.tags) == 2 else None
+
+    image = await eventually(with_both_tags)
+    assert (image.id, image.uid, image.username, image.pinned) == (image_id, 65534, "", False)
+    assert image.size > 0
+    assert image == await runtime.image(image_id)
+    assert image in await runtime.images()
+    sandbox_id = await subject.sandbox()
+    container_id = await subject.start(sandbox_id, image="localhost/doomed:1")
+
+    await runtime.remove_image(image_id)
+    assert [await runtime.image(name) for name in (*image.tags, image_id)] == [None] * 3
+    [listed] = await runtime.containers(subject.configs[sandbox_id].uid)
+    assert (listed.state, listed.image_id) == ("running", image_id)
+    assert (await runtime.container_status(container_id)).image_ref == image_id
+    with pytest.raises(NotFound):
+        await subject.create(sandbox_id, name="second", image=image_id)
+
+
+@check
+async def pull_gives_the_id_which_containers_then_list(subject):
+    runtime = subject.runtime
+    name, image_id = subject.publish("team/app:1")
+    sandbox_id = await subject.sandbox()
+    assert await runtime.pull_image(name, None, subject.configs[sandbox_id]) == image_id
+    image = await runtime.image(name)
+    assert (image.id, image.tags, image.uid) == (image_id, (name,), None)
+    [digest] = image.digests
+    assert digest.startswith(name.removesuffix(":1") + "@sha256:")
+    container_id = await subject.create(sandbox_id, image=name)
+    [listed] = await runtime.containers(subject.configs[sandbox_id].uid)
+    assert listed.image_id == image_id
+    assert (await runtime.container_status(container_id)).image_ref == digest
+    with pytest.raises(NotFound):
+        await runtime.pull_image(f"{name}-absent", None, None)
+    with pytest.raises(RuntimeFailure, match="reference") as failure:
+        await runtime.pull_image("localhost/Not A Name", None, None)
+    assert type(failure.value) is RuntimeFailure
+
+
+@check
+async def watch_hints_at_a_change(subject):
+    hints = []
+    watching = asyncio.create_task(subject.runtime.watch(hints.append))
+
+    async def hinted(*changes):
+        return any(change in hints for change in changes)
+
+    try:
+        await eventually(lambda: hinted(Change("runtime")))
+        hints.clear()
+        uid = subject.configs[await subject.sandbox()].uid
+        await eventually(lambda: hinted(Change("pods", uid), Change("pods")))
+    finally:
+        watching.cancel()
