@@ -1,6 +1,8 @@
 """A pod with what has become of it."""
 
-from msgspec import Struct
+from collections.abc import Iterable
+
+from msgspec import Struct, json
 
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import PodStatus
@@ -10,3 +12,13 @@ class PodView(Struct, frozen=True):
     pod: Pod
     status: PodStatus
     terminating: bool = False  # no source wants it any more
+
+
+def pod_list_json(views: Iterable[PodView]) -> bytes:
+    """The body of /pods. As in the kubelet, a pod leaves it with its manifest, before it has stopped."""
+    items = [
+        {"metadata": view.pod.metadata_json, "spec": view.pod.spec_json, "status": view.status}
+        for view in views
+        if not view.terminating
+    ]
+    return json.encode({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items})

@@ -20,6 +20,8 @@ from nodeagent.server.tls import ServingTls
 
 SHUTDOWN_SECONDS = 0.5
 
+Route = web.RouteDef
+
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
     """A client that sends something other than HTTP gets its 400, and no traceback in our log."""

@@ -126,3 +126,11 @@ class Agent:
 
     def wait_for_no_pod(self, name, timeout=30):
         wait_until(lambda: self.pod(name) is None, f"pod {name} to go", timeout)
+
+    def output(self, pod, container="main"):
+        """What the latest run of a container of this pod (from /pods) has written."""
+        folder = "{namespace}_{name}_{uid}".format(**pod["metadata"])
+        logs = self.lab.path(f"/var/log/pods/{folder}/{container}").glob("*.log")
+        latest = max(logs, key=lambda path: int(path.stem), default=None)
+        lines = latest.read_text().splitlines() if latest else []
+        return "".join(f"{line.split(' ', 3)[3]}\n" for line in lines)

@@ -1,0 +1,133 @@
+"""The agent as a process: checks, lock, ports, signals and systemd."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from pathlib import Path
+from typing import NoReturn
+
+from prometheus_client import CollectorRegistry, disable_created_metrics
+
+from nodeagent import __version__
+from nodeagent.agent.diagnosis import RuntimeDiagnosis, check_machine
+from nodeagent.agent.log_format import configure_logging
+from nodeagent.agent.reloading import Reloader
+from nodeagent.agent.routes import all_routes
+from nodeagent.agent.wiring import Seams, assemble
+from nodeagent.config import places
+from nodeagent.config.load import Config
+from nodeagent.config.settings import Settings
+from nodeagent.cri.client import CriRuntime
+from nodeagent.host.clock import SystemClock
+from nodeagent.host.connections import SocketNetwork
+from nodeagent.host.linux import LinuxHost
+from nodeagent.host.seam import Host
+from nodeagent.host.systemd_notify import notify, watchdog_interval
+from nodeagent.model.event import NODE
+from nodeagent.model.problem import Problem, Refusal
+from nodeagent.server.server import Server
+from nodeagent.waiting import Live, Wakeup
+
+OpenSeams = Callable[[Settings, CollectorRegistry], AbstractAsyncContextManager[Seams]]
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def real_seams(settings: Settings, registry: CollectorRegistry) -> AsyncIterator[Seams]:
+    host = LinuxHost()
+    # containerd 1.7 would split its events between an observer and the kubelet.
+    takes_events = settings.mode == "act"
+    endpoints = (settings.runtime_endpoint, settings.image_endpoint)
+    async with CriRuntime(*endpoints, settings.runtime_timeout, takes_events, registry) as runtime:
+        yield Seams(runtime, host, SocketNetwork(), SystemClock(), host.files)
+
+
+def run_agent(config: Config, argv: Sequence[str], open_seams: OpenSeams) -> None:
+    """Returns after SIGTERM or SIGINT, which stop no pod. Raises Refusal."""
+    if config.kubeconfig:
+        remedy = "Leave it out to run static pods, or use --observe-only beside the kubelet."
+        raise Refusal(Problem("this release cannot join a cluster", remedy, "--kubeconfig"))
+    configure_logging(config.settings)
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    with contextlib.suppress(asyncio.CancelledError):
+        asyncio.run(_run(Live(config), argv, open_seams))
+    log.info("Stopped; pods keep running")
+
+
+async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams) -> NoReturn:
+    settings = config.value.settings
+    reload_asked = _handle_signals()
+    registry = CollectorRegistry()
+    async with AsyncExitStack() as held:
+        machine_problems = await check_machine(settings)
+        seams = await held.enter_async_context(open_seams(settings, registry))
+        _lock(held, seams.host, settings)
+        if settings.mode == "act":
+            machine_problems += _adjust_oom_score(settings.oom_score_adj)
+        parts = await assemble(Live(settings), seams, registry)
+        reloader = Reloader(config, argv, seams.host, parts)
+        diagnosis = RuntimeDiagnosis(settings, seams.runtime, parts.view, parts.journal)
+
+        def warnings() -> list[Problem]:
+            return [*reloader.problems, *diagnosis.problems, *machine_problems, *config.value.warnings]
+
+        routes = all_routes(parts, seams, config, registry, warnings)
+        names = (settings.node_name, *parts.node.value.ips)
+        await held.enter_async_context(Server(settings.server, settings.socket_path, routes, names))
+        files = ", ".join(config.value.files) or "no file"
+        parts.journal.normal(
+            NODE, "Starting", f"nodeagent {__version__} in mode {settings.mode}; read {files}"
+        )
+        for problem in warnings():
+            parts.journal.warning(NODE, "ConfigWarning", str(problem))
+        parts.loops |= {"reload": lambda: reloader.run(reload_asked), "diagnosis": diagnosis.run}
+        if interval := watchdog_interval():
+            parts.loops["watchdog"] = lambda: _feed_watchdog(interval)
+        gc.freeze()  # modules never become garbage, so collections need not walk them
+        notify("READY=1\nSTATUS=waiting for the runtime")
+        held.callback(notify, "STOPPING=1")
+        await parts.run()
+    raise AssertionError("unreachable")
+
+
+def _handle_signals() -> Wakeup:
+    loop, main_task, reload_asked = asyncio.get_running_loop(), asyncio.current_task(), Wakeup()
+    assert main_task is not None
+    loop.add_signal_handler(signal.SIGHUP, reload_asked.set)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, main_task.cancel)
+    return reload_asked
+
+
+def _lock(held: AsyncExitStack, host: Host, settings: Settings) -> None:
+    """An agent that acts locks --root-dir, wherever its state is kept."""
+    directory = settings.state_dir if settings.mode == "observe" else places.state_dir(settings.root_dir)
+    path = f"{directory}/lock"
+    try:
+        held.enter_context(host.lock(path))
+    except BlockingIOError:
+        remedy = "Stop that one first ('nodeagent status' describes it)."
+        raise Refusal(Problem("another nodeagent is using this directory", remedy, directory)) from None
+    except OSError as error:
+        remedy = "Check that disk, or choose another --root-dir."
+        raise Refusal(Problem(f"cannot be locked: {error.strerror}", remedy, path)) from None
+
+
+def _adjust_oom_score(score: int) -> list[Problem]:
+    try:
+        Path("/proc/self/oom_score_adj").write_text(str(score))
+    except OSError as error:
+        remedy = "Give the agent CAP_SYS_RESOURCE, or set it to 0."
+        return [Problem(f"cannot be set to {score}: {error.strerror}", remedy, field="oomScoreAdj")]
+    return []
+
+
+async def _feed_watchdog(interval: float) -> NoReturn:
+    while True:
+        notify("WATCHDOG=1")
+        await asyncio.sleep(interval)

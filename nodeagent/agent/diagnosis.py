@@ -1,0 +1,68 @@
+"""Runs the checks of `nodeagent doctor` at start, and again whenever the runtime changes."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import NoReturn
+
+from nodeagent.checks import Finding, machine_findings, runtime_findings
+from nodeagent.config.settings import Settings
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.state import Change
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.systemd_notify import notify
+from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
+from nodeagent.model.problem import Problem, Refusal
+from nodeagent.waiting import Wakeup
+
+
+async def check_machine(settings: Settings) -> list[Problem]:
+    """Returns the warnings; raises Refusal for anything worse."""
+    findings = await machine_findings(settings)
+    if errors := [finding.problem for finding in findings if finding.level == "error"]:
+        raise Refusal(*errors)
+    return _problems(findings)
+
+
+class RuntimeDiagnosis:
+    """Nothing here ends the agent: a runtime that is wrong now may be put right while we wait."""
+
+    def __init__(
+        self, settings: Settings, runtime: RuntimeReader, view: RuntimeView, journal: Journal
+    ) -> None:
+        self._settings = settings
+        self._runtime = runtime
+        self._view = view
+        self._journal = journal
+        self._wakeup = Wakeup()
+        self.problems: list[Problem] = []
+        view.error.subscribe(self._wakeup.set)
+        view.info.subscribe(self._wakeup.set)
+        view.subscribe(self._changed)
+
+    async def run(self) -> NoReturn:
+        was_connected = False
+        while True:
+            await self._wakeup.wait()
+            info = None if self._view.error.value else self._view.info.value
+            notify(
+                f"STATUS=running on {info.name} {info.version}" if info else "STATUS=waiting for the runtime"
+            )
+            if info and not was_connected:
+                self._journal.normal(NODE, "RuntimeConnected", f"Connected to {info.name} {info.version}")
+            was_connected = info is not None
+            with contextlib.suppress(RuntimeFailure):
+                problems = _problems(await runtime_findings(self._settings, self._runtime))
+                for problem in problems:
+                    if problem not in self.problems:
+                        self._journal.warning(NODE, "RuntimeProblem", str(problem))
+                self.problems = problems
+
+    def _changed(self, change: Change) -> None:
+        if change.topic == "images" and self.problems:
+            self._wakeup.set()  # a missing sandbox image may have come
+
+
+def _problems(findings: Sequence[Finding]) -> list[Problem]:
+    return [finding.problem for finding in findings if finding.level != "ok"]

@@ -1,0 +1,1 @@
+"""One pod from admission to removal: observe, plan, act, report."""

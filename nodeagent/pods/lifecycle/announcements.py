@@ -1,0 +1,30 @@
+"""Puts what happened to a pod by itself, as opposed to what we did, into the journal."""
+
+from nodeagent.journal import Journal
+from nodeagent.model.pod import Pod
+from nodeagent.model.pod_status import ContainerStatus, PodStatus, Terminated
+
+
+def announce_changes(journal: Journal, pod: Pod, before: PodStatus, after: PodStatus) -> None:
+    earlier = {status.name: status for status in before.init_container_statuses + before.container_statuses}
+    for status in after.init_container_statuses + after.container_statuses:
+        subject, old = pod.subject(status.name), earlier.get(status.name)
+        ended, known = _last_end(status), _last_end(old) if old else None
+        if ended and not (known and known.container_id == ended.container_id):
+            record = journal.warning if ended.exit_code else journal.normal
+            record(
+                subject,
+                "Exited",
+                f"Container {status.name} exited with code {ended.exit_code} ({ended.reason})",
+            )
+        waiting = status.state.waiting
+        if (
+            waiting
+            and waiting.reason == "CrashLoopBackOff"
+            and not (old and old.state.waiting == waiting and known == ended)
+        ):
+            journal.warning(subject, "BackOff", waiting.message.replace("back-off", "Back-off", 1))
+
+
+def _last_end(status: ContainerStatus) -> Terminated | None:
+    return status.state.terminated or status.last_state.terminated

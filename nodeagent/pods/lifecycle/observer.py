@@ -1,0 +1,174 @@
+"""Asks the runtime about one pod, and remembers the runs that the runtime may forget."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+
+from msgspec import structs
+
+from nodeagent.cri.errors import NotFound
+from nodeagent.cri.state import Container, ContainerStatus, Sandbox
+from nodeagent.cri.view import PodListing
+from nodeagent.model.pod import Pod
+from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.lifecycle.situation import RESTART_DELAY_ANNOTATION, Instance, Situation
+from nodeagent.pods.lifecycle.termination import termination_message
+from nodeagent.pods.paths import PodPaths
+from nodeagent.pods.setup.labels import HASH_ANNOTATION
+
+RUNS_REMEMBERED = 2  # a status shows the current run and the one before
+EXIT_PATIENCE = 10  # seconds for which an ended process is expected to show up as exited
+
+
+class Observer:
+    def __init__(
+        self, services: Services, paths: PodPaths, known: Iterable[Instance], wake: Callable[[], None]
+    ):
+        self._services = services
+        self._paths = paths
+        self._wake = wake
+        self._known = {instance.id: instance for instance in known}
+        self._asked: dict[str, str] = {}  # container ID -> its state when we last asked for details
+        self._ips: tuple[str, tuple[str, ...]] = ("", ())  # of which sandbox, and the addresses
+        self._ended: dict[str, float] = {}
+        self._watches: dict[str, Callable[[], None]] = {}  # by container or sandbox ID: ends the watch
+        self._dying: dict[str, float] = {}
+        self.failed_starts: set[str] = set()  # the runtime answered our start call with an error
+
+    async def look(self, pod: Pod) -> Situation:
+        """The runtime's part of the situation."""
+        runtime = self._services.runtime
+        owner = self._services.settings.value.root_dir
+        containers = await runtime.containers(pod.uid)
+        sandboxes = {s.id: s for s in await runtime.sandboxes(pod.uid) if s.owner == owner}
+        listing = PodListing.of(sandboxes.values(), (c for c in containers if c.sandbox_id in sandboxes))
+        ips = await self._addresses(listing.sandboxes[0]) if listing.sandboxes else ()
+        present = {}
+        for container in listing.containers:
+            with contextlib.suppress(NotFound):
+                present[container.id] = await self._instance(pod, container)
+        instances = self._with_remembered(present)
+        self._keep_watching(
+            {s.id for s in listing.sandboxes if s.ready} | {i.id for i in present.values() if i.is_alive}
+        )
+        self._ended = {i.id: self._end_of(i) for i in self._known.values() if i.state == "exited"}
+        return Situation(listing.sandboxes, ips, instances, self._ended)
+
+    def look_again_at(self) -> float | None:
+        """A process has ended, and a runtime without events will not tell us when it has noticed."""
+        now = self._services.clock.monotonic()
+        waits = [now - since for since in self._dying.values() if now - since < EXIT_PATIENCE]
+        return now + max(0.015, min(waits) / 3) if waits else None
+
+    def remembered(self) -> tuple[Instance, ...]:
+        return tuple(instance for instance in self._known.values() if instance.has_run)
+
+    def close(self) -> None:
+        self._keep_watching(set())
+        self._asked, self._ips = {}, ("", ())
+
+    async def _addresses(self, sandbox: Sandbox) -> tuple[str, ...]:
+        if not sandbox.ready:
+            return ()
+        if self._ips[0] != sandbox.id:
+            status = await self._services.runtime.sandbox_status(sandbox.id)
+            self._ips = (sandbox.id, status.ips)
+            self._watch(sandbox.id, status.pid)
+        return self._ips[1]
+
+    async def _instance(self, pod: Pod, container: Container) -> Instance:
+        known = self._known.get(container.id)
+        if known and self._asked.get(container.id) == container.state:
+            return self._classified(known)
+        status = await self._services.runtime.container_status(container.id)
+        instance = _from_status(status, container.sandbox_id)
+        if status.state == "running":
+            self._watch(status.id, status.pid)
+            self._services.logs.track(status.id, status.log_path)
+        elif known and known.state == "exited":
+            instance = structs.replace(known, lost=False)
+        elif status.state == "exited" and status.started_at:
+            host = self._services.host
+            message = await host.offload(termination_message, host.files, pod, self._paths, instance)
+            instance = structs.replace(instance, message=message)
+        elif status.state == "exited":
+            instance = structs.replace(instance, state="aborted")
+        self._asked[container.id] = status.state
+        self._known[container.id] = instance
+        return self._classified(instance)
+
+    def _classified(self, instance: Instance) -> Instance:
+        """A start that failed and one that was cut off look alike; only the caller knows which it was."""
+        if instance.state == "aborted" and instance.id in self.failed_starts:
+            self.failed_starts.discard(instance.id)
+            return structs.replace(instance, state="exited")
+        return instance
+
+    def _with_remembered(self, present: dict[str, Instance]) -> dict[str, tuple[Instance, ...]]:
+        """Restart counts and finished work must outlast a container that someone removes."""
+        lost = [self._as_lost(i) for i in self._known.values() if i.id not in present and i.has_run]
+        by_name: dict[str, tuple[Instance, ...]] = {}
+        for instance in sorted([*present.values(), *lost], key=lambda i: i.attempt, reverse=True):
+            newer = by_name.get(instance.name, ())
+            if not instance.lost or sum(run.has_run for run in newer) < RUNS_REMEMBERED:
+                by_name[instance.name] = (*newer, instance)
+        self._known = {instance.id: instance for runs in by_name.values() for instance in runs}
+        self._asked = {key: state for key, state in self._asked.items() if key in present}
+        return by_name
+
+    def _as_lost(self, instance: Instance) -> Instance:
+        if not instance.is_alive:
+            return structs.replace(instance, lost=True)
+        return structs.replace(
+            instance,
+            lost=True,
+            state="exited",
+            exit_code=137,
+            finished_at=int(self._services.clock.wall() * 1e9),
+            reason="ContainerStatusUnknown",
+            message="The container was running, and has been removed from the runtime",
+        )
+
+    def _end_of(self, instance: Instance) -> float:
+        """Converted once, so that a later jump of the wall clock does not move a restart."""
+        if instance.id in self._ended:
+            return self._ended[instance.id]
+        clock = self._services.clock
+        return clock.monotonic() - max(0, clock.wall() - instance.finished_at / 1e9)
+
+    def _watch(self, key: str, pid: int) -> None:
+        def exited() -> None:
+            self._dying[key] = self._services.clock.monotonic()
+            self._wake()
+
+        if key not in self._watches:
+            self._watches[key] = self._services.host.machine.on_exit(pid, exited) if pid else lambda: None
+
+    def _keep_watching(self, keys: set[str]) -> None:
+        for key in self._watches.keys() - keys:
+            self._watches.pop(key)()
+            self._dying.pop(key, None)
+            self._services.logs.forget(key)
+
+
+def _from_status(status: ContainerStatus, sandbox_id: str) -> Instance:
+    try:
+        restart_delay = float(status.annotations.get(RESTART_DELAY_ANNOTATION, 0))
+    except ValueError:
+        restart_delay = 0
+    return Instance(
+        id=status.id,
+        name=status.name,
+        attempt=status.attempt,
+        sandbox_id=sandbox_id,
+        state=status.state,
+        started_at=status.started_at,
+        finished_at=status.finished_at,
+        exit_code=status.exit_code,
+        reason=status.reason,
+        message=status.message,
+        image=status.image,
+        image_ref=status.image_ref,
+        hash=status.annotations.get(HASH_ANNOTATION, ""),
+        restart_delay=restart_delay,
+        user=status.user,
+    )

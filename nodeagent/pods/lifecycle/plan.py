@@ -1,0 +1,172 @@
+"""Decides what to do about one pod. Pure: no I/O and no clock."""
+
+from collections.abc import Iterator
+
+from nodeagent.config.settings import PodSettings
+from nodeagent.model.pod import Container, PodSpec
+from nodeagent.pods.lifecycle import rules, steps
+from nodeagent.pods.lifecycle.situation import WHOLE_POD, Instance, Situation, Verdict
+from nodeagent.pods.lifecycle.steps import Plan, Step
+
+DEADLINE_EXCEEDED = Verdict(
+    "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
+)
+SANDBOX_LOST = Verdict("SandboxLost", "The pod's sandbox died, and restartPolicy Never forbids starting over")
+
+# A step, and the time before which it must not begin.
+Proposal = tuple[Step, float]
+
+
+def plan_pod(spec: PodSpec, now: Situation, settings: PodSettings, time: float) -> Plan:
+    """`time` is the monotonic time of `now`."""
+    if ending := _why_it_ends(spec, now):
+        return _schedule(_wind_down(now, ending), now, time, interrupt_starts=True)
+    if fault := _sandbox_fault(spec, now):
+        proposals = _replace_sandbox(spec, now, fault)
+    elif WHOLE_POD in now.busy:
+        proposals = []
+    else:
+        proposals = list(_container_steps(spec, now, settings))
+    if spec.active_deadline_seconds is not None:
+        fail = steps.FailPod("activeDeadlineSeconds has passed", DEADLINE_EXCEEDED)
+        deadline = now.admitted_at + spec.active_deadline_seconds
+        if time >= deadline:
+            return Plan((fail,))
+        proposals.append((fail, deadline))
+    return _schedule(proposals + _tidy(now, settings), now, time, interrupt_starts=bool(fault and now.alive))
+
+
+def _schedule(proposals: list[Proposal], now: Situation, time: float, interrupt_starts: bool) -> Plan:
+    due, later = [], []
+    for step, not_before in proposals:
+        if not isinstance(step, steps.FailPod):
+            if step.slot in now.busy:
+                continue
+            if setback := now.setbacks.get(step.slot):
+                not_before = max(not_before, setback.retry_at)
+        if not_before <= time:
+            due.append(step)
+        else:
+            later.append(not_before)
+    return Plan(tuple(due), min(later, default=None), interrupt_starts)
+
+
+def _why_it_ends(spec: PodSpec, now: Situation) -> str:
+    if now.unwanted:
+        return "the pod is no longer wanted"
+    if now.verdict:
+        return now.verdict.message
+    if now.finished or rules.outcome(spec, now):
+        return "the pod's work has ended"
+    return ""
+
+
+def _stop_pod(now: Situation, reason: str, for_good: bool) -> list[Proposal]:
+    # A step under way could still add a container, or is giving one its grace period.
+    if now.busy:
+        return []
+    return [(steps.StopPod(reason, tuple(now.alive), tuple(s.id for s in now.sandboxes), for_good), 0)]
+
+
+def _wind_down(now: Situation, reason: str) -> list[Proposal]:
+    if now.busy or not now.is_quiet:
+        return _stop_pod(now, reason, for_good=True)
+    if not now.finished:
+        return [(steps.FinishPod(reason), 0)]
+    if now.unwanted:
+        return [(steps.RemovePod(reason, tuple(s.id for s in now.sandboxes)), 0)]
+    return []
+
+
+def _sandbox_fault(spec: PodSpec, now: Situation) -> str:
+    if not now.sandboxes:
+        return "the pod has no sandbox"
+    if not now.sandboxes[0].ready:
+        return "the pod's sandbox has stopped"
+    if any(sandbox.ready for sandbox in now.sandboxes[1:]):
+        return "the pod has more than one sandbox"
+    if not spec.host_network and not now.ips:
+        return "the pod's sandbox has no address"
+    return ""
+
+
+def _replace_sandbox(spec: PodSpec, now: Situation, fault: str) -> list[Proposal]:
+    if now.busy or not now.is_quiet:
+        return _stop_pod(now, fault, for_good=False)
+    if spec.restart_policy == "Never" and any(i.has_run for runs in now.instances.values() for i in runs):
+        return [(steps.FailPod(fault, SANDBOX_LOST), 0)]
+    attempt = now.sandboxes[0].attempt + 1 if now.sandboxes else 0
+    return [(steps.CreateSandbox(fault, attempt), 0)]
+
+
+def _container_steps(spec: PodSpec, now: Situation, settings: PodSettings) -> Iterator[Proposal]:
+    passed = rules.init_progress(spec, now)
+    active = [c for c in spec.init_containers[:passed] if c.is_sidecar] + list(
+        spec.init_containers[passed:][:1]
+    )
+    if passed == len(spec.init_containers):
+        active += spec.containers
+    queue_is_held = False
+    for container in active:
+        last = now.latest(container.name)
+        is_new_here = last is None or last.sandbox_id != now.sandbox_id or not last.has_run
+        proposal = _container_step(spec, container, now, settings)
+        if proposal and not (is_new_here and queue_is_held):
+            yield proposal
+        # As in the kubelet, containers first start in order, each after the postStart hook of the
+        # one before; one that fails holds up no other.
+        if proposal and container in spec.containers and container.name not in now.setbacks:
+            is_first_run = last is None or not last.has_run
+            queue_is_held |= is_first_run or isinstance(proposal[0], steps.RunPostStart)
+
+
+def _container_step(
+    spec: PodSpec, container: Container, now: Situation, settings: PodSettings
+) -> Proposal | None:
+    last = now.latest(container.name)
+    if last is None:
+        return steps.StartContainer("it has not run yet", container, 0), 0
+    if not last.has_run:
+        return steps.StartContainer(
+            "its start was cut off", container, last.attempt, last.restart_delay, last
+        ), 0
+    if last.is_alive:
+        step = _tend(spec, container, last, now)
+        return (step, 0) if step else None
+    if container in spec.init_containers and last.sandbox_id != now.sandbox_id:
+        return steps.StartContainer("the pod has a new sandbox", container, last.attempt + 1), 0
+    if not rules.runs_again(spec, container, last, now):
+        return None
+    if rules.has_changed(container, last):
+        return steps.StartContainer("its image has changed", container, last.attempt + 1), 0
+    delay = rules.back_off(last, settings)
+    reason = f"it exited with code {last.exit_code}"
+    restart = steps.StartContainer(reason, container, last.attempt + 1, rules.next_back_off(delay, settings))
+    return restart, now.ended[last.id] + delay
+
+
+def _tend(spec: PodSpec, container: Container, instance: Instance, now: Situation) -> Step | None:
+    health = now.health_of(instance)
+    grace = spec.termination_grace_period_seconds if health.grace is None else health.grace
+    if health.failure:
+        return steps.StopContainer(health.failure, container, instance, grace)
+    if instance.state == "unknown":
+        return steps.StopContainer("the runtime does not know its state", container, instance, grace)
+    if rules.has_changed(container, instance):
+        return steps.StopContainer("its image has changed", container, instance, grace)
+    if container.lifecycle.post_start and not health.hook_done:
+        return steps.RunPostStart("it has started", container, instance)
+    return None
+
+
+def _tidy(now: Situation, settings: PodSettings) -> list[Proposal]:
+    present = [[i for i in runs if not i.lost] for runs in now.instances.values()]
+    surplus: list[Instance] = []
+    if settings.dead_containers_kept >= 0:
+        for runs in present:
+            surplus += [i for i in runs if i.state == "exited"][max(1, settings.dead_containers_kept) :]
+    occupied = {i.sandbox_id for runs in present for i in runs if i not in surplus}
+    empty = tuple(s.id for s in now.sandboxes[1:] if not s.ready and s.id not in occupied)
+    if not surplus and not empty:
+        return []
+    return [(steps.Tidy("newer ones have taken their place", tuple(surplus), empty), 0)]

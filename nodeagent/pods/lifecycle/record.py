@@ -1,0 +1,66 @@
+"""What we store about a pod, because the runtime cannot."""
+
+from msgspec import Raw, Struct
+
+from nodeagent.model.pod import Pod
+from nodeagent.model.pod_status import PodStatus
+from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.lifecycle.situation import Health, Instance, Situation, Verdict
+from nodeagent.state import StateFile
+
+FORMAT = 1
+
+
+class PodRecord(Struct, frozen=True, rename="camel"):
+    source: str
+    metadata: Raw  # the last good manifest, as /pods shows it
+    spec: Raw
+    boot_id: str
+    admitted_at: float  # on that boot's monotonic clock
+    admitted_at_wall: float
+    status: PodStatus
+    instances: tuple[Instance, ...] = ()  # each container's last two runs
+    health: dict[str, Health] = {}
+    verdict: Verdict | None = None
+    finished: bool = False
+
+
+def record_file(services: Services, path: str) -> StateFile[PodRecord]:
+    return StateFile(services.host, services.journal, path, PodRecord, FORMAT)
+
+
+class Recorder:
+    """Keeps one pod's record current, writing only when it has changed."""
+
+    def __init__(self, services: Services, path: str, saved: PodRecord | None) -> None:
+        self._file = record_file(services, path)
+        self._saved = saved
+        clock = services.clock
+        self._boot_id = clock.boot_id
+        self._admitted_at_wall = saved.admitted_at_wall if saved else clock.wall()
+        if saved and saved.boot_id == clock.boot_id:
+            self.admitted_at = saved.admitted_at
+        else:
+            self.admitted_at = clock.monotonic() - max(0, clock.wall() - self._admitted_at_wall)
+
+    async def save(
+        self, pod: Pod, status: PodStatus, instances: tuple[Instance, ...], now: Situation
+    ) -> bool:
+        record = PodRecord(
+            source=pod.source,
+            metadata=pod.metadata_json,
+            spec=pod.spec_json,
+            boot_id=self._boot_id,
+            admitted_at=self.admitted_at,
+            admitted_at_wall=self._admitted_at_wall,
+            status=status,
+            instances=instances,
+            health=now.health,
+            verdict=now.verdict,
+            finished=now.finished,
+        )
+        # Only an outcome must survive a power cut: the pod would otherwise run again.
+        if record != self._saved and not await self._file.save(record, durable=now.finished):
+            return False
+        self._saved = record
+        return True

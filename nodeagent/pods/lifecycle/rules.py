@@ -1,0 +1,75 @@
+"""The lifecycle rules that the plan and the status share."""
+
+from typing import Literal
+
+from nodeagent.config.settings import PodSettings
+from nodeagent.model.pod import Container, PodSpec
+from nodeagent.pods.lifecycle.situation import Instance, Situation
+from nodeagent.pods.setup.labels import container_hash
+
+STEADY_SECONDS = 600  # a run this long clears the back-off
+
+
+def runs_again(spec: PodSpec, container: Container, ended: Instance, now: Situation) -> bool:
+    """Whether the restart policy asks for another run, in the same sandbox, after this one."""
+    if container.is_sidecar:
+        return True
+    failed = ended.exit_code != 0 or bool(now.health_of(ended).failure)
+    if container in spec.init_containers:
+        return failed and spec.restart_policy != "Never"
+    if now.health_of(ended).failure and has_changed(container, ended):
+        return True  # we stopped it to change its image
+    return spec.restart_policy == "Always" or (failed and spec.restart_policy == "OnFailure")
+
+
+def has_changed(container: Container, instance: Instance) -> bool:
+    return bool(instance.hash) and instance.hash != container_hash(container)
+
+
+def back_off(ended: Instance, settings: PodSettings) -> float:
+    """How long after its exit a container waits to run again."""
+    ran = (ended.finished_at - ended.started_at) / 1e9 if ended.started_at else 0
+    return 0 if ran >= STEADY_SECONDS else min(ended.restart_delay, settings.max_restart_delay)
+
+
+def next_back_off(delay: float, settings: PodSettings) -> float:
+    return min(max(2 * delay, settings.first_restart_delay), settings.max_restart_delay)
+
+
+def outcome(spec: PodSpec, now: Situation) -> Literal["Succeeded", "Failed"] | None:
+    """How the pod's work has ended, or None while there is more to do. Sidecars do not count."""
+    if now.verdict:
+        return "Failed"
+    for container in spec.init_containers:
+        if (last := _final_run(spec, container, now)) and last.exit_code != 0:
+            return "Failed"
+    runs = [_final_run(spec, container, now) for container in spec.containers]
+    if not all(runs):
+        return None
+    return "Succeeded" if all(run and run.succeeded for run in runs) else "Failed"
+
+
+def _final_run(spec: PodSpec, container: Container, now: Situation) -> Instance | None:
+    last = now.latest(container.name)
+    return last if last and last.state == "exited" and not runs_again(spec, container, last, now) else None
+
+
+def init_progress(spec: PodSpec, now: Situation) -> int:
+    """How many init containers the newest sandbox has got past.
+
+    A container that exists proves that all before it had their turn, so a sidecar that crashes
+    later, or a forgotten probe result, never makes an initialised pod start over.
+    """
+    here = {
+        name: instances[0]
+        for name, instances in now.instances.items()
+        if instances[0].sandbox_id == now.sandbox_id
+    }
+    if any(container.name in here for container in spec.containers):
+        return len(spec.init_containers)
+    for index, container in reversed(list(enumerate(spec.init_containers))):
+        if instance := here.get(container.name):
+            if container.is_sidecar:
+                return index + (instance.state == "running" and now.health_of(instance).started)
+            return index + (instance.succeeded and not now.health_of(instance).failure)
+    return 0

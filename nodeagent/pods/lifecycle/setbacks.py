@@ -1,0 +1,25 @@
+"""How long a failed step waits, and what the pod's status says meanwhile."""
+
+from nodeagent.images.puller import ImageError
+from nodeagent.pods.lifecycle.situation import Setback
+
+PULL_BACK_OFF = "ImagePullBackOff"
+FIRST_PULL_DELAY, MAX_PULL_DELAY = 10, 300  # the kubelet's
+FIRST_DELAY, MAX_DELAY = 0.5, 10
+
+
+def after_failure(reason: str, message: str, earlier: Setback | None, time: float) -> Setback:
+    delay = _doubled(earlier, reason, FIRST_DELAY, MAX_DELAY)
+    return Setback(reason, message, delay, time + delay)
+
+
+def after_image_error(error: ImageError, image: str, earlier: Setback | None, time: float) -> Setback:
+    if error.reason in ("ErrImageNeverPull", "InvalidImageName", "ImageInspectError"):
+        return after_failure(error.reason, error.message, earlier, time)
+    delay = _doubled(earlier, PULL_BACK_OFF, FIRST_PULL_DELAY, MAX_PULL_DELAY)
+    message = f'Back-off pulling image "{image}": {error.reason}: {error.message}'
+    return Setback(PULL_BACK_OFF, message, delay, time + delay)
+
+
+def _doubled(earlier: Setback | None, reason: str, first: float, most: float) -> float:
+    return min(2 * earlier.delay, most) if earlier and earlier.reason == reason else first

@@ -1,0 +1,106 @@
+"""All that is known about one pod at one moment. The plan and the status are functions of it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nodeagent.cri.state import ContainerUser, Sandbox
+
+RESTART_DELAY_ANNOTATION = "nodeagent.restart-delay"
+WHOLE_POD = ""  # stands where a container's name would, for work on the pod itself
+
+
+class Instance(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """One run of a container. Part of the pod's record, so its fields are a stored format."""
+
+    id: str
+    name: str
+    attempt: int
+    sandbox_id: str
+    # "aborted": the call to start it was cut off, so it never ran and cannot be started again.
+    state: Literal["created", "aborted", "running", "exited", "unknown"]
+    started_at: int = 0  # nanoseconds since the epoch
+    finished_at: int = 0
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+    image: str = ""
+    image_ref: str = ""
+    hash: str = ""
+    restart_delay: float = 0  # the back-off that is due if this run ends early
+    user: ContainerUser | None = None
+    lost: bool = False  # the runtime no longer has it
+
+    @property
+    def has_run(self) -> bool:
+        return self.state not in ("created", "aborted")
+
+    @property
+    def is_alive(self) -> bool:
+        return self.state in ("running", "unknown")
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state == "exited" and self.exit_code == 0
+
+
+class Health(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """What hooks and probes have found about one run. Stored in the pod's record."""
+
+    hook_done: bool = False
+    started: bool = False
+    ready: bool = False
+    failure: str = ""  # why it must be stopped
+    grace: int | None = None  # the failed probe's own grace period
+
+
+class Setback(Struct, frozen=True):
+    """A step failed, and waits to be tried again."""
+
+    reason: str
+    message: str
+    delay: float
+    retry_at: float
+
+
+class Verdict(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """Why the agent itself fails a pod. Stored in the pod's record."""
+
+    reason: str
+    message: str
+
+
+class Situation(Struct, frozen=True):
+    sandboxes: tuple[Sandbox, ...] = ()  # ours, newest first
+    ips: tuple[str, ...] = ()
+    instances: dict[str, tuple[Instance, ...]] = {}  # by container name, newest first
+    ended: dict[str, float] = {}  # by instance ID: when it exited, on the monotonic clock
+    health: dict[str, Health] = {}  # by instance ID
+    setbacks: dict[str, Setback] = {}  # by container name
+    busy: frozenset[str] = frozenset()  # container names with a step under way
+    stopped_sandboxes: frozenset[str] = frozenset()  # a dead one holds its address until it is stopped
+    admitted_at: float = 0  # monotonic
+    verdict: Verdict | None = None
+    finished: bool = False  # the outcome is recorded, and volumes and cgroup are released
+    unwanted: bool = False
+
+    def latest(self, name: str) -> Instance | None:
+        instances = self.instances.get(name)
+        return instances[0] if instances else None
+
+    def health_of(self, instance: Instance) -> Health:
+        return self.health.get(instance.id, Health())
+
+    @property
+    def alive(self) -> list[Instance]:
+        return [i for instances in self.instances.values() for i in instances if i.is_alive]
+
+    @property
+    def sandbox_id(self) -> str:
+        """Of the newest sandbox, ready or not."""
+        return self.sandboxes[0].id if self.sandboxes else ""
+
+    @property
+    def is_quiet(self) -> bool:
+        """Nothing of the pod runs, and it holds no address."""
+        return not self.alive and all(not s.ready and s.id in self.stopped_sandboxes for s in self.sandboxes)

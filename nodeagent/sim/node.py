@@ -1,0 +1,31 @@
+"""The node that `nodeagent --simulated` runs on."""
+
+import contextlib
+import time
+from collections.abc import AsyncIterator
+
+from prometheus_client import CollectorRegistry
+
+from nodeagent.agent.wiring import Seams
+from nodeagent.config.settings import Settings
+from nodeagent.host.files import LinuxFiles
+from nodeagent.host.threads import Threads
+from nodeagent.sim.clock import SimClock
+from nodeagent.sim.host import SimHost
+from nodeagent.sim.network import SimNetwork
+from nodeagent.sim.runtime import SimRuntime
+
+SAMPLE_IMAGES = ("localhost/pause:1", "localhost/busybox:1", "localhost/unused:1")
+
+
+@contextlib.asynccontextmanager
+async def simulated_seams(settings: Settings, registry: CollectorRegistry) -> AsyncIterator[Seams]:
+    """Nothing is real but the manifests, which are only read."""
+    clock = SimClock(time.time())
+    host = SimHost(clock)
+    if settings.pods.resolv_conf:
+        host.files.put(settings.pods.resolv_conf, "")
+    runtime = SimRuntime(host, clock)
+    for name in SAMPLE_IMAGES:
+        runtime.preload(name)
+    yield Seams(runtime, host, SimNetwork(runtime.answers), clock, LinuxFiles(Threads()))
