@@ -3,10 +3,8 @@
 import posixpath
 from collections.abc import Sequence
 
-from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import ContainerConfig
-from nodeagent.cri.state import Image, RuntimeInfo
-from nodeagent.host.seam import Machine
+from nodeagent.cri.state import Image
 from nodeagent.model.pod import Container
 from nodeagent.pods.resources import container_resources
 from nodeagent.pods.setup import labels, mounts
@@ -22,12 +20,10 @@ def container_config(
     attempt: int,
     pod_ips: Sequence[str],
     annotations: dict[str, str],
-    settings: Settings,
-    runtime: RuntimeInfo | None,
 ) -> ContainerConfig:
     """Blocks."""
     pod, machine = site.pod, site.host.machine
-    security = container_security(pod, container, image, site.host, settings, runtime)
+    security = container_security(site, container, image)
     environment = Environment(pod, container, site.node, pod_ips)
     log = site.paths.log(container.name, attempt)
     site.host.files.make_directory(posixpath.dirname(log))
@@ -41,8 +37,8 @@ def container_config(
         working_dir=container.working_dir,
         env=environment.variables,
         mounts=(
-            *mounts.volume_mounts(site, container, environment, runtime),
-            *mounts.hosts_mount(site, container, pod_ips, settings.pods.cluster_domain),
+            *mounts.volume_mounts(site, container, environment),
+            *mounts.hosts_mount(site, container, pod_ips),
             *mounts.termination_message_mount(site, container, attempt),
         ),
         labels=labels.container_labels(pod, container),
@@ -52,11 +48,14 @@ def container_config(
         stdin_once=container.stdin_once,
         tty=container.tty,
         resources=container_resources(
-            pod, container, settings.cgroups, machine.facts, _swap_accounted(machine)
+            pod, container, site.settings.cgroups, machine.facts, _swap_accounted(site)
         ),
         security=security,
     )
 
 
-def _swap_accounted(machine: Machine) -> bool:
-    return machine.cgroup_swap(machine.cgroup_of(0)) is not None
+def _swap_accounted(site: Site) -> bool:
+    """Only a cgroup below the root has the files that tell."""
+    machine = site.host.machine
+    cgroup = site.cgroup or machine.cgroup_of(0)
+    return cgroup != "/" and machine.cgroup_swap(cgroup) is not None

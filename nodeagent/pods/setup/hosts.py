@@ -41,12 +41,12 @@ def kernel_host_name(pod: Pod, cluster_domain: str) -> str:
     return name
 
 
-def write_hosts_file(site: Site, pod_ips: Sequence[str], cluster_domain: str) -> None:
+def write_hosts_file(site: Site, pod_ips: Sequence[str]) -> None:
     files, spec, path = site.host.files, site.pod.spec, site.paths.hosts_file
     if spec.host_network:
         content = b"# Kubernetes-managed hosts file (host network).\n" + files.read(ETC_HOSTS)
     else:
-        own = [(ip, *host_names(site.pod, cluster_domain)) for ip in pod_ips]
+        own = [(ip, *host_names(site.pod, site.settings.pods.cluster_domain)) for ip in pod_ips]
         content = b"# Kubernetes-managed hosts file.\n" + _lines([*_LOOPBACK, *own])
     if spec.host_aliases:
         aliases = [(alias.ip, *alias.hostnames) for alias in spec.host_aliases]

@@ -15,24 +15,22 @@ from nodeagent.pods.volumes.site import PRIVATE_FOLDER, Site, check_stays_inside
 CONFIG_FAILED = "CreateContainerConfigError"
 
 
-def volume_mounts(
-    site: Site, container: Container, environment: Environment, runtime: RuntimeInfo | None
-) -> list[Mount]:
+def volume_mounts(site: Site, container: Container, environment: Environment) -> list[Mount]:
     mounts = []
     for index, asked in enumerate(container.volume_mounts):
         with failing_as(CONFIG_FAILED, f'cannot mount volume "{asked.name}" at {asked.mount_path}'):
             target = site.paths.sub_path(asked.name, container.name, index)
-            mounts.append(_volume_mount(site, asked, target, environment, runtime))
+            mounts.append(_volume_mount(site, asked, target, environment))
     return mounts
 
 
-def hosts_mount(site: Site, container: Container, pod_ips: Sequence[str], cluster_domain: str) -> list[Mount]:
+def hosts_mount(site: Site, container: Container, pod_ips: Sequence[str]) -> list[Mount]:
     """None if the container brings its own, or the pod has no address to put there."""
     brings_own = any(each.place == ETC_HOSTS for each in container.volume_mounts)
     if brings_own or not (pod_ips or site.pod.spec.host_network):
         return []
     with failing_as(CONFIG_FAILED, "cannot write the pod's /etc/hosts"):
-        write_hosts_file(site, pod_ips, cluster_domain)
+        write_hosts_file(site, pod_ips)
     return [Mount(ETC_HOSTS, site.paths.hosts_file, selinux_relabel=True)]
 
 
@@ -47,23 +45,18 @@ def termination_message_mount(site: Site, container: Container, attempt: int) ->
     return [Mount(inside, path, selinux_relabel=True)]
 
 
-def _volume_mount(
-    site: Site,
-    asked: VolumeMount,
-    sub_path_target: str,
-    environment: Environment,
-    runtime: RuntimeInfo | None,
-) -> Mount:
+def _volume_mount(site: Site, asked: VolumeMount, sub_path_target: str, environment: Environment) -> Mount:
     volume = next((each for each in site.pod.spec.volumes if each.name == asked.name), None)
     if volume is None:
         raise ValueError("the pod has no such volume; add it to spec.volumes")
     kind, source = table.type_of(volume), table.location(site, volume)
-    recursive = _recursive_read_only(asked, runtime)
+    recursive = _recursive_read_only(asked, site.runtime)
     if kind.plugin and site.host.files.info(source) is None:
-        raise ValueError(f"{source} has gone; it is made again when the pod is next set up")
+        table.set_up(site, volume)  # someone removed it; the runtime would make a bare folder instead
     if sub_path := environment.expand_strictly(asked.sub_path_expr) or asked.sub_path:
         check_stays_inside(sub_path, "subPath")
-        _bind(site, source, sub_path, sub_path_target)
+        # The runtime gets a mount, which the pod cannot swap for a link between our check and its use.
+        site.host.mounts.bind_sub_path(source, sub_path, sub_path_target)
         source = sub_path_target
     return Mount(
         container_path=posixpath.join("/", asked.mount_path),
@@ -73,15 +66,6 @@ def _volume_mount(
         recursive_read_only=recursive,
         selinux_relabel=bool(kind.plugin),
     )
-
-
-def _bind(site: Site, volume: str, sub_path: str, target: str) -> None:
-    """The runtime gets a mount that the pod cannot swap for a link between our check and its use."""
-    for earlier in site.host.mounts.under(target):  # the last run's: the path may name another file by now
-        site.host.mounts.unmount(earlier)
-    site.host.files.remove(target)
-    site.host.files.make_directory(posixpath.dirname(target), PRIVATE_FOLDER)
-    site.host.mounts.bind_sub_path(volume, sub_path, target)
 
 
 def _recursive_read_only(asked: VolumeMount, runtime: RuntimeInfo | None) -> bool:

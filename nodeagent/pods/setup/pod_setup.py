@@ -15,7 +15,6 @@ from nodeagent.pods.paths import PodPaths
 from nodeagent.pods.setup import dns, steps
 from nodeagent.pods.setup.container import container_config
 from nodeagent.pods.setup.errors import failing_as
-from nodeagent.pods.setup.hosts import write_hosts_file
 from nodeagent.pods.setup.mounts import CONFIG_FAILED
 from nodeagent.pods.setup.sandbox import sandbox_config
 from nodeagent.pods.volumes.site import Site
@@ -44,18 +43,17 @@ class PodSetup:
         self._cgroups = cgroups
         self._journal = journal
 
-    async def prepare(self, pod: Pod, pod_ips: Sequence[str] = ()) -> None:
-        """Folders, volumes and the cgroup; given addresses, /etc/hosts too. Never wipes a volume."""
+    async def prepare(self, pod: Pod) -> None:
+        """Folders, volumes and the cgroup. Never wipes a volume."""
         with failing_as(steps.FOLDERS_FAILED, ""):
-            await self._host.offload(self._prepare_files, self._site(pod), pod_ips)
+            await self._host.offload(steps.run, steps.PREPARE, self._site(pod))
         with failing_as("FailedToCreatePodContainer", "cannot make the pod's cgroup"):
             await self._cgroups.ensure(pod)
 
     async def sandbox_config(self, pod: Pod, attempt: int) -> SandboxConfig:
         resolver = await self._dns(pod)
         with failing_as(SANDBOX_FAILED, ""):
-            parent = self._cgroups.parent(pod)
-            return sandbox_config(pod, attempt, self._settings.value, self._info.value, resolver, parent)
+            return sandbox_config(self._site(pod), attempt, resolver)
 
     async def container_config(
         self,
@@ -67,11 +65,10 @@ class PodSetup:
         annotations: dict[str, str],
     ) -> ContainerConfig:
         """Call it after `prepare`, just before each creation: it binds sub-paths anew."""
-        settings, runtime = self._settings.value, self._info.value
         with failing_as(CONFIG_FAILED, ""):
             site = self._site(pod)
             return await self._host.offload(
-                container_config, site, container, image, attempt, pod_ips, annotations, settings, runtime
+                container_config, site, container, image, attempt, pod_ips, annotations
             )
 
     async def release(self, pod: Pod) -> None:
@@ -83,12 +80,9 @@ class PodSetup:
         await self._clean_up(metadata, steps.REMOVE)
 
     def _site(self, pod: Pod) -> Site:
-        return Site(self._host, self._node.value, pod, PodPaths.of(self._settings.value, pod.metadata))
-
-    def _prepare_files(self, site: Site, pod_ips: Sequence[str]) -> None:
-        steps.run(steps.PREPARE, site)
-        if pod_ips:
-            write_hosts_file(site, pod_ips, self._settings.value.pods.cluster_domain)
+        settings = self._settings.value
+        paths, cgroup = PodPaths.of(settings, pod.metadata), self._cgroups.parent(pod)
+        return Site(self._host, settings, self._node.value, self._info.value, pod, paths, cgroup)
 
     async def _clean_up(self, metadata: Metadata, work: Sequence[steps.Step[steps.Remains]]) -> None:
         with failing_as(steps.CLEANUP_FAILED, "cannot clean up after the pod"):

@@ -1,35 +1,30 @@
 """The request that makes a pod's sandbox."""
 
-from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import Dns, PortMapping, SandboxConfig
-from nodeagent.cri.state import RuntimeInfo
-from nodeagent.model.pod import Pod, PodSpec
-from nodeagent.pods.paths import PodPaths
+from nodeagent.model.pod import PodSpec
 from nodeagent.pods.resources import sandbox_resources
 from nodeagent.pods.setup.hosts import kernel_host_name
 from nodeagent.pods.setup.labels import sandbox_labels
 from nodeagent.pods.setup.security import sandbox_security
+from nodeagent.pods.volumes.site import Site
 
-_SWAP_SEPARATORS = str.maketrans("./", "/.")
 
-
-def sandbox_config(
-    pod: Pod, attempt: int, settings: Settings, runtime: RuntimeInfo | None, dns: Dns, cgroup_parent: str
-) -> SandboxConfig:
+def sandbox_config(site: Site, attempt: int, dns: Dns) -> SandboxConfig:
+    pod, settings = site.pod, site.settings
     return SandboxConfig(
         name=pod.metadata.name,
         namespace=pod.metadata.namespace,
         uid=pod.uid,
         attempt=attempt,
         hostname=kernel_host_name(pod, settings.pods.cluster_domain),
-        log_directory=PodPaths.of(settings, pod.metadata).logs,
+        log_directory=site.paths.logs,
         dns=dns,
         ports=_ports(pod.spec),
         labels=sandbox_labels(pod, settings.root_dir),
         annotations=pod.metadata.annotations,
-        cgroup_parent=cgroup_parent,
-        security=sandbox_security(pod.spec, runtime),
-        sysctls={_dotted(each.name): each.value for each in pod.spec.security_context.sysctls},
+        cgroup_parent=site.cgroup,
+        security=sandbox_security(pod.spec, site.runtime),
+        sysctls={each.dotted_name: each.value for each in pod.spec.security_context.sysctls},
         resources=sandbox_resources(pod.spec, settings.cgroups),
     )
 
@@ -42,8 +37,3 @@ def _ports(spec: PodSpec) -> tuple[PortMapping, ...]:
         for port in container.ports
     )
     return tuple(dict.fromkeys(mappings))
-
-
-def _dotted(sysctl: str) -> str:
-    """In a name written with slashes, a dot is part of a word: net/ipv4/conf/eth0.100/rp_filter."""
-    return sysctl.translate(_SWAP_SEPARATORS) if "/" in sysctl.partition(".")[0] else sysctl

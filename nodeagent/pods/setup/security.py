@@ -9,6 +9,7 @@ from nodeagent.cri.requests import Namespaces, Profile, Security, SELinux
 from nodeagent.cri.state import Image, RuntimeInfo
 from nodeagent.host.seam import Host
 from nodeagent.model.pod import Container, Pod, PodSpec, SELinuxOptions
+from nodeagent.pods.volumes.site import Site
 
 T = TypeVar("T")
 
@@ -57,10 +58,9 @@ def sandbox_security(spec: PodSpec, runtime: RuntimeInfo | None) -> Security:
     )
 
 
-def container_security(
-    pod: Pod, container: Container, image: Image, host: Host, settings: Settings, runtime: RuntimeInfo | None
-) -> Security:
+def container_security(site: Site, container: Container, image: Image) -> Security:
     """Blocks: it looks at the node's files."""
+    pod, host = site.pod, site.host
     own, shared = container.security_context, pod.spec.security_context
     if own.proc_mount != "Default":
         raise ValueError("securityContext.procMount: Unmasked needs a user namespace; leave it out")
@@ -69,13 +69,13 @@ def container_security(
         _check_not_root(user, image)
     by_name = user is None and image.uid is None and image.username
     return structs.replace(
-        sandbox_security(pod.spec, runtime),
+        sandbox_security(pod.spec, site.runtime),
         privileged=own.privileged,
         run_as_user=None if by_name else _first(user, image.uid) or 0,
         run_as_username=by_name or "",
         run_as_group=_first(own.run_as_group, shared.run_as_group),
         selinux=_selinux(own.se_linux_options or shared.se_linux_options),
-        seccomp=_seccomp(pod, container, host, settings),
+        seccomp=_seccomp(pod, container, host, site.settings),
         apparmor=_apparmor(pod, container, host),
         add_capabilities=own.capabilities.add,
         drop_capabilities=own.capabilities.drop,

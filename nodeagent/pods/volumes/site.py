@@ -1,9 +1,11 @@
-"""What every type of volume is given to work with."""
+"""What every type of volume, and every other step of set-up, is given to work with."""
 
 import posixpath
 
 from msgspec import Struct
 
+from nodeagent.config.settings import Settings
+from nodeagent.cri.state import RuntimeInfo
 from nodeagent.host.seam import Host
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
@@ -16,9 +18,12 @@ class Site(Struct, frozen=True):
     """One pod on this node."""
 
     host: Host
+    settings: Settings
     node: Node
+    runtime: RuntimeInfo | None
     pod: Pod
     paths: PodPaths
+    cgroup: str  # empty: the pod has none of its own
 
     def make_volume_folder(self, path: str) -> None:
         self.host.files.make_directory(posixpath.dirname(path), PRIVATE_FOLDER)
