@@ -5,6 +5,7 @@ kind: Pod
 metadata:
   name: busy
 spec:
+  dnsPolicy: Default
   containers:
     - name: spin
       image: localhost/busybox:1
