@@ -141,11 +141,12 @@ def _resolver(pods: PodSettings) -> Finding:
 
 def _sysctls(pods: PodSettings) -> Iterator[Finding]:
     """The kubelet rewrites these. We only say when a value does harm."""
+    too_few_keys = range(pods.max_pods * _KEYS_PER_POD)
     for name, harmful, wanted, harm in (
         ("vm.panic_on_oom", (1, 2), 0, "running out of memory can halt the machine"),
         ("vm.overcommit_memory", (2,), 1, "programs can be refused memory well within their limits"),
-        ("kernel.keys.root_maxkeys", range(pods.max_pods * _KEYS_PER_POD), 10**6, "containers can fail to start"),
-    ):  # fmt: skip
+        ("kernel.keys.root_maxkeys", too_few_keys, 1_000_000, "containers can fail to start"),
+    ):
         with contextlib.suppress(OSError, ValueError):
             if (value := int((SYSCTLS / name.replace(".", "/")).read_text())) in harmful:
                 remedy = f"Run 'sysctl -w {name}={wanted}', and keep it in /etc/sysctl.d."

@@ -35,7 +35,9 @@ def _silence(endpoint: str, error: Exception) -> Problem:
     if "containerd" in endpoint and (disabled := _cri_disabled()):
         return disabled
     if isinstance(error, Unimplemented):
-        remedy = "containerd must be 1.6 or later, with its CRI plugin loaded: see 'ctr plugins ls' and its log."
+        remedy = (
+            "containerd must be 1.6 or later, with its CRI plugin loaded: see 'ctr plugins ls' and its log."
+        )
         return Problem("the runtime answers, but does not offer CRI v1", remedy, endpoint)
     if socket.startswith("/") and not os.access(socket, os.W_OK):
         try:

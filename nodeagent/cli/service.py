@@ -162,7 +162,10 @@ async def _runtime_driver() -> str:
 def _create(path: Path, text: str) -> None:
     if os.path.lexists(path):
         same = path.is_file() and path.read_text(errors="replace") == text
-        print(f"Kept {path}" + ("." if same else ", which differs. For a new one, remove it and run this again."))
+        print(
+            f"Kept {path}"
+            + ("." if same else ", which differs. For a new one, remove it and run this again.")
+        )
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.draft")
