@@ -28,6 +28,7 @@ ITEM_KEYS: dict[str, dict[str, tuple[str, object]]] = {
 }
 _ENTRY_TYPES = {
     "map": "string",
+    "options": "string",
     "thresholds": "string",
     "headers": "strings",
     "gates": "bool",

@@ -37,6 +37,13 @@ def without_config_file() -> Values:
     return values
 
 
+def with_empty_config_file() -> Values:
+    values = Values()
+    fill_defaults(values, {})
+    fill_hard_thresholds(values)
+    return values
+
+
 def fill_defaults(values: Values, gates_from_flags: Mapping[str, bool]) -> None:
     if problems := list(check_gates(values)):
         raise Refusal(*problems)
@@ -73,9 +80,9 @@ def _unset_zeros(values: Values) -> None:
                 del values.by_name[name]
             else:
                 values.put(name, None, DEFAULT)
-                values.origins[field.path] = Origin(note="by default, which is what zero in a file means")
+                values.origins[field.path] = Origin(note="zero in a file means the default")
 
 
 def _derive(values: Values, name: str, cause: str, value: object) -> None:
     if value is not None and values.get(name) is None:
-        values.put(name, value, Origin(note=f"by default, given {cause}"))
+        values.put(name, value, Origin(note=f"follows from {cause}"))

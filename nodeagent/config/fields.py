@@ -1,6 +1,7 @@
 """Every field and flag of kubelet 1.34, and ours: its type, its default and what the agent does with it."""
 
 import enum
+import functools
 from typing import Any
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ ACTED = Use.ACTED_ON
 LIVE = Use.ACTED_ON | Use.RELOADED
 
 OBJECT_TYPES = ("object", "optional")  # an optional object is shown only if a file has it
-MAP_TYPES = ("map", "thresholds", "headers", "gates", "labels")
+MAP_TYPES = ("map", "options", "thresholds", "headers", "gates", "labels")
 
 
 class Field(Struct, frozen=True):
@@ -118,12 +119,12 @@ _TABLE = (
     Field("cgroupDriver", "string", "--cgroup-driver", "cgroupfs", use=ACTED),
     Field("cpuManagerPolicy", "string", "--cpu-manager-policy", "none"),
     Field("singleProcessOOMKill", "bool", keeps_zero=True, use=ACTED),
-    Field("cpuManagerPolicyOptions", "map", "--cpu-manager-policy-options"),
+    Field("cpuManagerPolicyOptions", "options", "--cpu-manager-policy-options"),
     Field("cpuManagerReconcilePeriod", "duration", "--cpu-manager-reconcile-period", "10s"),
     Field("memoryManagerPolicy", "string", "--memory-manager-policy", "None"),
     Field("topologyManagerPolicy", "string", "--topology-manager-policy", "none"),
     Field("topologyManagerScope", "string", "--topology-manager-scope", "container"),
-    Field("topologyManagerPolicyOptions", "map", "--topology-manager-policy-options"),
+    Field("topologyManagerPolicyOptions", "options", "--topology-manager-policy-options"),
     Field("qosReserved", "map", "--qos-reserved"),
     Field("runtimeRequestTimeout", "duration", "--runtime-request-timeout", "2m0s", use=ACTED),
     Field("hairpinMode", "string", "--hairpin-mode", "promiscuous-bridge"),
@@ -296,6 +297,7 @@ CURRENT_FLAGS = """
     """
 
 
+@functools.cache
 def members(parent: str) -> dict[str, Field]:
     """The fields of an object by key; "" is the top level of a file."""
     return {

@@ -11,9 +11,11 @@ from nodeagent.config.syntax import ip_version
 from nodeagent.model.duration import format_duration, parse_duration
 from nodeagent.model.quantity import canonical_quantity
 
-_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True) | dict.fromkeys(
+BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True) | dict.fromkeys(
     ("0", "f", "F", "false", "False", "FALSE"), False
 )
+_CSV_ITEM = r'("([^"]|"")*"|[^",\r\n]*)'
+_CSV_LINE = re.compile(f"{_CSV_ITEM}(,{_CSV_ITEM})*")
 
 
 def parse_flag_value(type: str, text: str, earlier: Any) -> Any:
@@ -35,9 +37,9 @@ def parse_flag_value(type: str, text: str, earlier: Any) -> Any:
 
 
 def _boolean(text: str) -> bool:
-    if text not in _BOOLEANS:
+    if text not in BOOLEANS:
         raise ValueError(f"expected true or false, found {quoted(text)}")
-    return _BOOLEANS[text]
+    return BOOLEANS[text]
 
 
 def _integer(text: str, type: str) -> int:
@@ -66,10 +68,9 @@ def _address(text: str) -> str:
 
 
 def _strings(text: str) -> list[str]:
-    try:
-        return next(csv.reader([text], strict=True), [])
-    except csv.Error:
-        raise ValueError(f"{quoted(text)} is not a comma-separated list; check its quotes") from None
+    if not _CSV_LINE.fullmatch(text):
+        raise ValueError(f"{quoted(text)} is not a comma-separated list; check its quotes")
+    return next(csv.reader([text]), [])
 
 
 def _pairs(text: str, separator: str) -> list[tuple[str, str]]:
@@ -80,6 +81,13 @@ def _pairs(text: str, separator: str) -> list[tuple[str, str]]:
             raise ValueError(f"expected NAME{separator}VALUE, found {quoted(part)}")
         pairs.append((key.strip(), value.strip()))
     return pairs
+
+
+def _option(text: str) -> dict[str, str]:
+    name, found, value = text.partition("=")
+    if not found:
+        raise ValueError(f"expected NAME=VALUE, found {quoted(text)}")
+    return {name.strip(): value.strip()}
 
 
 def _labels(text: str) -> dict[str, str]:
@@ -131,4 +139,5 @@ _MAPS: dict[str, Callable[[str], dict[str, Any]]] = {
     "thresholds": lambda text: dict(_pairs(text, "<")),
     "gates": lambda text: {name: _boolean(value) for name, value in _pairs(text, "=")},
     "labels": _labels,
+    "options": _option,  # one to a flag: a comma is part of the value
 }

@@ -20,7 +20,8 @@ _REMOVED = """
 
 def split_arguments(argv: Sequence[str]) -> tuple[list[tuple[str, str]], list[str]]:
     """Each flag with its text, and the words that belong to no flag. Raises UsageError."""
-    flags, words = [], []
+    flags: list[tuple[str, str]] = []
+    words: list[str] = []
     arguments = iter(argv)
     for argument in arguments:
         if argument == "--":
@@ -50,7 +51,7 @@ def parse_flags(argv: Sequence[str]) -> dict[str, Any]:
 
 
 def apply_flags(values: Values, given: dict[str, Any]) -> None:
-    """A flag replaces its field whole, except that feature gates merge with the files'."""
+    """A flag replaces its field whole, except that feature gates and --vmodule add to the files'."""
     for flag, value in given.items():
         field, origin = FLAGS[flag], Origin(flag)
         if isinstance(value, dict) and value:
@@ -60,6 +61,8 @@ def apply_flags(values: Values, given: dict[str, Any]) -> None:
         if field.type == "gates":
             values.by_name[field.name] = values.get(field.name, {}) | value
             values.origins.update({field.path: origin} | {(*field.path, gate): origin for gate in value})
+        elif field.type == "vmodule":
+            values.put(field.name, values.get(field.name, []) + value, origin)
         else:
             values.put(field.name, value, origin)
 

@@ -83,4 +83,76 @@ LOCKED_OFF = """
     """
 
 # By the first release without them.
-REMOVED: dict[str, str] = {}
+REMOVED = {
+    "1.34": """
+        DevicePluginCDIDevices ElasticIndexedJob LegacySidecarContainers PodDisruptionConditions
+        StatefulSetStartOrdinal
+        """,
+    "1.33": """
+        APIListChunking AdmissionWebhookMatchConditions AggregatedDiscoveryEndpoint AppArmor AppArmorFields
+        CPUManager DisableCloudProviders DisableKubeletCloudCredentialProviders EfficientWatchResumption
+        JobPodFailurePolicy KubeProxyDrainingTerminatingNodes PDBUnhealthyPodEvictionPolicy
+        PersistentVolumeLastPhaseTransitionTime RemainingItemCount VolumeCapacityPriority WatchBookmark
+        """,
+    "1.32": """
+        CloudDualStackNodeIPs DRAControlPlaneController HPAContainerMetrics KMSv2 KMSv2KDF
+        LegacyServiceAccountTokenCleanUp MinDomainsInPodTopologySpread NewVolumeManagerReconstruction
+        NodeOutOfServiceVolumeDetach PodHostIPs ServerSideApply ServerSideFieldValidation
+        StableLoadBalancerNodeSet ValidatingAdmissionPolicy ZeroLimitedNominalConcurrencyShares
+        """,
+    "1.31": """
+        APIPriorityAndFairness CSIMigrationRBD CSINodeExpandSecret ConsistentHTTPGetHandlers
+        CustomResourceValidationExpressions DefaultHostNetworkHostPortsInPodTemplates
+        InTreePluginAWSUnregister InTreePluginAzureDiskUnregister InTreePluginAzureFileUnregister
+        InTreePluginGCEUnregister InTreePluginOpenStackUnregister InTreePluginRBDUnregister
+        InTreePluginvSphereUnregister JobReadyPods ReadWriteOncePod ServiceNodePortStaticSubrange
+        SkipReadOnlyValidationGCE
+        """,
+    "1.30": """
+        APISelfSubjectReview CSIMigrationAzureFile ExpandedDNSConfig ExperimentalHostUserNamespaceDefaulting
+        IPTablesOwnershipCleanup KubeletPodResources KubeletPodResourcesGetAllocatable
+        LegacyServiceAccountTokenTracking MinimizeIPTablesRestore ProxyTerminatingEndpoints RemoveSelfLink
+        SecurityContextDeny
+        """,
+    "1.29 or earlier": """
+        Accelerators AdvancedAuditing AffinityInAnnotations AllowExtTrafficLocalEndpoints
+        AllowInsecureBackendProxy AttachVolumeLimit BalanceAttachedNodeVolumes BlockVolume
+        BoundServiceAccountTokenVolume CRIContainerLogRotation CSIBlockVolume CSIDriverRegistry
+        CSIInlineVolume CSIMigration CSIMigrationAWS CSIMigrationAWSComplete CSIMigrationAzureDisk
+        CSIMigrationAzureDiskComplete CSIMigrationAzureFileComplete CSIMigrationGCE CSIMigrationGCEComplete
+        CSIMigrationOpenStack CSIMigrationOpenStackComplete CSIMigrationvSphere CSIMigrationvSphereComplete
+        CSINodeInfo CSIPersistentVolume CSIServiceAccountToken CSIStorageCapacity CSIVolumeFSGroupPolicy
+        CSRDuration ConfigurableFSGroupPolicy ControllerManagerLeaderMigration CronJobControllerV2
+        CronJobTimeZone CustomPodDNS CustomResourceDefaulting CustomResourcePublishOpenAPI
+        CustomResourceSubresources CustomResourceValidation CustomResourceWebhookConversion
+        DaemonSetUpdateSurge DefaultPodTopologySpread DelegateFSGroupToCSIDriver DevicePlugins
+        DisableAcceleratorUsageMetrics DownwardAPIHugePages DryRun DynamicAuditing DynamicKubeletConfig
+        DynamicProvisioningScheduling DynamicVolumeProvisioning EnableAggregatedDiscoveryTimeout
+        EnableEquivalenceClassCache EndpointSlice EndpointSliceNodeName EndpointSliceProxying
+        EndpointSliceTerminatingCondition EphemeralContainers EvenPodsSpread ExpandCSIVolumes
+        ExpandInUsePersistentVolumes ExpandPersistentVolumes ExperimentalCriticalPodAnnotation
+        ExternalPolicyForExternalIP GCERegionalPersistentDisk GRPCContainerProbe GenericEphemeralVolume
+        HugePageStorageMediumSize HugePages HyperVContainer IPv6DualStack IdentifyPodOS
+        ImmutableEphemeralVolumes IndexedJob IngressClassNamespacedParams Initializers
+        JobMutableNodeSchedulingDirectives JobTrackingWithFinalizers KubeletConfigFile
+        KubeletCredentialProviders KubeletPluginsWatcher LegacyNodeRoleBehavior
+        LegacyServiceAccountTokenNoAutoGeneration LocalStorageCapacityIsolation MixedProtocolLBService
+        MountContainers MountPropagation MultiCIDRRangeAllocator NamespaceDefaultLabelName
+        NetworkPolicyEndPort NetworkPolicyStatus NodeDisruptionExclusion NodeLease NonPreemptingPriority
+        OpenAPIV3 PVCProtection PersistentLocalVolumes PodAffinityNamespaceSelector PodDisruptionBudget
+        PodHasNetworkCondition PodOverhead PodPriority PodReadinessGates PodSecurity
+        PodShareProcessNamespace PreferNominatedNode ProbeTerminationGracePeriod RequestManagement
+        ResourceLimitsPriorityFunction ResourceQuotaScopeSelectors RetroactiveDefaultStorageClass
+        RootCAConfigMap RotateKubeletClientCertificate RunAsGroup RuntimeClass SCTPSupport
+        ScheduleDaemonSetPods SeccompDefault SelectorIndex ServiceAccountIssuerDiscovery ServiceAppProtocol
+        ServiceIPStaticSubrange ServiceInternalTrafficPolicy ServiceLBNodePortControl
+        ServiceLoadBalancerClass ServiceLoadBalancerFinalizer ServiceNodeExclusion ServiceTopology
+        SetHostnameAsFQDN StartupProbe StatefulSetMinReadySeconds StorageObjectInUseProtection
+        StreamingProxyRedirects SupportIPVSProxyMode SupportNodePidsLimit SupportPodPidsLimit SuspendJob
+        Sysctls TTLAfterFinished TaintBasedEvictions TaintNodesByCondition TokenRequest
+        TokenRequestProjection TopologyManager UserNamespacesStatelessPodsSupport ValidateProxyRedirects
+        VolumePVCDataSource VolumeScheduling VolumeSnapshotDataSource VolumeSubpath
+        VolumeSubpathEnvExpansion WarningHeaders WindowsEndpointSliceProxying WindowsGMSA
+        WindowsHostProcessContainers WindowsRunAsUserName
+        """,
+}

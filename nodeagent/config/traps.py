@@ -8,10 +8,11 @@ from nodeagent.config.fields import FIELDS, OBJECT_TYPES, Use
 from nodeagent.config.spelling import quoted
 from nodeagent.config.syntax import ip_version, is_turned_off, parse_threshold
 from nodeagent.config.values import Assignment, Values
+from nodeagent.documents import format_path
 from nodeagent.model.problem import Problem
 
 # Where zero reads as "none" or "at once". Generated files are full of zeros that do mean the default.
-_MISLEADING_ZEROS = ("maxPods", "imageMinimumGCAge", "evictionPressureTransitionPeriod", "port")
+_MISLEADING_ZEROS = ("maxPods", "imageMinimumGCAge", "evictionPressureTransitionPeriod")
 
 
 def find_traps(values: Values) -> Iterator[Problem]:
@@ -41,17 +42,17 @@ def _dropped_thresholds(values: Values) -> Iterator[Problem]:
     if not given or not missing:
         return
     if values.origin("evictionHard").source.startswith("--"):
-        culprit, cause = given[-1], "this flag replaces every threshold"
+        culprit, cause = given[-1], "this flag drops the default thresholds"
     elif not values.get("--config"):
         culprit, cause = given[0], "without --config there are no default thresholds"
     elif "evictionHard" in deleted:
-        culprit, cause = given[-1], "null in a drop-in removes every threshold"
+        culprit, cause = given[-1], "null in a drop-in drops the default thresholds"
     else:
         culprit, cause = given[0], "giving evictionHard in --config drops the default thresholds"
-    wanted = ", ".join(f"{signal}: {HARD_THRESHOLDS[signal]}" for signal in missing)
-    remedy = f"List each one (the defaults are {wanted}; 0% turns one off)"
+    dropped = ", ".join(f"{signal}<{HARD_THRESHOLDS[signal]}" for signal in missing)
+    remedy = "List each one (0% turns one off)"
     remedy += ", or set mergeDefaultEvictionSettings in --config." if cause.startswith("giving") else "."
-    yield culprit.origin.problem(("evictionHard",), f"{cause}, so {', '.join(missing)} have none", remedy)
+    yield culprit.origin.problem(("evictionHard",), f"{cause}; not in force: {dropped}", remedy)
 
 
 def _without_effect(values: Values) -> Iterator[Problem]:
@@ -69,7 +70,7 @@ def _without_effect(values: Values) -> Iterator[Problem]:
         message = "an empty list in --config turns back into [pods] once --config-dir is given"
         yield entry.origin.problem(entry.path, message, "Write [none].")
     for entry in values.history:
-        if entry.value == {} and _is_drop_in(values, entry) and values.get(".".join(map(str, entry.path))):
+        if entry.value == {} and _is_drop_in(values, entry) and values.by_name.get(format_path(entry.path)):
             yield entry.origin.problem(
                 entry.path, "{} in a drop-in changes nothing", "To empty it, write null."
             )

@@ -85,7 +85,7 @@ def _resolve(text: str, line: int) -> Scalar:
         return text
     if _NOT_FINITE.fullmatch(text):
         raise Malformed(line, f"{text} is not a number that Kubernetes can hold", "Put it in quotes.")
-    digits = text.replace("_", "")
+    digits = text if text.startswith("._") else text.replace("_", "")
     if found := _INTEGER.fullmatch(digits):
         integer = int(digits, 8 if found["octal"] else 0)
         if -(2**63) <= integer < 2**64:
@@ -102,6 +102,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> Malformed:
     content = lines[line - 1]
     if "\t" in content[: len(content) - len(content.lstrip(" \t-"))] or "tab char" in str(error.problem):
         return Malformed(line, "a tab is used for indentation, which YAML forbids", "Replace it with spaces.")
+    if "nesting depth" in str(error.problem):  # some builds of libyaml look ahead and stop before we do
+        return Malformed(line, "values are nested too deeply")
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"

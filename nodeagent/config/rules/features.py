@@ -72,6 +72,6 @@ def _allowlist(values: Values) -> Iterator[Problem]:
     if values.get(_ALLOWLIST) and values.get(_POLICY) != "NeverVerifyAllowlistedImages":
         yield values.problem(_ALLOWLIST, f"needs {_POLICY}: NeverVerifyAllowlistedImages")
     for index, pattern in enumerate(values.get(_ALLOWLIST, ())):
-        if not re.fullmatch(r"[^\s*@]+/\*|([^\s*@/]+/)*[a-z0-9._-]+", pattern):
-            remedy = "Name an image without tag or digest, or a prefix that ends in /*."
+        if not re.fullmatch(r"[^\s*@]+/\*|[^\s*@/]+(/[a-z0-9._-]+)+", pattern):
+            remedy = "Give a full name without tag or digest, or a prefix that ends in /*."
             yield values.problem(_ALLOWLIST, f"{quoted(pattern)} is not an image pattern", remedy, index)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nodeagent.config.spelling import did_you_mean, quoted
+from nodeagent.config.spelling import quoted
 from nodeagent.config.values import Values
 from nodeagent.model.duration import SECOND, format_duration
 from nodeagent.model.problem import Problem
@@ -70,8 +70,7 @@ def check(values: Values) -> Iterator[Problem]:
     for name, choices in _CHOICES.items():
         if (value := values.get(name)) is not None and value not in choices:
             listed = f"Use one of: {', '.join(filter(None, choices))}."
-            remedy = f"{did_you_mean(value, choices)} {listed}".strip()
-            yield values.problem(name, f"{quoted(value)} is not supported", remedy)
+            yield values.problem(name, f"{quoted(value)} is not supported", listed)
     yield from _images(values)
     yield from _shutdown(values)
     if not 0 < values["memoryThrottlingFactor"] <= 1:

@@ -11,6 +11,10 @@ from nodeagent.config.values import Values
 from nodeagent.model.problem import Problem
 from nodeagent.model.quantity import parse_quantity
 
+_FLAG_NEEDS = {
+    "--exit-on-lock-contention": "--lock-file",
+    "--image-credential-provider-config": "--image-credential-provider-bin-dir",
+}
 _TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _RESERVED_LABEL = re.compile(r"(.*\.)?(kubernetes|k8s)\.io/.*")
 _NODE_MAY_SET = re.compile(
@@ -39,16 +43,18 @@ def check(values: Values) -> Iterator[Problem]:
     for index, pattern in enumerate(values.get("nodeagent.keepImages", ())):
         if not pattern.strip():
             yield values.problem("nodeagent.keepImages", "is empty", "Name an image, or remove it.", index)
-    if values.get("--exit-on-lock-contention") and not values.get("--lock-file"):
-        yield values.problem("--exit-on-lock-contention", "needs --lock-file")
+    for flag, partner in _FLAG_NEEDS.items():
+        if values.get(flag) and not values.get(partner):
+            yield values.problem(flag, f"needs {partner}")
 
 
 def _identity(values: Values) -> Iterator[Problem]:
     if values.get("--hostname-override", "").isspace():
         yield values.problem("--hostname-override", "the name is blank")
-    versions = [ip_version(part.strip()) for part in values.get("--node-ip", "").split(",")]
-    if sorted(filter(None, versions)) not in ([], [4], [6], [4, 6]):
-        yield values.problem("--node-ip", "takes one address, or one IPv4 and one IPv6 address")
+    addresses = [part.strip() for part in values.get("--node-ip", "").split(",") if ip_version(part.strip())]
+    is_pair = sorted(map(ip_version, addresses)) == [4, 6] and not {"0.0.0.0", "::"} & set(addresses)
+    if len(addresses) > 1 and not is_pair:
+        yield values.problem("--node-ip", "takes one address, or one real IPv4 and one real IPv6 address")
 
 
 def _labels_and_taints(values: Values) -> Iterator[Problem]:

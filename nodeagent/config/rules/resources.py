@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from nodeagent.config.flag_values import BOOLEANS
 from nodeagent.config.gates import enabled_gates
 from nodeagent.config.rules.limits import conflict
 from nodeagent.config.spelling import did_you_mean, quoted
@@ -161,11 +162,16 @@ def _managers(values: Values) -> Iterator[Problem]:
 
 def _options(values: Values, name: str, known: dict[str, str]) -> Iterator[Problem]:
     gates = enabled_gates(values.get("featureGates", {}))
-    for option in values.get(name, {}):
+    for option, text in values.get(name, {}).items():
         if option not in known:
             yield values.problem(name, "unknown option", f"Use one of: {', '.join(known)}.", option)
         elif known[option] and known[option] not in gates:
             yield values.problem(name, f"needs the feature gate {known[option]}", key=option)
+        elif option == "max-allowable-numa-nodes":
+            if not re.fullmatch("[0-9]{1,9}", text) or int(text) < 8:
+                yield values.problem(name, "must be a whole number, at least 8", key=option)
+        elif text not in BOOLEANS:
+            yield values.problem(name, f'expected "true" or "false", found {quoted(text)}', key=option)
 
 
 def _reserved_memory(values: Values) -> Iterator[Problem]:

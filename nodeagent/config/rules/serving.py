@@ -1,6 +1,7 @@
 """The server's address, certificates and authentication."""
 
 import os
+import stat
 from collections.abc import Iterator
 
 from nodeagent.config.spelling import did_you_mean, printable, quoted
@@ -8,6 +9,7 @@ from nodeagent.config.syntax import ip_version
 from nodeagent.config.values import Values
 from nodeagent.model.problem import Problem
 
+_HTTP2_SUITES = ("TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256")
 _CIPHER_SUITES = """
     TLS_AES_128_GCM_SHA256 TLS_AES_256_GCM_SHA384 TLS_CHACHA20_POLY1305_SHA256
     TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA256
@@ -32,6 +34,12 @@ def check(values: Values) -> Iterator[Problem]:
         if suite not in known:
             message = f"{quoted(suite)} is not a cipher suite of Go's TLS library"
             yield values.problem("tlsCipherSuites", message, did_you_mean(suite, known), index)
+    suites = values.get("tlsCipherSuites")
+    needs_suite = values["enableServer"] and suites and values.get("tlsMinVersion") != "VersionTLS13"
+    if needs_suite and not set(suites) & set(_HTTP2_SUITES):
+        yield values.problem(
+            "tlsCipherSuites", "lacks a suite for HTTP/2", f"Add {' or '.join(_HTTP2_SUITES)}."
+        )
     yield from _certificates(values)
     if not values.get("--kubeconfig") and not values.get("--observe-only"):
         yield from _webhooks(values)
@@ -43,18 +51,22 @@ def _certificates(values: Values) -> Iterator[Problem]:
             yield values.problem(name, f"needs {partner}", "Set both, or neither for a self-signed pair.")
     served = ("tlsCertFile", "tlsPrivateKeyFile") if values["enableServer"] else ()
     for name in (*served, "authentication.x509.clientCAFile"):
-        if values.get(name) and _is_missing(values[name]):
-            yield values.problem(name, f"{printable(values[name])} does not exist")
+        if values.get(name) and (fault := _pem_fault(values[name])):
+            yield values.problem(name, f"{printable(values[name])}: {fault}")
 
 
-def _is_missing(path: str) -> bool:
+def _pem_fault(path: str) -> str:
     try:
-        os.stat(path)
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            return "not a regular file"
+        with open(path, "rb") as file:
+            return "" if b"-----BEGIN " in file.read(1 << 20) else "not a PEM file"
     except PermissionError:
-        return False  # someone who is not root may be checking root's settings
-    except (OSError, ValueError):
-        return True
-    return False
+        return ""  # someone who is not root may be checking root's settings
+    except OSError as error:
+        return str(error.strerror)
+    except ValueError:
+        return "not a path"
 
 
 def _webhooks(values: Values) -> Iterator[Problem]:

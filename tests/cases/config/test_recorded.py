@@ -1,0 +1,80 @@
+"""nodeagent reaches the results recorded from the real kubelet."""
+
+import base64
+import functools
+import json
+from pathlib import Path
+
+import pytest
+
+from nodeagent.cli.main import main
+from nodeagent.config.load import load
+from nodeagent.model.problem import Refusal
+from tests.support.config import HEADER, STANDALONE
+
+HERE = Path(__file__).parent
+CASES = sorted(HERE.glob("*.json"))
+PROBES = (HERE / "probes/probes.jsonl").read_text().splitlines()
+
+
+def read_case(text, root):
+    return json.loads(text.replace("{root}", str(root)).replace("{header}", json.dumps(HEADER)[1:-1]))
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else base64.b64decode(content["base64"]))
+
+
+def lay_out(case, root):
+    argv = []
+    if case.get("config") is not None:
+        write(root / "config.yaml", case["config"])
+        argv += ["--config", str(root / "config.yaml")]
+    if case.get("dropins") is not None:
+        (root / "conf.d").mkdir()
+        argv += ["--config-dir", str(root / "conf.d")]
+        for name, content in case["dropins"].items():
+            write(root / "conf.d" / name, content)
+    for name, target in case.get("symlinks", {}).items():
+        (root / "conf.d" / name).symlink_to(target)
+    return argv
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    (tmp_path / "cwd").mkdir()
+    monkeypatch.chdir(tmp_path / "cwd")
+    return tmp_path
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_commands_agree_with_the_kubelet(path, root, capsys):
+    case = read_case(path.read_text(), root)
+    argv = lay_out(case, root) + case["flags"]
+    if "refused" in case:
+        assert main(["config", "check", *argv]) == 1
+        message = capsys.readouterr().err
+        assert [word for word in case["refused"]["mentions"] if word not in message] == []
+        return
+    assert main(["config", "show", "-o", "json", *argv]) == 0
+    shown = json.loads(capsys.readouterr().out)["kubeletconfig"]
+    assert {name: functools.reduce(dict.get, name.split("."), shown) for name in case["expect"]} == case[
+        "expect"
+    ]
+
+
+@pytest.mark.parametrize("line", PROBES, ids=range(1, len(PROBES) + 1))
+def test_whole_configz_agrees_with_the_kubelet(line, root):
+    probe = read_case(line, root)
+    has_config = "config" in probe
+    argv = lay_out(probe, root) + (STANDALONE if has_config else []) + probe.get("flags", [])
+    if probe.get("refused"):
+        with pytest.raises(Refusal):
+            load(argv)
+        return
+    usual = json.loads(
+        (HERE / f"probes/configz-{'with' if has_config else 'without'}-config.json").read_text()
+    )
+    changed = usual["kubeletconfig"] | probe["changes"]
+    assert load(argv).configz == {"kubeletconfig": {k: v for k, v in changed.items() if v is not None}}
