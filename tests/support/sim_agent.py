@@ -1,0 +1,87 @@
+"""The whole agent, without its server, on a simulated node.
+
+agent = await SimAgent(world).start()
+agent.add("web", restartPolicy="Never")     writes a manifest; the keywords are those of make_pod
+await agent.until("web", is_ready)          the status, once the condition holds
+await agent.restart()                       as after kill -9: only the runtime and the files remain
+"""
+
+import asyncio
+import contextlib
+import json
+
+from prometheus_client import CollectorRegistry
+
+from nodeagent.agent.wiring import Seams, assemble
+from nodeagent.sim.network import SimNetwork
+from nodeagent.waiting import Live
+from tests.support.pods import IMAGE, NODE_NAME, manifest
+from tests.support.sim import until
+
+MANIFESTS = "/etc/kubernetes/manifests"
+
+
+def is_ready(status):
+    return status.holds("Ready")
+
+
+def is_finished(status):
+    return status.finished
+
+
+class SimAgent:
+    def __init__(self, world):
+        self.world, self.runtime = world, world.runtime
+        world.files.make_directory(MANIFESTS)
+        world.configure(pods={"static_path": MANIFESTS})
+        self.runtime.preload(IMAGE)
+
+    async def start(self):
+        world = self.world
+        seams = Seams(self.runtime, world.host, SimNetwork(self.runtime.answers), world.clock, world.files)
+        self.registry = CollectorRegistry()
+        self.parts = await assemble(Live(world.settings.value), seams, self.registry)
+        self._task = world.start(self.parts.run())
+        return self
+
+    async def stop(self):
+        self._task.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await self._task
+
+    async def restart(self):
+        await self.stop()
+        await self.start()
+
+    def add(self, name, metadata=None, **spec):
+        self.world.files.put(f"{MANIFESTS}/{name}.json", json.dumps(manifest(name, metadata, **spec)))
+
+    def remove(self, name):
+        self.world.files.remove(f"{MANIFESTS}/{name}.json")
+
+    def view(self, name):
+        views = [view for view in self.parts.pods() if view.pod.metadata.name == f"{name}-{NODE_NAME}"]
+        return next((view for view in views if not view.terminating), None)
+
+    def status(self, name):
+        return view.status if (view := self.view(name)) else None
+
+    async def until(self, name, condition=is_ready, within=120):
+        try:
+            return await until(lambda: (status := self.status(name)) and condition(status) and status, within)
+        except AssertionError as error:
+            raise AssertionError(f"{error}: {self.status(name)}\n{self.parts.journal.events()}") from None
+
+    def container(self, name, container="main"):
+        """The status of one container."""
+        status = self.status(name)
+        return next(
+            c for c in status.init_container_statuses + status.container_statuses if c.name == container
+        )
+
+    def process(self, name, container="main"):
+        """The simulated container behind that status."""
+        return self.runtime.container(self.container(name, container).container_id.partition("://")[2])
+
+    def messages(self, *reasons):
+        return [event.message for event in self.parts.journal.events() if event.reason in reasons]
