@@ -74,7 +74,12 @@ class PodCgroups:
 
     def _make_tree(self) -> bool:
         """True if no Burstable pod is there yet."""
-        self._cgroups.ensure(self._kubepods, self._allocatable())
+        try:
+            self._cgroups.ensure(self._kubepods, self._allocatable())
+        except FileNotFoundError as error:
+            raise OSError(
+                f"{error}; cgroupRoot must name a cgroup that exists for every controller"
+            ) from error
         self._cgroups.ensure(self._classes["BestEffort"], CgroupLimits())
         burstable = self._classes["Burstable"]
         return not (burstable in self._cgroups.children(self._kubepods) and self._cgroups.children(burstable))

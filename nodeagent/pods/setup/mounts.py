@@ -1,5 +1,6 @@
 """What is mounted into a container. Blocks: it binds sub-paths and makes the files."""
 
+import errno
 import posixpath
 from collections.abc import Sequence
 
@@ -54,9 +55,7 @@ def _volume_mount(site: Site, asked: VolumeMount, sub_path_target: str, environm
     if kind.plugin and site.host.files.info(source) is None:
         table.set_up(site, volume)  # someone removed it; the runtime would make a bare folder instead
     if sub_path := environment.expand_strictly(asked.sub_path_expr) or asked.sub_path:
-        check_stays_inside(sub_path, "subPath")
-        # The runtime gets a mount, which the pod cannot swap for a link between our check and its use.
-        site.host.mounts.bind_sub_path(source, sub_path, sub_path_target)
+        _bind(site, source, sub_path, sub_path_target)
         source = sub_path_target
     return Mount(
         container_path=posixpath.join("/", asked.mount_path),
@@ -66,6 +65,19 @@ def _volume_mount(site: Site, asked: VolumeMount, sub_path_target: str, environm
         recursive_read_only=recursive,
         selinux_relabel=bool(kind.plugin),
     )
+
+
+def _bind(site: Site, volume: str, sub_path: str, target: str) -> None:
+    """The runtime gets a mount, which the pod cannot swap for a link between our check and its use."""
+    check_stays_inside(sub_path, "subPath")
+    try:
+        site.host.mounts.bind_sub_path(volume, sub_path, target)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.ELOOP):
+            raise
+        raise ValueError(
+            f"{error.filename}: {error.strerror}; remove the link, or use another subPath"
+        ) from error
 
 
 def _recursive_read_only(asked: VolumeMount, runtime: RuntimeInfo | None) -> bool:

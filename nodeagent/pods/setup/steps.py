@@ -42,6 +42,7 @@ def _make_folders(site: Site) -> None:
 
 
 def _make_log_folder(site: Site) -> None:
+    site.host.files.make_directory(site.settings.logs.directory, PRIVATE_FOLDER)
     site.host.files.make_directory(site.paths.logs)
 
 

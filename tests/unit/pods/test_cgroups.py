@@ -86,6 +86,13 @@ async def test_a_cgroup_root_keeps_its_own_limits_and_holds_the_tree(world):
 
 
 @simulated
+async def test_a_cgroup_root_that_does_not_exist_is_named_as_the_cause(world):
+    world.configure(cgroups={"root": "/nodes"})
+    with pytest.raises(OSError, match=r"/nodes.*cgroupRoot must name"):
+        await started(world)
+
+
+@simulated
 async def test_without_cgroups_per_qos_nothing_is_made(world):
     world.configure(cgroups={"per_qos": False})
     cgroups, pod = await started(world), burstable("a", "1")
