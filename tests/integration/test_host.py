@@ -1,0 +1,145 @@
+"""Real mounts and cgroups. Each `check_` function runs inside the lab."""
+
+import errno
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from nodeagent.host.cgroup_tree import CgroupTree
+from nodeagent.host.cgroup_values import CgroupLimits
+from nodeagent.host.linux import LinuxHost
+
+MIB = 1 << 20
+
+
+def failure(call, *arguments):
+    with pytest.raises(OSError) as caught:
+        call(*arguments)
+    return caught.value.errno
+
+
+def check_a_tmpfs_has_its_size_and_is_mounted_once(host, top):
+    (top / "real").mkdir()
+    (top / "alias").symlink_to("real")
+    path = f"{top}/alias/odd name\\"
+    os.mkdir(path)
+    host.mounts.mount_tmpfs(path, MIB, 0o777)
+    host.files.write(f"{path}/state", b"old")
+    host.mounts.mount_tmpfs(path, 2 * MIB, 0o700)
+    assert (host.files.disk(path).capacity, host.files.info(path).mode) == (MIB, 0o777)
+    assert host.files.disk(f"{path}/state").mountpoint == os.path.realpath(path)
+    assert failure(host.files.write, f"{path}/state", bytes(MIB)) == errno.ENOSPC
+    assert (os.listdir(path), host.files.read(f"{path}/state")) == (["state"], b"old")
+    assert (host.mounts.under(path), host.mounts.under(f"{top}/alias")) == ([path], [])
+    for _ in range(2):
+        host.mounts.unmount(path)
+    assert os.listdir(path) == []
+
+
+def check_no_walk_enters_a_bind_from_the_same_filesystem(host, top):
+    (top / "data").mkdir()
+    host.files.write(f"{top}/data/precious", b"x", 0o600)
+    for name, sub_path in (("directory", ""), ("file", "precious")):
+        pod, target = f"{top}/{name}", f"{top}/{name}/deep/0"
+        host.mounts.bind_sub_path(f"{top}/data", sub_path, target)
+        assert failure(host.files.remove, pod) == failure(host.files.remove, target) == errno.EBUSY
+        host.files.give_to_group(pod, 1234, False)
+        assert host.files.info(f"{pod}/deep").gid == 1234
+        assert host.files.tree_usage(pod).inodes == (3 if sub_path else 2)
+        host.mounts.unmount(target)
+        host.files.remove(pod)
+    info = host.files.info(f"{top}/data/precious")
+    assert (info.size, info.gid, info.mode, os.listdir(top)) == (1, 0, 0o600, ["data"])
+
+
+def check_a_sub_path_follows_links_only_within_its_volume(host, top):
+    volume, target = top / "volume", top / "pod/0"
+    host.files.make_directory(str(volume), 0o2777)
+    (top / "volume-outside").mkdir()
+    for name, leads_to in (("in", "a/b"), ("up", "../volume-outside"), ("root", "/"), ("loop", "loop")):
+        (volume / name).symlink_to(leads_to)
+    host.mounts.bind_sub_path(str(volume), "a/b", str(target))
+    assert host.files.info(f"{volume}/a/b").mode == 0o2777
+    for sub_path in ("up", "up/new", "root/etc", "../volume-outside", "/etc"):
+        assert failure(host.mounts.bind_sub_path, str(volume), sub_path, str(target)) == errno.EACCES
+    assert failure(host.mounts.bind_sub_path, str(volume), "loop", str(target)) == errno.ELOOP
+    assert os.listdir(top / "volume-outside") == []
+    (volume / "a/b/file").write_text("inside")
+    host.mounts.bind_sub_path(str(volume), "in/file", str(target))
+    assert target.read_text() == "inside"
+
+
+def check_a_link_swapped_in_after_the_check_is_refused(host, top):
+    (top / "volume/a").mkdir(parents=True)
+    (top / "outside").mkdir()
+    resolve = os.path.realpath
+
+    def resolve_then_swap(path, **options):
+        real = resolve(path, **options)
+        if real.endswith("/a/new"):
+            (top / "volume/a").rmdir()
+            (top / "volume/a").symlink_to(top / "outside")
+        return real
+
+    os.path.realpath = resolve_then_swap
+    assert failure(host.mounts.bind_sub_path, f"{top}/volume", "a/new", f"{top}/0") == errno.ELOOP
+    assert os.listdir(top / "outside") == []
+
+
+def check_clearing_a_pods_mounts_spares_one_that_the_host_made_in_its_volume(host, top):
+    disk = top / "volume/part/disk"
+    disk.mkdir(parents=True)
+    host.mounts.bind_sub_path(f"{top}/volume", "part", f"{top}/pod/0")
+    host.mounts.mount_tmpfs(str(disk), MIB, 0o755)
+    (disk / "precious").touch()
+    assert (top / "pod/0/disk/precious").exists()
+    for point in host.mounts.under(f"{top}/pod"):
+        host.mounts.unmount(point)
+    host.files.remove(f"{top}/pod")
+    assert (disk / "precious").exists()
+
+
+def check_a_cgroup_is_limited_measured_and_removed_with_its_processes(host, top):
+    cgroups, tree, name = host.cgroups("cgroupfs"), CgroupTree.discover(), ("checked", "pod-1")
+    assert failure(cgroups.ensure, name, CgroupLimits()) == errno.ENOENT
+    cgroups.ensure(name[:1], CgroupLimits())
+    cgroups.ensure(name, CgroupLimits(512, 50000, memory=64 * MIB, pids=9))
+    path = cgroups.path(name)
+    wanted = {"cpu.weight": 20} if tree.version == 2 else {"cpu.shares": 512, "cpu.cfs_quota_us": 50000}
+    assert {file: tree.number(path, file) for file in (*wanted, "pids.max")} == wanted | {"pids.max": 9}
+
+    script = "read go; x=$(head -c 8000000 /dev/zero | tr '\\0' x); echo full; read never"
+    child = subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    for controller in ("cpuacct", "memory"):
+        Path(tree.directory(controller, path), "cgroup.procs").write_text(str(child.pid))
+    child.stdin.write(b"\n")
+    child.stdout.readline()
+    usage, node = host.machine.cgroup_usage(path), host.machine.cgroup_usage("/")
+    assert 8e6 < usage.working_set <= usage.memory_usage < usage.memory_limit == 64 * MIB
+    assert 0 < usage.cpu_nanoseconds < node.cpu_nanoseconds
+    assert (host.machine.cgroup_of(child.pid), cgroups.children(name[:1])) == (path, [name])
+
+    cgroups.ensure(name, CgroupLimits())
+    assert host.machine.cgroup_usage(path).memory_limit is tree.number(path, "pids.max") is None
+    for _ in range(2):
+        cgroups.remove(name[:1])
+    assert (child.wait(10), host.machine.cgroup_usage(path)) == (-9, None)
+
+
+def check_the_nodes_address_is_on_the_interface_with_the_default_route(host, top):
+    assert host.machine.addresses() == ["10.250.0.2"]
+    names = [interface.name for interface in host.machine.interfaces()]
+    assert names[0] == "eth0" and "lo" not in names
+
+
+def run_check(name):
+    top = Path("/var/lib/kubelet", name)
+    top.mkdir()
+    globals()[f"check_{name}"](LinuxHost(), top)
+
+
+@pytest.mark.parametrize("name", [n.removeprefix("check_") for n in globals() if n.startswith("check_")])
+def test_inside_a_lab(lab, name):
+    lab.call(run_check, name)

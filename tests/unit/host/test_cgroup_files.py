@@ -1,0 +1,72 @@
+"""cgroup v2 and systemd, which the machine that runs the tests may lack, against a kubelet's values."""
+
+import pytest
+
+from nodeagent.host.cgroup_names import as_path, cgroup_path, slice_name, slice_part
+from nodeagent.host.cgroup_tree import CgroupTree
+from nodeagent.host.cgroup_usage import read_swap, read_usage
+from nodeagent.host.cgroup_values import CgroupLimits, CgroupUsage
+from nodeagent.host.cgroupfs import CgroupfsDriver, cpu_weight
+from nodeagent.host.systemd_slices import slice_properties
+
+MEMORY_STAT = "anon 1000\nfile 500\ninactive_file 300\npgfault 9\npgmajfault 2\n"
+
+
+@pytest.fixture
+def tree(tmp_path):
+    return CgroupTree(2, (str(tmp_path),), {})
+
+
+def fill(directory, files):
+    directory.mkdir(exist_ok=True)
+    for name, text in files.items():
+        (directory / name).write_text(text)
+
+
+def test_slices_nest_by_dashes():
+    name = ("kubepods", "burstable", "pod1-2")
+    path = "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1_2.slice"
+    assert cgroup_path(name, "systemd") == as_path(slice_name(name)) == as_path(path) == path
+    assert as_path(f"{slice_name(name)}:cri-containerd:abc") == f"{path}/cri-containerd-abc.scope"
+    assert slice_part(slice_name(name)) == "pod1-2"
+    assert (slice_name(()), cgroup_path((), "systemd")) == ("-.slice", "/")
+
+
+def test_weights_are_the_kubelets():
+    assert [cpu_weight(m * 1024 // 1000) for m in (0, 50, 250, 500, 700, 1700)] == [1, 2, 10, 20, 28, 67]
+
+
+def test_the_root_has_no_current_so_its_usage_is_added_up(tree, tmp_path):
+    fill(tmp_path, {"cpu.stat": "usage_usec 7\nuser_usec 5\n", "memory.stat": MEMORY_STAT})
+    assert read_usage(tree, "/") == CgroupUsage(7000, 1500, 1200, 1000, 9, 2, None)
+    assert read_usage(tree, "/gone") is read_swap(tree, "/gone") is None
+
+
+def test_a_pod_has_its_usage_limit_and_swap(tree, tmp_path):
+    fill(tmp_path / "pod", {"memory.stat": MEMORY_STAT, "memory.current": "200\n", "memory.max": "4096\n"})
+    fill(tmp_path / "pod", {"memory.swap.current": "12\n", "memory.swap.max": "max\n"})
+    assert read_usage(tree, "/pod") == CgroupUsage(None, 200, 0, 1000, 9, 2, 4096)
+    assert read_swap(tree, "/pod") == (12, None)
+
+
+def test_cgroupfs_hands_down_controllers_and_writes_the_limits(tree, tmp_path):
+    fill(tmp_path, {"cgroup.controllers": "cpuset cpu io memory pids\n", "cgroup.subtree_control": "cpu\n"})
+    wanted = {"cpu.weight": "20", "cpu.max": "50000 100000", "memory.max": "67108864", "pids.max": "max"}
+    fill(tmp_path / "pod", dict.fromkeys(wanted, ""))
+    CgroupfsDriver(tree).ensure(("pod",), CgroupLimits(512, 50000, memory=64 << 20))
+    assert {name: (tmp_path / "pod" / name).read_text() for name in wanted} == wanted
+    assert (tmp_path / "cgroup.subtree_control").read_text() == "+memory +pids"
+
+
+@pytest.mark.parametrize("name", [(), ("",), ("kubepods", ".."), ("a/..",)])
+def test_no_name_reaches_the_root(tree, tmp_path, name):
+    (tmp_path / "kubepods").mkdir()
+    with pytest.raises(OSError, match="below the root"):
+        CgroupfsDriver(tree).remove(name)
+    assert (tmp_path / "kubepods").exists()
+
+
+def test_systemd_gets_a_quota_that_a_reload_cannot_cut():
+    properties = {key: value for key, (_, value) in slice_properties(CgroupLimits(512, 20500, pids=500), 2)}
+    numbers = [properties[key] for key in ("CPUWeight", "CPUQuotaPerSecUSec", "MemoryMax", "TasksMax")]
+    assert numbers == [20, 210_000, 2**64 - 1, 500]

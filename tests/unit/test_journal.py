@@ -1,0 +1,36 @@
+import logging
+
+from nodeagent.journal import MAX_EVENTS, MAX_MESSAGE, Journal
+from nodeagent.model.event import NODE
+from nodeagent.sim.clock import SimClock
+
+
+def test_a_repeat_is_counted_moved_to_the_end_and_logged_ever_more_rarely(caplog):
+    clock = SimClock()
+    journal = Journal(clock)
+    journal.warning(NODE, "Unhealthy", "probe failed")
+    journal.normal(NODE, "Other", "between")
+    clock.jump(60)
+    for _ in range(9):
+        journal.warning(NODE, "Unhealthy", "probe failed")
+    other, repeated = journal.events()
+    assert (other.type, repeated.count, repeated.sequence) == ("Normal", 10, 11)
+    assert (repeated.first_time, repeated.last_time) == ("2026-01-01T00:00:00Z", "2026-01-01T00:01:00Z")
+    counts = [record.fields.get("count") for record in caplog.records if record.levelno == logging.WARNING]
+    assert counts == [None, 2, 4, 8]
+
+
+def test_the_number_and_length_of_events_are_bounded():
+    journal = Journal(SimClock())
+    for number in range(MAX_EVENTS + 1):
+        journal.normal(NODE, "Noise", f"{number} {'x' * 2000}")
+    events = journal.events()
+    assert (len(events), events[0].message[:2], len(events[0].message)) == (MAX_EVENTS, "1 ", MAX_MESSAGE)
+
+
+def test_a_listener_may_leave_while_it_is_being_told():
+    journal, heard = Journal(SimClock()), []
+    leave = journal.subscribe(lambda event: (heard.append(event.reason), leave()))
+    journal.normal(NODE, "First", "")
+    journal.normal(NODE, "Second", "")
+    assert heard == ["First"]
