@@ -99,7 +99,8 @@ def _check(flags: list[str], as_json: bool, strict: bool) -> int:
 def _print_verdict(config: Config, ok: bool) -> None:
     _print_section("Read, in this order", map(printable, config.files))
     _print_section("Skipped", (f"{printable(entry.path)}: {entry.reason}" for entry in config.skipped))
-    _print_section("Set", (_line(entry) for entry in explain(config.values) if entry.origin != "default"))
+    chosen = (entry for entry in explain(config.values) if entry.origin not in ("default", entry.field))
+    _print_section("Set", map(_line, chosen))
     count = len(config.warnings)
     warnings = f"{count or 'no'} warning{'' if count == 1 else 's'}"
     print(f"The settings are valid, with {warnings}{'' if ok else ', which --strict counts as a failure'}.")

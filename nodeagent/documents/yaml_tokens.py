@@ -22,6 +22,8 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _TAGGED_TYPES = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
 _LONGEST_NUMBER = 400
+_KEY_BEFORE_NO_BREAK = re.compile(r" *[\w./-]+:\xa0")
+_USE_PLAIN_SPACE = "There is a no-break space (U+00A0) here: use a plain one."
 
 
 def scan_yaml(text: str) -> Iterator[Token]:
@@ -32,14 +34,23 @@ def scan_yaml(text: str) -> Iterator[Token]:
             f"the control character U+{ord(found[0]):04X} is not allowed in YAML",
             "Remove it, and save the file as UTF-8 text.",
         )
+    lost_keys = _lost_key_lines(text)
     try:
         for event in yaml.parse(text, _LOADER):
             if token := _token(event):
+                if token.line in lost_keys and token.kind is Kind.SCALAR:
+                    raise Malformed(token.line, "the colon is not followed by a space", _USE_PLAIN_SPACE)
                 yield token
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text) from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise Malformed(0, f"not valid YAML: {error}") from None
+
+
+def _lost_key_lines(text: str) -> set[int]:
+    """Where a no-break space after a colon would turn a key and its value into one text."""
+    lines = text.split("\n") if "\N{NO-BREAK SPACE}" in text else []
+    return {number for number, line in enumerate(lines, 1) if _KEY_BEFORE_NO_BREAK.match(line)}
 
 
 def _token(event: yaml.Event) -> Token | None:
@@ -107,6 +118,9 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> Malformed:
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
-    if "\N{NO-BREAK SPACE}" in content:
-        return Malformed(line, message, "The line holds a no-break space (U+00A0): use a plain one.")
+    for suspect in (line, error.context_mark.line + 1 if error.context_mark else line):
+        if "\N{NO-BREAK SPACE}" in "".join(lines[suspect - 1 : suspect]):
+            return Malformed(suspect, message, _USE_PLAIN_SPACE)
+    if content.startswith("```"):
+        return Malformed(line, "not valid YAML: this line is a Markdown code fence", "Remove it.")
     return Malformed(line, message, "Check the indentation, colons and quotes there.")

@@ -31,6 +31,10 @@ def test_scalars_follow_go(text, value):
     assert (found, type(found)) == (value, type(value))
 
 
+def test_no_break_space_inside_a_value_is_text():
+    assert first("a: b:\xa0c\nd: |\n  e:\xa0f\n").value == {"a": "b:\xa0c", "d": "e:\xa0f\n"}
+
+
 def test_keys_become_text():
     assert first("1: a\nyes: b").value == {"1": "a", "true": "b"}
 
@@ -99,6 +103,9 @@ def test_first_document_is_read_whatever_follows():
         ("a: 1".encode("utf-32"), 1, "UTF-32"),
         (b"a: 1\nb: \x00\n", 2, "U+0000"),
         (b"a:\n\tb: 1\n", 2, "tab"),
+        ("a:\xa01\nb:\xa02\n".encode(), 1, "U+00A0"),
+        ("a: 1\nb:\xa02\nc: 3\n".encode(), 2, "U+00A0"),
+        (b"```yaml\na: 1\n```", 1, "Markdown"),
         (b"a: 1\n b: 2\n", 2, "not valid YAML"),
         (b'{"a": 1,\n}', 2, "strict JSON"),
         (b'{"a": NaN}', 1, "finite"),
