@@ -19,6 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from nodeagent.lab.tenant import UNUSED_IMAGE, sample_pods
 
 NODEAGENT = (sys.executable, "-m", "nodeagent")
+PORTS = {"port": 10250, "readOnlyPort": 10255, "healthzPort": 10248}
 PATIENCE_SECONDS = 180
 MAXIMUM_AGE = "20s"
 SETTINGS = {
@@ -59,16 +60,17 @@ class Demo:
         self.manifests.mkdir()
         for sample in sample_pods():
             shutil.copy(sample, self.manifests)
-        self.drop_in.write_text(json.dumps(SETTINGS | {"staticPodPath": str(self.manifests)}))
-        secure, read_only, health = free_ports(10250, 10255, 10248)
-        self.url = f"http://127.0.0.1:{read_only}"
-        ports = (f"--port={secure}", f"--read-only-port={read_only}", f"--healthz-port={health}")
-        places = ("--config-dir", self.drop_in.parent, "--socket", self.socket)
-        self.launch("--simulated", *places, "--address=127.0.0.1", *ports)
+        ports = dict(zip(PORTS, free_ports(*PORTS.values()), strict=True))
+        places = {"staticPodPath": str(self.manifests), "address": "127.0.0.1"}
+        self.drop_in.write_text(json.dumps(SETTINGS | places | ports))
+        self.url = f"http://127.0.0.1:{ports['readOnlyPort']}"
+        self.launch("--simulated", "--config-dir", self.drop_in.parent, "--socket", self.socket)
 
     def launch(self, *arguments):
+        # It ends with us, even if we are killed.
+        command = ["setpriv", "--pdeathsig=TERM", *NODEAGENT, *arguments]
         with self.log.open("wb") as log:
-            self.process = subprocess.Popen([*NODEAGENT, *arguments], stdout=subprocess.PIPE, stderr=log)
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log)
         self.cleanup.enter_context(self.process)
         self.cleanup.callback(self.process.terminate)
 
