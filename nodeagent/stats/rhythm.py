@@ -31,15 +31,16 @@ class _Beat(Struct):
             self.due += self.period
         return True
 
-    def claims(self, now: float) -> bool:
+    def expected(self) -> list[float]:
+        earliest = self.due - self.jitter
+        return [earliest, earliest + self.period] if self.streak >= TRUSTED_AFTER else [earliest]
+
+    def claim(self, now: float) -> None:
         error = now - self.due
-        if abs(error) > _slack(self.period):
-            return False
         self.period = max(SHORTEST_PERIOD, self.period + error / 4)
         self.jitter = max(abs(error), 0.9 * self.jitter)
         self.due = now + self.period
         self.streak += 1
-        return True
 
 
 class _Visitor:
@@ -52,9 +53,12 @@ class _Visitor:
 
     def visit(self, now: float) -> None:
         self.forget_lapsed(now)
-        claims = [beat.claims(now) for beat in self.beats]
-        if any(claims) or (self._strays and now - self._strays[-1] < SHORTEST_PERIOD):
-            return
+        if on_time := [beat for beat in self.beats if abs(now - beat.due) <= _slack(beat.period)]:
+            min(on_time, key=lambda beat: abs(now - beat.due)).claim(now)
+        elif not self._strays or now - self._strays[-1] >= SHORTEST_PERIOD:
+            self._add_stray(now)
+
+    def _add_stray(self, now: float) -> None:
         self._strays = [then for then in self._strays[-MAX_STRAYS:] if now - then <= 2 * LONGEST_PERIOD]
         if period := self._period_ending(now):
             self.beats = [*self.beats[1 - MAX_BEATS :], _Beat(period, now + period)]
@@ -90,7 +94,8 @@ class Rhythm:
             del self._visitors[next(irregular, next(iter(self._visitors)))]
 
     def expected(self, now: float) -> list[float]:
-        """The earliest that each regular scraper is likely to come again; in the past if it is late."""
+        """The times from which visits are likely. That of a scraper that is late lies in the past."""
         for visitor in self._visitors.values():
             visitor.forget_lapsed(now)
-        return [beat.due - beat.jitter for visitor in self._visitors.values() for beat in visitor.beats]
+        beats = (beat for visitor in self._visitors.values() for beat in visitor.beats)
+        return [time for beat in beats for time in beat.expected()]

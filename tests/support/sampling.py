@@ -1,0 +1,48 @@
+"""A Sampler on a simulated node."""
+
+import asyncio
+import json
+
+from nodeagent.host.cgroup_values import CgroupLimits
+from nodeagent.images.layout import LayoutFinder
+from nodeagent.stats.sampler import Sampler
+from tests.support.cri_pods import IMAGE, CriPod
+from tests.support.scrapes import Consumers
+
+
+class SampledNode:
+    def __init__(self, world):
+        self.world, self.runtime = world, world.runtime
+        self.runtime.preload(IMAGE)
+        self.layouts = LayoutFinder(self.runtime, world.view, world.host, world.settings)
+        self.sampler = Sampler(
+            self.runtime, world.view, world.host, self.layouts, world.settings, world.clock, world.journal
+        )
+        self.consumers = Consumers()
+        world.start(self.sampler.run())
+
+    @property
+    def list_calls(self):
+        return self.runtime.faults.calls["all_sandbox_usage"]
+
+    async def add_pod(self, name, *containers, **options):
+        pod = await CriPod(self.runtime, name, **options).start(*containers)
+        for cgroup in (("kubepods",), ("kubepods", f"pod{pod.config.uid}")):
+            self.world.host.cgroups("cgroupfs").ensure(cgroup, CgroupLimits())
+        return pod
+
+    async def scrape(self, visitor="", after=0):
+        """Checked against the consumers' rules. `.took` is how long the answer took."""
+        await asyncio.sleep(after)
+        began = self.world.clock.monotonic()
+        scrape = self.consumers.read((await self.sampler.snapshot(visitor)).resource_metrics)
+        scrape.took = self.world.clock.monotonic() - began
+        return scrape
+
+    async def sample(self, after=16):
+        await asyncio.sleep(after)
+        return (await self.sampler.snapshot()).sample
+
+    async def summary(self, after=16):
+        await asyncio.sleep(after)
+        return json.loads((await self.sampler.snapshot()).summary)

@@ -1,0 +1,68 @@
+import pytest
+from msgspec.structs import replace
+
+from nodeagent.config.settings import ServerSettings
+from nodeagent.server.access import Attempt, Caller, decide
+
+CLOSED = ServerSettings()  # the defaults with --config
+BY_DEFAULT = ServerSettings(anonymous=True)  # and without
+OPENED = ServerSettings(anonymous=True, anonymous_chosen=True, read_only_port_chosen=True)
+NO_DEBUGGING = replace(OPENED, debugging_handlers=False)
+ADMIN = Caller("admin")
+
+# fmt: off
+CALLERS = [
+    ("socket", None, replace(CLOSED, debugging_handlers=False)),
+    ("tls", ADMIN, CLOSED),
+    ("tls", None, CLOSED),
+    ("tls", None, BY_DEFAULT),
+    ("tls", None, OPENED),
+    ("tls", ADMIN, NO_DEBUGGING),
+    ("read-only", None, BY_DEFAULT),
+    ("read-only", None, OPENED),
+    ("healthz", None, OPENED),
+]
+STATUSES = {  # one column for each caller above
+    "/healthz":              (200, 200, 401, 200, 200, 200, 200, 200, 200),
+    "/healthz/ping":         (200, 200, 401, 200, 200, 200, 200, 200, 200),
+    "/metrics":              (200, 200, 401, 200, 200, 200, 200, 200, 404),
+    "/metrics/resource":     (200, 200, 401, 200, 200, 200, 200, 200, 404),
+    "/stats/summary":        (200, 200, 401, 200, 200, 200, 200, 200, 404),
+    "/pods":                 (200, 200, 401, 403, 200, 200, 403, 200, 404),
+    "/pods/":                (200, 200, 401, 403, 200, 200, 403, 200, 404),
+    "/configz":              (200, 200, 401, 403, 200, 404, 404, 404, 404),
+    "/containerLogs/a/b/c":  (200, 200, 401, 403, 200, 405, 405, 405, 404),
+    "/exec/a/b/c":           (200, 200, 401, 403, 200, 405, 405, 405, 404),
+    "/nodeagent/v1/status":  (200, 200, 401, 403, 200, 405, 404, 404, 404),
+    "/nodeagent/v1/gc":      (200, 403, 401, 403, 403, 403, 404, 404, 404),
+    "/metricsandmore":       (200, 200, 401, 403, 200, 200, 404, 404, 404),
+}
+# fmt: on
+
+
+def status(attempt, settings):
+    denial = decide(attempt, settings)
+    return denial.status if denial else 200
+
+
+@pytest.mark.parametrize("path", STATUSES)
+def test_who_may_ask_for_what(path):
+    found = tuple(status(Attempt(listener, path, caller), settings) for listener, caller, settings in CALLERS)
+    assert found == STATUSES[path]
+
+
+@pytest.mark.parametrize("listener", ["socket", "tls"])
+@pytest.mark.parametrize(
+    ("origin", "expected"),
+    [
+        ("", 200),
+        ("https://Node:10250", 200),
+        ("https://node", 403),
+        ("https://elsewhere.example", 403),
+        ("null", 403),
+        ("http://[", 403),
+    ],
+)
+def test_an_upgrade_from_a_foreign_origin_is_refused(listener, origin, expected):
+    attempt = Attempt(listener, "/exec/a/b/c", ADMIN, upgrade=True, origin=origin, host="node:10250")
+    assert status(attempt, OPENED) == expected
