@@ -1,5 +1,6 @@
 """The Runtime seam over gRPC."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Generic, NoReturn, Self, TypeVar
@@ -25,6 +26,8 @@ from nodeagent.cri.state import (
 )
 from nodeagent.cri.usage import ContainerUsage, ImageFilesystems, SandboxUsage
 from nodeagent.cri.watch import watch
+
+log = logging.getLogger(__name__)
 
 PULL_SECONDS = 3600
 EXEC_SLACK_SECONDS = 2  # the runtime's own timer starts only once the process has
@@ -103,7 +106,7 @@ class CriRuntime:
         return listed
 
     async def sandbox_status(self, sandbox_id: str) -> SandboxStatus:
-        request = pb.PodSandboxStatusRequest(pod_sandbox_id=sandbox_id)
+        request = pb.PodSandboxStatusRequest(pod_sandbox_id=sandbox_id, verbose=True)
         response, details = await self._status(
             "PodSandboxStatus", request, pb.PodSandboxStatusResponse, sandbox_id, self._sandboxes.details
         )
@@ -138,7 +141,9 @@ class CriRuntime:
         return listed
 
     async def container_status(self, container_id: str) -> ContainerStatus:
-        request = pb.ContainerStatusRequest(container_id=container_id)
+        listed = self._containers.items.get(container_id)
+        may_run = listed is None or listed.state != "exited"
+        request = pb.ContainerStatusRequest(container_id=container_id, verbose=may_run)
         response, details = await self._status(
             "ContainerStatus", request, pb.ContainerStatusResponse, container_id, self._containers.details
         )
@@ -235,19 +240,19 @@ class CriRuntime:
         known: dict[str, verbose.Details],
     ) -> tuple[Status, verbose.Details]:
         """A verbose status is large, and waits on the pod's shim: ask only until it has told the pid."""
-        if item_id not in known:
-            request.verbose = True
+        if request.verbose and item_id not in known:
             try:
                 response = await self._pods.call(method, request, answer, min(VERBOSE_SECONDS, self._timeout))
             except Unavailable:
                 raise
-            except RuntimeFailure:
-                request.verbose = False
+            except RuntimeFailure as failure:
+                log.debug("doing without the details of %s: %s", item_id, failure)
             else:
                 details = verbose.details(response.info)
                 if details.pid:
                     known[item_id] = details
                 return response, details
+        request.verbose = False
         return await self._pods.call(method, request, answer), known.get(item_id, verbose.Details())
 
 

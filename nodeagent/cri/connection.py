@@ -23,6 +23,8 @@ _OPTIONS = (
     ("grpc.max_reconnect_backoff_ms", 500),  # by default it grows to two minutes
     ("grpc.use_local_subchannel_pool", 1),  # a new channel must not inherit another's back-off
 )
+_DEADLINE_DOUBT = 0.01
+_VAGUE = (grpc.StatusCode.UNKNOWN, grpc.StatusCode.CANCELLED, grpc.StatusCode.DEADLINE_EXCEEDED)
 _LONGEST_SOCKET_PATH = 107
 _STARTING = "server is not initialized yet"  # containerd listens before CRI is up, and says so as Unknown
 
@@ -36,6 +38,7 @@ class Connection:
     def __init__(self, endpoint: str, timeout: float, metrics: CallMetrics) -> None:
         self._endpoint = endpoint
         self._path = endpoint.removeprefix("unix://")
+        self._path_is_too_long = len(os.fsencode(self._path)) > _LONGEST_SOCKET_PATH
         self._channel = grpc.aio.insecure_channel(target(self._path), _OPTIONS)
         stubs = (RuntimeServiceStub, ImageServiceStub)
         self._methods = {name: call for stub in stubs for name, call in vars(stub(self._channel)).items()}
@@ -54,8 +57,10 @@ class Connection:
             response = await self._methods[method](request, timeout=seconds)
         except grpc.aio.AioRpcError as error:
             self._metrics.failed(method)
-            # The error's traceback holds the request, which may hold credentials.
-            raise self._failure(method, error, time.monotonic() - began) from None
+            # containerd shares our deadline. If it gives up first, its status need not say why.
+            if time.monotonic() - began >= seconds - _DEADLINE_DOUBT and error.code() in _VAGUE:
+                raise TimedOut(f"{method} got no answer within {seconds:g}s") from None
+            raise self._failure(method, error) from None
         finally:
             self._metrics.finished(method, time.monotonic() - began)
         if not isinstance(response, answer):  # grpc hands over None where it cannot parse
@@ -69,7 +74,7 @@ class Connection:
             async for response in call:
                 yield response if isinstance(response, answer) else answer()
         except grpc.aio.AioRpcError as error:
-            raise self._failure(method, error, 0) from None
+            raise self._failure(method, error) from None
         finally:
             call.cancel()
 
@@ -81,12 +86,12 @@ class Connection:
                 return
             await self._channel.wait_for_state_change(state)
 
-    def _failure(self, method: str, error: grpc.aio.AioRpcError, seconds: float) -> RuntimeFailure:
+    def _failure(self, method: str, error: grpc.aio.AioRpcError) -> RuntimeFailure:
         code, text = error.code(), error.details() or error.code().name
-        if code == grpc.StatusCode.UNAVAILABLE or text == _STARTING:
+        if code == grpc.StatusCode.UNAVAILABLE or text == _STARTING or self._path_is_too_long:
             return Unavailable(f"cannot reach the container runtime at {self._endpoint}: {self._cause(text)}")
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
-            return TimedOut(f"{method} timed out after {seconds:.1f}s: {text}")
+            return TimedOut(f"{method} timed out: {text}")
         if code == grpc.StatusCode.NOT_FOUND:
             return NotFound(text)
         if code == grpc.StatusCode.UNIMPLEMENTED and method in ("Version", "Status"):
@@ -101,7 +106,7 @@ class Connection:
     def _cause(self, text: str) -> str:
         if text == _STARTING:
             return "it is still starting"
-        if len(os.fsencode(self._path)) > _LONGEST_SOCKET_PATH:
+        if self._path_is_too_long:
             return f"a socket's path cannot be longer than {_LONGEST_SOCKET_PATH} bytes"
         try:
             is_socket = stat.S_ISSOCK(os.stat(self._path).st_mode)

@@ -1,7 +1,7 @@
 """The simulated runtime's images and writable layers, and the disk space that they take."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -91,13 +91,12 @@ class ImageStore:
 
     def add(self, content: Content, names: Iterable[str]) -> StoredImage:
         """A name that another image had moves to this one, which leaves that image listed without it."""
-        with self._undone_on_failure("failed to pull and unpack image"):
+        with _undone_on_failure("failed to pull and unpack image", self._collect):
             for layer in content.layers:
                 unpacked = layer.size if layer.unpacked is None else layer.unpacked
+                self._blobs[layer], self._unpacked[layer] = layer.size, unpacked
                 self._space.allocate(self._blob_path(layer), layer.size)
-                self._blobs[layer] = layer.size
                 self._space.allocate(self._unpacked_path(layer), unpacked)
-                self._unpacked[layer] = unpacked
         image = self.images.setdefault(content.id, StoredImage(content.id, content))
         for name in names:
             if holder := self.find(name):
@@ -115,9 +114,9 @@ class ImageStore:
 
     def mount(self, owner: str, content: Content) -> None:
         """Give a container or sandbox its writable layer, which keeps the unpacked layers below it."""
-        with self._undone_on_failure("failed to create snapshot"):
-            self._space.allocate(self._writable_path(owner), EMPTY_LAYER)
         self._written[owner], self._mounted[owner] = EMPTY_LAYER, content
+        with _undone_on_failure("failed to create snapshot", lambda: self.unmount(owner)):
+            self._space.allocate(self._writable_path(owner), EMPTY_LAYER)
 
     def unmount(self, owner: str) -> None:
         del self._written[owner]
@@ -153,14 +152,6 @@ class ImageStore:
             return ImageFilesystems(usage(self._storage.images, unpacked), usage(self._writable, written))
         return ImageFilesystems(usage(self._storage.images, unpacked + written))
 
-    @contextlib.contextmanager
-    def _undone_on_failure(self, doing: str) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            self._collect()
-            raise RuntimeFailure(f"{doing}: write {error.filename}: {str(error.strerror).lower()}") from None
-
     def _collect(self) -> None:
         listed = {layer for image in self.images.values() for layer in image.content.layers}
         mounted = {layer for content in self._mounted.values() for layer in content.layers}
@@ -183,3 +174,12 @@ class ImageStore:
 
     def _writable_path(self, owner: str) -> str:
         return f"{self._writable}/writable-{owner}"
+
+
+@contextlib.contextmanager
+def _undone_on_failure(doing: str, undo: Callable[[], None]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        undo()
+        raise RuntimeFailure(f"{doing}: write {error.filename}: {str(error.strerror).lower()}") from None

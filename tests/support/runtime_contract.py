@@ -88,6 +88,9 @@ class Subject:
 
         return await eventually(text)
 
+    async def has_events(self):
+        return not (await self.runtime.info()).version.lstrip("v").startswith("1.6.")
+
     async def clean_up(self):
         for sandbox_id in self.configs:
             await self.runtime.stop_sandbox(sandbox_id)
@@ -139,8 +142,9 @@ async def sandbox_is_listed_then_stopped_then_removed(subject):
     assert (status.ready, status.cgroup_parent, len(status.ips)) == (True, config.cgroup_parent, 1)
     assert bool(status.pid) == subject.tells_pids
     assert status.ips != (await runtime.sandbox_status(other)).ips
-    assert await runtime.image(status.image) is not None
-    assert (await runtime.info()).sandbox_image == status.image
+    image, named = await runtime.image(status.image), (await runtime.info()).sandbox_image
+    assert named == status.image or (named == "" and image.pinned)  # containerd 2 only pins it
+    assert status.image in image.tags
 
     container_id = await subject.start(sandbox_id)
     await runtime.stop_sandbox(sandbox_id)
@@ -384,13 +388,14 @@ async def watch_hints_at_a_change(subject):
     hints = []
     watching = asyncio.create_task(subject.runtime.watch(hints.append))
 
-    async def hinted(*changes):
-        return any(change in hints for change in changes)
+    async def hinted(change):
+        return change in hints
 
     try:
         await eventually(lambda: hinted(Change("runtime")))
         hints.clear()
         uid = subject.configs[await subject.sandbox()].uid
-        await eventually(lambda: hinted(Change("pods", uid), Change("pods")))
+        expected = Change("pods", uid if await subject.has_events() else "")
+        await eventually(lambda: hinted(expected))
     finally:
         watching.cancel()

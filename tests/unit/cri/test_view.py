@@ -1,0 +1,96 @@
+import asyncio
+
+from nodeagent.cri.errors import TimedOut
+from nodeagent.cri.state import Change, Container, Sandbox
+from nodeagent.cri.view import PodListing, RuntimeView
+from tests.support.runtime_contract import BUSYBOX, Subject
+from tests.support.sim import DAY, simulated, until
+
+
+async def settled(world):
+    """Returns a maker of pods, and the list of what the view tells from now on."""
+    world.runtime.preload(BUSYBOX)
+    await world.view.connected()
+    await asyncio.sleep(5)
+    heard = []
+    world.view.subscribe(heard.append)
+    return Subject(world.runtime), heard
+
+
+def test_attempts_order_a_listing_even_if_the_clock_went_back():
+    sandboxes = [Sandbox(f"s{n}", "p", "n", "u", n, True, created_at=100 - n) for n in (0, 1)]
+    containers = [Container(f"c{n}", "s0", "main", n, "exited", 100 - n, "i") for n in (1, 2, 0)]
+    listing = PodListing.of(sandboxes, containers)
+    assert [each.id for each in (*listing.sandboxes, *listing.containers)] == ["s1", "s0", "c2", "c1", "c0"]
+
+
+@simulated
+async def test_only_the_pod_that_changed_is_told_of(world):
+    maker, _ = await settled(world)
+    changing, _quiet = await maker.sandbox(uid="changing"), await maker.sandbox(uid="quiet")
+    view, heard = RuntimeView(world.runtime), []  # not running, so that it hears no hints
+    await view.refresh()
+    view.subscribe(heard.append)
+    container_id = await maker.start(changing)
+    listing = await view.refresh()
+    assert [container.id for container in listing.pods["changing"].containers] == [container_id]
+    assert listing.image_ids == {(await world.runtime.image(BUSYBOX)).id}
+    await world.runtime.remove_sandbox(changing)
+    assert list((await view.refresh()).pods) == ["quiet"]
+    assert heard == [Change("pods", "changing")] * 2
+
+
+@simulated
+async def test_image_of_a_container_without_a_sandbox_is_still_in_use(world, monkeypatch):
+    async def containers():
+        return [Container("c", "gone", "main", 0, "exited", 1, "sha256:1")]
+
+    monkeypatch.setattr(world.runtime, "containers", containers)
+    listing = await RuntimeView(world.runtime).refresh()
+    assert (listing.pods, listing.image_ids) == ({}, {"sha256:1"})
+
+
+@simulated
+async def test_burst_of_changes_costs_few_listings_and_an_idle_day_none(world):
+    maker, _ = await settled(world)
+    calls = world.runtime.faults.calls
+    calls.clear()
+    for _ in range(50):
+        await maker.sandbox()
+    await asyncio.sleep(DAY)
+    assert len(world.view.listing.value.pods) == 50
+    assert calls["sandboxes"] <= 2
+    assert calls["info"] == 0
+
+
+@simulated
+async def test_image_hints_are_passed_on_without_a_listing(world):
+    _, heard = await settled(world)
+    world.runtime.faults.calls.clear()
+    world.runtime.preload("new")
+    await asyncio.sleep(5)
+    assert (heard, world.runtime.faults.calls["sandboxes"]) == ([Change("images")], 0)
+
+
+@simulated
+async def test_outage_keeps_the_last_listing_and_ends_soon_after_the_return(world):
+    maker, _ = await settled(world)
+    await maker.start(await maker.sandbox(uid="u"), ("sleep", "30"))
+    await asyncio.sleep(1)
+    world.runtime.stop()
+    assert "cannot reach" in await until(lambda: world.view.error.value, within=1)
+    waiting = world.start(world.view.connected())
+    await asyncio.sleep(60)
+    assert not waiting.done()
+    assert world.view.listing.value.pods["u"].containers[0].state == "running"
+    world.runtime.start()
+    await asyncio.wait_for(waiting, 1)
+    assert world.view.error.value == ""
+    assert world.view.listing.value.pods["u"].containers[0].state == "exited"
+
+
+@simulated
+async def test_failure_is_retried_without_a_hint(world):
+    world.runtime.faults.fail("info", TimedOut(), times=5)
+    await until(lambda: world.view.error.value == "TimedOut")
+    assert (await asyncio.wait_for(world.view.connected(), 10)).name == "simulated"
