@@ -16,13 +16,8 @@ _STAMP = "%Y%m%d-%H%M%S"
 
 
 def relatives(files: Files, log_path: str) -> list[str]:
-    """Every path that is derived from the log's, unfinished copies included."""
-    folder, log_name = posixpath.split(log_path)
-    try:
-        names = files.names(folder)
-    except FileNotFoundError:
-        return []
-    return [f"{folder}/{name}" for name in names if name.removeprefix(".").startswith(f"{log_name}.")]
+    """Every path that is derived from the log's."""
+    return [path for path in _neighbours(files, log_path) if path.startswith(f"{log_path}.")]
 
 
 def rotations(files: Files, log_path: str) -> list[str]:
@@ -51,8 +46,8 @@ def undo_rotation(files: Files, log_path: str, path: str) -> None:
 
 def compress_older(files: Files, log_path: str) -> None:
     """All but the newest, which the runtime may not have finished with. Run one of these at a time."""
-    for path in relatives(files, log_path):
-        if posixpath.basename(path).startswith(".") or path.endswith(".tmp"):
+    for path in _neighbours(files, log_path):
+        if path.endswith(".tmp"):
             files.remove(path)  # from a compression that was killed
     for path in rotations(files, log_path)[:-1]:
         try:
@@ -61,6 +56,14 @@ def compress_older(files: Files, log_path: str) -> None:
             continue  # done already
         was_removed_meanwhile = files.info(path) is None
         files.remove(path + GZIP if was_removed_meanwhile else path)
+
+
+def _neighbours(files: Files, log_path: str) -> list[str]:
+    folder = posixpath.dirname(log_path)
+    try:
+        return [f"{folder}/{name}" for name in files.names(folder)]
+    except FileNotFoundError:
+        return []
 
 
 def _time_of(path: str, log_path: str) -> int | None:

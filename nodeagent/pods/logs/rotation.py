@@ -58,7 +58,7 @@ class LogRotator:
     async def _wait_for_full_logs(self) -> list[str]:
         """Empty if woken for another reason."""
         logs = self._settings.value.logs
-        if logs.max_size <= 0 or not self._paths:  # a negative size turns rotation off
+        if logs.max_size <= 0 or not self._paths:
             await self._wakeup.wait()
             return []
 

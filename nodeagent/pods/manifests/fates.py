@@ -11,6 +11,7 @@ from nodeagent.pods.manifests.findings import Findings, quoted
 NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 _ASKS_FOR_NOTHING = {"hostUsers": True, "resources": {}}
+_SYNONYMS = {("divisor", "0"): "1", ("fieldPath", "spec.host"): "spec.nodeName"}
 
 
 def unsupported(pod: Mapping) -> tuple[str, ...]:
@@ -42,10 +43,14 @@ def acted_on(type_name: str, value: Any) -> Any:
         return sys.intern(value) if isinstance(value, str) else value
     fields = TYPES[type_name]
     return {
-        name: acted_on(fields[name].type, member)
+        name: acted_on(fields[name].type, _plainly(name, member))
         for name, member in value.items()
-        if fields[name].fate == "supported" and (name, member) != ("divisor", "0")
+        if fields[name].fate == "supported"
     }
+
+
+def _plainly(name: str, value: Any) -> Any:
+    return _SYNONYMS.get((name, value), value) if isinstance(value, str) else value
 
 
 def _fields_set(pod: Mapping) -> Iterator[tuple[Field, Any, KeyPath]]:

@@ -17,6 +17,7 @@ _ENV_FIELDS = (
     *("spec.nodeName", "spec.serviceAccountName"),
     *("status.hostIP", "status.hostIPs", "status.podIP", "status.podIPs"),
 )
+_OLD_NODE_NAME = "spec.host"
 _CPU_DIVISORS = ("1m", "1")
 _BYTE_DIVISORS = ("1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei")
 
@@ -71,7 +72,7 @@ def _field_reference(reference: Mapping, path: KeyPath, findings: Findings) -> N
     allowed = _ENV_FIELDS if "valueFrom" in path else _FILE_FIELDS
     if keyed := re.fullmatch(r"metadata\.(labels|annotations)\['(.*)'\]", wanted):
         check_format("qualifiedName", keyed[2] if keyed[1] == "labels" else keyed[2].lower(), path, findings)
-    elif wanted not in allowed:
+    elif wanted not in allowed and (wanted, allowed) != (_OLD_NODE_NAME, _ENV_FIELDS):
         remedy = f"Write one of {', '.join(allowed)}, metadata.labels['key'] or metadata.annotations['key']."
         findings.error(path, f"{quoted(wanted)} is not available here", remedy)
 

@@ -31,7 +31,7 @@ def _is_qualified_name(text: str) -> bool:
 
 def _is_ip(text: str) -> bool:
     try:
-        ipaddress.ip_address(text)
+        ipaddress.ip_address(re.sub(r"\b0+(?=[0-9])", "", text))  # the API allows leading zeros
     except ValueError:
         return False
     return "%" not in text

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from nodeagent.documents import KeyPath
+from nodeagent.model.pod import Sysctl
 from nodeagent.pods.manifests.container_rules import check_containers
 from nodeagent.pods.manifests.fields import Mapping, parts
 from nodeagent.pods.manifests.findings import Findings, quoted
@@ -85,5 +86,8 @@ def _check_dns(spec: Mapping, findings: Findings) -> None:
 def _check_namespaces(spec: Mapping, findings: Findings) -> None:
     if spec.get("shareProcessNamespace") and spec.get("hostPID"):
         findings.error(("spec", "shareProcessNamespace"), "cannot go with hostPID", "Remove one of them.")
-    sysctls = spec["securityContext"].get("sysctls", ())
-    check_unique(_names(sysctls, ("spec", "securityContext", "sysctls")), findings)
+    sysctls = _names(spec["securityContext"].get("sysctls", ()), ("spec", "securityContext", "sysctls"))
+    check_unique(sysctls, findings)
+    for name, path in sysctls:
+        if spec.get(shared := Sysctl(name).shared_by):
+            findings.error(path, f"with {shared} it would change the node itself", "Remove one of them.")

@@ -1,0 +1,134 @@
+# Changes to a minimal pod. `container`, `spec` and `metadata` add fields to it, and `field` is the end of the path
+# that the rejection names. Kubelet 1.34.3 rejects every case that has a `field`, and accepts the others.
+- {metadata: {name: ../up}, field: metadata.name}
+- {metadata: {name: Upper}, field: metadata.name}
+- {metadata: {name: ""}, field: metadata.name}
+- {metadata: {namespace: ../etc}, field: metadata.namespace}
+- {metadata: {namespace: a_b}, field: metadata.namespace}
+- {metadata: {labels: {"a b": c}}, field: labels.a b}
+- {metadata: {labels: {a: "b c"}}, field: labels.a}
+- {metadata: {labels: {version: 1}}, field: labels.version}
+- {metadata: {annotations: {a/b/c: d}}, field: annotations.a/b/c}
+- {metadata: {labels: {example.com/A_b: "", b: null}, annotations: {Example.com/x: "any text"}}}
+- {spec: {containers: []}, field: spec.containers}
+- {spec: {containers: {name: a}}, field: spec.containers}
+- {spec: {containers: [null]}, field: "containers[0].name"}
+- {spec: {containers: [{name: a, image: a}, {name: a, image: a}]}, field: "containers[1].name"}
+- {spec: {initContainers: [{name: main, image: a}]}, field: "containers[0].name"}
+- {spec: {initContainers: [{name: a, image: a, readinessProbe: {exec: {command: [a]}}}]}, field: readinessProbe}
+- {spec: {initContainers: [{name: a, image: a, restartPolicy: Never}]}, field: restartPolicy}
+- {spec: {initContainers: [{name: a, image: a, restartPolicy: Always, startupProbe: {exec: {command: [a]}}}]}}
+- {spec: {restartPolicy: always}, field: restartPolicy}
+- {spec: {restartPolicy: "", dnsPolicy: null, volumes: null, securityContext: null, hostname: ""}}
+- {spec: {activeDeadlineSeconds: 0}, field: activeDeadlineSeconds}
+- {spec: {terminationGracePeriodSeconds: "5"}, field: terminationGracePeriodSeconds}
+- {spec: {terminationGracePeriodSeconds: 0}}
+- {spec: {hostNetwork: "true"}, field: hostNetwork}
+- {spec: {hostNetwork: 0}, field: hostNetwork}
+- {spec: {hostPID: true, shareProcessNamespace: true}, field: shareProcessNamespace}
+- {spec: {hostname: a.b}, field: hostname}
+- {spec: {hostAliases: [{ip: nowhere}]}, field: ip}
+- {spec: {hostAliases: [{ip: 10.0.0.1, hostnames: ["a\nb"]}]}, field: "hostnames[0]"}
+- {spec: {hostAliases: [{ip: "fd00::1", hostnames: [a.b]}]}}
+- {spec: {hostAliases: [{ip: 10.0.0.01, hostnames: [a]}]}}
+- {spec: {dnsPolicy: None}, field: dnsPolicy}
+- {spec: {dnsConfig: {nameservers: [10.0.0.1, 10.0.0.2, 10.0.0.3, 10.0.0.4]}}, field: nameservers}
+- {spec: {dnsConfig: {searches: [_a.example]}}, field: "searches[0]"}
+- {spec: {dnsConfig: {searches: [example.], options: [{name: edns0}]}}}
+- {spec: {os: {name: plan9}}, field: os.name}
+- {spec: {readinessGates: [{conditionType: "a b"}]}, field: conditionType}
+- {spec: {serviceAccountName: a}, field: serviceAccountName}
+- {spec: {serviceAccount: a}, field: serviceAccount}
+- {spec: {imagePullSecrets: [{name: a}]}, field: imagePullSecrets}
+- {spec: {resourceClaims: [{name: a, resourceClaimName: a}]}, field: resourceClaims}
+- {spec: {schedulingGates: [{name: a}]}, field: schedulingGates}
+- {spec: {ephemeralContainers: [{name: a, image: a}]}, field: ephemeralContainers}
+- {spec: {securityContext: {runAsUser: -1}}, field: runAsUser}
+- {spec: {securityContext: {sysctls: [{name: ../a, value: "1"}]}}, field: name}
+- {spec: {securityContext: {sysctls: [{name: kernel.sem}, {name: kernel.sem}]}}, field: "sysctls[1].name"}
+- {spec: {hostNetwork: true, securityContext: {sysctls: [{name: net.ipv4.tcp_syncookies, value: "1"}]}}, field: name}
+- {spec: {securityContext: {seccompProfile: {type: Localhost}}}, field: seccompProfile}
+- {spec: {securityContext: {seccompProfile: {type: Localhost, localhostProfile: ../a}}}, field: localhostProfile}
+- {spec: {securityContext: {seccompProfile: {type: Unconfined, localhostProfile: a}}}, field: localhostProfile}
+- {spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {}}}}, field: nodeSelectorTerms}
+- spec:
+    affinity:
+      nodeAffinity:
+        requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: In}]}]}
+  field: "matchExpressions[0]"
+- {spec: {volumes: [{name: ../a}]}, field: name}
+- {spec: {volumes: [{name: a}, {name: a}]}, field: "volumes[1].name"}
+- {spec: {volumes: [{name: a, emptyDir: {}, hostPath: {path: /a}}]}, field: "volumes[0]"}
+- {spec: {volumes: [{name: a, emptyDir: null}]}}
+- {spec: {volumes: [{name: a, emptyDir: {sizeLimit: -1}}]}, field: sizeLimit}
+- {spec: {volumes: [{name: a, hostPath: {path: /a/../b}}]}, field: path}
+- {spec: {volumes: [{name: a, hostPath: {path: /a, type: Folder}}]}, field: type}
+- {spec: {volumes: [{name: a, hostPath: {path: /a..b, type: ""}}]}}
+- {spec: {volumes: [{name: a, configMap: {name: a}}]}, field: configMap}
+- {spec: {volumes: [{name: a, secret: {secretName: a}}]}, field: secret}
+- {spec: {volumes: [{name: a, persistentVolumeClaim: {claimName: a}}]}, field: persistentVolumeClaim}
+- {spec: {volumes: [{name: a, projected: {sources: [{serviceAccountToken: {path: a}}]}}]}, field: serviceAccountToken}
+- {spec: {volumes: [{name: a, downwardAPI: {defaultMode: 644}}]}, field: defaultMode}
+- {spec: {volumes: [{name: a, downwardAPI: {items: [{path: ../a, fieldRef: {fieldPath: metadata.name}}]}}]}, field: path}
+- {spec: {volumes: [{name: a, downwardAPI: {items: [{path: /a, fieldRef: {fieldPath: metadata.name}}]}}]}, field: path}
+- {spec: {volumes: [{name: a, downwardAPI: {items: [{path: ..data, fieldRef: {fieldPath: metadata.name}}]}}]}, field: path}
+- {spec: {volumes: [{name: a, downwardAPI: {items: [{path: a, fieldRef: {fieldPath: status.podIP}}]}}]}, field: fieldPath}
+- {spec: {volumes: [{name: a, downwardAPI: {items: [{path: a, resourceFieldRef: {resource: limits.cpu}}]}}]}, field: containerName}
+- {spec: {volumes: [{name: a, downwardAPI: {items: [{path: a/b, mode: 0400, fieldRef: {fieldPath: "metadata.labels['a']"}}]}}]}}
+- {container: {name: ../a}, field: name}
+- {container: {image: ""}, field: image}
+- {container: {image: " a"}, field: image}
+- {container: {command: sleep 5}, field: command}
+- {container: {command: [sleep, 5]}, field: "command[1]"}
+- {container: {restartPolicy: Always}, field: restartPolicy}
+- {container: {envFrom: [{configMapRef: {name: a}}]}, field: envFrom}
+- {container: {env: [{name: A, value: true}]}, field: value}
+- {container: {env: [{name: "A=B"}]}, field: name}
+- {container: {env: [{name: "1A"}]}, field: name}
+- {container: {env: [{name: a.b-c}, {name: a.b-c, value: null}]}}
+- {container: {env: [{name: A, valueFrom: {}}]}, field: valueFrom}
+- {container: {env: [{name: A, value: a, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}, field: "env[0]"}
+- {container: {env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.labels}}}]}, field: fieldPath}
+- {container: {env: [{name: A, valueFrom: {fieldRef: {fieldPath: spec.host}}}]}}
+- {container: {env: [{name: A, valueFrom: {secretKeyRef: {name: a, key: a}}}]}, field: secretKeyRef}
+- {container: {env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.gpu}}}]}, field: resource}
+- {container: {env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: 1Mi}}}]}, field: divisor}
+- {container: {env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1024Ki}}}]}}
+- {container: {ports: [{containerPort: 70000}]}, field: containerPort}
+- {container: {ports: [{containerPort: "80"}]}, field: containerPort}
+- {container: {ports: [{containerPort: 80, protocol: tcp}]}, field: protocol}
+- {container: {ports: [{containerPort: 80, name: much-too-long-a-name}]}, field: name}
+- {container: {ports: [{containerPort: 80, name: a}, {containerPort: 81, name: a}]}, field: "ports[1].name"}
+- {container: {ports: [{containerPort: 80, hostPort: 9}, {containerPort: 81, hostPort: 9}]}, field: "ports[1].hostPort"}
+- {container: {ports: [{containerPort: 80, hostPort: 9}, {containerPort: 80, hostPort: 9, protocol: UDP}]}}
+- {container: {ports: [{containerPort: 80, hostPort: 81}]}, spec: {hostNetwork: true}, field: hostPort}
+- {container: {resources: {limits: {memory: 64MB}}}, field: limits.memory}
+- {container: {resources: {limits: {memory: ""}}}, field: limits.memory}
+- {container: {resources: {limits: {Memory: 64Mi}}}, field: limits.Memory}
+- {container: {resources: {limits: {cpu: -1}}}, field: limits.cpu}
+- {container: {resources: {limits: {cpu: 1}, requests: {cpu: 2}}}, field: requests.cpu}
+- {container: {resources: {limits: {cpu: 0, memory: null, ephemeral-storage: 1e6}}}}
+- {container: {livenessProbe: {}}, field: livenessProbe}
+- {container: {livenessProbe: {exec: {}}}, field: command}
+- {container: {livenessProbe: {tcpSocket: {port: 1}, grpc: {port: 1}}}, field: livenessProbe}
+- {container: {livenessProbe: {tcpSocket: {port: "80"}}}, field: port}
+- {container: {livenessProbe: {tcpSocket: {port: 1}, successThreshold: 2}}, field: successThreshold}
+- {container: {livenessProbe: {tcpSocket: {port: 1}, periodSeconds: -1}}, field: periodSeconds}
+- {container: {livenessProbe: {tcpSocket: {port: 1}, periodSeconds: 0.5}}, field: periodSeconds}
+- {container: {livenessProbe: {httpGet: {port: 1, httpHeaders: [{name: "a: b"}]}}}, field: name}
+- {container: {readinessProbe: {tcpSocket: {port: 1}, terminationGracePeriodSeconds: 1}}, field: terminationGracePeriodSeconds}
+- {container: {readinessProbe: {httpGet: {port: unnamed, path: ready}, successThreshold: 2}}}
+- {container: {lifecycle: {preStop: {}}}, field: preStop}
+- {container: {lifecycle: {preStop: {sleep: {seconds: 0}}}}, field: seconds}
+- {container: {lifecycle: {preStop: {sleep: {seconds: 31}}}}, field: seconds}
+- {container: {lifecycle: {preStop: {sleep: {seconds: 30}}}}}
+- {container: {securityContext: {privileged: true, allowPrivilegeEscalation: false}}, field: allowPrivilegeEscalation}
+- {container: {securityContext: {procMount: Unmasked}}, field: procMount}
+- {container: {volumeMounts: [{name: absent, mountPath: /a}]}, field: name}
+- {container: {volumeMounts: [{name: v, mountPath: /a}, {name: v, mountPath: /a}]}, field: "volumeMounts[1].mountPath"}
+- {container: {volumeMounts: [{name: v, mountPath: /a, subPath: a/../..}]}, field: subPath}
+- {container: {volumeMounts: [{name: v, mountPath: /a, subPathExpr: /a}]}, field: subPathExpr}
+- {container: {volumeMounts: [{name: v, mountPath: /a, subPath: a, subPathExpr: a}]}, field: "volumeMounts[0]"}
+- {container: {volumeMounts: [{name: v, mountPath: /a, mountPropagation: Bidirectional}]}, field: mountPropagation}
+- {container: {volumeMounts: [{name: v, mountPath: /a, recursiveReadOnly: Enabled}]}, field: recursiveReadOnly}
+- {container: {volumeMounts: [{name: v, mountPath: relative, subPath: ..a}]}}
