@@ -5,7 +5,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from nodeagent.config.load import Config
-from nodeagent.server.bodies import flag, json_response
+from nodeagent.server.bodies import json_response
 from nodeagent.stats.resource_metrics import CONTENT_TYPE
 from nodeagent.stats.sampler import Sampler
 from nodeagent.waiting import Live
@@ -33,7 +33,7 @@ def stats_routes(sampler: Sampler) -> list[web.RouteDef]:
         return web.Response(body=snapshot.resource_metrics, headers={"Content-Type": CONTENT_TYPE})
 
     async def summary(request: web.Request) -> web.Response:
-        brief = bool(request.query.get("only_cpu_and_memory")) and flag(request, "only_cpu_and_memory")
+        brief = request.query.get("only_cpu_and_memory") == "true"
         snapshot = await sampler.snapshot(_visitor(request))
         if snapshot.sample is None:
             raise web.HTTPInternalServerError(text=f"Internal Error: no stats: {snapshot.error}\n")

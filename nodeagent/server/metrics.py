@@ -4,7 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from aiohttp import web
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -40,6 +46,7 @@ class _NodeCollector(Collector):
 
 def metrics_routes(registry: CollectorRegistry, view: RuntimeView, node_name: str) -> list[web.RouteDef]:
     """Adds the process's and the node's families to the registry."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     ProcessCollector(registry=registry)
     registry.register(_NodeCollector(view, node_name))
 

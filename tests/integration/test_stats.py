@@ -89,6 +89,7 @@ def test_the_summary_fills_in_to_the_kubelets_shape(agent):
 def test_promtool_finds_no_fault(agent, path):
     answer = agent.get(path)
     assert answer.headers["Content-Type"] == "text/plain; version=0.0.4; charset=utf-8"
+    assert "_created" not in answer.text
     command = (require_program("promtool"), "check", "metrics")
     checked = subprocess.run(command, input=answer.text, capture_output=True, text=True)
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
