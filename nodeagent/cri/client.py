@@ -160,7 +160,8 @@ class CriRuntime:
 
     async def start_container(self, container_id: str) -> None:
         request = pb.StartContainerRequest(container_id=container_id)
-        await self._pods.call("StartContainer", request, pb.StartContainerResponse)
+        with self._pods.lingering.held():
+            await self._pods.call("StartContainer", request, pb.StartContainerResponse)
 
     async def stop_container(self, container_id: str, grace: int) -> None:
         grace = max(0, min(grace, LONGEST_WAIT))

@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 
 from nodeagent.cri.api_pb2_grpc import ImageServiceStub, RuntimeServiceStub
 from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable, Unimplemented
+from nodeagent.cri.lingering import Lingering
 from nodeagent.cri.metrics import CallMetrics
 
 Answer = TypeVar("Answer", bound=Message)
@@ -39,11 +40,14 @@ class Connection:
         self._endpoint = endpoint
         self._path = endpoint.removeprefix("unix://")
         self._path_is_too_long = len(os.fsencode(self._path)) > _LONGEST_SOCKET_PATH
-        self._channel = grpc.aio.insecure_channel(target(self._path), _OPTIONS)
+        # For a path that it refuses, grpc makes a dud channel, and watching one hangs the process at exit.
+        path = os.devnull if self._path_is_too_long else self._path
+        self._channel = grpc.aio.insecure_channel(target(path), _OPTIONS)
         stubs = (RuntimeServiceStub, ImageServiceStub)
         self._methods = {name: call for stub in stubs for name, call in vars(stub(self._channel)).items()}
         self._timeout = timeout
         self._metrics = metrics
+        self.lingering = Lingering(self._path)
 
     async def close(self) -> None:
         await self._channel.close()
@@ -88,7 +92,7 @@ class Connection:
 
     def _failure(self, method: str, error: grpc.aio.AioRpcError) -> RuntimeFailure:
         code, text = error.code(), error.details() or error.code().name
-        if code == grpc.StatusCode.UNAVAILABLE or text == _STARTING or self._path_is_too_long:
+        if code == grpc.StatusCode.UNAVAILABLE or text == _STARTING:
             return Unavailable(f"cannot reach the container runtime at {self._endpoint}: {self._cause(text)}")
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
             return TimedOut(f"{method} timed out: {text}")

@@ -175,7 +175,7 @@ def test_sighup_applies_what_it_can_and_a_bad_file_changes_nothing(lab, agent):
     agent.reload({"imageMinimumGCAge": "7d"})
     agent.wait_for_log("The old settings stay in force")
     assert (configz()["imageMinimumGCAge"], configz()["port"]) == ("7m0s", 10250)
-    assert "50-test.conf:" in agent.cli("status").stdout
+    assert "50-test.conf:" in agent.cli("status").stderr
 
 
 def test_addresses_are_dual_stack_in_the_order_of_node_ip(new_lab):

@@ -1,0 +1,59 @@
+"""Lets a call run to its end even if the agent is killed.
+
+containerd cancels a call when its connection closes, and a cancelled StartContainer kills the process
+that it has just started. So for the length of that call a child of ours holds the connection too.
+"""
+
+import contextlib
+import os
+import signal
+import socket
+import stat
+from collections.abc import Iterator
+
+_HOLDER = ("/bin/sh", "-c", "read -r _; exec sleep 10")  # its input ends when the agent does
+
+
+class Lingering:
+    def __init__(self, socket_path: str) -> None:
+        self._socket_path = socket_path
+        self._descriptor = -1
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """A precaution: where it cannot be taken, the block runs without it."""
+        with contextlib.ExitStack() as holding:
+            with contextlib.suppress(OSError):
+                self._hold(holding)
+            yield
+
+    def _hold(self, holding: contextlib.ExitStack) -> None:
+        if not self._is_the_connection(self._descriptor):  # grpc does not tell which is its socket
+            open_now = map(int, os.listdir("/proc/self/fd"))
+            self._descriptor = next(filter(self._is_the_connection, open_now), -1)
+        if self._descriptor < 0:
+            return
+        reader, writer = os.pipe()
+        holding.callback(os.close, writer)
+        actions = [
+            (os.POSIX_SPAWN_DUP2, reader, 0),
+            (os.POSIX_SPAWN_DUP2, self._descriptor, 3),
+            (os.POSIX_SPAWN_CLOSE, 1),
+            (os.POSIX_SPAWN_CLOSE, 2),
+        ]
+        try:
+            pid = os.posix_spawn(_HOLDER[0], _HOLDER, {"PATH": os.defpath}, file_actions=actions, setsid=True)
+        finally:
+            os.close(reader)
+        holding.callback(os.waitpid, pid, 0)
+        holding.callback(os.kill, pid, signal.SIGKILL)
+
+    def _is_the_connection(self, descriptor: int) -> bool:
+        try:
+            if not stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                return False
+            with socket.fromfd(descriptor, socket.AF_UNIX, socket.SOCK_STREAM) as copy:
+                peer = copy.getpeername()
+            return isinstance(peer, str) and os.path.samefile(peer, self._socket_path)
+        except OSError:
+            return False
