@@ -16,8 +16,8 @@ Every field of a Pod in Kubernetes 1.34, and what nodeagent does with it. This p
 | ignored | The pod runs, `/pods` shows the field, and a warning says that it has no effect. |
 | ignored (gate) | Ignored while that feature gate is off, which is the default. Refused while it is on. |
 
-A field that is not listed is dropped with a warning. As in the API, `null` means "not set"; so do `0`, `false`
-and `""`, except for the types marked `*`.
+A field that is not listed is dropped with a warning. As in the API, `null` means "not set". So do `0`,
+`false` and `""`, except for the types marked `*`.
 """
 INNER = """\
 ## Inside refused and ignored fields

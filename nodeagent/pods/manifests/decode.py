@@ -91,7 +91,7 @@ def _instead_of(kind: str) -> str:
         return f"Write a Pod (apiVersion: v1) with a name and the spec from {_TEMPLATES[kind]}."
     if kind.endswith("List"):
         return "Put each pod in a file of its own."
-    return "Write kind: Pod." if kind.lower() == "pod" else "Move the file out of the manifest directory."
+    return "Write kind: Pod, or move the file out of the manifest directory."
 
 
 def _bind_to_node(pod: Mapping, uid: str, node_name: str, findings: Findings) -> None:

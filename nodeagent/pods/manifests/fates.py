@@ -39,7 +39,7 @@ def acted_on(type_name: str, value: Any) -> Any:
     """Only the supported fields. Texts are shared, since most recur in every pod."""
     if isinstance(value, list):
         return [acted_on(type_name, item) for item in value]
-    if type_name not in TYPES:
+    if type_name not in TYPES or value is None:
         return sys.intern(value) if isinstance(value, str) else value
     fields = TYPES[type_name]
     return {
@@ -50,6 +50,8 @@ def acted_on(type_name: str, value: Any) -> Any:
 
 
 def _plainly(name: str, value: Any) -> Any:
+    if name == "valueFrom" and "fileKeyRef" in value:
+        return None  # with its gate off, the variable is empty
     return _SYNONYMS.get((name, value), value) if isinstance(value, str) else value
 
 

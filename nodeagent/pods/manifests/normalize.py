@@ -7,7 +7,7 @@ from nodeagent.documents import KeyPath
 from nodeagent.model.quantity import canonical_quantity, parse_quantity
 from nodeagent.pods.manifests.fields import TYPES, Field, Mapping
 from nodeagent.pods.manifests.findings import Findings, quoted
-from nodeagent.pods.manifests.scalars import scalar
+from nodeagent.pods.manifests.scalars import Scalar, scalar
 
 _KIND_OF = {
     dict: "a mapping",
@@ -15,7 +15,7 @@ _KIND_OF = {
     str: "text",
     bool: "true or false",
     int: "a number",
-    float: "a fraction",
+    float: "a number with a decimal point",
 }
 
 
@@ -84,14 +84,18 @@ def _member(type_name: str, value: Any, path: KeyPath, findings: Findings) -> An
     if value is None:
         value = 0 if int in kind.types else ""
     if type(value) not in kind.types:
-        needs_quotes = kind.types == (str,) and not isinstance(value, dict | list)
-        remedy = "Put it in quotes." if needs_quotes else f"Write {kind.wanted}."
-        findings.error(path, f"cannot be {_KIND_OF[type(value)]}", remedy)
+        findings.error(path, f"cannot be {_KIND_OF[type(value)]}", _type_remedy(value, kind))
     elif not kind.accepts(value):
         findings.error(path, f"{quoted(value)} is not valid", f"Write {kind.wanted}.")
     elif type_name == "quantity":
         return _quantity(value, path, findings)
     return value
+
+
+def _type_remedy(value: Any, kind: Scalar) -> str:
+    if kind.types == (str,) and not isinstance(value, dict | list):
+        return "Put it in quotes."
+    return f"Write {kind.wanted}, without quotes." if isinstance(value, str) else f"Write {kind.wanted}."
 
 
 def _quantity(value: str | float, path: KeyPath, findings: Findings) -> str:

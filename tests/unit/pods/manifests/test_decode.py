@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from nodeagent.documents import parse_first_document
+from nodeagent.model.pod import EnvVar
 from nodeagent.model.problem import Refusal
 from nodeagent.pods.manifests.decode import pod_from_api, pod_from_json, read_static_pod, static_pod
 from nodeagent.pods.manifests.findings import MAX_PROBLEMS
@@ -159,6 +160,7 @@ def test_a_misspelling_is_named_beside_the_error_that_it_causes():
     ("content", "expected"),
     [
         ("", "the file is empty"),
+        (f'{WEB}  priority: "1"', "without quotes"),
         ("some notes", "not a manifest"),
         ("apiVersion: apps/v1\nkind: Deployment", "web.yaml:2: kind: only a Pod can run"),
         ("apiVersion: extensions/v1beta1\nkind: DaemonSet", "the spec from spec.template"),
@@ -200,6 +202,12 @@ def test_problems_are_few_short_and_printable():
 def test_what_we_cannot_give_is_noted_for_admission(spec, field):
     (note,) = make_pod("web", **spec).unsupported
     assert field in note
+
+
+def test_a_variable_from_a_gated_source_is_empty():
+    source = {"fileKeyRef": {"volumeName": "v", "path": "p", "key": "k"}}
+    pod = make_pod("web", containers=[container(env=[{"name": "A", "valueFrom": source}])])
+    assert (pod.spec.containers[0].env, pod.gates) == ((EnvVar("A"),), ("EnvFiles",))
 
 
 def test_a_refused_field_that_asks_for_nothing_is_fine():
