@@ -44,7 +44,7 @@ class WatchedDisk(Struct, frozen=True):
     path: str
     disk: Disk
     holds: Literal["images", "content"]
-    image_bytes: int | None = None  # roughly what the runtime keeps on it
+    image_bytes: int  # roughly what the runtime keeps on it
 
 
 class Verdict(Struct, frozen=True):
@@ -172,7 +172,5 @@ def explain_shortfall(goal: Goal, missing: int, verdicts: Iterable[Verdict]) -> 
     text = f"{goal.reason}. {format_bytes(missing)} more must be freed, but no further image can go."
     if groups:
         text += f" Images that stay: {', '.join(groups)}."
-    if goal.watched.image_bytes is not None:
-        other = max(0, goal.watched.disk.used - goal.watched.image_bytes)
-        text += f" About {format_bytes(other)} of that disk is not images."
-    return text
+    other = max(0, goal.watched.disk.used - goal.watched.image_bytes)
+    return f"{text} About {format_bytes(other)} of that disk is not images."

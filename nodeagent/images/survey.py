@@ -70,8 +70,8 @@ class Surveyor:
         """Without `fresh`, the view's last listing will do: each removal is checked afresh anyway."""
         await self._ledger.load()
         images = await self._runtime.images()
+        users = await self._users(fresh)  # first, because finding the layout may need a listed sandbox
         layout, disks, findings = await self._disks(images)
-        users = await self._users(fresh)
         facts = tuple(self._facts(image, users) for image in images)
         self._used_lately.clear()
         self._images = images
@@ -187,8 +187,8 @@ class Surveyor:
         disk_of = self._host.files.disk
         disks = []
         if layout.image_disk_known:
-            size = layout.image_usage.used_bytes
-            if size is not None and not layout.content_path:
+            size = layout.image_usage.used_bytes or compressed  # not measured in containerd's first 10 s
+            if not layout.content_path:
                 size += compressed  # containerd's figure leaves out the content store
             disks.append(WatchedDisk(layout.image_path, disk_of(layout.image_path), "images", size))
         if layout.content_path:

@@ -13,7 +13,9 @@ QUICK = {"imageMinimumGCAge": "1s", "imageMaximumGCAge": "2s"}
 
 
 def images(agent):
-    return {image["names"][0]: image for image in agent.get("/nodeagent/v1/images").json()["images"]}
+    """By name. containerd 2.1 lists an image without one for a moment while it is imported."""
+    listed = agent.get("/nodeagent/v1/images").json()["images"]
+    return {name: image for image in listed for name in image["names"][:1]}
 
 
 def states(agent):

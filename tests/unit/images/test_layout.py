@@ -90,11 +90,11 @@ async def test_a_moved_snapshotter_is_found_through_one_of_the_runtimes_own_sand
     layouts = finder(world, ["/big disk", "/docker"], Storage(images="/big disk/snap"))
     report_filesystems(world, MISSING)
     sandbox_id = await create_container(world.runtime, world.runtime.preload("app"))
-    await world.view.refresh()
     line = "9 1 0:5 / /run/task/{}/rootfs rw - overlay overlay rw,upperdir={}/snapshots/7/fs,uuid=on\n"
     world.files.put(
         MOUNT_TABLE, line.format("foreign", "/docker") + line.format(sandbox_id, r"/big\040disk/snap")
     )
+    assert (await ImageParts(world).collector.report()).disks[0].mountpoint == "/big disk"
     layout = await layouts.find()
     assert (layout.kind, layout.image_path, layout.content_path) == (
         "dedicated-image",

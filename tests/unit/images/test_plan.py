@@ -21,7 +21,7 @@ def image(name, seen, used=None, size=10, protection=None):
 
 
 def disk(available, capacity=1000):
-    return WatchedDisk("/images", Disk(1, "/", capacity, available, capacity - available, 9, 9), "images")
+    return WatchedDisk("/images", Disk(1, "/", capacity, available, capacity - available, 9, 9), "images", 0)
 
 
 @pytest.mark.parametrize(

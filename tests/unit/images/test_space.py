@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from nodeagent.cri.usage import FilesystemUsage, ImageFilesystems
 from nodeagent.sim.images import ROOT, SNAPSHOTS
 from nodeagent.sim.registry import Layer
 from nodeagent.sim.runtime import SANDBOX_IMAGE
@@ -147,6 +148,19 @@ async def test_a_shortfall_is_explained_once_for_each_stay_above_the_mark(world)
         fill(world, percent)
         await asyncio.sleep(MINUTE)
     assert len(messages(world, "FreeDiskSpaceFailed")) == 2
+
+
+@simulated
+async def test_what_is_not_images_is_estimated_until_the_runtime_has_measured_its_own(world):
+    async def unmeasured():
+        return ImageFilesystems((FilesystemUsage(0, SNAPSHOTS),))
+
+    world.host.add_disk(ROOT, 1000 * MIB)
+    world.runtime.preload(APP, 50 * MIB, pinned=True)
+    world.runtime.image_filesystems = unmeasured
+    world.files.allocate(f"{ROOT}/filler", 800 * MIB)
+    [warning] = (await ImageParts(world).collector.report()).warnings
+    assert "About 800.0 MiB of that disk is not images" in warning
 
 
 @simulated
