@@ -43,6 +43,7 @@ def to_settings(values: Values) -> s.Settings:
         logs=_logs(values),
         pods=_pods(values, gates),
         eviction=_eviction(values),
+        cluster=_cluster(values),
     )
 
 
@@ -82,6 +83,12 @@ def _server(values: Values) -> s.ServerSettings:
         and values["authorization.mode"] != "Webhook",
         read_only_port_chosen=bool(values.get("readOnlyPort")) and values.chosen("readOnlyPort"),
         debugging_handlers=values["enableDebuggingHandlers"],
+        token_review=values["authentication.webhook.enabled"],
+        token_cache_time=_seconds(values, "authentication.webhook.cacheTTL"),
+        access_review=values["authorization.mode"] == "Webhook",
+        allowed_cache_time=_seconds(values, "authorization.webhook.cacheAuthorizedTTL"),
+        denied_cache_time=_seconds(values, "authorization.webhook.cacheUnauthorizedTTL"),
+        stream_idle_timeout=_seconds(values, "streamingConnectionIdleTimeout"),
     )
 
 
@@ -158,6 +165,7 @@ def _pods(values: Values, gates: frozenset[str]) -> s.PodSettings:
         first_restart_delay=min(first_delay, max_delay),
         max_restart_delay=max_delay,
         dead_containers_kept=values.get("--maximum-dead-containers-per-container", 1),
+        ids_per_pod=values.get("userNamespaces.idsPerPod", 65536),
     )
 
 
@@ -177,4 +185,30 @@ def _eviction(values: Values) -> s.EvictionSettings:
         minimum_reclaim={signal: parse_threshold(text) for signal, text in reclaims.items()},
         transition_period=_seconds(values, "evictionPressureTransitionPeriod"),
         max_pod_grace=values.get("evictionMaxPodGracePeriod", 0),
+        storage_limits=values["localStorageCapacityIsolation"],
+        volume_stats_period=_seconds(values, "volumeStatsAggPeriod"),
+        evict_static_pods=values.get("nodeagent.evictStaticPods", False),
+        allow_overrides=values.get("nodeagent.allowPressureOverrides", False),
+    )
+
+
+def _cluster(values: Values) -> s.ClusterSettings:
+    taints = values.get("registerWithTaints", ())
+    return s.ClusterSettings(
+        kubeconfig=_path(values, "--kubeconfig"),
+        bootstrap_kubeconfig=_path(values, "--bootstrap-kubeconfig"),
+        rotate_client_certificate=values.get("rotateCertificates", False),
+        request_serving_certificate=values.get("serverTLSBootstrap", False),
+        register_node=values["registerNode"],
+        taints=tuple(s.Taint(t.get("key", ""), t.get("effect", ""), t.get("value", "")) for t in taints),
+        provider_id=values.get("providerID", ""),
+        controller_attach_detach=values["enableControllerAttachDetach"],
+        qps=values["kubeAPIQPS"],
+        burst=values["kubeAPIBurst"],
+        event_qps=values["eventRecordQPS"],
+        event_burst=values["eventBurst"],
+        status_check_period=_seconds(values, "nodeStatusUpdateFrequency"),
+        status_report_period=_seconds(values, "nodeStatusReportFrequency"),
+        lease_duration=values["nodeLeaseDurationSeconds"],
+        max_images=values["nodeStatusMaxImages"],
     )

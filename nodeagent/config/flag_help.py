@@ -18,6 +18,7 @@ _SUMMARIES = {
     "--node-ip IP[,IP]": "the node's address, or one of each family",
     "--node-labels KEY=VALUE,...": "the node's labels",
     "--kubeconfig FILE": "the cluster that the node belongs to",
+    "--bootstrap-kubeconfig FILE": "credentials with which to ask for a client certificate",
     "--seccomp-default": "give pods that name no seccomp profile the runtime's default",
     "--maximum-dead-containers-per-container N": "ended runs to keep (default 1; negative: all)",
     "--version": "print the version",

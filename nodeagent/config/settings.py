@@ -25,6 +25,12 @@ class ServerSettings(Struct, frozen=True):
     anonymous_chosen: bool = False  # a file or flag, not a default, turned anonymous access on
     read_only_port_chosen: bool = False
     debugging_handlers: bool = True
+    token_review: bool = False
+    token_cache_time: float = 120.0
+    access_review: bool = False  # authorization.mode is Webhook
+    allowed_cache_time: float = 300.0
+    denied_cache_time: float = 30.0
+    stream_idle_timeout: float = 4 * 3600.0
 
 
 class ImageGcSettings(Struct, frozen=True):
@@ -84,6 +90,7 @@ class PodSettings(Struct, frozen=True):
     first_restart_delay: float = 10.0
     max_restart_delay: float = 300.0
     dead_containers_kept: int = 1  # per container; negative: all
+    ids_per_pod: int = 65536
 
 
 class Threshold(Struct, frozen=True):
@@ -106,6 +113,35 @@ class EvictionSettings(Struct, frozen=True):
     minimum_reclaim: dict[str, Threshold] = field(default_factory=dict)
     transition_period: float = 300.0
     max_pod_grace: int = 0
+    storage_limits: bool = True  # localStorageCapacityIsolation
+    volume_stats_period: float = 60.0
+    evict_static_pods: bool = False
+    allow_overrides: bool = False
+
+
+class Taint(Struct, frozen=True, omit_defaults=True):
+    key: str
+    effect: str
+    value: str = ""
+
+
+class ClusterSettings(Struct, frozen=True):
+    kubeconfig: str = ""  # empty: no cluster
+    bootstrap_kubeconfig: str = ""
+    rotate_client_certificate: bool = False
+    request_serving_certificate: bool = False
+    register_node: bool = True
+    taints: tuple[Taint, ...] = ()
+    provider_id: str = ""
+    controller_attach_detach: bool = True
+    qps: int = 50
+    burst: int = 100
+    event_qps: int = 50  # 0: no limit
+    event_burst: int = 100
+    status_check_period: float = 10.0
+    status_report_period: float = 300.0
+    lease_duration: int = 40
+    max_images: int = 50  # negative: all
 
 
 class Settings(Struct, frozen=True):
@@ -131,4 +167,5 @@ class Settings(Struct, frozen=True):
     cgroups: CgroupSettings = CgroupSettings()
     logs: LogSettings = LogSettings()
     pods: PodSettings = PodSettings()
+    cluster: ClusterSettings = ClusterSettings()
     eviction: EvictionSettings = field(default_factory=EvictionSettings)
