@@ -1,7 +1,7 @@
 """The Network seam on real sockets, making the same requests as the kubelet's probes.
 
-Probes are most of what an idle agent does, so this works on bare sockets: a general HTTP client
-costs several times the CPU.
+Probes are most of what an idle agent does, so this works on bare sockets: aiohttp's client costs
+about half as much CPU again.
 """
 
 import asyncio
@@ -81,13 +81,29 @@ async def _connect_to(family: int, address: tuple[object, ...]) -> socket.socket
     connection = socket.socket(family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
     try:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
-        await asyncio.get_running_loop().sock_connect(connection, address)
-    except BaseException as error:
+        # A pod on this node has accepted by the time the first call returns, which the second tells.
+        # That saves a turn of the loop.
+        outcome = connection.connect_ex(address)
+        if outcome == errno.EINPROGRESS:
+            outcome = connection.connect_ex(address)
+        if outcome == errno.EALREADY:
+            outcome = await _outcome_of_connecting(connection)
+        if outcome:
+            raise OSError(outcome, os.strerror(outcome).lower())
+    except BaseException:
         connection.close()
-        if isinstance(error, OSError) and error.errno:  # asyncio's own text leaves out the cause
-            raise OSError(error.errno, os.strerror(error.errno).lower()) from None
         raise
     return connection
+
+
+async def _outcome_of_connecting(connection: socket.socket) -> int:
+    loop, settled = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_writer(connection.fileno(), settled.set)
+    try:
+        await settled.wait()
+    finally:
+        loop.remove_writer(connection.fileno())
+    return connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
 
 
 async def _exchange(request: HttpRequest) -> Response:

@@ -111,6 +111,17 @@ async def test_failures_say_what_happened():
             await attempt
 
 
+async def test_a_connection_that_is_not_accepted_at_once_is_waited_for():
+    with socket.create_server((LOOPBACK, 0), backlog=0) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address), pytest.raises(TimeoutError):  # the first fills the backlog
+            await network.tcp_connect(*address, 0.05)
+        waiting = asyncio.create_task(network.tcp_connect(*address, 10))
+        await asyncio.sleep(0)
+        listener.accept()[0].close()
+        assert await waiting is None
+
+
 async def test_a_tcp_probe_looks_like_an_ordinary_close_to_the_server():
     with socket.create_server((LOOPBACK, 0)) as listener:
         await network.tcp_connect(LOOPBACK, listener.getsockname()[1], 10)
