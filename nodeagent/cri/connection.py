@@ -31,8 +31,8 @@ _STARTING = "server is not initialized yet"  # containerd listens before CRI is 
 
 
 def target(socket_path: str) -> str:
-    """grpc reads an address as a URI, in which "%", "?" and "#" would not stand for themselves."""
-    return f"unix:{quote(socket_path)}"
+    """grpc reads an address as a URI, in which "//", "%", "?" and "#" would not stand for themselves."""
+    return f"unix:{quote(socket_path, safe='')}"
 
 
 class Connection:

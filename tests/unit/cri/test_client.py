@@ -110,6 +110,13 @@ async def test_unreachable_runtime_is_named_with_the_cause(folder, registry, nam
     assert endpoint in str(failure.value)
 
 
+@pytest.mark.parametrize("prefix", ["", "unix://", "unix:///"])
+async def test_endpoint_may_be_a_bare_path_or_have_a_slash_too_many(server, registry, prefix):
+    server.answers["ListImages"] = b""
+    async with CriRuntime(prefix + server.path, "", 5, True, registry) as client:
+        assert await client.images() == []
+
+
 async def test_runtime_that_is_still_starting_is_unavailable(server, client):
     server.answers["Version"] = (Code.UNKNOWN, "server is not initialized yet")
     with pytest.raises(Unavailable, match="still starting"):
