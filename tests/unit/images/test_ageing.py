@@ -125,6 +125,7 @@ async def test_a_use_that_could_not_be_saved_does_not_cause_an_early_removal(wor
         await asyncio.sleep(10)
         await parts.kill()
     await world.runtime.remove_sandbox(sandbox_id)
+    await world.view.refresh()
     start(world)
     await goes_in(world, 10 * MINUTE)
 

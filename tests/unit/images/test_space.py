@@ -221,9 +221,13 @@ async def test_a_dry_run_names_what_the_real_round_then_removes(world):
 
 
 @pytest.mark.parametrize("claim", ["container", "want", "pin", "keep", "brief use", "sandbox image"])
+@pytest.mark.parametrize("cause", ["age", "space"])
 @simulated
-async def test_a_claim_made_after_the_plan_stops_the_removal(world, monkeypatch, claim):
+async def test_a_claim_made_after_the_plan_stops_the_removal(world, monkeypatch, claim, cause):
     parts, image_id = await expired_image(world)
+    if cause == "space":
+        world.configure(image_gc={"maximum_age": 0})
+        fill(world, 90)
     parts.holds.sources_reported()
     look = world.runtime.image
 
