@@ -1,0 +1,1 @@
+"""Being a Node of a Kubernetes cluster."""

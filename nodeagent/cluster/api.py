@@ -1,0 +1,100 @@
+"""A small Kubernetes client: paths and plain dicts in, plain dicts out. Failures are in `errors`."""
+
+import logging
+from collections.abc import AsyncGenerator, Callable
+from typing import Any, Self, TypeVar, overload
+
+import msgspec
+
+from nodeagent.cluster.credentials import Credentials
+from nodeagent.cluster.errors import ApiError, Unreachable
+from nodeagent.cluster.pacing import TokenBucket
+from nodeagent.cluster.transport import Json, Transport, decode
+from nodeagent.cluster.watching import Changed, Listed, Watch
+
+__all__ = ["ApiClient", "Changed", "Json", "Lane", "Listed"]
+
+T = TypeVar("T")
+
+_CALL_SECONDS = 30
+_HEARTBEAT_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Lane:
+    """Calls that share connections and a rate limit. Each ends within a deadline, or raises ApiError.
+
+    Only 429 and a first 401 are retried here; when to try again after other failures is the caller's choice.
+    """
+
+    def __init__(self, transport: Transport, seconds: float) -> None:
+        self._transport, self._seconds = transport, seconds
+
+    @overload
+    async def get(self, path: str) -> Json: ...
+    @overload
+    async def get(self, path: str, into: type[T]) -> T: ...
+    async def get(self, path: str, into: Any = None) -> Any:
+        return _convert(await self._call("GET", path, None), into)
+
+    @overload
+    async def create(self, path: str, body: Json) -> Json: ...
+    @overload
+    async def create(self, path: str, body: Json, into: type[T]) -> T: ...
+    async def create(self, path: str, body: Json, into: Any = None) -> Any:
+        return _convert(await self._call("POST", path, body), into)
+
+    async def replace(self, path: str, body: Json) -> Json:
+        return await self._call("PUT", path, body)
+
+    async def patch(self, path: str, body: Json) -> Json:
+        """A strategic merge patch."""
+        return await self._call("PATCH", path, body)
+
+    async def delete(self, path: str, options: Json | None = None) -> None:
+        """`options` are the fields of DeleteOptions, such as gracePeriodSeconds and preconditions."""
+        await self._call("DELETE", path, {"apiVersion": "v1", "kind": "DeleteOptions", **(options or {})})
+
+    async def _call(self, method: str, path: str, body: Json | None) -> Json:
+        async with self._transport.open(method, path, {}, body, self._seconds) as response:
+            answer = decode(await response.read())
+        (answer.get("metadata") or {}).pop("managedFields", None)
+        return answer
+
+
+class ApiClient(Lane):
+    """An async context manager. Bodies may hold msgspec Structs."""
+
+    def __init__(self, credentials: Credentials, qps: float, burst: int) -> None:
+        super().__init__(Transport(credentials, TokenBucket(qps, burst)), _CALL_SECONDS)
+        self._unthrottled = Transport(credentials, TokenBucket(0, 0))
+        self.heartbeats = Lane(self._unthrottled, _HEARTBEAT_SECONDS)  # never waits behind other calls
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._transport.close()
+        await self._unthrottled.close()
+
+    def watch(
+        self, path: str, field_selector: str = "", failed: Callable[[ApiError], None] | None = None
+    ) -> AsyncGenerator[Listed | Changed, None]:
+        """A complete Listed, then each change; another Listed whenever changes may have been missed.
+
+        It never ends and raises no ApiError: it tells `failed`, pauses and tries again. Listed items lack
+        apiVersion and kind. To stop, cancel the task; to `break`, wrap it in contextlib.aclosing.
+        """
+
+        def note(error: ApiError) -> None:
+            log.debug("Cannot watch %s %s: %s", path, field_selector, error)
+
+        return Watch(self._transport, path, field_selector).updates(failed or note)
+
+
+def _convert(answer: Json, into: Any) -> Any:
+    try:
+        return answer if into is None else msgspec.convert(answer, into)
+    except msgspec.ValidationError as error:
+        raise Unreachable(f"the API server's answer has an unexpected form: {error}") from None

@@ -1,0 +1,144 @@
+"""Keeps what a request needs to prove who we are, and renews it."""
+
+import asyncio
+import math
+import os
+import re
+import ssl
+from dataclasses import dataclass, field
+
+from nodeagent.cluster.errors import Unreachable
+from nodeagent.cluster.exec_plugin import Issued, ask_plugin
+from nodeagent.cluster.kubeconfig import Kubeconfig, Place
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Files, Host
+from nodeagent.model.problem import Refusal
+
+_REREAD_SECONDS = 60
+_RETRY_SECONDS = 1  # neither a failing plugin nor a stream of 401s may cause more renewals than this
+
+
+@dataclass(frozen=True)
+class Secrets:
+    authority: bytes
+    certificate: bytes = field(repr=False)
+    key: bytes = field(repr=False)
+    token: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Identity:
+    config: Kubeconfig
+    secrets: Secrets
+    tls: ssl.SSLContext
+
+
+class Credentials:
+    """Without a kubeconfig, as before a bootstrap has ended, every call is Unreachable."""
+
+    def __init__(self, host: Host, clock: Clock) -> None:
+        self._host, self._clock = host, clock
+        self._identity: Identity | None = None
+        self._good_until = self._renewed_at = -math.inf
+        self._failure = "the node has no credentials yet"
+        self._renewing = asyncio.Lock()
+
+    async def use(self, config: Kubeconfig) -> None:
+        """Raises Refusal, and changes nothing, if the files that it names are no good."""
+        secrets = await self._host.offload(read_secrets, self._host.files, config)
+        identity = await self._host.offload(_identity, config, secrets, _certificate_place(config))
+        async with self._renewing:
+            self._identity, self._failure = identity, ""
+            self._renewed_at = -math.inf
+            self._good_until = -math.inf if config.plugin else self._clock.monotonic() + _REREAD_SECONDS
+
+    async def current(self) -> Identity:
+        if self._clock.monotonic() >= self._good_until:
+            async with self._renewing:
+                if self._identity and self._clock.monotonic() >= self._good_until:
+                    await self._renew(self._identity)
+        if self._failure or not self._identity:
+            raise Unreachable(self._failure)
+        return self._identity
+
+    async def replace(self, refused: Identity) -> bool:
+        """After a 401. True if there is now something else to try."""
+        if refused is self._identity:
+            self._good_until = min(self._good_until, self._renewed_at + _RETRY_SECONDS)
+        return await self.current() is not refused
+
+    async def _renew(self, old: Identity) -> None:
+        try:
+            self._identity, lifetime = await self._fetch(old)
+            self._failure = ""
+        except Refusal as refusal:
+            # A file caught while it is being replaced is no reason to drop what worked a moment ago.
+            self._failure, lifetime = str(refusal) if old.config.plugin else "", 0
+        self._renewed_at = self._clock.monotonic()
+        self._good_until = self._renewed_at + max(lifetime, _RETRY_SECONDS)
+
+    async def _fetch(self, old: Identity) -> tuple[Identity, float]:
+        config = old.config
+        secrets = await self._host.offload(read_secrets, self._host.files, config)
+        place, lifetime = _certificate_place(config), float(_REREAD_SECONDS)
+        if config.plugin and not (secrets.token or secrets.certificate):
+            issued = await ask_plugin(config.plugin, config, secrets.authority)
+            place, expiry = config.plugin.place, issued.expiration_timestamp
+            secrets = _issued_secrets(issued, secrets.authority, place)
+            lifetime = expiry.timestamp() - self._clock.wall() if expiry else math.inf
+        if secrets == old.secrets:
+            return old, lifetime
+        return await self._host.offload(_identity, config, secrets, place), lifetime
+
+
+def read_secrets(files: Files, config: Kubeconfig) -> Secrets:
+    materials = (config.authority, config.certificate, config.key, config.token)
+    authority, certificate, key, token = (material.read(files) if material else b"" for material in materials)
+    return Secrets(authority, certificate, key, _token(token, config.token.place) if config.token else b"")
+
+
+def _issued_secrets(issued: Issued, authority: bytes, place: Place) -> Secrets:
+    certificate, key = issued.client_certificate_data or "", issued.client_key_data or ""
+    token = _token(issued.token.encode(), place) if issued.token else b""
+    return Secrets(authority, certificate.encode(), key.encode(), token)
+
+
+def _token(data: bytes, place: Place) -> bytes:
+    token = data.removeprefix(b"\xef\xbb\xbf").strip()
+    if not re.fullmatch(rb"[!-~]+", token):
+        raise place.refusal("the token is empty, or is not one word of ASCII", "Write the token alone.")
+    return token
+
+
+def _certificate_place(config: Kubeconfig) -> Place:
+    return config.certificate.place if config.certificate else Place()
+
+
+def _identity(config: Kubeconfig, secrets: Secrets, certificate_place: Place) -> Identity:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, the authority may be an intermediate
+    if config.skip_verify:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    elif config.authority:
+        try:
+            tls.load_verify_locations(cadata=secrets.authority.decode("ascii", "ignore"))
+        except (ssl.SSLError, ValueError):
+            raise config.authority.place.refusal(
+                "holds no PEM certificate", "Use the cluster's ca.crt."
+            ) from None
+    else:
+        tls.load_default_certs()
+    if secrets.certificate or config.certificate:
+        _load_pair(tls, secrets, certificate_place)
+    return Identity(config, secrets, tls)
+
+
+def _load_pair(tls: ssl.SSLContext, secrets: Secrets, place: Place) -> None:
+    # ssl reads a key from a path only; this one never reaches a disk.
+    with open(os.memfd_create("client-pair"), "wb", buffering=0) as file:
+        file.write(secrets.certificate + b"\n" + secrets.key)
+        try:
+            tls.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")
+        except ssl.SSLError:
+            remedy = "Give a PEM certificate and its own key, without a passphrase."
+            raise place.refusal("the certificate and the key are not a usable pair", remedy) from None
