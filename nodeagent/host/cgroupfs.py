@@ -31,7 +31,7 @@ class CgroupfsDriver:
             if os.path.isdir(mount):
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(mount + path)
-        write_limits(self._tree, path, limits)
+        _write_limits(self._tree, path, limits)
 
     def children(self, name: CgroupName) -> list[CgroupName]:
         return [(*name, child) for child in child_directories(self._tree, self.path(name))]
@@ -64,7 +64,7 @@ def cpu_weight(shares: int) -> int:
     return 1 + (min(max(shares, 2), 262144) - 2) * 9999 // 262142
 
 
-def write_limits(tree: CgroupTree, path: str, limits: CgroupLimits) -> None:
+def _write_limits(tree: CgroupTree, path: str, limits: CgroupLimits) -> None:
     if tree.version == 2:
         _write(tree, path, "cpu.weight", cpu_weight(limits.cpu_shares))
         _write_limit(tree, path, "memory.max", limits.memory, "max")
@@ -72,10 +72,10 @@ def write_limits(tree: CgroupTree, path: str, limits: CgroupLimits) -> None:
         _write(tree, path, "cpu.shares", limits.cpu_shares)
         _write_limit(tree, path, "memory.limit_in_bytes", limits.memory, "-1")
     _write_limit(tree, path, "pids.max", limits.pids, "max")
-    write_quota(tree, path, limits)
+    _write_quota(tree, path, limits)
 
 
-def write_quota(tree: CgroupTree, path: str, limits: CgroupLimits) -> None:
+def _write_quota(tree: CgroupTree, path: str, limits: CgroupLimits) -> None:
     quota, period = limits.cpu_quota, limits.cpu_period
     if tree.version == 2:
         _write_limit(tree, path, "cpu.max", None if quota is None else f"{quota} {period}", "max")

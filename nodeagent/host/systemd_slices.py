@@ -44,8 +44,6 @@ class SystemdDriver:
                 manager.call("SetUnitProperties", "sba(sv)", unit, True, properties)
                 if not self._exists(path):
                     manager.run_job("StartUnit", "ss", unit, "replace")
-        if limits.cpu_quota is not None:
-            cgroupfs.write_quota(self._tree, path, limits)  # exact, where systemd's is rounded
 
     def children(self, name: CgroupName) -> list[CgroupName]:
         found = cgroupfs.child_directories(self._tree, self.path(name))
