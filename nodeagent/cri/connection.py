@@ -58,18 +58,14 @@ class Connection:
         seconds = self._timeout if timeout is None else timeout
         began = time.monotonic()
         try:
-            response = await self._methods[method](request, timeout=seconds)
-        except grpc.aio.AioRpcError as error:
+            response = await self._ask(method, request, seconds)
+            if not isinstance(response, answer):  # grpc hands over None where it cannot parse
+                raise RuntimeFailure(f"the answer to {method} from {self._endpoint} is not valid CRI v1")
+        except RuntimeFailure:
             self._metrics.failed(method)
-            # containerd shares our deadline. If it gives up first, its status need not say why.
-            if time.monotonic() - began >= seconds - _DEADLINE_DOUBT and error.code() in _VAGUE:
-                raise TimedOut(f"{method} got no answer within {seconds:g}s") from None
-            raise self._failure(method, error) from None
+            raise
         finally:
             self._metrics.finished(method, time.monotonic() - began)
-        if not isinstance(response, answer):  # grpc hands over None where it cannot parse
-            self._metrics.failed(method)
-            raise RuntimeFailure(f"the answer to {method} from {self._endpoint} is not valid CRI v1")
         return response
 
     async def stream(self, method: str, request: Message, answer: type[Answer]) -> AsyncIterator[Answer]:
@@ -89,6 +85,21 @@ class Connection:
             if (state == grpc.ChannelConnectivity.READY) == wanted:
                 return
             await self._channel.wait_for_state_change(state)
+
+    async def _ask(self, method: str, request: Message, seconds: float) -> object:
+        """containerd shares our deadline, and can reach it first.
+
+        It then answers with a vague error or, if asked for stats, with every pod's figures left out.
+        """
+        due = time.monotonic() + seconds - _DEADLINE_DOUBT
+        try:
+            response = await self._methods[method](request, timeout=seconds)
+            if time.monotonic() < due or not method.endswith("Stats"):
+                return response
+        except grpc.aio.AioRpcError as error:
+            if time.monotonic() < due or error.code() not in _VAGUE:
+                raise self._failure(method, error) from None
+        raise TimedOut(f"{method} got no answer within {seconds:g}s")
 
     def _failure(self, method: str, error: grpc.aio.AioRpcError) -> RuntimeFailure:
         code, text = error.code(), error.details() or error.code().name

@@ -163,8 +163,10 @@ async def test_frozen_shim_costs_only_its_own_figures(subject, lab):
     ]
     lab.run("sh", "-c", f"kill -STOP {shim}")
     try:
-        with pytest.raises(TimedOut):
-            await runtime.all_sandbox_usage(0.5)
+        # Who reaches the deadline first, containerd or the client, differs from call to call.
+        for usage in (runtime.all_sandbox_usage, runtime.container_usage) * 6:
+            with pytest.raises(TimedOut):
+                await usage(0.1)
         assert (await runtime.sandbox_usage(other, 10)).cpu
         assert (await runtime.sandbox_status(frozen)).ips
         assert (await runtime.container_status(container_id)).state == "running"

@@ -153,6 +153,16 @@ async def test_vague_error_is_a_timeout_only_at_the_deadline(server, client, mon
         await client.all_sandbox_usage(5)
 
 
+async def test_stats_that_come_at_the_deadline_are_a_timeout_but_other_answers_count(
+    server, client, monkeypatch
+):
+    server.answers = {"ListContainerStats": b"", "ListImages": b""}
+    monkeypatch.setattr("nodeagent.cri.connection._DEADLINE_DOUBT", 100)
+    with pytest.raises(TimedOut):
+        await client.container_usage(100)
+    assert await client.images() == []
+
+
 async def test_deadlines_leave_room_for_the_work(server, client):
     server.answers = dict.fromkeys(OPERATIONS, b"")
     await client.images()
