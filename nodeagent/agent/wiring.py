@@ -22,6 +22,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.node import Node
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.cgroups import PodCgroups
+from nodeagent.pods.lifecycle.meters import PodMeters
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.logs.rotation import LogRotator
 from nodeagent.pods.manager import PodManager
@@ -55,6 +56,11 @@ class Parts:
     layouts: LayoutFinder
     sampler: Sampler
     images: ImageCollector
+    pod_cidr: Live[str]
+    probe_registry: CollectorRegistry = field(default_factory=CollectorRegistry)
+    pressure: Live[dict[str, str]] = field(default_factory=lambda: Live({}))  # raised conditions, and why
+    manager: PodManager | None = None  # None, as are the services, under --observe-only
+    services: Services | None = None
     pods: Callable[[], list[PodView]] = list
     manifests: Callable[[], list[ManifestReport]] = list
     loops: dict[str, Loop] = field(default_factory=dict)
@@ -80,7 +86,7 @@ async def assemble(settings: Live[Settings], seams: Seams, registry: CollectorRe
     layouts = LayoutFinder(runtime, view, host, settings)
     images = ImageCollector(runtime, view, host, holds, layouts, settings, clock, journal, registry)
     sampler = Sampler(runtime, view, host, layouts, settings, clock, journal)
-    parts = Parts(settings, node, journal, view, layouts, sampler, images)
+    parts = Parts(settings, node, journal, view, layouts, sampler, images, Live(settings.value.pods.pod_cidr))
     parts.loops |= {"runtime": view.run, "images": images.run, "stats": sampler.run}
     if settings.value.mode == "observe":
         holds.sources_reported()
@@ -90,19 +96,20 @@ async def assemble(settings: Live[Settings], seams: Seams, registry: CollectorRe
     logs = LogRotator(runtime, host, settings, clock, journal)
     puller = ImagePuller(runtime, host, holds, settings, clock, journal, registry)
     setup = PodSetup(host, settings, node, view.info, cgroups, journal)
+    meters = PodMeters(registry, parts.probe_registry)
     services = Services(
-        settings, node, runtime, view, host, seams.network, clock, journal, puller, setup, logs
+        settings, node, runtime, view, host, seams.network, clock, journal, puller, setup, logs, meters
     )
     static = StaticPods(seams.manifests, host.offload, settings, clock, journal, registry)
-    manager = PodManager(
-        services, cgroups, holds, ["file"], lambda: any(r.rejected for r in static.reports())
-    )
-    recalled = await manager.recall()
+    sources = ["file", "api"] if settings.value.cluster.kubeconfig else ["file"]
+    manager = PodManager(services, cgroups, holds, sources, lambda: any(r.rejected for r in static.reports()))
+    recalled = [pod for pod in await manager.recall() if pod.is_static]
+    parts.manager, parts.services = manager, services
     parts.pods, parts.manifests = manager.pods, static.reports
     parts.loops |= {
         "manifests": partial(static.run, recalled, partial(manager.set_wanted, "file")),
         "pods": manager.run,
         "logs": logs.run,
-        "pod-cidr": partial(keep_pod_cidr, runtime, view, journal, Live(settings.value.pods.pod_cidr)),
+        "pod-cidr": partial(keep_pod_cidr, runtime, view, journal, parts.pod_cidr),
     }
     return parts

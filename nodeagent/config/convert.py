@@ -9,6 +9,7 @@ from nodeagent.config.gates import enabled_gates
 from nodeagent.config.syntax import count_cpus, ip_version, is_turned_off, parse_threshold
 from nodeagent.config.values import Values
 from nodeagent.model.duration import SECOND, parse_duration
+from nodeagent.model.node import Taint
 from nodeagent.model.quantity import to_millis, to_units
 
 
@@ -200,7 +201,7 @@ def _cluster(values: Values) -> s.ClusterSettings:
         rotate_client_certificate=values.get("rotateCertificates", False),
         request_serving_certificate=values.get("serverTLSBootstrap", False),
         register_node=values["registerNode"],
-        taints=tuple(s.Taint(t.get("key", ""), t.get("effect", ""), t.get("value", "")) for t in taints),
+        taints=tuple(Taint(t.get("key", ""), t.get("effect", ""), t.get("value", "")) for t in taints),
         provider_id=values.get("providerID", ""),
         controller_attach_detach=values["enableControllerAttachDetach"],
         qps=values["kubeAPIQPS"],

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from nodeagent.model.node import Taint
+
 Mode = Literal["act", "observe", "simulate"]
 CgroupDriver = Literal["cgroupfs", "systemd"]
 
@@ -117,12 +119,6 @@ class EvictionSettings(Struct, frozen=True):
     volume_stats_period: float = 60.0
     evict_static_pods: bool = False
     allow_overrides: bool = False
-
-
-class Taint(Struct, frozen=True, omit_defaults=True):
-    key: str
-    effect: str
-    value: str = ""
 
 
 class ClusterSettings(Struct, frozen=True):

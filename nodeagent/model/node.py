@@ -3,6 +3,12 @@
 from msgspec import Struct
 
 
+class Taint(Struct, frozen=True, omit_defaults=True):
+    key: str
+    effect: str
+    value: str = ""
+
+
 class Node(Struct, frozen=True):
     name: str
     ips: tuple[str, ...]
@@ -10,3 +16,6 @@ class Node(Struct, frozen=True):
     # By resource name: cpu in millicores, the rest in whole units.
     capacity: dict[str, int]
     allocatable: dict[str, int]
+    # Known only in a cluster.
+    uid: str = ""
+    taints: tuple[Taint, ...] = ()

@@ -182,6 +182,11 @@ class PodSecurity(SharedSecurity, frozen=True):
     sysctls: tuple[Sysctl, ...] = ()
 
 
+class ResizePolicy(Part, frozen=True):
+    resource_name: str
+    restart_policy: Literal["NotRequired", "RestartContainer"] = "NotRequired"
+
+
 class Container(Part, frozen=True):
     name: str
     image: str
@@ -192,6 +197,7 @@ class Container(Part, frozen=True):
     ports: tuple[ContainerPort, ...] = ()
     env: tuple[EnvVar, ...] = ()
     resources: Resources = field(default_factory=Resources)
+    resize_policy: tuple[ResizePolicy, ...] = ()
     restart_policy: Literal["Always"] | None = None  # on an init container: a sidecar
     volume_mounts: tuple[VolumeMount, ...] = ()
     startup_probe: Probe | None = None
@@ -208,6 +214,15 @@ class Container(Part, frozen=True):
     @property
     def is_sidecar(self) -> bool:
         return self.restart_policy == "Always"
+
+
+class EphemeralContainer(Container, frozen=True):
+    target_container_name: str = ""  # whose processes it sees
+
+
+class ImageVolume(Part, frozen=True):
+    reference: str
+    pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
 
 
 class EmptyDir(Part, frozen=True):
@@ -247,6 +262,7 @@ class Volume(Part, frozen=True):
     host_path: HostPath | None = None
     downward_api: DownwardVolume | None = field(default=None, name="downwardAPI")
     projected: ProjectedVolume | None = None
+    image: ImageVolume | None = None
 
 
 class HostAlias(Part, frozen=True):
@@ -296,9 +312,21 @@ class Affinity(Part, frozen=True):
     node_affinity: NodeAffinity = NodeAffinity()
 
 
+class Toleration(Part, frozen=True):
+    key: str = ""
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def covers(self, key: str, value: str, effect: str) -> bool:
+        is_about_it = self.key in ("", key) and self.effect in ("", effect)
+        return is_about_it and (self.operator == "Exists" or self.value == value)
+
+
 class PodSpec(Part, frozen=True):
     containers: tuple[Container, ...]
     init_containers: tuple[Container, ...] = ()
+    ephemeral_containers: tuple[EphemeralContainer, ...] = ()
     volumes: tuple[Volume, ...] = ()
     restart_policy: Literal["Always", "OnFailure", "Never"] = "Always"
     termination_grace_period_seconds: int = 30
@@ -322,11 +350,19 @@ class PodSpec(Part, frozen=True):
     priority: int | None = None
     priority_class_name: str = ""
     readiness_gates: tuple[ReadinessGate, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    host_users: bool = True
+    runtime_class_name: str = ""
+    overhead: dict[str, Quantity] = {}
 
     def all_containers(self) -> Iterator[Container]:
-        """In the order they start."""
+        """In the order they start, without ephemeral ones."""
         yield from self.init_containers
         yield from self.containers
+
+    def images(self) -> list[str]:
+        run = [container.image for container in (*self.all_containers(), *self.ephemeral_containers)]
+        return run + [volume.image.reference for volume in self.volumes if volume.image]
 
 
 class Metadata(Part, frozen=True):
@@ -335,6 +371,9 @@ class Metadata(Part, frozen=True):
     uid: str
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    generation: int = 0
+    deletion_timestamp: str = ""
+    deletion_grace_period_seconds: int | None = None
 
 
 class Pod(Struct, frozen=True):
@@ -348,6 +387,8 @@ class Pod(Struct, frozen=True):
     unsupported: tuple[str, ...] = ()
     # The feature gates behind fields that it sets and we lack. Admission refuses it if one is on.
     gates: tuple[str, ...] = ()
+    # The conditions that its readiness gates name, as others have set them in the cluster.
+    gate_conditions: dict[str, bool] = {}
 
     @property
     def uid(self) -> str:
@@ -356,6 +397,11 @@ class Pod(Struct, frozen=True):
     @property
     def is_static(self) -> bool:
         return self.metadata.annotations.get("kubernetes.io/config.source") != "api"
+
+    @property
+    def is_deleted(self) -> bool:
+        """The API server waits for it to stop. In a manifest the field is a leftover, and means nothing."""
+        return bool(self.metadata.deletion_timestamp) and not self.is_static
 
     @property
     def is_critical(self) -> bool:

@@ -77,6 +77,7 @@ class Condition(Part, frozen=True):
     last_transition_time: str
     reason: str = ""
     message: str = ""
+    observed_generation: int = 0
 
 
 class Address(Part, frozen=True):
@@ -95,11 +96,16 @@ class PodStatus(Part, frozen=True):
     start_time: str = ""
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
+    ephemeral_container_statuses: tuple[ContainerStatus, ...] = ()
     qos_class: str = ""
+    observed_generation: int = 0
 
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    def all_containers(self) -> tuple[ContainerStatus, ...]:
+        return self.init_container_statuses + self.container_statuses + self.ephemeral_container_statuses
 
     def holds(self, condition: str) -> bool:
         return any(c.type == condition and c.status == "True" for c in self.conditions)

@@ -34,6 +34,7 @@ _EVERY_ADDRESS = ("", "0.0.0.0")
 class Rejection(Struct, frozen=True):
     reason: str  # the kubelet's, where it has one
     message: str
+    lasting: bool = True  # else the pod waits, and is looked at again when the node changes
 
 
 def admit(pod: Pod, admitted: Sequence[Pod], node: Node, settings: Settings) -> Rejection | None:
@@ -43,7 +44,7 @@ def admit(pod: Pod, admitted: Sequence[Pod], node: Node, settings: Settings) -> 
         _check_sysctls(pod.spec, settings.pods.allowed_unsafe_sysctls)
         or _check_os(pod, node)
         or _check_features(pod, settings.gates)
-        or _check_room(pod, others, node)
+        or check_room(pod, others, node)
         or _check_affinity(pod.spec, node)
         or _check_ports(pod, others)
     )
@@ -92,7 +93,7 @@ def _check_os(pod: Pod, node: Node) -> Rejection | None:
     return None
 
 
-def _check_room(pod: Pod, others: Sequence[Pod], node: Node) -> Rejection | None:
+def check_room(pod: Pod, others: Sequence[Pod], node: Node) -> Rejection | None:
     if len(others) >= node.allocatable["pods"]:
         message = f"The node takes {node.allocatable['pods']} pods and has {len(others)}."
         return Rejection("OutOfpods", f"{message} Remove one, or raise maxPods or podsPerCore.")

@@ -5,8 +5,6 @@ import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import NoReturn
 
-import msgspec
-
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.state import Change, Sandbox
 from nodeagent.cri.view import Listing
@@ -16,10 +14,12 @@ from nodeagent.model.pod import Metadata, Pod, PodSpec
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import rfc3339
-from nodeagent.pods.admission import Rejection, admit
+from nodeagent.pods.admission import Rejection
 from nodeagent.pods.cgroups import PodCgroups
+from nodeagent.pods.entry import NAME_TAKEN, Check, Entry, takes_the_place_of
 from nodeagent.pods.lifecycle.record import PodRecord
 from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.lifecycle.situation import Situation, Verdict
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.recall import recall_pods
 from nodeagent.pods.resources import qos_class
@@ -27,7 +27,7 @@ from nodeagent.waiting import Wakeup
 
 SOURCE_PATIENCE = 3  # seconds that recalled pods wait for the sources, lest one be started only to be stopped
 RETRY_SECONDS = 10
-NAME_TAKEN = "NameTaken"
+PREEMPTED = Verdict("Preempting", "Preempted in order to admit critical pod", disruption=True)
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,11 @@ class PodManager:
         self._holders: dict[Subject, PodSpec] = {}
         self._wakeup = Wakeup()
         self._reported = asyncio.Event()
+        self._entry = Entry(services.node, services.settings)
+        self._listeners: list[Callable[[str], None]] = []
+        self._waiters: set[Wakeup] = set()
         services.view.subscribe(self._runtime_changed)
+        services.node.subscribe(self._wakeup.set)
 
     async def recall(self) -> list[Pod]:
         """Call this first. Returns the pods from before this start."""
@@ -69,6 +73,51 @@ class PodManager:
     def pods(self) -> list[PodView]:
         views = [PodView(worker.pod, worker.status, worker.unwanted) for worker in self._workers.values()]
         return views + list(self._held_back.values())
+
+    def view(self, uid: str) -> PodView | None:
+        worker = self._workers.get(uid)
+        return PodView(worker.pod, worker.status, worker.unwanted) if worker else self._held_back.get(uid)
+
+    def situation(self, uid: str) -> Situation | None:
+        """What its status and plan were last made from. None for a pod that has not been admitted."""
+        return self._workers[uid].situation if uid in self._workers else None
+
+    def subscribe(self, listener: Callable[[str], None]) -> None:
+        """Hear the UID of each pod that comes, goes or changes its status."""
+        self._listeners.append(listener)
+
+    def add_check(self, check: Check) -> None:
+        self._entry.checks.append(check)
+
+    def reconsider(self) -> None:
+        """A check may now pass a pod that waits."""
+        self._wakeup.set()
+
+    async def evict(self, uid: str, verdict: Verdict) -> None:
+        """Returns once the pod has stopped, and its containers and volumes have gone."""
+        if worker := self._workers.get(uid):
+            worker.fail(verdict)
+            await self._purge([worker])
+
+    async def remove_dead_containers(self) -> None:
+        """Those of finished pods. A pod that goes on keeps one for each container, to show its last log."""
+        await self._purge([worker for worker in self._workers.values() if worker.status.finished])
+
+    async def _purge(self, workers: list[PodWorker]) -> None:
+        def is_purged(worker: PodWorker) -> bool:
+            now = worker.situation
+            return self._workers.get(worker.pod.uid) is not worker or bool(
+                now and now.finished and not now.sandboxes
+            )
+
+        for worker in workers:
+            worker.purge()
+        self._waiters.add(turned := Wakeup())
+        try:
+            while not all(map(is_purged, workers)):
+                await turned.wait()
+        finally:
+            self._waiters.remove(turned)
 
     async def run(self) -> NoReturn:
         await self._start_cgroups()
@@ -108,11 +157,13 @@ class PodManager:
         wanted = {pod.uid: pod for pods in self._wanted_by.values() for pod in pods or ()}
         for uid, worker in self._workers.items():
             if uid in wanted and not worker.unwanted:
-                worker.update(wanted[uid])
-            elif has_reported and not worker.unwanted:
+                worker.update(*self._entry.allocate(wanted[uid], worker, self._workers.values()))
+            elif not worker.unwanted and (has_reported or self._is_replaced(worker.pod)):
                 worker.retire()
         is_settled = not has_reported or await self._retire_leftovers(wanted, listing)
-        self._held_back = {uid: view for uid, view in self._held_back.items() if uid in wanted}
+        for uid in self._held_back.keys() - wanted.keys():
+            del self._held_back[uid]
+            self._announce(uid)
         for uid, pod in wanted.items():
             if uid not in self._workers or self._workers[uid].unwanted:
                 self._consider(pod, listing)
@@ -120,6 +171,12 @@ class PodManager:
         if has_reported:
             self._holds.sources_reported()
         return is_settled
+
+    def _is_replaced(self, pod: Pod) -> bool:
+        """The edited manifest may be the very one that brings the API server back, so it cannot wait."""
+        return any(
+            takes_the_place_of(other, pod) for pods in self._wanted_by.values() for other in pods or ()
+        )
 
     async def _retire_leftovers(self, wanted: Collection[str], listing: Listing) -> bool:
         """Sandboxes and folders of ours that have no record to say what they are."""
@@ -148,47 +205,25 @@ class PodManager:
 
     def _consider(self, pod: Pod, listing: Listing) -> None:
         earlier = self._held_back.get(pod.uid)
-        if earlier and earlier.status.finished and earlier.status.reason != NAME_TAKEN:
+        if earlier and earlier.status.finished and not _may_try_again(earlier, pod):
+            self._held_back[pod.uid] = PodView(pod, earlier.status)
             return
-        runs_already = pod.uid not in self._workers and self._own_sandbox(listing, pod.uid)
-        obstacle = None if runs_already else self._obstacle(pod, listing)
+        # One that runs already, or is only here to be stopped, has nothing to be admitted to.
+        is_exempt = pod.uid not in self._workers and (pod.is_deleted or self._own_sandbox(listing, pod.uid))
+        obstacle = None if is_exempt else self._entry.obstacle(pod, self._workers.values(), listing)
         if obstacle is None:
             self._held_back.pop(pod.uid, None)
             self._add_worker(pod, None)
             return
+        for victim in obstacle.preempts:
+            victim.fail(PREEMPTED)
         start = earlier.status.start_time if earlier else rfc3339(self._services.clock.wall())
-        status = msgspec.structs.replace(obstacle, start_time=start, qos_class=qos_class(pod.spec))
-        if status.finished and not (earlier and earlier.status == status):
-            self._services.journal.warning(pod.subject(), status.reason, status.message)
+        status = _held_back_status(pod, obstacle.rejection, start)
         self._held_back[pod.uid] = PodView(pod, status)
-
-    def _obstacle(self, pod: Pod, listing: Listing) -> PodStatus | None:
-        name = (pod.metadata.namespace, pod.metadata.name)
-        for worker in self._workers.values():
-            if worker.pod.uid == pod.uid or (worker.pod.metadata.namespace, worker.pod.metadata.name) == name:
-                return PodStatus("Pending", message="Waiting for the earlier pod of this name to stop")
-        active = [worker for worker in self._workers.values() if not worker.status.finished]
-        rejection = self._name_clash(name, listing) or self._admit(pod, active)
-        if rejection is None:
-            return None
-        staying = [worker for worker in active if not worker.unwanted]
-        if rejection.reason != NAME_TAKEN and len(staying) < len(active) and not self._admit(pod, staying):
-            return PodStatus("Pending", message=f"Waiting for other pods to stop: {rejection.message}")
-        return PodStatus("Failed", reason=rejection.reason, message=f"Pod was rejected: {rejection.message}")
-
-    def _admit(self, pod: Pod, beside: Sequence[PodWorker]) -> Rejection | None:
-        services = self._services
-        return admit(pod, [worker.pod for worker in beside], services.node.value, services.settings.value)
-
-    def _name_clash(self, name: tuple[str, str], listing: Listing) -> Rejection | None:
-        for sandbox in (sandbox for pod in listing.pods.values() for sandbox in pod.sandboxes):
-            if (sandbox.namespace, sandbox.name) == name and not self._is_ours(sandbox):
-                short = sandbox.id[:13]
-                remedy = f"Remove it (crictl rmp -f {short}), or rename this pod."
-                return Rejection(
-                    NAME_TAKEN, f"sandbox {short} has this name, and is not this agent's. {remedy}"
-                )
-        return None
+        if not earlier or earlier.status != status:
+            if status.reason:
+                self._services.journal.warning(pod.subject(), status.reason, obstacle.rejection.message)
+            self._announce(pod.uid)
 
     def _is_ours(self, sandbox: Sandbox) -> bool:
         return sandbox.owner == self._services.settings.value.root_dir
@@ -197,19 +232,27 @@ class PodManager:
         return next(filter(self._is_ours, listing.pods[uid].sandboxes), None) if uid in listing.pods else None
 
     def _add_worker(self, pod: Pod, record: PodRecord | None) -> PodWorker:
-        def changed() -> None:
-            if worker.status.finished:
-                self._wakeup.set()  # its images and its share of the node are free
-
-        worker = self._workers[pod.uid] = PodWorker(self._services, pod, record, changed)
+        worker = self._workers[pod.uid] = PodWorker(self._services, pod, record, self._turned)
         self._strays.discard(pod.uid)
         return worker
+
+    def _turned(self, worker: PodWorker, changed: bool) -> None:
+        for waiter in self._waiters:
+            waiter.set()
+        if changed:
+            self._announce(worker.pod.uid)
+            if worker.status.finished or worker.pod.metadata.generation > 1:
+                self._wakeup.set()  # it has ended or may have shrunk, which makes room for others
+
+    def _announce(self, uid: str) -> None:
+        for listener in self._listeners:
+            listener(uid)
 
     def _hold_images(self) -> None:
         holders = {view.pod.subject(): view.pod.spec for view in self.pods() if not view.status.finished}
         for subject, spec in holders.items():
             if self._holders.get(subject) is not spec:
-                self._holds.want(subject, [container.image for container in spec.all_containers()])
+                self._holds.want(subject, spec.images())
         for subject in self._holders.keys() - holders.keys():
             self._holds.release(subject)
         self._holders = holders
@@ -224,6 +267,7 @@ class PodManager:
                 await asyncio.sleep(RETRY_SECONDS)
         del self._workers[worker.pod.uid]
         self._services.journal.normal(worker.pod.subject(), "Removed", "Removed the pod and its files")
+        self._turned(worker, changed=True)
         self._wakeup.set()
 
     def _runtime_changed(self, change: Change) -> None:
@@ -234,3 +278,19 @@ class PodManager:
             self._workers[change.pod_uid].wake()
         else:
             self._wakeup.set()
+
+
+def _may_try_again(refused: PodView, pod: Pod) -> bool:
+    """In a cluster, Failed is final. A manifest gets another try once it, or the clash, may be mended."""
+    return pod.is_static and (refused.status.reason == NAME_TAKEN or refused.pod.spec != pod.spec)
+
+
+def _held_back_status(pod: Pod, rejection: Rejection, start_time: str) -> PodStatus:
+    return PodStatus(
+        phase="Failed" if rejection.lasting else "Pending",
+        reason=rejection.reason,
+        message=f"Pod was rejected: {rejection.message}" if rejection.lasting else rejection.message,
+        start_time=start_time,
+        qos_class=qos_class(pod.spec),
+        observed_generation=0 if pod.is_static else pod.metadata.generation,
+    )

@@ -2,12 +2,13 @@
 
 import asyncio
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from nodeagent.model.event import Subject
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.pods.lifecycle.record import PodRecord, record_file
+from nodeagent.pods.lifecycle.resize import with_resources
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.manifests.decode import pod_from_json
 from nodeagent.pods.paths import RECORD_NAME, pods_directory
@@ -52,7 +53,10 @@ def _marked_folders(services: Services, directory: str) -> list[str]:
 
 def _pod_of(services: Services, path: str, record: PodRecord) -> Pod | None:
     try:
-        return pod_from_json(record.metadata, record.spec, record.source)
+        pod = pod_from_json(record.metadata, record.spec, record.source)
     except Refusal as refusal:
         services.journal.warning(Subject("File", path), "StateDamaged", f"{refusal}; going on without it")
         return None
+    return structs.replace(
+        with_resources(pod, record.allocated or {}), gate_conditions=record.gate_conditions
+    )

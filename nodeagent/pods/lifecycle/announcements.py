@@ -6,8 +6,8 @@ from nodeagent.model.pod_status import ContainerStatus, PodStatus, Terminated
 
 
 def announce_changes(journal: Journal, pod: Pod, before: PodStatus, after: PodStatus) -> None:
-    earlier = {status.name: status for status in before.init_container_statuses + before.container_statuses}
-    for status in after.init_container_statuses + after.container_statuses:
+    earlier = {status.name: status for status in before.all_containers()}
+    for status in after.all_containers():
         subject, old = pod.subject(status.name), earlier.get(status.name)
         ended, known = _last_end(status), _last_end(old) if old else None
         if ended and not (known and known.container_id == ended.container_id):

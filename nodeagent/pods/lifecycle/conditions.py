@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 
-from nodeagent.model.pod import PodSpec
+from nodeagent.model.pod import Pod, PodSpec
 from nodeagent.model.pod_status import Condition, PodStatus
+from nodeagent.pods.lifecycle.resize import containers_behind
 from nodeagent.pods.lifecycle.situation import Situation
+from nodeagent.pods.lifecycle.steps import RESIZING
 
 Finding = tuple[bool, str, str]  # holds, reason, message
 HOLDS: Finding = (True, "", "")
 
 
 def pod_conditions(
-    spec: PodSpec, status: PodStatus, now: Situation, before: Sequence[Condition], time: str
+    pod: Pod, status: PodStatus, now: Situation, before: Sequence[Condition], time: str
 ) -> tuple[Condition, ...]:
+    spec = pod.spec
     earlier = {condition.type: condition for condition in before}
     was_initialised = "Initialized" in earlier and earlier["Initialized"].status == "True"
     containers_ready = _containers_ready(spec, status)
@@ -24,13 +27,35 @@ def pod_conditions(
         "PodScheduled": HOLDS,
     }
     if containers_ready == HOLDS:
-        findings["Ready"] = _gates(spec, {name: finding[0] for name, finding in findings.items()})
+        findings["Ready"] = _gates(
+            spec, pod.gate_conditions | {name: finding[0] for name, finding in findings.items()}
+        )
+    findings |= _passing(spec, now)
     conditions = []
     for name, (holds, reason, message) in findings.items():
         old = earlier.get(name)
         since = old.last_transition_time if old and (old.status == "True") == holds else time
-        conditions.append(Condition(name, "True" if holds else "False", None, since, reason, message))
+        conditions.append(
+            Condition(
+                name, "True" if holds else "False", None, since, reason, message, status.observed_generation
+            )
+        )
     return tuple(conditions)
+
+
+def _passing(spec: PodSpec, now: Situation) -> dict[str, Finding]:
+    """The conditions that a pod has only while they hold."""
+    findings: dict[str, Finding] = {}
+    if now.verdict and now.verdict.disruption:
+        findings["DisruptionTarget"] = (True, "TerminationByKubelet", now.verdict.message)
+    if now.finished:
+        return findings
+    if now.resize_refusal:
+        findings["PodResizePending"] = (True, now.resize_refusal.reason, now.resize_refusal.message)
+    if now.resizing or containers_behind(spec, now):
+        setback = now.setbacks.get(RESIZING)
+        findings["PodResizeInProgress"] = (True, "Error", setback.message) if setback else HOLDS
+    return findings
 
 
 def _initialised(spec: PodSpec, status: PodStatus, was_initialised: bool) -> Finding:

@@ -3,14 +3,19 @@
 import contextlib
 from collections.abc import Callable, Iterable
 
-from msgspec import structs
+from msgspec import json, structs
 
 from nodeagent.cri.errors import NotFound
 from nodeagent.cri.state import Container, ContainerStatus, Sandbox
 from nodeagent.cri.view import PodListing
-from nodeagent.model.pod import Pod
+from nodeagent.model.pod import Pod, Resources
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import RESTART_DELAY_ANNOTATION, Instance, Situation
+from nodeagent.pods.lifecycle.situation import (
+    RESOURCES_ANNOTATION,
+    RESTART_DELAY_ANNOTATION,
+    Instance,
+    Situation,
+)
 from nodeagent.pods.lifecycle.termination import termination_message
 from nodeagent.pods.paths import PodPaths
 from nodeagent.pods.setup.labels import HASH_ANNOTATION
@@ -151,10 +156,7 @@ class Observer:
 
 
 def _from_status(status: ContainerStatus, sandbox_id: str) -> Instance:
-    try:
-        restart_delay = float(status.annotations.get(RESTART_DELAY_ANNOTATION, 0))
-    except ValueError:
-        restart_delay = 0
+    resources = status.annotations.get(RESOURCES_ANNOTATION)
     return Instance(
         id=status.id,
         name=status.name,
@@ -169,6 +171,7 @@ def _from_status(status: ContainerStatus, sandbox_id: str) -> Instance:
         image=status.image,
         image_ref=status.image_ref,
         hash=status.annotations.get(HASH_ANNOTATION, ""),
-        restart_delay=restart_delay,
+        restart_delay=json.decode(status.annotations.get(RESTART_DELAY_ANNOTATION, "0"), type=float),
+        resources=json.decode(resources, type=Resources) if resources else None,
         user=status.user,
     )

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from nodeagent.config.settings import PodSettings
 from nodeagent.model.pod import Container, PodSpec
-from nodeagent.pods.lifecycle import rules, steps
+from nodeagent.pods.lifecycle import resize, rules, steps
 from nodeagent.pods.lifecycle.situation import WHOLE_POD, Instance, Situation, Verdict
 from nodeagent.pods.lifecycle.steps import Plan, Step
 
@@ -20,13 +22,14 @@ Proposal = tuple[Step, float]
 def plan_pod(spec: PodSpec, now: Situation, settings: PodSettings, time: float) -> Plan:
     """`time` is the monotonic time of `now`."""
     if ending := _why_it_ends(spec, now):
-        return _schedule(_wind_down(now, ending), now, time, interrupt_starts=True)
+        plan = _schedule(_wind_down(spec, now, ending), now, time, interrupt_starts=True)
+        return structs.replace(plan, longest_grace=rules.grace_period(spec, now))
     if fault := _sandbox_fault(spec, now):
         proposals = _replace_sandbox(spec, now, fault)
     elif WHOLE_POD in now.busy:
         proposals = []
     else:
-        proposals = list(_container_steps(spec, now, settings))
+        proposals = [*_container_steps(spec, now, settings), *_resize(spec, now)]
     if spec.active_deadline_seconds is not None:
         fail = steps.FailPod("activeDeadlineSeconds has passed", DEADLINE_EXCEEDED)
         deadline = now.admitted_at + spec.active_deadline_seconds
@@ -54,6 +57,8 @@ def _schedule(proposals: list[Proposal], now: Situation, time: float, interrupt_
 def _why_it_ends(spec: PodSpec, now: Situation) -> str:
     if now.unwanted:
         return "the pod is no longer wanted"
+    if now.deleted:
+        return "the pod has been deleted"
     if now.verdict:
         return now.verdict.message
     if now.finished or rules.outcome(spec, now):
@@ -61,20 +66,27 @@ def _why_it_ends(spec: PodSpec, now: Situation) -> str:
     return ""
 
 
-def _stop_pod(now: Situation, reason: str, for_good: bool) -> list[Proposal]:
+def _stop_pod(spec: PodSpec, now: Situation, reason: str, for_good: bool) -> list[Proposal]:
     # A step under way could still add a container, or is giving one its grace period.
     if now.busy:
         return []
-    return [(steps.StopPod(reason, tuple(now.alive), tuple(s.id for s in now.sandboxes), for_good), 0)]
+    sandbox_ids = tuple(sandbox.id for sandbox in now.sandboxes)
+    return [
+        (steps.StopPod(reason, tuple(now.alive), sandbox_ids, for_good, rules.grace_period(spec, now)), 0)
+    ]
 
 
-def _wind_down(now: Situation, reason: str) -> list[Proposal]:
+def _wind_down(spec: PodSpec, now: Situation, reason: str) -> list[Proposal]:
     if now.busy or not now.is_quiet:
-        return _stop_pod(now, reason, for_good=True)
+        return _stop_pod(spec, now, reason, for_good=True)
     if not now.finished:
         return [(steps.FinishPod(reason), 0)]
+    sandbox_ids = tuple(sandbox.id for sandbox in now.sandboxes)
     if now.unwanted:
-        return [(steps.RemovePod(reason, tuple(s.id for s in now.sandboxes)), 0)]
+        return [(steps.RemovePod(reason, sandbox_ids), 0)]
+    if now.purge and sandbox_ids:
+        present = tuple(i for runs in now.instances.values() for i in runs if not i.lost)
+        return [(steps.Tidy("their disk space is needed", present, sandbox_ids), 0)]
     return []
 
 
@@ -92,7 +104,7 @@ def _sandbox_fault(spec: PodSpec, now: Situation) -> str:
 
 def _replace_sandbox(spec: PodSpec, now: Situation, fault: str) -> list[Proposal]:
     if now.busy or not now.is_quiet:
-        return _stop_pod(now, fault, for_good=False)
+        return _stop_pod(spec, now, fault, for_good=False)
     if spec.restart_policy == "Never" and any(i.has_run for runs in now.instances.values() for i in runs):
         return [(steps.FailPod(fault, SANDBOX_LOST), 0)]
     attempt = now.sandboxes[0].attempt + 1 if now.sandboxes else 0
@@ -106,6 +118,7 @@ def _container_steps(spec: PodSpec, now: Situation, settings: PodSettings) -> It
     )
     if passed == len(spec.init_containers):
         active += spec.containers
+    active[:0] = spec.ephemeral_containers  # they are there to debug, so they wait for nothing
     queue_is_held = False
     for container in active:
         last = now.latest(container.name)
@@ -139,6 +152,8 @@ def _container_step(
         return None
     if rules.has_changed(container, last):
         return steps.StartContainer("its image has changed", container, last.attempt + 1), 0
+    if now.health_of(last).failure == resize.NEEDS_RESTART:
+        return steps.StartContainer(resize.NEEDS_RESTART, container, last.attempt + 1, last.restart_delay), 0
     delay = rules.back_off(last, settings)
     reason = f"it exited with code {last.exit_code}"
     restart = steps.StartContainer(reason, container, last.attempt + 1, rules.next_back_off(delay, settings))
@@ -154,9 +169,18 @@ def _tend(spec: PodSpec, container: Container, instance: Instance, now: Situatio
         return steps.StopContainer("the runtime does not know its state", container, instance, grace)
     if rules.has_changed(container, instance):
         return steps.StopContainer("its image has changed", container, instance, grace)
+    if resize.needs_restart(container, now.resources_of(instance)):
+        return steps.StopContainer(resize.NEEDS_RESTART, container, instance, grace)
     if container.lifecycle.post_start and not health.hook_done:
         return steps.RunPostStart("it has started", container, instance)
     return None
+
+
+def _resize(spec: PodSpec, now: Situation) -> Iterator[Proposal]:
+    behind = resize.containers_behind(spec, now)
+    awaits_restart = any(resize.needs_restart(container, now.resources_of(run)) for container, run in behind)
+    if (behind or now.resizing) and not awaits_restart:
+        yield steps.Resize("the pod's resources have changed"), 0
 
 
 def _tidy(now: Situation, settings: PodSettings) -> list[Proposal]:

@@ -43,7 +43,7 @@ class Prober:
     def follow(self, pod: Pod, now: Situation, ip: str, tasks: asyncio.TaskGroup, ending: bool) -> None:
         """Have exactly those probes running that the situation calls for."""
         wanted = set()
-        for container in pod.spec.all_containers():
+        for container in (*pod.spec.all_containers(), *pod.spec.ephemeral_containers):
             instance = now.latest(container.name)
             if not instance or instance.state != "running":
                 continue
@@ -78,12 +78,8 @@ class Prober:
         async for counts in self._turns(kind, probe, instance):
             if not counts and passes:
                 continue  # successThreshold means that many periods
-            try:
-                failure = await self._actions.probe(probe, target)
-            except Unavailable:
-                continue
-            except (RuntimeFailure, Unanswerable) as error:
-                self._services.journal.warning(subject, "Unhealthy", f"{kind} probe errored: {error}")
+            failure = await self._try(pod, kind, probe, target)
+            if failure is None:
                 continue
             if not failure:
                 passes, failures = passes + 1, 0
@@ -94,6 +90,20 @@ class Prober:
                 self._services.journal.warning(subject, "Unhealthy", f"{kind} probe failed: {failure}")
                 if failures == probe.failure_threshold:
                     self._failed(kind, probe, instance, failure)
+
+    async def _try(self, pod: Pod, kind: Kind, probe: Probe, target: Target) -> str | None:
+        """Why it failed, "" if it passed, or None if it says nothing about the container."""
+        services, subject = self._services, pod.subject(target.container.name)
+        began = services.clock.monotonic()
+        try:
+            failure = await self._actions.probe(probe, target)
+        except (RuntimeFailure, Unanswerable) as error:
+            if not isinstance(error, Unavailable):
+                services.journal.warning(subject, "Unhealthy", f"{kind} probe errored: {error}")
+            failure = None
+        result = "unknown" if failure is None else "failed" if failure else "successful"
+        services.meters.probed(subject, kind, result, services.clock.monotonic() - began)
+        return failure
 
     async def _turns(self, kind: Kind, probe: Probe, instance: Instance) -> AsyncIterator[bool]:
         """Sleeps until each try is due, and says whether a failure of it counts."""

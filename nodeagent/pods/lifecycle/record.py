@@ -2,8 +2,9 @@
 
 from msgspec import Raw, Struct
 
-from nodeagent.model.pod import Pod
+from nodeagent.model.pod import Pod, Resources
 from nodeagent.model.pod_status import PodStatus
+from nodeagent.pods.lifecycle.resize import resources_by_name
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.situation import Health, Instance, Situation, Verdict
 from nodeagent.state import StateFile
@@ -11,7 +12,7 @@ from nodeagent.state import StateFile
 FORMAT = 1
 
 
-class PodRecord(Struct, frozen=True, rename="camel"):
+class PodRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
     source: str
     metadata: Raw  # the last good manifest, as /pods shows it
     spec: Raw
@@ -23,6 +24,10 @@ class PodRecord(Struct, frozen=True, rename="camel"):
     health: dict[str, Health] = {}
     verdict: Verdict | None = None
     finished: bool = False
+    gate_conditions: dict[str, bool] = {}
+    allocated: dict[str, Resources] | None = None  # by container, where the spec asks for something else
+    resize_refusal: Verdict | None = None
+    resizing: bool = False
 
 
 def record_file(services: Services, path: str) -> StateFile[PodRecord]:
@@ -35,6 +40,7 @@ class Recorder:
     def __init__(self, services: Services, path: str, saved: PodRecord | None) -> None:
         self._file = record_file(services, path)
         self._saved = saved
+        self.is_new = saved is None
         clock = services.clock
         self._boot_id = clock.boot_id
         self._admitted_at_wall = saved.admitted_at_wall if saved else clock.wall()
@@ -58,6 +64,10 @@ class Recorder:
             health=now.health,
             verdict=now.verdict,
             finished=now.finished,
+            gate_conditions=pod.gate_conditions,
+            allocated=resources_by_name(pod.spec) if now.resize_refusal else None,
+            resize_refusal=now.resize_refusal,
+            resizing=now.resizing,
         )
         # Only an outcome must survive a power cut: the pod would otherwise run again.
         if record != self._saved and not await self._file.save(record, durable=now.finished):

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from nodeagent.config.settings import PodSettings
-from nodeagent.model.pod import Container, PodSpec
+from nodeagent.model.pod import Container, EphemeralContainer, PodSpec
 from nodeagent.pods.lifecycle.situation import Instance, Situation
 from nodeagent.pods.setup.labels import container_hash
 
@@ -14,6 +14,8 @@ def runs_again(spec: PodSpec, container: Container, ended: Instance, now: Situat
     """Whether the restart policy asks for another run, in the same sandbox, after this one."""
     if container.is_sidecar:
         return True
+    if isinstance(container, EphemeralContainer):
+        return False
     failed = ended.exit_code != 0 or bool(now.health_of(ended).failure)
     if container in spec.init_containers:
         return failed and spec.restart_policy != "Never"
@@ -24,6 +26,11 @@ def runs_again(spec: PodSpec, container: Container, ended: Instance, now: Situat
 
 def has_changed(container: Container, instance: Instance) -> bool:
     return bool(instance.hash) and instance.hash != container_hash(container)
+
+
+def grace_period(spec: PodSpec, now: Situation) -> int:
+    own = spec.termination_grace_period_seconds if now.deletion_grace is None else now.deletion_grace
+    return min(own, now.verdict.grace) if now.verdict and now.verdict.grace is not None else own
 
 
 def back_off(ended: Instance, settings: PodSettings) -> float:

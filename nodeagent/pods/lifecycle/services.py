@@ -1,6 +1,6 @@
 """What every pod worker is given to work with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.runtime import Runtime
@@ -11,6 +11,8 @@ from nodeagent.host.seam import Host
 from nodeagent.images.puller import ImagePuller
 from nodeagent.journal import Journal
 from nodeagent.model.node import Node
+from nodeagent.pods.lifecycle.extension import Extension
+from nodeagent.pods.lifecycle.meters import PodMeters
 from nodeagent.pods.logs.rotation import LogRotator
 from nodeagent.pods.setup import PodSetup
 from nodeagent.waiting import Live
@@ -29,3 +31,5 @@ class Services:
     puller: ImagePuller
     setup: PodSetup
     logs: LogRotator
+    meters: PodMeters
+    extensions: list[Extension] = field(default_factory=list)

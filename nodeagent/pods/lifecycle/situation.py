@@ -5,8 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 from nodeagent.cri.state import ContainerUser, Sandbox
+from nodeagent.model.pod import Resources
 
 RESTART_DELAY_ANNOTATION = "nodeagent.restart-delay"
+RESOURCES_ANNOTATION = "nodeagent.resources"
 WHOLE_POD = ""  # stands where a container's name would, for work on the pod itself
 
 
@@ -28,6 +30,7 @@ class Instance(Struct, frozen=True, rename="camel", omit_defaults=True):
     image_ref: str = ""
     hash: str = ""
     restart_delay: float = 0  # the back-off that is due if this run ends early
+    resources: Resources | None = None  # as it was made; None is none
     user: ContainerUser | None = None
     lost: bool = False  # the runtime no longer has it
 
@@ -52,6 +55,7 @@ class Health(Struct, frozen=True, rename="camel", omit_defaults=True):
     ready: bool = False
     failure: str = ""  # why it must be stopped
     grace: int | None = None  # the failed probe's own grace period
+    resized_to: Resources | None = None
 
 
 class Setback(Struct, frozen=True):
@@ -68,6 +72,8 @@ class Verdict(Struct, frozen=True, rename="camel", omit_defaults=True):
 
     reason: str
     message: str
+    grace: int | None = None  # the most that its containers get
+    disruption: bool = False  # no fault of the pod's: it gets the DisruptionTarget condition
 
 
 class Situation(Struct, frozen=True):
@@ -82,7 +88,20 @@ class Situation(Struct, frozen=True):
     admitted_at: float = 0  # monotonic
     verdict: Verdict | None = None
     finished: bool = False  # the outcome is recorded, and volumes and cgroup are released
-    unwanted: bool = False
+    unwanted: bool = False  # no source lists it any more
+    deleted: bool = False  # it is to stop, and stays listed until it has
+    deletion_grace: int | None = None
+    purge: bool = False  # the disk is short: a finished pod keeps no dead container
+    resizing: bool = False  # its allocation has changed, and its cgroup has yet to follow
+    resize_refusal: Verdict | None = None  # why it is not allocated what its spec asks for
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.unwanted or self.deleted
+
+    def resources_of(self, instance: Instance) -> Resources:
+        """Those in force."""
+        return self.health_of(instance).resized_to or instance.resources or Resources()
 
     def latest(self, name: str) -> Instance | None:
         instances = self.instances.get(name)

@@ -8,7 +8,7 @@ from nodeagent.config.settings import PodSettings
 from nodeagent.model import pod_status as api
 from nodeagent.model.duration import format_duration
 from nodeagent.model.node import Node
-from nodeagent.model.pod import Container, Pod, PodSpec
+from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.conditions import pod_conditions
@@ -30,7 +30,7 @@ def pod_status(pod: Pod, now: Situation, before: api.PodStatus | None, around: S
         _container_status(pod, c, now, around) for c in sorted(spec.containers, key=lambda c: c.name)
     )
     ips = pod_ips(spec, now, around.node)
-    if not ips and before and (now.unwanted or rules.outcome(spec, now)):
+    if not ips and before and (now.is_leaving or rules.outcome(spec, now)):
         ips = tuple(address.ip for address in before.pod_ips)
     status = api.PodStatus(
         phase=_phase(spec, now, inits),
@@ -43,9 +43,13 @@ def pod_status(pod: Pod, now: Situation, before: api.PodStatus | None, around: S
         start_time=before.start_time if before else rfc3339(around.wall),
         init_container_statuses=inits,
         container_statuses=mains,
+        ephemeral_container_statuses=tuple(
+            _container_status(pod, c, now, around) for c in spec.ephemeral_containers
+        ),
         qos_class=qos_class(spec),
+        observed_generation=0 if pod.is_static else pod.metadata.generation,
     )
-    conditions = pod_conditions(spec, status, now, before.conditions if before else (), rfc3339(around.wall))
+    conditions = pod_conditions(pod, status, now, before.conditions if before else (), rfc3339(around.wall))
     return structs.replace(status, conditions=conditions)
 
 
@@ -80,8 +84,11 @@ def _container_status(
     if container in pod.spec.init_containers and not container.is_sidecar:
         ready = bool(state.terminated and state.terminated.exit_code == 0)
     else:
-        ready = bool(health and health.ready and not health.failure)
-    resources = {"limits": container.resources.limits, "requests": container.resources.requests}
+        ready = bool(health and health.ready and not health.failure) and not isinstance(
+            container, EphemeralContainer
+        )
+    in_force = now.resources_of(last) if last and state.running else container.resources
+    resources = {"limits": in_force.limits, "requests": in_force.requests}
     return api.ContainerStatus(
         name=container.name,
         state=state,
@@ -135,7 +142,7 @@ def _waiting(
         return (
             not_yet if container.lifecycle.post_start and not (health.hook_done or health.failure) else None
         )
-    if now.unwanted or rules.outcome(spec, now):
+    if now.is_leaving or rules.outcome(spec, now):
         return None
     starts_over = container in spec.init_containers and last.sandbox_id != now.sandbox_id
     if not starts_over and not rules.runs_again(spec, container, last, now):

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Sequence
 
-from nodeagent.cri.requests import ContainerConfig
+from nodeagent.cri.requests import ContainerConfig, Resources
 from nodeagent.cri.state import Image
 from nodeagent.model.pod import Container
 from nodeagent.pods.resources import container_resources
@@ -22,7 +22,7 @@ def container_config(
     annotations: dict[str, str],
 ) -> ContainerConfig:
     """Blocks."""
-    pod, machine = site.pod, site.host.machine
+    pod = site.pod
     security = container_security(site, container, image)
     environment = Environment(pod, container, site.node, pod_ips)
     log = site.paths.log(container.name, attempt)
@@ -47,11 +47,14 @@ def container_config(
         stdin=container.stdin,
         stdin_once=container.stdin_once,
         tty=container.tty,
-        resources=container_resources(
-            pod, container, site.settings.cgroups, machine.facts, _swap_accounted(site)
-        ),
+        resources=resources_for(site, container),
         security=security,
     )
+
+
+def resources_for(site: Site, container: Container) -> Resources:
+    facts = site.host.machine.facts
+    return container_resources(site.pod, container, site.settings.cgroups, facts, _swap_accounted(site))
 
 
 def _swap_accounted(site: Site) -> bool:

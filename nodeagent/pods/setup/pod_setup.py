@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nodeagent.config.settings import Settings
-from nodeagent.cri.requests import ContainerConfig, Dns, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, Dns, Resources, SandboxConfig
 from nodeagent.cri.state import Image, RuntimeInfo
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
@@ -13,7 +13,7 @@ from nodeagent.model.pod import Container, Metadata, Pod
 from nodeagent.pods.cgroups import PodCgroups
 from nodeagent.pods.paths import PodPaths
 from nodeagent.pods.setup import dns, steps
-from nodeagent.pods.setup.container import container_config
+from nodeagent.pods.setup.container import container_config, resources_for
 from nodeagent.pods.setup.errors import failing_as
 from nodeagent.pods.setup.mounts import CONFIG_FAILED
 from nodeagent.pods.setup.sandbox import sandbox_config
@@ -49,6 +49,13 @@ class PodSetup:
             await self._host.offload(steps.run, steps.PREPARE, self._site(pod))
         with failing_as("FailedToCreatePodContainer", "cannot make the pod's cgroup"):
             await self._cgroups.ensure(pod)
+
+    async def resize(self, pod: Pod) -> None:
+        with failing_as("ResizeError", "cannot change the pod's cgroup"):
+            await self._cgroups.ensure(pod)
+
+    async def container_resources(self, pod: Pod, container: Container) -> Resources:
+        return await self._host.offload(resources_for, self._site(pod), container)
 
     async def sandbox_config(self, pod: Pod, attempt: int) -> SandboxConfig:
         resolver = await self._dns(pod)

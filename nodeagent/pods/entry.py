@@ -1,0 +1,126 @@
+"""Whether a pod starts now, waits or is refused, and whether a running one gets a new size."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from msgspec import Struct
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.view import Listing
+from nodeagent.model.node import Node
+from nodeagent.model.pod import Pod
+from nodeagent.pods.admission import Rejection, admit, check_room
+from nodeagent.pods.lifecycle.resize import resources_by_name, with_resources
+from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.lifecycle.worker import PodWorker
+from nodeagent.pods.resources import pod_requests, qos_class
+from nodeagent.waiting import Live
+
+NAME_TAKEN = "NameTaken"
+RESIZE_GATE = "InPlacePodVerticalScaling"
+
+Check = Callable[[Pod], Rejection | None]
+
+
+class Obstacle(Struct, frozen=True):
+    rejection: Rejection
+    preempts: tuple[PodWorker, ...] = ()
+
+
+class Entry:
+    def __init__(self, node: Live[Node], settings: Live[Settings]) -> None:
+        self._node = node
+        self._settings = settings
+        self.checks: list[Check] = []
+
+    def obstacle(self, pod: Pod, workers: Collection[PodWorker], listing: Listing) -> Obstacle | None:
+        if any(takes_the_place_of(pod, worker.pod) for worker in workers):
+            return _wait("Waiting for the earlier pod of this name to stop")
+        if rejection := self._name_clash(pod, listing) or next(
+            filter(None, (c(pod) for c in self.checks)), None
+        ):
+            return Obstacle(rejection)
+        active = [worker for worker in workers if not worker.status.finished]
+        if (rejection := self._admit(pod, active)) is None:
+            return None
+        staying = [worker for worker in active if not worker.is_ending]
+        if len(staying) < len(active) and self._admit(pod, staying) is None:
+            return _wait(f"Waiting for other pods to stop: {rejection.message}")
+        if (
+            pod.is_critical
+            and rejection.reason.startswith("OutOf")
+            and (victims := self._victims(pod, staying))
+        ):
+            return _wait(f"Making room for this critical pod: {rejection.message}", victims)
+        return Obstacle(rejection)
+
+    def allocate(
+        self, wanted: Pod, worker: PodWorker, workers: Collection[PodWorker]
+    ) -> tuple[Pod, Verdict | None]:
+        """The pod with the resources that it may have, and why those are not the ones it asks for."""
+        allocated = resources_by_name(worker.pod.spec)
+        if resources_by_name(wanted.spec) == allocated:
+            return wanted, None
+        others = [other.pod for other in workers if other is not worker and not other.status.finished]
+        if wanted.is_static:
+            refusal = Verdict(
+                "Infeasible", "A static pod cannot be resized. Remove metadata.uid from its manifest."
+            )
+        elif RESIZE_GATE not in self._settings.value.gates:
+            refusal = Verdict("Infeasible", f"The feature gate {RESIZE_GATE} is off on this node.")
+        elif rejection := check_room(wanted, [], self._node.value):
+            refusal = Verdict("Infeasible", rejection.message)
+        elif (rejection := check_room(wanted, others, self._node.value)) and rejection.reason != "OutOfpods":
+            refusal = Verdict("Deferred", rejection.message)
+        else:
+            return wanted, None
+        return with_resources(wanted, allocated), refusal
+
+    def _admit(self, pod: Pod, beside: Sequence[PodWorker]) -> Rejection | None:
+        return admit(pod, [worker.pod for worker in beside], self._node.value, self._settings.value)
+
+    def _victims(self, pod: Pod, staying: Sequence[PodWorker]) -> tuple[PodWorker, ...]:
+        """As few as will do, sparing Guaranteed pods before Burstable ones, and large before small."""
+
+        def worth(worker: PodWorker) -> tuple[int, int, int]:
+            requests = pod_requests(worker.pod.spec)
+            rank = ("BestEffort", "Burstable", "Guaranteed").index(qos_class(worker.pod.spec))
+            return rank, requests.get("memory", 0), requests.get("cpu", 0)
+
+        spared = [worker for worker in staying if not _yields_to(worker.pod, pod)]
+        if self._admit(pod, spared):
+            return ()
+        victims = []
+        for worker in sorted((w for w in staying if _yields_to(w.pod, pod)), key=worth, reverse=True):
+            if self._admit(pod, [*spared, worker]):
+                victims.append(worker)
+            else:
+                spared.append(worker)
+        return tuple(victims)
+
+    def _name_clash(self, pod: Pod, listing: Listing) -> Rejection | None:
+        name, owner = (pod.metadata.namespace, pod.metadata.name), self._settings.value.root_dir
+        for sandbox in (sandbox for listed in listing.pods.values() for sandbox in listed.sandboxes):
+            if sandbox.owner != owner and (
+                (sandbox.namespace, sandbox.name) == name or sandbox.uid == pod.uid
+            ):
+                short = sandbox.id[:13]
+                remedy = f"Remove it (crictl rmp -f {short}), or rename this pod."
+                return Rejection(
+                    NAME_TAKEN, f"Sandbox {short} has this name, and is not this agent's. {remedy}"
+                )
+        return None
+
+
+def takes_the_place_of(pod: Pod, other: Pod) -> bool:
+    """Two static pods of one name never run together; the API server sees to its own."""
+    same_name = (pod.metadata.name, pod.metadata.namespace) == (other.metadata.name, other.metadata.namespace)
+    return pod.uid == other.uid or (same_name and pod.is_static and other.is_static)
+
+
+def _yields_to(pod: Pod, critical: Pod) -> bool:
+    priorities = pod.spec.priority, critical.spec.priority
+    return not pod.is_critical or (priorities[0] is not None and (priorities[1] or 0) > priorities[0])
+
+
+def _wait(message: str, preempts: tuple[PodWorker, ...] = ()) -> Obstacle:
+    return Obstacle(Rejection("", message, lasting=False), preempts)

@@ -1,0 +1,74 @@
+"""Compares the resources that a pod is allocated with those that its containers have. Pure."""
+
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from nodeagent.model.pod import Container, Pod, PodSpec, Quantity, Resources
+from nodeagent.model.quantity import parse_quantity
+from nodeagent.pods.lifecycle.situation import Instance, Situation
+
+RESIZABLE = ("cpu", "memory")
+NEEDS_RESTART = "its resizePolicy asks for a restart"
+
+
+def resources_by_name(spec: PodSpec) -> dict[str, Resources]:
+    return {container.name: container.resources for container in spec.all_containers()}
+
+
+def with_resources(pod: Pod, resources: Mapping[str, Resources]) -> Pod:
+    if not resources:
+        return pod
+
+    def changed(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(structs.replace(c, resources=resources.get(c.name, c.resources)) for c in containers)
+
+    spec = pod.spec
+    spec = structs.replace(
+        spec, containers=changed(spec.containers), init_containers=changed(spec.init_containers)
+    )
+    return structs.replace(pod, spec=spec)
+
+
+def differing(wanted: Resources, actual: Resources) -> list[str]:
+    return [
+        name
+        for name in RESIZABLE
+        if (wanted.requests.get(name), wanted.limits.get(name))
+        != (actual.requests.get(name), actual.limits.get(name))
+    ]
+
+
+def needs_restart(container: Container, actual: Resources) -> bool:
+    restarting = [p.resource_name for p in container.resize_policy if p.restart_policy == "RestartContainer"]
+    return any(name in restarting for name in differing(container.resources, actual))
+
+
+def containers_behind(spec: PodSpec, now: Situation) -> list[tuple[Container, Instance]]:
+    return [
+        (container, run)
+        for container in spec.all_containers()
+        if (run := now.latest(container.name)) and run.state == "running"
+        if differing(container.resources, now.resources_of(run))
+    ]
+
+
+def widest(pod: Pod, now: Situation) -> Pod:
+    """With room for each container both as it is and as it will be: the pod's cgroup during a resize."""
+    resources = {}
+    for container, run in containers_behind(pod.spec, now):
+        wanted, actual = container.resources, now.resources_of(run)
+        limits = {
+            name: _larger(limit, actual.limits[name])
+            for name, limit in wanted.limits.items()
+            if name in actual.limits
+        }
+        requests = {
+            name: _larger(asked, actual.requests.get(name, 0)) for name, asked in wanted.requests.items()
+        }
+        resources[container.name] = Resources(requests, limits)
+    return with_resources(pod, resources)
+
+
+def _larger(one: Quantity, other: Quantity) -> Quantity:
+    return max(one, other, key=parse_quantity)

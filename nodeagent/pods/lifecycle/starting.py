@@ -1,0 +1,110 @@
+"""Makes a pod's sandboxes and starts its containers."""
+
+from msgspec import json, structs
+
+from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable
+from nodeagent.cri.requests import ContainerConfig, SandboxConfig
+from nodeagent.model.pod import Container, EphemeralContainer, Pod, Resources
+from nodeagent.pods.lifecycle import resize, steps
+from nodeagent.pods.lifecycle.failures import StepFailed, uninterrupted
+from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.lifecycle.situation import RESOURCES_ANNOTATION, RESTART_DELAY_ANNOTATION, Situation
+from nodeagent.pods.lifecycle.status import pod_ips
+from nodeagent.pods.paths import CONTAINER_LINKS, PodPaths
+
+
+class Starter:
+    def __init__(self, services: Services, paths: PodPaths, failed_starts: set[str]) -> None:
+        self._services = services
+        self._runtime = services.runtime
+        self._journal = services.journal
+        self._paths = paths
+        self._failed_starts = failed_starts
+        self._is_prepared = False
+
+    async def create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
+        if step.attempt:
+            self._journal.normal(pod.subject(), "SandboxChanged", f"Making a new sandbox: {step.reason}")
+        info = await self._services.view.connected()
+        if not pod.spec.host_network and not info.network_ready:
+            info = await self._runtime.info()
+            if not info.network_ready:
+                remedy = "add a CNI configuration to /etc/cni/net.d, or set hostNetwork"
+                raise StepFailed("NetworkNotReady", f"network is not ready: {info.network_message}; {remedy}")
+        await self._prepare(pod)
+        config = await self._sandbox_config(pod, step.attempt)
+        self._services.meters.sandboxes.inc()
+        with self._services.meters.sandbox_errors.count_exceptions(RuntimeFailure):
+            await uninterrupted(self._runtime.run_sandbox(config))
+
+    async def start_container(self, pod: Pod, step: steps.StartContainer, now: Situation) -> None:
+        if now.resizing or not self._is_prepared:
+            await self._prepare(resize.widest(pod, now))
+        if step.leftover and not step.discards_leftover(now.sandbox_id):
+            # An earlier start of it may still be under way, so an error here proves nothing.
+            await uninterrupted(self._run(pod, step, step.leftover.id))
+            return
+        created = await self._create(pod, step, now)
+        try:
+            await uninterrupted(self._run(pod, step, created))
+        except (TimedOut, Unavailable):
+            raise
+        except RuntimeFailure as error:
+            self._failed_starts.add(created)
+            self._journal.warning(pod.subject(step.slot), "Failed", f"Error: {error}")
+
+    async def _prepare(self, pod: Pod) -> None:
+        await uninterrupted(self._services.setup.prepare(pod))
+        for extension in self._services.extensions:
+            await extension.prepare(pod)
+        self._is_prepared = True
+
+    async def _sandbox_config(self, pod: Pod, attempt: int) -> SandboxConfig:
+        config = await self._services.setup.sandbox_config(pod, attempt)
+        for extension in self._services.extensions:
+            config = await extension.sandbox(pod, config)
+        return config
+
+    async def _create(self, pod: Pod, step: steps.StartContainer, now: Situation) -> str:
+        services, container, subject = self._services, step.container, pod.subject(step.slot)
+        marks = {RESTART_DELAY_ANNOTATION: f"{step.restart_delay:g}"}
+        if container.resources != Resources():
+            marks[RESOURCES_ANNOTATION] = json.encode(container.resources).decode()
+        ips = pod_ips(pod.spec, now, services.node.value)
+        sandbox = await self._sandbox_config(pod, now.sandboxes[0].attempt)
+        async with services.puller.ready(
+            subject, container.image, container.image_pull_policy, sandbox
+        ) as image:
+            config = await services.setup.container_config(pod, container, image, step.attempt, ips, marks)
+            config = _aimed(config, container, now)
+            for extension in services.extensions:
+                config = await extension.container(pod, container, config, sandbox)
+            created = await uninterrupted(self._runtime.create_container(now.sandbox_id, config, sandbox))
+        self._journal.normal(subject, "Created", f"Created container: {container.name}")
+        return created
+
+    async def _run(self, pod: Pod, step: steps.StartContainer, container_id: str) -> None:
+        subject = pod.subject(step.slot)
+        try:
+            await self._services.host.offload(self._link_log, step.slot, container_id, step.attempt)
+        except OSError as error:
+            self._journal.warning(subject, "FailedLogLink", f"No link in {CONTAINER_LINKS}: {error.strerror}")
+        await self._runtime.start_container(container_id)
+        self._journal.normal(subject, "Started", f"Started container {step.slot}")
+
+    def _link_log(self, name: str, container_id: str, attempt: int) -> None:
+        files = self._services.host.files
+        files.make_directory(CONTAINER_LINKS)
+        files.link(self._paths.log(name, attempt), self._paths.log_link(name, container_id))
+
+
+def _aimed(config: ContainerConfig, container: Container, now: Situation) -> ContainerConfig:
+    """An ephemeral container joins the PID namespace of its target."""
+    name = container.target_container_name if isinstance(container, EphemeralContainer) else ""
+    if not name or config.security.namespaces.pid != "container":
+        return config
+    target = now.latest(name)
+    if target is None or target.state != "running":
+        raise StepFailed("CreateContainerConfigError", f"its target, container {name}, is not running")
+    namespaces = structs.replace(config.security.namespaces, pid="target", target_id=target.id)
+    return structs.replace(config, security=structs.replace(config.security, namespaces=namespaces))
