@@ -112,7 +112,9 @@ def _describe(lab: tenant.Directions) -> str:
 
 def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
     drop_ins = _read_drop_ins(arguments.drop_in)
-    options = Options(**{name: getattr(arguments, name) for name in Options.__struct_fields__})
+    options = Options(
+        **{name: getattr(arguments, name) for name in Options.__struct_fields__ if name in arguments}
+    )
     with Node(options) as node:
         tenant.furnish(node, drop_ins, arguments.samples)
         agent = tenant.start_agent(node, flags)

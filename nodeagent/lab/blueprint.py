@@ -6,9 +6,8 @@ from msgspec import Struct
 
 from nodeagent.lab.cgroups import Tree
 
-HOSTNAME = "lab"
+HOSTNAME = "lab"  # this and NODE_IP are the first node's
 NODE_IP = "10.250.0.2"
-NODE_IPV6 = "fd00:250::2"
 PAUSE_IMAGE = "localhost/pause:1"
 BUSYBOX_IMAGE = "localhost/busybox:1"
 MANIFESTS = "/etc/kubernetes/manifests"
@@ -38,6 +37,22 @@ class Options(Struct, frozen=True, kw_only=True):
     snapshot_disk: int = 0
     memory: int = 0
     dual_stack: bool = False
+    number: int = 1  # among the nodes of one cluster
+
+    @property
+    def hostname(self) -> str:
+        return HOSTNAME if self.number == 1 else f"{HOSTNAME}{self.number}"
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        """IPv4 first, here and in pod_ranges."""
+        both = (f"10.250.0.{self.number + 1}", f"fd00:250::{self.number + 1}")
+        return both if self.dual_stack else both[:1]
+
+    @property
+    def pod_ranges(self) -> tuple[str, ...]:
+        both = (f"10.244.{4 * (self.number - 1)}.0/22", f"fd00:244:0:{self.number - 1}::/64")
+        return both if self.dual_stack else both[:1]
 
     @property
     def disks(self) -> dict[str, int]:
@@ -57,12 +72,13 @@ class Blueprint(Struct, frozen=True):
 
 
 def files(blueprint: Blueprint) -> dict[str, str]:
+    options = blueprint.options
     return {
-        "/etc/hostname": f"{HOSTNAME}\n",
-        "/etc/hosts": f"127.0.0.1 localhost\n::1 localhost\n{NODE_IP} {HOSTNAME}\n",
+        "/etc/hostname": f"{options.hostname}\n",
+        "/etc/hosts": f"127.0.0.1 localhost\n::1 localhost\n{options.addresses[0]} {options.hostname}\n",
         # Nothing listens there, so a lookup fails at once instead of timing out.
-        "/etc/resolv.conf": f"nameserver {NODE_IP}\n",
-        "/etc/cni/net.d/10-lab.conflist": _pod_network(blueprint.options.dual_stack),
+        "/etc/resolv.conf": f"nameserver {options.addresses[0]}\n",
+        "/etc/cni/net.d/10-lab.conflist": _pod_network(options.pod_ranges),
         "/etc/containerd/config.toml": _CONTAINERD.format(
             pause=PAUSE_IMAGE, cni=json.dumps(blueprint.cni_folder, ensure_ascii=False)
         ),
@@ -70,8 +86,8 @@ def files(blueprint: Blueprint) -> dict[str, str]:
     }
 
 
-def _pod_network(dual_stack: bool) -> str:
-    routes = {"10.244.0.0/22": "0.0.0.0/0"} | ({"fd00:244::/64": "::/0"} if dual_stack else {})
+def _pod_network(ranges: tuple[str, ...]) -> str:
+    routes = dict(zip(ranges, ("0.0.0.0/0", "::/0"), strict=False))
     addresses = {
         "type": "host-local",
         "ranges": [[{"subnet": subnet}] for subnet in routes],

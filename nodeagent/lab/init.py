@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from nodeagent.lab import blueprint, cgroups, kernel
-from nodeagent.lab.blueprint import Blueprint
+from nodeagent.lab.blueprint import Blueprint, Options
 from nodeagent.lab.folder import read_blueprint
 
 
@@ -65,18 +65,18 @@ def _write_files(plan: Blueprint) -> None:
         path.write_text(text)
 
 
-def _connect_network(dual_stack: bool) -> None:
+def _connect_network(options: Options) -> None:
     """An interface with a default route, as a node has. Both its ends are in the lab: nothing gets out."""
     steps = [
         "link set lo up",
         "link add eth0 type veth peer name nowhere0",
         "link set nowhere0 up",
         "link set eth0 up",
-        f"address add {blueprint.NODE_IP}/24 dev eth0",
+        f"address add {options.addresses[0]}/24 dev eth0",
         "route add default dev eth0",
     ]
-    if dual_stack:
-        steps += [f"address add {blueprint.NODE_IPV6}/64 dev eth0 nodad", "route add ::/0 dev eth0"]
+    if options.dual_stack:
+        steps += [f"address add {options.addresses[1]}/64 dev eth0 nodad", "route add ::/0 dev eth0"]
     for step in steps:
         _run("ip", *step.split())
 
@@ -84,7 +84,7 @@ def _connect_network(dual_stack: bool) -> None:
 def _furnish(folder: Path, plan: Blueprint) -> None:
     kernel.unshare(kernel.NEW_MOUNT | kernel.NEW_NET | kernel.NEW_UTS | kernel.NEW_IPC)
     kernel.mount("none", "/", flags=kernel.RECURSIVE | kernel.PRIVATE)
-    socket.sethostname(blueprint.HOSTNAME)
+    socket.sethostname(plan.options.hostname)
     _mount_kernel_views(plan.cgroups)
     _mount_private_folders(folder)
     for target, size in plan.options.disks.items():
@@ -92,7 +92,7 @@ def _furnish(folder: Path, plan: Blueprint) -> None:
     # Cut off from the host above; shared again now, for mount propagation between the node and its pods.
     kernel.mount("none", "/", flags=kernel.RECURSIVE | kernel.SHARED)
     _write_files(plan)
-    _connect_network(plan.options.dual_stack)
+    _connect_network(plan.options)
 
 
 def main(folder: Path) -> int:

@@ -109,7 +109,11 @@ class Node:
                 if probe.connect_ex(str(self.path(blueprint.CONTAINERD_SOCKET))) == 0:
                     return
             time.sleep(0.02)
-        raise self._failure("containerd did not start", "containerd")
+        raise self.failure("containerd did not start", "containerd")
+
+    def failure(self, message: str, log: str) -> Refusal:
+        last_lines = self.log_path(log).read_text(errors="replace").splitlines()[-3:]
+        return Refusal(Problem(f"{message}: {' / '.join(last_lines) or 'it gave no reason'}"))
 
     def _start(self) -> None:
         self._cleanup.callback(self._reap)
@@ -131,7 +135,7 @@ class Node:
         assert init.stdout
         report = init.stdout.readline() if select.select([init.stdout], [], [], _START_SECONDS)[0] else b""
         if not report:
-            raise self._failure("cannot set up the lab", "init")
+            raise self.failure("cannot set up the lab", "init")
         self.pid = int(report)
 
     def _entering(self, command: tuple[str | Path, ...]) -> list[str]:
@@ -158,10 +162,6 @@ class Node:
         for process in self._processes:
             process.kill()
             process.wait()
-
-    def _failure(self, message: str, log: str) -> Refusal:
-        last_lines = self.log_path(log).read_text(errors="replace").splitlines()[-3:]
-        return Refusal(Problem(f"{message}: {' / '.join(last_lines) or 'it gave no reason'}"))
 
 
 def _end_init(init: subprocess.Popen[bytes]) -> None:

@@ -5,6 +5,8 @@ new_lab    new_lab(image_disk=64 * MIB) starts a lab for this test alone. The op
            image_disk, node_disk, snapshot_disk, memory, dual_stack
 agent      an Agent in `lab`, not yet started. After the test it is killed and its drop-in is removed;
            manifests and pods stay. For another lab, or a wider scope, make `Agent(lab)` yourself
+cluster    a Kubernetes control plane in `lab`, for a whole test file; see tests/support/cluster.py.
+           The file may set API_SERVER_FLAGS
 
 Labs share nothing, so test files can run side by side: pytest -n 2 --dist loadfile.
 """
@@ -15,6 +17,7 @@ import pytest
 
 from nodeagent.lab.blueprint import Options
 from tests.support.agent import Agent
+from tests.support.cluster import Cluster
 from tests.support.lab import Lab
 from tests.support.machine import require_lab
 
@@ -36,6 +39,12 @@ def _started_lab(**options):
 def lab():
     with _started_lab() as lab:
         yield lab
+
+
+@pytest.fixture(scope="module")
+def cluster(lab, request):
+    with Cluster(lab, _started_lab, getattr(request.module, "API_SERVER_FLAGS", ())) as cluster:
+        yield cluster
 
 
 @pytest.fixture

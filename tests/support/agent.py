@@ -23,7 +23,7 @@ import json
 import signal
 import sys
 
-from nodeagent.lab.blueprint import AGENT_SOCKET, DROP_INS, HOSTNAME
+from nodeagent.lab.blueprint import AGENT_SOCKET, DROP_INS
 from tests.support import web
 from tests.support.waiting import wait_until
 
@@ -110,7 +110,7 @@ class Agent:
 
     def pod(self, name):
         pods = self.pods()
-        return pods.get(name) or pods.get(f"{name}-{HOSTNAME}")
+        return pods.get(name) or pods.get(f"{name}-{self.lab.options.hostname}")
 
     def wait_for_pod(self, name, condition=is_ready, timeout=30):
         def matching():

@@ -101,7 +101,7 @@ class Lab(Node):
         """`tls` is an SSLContext; the other keywords are method, body and headers."""
         connection = ports.connect(self.pid, port, host, timeout=30)
         if tls:
-            connection = tls.wrap_socket(connection, server_hostname=blueprint.HOSTNAME)
+            connection = tls.wrap_socket(connection, server_hostname=self.options.hostname)
         return web.request(connection, path, **request)
 
     def write(self, inside, content):
