@@ -31,6 +31,7 @@ from nodeagent.pods.network import keep_pod_cidr
 from nodeagent.pods.node import describe_node
 from nodeagent.pods.setup import PodSetup
 from nodeagent.stats.sampler import Sampler
+from nodeagent.stats.storage import StorageMeter
 from nodeagent.waiting import Live
 
 Loop = Callable[[], Coroutine[Any, Any, NoReturn]]
@@ -56,6 +57,8 @@ class Parts:
     layouts: LayoutFinder
     sampler: Sampler
     images: ImageCollector
+    holds: ImageHolds
+    storage: StorageMeter
     pod_cidr: Live[str]
     probe_registry: CollectorRegistry = field(default_factory=CollectorRegistry)
     pressure: Live[dict[str, str]] = field(default_factory=lambda: Live({}))  # raised conditions, and why
@@ -86,8 +89,20 @@ async def assemble(settings: Live[Settings], seams: Seams, registry: CollectorRe
     layouts = LayoutFinder(runtime, view, host, settings)
     images = ImageCollector(runtime, view, host, holds, layouts, settings, clock, journal, registry)
     sampler = Sampler(runtime, view, host, layouts, settings, clock, journal)
-    parts = Parts(settings, node, journal, view, layouts, sampler, images, Live(settings.value.pods.pod_cidr))
-    parts.loops |= {"runtime": view.run, "images": images.run, "stats": sampler.run}
+    storage = StorageMeter(host, settings, clock)
+    parts = Parts(
+        settings,
+        node,
+        journal,
+        view,
+        layouts,
+        sampler,
+        images,
+        holds,
+        storage,
+        Live(settings.value.pods.pod_cidr),
+    )
+    parts.loops |= {"runtime": view.run, "images": images.run, "stats": sampler.run, "storage": storage.run}
     if settings.value.mode == "observe":
         holds.sources_reported()
         return parts

@@ -19,6 +19,9 @@ COMMANDS = {
     "events": ("events", "list recent decisions"),
     "images": ("images", "list images, why each stays and when it goes"),
     "gc": ("gc", "run a round of image collection now"),
+    "pressure": ("pressure", "show each eviction signal, or impose a figure for a test"),
+    "simulate": ("simulate", "play weeks of a scenario in seconds"),
+    "snapshot": ("snapshot", "write a starting scenario from the running agent"),
 }
 
 

@@ -17,6 +17,7 @@ from nodeagent.host.interfaces import node_addresses, node_interfaces
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts
 
+FIGURES_POLL_SECONDS = 2.0
 _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 
 log = logging.getLogger(__name__)
@@ -30,9 +31,11 @@ class LinuxMachine:
     def facts(self) -> MachineFacts:
         system, memory = os.uname(), _memory_figures()
         apparmor = Path("/sys/module/apparmor/parameters/enabled")
+        # In a lab or a container, the root cgroup's limit is all the memory there is.
+        cap = self._tree.number("/", "memory.max" if self._tree.version == 2 else "memory.limit_in_bytes")
         return MachineFacts(
             cpus=psutil.cpu_count() or 1,
-            memory=memory["MemTotal"],
+            memory=min(memory["MemTotal"], cap or memory["MemTotal"]),
             swap=memory["SwapTotal"],
             max_pids=min(int(Path("/proc/sys/kernel", n).read_text()) for n in ("pid_max", "threads-max")),
             boot_time=psutil.boot_time(),
@@ -68,6 +71,10 @@ class LinuxMachine:
 
     def cgroup_swap(self, path: str) -> tuple[int, int | None] | None:
         return (self.swap_used(), None) if path == "/" else read_swap(self._tree, as_path(path))
+
+    async def wait_until(self, holds: Callable[[], bool]) -> None:
+        while not holds():
+            await asyncio.sleep(FIGURES_POLL_SECONDS)
 
     def on_exit(self, pid: int, exited: Callable[[], None]) -> Callable[[], None]:
         loop = asyncio.get_running_loop()

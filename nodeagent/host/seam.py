@@ -171,6 +171,9 @@ class Machine(Protocol):
     def cgroup_swap(self, path: str) -> tuple[int, int | None] | None:
         """Swap in use, and its limit if there is one. Cheaper than `cgroup_usage`."""
 
+    async def wait_until(self, holds: Callable[[], bool]) -> None:
+        """Return within a few seconds of a condition on memory or tasks holding, at once if it does now."""
+
     def on_exit(self, pid: int, exited: Callable[[], None]) -> Callable[[], None]:
         """Call `exited` once, on the loop, when the process ends. Returns the call that cancels this."""
 

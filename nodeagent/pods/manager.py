@@ -99,9 +99,13 @@ class PodManager:
             worker.fail(verdict)
             await self._purge([worker])
 
-    async def remove_dead_containers(self) -> None:
-        """Those of finished pods. A pod that goes on keeps one for each container, to show its last log."""
-        await self._purge([worker for worker in self._workers.values() if worker.status.finished])
+    async def remove_dead_containers(self) -> int:
+        """Those of finished pods; a pod that goes on keeps its last log. Returns how many pods had any."""
+        finished = [
+            w for w in self._workers.values() if w.status.finished and w.situation and w.situation.sandboxes
+        ]
+        await self._purge(finished)
+        return len(finished)
 
     async def _purge(self, workers: list[PodWorker]) -> None:
         def is_purged(worker: PodWorker) -> bool:

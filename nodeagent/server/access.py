@@ -17,7 +17,7 @@ PODS = ("/pods",)
 CONFIGZ = ("/configz",)
 DEBUGGING = ("/containerLogs", "/exec", "/attach", "/portForward", "/run", "/runningpods", "/logs", "/debug")
 OWN_API = ("/nodeagent",)
-OWNER_ONLY = ("/nodeagent/v1/gc",)
+OWNER_ONLY = ("/nodeagent/v1/gc", "/nodeagent/v1/pressure/overrides")
 
 
 class Caller(Struct, frozen=True):
@@ -45,7 +45,7 @@ UNAUTHORIZED = Denial(HTTPStatus.UNAUTHORIZED, "Unauthorized")
 DEBUGGING_OFF = Denial(HTTPStatus.METHOD_NOT_ALLOWED, "Debug endpoints are disabled.")
 FOREIGN_ORIGIN = Denial(HTTPStatus.FORBIDDEN, "A page from another origin may not upgrade a connection.")
 NOT_THE_OWNER = Denial(
-    HTTPStatus.FORBIDDEN, "Only the agent's owner may do this. Run 'nodeagent gc' on the node."
+    HTTPStatus.FORBIDDEN, "Only the agent's owner may do this. Use the nodeagent command on the node."
 )
 NOT_FOR_ANONYMOUS = Denial(
     HTTPStatus.FORBIDDEN,

@@ -170,6 +170,8 @@ class SimContainer:
         self._at("exit", behaviour.exit_after, lambda: self.exit(behaviour.exit_code))
         self._at("oom", self._age_at_memory_limit(), lambda: self.exit(KILLED, "OOMKilled"))
         self._keep_writing()
+        machine = self._around.host.machine
+        machine.usage_changed(self.sandbox.cgroup_of(self.id), behaviour.memory_growth != 0)
 
     def terminate(self) -> None:
         """SIGTERM."""

@@ -13,9 +13,11 @@ from nodeagent.host.clock import Clock
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts
 from nodeagent.sim.tree import failure
+from nodeagent.waiting import Wakeup
 
 _AGENT_CGROUP = "/system.slice/nodeagent.service"
 _SYSTEM_TASKS = 120
+_GROWTH_STEP_SECONDS = 2.0
 _ADDED_UP = ("cpu_nanoseconds", "memory_usage", "working_set", "rss", "page_faults", "major_page_faults")
 
 
@@ -43,22 +45,27 @@ class SimMachine:
             _AGENT_CGROUP: lambda: self._steady(millicores=10, memory=64 << 20),
         }
         self._spent: dict[str, int] = {}  # CPU time of removed cgroups, by the ancestors that keep it
+        self._growing: set[str] = set()
+        self._waiters: set[Wakeup] = set()
 
     # What the simulated runtime does to the machine.
 
     def spawn(self, cgroup: str = "/") -> int:
         pid = next(self._pids)
         self._processes[pid] = cgroup
+        self._announce()
         return pid
 
     def exit(self, pid: int) -> None:
         self._processes.pop(pid, None)
         for listener in self._exit_listeners.pop(pid, ()):
             listener()
+        self._announce()
 
     def set_cgroup_usage(self, path: str, read: Callable[[], CgroupUsage] | None) -> None:
         """None takes the figures away. Its CPU time stays in the counters above it, as in the kernel."""
         path = as_path(path)
+        self.usage_changed(path, growing=False)
         if read:
             self._readers[path] = read
         elif last := self._readers.pop(path, None):
@@ -67,6 +74,15 @@ class SimMachine:
                 path = posixpath.dirname(path)
                 if path == "/" or path in self.cgroups:
                     self._spent[path] = self._spent.get(path, 0) + spent
+
+    def usage_changed(self, path: str, growing: bool) -> None:
+        """While any cgroup's memory is growing, waits look again every few seconds."""
+        (self._growing.add if growing else self._growing.discard)(as_path(path))
+        self._announce()
+
+    def _announce(self) -> None:
+        for wakeup in self._waiters:
+            wakeup.set()
 
     def remove_cgroup(self, path: str) -> None:
         for pid in [pid for pid, cgroup in self._processes.items() if is_within(cgroup, path)]:
@@ -112,6 +128,14 @@ class SimMachine:
     def cgroup_swap(self, path: str) -> tuple[int, int | None] | None:
         path = as_path(path)
         return (0, None) if path == "/" or path in self._readers or path in self.cgroups else None
+
+    async def wait_until(self, holds: Callable[[], bool]) -> None:
+        self._waiters.add(wakeup := Wakeup())
+        try:
+            while not holds():
+                await wakeup.wait(_GROWTH_STEP_SECONDS if self._growing else None)
+        finally:
+            self._waiters.remove(wakeup)
 
     def on_exit(self, pid: int, exited: Callable[[], None]) -> Callable[[], None]:
         wanted = True

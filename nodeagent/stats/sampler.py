@@ -87,6 +87,15 @@ class Sampler:
             return self._latest
         return Snapshot(None, f"no sample within {PATIENCE_SECONDS:g} s")
 
+    async def fresh(self) -> Snapshot:
+        """A sample begun after this call, for decisions that cannot be taken back."""
+        asked = self._clock.monotonic()
+        while self._begun_at < asked:
+            self._wanted = True
+            self._wakeup.set()
+            await self._landed.wait()
+        return self._latest
+
     async def run(self) -> NoReturn:
         while True:
             wait = 0.0 if self._wanted else self._time_to_next_sample()
