@@ -91,6 +91,11 @@ class ImageCollector:
         for source in (view.info, view.error, holds, settings):
             source.subscribe(self._wakeup.set)
 
+    @property
+    def awaits_pods(self) -> bool:
+        """No image goes until every pod source has reported."""
+        return not self._holds.complete
+
     async def run(self) -> NoReturn:
         while True:
             await self._view.connected()
@@ -129,15 +134,15 @@ class ImageCollector:
             survey = await self._surveyor.survey()
             return await self._requested_round(survey, self._plan(survey), dry_run)
 
-    async def reclaim(self, path: str, available: int, reason: str) -> RoundReport:
-        """Remove images, whatever the marks, until the disk of `path` has `available` bytes free.
+    async def reclaim(self, path: str, available: int, reason: str, inodes_free: int = 0) -> RoundReport:
+        """Remove images, whatever the marks, until the disk of `path` has that many bytes and inodes free.
 
         Every protection and the minimum age hold. A disk that holds no images gives no goal.
         """
         device = (await self._host.offload(self._host.files.disk, path)).device
         async with self._one_round:
             survey = await self._surveyor.survey()
-            goals = [Goal(w, available, reason) for w in survey.disks if w.disk.device == device]
+            goals = [Goal(w, available, reason, inodes_free) for w in survey.disks if w.disk.device == device]
             planned = plan(survey.images, goals, self._settings.value.image_gc, self._clock.monotonic())
             return await self._requested_round(survey, planned, dry_run=False)
 

@@ -61,9 +61,14 @@ class Goal(Struct, frozen=True):
     watched: WatchedDisk
     available: int
     reason: str
+    inodes_free: int = 0
 
     def missing(self, disk: Disk) -> int:
+        """In bytes."""
         return max(0, self.available - disk.available)
+
+    def is_met(self, disk: Disk) -> bool:
+        return not self.missing(disk) and disk.inodes_free >= self.inodes_free
 
 
 class Step(Struct, frozen=True):
@@ -169,7 +174,8 @@ def explain_shortfall(goal: Goal, missing: int, verdicts: Iterable[Verdict]) -> 
         if verdict.state in _SHORTFALL_GROUPS:
             sizes[_SHORTFALL_GROUPS[verdict.state]].append(verdict.image.size)
     groups = [f"{len(group)} {name} ({format_bytes(sum(group))})" for name, group in sorted(sizes.items())]
-    text = f"{goal.reason}. {format_bytes(missing)} more must be freed, but no further image can go."
+    amount = f"{format_bytes(missing)} more" if missing else "More inodes"
+    text = f"{goal.reason}. {amount} must be freed, but no further image can go."
     if groups:
         text += f" Images that stay: {', '.join(groups)}."
     other = max(0, goal.watched.disk.used - goal.watched.image_bytes)

@@ -71,8 +71,9 @@ class Remover:
     async def _unmet(self, goals: Sequence[Goal]) -> list[tuple[Goal, int]]:
         unmet = []
         for goal in goals:
-            if missing := goal.missing(await self._host.offload(self._host.files.disk, goal.watched.path)):
-                unmet.append((goal, missing))
+            disk = await self._host.offload(self._host.files.disk, goal.watched.path)
+            if not goal.is_met(disk):
+                unmet.append((goal, goal.missing(disk)))
         return unmet
 
     async def _attempt(self, step: Step, outcome: Outcome) -> None:

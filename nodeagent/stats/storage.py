@@ -66,7 +66,8 @@ class StorageMeter:
 
         Figures that are missing, or older than volumeStatsAggPeriod, are renewed for the next call.
         """
-        self._due_at = {pod: self._due_at.get(pod, 0.0) for pod in pods}
+        is_on = self._settings.value.eviction.volume_stats_period > 0
+        self._due_at = {pod: self._due_at.get(pod, 0.0) for pod in pods if is_on}
         self._known = {pod: found for pod, found in self._known.items() if pod in self._due_at}
         if self._overdue():
             self._wakeup.set()

@@ -1,0 +1,44 @@
+"""Wires eviction and pressure on demand into the agent."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from prometheus_client import CollectorRegistry
+
+from nodeagent.pressure.admission import admit
+from nodeagent.pressure.desk import PressureDesk
+from nodeagent.pressure.evictions import Evictions
+from nodeagent.pressure.evictor import Evictor
+from nodeagent.pressure.limit_keeper import LimitKeeper
+from nodeagent.pressure.metrics import EvictionMetrics, PressureGauges
+from nodeagent.pressure.monitor import PressureMonitor
+from nodeagent.pressure.overridden_host import with_overrides
+from nodeagent.pressure.sensors import Sensors
+from nodeagent.pressure.weighing import Scales
+
+if TYPE_CHECKING:
+    from nodeagent.agent.wiring import Parts, Seams
+
+
+def add_pressure(parts: "Parts", seams: "Seams", registry: CollectorRegistry) -> PressureDesk:
+    """`seams.host` is the real one, without overrides. An observer has no manager, so it only watches."""
+    settings, view, journal, clock = parts.settings, parts.view, parts.journal, seams.clock
+    sensors = Sensors(with_overrides(seams.host, parts.overrides), view, parts.layouts, settings)
+    monitor = PressureMonitor(sensors, view, parts.pressure, settings, clock, journal)
+    registry.register(PressureGauges(monitor, parts.overrides))
+    parts.loops |= {"pressure": monitor.run, "overrides": parts.overrides.run}
+    if manager := parts.manager:
+        evictions = Evictions(manager, settings, journal, EvictionMetrics(registry))
+        limits = LimitKeeper(evictions, seams.runtime, view, parts.storage, settings, clock)
+        scales = Scales(parts.sampler, parts.storage, clock)
+        evictor = Evictor(
+            monitor, evictions, scales, limits, manager, parts.images, view, settings, clock, journal
+        )
+        manager.add_check(lambda pod: admit(pod, parts.pressure.value, settings.value.eviction))
+        parts.loops |= {
+            "storage-limits": limits.run,
+            "disk-eviction": partial(evictor.run, for_disks=True),
+            "memory-eviction": partial(evictor.run, for_disks=False),
+        }
+    real = Sensors(seams.host, view, parts.layouts, settings)
+    return PressureDesk(monitor, parts.overrides, real, settings, clock)

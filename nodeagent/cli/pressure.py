@@ -1,0 +1,87 @@
+"""nodeagent pressure: each eviction signal against its thresholds, and figures imposed for a test."""
+
+import argparse
+from collections.abc import Sequence
+from urllib.parse import urlencode
+
+from nodeagent.cli import ask
+from nodeagent.model.duration import format_age
+from nodeagent.model.problem import Problem, UsageError
+from nodeagent.pressure.reports import (
+    PressureReport,
+    SignalReport,
+    parse_figures,
+    parse_lifetime,
+    parse_signal,
+)
+from nodeagent.pressure.signals import RESOURCES, format_amount
+
+OVERRIDES = f"{ask.API}/pressure/overrides"
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = ask.parser(
+        "pressure",
+        "Show each eviction signal against its thresholds. 'set SIGNAL=VALUE...' makes the agent see that"
+        " figure, and what it then removes or evicts is real; 'clear [SIGNAL...]' ends that.",
+    )
+    parser.add_argument("action", nargs="?", choices=("set", "clear"))
+    parser.add_argument("words", nargs="*", metavar="SIGNAL[=VALUE]", help="such as imagefs.available=8%%")
+    parser.add_argument("--for", dest="lifetime", metavar="DURATION", help="end the override after this long")
+    options = parser.parse_intermixed_args(argv)
+    body = ask.ask(options, *_request(options))
+    if options.output == "json":
+        ask.print_json(body)
+    else:
+        _print(ask.decode(body, PressureReport))
+    return 0
+
+
+def _request(options: argparse.Namespace) -> tuple[str, str]:
+    """The path and method. Mistakes are found here, so that they are told even if no agent runs."""
+    if options.action == "set":
+        parse_figures(options.words)
+        lifetime = {"for": options.lifetime} if parse_lifetime(options.lifetime) else {}
+        return f"{OVERRIDES}?{urlencode({'set': options.words} | lifetime, doseq=True)}", "POST"
+    if options.lifetime is not None:
+        raise UsageError(Problem("belongs to 'pressure set'", "Leave it out.", field="--for"))
+    if options.action == "clear":
+        return (
+            f"{OVERRIDES}?{urlencode([('signal', parse_signal(word)) for word in options.words])}",
+            "DELETE",
+        )
+    return f"{ask.API}/pressure", "GET"
+
+
+def _print(report: PressureReport) -> None:
+    ask.print_table(("SIGNAL", "AVAILABLE", "HARD", "SOFT", "STATE", "DISK"), map(_row, report.signals))
+    print()
+    for condition in report.conditions:
+        end = f"; it is no longer, so this clears at {condition.clears_at}" if condition.clears_at else ""
+        print(ask.plain(f"{condition.type}: {condition.message}{end}"))
+    if not report.conditions:
+        print("No pressure condition is raised.")
+    for override in report.overrides:
+        end = override.until or "'nodeagent pressure clear'"
+        print(ask.plain(f"Override: {override.signal}={override.value}, until {end}"))
+    if report.observe_only:
+        print("This agent only observes: it reclaims and evicts nothing.")
+
+
+def _row(signal: SignalReport) -> tuple[str, ...]:
+    amount = format_amount(RESOURCES[signal.signal], signal.available).removesuffix(" inodes")
+    limits = {
+        each.kind: each.value + (f" for {format_age(each.grace_seconds)}" if each.grace_seconds else "")
+        for each in signal.thresholds
+    }
+    states = {each.state for each in signal.thresholds}
+    state = "met" if "Due" in states else "in grace" if "InGrace" in states else "ok" if states else "-"
+    available = f"{amount} ({signal.available / signal.capacity:.1%})"
+    return (
+        signal.signal,
+        available,
+        limits.get("hard", "-"),
+        limits.get("soft", "-"),
+        state,
+        signal.mountpoint,
+    )

@@ -1,0 +1,24 @@
+"""Which new pods a node under pressure refuses. Pure."""
+
+from collections.abc import Mapping
+
+from nodeagent.config.settings import EvictionSettings
+from nodeagent.model.pod import Pod
+from nodeagent.pods.admission import Rejection
+from nodeagent.pods.resources import qos_class
+from nodeagent.pressure.ranking import EVICTED, is_protected
+
+_MEMORY_TAINT = ("node.kubernetes.io/memory-pressure", "", "NoSchedule")
+
+
+def admit(pod: Pod, conditions: Mapping[str, str], settings: EvictionSettings) -> Rejection | None:
+    """`conditions` are those that are raised, with their messages."""
+    if not conditions or is_protected(pod, settings):
+        return None
+    if conditions.keys() == {"MemoryPressure"}:
+        tolerant = any(toleration.covers(*_MEMORY_TAINT) for toleration in pod.spec.tolerations)
+        if tolerant or qos_class(pod.spec) != "BestEffort":
+            return None
+    names = sorted(conditions)
+    causes = "; ".join(conditions[name] for name in names)
+    return Rejection(EVICTED, f"The node had condition: [{' '.join(names)}]. {causes}.")

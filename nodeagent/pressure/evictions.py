@@ -1,0 +1,53 @@
+"""The pods that may be evicted, and the one way to do it."""
+
+import asyncio
+
+from nodeagent.config.settings import Settings
+from nodeagent.journal import Journal
+from nodeagent.model.pod import Pod
+from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.manager import PodManager
+from nodeagent.pressure.metrics import EvictionMetrics
+from nodeagent.pressure.ranking import is_protected
+from nodeagent.stats.storage import PodKey
+from nodeagent.waiting import Live
+
+CLEANUP_SECONDS = 30.0  # beyond the grace period
+
+
+class Evictions:
+    def __init__(
+        self, manager: PodManager, settings: Live[Settings], journal: Journal, metrics: EvictionMetrics
+    ) -> None:
+        self._manager = manager
+        self._settings = settings
+        self._journal = journal
+        self.metrics = metrics
+        self._leaving: set[str] = set()  # UIDs of the evicted pods that have not stopped yet
+
+    def running(self) -> list[Pod]:
+        """Those that have not finished, protected ones included."""
+        pods = [view.pod for view in self._manager.pods() if not view.status.finished]
+        self._leaving &= {pod.uid for pod in pods}
+        return [pod for pod in pods if pod.uid not in self._leaving]
+
+    def candidates(self) -> list[Pod]:
+        return [pod for pod in self.running() if not is_protected(pod, self._settings.value.eviction)]
+
+    async def evict(self, pod: Pod, verdict: Verdict, label: str) -> None:
+        """Returns when what the pod held is free, or it has had its time. One already going is left alone."""
+        if pod.uid not in {each.uid for each in self.candidates()}:
+            return
+        self._leaving.add(pod.uid)
+        self.metrics.evictions[label] += 1
+        patience = (verdict.grace or 0) + CLEANUP_SECONDS
+        try:
+            async with asyncio.timeout(patience):
+                await self._manager.evict(pod.uid, verdict)
+        except TimeoutError:
+            message = f"Not gone {patience:g} s after its eviction; other pods may be evicted meanwhile"
+            self._journal.warning(pod.subject(), "ExceededGracePeriod", message)
+
+
+def storage_key(pod: Pod) -> PodKey:
+    return PodKey(pod.uid, pod.metadata.name, pod.metadata.namespace)

@@ -1,0 +1,96 @@
+"""Evicts pods that pass their own storage limits. While no pod has any, it measures nothing."""
+
+import asyncio
+import contextlib
+import math
+from typing import NoReturn
+
+from nodeagent.config.settings import EvictionSettings, Settings
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.clock import Clock
+from nodeagent.model.pod import Pod
+from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pressure.evictions import Evictions, storage_key
+from nodeagent.pressure.limits import Excess, find_excess, pod_limit, volume_limits
+from nodeagent.pressure.ranking import EVICTED, SHORTEST_GRACE
+from nodeagent.stats.storage import PodStorage, StorageMeter
+from nodeagent.waiting import Live, Wakeup
+
+LAYER_SECONDS = 10.0  # containerd measures writable layers this often
+CALL_SECONDS = 3.0
+
+
+class LimitKeeper:
+    def __init__(
+        self,
+        evictions: Evictions,
+        runtime: RuntimeReader,
+        view: RuntimeView,
+        meter: StorageMeter,
+        settings: Live[Settings],
+        clock: Clock,
+    ) -> None:
+        self._evictions = evictions
+        self._runtime = runtime
+        self._view = view
+        self._meter = meter
+        self._settings = settings
+        self._clock = clock
+        self._wakeup = Wakeup()
+        self._one_round = asyncio.Lock()
+        self._walks: dict[str, tuple[float, PodStorage]] = {}  # the last of each pod, and when it was
+        view.listing.subscribe(self._wakeup.set)
+        settings.subscribe(self._wakeup.set)
+
+    async def run(self) -> NoReturn:
+        while True:
+            if pods := self._limited_pods():
+                has_layers = any(pod_limit(pod.spec) for pod in pods)
+                await asyncio.sleep(min(self._walk_period(), LAYER_SECONDS if has_layers else math.inf))
+                await self.enforce(self._walk_period())
+            else:
+                self._walks.clear()
+                await self._wakeup.wait()
+
+    async def enforce(self, max_age: float) -> bool:
+        """True if any pod was evicted. Volumes and logs are measured again once `max_age` old."""
+        async with self._one_round, asyncio.TaskGroup() as tasks:
+            pods, evicted = self._limited_pods(), False
+            self._walks = {pod.uid: self._walks[pod.uid] for pod in pods if pod.uid in self._walks}
+            for pod in pods:
+                if excess := await self._excess(pod, max_age):
+                    verdict = Verdict(EVICTED, excess.message, SHORTEST_GRACE)
+                    tasks.create_task(self._evictions.evict(pod, verdict, excess.label))
+                    evicted = True
+        return evicted
+
+    def _limited_pods(self) -> list[Pod]:
+        pods = self._evictions.candidates() if self._settings.value.eviction.storage_limits else []
+        return [pod for pod in pods if pod_limit(pod.spec) or volume_limits(pod.spec)]
+
+    def _walk_period(self) -> float:
+        return self._settings.value.eviction.volume_stats_period or EvictionSettings().volume_stats_period
+
+    async def _excess(self, pod: Pod, max_age: float) -> Excess | None:
+        layers, now = await self._layers(pod) if pod_limit(pod.spec) else {}, self._clock.monotonic()
+        walked_at, storage = self._walks.get(pod.uid, (now, None))
+        if storage and now - walked_at < max_age and not find_excess(pod.spec, storage, layers):
+            return None
+        storage = await self._meter.measure(storage_key(pod))  # nobody is evicted on old figures
+        self._walks[pod.uid] = (now, storage)
+        return find_excess(pod.spec, storage, layers)
+
+    async def _layers(self, pod: Pod) -> dict[str, int]:
+        """By container name. Asks about this pod alone, which costs the runtime far less than a sample."""
+        listed = self._view.listing.value.pods.get(pod.uid) if self._view.listing.value else None
+        running = [each for each in listed.containers if each.state == "running"] if listed else []
+        names = {container.id: container.name for container in running}
+        with contextlib.suppress(RuntimeFailure):
+            usages = (
+                await self._runtime.container_usage(CALL_SECONDS, running[0].sandbox_id) if running else []
+            )
+            layers = {names[usage.id]: usage.writable_layer for usage in usages if usage.id in names}
+            return {name: layer.used_bytes or 0 for name, layer in layers.items() if layer}
+        return {}

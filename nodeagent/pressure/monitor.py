@@ -1,0 +1,107 @@
+"""Holds the signals against the thresholds, and raises and clears the node's conditions. It never acts."""
+
+import asyncio
+import math
+from typing import NoReturn
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.clock import Clock
+from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
+from nodeagent.pressure.racing import first_of
+from nodeagent.pressure.sensors import Sensors
+from nodeagent.pressure.thresholds import Assessment, Rule, assess, rules_for
+from nodeagent.waiting import Live, Wakeup
+
+REST_SECONDS = 0.5  # between rounds, so that a figure that hovers at a threshold costs few of them
+RETRY_SECONDS = 10.0  # after failing to find or read a disk
+
+# The kubelet's event reasons: raised, cleared.
+_REASONS = {
+    "MemoryPressure": ("NodeHasInsufficientMemory", "NodeHasSufficientMemory"),
+    "DiskPressure": ("NodeHasDiskPressure", "NodeHasNoDiskPressure"),
+    "PIDPressure": ("NodeHasInsufficientPID", "NodeHasSufficientPID"),
+}
+
+
+class PressureMonitor:
+    def __init__(
+        self,
+        sensors: Sensors,
+        view: RuntimeView,
+        conditions: Live[dict[str, str]],
+        settings: Live[Settings],
+        clock: Clock,
+        journal: Journal,
+    ) -> None:
+        self.sensors = sensors
+        self._view = view
+        self._conditions = conditions
+        self._settings = settings
+        self._clock = clock
+        self._journal = journal
+        self._one_look = asyncio.Lock()
+        self._wakeup = Wakeup()
+        self._layout_is_stale = True
+        self.rules: list[Rule] = []
+        self.assessment = Live(Assessment())
+        self.assessment.subscribe(self._wakeup.set)  # someone else's look can bring a new deadline
+        for source in (settings, view.info, view.error):
+            source.subscribe(self._doubt_layout)
+        view.listing.subscribe(self._on_listing)
+
+    async def look(self) -> Assessment:
+        """Measure afresh."""
+        async with self._one_look:
+            if self._layout_is_stale or not self.sensors.is_complete:
+                self._layout_is_stale = False
+                await self.sensors.find_layout()
+            readings, layout, settings = await self.sensors.read(), self.sensors.layout, self._settings.value
+            self.rules = rules_for(
+                settings, "imagefs" if layout and layout.kind == "dedicated-image" else "nodefs"
+            )
+            transition, now = settings.eviction.transition_period, self._clock.monotonic()
+            assessment = assess(self.rules, readings, self.assessment.value, transition, now)
+            self._publish({name: raised.message for name, raised in assessment.conditions.items()})
+            self.assessment.replace(assessment)
+            return assessment
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self.look()
+            await self._wakeup.wait(0)  # that look's own changes are no reason for another
+            await asyncio.sleep(REST_SECONDS)
+            if not self._layout_is_stale:
+                await first_of(self._wakeup.wait(self._patience()), self.sensors.wait_for(self._has_crossed))
+
+    def _patience(self) -> float | None:
+        seconds = self.assessment.value.next_due - self._clock.monotonic()
+        if not self.sensors.is_complete and not self._view.error.value:
+            seconds = min(seconds, RETRY_SECONDS)
+        return None if math.isinf(seconds) else seconds
+
+    def _has_crossed(self) -> bool:
+        assessment, readings = self.assessment.value, self.sensors.latest
+        return any(
+            assessment.meets(rule, readings[rule.signal]) != bool(assessment.breach_of(rule))
+            for rule in self.rules
+            if rule.signal in readings
+        )
+
+    def _doubt_layout(self) -> None:
+        self._layout_is_stale = True
+        self._wakeup.set()
+
+    def _on_listing(self) -> None:
+        if (layout := self.sensors.layout) and not layout.image_disk_known:
+            self._doubt_layout()  # a running pod can show where it is
+
+    def _publish(self, conditions: dict[str, str]) -> None:
+        before = self._conditions.value
+        for name, (raised, cleared) in _REASONS.items():
+            if name in conditions and name not in before:
+                self._journal.normal(NODE, raised, f"{name} is raised: {conditions[name]}")
+            elif name in before and name not in conditions:
+                self._journal.normal(NODE, cleared, f"{name} is over")
+        self._conditions.replace(conditions)

@@ -1,0 +1,112 @@
+"""Which pod goes, and why that one. Pure."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from nodeagent.config.settings import EvictionSettings
+from nodeagent.model.pod import Pod
+from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.resources import pod_requests
+from nodeagent.pressure.signals import Reading, Resource, format_amount
+from nodeagent.pressure.thresholds import Breach
+from nodeagent.stats.sample import PodSample
+from nodeagent.stats.storage import PodStorage
+
+EVICTED = "Evicted"
+SHORTEST_GRACE = 1
+
+_CRITICAL_PRIORITY = 2_000_000_000
+_CRITICAL_CLASSES = ("system-node-critical", "system-cluster-critical")
+
+
+class Candidate(Struct, frozen=True):
+    pod: Pod
+    usage: int | None  # None: there are no stats for it
+    request: int = 0
+
+    @property
+    def priority(self) -> int:
+        return self.pod.spec.priority or 0
+
+
+def is_protected(pod: Pod, settings: EvictionSettings) -> bool:
+    """Never evicted, and always admitted."""
+    if pod.is_static and settings.evict_static_pods:
+        # No API server has turned a static pod's class into a priority.
+        spec = pod.spec
+        return spec.priority_class_name in _CRITICAL_CLASSES or (spec.priority or 0) >= _CRITICAL_PRIORITY
+    return pod.is_critical
+
+
+def candidate(pod: Pod, reading: Reading, sample: PodSample | None, storage: PodStorage | None) -> Candidate:
+    request = pod_requests(pod.spec).get(reading.resource, 0)
+    return Candidate(pod, _usage(reading, sample, storage) if sample else None, request)
+
+
+def _usage(reading: Reading, sample: PodSample, storage: PodStorage | None) -> int | None:
+    if reading.resource == "memory":
+        return sample.figures.memory.working_set if sample.figures else None
+    if not (filesystem := reading.filesystem):
+        return sample.process_count
+    kept = storage.ephemeral() if storage else []
+    parts = [(part.bytes, part.inodes) for part in kept if part.disk.device == filesystem.device]
+    if filesystem.holds_layers:
+        layers = [container.writable_layer for container in sample.containers]
+        parts += [(layer.used_bytes or 0, layer.inodes_used or 0) for layer in layers if layer]
+    return sum(inodes if reading.resource == "inodes" else size for size, inodes in parts)
+
+
+def rank(candidates: Iterable[Candidate], resource: Resource) -> list[Candidate]:
+    """The first to go comes first."""
+    return sorted(candidates, key=lambda each: ([key for key, _ in _keys(each, resource)], each.pod.uid))
+
+
+def _keys(each: Candidate, resource: Resource) -> list[tuple[int, str]]:
+    """Each sort key, with the reason to give where it decides between two pods."""
+    excess = (each.usage or 0) - each.request
+    by_priority = (each.priority, "it has a lower priority")
+    by_stats = (each.usage is not None, "it has no stats, unlike")
+    if resource == "pids":
+        return [by_priority, by_stats, (-excess, "it has more processes")]
+    by_request = (excess <= 0, "it uses more than it requests, unlike")
+    return [by_stats, by_request, by_priority, (-excess, "its usage less its request is larger")]
+
+
+def verdict_for(breach: Breach, ranked: Sequence[Candidate], settings: EvictionSettings) -> Verdict:
+    """For the first of `ranked`."""
+    first, resource = ranked[0], breach.reading.resource
+    message = (
+        f"The node was low on resource: {resource}. {breach.headline} ({breach.figures})."
+        f" {_describe(first, breach.reading)} {_compare(ranked, resource)}"
+    )
+    return Verdict(EVICTED, message, _grace(breach, first.pod, settings), disruption=True)
+
+
+def _describe(each: Candidate, reading: Reading) -> str:
+    if each.usage is None:
+        return f"This pod has priority {each.priority}, and its usage is not known."
+    text = f"This pod has priority {each.priority} and used {format_amount(reading.resource, each.usage)}"
+    if reading.filesystem:
+        text += " of that disk"
+    if reading.resource in ("memory", "ephemeral-storage"):
+        text += f", having requested {format_amount(reading.resource, each.request)}"
+    return f"{text}."
+
+
+def _compare(ranked: Sequence[Candidate], resource: Resource) -> str:
+    if len(ranked) == 1:
+        return "No other pod may be evicted."
+    first, second = ranked[:2]
+    other = f"{second.pod.metadata.namespace}/{second.pod.metadata.name}"
+    pairs = zip(_keys(first, resource), _keys(second, resource), strict=True)
+    reason = next((reason for (own, reason), (others, _) in pairs if own != others), "it ties with")
+    joint = "" if reason.endswith(("unlike", "with")) else " than"
+    return f"It is first of {len(ranked)} pods: {reason}{joint} the next, {other}."
+
+
+def _grace(breach: Breach, pod: Pod, settings: EvictionSettings) -> int:
+    if not breach.rule.grace:
+        return SHORTEST_GRACE
+    own = pod.spec.termination_grace_period_seconds
+    return max(SHORTEST_GRACE, own if settings.max_pod_grace < 0 else min(own, settings.max_pod_grace))

@@ -1,0 +1,73 @@
+"""The figures that eviction watches."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nodeagent.host.seam import Disk
+from nodeagent.model.quantity import format_bytes
+
+Resource = Literal["memory", "ephemeral-storage", "inodes", "pids"]
+
+MEMORY = "memory.available"
+PODS_MEMORY = "allocatableMemory.available"
+PIDS = "pid.available"
+FILESYSTEMS = ("nodefs", "imagefs", "containerfs")
+
+# In the order they are dealt with.
+RESOURCES: dict[str, Resource] = {
+    MEMORY: "memory",
+    PODS_MEMORY: "memory",
+    "nodefs.available": "ephemeral-storage",
+    "nodefs.inodesFree": "inodes",
+    "imagefs.available": "ephemeral-storage",
+    "imagefs.inodesFree": "inodes",
+    "containerfs.available": "ephemeral-storage",
+    "containerfs.inodesFree": "inodes",
+    PIDS: "pids",
+}
+CONDITIONS: dict[Resource, str] = {
+    "memory": "MemoryPressure",
+    "ephemeral-storage": "DiskPressure",
+    "inodes": "DiskPressure",
+    "pids": "PIDPressure",
+}
+
+
+class Filesystem(Struct, frozen=True):
+    """What a disk holds decides what is reclaimed for it, and what counts against a pod."""
+
+    path: str
+    device: int
+    mountpoint: str
+    holds_layers: bool  # writable ones
+    holds_images: bool
+
+
+class Reading(Struct, frozen=True):
+    signal: str
+    available: int
+    capacity: int
+    filesystem: Filesystem | None = None
+    cgroup: str = ""
+
+    @property
+    def resource(self) -> Resource:
+        return RESOURCES[self.signal]
+
+    @property
+    def title(self) -> str:
+        return f"{self.signal} on {self.filesystem.mountpoint}" if self.filesystem else self.signal
+
+
+def disk_readings(name: str, filesystem: Filesystem, disk: Disk) -> dict[str, Reading]:
+    """Without what the filesystem does not count: btrfs, for one, reports no inodes."""
+    both = (
+        Reading(f"{name}.available", disk.available, disk.capacity, filesystem),
+        Reading(f"{name}.inodesFree", disk.inodes_free, disk.inodes, filesystem),
+    )
+    return {reading.signal: reading for reading in both if reading.capacity}
+
+
+def format_amount(resource: Resource, amount: int) -> str:
+    return {"inodes": f"{amount} inodes", "pids": f"{amount} PIDs"}.get(resource) or format_bytes(amount)

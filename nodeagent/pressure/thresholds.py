@@ -1,0 +1,125 @@
+"""Which thresholds are met, which of them call for action, and which node conditions follow. Pure."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from nodeagent.config.settings import EvictionSettings, Settings, Threshold
+from nodeagent.pressure.signals import CONDITIONS, MEMORY, PODS_MEMORY, RESOURCES, Reading, format_amount
+
+Kind = Literal["hard", "soft"]
+
+_NOTHING = Threshold("0")
+
+
+class Rule(Struct, frozen=True):
+    signal: str
+    kind: Kind
+    threshold: Threshold
+    grace: float = 0.0
+    minimum_reclaim: Threshold = _NOTHING
+
+    @property
+    def key(self) -> tuple[str, Kind]:
+        return self.signal, self.kind
+
+    @property
+    def title(self) -> str:
+        return f"the {self.kind} threshold of {self.threshold.text}"
+
+    def goal(self, capacity: int) -> int:
+        """What must be available again, once the threshold has been acted on."""
+        return self.threshold.of(capacity) + self.minimum_reclaim.of(capacity)
+
+
+class Breach(Struct, frozen=True):
+    """A threshold that is met."""
+
+    rule: Rule
+    reading: Reading
+    since: float
+    due: bool  # its grace period is over
+
+    @property
+    def headline(self) -> str:
+        """It has no figure that changes, so that repeats of an event fold into one."""
+        return f"{self.reading.title} fell below {self.rule.title}"
+
+    @property
+    def figures(self) -> str:
+        rule, reading = self.rule, self.reading
+        available, needed = (
+            format_amount(reading.resource, amount)
+            for amount in (reading.available, rule.goal(reading.capacity))
+        )
+        with_what = " with evictionMinimumReclaim" if rule.minimum_reclaim.of(reading.capacity) else ""
+        return f"{available} available, {needed} needed{with_what}"
+
+
+class Raised(Struct, frozen=True):
+    message: str
+    relieved_at: float = math.inf  # when the last of its thresholds ceased to be met
+
+
+class Assessment(Struct, frozen=True):
+    breaches: tuple[Breach, ...] = ()  # the most urgent first
+    conditions: dict[str, Raised] = {}
+    next_due: float = math.inf  # when the passing of time alone changes this
+
+    def breach_of(self, rule: Rule) -> Breach | None:
+        return next((breach for breach in self.breaches if breach.rule.key == rule.key), None)
+
+    def meets(self, rule: Rule, reading: Reading) -> bool:
+        """Whether a new reading meets the rule, coming after this assessment."""
+        earlier = self.breach_of(rule)
+        bar = rule.goal if earlier and earlier.due else rule.threshold.of
+        return reading.available < bar(reading.capacity)
+
+
+def rules_for(settings: Settings, containerfs_follows: str) -> list[Rule]:
+    """`containerfs_follows` is nodefs or imagefs."""
+    eviction = settings.eviction
+    rules = []
+    for signal in RESOURCES:
+        rules += _rules_of(signal, signal.replace("containerfs", containerfs_follows), eviction)
+    given = {rule.key for rule in rules}
+    if settings.cgroups.enforce_allocatable and (PODS_MEMORY, "hard") not in given:
+        rules += [rule for rule in _rules_of(PODS_MEMORY, MEMORY, eviction) if rule.kind == "hard"]
+    return rules
+
+
+def _rules_of(signal: str, source: str, eviction: EvictionSettings) -> Iterator[Rule]:
+    reclaim = eviction.minimum_reclaim.get(source, _NOTHING)
+    if source in eviction.hard:
+        yield Rule(signal, "hard", eviction.hard[source], 0.0, reclaim)
+    if source in eviction.soft:
+        yield Rule(signal, "soft", eviction.soft[source], eviction.soft_grace.get(source, 0.0), reclaim)
+
+
+def assess(
+    rules: list[Rule], readings: Mapping[str, Reading], before: Assessment, transition: float, now: float
+) -> Assessment:
+    """A rule without a reading is passed over."""
+    breaches = []
+    for rule in rules:
+        if (reading := readings.get(rule.signal)) and before.meets(rule, reading):
+            since = earlier.since if (earlier := before.breach_of(rule)) else now
+            breaches.append(Breach(rule, reading, since, due=now >= since + rule.grace))
+    breaches.sort(key=_urgency)
+    conditions = {
+        name: Raised(raised.message, relieved_at)
+        for name, raised in before.conditions.items()
+        if now < (relieved_at := min(raised.relieved_at, now)) + transition
+    }
+    for breach in reversed(breaches):
+        conditions[CONDITIONS[breach.reading.resource]] = Raised(breach.headline)
+    deadlines = [breach.since + breach.rule.grace for breach in breaches if not breach.due]
+    deadlines += [raised.relieved_at + transition for raised in conditions.values()]
+    return Assessment(tuple(breaches), conditions, min(deadlines, default=math.inf))
+
+
+def _urgency(breach: Breach) -> tuple[bool, bool, int]:
+    rule = breach.rule
+    return breach.reading.resource != "memory", rule.grace > 0, list(RESOURCES).index(rule.signal)
