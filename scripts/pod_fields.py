@@ -12,9 +12,10 @@ Every field of a Pod in Kubernetes 1.34, and what nodeagent does with it. This p
 |---|---|
 | supported | It acts as under the kubelet. |
 | refused | The pod does not run. It fails admission with the reason `UnsupportedFeature` and the remedy. |
-| refused (cluster) | It refers to an API object, so a static pod's [manifest](manifests.md) is rejected. |
 | ignored | The pod runs, `/pods` shows the field, and a warning says that it has no effect. |
 | ignored (gate) | Ignored while that feature gate is off, which is the default. Refused while it is on. |
+| static: rejected | It refers to an API object, so a static pod's [manifest](manifests.md) is rejected. |
+| static: ignored | In a static pod's manifest it has no effect, and a warning says so. |
 
 A field that is not listed is dropped with a warning. As in the API, `null` means "not set". So do `0`,
 `false` and `""`, except for the types marked `*`.
@@ -41,9 +42,9 @@ def type_cell(field):
 
 
 def row(name, field):
-    fate = {"cluster": "refused (cluster)", "gate": f"ignored (gate {field.gate})"}.get(
-        field.fate, field.fate
-    )
+    fate = f"ignored (gate {field.gate})" if field.gate else field.fate
+    if field.static_fate:
+        fate += f"; static: {field.static_fate}"
     default = "" if field.default in (None, "", {}) else f"`{field.default}`".replace("True", "true")
     note = field.note.replace("<", "&lt;")
     return f"| `{name}` | {type_cell(field)} | {default} | {fate} | {note} |"

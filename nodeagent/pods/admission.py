@@ -99,7 +99,8 @@ def check_room(pod: Pod, others: Sequence[Pod], node: Node) -> Rejection | None:
         return Rejection("OutOfpods", f"{message} Remove one, or raise maxPods or podsPerCore.")
     wanted = pod_requests(pod.spec)
     held = [(pod_requests(other.spec), other) for other in others] if wanted else []
-    for resource in ("cpu", "memory", "ephemeral-storage"):
+    # An extended resource that the node does not list is for the check of whoever provides devices.
+    for resource in dict.fromkeys(("cpu", "memory", "ephemeral-storage", *node.allocatable)):
         shares = [(requests[resource], _name(other)) for requests, other in held if resource in requests]
         used, allocatable = sum(amount for amount, _ in shares), node.allocatable.get(resource, 0)
         if resource in wanted and wanted[resource] > allocatable - used:
@@ -109,6 +110,8 @@ def check_room(pod: Pod, others: Sequence[Pod], node: Node) -> Rejection | None:
 
 def _shortage(resource: str, wanted: int, allocatable: int, shares: list[tuple[int, str]]) -> str:
     def show(amount: int) -> str:
+        if "/" in resource:
+            return str(amount)
         return f"{amount}m" if resource == "cpu" else format_bytes(amount)
 
     asks = f"The pod requests {show(wanted)} of {resource}"

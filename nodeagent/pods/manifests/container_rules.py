@@ -19,8 +19,9 @@ def check_containers(spec: Mapping, findings: Findings) -> None:
             findings.error((*path, "image"), "starts or ends with a blank", "Remove the blank.")
         unmasked = container.get("securityContext", {}).get("procMount") == "Unmasked"
         if unmasked and spec.get("hostUsers", True):
-            message = "Unmasked needs hostUsers: false, which is not available"
-            findings.error((*path, "securityContext", "procMount"), message, "Remove the field.")
+            message = "Unmasked needs hostUsers: false"
+            findings.error((*path, "securityContext", "procMount"), message, "Set that, or remove the field.")
+        _check_resize_policy(container, path, spec["restartPolicy"], findings)
         _check_role(container, path, findings)
         _check_sleeps(container, path, spec["terminationGracePeriodSeconds"], findings)
         _check_ports(container, path, spec.get("hostNetwork", False), findings)
@@ -46,6 +47,15 @@ def _check_role(container: Mapping, path: KeyPath, findings: Findings) -> None:
             if name in container:
                 remedy = "Remove it, or make this a sidecar with restartPolicy: Always."
                 findings.error((*path, name), "an init container cannot have one", remedy)
+
+
+def _check_resize_policy(container: Mapping, path: KeyPath, restart_policy: str, findings: Findings) -> None:
+    policies = _members(container, "resizePolicy", path)
+    check_unique(((each["resourceName"], (*place, "resourceName")) for each, place in policies), findings)
+    for policy, place in policies:
+        if restart_policy == "Never" and policy["restartPolicy"] != "NotRequired":
+            message = "the pod's restartPolicy is Never"
+            findings.error((*place, "restartPolicy"), message, "Write NotRequired.")
 
 
 def _check_sleeps(container: Mapping, path: KeyPath, grace: int, findings: Findings) -> None:

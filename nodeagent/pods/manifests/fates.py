@@ -10,7 +10,7 @@ from nodeagent.pods.manifests.findings import Findings, quoted
 
 NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
-_ASKS_FOR_NOTHING = {"hostUsers": True, "resources": {}}
+_ASKS_FOR_NOTHING: Mapping = {"resources": {}}
 _SYNONYMS = {("divisor", "0"): "1", ("fieldPath", "spec.host"): "spec.nodeName"}
 
 
@@ -25,13 +25,17 @@ def gates_needed(pod: Mapping) -> tuple[str, ...]:
 
 def judge_static(pod: Mapping, findings: Findings) -> None:
     """Reject references to API objects, and warn of each field that has no effect."""
+    judged: set[KeyPath] = set()  # what is inside these needs no word of its own
     for field, value, path in _fields_set(pod):
-        if field.fate == "cluster" or path == ("spec", "serviceAccountName"):
-            remedy = field.note if field.fate == "cluster" else "Remove the field."
-            findings.error(path, "a static pod cannot refer to objects in a cluster", remedy)
+        if any(path[:depth] in judged for depth in range(len(path))):
+            continue
+        if field.static_fate:
+            judged.add(path)
+        if field.static_fate == "rejected":
+            findings.error(path, "a static pod cannot refer to objects in a cluster", field.note)
         elif field.fate == "gate":
             findings.warn(path, f"has no effect while the feature gate {field.gate} is off", field.note)
-        elif field.fate == "ignored" and value and value != field.default:
+        elif "ignored" in (field.fate, field.static_fate) and value and value != field.default:
             findings.warn(path, "has no effect", f"{field.note} You can remove it.")
 
 
@@ -65,12 +69,10 @@ def _refusals(pod: Mapping) -> Iterator[tuple[KeyPath, str]]:
     for field, value, path in _fields_set(pod):
         name = str(path[-1])
         if field.fate == "refused" and value != _ASKS_FOR_NOTHING.get(name):
-            yield path, field.note
-        elif field.fate == "cluster":
-            yield path, f"It needs objects from a cluster. {field.note}"
+            yield path, f"It is not available. {field.note}" if field.static_fate else field.note
         elif name == "medium" and value != "Memory":
             yield path, f"The medium {quoted(value)} is not available. Use Memory, or remove the field."
         elif name == "requests":  # by now it holds every limit too
             for resource in value:
-                if resource not in NATIVE_RESOURCES:
+                if resource.startswith("hugepages-"):
                     yield path[:-1], f"The resource {quoted(resource)} is not available. Remove it."

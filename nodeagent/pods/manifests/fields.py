@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from nodeagent.documents import KeyPath
 
-Fate = Literal["supported", "refused", "cluster", "ignored", "gate", "inherited"]
+Fate = Literal["supported", "refused", "ignored", "gate", "inherited"]
+StaticFate = Literal["", "rejected", "ignored"]
 Mapping = dict[str, Any]
 
 _TYPE = re.compile(r"(\*)?(\[\]|map\[)?([\w|]+)\]?(!)?(?:=(.*))?")
@@ -23,6 +24,7 @@ class Field(Struct, frozen=True):
     required: bool
     default: Any  # None: there is none
     fate: Fate
+    static_fate: StaticFate  # empty: the same as `fate`
     gate: str
     note: str
 
@@ -33,6 +35,7 @@ def _field(spelling: str, fate: str = "inherited", note: str = "") -> Field:
     pointer, collection, name, required, default = parts.groups()
     if default is not None and name != "quantity" and re.fullmatch(r"\d+|true|\{\}", default):
         default = json.loads(default)
+    fate, _, static_fate = fate.partition("/")
     fate, _, gate = fate.partition(":")
     return Field(
         name,
@@ -41,6 +44,7 @@ def _field(spelling: str, fate: str = "inherited", note: str = "") -> Field:
         bool(required),
         default,
         cast(Fate, fate),
+        cast(StaticFate, static_fate),
         gate,
         note,
     )
@@ -50,7 +54,8 @@ def _read_table() -> dict[str, dict[str, Field]]:
     types: dict[str, dict[str, Field]] = {}
     for line in Path(__file__).with_name("fields.txt").read_text(encoding="utf-8").splitlines():
         if line.startswith("["):
-            fields = types[line.strip("[]")] = {}
+            type_name, _, base = line.strip("[]").partition(" ")
+            fields = types[type_name] = dict(types[base]) if base else {}
         elif line and not line.startswith("#"):
             name, *columns = line.split(maxsplit=3)
             fields[name] = _field(*columns)

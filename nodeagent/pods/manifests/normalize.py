@@ -147,6 +147,10 @@ def _fill_dependent_defaults(spec: Mapping) -> None:
     for volume in spec.get("volumes", ()):
         if len(volume) == 1:
             volume["emptyDir"] = {}
+        if image := volume.get("image"):
+            image.setdefault("pullPolicy", _pull_policy(image["reference"]))
+    for container in spec.get("ephemeralContainers", ()):
+        container.setdefault("imagePullPolicy", _pull_policy(container["image"]))
     for container, _ in all_containers(spec):
         container.setdefault("imagePullPolicy", _pull_policy(container["image"]))
         _fill_resources(container["resources"])

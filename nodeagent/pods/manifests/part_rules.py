@@ -93,15 +93,27 @@ def _is_built_in(resource: str) -> bool:
     return resource in NATIVE_RESOURCES or resource.startswith("hugepages-")
 
 
+def check_amount(name: str, amount: str, path: KeyPath, findings: Findings) -> bool:
+    if not (_is_built_in(name) or ("/" in name and SCALARS["qualifiedName"].accepts(name))):
+        findings.error(path, "no such resource", f"Write one of {', '.join(NATIVE_RESOURCES)}.")
+    elif parse_quantity(amount) < 0:
+        findings.error(path, f"{amount} is negative", "Write 0 or more.")
+    elif "/" in name and parse_quantity(amount).denominator != 1:
+        findings.error(path, f"{amount} is not a whole number", "Ask for whole devices.")
+    else:
+        return True
+    return False
+
+
 def _resources(resources: Mapping, path: KeyPath, findings: Findings) -> None:
     limits = resources.get("limits", {})
     for name, request in resources.get("requests", {}).items():
         limit = limits.get(name, request)
         place = (*path, "limits" if name in limits and limit == request else "requests", name)
-        if not (_is_built_in(name) or "/" in name):
-            findings.error(place, "no such resource", f"Write one of {', '.join(NATIVE_RESOURCES)}.")
-        elif parse_quantity(request) < 0:
-            findings.error(place, f"{request} is negative", "Write 0 or more.")
+        if not check_amount(name, request, place, findings):
+            continue
+        if "/" in name and limits.get(name) != request:
+            findings.error(place, "an extended resource needs an equal limit", "Write it under limits alone.")
         elif parse_quantity(request) > parse_quantity(limit):
             findings.error(place, f"{request} is above the limit of {limit}", "Lower it, or raise the limit.")
         elif name != "cpu" and limit.endswith("m"):
@@ -158,6 +170,16 @@ def _requirement(requirement: Mapping, path: KeyPath, findings: Findings) -> Non
         findings.error((*path, "values"), f"{operator} takes one value", "Write one number, in quotes.")
 
 
+def _toleration(toleration: Mapping, path: KeyPath, findings: Findings) -> None:
+    matches_any_value = toleration.get("operator") == "Exists"
+    if "key" not in toleration and not matches_any_value:
+        findings.error(path, "has no key", "Add one, or write operator: Exists to tolerate every taint.")
+    if "value" in toleration and matches_any_value:
+        findings.error((*path, "value"), "Exists takes no value", "Remove it.")
+    if "tolerationSeconds" in toleration and toleration.get("effect") != "NoExecute":
+        findings.error((*path, "tolerationSeconds"), "needs effect: NoExecute", "Add that, or remove it.")
+
+
 RULES: dict[str, Callable[[Mapping, KeyPath, Findings], None]] = {
     "Probe": _probe,
     "LifecycleHandler": _hook,
@@ -172,4 +194,5 @@ RULES: dict[str, Callable[[Mapping, KeyPath, Findings], None]] = {
     "AppArmorProfile": _profile,
     "SecurityContext": _security,
     "NodeSelectorRequirement": _requirement,
+    "Toleration": _toleration,
 }

@@ -8,7 +8,7 @@ from nodeagent.model.pod import Sysctl
 from nodeagent.pods.manifests.container_rules import check_containers
 from nodeagent.pods.manifests.fields import Mapping, parts
 from nodeagent.pods.manifests.findings import Findings, quoted
-from nodeagent.pods.manifests.part_rules import RULES, check_format, check_unique
+from nodeagent.pods.manifests.part_rules import RULES, check_amount, check_format, check_unique
 
 _MAX_ANNOTATION_BYTES = 256 << 10
 _MAX_FILE_NAME = 255
@@ -25,6 +25,8 @@ def validate(pod: Mapping, findings: Findings) -> None:
     _check_labels(pod["metadata"].get("labels", {}), ("metadata", "labels"), findings)
     _check_labels(spec.get("nodeSelector", {}), ("spec", "nodeSelector"), findings)
     check_unique(_names(spec.get("volumes", ()), ("spec", "volumes")), findings)
+    for name, amount in spec.get("overhead", {}).items():
+        check_amount(name, amount, ("spec", "overhead", name), findings)
     _check_dns(spec, findings)
     _check_namespaces(spec, findings)
     for name in ("ephemeralContainers", "schedulingGates"):
@@ -86,6 +88,9 @@ def _check_dns(spec: Mapping, findings: Findings) -> None:
 def _check_namespaces(spec: Mapping, findings: Findings) -> None:
     if spec.get("shareProcessNamespace") and spec.get("hostPID"):
         findings.error(("spec", "shareProcessNamespace"), "cannot go with hostPID", "Remove one of them.")
+    for name in ("hostNetwork", "hostPID", "hostIPC"):
+        if spec.get(name) and not spec.get("hostUsers", True):
+            findings.error(("spec", name), "cannot go with hostUsers: false", "Remove one of them.")
     sysctls = _names(spec["securityContext"].get("sysctls", ()), ("spec", "securityContext", "sysctls"))
     check_unique(sysctls, findings)
     for name, path in sysctls:

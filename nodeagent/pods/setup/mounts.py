@@ -17,8 +17,12 @@ CONFIG_FAILED = "CreateContainerConfigError"
 
 
 def volume_mounts(site: Site, container: Container, environment: Environment) -> list[Mount]:
+    """Without image volumes, which the runtime mounts from its own store."""
     mounts = []
+    images = {volume.name for volume in site.pod.spec.volumes if volume.image}
     for index, asked in enumerate(container.volume_mounts):
+        if asked.name in images:
+            continue
         with failing_as(CONFIG_FAILED, f'cannot mount volume "{asked.name}" at {asked.mount_path}'):
             target = site.paths.sub_path(asked.name, container.name, index)
             mounts.append(_volume_mount(site, asked, target, environment))

@@ -62,8 +62,9 @@ def container_security(site: Site, container: Container, image: Image) -> Securi
     """Blocks: it looks at the node's files."""
     pod, host = site.pod, site.host
     own, shared = container.security_context, pod.spec.security_context
-    if own.proc_mount != "Default":
-        raise ValueError("securityContext.procMount: Unmasked needs a user namespace; leave it out")
+    masked = own.proc_mount == "Default"
+    if not masked and pod.spec.host_users:
+        raise ValueError("securityContext.procMount: Unmasked needs a user namespace; set hostUsers: false")
     user = _first(own.run_as_user, shared.run_as_user)
     if _first(own.run_as_non_root, shared.run_as_non_root):
         _check_not_root(user, image)
@@ -81,8 +82,8 @@ def container_security(site: Site, container: Container, image: Image) -> Securi
         drop_capabilities=own.capabilities.drop,
         read_only_root=own.read_only_root_filesystem,
         no_new_privileges=not own.allow_privilege_escalation,
-        masked_paths=(*MASKED_PATHS, *_thermal_paths(host)),
-        read_only_paths=READ_ONLY_PATHS,
+        masked_paths=(*MASKED_PATHS, *_thermal_paths(host)) if masked else (),
+        read_only_paths=READ_ONLY_PATHS if masked else (),
     )
 
 

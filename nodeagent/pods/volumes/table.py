@@ -27,8 +27,9 @@ TYPES = (
 
 def mounted_volumes(spec: PodSpec) -> list[Volume]:
     """A volume that no container mounts is not set up, so it cannot fail the pod either."""
-    names = {mount.name for container in spec.all_containers() for mount in container.volume_mounts}
-    return [volume for volume in spec.volumes if volume.name in names]
+    containers = (*spec.all_containers(), *spec.ephemeral_containers)
+    names = {mount.name for container in containers for mount in container.volume_mounts}
+    return [volume for volume in spec.volumes if volume.name in names and not volume.image]
 
 
 def type_of(volume: Volume) -> VolumeType:
