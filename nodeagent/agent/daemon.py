@@ -15,9 +15,10 @@ from prometheus_client import CollectorRegistry, disable_created_metrics
 from nodeagent import __version__
 from nodeagent.agent.diagnosis import RuntimeDiagnosis, check_machine
 from nodeagent.agent.log_format import configure_logging
+from nodeagent.agent.parts import Seams
 from nodeagent.agent.reloading import Reloader
 from nodeagent.agent.routes import all_routes
-from nodeagent.agent.wiring import Seams, assemble
+from nodeagent.agent.wiring import assemble
 from nodeagent.config import places
 from nodeagent.config.load import Config
 from nodeagent.config.settings import Settings
@@ -74,7 +75,8 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         diagnosis = RuntimeDiagnosis(settings, seams.runtime, parts.view, parts.journal)
 
         def warnings() -> list[Problem]:
-            return [*reloader.problems, *diagnosis.problems, *machine_problems, *config.value.warnings]
+            passing = [*parts.overrides.problems(), *reloader.problems, *diagnosis.problems]
+            return [*passing, *machine_problems, *config.value.warnings]
 
         routes = all_routes(parts, seams, config, registry, warnings)
         names = (settings.node_name, *parts.node.value.ips)

@@ -17,7 +17,7 @@ from nodeagent.pressure.sensors import Sensors
 from nodeagent.pressure.weighing import Scales
 
 if TYPE_CHECKING:
-    from nodeagent.agent.wiring import Parts, Seams
+    from nodeagent.agent.parts import Parts, Seams
 
 
 def add_pressure(parts: "Parts", seams: "Seams", registry: CollectorRegistry) -> PressureDesk:

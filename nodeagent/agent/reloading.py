@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from nodeagent.agent.log_format import configure_logging
-from nodeagent.agent.wiring import Parts
+from nodeagent.agent.parts import Parts
 from nodeagent.config.load import Config, reload
 from nodeagent.host.seam import Host
 from nodeagent.host.systemd_notify import notify

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from prometheus_client import CollectorRegistry
 
-from nodeagent.agent.wiring import Seams
+from nodeagent.agent.parts import Seams
 from nodeagent.config.settings import Settings
 from nodeagent.host.files import LinuxFiles
 from nodeagent.host.threads import Threads

@@ -10,9 +10,10 @@ import asyncio
 import contextlib
 import json
 
+from nodeagent.agent.parts import Seams
 from prometheus_client import CollectorRegistry
 
-from nodeagent.agent.wiring import Seams, assemble
+from nodeagent.agent.wiring import assemble
 from nodeagent.sim.network import SimNetwork
 from nodeagent.waiting import Live
 from tests.support.pods import IMAGE, NODE_NAME, manifest
@@ -53,6 +54,10 @@ class SimAgent:
         await self.stop()
         await self.start()
 
+    def want(self, *pods):
+        """Stands in for the API server. It needs `world.configure(cluster={"kubeconfig": ...})` first."""
+        self.parts.manager.set_wanted("api", pods)
+
     def add(self, name, metadata=None, **spec):
         self.world.files.put(f"{MANIFESTS}/{name}.json", json.dumps(manifest(name, metadata, **spec)))
 
@@ -60,7 +65,9 @@ class SimAgent:
         self.world.files.remove(f"{MANIFESTS}/{name}.json")
 
     def view(self, name):
-        views = [view for view in self.parts.pods() if view.pod.metadata.name == f"{name}-{NODE_NAME}"]
+        views = [
+            view for view in self.parts.pods() if view.pod.metadata.name in (name, f"{name}-{NODE_NAME}")
+        ]
         return next((view for view in views if not view.terminating), None)
 
     def status(self, name):

@@ -1,0 +1,73 @@
+"""What the agent stands on, and what it consists of."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from prometheus_client import CollectorRegistry
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.runtime import Runtime
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.clock import Clock
+from nodeagent.host.network import Network
+from nodeagent.host.seam import Files, Host
+from nodeagent.images.collector import ImageCollector
+from nodeagent.images.layout import LayoutFinder
+from nodeagent.journal import Journal
+from nodeagent.model.node import Node
+from nodeagent.model.pod_view import PodView
+from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.manager import PodManager
+from nodeagent.pods.manifests.source import ManifestReport
+from nodeagent.pressure.desk import PressureDesk
+from nodeagent.pressure.overrides import Overrides
+from nodeagent.stats.sampler import Sampler
+from nodeagent.stats.storage import StorageMeter
+from nodeagent.waiting import Live
+
+Loop = Callable[[], Coroutine[Any, Any, NoReturn]]
+
+
+@dataclass(frozen=True)
+class Seams:
+    runtime: Runtime
+    host: Host
+    network: Network
+    clock: Clock
+    manifests: Files  # the real disk's, even where the host is simulated
+
+
+@dataclass
+class Parts:
+    """For whoever runs the agent. No part is ever given this."""
+
+    settings: Live[Settings]
+    node: Live[Node]
+    journal: Journal
+    view: RuntimeView
+    layouts: LayoutFinder
+    sampler: Sampler
+    images: ImageCollector
+    overrides: Overrides
+    storage: StorageMeter
+    pod_cidr: Live[str]
+    probe_registry: CollectorRegistry = field(default_factory=CollectorRegistry)
+    pressure: Live[dict[str, str]] = field(default_factory=lambda: Live({}))  # raised conditions, and why
+    manager: PodManager | None = None  # None, as are the services, under --observe-only
+    services: Services | None = None
+    pods: Callable[[], list[PodView]] = list
+    manifests: Callable[[], list[ManifestReport]] = list
+    pressure_desk: PressureDesk = field(init=False)
+    loops: dict[str, Loop] = field(default_factory=dict)
+
+    async def run(self) -> NoReturn:
+        """Until cancelled. A loop that fails ends them all, so that systemd starts afresh."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for name, loop in self.loops.items():
+                    tasks.create_task(loop(), name=name)
+        finally:
+            await self.images.flush()
+        raise AssertionError("no loop may return")
