@@ -12,7 +12,7 @@ from nodeagent.cri import decode, decode_usage, encode, verbose
 from nodeagent.cri.connection import Connection
 from nodeagent.cri.errors import NotFound, RuntimeFailure, Unavailable, Unimplemented
 from nodeagent.cri.metrics import CallMetrics
-from nodeagent.cri.requests import ContainerConfig, RegistryAuth, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, RegistryAuth, Resources, SandboxConfig
 from nodeagent.cri.state import (
     POD_UID_LABEL,
     Change,
@@ -24,7 +24,13 @@ from nodeagent.cri.state import (
     Sandbox,
     SandboxStatus,
 )
-from nodeagent.cri.usage import ContainerUsage, ImageFilesystems, SandboxUsage
+from nodeagent.cri.usage import (
+    ContainerUsage,
+    ImageFilesystems,
+    MetricDescriptor,
+    SandboxMetrics,
+    SandboxUsage,
+)
 from nodeagent.cri.watch import watch
 
 log = logging.getLogger(__name__)
@@ -114,7 +120,9 @@ class CriRuntime:
 
     async def run_sandbox(self, config: SandboxConfig) -> str:
         with _encoding():
-            request = pb.RunPodSandboxRequest(config=encode.sandbox_config(config))
+            request = pb.RunPodSandboxRequest(
+                config=encode.sandbox_config(config), runtime_handler=config.runtime_handler
+            )
         # Twice the usual time, as in the kubelet: it may pull the sandbox image, and it runs CNI.
         response = await self._pods.call(
             "RunPodSandbox", request, pb.RunPodSandboxResponse, 2 * self._timeout
@@ -187,6 +195,45 @@ class CriRuntime:
         response = await self._pods.call("ExecSync", request, pb.ExecSyncResponse, deadline)
         return ExecResult(response.exit_code, response.stdout, response.stderr)
 
+    async def update_container(self, container_id: str, resources: Resources) -> None:
+        with _encoding():
+            request = pb.UpdateContainerResourcesRequest(
+                container_id=container_id, linux=encode.resources(resources)
+            )
+        await self._pods.call("UpdateContainerResources", request, pb.UpdateContainerResourcesResponse)
+
+    async def exec_url(
+        self, container_id: str, command: Sequence[str], stdin: bool, stdout: bool, stderr: bool, tty: bool
+    ) -> str:
+        with _encoding():
+            request = pb.ExecRequest(
+                container_id=container_id, cmd=command, stdin=stdin, stdout=stdout, stderr=stderr, tty=tty
+            )
+        return (await self._pods.call("Exec", request, pb.ExecResponse)).url
+
+    async def attach_url(self, container_id: str, stdin: bool, stdout: bool, stderr: bool, tty: bool) -> str:
+        request = pb.AttachRequest(
+            container_id=container_id, stdin=stdin, stdout=stdout, stderr=stderr, tty=tty
+        )
+        return (await self._pods.call("Attach", request, pb.AttachResponse)).url
+
+    async def port_forward_url(self, sandbox_id: str, ports: Sequence[int]) -> str:
+        with _encoding():
+            request = pb.PortForwardRequest(pod_sandbox_id=sandbox_id, port=ports)
+        return (await self._pods.call("PortForward", request, pb.PortForwardResponse)).url
+
+    async def metric_descriptors(self) -> list[MetricDescriptor]:
+        request = pb.ListMetricDescriptorsRequest()
+        response = await self._pods.call("ListMetricDescriptors", request, pb.ListMetricDescriptorsResponse)
+        return [
+            MetricDescriptor(each.name, each.help, tuple(each.label_keys)) for each in response.descriptors
+        ]
+
+    async def sandbox_metrics(self) -> list[SandboxMetrics]:
+        request = pb.ListPodSandboxMetricsRequest()
+        response = await self._pods.call("ListPodSandboxMetrics", request, pb.ListPodSandboxMetricsResponse)
+        return [decode_usage.sandbox_metrics(each) for each in response.pod_metrics]
+
     async def all_sandbox_usage(self, timeout: float) -> list[SandboxUsage]:
         request = pb.ListPodSandboxStatsRequest(filter=pb.PodSandboxStatsFilter())  # 1.6 needs a filter
         response = await self._pods.call(
@@ -210,9 +257,9 @@ class CriRuntime:
         response = await self._images.call("ListImages", pb.ListImagesRequest(), pb.ListImagesResponse)
         return [decode.image(image) for image in response.images]
 
-    async def image(self, reference: str) -> Image | None:
+    async def image(self, reference: str, handler: str = "") -> Image | None:
         with _encoding():
-            request = pb.ImageStatusRequest(image=pb.ImageSpec(image=reference))
+            request = pb.ImageStatusRequest(image=pb.ImageSpec(image=reference, runtime_handler=handler))
         response = await self._images.call("ImageStatus", request, pb.ImageStatusResponse)
         return decode.image(response.image) if response.image.id else None
 
@@ -221,14 +268,14 @@ class CriRuntime:
         return decode_usage.image_filesystems(response)
 
     async def pull_image(
-        self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None
+        self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None, handler: str = ""
     ) -> str:
         with _encoding():
-            request = encode.pull_request(reference, auth, sandbox)
+            request = encode.pull_request(reference, auth, sandbox, handler)
         return (await self._images.call("PullImage", request, pb.PullImageResponse, PULL_SECONDS)).image_ref
 
-    async def remove_image(self, image_id: str) -> None:
-        request = pb.RemoveImageRequest(image=pb.ImageSpec(image=image_id))
+    async def remove_image(self, image_id: str, handler: str = "") -> None:
+        request = pb.RemoveImageRequest(image=pb.ImageSpec(image=image_id, runtime_handler=handler))
         with suppress(NotFound):
             await self._images.call("RemoveImage", request, pb.RemoveImageResponse)
 

@@ -4,12 +4,14 @@ from sys import intern
 
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import verbose
+from nodeagent.cri.requests import IdRange, Resources
 from nodeagent.cri.state import (
     OWNER_LABEL,
     Container,
     ContainerState,
     ContainerStatus,
     ContainerUser,
+    Handler,
     Image,
     RuntimeInfo,
     Sandbox,
@@ -47,6 +49,8 @@ def runtime_info(
             for handler in status.runtime_handlers
             if not handler.name
         ),
+        handlers=tuple(sorted(map(_handler, status.runtime_handlers), key=lambda handler: handler.name)),
+        cdi=settings.enable_cdi or version.runtime_name == "cri-o",  # which has no switch for it
     )
 
 
@@ -94,6 +98,8 @@ def sandbox_status(message: pb.PodSandboxStatus, details: verbose.Details) -> Sa
         pid=details.pid if ready else 0,
         image=details.image,
         cgroup_parent=details.cgroup_parent,
+        runtime_handler=intern(message.runtime_handler),
+        user_namespace=user_namespace(message.linux.namespaces.options),
     )
 
 
@@ -116,6 +122,8 @@ def container_status(message: pb.ContainerStatus, details: verbose.Details) -> C
         annotations={intern(key): intern(value) for key, value in message.annotations.items()},
         user=_user(message.user.linux) if message.user.HasField("linux") else None,
         pid=details.pid if state == "running" else 0,
+        resources=resources(message.resources.linux) if message.resources.HasField("linux") else None,
+        mounted_images=tuple(intern(mount.image.image) for mount in message.mounts if mount.image.image),
     )
 
 
@@ -128,6 +136,29 @@ def image(message: pb.Image) -> Image:
         pinned=message.pinned,
         uid=message.uid.value if message.HasField("uid") else None,
         username=message.username,
+        handler=intern(message.spec.runtime_handler),
+    )
+
+
+def resources(message: pb.LinuxContainerResources) -> Resources:
+    return Resources(
+        cpu_shares=message.cpu_shares,
+        cpu_quota=message.cpu_quota,
+        cpu_period=message.cpu_period,
+        memory_limit=message.memory_limit_in_bytes,
+    )
+
+
+def user_namespace(message: pb.NamespaceOption) -> IdRange | None:
+    options = message.userns_options
+    if options.mode != pb.POD or not options.uids:
+        return None
+    return IdRange(options.uids[0].host_id, options.uids[0].length)
+
+
+def _handler(message: pb.RuntimeHandler) -> Handler:
+    return Handler(
+        message.name, message.features.recursive_read_only_mounts, message.features.user_namespaces
     )
 
 

@@ -4,12 +4,15 @@ from sys import intern
 
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri.usage import (
+    ContainerMetrics,
     ContainerUsage,
     CpuUsage,
     FilesystemUsage,
     ImageFilesystems,
     InterfaceUsage,
     MemoryUsage,
+    Metric,
+    SandboxMetrics,
     SandboxUsage,
     SwapUsage,
 )
@@ -41,6 +44,24 @@ def image_filesystems(message: pb.ImageFsInfoResponse) -> ImageFilesystems:
     return ImageFilesystems(
         images=tuple(map(_filesystem, message.image_filesystems)),
         containers=tuple(map(_filesystem, message.container_filesystems)),
+    )
+
+
+def sandbox_metrics(message: pb.PodSandboxMetrics) -> SandboxMetrics:
+    containers = (
+        ContainerMetrics(each.container_id, tuple(map(_metric, each.metrics)))
+        for each in message.container_metrics
+    )
+    return SandboxMetrics(message.pod_sandbox_id, tuple(map(_metric, message.metrics)), tuple(containers))
+
+
+def _metric(message: pb.Metric) -> Metric:
+    return Metric(
+        name=intern(message.name),
+        kind="counter" if message.metric_type == pb.COUNTER else "gauge",
+        value=message.value.value,
+        label_values=tuple(map(intern, message.label_values)),
+        time=message.timestamp,
     )
 
 

@@ -7,7 +7,9 @@ from msgspec.structs import asdict
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri.requests import (
     ContainerConfig,
+    IdRange,
     Mount,
+    Namespaces,
     Profile,
     RegistryAuth,
     Resources,
@@ -37,7 +39,8 @@ def sandbox_config(config: SandboxConfig) -> pb.PodSandboxConfig:
             cgroup_parent=config.cgroup_parent,
             security_context=pb.LinuxSandboxSecurityContext(**_shared_security(config.security)),
             sysctls=config.sysctls,
-            resources=_resources(config.resources) if config.resources else None,
+            resources=resources(config.resources) if config.resources else None,
+            overhead=resources(config.overhead) if config.overhead else None,
         ),
     )
 
@@ -51,6 +54,8 @@ def container_config(config: ContainerConfig) -> pb.ContainerConfig:
         working_dir=config.working_dir,
         envs=[pb.KeyValue(key=key, value=value.encode()) for key, value in config.env.items()],
         mounts=[_mount(mount) for mount in config.mounts],
+        devices=[pb.Device(**asdict(device)) for device in config.devices],
+        CDI_devices=[pb.CDIDevice(name=name) for name in config.cdi_devices],
         labels=config.labels,
         annotations=config.annotations,
         log_path=config.log_path,
@@ -58,16 +63,16 @@ def container_config(config: ContainerConfig) -> pb.ContainerConfig:
         stdin_once=config.stdin_once,
         tty=config.tty,
         linux=pb.LinuxContainerConfig(
-            resources=_resources(config.resources), security_context=_container_security(config.security)
+            resources=resources(config.resources), security_context=_container_security(config.security)
         ),
     )
 
 
 def pull_request(
-    reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None
+    reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None, handler: str
 ) -> pb.PullImageRequest:
     return pb.PullImageRequest(
-        image=pb.ImageSpec(image=reference, user_specified_image=reference),
+        image=pb.ImageSpec(image=reference, user_specified_image=reference, runtime_handler=handler),
         auth=pb.AuthConfig(**asdict(auth)) if auth else None,
         sandbox_config=sandbox_config(sandbox) if sandbox else None,
     )
@@ -81,18 +86,37 @@ def _mount(mount: Mount) -> pb.Mount:
         selinux_relabel=mount.selinux_relabel,
         propagation=_PROPAGATIONS[mount.propagation],
         recursive_read_only=mount.recursive_read_only,
+        uidMappings=_mappings(mount.id_map),
+        gidMappings=_mappings(mount.id_map),
+        image=pb.ImageSpec(image=mount.image_id) if mount.image_id else None,
+        image_sub_path=mount.image_sub_path,
     )
 
 
-def _resources(resources: Resources) -> pb.LinuxContainerResources:
+def namespaces(wanted: Namespaces) -> pb.NamespaceOption:
+    ids = _mappings(wanted.user)
+    return pb.NamespaceOption(
+        network=wanted.network.upper(),
+        pid=wanted.pid.upper(),
+        ipc=wanted.ipc.upper(),
+        target_id=wanted.target_id,
+        userns_options=pb.UserNamespace(mode=pb.POD, uids=ids, gids=ids) if ids else None,
+    )
+
+
+def _mappings(ids: IdRange | None) -> list[pb.IDMapping]:
+    return [pb.IDMapping(host_id=ids.first, container_id=0, length=ids.length)] if ids else []
+
+
+def resources(values: Resources) -> pb.LinuxContainerResources:
     return pb.LinuxContainerResources(
-        cpu_shares=resources.cpu_shares,
-        cpu_quota=resources.cpu_quota,
-        cpu_period=resources.cpu_period,
-        memory_limit_in_bytes=resources.memory_limit,
-        memory_swap_limit_in_bytes=resources.memory_swap_limit,
-        oom_score_adj=resources.oom_score_adj,
-        unified=resources.unified,
+        cpu_shares=values.cpu_shares,
+        cpu_quota=values.cpu_quota,
+        cpu_period=values.cpu_period,
+        memory_limit_in_bytes=values.memory_limit,
+        memory_swap_limit_in_bytes=values.memory_swap_limit,
+        oom_score_adj=values.oom_score_adj,
+        unified=values.unified,
     )
 
 
@@ -112,9 +136,8 @@ def _container_security(security: Security) -> pb.LinuxContainerSecurityContext:
 
 def _shared_security(security: Security) -> dict[str, Any]:
     """The fields that a sandbox's and a container's security context both have."""
-    modes = {kind: mode.upper() for kind, mode in asdict(security.namespaces).items()}
     return {
-        "namespace_options": pb.NamespaceOption(**modes),
+        "namespace_options": namespaces(security.namespaces),
         "privileged": security.privileged,
         "run_as_user": _optional(security.run_as_user),
         "run_as_group": _optional(security.run_as_group),

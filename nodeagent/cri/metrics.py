@@ -26,6 +26,12 @@ OPERATIONS = {
     "ListImages": "list_images",
     "ImageStatus": "image_status",
     "PullImage": "pull_image",
+    "UpdateContainerResources": "update_container",
+    "Exec": "exec",
+    "Attach": "attach",
+    "PortForward": "port_forward",
+    "ListMetricDescriptors": "list_metric_descriptors",
+    "ListPodSandboxMetrics": "list_podsandbox_metrics",
     "RemoveImage": "remove_image",
     "ImageFsInfo": "image_fs_info",
 }

@@ -7,10 +7,19 @@ from msgspec import Struct
 NamespaceMode = Literal["pod", "container", "node"]
 
 
+class IdRange(Struct, frozen=True):
+    """Host IDs that stand for a user namespace's IDs from 0 up, for users and groups alike."""
+
+    first: int
+    length: int
+
+
 class Namespaces(Struct, frozen=True):
     network: NamespaceMode = "pod"
-    pid: NamespaceMode = "container"
+    pid: NamespaceMode | Literal["target"] = "container"
     ipc: NamespaceMode = "pod"
+    target_id: str = ""  # the container whose processes "target" shares
+    user: IdRange | None = None  # None: the host's users
 
 
 class Profile(Struct, frozen=True):
@@ -88,6 +97,8 @@ class SandboxConfig(Struct, frozen=True):
     security: Security = Security()
     sysctls: dict[str, str] = {}
     resources: Resources | None = None
+    overhead: Resources | None = None
+    runtime_handler: str = ""  # empty: the default one
 
 
 class Mount(Struct, frozen=True):
@@ -97,6 +108,15 @@ class Mount(Struct, frozen=True):
     propagation: Literal["None", "HostToContainer", "Bidirectional"] = "None"
     recursive_read_only: bool = False
     selinux_relabel: bool = False
+    id_map: IdRange | None = None
+    image_id: str = ""  # mounted instead of `host_path`, which is then empty
+    image_sub_path: str = ""
+
+
+class Device(Struct, frozen=True):
+    container_path: str
+    host_path: str
+    permissions: str  # letters of "rwm"
 
 
 class ContainerConfig(Struct, frozen=True):
@@ -117,6 +137,8 @@ class ContainerConfig(Struct, frozen=True):
     tty: bool = False
     resources: Resources = Resources()
     security: Security = Security()
+    devices: tuple[Device, ...] = ()
+    cdi_devices: tuple[str, ...] = ()  # ignored unless `RuntimeInfo.cdi`
 
 
 class RegistryAuth(Struct, frozen=True):

@@ -7,7 +7,7 @@ already gone succeeds, so those calls may be repeated.
 from collections.abc import Callable, Sequence
 from typing import NoReturn, Protocol
 
-from nodeagent.cri.requests import ContainerConfig, RegistryAuth, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, RegistryAuth, Resources, SandboxConfig
 from nodeagent.cri.state import (
     Change,
     Container,
@@ -18,7 +18,13 @@ from nodeagent.cri.state import (
     Sandbox,
     SandboxStatus,
 )
-from nodeagent.cri.usage import ContainerUsage, ImageFilesystems, SandboxUsage
+from nodeagent.cri.usage import (
+    ContainerUsage,
+    ImageFilesystems,
+    MetricDescriptor,
+    SandboxMetrics,
+    SandboxUsage,
+)
 
 
 class RuntimeReader(Protocol):
@@ -43,9 +49,14 @@ class RuntimeReader(Protocol):
 
     async def container_usage(self, timeout: float, sandbox_id: str = "") -> list[ContainerUsage]: ...
 
+    async def metric_descriptors(self) -> list[MetricDescriptor]:
+        """This and `sandbox_metrics` raise Unimplemented on containerd before 2.2."""
+
+    async def sandbox_metrics(self) -> list[SandboxMetrics]: ...
+
     async def images(self) -> list[Image]: ...
 
-    async def image(self, reference: str) -> Image | None: ...
+    async def image(self, reference: str, handler: str = "") -> Image | None: ...
 
     async def image_filesystems(self) -> ImageFilesystems: ...
 
@@ -73,12 +84,26 @@ class Runtime(RuntimeReader, Protocol):
     async def exec(self, container_id: str, command: Sequence[str], timeout: int) -> ExecResult:
         """Raises TimedOut soon after `timeout` seconds; 0 leaves the limit to the caller."""
 
+    async def update_container(self, container_id: str, resources: Resources) -> None:
+        """Values that are 0 stay as they were."""
+
+    async def exec_url(
+        self, container_id: str, command: Sequence[str], stdin: bool, stdout: bool, stderr: bool, tty: bool
+    ) -> str:
+        """This and the next two give a URL on the runtime's streaming server, good for one use."""
+
+    async def attach_url(
+        self, container_id: str, stdin: bool, stdout: bool, stderr: bool, tty: bool
+    ) -> str: ...
+
+    async def port_forward_url(self, sandbox_id: str, ports: Sequence[int]) -> str: ...
+
     async def set_pod_cidr(self, cidr: str) -> None: ...
 
     async def pull_image(
-        self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None
+        self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None, handler: str = ""
     ) -> str:
         """Returns the image's ID."""
 
-    async def remove_image(self, image_id: str) -> None:
+    async def remove_image(self, image_id: str, handler: str = "") -> None:
         """Drops every name of the image, and checks neither pins nor users."""

@@ -1,8 +1,11 @@
 """What the runtime reports about itself, its pods and its images. Times are nanoseconds since the epoch."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
+
+from nodeagent.cri.requests import IdRange, Resources
 
 ContainerState = Literal["created", "running", "exited", "unknown"]
 
@@ -11,6 +14,12 @@ POD_NAMESPACE_LABEL = "io.kubernetes.pod.namespace"
 POD_UID_LABEL = "io.kubernetes.pod.uid"
 CONTAINER_NAME_LABEL = "io.kubernetes.container.name"
 OWNER_LABEL = "nodeagent.owner"  # its value is the --root-dir of the agent that made the sandbox
+
+
+class Handler(Struct, frozen=True):
+    name: str  # empty for the default one
+    recursive_read_only_mounts: bool = False
+    user_namespaces: bool = False
 
 
 class RuntimeInfo(Struct, frozen=True):
@@ -24,7 +33,16 @@ class RuntimeInfo(Struct, frozen=True):
     sandbox_image: str = ""
     root_dir: str = ""  # holds the content store
     supplemental_groups_policy: bool = False
-    recursive_read_only_mounts: bool = False
+    recursive_read_only_mounts: bool = False  # under the default handler
+    handlers: tuple[Handler, ...] = ()  # containerd lists them from 2.0
+    cdi: bool = False  # whether CDI devices would take effect
+
+    def is_containerd_before(self, major: int, minor: int) -> bool:
+        """False for another runtime, and for a version that cannot be read."""
+        numbers = re.search(r"(\d+)\.(\d+)", self.version)
+        if self.name != "containerd" or numbers is None:
+            return False
+        return (int(numbers[1]), int(numbers[2])) < (major, minor)
 
 
 class Sandbox(Struct, frozen=True):
@@ -45,6 +63,8 @@ class SandboxStatus(Struct, frozen=True):
     pid: int = 0  # this and the rest are 0 or empty where the runtime does not say
     image: str = ""
     cgroup_parent: str = ""
+    runtime_handler: str = ""
+    user_namespace: IdRange | None = None  # only one that took effect
 
 
 class Container(Struct, frozen=True):
@@ -80,6 +100,8 @@ class ContainerStatus(Struct, frozen=True):
     annotations: dict[str, str] = {}
     user: ContainerUser | None = None
     pid: int = 0  # 0 unless it runs and the runtime says
+    resources: Resources | None = None  # its CPU and memory as last set
+    mounted_images: tuple[str, ...] = ()  # as its maker named them: by ID, or by digest
 
 
 class ExecResult(Struct, frozen=True):
@@ -96,6 +118,7 @@ class Image(Struct, frozen=True):
     pinned: bool = False
     uid: int | None = None
     username: str = ""
+    handler: str = ""  # filled only by a runtime that keeps a copy for each handler
 
 
 class Change(Struct, frozen=True):

@@ -1,5 +1,7 @@
 """Resource use as the runtime reports it. Times are nanoseconds since the epoch; None is "not reported"."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 
@@ -59,3 +61,28 @@ class SandboxUsage(Struct, frozen=True):
 class ImageFilesystems(Struct, frozen=True):
     images: tuple[FilesystemUsage, ...]
     containers: tuple[FilesystemUsage, ...] = ()
+
+
+class MetricDescriptor(Struct, frozen=True):
+    name: str
+    help: str = ""
+    label_keys: tuple[str, ...] = ()
+
+
+class Metric(Struct, frozen=True, gc=False):
+    name: str
+    kind: Literal["counter", "gauge"]
+    value: int
+    label_values: tuple[str, ...] = ()  # in the order of its descriptor's keys
+    time: int = 0  # 0: measured at the call
+
+
+class ContainerMetrics(Struct, frozen=True):
+    id: str
+    metrics: tuple[Metric, ...] = ()
+
+
+class SandboxMetrics(Struct, frozen=True):
+    id: str
+    metrics: tuple[Metric, ...] = ()
+    containers: tuple[ContainerMetrics, ...] = ()

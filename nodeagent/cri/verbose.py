@@ -22,6 +22,7 @@ class RuntimeSettings(Struct, frozen=True, rename="camel"):
     containerd: _Handlers = _Handlers()
     sandbox_image: str = ""
     containerd_root_dir: str = ""
+    enable_cdi: bool = msgspec.field(default=False, name="enableCDI")  # containerd has it from 1.7
 
     @property
     def cgroup_driver(self) -> Literal["cgroupfs", "systemd", ""]:

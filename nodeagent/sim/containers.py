@@ -5,8 +5,10 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec.structs import asdict, replace
+
 from nodeagent.cri.errors import RuntimeFailure
-from nodeagent.cri.requests import ContainerConfig, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, IdRange, Resources, SandboxConfig
 from nodeagent.cri.state import (
     OWNER_LABEL,
     Container,
@@ -49,6 +51,7 @@ class SimSandbox:
         self.containers: list[SimContainer] = []
         self.ready = True
         self.frozen = False
+        self.user_namespace: IdRange | None = None
         self.spent = _START_CPU  # by the pause process and by containers that have ended
         self._image = image
         self._around = around
@@ -100,7 +103,20 @@ class SimSandbox:
 
     def status(self) -> SandboxStatus:
         pid = self._pid if self.ready else 0
-        return SandboxStatus(self.id, self.ready, self.ips, pid, self._image, self.config.cgroup_parent)
+        return SandboxStatus(
+            id=self.id,
+            ready=self.ready,
+            ips=self.ips,
+            pid=pid,
+            image=self._image,
+            cgroup_parent=self.config.cgroup_parent,
+            runtime_handler=self.config.runtime_handler,
+            user_namespace=self.user_namespace,
+        )
+
+    def network(self) -> InterfaceUsage | None:
+        traffic = int((self._around.clock.elapsed() - self._began) * 100)
+        return InterfaceUsage("eth0", 2 * traffic, 0, traffic, 0) if self.ips else None
 
     def usage(self) -> SandboxUsage:
         if not self.ready:
@@ -108,12 +124,11 @@ class SimSandbox:
         if not self.config.cgroup_parent:
             raise RuntimeFailure(f'failed to get metrics: sandbox "{self.id}" has no cgroup path')
         now, running = self._around.now(), self.running()
-        traffic = int((self._around.clock.elapsed() - self._began) * 100)
         return SandboxUsage(
             id=self.id,
             cpu=CpuUsage(now, self.spent + sum(container.cpu() for container in running)),
             memory=_memory(now, _PAUSE_MEMORY + sum(container.memory() for container in running)),
-            network=InterfaceUsage("eth0", 2 * traffic, 0, traffic, 0) if self.ips else None,
+            network=self.network(),
             process_count=len(running),
             containers=tuple(container.usage() for container in self.containers),
         )
@@ -155,8 +170,9 @@ class SimContainer:
         self.state, self._pid = "running", machine.spawn(cgroup)
         self._started_at, self._began = self._around.now(), self._around.clock.elapsed()
         self.behaviour = behaviour
-        limit = self.config.resources.memory_limit or None
-        machine.set_cgroup_usage(cgroup, lambda: _figures(self.cpu(), self.memory(), limit))
+        machine.set_cgroup_usage(
+            cgroup, lambda: _figures(self.cpu(), self.memory(), self.config.resources.memory_limit or None)
+        )
         machine.on_exit(self._pid, lambda: self.exit(KILLED))
         for line in behaviour.output:
             self.log.write(line)
@@ -172,6 +188,19 @@ class SimContainer:
         self._keep_writing()
         machine = self._around.host.machine
         machine.usage_changed(self.sandbox.cgroup_of(self.id), behaviour.memory_growth != 0)
+
+    def update(self, resources: Resources) -> None:
+        is_running = self.state == "running"
+        if is_running and 0 < resources.memory_limit < self.memory():
+            raise RuntimeFailure(
+                f"failed to update resources: unable to set memory limit to {resources.memory_limit}"
+            )
+        if is_running:
+            self._cpu_mark = (self._age(), self.cpu())  # what it used under the old quota
+        given = {name: value for name, value in asdict(resources).items() if value}
+        self.config = replace(self.config, resources=replace(self.config.resources, **given))
+        if is_running:
+            self.behave(self.behaviour)
 
     def terminate(self) -> None:
         """SIGTERM."""
@@ -225,6 +254,7 @@ class SimContainer:
     def status(self) -> ContainerStatus:
         stored = self._around.store.find(self._image_id)
         tags, digests = (stored.listed().tags, stored.listed().digests) if stored else ((), ())
+        limits = self.config.resources
         return ContainerStatus(
             id=self.id,
             name=self.config.name,
@@ -241,6 +271,8 @@ class SimContainer:
             log_path=self.log.path,
             annotations=dict(self.config.annotations),
             pid=self._pid if self.state == "running" else 0,
+            resources=Resources(limits.cpu_shares, limits.cpu_quota, limits.cpu_period, limits.memory_limit),
+            mounted_images=tuple(mount.image_id for mount in self.config.mounts if mount.image_id),
         )
 
     def usage(self) -> ContainerUsage:

@@ -16,21 +16,29 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut
-from nodeagent.cri.requests import ContainerConfig, RegistryAuth, SandboxConfig
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unimplemented
+from nodeagent.cri.requests import ContainerConfig, RegistryAuth, Resources, SandboxConfig
 from nodeagent.cri.state import (
     POD_UID_LABEL,
     Change,
     Container,
     ContainerStatus,
     ExecResult,
+    Handler,
     Image,
     RuntimeInfo,
     Sandbox,
     SandboxStatus,
 )
-from nodeagent.cri.usage import ContainerUsage, ImageFilesystems, SandboxUsage
+from nodeagent.cri.usage import (
+    ContainerUsage,
+    ImageFilesystems,
+    MetricDescriptor,
+    SandboxMetrics,
+    SandboxUsage,
+)
 from nodeagent.model.image_reference import normalise
+from nodeagent.sim import metrics
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.containers import KILLED, SimContainer, SimSandbox, Surroundings
 from nodeagent.sim.faults import Faults
@@ -62,8 +70,16 @@ class SimRuntime:
     def __init__(self, host: SimHost, clock: SimClock, storage: Storage | None = None) -> None:
         storage = storage or Storage()
         self.description = RuntimeInfo(
-            "simulated", "1.0.0", cgroup_driver="cgroupfs", sandbox_image=SANDBOX_IMAGE, root_dir=storage.root
+            "simulated",
+            "1.0.0",
+            cgroup_driver="cgroupfs",
+            sandbox_image=SANDBOX_IMAGE,
+            root_dir=storage.root,
+            handlers=tuple(Handler(name, user_namespaces=True) for name in ("", "crun", "runc")),
+            cdi=True,
         )
+        self.has_metrics = False  # as containerd before 2.2
+        self.streaming_server = ""  # a URL. It serves no streams itself, and without one refuses to
         self.faults = Faults()
         self.registry = SimRegistry()
         self.pod_cidr = "10.88.0.0/16"  # one for each family, with commas between
@@ -180,6 +196,11 @@ class SimRuntime:
 
     @_operation
     async def run_sandbox(self, config: SandboxConfig) -> str:
+        handlers = {handler.name: handler for handler in self.description.handlers or (Handler(""),)}
+        if (handler := handlers.get(config.runtime_handler)) is None:
+            raise RuntimeFailure(
+                f'failed to get sandbox runtime: no runtime for "{config.runtime_handler}" is configured'
+            )
         image_name = self.description.sandbox_image or SANDBOX_IMAGE
         image = self._store.find(image_name) or await self._pull(image_name, None)
         _reserve(
@@ -191,6 +212,8 @@ class SimRuntime:
         sandbox_id = digest_of(next(self._numbers))
         self._store.mount(sandbox_id, image.content)
         self._sandboxes[sandbox_id] = SimSandbox(sandbox_id, config, image_name, ips, self._around)
+        if handler.user_namespaces:  # otherwise ignored, as by containerd 1.6
+            self._sandboxes[sandbox_id].user_namespace = config.security.namespaces.user
         self._around.changed(config.uid)
         return sandbox_id
 
@@ -228,6 +251,9 @@ class SimRuntime:
         _reserve("container", _container_name(config, sandbox), taken)
         if (image := self._store.find(config.image_id)) is None:
             raise NotFound(f'failed to resolve image "{config.image_id}": not found')
+        for mount in config.mounts:
+            if mount.image_id and self._store.find(mount.image_id) is None:
+                raise NotFound(f'failed to resolve image "{mount.image_id}": not found')
         container = SimContainer(digest_of(next(self._numbers)), parent, config, image, self._around)
         self._store.mount(container.id, image.content)
         self._containers[container.id] = container
@@ -284,6 +310,40 @@ class SimRuntime:
         return ExecResult(program.exit_code, "".join(f"{line}\n" for line in program.output).encode())
 
     @_operation
+    async def update_container(self, container_id: str, resources: Resources) -> None:
+        await self._reach([self.container(container_id).sandbox])
+        self.container(container_id).update(resources)
+
+    @_operation
+    async def exec_url(
+        self, container_id: str, command: Sequence[str], stdin: bool, stdout: bool, stderr: bool, tty: bool
+    ) -> str:
+        return self._stream_url("exec", self._require_running(container_id).id)
+
+    @_operation
+    async def attach_url(self, container_id: str, stdin: bool, stdout: bool, stderr: bool, tty: bool) -> str:
+        return self._stream_url("attach", self._require_running(container_id).id)
+
+    @_operation
+    async def port_forward_url(self, sandbox_id: str, ports: Sequence[int]) -> str:
+        if not self.sandbox(sandbox_id).ready:
+            raise RuntimeFailure("sandbox container is not running")
+        return self._stream_url("portforward", sandbox_id)
+
+    @_operation
+    async def metric_descriptors(self) -> list[MetricDescriptor]:
+        if not self.has_metrics:
+            raise Unimplemented("method ListMetricDescriptors not implemented")
+        return list(metrics.DESCRIPTORS)
+
+    @_operation
+    async def sandbox_metrics(self) -> list[SandboxMetrics]:
+        if not self.has_metrics:
+            raise Unimplemented("method ListPodSandboxMetrics not implemented")
+        await self._reach(self._sandboxes.values())
+        return [metrics.of_sandbox(sandbox) for sandbox in self._sandboxes.values() if sandbox.ready]
+
+    @_operation
     async def all_sandbox_usage(self, timeout: float) -> list[SandboxUsage]:
         await self._reach(self._sandboxes.values(), timeout)
         return [sandbox.usage() for sandbox in self._sandboxes.values() if sandbox.ready]
@@ -304,7 +364,7 @@ class SimRuntime:
         return [image.listed() for image in self._store.images.values()]
 
     @_operation
-    async def image(self, reference: str) -> Image | None:
+    async def image(self, reference: str, handler: str = "") -> Image | None:
         image = self._store.find(reference)
         return image.listed() if image else None
 
@@ -314,12 +374,12 @@ class SimRuntime:
 
     @_operation
     async def pull_image(
-        self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None
+        self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None, handler: str = ""
     ) -> str:
         return (await self._pull(reference, auth)).id
 
     @_operation
-    async def remove_image(self, image_id: str) -> None:
+    async def remove_image(self, image_id: str, handler: str = "") -> None:
         self._store.remove(image_id)
         self._hint(Change("images"))
 
@@ -339,6 +399,11 @@ class SimRuntime:
         frozen = [sandbox for sandbox in sandboxes if sandbox.frozen]
         if frozen and not await self.faults.wait(timeout, lambda: not any(each.frozen for each in frozen)):
             raise TimedOut(f"the call timed out after {timeout}s")
+
+    def _stream_url(self, verb: str, target_id: str) -> str:
+        if not self.streaming_server:
+            raise Unimplemented(f"the simulated runtime runs no processes, so it has no {verb}")
+        return f"{self.streaming_server}/{verb}/{target_id}"
 
     def _running(self) -> list[SimContainer]:
         return [container for container in self._containers.values() if container.state == "running"]

@@ -16,6 +16,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from nodeagent.cri import api_pb2 as pb
+from nodeagent.cri import decode
 from nodeagent.cri.connection import target
 from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable, Unimplemented
 from nodeagent.cri.state import POD_UID_LABEL, Change
@@ -128,7 +129,9 @@ class _Service:
             watching.cancel()
 
     async def RunPodSandbox(self, request: pb.RunPodSandboxRequest) -> Message:
-        sandbox_id = await self._runtime.run_sandbox(wire.sandbox_config(request.config))
+        sandbox_id = await self._runtime.run_sandbox(
+            wire.sandbox_config(request.config, request.runtime_handler)
+        )
         return pb.RunPodSandboxResponse(pod_sandbox_id=sandbox_id)
 
     async def StopPodSandbox(self, request: pb.StopPodSandboxRequest) -> None:
@@ -175,6 +178,29 @@ class _Service:
         result = await self._runtime.exec(request.container_id, tuple(request.cmd), request.timeout)
         return pb.ExecSyncResponse(stdout=result.stdout, stderr=result.stderr, exit_code=result.exit_code)
 
+    async def UpdateContainerResources(self, request: pb.UpdateContainerResourcesRequest) -> None:
+        await self._runtime.update_container(request.container_id, decode.resources(request.linux))
+
+    async def Exec(self, request: pb.ExecRequest) -> Message:
+        streams = (request.stdin, request.stdout, request.stderr, request.tty)
+        return pb.ExecResponse(url=await self._runtime.exec_url(request.container_id, request.cmd, *streams))
+
+    async def Attach(self, request: pb.AttachRequest) -> Message:
+        streams = (request.stdin, request.stdout, request.stderr, request.tty)
+        return pb.AttachResponse(url=await self._runtime.attach_url(request.container_id, *streams))
+
+    async def PortForward(self, request: pb.PortForwardRequest) -> Message:
+        url = await self._runtime.port_forward_url(request.pod_sandbox_id, request.port)
+        return pb.PortForwardResponse(url=url)
+
+    async def ListMetricDescriptors(self, request: pb.ListMetricDescriptorsRequest) -> Message:
+        descriptors = await self._runtime.metric_descriptors()
+        return pb.ListMetricDescriptorsResponse(descriptors=map(wire.metric_descriptor, descriptors))
+
+    async def ListPodSandboxMetrics(self, request: pb.ListPodSandboxMetricsRequest) -> Message:
+        listed = await self._runtime.sandbox_metrics()
+        return pb.ListPodSandboxMetricsResponse(pod_metrics=map(wire.sandbox_metrics, listed))
+
     async def PodSandboxStats(self, request: pb.PodSandboxStatsRequest) -> Message:
         usage = await self._runtime.sandbox_usage(request.pod_sandbox_id, CALL_TIMEOUT)
         return pb.PodSandboxStatsResponse(stats=wire.sandbox_usage(usage))
@@ -191,15 +217,17 @@ class _Service:
         return pb.ListImagesResponse(images=map(wire.image, await self._runtime.images()))
 
     async def ImageStatus(self, request: pb.ImageStatusRequest) -> Message:
-        image = await self._runtime.image(request.image.image)
+        image = await self._runtime.image(request.image.image, request.image.runtime_handler)
         return pb.ImageStatusResponse(image=wire.image(image) if image else None)
 
     async def PullImage(self, request: pb.PullImageRequest) -> Message:
-        image_id = await self._runtime.pull_image(request.image.image, wire.registry_auth(request.auth), None)
+        image_id = await self._runtime.pull_image(
+            request.image.image, wire.registry_auth(request.auth), None, request.image.runtime_handler
+        )
         return pb.PullImageResponse(image_ref=image_id)
 
     async def RemoveImage(self, request: pb.RemoveImageRequest) -> None:
-        await self._runtime.remove_image(request.image.image)
+        await self._runtime.remove_image(request.image.image, request.image.runtime_handler)
 
     async def ImageFsInfo(self, request: pb.ImageFsInfoRequest) -> Message:
         filesystems = await self._runtime.image_filesystems()

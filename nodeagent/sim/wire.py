@@ -3,11 +3,13 @@
 import json
 
 from nodeagent.cri import api_pb2 as pb
+from nodeagent.cri import decode, encode
 from nodeagent.cri.requests import (
     ContainerConfig,
+    Device,
+    Mount,
     Namespaces,
     RegistryAuth,
-    Resources,
     SandboxConfig,
     Security,
 )
@@ -15,16 +17,26 @@ from nodeagent.cri.state import (
     OWNER_LABEL,
     Container,
     ContainerStatus,
+    Handler,
     Image,
     RuntimeInfo,
     Sandbox,
     SandboxStatus,
 )
-from nodeagent.cri.usage import ContainerUsage, CpuUsage, FilesystemUsage, MemoryUsage, SandboxUsage
+from nodeagent.cri.usage import (
+    ContainerUsage,
+    CpuUsage,
+    FilesystemUsage,
+    MemoryUsage,
+    Metric,
+    MetricDescriptor,
+    SandboxMetrics,
+    SandboxUsage,
+)
 
 
-def sandbox_config(message: pb.PodSandboxConfig) -> SandboxConfig:
-    on_node = message.linux.security_context.namespace_options.network == pb.NODE
+def sandbox_config(message: pb.PodSandboxConfig, handler: str = "") -> SandboxConfig:
+    options = message.linux.security_context.namespace_options
     return SandboxConfig(
         name=message.metadata.name,
         namespace=message.metadata.namespace,
@@ -33,12 +45,16 @@ def sandbox_config(message: pb.PodSandboxConfig) -> SandboxConfig:
         log_directory=message.log_directory,
         labels=dict(message.labels),
         cgroup_parent=message.linux.cgroup_parent,
-        security=Security(Namespaces(network="node" if on_node else "pod")),
+        security=Security(
+            Namespaces(
+                network="node" if options.network == pb.NODE else "pod", user=decode.user_namespace(options)
+            )
+        ),
+        runtime_handler=handler,
     )
 
 
 def container_config(message: pb.ContainerConfig) -> ContainerConfig:
-    limits = message.linux.resources
     return ContainerConfig(
         name=message.metadata.name,
         attempt=message.metadata.attempt,
@@ -48,11 +64,14 @@ def container_config(message: pb.ContainerConfig) -> ContainerConfig:
         labels=dict(message.labels),
         annotations=dict(message.annotations),
         log_path=message.log_path,
-        resources=Resources(
-            cpu_quota=limits.cpu_quota,
-            cpu_period=limits.cpu_period,
-            memory_limit=limits.memory_limit_in_bytes,
+        resources=decode.resources(message.linux.resources),
+        mounts=tuple(
+            Mount(each.container_path, each.host_path, image_id=each.image.image) for each in message.mounts
         ),
+        devices=tuple(
+            Device(each.container_path, each.host_path, each.permissions) for each in message.devices
+        ),
+        cdi_devices=tuple(each.name for each in message.CDI_devices),
     )
 
 
@@ -65,11 +84,11 @@ def status(info: RuntimeInfo) -> pb.StatusResponse:
         pb.RuntimeCondition(type="RuntimeReady", status=info.ready),
         pb.RuntimeCondition(type="NetworkReady", status=info.network_ready, message=info.network_message),
     ]
-    features = pb.RuntimeHandlerFeatures(recursive_read_only_mounts=info.recursive_read_only_mounts)
+    settings = {"sandboxImage": info.sandbox_image, "containerdRootDir": info.root_dir, "enableCDI": info.cdi}
     return pb.StatusResponse(
         status=pb.RuntimeStatus(conditions=conditions),
-        info={"config": json.dumps({"sandboxImage": info.sandbox_image, "containerdRootDir": info.root_dir})},
-        runtime_handlers=[pb.RuntimeHandler(features=features)],
+        info={"config": json.dumps(settings)},
+        runtime_handlers=map(_handler, info.handlers),
         features=pb.RuntimeFeatures(supplemental_groups_policy=info.supplemental_groups_policy),
     )
 
@@ -90,11 +109,14 @@ def sandbox_status(value: SandboxStatus, verbose: bool) -> pb.PodSandboxStatusRe
     """No pid, here or for a container: another process would take it for one of the real machine's."""
     first, *others = value.ips or ("",)
     details = {"image": value.image, "config": {"linux": {"cgroup_parent": value.cgroup_parent}}}
+    options = encode.namespaces(Namespaces(user=value.user_namespace))
     return pb.PodSandboxStatusResponse(
         status=pb.PodSandboxStatus(
             id=value.id,
             state=pb.SANDBOX_READY if value.ready else pb.SANDBOX_NOTREADY,
             network=pb.PodSandboxNetworkStatus(ip=first, additional_ips=[pb.PodIP(ip=ip) for ip in others]),
+            linux=pb.LinuxPodSandboxStatus(namespaces=pb.Namespace(options=options)),
+            runtime_handler=value.runtime_handler,
         ),
         info={"info": json.dumps(details)} if verbose else {},
     )
@@ -126,6 +148,8 @@ def container_status(value: ContainerStatus) -> pb.ContainerStatus:
         message=value.message,
         annotations=value.annotations,
         log_path=value.log_path,
+        resources=pb.ContainerResources(linux=encode.resources(value.resources) if value.resources else None),
+        mounts=[pb.Mount(image=pb.ImageSpec(image=image_id)) for image_id in value.mounted_images],
     )
 
 
@@ -138,6 +162,7 @@ def image(value: Image) -> pb.Image:
         uid=None if value.uid is None else pb.Int64Value(value=value.uid),
         username=value.username,
         pinned=value.pinned,
+        spec=pb.ImageSpec(runtime_handler=value.handler) if value.handler else None,
     )
 
 
@@ -172,6 +197,37 @@ def filesystem(value: FilesystemUsage) -> pb.FilesystemUsage:
         used_bytes=_number(value.used_bytes),
         inodes_used=_number(value.inodes_used),
     )
+
+
+def metric_descriptor(value: MetricDescriptor) -> pb.MetricDescriptor:
+    return pb.MetricDescriptor(name=value.name, help=value.help, label_keys=value.label_keys)
+
+
+def sandbox_metrics(value: SandboxMetrics) -> pb.PodSandboxMetrics:
+    containers = [
+        pb.ContainerMetrics(container_id=each.id, metrics=map(_metric, each.metrics))
+        for each in value.containers
+    ]
+    return pb.PodSandboxMetrics(
+        pod_sandbox_id=value.id, metrics=map(_metric, value.metrics), container_metrics=containers
+    )
+
+
+def _metric(value: Metric) -> pb.Metric:
+    return pb.Metric(
+        name=value.name,
+        timestamp=value.time,
+        metric_type=value.kind.upper(),
+        label_values=value.label_values,
+        value=_number(value.value),
+    )
+
+
+def _handler(value: Handler) -> pb.RuntimeHandler:
+    features = pb.RuntimeHandlerFeatures(
+        recursive_read_only_mounts=value.recursive_read_only_mounts, user_namespaces=value.user_namespaces
+    )
+    return pb.RuntimeHandler(name=value.name, features=features)
 
 
 def _cpu(value: CpuUsage | None) -> pb.CpuUsage | None:
