@@ -114,10 +114,7 @@ class Evictor:
 
     async def _reclaim(self, breach: Breach, filesystem: Filesystem) -> bool:
         """True if that is all that can be reclaimed, and it was not enough."""
-        if filesystem.holds_layers and self._has_dead_containers():
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(CLEANUP_SECONDS):
-                    await self._manager.remove_dead_containers()
+        if filesystem.holds_layers and await self._remove_dead_containers():
             await self._settle(breach)
         if filesystem.holds_images and await self._still(breach):
             if self._images.awaits_pods and self._clock.monotonic() < breach.since + SOURCE_PATIENCE:
@@ -130,9 +127,12 @@ class Evictor:
         self._journal.normal(NODE, "Reclaimed", f"{breach.headline}; enough is free now without an eviction")
         return False
 
-    def _has_dead_containers(self) -> bool:
-        listed = self._view.listing.value.pods if self._view.listing.value else {}
-        return any(view.status.finished and view.pod.uid in listed for view in self._manager.pods())
+    async def _remove_dead_containers(self) -> bool:
+        """True if any may have gone."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(CLEANUP_SECONDS):
+                return await self._manager.remove_dead_containers() > 0
+        return True
 
     async def _evict_first(self, found: Breach) -> bool:
         if not (pods := self._evictions.candidates()):

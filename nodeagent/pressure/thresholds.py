@@ -81,7 +81,7 @@ class Assessment(Struct, frozen=True):
 def rules_for(settings: Settings, containerfs_follows: str) -> list[Rule]:
     """`containerfs_follows` is nodefs or imagefs."""
     eviction = settings.eviction
-    rules = []
+    rules: list[Rule] = []
     for signal in RESOURCES:
         rules += _rules_of(signal, signal.replace("containerfs", containerfs_follows), eviction)
     given = {rule.key for rule in rules}

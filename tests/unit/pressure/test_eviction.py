@@ -1,0 +1,291 @@
+"""The whole agent under pressure, on a simulated node."""
+
+import asyncio
+
+import pytest
+
+from nodeagent.sim.programs import Behaviour
+from tests.support.pods import container
+from tests.support.pressure import IMAGES, NODE, pressure_node
+from tests.support.sim import DAY, GIB, MIB, MINUTE, simulated, until
+from tests.support.sim_agent import is_finished
+
+SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
+STATS_CALLS = ("all_sandbox_usage", "sandbox_usage", "container_usage")
+LAYOUTS = ("single", "dedicated-image", "split-image")
+
+
+def folder_of(signal, layout):
+    return IMAGES if signal.startswith("imagefs") and layout != "single" else NODE
+
+
+async def add_spares(node, *names):
+    """Oldest first; each takes 2% of the disk."""
+    for name in names:
+        node.runtime.preload(f"spare.test/{name}:1", GIB)
+        await asyncio.sleep(10)
+
+
+@pytest.mark.parametrize(
+    ("layout", "signal", "takes_containers", "takes_images"),
+    [
+        ("single", "nodefs.available", True, True),
+        ("single", "imagefs.available", True, True),
+        ("dedicated-image", "nodefs.available", False, False),
+        ("dedicated-image", "imagefs.available", True, True),
+        ("split-image", "nodefs.available", True, False),
+        ("split-image", "imagefs.available", False, True),
+    ],
+)
+@simulated
+async def test_a_disk_reclaims_only_what_it_holds(world, layout, signal, takes_containers, takes_images):
+    node = await pressure_node(world, layout, hard={signal: "15%"})
+    node.add("job", restartPolicy="Never", containers=[container(command=["true"])])
+    await node.until("job", is_finished)
+    await add_spares(node, "a")
+    node.leave(folder_of(signal, layout), 1)
+    await until(lambda: node.messages("NothingToEvict"))
+    assert (not await node.runtime.containers(), not await node.spare_images()) == (
+        takes_containers,
+        takes_images,
+    )
+    assert node.status("job").phase == "Succeeded"
+
+
+@pytest.mark.parametrize(
+    ("layout", "signal", "first"),
+    [
+        ("single", "nodefs.available", "both"),
+        ("single", "imagefs.available", "both"),
+        ("dedicated-image", "nodefs.available", "volume"),
+        ("dedicated-image", "imagefs.available", "layer"),
+        ("split-image", "nodefs.available", "both"),
+    ],
+)
+@simulated
+async def test_a_disk_ranks_pods_by_what_they_keep_on_it(world, layout, signal, first):
+    node = await pressure_node(world, layout, hard={signal: "15%"})
+    for name, layer, volume in (("layer", 3, 0), ("both", 2, 2), ("volume", 0, 3)):
+        await node.run(name, Behaviour(written=layer * GIB), **SCRATCH)
+        node.write_volume(name, volume * GIB)
+    node.leave(folder_of(signal, layout), 14)
+    await asyncio.sleep(2 * MINUTE)
+    assert node.evicted() == [first]
+    status = node.status(first)
+    assert (status.phase, status.reason, status.holds("DisruptionTarget")) == ("Failed", "Evicted", True)
+    mountpoint = world.files.disk(folder_of(signal, layout)).mountpoint
+    assert f"{signal} on {mountpoint} fell below the hard threshold of 15%" in status.message
+    assert node.metric("kubelet_evictions", eviction_signal=signal) == 1
+    assert node.metric("kubelet_eviction_stats_age_seconds_count", eviction_signal=signal) == 1
+
+
+@simulated
+async def test_a_split_image_disk_ranks_by_priority_alone_and_then_takes_the_freed_image(world):
+    node = await pressure_node(world, "split-image", hard={"imagefs.available": "15%"})
+    await add_spares(node, "own")
+    await node.run("writer", Behaviour(written=GIB), priority=2)
+    await node.run("low", priority=1, containers=[container(image="spare.test/own:1")])
+    node.leave(IMAGES, 14)
+    await asyncio.sleep(2 * MINUTE)
+    assert (node.evicted(), await node.spare_images()) == (["low"], [])
+
+
+@pytest.mark.parametrize(("reclaim", "left"), [({}, ["b", "c", "d"]), ({"imagefs.available": "4%"}, ["d"])])
+@simulated
+async def test_the_oldest_images_go_and_only_as_many_as_needed_and_no_pod(world, reclaim, left):
+    node = await pressure_node(
+        world, "dedicated-image", hard={"imagefs.available": "15%"}, minimum_reclaim=reclaim
+    )
+    await node.run("web", Behaviour(written=GIB))
+    await add_spares(node, "a", "b", "c", "d")
+    node.leave(IMAGES, 14)
+    await asyncio.sleep(MINUTE)
+    assert (await node.spare_images(), node.evicted()) == (left, [])
+
+
+@simulated
+async def test_dead_containers_go_before_any_image(world):
+    node = await pressure_node(world, hard={"nodefs.available": "10%"})
+    await node.run("job", Behaviour(written=2 * GIB, exit_after=30), restartPolicy="Never")
+    await add_spares(node, "a")
+    await node.until("job", is_finished)
+    node.leave(NODE, 9)
+    await until(lambda: node.messages("Reclaimed"))
+    assert await node.spare_images() == ["a"]
+
+
+@simulated
+async def test_images_are_reclaimed_for_inodes_too(world):
+    node = await pressure_node(world, "dedicated-image", hard={"imagefs.inodesFree": "100"})
+    await node.run("web")
+    await add_spares(node, "a", "b")
+    await node.impose("imagefs.inodesFree=99")
+    await asyncio.sleep(MINUTE)
+    assert (await node.spare_images(), node.evicted()) == (["b"], [])
+
+
+@simulated
+async def test_an_agent_that_starts_on_a_full_disk_reclaims_and_spares_the_pods(world):
+    node = await pressure_node(world, hard={"nodefs.available": "10%"})
+    await node.run("web")
+    await add_spares(node, "a")
+    await node.stop()
+    node.leave(NODE, 9)
+    await node.start()
+    await asyncio.sleep(2 * MINUTE)
+    assert (await node.spare_images(), node.evicted()) == ([], [])
+
+
+@simulated
+async def test_a_pod_that_fills_the_disk_with_logs_is_the_only_one_evicted(world):
+    node = await pressure_node(world, hard={"nodefs.available": "10%"})
+    await node.run("quiet", Behaviour(written=MIB))
+    await node.run("chatty")
+    world.files.allocate(f"{node.paths('chatty').log('main', 0)}.20260101-000000.gz", 2 * GIB)
+    node.leave(NODE, 9)
+    await asyncio.sleep(2 * MINUTE)
+    assert node.evicted() == ["chatty"]
+
+
+@simulated
+async def test_growing_memory_evicts_the_pod_over_its_request_which_stays_failed(world):
+    node = await pressure_node(world, hard={"memory.available": "500Mi"})
+    await node.run(
+        "large", Behaviour(memory=4 * GIB), containers=[container(resources={"requests": {"memory": "5Gi"}})]
+    )
+    await node.run("leak", Behaviour(memory_growth=20 * MIB), priority=9)
+    await node.until("leak", is_finished, within=10 * MINUTE)
+    assert list(node.parts.pressure.value) == ["MemoryPressure"]
+    await asyncio.sleep(6 * MINUTE)
+    assert (node.evicted(), node.parts.pressure.value) == (["leak"], {})
+    await node.restart()
+    await asyncio.sleep(MINUTE)
+    assert node.status("leak").reason == "Evicted"
+    await node.run("leak", priority=8)
+
+
+@simulated
+async def test_a_soft_threshold_waits_out_its_grace_and_gives_the_pod_its_own(world):
+    signal = "pid.available"
+    node = await pressure_node(world, soft={signal: "100"}, soft_grace={signal: 60}, max_pod_grace=20)
+    await node.run("few")
+    await node.run("many", Behaviour(stop_seconds=None), containers=[container("a"), container("b")])
+    await node.impose(f"{signal}=99")
+    await asyncio.sleep(59)
+    assert (list(node.parts.pressure.value), node.evicted()) == (["PIDPressure"], [])
+    await asyncio.sleep(19)
+    assert (node.evicted(), node.status("many").phase) == (["many"], "Running")
+    await asyncio.sleep(MINUTE)
+    assert (node.evicted(), node.status("many").phase) == (["many"], "Failed")
+
+
+@simulated
+async def test_new_pods_are_refused_until_the_condition_has_cleared(world):
+    node = await pressure_node(world, hard={"nodefs.available": "10%"})
+    node.leave(NODE, 9)
+    await until(lambda: node.parts.pressure.value)
+    node.leave(NODE, 50)
+    await asyncio.sleep(4 * MINUTE)
+    node.add("early")
+    assert "[DiskPressure]" in (await node.until("early", is_finished)).message
+    await asyncio.sleep(MINUTE + 1)
+    await node.run("late")
+    assert len(node.messages("NodeHasDiskPressure", "NodeHasNoDiskPressure")) == 2
+
+
+@simulated
+async def test_static_pods_are_spared_by_default_and_the_setting_is_named(world):
+    node = await pressure_node(world, hard={"memory.available": "8Gi"}, evict_static_pods=False)
+    await node.run("web")
+    await asyncio.sleep(10 * MINUTE)
+    assert any("nodeagent.evictStaticPods" in message for message in node.messages("NothingToEvict"))
+    assert node.evicted() == []
+    node.reconfigure(evict_static_pods=True)
+    await node.until("web", is_finished, within=10)
+
+
+@simulated
+async def test_nothing_is_evicted_while_the_runtime_is_away_but_conditions_still_follow(world):
+    node = await pressure_node(world, "dedicated-image", hard={"imagefs.available": "15%"})
+    await node.run("web")
+    await add_spares(node, "a")
+    node.runtime.stop()
+    await asyncio.sleep(5)
+    node.leave(IMAGES, 14)
+    await until(lambda: node.parts.pressure.value)
+    node.runtime.start()
+    await asyncio.sleep(MINUTE)
+    assert (await node.spare_images(), node.evicted()) == ([], [])
+
+
+@simulated
+async def test_an_observer_raises_conditions_and_removes_nothing(world):
+    world.configure(mode="observe")
+    node = await pressure_node(world, hard={"nodefs.available": "10%"})
+    await add_spares(node, "a")
+    node.leave(NODE, 9)
+    await asyncio.sleep(MINUTE)
+    assert (list(node.parts.pressure.value), await node.spare_images()) == (["DiskPressure"], ["a"])
+
+
+@simulated
+async def test_a_calm_node_never_asks_for_pods_stats(world):
+    node = await pressure_node(world, hard={"memory.available": "100Mi", "nodefs.available": "10%"})
+    await node.run("web", **SCRATCH)
+    await asyncio.sleep(DAY)
+    assert [node.runtime.faults.calls[name] for name in STATS_CALLS] == [0, 0, 0]
+    node.leave(NODE, 50)
+    await asyncio.sleep(5)
+    available = node.metric("nodeagent_eviction_signal_available", signal="nodefs.available")
+    assert available == world.files.disk(NODE).available
+    threshold = node.metric("nodeagent_eviction_threshold", signal="memory.available", kind="hard")
+    assert (threshold, node.metric("nodeagent_node_condition", condition="DiskPressure")) == (100 * MIB, 0)
+
+
+def limited(name, limit, **fields):
+    return container(name, resources={"limits": {"ephemeral-storage": limit}}, **fields)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@simulated
+async def test_storage_limits_hold_in_every_layout(world, layout):
+    node = await pressure_node(world, layout)
+    await node.run("pair", containers=[limited("a", "50Mi"), limited("b", "50Mi")])
+    sidecar = limited("side", "10Mi", restartPolicy="Always")
+    await node.run("sidecar", initContainers=[sidecar], containers=[limited("main", "1Gi")])
+    await node.run("whole", Behaviour(written=6 * MIB), containers=[limited("main", "10Mi")], **SCRATCH)
+    await node.run("volume", volumes=[{"name": "scratch", "emptyDir": {"sizeLimit": "5Mi"}}])
+    await node.run("within", Behaviour(written=9 * MIB), containers=[limited("main", "10Mi")])
+    node.runtime.behave(Behaviour(written=70 * MIB), "pair-*", "a")
+    node.runtime.behave(Behaviour(written=20 * MIB), "sidecar-*", "side")
+    node.write_volume("whole", 6 * MIB)
+    node.write_volume("volume", 6 * MIB)
+    await asyncio.sleep(2 * MINUTE)
+    assert sorted(node.evicted()) == ["pair", "sidecar", "volume", "whole"]
+    assert "Container side has 20.0 MiB in its writable layer" in node.status("sidecar").message
+    assert not node.status("pair").holds("DisruptionTarget")
+    assert node.parts.pressure.value == {}
+    labels = ("emptydirfs.limit", "ephemeralpodfs.limit", "ephemeralcontainerfs.limit")
+    assert [node.metric("kubelet_evictions", eviction_signal=label) for label in labels] == [1, 1, 2]
+
+
+@pytest.mark.parametrize("setting", ["storage_limits", "evict_static_pods"])
+@simulated
+async def test_storage_limits_do_not_bind_when_isolation_is_off_or_the_pod_is_critical(world, setting):
+    node = await pressure_node(world, **{setting: False})
+    await node.run("web", Behaviour(written=GIB), containers=[limited("main", "10Mi")])
+    await asyncio.sleep(2 * MINUTE)
+    assert node.evicted() == []
+    node.reconfigure(**{setting: True})
+    await node.until("web", is_finished)
+
+
+@simulated
+async def test_under_disk_pressure_a_pod_over_its_own_limit_goes_first(world):
+    node = await pressure_node(world, hard={"nodefs.available": "10%"})
+    await node.run("low", Behaviour(written=3 * GIB), priority=-1)
+    await node.run("breaker", volumes=[{"name": "scratch", "emptyDir": {"sizeLimit": "5Mi"}}])
+    node.write_volume("breaker", 2 * GIB)
+    node.leave(NODE, 9)
+    await asyncio.sleep(2 * MINUTE)
+    assert node.evicted() == ["breaker"]
