@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
+from msgspec import structs
+
 from nodeagent.agent.log_format import configure_logging
 from nodeagent.agent.parts import Parts
 from nodeagent.config.load import Config, reload
@@ -42,7 +44,10 @@ class Reloader:
             if warning not in self._config.value.warnings:
                 self._journal.warning(NODE, "ConfigWarning", str(warning))
         settings = result.config.settings
-        self._node.replace(await self._host.offload(describe_node, settings, self._host))
+        fresh = await self._host.offload(describe_node, settings, self._host)
+        node = self._node.value  # the cluster and device plugins have added to it
+        capacity, allocatable = node.capacity | fresh.capacity, node.allocatable | fresh.allocatable
+        self._node.replace(structs.replace(node, capacity=capacity, allocatable=allocatable))
         self._config.replace(result.config)
         self._settings.replace(settings)
         configure_logging(settings)

@@ -19,3 +19,5 @@ class Node(Struct, frozen=True):
     # Known only in a cluster.
     uid: str = ""
     taints: tuple[Taint, ...] = ()
+    # Resources whose devices are counted one by one, by whoever hands them out.
+    plugin_resources: frozenset[str] = frozenset()

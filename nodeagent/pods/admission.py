@@ -103,7 +103,7 @@ def check_room(pod: Pod, others: Sequence[Pod], node: Node) -> Rejection | None:
     for resource in dict.fromkeys(("cpu", "memory", "ephemeral-storage", *node.allocatable)):
         shares = [(requests[resource], _name(other)) for requests, other in held if resource in requests]
         used, allocatable = sum(amount for amount, _ in shares), node.allocatable.get(resource, 0)
-        if resource in wanted and wanted[resource] > allocatable - used:
+        if resource in wanted.keys() - node.plugin_resources and wanted[resource] > allocatable - used:
             return Rejection(f"OutOf{resource}", _shortage(resource, wanted[resource], allocatable, shares))
     return None
 

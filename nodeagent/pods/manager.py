@@ -74,6 +74,12 @@ class PodManager:
         views = [PodView(worker.pod, worker.status, worker.unwanted) for worker in self._workers.values()]
         return views + list(self._held_back.values())
 
+    def admitted(self) -> list[PodView]:
+        """The pods that hold their resources. Here `terminating` covers every way of being stopped."""
+        return [
+            PodView(w.pod, w.status, w.is_ending) for w in self._workers.values() if not w.status.finished
+        ]
+
     def view(self, uid: str) -> PodView | None:
         worker = self._workers.get(uid)
         return PodView(worker.pod, worker.status, worker.unwanted) if worker else self._held_back.get(uid)
@@ -92,6 +98,10 @@ class PodManager:
     def reconsider(self) -> None:
         """A check may now pass a pod that waits."""
         self._wakeup.set()
+
+    def fail(self, uid: str, verdict: Verdict) -> None:
+        if worker := self._workers.get(uid):
+            worker.fail(verdict)
 
     async def evict(self, uid: str, verdict: Verdict) -> None:
         """Returns once the pod has stopped, and its containers and volumes have gone."""
