@@ -68,15 +68,20 @@ class ApiClient(Lane):
 
     def __init__(self, credentials: Credentials, qps: float, burst: int) -> None:
         super().__init__(Transport(credentials, TokenBucket(qps, burst)), _CALL_SECONDS)
-        self._unthrottled = Transport(credentials, TokenBucket(0, 0))
-        self.heartbeats = Lane(self._unthrottled, _HEARTBEAT_SECONDS)  # never waits behind other calls
+        self._transports = [self._transport]
+        self.heartbeats = self.lane(0, 0, _HEARTBEAT_SECONDS)
+
+    def lane(self, qps: float, burst: int, seconds: float = _CALL_SECONDS) -> Lane:
+        """For calls that must neither wait behind the others nor hold them up. 0 qps means no limit."""
+        self._transports.append(Transport(self._transport.credentials, TokenBucket(qps, burst)))
+        return Lane(self._transports[-1], seconds)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._transport.close()
-        await self._unthrottled.close()
+        for transport in self._transports:
+            await transport.close()
 
     def watch(
         self, path: str, field_selector: str = "", failed: Callable[[ApiError], None] | None = None

@@ -42,6 +42,7 @@ class Credentials:
         self._good_until = self._renewed_at = -math.inf
         self._failure = "the node has no credentials yet"
         self._renewing = asyncio.Lock()
+        self.given = asyncio.Event()
 
     async def use(self, config: Kubeconfig) -> None:
         """Raises Refusal, and changes nothing, if the files that it names are no good."""
@@ -51,6 +52,7 @@ class Credentials:
             self._identity, self._failure = identity, ""
             self._renewed_at = -math.inf
             self._good_until = -math.inf if config.plugin else self._clock.monotonic() + _REREAD_SECONDS
+        self.given.set()
 
     async def current(self) -> Identity:
         if self._clock.monotonic() >= self._good_until:

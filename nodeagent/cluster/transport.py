@@ -31,7 +31,7 @@ class Transport:
     def __init__(self, credentials: Credentials, limit: TokenBucket) -> None:
         # asyncio keeps 256 KiB for each TLS connection and has no setting for it. Every watch is one.
         asyncio.sslproto.SSLProtocol.max_size = _TLS_BUFFER
-        self._credentials, self._limit = credentials, limit
+        self.credentials, self._limit = credentials, limit
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_socket),
             headers={"Accept": "application/json", "User-Agent": f"nodeagent/{__version__}"},
@@ -63,13 +63,13 @@ class Transport:
             attempts += 1
             if "watch" not in query:
                 await self._limit.take()
-            identity = await self._credentials.current()
+            identity = await self.credentials.current()
             response = await self._send(identity, method, path, query, body, seconds)
             if response.status < 300:
                 return response
             async with response:
                 error = _error(response.status, await response.content.read(1 << 16))
-            if response.status == 401 and not renewed and await self._credentials.replace(identity):
+            if response.status == 401 and not renewed and await self.credentials.replace(identity):
                 renewed = True
             elif (pause := _retry_after(response)) is not None and attempts < _ATTEMPTS:
                 await asyncio.sleep(pause)

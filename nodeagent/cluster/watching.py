@@ -31,6 +31,13 @@ class Changed(Struct, frozen=True):
     item: Json
 
 
+def sole_item(update: Listed | Changed) -> Json | None:
+    """In a watch of one name: the object as it is now, or None if there is none."""
+    if isinstance(update, Listed):
+        return next(iter(update.items), None)
+    return None if update.kind == "DELETED" else update.item
+
+
 class Watch:
     def __init__(self, transport: Transport, path: str, field_selector: str) -> None:
         self._transport, self._path = transport, path
@@ -39,6 +46,7 @@ class Watch:
 
     async def updates(self, failed: Callable[[ApiError], None]) -> AsyncGenerator[Listed | Changed, None]:
         backoff, now = Backoff(), asyncio.get_running_loop().time
+        await self._transport.credentials.given.wait()
         while True:
             began = None
             try:

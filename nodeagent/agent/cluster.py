@@ -1,0 +1,38 @@
+"""Wires the parts that make the agent a Node."""
+
+from contextlib import AsyncExitStack
+
+from nodeagent.agent.parts import Parts, Seams
+from nodeagent.cluster.api import ApiClient
+from nodeagent.cluster.client_certificate import ClientCertificate
+from nodeagent.cluster.credentials import Credentials
+from nodeagent.cluster.events import EventPoster
+from nodeagent.cluster.lease import LeaseKeeper
+from nodeagent.cluster.node import NodeReporter, NodeWatcher
+from nodeagent.cluster.node_facts import NodeFacts, describe_machine
+
+
+async def join_cluster(parts: Parts, seams: Seams, held: AsyncExitStack) -> ApiClient:
+    """Makes no call: the loops do. Raises Refusal over a kubeconfig that cannot be used."""
+    host, clock = seams.host, seams.clock
+    settings, node, journal = parts.settings, parts.node, parts.journal
+    cluster = settings.value.cluster
+    credentials = Credentials(host, clock)
+    api = await held.enter_async_context(ApiClient(credentials, cluster.qps, cluster.burst))
+    certificate = ClientCertificate(api, credentials, settings.value, host, clock, journal)
+    await certificate.load()
+
+    machine = await host.offload(describe_machine, host, clock.boot_id)
+    facts = NodeFacts(machine, node, parts.pressure, seams.runtime, parts.view, settings)
+    watcher = NodeWatcher(api, node, parts.pod_cidr, journal)
+    event_lane = api.lane(cluster.event_qps, cluster.event_burst)
+    parts.loops |= {
+        "client-certificate": certificate.run,
+        "node-images": facts.follow_images,
+        "node-outages": facts.follow_outages,
+        "node-watch": watcher.run,
+        "node-status": NodeReporter(api, facts, watcher.stored, settings, clock, journal).run,
+        "lease": LeaseKeeper(api.heartbeats, node, settings, clock, journal).run,
+        "events": EventPoster(event_lane, node.value.name, parts.pods, clock, journal).run,
+    }
+    return api

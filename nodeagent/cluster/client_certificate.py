@@ -1,0 +1,169 @@
+"""The node's own credentials: from --kubeconfig, or by bootstrap; and their rotation."""
+
+import asyncio
+import base64
+import os
+from typing import NoReturn
+
+import yaml
+from msgspec.structs import replace
+
+from nodeagent.cluster.api import ApiClient
+from nodeagent.cluster.credentials import Credentials, read_secrets
+from nodeagent.cluster.kubeconfig import Kubeconfig, Material, Place, load_kubeconfig
+from nodeagent.cluster.pacing import Backoff
+from nodeagent.cluster.signing import (
+    SIGNING_FAILURES,
+    NotSigned,
+    PairStore,
+    Validity,
+    obtain_pair,
+    validity_of,
+)
+from nodeagent.cluster.trouble import Trouble
+from nodeagent.config.settings import Settings
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
+from nodeagent.model.problem import Refusal
+from nodeagent.model.times import rfc3339
+
+_EXPIRED = "the node's certificate has expired. Join again, with --bootstrap-kubeconfig and a new token."
+_SHORTEST_RENEWAL = 5  # seconds; a signer that issues nearly expired certificates must not make us spin
+
+
+class ClientCertificate:
+    def __init__(
+        self,
+        api: ApiClient,
+        credentials: Credentials,
+        settings: Settings,
+        host: Host,
+        clock: Clock,
+        journal: Journal,
+    ) -> None:
+        self._api, self._credentials, self._host = api, credentials, host
+        self._settings, self._node_name = settings.cluster, settings.node_name
+        self._clock, self._journal = clock, journal
+        self._store = PairStore(host.files, settings.server.cert_dir, "kubelet-client")
+        self._trouble = Trouble(journal, "get a client certificate")
+        self._config: Kubeconfig | None = None  # None: a bootstrap is needed
+        self._validity: Validity | None = None  # None: a token, or nothing that we would act on
+
+    async def load(self) -> None:
+        """Makes no call. Raises Refusal if there is neither a kubeconfig nor a way to get one."""
+        try:
+            await self._adopt(await self._read(self._settings.kubeconfig))
+        except Refusal as refusal:
+            if not self._settings.bootstrap_kubeconfig:
+                raise
+            try:
+                await self._bootstrap_credentials()
+            except Refusal as second:
+                raise Refusal(*refusal.problems, *second.problems) from None
+
+    async def run(self) -> NoReturn:
+        backoff = Backoff(1, 16)
+        while True:
+            await self._wait_until_due()
+            while not await self._try_renewing():
+                await backoff.sleep()
+            backoff.reset()
+            await asyncio.sleep(_SHORTEST_RENEWAL)
+
+    async def _wait_until_due(self) -> None:
+        if not (self._config and self._is_current()):
+            return
+        if not self._settings.rotate_client_certificate:
+            await asyncio.Event().wait()
+        # As in the kubelet, credentials from elsewhere are exchanged at once for a pair in the store.
+        if self._validity and self._config == self._with_stored_pair(self._config):
+            await self._validity.wait_for_renewal(self._clock)
+
+    def _is_current(self) -> bool:
+        return not self._validity or self._validity.ends > self._clock.wall()
+
+    async def _try_renewing(self) -> bool:
+        try:
+            await self._renew()
+        except SIGNING_FAILURES as error:
+            self._trouble.failed(error)
+            return False
+        self._trouble.over()
+        until = f", valid until {rfc3339(self._validity.ends)}" if self._validity else ""
+        self._journal.normal(NODE, "CertificateIssued", f"Got a client certificate{until}")
+        return True
+
+    async def _renew(self) -> None:
+        if self._config and self._is_current():
+            config = self._config
+            await self._obtain(self._api)
+        else:
+            config, credentials = await self._bootstrap_credentials()
+            async with ApiClient(credentials, self._settings.qps, self._settings.burst) as api:
+                await self._obtain(api)
+            await self._host.offload(self._write_kubeconfig, config)
+            config = await self._read(self._settings.kubeconfig)
+        await self._adopt(config)
+
+    async def _obtain(self, api: ApiClient) -> None:
+        pair = await obtain_pair(api, self._node_name, (), self._journal)
+        await self._host.offload(self._store.save, pair, self._clock.wall())
+
+    async def _bootstrap_credentials(self) -> tuple[Kubeconfig, Credentials]:
+        if not self._settings.bootstrap_kubeconfig:
+            raise NotSigned(_EXPIRED)
+        config = await self._read(self._settings.bootstrap_kubeconfig)
+        credentials = Credentials(self._host, self._clock)
+        await credentials.use(config)
+        return config, credentials
+
+    async def _read(self, path: str) -> Kubeconfig:
+        return await self._host.offload(load_kubeconfig, self._host.files, path)
+
+    async def _adopt(self, config: Kubeconfig) -> None:
+        rotates = self._settings.rotate_client_certificate
+        if rotates or self._settings.bootstrap_kubeconfig:
+            stored = await validity_of(await self._host.offload(self._store.read)) if rotates else None
+            if stored and stored.ends > self._clock.wall():
+                config, self._validity = self._with_stored_pair(config), stored
+            else:
+                secrets = await self._host.offload(read_secrets, self._host.files, config)
+                self._validity = await validity_of(secrets.certificate)
+        await self._credentials.use(config)
+        self._config = config
+
+    def _with_stored_pair(self, config: Kubeconfig) -> Kubeconfig:
+        pair = Material(Place(self._store.current), file=self._store.current)
+        return replace(config, certificate=pair, key=pair, token=None, plugin=None)
+
+    def _write_kubeconfig(self, bootstrap: Kubeconfig) -> None:
+        files, path = self._host.files, os.path.abspath(self._settings.kubeconfig)
+        authority = bootstrap.authority.read(files) if bootstrap.authority else b""
+        cluster = {
+            "server": bootstrap.server,
+            "certificate-authority-data": base64.b64encode(authority).decode(),
+            "tls-server-name": bootstrap.server_name,
+            "insecure-skip-tls-verify": bootstrap.skip_verify,
+            "proxy-url": bootstrap.proxy,
+        }
+        user = dict.fromkeys(("client-certificate", "client-key"), self._store.current)
+        context = {"cluster": "default-cluster", "user": "default-auth", "namespace": "default"}
+        document = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [
+                {
+                    "name": context["cluster"],
+                    "cluster": {key: value for key, value in cluster.items() if value},
+                }
+            ],
+            "users": [{"name": context["user"], "user": user}],
+            "contexts": [{"name": "default-context", "context": context}],
+            "current-context": "default-context",
+        }
+        files.make_directory(os.path.dirname(path))
+        if (old := files.info(path)) and old.kind == "file":
+            files.write(f"{path}.old", files.read(path), 0o600)
+        files.write(path, yaml.safe_dump(document).encode(), 0o600, durable=True)

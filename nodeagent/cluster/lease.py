@@ -1,0 +1,75 @@
+"""The node's heartbeat."""
+
+import random
+from datetime import UTC, datetime
+from typing import NoReturn
+
+from nodeagent.cluster.api import Json, Lane
+from nodeagent.cluster.errors import ApiError, Conflict, NotFound
+from nodeagent.cluster.pacing import Backoff
+from nodeagent.cluster.trouble import Trouble
+from nodeagent.config.settings import Settings
+from nodeagent.host.clock import Clock
+from nodeagent.journal import Journal
+from nodeagent.model.node import Node
+from nodeagent.waiting import Live, Wakeup
+
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+
+
+class LeaseKeeper:
+    def __init__(
+        self, lane: Lane, node: Live[Node], settings: Live[Settings], clock: Clock, journal: Journal
+    ) -> None:
+        self._lane, self._settings, self._clock = lane, settings, clock
+        self._name = node.value.name
+        self._trouble = Trouble(journal, "renew the node's Lease")
+        self._metadata: Json | None = None  # as last stored
+        self._owner = Live(node.value.uid)
+        node.subscribe(lambda: self._owner.replace(node.value.uid))
+
+    async def run(self) -> NoReturn:
+        backoff, new_owner = Backoff(), Wakeup()
+        self._owner.subscribe(new_owner.set)
+        while not self._owner.value:  # a Lease without an owner would outlive its Node
+            await new_owner.wait()
+        while True:
+            interval = self._settings.value.cluster.lease_duration / 4
+            try:
+                await self._renew()
+            except ApiError as error:
+                self._trouble.failed(error)
+                await new_owner.wait(min(backoff.next(), interval))
+            else:
+                self._trouble.over()
+                backoff.reset()
+                await new_owner.wait(interval * random.uniform(1, 1.04))
+
+    async def _renew(self) -> None:
+        path = f"{LEASES}/{self._name}"
+        if self._metadata:
+            try:
+                self._metadata = (await self._lane.replace(path, self._lease(self._metadata)))["metadata"]
+                return
+            except (Conflict, NotFound):
+                self._metadata = None
+        try:
+            stored = await self._lane.get(path)
+        except NotFound:
+            stored = await self._lane.create(LEASES, self._lease({"name": self._name}))
+        else:
+            stored = await self._lane.replace(path, self._lease(stored["metadata"]))
+        self._metadata = stored["metadata"]
+
+    def _lease(self, metadata: Json) -> Json:
+        owner = {"apiVersion": "v1", "kind": "Node", "name": self._name, "uid": self._owner.value}
+        return {
+            "metadata": metadata | {"ownerReferences": [owner]},
+            "spec": {
+                "holderIdentity": self._name,
+                "leaseDurationSeconds": self._settings.value.cluster.lease_duration,
+                "renewTime": datetime.fromtimestamp(self._clock.wall(), UTC).strftime(
+                    "%Y-%m-%dT%H:%M:%S.%fZ"
+                ),
+            },
+        }

@@ -1,0 +1,113 @@
+"""Gathers what the Node's status is made of, and says when any of it has changed."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Callable
+from typing import NoReturn
+
+from nodeagent import KUBELET_VERSION
+from nodeagent.cluster.node_status import Observed, describe_images
+from nodeagent.cluster.transport import Json
+from nodeagent.config.settings import Settings
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.runtime import Runtime
+from nodeagent.cri.state import Change
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.seam import Files, Host
+from nodeagent.model.node import Node
+from nodeagent.waiting import Live, Wakeup
+
+OUTAGE_SECONDS = 30  # a restart of the runtime must not taint the node
+_FIRST_ANSWER_SECONDS = 5
+_MACHINE_ID = ("/etc/machine-id", "/var/lib/dbus/machine-id")
+
+
+def describe_machine(host: Host, boot_id: str) -> Json:
+    """Blocks."""
+    files, facts = host.files, host.machine.facts
+    release = _first_text(files, "/etc/os-release", "/usr/lib/os-release")
+    name = re.search(r"^PRETTY_NAME=(.*)", release, re.MULTILINE)
+    return {
+        "machineID": _first_text(files, *_MACHINE_ID),
+        "systemUUID": _first_text(files, "/sys/class/dmi/id/product_uuid", *_MACHINE_ID),
+        "bootID": boot_id,
+        "kernelVersion": facts.kernel,
+        "osImage": name[1].strip("\"' \r") if name else "Linux",
+        "operatingSystem": "linux",
+        "architecture": facts.architecture,
+        "kubeletVersion": KUBELET_VERSION,
+        "kubeProxyVersion": "",
+    } | ({"swap": {"capacity": facts.swap}} if facts.swap else {})
+
+
+def _first_text(files: Files, *paths: str) -> str:
+    for path in paths:
+        with contextlib.suppress(OSError):
+            if text := files.read(path, 1 << 16).decode(errors="replace").strip():
+                return text
+    return ""
+
+
+class NodeFacts:
+    def __init__(
+        self,
+        machine: Json,
+        node: Live[Node],
+        pressure: Live[dict[str, str]],
+        runtime: Runtime,
+        view: RuntimeView,
+        settings: Live[Settings],
+    ) -> None:
+        self._machine, self._node, self._pressure = machine, node, pressure
+        self._runtime, self._view, self._settings = runtime, view, settings
+        self._outage = Live("")
+        self._images: Live[list[Json] | None] = Live(None)
+        self._listed = asyncio.Event()
+        self._images_changed, self._error_changed = Wakeup(), Wakeup()
+        view.subscribe(self._hint)
+        view.error.subscribe(self._error_changed.set)
+
+    def subscribe(self, listener: Callable[[], None]) -> None:
+        for source in (self._node, self._pressure, self._view.info, self._outage, self._images):
+            source.subscribe(listener)
+
+    async def settled(self) -> None:
+        """Gives the runtime a moment to answer, so that a restart of the agent does not show as NotReady."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
+                await self._listed.wait()
+
+    def observe(self) -> Observed:
+        info, port = self._view.info.value, self._settings.value.server.port
+        outage = self._outage.value if info else self._view.error.value
+        return Observed(
+            self._node.value, self._machine, port, info, outage, self._pressure.value, self._images.value
+        )
+
+    async def follow_outages(self) -> NoReturn:
+        while True:
+            try:
+                async with asyncio.timeout(OUTAGE_SECONDS):
+                    await self._view.connected()
+            except TimeoutError:
+                self._outage.replace(self._view.error.value)
+                await self._view.connected()
+            self._outage.replace("")
+            await self._error_changed.wait()
+
+    async def follow_images(self) -> NoReturn:
+        while True:
+            await self._view.connected()
+            settings = self._settings.value.cluster
+            try:
+                self._images.replace(describe_images(await self._runtime.images(), settings.max_images))
+            except RuntimeFailure:
+                self._images_changed.set()
+            self._listed.set()
+            await asyncio.sleep(settings.status_check_period)  # many pulls make one patch
+            await self._images_changed.wait()
+
+    def _hint(self, change: Change) -> None:
+        if change.topic == "images":
+            self._images_changed.set()
