@@ -32,14 +32,14 @@ RUNC_FILES = (
 
 def set_up_runtimes(archive):
     for version, suite in SUITES.items():
-        _set_up_containerd(archive, suite, RUNTIMES / f"containerd-{version}")
+        set_up_containerd(archive, suite, RUNTIMES / f"containerd-{version}")
     _set_up_crun(archive, RUNTIMES / "crun" / "crun")
     if platform.machine() == "x86_64":
         for name, package, checksum in RUNC_FILES:
             _fetch_file(archive, package, checksum, name, RUNTIMES / "runc-1.4" / name)
 
 
-def _set_up_containerd(archive, suite, folder):
+def set_up_containerd(archive, suite, folder):
     if all((folder / program).exists() for program in CONTAINERD_PROGRAMS):
         return
     # The installed keyring may be absent (Ubuntu), or too old for that suite.

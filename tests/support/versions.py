@@ -26,6 +26,7 @@ from tests.support.lab import Lab
 from tests.support.machine import ROOT, require_lab, unavailable
 
 VERSIONS = ("1.6", "1.7", "2.1")
+RUNNING = []  # for the report of a failed test
 CONFIG = "/etc/containerd/config.toml"
 _RUNTIMES = ROOT / ".cache" / "runtimes"
 _CRI = 'plugins."io.containerd.grpc.v1.cri"'
@@ -76,7 +77,11 @@ def _fetched(program):
 def started(version, **options):
     require_lab()
     with VersionedLab(version, **options) as lab:
-        yield lab
+        RUNNING.append(lab)
+        try:
+            yield lab
+        finally:
+            RUNNING.remove(lab)
 
 
 def each_containerd(versions=VERSIONS, **options):
