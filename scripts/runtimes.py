@@ -4,6 +4,7 @@
 import hashlib
 import io
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -19,15 +20,9 @@ RUNTIMES = CACHE / "runtimes"
 SUITES = {"1.6": "bookworm", "1.7": "trixie", "2.1": "sid"}
 CONTAINERD_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr")
 CONDA_FORGE = "https://conda.anaconda.org/conda-forge/linux-64"
-# The file that we want, its package, and that package's SHA-256.
-RUNC_FILES = (
-    (
-        "lib/libseccomp.so.2",
-        "libseccomp-2.6.0-hb03c661_0",
-        "5702c323cc6e1b9327f4f2aad32269301a4189944cdc847ee3ac9d6f96694d24",
-    ),
-    ("bin/runc", "runc-1.4.1-hc050d84_0", "6966bf948a415cb97c4858720245dfe7083d9ecbd3a5260671bb65f92c891250"),
-)
+# Each package, and its SHA-256.
+RUNC = ("runc-1.4.1-hc050d84_0", "6966bf948a415cb97c4858720245dfe7083d9ecbd3a5260671bb65f92c891250")
+SECCOMP = ("libseccomp-2.6.0-hb03c661_0", "5702c323cc6e1b9327f4f2aad32269301a4189944cdc847ee3ac9d6f96694d24")
 
 
 def set_up_runtimes(archive):
@@ -35,8 +30,7 @@ def set_up_runtimes(archive):
         set_up_containerd(archive, suite, RUNTIMES / f"containerd-{version}")
     _set_up_crun(archive, RUNTIMES / "crun" / "crun")
     if platform.machine() == "x86_64":
-        for name, package, checksum in RUNC_FILES:
-            _fetch_file(archive, package, checksum, name, RUNTIMES / "runc-1.4" / name)
+        _set_up_runc(archive, RUNTIMES / "runc-1.4")
 
 
 def set_up_containerd(archive, suite, folder):
@@ -58,9 +52,21 @@ def _set_up_crun(archive, link):
         archive.expose(archive.find("crun"), link)
 
 
-def _fetch_file(archive, name, checksum, member, target):
-    if target.exists():
+def _set_up_runc(archive, folder):
+    program, libraries = folder / "bin" / "runc", folder / "lib"
+    if program.exists() and bytes(libraries) + b"\0" in program.read_bytes():
         return
+    _write(libraries / "libseccomp.so.2", _conda_file(archive, *SECCOMP, "lib/libseccomp.so.2"))
+    # runc starts itself anew without its environment, so the library's folder is written into the room
+    # that conda leaves for it.
+    content = _conda_file(archive, *RUNC, "bin/runc")
+    room = re.search(rb"/home/conda/[^\0]*_placehold[^\0]*/lib(?=\0)", content)[0]
+    if len(bytes(libraries)) >= len(room):
+        raise SetupError(f"{libraries} is too long a path for runc; move the checkout")
+    _write(program, content.replace(room, bytes(libraries).ljust(len(room), b"\0")))
+
+
+def _conda_file(archive, name, checksum, member):
     url = f"{CONDA_FORGE}/{name}.conda"
     say(f"fetching {url}")
     with urllib.request.urlopen(url, timeout=120) as answer:
@@ -72,10 +78,14 @@ def _fetch_file(archive, name, checksum, member, target):
         zstd = archive.find("zstd")
     compressed = zipfile.ZipFile(io.BytesIO(package)).read(f"pkg-{name}.tar.zst")
     files = subprocess.run([zstd, "--decompress"], input=compressed, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(files)) as tar:
+        return tar.extractfile(member).read()
+
+
+def _write(target, content):
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_suffix(".draft")
-    with tarfile.open(fileobj=io.BytesIO(files)) as tar:
-        draft.write_bytes(tar.extractfile(member).read())
+    draft.write_bytes(content)
     draft.chmod(0o755)
     draft.rename(target)
 
