@@ -50,9 +50,6 @@ async def real_seams(settings: Settings, registry: CollectorRegistry) -> AsyncIt
 
 def run_agent(config: Config, argv: Sequence[str], open_seams: OpenSeams) -> None:
     """Returns after SIGTERM or SIGINT, which stop no pod. Raises Refusal."""
-    if config.kubeconfig:
-        remedy = "Leave it out to run static pods, or use --observe-only beside the kubelet."
-        raise Refusal(Problem("this release cannot join a cluster", remedy, "--kubeconfig"))
     configure_logging(config.settings)
     disable_created_metrics()  # type: ignore[no-untyped-call]
     with contextlib.suppress(asyncio.CancelledError):
@@ -71,6 +68,10 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         if settings.mode == "act":
             machine_problems += _adjust_oom_score(settings.oom_score_adj)
         parts = await assemble(Live(settings), seams, registry)
+        if settings.cluster.kubeconfig:
+            from nodeagent.agent.cluster import join_cluster  # a standalone node does without its memory
+
+            await join_cluster(parts, seams, held)
         reloader = Reloader(config, argv, seams.host, parts)
         diagnosis = RuntimeDiagnosis(settings, seams.runtime, parts.view, parts.journal)
 
@@ -80,7 +81,9 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
 
         routes = all_routes(parts, seams, config, registry, warnings)
         names = (settings.node_name, *parts.node.value.ips)
-        await held.enter_async_context(Server(settings.server, settings.socket_path, routes, names))
+        await held.enter_async_context(
+            Server(settings.server, settings.socket_path, routes, names, parts.serving_pair)
+        )
         files = ", ".join(config.value.files) or "no file"
         parts.journal.normal(
             NODE, "Starting", f"nodeagent {__version__} in mode {settings.mode}; read {files}"

@@ -55,6 +55,7 @@ class Parts:
     pod_cidr: Live[str]
     probe_registry: CollectorRegistry = field(default_factory=CollectorRegistry)
     pressure: Live[dict[str, str]] = field(default_factory=lambda: Live({}))  # raised conditions, and why
+    serving_pair: Live[str] = field(default_factory=lambda: Live(""))  # a PEM file issued by the cluster
     manager: PodManager | None = None  # None, as are the services, under --observe-only
     services: Services | None = None
     pods: Callable[[], list[PodView]] = list

@@ -74,9 +74,9 @@ def _cgroups(settings: Settings, facts: MachineFacts) -> Finding:
         problem = Problem("this machine uses cgroup v1", remedy, field="failCgroupV1")
         return Finding("cgroups", "error", problem)
     if facts.cgroup_version == 1 and settings.cgroups.limited_swap:
-        remedy = "Boot with systemd.unified_cgroup_hierarchy=1."
-        problem = Problem("LimitedSwap has no effect on cgroup v1", remedy, field="memorySwap.swapBehavior")
-        return Finding("cgroups", "warning", problem)
+        remedy = "Remove it, or boot with systemd.unified_cgroup_hierarchy=1."
+        problem = Problem("LimitedSwap needs cgroup v2", remedy, field="memorySwap.swapBehavior")
+        return Finding("cgroups", "error", problem)
     if settings.cgroups.driver == "systemd" and not system.has_systemd():
         # Only a warning so far: the runtime's driver wins, and may be cgroupfs.
         message = "is systemd, but systemd is not running"

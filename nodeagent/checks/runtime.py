@@ -92,7 +92,7 @@ def _driver(settings: Settings, info: RuntimeInfo) -> Finding:
     if driver == "systemd" and not system.has_systemd():
         remedy = "Set SystemdCgroup = false in containerd's config, and cgroupDriver: cgroupfs here."
         problem = Problem("the systemd driver is chosen, but systemd is not running", remedy)
-        return Finding("cgroupDriver", "error", problem)
+        return Finding("cgroupDriver", "warning", problem, stops_pods=True)
     if driver != ours:
         message = f"is {ours}, but {info.name} uses {driver}; going by the runtime"
         problem = Problem(message, f"Set cgroupDriver: {driver}.", field="cgroupDriver")

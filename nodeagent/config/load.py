@@ -38,10 +38,6 @@ class Config(Struct, frozen=True):
         del tree["nodeagent"]
         return {"kubeletconfig": tree}
 
-    @property
-    def kubeconfig(self) -> str:
-        return str(self.values.get("--kubeconfig", ""))
-
     def origin(self, field: str) -> str:
         """The file:line, a flag or "default", for a field ("maxPods") or a map's key ("kubeReserved.cpu")."""
         name, _, key = field.partition(".")

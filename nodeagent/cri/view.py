@@ -13,6 +13,7 @@ from nodeagent.cri.state import Change, Container, RuntimeInfo, Sandbox
 from nodeagent.waiting import Live, Wakeup
 
 RETRY_SECONDS = 0.5
+UNREADY_SECONDS = 2
 REST_SECONDS = 0.25  # between listings, so that a burst of events costs few of them
 
 
@@ -80,8 +81,16 @@ class RuntimeView:
             while True:
                 answered = await self._look()
                 await asyncio.sleep(REST_SECONDS)
-                await self._wakeup.wait(None if answered else RETRY_SECONDS)
+                await self._wakeup.wait(self._patience() if answered else RETRY_SECONDS)
         raise AssertionError("unreachable")
+
+    def _patience(self) -> float | None:
+        """No hint comes when a network plugin has written its file."""
+        info = self.info.value
+        if info and info.ready and info.network_ready:
+            return None
+        self._info_is_stale = True
+        return UNREADY_SECONDS
 
     async def _look(self) -> bool:
         try:

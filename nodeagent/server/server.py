@@ -17,6 +17,7 @@ from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.access import Attempt, Caller, Listener, decide
 from nodeagent.server.listeners import bind_port, owner_socket
 from nodeagent.server.tls import ServingTls
+from nodeagent.waiting import Live
 
 SHUTDOWN_SECONDS = 0.5
 
@@ -41,11 +42,13 @@ class Server:
         socket_path: str,
         routes: Iterable[web.AbstractRouteDef],
         names: Sequence[str] = (),
+        issued_pair: Live[str] | None = None,
     ) -> None:
         self._settings = settings
         self._socket_path = socket_path
         self._routes = list(routes)
         self._names = names
+        self._issued_pair = issued_pair
         self._held = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -83,6 +86,8 @@ class Server:
     async def _prepare_tls(self, held: AsyncExitStack) -> ssl.SSLContext:
         tls = ServingTls(self._settings, self._names)
         await tls.prepare()
+        if pair := self._issued_pair:
+            pair.subscribe(lambda: tls.use_issued(pair.value))
         held.callback(asyncio.create_task(tls.keep_renewed(), name="certificate-renewal").cancel)
         return tls.context
 

@@ -71,6 +71,14 @@ class ServingTls:
             except (Refusal, OSError) as error:
                 log.warning("cannot renew the serving certificate: %s", error)
 
+    def use_issued(self, path: str) -> None:
+        """A PEM file that holds both certificate and key."""
+        self._self_signed, self._cert_file, self._key_file = False, path, path
+        try:
+            self._load_pair()
+        except Refusal as refusal:
+            log.warning("cannot use the issued serving certificate: %s", refusal)
+
     def _needs_new_pair(self) -> bool:
         if not self._self_signed:
             return False

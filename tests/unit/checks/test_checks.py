@@ -103,10 +103,12 @@ async def test_the_runtimes_driver_wins_but_needs_systemd(world, tmp_path):
     found = await runtime_faults(world, cgroup_driver="systemd")
     assert found["cgroupDriver"].startswith("warning: cgroupDriver: is cgroupfs, but simulated uses systemd")
     (tmp_path / "systemd").rmdir()
-    assert (await runtime_faults(world))["cgroupDriver"].startswith("error")
+    assert (await runtime_faults(world))["cgroupDriver"].startswith("warning: the systemd driver is chosen")
     ours = Settings(cgroups=CgroupSettings(driver="systemd"))
     assert (await runtime_faults(world, ours, cgroup_driver="cgroupfs"))["cgroupDriver"].startswith("warning")
-    assert (await runtime_faults(world, ours, cgroup_driver=""))["cgroupDriver"].startswith("error")
+    assert (await runtime_faults(world, ours, cgroup_driver=""))["cgroupDriver"].startswith(
+        "warning: the systemd driver is chosen"
+    )
 
 
 @simulated

@@ -116,7 +116,7 @@ def test_observer_refuses_a_kubeconfig_and_a_port_out_of_range(files):
 
 
 def test_kubeconfig_allows_webhooks():
-    assert load(["--authorization-mode=Webhook", "--kubeconfig=k"]).kubeconfig == "k"
+    assert load(["--authorization-mode=Webhook", "--kubeconfig=/k"]).settings.cluster.kubeconfig == "/k"
 
 
 @pytest.mark.parametrize(
