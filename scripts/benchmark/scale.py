@@ -1,0 +1,90 @@
+"""How cost grows with pods, images and time, on the simulated runtime. Needs no root."""
+
+import asyncio
+import gc
+import logging
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import psutil
+from msgspec import structs
+
+from nodeagent.sim.clock import run_simulated
+from scripts.benchmark.report import Measure
+from tests.support.sim import GIB, MIB, World, until
+from tests.support.sim_agent import SimAgent
+
+MEASURES = (
+    Measure("cpu", "CPU (s): 110 pods and 500 images, and ten times", 12),
+    Measure("memory", "memory (MiB): 1,000 and 5,000 pod lifetimes", 1.02),
+)
+CONTAINER = {
+    "readinessProbe": {"httpGet": {"port": 8080}},
+    "resources": {"requests": {"cpu": "1m", "memory": "1Mi"}},
+}
+
+
+def run(_options):
+    def alone(work, *arguments):
+        print(f"simulating {work.__name__}{arguments}", file=sys.stderr)
+        with ProcessPoolExecutor(1) as pool:
+            return pool.submit(simulate, work, *arguments).result()
+
+    early, late = alone(lifetimes)
+    return {
+        "small": {"cpu": alone(busy_node, 110, 500), "memory": early},
+        "large": {"cpu": alone(busy_node, 1100, 5000), "memory": late},
+    }
+
+
+def simulate(work, *arguments):
+    async def main():
+        world = World()
+        world.host.add_disk("/", 1000 * GIB, inodes=10**7)
+        world.host.machine.facts = structs.replace(world.host.machine.facts, memory=1000 * GIB)
+        world.configure(pods={"max_pods": 2000}, image_gc={"maximum_age": 240, "minimum_age": 60})
+        try:
+            return await work(world, await SimAgent(world).start(), *arguments)
+        finally:
+            await world.close()
+
+    logging.disable()
+    return run_simulated(main())
+
+
+def all_ready(agent, count):
+    return sum(view.status.holds("Ready") for view in agent.parts.pods()) == count
+
+
+async def busy_node(world, agent, pods, images):
+    """Start the pods, then five minutes of probes and scrapes, in which the unused images age out."""
+    for number in range(images):
+        world.runtime.preload(f"localhost/image:{number}", MIB)
+    began = time.process_time()
+    for number in range(pods):
+        agent.add(f"web-{number}", containers=[CONTAINER | {"image": f"localhost/image:{number}"}])
+    for _ in range(20):
+        await asyncio.sleep(15)
+        await agent.parts.sampler.snapshot("scraper")
+    spent = time.process_time() - began
+    assert all_ready(agent, pods)
+    assert len(await world.runtime.images()) == pods + 1  # and the sandbox image
+    return spent
+
+
+async def lifetimes(world, agent):
+    sizes = []
+    for batch in range(100):
+        names = [f"web-{batch}-{number}" for number in range(50)]
+        for name in names:
+            agent.add(name, containers=[CONTAINER])
+        await until(lambda: all_ready(agent, 50))
+        await agent.parts.sampler.fresh()
+        for name in names:
+            agent.remove(name)
+        await until(lambda: not agent.parts.pods())
+        if batch in (19, 99):
+            gc.collect()
+            sizes.append(psutil.Process().memory_info().rss / MIB)
+    return sizes
