@@ -16,15 +16,21 @@ def _slack(period: float) -> float:
 
 
 class _Beat(Struct):
-    """One regular scraper."""
+    """One regular scraper.
+
+    Some keep a timetable, and some sleep between requests, so that any wait for an answer delays
+    their next visit. We cannot tell which, so after a wait we allow for both.
+    """
 
     period: float
     due: float
+    doubt: float  # so much of `period` may be a wait
+    wait: float = 0.0  # of the latest visit
     streak: int = 0
     jitter: float = 0.0
 
     def lives_at(self, now: float) -> bool:
-        while now > self.due + _slack(self.period):
+        while now > self.due + self.wait + _slack(self.period):
             if self.streak < TRUSTED_AFTER:
                 return False
             self.streak = 0
@@ -32,14 +38,19 @@ class _Beat(Struct):
         return True
 
     def expected(self) -> list[float]:
-        earliest = self.due - self.jitter
+        earliest = self.due - max(self.jitter, self.doubt)
         return [earliest, earliest + self.period] if self.streak >= TRUSTED_AFTER else [earliest]
+
+    def is_near(self, now: float) -> bool:
+        return now >= self.due - self.doubt - _slack(self.period)
 
     def claim(self, now: float) -> None:
         error = now - self.due
-        self.period = max(SHORTEST_PERIOD, self.period + error / 4)
-        self.jitter = max(abs(error), 0.9 * self.jitter)
-        self.due = now + self.period
+        if not (self.doubt or self.wait):
+            self.jitter = max(abs(error), 0.9 * self.jitter)
+            error /= 4
+        self.period = max(SHORTEST_PERIOD, self.period + error)
+        self.due, self.doubt, self.wait = now + self.period, self.wait, 0.0
         self.streak += 1
 
 
@@ -50,19 +61,31 @@ class _Visitor:
         self.beats: list[_Beat] = []
         self._strays: list[float] = []  # visits that no beat explains, oldest first
         self._is_new = True
+        self._latest_beat: _Beat | None = None  # these two are of the latest visit
+        self._latest_wait = 0.0
 
     def visit(self, now: float) -> None:
         self.forget_lapsed(now)
-        if on_time := [beat for beat in self.beats if abs(now - beat.due) <= _slack(beat.period)]:
-            min(on_time, key=lambda beat: abs(now - beat.due)).claim(now)
+        if on_time := [beat for beat in self.beats if beat.is_near(now)]:
+            self._latest_beat = min(on_time, key=lambda beat: abs(now - beat.due))
+            self._latest_beat.claim(now)
         elif not self._strays or now - self._strays[-1] >= SHORTEST_PERIOD:
-            self._add_stray(now)
+            self._latest_beat = self._add_stray(now)
+        self._latest_wait = 0.0
 
-    def _add_stray(self, now: float) -> None:
+    def waited(self, seconds: float) -> None:
+        self._latest_wait = seconds
+        if self._latest_beat:
+            self._latest_beat.wait = seconds
+
+    def _add_stray(self, now: float) -> _Beat | None:
         self._strays = [then for then in self._strays[-MAX_STRAYS:] if now - then <= 2 * LONGEST_PERIOD]
-        if period := self._period_ending(now):
-            self.beats = [*self.beats[1 - MAX_BEATS :], _Beat(period, now + period)]
+        period = self._period_ending(now)
         self._strays.append(now)
+        if period is None:
+            return None
+        self.beats = [*self.beats[1 - MAX_BEATS :], _Beat(period, now + period, self._latest_wait)]
+        return self.beats[-1]
 
     def forget_lapsed(self, now: float) -> None:
         self.beats = [beat for beat in self.beats if beat.lives_at(now)]
@@ -92,6 +115,11 @@ class Rhythm:
         if len(self._visitors) > MAX_VISITORS:
             irregular = (name for name, other in self._visitors.items() if not other.beats and name != who)
             del self._visitors[next(irregular, next(iter(self._visitors)))]
+
+    def waited(self, who: str, seconds: float) -> None:
+        """The latest visit was kept waiting for so long."""
+        if who in self._visitors:
+            self._visitors[who].waited(seconds)
 
     def expected(self, now: float) -> list[float]:
         """The times from which visits are likely. That of a scraper that is late lies in the past."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import logging
 import math
 from typing import NoReturn
 
@@ -27,6 +28,8 @@ FRESH_ENOUGH = 5.0  # no sample is planned for a visit that will find one younge
 PATIENCE_SECONDS = 8.0  # scrapers give up at 10
 LEAD_SECONDS = 1.0  # plus twice what a sample takes
 MAX_LEAD_SECONDS = 4.0  # under FRESH_ENOUGH, so a sample always serves the visit it was planned for
+
+log = logging.getLogger(__name__)
 
 
 class Snapshot:
@@ -81,6 +84,7 @@ class Sampler:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
                 await self._landed.wait()
+                self._rhythm.waited(visitor, self._clock.monotonic() - now)
                 return self._latest
         # Old figures do no harm, since they carry their times, unless they are all there will ever be.
         if now - self._expires_at < MAX_AGE:
@@ -121,6 +125,7 @@ class Sampler:
         if self._latest.sample:
             self._expires_at = max(self._expires_at, begun + MAX_AGE)
         self._lead = min(LEAD_SECONDS + 2 * (ended - begun), MAX_LEAD_SECONDS)
+        log.debug("sampled", extra={"fields": {"seconds": round(ended - begun, 3)}})
         self._wanted = False
         self._landed.set()
         self._landed = asyncio.Event()

@@ -16,10 +16,11 @@ LIST_SECONDS = 0.5  # what containerd takes at 110 pods
 async def slow_node(world):
     node = SampledNode(world)
     await node.add_pod("web")
+    node.list_seconds = LIST_SECONDS
     list_call = node.runtime.all_sandbox_usage
 
     async def slow_list_call(timeout):
-        await asyncio.sleep(LIST_SECONDS)
+        await asyncio.sleep(node.list_seconds)
         return await list_call(timeout)
 
     node.runtime.all_sandbox_usage = slow_list_call
@@ -141,3 +142,18 @@ async def test_requests_that_find_an_old_snapshot_share_one_new_sample(world):
     scrapes = await asyncio.gather(*(node.scrape(after=2 + number / 100) for number in range(10)))
     assert all(0 < scrape.took < 1 for scrape in scrapes)
     assert node.list_calls == 2
+
+
+@pytest.mark.parametrize("first_wait", [0.5, 3.5])
+@simulated
+async def test_a_scraper_that_sleeps_between_requests_is_not_thrown_by_its_own_waits(world, first_wait):
+    node = await slow_node(world)
+    node.list_seconds = first_wait
+    await node.scrape("loop", after=1)
+    node.list_seconds = LIST_SECONDS
+    seen = []
+    for _ in range(8):
+        scrape = await node.scrape("loop", after=15.01)
+        seen.append((scrape.took, world.clock.wall() - scrape.get(CPU, "web", "main").timestamp))
+    assert_served_fresh(seen[1:], max_age=4)
+    assert_served_fresh(seen[3:], max_age=2.1)
