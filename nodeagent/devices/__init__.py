@@ -1,0 +1,1 @@
+"""Device plugins: finding them, what they offer, and who holds which device."""

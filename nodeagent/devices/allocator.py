@@ -1,0 +1,84 @@
+"""Chooses a container's devices, and has their plugin prepare them."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+
+from nodeagent.devices.inventory import Inventory, Offer
+from nodeagent.devices.ledger import Grant, Ledger
+from nodeagent.devices.plugin import Plugin, PluginAway
+from nodeagent.model.pod import Container, Pod
+
+
+class Shortage(Exception):
+    """There are too few healthy devices now."""
+
+
+class Allocator:
+    """Raises Shortage or PluginFailure."""
+
+    def __init__(self, inventory: Inventory, ledger: Ledger) -> None:
+        self._inventory = inventory
+        self._ledger = ledger
+        # Held from choosing to recording, which is what keeps a device from going to two pods.
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def allocate(self, pod: Pod, container: Container, resource: str, count: int) -> Grant | None:
+        """None if it has them already. Call it for a pod's containers in the order they start."""
+        if self._grant(pod, container, resource).edits is not None:
+            return None
+        async with self._locks[resource]:
+            plugin, held = self._plugin(resource), self._grant(pod, container, resource)
+            if held.edits is not None:
+                return None  # a pod's containers start side by side
+            ids = held.ids or await self._choose(plugin, self._reusable(pod, container, resource), count)
+            if ailing := set(ids).difference(self._offer(resource).healthy):
+                raise Shortage(
+                    f"the pod's own {', '.join(sorted(ailing))} is unhealthy or no longer listed; "
+                    "mend it, or make the pod anew to get another"
+                )
+            grant = Grant(ids, await plugin.allocate(ids), plugin.wants_pre_start)
+            self._ledger.record(pod.uid, container.name, resource, grant)
+        return grant
+
+    async def pre_start(self, resource: str, grant: Grant) -> None:
+        plugin = self._offer(resource).plugin
+        if plugin.wants_pre_start if plugin else grant.pre_start:
+            await self._plugin(resource).pre_start(grant.ids)
+
+    def _offer(self, resource: str) -> Offer:
+        return self._inventory.offers.value.get(resource, Offer())
+
+    def _plugin(self, resource: str) -> Plugin:
+        if (plugin := self._offer(resource).plugin) is None:
+            raise PluginAway("its device plugin is not registered; start it")
+        return plugin
+
+    def _reusable(self, pod: Pod, container: Container, resource: str) -> list[str]:
+        """The devices of the init containers that have ended by the time this one starts."""
+        spare: dict[str, None] = {}
+        for other in pod.spec.init_containers:
+            if other.name == container.name:
+                break
+            spare |= dict.fromkeys(self._grant(pod, other, resource).ids)
+        lasting = [*(each for each in pod.spec.init_containers if each.is_sidecar), *pod.spec.containers]
+        taken = {name for other in lasting for name in self._grant(pod, other, resource).ids}
+        return [name for name in spare if name not in taken]
+
+    def _grant(self, pod: Pod, container: Container, resource: str) -> Grant:
+        return self._ledger.grants(pod.uid, container.name).get(resource, Grant(()))
+
+    async def _choose(self, plugin: Plugin, reused: Sequence[str], count: int) -> tuple[str, ...]:
+        if len(reused) >= count:
+            return tuple(reused[:count])
+        advice = await plugin.preferred([*reused, *self._free(plugin, count - len(reused))], reused, count)
+        free = dict.fromkeys(self._free(plugin, count - len(reused)))  # health may have changed meanwhile
+        ranked = dict.fromkeys((*reused, *(name for name in advice if name in free), *free))
+        return tuple(ranked)[:count]
+
+    def _free(self, plugin: Plugin, needed: int) -> list[str]:
+        held = self._ledger.held(plugin.resource)
+        free = [name for name in self._offer(plugin.resource).healthy if name not in held]
+        if len(free) < needed:
+            raise Shortage(f"it needs {needed} more, and {len(free)} are healthy and free")
+        return free

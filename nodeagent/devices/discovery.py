@@ -1,0 +1,108 @@
+"""Plugins that put a socket into plugins_registry/ and wait to be found."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import NoReturn
+
+from nodeagent.devices import registration
+from nodeagent.devices.client import GrpcPlugin, call, open_channel
+from nodeagent.devices.inventory import Inventory
+from nodeagent.devices.plugin import Plugin, PluginFailure
+from nodeagent.devices.registration import Unacceptable, check_plugin, confined, report_refusal
+from nodeagent.devices.stubs import pluginregistration_pb2 as pb
+from nodeagent.devices.stubs.pluginregistration_pb2_grpc import RegistrationStub
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.model.event import Subject
+from nodeagent.waiting import Wakeup
+
+FOLDER = "plugins_registry"
+RESCAN_SECONDS = 60
+FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 1, 120
+
+Socket = tuple[str, int, int]  # its path, and the inode and time that tell it from a successor
+
+
+class Discovery:
+    def __init__(self, root_dir: str, inventory: Inventory, host: Host, journal: Journal) -> None:
+        self._folder = os.path.join(root_dir, FOLDER)
+        self._homes = [os.path.join(root_dir, name) for name in (FOLDER, registration.FOLDER, "plugins")]
+        self._inventory = inventory
+        self._host = host
+        self._journal = journal
+
+    async def run(self) -> NoReturn:
+        changed = Wakeup()
+        attended: dict[Socket, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as tasks:
+            watch = self._host.files.watch(self._folder, changed.set, RESCAN_SECONDS)
+            tasks.create_task(watch, name="plugin-watch")
+            while True:
+                await changed.wait()
+                try:
+                    sockets = await self._host.offload(self._scan)
+                except OSError as error:
+                    message = f"Cannot look for plugins there: {error.strerror}"
+                    self._journal.warning(Subject("File", self._folder), "FailedPluginScan", message)
+                    continue
+                for gone in attended.keys() - sockets:
+                    attended.pop(gone).cancel()
+                for new in sockets - attended.keys():
+                    attended[new] = tasks.create_task(self._attend(new[0]), name="plugin-socket")
+        raise AssertionError("unreachable")
+
+    def _scan(self) -> set[Socket]:
+        self._host.files.make_directory(self._folder, 0o750)
+        return set(self._sockets_below(self._folder))
+
+    def _sockets_below(self, folder: str) -> Iterator[Socket]:
+        for name in self._host.files.names(folder):
+            path = os.path.join(folder, name)
+            info = None if name.startswith(".") else self._host.files.info(path, follow=False)
+            if info and info.kind == "socket":
+                yield path, info.inode, info.modified_ns
+            elif info and info.kind == "directory":
+                with contextlib.suppress(FileNotFoundError):
+                    yield from self._sockets_below(path)
+
+    async def _attend(self, path: str) -> None:
+        delay = FIRST_RETRY_SECONDS
+        while True:
+            try:
+                plugin = await self._introduce(path)
+                break
+            except Unacceptable:
+                return
+            except PluginFailure as failure:
+                message = f"{failure}. Start its plugin, or remove the socket."
+                self._journal.warning(Subject("File", path), "FailedPluginRegistration", message)
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, MAX_RETRY_SECONDS)
+        await self._inventory.follow(plugin)
+
+    async def _introduce(self, path: str) -> Plugin:
+        async with open_channel(path) as channel:
+            stub = RegistrationStub(channel)  # type: ignore[no-untyped-call]
+            info = await call(stub, "GetInfo", pb.InfoRequest(), patient=True)
+            try:
+                plugin = await self._connect(info, path)
+            except PluginFailure as failure:
+                status = pb.RegistrationStatus(error=report_refusal(self._journal, info.name, failure))
+                with contextlib.suppress(PluginFailure):  # many a plugin exits on hearing it
+                    await call(stub, "NotifyRegistrationStatus", status)
+                raise
+            try:
+                await call(stub, "NotifyRegistrationStatus", pb.RegistrationStatus(plugin_registered=True))
+            except BaseException:
+                await plugin.close()
+                raise
+            return plugin
+
+    async def _connect(self, info: pb.PluginInfo, path: str) -> Plugin:
+        if info.type != "DevicePlugin":
+            raise Unacceptable(f"its type is {info.type[:80]!r}, and this node takes only DevicePlugin")
+        check_plugin(info.name, info.supported_versions)
+        endpoint = await self._host.offload(confined, info.endpoint or path, self._homes)
+        return await GrpcPlugin.connect(info.name, endpoint)

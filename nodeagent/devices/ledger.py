@@ -1,0 +1,101 @@
+"""Which container holds which devices. It outlasts the agent and the plugins."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+
+import msgspec
+from msgspec import Struct
+
+from nodeagent.devices.plugin import Edits
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.state import StateFile
+
+FORMAT = 1
+# On each container, its device IDs by resource, in JSON: a lost file must not make them look free.
+DEVICES_ANNOTATION = "nodeagent.devices"
+
+
+class Grant(Struct, frozen=True, rename="camel", omit_defaults=True):
+    ids: tuple[str, ...]
+    edits: Edits | None = None  # None: the plugin must be asked for them again
+    pre_start: bool = False
+
+
+Grants = dict[str, Grant]  # by resource
+
+
+class _Stored(Struct, frozen=True, rename="camel"):
+    boot_id: str
+    resources: frozenset[str]
+    pods: dict[str, dict[str, Grants]]  # by UID and container
+
+
+class Ledger:
+    def __init__(self, host: Host, journal: Journal, state_dir: str, boot_id: str) -> None:
+        self._file = StateFile(host, journal, f"{state_dir}/devices.json", _Stored, FORMAT)
+        self._boot_id = boot_id
+        self._saving = asyncio.Lock()
+        self._pods: dict[str, dict[str, Grants]] = {}
+        self._saved: _Stored | None = self._stored_form(frozenset())
+        self.resources: frozenset[str] = frozenset()  # those whose plugins the next start should expect
+
+    async def load(self) -> None:
+        if (stored := await self._file.load()) is None:
+            return
+        self.resources = stored.resources
+        for uid, containers in stored.pods.items():
+            for container, grants in containers.items():
+                for resource, grant in grants.items():
+                    # What a plugin made for a device, such as its CDI file, rarely survives a reboot.
+                    is_fresh = stored.boot_id == self._boot_id
+                    self.record(uid, container, resource, grant if is_fresh else Grant(grant.ids))
+        self._saved = stored
+
+    async def save(self) -> None:
+        """Writes only what has changed, or could not be written before."""
+        async with self._saving:
+            if (stored := self._stored_form(self.resources)) != self._saved:
+                self._saved = None  # unknown if we are cancelled
+                if await self._file.save(stored):
+                    self._saved = stored
+
+    def _stored_form(self, resources: frozenset[str]) -> _Stored:
+        return _Stored(self._boot_id, resources, dict(self._pods))
+
+    @property
+    def holders(self) -> Collection[str]:
+        return tuple(self._pods)
+
+    def grants(self, uid: str, container: str) -> Mapping[str, Grant]:
+        return self._pods.get(uid, {}).get(container, {})
+
+    def held_by(self, uid: str, resource: str) -> set[str]:
+        containers = self._pods.get(uid, {}).values()
+        return {name for grants in containers if resource in grants for name in grants[resource].ids}
+
+    def held(self, resource: str) -> set[str]:
+        return {name for uid in self._pods for name in self.held_by(uid, resource)}
+
+    def record(self, uid: str, container: str, resource: str, grant: Grant) -> None:
+        containers = self._pods.get(uid, {})
+        self._pods[uid] = containers | {container: containers.get(container, {}) | {resource: grant}}
+
+    def free(self, uid: str) -> bool:
+        """False if it held nothing."""
+        return self._pods.pop(uid, None) is not None
+
+    def annotation(self, uid: str, container: str) -> str:
+        return msgspec.json.encode(
+            {r: grant.ids for r, grant in self.grants(uid, container).items()}
+        ).decode()
+
+    def recover(self, uid: str, container: str, annotation: str) -> None:
+        """The container's word counts: the file may be lost, or older than a write that failed."""
+        try:
+            holdings = msgspec.json.decode(annotation, type=dict[str, tuple[str, ...]])
+        except msgspec.DecodeError:
+            return
+        for resource, ids in holdings.items():
+            if self.grants(uid, container).get(resource, Grant(())).ids != ids:
+                self.record(uid, container, resource, Grant(ids))

@@ -1,0 +1,61 @@
+"""A device plugin, as the rest of the agent sees it."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class PluginFailure(Exception):
+    """The plugin refused, answered nonsense or took too long. The text says which."""
+
+
+class PluginAway(PluginFailure):
+    """It has gone or been replaced, so another try may succeed."""
+
+
+class Listed(Struct, frozen=True):
+    healthy: bool
+    numa_nodes: tuple[int, ...] = ()
+
+
+class HostMount(Struct, frozen=True, rename="camel"):
+    container_path: str
+    host_path: str
+    read_only: bool
+
+
+class DeviceNode(Struct, frozen=True, rename="camel"):
+    container_path: str
+    host_path: str
+    permissions: str
+
+
+class Edits(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """What a container needs in order to use its devices. Stored in the ledger."""
+
+    env: dict[str, str] = {}
+    mounts: tuple[HostMount, ...] = ()
+    devices: tuple[DeviceNode, ...] = ()
+    annotations: dict[str, str] = {}
+    cdi_devices: tuple[str, ...] = ()
+
+
+class Plugin(Protocol):
+    """Every call but `close` may raise PluginFailure, and all but `listings` have a deadline."""
+
+    resource: str
+    wants_pre_start: bool
+
+    def listings(self) -> AsyncIterator[dict[str, Listed]]:
+        """All its devices by ID, at each change."""
+
+    async def preferred(self, available: Sequence[str], required: Sequence[str], count: int) -> Sequence[str]:
+        """Only advice: it may be empty, or name devices that are not available."""
+
+    async def allocate(self, ids: Sequence[str]) -> Edits: ...
+
+    async def pre_start(self, ids: Sequence[str]) -> None: ...
+
+    async def close(self) -> None:
+        """Calls under way end with PluginAway. Safe to repeat."""

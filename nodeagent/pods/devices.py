@@ -1,0 +1,272 @@
+"""Pods that ask for devices: whether they may start, what their containers get, and when that ends."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NoReturn, TypeVar
+
+from msgspec import structs
+
+from nodeagent.cri.errors import NotFound, RuntimeFailure
+from nodeagent.cri.requests import ContainerConfig, Device, Mount, SandboxConfig
+from nodeagent.cri.state import RuntimeInfo
+from nodeagent.cri.view import PodListing
+from nodeagent.devices.allocator import Allocator, Shortage
+from nodeagent.devices.inventory import Inventory, Offer
+from nodeagent.devices.ledger import DEVICES_ANNOTATION, Ledger
+from nodeagent.devices.plugin import Edits, PluginAway, PluginFailure
+from nodeagent.model.event import NODE
+from nodeagent.model.pod import Container, Pod
+from nodeagent.pods.admission import Rejection
+from nodeagent.pods.lifecycle.extension import Extension
+from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.manager import PodManager
+from nodeagent.pods.resources import container_requests, pod_requests
+from nodeagent.pods.setup.environment import Expander
+from nodeagent.pods.setup.errors import SetupError, failing_as
+from nodeagent.waiting import Wakeup
+
+REFUSED = "UnexpectedAdmissionError"  # the kubelet's reason for whatever goes wrong with devices
+WAITING = "WaitingForDevices"
+RETRY_SECONDS = 2
+_BAD_CONFIG = "CreateContainerConfigError"
+_CDI_ANNOTATION_PREFIX = "cdi.k8s.io/"
+
+Placed = TypeVar("Placed", Mount, Device)
+
+
+def _extended(requests: Mapping[str, int]) -> dict[str, int]:
+    return {resource: count for resource, count in requests.items() if "/" in resource}
+
+
+class DeviceKeeper:
+    """Keeps the ledger true to the pods that exist, and admits pods by it."""
+
+    def __init__(self, services: Services, manager: PodManager, inventory: Inventory, ledger: Ledger) -> None:
+        self._services = services
+        self._manager = manager
+        self._offers = inventory.offers
+        self._ledger = ledger
+        self._wakeup = Wakeup()
+        self.recovered = asyncio.Event()  # until then, a device that looks free may not be
+        self._offers.subscribe(self._wakeup.set)
+        self._offers.subscribe(manager.reconsider)
+        manager.subscribe(self._pod_changed)
+        services.view.subscribe(lambda change: self._pod_changed(change.pod_uid))
+
+    def check(self, pod: Pod) -> Rejection | None:
+        wanted = _extended(pod_requests(pod.spec))
+        if wanted and not self.recovered.is_set():
+            return Rejection("", "Waiting to learn which devices are in use", lasting=False)
+        obstacles = filter(None, (self._obstacle(pod, *each) for each in wanted.items()))
+        return max(obstacles, key=lambda rejection: rejection.lasting, default=None)
+
+    def _obstacle(self, pod: Pod, resource: str, count: int) -> Rejection | None:
+        offer = self._offers.value.get(resource, Offer())
+        if pod.is_static and offer.plugin is None:
+            return _wait(f"No device plugin has registered {resource}. Start it, or correct the name.")
+        if offer.is_withdrawn:
+            return None  # no plugin owns it, so it is a plain number on the Node
+        others = [view for view in self._manager.admitted() if view.pod.uid != pod.uid]
+        staying = [view.pod for view in others if not view.terminating]
+        held = {name for other in staying for name in self._ledger.held_by(other.uid, resource)}
+        # A pod is admitted before its devices are chosen.
+        promised = sum(
+            max(pod_requests(other.spec).get(resource, 0) - len(self._ledger.held_by(other.uid, resource)), 0)
+            for other in staying
+        )
+        healthy = set(offer.healthy)
+        in_use = self._ledger.held(resource) - self._ledger.held_by(pod.uid, resource)
+        if len(healthy - in_use) - promised >= count:
+            return None
+        free = max(len(healthy - held) - promised, 0)
+        if free >= count:
+            return _wait(f"Waiting for other pods to stop and give back {resource}.")
+        facts = f"The pod requests {count} of {resource}, and {_supply(offer, free)}."
+        if pod.is_static and (not offer.devices or len(offer.devices.keys() - held) - promised >= count):
+            return _wait(f"{facts} It starts once enough are healthy.")
+        return Rejection(REFUSED, f"{facts} Lower the request, remove a pod, or look at the plugin.")
+
+    async def free(self, uid: str) -> None:
+        if self._ledger.free(uid):
+            self._manager.reconsider()
+            await self._ledger.save()
+
+    async def run(self) -> NoReturn:
+        await self._recover()
+        self.recovered.set()
+        self._manager.reconsider()
+        while True:
+            for uid in self._ledger.holders:
+                if self._has_ended(uid):
+                    await self.free(uid)
+            self._ledger.resources = self._worth_remembering()
+            await self._ledger.save()
+            await self._wakeup.wait()
+
+    def _pod_changed(self, uid: str) -> None:
+        if uid in self._ledger.holders:
+            self._wakeup.set()
+
+    def _listed(self) -> dict[str, PodListing]:
+        listing = self._services.view.listing.value
+        return listing.pods if listing else {}
+
+    def _has_ended(self, uid: str) -> bool:
+        containers = self._listed().get(uid, PodListing()).containers
+        is_admitted = any(view.pod.uid == uid for view in self._manager.admitted())
+        return not is_admitted and all(container.state == "exited" for container in containers)
+
+    def _worth_remembering(self) -> frozenset[str]:
+        """One that a pod still asks for stays, or after a restart that pod would start without it."""
+        if not (offers := self._offers.value):
+            return frozenset()
+        asked = {name for view in self._manager.admitted() for name in pod_requests(view.pod.spec)}
+        return frozenset(name for name, offer in offers.items() if name in asked or not offer.is_withdrawn)
+
+    async def _recover(self) -> None:
+        while True:
+            await self._services.view.connected()
+            try:
+                for uid, listed in self._listed().items():
+                    if self._may_hold_devices(uid, listed):
+                        await self._read_annotations(uid, listed)
+                return
+            except RuntimeFailure as failure:
+                message = f"Cannot read which devices containers hold: {failure}"
+                self._services.journal.warning(NODE, "FailedDeviceRecovery", message)
+                await asyncio.sleep(RETRY_SECONDS)
+
+    def _may_hold_devices(self, uid: str, listed: PodListing) -> bool:
+        view = self._manager.view(uid)
+        if view and view.pod.spec.containers:  # one whose record is lost has none
+            return not view.status.finished and bool(_extended(pod_requests(view.pod.spec)))
+        return any(sandbox.owner == self._services.settings.value.root_dir for sandbox in listed.sandboxes)
+
+    async def _read_annotations(self, uid: str, listed: PodListing) -> None:
+        for name, container in {each.name: each for each in reversed(listed.containers)}.items():
+            with contextlib.suppress(NotFound):
+                status = await self._services.runtime.container_status(container.id)
+                self._ledger.recover(uid, name, status.annotations.get(DEVICES_ANNOTATION, "{}"))
+
+
+def _wait(message: str) -> Rejection:
+    return Rejection(WAITING, message, lasting=False)
+
+
+def _supply(offer: Offer, free: int) -> str:
+    if offer.plugin is None:
+        return "its device plugin is not registered"
+    return (
+        f"{free} are free: the plugin lists {len(offer.devices)}, of which {len(offer.healthy)} are healthy"
+    )
+
+
+class DeviceSetup(Extension):
+    def __init__(
+        self,
+        services: Services,
+        manager: PodManager,
+        inventory: Inventory,
+        ledger: Ledger,
+        keeper: DeviceKeeper,
+    ) -> None:
+        self._services = services
+        self._manager = manager
+        self._offers = inventory.offers
+        self._ledger = ledger
+        self._keeper = keeper
+        self._allocator = Allocator(inventory, ledger)
+
+    async def prepare(self, pod: Pod) -> None:
+        for container in pod.spec.all_containers():
+            for resource, count in _extended(container_requests(container)).items():
+                await self._keeper.recovered.wait()
+                await self._allocate(pod, container, resource, count)
+
+    async def _allocate(self, pod: Pod, container: Container, resource: str, count: int) -> None:
+        journal, subject = self._services.journal, pod.subject(container.name)
+        if not (pod.is_static or resource in self._offers.value or self._ledger.held(resource)):
+            journal.normal(subject, "NoDevicePlugin", f"No plugin owns {resource}, so it brings no device")
+            return
+        try:
+            grant = await self._allocator.allocate(pod, container, resource, count)
+        except (Shortage, PluginFailure) as failure:
+            message = f"Cannot allocate {resource} to container {container.name}: {failure}"
+            if not (pod.is_static or isinstance(failure, PluginAway) or self._has_sandbox(pod)):
+                # As in the kubelet, so that its controller makes another. A static pod has none.
+                self._manager.fail(pod.uid, Verdict(REFUSED, f"Pod was rejected: {message}"))
+            raise SetupError("FailedDeviceAllocation", message) from failure
+        if grant:
+            await self._ledger.save()
+            journal.normal(subject, "DevicesAllocated", f"Allocated {resource}: {', '.join(grant.ids)}")
+
+    def _has_sandbox(self, pod: Pod) -> bool:
+        situation = self._manager.situation(pod.uid)
+        return bool(situation and situation.sandboxes)
+
+    async def container(
+        self, pod: Pod, container: Container, config: ContainerConfig, sandbox: SandboxConfig
+    ) -> ContainerConfig:
+        if not _extended(container_requests(container)):
+            return config
+        await self.prepare(pod)  # a plugin may have come since
+        if not (grants := self._ledger.grants(pod.uid, container.name)):
+            return config
+        edits = {resource: grant.edits for resource, grant in grants.items() if grant.edits is not None}
+        _require_cdi(edits, await self._services.view.connected())
+        for resource, grant in grants.items():
+            try:
+                await self._allocator.pre_start(resource, grant)
+            except PluginFailure as failure:
+                raise SetupError(_BAD_CONFIG, f"Cannot prepare {resource}: {failure}") from failure
+        mark = Edits(annotations={DEVICES_ANNOTATION: self._ledger.annotation(pod.uid, container.name)})
+        with failing_as(_BAD_CONFIG, ""):
+            return _edited(config, container, [mark, *edits.values()])
+
+    async def release(self, pod: Pod) -> None:
+        await self._keeper.free(pod.uid)
+
+
+def _require_cdi(edits: Mapping[str, Edits], runtime: RuntimeInfo) -> None:
+    if runtime.cdi:
+        return
+    if runtime.name != "containerd" or runtime.is_containerd_before(1, 7):
+        remedy = "Use containerd 1.7 with enable_cdi = true, or 2.0 or later."
+    else:
+        remedy = "Set enable_cdi = true in the CRI section of its config.toml, and restart it."
+    for resource, each in edits.items():
+        if each.cdi_devices or any(key.startswith(_CDI_ANNOTATION_PREFIX) for key in each.annotations):
+            ignorer = f"{runtime.name} {runtime.version}"
+            raise SetupError(
+                _BAD_CONFIG, f"{resource} comes through CDI, which {ignorer} would ignore. {remedy}"
+            )
+
+
+def _edited(config: ContainerConfig, container: Container, edits: Sequence[Edits]) -> ContainerConfig:
+    """Where two set the same thing, the pod wins over plugins, and an earlier plugin over a later one."""
+    env, annotations = config.env, config.annotations
+    for each in edits:
+        env, annotations = each.env | env, each.annotations | annotations
+    taken = {mount.container_path for mount in config.mounts}
+    mounts = _by_path((Mount(**structs.asdict(m)) for each in edits for m in each.mounts), taken)
+    devices = _by_path((Device(**structs.asdict(d)) for each in edits for d in each.devices), set())
+    expand = Expander(env).expand  # a command may refer to a plugin's variables
+    return structs.replace(
+        config,
+        command=tuple(map(expand, container.command)),
+        args=tuple(map(expand, container.args)),
+        env=env,
+        annotations=annotations,
+        mounts=(*mounts, *config.mounts),
+        devices=tuple(devices),
+        cdi_devices=tuple(dict.fromkeys(name for each in edits for name in each.cdi_devices)),
+    )
+
+
+def _by_path(things: Iterable[Placed], taken: set[str]) -> Iterator[Placed]:
+    for thing in things:
+        if thing.container_path not in taken:
+            taken.add(thing.container_path)
+            yield thing
