@@ -57,7 +57,7 @@ def _print(report: PressureReport) -> None:
     ask.print_table(("SIGNAL", "AVAILABLE", "HARD", "SOFT", "STATE", "DISK"), map(_row, report.signals))
     print()
     for condition in report.conditions:
-        end = f"; it is no longer, so this clears at {condition.clears_at}" if condition.clears_at else ""
+        end = f"; relieved since, and clears at {condition.clears_at}" if condition.clears_at else ""
         print(ask.plain(f"{condition.type}: {condition.message}{end}"))
     if not report.conditions:
         print("No pressure condition is raised.")

@@ -102,7 +102,7 @@ class Evictor:
         filesystem = breach.reading.filesystem
         if filesystem and self._monitor.sensors.layout is None:
             raise RuntimeFailure("the runtime has not said which disk holds its images")
-        message = f"Attempting to reclaim {breach.reading.resource}: {breach.headline}"
+        message = f"The node must free {breach.reading.resource}: {breach.headline}"
         self._journal.warning(NODE, "EvictionThresholdMet", message)
         if filesystem:
             if not await self._reclaim(breach, filesystem):
@@ -140,6 +140,8 @@ class Evictor:
             return False
         weighed = await self._scales.weigh(pods, found)
         async with self._one_eviction:
+            if await self._limits.has_just_evicted(within=SETTLE_SECONDS):
+                await self._settle(found)
             breach = await self._still(found)
             left = {pod.uid for pod in self._evictions.candidates()}
             ranked = rank(

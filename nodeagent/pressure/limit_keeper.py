@@ -40,6 +40,7 @@ class LimitKeeper:
         self._clock = clock
         self._wakeup = Wakeup()
         self._one_round = asyncio.Lock()
+        self._evicted_at = -math.inf  # infinite while a pod is on its way out
         self._walks: dict[str, tuple[float, PodStorage]] = {}  # the last of each pod, and when it was
         view.listing.subscribe(self._wakeup.set)
         settings.subscribe(self._wakeup.set)
@@ -64,7 +65,17 @@ class LimitKeeper:
                     verdict = Verdict(EVICTED, excess.message, SHORTEST_GRACE)
                     tasks.create_task(self._evictions.evict(pod, verdict, excess.label))
                     evicted = True
+                    self._evicted_at = math.inf
+        if evicted:
+            self._evicted_at = self._clock.monotonic()
         return evicted
+
+    async def has_just_evicted(self, within: float) -> bool:
+        """Waits for any eviction that is under way."""
+        if self._evicted_at < self._clock.monotonic() - within:
+            return False
+        async with self._one_round:
+            return True
 
     def _limited_pods(self) -> list[Pod]:
         pods = self._evictions.candidates() if self._settings.value.eviction.storage_limits else []

@@ -70,7 +70,8 @@ def _keys(each: Candidate, resource: Resource) -> list[tuple[int, str]]:
     if resource == "pids":
         return [by_priority, by_stats, (-excess, "it has more processes")]
     by_request = (excess <= 0, "it uses more than it requests, unlike")
-    return [by_stats, by_request, by_priority, (-excess, "its usage less its request is larger")]
+    by_excess = (-excess, "it is further over its request" if excess > 0 else "it is closer to its request")
+    return [by_stats, by_request, by_priority, by_excess]
 
 
 def verdict_for(breach: Breach, ranked: Sequence[Candidate], settings: EvictionSettings) -> Verdict:

@@ -3,6 +3,8 @@
 import json
 import os
 
+import pytest
+
 from tests.support.agent import Agent, is_ready
 from tests.support.lab import MIB, Padding, pod
 from tests.support.waiting import wait_until
@@ -118,10 +120,11 @@ def test_dedicated_disks_reclaim_first_and_then_evict_the_pod_that_filled_each(n
     assert [(c["status"], c["reason"]) for c in targets] == [("True", "TerminationByKubelet")]
 
 
-def test_a_completely_full_disk_harms_neither_the_agent_nor_its_files(new_lab):
+@pytest.mark.parametrize("target", ["/scratch/data", "/data"], ids=["volume", "layer"])
+def test_a_completely_full_disk_harms_neither_the_agent_nor_its_files(new_lab, target):
     lab = new_lab(image_disk=128 * MIB)
     root = f"{IMAGES}/kubelet"  # one disk for everything
-    pods = [on_cue("hog", write("/scratch/data", 200)), pod("bystander")]
+    pods = [on_cue("hog", write(target, 200)), pod("bystander")]
     for manifest in pods:
         lab.add_manifest(manifest["metadata"]["name"], manifest)
     agent = Agent(lab).start(f"--root-dir={root}", settings=settings({}))
@@ -130,16 +133,19 @@ def test_a_completely_full_disk_harms_neither_the_agent_nor_its_files(new_lab):
     assert agent.get("/nodeagent/v1/status").json()["filesystems"]["layout"] == "single"
     cue(lab, "hog")
     wait_until(lambda: "No space left" in agent.output(agent.pod("hog")), "the disk to fill", PATIENCE)
+    lab.run("sh", "-c", f"sync -f {IMAGES}; dd if=/dev/zero of={IMAGES}/rest bs=1k", check=False)
+    assert os.statvfs(lab.path(IMAGES)).f_bavail == 0
 
     agent.kill()
     agent.start(f"--root-dir={root}", settings=settings({"nodefs.available": "10%"}))
-    assert "nodefs.available" in eviction_message(agent, "hog")
+    assert "nodefs.available" in (message := eviction_message(agent, "hog"))
     assert evictions_once_calm(agent) == {"nodefs.available": 1}
 
     agent.kill()
     agent.start(f"--root-dir={root}")
     assert agent.wait_for_pod("bystander")["status"]["containerStatuses"] == before
-    assert eviction_message(agent, "hog")
+    assert eviction_message(agent, "hog") == message
+    assert evictions_once_calm(agent) == {}
     files = [*lab.path(root).glob("nodeagent/*.json"), *lab.path(root).glob("pods/*/nodeagent.json")]
     assert len(files) >= 3
     assert all(json.loads(file.read_text())["data"] for file in files)

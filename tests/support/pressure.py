@@ -25,7 +25,7 @@ def thresholds(texts):
 
 
 async def pressure_node(world, layout="single", start=True, **eviction):
-    """Image GC is off, static pods may be evicted, and overrides are allowed, unless a test says otherwise."""
+    """Image GC is off, static pods may be evicted, and overrides are allowed, by default."""
     if layout != "single":
         world.host.add_disk(IMAGES, DISK)
     world.files.make_directory(NODE)

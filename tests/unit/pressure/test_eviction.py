@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from nodeagent.sim.images import ImageStore
 from nodeagent.sim.programs import Behaviour
 from tests.support.pods import container
 from tests.support.pressure import IMAGES, NODE, pressure_node
@@ -289,3 +290,52 @@ async def test_under_disk_pressure_a_pod_over_its_own_limit_goes_first(world):
     node.leave(NODE, 9)
     await asyncio.sleep(2 * MINUTE)
     assert node.evicted() == ["breaker"]
+
+
+@simulated
+async def test_memory_that_an_eviction_for_a_limit_is_about_to_free_costs_no_other_pod(world):
+    node = await pressure_node(world, hard={"memory.available": "100Mi"})
+    await node.run("bystander")
+    slow_to_stop = Behaviour(written=GIB, memory=GIB, stop_seconds=None)
+    await node.run("breaker", slow_to_stop, containers=[limited("main", "10Mi")])
+    await until(node.evicted)
+    await node.impose("memory.available=50Mi")
+    await asyncio.sleep(MINUTE)
+    assert node.evicted() == ["breaker"]
+
+
+@simulated
+async def test_a_pod_that_cannot_be_stopped_holds_up_the_next_eviction_only_for_a_while(world):
+    node = await pressure_node(world, hard={"memory.available": "100Mi"})
+    await node.run("stuck", Behaviour(memory=GIB))
+    await node.run("next", Behaviour(memory=GIB // 2))
+    node.runtime.freeze(node.process("stuck").sandbox.id)
+    await node.impose("memory.available=50Mi")
+    await until(node.evicted)
+    await asyncio.sleep(25)
+    assert node.evicted() == ["stuck"]
+    await asyncio.sleep(2 * MINUTE)
+    assert (node.evicted(), len(node.messages("ExceededGracePeriod"))) == (["stuck", "next"], 1)
+
+
+@simulated
+async def test_the_ranking_waits_until_the_runtime_has_measured_a_sudden_writer(world, monkeypatch):
+    node = await pressure_node(world, hard={"nodefs.available": "10%"})
+    await node.run("steady", Behaviour(written=GIB))
+    await node.run("sudden")
+    node.leave(NODE, 11)
+    measure, measured = ImageStore.writable_layer, {}
+
+    def remembered(store, owner, now):
+        if owner not in measured:
+            measured[owner] = measure(store, owner, now)
+        return measured[owner]
+
+    monkeypatch.setattr(ImageStore, "writable_layer", remembered)
+    await node.parts.sampler.fresh()
+    await asyncio.sleep(1)
+    node.runtime.behave(Behaviour(written=3 * GIB), "sudden-*")
+    await asyncio.sleep(9)
+    measured.clear()
+    await asyncio.sleep(MINUTE)
+    assert node.evicted() == ["sudden"]

@@ -28,7 +28,7 @@ def names(ranked):
 ORDER = [
     (candidate("unmeasured", None, priority=99), "it has no stats, unlike the next, default/low-node"),
     (candidate("low", 11, 10, priority=-1), "it has a lower priority than"),
-    (candidate("far-over", 50, 10), "its usage less its request is larger than"),
+    (candidate("far-over", 50, 10), "it is further over its request than"),
     (candidate("large", 900, 899), "it uses more than it requests, unlike"),
     (candidate("within", 900, 900, priority=-5), "No other pod may be evicted"),
 ]
