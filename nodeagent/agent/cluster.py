@@ -1,6 +1,7 @@
 """Wires the parts that make the agent a Node."""
 
 from contextlib import AsyncExitStack
+from functools import partial
 
 from nodeagent.agent.parts import Parts, Seams
 from nodeagent.cluster.api import ApiClient
@@ -10,6 +11,7 @@ from nodeagent.cluster.events import EventPoster
 from nodeagent.cluster.lease import LeaseKeeper
 from nodeagent.cluster.node import NodeReporter, NodeWatcher
 from nodeagent.cluster.node_facts import NodeFacts, describe_machine
+from nodeagent.cluster.serving_certificate import keep_serving_certificate
 
 
 async def join_cluster(parts: Parts, seams: Seams, held: AsyncExitStack) -> ApiClient:
@@ -35,4 +37,9 @@ async def join_cluster(parts: Parts, seams: Seams, held: AsyncExitStack) -> ApiC
         "lease": LeaseKeeper(api.heartbeats, node, settings, clock, journal).run,
         "events": EventPoster(event_lane, node.value.name, parts.pods, clock, journal).run,
     }
+    if cluster.request_serving_certificate:
+        serving = (node.value, settings.value.server.cert_dir, parts.serving_pair)
+        parts.loops["serving-certificate"] = partial(
+            keep_serving_certificate, api, *serving, host, clock, journal
+        )
     return api

@@ -10,8 +10,9 @@ from types import FrameType
 import msgspec
 
 from nodeagent.cli.ask import warn
-from nodeagent.lab import tenant
+from nodeagent.lab import control_plane, programs, tenant
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, Options
+from nodeagent.lab.cluster_files import NODE_KUBECONFIG
 from nodeagent.lab.node import Node
 from nodeagent.model.problem import Problem, Refusal, UsageError
 from nodeagent.model.quantity import to_units
@@ -39,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--samples", action="store_true", help="run the sample pods")
+    parser.add_argument("--cluster", action="store_true", help="make it the node of a Kubernetes cluster")
     parser.add_argument(
         "--drop-in",
         type=Path,
@@ -99,6 +101,14 @@ def _describe(lab: tenant.Directions) -> str:
         f"kill -HUP {lab.agent_pid}    # reload the drop-ins",
         f"ctr -a {lab.containerd_socket} -n k8s.io images import IMAGE.tar",
     ]
+    if lab.kubeconfig:
+        facts["Kubeconfig"] = lab.kubeconfig
+        kubectl = shlex.quote(programs.find("kubectl") or "kubectl")
+        commands[:0] = [
+            f"export KUBECONFIG={shlex.quote(lab.kubeconfig)}",
+            f"{kubectl} run hello --image={BUSYBOX_IMAGE} -- sleep 3600",
+            f"{kubectl} get nodes,pods",
+        ]
     return "\n".join(
         [
             "\nThe lab is up. Ctrl-C ends it and removes everything.\n",
@@ -115,10 +125,14 @@ def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
     options = Options(
         **{name: getattr(arguments, name) for name in Options.__struct_fields__ if name in arguments}
     )
+    if arguments.cluster and (problems := control_plane.obstacles()):
+        raise Refusal(*problems)
     with Node(options) as node:
         tenant.furnish(node, drop_ins, arguments.samples)
-        agent = tenant.start_agent(node, flags)
-        lab = tenant.publish(node, agent)
+        kubeconfig = tenant.start_cluster(node) if arguments.cluster else ""
+        joining = ["--kubeconfig", NODE_KUBECONFIG] if kubeconfig else []
+        agent = tenant.start_agent(node, [*joining, *flags])
+        lab = tenant.publish(node, agent, kubeconfig)
         for warning in lab.warnings:
             warn(warning)
         print(msgspec.json.encode(lab).decode() if arguments.output == "json" else _describe(lab), flush=True)

@@ -5,7 +5,6 @@ from typing import Any
 from nodeagent.lab import blueprint
 
 API_PORT = 6443
-SERVER = f"https://{blueprint.NODE_IP}:{API_PORT}"
 SERVICE_RANGE = "10.96.0.0/16"
 POD_RANGE = "10.244.0.0/16"
 FOLDER = "/etc/kubernetes"
@@ -31,9 +30,9 @@ AUDIT_RULES: Manifest = {
     "rules": [{"level": "Metadata", "userGroups": ["system:nodes", "system:bootstrappers"]}],
 }
 
+_KUBELET_CONFIGURATION = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
 NODE_SETTINGS: Manifest = {
-    "apiVersion": "kubelet.config.k8s.io/v1beta1",
-    "kind": "KubeletConfiguration",
+    **_KUBELET_CONFIGURATION,
     "authentication": {
         "anonymous": {"enabled": False},
         "webhook": {"enabled": True},
@@ -122,6 +121,8 @@ def kubeadm_documents(version: str) -> list[Manifest]:
             "networking": {"serviceSubnet": SERVICE_RANGE},
             "apiServer": {"certSANs": ["127.0.0.1"]},
         },
+        # What `kubeadm join` hands to a node. No systemd runs in a lab, and the host may have swap.
+        {**_KUBELET_CONFIGURATION, "cgroupDriver": "cgroupfs", "failSwapOn": False},
     ]
 
 

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from nodeagent.config.places import user_run_dir
 from nodeagent.lab import blueprint, images, ports
+from nodeagent.lab.control_plane import ControlPlane
 from nodeagent.lab.node import Node
 from nodeagent.lab.process import Process
 from nodeagent.model.problem import Problem, Refusal
@@ -41,6 +42,7 @@ class Directions(Struct, frozen=True, rename="camel"):
     socket: str
     containerd_socket: str
     agent_pid: int
+    kubeconfig: str  # empty without a cluster
     urls: dict[str, str]  # by the setting that names the port
     warnings: tuple[Problem, ...]
 
@@ -62,6 +64,15 @@ def furnish(node: Node, drop_ins: dict[str, bytes], run_samples: bool) -> None:
             shutil.copy(sample, node.path(blueprint.MANIFESTS))
 
 
+def start_cluster(node: Node) -> str:
+    """Returns the path of the administrator's kubeconfig."""
+    cluster = ControlPlane(node)
+    cluster.start()
+    cluster.start_proxy(node)
+    cluster.start_controllers()
+    return cluster.publish()
+
+
 def start_agent(node: Node, flags: Sequence[str]) -> Process:
     # From our own working directory, so that relative paths in the flags mean what the user meant.
     directory = Path.cwd() if node.path(Path.cwd()).is_dir() else Path("/")
@@ -69,7 +80,7 @@ def start_agent(node: Node, flags: Sequence[str]) -> Process:
     return node.spawn("env", f"--chdir={directory}", *agent, "--socket", blueprint.AGENT_SOCKET, *flags)
 
 
-def publish(node: Node, agent: Process) -> Directions:
+def publish(node: Node, agent: Process, kubeconfig: str) -> Directions:
     """Waits until the agent answers, then gives it a socket and ports on the host."""
     settings = _wait_for_settings(node, agent)
     urls, warnings = {}, []
@@ -87,6 +98,7 @@ def publish(node: Node, agent: Process) -> Directions:
         socket=str(_link_socket(node)),
         containerd_socket=str(node.path(blueprint.CONTAINERD_SOCKET)),
         agent_pid=agent.pid or 0,
+        kubeconfig=kubeconfig,
         urls=urls,
         warnings=tuple(warnings),
     )

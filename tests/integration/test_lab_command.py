@@ -11,14 +11,14 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from nodeagent.lab import images
+from nodeagent.lab import control_plane, images
 from nodeagent.lab.programs import find
 from nodeagent.lab.tenant import sample_pods
 from tests.support import web
 from tests.support.agent import NODEAGENT, Agent, is_ready
 from tests.support.lab import pod
 from tests.support.leftovers import leftovers
-from tests.support.machine import require_lab
+from tests.support.machine import require_lab, unavailable
 from tests.support.waiting import wait_until
 
 
@@ -118,3 +118,17 @@ def test_a_dual_stack_pod_answers_on_both_addresses_and_on_its_host_port(new_lab
         wait_until(
             lambda host=host, port=port: lab.get(port, "/", host=host).text == "hi\n", f"{host} to answer"
         )
+
+
+def test_with_a_cluster_kubectl_works_from_the_host(start):
+    if problems := control_plane.obstacles():
+        unavailable(str(problems[0]))
+    process, lab = start("--cluster")
+    kubeconfig = Path(lab["kubeconfig"])
+    assert kubeconfig.stat().st_mode & 0o077 == 0
+    kubectl = [find("kubectl"), f"--kubeconfig={kubeconfig}", f"--cache-dir={kubeconfig.parent}/kubectl"]
+    for state in ("create", "condition=Ready"):
+        subprocess.run([*kubectl, "wait", f"--for={state}", "--timeout=90s", "node/lab"], check=True)
+    process.terminate()
+    assert process.wait(60) == 0
+    assert leftovers(kubeconfig.parent) == {}
