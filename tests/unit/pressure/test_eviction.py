@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from nodeagent.images.holds import ImageHolds
 from nodeagent.sim.images import ImageStore
 from nodeagent.sim.programs import Behaviour
 from tests.support.pods import container
@@ -18,6 +19,13 @@ LAYOUTS = ("single", "dedicated-image", "split-image")
 
 def folder_of(signal, layout):
     return IMAGES if signal.startswith("imagefs") and layout != "single" else NODE
+
+
+def delay(monkeypatch, owner, name, seconds):
+    method = getattr(owner, name)
+    monkeypatch.setattr(
+        owner, name, lambda *args: asyncio.get_running_loop().call_later(seconds, method, *args)
+    )
 
 
 async def add_spares(node, *names):
@@ -126,12 +134,13 @@ async def test_images_are_reclaimed_for_inodes_too(world):
 
 
 @simulated
-async def test_an_agent_that_starts_on_a_full_disk_reclaims_and_spares_the_pods(world):
+async def test_an_agent_that_starts_on_a_full_disk_reclaims_and_spares_the_pods(world, monkeypatch):
     node = await pressure_node(world, hard={"nodefs.available": "10%"})
     await node.run("web")
     await add_spares(node, "a")
     await node.stop()
     node.leave(NODE, 9)
+    delay(monkeypatch, ImageHolds, "sources_reported", 20)
     await node.start()
     await asyncio.sleep(2 * MINUTE)
     assert (await node.spare_images(), node.evicted()) == ([], [])
@@ -339,3 +348,14 @@ async def test_the_ranking_waits_until_the_runtime_has_measured_a_sudden_writer(
     measured.clear()
     await asyncio.sleep(MINUTE)
     assert node.evicted() == ["sudden"]
+
+
+@simulated
+async def test_space_that_the_runtime_frees_late_costs_no_second_pod(world, monkeypatch):
+    node = await pressure_node(world, hard={"nodefs.available": "10%"})
+    await node.run("hog", Behaviour(written=2 * GIB))
+    await node.run("bystander")
+    delay(monkeypatch, ImageStore, "unmount", 1.5)
+    node.leave(NODE, 9)
+    await asyncio.sleep(MINUTE)
+    assert node.evicted() == ["hog"]
