@@ -37,6 +37,9 @@ class RuntimeInfo(Struct, frozen=True):
     handlers: tuple[Handler, ...] = ()  # containerd lists them from 2.0
     cdi: bool = False  # whether CDI devices would take effect
 
+    def handler(self, name: str) -> Handler | None:
+        return next((handler for handler in self.handlers if handler.name == name), None)
+
     def is_containerd_before(self, major: int, minor: int) -> bool:
         """False for another runtime, and for a version that cannot be read."""
         numbers = re.search(r"(\d+)\.(\d+)", self.version)

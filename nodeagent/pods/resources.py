@@ -40,12 +40,14 @@ def qos_class(spec: PodSpec) -> QosClass:
 
 
 def pod_requests(spec: PodSpec) -> dict[str, int]:
-    return _peak(spec, container_requests)
+    """With the overhead of its runtime class."""
+    return dict(Counter(_peak(spec, container_requests)) + Counter(_amounts(spec.overhead)))
 
 
 def pod_limits(spec: PodSpec) -> dict[str, int]:
-    """Adds up the limits that are set, even where another container has none."""
-    return _peak(spec, container_limits)
+    """Adds up the limits that are set, even where another container has none. Overhead widens those."""
+    overhead = _amounts(spec.overhead)
+    return {name: limit + overhead.get(name, 0) for name, limit in _peak(spec, container_limits).items()}
 
 
 def pod_memory_limit(spec: PodSpec) -> int | None:
@@ -59,8 +61,10 @@ def cpu_shares(millicores: int) -> int:
 
 def pod_cgroup_limits(spec: PodSpec, settings: CgroupSettings) -> CgroupLimits:
     bounded = _binding_limits(spec)
+    # Overhead alone earns a BestEffort pod no share.
+    millicores = 0 if qos_class(spec) == "BestEffort" else pod_requests(spec).get("cpu", 0)
     return CgroupLimits(
-        cpu_shares=cpu_shares(pod_requests(spec).get("cpu", 0)),
+        cpu_shares=cpu_shares(millicores),
         cpu_quota=_cpu_quota(bounded.get("cpu", 0), settings) or None,
         cpu_period=settings.cfs_period_us,
         memory=bounded.get("memory"),
@@ -70,7 +74,13 @@ def pod_cgroup_limits(spec: PodSpec, settings: CgroupSettings) -> CgroupLimits:
 
 def sandbox_resources(spec: PodSpec, settings: CgroupSettings) -> Resources:
     """The runtime does not apply these; it passes them on to sandboxes that need sizing."""
-    return _cpu_and_memory(pod_requests(spec), pod_limits(spec), settings)
+    return _cpu_and_memory(_peak(spec, container_requests), _peak(spec, container_limits), settings)
+
+
+def overhead_resources(spec: PodSpec, settings: CgroupSettings) -> Resources:
+    """Passed on in the same way, beside those."""
+    overhead = _amounts(spec.overhead)
+    return _cpu_and_memory(overhead, overhead, settings)
 
 
 def container_resources(

@@ -1,0 +1,61 @@
+"""Volumes of type image, which the runtime mounts from its own store."""
+
+from msgspec.structs import replace
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.requests import ContainerConfig, Mount, SandboxConfig
+from nodeagent.cri.view import RuntimeView
+from nodeagent.images.puller import ImagePuller
+from nodeagent.model.pod import Container, Pod, VolumeMount
+from nodeagent.pods.admission import Rejection
+from nodeagent.pods.features.common import gate_is_off, refusal
+from nodeagent.pods.lifecycle.extension import Extension
+from nodeagent.pods.setup.environment import Expander
+from nodeagent.pods.setup.errors import SetupError, failing_as
+from nodeagent.pods.setup.mounts import CONFIG_FAILED
+from nodeagent.pods.volumes.site import check_stays_inside
+from nodeagent.waiting import Live
+
+GATE = "ImageVolume"
+
+
+class ImageVolumes(Extension):
+    def __init__(self, puller: ImagePuller, view: RuntimeView, settings: Live[Settings]) -> None:
+        self._puller = puller
+        self._view = view
+        self._settings = settings
+
+    def check(self, pod: Pod) -> Rejection | None:
+        name = next((volume.name for volume in pod.spec.volumes if volume.image), None)
+        return refusal(self._lack(name)) if name else None
+
+    async def container(
+        self, pod: Pod, container: Container, config: ContainerConfig, sandbox: SandboxConfig
+    ) -> ContainerConfig:
+        mounts: list[Mount] = []
+        for volume in pod.spec.volumes:
+            wanted = [mount for mount in container.volume_mounts if mount.name == volume.name]
+            if not (volume.image and wanted):
+                continue
+            if lack := self._lack(volume.name):  # things can change after admission
+                raise SetupError(CONFIG_FAILED, lack)
+            # Beyond this block the image is safe too: an admitted pod holds all that its spec names.
+            source, subject = volume.image, pod.subject(container.name)
+            async with self._puller.ready(subject, source.reference, source.pull_policy, sandbox) as image:
+                mounts += (_mount(asked, image.id, config.env) for asked in wanted)
+        return replace(config, mounts=(*config.mounts, *mounts)) if mounts else config
+
+    def _lack(self, volume: str) -> str:
+        asked, info = f'The image volume "{volume}"', self._view.info.value
+        if GATE not in self._settings.value.gates:
+            return gate_is_off(asked, GATE)
+        if info and info.is_containerd_before(2, 1):
+            return f"{asked} needs containerd 2.1 or later, and this node has {info.version}."
+        return ""
+
+
+def _mount(asked: VolumeMount, image_id: str, variables: dict[str, str]) -> Mount:
+    with failing_as(CONFIG_FAILED, f'cannot mount volume "{asked.name}" at {asked.mount_path}'):
+        sub_path = Expander(variables).expand_strictly(asked.sub_path_expr) or asked.sub_path
+        check_stays_inside(sub_path, "subPath")
+    return Mount(asked.place, "", read_only=True, image_id=image_id, image_sub_path=sub_path)
