@@ -26,7 +26,26 @@ class ResourceFieldRef(Part, frozen=True):
     divisor: Quantity = "1"
 
 
+class Reference(Part, frozen=True):
+    """To a ConfigMap or Secret in the pod's namespace."""
+
+    name: str = ""
+    optional: bool = False
+
+
+class KeyRef(Reference, frozen=True):
+    key: str = ""
+
+
+class EnvFrom(Part, frozen=True):
+    prefix: str = ""
+    config_map_ref: Reference | None = None
+    secret_ref: Reference | None = None
+
+
 class EnvSource(Part, frozen=True):
+    config_map_key_ref: KeyRef | None = None
+    secret_key_ref: KeyRef | None = None
     field_ref: FieldRef | None = None
     resource_field_ref: ResourceFieldRef | None = None
 
@@ -179,6 +198,7 @@ class PodSecurity(SharedSecurity, frozen=True):
     supplemental_groups: tuple[int, ...] = ()
     supplemental_groups_policy: Literal["Merge", "Strict"] = "Merge"
     fs_group: int | None = None
+    fs_group_change_policy: Literal["Always", "OnRootMismatch"] = "Always"
     sysctls: tuple[Sysctl, ...] = ()
 
 
@@ -195,6 +215,7 @@ class Container(Part, frozen=True):
     args: tuple[str, ...] = ()
     working_dir: str = ""
     ports: tuple[ContainerPort, ...] = ()
+    env_from: tuple[EnvFrom, ...] = ()
     env: tuple[EnvVar, ...] = ()
     resources: Resources = field(default_factory=Resources)
     resize_policy: tuple[ResizePolicy, ...] = ()
@@ -247,7 +268,59 @@ class DownwardVolume(Part, frozen=True):
     default_mode: int = 0o644
 
 
+class KeyFile(Part, frozen=True):
+    key: str
+    path: str
+    mode: int | None = None
+
+
+class KeyFiles(Reference, frozen=True):
+    items: tuple[KeyFile, ...] = ()  # none: a file for every key
+
+
+class ConfigMapVolume(KeyFiles, frozen=True):
+    default_mode: int = 0o644
+
+
+class SecretVolume(ConfigMapVolume, frozen=True):
+    name: str = field(default="", name="secretName")
+
+
+class ClaimVolume(Part, frozen=True):
+    claim_name: str = ""
+    read_only: bool = False
+
+
+class TokenFile(Part, frozen=True):
+    path: str
+    audience: str = ""
+    expiration_seconds: int = 3600
+
+
+class Requirement(Part, frozen=True):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Part, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class TrustBundleFile(Part, frozen=True):
+    path: str
+    name: str = ""
+    signer_name: str = ""
+    label_selector: LabelSelector | None = None  # None matches nothing
+    optional: bool = False
+
+
 class Projection(Part, frozen=True):
+    config_map: KeyFiles | None = None
+    secret: KeyFiles | None = None
+    service_account_token: TokenFile | None = None
+    cluster_trust_bundle: TrustBundleFile | None = None
     downward_api: DownwardVolume | None = field(default=None, name="downwardAPI")
 
 
@@ -263,6 +336,9 @@ class Volume(Part, frozen=True):
     downward_api: DownwardVolume | None = field(default=None, name="downwardAPI")
     projected: ProjectedVolume | None = None
     image: ImageVolume | None = None
+    config_map: ConfigMapVolume | None = None
+    secret: SecretVolume | None = None
+    persistent_volume_claim: ClaimVolume | None = None
 
 
 class HostAlias(Part, frozen=True):
@@ -287,12 +363,6 @@ class ReadinessGate(Part, frozen=True):
 
 class PodOs(Part, frozen=True):
     name: str
-
-
-class Requirement(Part, frozen=True):
-    key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
-    values: tuple[str, ...] = ()
 
 
 class NodeSelectorTerm(Part, frozen=True):
@@ -323,6 +393,10 @@ class Toleration(Part, frozen=True):
         return is_about_it and (self.operator == "Exists" or self.value == value)
 
 
+class PullSecret(Part, frozen=True):
+    name: str = ""
+
+
 class PodSpec(Part, frozen=True):
     containers: tuple[Container, ...]
     init_containers: tuple[Container, ...] = ()
@@ -338,6 +412,8 @@ class PodSpec(Part, frozen=True):
     affinity: Affinity = Affinity()
     os: PodOs | None = None
     service_account_name: str = ""
+    image_pull_secrets: tuple[PullSecret, ...] = ()
+    enable_service_links: bool = True
     host_network: bool = False
     host_pid: bool = field(default=False, name="hostPID")
     host_ipc: bool = field(default=False, name="hostIPC")
@@ -359,6 +435,10 @@ class PodSpec(Part, frozen=True):
         """In the order they start, without ephemeral ones."""
         yield from self.init_containers
         yield from self.containers
+
+    def projections(self) -> Iterator[Projection]:
+        for volume in self.volumes:
+            yield from volume.projected.sources if volume.projected else ()
 
     def images(self) -> list[str]:
         run = [container.image for container in (*self.all_containers(), *self.ephemeral_containers)]

@@ -1,15 +1,15 @@
 """Whether a pod may start on this node, beside those that have. Pure."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from nodeagent.config.settings import Settings
 from nodeagent.model.node import Node
-from nodeagent.model.pod import ContainerPort, NodeSelectorTerm, Pod, PodSpec, Requirement, Sysctl
+from nodeagent.model.pod import ContainerPort, Pod, PodSpec, Sysctl
 from nodeagent.model.quantity import format_bytes
 from nodeagent.pods.resources import pod_requests
+from nodeagent.pods.selectors import why_not_selected
 
 SAFE_SYSCTLS = frozenset(
     {
@@ -27,6 +27,7 @@ SAFE_SYSCTLS = frozenset(
         "net.ipv4.tcp_wmem",
     }
 )
+_TRUST_GATE = "ClusterTrustBundleProjection"
 _OS_LABEL = "kubernetes.io/os"
 _EVERY_ADDRESS = ("", "0.0.0.0")
 
@@ -44,6 +45,7 @@ def admit(pod: Pod, admitted: Sequence[Pod], node: Node, settings: Settings) -> 
         _check_sysctls(pod.spec, settings.pods.allowed_unsafe_sysctls)
         or _check_os(pod, node)
         or _check_features(pod, settings.gates)
+        or _check_taints(pod, node)
         or check_room(pod, others, node)
         or _check_affinity(pod.spec, node)
         or _check_ports(pod, others)
@@ -60,6 +62,8 @@ def _check_features(pod: Pod, gates: frozenset[str]) -> Rejection | None:
         for gate in pod.gates
         if gate in gates
     ]
+    if _TRUST_GATE not in gates and any(each.cluster_trust_bundle for each in pod.spec.projections()):
+        lacking.append(f"A clusterTrustBundle projection needs the feature gate {_TRUST_GATE} on this node.")
     messages = [*pod.unsupported, *lacking]
     return Rejection("UnsupportedFeature", " ".join(messages)) if messages else None
 
@@ -130,36 +134,22 @@ def _check_affinity(spec: PodSpec, node: Node) -> Rejection | None:
             has = f"has {key}={node.labels[key]}" if key in node.labels else "has no such label"
             message = f"The pod's nodeSelector wants {key}={value}, and the node {has}."
             return Rejection("NodeAffinity", f"{message} Change it, or start the agent with --node-labels.")
-    required = spec.affinity.node_affinity.required
-    if required is None:
-        return None
-    misses = [_first_miss(term, node) for term in required.node_selector_terms]
-    if all(misses):
-        message = f"The node meets no term of the pod's required node affinity: {'; '.join(misses)}."
+    if misses := why_not_selected(spec.affinity.node_affinity.required, node):
+        message = f"The node meets no term of the pod's required node affinity: {misses}."
         return Rejection("NodeAffinity", f"{message} Change it, or start the agent with --node-labels.")
     return None
 
 
-def _first_miss(term: NodeSelectorTerm, node: Node) -> str:
-    """Empty if the node meets the term."""
-    checks = [(each, node.labels) for each in term.match_expressions]
-    checks += [(each, {"metadata.name": node.name}) for each in term.match_fields]
-    for requirement, facts in checks:
-        if not _meets(requirement, facts):
-            return f"{requirement.key} {requirement.operator} {', '.join(requirement.values)}".strip()
-    return "" if checks else "an empty term matches no node"
-
-
-def _meets(requirement: Requirement, facts: Mapping[str, str]) -> bool:
-    value, operator = facts.get(requirement.key), requirement.operator
-    if operator in ("In", "NotIn"):
-        return (value in requirement.values) == (operator == "In")
-    if operator in ("Exists", "DoesNotExist"):
-        return (value is not None) == (operator == "Exists")
-    numbers = [
-        int(text) for text in (value or "", *requirement.values) if re.fullmatch(r"[-+]?[0-9]{1,19}", text)
-    ]
-    return len(numbers) == 2 and (numbers[0] > numbers[1] if operator == "Gt" else numbers[0] < numbers[1])
+def _check_taints(pod: Pod, node: Node) -> Rejection | None:
+    """The other effects are for the scheduler, and a pod that names its node passes it by."""
+    for taint in () if pod.is_static else node.taints:
+        is_tolerated = any(each.covers(taint.key, taint.value, taint.effect) for each in pod.spec.tolerations)
+        if taint.effect == "NoExecute" and not is_tolerated:
+            message = f"The node has the taint {taint.key}={taint.value}:NoExecute."
+            return Rejection(
+                "TaintToleration", f"{message} Add a toleration to the pod, or remove the taint."
+            )
+    return None
 
 
 def _host_ports(spec: PodSpec) -> Iterator[ContainerPort]:

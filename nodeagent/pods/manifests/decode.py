@@ -9,6 +9,7 @@ import msgspec
 from nodeagent.documents import Document
 from nodeagent.model.pod import Metadata, Pod, PodSpec
 from nodeagent.model.problem import Problem, Refusal
+from nodeagent.model.times import rfc3339
 from nodeagent.pods.manifests import fates
 from nodeagent.pods.manifests.fields import Mapping
 from nodeagent.pods.manifests.findings import Findings, quoted
@@ -21,6 +22,11 @@ _STAY_ON_NODE = {"operator": "Exists", "effect": "NoExecute"}
 _TEMPLATES = dict.fromkeys(
     ("Deployment", "DaemonSet", "StatefulSet", "ReplicaSet", "ReplicationController", "Job"), "spec.template"
 ) | {"CronJob": "spec.jobTemplate.spec.template", "PodTemplate": "template"}
+
+
+def seen_time(wall: float) -> str:
+    """As SEEN_ANNOTATION has it."""
+    return f"{rfc3339(wall).removesuffix('Z')}.{int(wall % 1 * 1e9):09d}Z"
 
 
 def pod_from_api(mapping: Mapping, source: str = "") -> Pod:

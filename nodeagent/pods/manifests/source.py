@@ -16,7 +16,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
-from nodeagent.model.times import rfc3339
+from nodeagent.pods.manifests.decode import seen_time
 from nodeagent.pods.manifests.directory import Reading, Scan
 from nodeagent.pods.manifests.selection import ManifestReport, Selection
 from nodeagent.waiting import Live, Wakeup
@@ -91,8 +91,7 @@ class StaticPods:
         return None if deadline is None else max(deadline - self._clock.monotonic(), 0.001)
 
     async def _read(self, path: str, selection: Selection) -> dict[str, Reading]:
-        wall = self._clock.wall()
-        now = f"{rfc3339(wall).removesuffix('Z')}.{int(wall % 1 * 1e9):09d}Z"
+        now = seen_time(self._clock.wall())
         node_name = self._settings.value.node_name
         scan = Scan(self._files, node_name, now, selection.readings, selection.first_seen())
         readings: dict[str, Reading] | None = await self._offload(scan.read, path)

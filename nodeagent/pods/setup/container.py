@@ -24,7 +24,7 @@ def container_config(
     """Blocks."""
     pod = site.pod
     security = container_security(site, container, image)
-    environment = Environment(pod, container, site.node, pod_ips)
+    environment = Environment(site, container, pod_ips)
     log = site.paths.log(container.name, attempt)
     site.host.files.make_directory(posixpath.dirname(log))
     return ContainerConfig(

@@ -1,11 +1,13 @@
 """A container's variables, and `$(NAME)` references to them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
-from nodeagent.model.node import Node
-from nodeagent.model.pod import Container, EnvVar, Pod
+from nodeagent.model.pod import Container, EnvVar, Reference
 from nodeagent.pods.downward import field_value, resource_value
+from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.volumes.supplies import DataKind, either, missing_key
 
 # The most that Linux passes to a new program. Forty variables that each double the last would fill memory.
 MAX_EXPANSION = 6 << 20
@@ -43,27 +45,50 @@ class Expander:
 
 
 class Environment(Expander):
-    """A variable sees only those before it; everything else sees them all."""
+    """Of Services' variables, envFrom and env, the later wins. A variable sees only those before it."""
 
-    def __init__(self, pod: Pod, container: Container, node: Node, pod_ips: Sequence[str]) -> None:
-        super().__init__({})
+    def __init__(self, site: Site, container: Container, pod_ips: Sequence[str]) -> None:
+        super().__init__(dict(site.supplies.service_variables()))
+        self._site = site
+        self.holds_secrets = False
+        for source in container.env_from:
+            for kind, reference in either(source.config_map_ref, source.secret_ref):
+                for key, value in (self._read(kind, reference) or {}).items():
+                    self.variables[source.prefix + key] = _text(value, key, kind, reference)
         for variable in container.env:
             try:
-                self.variables[variable.name] = self._value(variable, pod, container, node, pod_ips)
+                if (text := self._value(variable, container, pod_ips)) is not None:
+                    self.variables[variable.name] = text
             except ValueError as error:
                 raise ValueError(f"env {variable.name}: {error}") from error
 
-    def _value(
-        self, variable: EnvVar, pod: Pod, container: Container, node: Node, pod_ips: Sequence[str]
-    ) -> str:
-        source = variable.value_from
+    def _value(self, variable: EnvVar, container: Container, pod_ips: Sequence[str]) -> str | None:
+        source, pod, node = variable.value_from, self._site.pod, self._site.node
         if variable.value or source is None:
             return self.expand(variable.value)
         if source.field_ref:
             return field_value(source.field_ref.field_path, pod, node, pod_ips)
         if source.resource_field_ref:
             return resource_value(source.resource_field_ref, pod, node, container)
-        raise ValueError("this valueFrom is not supported; use fieldRef or resourceFieldRef")
+        for kind, reference in either(source.config_map_key_ref, source.secret_key_ref):
+            value = (self._read(kind, reference) or {}).get(reference.key)
+            if value is None and not reference.optional:
+                raise missing_key(kind, reference, reference.key)
+            return None if value is None else _text(value, reference.key, kind, reference)
+        raise ValueError("this valueFrom is not supported; docs/pod-fields.md lists those that are")
+
+    def _read(self, kind: DataKind, reference: Reference) -> Mapping[str, bytes] | None:
+        self.holds_secrets |= kind == "secret"
+        found = self._site.supplies.data(kind, reference)
+        return found.data if found else None
+
+
+def _text(value: bytes, key: str, kind: DataKind, reference: Reference) -> str:
+    """The runtime would refuse anything else, in words that may quote it."""
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in value:
+            return value.decode()
+    raise ValueError(f'key {key} of {kind} "{reference.name}" is not text; mount it as a volume instead')
 
 
 def expand_literals(words: Sequence[str], container: Container) -> list[str]:

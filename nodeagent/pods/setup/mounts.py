@@ -58,13 +58,20 @@ def _volume_mount(site: Site, asked: VolumeMount, sub_path_target: str, environm
     recursive = _recursive_read_only(asked, site.runtime)
     if kind.plugin and site.host.files.info(source) is None:
         table.set_up(site, volume)  # someone removed it; the runtime would make a bare folder instead
+    if not source:
+        raise ValueError("the record of its claim has been removed; delete the pod, and create it again")
     if sub_path := environment.expand_strictly(asked.sub_path_expr) or asked.sub_path:
-        _bind(site, source, sub_path, sub_path_target)
+        try:
+            _bind(site, source, sub_path, sub_path_target)
+        except (OSError, ValueError):
+            if asked.sub_path_expr and environment.holds_secrets:  # the error would quote the path
+                raise ValueError("subPathExpr does not expand to a usable path within the volume") from None
+            raise
         source = sub_path_target
     return Mount(
         container_path=posixpath.join("/", asked.mount_path),
         host_path=source,
-        read_only=asked.read_only or kind.read_only,
+        read_only=asked.read_only or table.is_read_only(volume),
         propagation=asked.mount_propagation,
         recursive_read_only=recursive,
         selinux_relabel=bool(kind.plugin),

@@ -1,11 +1,14 @@
 """What a pod's worker asks of the node before it calls the runtime, and after."""
 
+import asyncio
 from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import ContainerConfig, Dns, Resources, SandboxConfig
 from nodeagent.cri.state import Image, RuntimeInfo
 from nodeagent.host.seam import Host
+from nodeagent.images.credentials import Keyring
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.node import Node
@@ -16,8 +19,10 @@ from nodeagent.pods.setup import dns, steps
 from nodeagent.pods.setup.container import container_config, resources_for
 from nodeagent.pods.setup.errors import failing_as
 from nodeagent.pods.setup.mounts import CONFIG_FAILED
+from nodeagent.pods.setup.pull_secrets import read_pull_secrets
 from nodeagent.pods.setup.sandbox import sandbox_config
 from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.volumes.supplies import Supplier
 from nodeagent.waiting import Live
 
 SANDBOX_FAILED = "FailedCreatePodSandBox"
@@ -25,7 +30,7 @@ _MAX_RESOLV_CONF = 1 << 20
 
 
 class PodSetup:
-    """Every call is safe to repeat, and raises only SetupError. Calls for one pod must not overlap."""
+    """Every call is safe to repeat, and raises only SetupError."""
 
     def __init__(
         self,
@@ -42,13 +47,35 @@ class PodSetup:
         self._info = info
         self._cgroups = cgroups
         self._journal = journal
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self.supplier = Supplier()  # a cluster puts its own here
 
     async def prepare(self, pod: Pod) -> None:
         """Folders, volumes and the cgroup. Never wipes a volume."""
+        await self.supplier.gather(pod)
         with failing_as(steps.FOLDERS_FAILED, ""):
-            await self._host.offload(steps.run, steps.PREPARE, self._site(pod))
+            async with self._files_of(pod.uid):
+                await self._host.offload(steps.run, steps.PREPARE, self._site(pod))
         with failing_as("FailedToCreatePodContainer", "cannot make the pod's cgroup"):
             await self._cgroups.ensure(pod)
+
+    async def refresh(self, pod: Pod) -> bool:
+        """Bring the files that we put in its volumes up to date. False if trying again may help."""
+        async with self._files_of(pod.uid):
+            failures = await self._host.offload(steps.refresh_volumes, self._site(pod))
+        for failure in failures:
+            self._journal.warning(pod.subject(), failure.reason, failure.message)
+        return not any(isinstance(failure.__cause__, OSError) for failure in failures)
+
+    async def pull_secrets(self, pod: Pod) -> Sequence[Keyring]:
+        """Those that can be used: the image may need none of the others."""
+        if not pod.spec.image_pull_secrets:
+            return ()
+        await self.supplier.gather(pod)
+        keyrings, faults = read_pull_secrets(pod, self.supplier.supplies(pod))
+        for fault in faults:
+            self._journal.warning(pod.subject(), "FailedToRetrieveImagePullSecret", fault)
+        return keyrings
 
     async def resize(self, pod: Pod) -> None:
         with failing_as("ResizeError", "cannot change the pod's cgroup"):
@@ -72,11 +99,12 @@ class PodSetup:
         annotations: dict[str, str],
     ) -> ContainerConfig:
         """Call it after `prepare`, just before each creation: it binds sub-paths anew."""
+        await self.supplier.gather(pod)
         with failing_as(CONFIG_FAILED, ""):
-            site = self._site(pod)
-            return await self._host.offload(
-                container_config, site, container, image, attempt, pod_ips, annotations
-            )
+            async with self._files_of(pod.uid):
+                return await self._host.offload(
+                    container_config, self._site(pod), container, image, attempt, pod_ips, annotations
+                )
 
     async def release(self, pod: Pod) -> None:
         """The pod has finished for good and its sandbox is stopped. Logs and termination messages stay."""
@@ -86,16 +114,22 @@ class PodSetup:
         """All that is left of a pod of ours, once the runtime has none of it."""
         await self._clean_up(metadata, steps.REMOVE)
 
+    def _files_of(self, uid: str) -> asyncio.Lock:
+        """A refresh comes at any time. Make the Site under this lock, so the last write is the newest."""
+        return self._locks.setdefault(uid, asyncio.Lock())
+
     def _site(self, pod: Pod) -> Site:
         settings = self._settings.value
         paths, cgroup = PodPaths.of(settings, pod.metadata), self._cgroups.parent(pod)
-        return Site(self._host, settings, self._node.value, self._info.value, pod, paths, cgroup)
+        supplies = self.supplier.supplies(pod)
+        return Site(self._host, settings, self._node.value, self._info.value, pod, paths, cgroup, supplies)
 
     async def _clean_up(self, metadata: Metadata, work: Sequence[steps.Step[steps.Remains]]) -> None:
         with failing_as(steps.CLEANUP_FAILED, "cannot clean up after the pod"):
             remains = steps.Remains(self._host, PodPaths.of(self._settings.value, metadata))
             await self._cgroups.remove(metadata.uid)  # first: a stray process could keep a volume busy
-            await self._host.offload(steps.run, work, remains)
+            async with self._files_of(metadata.uid):
+                await self._host.offload(steps.run, work, remains)
 
     async def _dns(self, pod: Pod) -> Dns:
         settings = self._settings.value.pods

@@ -1,15 +1,17 @@
 """The work on disk, as ordered lists of small steps. Each blocks, and is safe to repeat."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from nodeagent.host.seam import Host
 from nodeagent.pods.paths import CONTAINER_LINKS, RECORD_NAME, PodPaths
-from nodeagent.pods.setup.errors import failing_as
+from nodeagent.pods.setup.errors import SetupError, failing_as
 from nodeagent.pods.volumes import table
 from nodeagent.pods.volumes.site import PRIVATE_FOLDER, Site
+from nodeagent.pods.volumes.supplies import Unknown
 
 T = TypeVar("T")
 
@@ -50,6 +52,19 @@ def _set_up_volumes(site: Site) -> None:
     for volume in table.mounted_volumes(site.pod.spec):
         with failing_as("FailedMount", f'cannot set up volume "{volume.name}"'):
             table.set_up(site, volume)
+
+
+def refresh_volumes(site: Site) -> list[SetupError]:
+    """Only those that are in place. One that fails keeps its files, and holds up no other."""
+    failures = []
+    for volume in table.mounted_volumes(site.pod.spec):
+        try:
+            with failing_as("FailedMount", f'cannot update volume "{volume.name}"'), suppress(Unknown):
+                if table.is_filled(site, volume):
+                    table.renew(site, volume)
+        except SetupError as error:
+            failures.append(error)
+    return failures
 
 
 def _unmount(pod: Remains) -> None:

@@ -21,16 +21,21 @@ _DRAFT = "..draft"
 class Content(Struct, frozen=True):
     data: bytes
     mode: int
+    owner: int | None = None
 
 
 Payload = dict[str, Content]  # by path within the volume
+
+
+def is_published(files: Files, volume: str) -> bool:
+    return files.info(f"{volume}/{DATA}") is not None
 
 
 def publish(site: Site, name: str, volume: str, payload: Payload) -> None:
     """Rewrites nothing if the content is the same, and finishes whatever an interrupted call left."""
     files = site.host.files
     payload = {_checked(path): content for path, content in payload.items()}
-    current = files.link_target(f"{volume}/{DATA}") if files.info(f"{volume}/{DATA}") else ""
+    current = files.link_target(f"{volume}/{DATA}") if is_published(files, volume) else ""
     wanted = {path: content.data for path, content in payload.items()}
     if not current or dict(_read_tree(files, f"{volume}/{current}")) != wanted:
         current = _write_version(files, volume, payload)
@@ -67,6 +72,8 @@ def _write_version(files: Files, volume: str, payload: Payload) -> str:
     for path, content in payload.items():
         files.make_directory(posixpath.dirname(f"{draft}/{path}"))
         files.write(f"{draft}/{path}", content.data, content.mode)
+        if content.owner is not None:
+            files.give_to_user(f"{draft}/{path}", content.owner)
     written = files.info(draft)
     moment, taken = written.modified_ns if written else 0, files.names(volume)
     while (version := _version_name(moment)) in taken:  # file times are coarse

@@ -1,16 +1,57 @@
 """projected: the files of several sources in one folder. Of two with one path, the later wins."""
 
-from nodeagent.model.pod import ProjectedVolume
-from nodeagent.pods.volumes import downward_api
-from nodeagent.pods.volumes.atomic import Payload, publish
+import re
+
+from nodeagent.model.pod import PodSpec, ProjectedVolume, TrustBundleFile
+from nodeagent.pods.selectors import selects
+from nodeagent.pods.volumes import downward_api, key_files
+from nodeagent.pods.volumes.atomic import Content, Payload, publish
 from nodeagent.pods.volumes.empty_dir import mount_memory
 from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.volumes.supplies import Lacking, TrustNeed, either
+
+_BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
+_PEM_WIDTH = 64
 
 
 def set_up(site: Site, name: str, path: str, source: ProjectedVolume) -> None:
     files: Payload = {}
+    spec, mode = site.pod.spec, source.default_mode
     for projection in source.sources:
         if projection.downward_api:
-            files |= downward_api.payload(site, projection.downward_api.items, source.default_mode)
+            files |= downward_api.payload(site, projection.downward_api.items, mode)
+        for kind, keys in either(projection.config_map, projection.secret):
+            files |= key_files.payload(site, kind, keys, mode)
+        if token := projection.service_account_token:
+            files[token.path] = _private(site.supplies.token(token), spec, mode)
+        if trust := projection.cluster_trust_bundle:
+            files[trust.path] = _private(_trust_anchors(site, trust), spec, mode)
     mount_memory(site, path)
     publish(site, name, path, files)
+
+
+def _private(data: bytes, spec: PodSpec, default_mode: int) -> Content:
+    """Closed to others where we know who reads it: the pod's fsGroup, or the one user of all containers."""
+    shared = spec.security_context
+    own = (container.security_context.run_as_user for container in spec.all_containers())
+    users = {shared.run_as_user if user is None else user for user in own}
+    owner = users.pop() if len(users) == 1 else None
+    return Content(data, default_mode if owner is None and shared.fs_group is None else 0o600, owner)
+
+
+def _trust_anchors(site: Site, file: TrustBundleFile) -> bytes:
+    """Each certificate once, without the text between them, in an order that depends on nothing else."""
+    selector = file.label_selector
+    bundles = [
+        bundle
+        for bundle in site.supplies.trust_bundles(file)
+        if file.name or (selector and selects(selector, bundle.labels))
+    ]
+    if not bundles and not file.optional:
+        need = TrustNeed(file.name, file.signer_name)
+        raise Lacking(f"{need}: none matches; create one, or set optional: true")
+    blocks = re.findall(f"{_BEGIN}([^-]*){_END}", "".join(bundle.pem for bundle in bundles))
+    lines = []
+    for body in sorted({"".join(block.split()) for block in blocks}):
+        lines += [_BEGIN, *(body[at : at + _PEM_WIDTH] for at in range(0, len(body), _PEM_WIDTH)), _END]
+    return "".join(f"{line}\n" for line in lines).encode()

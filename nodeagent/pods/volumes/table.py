@@ -6,15 +6,17 @@ from typing import Any
 from msgspec import Struct
 
 from nodeagent.model.pod import PodSpec, Volume
-from nodeagent.pods.volumes import downward_api, empty_dir, host_path, projected
+from nodeagent.pods.volumes import claim, downward_api, empty_dir, host_path, key_files, projected
+from nodeagent.pods.volumes.atomic import is_published
 from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.volumes.supplies import Lacking
 
 
 class VolumeType(Struct, frozen=True):
     source: str  # the attribute of `Volume` that selects this type; `set_up` is given its value
     plugin: str  # names its folder under volumes/. Empty: the files are the node's, not the pod's
     set_up: Callable[[Site, str, str, Any], None]  # site, volume name, host path, source
-    read_only: bool = False
+    read_only: bool = False  # we write its files, and keep them current
 
 
 TYPES = (
@@ -22,6 +24,9 @@ TYPES = (
     VolumeType("host_path", "", host_path.set_up),
     VolumeType("downward_api", "downward-api", downward_api.set_up, read_only=True),
     VolumeType("projected", "projected", projected.set_up, read_only=True),
+    VolumeType("config_map", "configmap", key_files.set_up_config_map, read_only=True),
+    VolumeType("secret", "secret", key_files.set_up_secret, read_only=True),
+    VolumeType("persistent_volume_claim", "", claim.set_up),
 )
 
 
@@ -36,16 +41,37 @@ def type_of(volume: Volume) -> VolumeType:
     for row in TYPES:
         if getattr(volume, row.source) is not None:
             return row
-    raise ValueError("its type is not supported; use emptyDir, hostPath, downwardAPI or projected")
+    raise ValueError("its type is not supported; docs/volumes.md lists those that are")
 
 
 def location(site: Site, volume: Volume) -> str:
     """Where the volume's files are on the node."""
     if volume.host_path:
         return volume.host_path.path
+    if volume.persistent_volume_claim:
+        held = claim.held(site, volume.name)
+        return held.path if held else ""
     return site.paths.volume(type_of(volume).plugin, volume.name)
 
 
+def is_read_only(volume: Volume) -> bool:
+    claimed = volume.persistent_volume_claim
+    return claimed.read_only if claimed else type_of(volume).read_only
+
+
+def is_filled(site: Site, volume: Volume) -> bool:
+    return type_of(volume).read_only and is_published(site.host.files, location(site, volume))
+
+
 def set_up(site: Site, volume: Volume) -> None:
+    """A volume that is in place will do when its source is gone, or out of reach."""
+    try:
+        renew(site, volume)
+    except Lacking:
+        if not is_filled(site, volume):
+            raise
+
+
+def renew(site: Site, volume: Volume) -> None:
     row = type_of(volume)
     row.set_up(site, volume.name, location(site, volume), getattr(volume, row.source))

@@ -150,8 +150,8 @@ def test_even_a_safe_sysctl_may_not_change_the_node():
 
 
 def test_what_we_cannot_give_is_refused_with_the_remedy():
-    rejection = admit(make_pod("web", hostUsers=False), [], NODE, Settings())
-    assert rejection.reason == "UnsupportedFeature" and "set it to true" in rejection.message
+    rejection = admit(make_pod("web", volumes=[{"name": "a", "nfs": {}}]), [], NODE, Settings())
+    assert rejection.reason == "UnsupportedFeature" and "nfs: This volume type is not available" in rejection.message
 
 
 def test_a_gated_field_is_refused_only_while_its_gate_is_on():

@@ -189,12 +189,9 @@ def test_problems_are_few_short_and_printable():
 @pytest.mark.parametrize(
     ("spec", "field"),
     [
-        ({"hostUsers": False}, "spec.hostUsers"),
-        ({"runtimeClassName": "kata"}, "spec.runtimeClassName"),
         ({"resources": {"limits": {"cpu": 1}}}, "spec.resources"),
         ({"volumes": [{"name": "a", "nfs": {}}]}, "spec.volumes[0].nfs"),
         ({"volumes": [{"name": "a", "emptyDir": {"medium": "HugePages"}}]}, "emptyDir.medium"),
-        ({"containers": [container(resources={"limits": {"example.com/gpu": 1}})]}, "'example.com/gpu'"),
         ({"containers": [container(resources={"limits": {"hugepages-2Mi": "2Mi"}})]}, "'hugepages-2Mi'"),
         ({"containers": [container(volumeDevices=[{"name": "a", "devicePath": "/a"}])]}, "volumeDevices"),
     ],

@@ -41,8 +41,8 @@ def test_every_field_has_a_known_type_and_all_but_the_supported_say_why():
     for fields in TYPES.values():
         for field in fields.values():
             assert field.type in TYPES or scalar(field.type)
-            assert field.fate in ("supported", "inherited") or field.note
-            assert field.fate in ("supported", "inherited", "refused", "cluster", "ignored", "gate")
+            assert field.note or (field.fate in ("supported", "inherited") and not field.static_fate)
+            assert field.fate in ("supported", "inherited", "refused", "ignored", "gate")
 
 
 def test_everything_inside_a_supported_field_has_a_fate_of_its_own():

@@ -1,0 +1,144 @@
+"""How each kind of need is met. These run until cancelled, or until the answer can no longer change."""
+
+import asyncio
+import random
+from base64 import b64decode
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from typing import TypeVar
+
+import msgspec
+
+from nodeagent.cluster.api import ApiClient, Changed, Json, Listed
+from nodeagent.cluster.errors import ApiError
+from nodeagent.cluster.pacing import Backoff
+from nodeagent.cluster.pods.feed import Feed
+from nodeagent.model.pod import HostPath, NodeSelector
+from nodeagent.pods.manifests.fields import TYPES
+from nodeagent.pods.manifests.scalars import SCALARS
+from nodeagent.pods.volumes import supplies
+
+T = TypeVar("T")
+
+TRUST_BUNDLES = "/apis/certificates.k8s.io/v1beta1/clustertrustbundles"
+_RENEW_AT = 0.8  # of a token's life
+_RENEW_WITHIN = 24 * 3600
+_RENEW_JITTER = 10
+_FIRST_PAUSE = 0.05
+
+
+async def follow(api: ApiClient, need: supplies.Need, feed: Feed) -> None:
+    match need:
+        case supplies.DataNeed():
+            await _follow_data(api, need, feed)
+        case supplies.TokenNeed():
+            await _keep_token(api, need, feed)
+        case supplies.ClaimNeed():
+            feed.give(await _insist(lambda: _bound_volume(api, need), feed))
+        case supplies.TrustNeed():
+            await _follow_trust(api, need, feed)
+
+
+def apply(update: Listed | Changed, known: dict[str, T], read: Callable[[Json], T]) -> dict[str, T]:
+    """What is known of a collection after an update, by UID. `known` is left as it is."""
+    if isinstance(update, Listed):
+        return {item["metadata"]["uid"]: read(item) for item in update.items}
+    uid = update.item["metadata"]["uid"]
+    if update.kind == "DELETED":
+        return {other: value for other, value in known.items() if other != uid}
+    return known | {uid: read(update.item)}
+
+
+async def _follow_data(api: ApiClient, need: supplies.DataNeed, feed: Feed) -> None:
+    def read(item: Json) -> tuple[supplies.Data, bool]:
+        as_bytes: Callable[[str], bytes] = b64decode if need.kind == "secret" else str.encode
+        data = {key: as_bytes(value or "") for key, value in (item.get("data") or {}).items()}
+        binary = {key: b64decode(value or "") for key, value in (item.get("binaryData") or {}).items()}
+        return supplies.Data(data, binary, item.get("type", "")), bool(item.get("immutable"))
+
+    path = f"/api/v1/namespaces/{need.namespace}/{need.kind}s"
+    async with aclosing(api.watch(path, _equals("metadata.name", need.name), feed.fail)) as updates:
+        async for update in updates:
+            data, is_immutable = next(iter(apply(update, {}, read).values()), (None, False))
+            del update
+            feed.give(data)
+            if is_immutable:
+                return
+
+
+async def _follow_trust(api: ApiClient, need: supplies.TrustNeed, feed: Feed) -> None:
+    def read(item: Json) -> supplies.TrustBundle:
+        return supplies.TrustBundle(item["metadata"].get("labels", {}), item["spec"]["trustBundle"])
+
+    selector = _equals("metadata.name", need.name) if need.name else _equals("spec.signerName", need.signer)
+    bundles: dict[str, supplies.TrustBundle] = {}
+    async for update in api.watch(TRUST_BUNDLES, selector, feed.fail):
+        bundles = apply(update, bundles, read)
+        feed.give(tuple(bundles.values()))
+
+
+def _equals(field: str, value: str) -> str:
+    escaped = "".join(f"\\{character}" if character in "\\,=" else character for character in value)
+    return f"{field}={escaped}"
+
+
+async def _keep_token(api: ApiClient, need: supplies.TokenNeed, feed: Feed) -> None:
+    while True:
+        token, seconds = await _insist(lambda: _request_token(api, need), feed)
+        feed.give(token)
+        await asyncio.sleep(min(seconds * _RENEW_AT, _RENEW_WITHIN) - random.uniform(0, _RENEW_JITTER))
+
+
+async def _request_token(api: ApiClient, need: supplies.TokenNeed) -> tuple[bytes, int]:
+    """With its life in seconds, which the server may have shortened."""
+    spec = {
+        "audiences": [need.audience] if need.audience else [],
+        "expirationSeconds": need.seconds,
+        "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": need.pod_name, "uid": need.pod_uid},
+    }
+    path = f"/api/v1/namespaces/{need.namespace}/serviceaccounts/{_segment(need.account)}/token"
+    request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec}
+    answer = await api.create(path, request)
+    return answer["status"]["token"].encode(), answer["spec"]["expirationSeconds"]
+
+
+async def _bound_volume(api: ApiClient, need: supplies.ClaimNeed) -> supplies.BoundVolume:
+    """A node may not watch claims, so one that is not ready is asked for again."""
+    claim = await api.get(f"/api/v1/namespaces/{need.namespace}/persistentvolumeclaims/{_segment(need.name)}")
+    name = claim["spec"].get("volumeName")
+    if not name or claim.get("status", {}).get("phase") != "Bound":
+        raise ApiError("it is not bound to a volume yet")
+    spec = (await api.get(f"/api/v1/persistentvolumes/{_segment(name)}"))["spec"]
+    if spec.get("claimRef", {}).get("uid") != claim["metadata"]["uid"]:
+        raise ApiError(f'its volume "{name}" is bound to another claim')
+    kind = next((field for field in ("local", *TYPES["Volume"]) if field in spec), "unknown")
+    place = None
+    if kind == "hostPath":
+        place = msgspec.convert(spec[kind], HostPath)
+    elif kind == "local":
+        place = HostPath(spec[kind]["path"], "Directory")
+    return supplies.BoundVolume(
+        name,
+        kind,
+        place,
+        is_block=spec.get("volumeMode") == "Block",
+        is_exclusive="ReadWriteOncePod" in spec.get("accessModes", ()),
+        nodes=msgspec.convert(spec.get("nodeAffinity", {}).get("required"), NodeSelector | None),
+    )
+
+
+def _segment(name: str) -> str:
+    """The API does not check the names by which a pod refers to things, and these go into a path."""
+    if not SCALARS["subdomain"].accepts(name):
+        raise ApiError(f"nothing can have the name {name!r}")
+    return name
+
+
+async def _insist(call: Callable[[], Awaitable[T]], feed: Feed) -> T:
+    backoff = Backoff(_FIRST_PAUSE)
+    while True:
+        try:
+            return await call()
+        except ApiError as error:
+            feed.fail(error)
+        await backoff.sleep()

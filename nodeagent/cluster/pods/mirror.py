@@ -1,0 +1,35 @@
+"""A static pod's stand-in at the API server. Pure."""
+
+import msgspec
+
+from nodeagent.cluster.api import Json
+from nodeagent.cluster.pods.remote import MIRROR_ANNOTATION, Remote
+from nodeagent.model.node import Node
+from nodeagent.model.pod import Pod
+from nodeagent.model.pod_view import PodView
+
+
+def mirror_of(pod: Pod, node: Node) -> Json:
+    owner = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid, "controller": True}
+    metadata = {
+        "name": pod.metadata.name,
+        "namespace": pod.metadata.namespace,
+        "labels": pod.metadata.labels,
+        "annotations": pod.metadata.annotations | {MIRROR_ANNOTATION: pod.uid},
+        "ownerReferences": [owner],
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": msgspec.json.decode(pod.spec_json),
+    }
+
+
+def is_true_to(mirror: Remote, static: PodView, node: Node) -> bool:
+    return (
+        mirror.mirrors == static.pod.uid
+        and mirror.deletion_grace is None
+        and node.uid in mirror.owners
+        and (static.status.finished or not mirror.is_finished)  # a final phase cannot be taken back
+    )

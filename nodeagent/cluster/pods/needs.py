@@ -1,0 +1,37 @@
+"""Everything in the cluster that a pod refers to. Pure."""
+
+from collections.abc import Iterator
+
+from nodeagent.model.pod import Pod, PodSpec, Reference
+from nodeagent.pods.volumes.supplies import ClaimNeed, DataKind, DataNeed, Need, TokenNeed, TrustNeed, either
+from nodeagent.pods.volumes.table import mounted_volumes
+
+
+def needs_of(pod: Pod) -> set[Need]:
+    namespace = pod.metadata.namespace
+    needs: set[Need] = {
+        DataNeed(kind, namespace, each.name) for kind, each in _references(pod.spec) if each.name
+    }
+    for volume in mounted_volumes(pod.spec):
+        if volume.persistent_volume_claim:
+            needs.add(ClaimNeed(namespace, volume.persistent_volume_claim.claim_name))
+        for source in volume.projected.sources if volume.projected else ():
+            if source.service_account_token:
+                needs.add(TokenNeed.of(pod, source.service_account_token))
+            if trust := source.cluster_trust_bundle:
+                needs.add(TrustNeed(trust.name, trust.signer_name))
+    return needs
+
+
+def _references(spec: PodSpec) -> Iterator[tuple[DataKind, Reference]]:
+    for secret in spec.image_pull_secrets:
+        yield "secret", Reference(secret.name)
+    for container in (*spec.all_containers(), *spec.ephemeral_containers):
+        for whole in container.env_from:
+            yield from either(whole.config_map_ref, whole.secret_ref)
+        for one in filter(None, (variable.value_from for variable in container.env)):
+            yield from either(one.config_map_key_ref, one.secret_key_ref)
+    for volume in mounted_volumes(spec):
+        yield from either(volume.config_map, volume.secret)
+        for source in volume.projected.sources if volume.projected else ():
+            yield from either(source.config_map, source.secret)

@@ -1,0 +1,72 @@
+"""What the API server last said of the pods on this node, mirror pods included."""
+
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+
+from nodeagent.cluster.api import Json
+
+MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+
+Name = tuple[str, str]  # namespace, name
+
+
+class Remote(Struct, frozen=True):
+    name: Name
+    uid: str
+    version: int
+    mirrors: str | None  # the UID of the static pod that it stands for
+    owners: tuple[str, ...]
+    deletion_grace: int | None  # None: it has not been deleted
+    is_finished: bool
+    status_json: bytes
+
+    @classmethod
+    def of(cls, item: Json) -> "Remote":
+        metadata, status = item["metadata"], item.get("status") or {}
+        version = metadata.get("resourceVersion", "")
+        return cls(
+            (metadata["namespace"], metadata["name"]),
+            metadata["uid"],
+            int(version) if version.isdecimal() else 0,
+            metadata.get("annotations", {}).get(MIRROR_ANNOTATION),
+            tuple(owner["uid"] for owner in metadata.get("ownerReferences", ())),
+            metadata.get("deletionGracePeriodSeconds", 0) if metadata.get("deletionTimestamp") else None,
+            status.get("phase") in ("Succeeded", "Failed"),
+            msgspec.json.encode(status),
+        )
+
+    @property
+    def path(self) -> str:
+        return f"{pods_path(self.name[0])}/{self.name[1]}"
+
+
+def pods_path(namespace: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/pods"
+
+
+class Remotes:
+    def __init__(self) -> None:
+        self._by_name: dict[Name, Remote] = {}
+        self.are_listed = False
+
+    def __iter__(self) -> Iterator[Remote]:
+        return iter(self._by_name.values())
+
+    def get(self, name: Name) -> Remote | None:
+        return self._by_name.get(name)
+
+    def replace_all(self, remotes: list[Remote]) -> None:
+        self._by_name = {remote.name: remote for remote in remotes}
+        self.are_listed = True
+
+    def note(self, remote: Remote) -> None:
+        """The answer to a write of ours may overtake the watch, and the other way round."""
+        known = self._by_name.get(remote.name)
+        if known is None or remote.version >= known.version:
+            self._by_name[remote.name] = remote
+
+    def forget(self, remote: Remote) -> None:
+        if (known := self._by_name.get(remote.name)) and known.uid == remote.uid:
+            del self._by_name[remote.name]

@@ -1,0 +1,147 @@
+"""Keeps the API server's pods true to ours: their status, their last deletion, and mirror pods."""
+
+import asyncio
+from contextlib import suppress
+from typing import NoReturn
+
+import msgspec
+
+from nodeagent.cluster.api import Lane
+from nodeagent.cluster.errors import ApiError, Conflict, NotFound, Unreachable
+from nodeagent.cluster.pods.chores import Chores
+from nodeagent.cluster.pods.mirror import is_true_to, mirror_of
+from nodeagent.cluster.pods.remote import Name, Remote, Remotes, pods_path
+from nodeagent.cluster.pods.status_patch import status_patch
+from nodeagent.journal import Journal
+from nodeagent.model.event import Subject
+from nodeagent.model.node import Node
+from nodeagent.model.pod import Pod
+from nodeagent.model.pod_view import PodView
+from nodeagent.pods.manager import PodManager
+from nodeagent.waiting import Live
+
+_QUIET_REFUSALS = 3  # the authorizer may not know a new pod yet, and the watch may be about to end an old one
+
+
+class Reporter:
+    """It works by name, which is how the API server takes its calls, and sends the UID with each."""
+
+    def __init__(
+        self, api: Lane, remotes: Remotes, manager: PodManager, node: Live[Node], journal: Journal
+    ) -> None:
+        self._api = api
+        self._remotes = remotes
+        self._manager = manager
+        self._node = node
+        self._journal = journal
+        self._chores = Chores(self._attend)
+        self._refusals: dict[Name, int] = {}
+        self._node_uid = node.value.uid
+        self._static_names = {v.pod.uid: _name(v.pod) for v in manager.pods() if v.pod.is_static}
+        manager.subscribe(self._pod_changed)
+        node.subscribe(self._node_changed)
+
+    def look_at(self, name: Name) -> None:
+        self._chores.add(name)
+
+    async def run(self) -> NoReturn:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._chores.run(), name="pod-reports")
+            await self._manager.settled.wait()
+            self._look_at_all()
+        raise AssertionError("unreachable")
+
+    def _look_at_all(self) -> None:
+        for name in (*self._static_names.values(), *(remote.name for remote in self._remotes)):
+            self.look_at(name)
+
+    def _node_changed(self) -> None:
+        if self._node.value.uid != self._node_uid:
+            self._node_uid = self._node.value.uid
+            self._look_at_all()
+
+    def _pod_changed(self, uid: str) -> None:
+        if view := self._manager.view(uid):
+            if view.pod.is_static:
+                self._static_names[uid] = _name(view.pod)
+            self.look_at(_name(view.pod))
+        elif name := self._static_names.pop(uid, None) or next(
+            (r.name for r in self._remotes if r.uid == uid), None
+        ):
+            self.look_at(name)
+
+    async def _attend(self, name: Name) -> bool:
+        remote = self._remotes.get(name)
+        try:
+            if remote and remote.mirrors is None:
+                await self._report_pod(remote)
+            elif self._remotes.are_listed and self._node.value.uid:
+                await self._report_static(name, remote)
+        except Unreachable:
+            raise
+        except ApiError as error:
+            self._refusals[name] = self._refusals.get(name, 0) + 1
+            if self._refusals[name] == _QUIET_REFUSALS + 1:
+                subject = Subject("Pod", name[1], name[0], remote.uid if remote else "")
+                self._journal.warning(subject, "FailedReport", f"The API server refuses our report: {error}")
+            return False
+        self._refusals.pop(name, None)
+        return True
+
+    async def _report_pod(self, remote: Remote) -> None:
+        view = self._manager.view(remote.uid)
+        if view:
+            await self._send_status(remote, view)
+        has_stopped = view.status.finished if view else remote.is_finished
+        # With no grace left, only finalizers keep it.
+        if remote.deletion_grace and has_stopped:
+            await self._delete(remote)
+
+    async def _report_static(self, name: Name, mirror: Remote | None) -> None:
+        static, node = self._admitted_static_pod(name), self._node.value
+        if mirror and static is None:
+            if self._manager.settled.is_set() and not self._manager.view(mirror.mirrors or ""):
+                await self._delete(mirror)
+            return
+        if static is None:
+            return
+        if mirror and not is_true_to(mirror, static, node):
+            if mirror.deletion_grace == 0:
+                return  # a finalizer holds the name, and the watch will say when it is free
+            await self._delete(mirror)
+            mirror = None
+        if mirror is None and not static.terminating:
+            mirror = Remote.of(await self._api.create(pods_path(name[0]), mirror_of(static.pod, node)))
+            self._remotes.note(mirror)
+        if mirror:
+            await self._send_status(mirror, static)
+
+    def _admitted_static_pod(self, name: Name) -> PodView | None:
+        uids = (uid for uid, its_name in self._static_names.items() if its_name == name)
+        return next((self._manager.view(uid) for uid in uids if self._manager.situation(uid)), None)
+
+    async def _send_status(self, remote: Remote, view: PodView) -> None:
+        is_a_guess = view.status.conditions and self._manager.situation(view.pod.uid) is None
+        patch = {} if is_a_guess else status_patch(view.status, msgspec.json.decode(remote.status_json))
+        if not patch:
+            return
+        body = {"metadata": {"uid": remote.uid}, "status": patch}
+        try:
+            answer = Remote.of(await self._api.patch(f"{remote.path}/status", body))
+        except NotFound:
+            self._remotes.forget(remote)
+            self.look_at(remote.name)
+            return
+        if self._remotes.get(remote.name):  # else the watch has seen it go meanwhile
+            self._remotes.note(answer)
+
+    async def _delete(self, remote: Remote) -> None:
+        with suppress(NotFound, Conflict):  # either way, the pod of this UID has gone
+            await self._api.delete(
+                remote.path, {"gracePeriodSeconds": 0, "preconditions": {"uid": remote.uid}}
+            )
+        self._remotes.forget(remote)
+
+
+def _name(pod: Pod) -> Name:
+    return pod.metadata.namespace, pod.metadata.name

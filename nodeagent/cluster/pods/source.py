@@ -1,0 +1,126 @@
+"""Follows the pods that are bound to this node, and tells the manager which of them to run."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NoReturn
+
+from msgspec import Struct
+
+from nodeagent.cluster.api import ApiClient, Changed, Json, Listed
+from nodeagent.cluster.errors import ApiError
+from nodeagent.cluster.pods.decoding import decode_pod, fingerprint, with_gate_conditions
+from nodeagent.cluster.pods.remote import Name, Remote, Remotes
+from nodeagent.host.clock import Clock
+from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
+from nodeagent.model.pod import Pod
+from nodeagent.pods.manager import PodManager
+from nodeagent.pods.manifests.decode import seen_time
+
+
+class _Wanted(Struct, frozen=True):
+    pod: Pod
+    created: str
+    fingerprint: bytes
+
+
+class PodSource:
+    def __init__(
+        self,
+        api: ApiClient,
+        node_name: str,
+        remotes: Remotes,
+        manager: PodManager,
+        clock: Clock,
+        journal: Journal,
+        heard_of: Callable[[Name], None],
+        edited: Callable[[Pod], None],
+    ) -> None:
+        """`heard_of` is told of every change, and `edited` of those to a known pod's metadata or spec."""
+        self._api = api
+        self._node_name = node_name
+        self._remotes = remotes
+        self._manager = manager
+        self._clock = clock
+        self._journal = journal
+        self._heard_of = heard_of
+        self._edited = edited
+        self._wanted: dict[str, _Wanted] = {}
+        self._is_failing = False
+
+    async def run(self) -> NoReturn:
+        async for update in self._api.watch("/api/v1/pods", f"spec.nodeName={self._node_name}", self._failed):
+            self._is_failing = False
+            if isinstance(update, Listed):
+                await self._take_list(update.items)
+            else:
+                self._take_change(update)
+            del update  # a list is large, and the next update may be long in coming
+        raise AssertionError("a watch never ends")
+
+    def _failed(self, error: ApiError) -> None:
+        if not self._is_failing:
+            self._journal.warning(NODE, "FailedWatchPods", f"The pods stay as they are for now: {error}")
+        self._is_failing = True
+
+    async def _take_list(self, items: list[Json]) -> None:
+        remotes, wanted = [Remote.of(item) for item in items], {}
+        for remote, item in zip(remotes, items, strict=True):
+            if entry := self._entry(remote, item):
+                wanted[remote.uid] = entry
+            await asyncio.sleep(0)  # decoding a full node takes a while
+        self._wanted = wanted
+        names = {remote.name for remote in (*self._remotes, *remotes)}
+        names |= {(view.pod.metadata.namespace, view.pod.metadata.name) for view in self._manager.pods()}
+        self._remotes.replace_all(remotes)
+        self._publish()
+        for name in names:
+            self._heard_of(name)
+
+    def _take_change(self, change: Changed) -> None:
+        remote = Remote.of(change.item)
+        before = self._wanted.get(remote.uid)
+        if change.kind == "DELETED":
+            self._remotes.forget(remote)
+            entry = None
+        else:
+            self._remotes.note(remote)
+            entry = self._entry(remote, change.item)
+        if entry:
+            self._wanted[remote.uid] = entry
+        else:
+            self._wanted.pop(remote.uid, None)
+        if entry != before:
+            self._publish()
+        self._heard_of(remote.name)
+
+    def _entry(self, remote: Remote, item: Json) -> _Wanted | None:
+        """None for a pod that must not run."""
+        view = self._manager.view(remote.uid)
+        has_finished_here = view is not None and view.status.finished and not view.terminating
+        if remote.mirrors is not None or (remote.is_finished and not has_finished_here):
+            return None
+        known, digest = self._wanted.get(remote.uid), fingerprint(item)
+        if known and known.fingerprint == digest:
+            pod = known.pod
+        else:
+            pod = self._decode(item, known.pod if known else view.pod if view else None)
+        created = item["metadata"].get("creationTimestamp") or ""
+        return _Wanted(with_gate_conditions(pod, item.get("status") or {}), created, digest)
+
+    def _decode(self, item: Json, earlier: Pod | None) -> Pod:
+        pod, fault = decode_pod(item, earlier, seen_time(self._clock.wall()))
+        if fault:
+            self._journal.warning(pod.subject(), "FailedUpdate", f"It keeps its earlier spec: {fault}")
+        if earlier is None:
+            return pod
+        if (pod.metadata_json, pod.spec_json) == (earlier.metadata_json, earlier.spec_json):
+            # After a restart the worker has one like it, and one copy will do unless it has been resized.
+            return earlier if pod.spec == earlier.spec else pod
+        self._edited(pod)
+        return pod
+
+    def _publish(self) -> None:
+        """The oldest first, since that is the order of admission."""
+        oldest_first = sorted(self._wanted.values(), key=lambda entry: entry.created)
+        self._manager.set_wanted("api", [entry.pod for entry in oldest_first])

@@ -1,0 +1,41 @@
+"""The strategic merge patch that brings the API server's status of a pod up to ours. Pure."""
+
+import msgspec
+
+from nodeagent.cluster.api import Json
+from nodeagent.model.pod_status import PodStatus
+
+_CLEARED_WHEN_UNSET = ("reason", "message", "podIP", "podIPs")
+_WRITTEN_ONCE = ("startTime", "qosClass")
+_MERGED_LISTS = ("podIPs", "hostIPs")  # the server would add to these
+_PASSING_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
+
+
+def status_patch(status: PodStatus, theirs: Json) -> Json:
+    """Empty if there is nothing to say. What others have written stays."""
+    ours = msgspec.json.decode(msgspec.json.encode(status))
+    if theirs.get("phase") in ("Succeeded", "Failed") and theirs["phase"] != status.phase:
+        return {}
+    patch = _conditions_patch(ours.pop("conditions", []), theirs.get("conditions") or [])
+    for name, value in (dict.fromkeys(_CLEARED_WHEN_UNSET) | ours).items():
+        if value != theirs.get(name) and not (name in _WRITTEN_ONCE and theirs.get(name)):
+            patch[name] = [*value, {"$patch": "replace"}] if value and name in _MERGED_LISTS else value
+    return patch
+
+
+def _conditions_patch(ours: list[Json], theirs: list[Json]) -> Json:
+    stored = {condition["type"]: condition for condition in theirs}
+    changes = []
+    for condition in ours:
+        old = stored.get(condition["type"], {})
+        if condition["type"] == "PodScheduled" and old.get("status") == "True":
+            condition["lastTransitionTime"] = old.get("lastTransitionTime")  # the scheduler's
+        if condition != old:
+            changes.append(dict.fromkeys(old) | condition)
+    kept = [condition["type"] for condition in ours]
+    over = [name for name in _PASSING_CONDITIONS if name in stored and name not in kept]
+    changes += [{"type": name, "$patch": "delete"} for name in over]
+    if not changes:
+        return {}
+    order = [name for name in stored if name not in kept and name not in over] + kept
+    return {"conditions": changes, "$setElementOrder/conditions": [{"type": name} for name in order]}

@@ -1,0 +1,96 @@
+"""persistentVolumeClaim, bound to a hostPath or local volume.
+
+Containers mount the volume's own path. The pod's folder gets only a note of it, so that no clean-up can
+reach the data. The notes also say who holds a volume, and outlast the agent and the API server.
+"""
+
+import stat
+import threading
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from nodeagent.host.seam import Files
+from nodeagent.model.pod import ClaimVolume, HostPath
+from nodeagent.pods.paths import pods_directory
+from nodeagent.pods.selectors import why_not_selected
+from nodeagent.pods.volumes import host_path
+from nodeagent.pods.volumes.site import PRIVATE_FOLDER, Site
+from nodeagent.pods.volumes.supplies import BoundVolume
+
+_NOTES = "plugins/nodeagent~claim"
+_taking = threading.Lock()  # pods are set up side by side
+
+
+class Note(Struct, frozen=True):
+    pod: str
+    volume: str
+    path: str
+    type: str  # as a hostPath's
+
+
+def set_up(site: Site, name: str, path: str, source: ClaimVolume) -> None:
+    if note := held(site, name):
+        host_path.set_up(site, name, note.path, HostPath(note.path, note.type))
+        return
+    volume = site.supplies.bound_volume(source.claim_name)
+    place = _usable_place(site, volume)
+    host_path.set_up(site, name, place.path, place)
+    files, folder = site.host.files, f"{site.paths.home}/{_NOTES}"
+    pod = f"{site.pod.metadata.namespace}/{site.pod.metadata.name}"
+    with _taking:
+        if volume.is_exclusive and (holder := _other_holder(site, volume.name)):
+            raise ValueError(
+                f'claim "{source.claim_name}" is ReadWriteOncePod, and pod {holder} has it; stop that pod'
+            )
+        files.make_directory(folder, PRIVATE_FOLDER)
+        note = Note(pod, volume.name, place.path, place.type)
+        files.write(f"{folder}/{name}", msgspec.json.encode(note))
+    if volume.type == "local" and not source.read_only:
+        try:
+            _apply_fs_group(site, place.path)
+        except OSError:
+            files.remove(f"{folder}/{name}")  # else the next attempt would take it as done
+            raise
+
+
+def held(site: Site, name: str) -> Note | None:
+    return _read(site.host.files, f"{site.paths.home}/{_NOTES}/{name}")
+
+
+def _read(files: Files, path: str) -> Note | None:
+    try:
+        return msgspec.json.decode(files.read(path), type=Note)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+
+
+def _usable_place(site: Site, volume: BoundVolume) -> HostPath:
+    bound = f'its claim is bound to volume "{volume.name}"'
+    if volume.place is None:
+        raise ValueError(f"{bound} of type {volume.type}, which is not supported; use hostPath or local")
+    if volume.is_block:
+        raise ValueError(f"{bound} with volumeMode Block, which is not supported; use Filesystem")
+    if miss := why_not_selected(volume.nodes, site.node):
+        raise ValueError(f"{bound}, whose nodeAffinity wants {miss}; run the pod on such a node")
+    return volume.place
+
+
+def _other_holder(site: Site, volume: str) -> str:
+    files, pods = site.host.files, pods_directory(site.settings)
+    for uid in set(files.names(pods)) - {site.pod.uid}:
+        folder = f"{pods}/{uid}/{_NOTES}"
+        with suppress(FileNotFoundError, NotADirectoryError):
+            for name in files.names(folder):
+                if (note := _read(files, f"{folder}/{name}")) and note.volume == volume:
+                    return note.pod
+    return ""
+
+
+def _apply_fs_group(site: Site, path: str) -> None:
+    security, root = site.pod.spec.security_context, site.host.files.info(path)
+    wanted = stat.S_ISGID | stat.S_IRWXU | stat.S_IRWXG
+    root_fits = root is not None and root.gid == security.fs_group and root.mode & wanted == wanted
+    if not (root_fits and security.fs_group_change_policy == "OnRootMismatch"):
+        site.apply_fs_group(path, read_only=False)

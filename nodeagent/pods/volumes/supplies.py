@@ -1,0 +1,161 @@
+"""What pods need from the cluster, and what is known of it at one moment."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, TypeVar
+
+from msgspec import Struct
+
+from nodeagent.model.pod import HostPath, NodeSelector, Pod, Reference, TokenFile, TrustBundleFile
+
+R = TypeVar("R", bound=Reference)
+
+DataKind = Literal["configmap", "secret"]
+
+
+class Lacking(ValueError):
+    """The cluster does not have what the pod refers to."""
+
+
+class Unknown(Lacking):
+    """The cluster has not said whether it has it."""
+
+
+class DataNeed(Struct, frozen=True):
+    kind: DataKind
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f'{self.kind} "{self.name}"'
+
+
+class TokenNeed(Struct, frozen=True):
+    namespace: str
+    account: str
+    pod_name: str
+    pod_uid: str
+    audience: str
+    seconds: int
+
+    @classmethod
+    def of(cls, pod: Pod, file: TokenFile) -> "TokenNeed":
+        account, metadata = pod.spec.service_account_name, pod.metadata
+        return cls(
+            metadata.namespace, account, metadata.name, pod.uid, file.audience, file.expiration_seconds
+        )
+
+    def __str__(self) -> str:
+        return f'a token for service account "{self.account}"'
+
+
+class ClaimNeed(Struct, frozen=True):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f'claim "{self.name}"'
+
+
+class TrustNeed(Struct, frozen=True):
+    name: str
+    signer: str
+
+    def __str__(self) -> str:
+        return f'ClusterTrustBundle "{self.name}"' if self.name else f'ClusterTrustBundles of "{self.signer}"'
+
+
+Need = DataNeed | TokenNeed | ClaimNeed | TrustNeed
+
+
+class Data(Struct, frozen=True, rename="camel"):
+    """A ConfigMap or a Secret."""
+
+    data: dict[str, bytes] = {}
+    binary_data: dict[str, bytes] = {}  # for files, never for variables
+    type: str = ""
+
+    def __repr__(self) -> str:
+        return "Data(...)"
+
+
+class BoundVolume(Struct, frozen=True):
+    """The PersistentVolume behind a claim."""
+
+    name: str
+    type: str  # the field of its spec that says what it is
+    place: HostPath | None  # None unless it is hostPath or local
+    is_block: bool
+    is_exclusive: bool
+    nodes: NodeSelector | None
+
+
+class TrustBundle(Struct, frozen=True):
+    labels: dict[str, str]
+    pem: str
+
+
+class Unanswered(Struct, frozen=True):
+    cause: str
+
+
+NO_ANSWER = Unanswered("the API server has not answered yet")
+
+
+class Supplies(Struct, frozen=True):
+    """One pod's. Each method may raise Lacking."""
+
+    pod: Pod
+    answers: Mapping[Need, Any] = {}
+    services: Mapping[str, str] | Unanswered = {}
+
+    def data(self, kind: DataKind, reference: Reference) -> Data | None:
+        """None if it is optional, and there is none."""
+        need = DataNeed(kind, self.pod.metadata.namespace, reference.name)
+        found: Data | None = self._answer(need)
+        if found is None and not reference.optional:
+            raise Lacking(f"{need} not found; create it in namespace {need.namespace}")
+        return found
+
+    def token(self, file: TokenFile) -> bytes:
+        token: bytes = self._answer(TokenNeed.of(self.pod, file))
+        return token
+
+    def bound_volume(self, claim: str) -> BoundVolume:
+        volume: BoundVolume = self._answer(ClaimNeed(self.pod.metadata.namespace, claim))
+        return volume
+
+    def trust_bundles(self, file: TrustBundleFile) -> tuple[TrustBundle, ...]:
+        bundles: tuple[TrustBundle, ...] = self._answer(TrustNeed(file.name, file.signer_name))
+        return bundles
+
+    def service_variables(self) -> Mapping[str, str]:
+        if isinstance(self.services, Unanswered):
+            raise Unknown(f"cannot get the cluster's Services: {self.services.cause}")
+        return self.services
+
+    def _answer(self, need: Need) -> Any:
+        answer = self.answers.get(need, NO_ANSWER)
+        if isinstance(answer, Unanswered):
+            raise Unknown(f"cannot get {need}: {answer.cause}")
+        return answer
+
+
+class Supplier:
+    """Without a cluster there is nothing to supply."""
+
+    async def gather(self, pod: Pod) -> None:
+        """Wait, for a few seconds at most, until all that the pod needs has been asked for once."""
+
+    def supplies(self, pod: Pod) -> Supplies:
+        return Supplies(pod)
+
+
+def either(config_map: R | None, secret: R | None) -> Iterator[tuple[DataKind, R]]:
+    if config_map:
+        yield "configmap", config_map
+    if secret:
+        yield "secret", secret
+
+
+def missing_key(kind: DataKind, reference: Reference, key: str) -> Lacking:
+    return Lacking(f'couldn\'t find key {key} in {kind} "{reference.name}"; add it, or set optional: true')
