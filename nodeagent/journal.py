@@ -19,7 +19,7 @@ class Journal:
         self._clock = clock
         self._events: dict[tuple[Subject, str, str], Event] = {}  # oldest first
         self._sequence = 0
-        self._listeners: set[Callable[[Event], None]] = set()
+        self._listeners: dict[Callable[[Event], None], None] = {}
 
     def normal(self, subject: Subject, reason: str, message: str) -> None:
         self._record("Normal", subject, reason, message)
@@ -33,8 +33,8 @@ class Journal:
 
     def subscribe(self, listener: Callable[[Event], None]) -> Callable[[], None]:
         """Returns the call that ends the subscription."""
-        self._listeners.add(listener)
-        return lambda: self._listeners.discard(listener)
+        self._listeners[listener] = None
+        return lambda: self._listeners.pop(listener, None)
 
     def _record(
         self, kind: Literal["Normal", "Warning"], subject: Subject, reason: str, message: str

@@ -11,7 +11,9 @@ from nodeagent.cluster.events import EventPoster
 from nodeagent.cluster.lease import LeaseKeeper
 from nodeagent.cluster.node import NodeReporter, NodeWatcher
 from nodeagent.cluster.node_facts import NodeFacts, describe_machine
+from nodeagent.cluster.runtime_classes import follow_runtime_classes
 from nodeagent.cluster.serving_certificate import keep_serving_certificate
+from nodeagent.cluster.trouble import Troubles
 
 
 async def join_cluster(parts: Parts, seams: Seams, held: AsyncExitStack) -> ApiClient:
@@ -19,27 +21,30 @@ async def join_cluster(parts: Parts, seams: Seams, held: AsyncExitStack) -> ApiC
     host, clock = seams.host, seams.clock
     settings, node, journal = parts.settings, parts.node, parts.journal
     cluster = settings.value.cluster
+    troubles = Troubles(journal)
     credentials = Credentials(host, clock)
     api = await held.enter_async_context(ApiClient(credentials, cluster.qps, cluster.burst))
-    certificate = ClientCertificate(api, credentials, settings.value, host, clock, journal)
+    certificate = ClientCertificate(api, credentials, settings.value, host, clock, journal, troubles)
     await certificate.load()
 
     machine = await host.offload(describe_machine, host, clock.boot_id)
     facts = NodeFacts(machine, node, parts.pressure, seams.runtime, parts.view, settings)
-    watcher = NodeWatcher(api, node, parts.pod_cidr, journal)
+    watcher = NodeWatcher(api, node, parts.pod_cidr, troubles)
+    reporter = NodeReporter(api.heartbeats, facts, watcher.stored, settings, clock, journal, troubles)
     event_lane = api.lane(cluster.event_qps, cluster.event_burst)
     parts.loops |= {
         "client-certificate": certificate.run,
         "node-images": facts.follow_images,
         "node-outages": facts.follow_outages,
         "node-watch": watcher.run,
-        "node-status": NodeReporter(api, facts, watcher.stored, settings, clock, journal).run,
-        "lease": LeaseKeeper(api.heartbeats, node, settings, clock, journal).run,
+        "node-status": reporter.run,
+        "lease": LeaseKeeper(api.heartbeats, node, settings, clock, troubles).run,
+        "runtime-classes": partial(follow_runtime_classes, api, parts.runtime_classes),
         "events": EventPoster(event_lane, node.value.name, parts.pods, clock, journal).run,
     }
     if cluster.request_serving_certificate:
         serving = (node.value, settings.value.server.cert_dir, parts.serving_pair)
         parts.loops["serving-certificate"] = partial(
-            keep_serving_certificate, api, *serving, host, clock, journal
+            keep_serving_certificate, api, *serving, host, clock, journal, troubles
         )
     return api

@@ -13,6 +13,7 @@ from typing import NoReturn
 from prometheus_client import CollectorRegistry, disable_created_metrics
 
 from nodeagent import __version__
+from nodeagent.agent.devices import add_devices
 from nodeagent.agent.diagnosis import RuntimeDiagnosis, check_machine
 from nodeagent.agent.log_format import configure_logging
 from nodeagent.agent.parts import Seams
@@ -68,10 +69,14 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         if settings.mode == "act":
             machine_problems += _adjust_oom_score(settings.oom_score_adj)
         parts = await assemble(Live(settings), seams, registry)
+        await add_devices(parts, seams)
         if settings.cluster.kubeconfig:
-            from nodeagent.agent.cluster import join_cluster  # a standalone node does without its memory
+            # Late, so that a standalone node does without their memory.
+            from nodeagent.agent.cluster import join_cluster
+            from nodeagent.agent.cluster_pods import add_cluster_pods
 
-            await join_cluster(parts, seams, held)
+            api = await join_cluster(parts, seams, held)
+            add_cluster_pods(parts, seams, api)
         reloader = Reloader(config, argv, seams.host, parts)
         diagnosis = RuntimeDiagnosis(settings, seams.runtime, parts.view, parts.journal)
 

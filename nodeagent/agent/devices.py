@@ -24,7 +24,8 @@ async def add_devices(parts: Parts, seams: Seams) -> Inventory:
         inventory.expect(resource)
     keeper = DeviceKeeper(services, manager, inventory, ledger)
     manager.add_check(keeper.check)
-    services.extensions.append(DeviceSetup(services, manager, inventory, ledger, keeper))
+    # First, so that a user namespace id-maps the mounts that a plugin adds.
+    services.extensions.insert(0, DeviceSetup(services, manager, inventory, ledger, keeper))
     parts.loops |= {"devices": keeper.run, "device-grace": inventory.run}
     if settings.mode == "act":
         lister = PodResources(manager.pods, inventory, ledger, parts.settings)

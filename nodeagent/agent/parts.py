@@ -56,6 +56,7 @@ class Parts:
     probe_registry: CollectorRegistry = field(default_factory=CollectorRegistry)
     pressure: Live[dict[str, str]] = field(default_factory=lambda: Live({}))  # raised conditions, and why
     serving_pair: Live[str] = field(default_factory=lambda: Live(""))  # a PEM file issued by the cluster
+    runtime_classes: Live[dict[str, str] | None] = field(default_factory=lambda: Live(None))  # -> handler
     manager: PodManager | None = None  # None, as are the services, under --observe-only
     services: Services | None = None
     pods: Callable[[], list[PodView]] = list

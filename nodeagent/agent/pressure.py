@@ -29,7 +29,7 @@ def add_pressure(parts: "Parts", seams: "Seams", registry: CollectorRegistry) ->
     parts.loops |= {"pressure": monitor.run, "overrides": parts.overrides.run}
     if manager := parts.manager:
         evictions = Evictions(manager, settings, journal, EvictionMetrics(registry))
-        limits = LimitKeeper(evictions, seams.runtime, view, parts.storage, settings, clock)
+        limits = LimitKeeper(evictions, seams.runtime, view, parts.storage, seams.host.files, settings, clock)
         scales = Scales(parts.sampler, parts.storage, clock)
         evictor = Evictor(
             monitor, evictions, scales, limits, manager, parts.images, view, settings, clock, journal

@@ -16,6 +16,7 @@ from nodeagent.server.logs import log_routes
 from nodeagent.server.metrics import metrics_routes
 from nodeagent.server.pressure import pressure_routes
 from nodeagent.server.server import Route
+from nodeagent.server.snapshot import snapshot_routes
 from nodeagent.server.status import status_routes
 from nodeagent.waiting import Live
 
@@ -39,6 +40,7 @@ def all_routes(
         *status_routes(parts.settings, view, measured, parts.layouts, parts.sampler, pods, warnings),
         *pod_routes(pods, view, parts.manifests),
         *pressure_routes(parts.pressure_desk),
+        *snapshot_routes(config, view, seams.host, parts.images, parts.sampler, pods),
         *event_routes(parts.journal),
         *image_routes(parts.images),
     ]

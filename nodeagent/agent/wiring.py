@@ -4,6 +4,7 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry
 
+from nodeagent.agent.features import add_features
 from nodeagent.agent.parts import Parts, Seams
 from nodeagent.agent.pressure import add_pressure
 from nodeagent.config.settings import Settings
@@ -59,6 +60,7 @@ async def assemble(settings: Live[Settings], seams: Seams, registry: CollectorRe
         holds.sources_reported()
     else:
         await _add_pods(parts, seams, holds, registry)
+        add_features(parts)
     parts.pressure_desk = add_pressure(parts, seams, registry)
     return parts
 

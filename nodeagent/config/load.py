@@ -50,11 +50,15 @@ class Reload(Struct, frozen=True):
     needs_restart: tuple[str, ...]
 
 
-def load(argv: Sequence[str]) -> Config:
-    """Raises Refusal for whatever the kubelet would refuse, and UsageError for a malformed command line."""
+def load(argv: Sequence[str], fallback: File | None = None) -> Config:
+    """Raises Refusal for whatever the kubelet would refuse, and UsageError for a malformed command line.
+
+    `fallback` is read in place of --config, if that is not given.
+    """
     given = parse_flags(argv)
     listing = list_drop_ins(given.get("--config-dir", ""))
     base, drop_ins = _read_files(given.get("--config", ""), listing.drop_ins)
+    base = base or fallback
     files = [base, *drop_ins] if base else drop_ins
 
     gates = given.get("--feature-gates", {})

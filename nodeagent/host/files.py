@@ -42,7 +42,9 @@ class LinuxFiles:
         except (FileNotFoundError, NotADirectoryError):
             return None
         kind, mode = _KINDS[stat.S_IFMT(status.st_mode)], stat.S_IMODE(status.st_mode)
-        return FileInfo(kind, status.st_size, status.st_mtime_ns, status.st_ino, mode, status.st_gid)
+        return FileInfo(
+            kind, status.st_size, status.st_mtime_ns, status.st_ino, mode, status.st_gid, status.st_uid
+        )
 
     def names(self, directory: str) -> list[str]:
         return sorted(os.listdir(directory))
@@ -107,6 +109,9 @@ class LinuxFiles:
     def give_to_group(self, path: str, gid: int, read_only: bool) -> None:
         trees.give_to_group(path, gid, read_only)
 
+    def give_to_user(self, path: str, uid: int) -> None:
+        os.chown(path, uid, -1, follow_symlinks=False)
+
     def remove(self, path: str) -> None:
         trees.remove_tree(path)
 
@@ -134,6 +139,9 @@ class LinuxFiles:
         while not wanted(disk := await self._threads.run(self.disk, path)):
             await asyncio.sleep(DISK_POLL_SECONDS)
         return disk
+
+    async def wait_for_writes(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
 
     async def wait_for_size(self, limits: Callable[[], dict[str, int]], slowest: float) -> list[str]:
         while True:

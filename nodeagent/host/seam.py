@@ -25,6 +25,7 @@ class FileInfo(Struct, frozen=True):
     inode: int
     mode: int  # permission bits
     gid: int = 0
+    uid: int = 0
 
 
 class Disk(Struct, frozen=True):
@@ -79,6 +80,9 @@ class Files(Protocol):
     def give_to_group(self, path: str, gid: int, read_only: bool) -> None:
         """Apply a pod's fsGroup to a tree, following no link and crossing no mount."""
 
+    def give_to_user(self, path: str, uid: int) -> None:
+        """Make a user the owner of one file, following no link."""
+
     def remove(self, path: str) -> None:
         """A file, link or tree; absent is fine. Follows no link, and refuses to go into any mount."""
 
@@ -91,6 +95,9 @@ class Files(Protocol):
 
     async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:
         """Return within a few seconds of the disk meeting the condition, at once if it does now."""
+
+    async def wait_for_writes(self, seconds: float) -> None:
+        """Pause between two measurements of what pods have written: at least this long."""
 
     async def wait_for_size(self, limits: Callable[[], dict[str, int]], slowest: float) -> list[str]:
         """Return those of the files that have reached their limit, as soon as there are any."""

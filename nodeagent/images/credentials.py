@@ -48,6 +48,16 @@ def search_paths(root_dir: str) -> list[str]:
     ]
 
 
+def parse_keyring(data: bytes, has_auths: bool) -> Keyring:
+    """`has_auths`: the form of config.json, not of .dockercfg. Raises ValueError, which quotes nothing."""
+    try:
+        text = _decode(data)
+        config = _parse(text)
+        return Keyring(_entries(config.get("auths") if has_auths else config, text))
+    except _Broken as broken:
+        raise ValueError(str(broken)) from None
+
+
 def read_keyring(files: Files, root_dir: str) -> Keyring:
     """The first usable file wins; files are not merged. Blocks."""
     problems: list[Problem] = []

@@ -1,7 +1,7 @@
 """Runs pulls in order of arrival, within the limits on parallelism and rate, and shares them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 
 from msgspec import Struct
 
@@ -22,8 +22,8 @@ class Pulled(Struct, frozen=True):
 class _Pull:
     task: asyncio.Task[Pulled]
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, key: Hashable) -> None:
+        self.key = key
         self.turn = asyncio.Event()
         self.waiters = 0
 
@@ -37,13 +37,13 @@ class PullQueue:
         self._counted_at = clock.monotonic()
         settings.subscribe(self._give_turns)
 
-    async def pull(self, name: str, fetch: Callable[[], Awaitable[str]], fresh: bool) -> Pulled:
-        """Join a pull of the same name, or queue `fetch`. It ends when nobody waits for it any more.
+    async def pull(self, key: Hashable, fetch: Callable[[], Awaitable[str]], fresh: bool) -> Pulled:
+        """Join a pull of the same key, or queue `fetch`. It ends when nobody waits for it any more.
 
         `fresh` joins only a pull that has not begun: an earlier one may have read the tag before it moved.
         """
-        joinable = (p for p in self._pulls if p.name == name and not (fresh and p.turn.is_set()))
-        pull = next(joinable, None) or self._enqueue(name, fetch)
+        joinable = (p for p in self._pulls if p.key == key and not (fresh and p.turn.is_set()))
+        pull = next(joinable, None) or self._enqueue(key, fetch)
         pull.waiters += 1
         try:
             return await asyncio.shield(pull.task)
@@ -53,9 +53,9 @@ class PullQueue:
                 pull.task.cancel()
                 self._leave(pull)
 
-    def _enqueue(self, name: str, fetch: Callable[[], Awaitable[str]]) -> _Pull:
-        pull = _Pull(name)
-        pull.task = asyncio.create_task(self._run(pull, fetch), name=f"pull {name}")
+    def _enqueue(self, key: Hashable, fetch: Callable[[], Awaitable[str]]) -> _Pull:
+        pull = _Pull(key)
+        pull.task = asyncio.create_task(self._run(pull, fetch), name="pull")
         self._pulls.append(pull)
         self._give_turns()
         return pull

@@ -1,7 +1,7 @@
 """Makes a container's image present, by its pull policy, and holds it until the container exists."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from prometheus_client import CollectorRegistry, Histogram
 
@@ -12,7 +12,7 @@ from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.state import Image
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
-from nodeagent.images.credentials import read_keyring
+from nodeagent.images.credentials import Keyring, read_keyring
 from nodeagent.images.holds import Hold, ImageHolds
 from nodeagent.images.pull_queue import Pulled, PullQueue, RateExceeded
 from nodeagent.journal import Journal
@@ -84,7 +84,12 @@ class ImagePuller:
 
     @contextlib.asynccontextmanager
     async def ready(
-        self, subject: Subject, reference: str, policy: str, sandbox_config: SandboxConfig | None
+        self,
+        subject: Subject,
+        reference: str,
+        policy: str,
+        sandbox_config: SandboxConfig | None,
+        secrets: Sequence[Keyring] = (),
     ) -> AsyncIterator[Image]:
         """The image, safe from collection until the block ends. Raises ImageError or Unavailable."""
         name = self._parse(subject, reference)
@@ -98,7 +103,8 @@ class ImagePuller:
                 self._journal.warning(subject, "ErrImageNeverPull", message)
                 raise ImageError("ErrImageNeverPull", message)
             else:
-                image = await self._pull(hold, reference, name, sandbox_config, fresh=policy == "Always")
+                own = tuple(auth for keyring in secrets for auth in keyring.lookup(name))
+                image = await self._pull(hold, reference, name, sandbox_config, own, fresh=policy == "Always")
             yield image
 
     def _parse(self, subject: Subject, reference: str) -> ImageReference:
@@ -123,14 +129,23 @@ class ImagePuller:
             raise ImageError("ImageInspectError", message) from None
 
     async def _pull(
-        self, hold: Hold, reference: str, name: ImageReference, sandbox: SandboxConfig | None, fresh: bool
+        self,
+        hold: Hold,
+        reference: str,
+        name: ImageReference,
+        sandbox: SandboxConfig | None,
+        own: tuple[RegistryAuth, ...],
+        fresh: bool,
     ) -> Image:
         self._journal.normal(hold.pod, "Pulling", f'Pulling image "{reference}"')
         asked_at = self._clock.monotonic()
         for _ in range(PULL_ATTEMPTS):
             try:
+                # Only pods with the same credentials of their own share a pull.
                 pulled = await self._queue.pull(
-                    str(name), lambda: self._fetch(_with_tag(reference, name), name, sandbox), fresh
+                    (str(name), own),
+                    lambda: self._fetch(_with_tag(reference, name), name, sandbox, own),
+                    fresh,
                 )
             except Unavailable:
                 raise
@@ -141,9 +156,15 @@ class ImagePuller:
                 return image
         raise self._failed(hold.pod, reference, "the image was removed as soon as it had been pulled")
 
-    async def _fetch(self, reference: str, name: ImageReference, sandbox: SandboxConfig | None) -> str:
+    async def _fetch(
+        self,
+        reference: str,
+        name: ImageReference,
+        sandbox: SandboxConfig | None,
+        own: tuple[RegistryAuth, ...],
+    ) -> str:
         failures: dict[str, None] = {}
-        for auth in await self._credentials(name):
+        for auth in [*own, *await self._credentials(name)] or [None]:
             try:
                 return await self._runtime.pull_image(reference, auth, sandbox)
             except Unavailable:
@@ -153,13 +174,13 @@ class ImagePuller:
         raise RuntimeFailure(f"[{', '.join(failures)}]" if len(failures) > 1 else next(iter(failures)))
 
     async def _credentials(self, name: ImageReference) -> list[RegistryAuth | None]:
-        """What to try, in order. The file is read for each pull, so an edit applies at once."""
+        """The node's, in the order to try them. The file is read for each pull, so an edit applies at once."""
         keyring = await self._host.offload(read_keyring, self._host.files, self._settings.value.root_dir)
         for problem in keyring.problems:
             if problem not in self._credential_problems:
                 self._journal.warning(Subject("File", problem.source), "InvalidCredentials", str(problem))
         self._credential_problems = keyring.problems
-        return [*keyring.lookup(name)] or [None]
+        return [*keyring.lookup(name)]
 
     def _succeeded(self, pod: Subject, reference: str, image: Image, pulled: Pulled, total: float) -> None:
         size_label = next((label for limit, label in _SIZE_LABELS if image.size <= limit), "GT100GB")

@@ -52,9 +52,10 @@ class PodManager:
         self._holders: dict[Subject, PodSpec] = {}
         self._wakeup = Wakeup()
         self._reported = asyncio.Event()
+        self.settled = asyncio.Event()  # every source has reported, and its pods are listed here
         self._entry = Entry(services.node, services.settings)
         self._listeners: list[Callable[[str], None]] = []
-        self._waiters: set[Wakeup] = set()
+        self._waiters: list[Wakeup] = []
         services.view.subscribe(self._runtime_changed)
         services.node.subscribe(self._wakeup.set)
 
@@ -99,6 +100,11 @@ class PodManager:
         """A check may now pass a pod that waits."""
         self._wakeup.set()
 
+    def retry(self, uid: str) -> None:
+        """What a step of this pod lacked may be there now."""
+        if worker := self._workers.get(uid):
+            worker.retry()
+
     def fail(self, uid: str, verdict: Verdict) -> None:
         if worker := self._workers.get(uid):
             worker.fail(verdict)
@@ -126,7 +132,7 @@ class PodManager:
 
         for worker in workers:
             worker.purge()
-        self._waiters.add(turned := Wakeup())
+        self._waiters.append(turned := Wakeup())
         try:
             while not all(map(is_purged, workers)):
                 await turned.wait()
@@ -184,6 +190,7 @@ class PodManager:
         self._hold_images()
         if has_reported:
             self._holds.sources_reported()
+            self.settled.set()
         return is_settled
 
     def _is_replaced(self, pod: Pod) -> bool:

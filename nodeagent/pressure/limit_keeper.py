@@ -49,7 +49,9 @@ class LimitKeeper:
         while True:
             if pods := self._limited_pods():
                 has_layers = any(pod_limit(pod.spec) for pod in pods)
-                await asyncio.sleep(min(self._walk_period(), LAYER_SECONDS if has_layers else math.inf))
+                await self._files.wait_for_writes(
+                    min(self._walk_period(), LAYER_SECONDS if has_layers else math.inf)
+                )
                 await self.enforce(self._walk_period())
             else:
                 self._walks.clear()

@@ -99,6 +99,7 @@ class SimSandbox:
             self.ready,
             self._created_at,
             owner,
+            config.runtime_handler,
         )
 
     def status(self) -> SandboxStatus:
@@ -187,7 +188,7 @@ class SimContainer:
         self._at("oom", self._age_at_memory_limit(), lambda: self.exit(KILLED, "OOMKilled"))
         self._keep_writing()
         machine = self._around.host.machine
-        machine.usage_changed(self.sandbox.cgroup_of(self.id), behaviour.memory_growth != 0)
+        machine.usage_changed(self.sandbox.cgroup_of(self.id), behaviour.memory_growth)
 
     def update(self, resources: Resources) -> None:
         is_running = self.state == "running"

@@ -1,5 +1,6 @@
 """Files in memory, on disks that fill up. Waits are woken by changes, so an idle month costs nothing."""
 
+import asyncio
 import contextlib
 import errno
 import gzip
@@ -37,6 +38,9 @@ class _Reader(io.RawIOBase):
         return count
 
 
+_LONGEST_QUIET = 3600.0  # a container that writes steadily touches the disk only when it is measured
+
+
 class SimFiles:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -71,7 +75,9 @@ class SimFiles:
             entry = self._entry(path, follow)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return FileInfo(entry.kind, entry.size, entry.modified_ns, entry.inode, entry.mode, entry.gid)
+        return FileInfo(
+            entry.kind, entry.size, entry.modified_ns, entry.inode, entry.mode, entry.gid, entry.uid
+        )
 
     def names(self, directory: str) -> list[str]:
         entry = self._entry(directory)
@@ -142,6 +148,9 @@ class SimFiles:
             if entry.kind != "link":
                 entry.gid, entry.mode = gid, group_mode(entry.mode, entry.kind == "directory", read_only)
 
+    def give_to_user(self, path: str, uid: int) -> None:
+        self._entry(path, follow=False).uid = uid
+
     def remove(self, path: str) -> None:
         if self.info(path, follow=False):
             self._tree.delete(self._tree.locate(path, follow=False))
@@ -170,6 +179,11 @@ class SimFiles:
             while not wanted(disk := self.disk(path)):
                 await wakeup.wait()
         return disk
+
+    async def wait_for_writes(self, seconds: float) -> None:
+        with self._changes() as wakeup:
+            await wakeup.wait(_LONGEST_QUIET)
+        await asyncio.sleep(seconds)
 
     async def wait_for_size(self, limits: Callable[[], dict[str, int]], slowest: float) -> list[str]:
         with self._changes() as wakeup:

@@ -17,7 +17,8 @@ from nodeagent.waiting import Wakeup
 
 _AGENT_CGROUP = "/system.slice/nodeagent.service"
 _SYSTEM_TASKS = 120
-_GROWTH_STEP_SECONDS = 2.0
+_SHORTEST_STEP = 2.0  # seconds
+_MEMORY_STEPS = 500
 _ADDED_UP = ("cpu_nanoseconds", "memory_usage", "working_set", "rss", "page_faults", "major_page_faults")
 
 
@@ -45,8 +46,8 @@ class SimMachine:
             _AGENT_CGROUP: lambda: self._steady(millicores=10, memory=64 << 20),
         }
         self._spent: dict[str, int] = {}  # CPU time of removed cgroups, by the ancestors that keep it
-        self._growing: set[str] = set()
-        self._waiters: set[Wakeup] = set()
+        self._growth: dict[str, float] = {}
+        self._waiters: list[Wakeup] = []
 
     # What the simulated runtime does to the machine.
 
@@ -65,7 +66,7 @@ class SimMachine:
     def set_cgroup_usage(self, path: str, read: Callable[[], CgroupUsage] | None) -> None:
         """None takes the figures away. Its CPU time stays in the counters above it, as in the kernel."""
         path = as_path(path)
-        self.usage_changed(path, growing=False)
+        self.usage_changed(path, growth=0)
         if read:
             self._readers[path] = read
         elif last := self._readers.pop(path, None):
@@ -75,9 +76,11 @@ class SimMachine:
                 if path == "/" or path in self.cgroups:
                     self._spent[path] = self._spent.get(path, 0) + spent
 
-    def usage_changed(self, path: str, growing: bool) -> None:
-        """While any cgroup's memory is growing, waits look again every few seconds."""
-        (self._growing.add if growing else self._growing.discard)(as_path(path))
+    def usage_changed(self, path: str, growth: float) -> None:
+        """While any cgroup's memory grows (bytes a second), waits look again at each small step of it."""
+        self._growth.pop(as_path(path), None)
+        if growth:
+            self._growth[as_path(path)] = growth
         self._announce()
 
     def _announce(self) -> None:
@@ -130,10 +133,13 @@ class SimMachine:
         return (0, None) if path == "/" or path in self._readers or path in self.cgroups else None
 
     async def wait_until(self, holds: Callable[[], bool]) -> None:
-        self._waiters.add(wakeup := Wakeup())
+        self._waiters.append(wakeup := Wakeup())
         try:
             while not holds():
-                await wakeup.wait(_GROWTH_STEP_SECONDS if self._growing else None)
+                rate = sum(map(abs, self._growth.values()))
+                await wakeup.wait(
+                    max(_SHORTEST_STEP, self.facts.memory / _MEMORY_STEPS / rate) if rate else None
+                )
         finally:
             self._waiters.remove(wakeup)
 

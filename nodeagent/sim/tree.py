@@ -47,6 +47,7 @@ class Entry:
     mode: int
     modified_ns: int
     gid: int = 0
+    uid: int = 0
     size: int = 0  # whatever exceeds `data` reads as zeros
     data: bytearray = field(default_factory=bytearray)
     target: str = ""

@@ -72,8 +72,9 @@ class Starter:
             marks[RESOURCES_ANNOTATION] = json.encode(container.resources).decode()
         ips = pod_ips(pod.spec, now, services.node.value)
         sandbox = await self._sandbox_config(pod, now.sandboxes[0].attempt)
+        secrets = await services.setup.pull_secrets(pod)
         async with services.puller.ready(
-            subject, container.image, container.image_pull_policy, sandbox
+            subject, container.image, container.image_pull_policy, sandbox, secrets
         ) as image:
             config = await services.setup.container_config(pod, container, image, step.attempt, ips, marks)
             config = _aimed(config, container, now)

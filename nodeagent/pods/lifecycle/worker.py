@@ -37,7 +37,7 @@ class PodWorker:
         record: PodRecord | None,
         turned: Callable[["PodWorker", bool], None],
     ) -> None:
-        """`turned` is called after each look at the pod, with whether its status has changed."""
+        """`turned` is called after each look at the pod, with whether that is the first or has changed its status."""
         self._services = services
         self._turned = turned
         self._wakeup = Wakeup()
@@ -96,6 +96,12 @@ class PodWorker:
     def purge(self) -> None:
         """Once the pod has finished, remove its dead containers and their logs."""
         self._intend(purge=True)
+
+    def retry(self) -> None:
+        for slot, setback in self._runner.setbacks.items():
+            if setback.reason != PULL_BACK_OFF:
+                self._runner.setbacks[slot] = structs.replace(setback, retry_at=0)
+                self.wake()
 
     def images_changed(self) -> None:
         if any(setback.reason == PULL_BACK_OFF for setback in self._runner.setbacks.values()):
@@ -199,11 +205,12 @@ class PodWorker:
         # Saving during the removal would bring the pod's folder back.
         if not (now.unwanted and now.finished):
             is_saved = await self._recorder.save(pod, status, self._observer.remembered(), now)
+        is_news = status != before or self.situation is None
         self.status, self.situation = status, now
         announce_changes(services.journal, pod, before, status)
         if (before.phase, status.phase) == ("Pending", "Running") and self._recorder.is_new:
             services.meters.start_seconds.observe(services.clock.monotonic() - now.admitted_at)
-        self._turned(self, status != before)
+        self._turned(self, is_news)
         return is_saved
 
     def _first_status(self, record: PodRecord | None) -> PodStatus:
