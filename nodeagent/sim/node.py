@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
 
 from nodeagent.agent.parts import Seams
@@ -13,9 +14,10 @@ from nodeagent.host.threads import Threads
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.host import SimHost
 from nodeagent.sim.network import SimNetwork
-from nodeagent.sim.runtime import SimRuntime
+from nodeagent.sim.runtime import SANDBOX_IMAGE, SimRuntime
 
-SAMPLE_IMAGES = ("localhost/pause:1", "localhost/busybox:1", "localhost/unused:1")
+PAUSE_IMAGE = "localhost/pause:1"
+SAMPLE_IMAGES = (PAUSE_IMAGE, "localhost/busybox:1", "localhost/unused:1")
 
 
 @contextlib.asynccontextmanager
@@ -26,6 +28,8 @@ async def simulated_seams(settings: Settings, registry: CollectorRegistry) -> As
     if settings.pods.resolv_conf:
         host.files.put(settings.pods.resolv_conf, "")
     runtime = SimRuntime(host, clock)
+    runtime.description = replace(runtime.description, sandbox_image=PAUSE_IMAGE)
+    await runtime.remove_image(SANDBOX_IMAGE)
     for name in SAMPLE_IMAGES:
         runtime.preload(name)
     yield Seams(runtime, host, SimNetwork(runtime.answers), clock, LinuxFiles(Threads()))

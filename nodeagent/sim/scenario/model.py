@@ -1,0 +1,83 @@
+"""A scenario with every repeat and range worked out. Times are seconds from its start, sizes are bytes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nodeagent.config.sources import File
+from nodeagent.images.layout import LayoutKind
+from nodeagent.sim.programs import Behaviour
+from nodeagent.sim.registry import Layer
+from nodeagent.sim.scenario.totals import Expectation
+
+DiskName = Literal["disk", "imageDisk"]
+
+
+class Capacity(Struct, frozen=True):
+    size: int
+    used: int  # by whatever is neither a pod nor an image
+
+
+class Machine(Struct, frozen=True):
+    layout: LayoutKind
+    disks: dict[DiskName, Capacity]
+    memory: Capacity
+    cpus: int
+    bandwidth: float
+    sandbox_image: str
+
+    @property
+    def image_disk(self) -> DiskName:
+        return "disk" if self.layout == "single" else "imageDisk"
+
+
+class Image(Struct, frozen=True):
+    name: str  # in full, as a runtime lists it
+    layers: tuple[Layer, ...]
+    aliases: tuple[str, ...] = ()
+    present: bool = False
+    idle: float = 0
+    pinned: bool = False
+
+
+class PodRun(Struct, frozen=True):
+    """One pod from its coming to its going, with any that replace it."""
+
+    workload: str  # the name of its entry
+    name: str
+    namespace: str
+    images: dict[str, str]  # by container; the first is the one that behaves
+    start: float
+    end: float
+    behaviour: Behaviour
+    resources: dict[str, dict[str, str]]
+    priority: int
+    static: bool
+    replace: bool
+
+
+class Restart(Struct, frozen=True):
+    at: float
+    down: float
+
+
+class Files(Struct, frozen=True):
+    """Disk space that something outside Kubernetes takes for a while."""
+
+    disk: DiskName
+    size: int
+    start: float
+    end: float
+
+
+class Scenario(Struct, frozen=True):
+    source: str
+    description: str
+    duration: float
+    settings: File | None
+    machine: Machine
+    images: dict[str, Image]  # by name
+    pods: tuple[PodRun, ...]
+    restarts: tuple[Restart, ...]
+    files: tuple[Files, ...]
+    expectations: tuple[Expectation, ...]

@@ -1,0 +1,62 @@
+"""What came of playing a scenario under one configuration. Times are seconds from its start."""
+
+from msgspec import Struct
+
+from nodeagent.model.event import Subject
+
+
+class Entry(Struct, frozen=True, rename="camel"):
+    """A line of the timeline. The reason and message are the agent's, unless the scenario itself acted."""
+
+    at_seconds: float
+    reason: str
+    subject: Subject
+    message: str
+    warning: bool
+    group: str  # entries of one reason and group are repeats of each other
+
+
+class Tally(Struct, frozen=True):
+    """A contribution to a total."""
+
+    total: str
+    name: str  # of the image, or of the pod's entry
+    amount: float = 1
+
+
+class Span(Struct, frozen=True):
+    name: str
+    start: float
+    end: float
+
+
+class Mark(Struct, frozen=True):
+    label: str
+    used: int
+    evicts: bool
+
+
+class Gauge(Struct, frozen=True):
+    title: str
+    capacity: int
+    marks: tuple[Mark, ...]
+    points: list[tuple[float, int]]  # each change
+    signals: tuple[str, ...] = ()  # how the agent's messages name those that watch it
+
+    def is_named_in(self, message: str) -> bool:
+        return any(signal in message for signal in self.signals)
+
+    @property
+    def peak(self) -> int:
+        return max((amount for _, amount in self.points), default=0)
+
+
+class Outcome(Struct, frozen=True):
+    timeline: list[Entry]
+    tallies: list[Tally]
+    disks: list[Gauge]
+    memory: Gauge
+    pods: Gauge  # those that are running
+    pressure: list[Span]  # by the condition's message
+    images: list[Span]  # on the node
+    image_uses: list[Span]

@@ -1,0 +1,146 @@
+"""Plays a scenario to the whole agent, on virtual time."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from prometheus_client import CollectorRegistry
+
+from nodeagent.agent.wiring import assemble
+from nodeagent.config.settings import Settings
+from nodeagent.model.duration import format_age
+from nodeagent.model.problem import Problem, Refusal
+from nodeagent.model.quantity import format_bytes
+from nodeagent.sim.clock import run_simulated
+from nodeagent.sim.scenario.controller import Controller
+from nodeagent.sim.scenario.gauges import Gauges
+from nodeagent.sim.scenario.model import Files, Scenario
+from nodeagent.sim.scenario.outcome import Outcome
+from nodeagent.sim.scenario.recorder import Recorder
+from nodeagent.sim.scenario.stage import MOUNTPOINTS, Stage, for_simulation
+from nodeagent.sim.scenario.units import clock_time
+from nodeagent.waiting import Live
+
+MAX_ENTRIES = 50_000
+PROGRESS_STEPS = 500
+
+
+def play(scenario: Scenario, settings: Settings, progress: Callable[[float], None]) -> Outcome:
+    """`progress` is told the share that is done. Raises Refusal."""
+
+    async def main() -> Outcome:
+        return await _Performance(scenario, for_simulation(settings)).run(progress)
+
+    return run_simulated(main())
+
+
+class _Performance:
+    def __init__(self, scenario: Scenario, settings: Settings) -> None:
+        self._scenario = scenario
+        self._settings = settings
+        self._stage = Stage(scenario.machine)
+        self._controller = Controller(self._stage, settings.node_name)
+        self._recorder = Recorder(scenario.images, self._controller.runs, self._stage.clock)
+        self._gauges = Gauges(self._stage, scenario.machine, settings)
+        self._controller.on_failure = self._recorder.pod_failed
+        self._controller.running.subscribe(self._count_pods)
+
+    async def run(self, progress: Callable[[float], None]) -> Outcome:
+        scenario, gauges = self._scenario, self._gauges
+        await self._stage.furnish(scenario, self._settings)
+        jobs: list[Coroutine[Any, Any, None]] = [
+            *map(gauges.follow_disk, gauges.disks),
+            gauges.follow_memory(),
+            *(self._keep_files(str(number), files) for number, files in enumerate(scenario.files)),
+            self._bring_pods(),
+            self._run_agent(),
+        ]
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+            finished = await self._pass_time(progress)
+            outcome, stopped_at = self._outcome(), self._stage.clock.elapsed()
+            for task in tasks:
+                task.cancel()
+        if not finished:
+            message = (
+                f"the timeline has passed its limit of {MAX_ENTRIES} entries at {clock_time(stopped_at)}"
+            )
+            raise Refusal(
+                Problem(message, "Shorten the scenario, or let its pods fail less often.", scenario.source)
+            )
+        return outcome
+
+    async def _pass_time(self, progress: Callable[[float], None]) -> bool:
+        for step in range(1, PROGRESS_STEPS + 1):
+            await self._until(self._scenario.duration * step / PROGRESS_STEPS)
+            progress(step / PROGRESS_STEPS)
+            if len(self._recorder.timeline) > MAX_ENTRIES:
+                return False
+        return True
+
+    async def _until(self, moment: float) -> None:
+        await asyncio.sleep(moment - self._stage.clock.elapsed())
+
+    async def _run_agent(self) -> None:
+        for restart in self._scenario.restarts:
+            if (lifetime := restart.at - self._stage.clock.elapsed()) > 0:  # else it is still down
+                await self._one_life(lifetime)
+                self._recorder.note(
+                    "AgentRestart", f"The scenario stops the agent for {format_age(restart.down)}"
+                )
+            await self._until(restart.at + restart.down)
+        await self._one_life(None)
+
+    async def _one_life(self, seconds: float | None) -> None:
+        parts = await assemble(Live(self._settings), self._stage.seams, CollectorRegistry())
+        stop_hearing = parts.journal.subscribe(self._recorder.hear)
+        parts.pressure.subscribe(lambda: self._recorder.conditions(parts.pressure.value))
+        self._controller.attach(parts)
+        try:
+            async with asyncio.timeout(seconds) as life:
+                await parts.run()
+        except TimeoutError:
+            if not life.expired():
+                raise
+        finally:
+            stop_hearing()
+            self._controller.attach(None)
+            self._recorder.conditions({})
+
+    async def _bring_pods(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for run in self._scenario.pods:
+                await self._until(run.start)
+                tasks.create_task(self._controller.keep(run))
+
+    async def _keep_files(self, name: str, files: Files) -> None:
+        await self._until(files.start)
+        size = self._stage.occupy(files.disk, name, files.size)
+        what = f"{format_bytes(size)} of other files on {MOUNTPOINTS[files.disk]}"
+        self._recorder.note(
+            "FilesWritten",
+            f"The scenario writes {what}{', which fills it' * (size < files.size)}",
+            group=files.disk,
+        )
+        await self._until(files.end)
+        if files.end < self._scenario.duration:
+            self._stage.occupy(files.disk, name, 0)
+            self._recorder.note("FilesDeleted", f"The scenario deletes {what}", group=files.disk)
+
+    def _count_pods(self) -> None:
+        running = self._controller.running.value
+        self._recorder.pods_running(running)
+        self._gauges.record(self._gauges.pods, len(running))
+
+    def _outcome(self) -> Outcome:
+        recorder, gauges = self._recorder, self._gauges
+        return Outcome(
+            timeline=list(recorder.timeline),
+            tallies=list(recorder.tallies),
+            disks=list(gauges.disks.values()),
+            memory=gauges.memory,
+            pods=gauges.pods,
+            pressure=recorder.pressure.until_now(),
+            images=recorder.on_node.until_now(),
+            image_uses=recorder.in_use.until_now(),
+        )

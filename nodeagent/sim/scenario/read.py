@@ -1,0 +1,172 @@
+"""From a scenario's file to a Scenario."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import cast, get_args
+
+from nodeagent.config.sources import HEADER, File
+from nodeagent.config.spelling import did_you_mean, printable
+from nodeagent.documents import MAX_BYTES, Document, format_path, parse_first_document
+from nodeagent.images.layout import LayoutKind
+from nodeagent.model.problem import Problem, Refusal
+from nodeagent.model.quantity import format_bytes
+from nodeagent.sim.runtime import SANDBOX_IMAGE
+from nodeagent.sim.scenario import schedule, units
+from nodeagent.sim.scenario.model import Capacity, DiskName, Files, Image, Machine, PodRun, Restart, Scenario
+from nodeagent.sim.scenario.read_images import full_name, read_images
+from nodeagent.sim.scenario.read_pods import read_pods
+from nodeagent.sim.scenario.section import Dice, Section
+from nodeagent.sim.scenario.totals import Expectation, parse_expectation
+
+MAX_DAYS = 366
+MAX_RESTARTS = 1000
+MAX_FILES = 10_000
+SMALLEST_CAPACITY = 16 << 20
+
+_KEYS = "description duration seed settings node unpackFactor layers images pods restarts files expect"
+_GIB = 1 << 30
+
+
+def shipped_scenarios() -> dict[str, Path]:
+    package = Path(__file__).parent
+    in_wheel, in_checkout = package / "shipped", package.parents[2] / "configs" / "scenarios"
+    return {
+        path.stem: path for path in sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.yaml"))
+    }
+
+
+def load_scenario(name: str) -> Scenario:
+    """`name` is a file's path, or else that of a shipped scenario. Raises Refusal."""
+    shipped, path = shipped_scenarios(), Path(name)
+    try:
+        with (shipped[name] if name in shipped and not path.is_file() else path).open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        remedy = did_you_mean(path.stem, shipped, f"Give a file, or one of: {', '.join(shipped)}.")
+        raise Refusal(
+            Problem(f"cannot read the scenario: {error.strerror}", remedy, printable(name))
+        ) from None
+    return read_scenario(data, printable(name))
+
+
+def read_scenario(data: bytes, source: str) -> Scenario:
+    """Raises Refusal."""
+    document = parse_first_document(data, source)
+    _check_document(document, source)
+    top = Section(source, document, (), document.value, _KEYS)
+    duration = top.require("duration", units.period, "30d")
+    if duration > MAX_DAYS * units.DAY:
+        top.refuse(("duration",), f"a scenario lasts at most {MAX_DAYS}d")
+    dice = Dice(top.get("seed", units.whole(0, 2**32), 0))
+    machine = _machine(top.section("node", "layout disk imageDisk memory cpus bandwidth sandboxImage"))
+    images = read_images(top, machine.sandbox_image, dice)
+    _check_room(top, machine, images.values())
+    pods = read_pods(top, duration, images, dice)
+    return Scenario(
+        source=source,
+        description=top.get("description", units.text, "").strip(),
+        duration=duration,
+        settings=_settings(top, document),
+        machine=machine,
+        images=images,
+        pods=pods,
+        restarts=_restarts(top, duration),
+        files=_files(top, duration, machine, dice),
+        expectations=_expectations(top, images, pods),
+    )
+
+
+def _check_document(document: Document, source: str) -> None:
+    if document.value is None:
+        raise Refusal(Problem("the file is empty", "Start with a line such as 'duration: 30d'.", source))
+    if line := document.next_document_line:
+        raise Refusal(Problem("a file holds one scenario", "Move the rest to another file.", source, line))
+    for path, line in document.duplicates:
+        raise Refusal(Problem("the key is given twice", "Keep one.", source, line, format_path(path)))
+
+
+def _settings(top: Section, document: Document) -> File | None:
+    if not (values := top.section("settings", None).values):
+        return None
+    lines = {path[1:]: line for path, line in document.lines.items() if path[:1] == ("settings",)}
+    return File(top.source, Document(HEADER | values, lines), False)
+
+
+def _machine(node: Section) -> Machine:
+    usual = "dedicated-image" if "imageDisk" in node else "single"
+    layout = cast(LayoutKind, node.get("layout", units.one_of(*get_args(LayoutKind)), usual))
+    if (layout == "single") == ("imageDisk" in node):
+        remedy = "Remove imageDisk." if layout == "single" else "Add a line such as 'imageDisk: 50Gi'."
+        node.refuse(("layout",), f"{layout} has {'one disk' if layout == 'single' else 'two disks'}", remedy)
+    disks: dict[DiskName, Capacity] = {"disk": _capacity(node, "disk", 100 * _GIB)}
+    if layout != "single":
+        disks["imageDisk"] = _capacity(node, "imageDisk", 0)
+    if (bandwidth := node.get("bandwidth", units.rate, 50 << 20)) < 1:
+        node.refuse(("bandwidth",), "nothing could be pulled", "Write a rate such as 50Mi/s.")
+    return Machine(
+        layout=layout,
+        disks=disks,
+        memory=_capacity(node, "memory", 8 * _GIB),
+        cpus=node.get("cpus", units.whole(1, 4096), 4),
+        bandwidth=bandwidth,
+        sandbox_image=node.get("sandboxImage", full_name, SANDBOX_IMAGE),
+    )
+
+
+def _capacity(node: Section, key: str, usual: int) -> Capacity:
+    if isinstance(node.values.get(key), dict):
+        given = node.section(key, "size used")
+        capacity = Capacity(given.require("size", units.size, "50Gi"), given.get("used", units.size, 0))
+    else:
+        capacity = Capacity(node.get(key, units.size, usual), 0)
+    if capacity.size < SMALLEST_CAPACITY:
+        node.refuse((key,), f"the size must be at least {format_bytes(SMALLEST_CAPACITY)}")
+    if capacity.used > capacity.size:
+        node.refuse((key, "used"), "this is more than the size", "Lower it.")
+    return capacity
+
+
+def _check_room(top: Section, machine: Machine, images: Iterable[Image]) -> None:
+    layers = {layer for image in images if image.present for layer in image.layers}
+    needed, disk = (
+        sum(layer.size + (layer.unpacked or 0) for layer in layers),
+        machine.disks[machine.image_disk],
+    )
+    if needed > disk.size - disk.used:
+        message = (
+            f"the images that are present at the start take {format_bytes(needed)}, packed and unpacked, and"
+            f" only {format_bytes(disk.size - disk.used)} is free"
+        )
+        top.refuse(("node", machine.image_disk), message, "Enlarge the disk, or start with fewer images.")
+
+
+def _restarts(top: Section, duration: float) -> tuple[Restart, ...]:
+    plan = schedule.Schedule(duration, MAX_RESTARTS, "restarts")
+    restarts = [
+        Restart(at, entry.get("down", units.duration, 5.0))
+        for entry in top.sections("restarts", f"{schedule.KEYS} down")
+        for at in plan.times(entry)
+        if at > 0  # the agent has only just started
+    ]
+    return tuple(sorted(restarts, key=lambda restart: restart.at))
+
+
+def _files(top: Section, duration: float, machine: Machine, dice: Dice) -> tuple[Files, ...]:
+    plan = schedule.Schedule(duration, MAX_FILES, "files")
+    files = []
+    for index, entry in enumerate(top.sections("files", f"size disk {schedule.KEYS} for")):
+        sizes = entry.require("size", units.between(units.size), "5Gi")
+        disk = cast(DiskName, entry.get("disk", units.one_of(*machine.disks), "disk"))
+        stays = entry.get("for", units.between(units.period), (duration, duration))
+        for number, start in enumerate(plan.times(entry)):
+            own = dice.about("files", index, number)
+            files.append(
+                Files(disk, int(own.within("size", sizes)), start, start + round(own.within("for", stays)))
+            )
+    return tuple(files)
+
+
+def _expectations(top: Section, images: Iterable[str], pods: Iterable[PodRun]) -> tuple[Expectation, ...]:
+    names = {"image": list(images), "pod": list(dict.fromkeys(run.workload for run in pods))}
+    lines = (top.line("expect", index) for index in range(len(top.each("expect", str))))
+    return tuple(top.each("expect", lambda value: parse_expectation(value, next(lines), names)))

@@ -1,0 +1,135 @@
+"""The `pods` of a scenario."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from nodeagent.config.spelling import did_you_mean, quoted
+from nodeagent.model.quantity import parse_quantity
+from nodeagent.sim.programs import Behaviour
+from nodeagent.sim.scenario import schedule, units
+from nodeagent.sim.scenario.model import Image, PodRun
+from nodeagent.sim.scenario.read_images import fill_in, full_name, name_pattern
+from nodeagent.sim.scenario.section import Dice, Section
+
+MAX_PODS = 10_000
+MAX_REPLICAS = 250
+MAX_SIDECARS = 20
+MAX_NAME = 120
+MAIN = "main"
+
+_KEYS = (
+    f"name namespace image sidecars replicas {schedule.KEYS} for memory memoryGrowth disk diskGrowth"
+    " crashAfter requests limits priority static replace"
+)
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
+_AMOUNTS = {
+    "memory": (units.size, Behaviour().memory),
+    "memoryGrowth": (units.rate, 0),
+    "disk": (units.size, 0),
+    "diskGrowth": (units.rate, 0),
+    "crashAfter": (units.period, 0),
+    "for": (units.period, 0),
+}
+
+
+def read_pods(top: Section, duration: float, images: Mapping[str, Image], dice: Dice) -> tuple[PodRun, ...]:
+    plan = schedule.Schedule(duration, MAX_PODS, "pods")
+    runs: dict[tuple[str, str], PodRun] = {}
+    for entry in top.sections("pods", _KEYS):
+        for run in _runs(entry, plan, images, dice):
+            if runs.setdefault((run.namespace, run.name), run) is not run:
+                entry.refuse(("name",), f"an earlier entry also makes a pod called {run.name}", "Rename one.")
+    return tuple(sorted(runs.values(), key=lambda run: run.start))
+
+
+def _runs(
+    entry: Section, plan: schedule.Schedule, images: Mapping[str, Image], dice: Dice
+) -> Iterator[PodRun]:
+    name, namespace = entry.require("name", _name, "web"), entry.get("namespace", _name, "default")
+    entry.require("image", lambda value: value, "registry.example/app:1")
+    choices, sidecars = entry.each("image", name_pattern), entry.each("sidecars", name_pattern)
+    if not choices:
+        entry.refuse(("image",), "the list is empty", "Name at least one image.")
+    if len(sidecars) > MAX_SIDECARS:
+        entry.refuse(("sidecars",), f"a pod has at most {MAX_SIDECARS} sidecars")
+    replicas = entry.get("replicas", units.whole(1, MAX_REPLICAS), 1)
+    bounds = {
+        key: entry.get(key, units.between(parse), (usual, usual)) for key, (parse, usual) in _AMOUNTS.items()
+    }
+    resources, priority = _resources(entry), entry.get("priority", units.whole(-(2**31), 2**31 - 1), 0)
+    static = entry.get("static", units.switch, False)
+    replace = entry.get("replace", units.switch, not static)
+    if static and replace:
+        entry.refuse(("replace",), "nothing replaces a static pod", "Remove one of static and replace.")
+    starts = plan.times(entry, replicas)
+    for number, (start, next_start) in enumerate(zip(starts, [*starts[1:], plan.end(entry)], strict=True), 1):
+        for replica in range(1, replicas + 1):
+            own = dice.about(namespace, name, number, replica)
+            amount = {key: own.within(key, bound) for key, bound in bounds.items()}
+            main = fill_in(choices[own.pick("image", len(choices))], number, own)
+            containers = {MAIN: _listed(entry, "image", main, images)}
+            for index, pattern in enumerate(sidecars, 1):
+                containers[f"sidecar-{index}"] = _listed(
+                    entry, "sidecars", fill_in(pattern, number, own.about(index)), images
+                )
+            suffix = f"-{number}" * ("every" in entry) + f"-{replica}" * (replicas > 1)
+            end = start + round(amount["for"]) if "for" in entry else next_start
+            yield PodRun(
+                name,
+                name + suffix,
+                namespace,
+                containers,
+                start,
+                end,
+                _behaviour(amount),
+                resources,
+                priority,
+                static,
+                replace,
+            )
+
+
+def _behaviour(amount: Mapping[str, float]) -> Behaviour:
+    return Behaviour(
+        exit_after=amount["crashAfter"] or None,
+        exit_code=1,
+        memory=int(amount["memory"]),
+        memory_growth=amount["memoryGrowth"],
+        written=int(amount["disk"]),
+        write_growth=amount["diskGrowth"],
+    )
+
+
+def _name(value: object) -> str:
+    name = units.text(value)
+    if len(name) > MAX_NAME or not _NAME.fullmatch(name):
+        advice = "repeats are numbered for you, so " if "{" in name else ""
+        rule = f"up to {MAX_NAME} lowercase letters, digits, '-' and '.'"
+        raise ValueError(f"{quoted(name)} is not a name; {advice}write {rule}")
+    return name
+
+
+def _listed(entry: Section, key: str, written: str, images: Mapping[str, Image]) -> str:
+    try:
+        name = full_name(written)
+    except ValueError as error:
+        entry.refuse((key,), f"{error}. The only placeholders are {{n}} and ranges such as {{1..9}}")
+    if name not in images:
+        remedy = f"Add it there, with its size. {did_you_mean(name, images)}".strip()
+        entry.refuse((key,), f"{name} is not listed under images", remedy)
+    return name
+
+
+def _resources(entry: Section) -> dict[str, dict[str, str]]:
+    def amounts(key: str) -> dict[str, str]:
+        given = entry.section(key, "cpu memory ephemeral-storage")
+        return {
+            name: str(given.require(name, units.quantity if name == "cpu" else units.size, ""))
+            for name in given.values
+        }
+
+    requests, limits = amounts("requests"), amounts("limits")
+    for name, request in requests.items():
+        if name in limits and parse_quantity(request) > parse_quantity(limits[name]):
+            entry.refuse(("requests", name), "this is more than the limit", "Lower it, or raise the limit.")
+    return {"requests": limits | requests, "limits": limits}

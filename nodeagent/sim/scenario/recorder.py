@@ -1,0 +1,144 @@
+"""Turns the agent's journal into a timeline and tallies. It explains nothing itself."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from nodeagent.model.duration import format_age
+from nodeagent.model.event import NODE, Event, Subject
+from nodeagent.model.pod_status import PodStatus
+from nodeagent.model.quantity import format_bytes
+from nodeagent.sim.clock import SimClock
+from nodeagent.sim.registry import Layer, repository
+from nodeagent.sim.scenario.model import Image, PodRun
+from nodeagent.sim.scenario.outcome import Entry, Span, Tally
+
+# Every pod has these, and they would bury the decisions.
+_ROUTINE = frozenset({"Pulling", "Created", "Started", "Killing", "Removed"})
+
+
+class Spans:
+    """Things that begin and end, by name. A name that is begun twice must be ended twice."""
+
+    def __init__(self, clock: SimClock) -> None:
+        self._clock = clock
+        self._closed: list[Span] = []
+        self._depth: Counter[str] = Counter()
+        self.open: dict[str, float] = {}
+
+    def begin(self, name: str) -> None:
+        self._depth[name] += 1
+        self.open.setdefault(name, self._clock.elapsed())
+
+    def end(self, name: str) -> None:
+        if name in self.open:
+            self._depth[name] -= 1
+            if not self._depth[name]:
+                self._closed.append(Span(name, self.open.pop(name), self._clock.elapsed()))
+
+    def until_now(self) -> list[Span]:
+        spans = self._closed + [Span(name, start, self._clock.elapsed()) for name, start in self.open.items()]
+        return sorted(spans, key=lambda span: span.start)
+
+
+class Recorder:
+    def __init__(self, images: Mapping[str, Image], runs: Mapping[str, PodRun], clock: SimClock) -> None:
+        """`runs` is by pod UID, and grows."""
+        self._images = images
+        self._runs = runs
+        self._clock = clock
+        self._copies: Counter[Layer] = Counter()  # keeps, at 0, the layers that have been on the node
+        self._removed_at: dict[str, float] = {}
+        self._running: frozenset[str] = frozenset()
+        self.timeline: list[Entry] = []
+        self.tallies: list[Tally] = []
+        self.on_node, self.in_use, self.pressure = Spans(clock), Spans(clock), Spans(clock)
+        for image in images.values():
+            if image.present:
+                self._arrive(image)
+
+    def note(
+        self, reason: str, message: str, subject: Subject = NODE, group: str = "", warning: bool = False
+    ) -> None:
+        self.timeline.append(Entry(round(self._clock.elapsed(), 1), reason, subject, message, warning, group))
+
+    def hear(self, event: Event) -> None:
+        subject, message = event.subject, event.message
+        run = self._runs.get(subject.uid)
+        if event.reason in _ROUTINE or (event.reason == "Exited" and event.type == "Normal"):
+            return
+        group = run.workload if run else ""
+        if event.reason == "ImageRemoved":
+            group = self._removed(subject.name, message)
+        elif run and event.reason == "Pulled":
+            image = self._images[run.images[subject.container]]
+            if image.name in self.on_node.open:
+                return
+            group += " again" * (image.name in self._removed_at)
+            message = self._pulled(image)
+        elif run:
+            self._count_mishap(event, run)
+        self.note(event.reason, message, subject, group, event.type == "Warning")
+
+    def pod_failed(self, run: PodRun, status: PodStatus) -> None:
+        was_admitted = bool(status.container_statuses)
+        self.tallies.append(Tally("evictions" if was_admitted else "refusals", run.workload))
+
+    def pods_running(self, uids: frozenset[str]) -> None:
+        for changed, change in (
+            (uids - self._running, self.in_use.begin),
+            (self._running - uids, self.in_use.end),
+        ):
+            for uid in sorted(changed):
+                for image in self._runs[uid].images.values():
+                    change(image)
+        self._running = uids
+
+    def conditions(self, raised: Mapping[str, str]) -> None:
+        causes = set(raised.values())
+        for cause in sorted(causes ^ self.pressure.open.keys()):
+            (self.pressure.begin if cause in causes else self.pressure.end)(cause)
+
+    def _count_mishap(self, event: Event, run: PodRun) -> None:
+        if event.reason == "Exited" and "(OOMKilled)" in event.message:
+            self.tallies.append(Tally("oomKills", run.workload))
+        elif event.reason == "Exited":
+            self.tallies.append(Tally("crashes", run.workload))
+        elif event.reason == "Failed" and event.message.startswith("Failed to pull"):
+            self.tallies.append(Tally("failedPulls", run.images[event.subject.container]))
+
+    def _arrive(self, image: Image) -> None:
+        self.on_node.begin(image.name)
+        self._copies.update(image.layers)
+
+    def _pulled(self, image: Image) -> str:
+        missing = [layer for layer in image.layers if not self._copies[layer]]
+        fetched = sum(layer.size for layer in missing)
+        again = sum(layer.size for layer in missing if layer in self._copies)
+        amounts = {
+            "pulls": 1,
+            "pulled": fetched,
+            "pulledAgain": again,
+            "pullsAgain": int(image.name in self._removed_at),
+        }
+        self.tallies += [Tally(total, image.name, amount) for total, amount in amounts.items()]
+        self._arrive(image)
+        shared = sum(layer.size for layer in image.layers) - fetched
+        sizes = format_bytes(fetched) + (
+            f"; another {format_bytes(shared)} was there in shared layers" if shared else ""
+        )
+        if image.name not in self._removed_at:
+            return f"Pulled {image.name} ({sizes})"
+        since = format_age(self._clock.elapsed() - self._removed_at[image.name])
+        return f"Pulled {image.name} again, {since} after its removal ({sizes})"
+
+    def _removed(self, name: str, message: str) -> str:
+        for_age = "imageMaximumGCAge" in message
+        name = next(
+            image.name for image in self._images.values() if name == image.name or name in image.aliases
+        )
+        self.tallies += [Tally("removals", name), Tally("removalsForAge", name, int(for_age))]
+        if name in self.on_node.open:
+            self.on_node.end(name)
+            self._copies.subtract(self._images[name].layers)
+        self._removed_at[name] = self._clock.elapsed()
+        return f"{repository(name)} for {'age' if for_age else 'space'}"
