@@ -1,0 +1,338 @@
+"""Pods and devices, with the whole agent on virtual time."""
+
+import asyncio
+import logging
+
+import pytest
+from msgspec import structs
+
+from nodeagent.agent.devices import add_devices
+from nodeagent.agent.wiring import assemble
+from nodeagent.devices.inventory import GRACE_SECONDS
+from nodeagent.devices.plugin import DeviceNode, Edits, HostMount, Listed, PluginFailure
+from nodeagent.pods.manifests.decode import pod_from_api
+from tests.support import sim_agent
+from tests.support.devices import RESOURCE, asking
+from tests.support.pods import manifest
+from tests.support.sim import simulated, until
+from tests.support.sim_agent import SimAgent, is_finished
+
+STATE = "/var/lib/kubelet/nodeagent/devices.json"
+REFUSED = "UnexpectedAdmissionError"
+
+
+class FakePlugin:
+    resource, wants_pre_start = RESOURCE, False
+
+    def __init__(self, devices):
+        self.advice, self.edits, self.refusal, self.allocated = (), Edits(), "", []
+        self._health, self._listings = dict.fromkeys(devices, True), asyncio.Queue()
+        self.set_health()
+
+    def set_health(self, **health):
+        self._health |= health
+        self._listings.put_nowait({name: Listed(healthy) for name, healthy in self._health.items()})
+
+    async def listings(self):
+        while (listing := await self._listings.get()) is not None:
+            yield listing
+
+    async def preferred(self, available, required, count):
+        await asyncio.sleep(1)
+        return self.advice
+
+    async def allocate(self, ids):
+        await asyncio.sleep(1)
+        if self.refusal:
+            raise PluginFailure(self.refusal)
+        self.allocated.append("".join(ids))
+        return structs.replace(self.edits, env=self.edits.env | {"IDS": "".join(ids)})
+
+    async def pre_start(self, ids):
+        raise PluginFailure("too hot")
+
+    async def close(self):
+        self._listings.put_nowait(None)
+
+
+class DeviceAgent(SimAgent):
+    def __init__(self, world):
+        super().__init__(world)
+        world.configure(mode="simulate", cluster={"kubeconfig": "unused"})
+        self._from_api = []
+
+    async def start(self):
+        await super().start()
+        self.want(*self._from_api)
+        return self
+
+    async def plug(self, devices):
+        plugin = FakePlugin(devices)
+        self.world.start(self.parts.inventory.follow(plugin))
+        await asyncio.sleep(1)
+        return plugin
+
+    def schedule(self, name, count=1, resource=RESOURCE):
+        source = {"uid": name, "annotations": {"kubernetes.io/config.source": "api"}}
+        self._from_api.append(
+            pod_from_api(manifest(name, source, containers=[asking(count, resource)]), "api")
+        )
+        self.want(*self._from_api)
+
+    async def ids(self, name, container="main"):
+        await self.until(name)
+        return self.process(name, container).config.env.get("IDS")
+
+    async def refusal(self, name):
+        status = await self.until(name, is_finished)
+        return status.reason, status.message
+
+    def amounts(self):
+        node = self.parts.node.value
+        return node.capacity[RESOURCE], node.allocatable[RESOURCE]
+
+
+@pytest.fixture(autouse=True)
+def with_devices(monkeypatch, caplog):
+    async def assemble_with_devices(settings, seams, registry):
+        parts = await assemble(settings, seams, registry)
+        parts.inventory = await add_devices(parts, seams)
+        return parts
+
+    monkeypatch.setattr(sim_agent, "assemble", assemble_with_devices)
+    yield
+    assert [r.exc_text for r in caplog.get_records("call") if r.levelno >= logging.ERROR] == []
+
+
+def is_waiting(status):
+    return (status.phase, status.reason) == ("Pending", "WaitingForDevices")
+
+
+@simulated
+async def test_a_static_pod_waits_for_its_plugin_and_for_health_and_says_why(world):
+    agent = await DeviceAgent(world).start()
+    agent.add("web", containers=[asking(2)])
+    assert f"No device plugin has registered {RESOURCE}" in (await agent.until("web", is_waiting)).message
+    plugin = await agent.plug("a")  # too few for good
+    assert (await agent.refusal("web"))[0] == REFUSED
+    plugin.set_health(b=False)
+    agent.add("later", containers=[asking(2)])
+    assert "lists 2, of which 1 are healthy" in (await agent.until("later", is_waiting)).message
+    plugin.set_health(b=True)
+    assert await agent.ids("later") == "ab"
+
+
+@simulated
+async def test_pods_that_come_at_once_share_nothing_whatever_the_plugin_advises(world):
+    agent = await DeviceAgent(world).start()
+    (await agent.plug("abc")).advice = ("c", "c", "unheard-of")
+    for name in "pqrs":
+        agent.schedule(name)
+    assert sorted([await agent.ids(name) for name in "pqr"]) == ["a", "b", "c"]
+    assert await agent.ids("p") == "c"
+    reason, message = await agent.refusal("s")
+    assert reason == REFUSED and "0 are free" in message
+
+
+@simulated
+async def test_an_init_containers_devices_are_used_again_and_a_sidecars_are_not(world):
+    agent = await DeviceAgent(world).start()
+    plugin = await agent.plug("abcd")
+    inits = [asking(2, name="init", command=["true"]), asking(name="side", restartPolicy="Always")]
+    agent.add("web", initContainers=inits, containers=[asking(2), asking(name="other")])
+    await agent.until("web")
+    assert plugin.allocated == ["ab", "a", "bc", "d"]
+
+
+@simulated
+async def test_devices_come_back_when_a_pod_ends_or_is_removed(world):
+    agent = await DeviceAgent(world).start()
+    await agent.plug("a")
+    agent.add("job", restartPolicy="Never", containers=[asking(command=["true"])])
+    await agent.until("job", is_finished)
+    agent.add("first", containers=[asking(command=["sh", "-c", "sleep 9999"])])
+    assert await agent.ids("first") == "a"
+    agent.remove("first")
+    await until(lambda: agent.view("first") is None)
+    agent.add("second", containers=[asking()])
+    assert await agent.ids("second") == "a"
+
+
+@simulated
+async def test_a_plugin_that_goes_keeps_its_capacity_for_the_grace(world):
+    agent = await DeviceAgent(world).start()
+    plugin = await agent.plug("ab")
+    assert agent.amounts() == (2, 2)
+    await plugin.close()
+    await asyncio.sleep(GRACE_SECONDS - 30)
+    assert agent.amounts() == (2, 0)
+    agent.schedule("early")
+    assert (await agent.refusal("early"))[0] == REFUSED
+    await asyncio.sleep(31)
+    assert agent.amounts() == (0, 0)
+    agent.schedule("late")
+    assert (await agent.refusal("late"))[0] == f"OutOf{RESOURCE}"
+
+
+@simulated
+async def test_a_second_plugin_replaces_the_first_and_no_grace_runs_out(world):
+    agent = await DeviceAgent(world).start()
+    await agent.plug("ab")
+    await agent.plug("abc")
+    await asyncio.sleep(2 * GRACE_SECONDS)
+    assert agent.amounts() == (3, 3)
+    assert agent.messages("DevicePluginGone") == []
+
+
+@simulated
+async def test_an_api_pod_runs_with_a_resource_that_no_plugin_owns(world):
+    agent = await DeviceAgent(world).start()
+    agent.schedule("web", resource="example.com/licence")
+    assert await agent.ids("web") is None
+    assert "example.com/licence" in agent.messages("NoDevicePlugin")[0]
+
+
+@simulated
+async def test_a_held_device_that_falls_ill_costs_neither_its_pod_nor_the_next(world):
+    agent = await DeviceAgent(world).start()
+    plugin = await agent.plug("ab")
+    agent.schedule("first")
+    assert await agent.ids("first") == "a"
+    plugin.set_health(a=False)
+    agent.add("second", containers=[asking()])
+    assert await agent.ids("second") == "b"
+    assert agent.amounts() == (2, 1) and agent.status("first").holds("Ready")
+
+
+@simulated
+async def test_a_refused_allocation_fails_an_api_pod_and_delays_a_static_one(world):
+    agent = await DeviceAgent(world).start()
+    plugin = await agent.plug("ab")
+    plugin.refusal = "no firmware"
+    agent.schedule("scheduled")
+    agent.add("static", containers=[asking()])
+    reason, message = await agent.refusal("scheduled")
+    assert reason == REFUSED and "no firmware" in message
+    await asyncio.sleep(60)
+    assert agent.status("static").phase == "Pending"
+    plugin.refusal = ""
+    assert await agent.ids("static") == "a"
+
+
+@simulated
+async def test_a_container_does_not_start_while_pre_start_fails(world):
+    agent = await DeviceAgent(world).start()
+    (await agent.plug("a")).wants_pre_start = True
+    agent.add("web", containers=[asking()])
+    await asyncio.sleep(30)
+    assert "too hot" in agent.container("web").state.waiting.message
+    assert await world.runtime.containers() == []
+
+
+@simulated
+async def test_the_pods_own_settings_win_over_the_plugins(world):
+    agent = await DeviceAgent(world).start()
+    (await agent.plug("a")).edits = Edits(
+        env={"MODE": "plugin"},
+        mounts=(HostMount("/data", "/plugin", False), HostMount("/driver", "/plugin", True)),
+        devices=(DeviceNode("/dev/x", "/dev/zero", "r"), DeviceNode("/dev/x", "/dev/null", "r")),
+        annotations={"nodeagent.devices": "{}", "example.com/note": "kept"},
+    )
+    main = asking(
+        env=[{"name": "MODE", "value": "pod"}],
+        command=["serve", "$(IDS)", "$$(IDS)"],
+        volumeMounts=[{"name": "data", "mountPath": "/data"}],
+    )
+    agent.add("web", containers=[main], volumes=[{"name": "data", "emptyDir": {}}])
+    await agent.until("web")
+    config = agent.process("web").config
+    assert (config.env["MODE"], config.command) == ("pod", ("serve", "a", "$(IDS)"))
+    assert [mount.container_path for mount in config.mounts if mount.host_path == "/plugin"] == ["/driver"]
+    assert [device.host_path for device in config.devices] == ["/dev/zero"]
+    assert config.annotations["nodeagent.devices"] == f'{{"{RESOURCE}":["a"]}}'
+    assert config.annotations["example.com/note"] == "kept"
+
+
+@pytest.mark.parametrize(
+    "edits", [Edits(cdi_devices=("a.b/c=d",)), Edits(annotations={"cdi.k8s.io/a": "a.b/c=d"})]
+)
+@simulated
+async def test_a_container_is_not_started_where_cdi_would_be_ignored(world, edits):
+    world.runtime.description = structs.replace(
+        world.runtime.description, name="containerd", version="1.7.24", cdi=False
+    )
+    agent = await DeviceAgent(world).start()
+    (await agent.plug("a")).edits = edits
+    agent.add("web", containers=[asking()])
+    await asyncio.sleep(30)
+    assert "enable_cdi = true" in agent.container("web").state.waiting.message
+    assert await world.runtime.containers() == []
+
+
+@pytest.mark.parametrize("fate", ["kept", "removed", "damaged", "stale", "removed with the pod's record"])
+@simulated
+async def test_a_held_device_stays_held_over_a_restart_whatever_became_of_the_file(world, fate):
+    agent = await DeviceAgent(world).start()
+    await agent.plug("ab")
+    stale = world.files.read(STATE)
+    agent.add("first", containers=[asking()])
+    assert await agent.ids("first") == "a"
+    uid = agent.view("first").pod.uid
+    await agent.stop()
+    if fate.startswith("removed"):
+        world.files.remove(STATE)
+    elif fate != "kept":
+        world.files.write(STATE, stale if fate == "stale" else b"{")
+    if "record" in fate:
+        world.files.remove(f"/var/lib/kubelet/pods/{uid}/nodeagent.json")
+    agent.add("another", containers=[asking()])
+    await agent.start()
+    await agent.plug("ab")
+    assert (await agent.ids("another"), await agent.ids("first")) == ("b", "a")
+
+
+@simulated
+async def test_a_container_restarts_with_its_devices_while_the_plugin_is_away(world):
+    agent = await DeviceAgent(world).start()
+    (await agent.plug("ab")).advice = ("b",)
+    agent.add("web", containers=[asking(command=["sleep", "20"])])
+    await agent.until("web")
+    await agent.restart()
+    await until(lambda: agent.container("web").restart_count == 1)
+    assert await agent.ids("web") == "b"
+
+
+@simulated
+async def test_after_a_reboot_a_pod_waits_for_the_plugin_to_prepare_the_same_devices(world):
+    agent = await DeviceAgent(world).start()
+    (await agent.plug("ab")).advice = ("b",)
+    agent.schedule("web")
+    await agent.until("web")
+    await agent.stop()
+    world.runtime.reboot()
+    world.clock.reboot()
+    await agent.start()
+    await asyncio.sleep(2 * GRACE_SECONDS)
+    assert not agent.status("web").holds("Ready")
+    plugin = await agent.plug("ab")
+    assert (await agent.ids("web"), plugin.allocated) == ("b", ["b"])
+
+
+@simulated
+async def test_the_devices_of_a_pod_that_is_found_gone_are_freed(world):
+    agent = await DeviceAgent(world).start()
+    await agent.plug("a")
+    agent.add("first", containers=[asking()])
+    await agent.until("first")
+    uid = agent.view("first").pod.uid
+    await agent.stop()
+    for sandbox in await world.runtime.sandboxes():
+        await world.runtime.stop_sandbox(sandbox.id)
+        await world.runtime.remove_sandbox(sandbox.id)
+    world.files.remove(f"/var/lib/kubelet/pods/{uid}")
+    agent.remove("first")
+    agent.add("second", containers=[asking()])
+    await agent.start()
+    await agent.plug("a")
+    assert await agent.ids("second") == "a"
+    assert uid.encode() not in world.files.read(STATE)

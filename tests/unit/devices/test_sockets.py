@@ -1,0 +1,151 @@
+"""Registration and the calls to a plugin, over real gRPC."""
+
+import asyncio
+import socket
+import tempfile
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import grpc
+import pytest
+
+from nodeagent.devices import client
+from nodeagent.devices.discovery import Discovery
+from nodeagent.devices.inventory import Inventory
+from nodeagent.devices.plugin import PluginAway, PluginFailure
+from nodeagent.devices.registration import Registration, Unacceptable, check_plugin
+from nodeagent.host.clock import SystemClock
+from nodeagent.host.linux import LinuxHost
+from nodeagent.journal import Journal
+from nodeagent.model.node import Node
+from nodeagent.waiting import Live
+from tests.support.devices import RESOURCE, ScriptedPlugin
+from tests.support.waiting import wait_until
+
+
+async def eventually(condition):
+    await asyncio.to_thread(wait_until, condition, "the agent to notice")
+
+
+@pytest.fixture
+async def site():
+    # pytest's own folders can be too long for a socket. A URI would take this name apart.
+    with tempfile.TemporaryDirectory(prefix="a %41?#") as folder:
+        root, clock, host = Path(folder), SystemClock(), LinuxHost()
+        plugins, registry = root / "device-plugins", root / "plugins_registry"
+        plugins.mkdir()
+        with socket.socket(socket.AF_UNIX) as leftover:
+            leftover.bind(str(plugins / "old.sock"))
+        (plugins / "notes").write_text("kept")
+        node, journal = Live(Node("node", (), {}, {}, {})), Journal(clock)
+        inventory = Inventory(node, clock, journal)
+        tasks = [
+            asyncio.create_task(p(folder, inventory, host, journal).run()) for p in (Registration, Discovery)
+        ]
+        await eventually(lambda: (plugins / "kubelet.sock").exists() and registry.exists())
+
+        def healthy():
+            return node.value.allocatable.get(RESOURCE)
+
+        yield SimpleNamespace(
+            root=root, plugins=plugins, registry=registry, inventory=inventory, healthy=healthy
+        )
+        for task in tasks:
+            assert task.cancel(), task.exception()
+        await asyncio.wait(tasks)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "",
+        "gpu",
+        "kubernetes.io/gpu",
+        "a.kubernetes.io/gpu",
+        "requests.a.com/b",
+        "A.com/b",
+        "a.com/b/c",
+        "a.com/b\n",
+    ],
+)
+def test_a_name_that_is_no_extended_resource_is_refused(name):
+    with pytest.raises(Unacceptable, match="resource name"):
+        check_plugin(name, ["v1beta1"])
+
+
+def test_a_start_removes_old_sockets_and_nothing_else(site):
+    assert sorted(path.name for path in site.plugins.iterdir()) == ["kubelet.sock", "notes"]
+
+
+async def test_health_is_followed_until_the_plugin_goes(site):
+    with ScriptedPlugin(site.plugins / "a.sock", "abc") as plugin:
+        await asyncio.to_thread(plugin.register)
+        await eventually(lambda: site.healthy() == 3)
+        plugin.set_health(b=False)
+        await eventually(lambda: site.healthy() == 2)
+    await eventually(lambda: site.healthy() == 0)
+
+
+async def test_a_wrong_version_and_endpoints_that_lead_out_of_the_folder_are_refused(site):
+    outside = site.root / "outside.sock"
+    (site.plugins / "link.sock").symlink_to(outside)
+    endpoints = ["../outside.sock", str(outside), "link.sock", "kubelet.sock", "", ".", "..", "a\0"]
+    with ScriptedPlugin(site.plugins / "a.sock", "a") as plugin, ScriptedPlugin(outside, "a"):
+        for fields in [{"version": "v1alpha2"}, *({"endpoint": each} for each in endpoints)]:
+            with pytest.raises(grpc.RpcError, match=f"refused: .*{next(iter(fields))}"):
+                await asyncio.to_thread(plugin.register, **fields)
+    assert site.inventory.offers.value == {}
+
+
+async def test_a_plugin_in_the_registry_is_found_and_goes_with_its_socket(site):
+    with ScriptedPlugin(site.registry / "a.sock", "ab") as plugin:
+        await eventually(lambda: site.healthy() == 2)
+        assert plugin.verdicts == [(True, "")]
+        plugin.path.unlink()
+        await eventually(lambda: site.healthy() == 0)
+
+
+@pytest.mark.parametrize("fault", ["type", "version", "name", "endpoint"])
+async def test_a_plugin_in_the_registry_is_told_why_it_is_refused(site, fault):
+    info = {
+        "type": {"type": "CSIPlugin"},
+        "version": {"supported_versions": ["v2"]},
+        "name": {"name": "gpu"},
+        "endpoint": {"endpoint": f"{site.registry}/../outside.sock"},
+    }[fault]
+    with ScriptedPlugin(site.registry / "a.sock", "a", **info) as plugin:
+        await eventually(lambda: plugin.verdicts)
+    ((is_registered, error),) = plugin.verdicts
+    assert not is_registered and fault in error
+    assert site.inventory.offers.value == {}
+
+
+async def test_a_call_that_hangs_ends_at_its_deadline_or_when_the_plugin_is_replaced(site, monkeypatch):
+    entered, released = threading.Event(), threading.Event()
+
+    class Stuck(ScriptedPlugin):
+        def Allocate(self, request, context):
+            entered.set()
+            released.wait(30)
+            return super().Allocate(request, context)
+
+    with (
+        Stuck(site.plugins / "a.sock", "a") as first,
+        ScriptedPlugin(site.plugins / "b.sock", "ab") as second,
+    ):
+        await asyncio.to_thread(first.register)
+        await eventually(site.healthy)
+        stuck = site.inventory.offers.value[RESOURCE].plugin
+        pending = asyncio.create_task(stuck.allocate(["a"]))
+        await eventually(entered.is_set)
+        monkeypatch.setattr(client, "CALL_SECONDS", 0.05)
+        with pytest.raises(PluginFailure, match="Allocate: no answer within"):
+            await stuck.allocate(["a"])
+        await asyncio.to_thread(second.register)
+        with pytest.raises(PluginAway):
+            await pending
+        with pytest.raises(PluginAway):
+            await stuck.pre_start(["a"])
+        released.set()
+        await eventually(lambda: site.healthy() == 2)
