@@ -80,8 +80,10 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         reloader = Reloader(config, argv, seams.host, parts)
         diagnosis = RuntimeDiagnosis(settings, seams.runtime, parts.view, parts.journal)
 
+        parts.problems += [parts.overrides.problems, lambda: reloader.problems, lambda: diagnosis.problems]
+
         def warnings() -> list[Problem]:
-            passing = [*parts.overrides.problems(), *reloader.problems, *diagnosis.problems]
+            passing = [problem for source in parts.problems for problem in source()]
             return [*passing, *machine_problems, *config.value.warnings]
 
         routes = all_routes(parts, seams, config, registry, warnings)

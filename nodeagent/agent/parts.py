@@ -1,7 +1,7 @@
 """What the agent stands on, and what it consists of."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -18,6 +18,7 @@ from nodeagent.images.layout import LayoutFinder
 from nodeagent.journal import Journal
 from nodeagent.model.node import Node
 from nodeagent.model.pod_view import PodView
+from nodeagent.model.problem import Problem
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.manifests.source import ManifestReport
@@ -57,6 +58,7 @@ class Parts:
     pressure: Live[dict[str, str]] = field(default_factory=lambda: Live({}))  # raised conditions, and why
     serving_pair: Live[str] = field(default_factory=lambda: Live(""))  # a PEM file issued by the cluster
     runtime_classes: Live[dict[str, str] | None] = field(default_factory=lambda: Live(None))  # -> handler
+    problems: list[Callable[[], Iterable[Problem]]] = field(default_factory=list)  # for `nodeagent status`
     manager: PodManager | None = None  # None, as are the services, under --observe-only
     services: Services | None = None
     pods: Callable[[], list[PodView]] = list

@@ -174,7 +174,7 @@ class ImagePuller:
         raise RuntimeFailure(f"[{', '.join(failures)}]" if len(failures) > 1 else next(iter(failures)))
 
     async def _credentials(self, name: ImageReference) -> list[RegistryAuth | None]:
-        """The node's, in the order to try them. The file is read for each pull, so an edit applies at once."""
+        """The node's, in order. The file is read for each pull, so an edit applies at once."""
         keyring = await self._host.offload(read_keyring, self._host.files, self._settings.value.root_dir)
         for problem in keyring.problems:
             if problem not in self._credential_problems:

@@ -10,6 +10,7 @@ from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Files
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle.situation import Verdict
 from nodeagent.pressure.evictions import Evictions, storage_key
@@ -29,6 +30,7 @@ class LimitKeeper:
         runtime: RuntimeReader,
         view: RuntimeView,
         meter: StorageMeter,
+        files: Files,
         settings: Live[Settings],
         clock: Clock,
     ) -> None:
@@ -36,6 +38,7 @@ class LimitKeeper:
         self._runtime = runtime
         self._view = view
         self._meter = meter
+        self._files = files
         self._settings = settings
         self._clock = clock
         self._wakeup = Wakeup()

@@ -37,7 +37,7 @@ class PodWorker:
         record: PodRecord | None,
         turned: Callable[["PodWorker", bool], None],
     ) -> None:
-        """`turned` is called after each look at the pod, with whether that is the first or has changed its status."""
+        """`turned` is called after each look, with whether it was the first or changed the status."""
         self._services = services
         self._turned = turned
         self._wakeup = Wakeup()
