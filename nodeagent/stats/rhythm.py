@@ -54,54 +54,63 @@ class _Beat(Struct):
         self.streak += 1
 
 
+class _Stray(Struct):
+    """A visit that no beat explains."""
+
+    time: float
+    wait: float = 0.0
+
+
+def _evenly_spaced(first: _Stray, second: _Stray, third: float) -> bool:
+    """By arrivals, or by the pauses between an answer and the next request."""
+    error = (third - second.time) - (second.time - first.time)
+    return min(abs(error), abs(error - second.wait + first.wait)) <= _slack(third - second.time)
+
+
 class _Visitor:
     """Visits that look alike. Several scrapers, and a person, may be behind them."""
 
     def __init__(self) -> None:
         self.beats: list[_Beat] = []
-        self._strays: list[float] = []  # visits that no beat explains, oldest first
+        self._strays: list[_Stray] = []  # oldest first
         self._is_new = True
-        self._latest_beat: _Beat | None = None  # these two are of the latest visit
-        self._latest_wait = 0.0
+        self._latest: list[_Beat | _Stray] = []  # what the latest visit belongs to
 
     def visit(self, now: float) -> None:
         self.forget_lapsed(now)
         if on_time := [beat for beat in self.beats if beat.is_near(now)]:
-            self._latest_beat = min(on_time, key=lambda beat: abs(now - beat.due))
-            self._latest_beat.claim(now)
-        elif not self._strays or now - self._strays[-1] >= SHORTEST_PERIOD:
-            self._latest_beat = self._add_stray(now)
-        self._latest_wait = 0.0
+            nearest = min(on_time, key=lambda beat: abs(now - beat.due))
+            nearest.claim(now)
+            self._latest = [nearest]
+        elif not self._strays or now - self._strays[-1].time >= SHORTEST_PERIOD:
+            self._add_stray(now)
 
     def waited(self, seconds: float) -> None:
-        self._latest_wait = seconds
-        if self._latest_beat:
-            self._latest_beat.wait = seconds
-
-    def _add_stray(self, now: float) -> _Beat | None:
-        self._strays = [then for then in self._strays[-MAX_STRAYS:] if now - then <= 2 * LONGEST_PERIOD]
-        period = self._period_ending(now)
-        self._strays.append(now)
-        if period is None:
-            return None
-        self.beats = [*self.beats[1 - MAX_BEATS :], _Beat(period, now + period, self._latest_wait)]
-        return self.beats[-1]
+        for record in self._latest:
+            record.wait = max(record.wait, seconds)
 
     def forget_lapsed(self, now: float) -> None:
         self.beats = [beat for beat in self.beats if beat.lives_at(now)]
 
-    def _period_ending(self, now: float) -> float | None:
+    def _add_stray(self, now: float) -> None:
+        self._strays = [s for s in self._strays[-MAX_STRAYS:] if now - s.time <= 2 * LONGEST_PERIOD]
+        previous = self._previous_in_rhythm(now)
+        self._strays.append(_Stray(now))
+        self._latest = [self._strays[-1]]
+        if previous and (period := now - previous.time) <= LONGEST_PERIOD:
+            self.beats = [*self.beats[1 - MAX_BEATS :], _Beat(period, now + period, previous.wait)]
+            self._latest.append(self.beats[-1])
+
+    def _previous_in_rhythm(self, now: float) -> _Stray | None:
         if self._is_new and self._strays:
             # A newcomer's second visit is worth a guess. If it is wrong, it costs one sample.
             self._is_new = False
-            period = now - self._strays[-1]
-            return period if period <= LONGEST_PERIOD else None
+            return self._strays[-1]
         for second in reversed(self._strays):
-            period = now - second
             for first in self._strays:
-                if first < second and abs(second - first - period) <= _slack(period):
+                if first.time < second.time and _evenly_spaced(first, second, now):
                     self._strays.remove(first)
-                    return (now - first) / 2
+                    return second
         return None
 
 

@@ -26,8 +26,9 @@ MAX_AGE = 15.0  # a request that finds anything older waits for a new sample
 MAX_AGE_OF_FAILURE = 1.0
 FRESH_ENOUGH = 5.0  # no sample is planned for a visit that will find one younger than this
 PATIENCE_SECONDS = 8.0  # scrapers give up at 10
-LEAD_SECONDS = 1.0  # plus twice what a sample takes
-MAX_LEAD_SECONDS = 4.0  # under FRESH_ENOUGH, so a sample always serves the visit it was planned for
+# A planned sample should land this long before the visit, plus as long as it takes, in case it is slower.
+MARGIN_SECONDS = 1.0
+MAX_MARGIN_SECONDS = 4.0  # under FRESH_ENOUGH, so that it serves the visit it was planned for
 
 log = logging.getLogger(__name__)
 
@@ -66,8 +67,9 @@ class Sampler:
         self._wakeup = Wakeup()
         self._latest = Snapshot(None, "no sample yet")
         self._begun_at = -math.inf
+        self._serves_until = -math.inf
         self._expires_at = -math.inf
-        self._lead = LEAD_SECONDS
+        self._lead = MARGIN_SECONDS
         self._wanted = False
         self._landed = asyncio.Event()  # replaced after each sample
 
@@ -81,13 +83,13 @@ class Sampler:
             return self._latest
         self._wanted = True
         self._wakeup.set()
+        landed = self._landed
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
-                await self._landed.wait()
-                self._rhythm.waited(visitor, self._clock.monotonic() - now)
-                return self._latest
+                await landed.wait()
+        self._rhythm.waited(visitor, self._clock.monotonic() - now)
         # Old figures do no harm, since they carry their times, unless they are all there will ever be.
-        if now - self._expires_at < MAX_AGE:
+        if landed.is_set() or now - self._expires_at < MAX_AGE:
             return self._latest
         return Snapshot(None, f"no sample within {PATIENCE_SECONDS:g} s")
 
@@ -110,7 +112,7 @@ class Sampler:
 
     def _time_to_next_sample(self) -> float | None:
         now = self._clock.monotonic()
-        unserved = [visit for visit in self._rhythm.expected(now) if visit > self._begun_at + FRESH_ENOUGH]
+        unserved = [visit for visit in self._rhythm.expected(now) if visit > self._serves_until]
         return min(unserved) - self._lead - now if unserved else None
 
     async def _sample(self) -> None:
@@ -120,12 +122,14 @@ class Sampler:
         except (RuntimeFailure, OSError) as error:
             self._latest = Snapshot(None, str(error) or type(error).__name__)
         ended = self._clock.monotonic()
+        took = ended - begun
         self._begun_at = begun
+        self._serves_until = ended + FRESH_ENOUGH
         self._expires_at = ended + MAX_AGE_OF_FAILURE
         if self._latest.sample:
             self._expires_at = max(self._expires_at, begun + MAX_AGE)
-        self._lead = min(LEAD_SECONDS + 2 * (ended - begun), MAX_LEAD_SECONDS)
-        log.debug("sampled", extra={"fields": {"seconds": round(ended - begun, 3)}})
+        self._lead = took + min(MARGIN_SECONDS + took, MAX_MARGIN_SECONDS)
+        log.debug("sampled", extra={"fields": {"seconds": round(took, 3)}})
         self._wanted = False
         self._landed.set()
         self._landed = asyncio.Event()

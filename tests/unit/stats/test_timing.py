@@ -157,3 +157,17 @@ async def test_a_scraper_that_sleeps_between_requests_is_not_thrown_by_its_own_w
         seen.append((scrape.took, world.clock.wall() - scrape.get(CPU, "web", "main").timestamp))
     assert_served_fresh(seen[1:], max_age=4)
     assert_served_fresh(seen[3:], max_age=2.1)
+
+
+@pytest.mark.parametrize("asked_before", [False, True])
+@simulated
+async def test_a_sleeping_scraper_is_learnt_on_a_node_where_samples_are_slow_and_uneven(world, asked_before):
+    node = await slow_node(world)
+    if asked_before:
+        await visit_at(node, [0, 100], "loop")
+        await asyncio.sleep(HOUR)
+    durations = [9.3, 5.1, 2.6, 5.2, 2.8, 3.8, 2.1, 2.3, 2.4, 2.2]  # seen on an overloaded machine
+    waits = []
+    for node.list_seconds in durations:
+        waits.append((await node.scrape("loop", after=15.01)).took)
+    assert waits[3:] == [0] * 7
