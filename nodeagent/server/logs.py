@@ -13,11 +13,11 @@ from nodeagent.cri.errors import NotFound, RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
-from nodeagent.model.pod_status import ContainerStatus
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.logs.reader import LogReader, Query
 from nodeagent.pods.logs.stream import stream_log
 from nodeagent.server.bodies import flag
+from nodeagent.server.finding import find_container, find_pod
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def log_routes(
 ) -> list[web.RouteDef]:
     async def container_logs(request: web.Request) -> web.StreamResponse:
         query, limit = _query(request, clock.wall()), _number(request, "limitBytes", least=1)
-        view = _find_pod(pods(), request.match_info["namespace"], request.match_info["pod"])
+        view = find_pod(pods(), request.match_info)
         container_id = _choose_run(view, request.match_info["container"], flag(request, "previous"))
         try:
             status = await runtime.container_status(container_id.rpartition("://")[2])
@@ -99,28 +99,9 @@ def _time(request: web.Request, name: str) -> float | None:
     raise web.HTTPBadRequest(text=f"{name} must be a time such as 2026-01-02T15:04:05Z, not {text!r}\n")
 
 
-def _find_pod(views: Sequence[PodView], namespace: str, name: str) -> PodView:
-    named = [v for v in views if (v.pod.metadata.namespace, v.pod.metadata.name) == (namespace, name)]
-    if not named:
-        raise web.HTTPNotFound(text=f'pod "{name}" does not exist\n')
-    # A pod that waits for its predecessor to stop has no log yet.
-    return min(named, key=lambda view: (not view.status.container_statuses, view.terminating))
-
-
-def _statuses(view: PodView) -> tuple[ContainerStatus, ...]:
-    return view.status.init_container_statuses + view.status.container_statuses
-
-
 def _choose_run(view: PodView, name: str, previous: bool) -> str:
     """The ID of the container's latest run, or of the one that lastState shows."""
-    pod = view.pod.metadata.name
-    names = [container.name for container in view.pod.spec.all_containers()]
-    if name not in names:
-        text = f'container "{name}" not found in pod "{pod}"; it has {", ".join(names)}\n'
-        raise web.HTTPNotFound(text=text)
-    status = next((each for each in _statuses(view) if each.name == name), None)
-    if status is None:
-        raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is not available\n')
+    pod, status = view.pod.metadata.name, find_container(view, name)
     state, last = status.state, status.last_state.terminated
     if previous:
         if last and last.container_id:
@@ -136,5 +117,5 @@ def _choose_run(view: PodView, name: str, previous: bool) -> str:
 
 
 def _is_running(views: Sequence[PodView], uid: str, container_id: str) -> bool:
-    statuses = (status for view in views if view.pod.uid == uid for status in _statuses(view))
+    statuses = (status for view in views if view.pod.uid == uid for status in view.status.all_containers())
     return any(status.container_id == container_id and status.state.running for status in statuses)

@@ -1,0 +1,128 @@
+"""Asks the API server whose a token is and what a caller may do, and remembers the verdicts."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+import msgspec
+
+from nodeagent.cluster.api import Lane
+from nodeagent.cluster.errors import ApiError
+from nodeagent.cluster.trouble import Trouble
+from nodeagent.config.settings import ServerSettings
+from nodeagent.journal import Journal
+from nodeagent.model.caller import Caller, ReviewFailed
+
+T = TypeVar("T")
+
+TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
+ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+REVIEW_SECONDS = 10
+MAX_REMEMBERED = 1024
+MAX_UNDER_WAY = 256
+MAX_AT_ONCE = 8  # each takes a connection of its own
+
+
+class _User(msgspec.Struct):
+    username: str = ""
+    uid: str = ""
+    groups: tuple[str, ...] = ()
+    extra: dict[str, tuple[str, ...]] = {}
+
+
+class _Status(msgspec.Struct):
+    authenticated: bool = False
+    user: _User = msgspec.field(default_factory=_User)
+    allowed: bool = False
+
+
+class _Review(msgspec.Struct):
+    status: _Status
+
+
+class _Verdicts(Generic[T]):
+    """Kept under a hash of the question. Those who ask the same at the same time share one review."""
+
+    def __init__(self, yes_seconds: float, no_seconds: float) -> None:
+        self._seconds = {True: yes_seconds, False: no_seconds}
+        # Kept apart, so that a flood of bad tokens pushes out no good one.
+        self._known: dict[bool, dict[bytes, tuple[float, T]]] = {True: {}, False: {}}
+        self._under_way: dict[bytes, asyncio.Task[T | ReviewFailed]] = {}
+
+    async def get(self, question: object, ask: Callable[[], Awaitable[T]]) -> T:
+        key = hashlib.sha256(msgspec.json.encode(question)).digest()
+        for known in self._known.values():
+            if key in known:
+                until, verdict = known[key]
+                if asyncio.get_running_loop().time() < until:
+                    return verdict
+                del known[key]
+        if key not in self._under_way:
+            if len(self._under_way) >= MAX_UNDER_WAY:
+                raise ReviewFailed(f"{MAX_UNDER_WAY} other reviews are under way")
+            self._under_way[key] = asyncio.create_task(self._learn(key, ask), name="review")
+        outcome = await asyncio.shield(self._under_way[key])
+        if isinstance(outcome, ReviewFailed):
+            raise ReviewFailed(*outcome.args)
+        return outcome
+
+    async def _learn(self, key: bytes, ask: Callable[[], Awaitable[T]]) -> T | ReviewFailed:
+        try:
+            verdict = await ask()
+        except ReviewFailed as failure:
+            return failure  # not raised: everyone who asked may have left
+        finally:
+            del self._under_way[key]
+        known = self._known[bool(verdict)]
+        known[key] = (asyncio.get_running_loop().time() + self._seconds[bool(verdict)], verdict)
+        if len(known) > MAX_REMEMBERED:
+            del known[next(iter(known))]
+        return verdict
+
+
+class ApiReviewer:
+    """A model.caller.Reviewer."""
+
+    def __init__(self, lane: Lane, node_name: str, settings: ServerSettings, journal: Journal) -> None:
+        self._lane, self._node_name = lane, node_name
+        self._tokens = _Verdicts[Caller | None](settings.token_cache_time, settings.token_cache_time)
+        self._rights = _Verdicts[bool](settings.allowed_cache_time, settings.denied_cache_time)
+        self._turns = asyncio.Semaphore(MAX_AT_ONCE)
+        self._trouble = Trouble(journal, "check who is calling")
+
+    async def authenticate(self, token: str) -> Caller | None:
+        async def ask() -> Caller | None:
+            status = await self._review(TOKEN_REVIEWS, {"token": token}, secret=token)
+            user = status.user
+            if not (status.authenticated and user.username):
+                return None
+            return Caller(user.username, user.groups, user.uid, tuple(user.extra.items()))
+
+        return await self._tokens.get(token, ask)
+
+    async def authorize(self, caller: Caller, verb: str, subresource: str) -> bool:
+        node = {"version": "v1", "resource": "nodes", "name": self._node_name}
+        question = {
+            "user": caller.user,
+            "uid": caller.uid,
+            "groups": caller.groups,
+            "extra": dict(caller.extra),
+            "resourceAttributes": {**node, "subresource": subresource, "verb": verb},
+        }
+
+        async def ask() -> bool:
+            return (await self._review(ACCESS_REVIEWS, question)).allowed
+
+        return await self._rights.get(question, ask)
+
+    async def _review(self, path: str, spec: object, secret: str = "") -> _Status:
+        try:
+            async with asyncio.timeout(REVIEW_SECONDS), self._turns:
+                review = await self._lane.create(path, {"spec": spec}, _Review)
+        except (ApiError, TimeoutError) as error:
+            cause = str(error) or f"no answer within {REVIEW_SECONDS} s"
+            self._trouble.failed(cause.replace(secret, "<token>") if secret else cause)
+            raise ReviewFailed("the API server gave no verdict; see 'nodeagent events'") from None
+        self._trouble.over()
+        return review.status
