@@ -107,7 +107,7 @@ class Evictor:
         if filesystem:
             if not await self._reclaim(breach, filesystem):
                 return False
-            if await self._limits.enforce(max_age=0):  # a pod that broke its own limit goes before any other
+            if await self._limits.enforce(walk_again=True):  # a pod over its own limit goes first
                 await self._settle(breach)
                 return True
         return await self._evict_first(breach)

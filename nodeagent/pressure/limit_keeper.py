@@ -44,29 +44,35 @@ class LimitKeeper:
         self._wakeup = Wakeup()
         self._one_round = asyncio.Lock()
         self._evicted_at = -math.inf  # infinite while a pod is on its way out
-        self._walks: dict[str, tuple[float, PodStorage]] = {}  # the last of each pod, and when it was
+        self._walks: dict[str, PodStorage] = {}  # the last of each pod
         view.listing.subscribe(self._wakeup.set)
         settings.subscribe(self._wakeup.set)
 
     async def run(self) -> NoReturn:
         while True:
-            if pods := self._limited_pods():
-                has_layers = any(pod_limit(pod.spec) for pod in pods)
-                await self._files.wait_for_writes(
-                    min(self._walk_period(), LAYER_SECONDS if has_layers else math.inf)
-                )
-                await self.enforce(self._walk_period())
+            if self._limited_pods():
+                await self._one_period()
             else:
                 self._walks.clear()
                 await self._wakeup.wait()
 
-    async def enforce(self, max_age: float) -> bool:
-        """True if any pod was evicted. Volumes and logs are measured again once `max_age` old."""
+    async def _one_period(self) -> None:
+        """It ends on fresh figures, so nothing is missed if no write follows."""
+        period = self._settings.value.eviction.volume_stats_period or EvictionSettings().volume_stats_period
+        rounds = math.ceil(period / LAYER_SECONDS)
+        await self._files.wait_for_writes(period / rounds)
+        for _ in range(rounds - 1):
+            await self.enforce(walk_again=False)
+            await asyncio.sleep(period / rounds)
+        await self.enforce(walk_again=True)
+
+    async def enforce(self, walk_again: bool) -> bool:
+        """True if any pod was evicted. Without `walk_again`, earlier figures of volumes and logs will do."""
         async with self._one_round, asyncio.TaskGroup() as tasks:
             pods, evicted = self._limited_pods(), False
             self._walks = {pod.uid: self._walks[pod.uid] for pod in pods if pod.uid in self._walks}
             for pod in pods:
-                if excess := await self._excess(pod, max_age):
+                if excess := await self._excess(pod, walk_again):
                     verdict = Verdict(EVICTED, excess.message, SHORTEST_GRACE)
                     tasks.create_task(self._evictions.evict(pod, verdict, excess.label))
                     evicted = True
@@ -86,16 +92,13 @@ class LimitKeeper:
         pods = self._evictions.candidates() if self._settings.value.eviction.storage_limits else []
         return [pod for pod in pods if pod_limit(pod.spec) or volume_limits(pod.spec)]
 
-    def _walk_period(self) -> float:
-        return self._settings.value.eviction.volume_stats_period or EvictionSettings().volume_stats_period
-
-    async def _excess(self, pod: Pod, max_age: float) -> Excess | None:
-        layers, now = await self._layers(pod) if pod_limit(pod.spec) else {}, self._clock.monotonic()
-        walked_at, storage = self._walks.get(pod.uid, (now, None))
-        if storage and now - walked_at < max_age and not find_excess(pod.spec, storage, layers):
+    async def _excess(self, pod: Pod, walk_again: bool) -> Excess | None:
+        layers = await self._layers(pod) if pod_limit(pod.spec) else {}
+        earlier = None if walk_again else self._walks.get(pod.uid)
+        if earlier and not find_excess(pod.spec, earlier, layers):
             return None
-        storage = await self._meter.measure(storage_key(pod))  # nobody is evicted on old figures
-        self._walks[pod.uid] = (now, storage)
+        # Nobody is evicted on old figures.
+        storage = self._walks[pod.uid] = await self._meter.measure(storage_key(pod))
         return find_excess(pod.spec, storage, layers)
 
     async def _layers(self, pod: Pod) -> dict[str, int]:
