@@ -18,6 +18,7 @@ from nodeagent.server.pressure import pressure_routes
 from nodeagent.server.server import Route
 from nodeagent.server.snapshot import snapshot_routes
 from nodeagent.server.status import status_routes
+from nodeagent.server.streams import stream_routes
 from nodeagent.waiting import Live
 
 
@@ -41,6 +42,7 @@ def all_routes(
         *pod_routes(pods, view, parts.manifests),
         *pressure_routes(parts.pressure_desk),
         *snapshot_routes(config, view, seams.host, parts.images, parts.sampler, pods),
+        *stream_routes(pods, seams.runtime, parts.settings.value),
         *event_routes(parts.journal),
         *image_routes(parts.images),
     ]

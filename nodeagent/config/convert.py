@@ -63,6 +63,7 @@ def _endpoint(text: str) -> str:
 
 def _server(values: Values) -> s.ServerSettings:
     anonymous = "authentication.anonymous.enabled"
+    observes, webhook = bool(values.get("--observe-only")), values["authorization.mode"] == "Webhook"
     own_certificate = values.chosen("tlsCertFile")
     return s.ServerSettings(
         enabled=values["enableServer"],
@@ -78,15 +79,13 @@ def _server(values: Values) -> s.ServerSettings:
         tls_cipher_suites=tuple(values.get("tlsCipherSuites", ())),
         client_ca_file=_path(values, "authentication.x509.clientCAFile"),
         anonymous=values[anonymous],
-        # Under Webhook the author counted on an API server to decide what anonymous callers may do.
-        anonymous_chosen=values[anonymous]
-        and values.chosen(anonymous)
-        and values["authorization.mode"] != "Webhook",
+        # Under Webhook the author counted on an API server to hold anonymous callers back.
+        anonymous_chosen=values[anonymous] and values.chosen(anonymous) and not (webhook and observes),
         read_only_port_chosen=bool(values.get("readOnlyPort")) and values.chosen("readOnlyPort"),
         debugging_handlers=values["enableDebuggingHandlers"],
-        token_review=values["authentication.webhook.enabled"],
+        token_review=values["authentication.webhook.enabled"] and not observes,
         token_cache_time=_seconds(values, "authentication.webhook.cacheTTL"),
-        access_review=values["authorization.mode"] == "Webhook",
+        access_review=webhook and not observes,
         allowed_cache_time=_seconds(values, "authorization.webhook.cacheAuthorizedTTL"),
         denied_cache_time=_seconds(values, "authorization.webhook.cacheUnauthorizedTTL"),
         stream_idle_timeout=_seconds(values, "streamingConnectionIdleTimeout"),
