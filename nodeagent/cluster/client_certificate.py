@@ -9,6 +9,7 @@ import yaml
 from msgspec.structs import replace
 
 from nodeagent.cluster.api import ApiClient
+from nodeagent.cluster.child import ChildFailed
 from nodeagent.cluster.credentials import Credentials, read_secrets
 from nodeagent.cluster.kubeconfig import Kubeconfig, Material, Place, load_kubeconfig
 from nodeagent.cluster.pacing import Backoff
@@ -20,13 +21,13 @@ from nodeagent.cluster.signing import (
     obtain_pair,
     validity_of,
 )
-from nodeagent.cluster.trouble import Trouble
+from nodeagent.cluster.trouble import Troubles
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
-from nodeagent.model.problem import Refusal
+from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.times import rfc3339
 
 _EXPIRED = "the node's certificate has expired. Join again, with --bootstrap-kubeconfig and a new token."
@@ -42,12 +43,13 @@ class ClientCertificate:
         host: Host,
         clock: Clock,
         journal: Journal,
+        troubles: Troubles,
     ) -> None:
         self._api, self._credentials, self._host = api, credentials, host
         self._settings, self._node_name = settings.cluster, settings.node_name
         self._clock, self._journal = clock, journal
         self._store = PairStore(host.files, settings.server.cert_dir, "kubelet-client")
-        self._trouble = Trouble(journal, "get a client certificate")
+        self._trouble = troubles.about("get a client certificate")
         self._config: Kubeconfig | None = None  # None: a bootstrap is needed
         self._validity: Validity | None = None  # None: a token, or nothing that we would act on
 
@@ -55,6 +57,9 @@ class ClientCertificate:
         """Makes no call. Raises Refusal if there is neither a kubeconfig nor a way to get one."""
         try:
             await self._adopt(await self._read(self._settings.kubeconfig))
+        except ChildFailed as error:
+            remedy = "Check that the Python package cryptography is installed."
+            raise Refusal(Problem(f"cannot read the client certificate's dates: {error}", remedy)) from None
         except Refusal as refusal:
             if not self._settings.bootstrap_kubeconfig:
                 raise

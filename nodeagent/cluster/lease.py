@@ -7,10 +7,9 @@ from typing import NoReturn
 from nodeagent.cluster.api import Json, Lane
 from nodeagent.cluster.errors import ApiError, Conflict, NotFound
 from nodeagent.cluster.pacing import Backoff
-from nodeagent.cluster.trouble import Trouble
+from nodeagent.cluster.trouble import Troubles
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
-from nodeagent.journal import Journal
 from nodeagent.model.node import Node
 from nodeagent.waiting import Live, Wakeup
 
@@ -19,11 +18,11 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 
 class LeaseKeeper:
     def __init__(
-        self, lane: Lane, node: Live[Node], settings: Live[Settings], clock: Clock, journal: Journal
+        self, lane: Lane, node: Live[Node], settings: Live[Settings], clock: Clock, troubles: Troubles
     ) -> None:
         self._lane, self._settings, self._clock = lane, settings, clock
         self._name = node.value.name
-        self._trouble = Trouble(journal, "renew the node's Lease")
+        self._trouble = troubles.about("renew the node's Lease")
         self._metadata: Json | None = None  # as last stored
         self._owner = Live(node.value.uid)
         node.subscribe(lambda: self._owner.replace(node.value.uid))

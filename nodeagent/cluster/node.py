@@ -6,11 +6,11 @@ from typing import NoReturn
 from msgspec.structs import replace
 
 from nodeagent.cluster import node_status
-from nodeagent.cluster.api import ApiClient, Json
+from nodeagent.cluster.api import ApiClient, Json, Lane
 from nodeagent.cluster.errors import ApiError, NotFound
 from nodeagent.cluster.node_facts import NodeFacts
 from nodeagent.cluster.pacing import Backoff, TokenBucket
-from nodeagent.cluster.trouble import Trouble
+from nodeagent.cluster.trouble import Troubles
 from nodeagent.cluster.watching import sole_item
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
@@ -35,9 +35,9 @@ _KEPT_LABELS = (
 class NodeWatcher:
     """Copies the Node's UID, labels and taints into `node` at once, and its pod ranges into `pod_cidr`."""
 
-    def __init__(self, api: ApiClient, node: Live[Node], pod_cidr: Live[str], journal: Journal) -> None:
+    def __init__(self, api: ApiClient, node: Live[Node], pod_cidr: Live[str], troubles: Troubles) -> None:
         self._api, self._node, self._pod_cidr = api, node, pod_cidr
-        self._trouble = Trouble(journal, "watch the Node")
+        self._trouble = troubles.about("watch the Node")
         self.stored: Live[Json | None] = Live(None)
         self.stored.subscribe(self._feed_back)
         node.subscribe(self._feed_back)  # a reload describes the node afresh
@@ -63,19 +63,20 @@ class NodeWatcher:
 class NodeReporter:
     def __init__(
         self,
-        api: ApiClient,
+        api: Lane,
         facts: NodeFacts,
         watched: Live[Json | None],
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
+        troubles: Troubles,
     ) -> None:
-        self._api, self._facts, self._watched = api.heartbeats, facts, watched
+        self._api, self._facts, self._watched = api, facts, watched
         self._settings, self._clock, self._journal = settings, clock, journal
         node = facts.observe().node
         self._name, self._labels = node.name, node.labels
         self._path = f"{NODES}/{node.name}"
-        self._trouble = Trouble(journal, "report the Node's status")
+        self._trouble = troubles.about("report the Node's status")
         self._stored: Json | None = None  # the server's answer to our last write; None: ask again
         self._reported: Json | None = None
         self._resources: set[str] = set()

@@ -5,7 +5,7 @@ from typing import NoReturn
 from nodeagent.cluster.api import ApiClient
 from nodeagent.cluster.pacing import Backoff
 from nodeagent.cluster.signing import SIGNING_FAILURES, PairStore, obtain_pair, validity_of
-from nodeagent.cluster.trouble import Trouble
+from nodeagent.cluster.trouble import Troubles
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
@@ -21,10 +21,11 @@ async def keep_serving_certificate(
     host: Host,
     clock: Clock,
     journal: Journal,
+    troubles: Troubles,
 ) -> NoReturn:
     """`pair_file` names the file that holds the latest certificate and its key."""
     store = PairStore(host.files, cert_dir, "kubelet-server")
-    trouble, backoff = Trouble(journal, "get a serving certificate"), Backoff(2, 32)
+    trouble, backoff = troubles.about("get a serving certificate"), Backoff(2, 32)
     while True:
         try:
             validity = await validity_of(await host.offload(store.read))

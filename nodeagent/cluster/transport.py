@@ -125,6 +125,8 @@ def _error(status: int, body: bytes) -> ApiError:
     message = f"the API server answered with status {status}"
     with contextlib.suppress(Unreachable):
         message = str(decode(body).get("message") or message)
+    if status == 401:
+        message += "; check that the kubeconfig's credentials are for this cluster and have not expired"
     return error_for(status, message[:_LONGEST_MESSAGE])
 
 

@@ -2,6 +2,7 @@
 
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
+from nodeagent.model.problem import Problem
 
 FAILED, RECOVERED = "ClusterCallFailed", "ClusterCallRecovered"
 
@@ -10,15 +11,30 @@ class Trouble:
     def __init__(self, journal: Journal, task: str) -> None:
         """`task` follows "Cannot", as in "renew the node's lease"."""
         self._journal, self._task = journal, task
-        self._told = ""
+        self.standing = ""
 
     def failed(self, cause: object) -> None:
         message = f"Cannot {self._task}: {cause}"
-        if message != self._told:
-            self._told = message
+        if message != self.standing:
+            self.standing = message
             self._journal.warning(NODE, FAILED, message)
 
     def over(self) -> None:
-        if self._told:
-            self._told = ""
+        if self.standing:
+            self.standing = ""
             self._journal.normal(NODE, RECOVERED, f"Able to {self._task} again")
+
+
+class Troubles:
+    """Gathers the failures that still stand, for `nodeagent status`."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._all: list[Trouble] = []
+
+    def about(self, task: str) -> Trouble:
+        self._all.append(Trouble(self._journal, task))
+        return self._all[-1]
+
+    def problems(self) -> list[Problem]:
+        return [Problem(trouble.standing) for trouble in self._all if trouble.standing]

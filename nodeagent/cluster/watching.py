@@ -48,9 +48,9 @@ class Watch:
         backoff, now = Backoff(), asyncio.get_running_loop().time
         await self._transport.credentials.given.wait()
         while True:
-            began = None
+            began, resumed = None, bool(self._version)
             try:
-                if not self._version:
+                if not resumed:
                     yield await self._list()
                 began = now()
                 async with aclosing(self._changes()) as changes:
@@ -62,6 +62,8 @@ class Watch:
                     self._version = ""
                 if not isinstance(error, Expired):
                     failed(error)
+                elif resumed:  # usual after an outage, and the server is clearly back
+                    backoff.reset()
             if began is not None and now() - began >= _STEADY_SECONDS:
                 backoff.reset()
             else:
