@@ -1,4 +1,4 @@
-"""Who may ask for what, on which listener. Finding out who is calling is the server's job."""
+"""Who may ask for what, on which listener. Finding out who is calling is the guard's job."""
 
 from http import HTTPStatus
 from typing import Literal
@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from nodeagent.config.settings import ServerSettings
+from nodeagent.model.caller import Caller
 
 Listener = Literal["socket", "tls", "read-only", "healthz"]
 
@@ -15,15 +16,24 @@ HEALTH = ("/healthz",)
 MONITORING = (*HEALTH, "/metrics", "/stats")
 PODS = ("/pods",)
 CONFIGZ = ("/configz",)
-DEBUGGING = ("/containerLogs", "/exec", "/attach", "/portForward", "/run", "/runningpods", "/logs", "/debug")
+SHELL = ("/exec", "/attach", "/portForward", "/run")
+LASTING = (*SHELL, "/containerLogs")
+DEBUGGING = (*LASTING, "/runningpods", "/logs", "/debug")
 OWN_API = ("/nodeagent",)
 OWNER_ONLY = ("/nodeagent/v1/gc", "/nodeagent/v1/pressure/overrides")
 
-
-class Caller(Struct, frozen=True):
-    """Someone who has proved who they are."""
-
-    user: str
+# The right to any one of these subresources of the node will do. Every other path needs "proxy".
+SUBRESOURCES = {
+    "/metrics": ("metrics",),
+    "/stats": ("stats",),
+    "/logs": ("log",),
+    "/checkpoint": ("checkpoint",),
+    "/pods": ("pods", "proxy"),
+    "/runningpods": ("pods", "proxy"),
+    "/healthz": ("healthz", "proxy"),
+    "/configz": ("configz", "proxy"),
+}
+VERBS = {"GET": "get", "HEAD": "get", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
 
 class Attempt(Struct, frozen=True):
@@ -43,7 +53,9 @@ class Denial(Struct, frozen=True):
 NOT_FOUND = Denial(HTTPStatus.NOT_FOUND, "404 page not found")
 UNAUTHORIZED = Denial(HTTPStatus.UNAUTHORIZED, "Unauthorized")
 DEBUGGING_OFF = Denial(HTTPStatus.METHOD_NOT_ALLOWED, "Debug endpoints are disabled.")
-FOREIGN_ORIGIN = Denial(HTTPStatus.FORBIDDEN, "A page from another origin may not upgrade a connection.")
+FOREIGN_ORIGIN = Denial(
+    HTTPStatus.FORBIDDEN, "A page from another origin may not open a stream or run a command."
+)
 NOT_THE_OWNER = Denial(
     HTTPStatus.FORBIDDEN, "Only the agent's owner may do this. Use the nodeagent command on the node."
 )
@@ -62,25 +74,35 @@ PODS_NOT_PUBLISHED = Denial(
 
 def decide(attempt: Attempt, settings: ServerSettings) -> Denial | None:
     """None lets the request through."""
-    if attempt.upgrade and attempt.origin and not _same_origin(attempt.origin, attempt.host):
+    powerful = attempt.upgrade or within(attempt.path, SHELL)
+    if powerful and attempt.origin and not _same_origin(attempt.origin, attempt.host):
         return FOREIGN_ORIGIN
     match attempt.listener:
         case "socket":
             return None
         case "healthz":
-            return None if _within(attempt.path, HEALTH) else NOT_FOUND
+            return None if within(attempt.path, HEALTH) else NOT_FOUND
         case "read-only":
             return _on_read_only_port(attempt.path, settings)
         case "tls":
             return _on_tls_port(attempt, settings)
 
 
+def subresources(path: str) -> tuple[str, ...]:
+    return next((names for root, names in SUBRESOURCES.items() if within(path, (root,))), ("proxy",))
+
+
+def verb(method: str, path: str) -> str:
+    """A WebSocket starts with GET, and the right to read must not give a shell."""
+    return "create" if within(path, SHELL) else VERBS.get(method, "create")
+
+
 def _on_read_only_port(path: str, settings: ServerSettings) -> Denial | None:
-    if _within(path, MONITORING):
+    if within(path, MONITORING):
         return None
-    if _within(path, PODS):
+    if within(path, PODS):
         return None if settings.read_only_port_chosen else PODS_NOT_PUBLISHED
-    return DEBUGGING_OFF if _within(path, DEBUGGING) else NOT_FOUND
+    return DEBUGGING_OFF if within(path, DEBUGGING) else NOT_FOUND
 
 
 def _on_tls_port(attempt: Attempt, settings: ServerSettings) -> Denial | None:
@@ -88,19 +110,19 @@ def _on_tls_port(attempt: Attempt, settings: ServerSettings) -> Denial | None:
     if attempt.caller is None:
         if not settings.anonymous:
             return UNAUTHORIZED
-        if not settings.anonymous_chosen and not _within(path, MONITORING):
+        if not settings.anonymous_chosen and not within(path, MONITORING):
             return NOT_FOR_ANONYMOUS
-    if _within(path, OWNER_ONLY):
+    if within(path, OWNER_ONLY):
         return NOT_THE_OWNER
     if not settings.debugging_handlers:
-        if _within(path, CONFIGZ):
+        if within(path, CONFIGZ):
             return NOT_FOUND
-        if _within(path, DEBUGGING + OWN_API):
+        if within(path, DEBUGGING + OWN_API):
             return DEBUGGING_OFF
     return None
 
 
-def _within(path: str, roots: tuple[str, ...]) -> bool:
+def within(path: str, roots: tuple[str, ...]) -> bool:
     return any(path == root or path.startswith(f"{root}/") for root in roots)
 
 

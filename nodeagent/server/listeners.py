@@ -2,6 +2,7 @@
 
 import errno
 import os
+import resource
 import socket
 import stat
 from collections.abc import Iterator
@@ -9,6 +10,14 @@ from contextlib import contextmanager, suppress
 
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.socket_path import short_path
+
+OPEN_FILES = 8192
+
+
+def allow_many_connections() -> None:
+    """The usual soft limit of 1024 files would let callers take every descriptor that pods need."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
 
 
 def bind_port(address: str, port: int, address_field: str, port_field: str) -> socket.socket:

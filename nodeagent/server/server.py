@@ -6,17 +6,23 @@ import socket
 import ssl
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
-from typing import Self
+from typing import NoReturn, Self
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
 
 from nodeagent.config.settings import ServerSettings
+from nodeagent.model.caller import Reviewer
 from nodeagent.model.problem import Problem, Refusal
-from nodeagent.server.access import Attempt, Caller, Listener, decide
-from nodeagent.server.listeners import bind_port, owner_socket
-from nodeagent.server.tls import ServingTls
+from nodeagent.server.access import Listener, subresources, verb
+from nodeagent.server.answers import API
+from nodeagent.server.bodies import json_response
+from nodeagent.server.connections import MAX_REQUEST_BYTES, TOO_LARGE, Acceptor, Connection
+from nodeagent.server.guard import Guard
+from nodeagent.server.listeners import allow_many_connections, bind_port, owner_socket
+from nodeagent.server.rations import Rations
+from nodeagent.server.tls import ServingTls, shrink_tls_buffers
 from nodeagent.waiting import Live
 
 SHUTDOWN_SECONDS = 0.5
@@ -43,15 +49,19 @@ class Server:
         routes: Iterable[web.AbstractRouteDef],
         names: Sequence[str] = (),
         issued_pair: Live[str] | None = None,
+        reviewer: Reviewer | None = None,
     ) -> None:
         self._settings = settings
         self._socket_path = socket_path
         self._routes = list(routes)
         self._names = names
         self._issued_pair = issued_pair
+        self._reviewer = reviewer
         self._held = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
+        allow_many_connections()
+        shrink_tls_buffers()
         async with AsyncExitStack() as held:
             sockets = self._bind_ports(held)
             tls = await self._prepare_tls(held) if "tls" in sockets else None
@@ -94,42 +104,58 @@ class Server:
     async def _serve(
         self, held: AsyncExitStack, listener: Listener, bound: socket.socket, tls: ssl.SSLContext | None
     ) -> None:
-        application = web.Application(middlewares=[_guard(listener, self._settings)])
-        application.add_routes(self._routes)
+        guard = Guard(listener, self._settings, self._reviewer)
+        application = web.Application(middlewares=[_gate(guard, Rations(self._settings.stream_idle_timeout))])
+        application.add_routes([*self._routes, web.get(f"{API}/routes", _list_routes)])
         runner = web.AppRunner(
             application,
             access_log=None,
             logger=log,
             handler_cancellation=True,
             shutdown_timeout=SHUTDOWN_SECONDS,
+            max_line_size=MAX_REQUEST_BYTES,
+            max_field_size=MAX_REQUEST_BYTES,
+            auto_decompress=False,
         )
         await runner.setup()
+        assert runner.server is not None
+        acceptor = Acceptor(bound, tls)
+        held.callback(acceptor.drop_all)
         held.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, bound, ssl_context=tls).start()
+        held.push_async_callback(_end, asyncio.create_task(acceptor.run(runner.server), name=listener))
 
 
-def _guard(listener: Listener, settings: ServerSettings) -> Middleware:
+async def _end(task: asyncio.Task[NoReturn]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
+
+
+async def _list_routes(request: web.Request) -> web.Response:
+    """With the rights that each needs under Webhook authorization."""
+    served = [(each.method, each.resource.canonical) for each in request.app.router.routes() if each.resource]
+    rows = [
+        {"method": method, "path": path, "verb": verb(method, path), "subresources": subresources(path)}
+        for method, path in served
+    ]
+    return json_response({"routes": rows})
+
+
+def _gate(guard: Guard, rations: Rations) -> Middleware:
     @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+        connection = request.transport and request.transport.get_protocol()
+        if not isinstance(connection, Connection):
+            raise web.HTTPBadRequest  # the client has left
+        if connection.sent_too_much or (request.content_length or 0) > MAX_REQUEST_BYTES:
+            refusal = web.Response(status=413, text=TOO_LARGE)
+            refusal.force_close()
+            return refusal
         # Judge the route that will run, however its path was spelt.
         resource = request.match_info.route.resource
-        attempt = Attempt(
-            listener,
-            path=resource.canonical if resource else request.path,
-            caller=_certificate_holder(request),
-            upgrade="Upgrade" in request.headers,
-            origin=request.headers.get("Origin", ""),
-            host=request.headers.get("Host", ""),
-        )
-        if denial := decide(attempt, settings):
-            return web.Response(status=denial.status, text=f"{denial.message}\n")
-        return await handler(request)
+        path = resource.canonical if resource else request.path
+        with connection.requesting():
+            if denial := await guard.check(request, path):
+                return web.Response(status=denial.status, text=f"{denial.message}\n")
+            return await rations.serve(request, handler, path, connection)
 
-    return guard
-
-
-def _certificate_holder(request: web.Request) -> Caller | None:
-    """The handshake has verified any certificate against clientCAFile. Its common name is the user."""
-    certificate = request.get_extra_info("peercert") or {}
-    subject = dict(pair for part in certificate.get("subject", ()) for pair in part)
-    return Caller(subject["commonName"]) if subject.get("commonName") else None
+    return gate

@@ -1,6 +1,7 @@
 """The TLS side of the main port: its certificate, versions, ciphers and trusted clients."""
 
 import asyncio
+import asyncio.sslproto
 import logging
 import os
 import socket
@@ -16,6 +17,7 @@ from nodeagent.model.problem import Problem, Refusal
 
 DAY = 86400
 RENEW_BEFORE = 7 * DAY
+RECORD_BYTES = 17 << 10
 
 VERSIONS = {
     "VersionTLS10": ssl.TLSVersion.TLSv1,
@@ -39,6 +41,11 @@ CIPHERS = {
 }
 
 log = logging.getLogger(__name__)
+
+
+def shrink_tls_buffers() -> None:
+    """asyncio keeps 256 KiB for each TLS connection of the process, and has no setting for it."""
+    asyncio.sslproto.SSLProtocol.max_size = RECORD_BYTES
 
 
 class ServingTls:

@@ -2,7 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.config.settings import ServerSettings
-from nodeagent.server.access import Attempt, Caller, decide
+from nodeagent.model.caller import Caller
+from nodeagent.server.access import Attempt, decide, subresources, verb
 
 CLOSED = ServerSettings()  # the defaults with --config
 BY_DEFAULT = ServerSettings(anonymous=True)  # and without
@@ -66,3 +67,29 @@ def test_who_may_ask_for_what(path):
 def test_an_upgrade_from_a_foreign_origin_is_refused(listener, origin, expected):
     attempt = Attempt(listener, "/exec/a/b/c", ADMIN, upgrade=True, origin=origin, host="node:10250")
     assert status(attempt, OPENED) == expected
+
+
+def test_a_page_from_another_origin_may_not_run_a_command():
+    attempt = Attempt("tls", "/run/a/b/c", origin="https://elsewhere.example", host="node:10250")
+    assert status(attempt, OPENED) == 403
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "needs"),
+    [
+        ("GET", "/metrics/resource", "get metrics"),
+        ("GET", "/metricsandmore", "get proxy"),
+        ("POST", "/stats/summary", "create stats"),
+        ("HEAD", "/pods/", "get pods proxy"),
+        ("GET", "/healthz/ping", "get healthz proxy"),
+        ("GET", "/configz", "get configz proxy"),
+        ("GET", "/containerLogs/a/b/c", "get proxy"),
+        ("GET", "/nodeagent/v1/status", "get proxy"),
+        ("GET", "/exec/a/b/c", "create proxy"),
+        ("GET", "/attach/a/b/c", "create proxy"),
+        ("GET", "/portForward/a/b", "create proxy"),
+        ("TRACE", "/", "create proxy"),
+    ],
+)
+def test_the_rights_that_a_request_needs(method, path, needs):
+    assert [verb(method, path), *subresources(path)] == needs.split()
