@@ -69,6 +69,7 @@ def sandbox(message: pb.PodSandbox, known: Sandbox | None) -> Sandbox:
         ready=ready,
         created_at=message.created_at,
         owner=intern(message.labels.get(OWNER_LABEL, "")),
+        runtime_handler=intern(message.runtime_handler),
     )
 
 

@@ -57,6 +57,7 @@ class Sandbox(Struct, frozen=True):
     ready: bool
     created_at: int
     owner: str = ""
+    runtime_handler: str = ""
 
 
 class SandboxStatus(Struct, frozen=True):
@@ -122,6 +123,11 @@ class Image(Struct, frozen=True):
     uid: int | None = None
     username: str = ""
     handler: str = ""  # filled only by a runtime that keeps a copy for each handler
+
+    @property
+    def key(self) -> str:
+        """Tells it from the other copies."""
+        return f"{self.id},{self.handler}" if self.handler else self.id
 
 
 class Change(Struct, frozen=True):

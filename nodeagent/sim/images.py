@@ -50,8 +50,9 @@ class StoredImage:
     content: Content
     names: list[str] = field(default_factory=list)  # tags and digests
     pinned: bool = False
+    handlers: set[str] = field(default_factory=set)  # those that have a copy; all share the layers
 
-    def listed(self) -> Image:
+    def listed(self, handler: str = "") -> Image:
         user = self.content.user.partition(":")[0]
         return Image(
             id=self.id,
@@ -61,6 +62,7 @@ class StoredImage:
             pinned=self.pinned,
             uid=int(user) if user.isdecimal() else None,
             username="" if user.isdecimal() else user,
+            handler=handler,
         )
 
 
@@ -89,7 +91,7 @@ class ImageStore:
     def missing_bytes(self, content: Content) -> int:
         return sum(layer.size for layer in content.layers if layer not in self._blobs)
 
-    def add(self, content: Content, names: Iterable[str]) -> StoredImage:
+    def add(self, content: Content, names: Iterable[str], handler: str = "") -> StoredImage:
         """A name that another image had moves to this one, which leaves that image listed without it."""
         with _undone_on_failure("failed to pull and unpack image", self._collect):
             for layer in content.layers:
@@ -98,17 +100,22 @@ class ImageStore:
                 self._space.allocate(self._blob_path(layer), layer.size)
                 self._space.allocate(self._unpacked_path(layer), unpacked)
         image = self.images.setdefault(content.id, StoredImage(content.id, content))
+        image.handlers.add(handler)
         for name in names:
             if holder := self.find(name):
                 holder.names.remove(name)
             image.names.append(name)
         return image
 
-    def add_pulled(self, name: str, content: Content) -> StoredImage:
-        return self.add(content, [name] if "@" in name else [name, f"{repository(name)}@{content.digest}"])
+    def add_pulled(self, name: str, content: Content, handler: str) -> StoredImage:
+        names = [name] if "@" in name else [name, f"{repository(name)}@{content.digest}"]
+        return self.add(content, names, handler)
 
-    def remove(self, reference: str) -> None:
-        if image := self.find(reference):
+    def remove(self, reference: str, handler: str) -> None:
+        if (image := self.find(reference)) is None:
+            return
+        image.handlers.discard(handler)
+        if not image.handlers:
             del self.images[image.id]
             self._collect()
 

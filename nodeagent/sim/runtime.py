@@ -78,6 +78,7 @@ class SimRuntime:
             handlers=tuple(Handler(name, user_namespaces=True) for name in ("", "crun", "runc")),
             cdi=True,
         )
+        self.images_per_handler = False  # as containerd, which keeps one copy for all
         self.has_metrics = False  # as containerd before 2.2
         self.streaming_server = ""  # a URL. It serves no streams itself, and without one refuses to
         self.faults = Faults()
@@ -361,12 +362,14 @@ class SimRuntime:
 
     @_operation
     async def images(self) -> list[Image]:
-        return [image.listed() for image in self._store.images.values()]
+        return [
+            image.listed(each) for image in self._store.images.values() for each in sorted(image.handlers)
+        ]
 
     @_operation
     async def image(self, reference: str, handler: str = "") -> Image | None:
-        image = self._store.find(reference)
-        return image.listed() if image else None
+        image, handler = self._store.find(reference), self._copy_for(handler)
+        return image.listed(handler) if image and handler in image.handlers else None
 
     @_operation
     async def image_filesystems(self) -> ImageFilesystems:
@@ -376,14 +379,14 @@ class SimRuntime:
     async def pull_image(
         self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None, handler: str = ""
     ) -> str:
-        return (await self._pull(reference, auth)).id
+        return (await self._pull(reference, auth, handler)).id
 
     @_operation
     async def remove_image(self, image_id: str, handler: str = "") -> None:
-        self._store.remove(image_id)
+        self._store.remove(image_id, self._copy_for(handler))
         self._hint(Change("images"))
 
-    async def _pull(self, reference: str, auth: RegistryAuth | None) -> StoredImage:
+    async def _pull(self, reference: str, auth: RegistryAuth | None, handler: str = "") -> StoredImage:
         try:
             name = normalise(reference)
         except ValueError as error:
@@ -391,7 +394,7 @@ class SimRuntime:
         offer = self.registry.resolve(name, auth)
         download = self._store.missing_bytes(offer.content) / self.registry.bytes_per_second
         await self.faults.wait(download if offer.seconds is None else offer.seconds)
-        image = self._store.add_pulled(name, offer.content)
+        image = self._store.add_pulled(name, offer.content, self._copy_for(handler))
         self._hint(Change("images"))
         return image
 
@@ -399,6 +402,9 @@ class SimRuntime:
         frozen = [sandbox for sandbox in sandboxes if sandbox.frozen]
         if frozen and not await self.faults.wait(timeout, lambda: not any(each.frozen for each in frozen)):
             raise TimedOut(f"the call timed out after {timeout}s")
+
+    def _copy_for(self, handler: str) -> str:
+        return handler if self.images_per_handler else ""
 
     def _stream_url(self, verb: str, target_id: str) -> str:
         if not self.streaming_server:

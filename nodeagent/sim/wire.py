@@ -102,6 +102,7 @@ def sandbox(value: Sandbox) -> pb.PodSandbox:
         state=pb.SANDBOX_READY if value.ready else pb.SANDBOX_NOTREADY,
         created_at=value.created_at,
         labels={OWNER_LABEL: value.owner} if value.owner else {},
+        runtime_handler=value.runtime_handler,
     )
 
 

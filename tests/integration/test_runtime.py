@@ -1,4 +1,4 @@
-"""The CRI client on real containerd. NODEAGENT_LAB_PATH chooses which one."""
+"""The CRI client on each real containerd."""
 
 import asyncio
 
@@ -7,13 +7,15 @@ from prometheus_client import CollectorRegistry
 
 from nodeagent.cri.client import CriRuntime
 from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable, Unimplemented
-from nodeagent.cri.requests import Dns, Mount, Profile, Resources, Security
+from nodeagent.cri.requests import Device, Dns, Mount, Namespaces, Profile, Resources, Security
 from nodeagent.cri.state import Change
 from nodeagent.cri.view import RuntimeView
 from tests.support.runtime_contract import CHECKS, MIB, Subject, eventually
+from tests.support.versions import CONFIG, each_containerd
 
-CONFIG = "/etc/containerd/config.toml"
 RUNC = 'plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc'
+
+lab = each_containerd(new_runc=True)
 
 
 class Containerd(Subject):
@@ -30,7 +32,9 @@ class Containerd(Subject):
         return image.id
 
     def publish(self, path):
-        image = self.lab.start_registry().push(path)
+        if not hasattr(self.lab, "registry"):
+            self.lab.registry = self.lab.start_registry()
+        image = self.lab.registry.push(path)
         return image.name, image.id
 
     def read(self, path):
@@ -114,6 +118,21 @@ async def test_what_is_asked_for_reaches_the_container(subject, lab):
         """awk '$2 == "/" || $2 == "/data" {print substr($4, 1, 2)}' /proc/mounts""": "ro\nro\n",
     }
     assert {script: await subject.output(container_id, script) for script in expected} == expected
+
+
+async def test_device_and_target_namespace_reach_the_container(subject):
+    sandbox_id = await subject.sandbox()
+    target = await subject.start(sandbox_id, ("sleep", "4321"), name="target")
+    security = Security(Namespaces(pid="target", target_id=target))
+    joined = await subject.start(
+        sandbox_id, security=security, devices=(Device("/dev/nil", "/dev/zero", "r"),)
+    )
+    script = "cat /proc/1/cmdline; head -c 2 /dev/nil"
+    assert await subject.output(joined, script) == "sleep\0004321\0\0\0"
+
+
+async def test_cdi_is_reported_where_it_is_on(subject, lab):
+    assert (await subject.runtime.info()).cdi == (lab.version == "2.1")
 
 
 async def test_passing_the_memory_limit_is_an_oom_kill(subject):

@@ -11,8 +11,16 @@ import uuid
 import pytest
 from msgspec.structs import replace
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut
-from nodeagent.cri.requests import ContainerConfig, Namespaces, Resources, SandboxConfig, Security
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unimplemented
+from nodeagent.cri.requests import (
+    ContainerConfig,
+    IdRange,
+    Mount,
+    Namespaces,
+    Resources,
+    SandboxConfig,
+    Security,
+)
 from nodeagent.cri.state import OWNER_LABEL, POD_UID_LABEL, Change
 from nodeagent.sim.programs import Behaviour
 
@@ -89,7 +97,7 @@ class Subject:
         return await eventually(text)
 
     async def has_events(self):
-        return not (await self.runtime.info()).version.lstrip("v").startswith("1.6.")
+        return not (await self.runtime.info()).is_containerd_before(1, 7)
 
     async def clean_up(self):
         for sandbox_id in self.configs:
@@ -399,3 +407,81 @@ async def watch_hints_at_a_change(subject):
         await eventually(lambda: hinted(expected))
     finally:
         watching.cancel()
+
+
+@check
+async def update_changes_only_the_values_given(subject):
+    before = Resources(cpu_shares=102, cpu_quota=20_000, cpu_period=100_000, memory_limit=64 * MIB)
+    container_id = await subject.start(await subject.sandbox(), resources=before)
+    await subject.runtime.update_container(container_id, Resources(cpu_quota=40_000, memory_limit=48 * MIB))
+    status = await subject.runtime.container_status(container_id)
+    assert status.resources == replace(before, cpu_quota=40_000, memory_limit=48 * MIB)
+    with pytest.raises(NotFound):
+        await subject.runtime.update_container(UNKNOWN_ID, before)
+
+
+@check
+async def streams_are_offered_only_for_what_runs(subject):
+    runtime = subject.runtime
+    sandbox_id = await subject.sandbox()
+    container_id = await subject.start(sandbox_id)
+    offers = {
+        "exec": lambda: runtime.exec_url(container_id, ["true"], False, True, True, False),
+        "attach": lambda: runtime.attach_url(container_id, False, True, True, False),
+        "portforward": lambda: runtime.port_forward_url(sandbox_id, [80]),
+    }
+    for verb, offer in offers.items():
+        assert re.fullmatch(rf"http://127\.0\.0\.1:\d+/{verb}/\S+", await offer())
+    await runtime.stop_sandbox(sandbox_id)
+    for offer in offers.values():
+        with pytest.raises(RuntimeFailure):
+            await offer()
+
+
+@check
+async def metrics_of_its_own_are_unimplemented(subject):
+    for ask in (subject.runtime.metric_descriptors, subject.runtime.sandbox_metrics):
+        with pytest.raises(Unimplemented):
+            await ask()
+
+
+@check
+async def sandbox_keeps_its_handler_which_must_exist(subject):
+    sandbox_id = await subject.sandbox(runtime_handler="runc")
+    [listed] = await subject.runtime.sandboxes(subject.configs[sandbox_id].uid)
+    status = await subject.runtime.sandbox_status(sandbox_id)
+    assert listed.runtime_handler == status.runtime_handler == "runc"
+    with pytest.raises(RuntimeFailure, match='no runtime for "absent" is configured'):
+        await subject.sandbox(runtime_handler="absent")
+
+
+@check
+async def one_copy_of_an_image_serves_every_handler(subject):
+    runtime = subject.runtime
+    name, image_id = subject.publish("team/shared:1")
+    await runtime.pull_image(name, None, None, "runc")
+    assert [image.handler for image in await runtime.images() if image.id == image_id] == [""]
+    assert await runtime.image(name, "crun") == await runtime.image(name) is not None
+    await runtime.remove_image(image_id, "crun")
+    assert await runtime.image(name, "runc") is None
+
+
+@check
+async def user_namespace_is_reported_only_where_it_took_effect(subject):
+    ids, is_ignored = IdRange(1 << 20, 65536), (await subject.runtime.info()).is_containerd_before(1, 7)
+    mapped, plain = await subject.sandbox(security=Security(Namespaces(user=ids))), await subject.sandbox()
+    assert (await subject.runtime.sandbox_status(mapped)).user_namespace == (None if is_ignored else ids)
+    assert (await subject.runtime.sandbox_status(plain)).user_namespace is None
+
+
+@check
+async def container_names_the_images_that_it_mounts_even_when_dead(subject):
+    runtime = subject.runtime
+    image_id = (await runtime.image(BUSYBOX)).id
+    sandbox_id, mounts = await subject.sandbox(), (Mount("/data", "", read_only=True, image_id=image_id),)
+    if (await runtime.info()).is_containerd_before(2, 1):
+        with pytest.raises(RuntimeFailure):
+            await subject.start(sandbox_id, mounts=mounts)
+        return
+    container_id = await subject.start(sandbox_id, ("true",), mounts=mounts)
+    assert (await subject.exited(container_id)).mounted_images == (image_id,)

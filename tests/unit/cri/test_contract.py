@@ -17,6 +17,7 @@ class Simulated(Subject):
         self.world = world
         self.tells_pids = runtime is world.runtime
         world.runtime.preload(BUSYBOX)
+        world.runtime.streaming_server = "http://127.0.0.1:1"
         world.runtime.registry.has_everything = False
 
     def expect(self, name, behaviour):
