@@ -22,6 +22,7 @@ async def join_cluster(parts: Parts, seams: Seams, held: AsyncExitStack) -> ApiC
     settings, node, journal = parts.settings, parts.node, parts.journal
     cluster = settings.value.cluster
     troubles = Troubles(journal)
+    parts.problems.append(troubles.problems)
     credentials = Credentials(host, clock)
     api = await held.enter_async_context(ApiClient(credentials, cluster.qps, cluster.burst))
     certificate = ClientCertificate(api, credentials, settings.value, host, clock, journal, troubles)

@@ -16,6 +16,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from nodeagent.lab.blueprint import Options
+from tests.support import versions
 from tests.support.agent import Agent
 from tests.support.cluster import Cluster
 from tests.support.lab import Lab
@@ -66,7 +67,7 @@ def agent(lab):
 def pytest_runtest_makereport():
     report = yield
     if report.failed:
-        for lab in _running_labs:
+        for lab in (*_running_labs, *versions.RUNNING):
             report.sections += [
                 (f"{name} log, {lab.folder.name}", tail) for name, tail in lab.log_tails().items()
             ]

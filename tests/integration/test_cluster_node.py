@@ -153,6 +153,7 @@ def test_an_agent_that_starts_without_the_api_server_runs_static_pods_and_catche
     agent.start(*FLAGS, "--max-pods=7")
     agent.wait_for_pod("alone", timeout=60)
     agent.wait_for_log("Cannot report the Node's status: cannot reach the API server")
+    assert "cannot reach the API server" in str(agent.cli_json("status")["warnings"])
 
     cluster.start_api_server()
     node = cluster.wait_for_node(condition=lambda node: node["status"]["capacity"]["pods"] == "7")
