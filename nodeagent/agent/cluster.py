@@ -11,6 +11,7 @@ from nodeagent.cluster.events import EventPoster
 from nodeagent.cluster.lease import LeaseKeeper
 from nodeagent.cluster.node import NodeReporter, NodeWatcher
 from nodeagent.cluster.node_facts import NodeFacts, describe_machine
+from nodeagent.cluster.reviews import ApiReviewer
 from nodeagent.cluster.runtime_classes import follow_runtime_classes
 from nodeagent.cluster.serving_certificate import keep_serving_certificate
 from nodeagent.cluster.trouble import Troubles
@@ -33,6 +34,8 @@ async def join_cluster(parts: Parts, seams: Seams, held: AsyncExitStack) -> ApiC
     watcher = NodeWatcher(api, node, parts.pod_cidr, troubles)
     reporter = NodeReporter(api.heartbeats, facts, watcher.stored, settings, clock, journal, troubles)
     event_lane = api.lane(cluster.event_qps, cluster.event_burst)
+    review_lane = api.lane(cluster.qps, cluster.burst)
+    parts.reviewer = ApiReviewer(review_lane, node.value.name, settings.value.server, journal)
     parts.loops |= {
         "client-certificate": certificate.run,
         "node-images": facts.follow_images,

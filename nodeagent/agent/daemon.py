@@ -89,7 +89,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         routes = all_routes(parts, seams, config, registry, warnings)
         names = (settings.node_name, *parts.node.value.ips)
         await held.enter_async_context(
-            Server(settings.server, settings.socket_path, routes, names, parts.serving_pair)
+            Server(settings.server, settings.socket_path, routes, names, parts.serving_pair, parts.reviewer)
         )
         files = ", ".join(config.value.files) or "no file"
         parts.journal.normal(

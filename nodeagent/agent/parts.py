@@ -16,6 +16,7 @@ from nodeagent.host.seam import Files, Host
 from nodeagent.images.collector import ImageCollector
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.journal import Journal
+from nodeagent.model.caller import Reviewer
 from nodeagent.model.node import Node
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.problem import Problem
@@ -59,6 +60,7 @@ class Parts:
     serving_pair: Live[str] = field(default_factory=lambda: Live(""))  # a PEM file issued by the cluster
     runtime_classes: Live[dict[str, str] | None] = field(default_factory=lambda: Live(None))  # -> handler
     problems: list[Callable[[], Iterable[Problem]]] = field(default_factory=list)  # for `nodeagent status`
+    reviewer: Reviewer | None = None  # asks the cluster about callers
     manager: PodManager | None = None  # None, as are the services, under --observe-only
     services: Services | None = None
     pods: Callable[[], list[PodView]] = list
