@@ -11,7 +11,6 @@ def add_features(parts: Parts) -> None:
     manager, services = parts.manager, parts.services
     assert manager and services
     classes = RuntimeClasses(parts.runtime_classes, services.runtime, parts.view, parts.settings)
-    images = ImageVolumes(services.puller, parts.view, parts.settings)
-    for feature in (classes, images, UserNamespaces(services, classes)):
+    for feature in (classes, ImageVolumes(services), UserNamespaces(services, classes)):
         manager.add_check(feature.check)
         services.extensions.append(feature)

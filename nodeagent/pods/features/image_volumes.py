@@ -2,28 +2,23 @@
 
 from msgspec.structs import replace
 
-from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import ContainerConfig, Mount, SandboxConfig
-from nodeagent.cri.view import RuntimeView
-from nodeagent.images.puller import ImagePuller
 from nodeagent.model.pod import Container, Pod, VolumeMount
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.features.common import gate_is_off, refusal
 from nodeagent.pods.lifecycle.extension import Extension
+from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.setup.environment import Expander
 from nodeagent.pods.setup.errors import SetupError, failing_as
 from nodeagent.pods.setup.mounts import CONFIG_FAILED
 from nodeagent.pods.volumes.site import check_stays_inside
-from nodeagent.waiting import Live
 
 GATE = "ImageVolume"
 
 
 class ImageVolumes(Extension):
-    def __init__(self, puller: ImagePuller, view: RuntimeView, settings: Live[Settings]) -> None:
-        self._puller = puller
-        self._view = view
-        self._settings = settings
+    def __init__(self, services: Services) -> None:
+        self._services = services
 
     def check(self, pod: Pod) -> Rejection | None:
         name = next((volume.name for volume in pod.spec.volumes if volume.image), None)
@@ -41,13 +36,16 @@ class ImageVolumes(Extension):
                 raise SetupError(CONFIG_FAILED, lack)
             # Beyond this block the image is safe too: an admitted pod holds all that its spec names.
             source, subject = volume.image, pod.subject(container.name)
-            async with self._puller.ready(subject, source.reference, source.pull_policy, sandbox) as image:
+            secrets = await self._services.setup.pull_secrets(pod)
+            async with self._services.puller.ready(
+                subject, source.reference, source.pull_policy, sandbox, secrets
+            ) as image:
                 mounts += (_mount(asked, image.id, config.env) for asked in wanted)
         return replace(config, mounts=(*config.mounts, *mounts)) if mounts else config
 
     def _lack(self, volume: str) -> str:
-        asked, info = f'The image volume "{volume}"', self._view.info.value
-        if GATE not in self._settings.value.gates:
+        asked, info = f'The image volume "{volume}"', self._services.view.info.value
+        if GATE not in self._services.settings.value.gates:
             return gate_is_off(asked, GATE)
         if info and info.is_containerd_before(2, 1):
             return f"{asked} needs containerd 2.1 or later, and this node has {info.version}."

@@ -1,0 +1,58 @@
+import pytest
+from msgspec.structs import replace
+
+from nodeagent.cri.requests import Mount
+from tests.support.pods import container
+from tests.support.sim import simulated, until
+from tests.support.sim_agent import SimAgent, is_finished
+
+DATA = "registry.example/data:1"
+
+
+def mounting(policy="IfNotPresent", **mount):
+    mounts = [{"name": "data", "mountPath": "/data", **mount}]
+    return {
+        "containers": [container(volumeMounts=mounts, env=[{"name": "PART", "value": "models"}])],
+        "volumes": [{"name": "data", "image": {"reference": DATA, "pullPolicy": policy}}],
+    }
+
+
+async def start(world):
+    world.configure(gates=world.settings.value.gates | {"ImageVolume"})
+    return await SimAgent(world).start()
+
+
+@simulated
+async def test_image_is_pulled_and_mounted_read_only(world):
+    agent = await start(world)
+    agent.add("web", **mounting(subPathExpr="$(PART)/small"))
+    await agent.until("web")
+    image_id = (await world.runtime.image(DATA)).id
+    expected = Mount("/data", "", read_only=True, image_id=image_id, image_sub_path="models/small")
+    assert expected in agent.process("web").config.mounts
+
+
+@simulated
+async def test_pull_policy_never_waits_for_the_image(world):
+    agent = await start(world)
+    agent.add("web", **mounting("Never"))
+    await until(lambda: agent.messages("ErrImageNeverPull"))
+    assert await world.runtime.containers() == []
+    world.runtime.preload(DATA)
+    await agent.until("web")
+
+
+@simulated
+async def test_gate_is_off_by_default(world):
+    agent = await SimAgent(world).start()
+    agent.add("web", **mounting())
+    assert "feature gate ImageVolume" in (await agent.until("web", is_finished)).message
+
+
+@pytest.mark.parametrize(("version", "phase"), [("v2.0.5", "Failed"), ("2.10.0", "Running")])
+@simulated
+async def test_containerd_has_them_from_2_1(world, version, phase):
+    world.runtime.description = replace(world.runtime.description, name="containerd", version=version)
+    agent = await start(world)
+    agent.add("web", **mounting())
+    assert (await agent.until("web", lambda status: status.phase != "Pending")).phase == phase
