@@ -15,6 +15,7 @@ from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle.situation import Verdict
 from nodeagent.pressure.evictions import Evictions, storage_key
 from nodeagent.pressure.limits import Excess, find_excess, pod_limit, volume_limits
+from nodeagent.pressure.racing import first_of
 from nodeagent.pressure.ranking import EVICTED, SHORTEST_GRACE
 from nodeagent.stats.storage import PodStorage, StorageMeter
 from nodeagent.waiting import Live, Wakeup
@@ -57,14 +58,20 @@ class LimitKeeper:
                 await self._wakeup.wait()
 
     async def _one_period(self) -> None:
-        """It ends on fresh figures, so nothing is missed if no write follows."""
+        """It begins with fresh figures, so nothing is missed if no write follows."""
         period = self._settings.value.eviction.volume_stats_period or EvictionSettings().volume_stats_period
         rounds = math.ceil(period / LAYER_SECONDS)
-        await self._files.wait_for_writes(period / rounds)
+        pause = period / rounds
+
+        async def after_other_news() -> None:
+            await self._wakeup.wait()
+            await asyncio.sleep(pause)
+
+        await self.enforce(walk_again=True)
+        await first_of(self._files.wait_for_writes(pause), after_other_news())
         for _ in range(rounds - 1):
             await self.enforce(walk_again=False)
-            await asyncio.sleep(period / rounds)
-        await self.enforce(walk_again=True)
+            await asyncio.sleep(pause)
 
     async def enforce(self, walk_again: bool) -> bool:
         """True if any pod was evicted. Without `walk_again`, earlier figures of volumes and logs will do."""
