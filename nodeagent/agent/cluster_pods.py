@@ -7,6 +7,7 @@ from nodeagent.cluster.pods.reporter import Reporter
 from nodeagent.cluster.pods.service_links import ServiceLinks
 from nodeagent.cluster.pods.source import PodSource
 from nodeagent.cluster.pods.supplier import ClusterSupplier
+from nodeagent.cluster.trouble import Troubles
 from nodeagent.pods.admission import Rejection
 
 _NODE_UNREAD = Rejection(
@@ -28,8 +29,18 @@ def add_cluster_pods(parts: Parts, seams: Seams, api: ApiClient) -> None:
     services.setup.supplier = supplier
     remotes = Remotes()
     reporter = Reporter(api, remotes, manager, parts.node, journal)
+    troubles = Troubles(journal)
+    parts.problems.append(troubles.problems)
     source = PodSource(
-        api, settings.node_name, remotes, manager, seams.clock, journal, reporter.look_at, supplier.edited
+        api,
+        settings.node_name,
+        remotes,
+        manager,
+        seams.clock,
+        journal,
+        troubles.about("watch the pods"),
+        reporter.look_at,
+        supplier.edited,
     )
     manager.add_check(lambda pod: None if pod.is_static or parts.node.value.uid else _NODE_UNREAD)
     parts.loops |= {

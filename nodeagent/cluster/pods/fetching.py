@@ -13,6 +13,7 @@ from nodeagent.cluster.api import ApiClient, Changed, Json, Listed
 from nodeagent.cluster.errors import ApiError
 from nodeagent.cluster.pacing import Backoff
 from nodeagent.cluster.pods.feed import Feed
+from nodeagent.cluster.watching import sole_item
 from nodeagent.model.pod import HostPath, NodeSelector
 from nodeagent.pods.manifests.fields import TYPES
 from nodeagent.pods.manifests.scalars import SCALARS
@@ -50,20 +51,20 @@ def apply(update: Listed | Changed, known: dict[str, T], read: Callable[[Json], 
 
 
 async def _follow_data(api: ApiClient, need: supplies.DataNeed, feed: Feed) -> None:
-    def read(item: Json) -> tuple[supplies.Data, bool]:
+    def read(item: Json) -> supplies.Data:
         as_bytes: Callable[[str], bytes] = b64decode if need.kind == "secret" else str.encode
         data = {key: as_bytes(value or "") for key, value in (item.get("data") or {}).items()}
         binary = {key: b64decode(value or "") for key, value in (item.get("binaryData") or {}).items()}
-        return supplies.Data(data, binary, item.get("type", "")), bool(item.get("immutable"))
+        return supplies.Data(data, binary, item.get("type", ""))
 
     path = f"/api/v1/namespaces/{need.namespace}/{need.kind}s"
     async with aclosing(api.watch(path, _equals("metadata.name", need.name), feed.fail)) as updates:
         async for update in updates:
-            data, is_immutable = next(iter(apply(update, {}, read).values()), (None, False))
-            del update
-            feed.give(data)
-            if is_immutable:
+            item = sole_item(update)
+            feed.give(read(item) if item else None)
+            if item and item.get("immutable"):
                 return
+            del update, item  # else a second copy is kept until the next edit
 
 
 async def _follow_trust(api: ApiClient, need: supplies.TrustNeed, feed: Feed) -> None:

@@ -7,12 +7,11 @@ from typing import NoReturn
 from msgspec import Struct
 
 from nodeagent.cluster.api import ApiClient, Changed, Json, Listed
-from nodeagent.cluster.errors import ApiError
 from nodeagent.cluster.pods.decoding import decode_pod, fingerprint, with_gate_conditions
 from nodeagent.cluster.pods.remote import Name, Remote, Remotes
+from nodeagent.cluster.trouble import Trouble
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
-from nodeagent.model.event import NODE
 from nodeagent.model.pod import Pod
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.manifests.decode import seen_time
@@ -33,6 +32,7 @@ class PodSource:
         manager: PodManager,
         clock: Clock,
         journal: Journal,
+        trouble: Trouble,
         heard_of: Callable[[Name], None],
         edited: Callable[[Pod], None],
     ) -> None:
@@ -43,25 +43,21 @@ class PodSource:
         self._manager = manager
         self._clock = clock
         self._journal = journal
+        self._trouble = trouble
         self._heard_of = heard_of
         self._edited = edited
         self._wanted: dict[str, _Wanted] = {}
-        self._is_failing = False
 
     async def run(self) -> NoReturn:
-        async for update in self._api.watch("/api/v1/pods", f"spec.nodeName={self._node_name}", self._failed):
-            self._is_failing = False
+        selector = f"spec.nodeName={self._node_name}"
+        async for update in self._api.watch("/api/v1/pods", selector, self._trouble.failed):
+            self._trouble.over()
             if isinstance(update, Listed):
                 await self._take_list(update.items)
             else:
                 self._take_change(update)
             del update  # a list is large, and the next update may be long in coming
         raise AssertionError("a watch never ends")
-
-    def _failed(self, error: ApiError) -> None:
-        if not self._is_failing:
-            self._journal.warning(NODE, "FailedWatchPods", f"The pods stay as they are for now: {error}")
-        self._is_failing = True
 
     async def _take_list(self, items: list[Json]) -> None:
         remotes, wanted = [Remote.of(item) for item in items], {}

@@ -1,7 +1,6 @@
 """A pod's imagePullSecrets, as credentials for registries."""
 
-from nodeagent.images import credentials
-from nodeagent.images.credentials import Keyring
+from nodeagent.images.credentials import Keyring, parse_keyring
 from nodeagent.model.pod import Pod, Reference
 from nodeagent.pods.volumes.supplies import Data, Supplies
 
@@ -23,6 +22,4 @@ def read_pull_secrets(pod: Pod, supplies: Supplies) -> tuple[list[Keyring], list
 def _keyring(secret: Data) -> Keyring:
     if secret.type not in _KEYS:
         raise ValueError(f"its type is {secret.type}; make it with 'kubectl create secret docker-registry'")
-    return credentials.parse_keyring(
-        secret.data.get(_KEYS[secret.type], b""), has_auths=secret.type == _CONFIG_JSON
-    )
+    return parse_keyring(secret.data.get(_KEYS[secret.type], b""), has_auths=secret.type == _CONFIG_JSON)

@@ -2,11 +2,12 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.config.settings import PodSettings, Settings, Threshold
-from nodeagent.model.node import Node
+from nodeagent.model.node import Node, Taint
 from nodeagent.model.pod import PodSecurity, Sysctl
 from nodeagent.pods.admission import admit
+from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.pods.node import describe_node
-from tests.support.pods import container, make_pod
+from tests.support.pods import container, make_pod, manifest
 from tests.support.sim import GIB, MIB, simulated
 
 ROOM = {"cpu": 2000, "memory": GIB, "ephemeral-storage": 10 * GIB, "pods": 3}
@@ -151,7 +152,10 @@ def test_even_a_safe_sysctl_may_not_change_the_node():
 
 def test_what_we_cannot_give_is_refused_with_the_remedy():
     rejection = admit(make_pod("web", volumes=[{"name": "a", "nfs": {}}]), [], NODE, Settings())
-    assert rejection.reason == "UnsupportedFeature" and "nfs: This volume type is not available" in rejection.message
+    assert (
+        rejection.reason == "UnsupportedFeature"
+        and "nfs: This volume type is not available" in rejection.message
+    )
 
 
 def test_a_gated_field_is_refused_only_while_its_gate_is_on():
@@ -196,3 +200,35 @@ async def test_the_node_has_two_addresses_only_if_both_are_given(world, monkeypa
     monkeypatch.setattr(world.host.machine, "addresses", lambda: ["10.0.0.1", "fd00::1"])
     world.configure(node_ips=given)
     assert describe_node(world.settings.value, world.host).ips == expected
+
+
+def from_api(**spec):
+    metadata = {"uid": "1", "annotations": {"kubernetes.io/config.source": "api"}}
+    return pod_from_api(manifest("web", metadata, **spec))
+
+
+def test_only_a_no_execute_taint_keeps_a_pod_out_and_never_a_static_one():
+    def verdict(pod, effect="NoExecute"):
+        rejection = admit(pod, [], replace(NODE, taints=(Taint("busy", effect, "yes"),)), Settings())
+        return rejection.reason if rejection else None
+
+    assert verdict(from_api()) == "TaintToleration"
+    assert verdict(from_api(tolerations=[{"key": "busy", "value": "no"}])) == "TaintToleration"
+    assert verdict(from_api(tolerations=[{"key": "busy", "value": "yes"}])) is None
+    assert verdict(from_api(), "NoSchedule") is None
+    assert verdict(make_pod("web")) is None
+
+
+def test_an_extended_resource_is_counted_if_the_node_lists_it():
+    one, other = (make_pod(n, containers=[container(resources={"limits": {"a.io/gpu": 1}})]) for n in "ab")
+    node = replace(NODE, allocatable=ROOM | {"a.io/gpu": 1})
+    assert admit(one, [], node, Settings()) is None
+    assert admit(one, [other], node, Settings()).reason == "OutOfa.io/gpu"
+    assert reason(one, other) is None
+
+
+def test_a_trust_bundle_needs_its_gate():
+    sources = [{"clusterTrustBundle": {"name": "roots", "path": "ca"}}]
+    pod = from_api(volumes=[{"name": "v", "projected": {"sources": sources}}])
+    assert reason(pod) == "UnsupportedFeature"
+    assert reason(pod, gates=frozenset({"ClusterTrustBundleProjection"})) is None

@@ -132,3 +132,15 @@
 - {container: {volumeMounts: [{name: v, mountPath: /a, mountPropagation: Bidirectional}]}, field: mountPropagation}
 - {container: {volumeMounts: [{name: v, mountPath: /a, recursiveReadOnly: Enabled}]}, field: recursiveReadOnly}
 - {container: {volumeMounts: [{name: v, mountPath: relative, subPath: ..a}]}}
+- {field: spec.hostNetwork, spec: {hostNetwork: true, hostUsers: false}}
+- {field: "tolerations[0]", spec: {tolerations: [{value: a}]}}
+- {field: .value, spec: {tolerations: [{key: a, operator: Exists, value: b}]}}
+- {field: .tolerationSeconds, spec: {tolerations: [{key: a, tolerationSeconds: 5}]}}
+- {field: overhead.cpu, spec: {overhead: {cpu: -1}}}
+- {field: image.reference, spec: {volumes: [{name: v, image: {}}]}}
+- {field: .restartPolicy, spec: {restartPolicy: Never}, container: {resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}]}}
+- {field: requests.gpu, container: {resources: {requests: {gpu: 1}}}}
+- {field: a.io/gpu, container: {resources: {requests: {a.io/gpu: 1}}}}
+- {field: a.io/gpu, container: {resources: {limits: {a.io/gpu: 500m}}}}
+- {spec: {hostUsers: false, runtimeClassName: crun, overhead: {cpu: 10m}}, container: {securityContext: {procMount: Unmasked}}}
+- {spec: {volumes: [{name: v, image: {reference: "data:1"}}]}, container: {resources: {limits: {a.io/gpu: 1}}}}
