@@ -120,6 +120,10 @@ class SimRuntime:
             if _fits(candidate, pod, container):
                 candidate.behave(behaviour)
 
+    def drop_rule(self, pod: str, container: str) -> None:
+        """Undoes `behave` for future containers."""
+        self._rules.pop((pod, container), None)
+
     def sandbox(self, sandbox_id: str) -> SimSandbox:
         if sandbox_id not in self._sandboxes:
             raise NotFound(f'an error occurred when looking for sandbox "{sandbox_id}": not found')
