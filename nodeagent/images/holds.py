@@ -63,7 +63,10 @@ class ImageHolds:
 
     def holder(self, image: Image) -> Subject | None:
         """A pod that holds the image, by any of its names."""
-        return next((hold.pod for key in keys_of(image) for hold in self._by_key.get(key, ())), None)
+        return next(self.holders(image), None)
+
+    def holders(self, image: Image) -> Iterator[Subject]:
+        return (hold.pod for key in keys_of(image) for hold in self._by_key.get(key, ()))
 
     def take_released(self) -> set[str]:
         """The names and IDs let go since the last call: they were in use until now."""

@@ -15,6 +15,7 @@ from nodeagent.host.seam import Host
 from nodeagent.images.credentials import Keyring, read_keyring
 from nodeagent.images.holds import Hold, ImageHolds
 from nodeagent.images.pull_queue import Pulled, PullQueue, RateExceeded
+from nodeagent.images.users import PER_HANDLER_GATE
 from nodeagent.journal import Journal
 from nodeagent.model.duration import format_duration
 from nodeagent.model.event import Subject
@@ -49,10 +50,11 @@ _NAMED_FAILURES = {
 class ImageError(Exception):
     """Why a container waits for its image: the reason and message of its status."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: str, message: str, image: str = "") -> None:
         super().__init__(message)
         self.reason = reason
         self.message = message
+        self.image = image  # that could not be pulled: the container's own, or a volume's
 
 
 class ImagePuller:
@@ -94,7 +96,11 @@ class ImagePuller:
         """The image, safe from collection until the block ends. Raises ImageError or Unavailable."""
         name = self._parse(subject, reference)
         with self._holds.holding(subject, reference) as hold:
-            image = None if policy == "Always" else await self._look(hold, _with_tag(reference, name))
+            image = (
+                None
+                if policy == "Always"
+                else await self._look(hold, _with_tag(reference, name), sandbox_config)
+            )
             if image:
                 message = f'Container image "{reference}" already present on machine'
                 self._journal.normal(subject, "Pulled", message)
@@ -118,9 +124,14 @@ class ImagePuller:
             self._journal.warning(subject, "InspectFailed", message)
             raise ImageError("InvalidImageName", message) from None
 
-    async def _look(self, hold: Hold, reference: str) -> Image | None:
+    def _handler(self, sandbox: SandboxConfig | None) -> str:
+        return sandbox.runtime_handler if sandbox and PER_HANDLER_GATE in self._settings.value.gates else ""
+
+    async def _look(self, hold: Hold, reference: str, sandbox: SandboxConfig | None) -> Image | None:
         try:
-            return await self._holds.secure(hold, lambda: self._runtime.image(reference))
+            return await self._holds.secure(
+                hold, lambda: self._runtime.image(reference, self._handler(sandbox))
+            )
         except Unavailable:
             raise
         except RuntimeFailure as failure:
@@ -143,7 +154,7 @@ class ImagePuller:
             try:
                 # Only pods with the same credentials of their own share a pull.
                 pulled = await self._queue.pull(
-                    (str(name), own),
+                    (str(name), own, self._handler(sandbox)),
                     lambda: self._fetch(_with_tag(reference, name), name, sandbox, own),
                     fresh,
                 )
@@ -151,7 +162,7 @@ class ImagePuller:
                 raise
             except (RuntimeFailure, RateExceeded) as failure:
                 raise self._failed(hold.pod, reference, str(failure)) from None
-            if image := await self._look(hold, pulled.image_id):
+            if image := await self._look(hold, pulled.image_id, sandbox):
                 self._succeeded(hold.pod, reference, image, pulled, self._clock.monotonic() - asked_at)
                 return image
         raise self._failed(hold.pod, reference, "the image was removed as soon as it had been pulled")
@@ -166,7 +177,7 @@ class ImagePuller:
         failures: dict[str, None] = {}
         for auth in [*own, *await self._credentials(name)] or [None]:
             try:
-                return await self._runtime.pull_image(reference, auth, sandbox)
+                return await self._runtime.pull_image(reference, auth, sandbox, self._handler(sandbox))
             except Unavailable:
                 raise
             except RuntimeFailure as failure:
@@ -197,8 +208,10 @@ class ImagePuller:
         for reason, meaning in _NAMED_FAILURES.items():
             if cause.startswith(reason):
                 detail = cause.removeprefix(reason)
-                return ImageError(reason, f"image pull failed for {reference} because {meaning}{detail}")
-        return ImageError("ErrImagePull", cause)
+                return ImageError(
+                    reason, f"image pull failed for {reference} because {meaning}{detail}", reference
+                )
+        return ImageError("ErrImagePull", cause, reference)
 
 
 def _with_tag(reference: str, name: ImageReference) -> str:

@@ -78,7 +78,7 @@ class Remover:
 
     async def _attempt(self, step: Step, outcome: Outcome) -> None:
         image = step.verdict.image
-        facts = await self._surveyor.recheck(image.id)
+        facts = await self._surveyor.recheck(image)
         if facts is None or facts.use != step.verdict.use:
             return
         state = judge(facts, self._settings.value.image_gc, self._clock.monotonic()).state
@@ -87,14 +87,15 @@ class Remover:
         subject = subject_of(image)
         try:
             with self._holds.removing(image.id):
-                await self._runtime.remove_image(image.id)
+                await self._runtime.remove_image(image.id, image.handler)
         except Unavailable:
             raise
         except RuntimeFailure as failure:
             self._journal.warning(subject, "ImageGCFailed", f"Cannot remove {subject.name}: {failure}")
             outcome.failed.append((step, str(failure)))
             return
-        self._ledger.forget([image.id])
+        self._ledger.forget([image.key])
         self._removals.labels(step.cause).inc()
-        self._journal.normal(subject, "ImageRemoved", f"Removed {subject.name}: {step.reason}")
+        copy = f" for handler {image.handler}" if image.handler else ""
+        self._journal.normal(subject, "ImageRemoved", f"Removed {subject.name}{copy}: {step.reason}")
         outcome.removed.append(step)

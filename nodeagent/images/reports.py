@@ -49,6 +49,7 @@ class ImageReport(Struct, frozen=True, rename="camel"):
     reason: str
     expires_at: str | None  # when the maximum age takes it, if nothing uses it first
     expires_in_seconds: int | None
+    handler: str = ""  # only where the runtime keeps a copy for each
 
     @classmethod
     def of(cls, verdict: Verdict, now: float, wall: float) -> "ImageReport":
@@ -66,6 +67,7 @@ class ImageReport(Struct, frozen=True, rename="camel"):
             reason=verdict.reason,
             expires_at=None if left is None else rfc3339(wall + left),
             expires_in_seconds=None if left is None else round(left),
+            handler=verdict.image.handler,
         )
 
 
@@ -88,11 +90,12 @@ class RemovalReport(Struct, frozen=True, rename="camel"):
     cause: Cause
     reason: str
     error: str = ""
+    handler: str = ""
 
     @classmethod
     def of(cls, step: Step, error: str = "") -> "RemovalReport":
         image = step.verdict.image
-        return cls(image.id, names_of(image), image.size, step.cause, step.reason, error)
+        return cls(image.id, names_of(image), image.size, step.cause, step.reason, error, image.handler)
 
 
 class RoundReport(Struct, frozen=True, rename="camel"):

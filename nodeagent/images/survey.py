@@ -15,9 +15,16 @@ from nodeagent.images.keep import KeepList
 from nodeagent.images.layout import Layout, LayoutFinder
 from nodeagent.images.ledger import Ledger
 from nodeagent.images.plan import ImageFacts, Protection, WatchedDisk
+from nodeagent.images.users import (
+    PER_HANDLER_GATE,
+    STATUS_TIMEOUT,
+    Copies,
+    MountedImages,
+    User,
+    users_of_containers,
+)
+from nodeagent.model.event import Subject
 from nodeagent.waiting import Live
-
-STATUS_TIMEOUT = 5.0
 
 
 class Finding(Struct, frozen=True):
@@ -37,7 +44,7 @@ class Survey(Struct, frozen=True):
 class _Users(Struct, frozen=True):
     """What the runtime itself is using."""
 
-    containers: dict[str, str]  # image ID -> one of its users
+    containers: dict[str, set[User]]  # by image name or ID
     sandbox_keys: set[str]
     configured_sandbox_image: str
 
@@ -62,7 +69,9 @@ class Surveyor:
         self._ledger = ledger
         self._keep = KeepList(())
         self._sandbox_images: dict[str, str] = {}  # by sandbox ID; a sandbox never changes its image
-        self._used_lately: set[str] = set()  # names and IDs, since the last survey
+        self._mounted = MountedImages(runtime)
+        self._copies = Copies()
+        self._used_lately: dict[str, set[str | None]] = {}  # since the last survey: name or ID -> handlers
         self._images: list[Image] = []
         view.listing.subscribe(self._note_containers)
 
@@ -72,43 +81,59 @@ class Surveyor:
         images = await self._runtime.images()
         users = await self._users(fresh)  # first, because finding the layout may need a listed sandbox
         layout, disks, findings = await self._disks(images)
+        per_handler = images if PER_HANDLER_GATE in self._settings.value.gates else ()
+        self._copies = Copies(frozenset((image.id, image.handler) for image in per_handler))
         facts = tuple(self._facts(image, users) for image in images)
         self._used_lately.clear()
         self._images = images
-        self._ledger.keep_only(image.id for image in images)
+        self._ledger.keep_only(image.key for image in images)
         return Survey(facts, layout, disks, (*findings, *self._missing_images(images, users)))
 
-    async def recheck(self, image_id: str) -> ImageFacts | None:
+    async def recheck(self, listed: Image) -> ImageFacts | None:
         """Fresh facts about one image, None if it has gone. Holds are read after the last `await`."""
-        image = await self._runtime.image(image_id)
+        image = await self._runtime.image(listed.id, listed.handler)
         return self._facts(image, await self._users(fresh=True)) if image else None
 
     def note_latest_uses(self) -> None:
         """Record the uses heard of since the last survey, without asking the runtime."""
         self._note_containers()
-        self._used_lately |= self._holds.take_released()
         for image in self._images:
-            if self._holds.holder(image) or not self._used_lately.isdisjoint(keys_of(image)):
-                self._ledger.note(image.id, in_use=True, was_used=True)
+            if self._was_used(image) or self._holder(image):
+                self._ledger.note(image.key, in_use=True, was_used=True)
 
     def _note_containers(self) -> None:
         if listing := self._view.listing.value:
-            self._used_lately |= listing.image_ids
+            for key, users in users_of_containers(listing, self._mounted.by_container).items():
+                self._used_lately.setdefault(key, set()).update(user.handler for user in users)
+
+    def _was_used(self, image: Image) -> bool:
+        for key in self._holds.take_released():
+            self._used_lately.setdefault(key, set()).add(None)
+        handlers = (handler for key in keys_of(image) for handler in self._used_lately.get(key, ()))
+        return any(self._copies.serves(image, handler) for handler in handlers)
+
+    def _holder(self, image: Image) -> Subject | None:
+        """Until a pod has a sandbox, it may want any copy."""
+        pods = self._view.listing.value.pods if self._view.listing.value else {}
+        for pod in self._holds.holders(image):
+            sandbox = pods[pod.uid].sandboxes[0] if pod.uid in pods else None
+            if self._copies.serves(image, sandbox.runtime_handler if sandbox and sandbox.ready else None):
+                return pod
+        return None
 
     def _facts(self, image: Image, users: _Users) -> ImageFacts:
-        self._used_lately |= self._holds.take_released()
         protection = self._need_for(image, users)
-        was_used = not self._used_lately.isdisjoint(keys_of(image))
-        use = self._ledger.note(image.id, in_use=protection is not None, was_used=was_used)
+        use = self._ledger.note(image.key, in_use=protection is not None, was_used=self._was_used(image))
         return ImageFacts(image, use, protection or self._rule_for(image))
 
     def _need_for(self, image: Image, users: _Users) -> Protection | None:
         keys = keys_of(image)
-        if user := next((users.containers[key] for key in keys if key in users.containers), None):
+        found = (user for key in keys for user in users.containers.get(key, ()))
+        if user := min((each.name for each in found if self._copies.serves(image, each.handler)), default=""):
             return Protection("InUse", f"used by {user}")
         if not users.sandbox_keys.isdisjoint(keys):
             return Protection("SandboxImage", "the runtime's sandbox image")
-        if pod := self._holds.holder(image):
+        if pod := self._holder(image):
             return Protection("Wanted", f"wanted by pod {pod.namespace}/{pod.name}")
         return None
 
@@ -132,10 +157,8 @@ class Surveyor:
             info, listing = await self._runtime.info(), await self._view.refresh()
         configured = info.sandbox_image
         sandbox_images = await self._images_of_sandboxes(listing, another_is_known=bool(configured))
-        containers = dict.fromkeys(listing.image_ids, "a container")
-        for pod in listing.pods.values():
-            for container in pod.containers:
-                containers[container.image_id] = f"pod {pod.sandboxes[0].namespace}/{pod.sandboxes[0].name}"
+        mounted = {} if info.is_containerd_before(2, 1) else await self._mounted.look(listing)
+        containers = users_of_containers(listing, mounted)
         return _Users(containers, keys_for({configured, *sandbox_images}), configured)
 
     async def _images_of_sandboxes(self, listing: Listing, another_is_known: bool) -> set[str]:

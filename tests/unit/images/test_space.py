@@ -231,7 +231,7 @@ async def test_a_claim_made_after_the_plan_stops_the_removal(world, monkeypatch,
     parts.holds.sources_reported()
     look = world.runtime.image
 
-    async def claim_then_look(reference):
+    async def claim_then_look(reference, handler):
         if claim == "container":
             await create_container(world.runtime, image_id)
         elif claim == "pin":
@@ -269,7 +269,7 @@ async def test_a_presence_check_waits_out_a_removal_in_flight(world, monkeypatch
     parts, image_id = await expired_image(world)
     remove = world.runtime.remove_image
 
-    async def remove_slowly(target):
+    async def remove_slowly(target, handler):
         await asyncio.sleep(5)
         await remove(target)
 

@@ -1,0 +1,73 @@
+"""Who uses which image, by the runtime's own account."""
+
+import asyncio
+from collections import defaultdict
+
+from msgspec import Struct
+
+from nodeagent.cri.errors import NotFound, TimedOut
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.state import Image
+from nodeagent.cri.view import Listing
+from nodeagent.images.holds import keys_for
+
+PER_HANDLER_GATE = "RuntimeClassInImageCriApi"
+STATUS_TIMEOUT = 5.0
+
+
+class User(Struct, frozen=True, gc=False):
+    name: str
+    handler: str | None  # None: not known
+
+
+class Copies(Struct, frozen=True):
+    """The (image ID, handler) pairs that are told apart. None are unless PER_HANDLER_GATE is on."""
+
+    pairs: frozenset[tuple[str, str]] = frozenset()
+
+    def serves(self, image: Image, handler: str | None) -> bool:
+        """A handler with a copy of its own needs no other. Any other, as all on containerd, may need each."""
+        return handler == image.handler or (image.id, handler) not in self.pairs
+
+
+def users_of_containers(listing: Listing, mounted: dict[str, tuple[str, ...]]) -> dict[str, set[User]]:
+    """By image name or ID. `mounted` is by container ID."""
+    users: dict[str, set[User]] = defaultdict(set)
+    for pod in listing.pods.values():
+        sandboxes = {sandbox.id: sandbox for sandbox in pod.sandboxes}
+        for container in pod.containers:
+            sandbox = sandboxes[container.sandbox_id]
+            user = User(f"pod {sandbox.namespace}/{sandbox.name}", sandbox.runtime_handler)
+            for key in (container.image_id, *mounted.get(container.id, ())):
+                users[key].add(user)
+    for image_id in listing.image_ids - users.keys():
+        users[image_id].add(User("a container", None))
+    return dict(users)
+
+
+class MountedImages:
+    """Only a container's status names its image volumes. They never change, so each is asked once."""
+
+    def __init__(self, runtime: RuntimeReader) -> None:
+        self._runtime = runtime
+        self.by_container: dict[str, tuple[str, ...]] = {}
+
+    async def look(self, listing: Listing) -> dict[str, tuple[str, ...]]:
+        """Raises RuntimeFailure: while one container is unknown, no image is known to be unused."""
+        known, found = self.by_container, {}
+        for container in (container for pod in listing.pods.values() for container in pod.containers):
+            found[container.id] = (
+                known[container.id] if container.id in known else await self._ask(container.id)
+            )
+        self.by_container = found
+        return found
+
+    async def _ask(self, container_id: str) -> tuple[str, ...]:
+        try:
+            async with asyncio.timeout(STATUS_TIMEOUT):
+                references = (await self._runtime.container_status(container_id)).mounted_images
+        except NotFound:
+            return ()
+        except TimeoutError:
+            raise TimedOut(f"no status for container {container_id} within {STATUS_TIMEOUT:g} s") from None
+        return (*references, *keys_for(references))
