@@ -8,79 +8,13 @@ import ssl
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from aiohttp.web import Response, get
 
-from nodeagent.config.settings import ServerSettings
-from nodeagent.model.problem import Refusal
-from nodeagent.server.self_signed import make_pair, write_pair
-from nodeagent.server.server import Server
+from nodeagent.server.self_signed import make_pair
 from nodeagent.server.socket_path import short_path
 from tests.support import web
 from tests.support.certificates import Authority
 
 LOOPBACK = "127.0.0.1"
-
-
-async def _ok(_):
-    return Response(text="ok")
-
-
-@pytest.fixture(scope="module")
-def ready_pair(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pki")
-    write_pair(f"{folder}/kubelet.crt", f"{folder}/kubelet.key", ["localhost"])
-    return folder
-
-
-class Site:
-    def __init__(self, folder):
-        self.folder, self.pki, self.socket = folder, folder / "pki", folder / "run" / "agent.sock"
-        holders = [socket.create_server((LOOPBACK, 0)) for _ in range(3)]
-        self.port, self.read_only_port, self.healthz_port = (holder.getsockname()[1] for holder in holders)
-        for holder in holders:
-            holder.close()
-
-    def server(self, **changes):
-        ports = {"port": self.port, "read_only_port": self.read_only_port, "healthz_port": self.healthz_port}
-        values = {"address": LOOPBACK, "cert_dir": str(self.pki), "anonymous": True, **ports, **changes}
-        routes = [get(path, _ok) for path in ("/healthz", "/metrics", "/pods", "/containerLogs/{rest:.*}")]
-        return Server(ServerSettings(**values), str(self.socket), routes, names=["node-1"])
-
-    async def refusal(self, **changes):
-        with pytest.raises(Refusal) as raised:
-            async with self.server(**changes):
-                pass
-        assert all(problem.remedy for problem in raised.value.problems)
-        return str(raised.value)
-
-    async def status(self, path, port=None, tls=None):
-        return await asyncio.to_thread(lambda: web.request(self.connect(port, tls), path).status)
-
-    async def handshake(self, tls):
-        def shake():
-            with self.connect(self.port, tls) as connection:
-                return connection.version(), connection.cipher()[0]
-
-        return await asyncio.to_thread(shake)
-
-    def connect(self, port, tls=None):
-        if port is None:
-            with short_path(str(self.socket)) as address:
-                return web.unix_socket(address)
-        connection = socket.create_connection((LOOPBACK, port), timeout=10)
-        if port != self.port:
-            return connection
-        return (tls or web.unverified_tls()).wrap_socket(connection, server_hostname="node-1")
-
-    def write(self, name, content):
-        (self.folder / name).write_bytes(content)
-        return str(self.folder / name)
-
-
-@pytest.fixture
-def site(tmp_path, ready_pair):
-    shutil.copytree(ready_pair, tmp_path / "pki")
-    return Site(tmp_path)
 
 
 def tls12():
@@ -215,3 +149,21 @@ async def test_a_client_that_does_not_speak_http_leaves_no_traceback(site, caplo
         assert b" 400 " in await reader.readline()
         writer.close()
     assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
+
+
+async def test_reviews_that_nobody_can_make_let_nobody_in(site):
+    async with site.server(anonymous_chosen=True, token_review=True, access_review=True):
+        assert await site.status("/metrics", site.port) == 500
+        reader, writer = await site.open(site.port)
+        writer.write(b"GET /metrics HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer any\r\n\r\n")
+        assert b" 401 " in await reader.readline()
+        assert await site.status("/metrics") == 200
+
+
+async def test_anonymous_access_by_default_stays_narrow_whatever_the_cluster_allows(site):
+    class Generous:
+        async def authorize(self, caller, verb, subresource):
+            return (caller.user, caller.groups) == ("system:anonymous", ("system:unauthenticated",))
+
+    async with site.server(reviewer=Generous(), access_review=True):
+        assert [await site.status(path, site.port) for path in ("/metrics", "/pods")] == [200, 403]
