@@ -78,7 +78,7 @@ class StepRunner:
             self.setbacks[step.slot] = setbacks.after_failure(error.reason, error.message, earlier, time)
             journal.warning(subject, error.reason, error.message)
             return
-        image = step.container.image if isinstance(step, steps.ContainerStep) else ""
+        image = error.image
         setback = self.setbacks[step.slot] = setbacks.after_image_error(error, image, earlier, time)
         if setback.reason == setbacks.PULL_BACK_OFF:
             journal.normal(subject, "BackOff", f'Back-off pulling image "{image}"')
