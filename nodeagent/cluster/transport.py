@@ -1,7 +1,6 @@
 """The one path that every request takes: rate limit, credentials, deadline, 401 and 429."""
 
 import asyncio
-import asyncio.sslproto
 import contextlib
 import socket
 from collections.abc import AsyncIterator, Mapping
@@ -22,15 +21,12 @@ _LONGEST_RETRY_AFTER = 60
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 30
 _LONGEST_MESSAGE = 1024
-_TLS_BUFFER = 17 << 10  # one whole TLS record
 
 
 class Transport:
     """A pool of connections with a rate limit of its own."""
 
     def __init__(self, credentials: Credentials, limit: TokenBucket) -> None:
-        # asyncio keeps 256 KiB for each TLS connection and has no setting for it. Every watch is one.
-        asyncio.sslproto.SSLProtocol.max_size = _TLS_BUFFER
         self.credentials, self._limit = credentials, limit
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_socket),
