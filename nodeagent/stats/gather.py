@@ -20,7 +20,7 @@ from nodeagent.stats.sample import Source
 LIST_SECONDS = 2.0
 LIST_SECONDS_PER_POD = 0.02
 POD_SECONDS = 1.5
-ALL_PODS_SECONDS = 5.0
+ALL_PODS_SECONDS = 25.0  # on an overloaded node, late figures for all beat prompt ones for the first few
 STUCK_POD_SECONDS = 0.1
 CALLS_AT_ONCE = 8
 LIST_REST_SECONDS = 120.0

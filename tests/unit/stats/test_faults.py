@@ -132,3 +132,20 @@ async def test_unknown_disks_and_cgroups_cost_only_their_own_figures(world):
     assert scrape.pods() == {"a"}
     assert scrape.pods("container_swap_usage_bytes") == set()
     assert "fs" not in (await node.summary())["node"]
+
+
+@simulated
+async def test_an_overloaded_runtime_makes_the_sample_late_rather_than_partial(world):
+    node, pods = await node_with(world, *(f"pod-{number}" for number in range(110)))
+    node.runtime.faults.fail("all_sandbox_usage", TimedOut("slow"), times=None)
+    pod_call = node.runtime.sandbox_usage
+
+    async def slow_pod_call(sandbox_id, timeout):
+        await asyncio.sleep(1.3)
+        return await pod_call(sandbox_id, timeout)
+
+    node.runtime.sandbox_usage = slow_pod_call
+    scrapes = [await node.scrape(after=7) for _ in range(3)]
+    assert max(scrape.took for scrape in scrapes) < 10
+    assert all(scrape.failed or len(scrape.pods()) == len(pods) for scrape in scrapes)
+    assert not scrapes[-1].failed
