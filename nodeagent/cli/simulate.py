@@ -86,8 +86,8 @@ def _configurations(scenario: Scenario, flags: Flags, compare: str | None) -> li
     def loaded(given: Flags) -> Config:
         return load([*(f"{flag}={text}" for flag, text in given), *NO_SERVER], scenario.settings)
 
-    own = "the scenario's settings" if scenario.settings else "default settings"
-    label = dict(flags).get("--config-dir") or dict(flags).get("--config") or ("with flags" if flags else own)
+    own = "the flags given" if flags else "the scenario's settings"
+    label = dict(flags).get("--config-dir") or dict(flags).get("--config") or own
     configs = [(printable(label), loaded(flags))]
     if compare is not None:
         if not Path(compare).is_dir():

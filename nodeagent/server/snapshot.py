@@ -44,7 +44,8 @@ def snapshot_routes(
         return SnapshotAnswer(
             time=report.time,
             node=sample.node.name,
-            settings={name: values.get(name) for name in DECIDING_SETTINGS if values.chosen(name)},
+            settings={name: values.get(name) for name in DECIDING_SETTINGS if values.chosen(name)}
+            | {"evictionHard": values.get("evictionHard", {})},
             layout=disks.layout.kind,
             node_disk=_usage(disks.node),
             image_disk=_usage(disks.images),

@@ -17,7 +17,6 @@ DECIDING_SETTINGS = (
     "evictionMinimumReclaim",
     "evictionMaxPodGracePeriod",
     "evictionPressureTransitionPeriod",
-    "mergeDefaultEvictionSettings",
     "localStorageCapacityIsolation",
     "serializeImagePulls",
     "maxParallelImagePulls",
@@ -53,7 +52,7 @@ class PodFacts(Answer, frozen=True):
 class SnapshotAnswer(Answer, frozen=True):
     time: str
     node: str
-    settings: dict[str, Any]  # by field name; only those that a file or flag has set
+    settings: dict[str, Any]  # by field name; the hard thresholds, and what a file or flag has set
     layout: str
     node_disk: Usage
     image_disk: Usage

@@ -73,6 +73,7 @@ class Controller:
             await (failed if run.replace else asyncio.Event()).wait()
         finally:
             del self._wanted[pod.uid], self._failures[pod.uid]
+            self._stage.runtime.drop_rule(pod.metadata.name, MAIN)
             self._publish()
 
     async def _until_welcome(self, pod: Pod) -> None:

@@ -1,10 +1,12 @@
 """A starting scenario from what a live agent says of its node."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
+from nodeagent.config.defaults import HARD_THRESHOLDS
 from nodeagent.images.reports import ImageReport, title
 from nodeagent.model.duration import format_age
 from nodeagent.server.snapshot_answer import PodFacts, SnapshotAnswer, Usage
@@ -93,8 +95,8 @@ def _pods(
     for pod in sorted(pods, key=lambda pod: (pod.namespace, pod.name)):
         image, *sidecars = (names[image_id][0] for image_id in pod.image_ids if image_id in names)
         namespace, name = _label(pod.namespace), _label(pod.name.removesuffix(f"-{node_name}" * pod.static))
-        if (namespace, name) in taken:
-            name = f"{name}.{len(taken)}"
+        spellings = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+        name = next(each for each in spellings if (namespace, each) not in taken)
         taken.add((namespace, name))
         # The limits of some containers are no limit for a pod that has others.
         used = {"memory": pod.memory_bytes, "ephemeral-storage": pod.written_bytes}
@@ -119,7 +121,7 @@ def _pods(
 
 def _label(text: str) -> str:
     """A foreign sandbox can call itself anything."""
-    return re.sub(r"[^a-z0-9.]+", "-", text.lower())[: MAX_NAME - 10].strip("-.") or "unnamed"
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[: MAX_NAME - 5].strip("-") or "unnamed"
 
 
 def _resources(amounts: Mapping[str, int]) -> dict[str, str]:
@@ -139,7 +141,9 @@ def _size(size: float) -> str:
 
 def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
-    for name, value in settings.items():
+    # Each is spelt out, since a scenario would give a default to one that this node has off.
+    hard = dict.fromkeys(HARD_THRESHOLDS, "0%") | settings.get("evictionHard", {})
+    for name, value in {**settings, "evictionHard": hard}.items():
         section, _, key = name.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[key] = value
     return nested

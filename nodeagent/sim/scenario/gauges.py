@@ -43,7 +43,7 @@ class Gauges:
 
         def record() -> bool:
             usage = machine.cgroup_usage("/")
-            self.record(self.memory, (usage and usage.working_set) or 0)
+            self.record(self.memory, min((usage and usage.working_set) or 0, self.memory.capacity))
             return False
 
         await machine.wait_until(record)

@@ -74,7 +74,7 @@ class Scenario(Struct, frozen=True):
     source: str
     description: str
     duration: float
-    settings: File | None
+    settings: File  # read in place of --config
     machine: Machine
     images: dict[str, Image]  # by name
     pods: tuple[PodRun, ...]

@@ -40,7 +40,7 @@ class _Performance:
         self._settings = settings
         self._stage = Stage(scenario.machine)
         self._controller = Controller(self._stage, settings.node_name)
-        self._recorder = Recorder(scenario.images, self._controller.runs, self._stage.clock)
+        self._recorder = Recorder(scenario, self._controller.runs, self._stage.clock)
         self._gauges = Gauges(self._stage, scenario.machine, settings)
         self._controller.on_failure = self._recorder.pod_failed
         self._controller.running.subscribe(self._count_pods)

@@ -82,7 +82,7 @@ def plot_gauge(
     evictions: Iterable[Entry] = (),
 ) -> str:
     """`top` is the amount at the upper edge."""
-    canvas = Canvas(gauge.title, duration, 170 if gauge.marks else 80)
+    canvas = Canvas(gauge.title, duration, 200 if gauge.marks else 80)
     for span in pressure:
         canvas.bar(span, _TOP, canvas.floor - _TOP, "pressure")
     for amount in sorted({top * quarter // 4 for quarter in range(5)}):

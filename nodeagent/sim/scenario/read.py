@@ -85,9 +85,8 @@ def _check_document(document: Document, source: str) -> None:
         raise Refusal(Problem("the key is given twice", "Keep one.", source, line, format_path(path)))
 
 
-def _settings(top: Section, document: Document) -> File | None:
-    if not (values := top.section("settings", None).values):
-        return None
+def _settings(top: Section, document: Document) -> File:
+    values = top.section("settings", None).values
     lines = {path[1:]: line for path, line in document.lines.items() if path[:1] == ("settings",)}
     return File(top.source, Document(HEADER | values, lines), False)
 

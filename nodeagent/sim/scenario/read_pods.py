@@ -14,14 +14,14 @@ from nodeagent.sim.scenario.section import Dice, Section
 MAX_PODS = 10_000
 MAX_REPLICAS = 250
 MAX_SIDECARS = 20
-MAX_NAME = 120
+MAX_NAME = 63
 MAIN = "main"
 
 _KEYS = (
     f"name namespace image sidecars replicas {schedule.KEYS} for memory memoryGrowth disk diskGrowth"
     " crashAfter requests limits priority static replace"
 )
-_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 _AMOUNTS = {
     "memory": (units.size, Behaviour().memory),
     "memoryGrowth": (units.rate, 0),
@@ -104,7 +104,7 @@ def _name(value: object) -> str:
     name = units.text(value)
     if len(name) > MAX_NAME or not _NAME.fullmatch(name):
         advice = "repeats are numbered for you, so " if "{" in name else ""
-        rule = f"up to {MAX_NAME} lowercase letters, digits, '-' and '.'"
+        rule = f"up to {MAX_NAME} lowercase letters, digits and inner dashes"
         raise ValueError(f"{quoted(name)} is not a name; {advice}write {rule}")
     return name
 

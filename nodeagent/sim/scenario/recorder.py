@@ -9,7 +9,7 @@ from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.quantity import format_bytes
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.registry import Layer, repository
-from nodeagent.sim.scenario.model import Image, PodRun
+from nodeagent.sim.scenario.model import Image, PodRun, Scenario
 from nodeagent.sim.scenario.outcome import Entry, Span, Tally
 
 # Every pod has these, and they would bury the decisions.
@@ -41,9 +41,10 @@ class Spans:
 
 
 class Recorder:
-    def __init__(self, images: Mapping[str, Image], runs: Mapping[str, PodRun], clock: SimClock) -> None:
+    def __init__(self, scenario: Scenario, runs: Mapping[str, PodRun], clock: SimClock) -> None:
         """`runs` is by pod UID, and grows."""
-        self._images = images
+        self._images = scenario.images
+        self._sandbox_image = scenario.machine.sandbox_image
         self._runs = runs
         self._clock = clock
         self._copies: Counter[Layer] = Counter()  # keeps, at 0, the layers that have been on the node
@@ -52,7 +53,7 @@ class Recorder:
         self.timeline: list[Entry] = []
         self.tallies: list[Tally] = []
         self.on_node, self.in_use, self.pressure = Spans(clock), Spans(clock), Spans(clock)
-        for image in images.values():
+        for image in scenario.images.values():
             if image.present:
                 self._arrive(image)
 
@@ -89,7 +90,7 @@ class Recorder:
             (self._running - uids, self.in_use.end),
         ):
             for uid in sorted(changed):
-                for image in self._runs[uid].images.values():
+                for image in (*self._runs[uid].images.values(), self._sandbox_image):
                     change(image)
         self._running = uids
 

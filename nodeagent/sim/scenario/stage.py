@@ -14,6 +14,7 @@ from nodeagent.sim.clock import SimClock
 from nodeagent.sim.host import SimHost
 from nodeagent.sim.images import ROOT, Storage
 from nodeagent.sim.network import SimNetwork
+from nodeagent.sim.programs import Behaviour
 from nodeagent.sim.runtime import SANDBOX_IMAGE, SimRuntime
 from nodeagent.sim.scenario.model import DiskName, Image, Machine, Scenario
 
@@ -49,6 +50,7 @@ class Stage:
         storage = Storage(containers=_SPLIT_LAYERS if machine.layout == "split-image" else "")
         self.runtime = SimRuntime(self.host, self.clock, storage)
         self.runtime.description = replace(self.runtime.description, sandbox_image=machine.sandbox_image)
+        self.runtime.behave(Behaviour(memory=0))  # sidecars only hold their images
         self.runtime.registry.bytes_per_second = int(machine.bandwidth)
         self.seams = Seams(
             self.runtime, self.host, SimNetwork(self.runtime.answers), self.clock, self.host.files

@@ -1,0 +1,83 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+from nodeagent.cli.main import main
+
+SCENARIO = """\
+description: <script>alert(1)</script> \\e[2J
+duration: 3d
+settings:
+  imageMaximumGCAge: 24h
+images: [{name: old, size: 1Gi, present: true}]
+expect:
+  - removals of old == 1
+"""
+DROP_IN = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nimageMaximumGCAge: 100h\n"
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "s.yaml").write_text(SCENARIO.replace("<script>", '"<script>').replace("[2J", '[2J"'))
+    (tmp_path / "<b>").mkdir()
+    (tmp_path / "<b>/10-age.conf").write_text(DROP_IN)
+
+
+def test_the_timeline_gives_the_agents_reason_and_obeys_no_escape(capsys):
+    assert main(["simulate", "s.yaml"]) == 0
+    out, err = capsys.readouterr()
+    assert "never used in 1d, and imageMaximumGCAge is 1d" in " ".join(out.split())
+    assert max(map(len, out.splitlines())) <= 100
+    assert ("\x1b" in out, err) == (False, "")
+
+
+def test_drop_ins_override_the_scenario_and_an_unmet_expectation_fails(capsys):
+    assert main(["simulate", "--config-dir", "<b>", "s.yaml"]) == 1
+    assert capsys.readouterr().err == "error: s.yaml:7: expected removals of old == 1, but it was 0\n"
+
+
+def test_a_comparison_shows_both_and_is_judged_by_the_first(capsys):
+    assert main(["simulate", "s.yaml", "--compare", "<b>", "-o", "json"]) == 0
+    first, second = json.loads(capsys.readouterr().out)["runs"]
+    assert (first["totals"]["removals"], second["totals"]["removals"]) == (1, 0)
+    assert second["expectations"] == [
+        {"expect": "removals of old == 1", "line": 7, "met": False, "actual": 0}
+    ]
+    assert first["timeline"][0]["reason"] == "ImageRemoved"
+
+
+def test_a_mistake_in_the_settings_names_its_line_in_the_scenario(tmp_path, capsys):
+    (tmp_path / "s.yaml").write_text(
+        "duration: 1d\nsettings:\n  maxPods: 5\n  imageGCHighThresholdPercent: 200"
+    )
+    assert main(["simulate", "s.yaml"]) == 1
+    assert "s.yaml:4: imageGCHighThresholdPercent" in capsys.readouterr().err
+
+
+def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
+    assert main(["simulate", "s.yaml", "--compare", "<b>", "--report", "r.html"]) == 0
+    tags, attributes, texts = [], set(), []
+
+    class Reader(HTMLParser):
+        def handle_starttag(self, tag, attrs):
+            tags.append(tag)
+            attributes.update(name for name, _ in attrs)
+
+        def handle_data(self, data):
+            texts.append(data)
+
+    Reader().feed((tmp_path / "r.html").read_text())
+    assert tags.count("svg") == 2 * 4  # disk, memory, pods and images
+    assert "script" not in tags
+    assert attributes.isdisjoint({"src", "href"})
+    assert {"<b>", "GC high mark 85%", "100h0m0s (<b>/10-age.conf:3)", "Where the kubelet differs"} <= set(
+        texts
+    )
+
+
+def test_a_report_never_replaces_the_scenario(tmp_path, capsys):
+    assert main(["simulate", "s.yaml", "--report", "s.yaml"]) == 1
+    assert "must end in .html" in capsys.readouterr().err
+    assert "duration" in (tmp_path / "s.yaml").read_text()
