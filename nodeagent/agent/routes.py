@@ -19,6 +19,7 @@ from nodeagent.server.server import Route
 from nodeagent.server.snapshot import snapshot_routes
 from nodeagent.server.status import status_routes
 from nodeagent.server.streams import stream_routes
+from nodeagent.server.top import top_routes
 from nodeagent.waiting import Live
 
 
@@ -40,6 +41,7 @@ def all_routes(
         *stats_routes(parts.sampler),
         *status_routes(parts.settings, view, measured, parts.layouts, parts.sampler, pods, warnings),
         *pod_routes(pods, view, parts.manifests),
+        *top_routes(parts.sampler, parts.node, pods, seams.clock),
         *pressure_routes(parts.pressure_desk),
         *snapshot_routes(config, view, seams.host, parts.images, parts.sampler, pods),
         *stream_routes(pods, seams.runtime, parts.settings.value),
