@@ -1,4 +1,4 @@
-# Mounts a folder of another image. Needs containerd 2.1, and 50-image-volumes.conf among the drop-ins.
+# Mounts another image. Needs containerd 2.1, and 50-image-volumes.conf among the drop-ins.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -8,9 +8,9 @@ spec:
   containers:
   - name: main
     image: localhost/busybox:1
-    command: [sh, -c, "ls /settings && exec sleep inf"]
+    command: [sh, -c, "ls /other/etc && exec sleep inf"]
     volumeMounts:
-    - {name: other, mountPath: /settings, subPath: etc}
+    - {name: other, mountPath: /other}
   volumes:
   - name: other
     image: {reference: "localhost/pause:1", pullPolicy: IfNotPresent}

@@ -110,7 +110,7 @@ class Mount(Struct, frozen=True):
     selinux_relabel: bool = False
     id_map: IdRange | None = None
     image_id: str = ""  # mounted instead of `host_path`, which is then empty
-    image_sub_path: str = ""
+    image_sub_path: str = ""  # containerd ignores it before 2.2
 
 
 class Device(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Labs on each containerd that we support. scripts/runtimes.py fetches the programs.
+"""Labs on each containerd that we support. scripts/setup fetches the programs.
 
     from tests.support.versions import each_containerd
 
@@ -45,7 +45,11 @@ class VersionedLab(Lab):
     def __init__(self, version, new_runc=False, crun=False, cdi=False, **options):
         super().__init__(Options(**options))
         self.version, self._crun, self._cdi = version, crun, cdi
-        wanted = {f"containerd-{version}/containerd": True, "runc-1.4/bin/runc": new_runc, "crun/crun": crun}
+        wanted = {
+            f"containerd-{version}/containerd": True,
+            "runc-1.4/bin/runc": new_runc,
+            "crun-1.27/bin/crun": crun,
+        }
         self._folders = [_fetched(program).parent for program, is_wanted in wanted.items() if is_wanted]
         self._is_configured = False
 

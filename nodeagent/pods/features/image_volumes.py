@@ -21,8 +21,9 @@ class ImageVolumes(Extension):
         self._services = services
 
     def check(self, pod: Pod) -> Rejection | None:
-        name = next((volume.name for volume in pod.spec.volumes if volume.image), None)
-        return refusal(self._lack(name)) if name else None
+        mounts = [mount for container in pod.spec.all_containers() for mount in container.volume_mounts]
+        lacks = (self._lack(volume.name, mounts) for volume in pod.spec.volumes if volume.image)
+        return refusal(next(filter(None, lacks), ""))
 
     async def container(
         self, pod: Pod, container: Container, config: ContainerConfig, sandbox: SandboxConfig
@@ -32,7 +33,7 @@ class ImageVolumes(Extension):
             wanted = [mount for mount in container.volume_mounts if mount.name == volume.name]
             if not (volume.image and wanted):
                 continue
-            if lack := self._lack(volume.name):  # things can change after admission
+            if lack := self._lack(volume.name, wanted):  # things can change after admission
                 raise SetupError(CONFIG_FAILED, lack)
             # Beyond this block the image is safe too: an admitted pod holds all that its spec names.
             source, subject = volume.image, pod.subject(container.name)
@@ -43,10 +44,15 @@ class ImageVolumes(Extension):
                 mounts += (_mount(asked, image.id, config.env) for asked in wanted)
         return replace(config, mounts=(*config.mounts, *mounts)) if mounts else config
 
-    def _lack(self, volume: str) -> str:
+    def _lack(self, volume: str, mounts: list[VolumeMount]) -> str:
         asked, info = f'The image volume "{volume}"', self._services.view.info.value
         if GATE not in self._services.settings.value.gates:
             return gate_is_off(asked, GATE)
+        has_sub_path = any(mount.sub_path or mount.sub_path_expr for mount in mounts if mount.name == volume)
+        if info and has_sub_path and info.is_containerd_before(2, 2):  # 2.1 would mount the whole image
+            return (
+                f"{asked} has a subPath, which needs containerd 2.2 or later; this node has {info.version}."
+            )
         if info and info.is_containerd_before(2, 1):
             return f"{asked} needs containerd 2.1 or later, and this node has {info.version}."
         return ""

@@ -49,10 +49,18 @@ async def test_gate_is_off_by_default(world):
     assert "feature gate ImageVolume" in (await agent.until("web", is_finished)).message
 
 
-@pytest.mark.parametrize(("version", "phase"), [("v2.0.5", "Failed"), ("2.10.0", "Running")])
+@pytest.mark.parametrize(
+    ("version", "sub_path", "phase"),
+    [
+        ("v2.0.5", "", "Failed"),
+        ("2.1.9", "", "Running"),
+        ("2.1.9", "etc", "Failed"),
+        ("2.10.0", "etc", "Running"),
+    ],
+)
 @simulated
-async def test_containerd_has_them_from_2_1(world, version, phase):
+async def test_containerd_has_them_from_2_1_and_sub_paths_from_2_2(world, version, sub_path, phase):
     world.runtime.description = replace(world.runtime.description, name="containerd", version=version)
     agent = await start(world)
-    agent.add("web", **mounting())
+    agent.add("web", **mounting(subPath=sub_path))
     assert (await agent.until("web", lambda status: status.phase != "Pending")).phase == phase
