@@ -11,6 +11,7 @@ from nodeagent.agent.wiring import assemble
 from nodeagent.devices.inventory import GRACE_SECONDS
 from nodeagent.devices.plugin import DeviceNode, Edits, HostMount, Listed, PluginFailure
 from nodeagent.pods.manifests.decode import pod_from_api
+from nodeagent.sim.programs import Behaviour
 from tests.support import sim_agent
 from tests.support.devices import RESOURCE, asking
 from tests.support.pods import manifest
@@ -156,6 +157,22 @@ async def test_devices_come_back_when_a_pod_ends_or_is_removed(world):
     await until(lambda: agent.view("first") is None)
     agent.add("second", containers=[asking()])
     assert await agent.ids("second") == "a"
+
+
+@simulated
+async def test_a_pod_waits_for_the_device_of_one_that_is_stopping(world):
+    world.runtime.behave(Behaviour(stop_seconds=20))
+    agent = await DeviceAgent(world).start()
+    await agent.plug("a")
+    agent.add("first", containers=[asking()])
+    await agent.until("first")
+    first = agent.process("first")
+    agent.remove("first")
+    await until(lambda: agent.view("first") is None)
+    agent.schedule("second")
+    assert "other pods to stop" in (await agent.until("second", is_waiting)).message
+    assert await agent.ids("second") == "a"
+    assert first.state == "exited"
 
 
 @simulated

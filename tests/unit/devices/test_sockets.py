@@ -149,3 +149,17 @@ async def test_a_call_that_hangs_ends_at_its_deadline_or_when_the_plugin_is_repl
             await stuck.pre_start(["a"])
         released.set()
         await eventually(lambda: site.healthy() == 2)
+
+
+@pytest.mark.parametrize("obstacle", ["a long path", "a file"])
+async def test_a_socket_that_cannot_be_opened_is_reported_and_stops_nothing(tmp_path, obstacle):
+    root, clock = tmp_path / ("x" * 120), SystemClock()
+    if obstacle == "a file":
+        root.write_text("")
+    journal = Journal(clock)
+    inventory = Inventory(Live(Node("node", (), {}, {}, {})), clock, journal)
+    task = asyncio.create_task(Registration(str(root), inventory, LinuxHost(), journal).run())
+    await eventually(journal.events)
+    assert [event.reason for event in journal.events()] == ["FailedListen"]
+    assert task.cancel()
+    await asyncio.wait([task])
