@@ -148,6 +148,28 @@ def test_volumes_follow_edits_through_one_watch_and_outlive_their_source(cluster
     assert side.read_text() == "2"
 
 
+def test_a_volume_shows_the_resources_in_force_and_not_those_that_were_refused(cluster, node):
+    cpu = {"containerName": "main", "resource": "requests.cpu", "divisor": "1m"}
+    about = {"v": {"downwardAPI": {"items": [{"path": "cpu", "resourceFieldRef": cpu}]}}}
+    cluster.run_pod(mounting("sized", about, container={"resources": {"requests": {"cpu": "10m"}}}))
+    path = volume(cluster, cluster.wait_for_pod("sized"), "v") / "cpu"
+
+    def resize(amount, conditions):
+        spec = {"containers": [{"name": "main", "resources": {"requests": {"cpu": amount}}}]}
+        cluster.patch(f"{PODS}/sized/resize", {"spec": spec}, kind="strategic-merge")
+        cluster.wait_for_pod(
+            "sized",
+            lambda found: (
+                [c["type"] for c in found["status"]["conditions"] if "Resize" in c["type"]] == conditions
+            ),
+        )
+
+    resize("4000", ["PodResizePending"])
+    assert path.read_text() == "10"
+    resize("20m", [])
+    wait_until(lambda: path.read_text() == "20", "the new request")
+
+
 def test_a_pod_says_what_it_waits_for_and_starts_when_it_comes(cluster, node):
     cluster.run_pod(mounting("no-map", {"v": {"configMap": {"name": "late"}}}))
     reference = {"name": "A", "valueFrom": {"configMapKeyRef": {"name": "late", "key": "k"}}}

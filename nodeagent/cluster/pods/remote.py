@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from nodeagent.cluster.api import Json
 
@@ -66,6 +66,11 @@ class Remotes:
         known = self._by_name.get(remote.name)
         if known is None or remote.version >= known.version:
             self._by_name[remote.name] = remote
+
+    def note_deletion(self, remote: Remote) -> None:
+        """We have deleted it for good. It stays until the watch agrees, so that no older news revives it."""
+        if (known := self._by_name.get(remote.name)) and known.uid == remote.uid:
+            self.note(structs.replace(known, deletion_grace=0, version=known.version + 1))
 
     def forget(self, remote: Remote) -> None:
         if (known := self._by_name.get(remote.name)) and known.uid == remote.uid:

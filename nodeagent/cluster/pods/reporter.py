@@ -93,28 +93,20 @@ class Reporter:
         if view:
             await self._send_status(remote, view)
         has_stopped = view.status.finished if view else remote.is_finished
-        # With no grace left, only finalizers keep it.
-        if remote.deletion_grace and has_stopped:
+        if remote.deletion_grace is not None and has_stopped:
             await self._delete(remote)
 
     async def _report_static(self, name: Name, mirror: Remote | None) -> None:
         static, node = self._admitted_static_pod(name), self._node.value
-        if mirror and static is None:
-            if self._manager.settled.is_set() and not self._manager.view(mirror.mirrors or ""):
-                await self._delete(mirror)
-            return
-        if static is None:
-            return
-        if mirror and not is_true_to(mirror, static, node):
-            if mirror.deletion_grace == 0:
-                return  # a finalizer holds the name, and the watch will say when it is free
-            await self._delete(mirror)
-            mirror = None
-        if mirror is None and not static.terminating:
-            mirror = Remote.of(await self._api.create(pods_path(name[0]), mirror_of(static.pod, node)))
-            self._remotes.note(mirror)
-        if mirror:
+        if mirror is None:
+            if static and not static.terminating:
+                made = await self._api.create(pods_path(name[0]), mirror_of(static.pod, node))
+                self._remotes.note(Remote.of(made))
+                self.look_at(name)
+        elif static and is_true_to(mirror, static, node):
             await self._send_status(mirror, static)
+        elif static or (self._manager.settled.is_set() and not self._manager.view(mirror.mirrors or "")):
+            await self._delete(mirror)  # the watch will say when the name is free
 
     def _admitted_static_pod(self, name: Name) -> PodView | None:
         uids = (uid for uid, its_name in self._static_names.items() if its_name == name)
@@ -136,11 +128,13 @@ class Reporter:
             self._remotes.note(answer)
 
     async def _delete(self, remote: Remote) -> None:
+        if remote.deletion_grace == 0:
+            return  # it is going already, or only finalizers keep it
         with suppress(NotFound, Conflict):  # either way, the pod of this UID has gone
             await self._api.delete(
                 remote.path, {"gracePeriodSeconds": 0, "preconditions": {"uid": remote.uid}}
             )
-        self._remotes.forget(remote)
+        self._remotes.note_deletion(remote)
 
 
 def _name(pod: Pod) -> Name:

@@ -56,10 +56,10 @@ def _volume_mount(site: Site, asked: VolumeMount, sub_path_target: str, environm
         raise ValueError("the pod has no such volume; add it to spec.volumes")
     kind, source = table.type_of(volume), table.location(site, volume)
     recursive = _recursive_read_only(asked, site.runtime)
-    if kind.plugin and site.host.files.info(source) is None:
-        table.set_up(site, volume)  # someone removed it; the runtime would make a bare folder instead
-    if not source:
-        raise ValueError("the record of its claim has been removed; delete the pod, and create it again")
+    if not source or (kind.plugin and site.host.files.info(source) is None):
+        # Only an ephemeral container uses it, or someone removed it. The runtime would make a bare folder.
+        table.set_up(site, volume)
+        source = table.location(site, volume)
     if sub_path := environment.expand_strictly(asked.sub_path_expr) or asked.sub_path:
         try:
             _bind(site, source, sub_path, sub_path_target)
