@@ -24,6 +24,7 @@ async def join_cluster(parts: Parts, seams: Seams, held: AsyncExitStack) -> ApiC
     cluster = settings.value.cluster
     troubles = Troubles(journal)
     parts.problems.append(troubles.problems)
+    parts.cluster_problems = troubles.problems
     credentials = Credentials(host, clock)
     api = await held.enter_async_context(ApiClient(credentials, cluster.qps, cluster.burst))
     certificate = ClientCertificate(api, credentials, settings.value, host, clock, journal, troubles)

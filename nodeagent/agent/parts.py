@@ -61,6 +61,7 @@ class Parts:
     runtime_classes: Live[dict[str, str] | None] = field(default_factory=lambda: Live(None))  # -> handler
     problems: list[Callable[[], Iterable[Problem]]] = field(default_factory=list)  # for `nodeagent status`
     reviewer: Reviewer | None = None  # asks the cluster about callers
+    cluster_problems: Callable[[], Iterable[Problem]] = list  # the calls to the API server that are failing
     manager: PodManager | None = None  # None, as are the services, under --observe-only
     services: Services | None = None
     pods: Callable[[], list[PodView]] = list
