@@ -58,19 +58,21 @@ class Controller:
                     if attempt:
                         await self._until_welcome(pod)
                     await self._want(pod, run)
+                    if not run.replace:
+                        return
                     if self._stage.clock.elapsed() - began > LONGEST_DELAY + delay:
                         delay = FIRST_DELAY
                     await asyncio.sleep(delay)
                     delay = min(2 * delay, LONGEST_DELAY)
 
     async def _want(self, pod: Pod, run: PodRun) -> None:
-        """Returns once it has failed, if it is to be replaced."""
+        """Returns once it has failed. A manifest stays, whatever becomes of its pod."""
         self.runs[pod.uid], self._wanted[pod.uid] = run, pod
         failed = self._failures[pod.uid] = asyncio.Event()
         self._stage.runtime.behave(run.behaviour, pod.metadata.name, MAIN)
         self._publish()
         try:
-            await (failed if run.replace else asyncio.Event()).wait()
+            await (asyncio.Event() if run.static else failed).wait()
         finally:
             del self._wanted[pod.uid], self._failures[pod.uid]
             self._stage.runtime.drop_rule(pod.metadata.name, MAIN)

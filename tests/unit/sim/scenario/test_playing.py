@@ -129,3 +129,14 @@ def test_the_example_in_the_manual_meets_its_expectations():
     manual = (Path(__file__).parents[4] / "docs" / "simulate.md").read_text()
     run = played(manual.partition("```yaml\n")[2].partition("```")[0])
     assert [check.met for check in run.checks] == [True, True]
+
+
+def test_a_refused_pod_stays_failed_when_the_agent_restarts():
+    run = played(f"""
+        duration: 1d
+        {APP}
+        files: [{{size: 95Gi, for: 2h}}]
+        restarts: [{{at: 5h}}]
+        pods: [{{name: web, image: 'r.example/app:1', at: 1h, replace: false}}]
+    """)
+    assert (run.totals["refusals"], run.totals["pulls"]) == (1, 0)
