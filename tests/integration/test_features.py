@@ -28,8 +28,9 @@ def agent(lab):
     yield agent
     for manifest in lab.path(MANIFESTS).iterdir():
         manifest.unlink()
-    wait_until(lambda: not agent.pods(), "the pods to go", 120)
-    agent.kill()
+    if agent.running:
+        wait_until(lambda: not agent.pods(), "the pods to go", 120)
+        agent.kill()
     agent.drop_in.unlink(missing_ok=True)
 
 
@@ -123,6 +124,7 @@ def test_image_volumes_are_mounted_and_in_use_or_refused(lab, agent):
     assert "containerd 2.2" in agent.wait_for_pod("part", has_failed, 120)["status"]["message"]
     agent.wait_for_pod("mapped", timeout=60)
     job, sample = agent.wait_for_pod("job", has_failed, 120), agent.wait_for_pod("image-volume", timeout=120)
+    wait_until(lambda: "touch" in agent.output(job), "the job's output")
     assert agent.output(job) == f"{MIB}\ntouch: /data/new: Read-only file system\n"
     assert job["status"]["containerStatuses"][0]["volumeMounts"] == mounting["volumeMounts"]
     wait_until(lambda: agent.output(sample) == "group\npasswd\n", "the sample's output")

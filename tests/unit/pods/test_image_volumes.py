@@ -43,6 +43,17 @@ async def test_pull_policy_never_waits_for_the_image(world):
 
 
 @simulated
+async def test_back_off_names_the_volumes_image(world):
+    world.runtime.registry.refuse(DATA)
+    agent = await start(world)
+    agent.add("web", **mounting())
+    await until(lambda: agent.messages("BackOff"))
+    waiting = await until(lambda: (now := agent.container("web").state.waiting).message and now)
+    assert waiting.reason == "ImagePullBackOff"
+    assert waiting.message.startswith(f'Back-off pulling image "{DATA}": ErrImagePull: ')
+
+
+@simulated
 async def test_gate_is_off_by_default(world):
     agent = await SimAgent(world).start()
     agent.add("web", **mounting())
