@@ -17,6 +17,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodeagent.lab.tenant import UNUSED_IMAGE, sample_pods
+from nodeagent.server.ui_relay import relayed_page
 
 NODEAGENT = (sys.executable, "-m", "nodeagent")
 PORTS = {"port": 10250, "readOnlyPort": 10255, "healthzPort": 10248}
@@ -51,6 +52,7 @@ class Demo:
             raise DemoFailed("the lab did not start")
         lab = json.loads(report)
         self.socket, self.manifests, self.url = lab["socket"], lab["manifests"], lab["urls"]["readOnlyPort"]
+        self.page = lab["ui"]
 
     def start_simulated(self):
         heading(
@@ -65,6 +67,7 @@ class Demo:
         self.drop_in.write_text(json.dumps(SETTINGS | places | ports))
         self.url = f"http://127.0.0.1:{ports['readOnlyPort']}"
         self.launch("--simulated", "--config-dir", self.drop_in.parent, "--socket", self.socket)
+        self.page = self.cleanup.enter_context(relayed_page(self.socket))
 
     def launch(self, *arguments):
         # It ends with us, even if we are killed.
@@ -104,6 +107,7 @@ class Demo:
             return len(self.by_pod("container_memory_working_set_bytes")) >= len(sample_pods())
 
         self.wait_for("the agent answer", lambda: self.scrape("/metrics", "process_start_time_seconds"))
+        print(f"\nWatch it in a browser: {self.page}")
         heading(f"Nothing uses {UNUSED_IMAGE}, and imageMaximumGCAge is {MAXIMUM_AGE}")
         self.show("images")
         heading("Starting the sample pods of configs/pods")
@@ -140,10 +144,14 @@ class Demo:
     def show_next_steps(self):
         heading("Still running; Ctrl-C ends it. Try, in another terminal:")
         sudo = "sudo " if os.geteuid() == 0 else ""
+        nodeagent = f"{sudo}{Path(sys.executable).with_name('nodeagent')}"
         print(f"""
   curl {self.url}/metrics/resource
   curl {self.url}/stats/summary
-  {sudo}{Path(sys.executable).with_name("nodeagent")} status --socket {self.socket}
+  {nodeagent} status --socket {self.socket}
+
+The status page is at {self.page}
+That address works once. For a new one: {nodeagent} ui --socket {self.socket}
 
 Add or edit pods in {self.manifests}. The agent's log is {self.log}. For Prometheus:
 

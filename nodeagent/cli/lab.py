@@ -16,6 +16,7 @@ from nodeagent.lab.cluster_files import NODE_KUBECONFIG
 from nodeagent.lab.node import Node
 from nodeagent.model.problem import Problem, Refusal, UsageError
 from nodeagent.model.quantity import to_units
+from nodeagent.server.ui_relay import relayed_page
 
 _SMALLEST_SIZE = 16 << 20
 _LARGEST_SIZE = 1 << 40
@@ -83,10 +84,11 @@ def _interrupt(_number: int, _frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
-def _describe(lab: tenant.Directions) -> str:
+def _describe(lab: tenant.Directions, page: str) -> str:
     socket = "" if Path(lab.socket).name == "lab.sock" else f" --socket {shlex.quote(lab.socket)}"
     labels = {"port": "Secure port", "readOnlyPort": "Read-only port", "healthzPort": "Health port"}
     facts = {
+        "Status page": page,
         "Manifests": lab.manifests,
         "Drop-ins": lab.drop_ins,
         "Socket": lab.socket,
@@ -97,6 +99,7 @@ def _describe(lab: tenant.Directions) -> str:
     commands = [
         f"cp {shlex.quote(f'{lab.samples}/web.yaml')} {shlex.quote(lab.manifests)}",
         *(f"nodeagent {command}{socket}" for command in ("status", "pods", "images")),
+        f"nodeagent ui{socket}    # a new address for the page: each works once",
         *([f"curl -sk {metrics}/metrics/resource"] if metrics else []),
         f"kill -HUP {lab.agent_pid}    # reload the drop-ins",
         f"ctr -a {lab.containerd_socket} -n k8s.io images import IMAGE.tar",
@@ -127,6 +130,9 @@ def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
     )
     if arguments.cluster and (problems := control_plane.obstacles()):
         raise Refusal(*problems)
+    has_disks = options.image_disk or options.node_disk or options.snapshot_disk
+    if has_disks and (problems := programs.disk_obstacles()):
+        raise Refusal(*problems)
     with Node(options) as node:
         tenant.furnish(node, drop_ins, arguments.samples)
         kubeconfig = tenant.start_cluster(node) if arguments.cluster else ""
@@ -135,8 +141,11 @@ def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
         lab = tenant.publish(node, agent, kubeconfig)
         for warning in lab.warnings:
             warn(warning)
-        print(msgspec.json.encode(lab).decode() if arguments.output == "json" else _describe(lab), flush=True)
-        if status := agent.wait():
+        with relayed_page(lab.socket) as page:
+            as_json = msgspec.json.encode(msgspec.to_builtins(lab) | {"ui": page}).decode()
+            print(as_json if arguments.output == "json" else _describe(lab, page), flush=True)
+            status = agent.wait()
+        if status:
             raise Refusal(Problem(f"the agent exited with status {status}, so the lab has ended"))
 
 

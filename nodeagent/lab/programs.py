@@ -17,7 +17,6 @@ _PACKAGES = {
     "runc": "runc",
     "ip": "iproute2",
     "iptables": "iptables",
-    "mkfs.ext4": "e2fsprogs",
     "mount": "mount",
     "nsenter": "util-linux",
 }
@@ -73,6 +72,11 @@ def obstacles() -> list[Problem]:
     except Refusal as refusal:
         problems += refusal.problems
     return problems
+
+
+def disk_obstacles() -> list[Problem]:
+    """What keeps a lab from having disks of its own."""
+    return [] if find("mkfs.ext4") else [_absent("mkfs.ext4, which the disk options need", "e2fsprogs")]
 
 
 def _absent(what: str, package: str) -> Problem:

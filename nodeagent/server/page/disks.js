@@ -1,0 +1,90 @@
+// Each disk against its marks: those of image collection above the bar, those of eviction below it.
+
+import { h, note } from "./dom.js";
+import { bytes } from "./format.js";
+
+export function diskList({ filesystems }, images, pressure) {
+  if (!filesystems.disks.length) return note(`The disks cannot be measured: ${filesystems.reason}`);
+  const disks = [...Map.groupBy(filesystems.disks, (disk) => disk.mountpoint)].map(([mountpoint, roles]) => {
+    const here = (each) => each.mountpoint === mountpoint;
+    const signals = (ending) => pressure?.signals.filter((each) => here(each) && each.signal.endsWith(ending)) ?? [];
+    const marks = [...collectionMarks(images?.disks.find(here)), ...evictionMarks(signals(".available"))];
+    return card(roles, marks, evictionMarks(signals(".inodesFree")));
+  });
+  return [disks, note(`Layout: ${filesystems.layout}. ${filesystems.reason}`)];
+}
+
+function collectionMarks(disk) {
+  if (!disk) return [];
+  return [
+    { kind: "low", at: disk.lowPercent, text: "Image GC frees down to here" },
+    { kind: "high", at: disk.highPercent, text: "Image GC starts", passed: disk.overHighMark },
+  ];
+}
+
+/** Of each kind only the first to be met: signals that share a disk often repeat one another. */
+function evictionMarks(signals) {
+  const all = signals.flatMap(({ signal, capacity, thresholds }) =>
+    thresholds.map(({ kind, amount, value, state }) => ({
+      kind,
+      at: Math.max(0, Math.round(100 - (100 * amount) / capacity)),
+      text: `${kind === "hard" ? "Hard" : "Soft"} eviction`,
+      rule: `${signal} < ${value}`,
+      passed: state !== "Clear",
+    })),
+  );
+  return [...Map.groupBy(all.sort(byPlace), (mark) => mark.kind).values()].map(([first]) => first);
+}
+
+function byPlace(a, b) {
+  return a.at - b.at;
+}
+
+/** Rounded up, as image collection does. */
+function used(free, total) {
+  return total ? 100 - Math.floor((100 * Math.min(free, total)) / total) : 0;
+}
+
+function card(roles, marks, inodeMarks) {
+  const [disk] = roles;
+  const full = used(disk.availableBytes, disk.capacityBytes);
+  const passed = marks.filter((mark) => mark.passed);
+  const state = passed.some((mark) => mark.rule) ? "bad" : passed.length ? "warn" : "";
+  const inodes = [
+    `Inodes ${used(disk.inodesFree, disk.inodes)}% used`,
+    ...inodeMarks.map((mark) => `${mark.text.toLowerCase()} at ${mark.at}%`),
+  ];
+  return h(
+    "div.disk",
+    { "data-key": disk.mountpoint },
+    h("div.between", h("h3", disk.mountpoint), h(`b.${state}`, `${full}% full`)),
+    h(
+      "div.between.faint",
+      h("span", roles.map((each) => each.role).join(", ")),
+      h("span", `${bytes(disk.availableBytes)} free of ${bytes(disk.capacityBytes)}`),
+    ),
+    h(
+      "svg.gauge",
+      { "aria-hidden": true },
+      h("rect.track", { y: 10, width: "100%", height: 12, rx: 4 }),
+      h(`rect.fill.${state}`, { y: 10, width: `${full}%`, height: 12, rx: 4 }),
+      marks.map(pin),
+    ),
+    h("ul.marks", marks.toSorted(byPlace).map(legend)),
+    disk.inodes > 0 && h(`small.${inodeMarks.some((mark) => mark.passed) ? "bad" : ""}`, inodes.join("; ")),
+  );
+}
+
+function pin({ kind, at, rule }) {
+  const [x, head] = [`${at}%`, rule ? 28 : 4];
+  return [h(`line.pin.${kind}`, { x1: x, x2: x, y1: head, y2: rule ? 10 : 22 }), h(`circle.pin.${kind}`, { cx: x, cy: head, r: 3 })];
+}
+
+function legend({ kind, at, text, rule, passed }) {
+  return h(
+    "li",
+    h(`i.pin.${kind}`),
+    h("span.figure", `${at}%`),
+    h("span", text, rule && h("span.faint", " ", rule), passed && h("b.bad", " reached")),
+  );
+}

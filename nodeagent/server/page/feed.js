@@ -1,0 +1,58 @@
+// Asks one route of the agent again and again, but only while the page can be seen.
+
+const API = "/nodeagent/v1";
+const PATIENCE_MS = 35_000;
+const LONGEST_RETRY_SECONDS = 3;
+
+export class Feed {
+  data = null; // the last good answer
+  failure = null; // {status, message} if the latest attempt failed; status 0 is no answer at all
+  #path;
+  #pause;
+  #changed;
+  #timer;
+  #asking = false;
+  #stopped = false;
+
+  /** `pause()` gives the seconds from an answer to the next request. */
+  constructor(path, pause, changed) {
+    this.#path = path;
+    this.#pause = pause;
+    this.#changed = changed;
+    document.addEventListener("visibilitychange", this.ask);
+    this.ask();
+  }
+
+  ask = async () => {
+    clearTimeout(this.#timer);
+    if (this.#asking || this.#stopped || document.hidden) return;
+    this.#asking = true;
+    this.failure = await this.#fetch();
+    this.#asking = false;
+    if (this.#stopped) return;
+    const pause = Math.min(this.#pause(), this.failure ? LONGEST_RETRY_SECONDS : Infinity);
+    this.#timer = setTimeout(this.ask, 1000 * pause);
+    this.#changed(this);
+  };
+
+  stop() {
+    this.#stopped = true;
+    document.removeEventListener("visibilitychange", this.ask);
+  }
+
+  /** Whether the agent is out of reach, as opposed to unable to answer this one question. */
+  get cutOff() {
+    return [0, 403, 502].includes(this.failure?.status);
+  }
+
+  async #fetch() {
+    try {
+      const reply = await fetch(`${API}/${this.#path}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
+      if (!reply.ok) return { status: reply.status, message: (await reply.text()).trim() };
+      this.data = await reply.json();
+      return null;
+    } catch (error) {
+      return { status: 0, message: error.message };
+    }
+  }
+}
