@@ -1,5 +1,6 @@
 """Kubernetes quantities ("100m", "1.5Gi", "1e6"), on exact numbers."""
 
+import functools
 import math
 import re
 from fractions import Fraction
@@ -19,6 +20,7 @@ def parse_quantity(value: str | int | float) -> Fraction:
     return _parse(value)[0]
 
 
+@functools.lru_cache(maxsize=512, typed=True)  # pods' limits are read again at every check
 def to_units(value: str | int | float) -> int:
     """Whole units (bytes, cores, PIDs), rounded away from zero."""
     return _round_away(parse_quantity(value))

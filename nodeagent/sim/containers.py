@@ -280,11 +280,11 @@ class SimContainer:
         now, store = self._around.now(), self._around.store
         if self.state != "running":
             return ContainerUsage(self.id, writable_layer=store.writable_layer(self.id, now))
-        self._write()
+        # The disk catches up at the next step. Writing now would wake all who watch it, at every look.
+        layer = store.writable_layer(self.id, now)
+        layer = replace(layer, used_bytes=(layer.used_bytes or 0) + self._unwritten())
         memory = _memory(now, self.memory(), self.config.resources.memory_limit)
-        return ContainerUsage(
-            self.id, CpuUsage(now, self.cpu()), memory, None, store.writable_layer(self.id, now)
-        )
+        return ContainerUsage(self.id, CpuUsage(now, self.cpu()), memory, None, layer)
 
     def _finish(self, code: int, reason: str, message: str = "") -> None:
         self.state, self._finished_at = "exited", self._around.now()
@@ -308,9 +308,12 @@ class SimContainer:
             return (limit - behaviour.memory) / behaviour.memory_growth
         return None
 
-    def _write(self) -> None:
+    def _unwritten(self) -> int:
         due = int(self.behaviour.written + self.behaviour.write_growth * self._age()) - self._written
-        if due > 0 and not self._disk_full:
+        return 0 if self._disk_full else max(0, due)
+
+    def _write(self) -> None:
+        if due := self._unwritten():
             self._written += due
             self._disk_full = not self._around.store.write(self.id, due)
 
