@@ -15,6 +15,7 @@ from prometheus_client import CollectorRegistry, disable_created_metrics
 from nodeagent import __version__
 from nodeagent.agent.devices import add_devices
 from nodeagent.agent.diagnosis import RuntimeDiagnosis, check_machine
+from nodeagent.agent.footprint import return_free_memory
 from nodeagent.agent.log_format import configure_logging
 from nodeagent.agent.parts import Seams
 from nodeagent.agent.reloading import Reloader
@@ -98,6 +99,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         for problem in warnings():
             parts.journal.warning(NODE, "ConfigWarning", str(problem))
         parts.loops |= {"reload": lambda: reloader.run(reload_asked), "diagnosis": diagnosis.run}
+        parts.loops["memory"] = return_free_memory
         if interval := watchdog_interval():
             parts.loops["watchdog"] = lambda: _feed_watchdog(interval)
         gc.freeze()  # modules never become garbage, so collections need not walk them

@@ -1,6 +1,7 @@
 """`nodeagent [kubelet flags]`: run the agent."""
 
 from nodeagent import KUBELET_VERSION, __version__
+from nodeagent.agent.footprint import load_libraries_lightly
 from nodeagent.cli.main import COMMANDS
 from nodeagent.config.load import flag_help, load
 
@@ -17,6 +18,7 @@ def main(argv: list[str]) -> int:
     config = load(argv)
 
     # Late, so that help and a mistake in the settings are answered at once.
+    load_libraries_lightly()
     from nodeagent.agent.daemon import real_seams, run_agent
 
     if config.settings.mode == "simulate":
