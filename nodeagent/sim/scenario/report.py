@@ -27,7 +27,7 @@ KUBELET_DIFFERENCES = (
 )
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_HEADLINES = ("peakDisk", "pulledAgain", "timeUnderPressure", "evictions")
+_HEADLINES = {"peakDisk", "peakImageDisk", "timeUnderPressure", "pulledAgain", "evictions"}
 _LEGEND = (
     "Amber lines are where image collection starts and stops, red lines where eviction starts."
     " Red bands are time under pressure, and each triangle is an eviction; point at it for the reason."
@@ -54,7 +54,8 @@ def _body(scenario: Scenario, runs: Sequence[Run]) -> Iterator[str]:
         "p", f"{facts}, with {' against '.join(labels)}. By the rules of nodeagent {__version__}.", "faint"
     )
     yield _tag("p", scenario.description)
-    yield f'<div class="cards">{"".join(_card(name, runs) for name in _HEADLINES)}</div>'
+    cards = (_card(name, runs) for name in results.total_names(scenario) if name in _HEADLINES)
+    yield f'<div class="cards">{"".join(cards)}</div>'
     yield from _table("Expectations", ("Expect", *labels), results.check_rows(runs))
     yield _tag("h2", "Over time") + _tag("p", _LEGEND, "faint")
     yield from _plots(scenario, runs)

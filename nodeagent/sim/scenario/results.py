@@ -62,12 +62,15 @@ def tell(entries: Sequence[Entry]) -> str:
     return f"{text} [+{more} like it, until {units.clock_time(entries[-1].at_seconds)}]" if more else text
 
 
+def total_names(scenario: Scenario) -> list[str]:
+    return [name for name in TOTALS if name != "peakImageDisk" or scenario.machine.layout != "single"]
+
+
 def total_rows(scenario: Scenario, runs: Sequence[Run]) -> list[tuple[str, ...]]:
     """The label, the name for `expect`, and each run's figure."""
     return [
-        (total.label, name, *(total.unit.show(run.totals[name]) for run in runs))
-        for name, total in TOTALS.items()
-        if name != "peakImageDisk" or scenario.machine.layout != "single"
+        (TOTALS[name].label, name, *(TOTALS[name].unit.show(run.totals[name]) for run in runs))
+        for name in total_names(scenario)
     ]
 
 
