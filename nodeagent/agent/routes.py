@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable
 
 from prometheus_client import CollectorRegistry
 
+from nodeagent.agent.monitoring import monitoring_routes
 from nodeagent.agent.parts import Parts, Seams
 from nodeagent.config.load import Config
 from nodeagent.model.pod_view import pod_list_json
 from nodeagent.model.problem import Problem
 from nodeagent.pressure.overridden_host import with_overrides
 from nodeagent.server.api import event_routes, image_routes, pod_routes
-from nodeagent.server.health import health_routes
-from nodeagent.server.kubelet import configz_routes, pod_list_routes, stats_routes
+from nodeagent.server.kubelet import configz_routes, pod_list_routes
 from nodeagent.server.logs import log_routes
-from nodeagent.server.metrics import metrics_routes
 from nodeagent.server.pressure import pressure_routes
+from nodeagent.server.request_metrics import counted
 from nodeagent.server.server import Route
 from nodeagent.server.snapshot import snapshot_routes
 from nodeagent.server.status import status_routes
@@ -32,13 +32,11 @@ def all_routes(
 ) -> list[Route]:
     view, pods = parts.view, parts.pods
     measured = with_overrides(seams.host, parts.overrides)
-    return [
-        *health_routes(seams.runtime, view),
+    routes = [
+        *monitoring_routes(parts, seams, registry),
         *configz_routes(config),
         *pod_list_routes(lambda: pod_list_json(pods())),
         *log_routes(pods, seams.runtime, seams.host, seams.clock),
-        *metrics_routes(registry, view, parts.node.value.name),
-        *stats_routes(parts.sampler),
         *status_routes(parts.settings, view, measured, parts.layouts, parts.sampler, pods, warnings),
         *pod_routes(pods, view, parts.manifests),
         *top_routes(parts.sampler, parts.node, pods, seams.clock),
@@ -48,3 +46,4 @@ def all_routes(
         *event_routes(parts.journal),
         *image_routes(parts.images),
     ]
+    return counted(routes, registry)
