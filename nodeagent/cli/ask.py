@@ -1,20 +1,20 @@
 """What the commands that ask the running agent share: options, finding it, asking, and printing."""
 
 import argparse
+import contextlib
 import http.client
 import json
 import os
-import shutil
 import socket
 import sys
-import textwrap
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
 
+from nodeagent.cli import layout
 from nodeagent.config import places
 from nodeagent.model.duration import format_age
 from nodeagent.model.problem import Problem, Refusal
@@ -24,9 +24,7 @@ from nodeagent.server.socket_path import short_path
 T = TypeVar("T")
 
 API = answers.API
-MAX_WIDTH = 100
-NARROWEST_COLUMN = 12
-GAP = "  "
+READ_BYTES = 1 << 16
 
 
 def parser(command: str, description: str) -> argparse.ArgumentParser:
@@ -38,26 +36,55 @@ def parser(command: str, description: str) -> argparse.ArgumentParser:
     return options
 
 
+def find_agent(options: argparse.Namespace) -> str:
+    """The path of the socket that answers."""
+    peer, where = _connect(_candidates(options))
+    peer.close()
+    return where
+
+
 def ask(options: argparse.Namespace, path: str, method: str = "GET", timeout: float = 30) -> bytes:
     """The body of the agent's answer. Anything else is a Refusal."""
+    return b"".join(_chunks(options, path, method, timeout))
+
+
+def ask_lines(options: argparse.Namespace, path: str) -> Iterator[list[bytes]]:
+    """The lines of an answer that may take for ever, with their ends, in batches as they arrive."""
+    begun: list[bytes] = []
+    for chunk in _chunks(options, path, "GET", None):
+        ended, newline, rest = chunk.rpartition(b"\n")
+        if newline:
+            yield [line + newline for line in b"".join((*begun, ended)).split(newline)]
+            begun.clear()
+        begun.append(rest)
+    if last := b"".join(begun):
+        yield [last]
+
+
+def _chunks(options: argparse.Namespace, path: str, method: str, timeout: float | None) -> Iterator[bytes]:
     peer, where = _connect(_candidates(options))
-    connection = http.client.HTTPConnection("nodeagent")
-    connection.sock = peer
     peer.settimeout(timeout)
-    try:
-        connection.request(method, path)
-        response = connection.getresponse()
-        body = response.read()
-    except TimeoutError:
-        raise Refusal(Problem(f"no answer within {timeout:g} s", "See the agent's log.", where)) from None
-    except (OSError, http.client.HTTPException) as error:
-        message = f"the answer broke off ({plain(error)})"
-        raise Refusal(Problem(message, "Check that this is a running agent's socket.", where)) from None
-    finally:
-        connection.close()
-    if response.status != 200:
-        raise Refusal(Problem(plain(body.decode(errors="replace").strip()) or f"HTTP {response.status}"))
-    return body
+    with contextlib.closing(http.client.HTTPConnection("nodeagent")) as connection:
+        connection.sock = peer
+        try:
+            connection.request(method, path)
+            response = connection.getresponse()
+            if response.status != 200:
+                raise _refusal(response.status, response.read().decode(errors="replace"))
+            while chunk := response.read1(READ_BYTES):
+                yield chunk
+            if response.length:
+                raise http.client.IncompleteRead(b"", response.length)
+        except TimeoutError:
+            raise Refusal(Problem(f"no answer within {timeout:g} s", "See the agent's log.", where)) from None
+        except (OSError, http.client.HTTPException):
+            remedy = "The agent may have stopped; see 'nodeagent status'."
+            raise Refusal(Problem("the answer broke off", remedy, where)) from None
+
+
+def _refusal(status: int, text: str) -> Refusal:
+    lines = [plain(line) for line in text.strip().split("\n")]
+    return Refusal(Problem("\n".join(lines) or f"HTTP {status}"))
 
 
 def decode(body: bytes, kind: type[T]) -> T:
@@ -77,7 +104,10 @@ def print_json(body: bytes) -> None:
 
 def plain(value: object) -> str:
     """Text that a terminal shows and does not obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(value))
+    text = str(value)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def age(moment: str) -> str:
@@ -90,19 +120,16 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     table = [[plain(cell) for cell in row] for row in rows]
     if headings:
         table.insert(0, list(headings))
-    widths = _fit([max(1, *map(len, column)) for column in zip(*table, strict=True)])
+    widths = layout.column_widths(table) if table else []
     for number, row in enumerate(table):
-        cells = [
-            textwrap.wrap(cell, width, break_on_hyphens=False)
-            for cell, width in zip(row, widths, strict=True)
-        ]
-        for index in range(max(1, *map(len, cells))):
-            parts = [
-                "".join(cell[index : index + 1]).ljust(width)
-                for cell, width in zip(cells, widths, strict=True)
-            ]
-            line = GAP.join(parts).rstrip()
-            print(_bold(line) if headings and number == 0 else line)
+        for line in layout.row_lines(row, widths):
+            print(bold(line) if headings and number == 0 else line)
+
+
+def print_text(text: object, indent: str = "", style: Callable[[str], str] = str) -> None:
+    """One paragraph."""
+    for line in layout.wrap(plain(text), layout.screen_width() - len(indent)):
+        print(indent + style(line))
 
 
 def warn(problem: object, label: str = "warning") -> None:
@@ -110,17 +137,7 @@ def warn(problem: object, label: str = "warning") -> None:
     print(f"{label}: {plain(problem)}", file=sys.stderr)
 
 
-def _fit(widths: list[int]) -> list[int]:
-    screen = min(MAX_WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else MAX_WIDTH
-    room = screen - len(GAP) * (len(widths) - 1)
-    while sum(widths) > room and max(widths) > NARROWEST_COLUMN:
-        # The last column is prose, which wraps better than names do, so it gives way first.
-        widest = len(widths) - 1 if widths[-1] > room // 3 else widths.index(max(widths))
-        widths[widest] -= 1
-    return widths
-
-
-def _bold(text: str) -> str:
+def bold(text: str) -> str:
     styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return f"\x1b[1m{text}\x1b[0m" if styled else text
 
@@ -164,7 +181,9 @@ def _connect(paths: list[str]) -> tuple[socket.socket, str]:
     if forbidden:
         remedy = "Only the user who runs the agent may ask it: try sudo."
         raise Refusal(Problem("permission denied", remedy, forbidden[0]))
+    message = f"no agent is running: nothing answers at {paths[0]}"
+    message += " or the other usual places" if len(paths) > 1 else ""
     remedy = (
-        "Start one (nodeagent, nodeagent lab or nodeagent --simulated), or name its --socket or --root-dir."
+        "Start one (nodeagent, nodeagent lab, nodeagent --simulated), or name its --socket or --root-dir."
     )
-    raise Refusal(Problem(f"no agent is running: nothing answers at {', '.join(paths)}", remedy))
+    raise Refusal(Problem(f"{message}.\n{remedy}"))

@@ -1,31 +1,74 @@
 """nodeagent events"""
 
+import argparse
+import json
+import sys
+from datetime import datetime
+from typing import NoReturn
+
 import msgspec
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, layout
 from nodeagent.model.event import Event
+from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.answers import EventsAnswer
+
+# A stream cannot measure its rows first.
+STREAM_COLUMNS = {"TIME": 8, "REASON": 19, "OBJECT": 26, "MESSAGE": 0}
 
 
 def main(argv: list[str]) -> int:
     parser = ask.parser("events", "List the agent's recent decisions, oldest first.")
-    parser.add_argument("object", nargs="?", default="", help="only events whose object contains this text")
+    parser.add_argument(
+        "object", nargs="?", default="", metavar="POD", help="a pod, or part of any object's name"
+    )
+    parser.add_argument("-f", "--follow", action="store_true", help="go on printing events as they happen")
     parser.add_argument("--warnings", action="store_true", help="only warnings")
     options = parser.parse_args(argv)
-    events = tuple(
-        event
-        for event in ask.decode(ask.ask(options, f"{ask.API}/events"), EventsAnswer).events
-        if options.object in str(event.subject) and (event.type == "Warning" or not options.warnings)
-    )
+    if options.follow:
+        _follow(options)
+    everything = ask.decode(ask.ask(options, f"{ask.API}/events"), EventsAnswer).events
+    events = tuple(event for event in everything if _is_wanted(event, options))
     if options.output == "json":
         ask.print_json(msgspec.json.encode(EventsAnswer(events)))
     elif events:
-        ask.print_table(("AGE", "TYPE", "REASON", "OBJECT", "MESSAGE"), map(_row, events))
+        ask.print_table(
+            ("AGE", "REASON", "OBJECT", "MESSAGE"), ((ask.age(e.last_time), *_cells(e)) for e in events)
+        )
     else:
-        print("No events.")
+        ask.print_text(f"No such events among the agent's {len(everything)}." if everything else "No events.")
     return 0
 
 
-def _row(event: Event) -> tuple[object, ...]:
+def _is_wanted(event: Event, options: argparse.Namespace) -> bool:
+    return options.object in str(event.subject) and (event.type == "Warning" or not options.warnings)
+
+
+def _follow(options: argparse.Namespace) -> NoReturn:
+    """Ends only with an error, or when interrupted."""
+    *widths, _ = STREAM_COLUMNS.values()
+    widths.append(
+        max(layout.NARROWEST_COLUMN, layout.screen_width() - sum(widths) - len(layout.GAP) * len(widths))
+    )
+    heading = (
+        "" if options.output == "json" else ask.bold(*layout.row_lines(list(STREAM_COLUMNS), widths)) + "\n"
+    )
+    for lines in ask.ask_lines(options, f"{ask.API}/events?follow=true"):
+        print(heading, end="")
+        heading = ""
+        for event in (ask.decode(line, Event) for line in lines):
+            if not _is_wanted(event, options):
+                continue
+            if options.output == "json":
+                print(json.dumps(msgspec.to_builtins(event)))
+            else:
+                time = f"{datetime.fromisoformat(event.last_time).astimezone():%H:%M:%S}"
+                print(*layout.row_lines([time, *map(ask.plain, _cells(event))], widths), sep="\n")
+        sys.stdout.flush()
+    raise Refusal(Problem("the agent has stopped"))
+
+
+def _cells(event: Event) -> tuple[str, str, str]:
+    subject = str(event.subject).replace("pod/default/", "pod/", 1)
     repeats = f" ({event.count} times in {ask.age(event.first_time)})" if event.count > 1 else ""
-    return ask.age(event.last_time), event.type, event.reason, event.subject, event.message + repeats
+    return event.reason, subject, f"{'Warning: ' if event.type == 'Warning' else ''}{event.message}{repeats}"

@@ -16,12 +16,17 @@ COMMANDS = {
     "lab": ("lab", "start a throw-away node"),
     "status": ("status", "the running agent on one screen"),
     "pods": ("pods", "list pods and rejected manifests"),
-    "events": ("events", "list recent decisions"),
+    "why": ("why", "say why a pod or an image is as it is, and what happens next"),
+    "logs": ("logs", "print or follow a container's output"),
+    "events": ("events", "list or follow the agent's decisions"),
+    "top": ("top", "show CPU and memory in use"),
+    "ui": ("ui", "open the status page"),
     "images": ("images", "list images, why each stays and when it goes"),
     "gc": ("gc", "run a round of image collection now"),
     "pressure": ("pressure", "show each eviction signal, or impose a figure for a test"),
     "simulate": ("simulate", "play weeks of a scenario in seconds"),
     "snapshot": ("snapshot", "write a starting scenario from the running agent"),
+    "completion": ("completion", "print a completion script for bash, zsh or fish"),
 }
 
 

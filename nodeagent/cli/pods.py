@@ -20,18 +20,25 @@ def main(argv: list[str]) -> int:
     if notes := [(f"{pod.namespace}/{pod.name}:", pod.message) for pod in answer.pods if pod.message]:
         print()
         ask.print_table((), notes)
+    if troubled := next(filter(_is_troubled, answer.pods), None):
+        print()
+        ask.print_text(f"For the cause and what happens next: nodeagent why {troubled.name}")
     # A rejected manifest is part of the answer: it is why a pod is missing.
     if rejected := [manifest for manifest in answer.manifests if manifest.rejected]:
         print("\nRejected manifests:")
         for manifest in rejected:
             for problem in manifest.problems:
-                print(f"  {ask.plain(problem)}")
+                ask.print_text(problem, "  ")
             if manifest.pod:
-                print(f"  Pod {ask.plain(manifest.pod)} goes on as that file last described it.")
+                ask.print_text(f"Pod {manifest.pod} goes on as that file last described it.", "  ")
     for manifest in answer.manifests:
         for problem in () if manifest.rejected else manifest.problems:
             ask.warn(problem)
     return 0
+
+
+def _is_troubled(pod: PodAnswer) -> bool:
+    return not pod.foreign and pod.phase != "Succeeded" and pod.ready_containers != pod.containers
 
 
 def _row(pod: PodAnswer) -> tuple[object, ...]:

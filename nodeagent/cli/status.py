@@ -2,7 +2,16 @@
 
 from nodeagent.cli import ask
 from nodeagent.model.quantity import format_bytes
-from nodeagent.server.answers import DiskAnswer, PodCounts, RuntimeAnswer, StatsAnswer, StatusAnswer
+from nodeagent.pressure.reports import PressureReport
+from nodeagent.pressure.signals import MEMORY
+from nodeagent.server.answers import (
+    ClusterAnswer,
+    DiskAnswer,
+    PodCounts,
+    RuntimeAnswer,
+    StatsAnswer,
+    StatusAnswer,
+)
 
 MODES = {"act": "running pods", "observe": "observing only", "simulate": "simulated"}
 
@@ -21,14 +30,17 @@ def main(argv: list[str]) -> int:
         ("Runtime:", _runtime(status.runtime)),
         ("Cgroups:", f"v{status.cgroup_version}, {status.cgroup_driver} driver"),
         ("Stats:", _stats(status.stats)),
+        ("Cluster:", _cluster(status.cluster)),
         ("Pods:", _pods(status.pods)),
+        *_pressure(status.pressure),
         ("Layout:", f"{filesystems.layout or 'unknown'}. {filesystems.reason}"),
     ]
     ask.print_table((), facts)
     if filesystems.disks:
         print()
         ask.print_table(
-            ("DISK", "SIZE", "FREE", "USED", "INODES USED", "MOUNTED ON"), map(_disk, filesystems.disks)
+            ("DISK", "SIZE", "USED", "IMAGE GC", "FREE", "EVICTS BELOW", "FREE INODES", "MOUNTED ON"),
+            (_disk(disk, status.pressure) for disk in filesystems.disks),
         )
     for warning in status.warnings:
         ask.warn(warning)
@@ -53,17 +65,68 @@ def _pods(pods: PodCounts) -> str:
     return f"{ours}; {pods.foreign} foreign" if pods.foreign else ours
 
 
-def _disk(disk: DiskAnswer) -> tuple[str, ...]:
+def _cluster(cluster: ClusterAnswer | None) -> str:
+    if cluster is None:
+        return "none (standalone)"
+    state = "connected" if cluster.registered else "not registered yet"
+    if cluster.failures:
+        state = (
+            f"{len(cluster.failures)} kinds of call are failing"
+            if cluster.failures[1:]
+            else "a call is failing"
+        )
+    return f"{state} ({cluster.kubeconfig})"
+
+
+def _pressure(report: PressureReport) -> list[tuple[str, str]]:
+    conditions = [
+        f"{each.type}: {each.message}"
+        + (f"; relieved since, and clears at {each.clears_at}" if each.clears_at else "")
+        for each in report.conditions
+    ]
+    rows = [
+        ("" if number else "Conditions:", text) for number, text in enumerate(conditions or ["no pressure"])
+    ]
+    if memory := next((signal for signal in report.signals if signal.signal == MEMORY), None):
+        marks = _marks(report, MEMORY)
+        free = f"{format_bytes(memory.available)} of {format_bytes(memory.capacity)} available"
+        rows.insert(0, ("Memory:", f"{free}; evicts below {marks}" if marks else free))
+    if report.overrides:
+        rows.append(("Overrides:", ", ".join(f"{each.signal}={each.value}" for each in report.overrides)))
+    return rows
+
+
+def _disk(disk: DiskAnswer, pressure: PressureReport) -> tuple[str, ...]:
+    # Rounded as image collection does; what is reserved for root counts as used.
+    free = _percent(disk.available_bytes, disk.capacity_bytes)
+    collection = "-"
+    if disk.gc_high_percent is not None:
+        collection = f"{disk.gc_high_percent}% to {disk.gc_low_percent}%"
+        collection += " (met)" if 100 - free >= disk.gc_high_percent else ""
+    inodes = f"{_percent(disk.inodes_free, disk.inodes)}%" if disk.inodes else "-"
+    if marks := _marks(pressure, f"{disk.role}.inodesFree"):
+        inodes += f", min {marks}"
     return (
         disk.role,
         format_bytes(disk.capacity_bytes),
-        format_bytes(disk.available_bytes),
-        _used(disk.available_bytes, disk.capacity_bytes),
-        _used(disk.inodes_free, disk.inodes),
+        f"{100 - free}%",
+        collection,
+        f"{free}% ({format_bytes(disk.available_bytes)})",
+        _marks(pressure, f"{disk.role}.available") or "-",
+        inodes,
         disk.mountpoint,
     )
 
 
-def _used(free: int, total: int) -> str:
-    """Reckoned as image collection does: what is reserved for root counts as used."""
-    return f"{100 - free * 100 // total}%" if total else "-"
+def _marks(report: PressureReport, name: str) -> str:
+    states = {"Due": " (met)", "InGrace": " (in grace)"}
+    return ", ".join(
+        f"{'soft ' if each.kind == 'soft' else ''}{each.value}{states.get(each.state, '')}"
+        for signal in report.signals
+        if signal.signal == name
+        for each in signal.thresholds
+    )
+
+
+def _percent(part: int, total: int) -> int:
+    return part * 100 // total if total else 100

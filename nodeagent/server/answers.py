@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from nodeagent.model.event import Event
 from nodeagent.model.problem import Problem
+from nodeagent.pressure.reports import PressureReport
 
 API = "/nodeagent/v1"
 
@@ -28,6 +29,8 @@ class DiskAnswer(Answer, frozen=True):
     available_bytes: int
     inodes: int
     inodes_free: int
+    gc_high_percent: int | None  # None: no image is removed for this disk's sake
+    gc_low_percent: int | None
 
 
 class FilesystemsAnswer(Answer, frozen=True):
@@ -48,6 +51,12 @@ class PodCounts(Answer, frozen=True):
     foreign: int
 
 
+class ClusterAnswer(Answer, frozen=True):
+    kubeconfig: str
+    registered: bool  # the API server has shown its Node since the agent started
+    failures: tuple[str, ...]  # of the calls that are failing now
+
+
 class StatusAnswer(Answer, frozen=True):
     version: str
     mode: str
@@ -58,6 +67,8 @@ class StatusAnswer(Answer, frozen=True):
     filesystems: FilesystemsAnswer
     stats: StatsAnswer
     pods: PodCounts
+    pressure: PressureReport
+    cluster: ClusterAnswer | None
     warnings: tuple[Problem, ...]
 
 
@@ -77,6 +88,7 @@ class PodAnswer(Answer, frozen=True):
     message: str = ""
     pod_ip: str = field(default="", name="podIP")
     manifest: str = ""
+    container_names: tuple[str, ...] = ()  # the default one first; init and ephemeral ones last
 
 
 class ManifestAnswer(Answer, frozen=True):
@@ -87,6 +99,7 @@ class ManifestAnswer(Answer, frozen=True):
 
 
 class PodsAnswer(Answer, frozen=True):
+    node: str
     pods: tuple[PodAnswer, ...]
     manifests: tuple[ManifestAnswer, ...]  # only those with something to report
 

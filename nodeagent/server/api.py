@@ -1,36 +1,74 @@
 """The agent's own API for pods, events and images."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
+import msgspec
 from aiohttp import web
 
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import RuntimeView
 from nodeagent.images.collector import ImageCollector
-from nodeagent.journal import Journal
+from nodeagent.journal import MAX_EVENTS, Journal
+from nodeagent.model.event import Event
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.manifests.selection import ManifestReport
 from nodeagent.server.answers import API, EventsAnswer, ManifestAnswer, PodsAnswer
 from nodeagent.server.bodies import flag, json_response
 from nodeagent.server.pod_rows import pod_rows
+from nodeagent.waiting import Wakeup
+
+MAX_UNSENT = 5 * MAX_EVENTS
 
 
 def pod_routes(
-    pods: Callable[[], Sequence[PodView]], view: RuntimeView, reports: Callable[[], Iterable[ManifestReport]]
+    node: str,
+    pods: Callable[[], Sequence[PodView]],
+    view: RuntimeView,
+    reports: Callable[[], Iterable[ManifestReport]],
 ) -> list[web.RouteDef]:
     async def list_pods(_: web.Request) -> web.Response:
         manifests = tuple(ManifestAnswer(r.file, r.rejected, r.problems, r.pod) for r in reports())
-        return json_response(PodsAnswer(tuple(pod_rows(pods(), view.listing.value)), manifests))
+        return json_response(PodsAnswer(node, tuple(pod_rows(pods(), view.listing.value)), manifests))
 
     return [web.get(f"{API}/pods", list_pods)]
 
 
 def event_routes(journal: Journal) -> list[web.RouteDef]:
-    async def events(_: web.Request) -> web.Response:
+    async def events(request: web.Request) -> web.StreamResponse:
+        if flag(request, "follow"):
+            return await _follow(request, journal)
         return json_response(EventsAnswer(tuple(journal.events())))
 
-    return [web.get(f"{API}/events", events)]
+    return [web.get(f"{API}/events", events, allow_head=False)]
+
+
+async def _follow(request: web.Request, journal: Journal) -> web.StreamResponse:
+    """One event a line. A reader that falls too far behind loses the stream, never a part of it."""
+    unsent, wakeup = journal.events(), Wakeup()
+
+    def heard(event: Event) -> None:
+        unsent.append(event)
+        wakeup.set()
+        if len(unsent) > MAX_UNSENT:
+            unsubscribe()
+            if request.transport:
+                request.transport.abort()
+
+    unsubscribe = journal.subscribe(heard)  # with no await since the listing: no gap and no repeat
+    response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+    try:
+        with contextlib.suppress(ConnectionError):
+            await response.prepare(request)
+            while True:
+                lines = msgspec.json.Encoder().encode_lines(unsent)
+                unsent.clear()
+                await response.write(lines)
+                await wakeup.wait()
+    finally:
+        unsubscribe()
+    return response
 
 
 def image_routes(collector: ImageCollector) -> list[web.RouteDef]:

@@ -9,6 +9,7 @@ from nodeagent.model.times import rfc3339
 from nodeagent.server.answers import PodAnswer
 
 WAITING_ITS_TURN = "PodInitializing"
+DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
 def pod_rows(ours: Sequence[PodView], listing: Listing | None) -> list[PodAnswer]:
@@ -23,6 +24,10 @@ def _ours(view: PodView) -> PodAnswer:
     sidecars = {c.name for c in pod.spec.init_containers if c.restart_policy == "Always"}
     lasting = [*(c for c in status.init_container_statuses if c.name in sidecars), *status.container_statuses]
     word, message = _state(view, sidecars)
+    names = [
+        c.name for c in (*pod.spec.containers, *pod.spec.init_containers, *pod.spec.ephemeral_containers)
+    ]
+    names.sort(key=lambda name: name != pod.metadata.annotations.get(DEFAULT_CONTAINER))
     return PodAnswer(
         namespace=pod.metadata.namespace,
         name=pod.metadata.name,
@@ -37,6 +42,7 @@ def _ours(view: PodView) -> PodAnswer:
         message=message,
         pod_ip=status.pod_ip,
         manifest=pod.source,
+        container_names=tuple(names),
     )
 
 

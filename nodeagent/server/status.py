@@ -7,15 +7,19 @@ from collections.abc import Callable, Iterable, Sequence
 from aiohttp import web
 
 from nodeagent import __version__
-from nodeagent.config.settings import Settings
+from nodeagent.config.settings import ImageGcSettings, Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.seam import Host
 from nodeagent.images.layout import LayoutFinder
+from nodeagent.images.plan import collects_for_space
+from nodeagent.model.node import Node
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.problem import Problem
+from nodeagent.pressure.desk import PressureDesk
 from nodeagent.server.answers import (
     API,
+    ClusterAnswer,
     DiskAnswer,
     FilesystemsAnswer,
     PodCounts,
@@ -31,16 +35,23 @@ from nodeagent.waiting import Live
 
 def status_routes(
     settings: Live[Settings],
+    node: Live[Node],
     view: RuntimeView,
     host: Host,
     layouts: LayoutFinder,
     sampler: Sampler,
+    desk: PressureDesk,
     pods: Callable[[], Sequence[PodView]],
     warnings: Callable[[], Iterable[Problem]],
+    cluster_problems: Callable[[], Iterable[Problem]],
 ) -> list[web.RouteDef]:
     async def status(_: web.Request) -> web.Response:
-        snapshot, filesystems = await asyncio.gather(sampler.snapshot(), _filesystems(layouts, host))
+        snapshot, filesystems, pressure = await asyncio.gather(
+            sampler.snapshot(), _filesystems(layouts, host, settings.value.image_gc), desk.report()
+        )
         current, info = settings.value, view.info.value
+        failures = tuple(map(str, cluster_problems()))
+        cluster = ClusterAnswer(current.cluster.kubeconfig, bool(node.value.uid), failures)
         answer = StatusAnswer(
             version=__version__,
             mode=current.mode,
@@ -57,6 +68,8 @@ def status_routes(
             filesystems=filesystems,
             stats=_stats(snapshot),
             pods=_counts(pods(), view),
+            pressure=pressure,
+            cluster=cluster if cluster.kubeconfig else None,
             warnings=tuple(warnings()),
         )
         return json_response(answer)
@@ -64,7 +77,7 @@ def status_routes(
     return [web.get(f"{API}/status", status)]
 
 
-async def _filesystems(layouts: LayoutFinder, host: Host) -> FilesystemsAnswer:
+async def _filesystems(layouts: LayoutFinder, host: Host, policy: ImageGcSettings) -> FilesystemsAnswer:
     try:
         disks = await measure_disks(layouts, host)
     except (RuntimeFailure, OSError) as error:
@@ -76,8 +89,19 @@ async def _filesystems(layouts: LayoutFinder, host: Host) -> FilesystemsAnswer:
         ("containerfs", layout.container_path, disks.containers),
         ("contentfs", layout.content_path, disks.content),
     )
+    collected = ("imagefs", "contentfs") if collects_for_space(policy) else ()
     listed = tuple(
-        DiskAnswer(role, path, disk.mountpoint, disk.capacity, disk.available, disk.inodes, disk.inodes_free)
+        DiskAnswer(
+            role,
+            path,
+            disk.mountpoint,
+            disk.capacity,
+            disk.available,
+            disk.inodes,
+            disk.inodes_free,
+            gc_high_percent=policy.high_percent if role in collected else None,
+            gc_low_percent=policy.low_percent if role in collected else None,
+        )
         for role, path, disk in roles
         if disk
     )

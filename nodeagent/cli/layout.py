@@ -1,0 +1,62 @@
+"""Fits text and tables to the screen. Nothing is cut, and a path or name breaks only at its joints."""
+
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+
+MAX_WIDTH = 100
+NARROWEST_COLUMN = 12
+GAP = "  "
+
+_AFTER_SLASH, _AFTER_ANY_JOINT = re.compile(r"(?<=[^/]/)(?!/)"), re.compile(r"(?<=[-_.:,=@])")
+
+
+def screen_width() -> int:
+    return min(MAX_WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else MAX_WIDTH
+
+
+def wrap(text: str, width: int) -> list[str]:
+    lines = [""]
+    for number, word in enumerate(text.split(" ")):
+        for index, piece in enumerate(_pieces(word, max(1, width))):
+            space = " " if number and not index else ""
+            if len(lines[-1]) + len(space) + len(piece) <= width:
+                lines[-1] += space + piece
+            elif piece:
+                lines.append(piece)
+    return [line.rstrip() for line in lines]
+
+
+def _pieces(word: str, width: int) -> Iterator[str]:
+    if len(word) <= width:
+        yield word
+        return
+    for step in _AFTER_SLASH.split(word):
+        for part in [step] if len(step) <= width else _AFTER_ANY_JOINT.split(step):
+            yield from (part[start : start + width] for start in range(0, len(part), width))
+
+
+def column_widths(table: Sequence[Sequence[str]]) -> list[int]:
+    """Prose gives way first, then paths at their slashes, and only then names."""
+    columns = list(zip(*table, strict=True))
+    widths = [max(1, *map(len, column)) for column in columns]
+    room = screen_width() - len(GAP) * (len(widths) - 1)
+    words = [{word for cell in column for word in cell.split(" ")} for column in columns]
+    whole_words = [min(room // 2, max(map(len, each))) for each in words]
+    path_steps = [max(len(step) for word in each for step in _AFTER_SLASH.split(word)) for each in words]
+    for floors, last in ((whole_words, room * 2 // 5), (path_steps, room // 3), ([0] * len(widths), 0)):
+        while sum(widths) > room:
+            least = [max(NARROWEST_COLUMN, floor) for floor in floors]
+            least[-1] = max(least[-1], last)
+            if not (yielding := [index for index, width in enumerate(widths) if width > least[index]]):
+                break
+            widths[max(yielding, key=widths.__getitem__)] -= 1
+    return widths
+
+
+def row_lines(row: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
+    cells = [wrap(cell, width) for cell, width in zip(row, widths, strict=True)]
+    for index in range(max(map(len, cells))):
+        parts = ("".join(cell[index : index + 1]).ljust(w) for cell, w in zip(cells, widths, strict=True))
+        yield GAP.join(parts).rstrip()

@@ -1,0 +1,36 @@
+"""nodeagent why"""
+
+from urllib.parse import urlencode
+
+from nodeagent.cli import ask
+from nodeagent.explain.explanation import Explanation
+
+DESCRIPTION = "Say why a pod or an image is as it is: the cause, the evidence, and what happens next."
+
+
+def main(argv: list[str]) -> int:
+    parser = ask.parser("why", DESCRIPTION)
+    parser.add_argument(
+        "name", metavar="NAME", help="a pod, a manifest's file name, or an image's name or ID"
+    )
+    options = parser.parse_args(argv)
+    body = ask.ask(options, f"{ask.API}/why?{urlencode({'name': options.name}, errors='replace')}")
+    if options.output == "json":
+        ask.print_json(body)
+        return 0
+    answer = ask.decode(body, Explanation)
+    ask.print_text(f"{answer.kind} {answer.name}: {answer.cause}", style=ask.bold)
+    ask.print_text(answer.summary)
+    if answer.evidence:
+        print()
+        ask.print_table(
+            (),
+            (
+                ("" if number else f"  {each.label}:", line.expandtabs(4))
+                for each in answer.evidence
+                for number, line in enumerate(each.lines)
+            ),
+        )
+    print()
+    ask.print_table((), [("Next:", answer.next)])
+    return 0

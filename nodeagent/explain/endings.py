@@ -1,0 +1,85 @@
+"""Why one run of a container ended."""
+
+import signal
+
+from msgspec import Struct
+
+from nodeagent.explain.explanation import Evidence, shown
+from nodeagent.explain.facts import Facts
+from nodeagent.model.duration import format_age
+from nodeagent.model.pod import Container, Probe
+from nodeagent.model.quantity import format_bytes
+from nodeagent.pods.lifecycle.situation import Instance, Situation
+from nodeagent.pods.resources import container_limits
+
+_SIGNALS = {128 + number: f" ({number.name})" for number in signal.Signals}
+_EXIT_CODES = {126: " (not executable)", 127: " (command not found)"} | _SIGNALS
+
+
+class Ending(Struct, frozen=True):
+    cause: str
+    phrase: str  # follows the container's name
+    evidence: tuple[Evidence, ...]
+    remedy: str = ""
+
+
+def ending_of(container: Container, run: Instance, now: Situation, facts: Facts) -> Ending:
+    """`run` has exited, or is being stopped for a failure."""
+    cause, phrase, evidence, remedy = _reason(container, run, now)
+    if not run.is_alive:
+        lasted = f" after {format_age((run.finished_at - run.started_at) / 1e9)}" if run.started_at else ""
+        ended = f"{facts.ago(run.finished_at / 1e9)}{lasted}, with code {run.exit_code}"
+        evidence += shown("Ended", ended) + shown("Message", *run.message.splitlines()[-5:])
+    return Ending(cause, phrase, evidence + log_of(run, facts), remedy)
+
+
+def _reason(
+    container: Container, run: Instance, now: Situation
+) -> tuple[str, str, tuple[Evidence, ...], str]:
+    failure, _, output = now.health_of(run).failure.partition(": ")
+    if run.reason == "OOMKilled":
+        return "OOMKilled", *_out_of_memory(container, run, now)
+    for kind, probe in (("liveness", container.liveness_probe), ("startup", container.startup_probe)):
+        if probe and failure.endswith(f"{kind} probe"):
+            evidence = shown("Probe", describe_probe(probe)) + shown("Probe said", *output.splitlines())
+            return "ProbeFailed", f"was stopped because {failure}", evidence, ""
+    if "postStart" in failure:
+        return "HookFailed", f"was stopped because {failure}", shown("Hook said", *output.splitlines()), ""
+    if failure:
+        return "Stopped", f"was stopped because {failure}", (), ""
+    if run.reason == "ContainerStatusUnknown":
+        return "ContainerLost", "was removed from the runtime, and not by the agent", (), ""
+    if not run.started_at:
+        return "StartFailed", "could not be started by the runtime", (), "Check its command and mounts."
+    return "Exited", f"exited with code {run.exit_code}{_EXIT_CODES.get(run.exit_code, '')}", (), ""
+
+
+def _out_of_memory(
+    container: Container, run: Instance, now: Situation
+) -> tuple[str, tuple[Evidence, ...], str]:
+    as_it_ran = Container(container.name, container.image, resources=now.resources_of(run))
+    if limit := container_limits(as_it_ran).get("memory"):
+        phrase = f"ran out of memory and was killed by the kernel (its limit is {format_bytes(limit)})"
+        return phrase, (), "Raise resources.limits.memory, or have it use less."
+    phrase = "was killed by the kernel for lack of memory (it has no limit, so its pod or the node ran out)"
+    return phrase, (), "See 'nodeagent top' for what uses the memory."
+
+
+def log_of(run: Instance, facts: Facts) -> tuple[Evidence, ...]:
+    if not run.started_at:
+        return ()
+    lines = facts.logs.get(run.id)
+    return shown("Last output", *(lines or ("(none)" if lines == () else "(its log is gone)",)))
+
+
+def describe_probe(probe: Probe) -> str:
+    if probe.exec:
+        action = f"exec {' '.join(probe.exec.command)}"
+    elif probe.http_get:
+        action = f"GET {probe.http_get.path} on port {probe.http_get.port}"
+    elif probe.tcp_socket:
+        action = f"connect to port {probe.tcp_socket.port}"
+    else:
+        action = f"gRPC health check on port {probe.grpc.port if probe.grpc else '?'}"
+    timing = f"every {probe.period_seconds}s, timeout {probe.timeout_seconds}s"
+    return f"{action}; {timing}, failureThreshold {probe.failure_threshold}"

@@ -1,0 +1,67 @@
+"""All that an explanation is made from, as of one moment."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from nodeagent.config.fields import FIELDS
+from nodeagent.config.load import Config
+from nodeagent.cri.view import PodListing
+from nodeagent.images.reports import ImagesReport
+from nodeagent.journal import MAX_EVENTS
+from nodeagent.model.duration import format_age
+from nodeagent.model.event import Event
+from nodeagent.model.pod_view import PodView
+from nodeagent.pods.lifecycle.situation import Situation
+from nodeagent.pods.manifests.selection import ManifestReport
+
+
+class Facts(Struct, frozen=True):
+    wall: float
+    monotonic: float
+    started_at: float  # the agent, on the wall clock
+    config: Config
+    pods: Sequence[PodView]
+    situations: dict[str, Situation]  # by UID, of the admitted pods that have been looked at
+    listed: dict[str, PodListing]  # by UID, ours or not
+    manifests: Sequence[ManifestReport]
+    events: Sequence[Event]  # oldest first
+    pressure: dict[str, str]  # raised conditions, and why
+    runtime_error: str
+    images: ImagesReport | None = None
+    images_error: str = ""
+    logs: dict[str, tuple[str, ...]] = {}  # by instance ID: its last lines, if its log is still there
+
+    def seconds_since(self, moment: str | float) -> float:
+        return self.wall - (datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment)
+
+    def ago(self, moment: str | float) -> str:
+        return f"{format_age(self.seconds_since(moment))} ago"
+
+    def events_of(self, uid: str) -> list[Event]:
+        return [event for event in self.events if event.subject.uid == uid]
+
+    def told(self, event: Event) -> str:
+        repeats = f" ({event.count} times)" if event.count > 1 else ""
+        return f"{self.ago(event.last_time)}: {event.message}{repeats}"
+
+    @property
+    def horizon(self) -> str:
+        """How far back the events reach."""
+        if len(self.events) >= MAX_EVENTS:
+            oldest = self.ago(self.events[0].last_time)
+            return f"The agent keeps {MAX_EVENTS} events, the oldest from {oldest}; only its log has more."
+        return f"The agent started {self.ago(self.started_at)}; only its log has what happened before."
+
+    def setting(self, field: str) -> str:
+        """A field or a map's key, with its value and where that comes from."""
+        name, _, key = (field, "", "") if field in FIELDS else field.partition(".")
+        value = self.config.values.get(name)
+        value = (value or {}).get(key) if key else value
+        if isinstance(value, dict):
+            value = [f"{each}={amount}" for each, amount in value.items()]
+        if isinstance(value, list | tuple):
+            value = ", ".join(value)
+        text = "not set" if value in (None, "") else str(value).lower() if isinstance(value, bool) else value
+        return f"{field} is {text} ({self.config.origin(field)})"

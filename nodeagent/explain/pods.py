@@ -1,0 +1,199 @@
+"""Why a pod is as it is."""
+
+from msgspec import structs
+
+from nodeagent.cri.view import PodListing
+from nodeagent.explain import verdicts
+from nodeagent.explain.containers import RESTARTED, container_findings, title_of
+from nodeagent.explain.endings import ending_of
+from nodeagent.explain.explanation import Evidence, Finding, sentence, shown
+from nodeagent.explain.facts import Facts
+from nodeagent.explain.outlook import next_step, outlook
+from nodeagent.explain.setbacks import setback_finding
+from nodeagent.model.duration import format_age
+from nodeagent.model.pod import Pod
+from nodeagent.model.pod_view import PodView
+from nodeagent.pods.lifecycle import rules, steps
+from nodeagent.pods.lifecycle.situation import WHOLE_POD, Situation
+
+EVENTS_SHOWN = 4
+# What these say is in the findings, and they would crowd out the rest.
+_TOLD_OTHERWISE = ("BackOff", "Exited", "ErrImageNeverPull")
+
+
+def explain_pod(view: PodView, facts: Facts) -> Finding:
+    pod = view.pod
+    first, *others = _findings(view, facts)
+    evidence = first.evidence + shown("Also", *(other.summary for other in others))
+    if facts.runtime_error and not (view.status.finished and not view.terminating):
+        known, first = first, _runtime_down(facts)
+        evidence = first.evidence + shown("Last known", known.summary)
+    evidence += _warnings(pod, first.summary, evidence, facts) + _manifest(pod, facts)
+    return structs.replace(first, evidence=evidence)
+
+
+def _runtime_down(facts: Facts) -> Finding:
+    return Finding(
+        "RuntimeDown",
+        "The agent cannot reach the runtime, so it can neither see nor change this pod.",
+        "The agent keeps trying, and carries on once the runtime answers. See 'nodeagent doctor'.",
+        shown("Error", facts.runtime_error) + shown("Setting", facts.setting("containerRuntimeEndpoint")),
+    )
+
+
+def _findings(view: PodView, facts: Facts) -> list[Finding]:
+    """At least one."""
+    pod, now = view.pod, facts.situations.get(view.pod.uid)
+    if not view.status.container_statuses and not view.terminating:
+        return [verdicts.held_back(view, facts)]
+    if now is None:
+        summary = f"The pod is admitted, and was {view.status.phase}; the agent has yet to look at it."
+        return [Finding("Starting", summary, "The agent does so in a moment.")]
+    stuck = []
+    is_ending = now.is_leaving or now.finished or rules.outcome(pod.spec, now)
+    if WHOLE_POD in now.setbacks:
+        who = "The pod cannot be stopped or cleaned up" if is_ending or now.alive else "The pod cannot start"
+        stuck = [setback_finding(pod, now, WHOLE_POD, who, facts)]
+    if now.is_leaving:
+        return [*stuck, _terminating(pod, now, facts)]
+    if is_ending:
+        return [_ended(view, now, facts), *stuck]
+    if stuck:
+        return stuck
+    planned = next_step(pod, now, WHOLE_POD, facts)
+    if planned and isinstance(planned[0], steps.CreateSandbox | steps.StopPod):
+        summary = f"The pod is being set up{' anew' if now.sandboxes else ''}: {planned[0].reason}."
+        return [Finding("Starting", summary, outlook(pod, now, WHOLE_POD, facts)[0])]
+    found = [*container_findings(pod, now, facts), *_resizing(pod, now, facts), *_gates(view)]
+    return sorted(found, key=lambda finding: finding.cause == RESTARTED) or [_healthy(view, now, facts)]
+
+
+def _terminating(pod: Pod, now: Situation, facts: Facts) -> Finding:
+    why = "its manifest has been removed or changed" if pod.is_static else "it was deleted from the cluster"
+    summary = f"The pod is being stopped, because {why}."
+    if not now.alive:
+        return Finding("Terminating", summary, "Its containers have stopped. The agent removes what is left.")
+    grace = rules.grace_period(pod.spec, now)
+    alive = {run.name for run in now.alive}
+    hooked = {c.name for c in pod.spec.all_containers() if c.lifecycle.pre_stop}
+    running = [name + (" (has a preStop hook)" if name in hooked else "") for name in sorted(alive)]
+    stops = [e for e in facts.events_of(pod.uid) if e.reason == "Killing" and e.subject.container in alive]
+    evidence = shown("Still running", ", ".join(running)) + shown(
+        "Asked to stop", *map(facts.told, stops[-1:])
+    )
+    left = max(0.0, grace - facts.seconds_since(stops[-1].last_time)) if stops else None
+    coming = f"What outlasts the grace period of {format_age(grace)} is killed"
+    coming += "." if left is None else f", in about {format_age(left)}."
+    return Finding("Terminating", summary, f"{coming} Then the pod is removed.", evidence, left)
+
+
+def _ended(view: PodView, now: Situation, facts: Facts) -> Finding:
+    pod = view.pod
+    finding = verdicts.failed_by_us(pod, now.verdict, facts) if now.verdict else _work_done(pod, now, facts)
+    if now.alive:
+        names = ", ".join(sorted(run.name for run in now.alive))
+        return structs.replace(finding, next=f"The agent is still stopping {names}. {finding.next}")
+    return finding
+
+
+def _work_done(pod: Pod, now: Situation, facts: Facts) -> Finding:
+    workers = [container for container in pod.spec.all_containers() if not container.is_sidecar]
+    runs = [(container, run) for container in workers if (run := now.latest(container.name))]
+    policy = f"restartPolicy is {pod.spec.restart_policy}"
+    if not runs:
+        return Finding("Failed", "The pod has ended, and none of its containers ran.", verdicts.for_good(pod))
+    container, run = next((pair for pair in runs if not pair[1].succeeded), runs[-1])
+    ending = ending_of(container, run, now, facts)
+    if run.succeeded and ending.cause == "Exited":
+        summary = f"The pod has completed: every container exited with code 0, and {policy}."
+        return Finding("Completed", summary, verdicts.for_good(pod), ending.evidence)
+    summary = f"{title_of(pod, container)} {ending.phrase}. As {policy}, that ended the pod."
+    cause = "Failed" if ending.cause == "Exited" else ending.cause
+    return Finding(cause, summary, f"{verdicts.for_good(pod)} {ending.remedy}".strip(), ending.evidence)
+
+
+def _resizing(pod: Pod, now: Situation, facts: Facts) -> list[Finding]:
+    if refusal := now.resize_refusal:
+        coming = {"Deferred": "It is resized as soon as other pods leave room."}.get(
+            refusal.reason, "It keeps its old resources. Ask for something else."
+        )
+        summary = f"The pod runs with its old resources: its resize is {refusal.reason.lower()}."
+        return [Finding("ResizePending", f"{summary} {sentence(refusal.message)}", coming)]
+    if steps.RESIZING in now.setbacks:
+        return [setback_finding(pod, now, steps.RESIZING, "The pod's resize is not complete", facts)]
+    return []
+
+
+def _gates(view: PodView) -> list[Finding]:
+    return [
+        Finding(
+            "ReadinessGate",
+            sentence(f"The containers are ready, but the pod is not: {condition.message}"),
+            "It is ready once something in the cluster sets that condition to True.",
+        )
+        for condition in view.status.conditions
+        if condition.reason == "ReadinessGatesNotReady"
+    ]
+
+
+def _healthy(view: PodView, now: Situation, facts: Facts) -> Finding:
+    runs = [
+        f"{run.name} started {facts.ago(run.started_at / 1e9)}"
+        + (f" (restart {run.attempt})" if run.attempt else "")
+        for run in sorted(now.alive, key=lambda run: run.name)
+    ]
+    coming, wait = outlook(view.pod, now, WHOLE_POD, facts)
+    evidence = shown("Containers", *runs) + shown("Address", view.status.pod_ip)
+    return Finding("Healthy", "The pod is running and ready.", coming, evidence, wait)
+
+
+def _warnings(pod: Pod, summary: str, told: tuple[Evidence, ...], facts: Facts) -> tuple[Evidence, ...]:
+    """Those that add to what has been said."""
+    said = [summary, *(line for each in told for line in each.lines)]
+    lines = [
+        facts.told(event)
+        for event in facts.events_of(pod.uid)
+        if event.type == "Warning" and event.reason not in _TOLD_OTHERWISE
+        if not any(event.message[:40] in line or (len(line) > 20 and line in event.message) for line in said)
+    ]
+    return shown("Warnings", *lines[-EVENTS_SHOWN:])
+
+
+def _manifest(pod: Pod, facts: Facts) -> tuple[Evidence, ...]:
+    report = next((report for report in facts.manifests if report.file == pod.source), None)
+    if report is None:
+        return shown("Manifest", pod.source)
+    note = "is rejected now, so the pod goes on as it was last described:" if report.rejected else ""
+    return shown("Manifest", note, *map(str, report.problems))
+
+
+def explain_foreign(listing: PodListing, facts: Facts) -> Finding:
+    sandbox, settings = listing.sandboxes[0], facts.config.settings
+    newest = {container.name: container for container in reversed(listing.containers)}
+    states = [
+        f"{c.name} is {c.state}" + (f" (restart {c.attempt})" if c.attempt else "") for c in newest.values()
+    ]
+    state = "ready" if sandbox.ready else "stopped"
+    made = f"{sandbox.id[:13]}, {state}, made {facts.ago(sandbox.created_at / 1e9)}"
+    evidence = shown("Sandbox", made) + shown("Containers", *states)
+    if settings.mode != "observe" and sandbox.owner == settings.root_dir:
+        summary = "The pod is a leftover of this agent's, and has neither a manifest nor a record."
+        coming = "It is removed once every pod source has reported and no manifest is rejected."
+        return Finding("Leftover", summary, coming, evidence)
+    owner = (
+        f"the nodeagent with --root-dir {sandbox.owner}"
+        if sandbox.owner
+        else "something else, such as a kubelet"
+    )
+    summary = f"This agent does not run the pod: it was made by {owner}. Only the runtime's view is known."
+    return Finding("Foreign", summary, "The agent reports it and leaves it alone.", evidence)
+
+
+def explain_gone(uid: str, facts: Facts) -> Finding:
+    events = facts.events_of(uid)
+    summary = (
+        "The pod is no longer on the node: its manifest was removed or changed, or it was deleted from the"
+        f" cluster. It was last heard of {facts.ago(events[-1].last_time)}."
+    )
+    evidence = shown("Last events", *map(facts.told, events[-EVENTS_SHOWN - 2 :]))
+    return Finding("Removed", summary, "Nothing is planned. Its logs went with it.", evidence)

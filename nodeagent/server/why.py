@@ -1,0 +1,123 @@
+"""/nodeagent/v1/why: gathers the facts that an explanation is made from."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+
+from aiohttp import web
+from msgspec import structs
+
+from nodeagent.config.load import Config
+from nodeagent.config.spelling import quoted
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.view import RuntimeView
+from nodeagent.explain import subjects
+from nodeagent.explain.explanation import Explanation
+from nodeagent.explain.facts import Facts
+from nodeagent.explain.names import Ambiguous, Unknown, choose
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Host
+from nodeagent.images.collector import ImageCollector
+from nodeagent.journal import Journal
+from nodeagent.model.pod import Pod
+from nodeagent.model.pod_view import PodView
+from nodeagent.pods.lifecycle.situation import Situation
+from nodeagent.pods.logs.files import log_tail
+from nodeagent.pods.manifests.selection import ManifestReport
+from nodeagent.pods.paths import PodPaths
+from nodeagent.server.answers import API
+from nodeagent.server.bodies import json_response
+from nodeagent.waiting import Live
+
+LOG_LINES, LOG_BYTES, LINE_LENGTH = 5, 16 << 10, 300
+MAX_NAME = 1024
+PATIENCE_SECONDS = 10
+
+
+class Explainer:
+    def __init__(
+        self,
+        config: Live[Config],
+        pods: Callable[[], Sequence[PodView]],
+        situation: Callable[[str], Situation | None],
+        manifests: Callable[[], Sequence[ManifestReport]],
+        pressure: Live[dict[str, str]],
+        view: RuntimeView,
+        images: ImageCollector,
+        journal: Journal,
+        host: Host,
+        clock: Clock,
+    ) -> None:
+        self._config, self._pods, self._situation, self._manifests = config, pods, situation, manifests
+        self._pressure, self._view, self._images, self._journal = pressure, view, images, journal
+        self._host, self._clock = host, clock
+        self._started_at = clock.wall()
+
+    async def explain(self, name: str) -> Explanation:
+        """Raises the HTTP error that says why it cannot."""
+        facts = self._facts()
+        try:
+            try:
+                chosen = choose(name, list(subjects.present(facts)))
+            except Unknown:  # only now, since a question about a pod must not wait for a stuck runtime
+                facts = await self._facts_with_images()
+                chosen = choose(name, [*subjects.present(facts), *subjects.others(facts)])
+        except Ambiguous as several:
+            raise web.HTTPConflict(text=f"{quoted(name)} is ambiguous. {several.hint}\n") from None
+        except Unknown as unknown:
+            headline = f"no pod, manifest or image is called {quoted(name)}. {unknown.hint}".strip()
+            raise web.HTTPNotFound(
+                text="\n".join((headline, *subjects.what_is_not_known(facts), ""))
+            ) from None
+        if (pod := chosen.thing.pod) and (now := facts.situations.get(pod.uid)):
+            facts = structs.replace(facts, logs=await self._host.offload(self._last_lines, pod, now))
+        return subjects.explain(chosen, facts)
+
+    def _facts(self) -> Facts:
+        pods, listing = self._pods(), self._view.listing.value
+        return Facts(
+            wall=self._clock.wall(),
+            monotonic=self._clock.monotonic(),
+            started_at=self._started_at,
+            config=self._config.value,
+            pods=pods,
+            situations={view.pod.uid: now for view in pods if (now := self._situation(view.pod.uid))},
+            listed=listing.pods if listing else {},
+            manifests=self._manifests(),
+            events=self._journal.events(),
+            pressure=self._pressure.value,
+            runtime_error=self._view.error.value,
+        )
+
+    async def _facts_with_images(self) -> Facts:
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                report = await self._images.report()
+        except (RuntimeFailure, OSError) as error:
+            return structs.replace(self._facts(), images_error=str(error) or "no answer in time")
+        return structs.replace(self._facts(), images=report)
+
+    def _last_lines(self, pod: Pod, now: Situation) -> dict[str, tuple[str, ...]]:
+        paths, logs = PodPaths.of(self._config.value.settings, pod.metadata), {}
+        for run in (run for runs in now.instances.values() for run in runs[:3]):
+            with contextlib.suppress(OSError):
+                tail = log_tail(self._host.files, paths.log(run.name, run.attempt), LOG_LINES, LOG_BYTES)
+                lines = tail.decode(errors="replace").splitlines()[-LOG_LINES:]
+                logs[run.id] = tuple(_shortened(line) for line in lines if line.strip())
+        return logs
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= LINE_LENGTH else f"{line[:LINE_LENGTH]}..."
+
+
+def why_routes(explainer: Explainer) -> list[web.RouteDef]:
+    async def why(request: web.Request) -> web.Response:
+        name = request.query.get("name", "").strip()
+        if not 0 < len(name) <= MAX_NAME:
+            raise web.HTTPBadRequest(
+                text=f"name must be a pod, manifest or image, in 1 to {MAX_NAME} characters\n"
+            )
+        return json_response(await explainer.explain(name))
+
+    return [web.get(f"{API}/why", why)]
