@@ -8,7 +8,6 @@ from nodeagent.agent.features import add_features
 from nodeagent.agent.parts import Parts, Seams
 from nodeagent.agent.pressure import add_pressure
 from nodeagent.config.settings import Settings
-from nodeagent.cri.view import RuntimeView
 from nodeagent.images.collector import ImageCollector
 from nodeagent.images.holds import ImageHolds
 from nodeagent.images.layout import LayoutFinder
@@ -27,6 +26,7 @@ from nodeagent.pressure.overridden_host import with_overrides
 from nodeagent.pressure.overrides import Overrides
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.storage import StorageMeter
+from nodeagent.stats.timed_view import TimedView
 from nodeagent.waiting import Live
 
 
@@ -36,13 +36,13 @@ async def assemble(settings: Live[Settings], seams: Seams, registry: CollectorRe
     journal = Journal(clock)
     overrides = Overrides(settings, clock, journal)
     measured = with_overrides(host, overrides)  # for those who judge or report how full the node is
-    view = RuntimeView(runtime)
+    view = TimedView(runtime, clock, registry)
     node = Live(await host.offload(describe_node, settings.value, host))
     holds = ImageHolds()
     layouts = LayoutFinder(runtime, view, host, settings)
     images = ImageCollector(runtime, view, measured, holds, layouts, settings, clock, journal, registry)
-    sampler = Sampler(runtime, view, measured, layouts, settings, clock, journal)
     storage = StorageMeter(measured, settings, clock)
+    sampler = Sampler(runtime, view, measured, layouts, storage, settings, clock, journal)
     parts = Parts(
         settings,
         node,
@@ -69,6 +69,7 @@ async def _add_pods(parts: Parts, seams: Seams, holds: ImageHolds, registry: Col
     runtime, host, clock = seams.runtime, seams.host, seams.clock
     settings, node, view, journal = parts.settings, parts.node, parts.view, parts.journal
     cgroups = PodCgroups(host, settings, settings.value.cgroups.driver)
+    registry.register(cgroups.seconds)
     logs = LogRotator(runtime, host, settings, clock, journal)
     puller = ImagePuller(runtime, host, holds, settings, clock, journal, registry)
     setup = PodSetup(host, settings, node, view.info, cgroups, journal)

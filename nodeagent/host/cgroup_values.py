@@ -23,3 +23,45 @@ class CgroupUsage(Struct, frozen=True):
     page_faults: int | None = None
     major_page_faults: int | None = None
     memory_limit: int | None = None
+
+
+class Stall(Struct, frozen=True, gc=False):
+    """Time lost waiting for a resource. The names are the kernel's, and those of /stats/summary."""
+
+    total: int  # microseconds
+    avg10: float  # percent of the last 10 s
+    avg60: float
+    avg300: float
+
+
+Pressure = dict[str, dict[str, Stall]]  # by "cpu", "memory" or "io", then by "some" or "full"
+
+
+class DiskTraffic(Struct, frozen=True, gc=False):
+    device: str
+    reads: int
+    writes: int
+    read_bytes: int
+    written_bytes: int
+
+
+class CgroupDetails(Struct, frozen=True, gc=False):
+    """What only dashboards ask about. None is "not known", or no limit."""
+
+    limits: CgroupLimits | None = None  # None without the CPU controller
+    user_nanoseconds: int | None = None
+    system_nanoseconds: int | None = None
+    periods: int | None = None
+    throttled_periods: int | None = None
+    throttled_nanoseconds: int | None = None
+    cache: int | None = None
+    mapped_file: int | None = None
+    swap: int | None = None
+    peak_memory: int | None = None
+    limit_hits: int | None = None
+    oom_kills: int | None = None
+    swap_limit: int | None = None  # on v1, of memory and swap together
+    reservation: int | None = None
+    processes: int | None = None  # its own, not those of the cgroups below
+    threads: int | None = None
+    disks: tuple[DiskTraffic, ...] = ()

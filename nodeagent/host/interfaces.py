@@ -26,15 +26,36 @@ def _default_interfaces() -> list[str]:
     return [name for _, name in sorted(four) + sorted(six) if name != "lo"]
 
 
+def _is_shown(name: str) -> bool:
+    return name != "lo" and not name.startswith(_POD_SIDE)
+
+
 def _in_order(names: list[str]) -> list[str]:
-    others = sorted(name for name in names if name != "lo" and not name.startswith(_POD_SIDE))
+    others = sorted(name for name in names if _is_shown(name))
     return [name for name in dict.fromkeys(_default_interfaces() + others) if name in names]
 
 
 def node_interfaces() -> list[Interface]:
-    counters = psutil.net_io_counters(pernic=True, nowrap=False)
-    ordered = ((name, counters[name]) for name in _in_order(list(counters)))
-    return [Interface(name, c.bytes_recv, c.errin, c.bytes_sent, c.errout) for name, c in ordered]
+    found = _read_counters("/proc/net/dev")
+    return [found[name] for name in _in_order(list(found))]
+
+
+def process_interfaces(pid: int) -> list[Interface]:
+    found = _read_counters(f"/proc/{pid}/net/dev")
+    return [found[name] for name in sorted(found) if _is_shown(name)]
+
+
+def _read_counters(path: str) -> dict[str, Interface]:
+    found = {}
+    for line in Path(path).read_text(errors="replace").split("\n")[2:-1]:
+        label, _, rest = line.rpartition(":")
+        name, counters = label.strip(), [int(word) for word in rest.split()]
+        rx_bytes, rx_packets, rx_errors, rx_dropped = counters[:4]
+        tx_bytes, tx_packets, tx_errors, tx_dropped = counters[8:12]
+        found[name] = Interface(
+            name, rx_bytes, rx_errors, tx_bytes, tx_errors, rx_packets, rx_dropped, tx_packets, tx_dropped
+        )
+    return found
 
 
 def node_addresses() -> list[str]:

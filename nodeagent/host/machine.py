@@ -1,6 +1,7 @@
 """The real machine: its size, its processes and what they use."""
 
 import asyncio
+import ctypes
 import functools
 import logging
 import os
@@ -9,11 +10,12 @@ from pathlib import Path
 
 import psutil
 
+from nodeagent.host.cgroup_details import device_name, read_details, read_pressure
 from nodeagent.host.cgroup_names import as_path
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_usage import read_swap, read_usage
-from nodeagent.host.cgroup_values import CgroupUsage
-from nodeagent.host.interfaces import node_addresses, node_interfaces
+from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure
+from nodeagent.host.interfaces import node_addresses, node_interfaces, process_interfaces
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts
 
@@ -51,6 +53,16 @@ class LinuxMachine:
     def interfaces(self) -> list[Interface]:
         return node_interfaces()
 
+    def interfaces_of(self, pid: int) -> list[Interface]:
+        return process_interfaces(pid)
+
+    def device_name(self, device: int) -> str:
+        return device_name(f"{os.major(device)}:{os.minor(device)}")
+
+    def release_memory(self) -> None:
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # only glibc has it, and needs it
+            trim(0)
+
     def task_count(self) -> int:
         return int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
 
@@ -71,6 +83,12 @@ class LinuxMachine:
 
     def cgroup_swap(self, path: str) -> tuple[int, int | None] | None:
         return (self.swap_used(), None) if path == "/" else read_swap(self._tree, as_path(path))
+
+    def cgroup_details(self, path: str) -> CgroupDetails:
+        return read_details(self._tree, as_path(path))
+
+    def cgroup_pressure(self, path: str) -> Pressure:
+        return read_pressure(self._tree, as_path(path))
 
     async def wait_until(self, holds: Callable[[], bool]) -> None:
         while not holds():

@@ -10,7 +10,7 @@ from typing import BinaryIO, Literal, NoReturn, ParamSpec, Protocol, TypeVar
 
 from msgspec import Struct
 
-from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, CgroupUsage
+from nodeagent.host.cgroup_values import CgroupDetails, CgroupLimits, CgroupName, CgroupUsage, Pressure
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -153,6 +153,10 @@ class Interface(Struct, frozen=True):
     rx_errors: int
     tx_bytes: int
     tx_errors: int
+    rx_packets: int = 0
+    rx_dropped: int = 0
+    tx_packets: int = 0
+    tx_dropped: int = 0
 
 
 class Machine(Protocol):
@@ -164,6 +168,15 @@ class Machine(Protocol):
 
     def interfaces(self) -> list[Interface]:
         """The one with the default route first; without loopback and pods' own."""
+
+    def interfaces_of(self, pid: int) -> list[Interface]:
+        """Those in the network namespace of a process, without loopback and other pods' own."""
+
+    def device_name(self, device: int) -> str:
+        """Such as "/dev/vda1"; "major:minor" for what is no block device."""
+
+    def release_memory(self) -> None:
+        """Hand back to the kernel what this process has freed."""
 
     def task_count(self) -> int: ...
 
@@ -177,6 +190,12 @@ class Machine(Protocol):
 
     def cgroup_swap(self, path: str) -> tuple[int, int | None] | None:
         """Swap in use, and its limit if there is one. Cheaper than `cgroup_usage`."""
+
+    def cgroup_details(self, path: str) -> CgroupDetails:
+        """Empty if there is no such cgroup."""
+
+    def cgroup_pressure(self, path: str) -> Pressure:
+        """Empty on cgroup v1, and where the kernel's PSI is off."""
 
     async def wait_until(self, holds: Callable[[], bool]) -> None:
         """Return within a few seconds of a condition on memory or tasks holding, at once if it does now."""

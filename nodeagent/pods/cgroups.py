@@ -3,10 +3,13 @@
 import asyncio
 from collections.abc import Iterable
 
+from prometheus_client import Histogram
+
 from nodeagent.config.settings import CgroupDriver, Reserved, Settings
 from nodeagent.host.cgroup_values import CgroupLimits, CgroupName
 from nodeagent.host.seam import Host
 from nodeagent.model.pod import Pod
+from nodeagent.pods.lifecycle.meters import QUICK_BUCKETS
 from nodeagent.pods.resources import QosClass, cpu_shares, pod_cgroup_limits, pod_requests, qos_class
 from nodeagent.waiting import Live
 
@@ -27,9 +30,17 @@ class PodCgroups:
             "BestEffort": (*self._kubepods, "besteffort"),
         }
         self._burstable_millicores: dict[str, int] = {}  # by pod UID
+        self._made: set[str] = set()  # pod UIDs
         self._knows_every_pod = False
         self._written_shares: int | None = None
         self._writing_shares = asyncio.Lock()
+        self.seconds = Histogram(
+            "kubelet_cgroup_manager_duration_seconds",
+            "Time taken to make, change or remove a cgroup.",
+            ["operation_type"],
+            registry=None,
+            buckets=QUICK_BUCKETS,
+        )
 
     async def start(self, runtime_driver: CgroupDriver | None = None) -> None:
         """Make the top of the tree. Pods from before a restart keep their shares until `adopt`."""
@@ -50,7 +61,8 @@ class PodCgroups:
     async def ensure(self, pod: Pod) -> None:
         if self._enabled:
             limits = pod_cgroup_limits(pod.spec, self._settings.value.cgroups)
-            await self._host.offload(self._cgroups.ensure, self._name(pod), limits)
+            with self.seconds.labels("update" if pod.uid in self._made else "create").time():
+                await self._host.offload(self._cgroups.ensure, self._name(pod), limits)
             self._count(pod)
             await self._update_burstable()
 
@@ -61,7 +73,9 @@ class PodCgroups:
     async def remove(self, pod_uid: str) -> None:
         """Kills what is left in the pod's cgroup."""
         if self._enabled:
-            await self._host.offload(self._remove_from_every_class, pod_uid)
+            with self.seconds.labels("destroy").time():
+                await self._host.offload(self._remove_from_every_class, pod_uid)
+            self._made.discard(pod_uid)
             self._burstable_millicores.pop(pod_uid, None)
             await self._update_burstable()
 
@@ -69,6 +83,7 @@ class PodCgroups:
         return (*self._classes[qos_class(pod.spec)], _leaf(pod.uid))
 
     def _count(self, pod: Pod) -> None:
+        self._made.add(pod.uid)
         if qos_class(pod.spec) == "Burstable":
             self._burstable_millicores[pod.uid] = pod_requests(pod.spec).get("cpu", 0)
 
@@ -100,7 +115,8 @@ class PodCgroups:
             if self._knows_every_pod and shares != self._written_shares:
                 self._written_shares = None
                 limits = CgroupLimits(cpu_shares=shares)
-                await self._host.offload(self._cgroups.ensure, self._classes["Burstable"], limits)
+                with self.seconds.labels("update").time():
+                    await self._host.offload(self._cgroups.ensure, self._classes["Burstable"], limits)
                 self._written_shares = shares
 
     def _remove_from_every_class(self, pod_uid: str) -> None:

@@ -62,6 +62,7 @@ def health_routes(runtime: RuntimeReader, view: RuntimeView) -> list[web.RouteDe
             f"[-]{name} failed: {' '.join(fault.split())}\n" if fault else f"[+]{name} ok\n"
             for name, fault in faults.items()
         )
+        lines += "".join(f"[+]{name} excluded: ok\n" for name in checks if name in excluded)
         if any(faults.values()):
             return web.Response(status=500, text=f"{lines}healthz check failed\n")
         return web.Response(text=f"{lines}healthz check passed\n" if "verbose" in request.query else "ok")

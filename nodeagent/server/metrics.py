@@ -1,56 +1,57 @@
-"""/metrics: the agent's own figures."""
+"""/metrics, /metrics/probes and /metrics/slis: the agent's own figures."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from aiohttp import web
-from prometheus_client import (
-    CollectorRegistry,
-    Metric,
-    ProcessCollector,
-    disable_created_metrics,
-    generate_latest,
-)
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.registry import Collector
 
-from nodeagent.cri.view import RuntimeView
-from nodeagent.stats.resource_metrics import CONTENT_TYPE
+from nodeagent.host.seam import Host
+from nodeagent.server.bodies import accepts_gzip, encoded_response
+from nodeagent.stats.exposition import CONTENT_TYPE
+from nodeagent.stats.pacer import compress
+
+# The kubelet's counters that lack "_total". The library insists on adding it, so they are declared otherwise.
+_BARE_COUNTERS = (
+    "kubelet_evictions",
+    "kubelet_certificate_manager_client_expiration_renew_errors",
+    "kubelet_server_expiration_renew_errors",
+)
 
 
-class _NodeCollector(Collector):
-    def __init__(self, view: RuntimeView, node_name: str) -> None:
-        self._view = view
-        self._node_name = node_name
+class _Collected(Collector):
+    def __init__(self, families: Iterable[Metric]) -> None:
+        self._families = list(families)
 
-    def collect(self) -> Iterator[Metric]:
-        name = GaugeMetricFamily(
-            "kubelet_node_name", "The node's name, as a label. Always 1.", labels=["node"]
-        )
-        name.add_metric([self._node_name], 1)
-        yield name
-        if self._view.listing.value is None:
-            return
-        pods = self._view.listing.value.pods.values()
-        running = sum(any(sandbox.ready for sandbox in pod.sandboxes) for pod in pods)
-        yield GaugeMetricFamily("kubelet_running_pods", "Pods that have a ready sandbox.", running)
-        containers = GaugeMetricFamily(
-            "kubelet_running_containers", "Containers in the runtime, by state.", labels=["container_state"]
-        )
-        counts = Counter({"running": 0})
-        counts.update(container.state for pod in pods for container in pod.containers)
-        for state, count in sorted(counts.items()):
-            containers.add_metric([state], count)
-        yield containers
+    def collect(self) -> Iterable[Metric]:
+        return self._families
 
 
-def metrics_routes(registry: CollectorRegistry, view: RuntimeView, node_name: str) -> list[web.RouteDef]:
-    """Adds the process's and the node's families to the registry."""
-    disable_created_metrics()  # type: ignore[no-untyped-call]
-    ProcessCollector(registry=registry)
-    registry.register(_NodeCollector(view, node_name))
+def page(collector: Collector, gzip: bool) -> bytes:
+    """Takes tens of milliseconds on a full node."""
+    text = generate_latest(collector)
+    for name in _BARE_COUNTERS:
+        text = text.replace(f"\n# TYPE {name} untyped\n".encode(), f"\n# TYPE {name} counter\n".encode())
+    return compress(text) if gzip else text
 
-    async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE})
 
-    return [web.get("/metrics", metrics)]
+def metrics_routes(registry: CollectorRegistry, probes: CollectorRegistry, host: Host) -> list[web.RouteDef]:
+    """Adds the process's families to the registries."""
+    process = ProcessCollector(registry=registry).collect()
+    started = _Collected(family for family in process if family.name == "process_start_time_seconds")
+    probes.register(started)
+
+    async def respond(request: web.Request, collector: Collector) -> web.Response:
+        gzip = accepts_gzip(request)
+        return encoded_response(await host.offload(page, collector, gzip), CONTENT_TYPE, gzip)
+
+    async def own(request: web.Request) -> web.Response:
+        return await respond(request, _Collected(registry.collect()))  # its collectors read the loop's state
+
+    async def of_probes(request: web.Request) -> web.Response:
+        return await respond(request, probes)
+
+    async def slis(request: web.Request) -> web.Response:
+        return await respond(request, started)
+
+    return [web.get("/metrics", own), web.get("/metrics/probes", of_probes), web.get("/metrics/slis", slis)]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from nodeagent.host.cgroup_names import as_path, cgroup_path
-from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, CgroupUsage
+from nodeagent.host.cgroup_values import CgroupDetails, CgroupLimits, CgroupName, CgroupUsage, Pressure, Stall
 from nodeagent.host.clock import Clock
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts
@@ -105,6 +105,16 @@ class SimMachine:
         uptime = self._clock.monotonic()
         return [Interface("eth0", int(uptime * 2000), 0, int(uptime * 1000), 0)]
 
+    def interfaces_of(self, pid: int) -> list[Interface]:
+        self.cgroup_of(pid)
+        return self.interfaces()
+
+    def device_name(self, device: int) -> str:
+        return f"/dev/sim{device}"
+
+    def release_memory(self) -> None:
+        """A simulated machine does not count the agent's."""
+
     def task_count(self) -> int:
         return _SYSTEM_TASKS + len(self._processes)
 
@@ -131,6 +141,28 @@ class SimMachine:
     def cgroup_swap(self, path: str) -> tuple[int, int | None] | None:
         path = as_path(path)
         return (0, None) if path == "/" or path in self._readers or path in self.cgroups else None
+
+    def cgroup_details(self, path: str) -> CgroupDetails:
+        """Nothing is throttled or swapped, and no disk is busy."""
+        path = as_path(path)
+        if (usage := self.cgroup_usage(path)) is None:
+            return CgroupDetails()
+        cgroups, cpu = self._processes.values(), usage.cpu_nanoseconds or 0
+        return CgroupDetails(
+            limits=self.cgroups[path][1] if path in self.cgroups else CgroupLimits(memory=usage.memory_limit),
+            user_nanoseconds=cpu - cpu // 4,
+            system_nanoseconds=cpu // 4,
+            cache=(usage.memory_usage or 0) - (usage.rss or 0),
+            swap=0,
+            processes=sum(cgroup == path for cgroup in cgroups),
+            threads=sum(is_within(cgroup, path) for cgroup in cgroups),
+        )
+
+    def cgroup_pressure(self, path: str) -> Pressure:
+        """Nothing ever waits."""
+        if self.facts.cgroup_version == 1 or self.cgroup_usage(path) is None:
+            return {}
+        return {name: dict.fromkeys(("some", "full"), Stall(0, 0, 0, 0)) for name in ("cpu", "memory", "io")}
 
     async def wait_until(self, holds: Callable[[], bool]) -> None:
         self._waiters.append(wakeup := Wakeup())

@@ -3,17 +3,20 @@
 import asyncio
 import contextlib
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.config.settings import CgroupSettings
+from nodeagent.cri.errors import RuntimeFailure, TimedOut
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import Container, Sandbox
-from nodeagent.host.cgroup_names import as_path
+from nodeagent.cri.view import Listing, RuntimeView
+from nodeagent.host.cgroup_names import as_path, cgroup_path
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Machine
 
+LISTING_SECONDS = 3.0
 PATIENCE_SECONDS = 2.0
 RETRY_SECONDS = 60.0
 CALLS_AT_ONCE = 4
@@ -22,6 +25,30 @@ CALLS_AT_ONCE = 4
 class LivePod(Struct, frozen=True):
     sandbox: Sandbox
     containers: tuple[Container, ...]  # running, and one of each name
+
+
+def live_pods(listing: Listing) -> Iterator[LivePod]:
+    """For each pod, its newest ready sandbox, or else its newest in which something still runs."""
+    for pod in listing.pods.values():
+        running = [container for container in pod.containers if container.state == "running"]
+        busy = {container.sandbox_id for container in running}
+        candidates = [s for s in pod.sandboxes if s.ready] or [s for s in pod.sandboxes if s.id in busy]
+        if candidates:
+            newest = {c.name: c for c in reversed(running) if c.sandbox_id == candidates[0].id}
+            yield LivePod(candidates[0], tuple(newest[name] for name in sorted(newest)))
+
+
+async def list_live_pods(view: RuntimeView) -> list[LivePod]:
+    """Afresh. Raises RuntimeFailure."""
+    try:
+        async with asyncio.timeout(LISTING_SECONDS):
+            return list(live_pods(await view.refresh()))
+    except TimeoutError:
+        raise TimedOut(f"the runtime did not list its pods within {LISTING_SECONDS:g} s") from None
+
+
+def kubepods_path(cgroups: CgroupSettings) -> str:
+    return cgroup_path((*filter(None, cgroups.root.split("/")), "kubepods"), cgroups.driver)
 
 
 class CgroupFinder:
@@ -33,6 +60,7 @@ class CgroupFinder:
         self._clock = clock
         self._paths: dict[str, str] = {}
         self._retry_at: dict[str, float] = {}
+        self.on_host_network: set[str] = set()  # sandbox IDs
 
     async def find(self, pods: Sequence[LivePod]) -> dict[str, str]:
         """Paths by sandbox or container ID; empty where there is none. What takes too long is left out."""
@@ -40,6 +68,7 @@ class CgroupFinder:
         now = self._clock.monotonic()
         self._paths = {key: path for key, path in self._paths.items() if key in ids}
         self._retry_at = {key: at for key, at in self._retry_at.items() if key in ids and at > now}
+        self.on_host_network &= ids
         queue = (pod for pod in pods if pod.sandbox.id not in self._retry_at)
 
         async def work() -> None:
@@ -57,20 +86,27 @@ class CgroupFinder:
     async def _find_in(self, pod: LivePod) -> None:
         sandbox_id = pod.sandbox.id
         if sandbox_id not in self._paths:
-            parent = (await self._runtime.sandbox_status(sandbox_id)).cgroup_parent
-            self._paths[sandbox_id] = _pod_path(parent)
+            status = await self._runtime.sandbox_status(sandbox_id)
+            self._paths[sandbox_id] = _pod_path(status.cgroup_parent)
+            if status.ready and not status.ips:
+                self.on_host_network.add(sandbox_id)
         for container in pod.containers:
             if container.id not in self._paths:
                 self._paths[container.id] = await self._container_path(container.id, self._paths[sandbox_id])
 
     async def _container_path(self, container_id: str, parent: str) -> str:
-        leaf = f"cri-containerd-{container_id}.scope" if parent.endswith(".slice") else container_id
-        if parent and self._machine.cgroup_usage(f"{parent}/{leaf}"):
-            return f"{parent}/{leaf}"
-        pid = (await self._runtime.container_status(container_id)).pid
+        if path := self._below(parent, container_id):
+            return path
+        return self._of_process((await self._runtime.container_status(container_id)).pid, container_id)
+
+    def _below(self, parent: str, runtime_id: str) -> str:
+        leaf = f"cri-containerd-{runtime_id}.scope" if parent.endswith(".slice") else runtime_id
+        return f"{parent}/{leaf}" if parent and self._machine.cgroup_usage(f"{parent}/{leaf}") else ""
+
+    def _of_process(self, pid: int, runtime_id: str) -> str:
         # The process can have ended since; the next sample will then not ask about it.
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if pid and container_id in (path := self._machine.cgroup_of(pid)):
+            if pid and runtime_id in (path := self._machine.cgroup_of(pid)):
                 return path
         return ""
 

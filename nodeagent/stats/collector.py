@@ -1,28 +1,22 @@
 """Takes one sample: what runs, what the runtime says of it, and what only the machine knows."""
 
 import asyncio
-import logging
-from collections.abc import Iterator
 
 from nodeagent.config.settings import Settings
-from nodeagent.cri.errors import RuntimeFailure, TimedOut
+from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.view import Listing, RuntimeView
+from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.journal import Journal
-from nodeagent.stats.cgroup_finder import CgroupFinder, LivePod
-from nodeagent.stats.disks import measure_disks
+from nodeagent.stats.cgroup_finder import CgroupFinder, LivePod, list_live_pods
+from nodeagent.stats.disks import disks_if_known
 from nodeagent.stats.gather import Gathered, UsageGatherer
 from nodeagent.stats.history import SECOND, History
 from nodeagent.stats.readings import NodeReadings, Reader
-from nodeagent.stats.sample import ContainerSample, Disks, Figures, NodeSample, PodSample, Sample
+from nodeagent.stats.sample import ContainerSample, Figures, NodeSample, PodSample, Sample
 from nodeagent.waiting import Live
-
-LISTING_SECONDS = 3.0
-
-log = logging.getLogger(__name__)
 
 
 class SampleCollector:
@@ -48,38 +42,26 @@ class SampleCollector:
 
     async def collect(self) -> Sample:
         """One call at a time. Raises RuntimeFailure if the runtime is out of reach."""
-        pods = list(_live_pods(await self._listing()))
+        pods = await list_live_pods(self._view)
         async with asyncio.TaskGroup() as tasks:
             paths = tasks.create_task(self._cgroups.find(pods))
-            disks = tasks.create_task(self._disks())
+            disks = tasks.create_task(disks_if_known(self._layouts, self._host))
             gathered = await self._gather(pods)
         if isinstance(gathered, RuntimeFailure):
             raise gathered
         node, figures = await self._host.offload(self._read, pods, gathered, paths.result())
         node_sample = self._node_sample(node, self._history.begin())
         figures = {key: self._history.settle(key, found) for key, found in figures.items()}
-        pod_samples = tuple(_pod_sample(pod, gathered, figures) for pod in pods)
+        pod_samples = tuple(
+            _pod_sample(pod, gathered, figures, self._cgroups.on_host_network) for pod in pods
+        )
         return Sample(node_sample, pod_samples, disks.result(), gathered.source, gathered.fallback_reason)
-
-    async def _listing(self) -> Listing:
-        try:
-            async with asyncio.timeout(LISTING_SECONDS):
-                return await self._view.refresh()
-        except TimeoutError:
-            raise TimedOut(f"the runtime did not list its pods within {LISTING_SECONDS:g} s") from None
 
     async def _gather(self, pods: list[LivePod]) -> Gathered | RuntimeFailure:
         try:
             return await self._gatherer.gather([pod.sandbox for pod in pods])
         except RuntimeFailure as failure:
             return failure  # raised inside a task group, it would come out wrapped
-
-    async def _disks(self) -> Disks | None:
-        try:
-            return await measure_disks(self._layouts, self._host)
-        except (RuntimeFailure, OSError) as error:
-            log.debug("cannot measure the disks: %r", error)
-            return None
 
     def _read(
         self, pods: list[LivePod], gathered: Gathered, paths: dict[str, str]
@@ -101,18 +83,9 @@ class SampleCollector:
         )
 
 
-def _live_pods(listing: Listing) -> Iterator[LivePod]:
-    """For each pod, its newest ready sandbox, or else its newest in which something still runs."""
-    for pod in listing.pods.values():
-        running = [container for container in pod.containers if container.state == "running"]
-        busy = {container.sandbox_id for container in running}
-        candidates = [s for s in pod.sandboxes if s.ready] or [s for s in pod.sandboxes if s.id in busy]
-        if candidates:
-            newest = {c.name: c for c in reversed(running) if c.sandbox_id == candidates[0].id}
-            yield LivePod(candidates[0], tuple(newest[name] for name in sorted(newest)))
-
-
-def _pod_sample(pod: LivePod, gathered: Gathered, figures: dict[str, Figures]) -> PodSample:
+def _pod_sample(
+    pod: LivePod, gathered: Gathered, figures: dict[str, Figures], on_host_network: set[str]
+) -> PodSample:
     containers = tuple(
         ContainerSample(c.name, c.created_at, figures[c.id], gathered.containers[c.id].writable_layer)
         for c in pod.containers
@@ -120,4 +93,5 @@ def _pod_sample(pod: LivePod, gathered: Gathered, figures: dict[str, Figures]) -
     )
     usage = gathered.sandboxes.get(pod.sandbox.id)
     network, process_count = (usage.network, usage.process_count) if usage else (None, None)
-    return PodSample(pod.sandbox, figures.get(pod.sandbox.id), containers, network, process_count)
+    own, host_network = figures.get(pod.sandbox.id), pod.sandbox.id in on_host_network
+    return PodSample(pod.sandbox, own, containers, network, process_count, host_network)

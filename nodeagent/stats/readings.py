@@ -8,10 +8,9 @@ from msgspec.structs import replace
 
 from nodeagent.config.settings import CgroupSettings
 from nodeagent.cri.usage import ContainerUsage, MemoryUsage, SandboxUsage
-from nodeagent.host.cgroup_names import cgroup_path
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Interface, Machine
-from nodeagent.stats.cgroup_finder import LivePod
+from nodeagent.stats.cgroup_finder import LivePod, kubepods_path
 from nodeagent.stats.gather import Gathered
 from nodeagent.stats.sample import Figures, Swap
 
@@ -38,9 +37,9 @@ class Reader:
             figures = replace(figures, swap=Swap(used, max(0, machine.facts.swap - used)))
         paths = {
             "kubelet": _unless_unreadable(lambda: machine.cgroup_of(0)) or "",
-            "pods": cgroup_path((*filter(None, cgroups.root.split("/")), "kubepods"), cgroups.driver),
+            "pods": kubepods_path(cgroups),
         }
-        system = {name: self._with_swap(self._cgroup(path), path) for name, path in paths.items()}
+        system = {name: self._in_cgroup(self._cgroup(path), path) for name, path in paths.items()}
         return NodeReadings(
             figures,
             {name: found for name, found in system.items() if found},
@@ -53,7 +52,7 @@ class Reader:
         found: dict[str, Figures] = {}
         for pod in pods:
             members = {
-                container.id: self._with_swap(
+                container.id: self._in_cgroup(
                     _reported(gathered.containers.get(container.id)), paths.get(container.id, "")
                 )
                 for container in pod.containers
@@ -63,7 +62,7 @@ class Reader:
             own = _reported(gathered.sandboxes.get(pod.sandbox.id)) or self._cgroup(path or "")
             if path == "":  # known to have no cgroup; otherwise a sum would make its counter dip
                 own = own or _sum(list(members.values()))
-            if own := self._with_swap(own, path or ""):
+            if own := self._in_cgroup(own, path or ""):
                 found[pod.sandbox.id] = own
         return found
 
@@ -82,16 +81,17 @@ class Reader:
             page_faults=usage.page_faults,
             major_page_faults=usage.major_page_faults,
         )
-        return Figures(now, usage.cpu_nanoseconds, memory)
+        return Figures(now, usage.cpu_nanoseconds, memory, cgroup=path)
 
-    def _with_swap(self, figures: Figures | None, path: str) -> Figures | None:
-        if figures is None or figures.swap or not path:
+    def _in_cgroup(self, figures: Figures | None, path: str) -> Figures | None:
+        """Adds what only the cgroup tells."""
+        if figures is None or not path:
             return figures
-        swap = _unless_unreadable(lambda: self._machine.cgroup_swap(path))
-        if swap is None:
-            return figures
-        used, limit = swap
-        return replace(figures, swap=Swap(used, None if limit is None else max(0, limit - used)))
+        swap = figures.swap
+        if swap is None and (found := _unless_unreadable(lambda: self._machine.cgroup_swap(path))):
+            used, limit = found
+            swap = Swap(used, None if limit is None else max(0, limit - used))
+        return replace(figures, swap=swap, cgroup=path)
 
 
 def _reported(usage: ContainerUsage | SandboxUsage | None) -> Figures | None:

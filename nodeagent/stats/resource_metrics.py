@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from nodeagent.stats.exposition import escape, heading
 from nodeagent.stats.history import MILLISECOND, SECOND
 from nodeagent.stats.sample import Figures, PodSample, Sample
-
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 # In name order, as the kubelet has them.
 _HELP = {
@@ -46,10 +45,10 @@ def _one_of_each_name(pods: Iterable[PodSample]) -> list[PodSample]:
 
 
 def _add_pod(lines: _Lines, pod: PodSample) -> None:
-    pod_labels = f'namespace="{_escape(pod.sandbox.namespace)}",pod="{_escape(pod.sandbox.name)}"'
+    pod_labels = f'namespace="{escape(pod.sandbox.namespace)}",pod="{escape(pod.sandbox.name)}"'
     _add_figures(lines, "pod", f"{{{pod_labels}}}", pod.figures)
     for container in pod.containers:
-        labels = f'{{container="{_escape(container.name)}",{pod_labels}}}'
+        labels = f'{{container="{escape(container.name)}",{pod_labels}}}'
         figures = container.figures
         _add_figures(lines, "container", labels, figures)
         if container.created_at > 0:
@@ -71,8 +70,4 @@ def _add_figures(lines: _Lines, kind: str, labels: str, figures: Figures | None)
 
 def _family(name: str, samples: list[str]) -> str:
     kind = "counter" if name.endswith("_total") else "gauge"
-    return f"# HELP {name} {_HELP[name]}\n# TYPE {name} {kind}\n" + "".join(f"{name}{s}\n" for s in samples)
-
-
-def _escape(value: str) -> str:
-    return value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+    return heading(name, kind, _HELP[name]) + "".join(f"{name}{s}\n" for s in samples)

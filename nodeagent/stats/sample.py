@@ -25,6 +25,7 @@ class Figures(Struct, frozen=True, gc=False):
     memory: MemoryUsage
     swap: Swap | None = None
     nano_cores: int | None = None
+    cgroup: str = ""
 
 
 class ContainerSample(Struct, frozen=True):
@@ -40,6 +41,7 @@ class PodSample(Struct, frozen=True):
     containers: tuple[ContainerSample, ...] = ()  # running ones that were measured
     network: InterfaceUsage | None = None
     process_count: int | None = None
+    host_network: bool = False
 
 
 class Disks(Struct, frozen=True):

@@ -11,8 +11,10 @@ from typing import NoReturn
 from msgspec import Struct
 
 from nodeagent.config.settings import Settings
+from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Disk, Host, TreeUsage
+from nodeagent.stats.cgroup_finder import live_pods
 from nodeagent.waiting import Live, Wakeup
 
 # Those that live on this machine. Measuring a network volume could hang.
@@ -28,6 +30,12 @@ class PodKey(Struct, frozen=True):
     uid: str
     name: str
     namespace: str
+
+
+def running_pods(view: RuntimeView) -> list[PodKey]:
+    """As last listed."""
+    pods = live_pods(view.listing.value) if view.listing.value else ()
+    return [PodKey(pod.sandbox.uid, pod.sandbox.name, pod.sandbox.namespace) for pod in pods]
 
 
 class Stored(Struct, frozen=True, gc=False):

@@ -5,90 +5,113 @@ import functools
 import msgspec
 
 from nodeagent.cri.usage import FilesystemUsage, InterfaceUsage
-from nodeagent.host.seam import Disk, Interface
+from nodeagent.host.seam import Disk, Interface, Machine
 from nodeagent.model.times import rfc3339
 from nodeagent.stats.history import SECOND
-from nodeagent.stats.sample import ContainerSample, Disks, Figures, NodeSample, PodSample, Sample
+from nodeagent.stats.sample import ContainerSample, Disks, Figures, PodSample, Sample
+from nodeagent.stats.storage import PodStorage, Stored
 
 Json = dict[str, object]
 
-_second = functools.lru_cache(maxsize=8)(rfc3339)  # nearly all the times of a sample are the same
+_second = functools.lru_cache(maxsize=64)(rfc3339)  # most of the times of a sample are the same
 
 
-def render_summary(sample: Sample, only_cpu_and_memory: bool) -> bytes:
-    full = not only_cpu_and_memory
-    disks = sample.disks if full else None
-    pods = [_pod(pod, disks, sample.node.time, full) for pod in sample.pods]
-    return msgspec.json.encode({"node": _node(sample.node, disks, full), "pods": pods})
+class Summary:
+    def __init__(
+        self, sample: Sample, full: bool, stored: dict[str, PodStorage], psi_source: Machine | None
+    ) -> None:
+        """Unless `full`, it has only CPU, memory and swap. `stored` is by pod UID."""
+        self._sample = sample
+        self._full = full
+        self._stored = stored
+        self._psi_source = psi_source
+        self._now = sample.node.time
+        self._disks = sample.disks if full else None
 
+    def render(self) -> bytes:
+        """Blocks."""
+        pods = [msgspec.Raw(msgspec.json.encode(self._pod(pod))) for pod in self._sample.pods]
+        return msgspec.json.encode({"node": self._node(), "pods": pods})
 
-def _node(node: NodeSample, disks: Disks | None, full: bool) -> Json:
-    started = _time(node.agent_started_at)
-    system = [{"name": name, "startTime": started} | _figures(found) for name, found in node.system.items()]
-    summary = _known(nodeName=node.name, systemContainers=system or None, startTime=_time(node.booted_at))
-    summary |= _figures(node.figures)
-    if full:
-        summary |= _known(
-            network=_network(node.interfaces, node.time),
-            rlimit=_known(time=_time(node.time), maxpid=node.max_pids, curproc=node.tasks),
+    def _node(self) -> Json:
+        node, disks, now = self._sample.node, self._disks, self._now
+        started = _time(node.agent_started_at)
+        system = [{"name": name, "startTime": started} | self._figures(f) for name, f in node.system.items()]
+        summary = _known(nodeName=node.name, systemContainers=system or None, startTime=_time(node.booted_at))
+        summary |= self._figures(node.figures)
+        if self._full:
+            summary |= _known(
+                network=_network(node.interfaces, now),
+                rlimit=_known(time=_time(now), maxpid=node.max_pids, curproc=node.tasks),
+            )
+        if disks:
+            summary["fs"] = _whole_disk(disks.node, now)
+            summary["runtime"] = _known(
+                imageFs=_part_of_disk(_image_disk(disks), disks.layout.image_usage, now),
+                containerFs=_part_of_disk(_container_disk(disks), disks.layout.container_usage, now),
+                contentFs=_whole_disk(disks.content, now) if disks.content else None,
+            )
+        return summary
+
+    def _pod(self, pod: PodSample) -> Json:
+        sandbox, stored = pod.sandbox, self._stored.get(pod.sandbox.uid)
+        summary: Json = {
+            "podRef": {"name": sandbox.name, "namespace": sandbox.namespace, "uid": sandbox.uid},
+            "startTime": _time(sandbox.created_at),
+            "containers": [self._container(container, stored) for container in pod.containers],
+            **self._figures(pod.figures),
+        }
+        if not self._full:
+            return summary
+        own = (pod.network,) if pod.network else ()
+        if network := _network(self._sample.node.interfaces if pod.host_network else own, self._now):
+            summary["network"] = network
+        if stored and stored.volumes:
+            summary["volume"] = [_kept(volume) | {"name": name} for name, volume in stored.volumes.items()]
+        if stored and self._disks:
+            summary["ephemeral-storage"] = _ephemeral_storage(pod, stored, self._disks.node, self._now)
+        if pod.process_count is not None:
+            summary["process_stats"] = {"process_count": pod.process_count}
+        return summary
+
+    def _container(self, container: ContainerSample, stored: PodStorage | None) -> Json:
+        summary: Json = {"name": container.name, "startTime": _time(container.created_at)}
+        summary |= self._figures(container.figures)
+        if self._disks:
+            summary["rootfs"] = _part_of_disk(
+                _container_disk(self._disks), container.writable_layer, self._now
+            )
+        if stored and (logs := stored.logs.get(container.name)):
+            summary["logs"] = _kept(logs)
+        return summary
+
+    def _figures(self, figures: Figures | None) -> Json:
+        if figures is None:
+            return {}
+        time, memory, swap = _time(figures.time), figures.memory, figures.swap
+        psi = self._psi_source.cgroup_pressure(figures.cgroup) if self._psi_source and figures.cgroup else {}
+        return _known(
+            cpu=_known(
+                time=time,
+                usageNanoCores=figures.nano_cores,
+                usageCoreNanoSeconds=figures.cpu_nanoseconds,
+                psi=psi.get("cpu"),
+            ),
+            memory=_known(
+                time=time,
+                availableBytes=memory.available,
+                usageBytes=memory.usage,
+                workingSetBytes=memory.working_set,
+                rssBytes=memory.rss,
+                pageFaults=memory.page_faults,
+                majorPageFaults=memory.major_page_faults,
+                psi=psi.get("memory"),
+            ),
+            io={"time": time, "psi": psi["io"]} if self._full and "io" in psi else None,
+            swap=_known(time=time, swapAvailableBytes=swap.available, swapUsageBytes=swap.usage)
+            if swap
+            else None,
         )
-    if disks:
-        summary["fs"] = _whole_disk(disks.node, node.time)
-        summary["runtime"] = _known(
-            imageFs=_part_of_disk(disks.images, disks.layout.image_usage, node.time),
-            containerFs=_part_of_disk(disks.containers, disks.layout.container_usage, node.time),
-            contentFs=_whole_disk(disks.content, node.time) if disks.content else None,
-        )
-    return summary
-
-
-def _pod(pod: PodSample, disks: Disks | None, now: int, full: bool) -> Json:
-    sandbox = pod.sandbox
-    summary: Json = {
-        "podRef": {"name": sandbox.name, "namespace": sandbox.namespace, "uid": sandbox.uid},
-        "startTime": _time(sandbox.created_at),
-        "containers": [_container(container, disks, now) for container in pod.containers],
-        **_figures(pod.figures),
-    }
-    if full and pod.network:
-        summary["network"] = _network((pod.network,), now)
-    if full and pod.process_count is not None:
-        summary["process_stats"] = {"process_count": pod.process_count}
-    return summary
-
-
-def _container(container: ContainerSample, disks: Disks | None, now: int) -> Json:
-    summary = {
-        "name": container.name,
-        "startTime": _time(container.created_at),
-        **_figures(container.figures),
-    }
-    if disks:
-        summary["rootfs"] = _part_of_disk(disks.containers, container.writable_layer, now)
-    return summary
-
-
-def _figures(figures: Figures | None) -> Json:
-    if figures is None:
-        return {}
-    time, memory, swap = _time(figures.time), figures.memory, figures.swap
-    return _known(
-        cpu=_known(
-            time=time, usageNanoCores=figures.nano_cores, usageCoreNanoSeconds=figures.cpu_nanoseconds
-        ),
-        memory=_known(
-            time=time,
-            availableBytes=memory.available,
-            usageBytes=memory.usage,
-            workingSetBytes=memory.working_set,
-            rssBytes=memory.rss,
-            pageFaults=memory.page_faults,
-            majorPageFaults=memory.major_page_faults,
-        ),
-        swap=_known(time=time, swapAvailableBytes=swap.available, swapUsageBytes=swap.usage)
-        if swap
-        else None,
-    )
 
 
 def _network(interfaces: tuple[Interface | InterfaceUsage, ...], now: int) -> Json | None:
@@ -101,25 +124,45 @@ def _network(interfaces: tuple[Interface | InterfaceUsage, ...], now: int) -> Js
     return {"time": _time(now), **listed[0], "interfaces": listed} if listed else None
 
 
+def _image_disk(disks: Disks) -> Disk | None:
+    return disks.images if disks.layout.image_disk_known else None
+
+
+def _container_disk(disks: Disks) -> Disk | None:
+    is_guessed = not disks.layout.image_disk_known and disks.layout.kind != "split-image"
+    return None if is_guessed else disks.containers
+
+
+def _ephemeral_storage(pod: PodSample, stored: PodStorage, disk: Disk, now: int) -> Json:
+    parts = [(part.bytes, part.inodes) for part in stored.ephemeral()]
+    layers = (container.writable_layer for container in pod.containers)
+    parts += [(layer.used_bytes or 0, layer.inodes_used or 0) for layer in layers if layer]
+    return _filesystem(disk, now, sum(size for size, _ in parts), sum(inodes for _, inodes in parts))
+
+
+def _kept(stored: Stored) -> Json:
+    return _filesystem(stored.disk, stored.time, stored.bytes, stored.inodes)
+
+
 def _whole_disk(disk: Disk, now: int) -> Json:
     return _filesystem(disk, now, disk.used, disk.inodes - disk.inodes_free)
 
 
-def _part_of_disk(disk: Disk, usage: FilesystemUsage | None, now: int) -> Json:
+def _part_of_disk(disk: Disk | None, usage: FilesystemUsage | None, now: int) -> Json:
     """Capacity is the whole disk's, and use is what the runtime counted, once it has."""
     if usage is None or not usage.time:
         return _filesystem(disk, now, None, None)
     return _filesystem(disk, usage.time, usage.used_bytes, usage.inodes_used)
 
 
-def _filesystem(disk: Disk, time: int, used_bytes: int | None, inodes_used: int | None) -> Json:
+def _filesystem(disk: Disk | None, time: int, used_bytes: int | None, inodes_used: int | None) -> Json:
     return _known(
         time=_time(time),
-        availableBytes=disk.available,
-        capacityBytes=disk.capacity,
+        availableBytes=disk and disk.available,
+        capacityBytes=disk and disk.capacity,
         usedBytes=used_bytes,
-        inodesFree=disk.inodes_free,
-        inodes=disk.inodes,
+        inodesFree=disk and disk.inodes_free,
+        inodes=disk and disk.inodes,
         inodesUsed=inodes_used,
     )
 

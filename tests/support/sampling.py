@@ -6,6 +6,7 @@ import json
 from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.stats.sampler import Sampler
+from nodeagent.stats.storage import StorageMeter
 from tests.support.cri_pods import IMAGE, CriPod
 from tests.support.scrapes import Consumers
 
@@ -15,9 +16,10 @@ class SampledNode:
         self.world, self.runtime = world, world.runtime
         self.runtime.preload(IMAGE)
         self.layouts = LayoutFinder(self.runtime, world.view, world.host, world.settings)
-        self.sampler = Sampler(
-            self.runtime, world.view, world.host, self.layouts, world.settings, world.clock, world.journal
-        )
+        self.storage = StorageMeter(world.host, world.settings, world.clock)
+        seams = (self.runtime, world.view, world.host, self.layouts)
+        self.sampler = Sampler(*seams, self.storage, world.settings, world.clock, world.journal)
+        world.start(self.storage.run())
         self.consumers = Consumers()
         world.start(self.sampler.run())
 
@@ -35,7 +37,7 @@ class SampledNode:
         """Checked against the consumers' rules. `.took` is how long the answer took."""
         await asyncio.sleep(after)
         began = self.world.clock.monotonic()
-        scrape = self.consumers.read((await self.sampler.snapshot(visitor)).resource_metrics)
+        scrape = self.consumers.read((await self.sampler.answer("resource", visitor))[0])
         scrape.took = self.world.clock.monotonic() - began
         return scrape
 
@@ -43,6 +45,6 @@ class SampledNode:
         await asyncio.sleep(after)
         return (await self.sampler.snapshot()).sample
 
-    async def summary(self, after=16):
+    async def summary(self, after=16, form="summary"):
         await asyncio.sleep(after)
-        return json.loads((await self.sampler.snapshot()).summary)
+        return json.loads((await self.sampler.answer(form))[0])

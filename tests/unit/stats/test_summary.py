@@ -35,7 +35,7 @@ async def test_only_cpu_and_memory_leaves_out_the_rest(world):
     node = SampledNode(world)
     await node.add_pod("web")
     await asyncio.sleep(1)
-    summary = json.loads((await node.sampler.snapshot()).cpu_and_memory_summary)
+    summary = await node.summary(0, "cpu-and-memory")
     figures = {"startTime", "cpu", "memory", "swap"}
     assert set(summary["node"]) == {"nodeName", "systemContainers", *figures}
     assert set(summary["pods"][0]) == {"podRef", "containers", *figures}

@@ -1,0 +1,144 @@
+"""A cgroup's lesser figures, its limits, and its pressure stall information (PSI)."""
+
+import functools
+import os
+from collections import Counter, defaultdict
+
+from nodeagent.host.cgroup_tree import CgroupTree
+from nodeagent.host.cgroup_values import CgroupDetails, CgroupLimits, DiskTraffic, Pressure, Stall
+
+_TICK = 10**9 // os.sysconf("SC_CLK_TCK")
+
+
+def read_pressure(tree: CgroupTree, path: str) -> Pressure:
+    resources = ("cpu", "memory", "io") if tree.version == 2 else ()
+    return {name: _stalls(text) for name in resources if (text := tree.text(path, f"{name}.pressure"))}
+
+
+def _stalls(text: str) -> dict[str, Stall]:
+    """Before Linux 5.13 the CPU has no "full" line."""
+    return {
+        kind: Stall(int(row["total"]), float(row["avg10"]), float(row["avg60"]), float(row["avg300"]))
+        for kind, row in _keyed_rows(text).items()
+    }
+
+
+def _keyed_rows(text: str) -> dict[str, dict[str, str]]:
+    """Lines such as `8:0 rbytes=1 wbytes=2`."""
+    rows = (line.split() for line in text.splitlines())
+    return {row[0]: dict(word.partition("=")[::2] for word in row[1:]) for row in rows if row}
+
+
+def read_details(tree: CgroupTree, path: str) -> CgroupDetails:
+    return _details_v2(tree, path) if tree.version == 2 else _details_v1(tree, path)
+
+
+def _details_v2(tree: CgroupTree, path: str) -> CgroupDetails:
+    cpu, memory, events = (tree.table(path, file) for file in ("cpu.stat", "memory.stat", "memory.events"))
+    return CgroupDetails(
+        limits=_limits_v2(tree, path),
+        user_nanoseconds=_times(cpu.get("user_usec"), 1000),
+        system_nanoseconds=_times(cpu.get("system_usec"), 1000),
+        periods=cpu.get("nr_periods"),
+        throttled_periods=cpu.get("nr_throttled"),
+        throttled_nanoseconds=_times(cpu.get("throttled_usec"), 1000),
+        cache=memory.get("file"),
+        mapped_file=memory.get("file_mapped"),
+        swap=tree.number(path, "memory.swap.current"),
+        peak_memory=tree.number(path, "memory.peak"),
+        limit_hits=events.get("max"),
+        oom_kills=events.get("oom_kill"),
+        swap_limit=tree.number(path, "memory.swap.max"),
+        reservation=tree.number(path, "memory.min"),
+        processes=_process_count(tree, path),
+        threads=tree.number(path, "pids.current"),
+        disks=tuple(
+            DiskTraffic(device_name(number), *(int(row[key]) for key in ("rios", "wios", "rbytes", "wbytes")))
+            for number, row in _keyed_rows(tree.text(path, "io.stat") or "").items()
+            if row.keys() >= {"rios", "wios", "rbytes", "wbytes"}
+        ),
+    )
+
+
+def _limits_v2(tree: CgroupTree, path: str) -> CgroupLimits | None:
+    if (weight := tree.number(path, "cpu.weight")) is None:
+        return None
+    quota, period = (tree.text(path, "cpu.max") or "max 100000").split()
+    return CgroupLimits(
+        cpu_shares=2 + (weight - 1) * 262142 // 9999,
+        cpu_quota=None if quota == "max" else int(quota),
+        cpu_period=int(period),
+        memory=tree.number(path, "memory.max"),
+        pids=tree.number(path, "pids.max"),
+    )
+
+
+def _details_v1(tree: CgroupTree, path: str) -> CgroupDetails:
+    cpu, memory, ticks = (tree.table(path, file) for file in ("cpu.stat", "memory.stat", "cpuacct.stat"))
+    return CgroupDetails(
+        limits=_limits_v1(tree, path),
+        user_nanoseconds=_times(ticks.get("user"), _TICK),
+        system_nanoseconds=_times(ticks.get("system"), _TICK),
+        periods=cpu.get("nr_periods"),
+        throttled_periods=cpu.get("nr_throttled"),
+        throttled_nanoseconds=cpu.get("throttled_time"),
+        cache=memory.get("total_cache"),
+        mapped_file=memory.get("total_mapped_file"),
+        swap=memory.get("total_swap"),
+        peak_memory=tree.number(path, "memory.max_usage_in_bytes"),
+        limit_hits=tree.number(path, "memory.failcnt"),
+        oom_kills=tree.table(path, "memory.oom_control").get("oom_kill"),
+        swap_limit=tree.number(path, "memory.memsw.limit_in_bytes"),
+        reservation=tree.number(path, "memory.soft_limit_in_bytes"),
+        processes=_process_count(tree, path),
+        threads=tree.number(path, "pids.current"),
+        disks=_traffic_v1(tree, path),
+    )
+
+
+def _limits_v1(tree: CgroupTree, path: str) -> CgroupLimits | None:
+    if (shares := tree.number(path, "cpu.shares")) is None:
+        return None
+    return CgroupLimits(
+        cpu_shares=shares,
+        cpu_quota=tree.number(path, "cpu.cfs_quota_us"),
+        cpu_period=tree.number(path, "cpu.cfs_period_us") or 100_000,
+        memory=tree.number(path, "memory.limit_in_bytes"),
+        pids=tree.number(path, "pids.max"),
+    )
+
+
+def _traffic_v1(tree: CgroupTree, path: str) -> tuple[DiskTraffic, ...]:
+    devices: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for file, unit in (("io_serviced", "s"), ("io_service_bytes", " bytes")):
+        for line in (tree.text(path, f"blkio.throttle.{file}_recursive") or "").splitlines():
+            if len(words := line.split()) == 3:
+                devices[words[0]][words[1] + unit] = int(words[2])
+    return tuple(
+        DiskTraffic(
+            device_name(number), done["Reads"], done["Writes"], done["Read bytes"], done["Write bytes"]
+        )
+        for number, done in devices.items()
+        if done.total()
+    )
+
+
+def _process_count(tree: CgroupTree, path: str) -> int | None:
+    try:
+        with open(f"{tree.directory('memory', path)}/cgroup.procs", "rb", buffering=0) as file:
+            return file.read().count(b"\n")
+    except OSError:
+        return None
+
+
+def _times(amount: int | None, unit: int) -> int | None:
+    return None if amount is None else amount * unit
+
+
+@functools.lru_cache(maxsize=64)
+def device_name(number: str) -> str:
+    """`number` is "major:minor"."""
+    try:
+        return "/dev/" + os.path.basename(os.readlink(f"/sys/dev/block/{number}"))
+    except OSError:
+        return number

@@ -1,0 +1,1 @@
+"""/metrics/cadvisor, without cAdvisor. Imported at the first scrape."""

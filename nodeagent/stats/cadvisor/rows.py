@@ -1,0 +1,80 @@
+"""What is read for /metrics/cadvisor: one row for each cgroup. Reading blocks."""
+
+import contextlib
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from nodeagent.cri.usage import ContainerUsage
+from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure
+from nodeagent.host.seam import Disk, Interface, Machine
+
+Labels = tuple[tuple[str, str], ...]
+
+
+class Identity(Struct, frozen=True, gc=False):
+    """The labels of every series. A pod's cgroup has no name or image, and its sandbox no container."""
+
+    id: str  # the cgroup's path
+    namespace: str = ""
+    pod: str = ""
+    container: str = ""
+    name: str = ""  # the runtime's ID
+    image: str = ""
+
+
+class Target(Struct, frozen=True, gc=False):
+    identity: Identity
+    started_at: int | None = None  # nanoseconds since the epoch
+    network_pid: int = 0
+    has_cgroup: bool = True
+
+
+class Reported(Struct, frozen=True, gc=False):
+    """A sample from the runtime's own metrics."""
+
+    labels: Labels  # besides the identity
+    value: int
+
+
+class Row(Struct, gc=False):
+    identity: Identity
+    started_at: int | None
+    usage: CgroupUsage
+    details: CgroupDetails = CgroupDetails()
+    pressure: Pressure = {}
+    interfaces: tuple[Interface, ...] = ()
+    filesystems: tuple[tuple[str, Disk], ...] = ()  # with their devices' names
+    reported: dict[str, list[Reported]] = {}  # by family
+    stamp: int = 0  # milliseconds since the epoch
+
+
+def read_row(machine: Machine, target: Target, with_pressure: bool) -> Row | None:
+    """None if the cgroup is gone."""
+    path = target.identity.id
+    details = machine.cgroup_details(path)
+    pressure = machine.cgroup_pressure(path) if with_pressure else {}
+    interfaces: Iterable[Interface] = ()
+    with contextlib.suppress(OSError):
+        if path == "/":
+            interfaces = machine.interfaces()
+        elif target.network_pid and machine.cgroup_of(target.network_pid) == path:  # PIDs are used again
+            interfaces = machine.interfaces_of(target.network_pid)
+    # Last, since a limit that could not be read would pass for no limit.
+    if (usage := machine.cgroup_usage(path)) is None:
+        return None
+    return Row(target.identity, target.started_at, usage, details, pressure, tuple(interfaces))
+
+
+def row_from_stats(target: Target, stats: ContainerUsage | None) -> Row:
+    if not (stats and stats.cpu and (memory := stats.memory)):
+        return Row(target.identity, target.started_at, CgroupUsage())
+    usage = CgroupUsage(
+        stats.cpu.nanoseconds,
+        memory.usage,
+        memory.working_set,
+        memory.rss,
+        memory.page_faults,
+        memory.major_page_faults,
+    )
+    return Row(target.identity, target.started_at, usage)

@@ -1,0 +1,80 @@
+"""What a runtime with ListPodSandboxMetrics says of its sandboxes and containers."""
+
+import asyncio
+import logging
+import math
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.usage import Metric, MetricDescriptor
+from nodeagent.host.clock import Clock
+from nodeagent.stats.cadvisor.families import FAMILIES, Family
+from nodeagent.stats.cadvisor.rows import Identity, Labels, Reported
+
+PATIENCE_SECONDS = 3.0
+RETRY_SECONDS = 300.0  # the runtime may be upgraded meanwhile
+_FAMILY_NAME = re.compile(r"container_(?!scrape_error$)\w+", re.ASCII)
+_LABEL_NAME = re.compile(r"[a-zA-Z]\w*", re.ASCII)
+
+log = logging.getLogger(__name__)
+
+
+class Report(Struct, frozen=True):
+    families: dict[str, Family] = {}  # those that we do not have ourselves
+    samples: dict[str, dict[str, list[Reported]]] = {}  # by sandbox or container ID, then by family
+
+
+class RuntimeMetrics:
+    def __init__(self, runtime: RuntimeReader, clock: Clock) -> None:
+        self._runtime = runtime
+        self._clock = clock
+        self._retry_at = -math.inf
+
+    async def fetch(self) -> tuple[list[MetricDescriptor], dict[str, tuple[Metric, ...]]]:
+        """The metrics are by sandbox or container ID. A runtime that lacks or fails the calls gives none."""
+        if self._clock.monotonic() < self._retry_at:
+            return [], {}
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                descriptors = await self._runtime.metric_descriptors()
+                sandboxes = await self._runtime.sandbox_metrics()
+        except (RuntimeFailure, TimeoutError) as failure:
+            log.debug("no metrics from the runtime: %r", failure)
+            self._retry_at = self._clock.monotonic() + RETRY_SECONDS
+            return [], {}
+        metrics = {sandbox.id: sandbox.metrics for sandbox in sandboxes}
+        return descriptors, metrics | {c.id: c.metrics for sandbox in sandboxes for c in sandbox.containers}
+
+
+def sort_out(descriptors: Iterable[MetricDescriptor], metrics: dict[str, tuple[Metric, ...]]) -> Report:
+    """Leaves out whatever would make Prometheus refuse the page."""
+    usable = {descriptor.name: descriptor for descriptor in descriptors if _is_usable(descriptor)}
+    report, seen = Report(), set[tuple[str, str, Labels]]()
+    for key, own in metrics.items():
+        for metric in own:
+            descriptor = usable.get(metric.name)
+            if descriptor is None or len(metric.label_values) != len(descriptor.label_keys):
+                continue
+            pairs = zip(descriptor.label_keys, metric.label_values, strict=True)
+            labels = tuple(sorted(pair for pair in pairs if pair[0] not in Identity.__struct_fields__))
+            if (key, metric.name, labels) in seen:
+                continue
+            seen.add((key, metric.name, labels))
+            report.samples.setdefault(key, {}).setdefault(metric.name, []).append(
+                Reported(labels, metric.value)
+            )
+            if metric.name not in FAMILIES and metric.name not in report.families:
+                text = descriptor.help or "Reported by the runtime."
+                name = metric.name.removeprefix("container_")
+                report.families[metric.name] = Family(name, metric.kind, text, lambda _: ())
+    return report
+
+
+def _is_usable(descriptor: MetricDescriptor) -> bool:
+    keys = descriptor.label_keys
+    is_valid = _FAMILY_NAME.fullmatch(descriptor.name) and all(map(_LABEL_NAME.fullmatch, keys))
+    return bool(is_valid) and len(set(keys)) == len(keys)
