@@ -37,7 +37,8 @@ class LinuxHost:
     @contextlib.contextmanager
     def lock(self, path: str) -> Iterator[None]:
         self.files.make_directory(os.path.dirname(path))
-        with opened(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
+        # Not for writing, so that the agent can start on a read-only disk.
+        with opened(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield
 

@@ -45,7 +45,14 @@ def pod_from_json(metadata_json: bytes | msgspec.Raw, spec_json: bytes | msgspec
         mapping = {"metadata": msgspec.json.decode(metadata_json), "spec": msgspec.json.decode(spec_json)}
     except msgspec.DecodeError as error:
         raise Refusal(Problem(f"the recorded pod is damaged: {error}", source=source)) from None
-    return pod_from_api(mapping, source)
+    try:
+        return pod_from_api(mapping, source)
+    except Refusal as refusal:
+        # It passed the checks of the release that started it, and ours may be stricter.
+        try:
+            return _build(mapping, source)
+        except (Refusal, LookupError, TypeError, AttributeError):
+            raise refusal from None
 
 
 def static_pod(mapping: Any, source: str, node_name: str, seen: str) -> Pod:
