@@ -3,12 +3,15 @@
 from contextlib import AsyncExitStack
 from functools import partial
 
+from prometheus_client import CollectorRegistry
+
 from nodeagent.agent.parts import Parts, Seams
 from nodeagent.cluster.api import ApiClient
 from nodeagent.cluster.client_certificate import ClientCertificate
 from nodeagent.cluster.credentials import Credentials
 from nodeagent.cluster.events import EventPoster
 from nodeagent.cluster.lease import LeaseKeeper
+from nodeagent.cluster.metrics import CertificateState, ClusterCollector
 from nodeagent.cluster.node import NodeReporter, NodeWatcher
 from nodeagent.cluster.node_facts import NodeFacts, describe_machine
 from nodeagent.cluster.reviews import ApiReviewer
@@ -17,7 +20,9 @@ from nodeagent.cluster.serving_certificate import keep_serving_certificate
 from nodeagent.cluster.trouble import Troubles
 
 
-async def join_cluster(parts: Parts, seams: Seams, held: AsyncExitStack) -> ApiClient:
+async def join_cluster(
+    parts: Parts, seams: Seams, held: AsyncExitStack, registry: CollectorRegistry
+) -> ApiClient:
     """Makes no call: the loops do. Raises Refusal over a kubeconfig that cannot be used."""
     host, clock = seams.host, seams.clock
     settings, node, journal = parts.settings, parts.node, parts.journal
@@ -47,8 +52,10 @@ async def join_cluster(parts: Parts, seams: Seams, held: AsyncExitStack) -> ApiC
         "runtime-classes": partial(follow_runtime_classes, api, parts.runtime_classes),
         "events": EventPoster(event_lane, node.value.name, parts.pods, clock, journal).run,
     }
-    if cluster.request_serving_certificate:
-        serving = (node.value, settings.value.server.cert_dir, parts.serving_pair)
+    serving_state = CertificateState() if cluster.request_serving_certificate else None
+    registry.register(ClusterCollector(api.answers, certificate.state, serving_state, clock))
+    if serving_state:
+        serving = (node.value, settings.value.server.cert_dir, parts.serving_pair, serving_state)
         parts.loops["serving-certificate"] = partial(
             keep_serving_certificate, api, *serving, host, clock, journal, troubles
         )

@@ -76,7 +76,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
             from nodeagent.agent.cluster import join_cluster
             from nodeagent.agent.cluster_pods import add_cluster_pods
 
-            api = await join_cluster(parts, seams, held)
+            api = await join_cluster(parts, seams, held, registry)
             add_cluster_pods(parts, seams, api)
         reloader = Reloader(config, argv, seams.host, parts)
         diagnosis = RuntimeDiagnosis(settings, seams.runtime, parts.view, parts.journal)

@@ -1,6 +1,7 @@
 """A small Kubernetes client: paths and plain dicts in, plain dicts out. Failures are in `errors`."""
 
 import logging
+from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, Self, TypeVar, overload
 
@@ -67,13 +68,14 @@ class ApiClient(Lane):
     """An async context manager. Bodies may hold msgspec Structs."""
 
     def __init__(self, credentials: Credentials, qps: float, burst: int) -> None:
-        super().__init__(Transport(credentials, TokenBucket(qps, burst)), _CALL_SECONDS)
+        self.answers: Counter[tuple[str, str, str]] = Counter()  # of every lane
+        super().__init__(Transport(credentials, TokenBucket(qps, burst), self.answers), _CALL_SECONDS)
         self._transports = [self._transport]
         self.heartbeats = self.lane(0, 0, _HEARTBEAT_SECONDS)
 
     def lane(self, qps: float, burst: int, seconds: float = _CALL_SECONDS) -> Lane:
         """For calls that must neither wait behind the others nor hold them up. 0 qps means no limit."""
-        self._transports.append(Transport(self._transport.credentials, TokenBucket(qps, burst)))
+        self._transports.append(Transport(self._transport.credentials, TokenBucket(qps, burst), self.answers))
         return Lane(self._transports[-1], seconds)
 
     async def __aenter__(self) -> Self:

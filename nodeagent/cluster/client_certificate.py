@@ -12,6 +12,7 @@ from nodeagent.cluster.api import ApiClient
 from nodeagent.cluster.child import ChildFailed
 from nodeagent.cluster.credentials import Credentials, read_secrets
 from nodeagent.cluster.kubeconfig import Kubeconfig, Material, Place, load_kubeconfig
+from nodeagent.cluster.metrics import CertificateState
 from nodeagent.cluster.pacing import Backoff
 from nodeagent.cluster.signing import (
     SIGNING_FAILURES,
@@ -52,6 +53,7 @@ class ClientCertificate:
         self._trouble = troubles.about("get a client certificate")
         self._config: Kubeconfig | None = None  # None: a bootstrap is needed
         self._validity: Validity | None = None  # None: a token, or nothing that we would act on
+        self.state = CertificateState()
 
     async def load(self) -> None:
         """Makes no call. Raises Refusal if there is neither a kubeconfig nor a way to get one."""
@@ -93,6 +95,7 @@ class ClientCertificate:
         try:
             await self._renew()
         except SIGNING_FAILURES as error:
+            self.state.failures += 1
             self._trouble.failed(error)
             return False
         self._trouble.over()
@@ -138,6 +141,7 @@ class ClientCertificate:
                 self._validity = await validity_of(secrets.certificate)
         await self._credentials.use(config)
         self._config = config
+        self.state.ends = self._validity.ends if self._validity else None
 
     def _with_stored_pair(self, config: Kubeconfig) -> Kubeconfig:
         pair = Material(Place(self._store.current), file=self._store.current)

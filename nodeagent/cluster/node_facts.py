@@ -14,23 +14,23 @@ from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.state import Change
 from nodeagent.cri.view import RuntimeView
-from nodeagent.host.seam import Files, Host
+from nodeagent.host.identity import first_text, machine_id, system_uuid
+from nodeagent.host.seam import Host
 from nodeagent.model.node import Node
 from nodeagent.waiting import Live, Wakeup
 
 OUTAGE_SECONDS = 30  # a restart of the runtime must not taint the node
 _FIRST_ANSWER_SECONDS = 5
-_MACHINE_ID = ("/etc/machine-id", "/var/lib/dbus/machine-id")
 
 
 def describe_machine(host: Host, boot_id: str) -> Json:
     """Blocks."""
     files, facts = host.files, host.machine.facts
-    release = _first_text(files, "/etc/os-release", "/usr/lib/os-release")
+    release = first_text(files, "/etc/os-release", "/usr/lib/os-release")
     name = re.search(r"^PRETTY_NAME=(.*)", release, re.MULTILINE)
     return {
-        "machineID": _first_text(files, *_MACHINE_ID),
-        "systemUUID": _first_text(files, "/sys/class/dmi/id/product_uuid", *_MACHINE_ID),
+        "machineID": machine_id(files),
+        "systemUUID": system_uuid(files),
         "bootID": boot_id,
         "kernelVersion": facts.kernel,
         "osImage": name[1].strip("\"' \r") if name else "Linux",
@@ -39,14 +39,6 @@ def describe_machine(host: Host, boot_id: str) -> Json:
         "kubeletVersion": KUBELET_VERSION,
         "kubeProxyVersion": "",
     } | ({"swap": {"capacity": facts.swap}} if facts.swap else {})
-
-
-def _first_text(files: Files, *paths: str) -> str:
-    for path in paths:
-        with contextlib.suppress(OSError):
-            if text := files.read(path, 1 << 16).decode(errors="replace").strip():
-                return text
-    return ""
 
 
 class NodeFacts:

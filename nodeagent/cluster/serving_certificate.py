@@ -3,6 +3,7 @@
 from typing import NoReturn
 
 from nodeagent.cluster.api import ApiClient
+from nodeagent.cluster.metrics import CertificateState
 from nodeagent.cluster.pacing import Backoff
 from nodeagent.cluster.signing import SIGNING_FAILURES, PairStore, obtain_pair, validity_of
 from nodeagent.cluster.trouble import Troubles
@@ -18,6 +19,7 @@ async def keep_serving_certificate(
     node: Node,
     cert_dir: str,
     pair_file: Live[str],
+    state: CertificateState,
     host: Host,
     clock: Clock,
     journal: Journal,
@@ -29,6 +31,7 @@ async def keep_serving_certificate(
     while True:
         try:
             validity = await validity_of(await host.offload(store.read))
+            state.ends = validity.ends if validity else None
             if validity and validity.ends > clock.wall():
                 pair_file.replace(await host.offload(store.newest))
                 await (
@@ -38,6 +41,7 @@ async def keep_serving_certificate(
             pair = await obtain_pair(api, node.name, (node.name, *node.ips), journal)
             await host.offload(store.save, pair, clock.wall())
         except SIGNING_FAILURES as error:
+            state.failures += 1
             trouble.failed(error)
             await backoff.sleep()
         else:

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import socket
+from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
@@ -26,8 +28,11 @@ _LONGEST_MESSAGE = 1024
 class Transport:
     """A pool of connections with a rate limit of its own."""
 
-    def __init__(self, credentials: Credentials, limit: TokenBucket) -> None:
-        self.credentials, self._limit = credentials, limit
+    def __init__(
+        self, credentials: Credentials, limit: TokenBucket, answers: Counter[tuple[str, str, str]]
+    ) -> None:
+        """`answers` counts calls by status code, host and method."""
+        self.credentials, self._limit, self._answers = credentials, limit, answers
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_socket),
             headers={"Accept": "application/json", "User-Agent": f"nodeagent/{__version__}"},
@@ -60,7 +65,13 @@ class Transport:
             if "watch" not in query:
                 await self._limit.take()
             identity = await self.credentials.current()
-            response = await self._send(identity, method, path, query, body, seconds)
+            host = urlsplit(identity.config.server).netloc.rpartition("@")[2]
+            try:
+                response = await self._send(identity, method, path, query, body, seconds)
+            except (aiohttp.ClientError, OSError):
+                self._answers["<error>", host, method] += 1
+                raise
+            self._answers[str(response.status), host, method] += 1
             if response.status < 300:
                 return response
             async with response:

@@ -110,11 +110,20 @@ class StorageMeter:
         for plugin in self._names(f"{home}/volumes"):
             if plugin in _LOCAL_PLUGINS:
                 volumes |= self._each_in(f"{home}/volumes/{plugin}")
-        logs = self._each_in(f"{settings.logs.directory}/{log_folder}")
+        logs = self._logs(f"{settings.logs.directory}/{log_folder}")
         return PodStorage(volumes, logs, self._stored(home, "etc-hosts"))
 
     def _each_in(self, directory: str) -> dict[str, Stored]:
         return {name: found for name in self._names(directory) if (found := self._stored(directory, name))}
+
+    def _logs(self, directory: str) -> dict[str, Stored]:
+        """The kubelet counts the files, and not the folder of each container."""
+        logs = {}
+        for container in self._names(directory):
+            if files := list(self._each_in(f"{directory}/{container}").values()):
+                size, inodes = sum(file.bytes for file in files), sum(file.inodes for file in files)
+                logs[container] = Stored(files[0].time, size, inodes, files[0].disk)
+        return logs
 
     def _names(self, directory: str) -> list[str]:
         try:

@@ -36,6 +36,7 @@ async def test_volumes_logs_and_the_hosts_file_are_found_from_the_kubelets_layou
     }
     assert (found.volumes["scratch"].inodes, found.volumes["memory"].disk.capacity) == (3, MIB)
     assert sum(part.bytes for part in found.ephemeral()) == 1654
+    assert (found.logs["main"].bytes, found.logs["main"].inodes) == (650, 2)
 
 
 @simulated
