@@ -1,6 +1,7 @@
 """One shared, current listing of the runtime's sandboxes and containers."""
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NoReturn
@@ -15,6 +16,7 @@ from nodeagent.waiting import Live, Wakeup
 RETRY_SECONDS = 0.5
 UNREADY_SECONDS = 2
 REST_SECONDS = 0.25  # between listings, so that a burst of events costs few of them
+RECENT_SECONDS = 0.1
 
 
 class PodListing(Struct, frozen=True):
@@ -45,7 +47,11 @@ class RuntimeView:
         self.error: Live[str] = Live("not asked yet")  # empty while the runtime answers
         self._listeners: list[Callable[[Change], None]] = []
         self._wakeup = Wakeup()
+        self._images_wakeup = Wakeup()
         self._listing_lock = asyncio.Lock()
+        self._listed: frozenset[Sandbox | Container] = frozenset()  # what `listing` was made from
+        self._listed_at = -math.inf  # when that listing began
+        self._hints = self._hints_before_listing = 0  # counts of those that may concern pods
         self._answered = asyncio.Event()
         self._info_is_stale = True
 
@@ -54,6 +60,7 @@ class RuntimeView:
         self._listeners.append(listener)
 
     def look_again(self) -> None:
+        self._hints += 1
         self._wakeup.set()
 
     async def connected(self) -> RuntimeInfo:
@@ -65,9 +72,15 @@ class RuntimeView:
     async def refresh(self) -> Listing:
         """A listing begun after this call, for decisions that cannot be taken back."""
         async with self._listing_lock:
+            began, hints = asyncio.get_running_loop().time(), self._hints
             # Containers first: each one's sandbox is then listed too, unless both have gone.
             containers = await self._runtime.containers()
-            listing = _group(await self._runtime.sandboxes(), containers)
+            sandboxes = await self._runtime.sandboxes()
+            self._listed_at, self._hints_before_listing = began, hints
+            listed = frozenset[Sandbox | Container]((*sandboxes, *containers))  # they come in no fixed order
+            if self.listing.value and listed == self._listed:
+                return self.listing.value
+            self._listed, listing = listed, _group(sandboxes, containers)
             before = self.listing.value.pods if self.listing.value else {}
             self.listing.replace(listing)
         for uid in sorted(before.keys() | listing.pods.keys()):
@@ -75,14 +88,29 @@ class RuntimeView:
                 self._tell(Change("pods", uid))
         return listing
 
+    async def recent(self) -> Listing:
+        """As `refresh`, unless a listing began within RECENT_SECONDS and nothing has been hinted since."""
+        age = asyncio.get_running_loop().time() - self._listed_at
+        if self.listing.value and age < RECENT_SECONDS and self._hints == self._hints_before_listing:
+            return self.listing.value
+        return await self.refresh()
+
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._runtime.watch(self._hint), name="runtime-watch")
+            tasks.create_task(self._tell_of_images(), name="image-hints")
             while True:
                 answered = await self._look()
                 await asyncio.sleep(REST_SECONDS)
                 await self._wakeup.wait(self._patience() if answered else RETRY_SECONDS)
         raise AssertionError("unreachable")
+
+    async def _tell_of_images(self) -> NoReturn:
+        """A burst of hints is passed on as few, because each makes the listeners look at every pod."""
+        while True:
+            await self._images_wakeup.wait()
+            self._tell(Change("images"))
+            await asyncio.sleep(REST_SECONDS)
 
     def _patience(self) -> float | None:
         """No hint comes when a network plugin has written its file."""
@@ -108,12 +136,14 @@ class RuntimeView:
         return True
 
     def _hint(self, change: Change) -> None:
+        if change.topic == "images":
+            self._images_wakeup.set()
+            return
         if change.topic == "runtime":
             self._info_is_stale = True
-        if change.topic == "images" or change.pod_uid:
+        self.look_again()
+        if change.pod_uid:
             self._tell(change)
-        if change.topic != "images":
-            self._wakeup.set()
 
     def _tell(self, change: Change) -> None:
         for listener in self._listeners:

@@ -6,7 +6,7 @@ import math
 from typing import NoReturn
 
 from msgspec.structs import replace
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, Gauge
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
@@ -20,6 +20,7 @@ from nodeagent.images.layout import LayoutFinder
 from nodeagent.images.ledger import Ledger
 from nodeagent.images.plan import (
     Goal,
+    ImageFacts,
     Plan,
     WatchedDisk,
     explain_shortfall,
@@ -80,9 +81,15 @@ class ImageCollector:
                 runtime, host, holds, self._surveyor, self._ledger, settings, clock, journal, registry
             )
         )
+        self._shortfall = Gauge(
+            "nodeagent_image_gc_shortfall_bytes",
+            "How far the last round of image collection fell short of its goals.",
+            registry=registry,
+        )
         self._one_round = asyncio.Lock()
         self._wakeup = Wakeup()
         self._users: tuple[frozenset[str], set[str]] | None = None
+        self._idle: tuple[tuple[ImageFacts, ...], Plan] | None = None  # facts that left nothing to do
         self._findings: tuple[Finding, ...] = ()
         self._explained: set[str] = set()  # paths of the disks whose shortfall has been told
         self._foretold: set[str] = set()  # IDs of the images that an observer has named
@@ -166,11 +173,21 @@ class ImageCollector:
         policy = self._settings.value.image_gc
         return plan(survey.images, goals_for(survey.disks, policy), policy, self._clock.monotonic())
 
+    def _scheduled_plan(self, survey: Survey) -> Plan:
+        """Judging thousands of images takes long, and most rounds find what the last one did."""
+        if self._idle and not goals_for(survey.disks, self._settings.value.image_gc):
+            facts, planned = self._idle
+            if facts is survey.images and self._clock.monotonic() < planned.next_due:
+                return planned
+        planned = self._plan(survey)
+        self._idle = None if planned.expired or planned.goals else (survey.images, planned)
+        return planned
+
     async def _scheduled_round(self) -> tuple[float, tuple[WatchedDisk, ...]]:
         """Returns when the next round is due, and the disks as this one found them."""
         async with self._one_round:
             survey = await self._surveyor.survey(fresh=False)
-            planned = self._plan(survey)
+            planned = self._scheduled_plan(survey)
             self._tell_findings(survey.findings)
             outcome = await self._carry_out(planned, dry_run=False)
             if self._remover is None:
@@ -253,6 +270,7 @@ class ImageCollector:
 
     def _tell_shortfalls(self, planned: Plan, outcome: Outcome) -> None:
         """Once for each stay above the high mark."""
+        self._shortfall.set(sum(missing for _, missing in outcome.unmet))
         self._explained &= {goal.watched.path for goal in planned.goals}
         for goal, missing in outcome.unmet:
             if goal.watched.path not in self._explained and not outcome.failed:

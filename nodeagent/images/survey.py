@@ -7,7 +7,7 @@ from msgspec import Struct
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Image
+from nodeagent.cri.state import Image, RuntimeInfo
 from nodeagent.cri.view import Listing, RuntimeView
 from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds, keys_for, keys_of
@@ -44,9 +44,17 @@ class Survey(Struct, frozen=True):
 class _Users(Struct, frozen=True):
     """What the runtime itself is using."""
 
+    info: RuntimeInfo
+    listing: Listing
     containers: dict[str, set[User]]  # by image name or ID
     sandbox_keys: set[str]
-    configured_sandbox_image: str
+
+
+class _Assessment(Struct, frozen=True):
+    images: frozenset[Image]  # the runtime lists them in no fixed order
+    users: _Users
+    facts: tuple[ImageFacts, ...]
+    findings: list[Finding]
 
 
 class Surveyor:
@@ -72,34 +80,53 @@ class Surveyor:
         self._mounted = MountedImages(runtime)
         self._copies = Copies()
         self._used_lately: dict[str, set[str | None]] = {}  # since the last survey: name or ID -> handlers
-        self._images: list[Image] = []
+        self._last_users: _Users | None = None
+        self._last: _Assessment | None = None
+        self._is_outdated = True  # `_last` is, even if the runtime answers the same
         view.listing.subscribe(self._note_containers)
+        for source in (view.listing, holds, settings):
+            source.subscribe(self._outdate)
 
     async def survey(self, fresh: bool = True) -> Survey:
         """Without `fresh`, the view's last listing will do: each removal is checked afresh anyway."""
         await self._ledger.load()
         images = await self._runtime.images()
-        users = await self._users(fresh)  # first, because finding the layout may need a listed sandbox
+        info, listing = self._view.info.value, self._view.listing.value
+        if fresh or info is None or listing is None:
+            info, listing = await self._runtime.info(), await self._view.refresh()
+        users = await self._users(info, listing)  # first: finding the layout may need a listed sandbox
         layout, disks, findings = await self._disks(images)
-        per_handler = images if PER_HANDLER_GATE in self._settings.value.gates else ()
-        self._copies = Copies(frozenset((image.id, image.handler) for image in per_handler))
-        facts = tuple(self._facts(image, users) for image in images)
-        self._used_lately.clear()
-        self._images = images
-        self._ledger.keep_only(image.key for image in images)
-        return Survey(facts, layout, disks, (*findings, *self._missing_images(images, users)))
+        last = self._last
+        if fresh or self._is_outdated or not last or last.users is not users or last.images != set(images):
+            last = self._last = self._assess(images, users)
+        return Survey(last.facts, layout, disks, (*findings, *last.findings))
 
     async def recheck(self, listed: Image) -> ImageFacts | None:
         """Fresh facts about one image, None if it has gone. Holds are read after the last `await`."""
-        image = await self._runtime.image(listed.id, listed.handler)
-        return self._facts(image, await self._users(fresh=True)) if image else None
+        if (image := await self._runtime.image(listed.id, listed.handler)) is None:
+            return None
+        users = await self._users(await self._runtime.info(), await self._view.recent())
+        self._outdate()
+        return self._facts(image, users)
 
     def note_latest_uses(self) -> None:
         """Record the uses heard of since the last survey, without asking the runtime."""
         self._note_containers()
-        for image in self._images:
+        for image in self._last.images if self._last else ():
             if self._was_used(image) or self._holder(image):
                 self._ledger.note(image.key, in_use=True, was_used=True)
+
+    def _outdate(self) -> None:
+        self._is_outdated = True
+
+    def _assess(self, images: list[Image], users: _Users) -> _Assessment:
+        per_handler = images if PER_HANDLER_GATE in self._settings.value.gates else ()
+        self._copies = Copies(frozenset((image.id, image.handler) for image in per_handler))
+        facts = tuple(self._facts(image, users) for image in images)
+        self._used_lately.clear()
+        self._ledger.keep_only(image.key for image in images)
+        self._is_outdated = False
+        return _Assessment(frozenset(images), users, facts, self._missing_images(images, users))
 
     def _note_containers(self) -> None:
         if listing := self._view.listing.value:
@@ -151,15 +178,15 @@ class Surveyor:
             self._keep = KeepList(self._settings.value.image_gc.keep)
         return self._keep
 
-    async def _users(self, fresh: bool) -> _Users:
-        info, listing = self._view.info.value, self._view.listing.value
-        if fresh or info is None or listing is None:
-            info, listing = await self._runtime.info(), await self._view.refresh()
+    async def _users(self, info: RuntimeInfo, listing: Listing) -> _Users:
+        if (last := self._last_users) and last.listing is listing and last.info == info:
+            return last
         configured = info.sandbox_image
         sandbox_images = await self._images_of_sandboxes(listing, another_is_known=bool(configured))
         mounted = {} if info.is_containerd_before(2, 1) else await self._mounted.look(listing)
         containers = users_of_containers(listing, mounted)
-        return _Users(containers, keys_for({configured, *sandbox_images}), configured)
+        self._last_users = _Users(info, listing, containers, keys_for({configured, *sandbox_images}))
+        return self._last_users
 
     async def _images_of_sandboxes(self, listing: Listing, another_is_known: bool) -> set[str]:
         ids = [sandbox.id for pod in listing.pods.values() for sandbox in pod.sandboxes]
@@ -222,10 +249,10 @@ class Surveyor:
 
     def _missing_images(self, images: list[Image], users: _Users) -> list[Finding]:
         findings = []
-        sandbox_keys = keys_for([users.configured_sandbox_image])
+        sandbox_keys = keys_for([users.info.sandbox_image])
         if sandbox_keys and all(sandbox_keys.isdisjoint(keys_of(image)) for image in images):
             message = (
-                f"The sandbox image {users.configured_sandbox_image} is not on this node. No pod can start"
+                f"The sandbox image {users.info.sandbox_image} is not on this node. No pod can start"
                 " until the runtime has pulled it, or it is imported."
             )
             findings.append(Finding("SandboxImageMissing", message))

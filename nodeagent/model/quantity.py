@@ -26,6 +26,7 @@ def to_units(value: str | int | float) -> int:
     return _round_away(parse_quantity(value))
 
 
+@functools.lru_cache(maxsize=512, typed=True)
 def to_millis(value: str | int | float) -> int:
     """Thousandths of a unit (millicores), rounded away from zero."""
     return _round_away(parse_quantity(value) * 1000)

@@ -20,6 +20,7 @@ from nodeagent.cri.state import (
 from nodeagent.cri.usage import ContainerUsage, CpuUsage, InterfaceUsage, MemoryUsage, SandboxUsage
 from nodeagent.host.cgroup_names import as_path
 from nodeagent.host.cgroup_values import CgroupUsage
+from nodeagent.sim.addresses import Addresses
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.container_log import ContainerLog
 from nodeagent.sim.host import SimHost
@@ -37,6 +38,7 @@ class Surroundings:
     host: SimHost
     clock: SimClock
     store: ImageStore
+    addresses: Addresses
     changed: Callable[[str], None]  # takes the pod's UID
 
     def now(self) -> int:
@@ -75,6 +77,7 @@ class SimSandbox:
     def stop(self) -> None:
         for container in self.containers:
             container.exit(KILLED)
+        self._around.addresses.release(self.ips)
         self.ips = ()
         self.die()
 

@@ -164,10 +164,7 @@ class SimFiles:
 
     async def watch(self, path: str, changed: Callable[[], None], rescan: float) -> NoReturn:
         def concerns(other: str) -> bool:
-            watched = path
-            with contextlib.suppress(OSError):
-                watched = self._tree.locate(path).path
-            return is_within(other, watched) or is_within(path, other)
+            return is_within(other, self._without_links(path)) or is_within(path, other)
 
         with self._changes(concerns) as wakeup:
             while True:
@@ -186,12 +183,26 @@ class SimFiles:
         await asyncio.sleep(seconds)
 
     async def wait_for_size(self, limits: Callable[[], dict[str, int]], slowest: float) -> list[str]:
-        with self._changes() as wakeup:
+        watched: dict[str, int] = {}
+
+        def has_filled(path: str) -> bool:
+            return path in watched and self._reached(path, watched[path])
+
+        with self._changes() as changed, self._changes(has_filled) as filled:
             recently_changed = True
             while not (full := [path for path, limit in limits().items() if self._reached(path, limit)]):
-                # One more look after the last change: the caller may hear of a file after it is written.
-                recently_changed = await wakeup.wait(slowest if recently_changed else None)
+                watched = {self._without_links(path): limit for path, limit in limits().items()}
+                if not recently_changed:
+                    await changed.wait()
+                # Other changes earn a later look: the caller may hear of a file after it is written.
+                recently_changed = await filled.wait(slowest) or await changed.wait(0)
         return full
+
+    def _without_links(self, path: str) -> str:
+        try:
+            return self._tree.locate(path).path
+        except OSError:
+            return path
 
     def _reached(self, path: str, limit: int) -> bool:
         info = self.info(path)

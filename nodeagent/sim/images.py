@@ -1,6 +1,7 @@
 """The simulated runtime's images and writable layers, and the disk space that they take."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -72,6 +73,9 @@ class ImageStore:
         self._space = space
         self._writable = storage.containers or storage.images
         self.images: dict[str, StoredImage] = {}  # by ID
+        self._named: dict[str, StoredImage] = {}
+        self._images_with: Counter[Layer] = Counter()
+        self._mounts_with: Counter[Layer] = Counter()
         self._blobs: dict[Layer, int] = {}  # the size on disk, here and below
         self._unpacked: dict[Layer, int] = {}
         self._written: dict[str, int] = {}  # by the ID of the container or sandbox
@@ -86,25 +90,28 @@ class ImageStore:
             name = normalise(reference)
         except ValueError:
             return None
-        return next((image for image in self.images.values() if name in image.names), None)
+        return self._named.get(name)
 
     def missing_bytes(self, content: Content) -> int:
         return sum(layer.size for layer in content.layers if layer not in self._blobs)
 
     def add(self, content: Content, names: Iterable[str], handler: str = "") -> StoredImage:
         """A name that another image had moves to this one, which leaves that image listed without it."""
-        with _undone_on_failure("failed to pull and unpack image", self._collect):
+        with _undone_on_failure("failed to pull and unpack image", lambda: self._collect(content)):
             for layer in content.layers:
                 unpacked = layer.size if layer.unpacked is None else layer.unpacked
                 self._blobs[layer], self._unpacked[layer] = layer.size, unpacked
                 self._space.allocate(self._blob_path(layer), layer.size)
                 self._space.allocate(self._unpacked_path(layer), unpacked)
-        image = self.images.setdefault(content.id, StoredImage(content.id, content))
+        if (image := self.images.get(content.id)) is None:
+            image = self.images[content.id] = StoredImage(content.id, content)
+            self._images_with.update(content.layers)
         image.handlers.add(handler)
         for name in names:
-            if holder := self.find(name):
+            if holder := self._named.get(name):
                 holder.names.remove(name)
             image.names.append(name)
+            self._named[name] = image
         return image
 
     def add_pulled(self, name: str, content: Content, handler: str) -> StoredImage:
@@ -117,11 +124,15 @@ class ImageStore:
         image.handlers.discard(handler)
         if not image.handlers:
             del self.images[image.id]
-            self._collect()
+            for name in image.names:
+                del self._named[name]
+            self._images_with.subtract(image.content.layers)
+            self._collect(image.content)
 
     def mount(self, owner: str, content: Content) -> None:
         """Give a container or sandbox its writable layer, which keeps the unpacked layers below it."""
         self._written[owner], self._mounted[owner] = EMPTY_LAYER, content
+        self._mounts_with.update(content.layers)
         with _undone_on_failure("failed to create snapshot", lambda: self.unmount(owner)):
             self._space.allocate(self._writable_path(owner), EMPTY_LAYER)
 
@@ -129,8 +140,8 @@ class ImageStore:
         del self._written[owner]
         content = self._mounted.pop(owner)
         self._discard(self._writable_path(owner))
-        if content.id not in self.images:
-            self._collect()
+        self._mounts_with.subtract(content.layers)
+        self._collect(content)
 
     def write(self, owner: str, size: int) -> bool:
         """Grow a writable layer by `size`. False if the disk took only a part."""
@@ -159,15 +170,16 @@ class ImageStore:
             return ImageFilesystems(usage(self._storage.images, unpacked), usage(self._writable, written))
         return ImageFilesystems(usage(self._storage.images, unpacked + written))
 
-    def _collect(self) -> None:
-        listed = {layer for image in self.images.values() for layer in image.content.layers}
-        mounted = {layer for content in self._mounted.values() for layer in content.layers}
-        for layer in self._blobs.keys() - listed:
-            del self._blobs[layer]
-            self._discard(self._blob_path(layer))
-        for layer in self._unpacked.keys() - listed - mounted:
-            del self._unpacked[layer]
-            self._discard(self._unpacked_path(layer))
+    def _collect(self, content: Content) -> None:
+        """Free those of its layers that nothing needs any more."""
+        for layer in (layer for layer in content.layers if not self._images_with[layer]):
+            del self._images_with[layer]
+            if self._blobs.pop(layer, None) is not None:
+                self._discard(self._blob_path(layer))
+            if not self._mounts_with[layer]:
+                del self._mounts_with[layer]
+                if self._unpacked.pop(layer, None) is not None:
+                    self._discard(self._unpacked_path(layer))
 
     def _discard(self, path: str) -> None:
         with contextlib.suppress(OSError):  # containerd frees space afterwards, and only logs a failure

@@ -1,25 +1,14 @@
-"""The Runtime seam in memory, behaving as containerd does. It has no threads and no ticks.
-
-runtime.preload("busybox", 5 << 20)                 an image that someone has imported
-runtime.registry.publish("app:1", seconds=30)       or .refuse(name); by default every name exists
-runtime.behave(Behaviour(exit_after=5), pod="web*", container="main")
-runtime.container(id).exit(1), .log.write("text")   runtime.sandbox(id).die()
-runtime.faults.fail("start_container"), .time_out("create_container"), .calls["images"]
-runtime.stop(), .start(), .reboot(), .freeze(sandbox_id)
-"""
+"""The Runtime seam in memory, behaving as containerd does. It has no threads and no ticks."""
 
 import asyncio
 import functools
-import ipaddress
 import itertools
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unimplemented
 from nodeagent.cri.requests import ContainerConfig, RegistryAuth, Resources, SandboxConfig
 from nodeagent.cri.state import (
-    POD_UID_LABEL,
     Change,
     Container,
     ContainerStatus,
@@ -40,17 +29,18 @@ from nodeagent.cri.usage import (
 from nodeagent.model.image_reference import normalise
 from nodeagent.sim import metrics
 from nodeagent.sim.clock import SimClock
-from nodeagent.sim.containers import KILLED, SimContainer, SimSandbox, Surroundings
-from nodeagent.sim.faults import Faults
+from nodeagent.sim.containers import KILLED, SimContainer, SimSandbox
+from nodeagent.sim.controls import SANDBOX_IMAGE, RuntimeControls
 from nodeagent.sim.host import SimHost
-from nodeagent.sim.images import ImageStore, Storage, StoredImage
-from nodeagent.sim.programs import Behaviour, guess
-from nodeagent.sim.registry import DEFAULT_SIZE, Content, Layer, SimRegistry, digest_of
+from nodeagent.sim.images import Storage, StoredImage
+from nodeagent.sim.programs import guess
+from nodeagent.sim.registry import digest_of
+
+__all__ = ["CALL_TIMEOUT", "SANDBOX_IMAGE", "SimRuntime"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-SANDBOX_IMAGE = "registry.k8s.io/pause:3.10"
 CALL_TIMEOUT = 120.0
 
 
@@ -66,113 +56,10 @@ def _operation(
     return call
 
 
-class SimRuntime:
+class SimRuntime(RuntimeControls):
     def __init__(self, host: SimHost, clock: SimClock, storage: Storage | None = None) -> None:
-        storage = storage or Storage()
-        self.description = RuntimeInfo(
-            "simulated",
-            "1.0.0",
-            cgroup_driver="cgroupfs",
-            sandbox_image=SANDBOX_IMAGE,
-            root_dir=storage.root,
-            handlers=tuple(Handler(name, user_namespaces=True) for name in ("", "crun", "runc")),
-            cdi=True,
-        )
-        self.images_per_handler = False  # as containerd, which keeps one copy for all
-        self.has_metrics = False  # as containerd before 2.2
-        self.streaming_server = ""  # a URL. It serves no streams itself, and without one refuses to
-        self.faults = Faults()
-        self.registry = SimRegistry()
-        self.pod_cidr = "10.88.0.0/16"  # one for each family, with commas between
-        self._store = ImageStore(storage, storage.space or host.files)
-        self._around = Surroundings(host, clock, self._store, lambda uid: self._hint(Change("pods", uid)))
-        self._sandboxes: dict[str, SimSandbox] = {}
-        self._containers: dict[str, SimContainer] = {}
-        self._rules: dict[tuple[str, str], Behaviour] = {}  # by pod and container pattern, oldest first
-        self._watchers: list[Callable[[Change], None]] = []
-        self._running_at_stop: list[SimContainer] = []
+        super().__init__(host, clock, storage)
         self._numbers = itertools.count(1)
-        self.preload(SANDBOX_IMAGE, 300 << 10)  # unpinned, as on containerd 1.6
-
-    # What tests and scenarios do to it.
-
-    def preload(
-        self,
-        name: str,
-        size: int = DEFAULT_SIZE,
-        *,
-        layers: Sequence[Layer] = (),
-        aliases: Sequence[str] = (),
-        user: str = "",
-        pinned: bool = False,
-    ) -> str:
-        """Import an image, and return its ID. It takes twice `size` on disk; `layers` replaces that."""
-        image = self._store.add(Content.of(name, size, layers, user), map(normalise, (name, *aliases)))
-        image.pinned = pinned
-        self._hint(Change("images"))
-        return image.id
-
-    def behave(self, behaviour: Behaviour, pod: str = "*", container: str = "*") -> None:
-        """For running and future containers whose names fit the patterns. The latest call wins."""
-        self._rules.pop((pod, container), None)
-        self._rules[pod, container] = behaviour
-        for candidate in self._running():
-            if _fits(candidate, pod, container):
-                candidate.behave(behaviour)
-
-    def drop_rule(self, pod: str, container: str) -> None:
-        """Undoes `behave` for future containers."""
-        self._rules.pop((pod, container), None)
-
-    def sandbox(self, sandbox_id: str) -> SimSandbox:
-        if sandbox_id not in self._sandboxes:
-            raise NotFound(f'an error occurred when looking for sandbox "{sandbox_id}": not found')
-        return self._sandboxes[sandbox_id]
-
-    def container(self, container_id: str) -> SimContainer:
-        if container_id not in self._containers:
-            raise NotFound(f'an error occurred when looking for container "{container_id}": not found')
-        return self._containers[container_id]
-
-    def answers(self, host: str, port: int) -> bool:
-        """Whether a healthy container listens there."""
-        on_node = host in ("localhost", "127.0.0.1", "::1", *self._around.host.machine.addresses())
-        return any(
-            sandbox.answers(port)
-            for sandbox in self._sandboxes.values()
-            if host in sandbox.ips or (on_node and sandbox.config.security.namespaces.network == "node")
-        )
-
-    def freeze(self, sandbox_id: str, frozen: bool = True) -> None:
-        """Its shim hangs, and with it every call that needs the shim: stats, exec, start and stop."""
-        self.sandbox(sandbox_id).frozen = frozen
-        self.faults.wake()
-
-    def stop(self) -> None:
-        """An outage. Containers run on."""
-        if not self.faults.down:
-            self._running_at_stop = self._running()
-            self._hint_everything()
-            self.faults.down = True
-            self.faults.wake()
-
-    def start(self) -> None:
-        for container in self._running_at_stop:
-            if container.state == "exited":
-                container.lose_outcome()
-        self._running_at_stop = []
-        self.faults.down = False
-        self._hint_everything()
-
-    def reboot(self) -> None:
-        """Every process is gone; sandboxes, containers and images are still listed."""
-        self.stop()
-        for sandbox in self._sandboxes.values():
-            sandbox.frozen = False
-            sandbox.stop()
-        self.start()
-
-    # The seam.
 
     @_operation
     async def info(self) -> RuntimeInfo:
@@ -193,7 +80,7 @@ class SimRuntime:
 
     @_operation
     async def sandboxes(self, pod_uid: str = "") -> list[Sandbox]:
-        return [each.listed() for each in self._sandboxes.values() if _selected(each.config.labels, pod_uid)]
+        return [each.listed() for each in self._sandboxes.select(pod_uid)]
 
     @_operation
     async def sandbox_status(self, sandbox_id: str) -> SandboxStatus:
@@ -208,17 +95,18 @@ class SimRuntime:
             )
         image_name = self.description.sandbox_image or SANDBOX_IMAGE
         image = self._store.find(image_name) or await self._pull(image_name, None)
-        _reserve(
-            "sandbox",
-            _sandbox_name(config),
-            {_sandbox_name(s.config): s.id for s in self._sandboxes.values()},
-        )
-        ips = () if config.security.namespaces.network == "node" else self._free_addresses()
+        self._sandboxes.require_free(name := _sandbox_name(config))
         sandbox_id = digest_of(next(self._numbers))
-        self._store.mount(sandbox_id, image.content)
-        self._sandboxes[sandbox_id] = SimSandbox(sandbox_id, config, image_name, ips, self._around)
+        ips = () if config.security.namespaces.network == "node" else self._take_addresses(sandbox_id)
+        try:
+            self._store.mount(sandbox_id, image.content)
+        except RuntimeFailure:
+            self._around.addresses.release(ips)
+            raise
+        sandbox = SimSandbox(sandbox_id, config, image_name, ips, self._around)
         if handler.user_namespaces:  # otherwise ignored, as by containerd 1.6
-            self._sandboxes[sandbox_id].user_namespace = config.security.namespaces.user
+            sandbox.user_namespace = config.security.namespaces.user
+        self._sandboxes.add(name, sandbox)
         self._around.changed(config.uid)
         return sandbox_id
 
@@ -230,8 +118,10 @@ class SimRuntime:
 
     @_operation
     async def remove_sandbox(self, sandbox_id: str) -> None:
-        await self._reach([self._sandboxes[sandbox_id]] if sandbox_id in self._sandboxes else [])
-        if sandbox := self._sandboxes.pop(sandbox_id, None):
+        if sandbox := self._sandboxes.get(sandbox_id):
+            await self._reach([sandbox])
+        if sandbox := self._sandboxes.get(sandbox_id):  # another call may have removed it meanwhile
+            self._sandboxes.remove(sandbox)
             sandbox.stop()
             for container in tuple(sandbox.containers):
                 self._forget(container)
@@ -240,7 +130,7 @@ class SimRuntime:
 
     @_operation
     async def containers(self, pod_uid: str = "") -> list[Container]:
-        return [each.listed() for each in self._containers.values() if _selected(each.config.labels, pod_uid)]
+        return [each.listed() for each in self._containers.select(pod_uid)]
 
     @_operation
     async def container_status(self, container_id: str) -> ContainerStatus:
@@ -252,8 +142,7 @@ class SimRuntime:
         parent = self.sandbox(sandbox_id)
         if not parent.ready:
             raise RuntimeFailure(f'failed to create a container: sandbox "{sandbox_id}" is not running')
-        taken = {_container_name(c.config, c.sandbox.config): c.id for c in self._containers.values()}
-        _reserve("container", _container_name(config, sandbox), taken)
+        self._containers.require_free(name := _container_name(config, sandbox))
         if (image := self._store.find(config.image_id)) is None:
             raise NotFound(f'failed to resolve image "{config.image_id}": not found')
         for mount in config.mounts:
@@ -261,7 +150,7 @@ class SimRuntime:
                 raise NotFound(f'failed to resolve image "{mount.image_id}": not found')
         container = SimContainer(digest_of(next(self._numbers)), parent, config, image, self._around)
         self._store.mount(container.id, image.content)
-        self._containers[container.id] = container
+        self._containers.add(name, container)
         parent.containers.append(container)
         self._around.changed(parent.config.uid)
         return container.id
@@ -270,8 +159,7 @@ class SimRuntime:
     async def start_container(self, container_id: str) -> None:
         await self._reach([self.container(container_id).sandbox])
         container = self.container(container_id)
-        fitting = [behaviour for names, behaviour in self._rules.items() if _fits(container, *names)]
-        container.start(fitting[-1] if fitting else guess(container.config.command + container.config.args))
+        container.start(self._behaviour_of(container))
 
     @_operation
     async def stop_container(self, container_id: str, grace: int) -> None:
@@ -289,7 +177,7 @@ class SimRuntime:
         if container and container.state == "running":
             await self._reach([container.sandbox])
             container.exit(KILLED)
-        if container and container_id in self._containers:
+        if container and self._containers.get(container_id):
             self._forget(container)
 
     @_operation
@@ -345,13 +233,13 @@ class SimRuntime:
     async def sandbox_metrics(self) -> list[SandboxMetrics]:
         if not self.has_metrics:
             raise Unimplemented("method ListPodSandboxMetrics not implemented")
-        await self._reach(self._sandboxes.values())
-        return [metrics.of_sandbox(sandbox) for sandbox in self._sandboxes.values() if sandbox.ready]
+        await self._reach(self._sandboxes.select())
+        return [metrics.of_sandbox(sandbox) for sandbox in self._sandboxes.select() if sandbox.ready]
 
     @_operation
     async def all_sandbox_usage(self, timeout: float) -> list[SandboxUsage]:
-        await self._reach(self._sandboxes.values(), timeout)
-        return [sandbox.usage() for sandbox in self._sandboxes.values() if sandbox.ready]
+        await self._reach(self._sandboxes.select(), timeout)
+        return [sandbox.usage() for sandbox in self._sandboxes.select() if sandbox.ready]
 
     @_operation
     async def sandbox_usage(self, sandbox_id: str, timeout: float) -> SandboxUsage:
@@ -360,7 +248,7 @@ class SimRuntime:
 
     @_operation
     async def container_usage(self, timeout: float, sandbox_id: str = "") -> list[ContainerUsage]:
-        sandboxes = [sandbox for sandbox in self._sandboxes.values() if sandbox_id in ("", sandbox.id)]
+        sandboxes = [sandbox for sandbox in self._sandboxes.select() if sandbox_id in ("", sandbox.id)]
         await self._reach(sandboxes, timeout)
         return [container.usage() for sandbox in sandboxes for container in sandbox.containers]
 
@@ -415,9 +303,6 @@ class SimRuntime:
             raise Unimplemented(f"the simulated runtime runs no processes, so it has no {verb}")
         return f"{self.streaming_server}/{verb}/{target_id}"
 
-    def _running(self) -> list[SimContainer]:
-        return [container for container in self._containers.values() if container.state == "running"]
-
     def _require_running(self, container_id: str) -> SimContainer:
         container = self.container(container_id)
         if container.state != "running":
@@ -425,34 +310,15 @@ class SimRuntime:
         return container
 
     def _forget(self, container: SimContainer) -> None:
-        del self._containers[container.id]
+        self._containers.remove(container)
         container.sandbox.containers.remove(container)
         self._store.unmount(container.id)
         self._around.changed(container.sandbox.config.uid)
 
-    def _free_addresses(self) -> tuple[str, ...]:
+    def _take_addresses(self, sandbox_id: str) -> tuple[str, ...]:
         if not self.description.network_ready:
             raise RuntimeFailure("failed to setup network for sandbox: cni plugin not initialized")
-        taken = {ip for sandbox in self._sandboxes.values() for ip in sandbox.ips}
-        return tuple(_free_address(cidr, taken) for cidr in self.pod_cidr.split(","))
-
-    def _hint_everything(self) -> None:
-        for change in (Change("runtime"), Change("pods"), Change("images")):
-            self._hint(change)
-
-    def _hint(self, change: Change) -> None:
-        self.faults.wake()
-        if not self.faults.down:
-            for watcher in tuple(self._watchers):
-                watcher(change)
-
-
-def _fits(candidate: SimContainer, pod: str, container: str) -> bool:
-    return fnmatchcase(candidate.sandbox.config.name, pod) and fnmatchcase(candidate.config.name, container)
-
-
-def _selected(labels: dict[str, str], pod_uid: str) -> bool:
-    return not pod_uid or labels.get(POD_UID_LABEL) == pod_uid
+        return self._around.addresses.take(self.pod_cidr, sandbox_id)
 
 
 def _sandbox_name(config: SandboxConfig) -> str:
@@ -462,16 +328,3 @@ def _sandbox_name(config: SandboxConfig) -> str:
 def _container_name(config: ContainerConfig, sandbox: SandboxConfig) -> str:
     """The sandbox's attempt is no part of it, so a name stays taken in the pod's next sandbox."""
     return f"{config.name}_{sandbox.name}_{sandbox.namespace}_{sandbox.uid}_{config.attempt}"
-
-
-def _reserve(kind: str, name: str, taken: dict[str, str]) -> None:
-    if name in taken:
-        raise RuntimeFailure(f'failed to reserve {kind} name "{name}": it is reserved for "{taken[name]}"')
-
-
-def _free_address(cidr: str, taken: set[str]) -> str:
-    hosts = itertools.islice(ipaddress.ip_network(cidr, strict=False).hosts(), 1, None)  # after the gateway
-    for address in map(str, hosts):
-        if address not in taken:
-            return address
-    raise RuntimeFailure(f"failed to setup network for sandbox: no IP addresses available in {cidr}")

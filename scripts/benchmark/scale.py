@@ -19,6 +19,7 @@ MEASURES = (
     Measure("cpu", "CPU (s): 110 pods and 500 images, and ten times", 12),
     Measure("memory", "memory (MiB): 1,000 and 5,000 pod lifetimes", 1.02),
 )
+WAVES = 11
 CONTAINER = {
     "readinessProbe": {"httpGet": {"port": 8080}},
     "resources": {"requests": {"cpu": "1m", "memory": "1Mi"}},
@@ -58,13 +59,19 @@ def all_ready(agent, count):
 
 
 async def busy_node(world, agent, pods, images):
-    """Start the pods, then five minutes of probes and scrapes, in which the unused images age out."""
+    """Five minutes of probes and scrapes, in which the unused images age out.
+
+    Half of the pods come at once, and the rest in waves, one before each of the first scrapes. Both sizes
+    keep the same timetable, so a pod or an image means the same work in each.
+    """
     for number in range(images):
         world.runtime.preload(f"localhost/image:{number}", MIB)
+    late = range(pods // 2, pods)
+    arrivals = [range(pods // 2), *(late[wave::WAVES] for wave in range(WAVES))]
     began = time.process_time()
-    for number in range(pods):
-        agent.add(f"web-{number}", containers=[CONTAINER | {"image": f"localhost/image:{number}"}])
-    for _ in range(20):
+    for scrape in range(20):
+        for number in arrivals[scrape] if scrape < len(arrivals) else ():
+            agent.add(f"web-{number}", containers=[CONTAINER | {"image": f"localhost/image:{number}"}])
         await asyncio.sleep(15)
         await agent.parts.sampler.snapshot("scraper")
     spent = time.process_time() - began

@@ -94,3 +94,60 @@ async def test_failure_is_retried_without_a_hint(world):
     world.runtime.faults.fail("info", TimedOut(), times=5)
     await until(lambda: world.view.error.value == "TimedOut")
     assert (await asyncio.wait_for(world.view.connected(), 10)).name == "simulated"
+
+
+@simulated
+async def test_burst_of_image_hints_is_passed_on_as_its_first_and_last(world):
+    _, heard = await settled(world)
+    for number in range(50):
+        world.runtime.preload(f"new:{number}")
+        await asyncio.sleep(0.001)
+    assert heard == [Change("images")]
+    await asyncio.sleep(5)
+    assert heard == [Change("images")] * 2
+
+
+@simulated
+async def test_listing_in_another_order_is_the_same_listing(world, monkeypatch):
+    maker, _ = await settled(world)
+    await maker.sandbox(), await maker.sandbox()
+    before, sandboxes = await world.view.refresh(), await world.runtime.sandboxes()
+
+    async def backwards():
+        return sandboxes[::-1]
+
+    monkeypatch.setattr(world.runtime, "sandboxes", backwards)
+    assert await world.view.refresh() is before
+
+
+@simulated
+async def test_recent_listing_lasts_a_tenth_of_a_second_from_its_beginning(world, monkeypatch):
+    maker, _ = await settled(world)
+    view, sandboxes = RuntimeView(world.runtime), world.runtime.sandboxes  # it hears no hints
+
+    async def slowly():
+        await asyncio.sleep(0.06)
+        return await sandboxes()
+
+    monkeypatch.setattr(world.runtime, "sandboxes", slowly)
+    await view.refresh()
+    await maker.sandbox(uid="new")
+    assert not (await view.recent()).pods
+    await asyncio.sleep(0.05)
+    assert "new" in (await view.recent()).pods
+
+
+@simulated
+async def test_hint_during_a_listing_ends_its_reuse(world, monkeypatch):
+    maker, _ = await settled(world)
+    sandboxes = world.runtime.sandboxes
+
+    async def overtaken():
+        listed = await sandboxes()
+        monkeypatch.undo()
+        await maker.sandbox(uid="new")
+        return listed
+
+    monkeypatch.setattr(world.runtime, "sandboxes", overtaken)
+    assert not (await world.view.refresh()).pods
+    assert "new" in (await world.view.recent()).pods
