@@ -83,7 +83,8 @@ def _chunks(options: argparse.Namespace, path: str, method: str, timeout: float 
 
 
 def _refusal(status: int, text: str) -> Refusal:
-    lines = [plain(line) for line in text.strip().split("\n")]
+    width = layout.screen_width() - len("error: ")
+    lines = [part for line in text.strip().split("\n") for part in layout.wrap(plain(line), width)]
     return Refusal(Problem("\n".join(lines) or f"HTTP {status}"))
 
 

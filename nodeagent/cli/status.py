@@ -111,7 +111,7 @@ def _disk(disk: DiskAnswer, pressure: PressureReport) -> tuple[str, ...]:
         format_bytes(disk.capacity_bytes),
         f"{100 - free}%",
         collection,
-        f"{free}% ({format_bytes(disk.available_bytes)})",
+        format_bytes(disk.available_bytes),
         _marks(pressure, f"{disk.role}.available") or "-",
         inodes,
         disk.mountpoint,

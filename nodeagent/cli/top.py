@@ -86,15 +86,18 @@ def _print(answer: TopAnswer, options: argparse.Namespace) -> None:
     print()
     rows = list(_rows(answer, options.containers))
     if options.sort != "name":
-        rows.sort(
-            key=lambda row: (row[1].cpu_millicores if options.sort == "cpu" else row[1].memory_bytes) or 0,
-            reverse=True,
-        )
+        rows.sort(key=lambda row: _weight(row[1], options.sort), reverse=True)
     if not rows:
         print("No pod is running.")
         return
     names = ("NAMESPACE", "POD", "CONTAINER") if options.containers else ("NAMESPACE", "POD")
     ask.print_table((*names, "CPU", "LIMIT", "MEMORY", "LIMIT"), map(_cells, rows))
+
+
+def _weight(use: PodUse | ContainerUse, sort: str) -> tuple[int, int]:
+    """By the figures as shown, so that idle pods keep their places."""
+    cpu, memory = round(use.cpu_millicores or 0), use.memory_bytes or 0
+    return (cpu, memory) if sort == "cpu" else (memory, cpu)
 
 
 def _rows(answer: TopAnswer, containers: bool) -> Iterator[Row]:

@@ -141,12 +141,7 @@ class ContainerCase:
                 f"({self._facts.ago(failure.last_time)})",
             ]
         else:
-            delay = (
-                f"; initialDelaySeconds is {probe.initial_delay_seconds}"
-                if probe.initial_delay_seconds
-                else ""
-            )
-            said = [f"(no failure is on record since the agent started{delay})"]
+            said = ["(no failure is on record: it has yet to run, or that event is no longer kept)"]
         evidence = shown("Probe", describe_probe(probe)) + shown("Probe said", *said) + self._so_far(run)
         return Finding(cause, summary, f"The probe runs every {probe.period_seconds}s. {then}", evidence)
 

@@ -25,7 +25,7 @@ class Ending(Struct, frozen=True):
 
 def ending_of(container: Container, run: Instance, now: Situation, facts: Facts) -> Ending:
     """`run` has exited, or is being stopped for a failure."""
-    cause, phrase, evidence, remedy = _reason(container, run, now)
+    cause, phrase, evidence, remedy = _reason(container, run, now, facts)
     if not run.is_alive:
         lasted = f" after {format_age((run.finished_at - run.started_at) / 1e9)}" if run.started_at else ""
         ended = f"{facts.ago(run.finished_at / 1e9)}{lasted}, with code {run.exit_code}"
@@ -34,17 +34,18 @@ def ending_of(container: Container, run: Instance, now: Situation, facts: Facts)
 
 
 def _reason(
-    container: Container, run: Instance, now: Situation
+    container: Container, run: Instance, now: Situation, facts: Facts
 ) -> tuple[str, str, tuple[Evidence, ...], str]:
-    failure, _, output = now.health_of(run).failure.partition(": ")
+    failure, _, kept = now.health_of(run).failure.partition(": ")
+    output = _in_full(kept, now, run, facts)
     if run.reason == "OOMKilled":
         return "OOMKilled", *_out_of_memory(container, run, now)
     for kind, probe in (("liveness", container.liveness_probe), ("startup", container.startup_probe)):
         if probe and failure.endswith(f"{kind} probe"):
-            evidence = shown("Probe", describe_probe(probe)) + shown("Probe said", *output.splitlines())
+            evidence = shown("Probe", describe_probe(probe)) + shown("Probe said", *output)
             return "ProbeFailed", f"was stopped because {failure}", evidence, ""
     if "postStart" in failure:
-        return "HookFailed", f"was stopped because {failure}", shown("Hook said", *output.splitlines()), ""
+        return "HookFailed", f"was stopped because {failure}", shown("Hook said", *output), ""
     if failure:
         return "Stopped", f"was stopped because {failure}", (), ""
     if run.reason == "ContainerStatusUnknown":
@@ -52,6 +53,17 @@ def _reason(
     if not run.started_at:
         return "StartFailed", "could not be started by the runtime", (), "Check its command and mounts."
     return "Exited", f"exited with code {run.exit_code}{_EXIT_CODES.get(run.exit_code, '')}", (), ""
+
+
+def _in_full(kept: str, now: Situation, run: Instance, facts: Facts) -> list[str]:
+    """A pod's record keeps the start of what a probe or hook said. The journal may still have more."""
+    uid = now.sandboxes[0].uid if now.sandboxes else ""
+    said = (
+        e.message.partition(": ")[2]
+        for e in reversed(facts.events_of(uid))
+        if e.subject.container == run.name and e.type == "Warning"
+    )
+    return next((text for text in said if kept and text.startswith(kept)), kept).splitlines()[-10:]
 
 
 def _out_of_memory(
@@ -82,4 +94,5 @@ def describe_probe(probe: Probe) -> str:
     else:
         action = f"gRPC health check on port {probe.grpc.port if probe.grpc else '?'}"
     timing = f"every {probe.period_seconds}s, timeout {probe.timeout_seconds}s"
-    return f"{action}; {timing}, failureThreshold {probe.failure_threshold}"
+    timing += f", initial delay {probe.initial_delay_seconds}s" if probe.initial_delay_seconds else ""
+    return f"{action} ({timing}, failureThreshold {probe.failure_threshold})"

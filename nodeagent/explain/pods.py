@@ -17,6 +17,7 @@ from nodeagent.pods.lifecycle import rules, steps
 from nodeagent.pods.lifecycle.situation import WHOLE_POD, Situation
 
 EVENTS_SHOWN = 4
+COMPARED = 40  # characters of a warning's detail, by which it is known to have been said
 # What these say is in the findings, and they would crowd out the rest.
 _TOLD_OTHERWISE = ("BackOff", "Exited", "ErrImageNeverPull")
 
@@ -149,12 +150,12 @@ def _healthy(view: PodView, now: Situation, facts: Facts) -> Finding:
 
 def _warnings(pod: Pod, summary: str, told: tuple[Evidence, ...], facts: Facts) -> tuple[Evidence, ...]:
     """Those that add to what has been said."""
-    said = [summary, *(line for each in told for line in each.lines)]
+    said = "\n".join((summary, *(line for each in told for line in each.lines)))
     lines = [
         facts.told(event)
         for event in facts.events_of(pod.uid)
         if event.type == "Warning" and event.reason not in _TOLD_OTHERWISE
-        if not any(event.message[:40] in line or (len(line) > 20 and line in event.message) for line in said)
+        if event.message.split(": ", 1)[-1][:COMPARED].partition("\n")[0] not in said
     ]
     return shown("Warnings", *lines[-EVENTS_SHOWN:])
 

@@ -87,8 +87,6 @@ def others(facts: Facts) -> Iterator[Candidate[Topic]]:
 def what_is_not_known(facts: Facts) -> list[str]:
     """Why a name may mean something all the same."""
     notes = [f"If it has been removed: {facts.horizon[0].lower()}{facts.horizon[1:]}"]
-    if error := facts.runtime_error or facts.images_error:
-        notes.insert(0, f"Images and new pods are unknown while the runtime does not answer: {error}")
     if rejected := [report.file for report in facts.manifests if report.rejected]:
         notes.insert(0, f"It may be in a rejected manifest: {', '.join(rejected[:5])}")
     return notes

@@ -67,6 +67,8 @@ def _state(view: PodView, sidecars: set[str]) -> tuple[str, str]:
 
 def _trouble(container: ContainerStatus) -> tuple[str, str] | None:
     waiting, ended = container.state.waiting, container.state.terminated
+    if waiting and waiting.reason == "CrashLoopBackOff" and (last := container.last_state.terminated):
+        return waiting.reason, f"container {container.name} exited with code {last.exit_code} ({last.reason})"
     if waiting and waiting.reason != WAITING_ITS_TURN:
         return waiting.reason, waiting.message
     if ended and ended.exit_code:

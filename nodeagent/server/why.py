@@ -8,7 +8,7 @@ from aiohttp import web
 from msgspec import structs
 
 from nodeagent.config.load import Config
-from nodeagent.config.spelling import quoted
+from nodeagent.config.spelling import printable, quoted
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import RuntimeView
 from nodeagent.explain import subjects
@@ -65,10 +65,12 @@ class Explainer:
         except Ambiguous as several:
             raise web.HTTPConflict(text=f"{quoted(name)} is ambiguous. {several.hint}\n") from None
         except Unknown as unknown:
-            headline = f"no pod, manifest or image is called {quoted(name)}. {unknown.hint}".strip()
-            raise web.HTTPNotFound(
-                text="\n".join((headline, *subjects.what_is_not_known(facts), ""))
-            ) from None
+            notes = subjects.what_is_not_known(facts)
+            if facts.images is None:
+                text = f"cannot tell what {quoted(name)} is: the runtime does not answer. {unknown.hint}"
+                raise web.HTTPServiceUnavailable(text=_lines(text, facts.images_error, *notes)) from None
+            text = f"no pod, manifest or image is called {quoted(name)}. {unknown.hint}"
+            raise web.HTTPNotFound(text=_lines(text, *notes)) from None
         if (pod := chosen.thing.pod) and (now := facts.situations.get(pod.uid)):
             facts = structs.replace(facts, logs=await self._host.offload(self._last_lines, pod, now))
         return subjects.explain(chosen, facts)
@@ -105,6 +107,10 @@ class Explainer:
                 lines = tail.decode(errors="replace").splitlines()[-LOG_LINES:]
                 logs[run.id] = tuple(_shortened(line) for line in lines if line.strip())
         return logs
+
+
+def _lines(*texts: str) -> str:
+    return "".join(f"{printable(text.strip())}\n" for text in texts)
 
 
 def _shortened(line: str) -> str:

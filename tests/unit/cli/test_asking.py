@@ -1,39 +1,38 @@
-"""status, pods and events, against the real routes on a simulated node."""
+"""The commands that ask, against the real routes on a simulated node."""
 
 import asyncio
 import json
 import socket
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-from prometheus_client import CollectorRegistry
 
-from nodeagent.cli import ask
-from nodeagent.cli.main import main
+from nodeagent.agent.routes import all_routes
+from nodeagent.cli import ask, layout
+from nodeagent.cli.main import COMMANDS, main
 from nodeagent.config import places
 from nodeagent.config.settings import ServerSettings
-from nodeagent.images.collector import ImageCollector
-from nodeagent.images.holds import ImageHolds
 from nodeagent.model.event import NODE, Subject
-from nodeagent.model.pod_status import PodStatus
-from nodeagent.model.pod_view import PodView
 from nodeagent.model.problem import Problem
-from nodeagent.pods.manifests.selection import ManifestReport
-from nodeagent.server.api import event_routes, image_routes, pod_routes
+from nodeagent.server import top
 from nodeagent.server.server import Server
-from nodeagent.server.status import status_routes
+from nodeagent.sim.programs import Behaviour
 from tests.support import web
-from tests.support.pods import make_pod
-from tests.support.sampling import SampledNode
-from tests.support.sim import World
+from tests.support.asking import AskedNode
+from tests.support.cri_pods import CriPod
+from tests.support.pods import container
+from tests.support.sim import MIB, World, simulated, until
+from tests.support.sim_agent import MANIFESTS, is_finished
 
 SOCKET_ONLY = ServerSettings(enabled=False, healthz_port=0)
-OURS = [PodView(make_pod("big"), PodStatus("Failed", reason="OutOfcpu", message="the node has 4 CPUs"))]
-REPORTS = [
-    ManifestReport("/m/bad.yaml", True, (Problem("is a Deployment", "Write a Pod.", "/m/bad.yaml", 2),)),
-    ManifestReport("/m/odd.yaml", False, (Problem("unknown field", "", "/m/odd.yaml", 7, "spec.x"),)),
-]
+DROP_IN = (
+    "evictionHard: {imagefs.available: 15%, memory.available: 100Mi}",
+    "nodeagent: {allowPressureOverrides: true}",
+)
+OUTPUT = ("first", "a\tb \x1b[2J\x9b", "last")
 
 
 @pytest.fixture
@@ -50,20 +49,16 @@ def run_dir(monkeypatch):
 @pytest.fixture
 async def node(run_dir):
     world = World()
-    node = SampledNode(world)
-    await node.add_pod("guest")
-    await world.view.connected()
-    await world.view.refresh()
-    parts = (node.runtime, world.view, world.host, ImageHolds(), node.layouts, world.settings, world.clock)
-    warnings = [Problem("swap is on")]
-    routes = [
-        *status_routes(
-            world.settings, world.view, world.host, node.layouts, node.sampler, OURS.copy, warnings.copy
-        ),
-        *pod_routes(OURS.copy, world.view, REPORTS.copy),
-        *event_routes(world.journal),
-        *image_routes(ImageCollector(*parts, world.journal, CollectorRegistry())),
-    ]
+    node = AskedNode(world, run_dir, *DROP_IN)
+    await CriPod(node.runtime, "guest").start()
+    node.runtime.behave(Behaviour(output=OUTPUT), container="main")
+    node.add("web", containers=[container(), container("helper", misspelt=1)])
+    node.add("big", containers=[container(resources={"requests": {"cpu": "999"}})])
+    world.files.put(f"{MANIFESTS}/bad.yaml", "apiVersion: apps/v1\nkind: Deployment\n")
+    await node.start()
+    await node.until("web")
+    await node.until("big", is_finished)
+    routes = all_routes(node.parts, node.seams, node.config, node.registry, lambda: [Problem("swap is on")])
     async with Server(SOCKET_ONLY, str(run_dir / "simulated.sock"), routes):
         yield node
     await world.close()
@@ -84,7 +79,21 @@ async def test_status_shows_the_node_on_one_screen(node, cli):
         assert fact in out
     assert err == "warning: swap is on\n"
     answer = json.loads((await cli("status", "-o", "json")).out)
-    assert answer["pods"] == {"total": 1, "ready": 0, "byPhase": {"Failed": 1}, "foreign": 1}
+    assert answer["pods"] == {"total": 2, "ready": 1, "byPhase": {"Failed": 1, "Running": 1}, "foreign": 1}
+    assert len(out.splitlines()) <= 24
+
+
+async def test_status_sets_each_disk_against_its_marks(node, cli):
+    calm = (await cli("status")).out
+    assert "no pressure" in calm
+    assert "none (standalone)" in calm
+    await node.impose("imagefs.available=8Gi")
+    out = (await cli("status")).out
+    disk = " ".join(out[out.index("\nimagefs") : out.index("\ncontainerfs")].split())
+    for fact in ("92%", "85% to 80%", "15% (met)"):
+        assert fact in disk
+    assert "DiskPressure: imagefs.available" in out
+    assert "imagefs.available=8Gi" in out
 
 
 async def test_status_answers_while_the_runtime_is_down_and_images_says_why_it_cannot(node, cli):
@@ -98,16 +107,17 @@ async def test_pods_lists_ours_foreign_ones_and_rejected_files(node, cli):
     rows = [line.split() for line in out.splitlines()]
     assert rows[1][:4] == ["default", "big-node", "0/1", "OutOfcpu"]
     assert rows[2][:5] == ["default", "guest", "-", "Running", "(foreign)"]
-    assert "the node has 4 CPUs" in out
-    assert "/m/bad.yaml:2: is a Deployment. Write a Pod." in out
-    assert err == "warning: /m/odd.yaml:7: spec.x: unknown field\n"
+    assert "Lower the request" in out
+    assert "nodeagent why big-node" in out
+    assert f"{MANIFESTS}/bad.yaml:2: kind" in out
+    assert "spec.containers[1].misspelt" in err
 
 
 async def test_events_can_be_narrowed(node, cli):
-    journal = node.world.journal
+    journal = node.parts.journal
     journal.warning(NODE, "Trouble", "one")
-    journal.normal(Subject("Pod", "web", "default"), "Started", "two")
-    journal.warning(Subject("Pod", "web", "default"), "BackOff", "three")
+    journal.normal(Subject("Pod", "shop", "default"), "Started", "two")
+    journal.warning(Subject("Pod", "shop", "default"), "BackOff", "three")
 
     async def messages(*options):
         return [
@@ -115,13 +125,142 @@ async def test_events_can_be_narrowed(node, cli):
             for event in json.loads((await cli("events", "-o", "json", *options)).out)["events"]
         ]
 
-    assert await messages() == ["one", "two", "three"]
-    assert await messages("web") == ["two", "three"]
-    assert await messages("web", "--warnings") == ["three"]
+    assert (await messages())[-3:] == ["one", "two", "three"]
+    assert await messages("shop") == ["two", "three"]
+    assert await messages("shop", "--warnings") == ["three"]
+
+
+async def test_followed_events_have_no_gap_and_no_repeat(node, run_dir):
+    journal = node.parts.journal
+    command = (
+        sys.executable,
+        "-m",
+        "nodeagent",
+        "events",
+        "-f",
+        "-o",
+        "json",
+        "--socket",
+        run_dir / "simulated.sock",
+    )
+    follower = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
+    seen = []
+
+    async def read():
+        async for line in follower.stdout:
+            seen.append(json.loads(line))
+
+    def ticks():
+        return [int(event["message"]) for event in seen if event["reason"] == "Tick"]
+
+    reading, sent = asyncio.create_task(read()), 0
+    try:
+        while not seen:  # so that some fall before it connects, and some after
+            journal.normal(NODE, "Tick", str(sent))
+            sent += 1
+            await asyncio.sleep(0.05)
+        for number in range(sent, sent + 2500):  # more than the journal holds
+            journal.normal(NODE, "Tick", str(number))
+        await until(lambda: len(ticks()) >= sent + 2500)
+    finally:
+        follower.terminate()
+        await asyncio.gather(reading, follower.wait())
+    assert ticks() == list(range(sent + 2500))
+
+
+async def test_why_prints_the_cause_or_a_suggestion(node, cli):
+    out = (await cli("why", "big")).out
+    assert out.startswith("Pod default/big-node: Refused\nThe node refused the pod.")
+    assert "\nNext:  The pod stays" in out
+    assert json.loads((await cli("why", "web", "-o", "json")).out)["cause"] == "Healthy"
+    assert "Did you mean default/web-node" in (await cli("why", "web-nod", status=1)).err
+    assert "name must be" in (await cli("why", "x" * 2000, status=1)).err
+
+
+async def test_logs_are_text_unless_raw_bytes_are_asked_for(node, cli):
+    out, err = await cli("logs", "web")
+    assert out == "first\na\tb \\x1b[2J\\x9b\nlast\n"
+    assert "-c chooses another: helper" in err
+    assert (await cli("logs", "web", "--raw")).out == "".join(f"{line}\n" for line in OUTPUT)
+    assert (await cli("logs", "web", "-c", "main", "--tail", "1", "--since", "1h")) == ("last\n", "")
+    assert (await cli("logs", "web", "--since", "2999-01-01T00:00:00Z")).out == ""
+    lines = [json.loads(line) for line in (await cli("logs", "web", "-o", "json")).out.splitlines()]
+    assert tuple(line["text"] for line in lines) == OUTPUT
+    assert (await cli("logs", "web", "--timestamps")).out.startswith(f"{lines[0]['time']} first\n")
+
+
+async def test_logs_says_why_there_are_none(node, cli):
+    for arguments, status, words in (
+        (("wbe",), 1, "no pod is called"),
+        (("web", "-c", "helpr"), 1, "Did you mean helper?"),
+        (("web", "--previous"), 1, "previous terminated container"),
+        (("big",), 1, "nodeagent why big-node"),
+        (("guest",), 1, "does not run pod guest"),
+        (("web", "--since", "soon"), 2, "--since"),
+    ):
+        assert words in (await cli("logs", *arguments, status=status)).err
+
+
+@simulated
+async def test_top_has_a_rate_on_the_first_call_and_after_a_long_pause(world, tmp_path):
+    node = await AskedNode(world, tmp_path).start()
+    limits = {"limits": {"cpu": "1", "memory": "64Mi"}}
+    await node.run(
+        "web", Behaviour(millicores=250, memory=32 * MIB), containers=[container(resources=limits)]
+    )
+    gauge = top.Gauge(node.parts.sampler, world.clock)
+
+    async def use():
+        return top.top_answer((await gauge.read()).sample, node.parts.node.value, node.parts.pods()).pods[0]
+
+    (first,) = (await use()).containers
+    assert first.cpu_millicores == pytest.approx(250, abs=2)
+    assert (first.memory_bytes, first.memory_limit_bytes, first.cpu_limit_millicores) == (
+        32 * MIB,
+        64 * MIB,
+        1000,
+    )
+    await asyncio.sleep(200)
+    node.runtime.behave(Behaviour(millicores=10))
+    assert (await use()).containers[0].cpu_millicores == pytest.approx(10, abs=2)
+
+
+async def test_completion_offers_commands_options_flags_and_the_agents_names(node, cli):
+    async def offers(line):
+        return (await cli("completion", "bash", f"--line=nodeagent {line}")).out.split()
+
+    assert await offers("") == sorted(COMMANDS)
+    assert await offers("--max-po") == await offers("doctor --max-po") == ["--max-pods"]
+    assert await offers("lab -- --max-po") == ["--max-pods"]
+    assert await offers("logs --t") == ["--tail", "--timestamps"]
+    assert await offers("service install --n") == ["--now"]
+    assert await offers("top --sort ") == ["cpu", "memory", "name"]
+    assert await offers("config explain maxPo") == ["maxPods"]
+    assert await offers("logs -f -o json w") == ["web-node"]
+    assert await offers("logs web -c ") == ["helper", "main"]
+    assert await offers("why b") == ["bad.yaml", "big-node"]
+    assert await offers("why localhost/b") == ["localhost/busybox:1"]
+    assert await offers("why --socket /absent ") == await offers("simulate ") == []
+
+
+def test_a_path_breaks_only_at_its_slashes(capsys):
+    path = "/var/lib/" + "some-long-folder/" * 8 + "file.yaml"
+    ask.print_table(("A", "B", "C"), [("word " * 30, "/var/lib/containerd", f"see {path} now")])
+    lines = capsys.readouterr().out.splitlines()
+    assert max(map(len, lines)) <= layout.MAX_WIDTH
+    assert "/var/lib/containerd" in lines[1]
+    assert "".join(lines).count("some-long-folder/") == 8
+
+
+def test_asking_loads_neither_grpc_nor_aiohttp():
+    names = ("status", "pods", "why", "logs", "events", "top", "completion")
+    script = f"import sys, {', '.join(f'nodeagent.cli.{name}' for name in names)}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert not {"grpc", "aiohttp"} & set(loaded.split())
 
 
 async def test_users_text_stays_text_and_fits_the_screen(node, cli):
-    node.world.journal.warning(
+    node.parts.journal.warning(
         Subject("Pod", "x" * 253), "Odd", "\x1b[2J[bold]\x9b\u202e\r\n" + " word" * 100
     )
     table, as_json = (await cli("events")).out, (await cli("events", "-o", "json")).out
