@@ -1,6 +1,7 @@
 """Whether a pod may start on this node, beside those that have. Pure."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -38,9 +39,28 @@ class Rejection(Struct, frozen=True):
     lasting: bool = True  # else the pod waits, and is looked at again when the node changes
 
 
-def admit(pod: Pod, admitted: Sequence[Pod], node: Node, settings: Settings) -> Rejection | None:
-    """None admits it. `admitted` are the pods that hold their resources: not refused, and not finished."""
-    others = [other for other in admitted if other.uid != pod.uid]
+class Tenants:
+    """The pods that hold their resources (not refused, and not finished), with their requests added up."""
+
+    def __init__(self, pods: Iterable[Pod] = ()) -> None:
+        self.pods: dict[str, Pod] = {}  # by UID
+        self.requested: Counter[str] = Counter()
+        for pod in pods:
+            self.add(pod)
+
+    def add(self, pod: Pod) -> None:
+        self.pods[pod.uid] = pod
+        self.requested.update(pod_requests(pod.spec))
+
+    def other_than(self, pod: Pod) -> "Tenants":
+        if pod.uid not in self.pods:
+            return self
+        return Tenants(other for uid, other in self.pods.items() if uid != pod.uid)
+
+
+def admit(pod: Pod, tenants: Tenants, node: Node, settings: Settings) -> Rejection | None:
+    """None admits it."""
+    others = tenants.other_than(pod)
     return (
         _check_sysctls(pod.spec, settings.pods.allowed_unsafe_sysctls)
         or _check_os(pod, node)
@@ -97,22 +117,20 @@ def _check_os(pod: Pod, node: Node) -> Rejection | None:
     return None
 
 
-def check_room(pod: Pod, others: Sequence[Pod], node: Node) -> Rejection | None:
-    if len(others) >= node.allocatable["pods"]:
-        message = f"The node takes {node.allocatable['pods']} pods and has {len(others)}."
+def check_room(pod: Pod, others: Tenants, node: Node) -> Rejection | None:
+    if len(others.pods) >= node.allocatable["pods"]:
+        message = f"The node takes {node.allocatable['pods']} pods and has {len(others.pods)}."
         return Rejection("OutOfpods", f"{message} Remove one, or raise maxPods or podsPerCore.")
     wanted = pod_requests(pod.spec)
-    held = [(pod_requests(other.spec), other) for other in others] if wanted else []
     # An extended resource that the node does not list is for the check of whoever provides devices.
     for resource in dict.fromkeys(("cpu", "memory", "ephemeral-storage", *node.allocatable)):
-        shares = [(requests[resource], _name(other)) for requests, other in held if resource in requests]
-        used, allocatable = sum(amount for amount, _ in shares), node.allocatable.get(resource, 0)
+        used, allocatable = others.requested[resource], node.allocatable.get(resource, 0)
         if resource in wanted.keys() - node.plugin_resources and wanted[resource] > allocatable - used:
-            return Rejection(f"OutOf{resource}", _shortage(resource, wanted[resource], allocatable, shares))
+            return Rejection(f"OutOf{resource}", _shortage(resource, wanted[resource], allocatable, others))
     return None
 
 
-def _shortage(resource: str, wanted: int, allocatable: int, shares: list[tuple[int, str]]) -> str:
+def _shortage(resource: str, wanted: int, allocatable: int, others: Tenants) -> str:
     def show(amount: int) -> str:
         if "/" in resource:
             return str(amount)
@@ -121,7 +139,8 @@ def _shortage(resource: str, wanted: int, allocatable: int, shares: list[tuple[i
     asks = f"The pod requests {show(wanted)} of {resource}"
     if wanted > allocatable:
         return f"{asks}, and the node has only {show(allocatable)} for pods. Lower the request."
-    free, (most, holder) = max(allocatable - sum(amount for amount, _ in shares), 0), max(shares)
+    free = max(allocatable - others.requested[resource], 0)
+    most, holder = max((pod_requests(pod.spec).get(resource, 0), _name(pod)) for pod in others.pods.values())
     return (
         f"{asks}, and only {show(free)} of the node's {show(allocatable)} is not yet requested; "
         f"{holder} has the most, {show(most)}. Lower the request, or remove a pod."
@@ -157,9 +176,9 @@ def _host_ports(spec: PodSpec) -> Iterator[ContainerPort]:
         yield from (port for port in container.ports if port.host_port)
 
 
-def _check_ports(pod: Pod, others: Sequence[Pod]) -> Rejection | None:
+def _check_ports(pod: Pod, others: Tenants) -> Rejection | None:
     for port in _host_ports(pod.spec):
-        for other in others:
+        for other in others.pods.values():
             if any(_collide(port, held) for held in _host_ports(other.spec)):
                 message = f"Host port {port.host_port}/{port.protocol} is taken by {_name(other)}."
                 return Rejection("NodePorts", f"{message} Choose another port, or remove that pod.")

@@ -1,14 +1,15 @@
 """Whether a pod starts now, waits or is refused, and whether a running one gets a new size."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from msgspec import Struct
 
 from nodeagent.config.settings import Settings
+from nodeagent.cri.state import Sandbox
 from nodeagent.cri.view import Listing
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
-from nodeagent.pods.admission import Rejection, admit, check_room
+from nodeagent.pods.admission import Rejection, Tenants, admit, check_room
 from nodeagent.pods.lifecycle.resize import resources_by_name, with_resources
 from nodeagent.pods.lifecycle.situation import Verdict
 from nodeagent.pods.lifecycle.worker import PodWorker
@@ -19,11 +20,30 @@ NAME_TAKEN = "NameTaken"
 RESIZE_GATE = "InPlacePodVerticalScaling"
 
 Check = Callable[[Pod], Rejection | None]
+Place = str | tuple[str, str]  # a UID, or a namespace and name
 
 
 class Obstacle(Struct, frozen=True):
     rejection: Rejection
     preempts: tuple[PodWorker, ...] = ()
+
+
+class Neighbours:
+    """What newcomers are checked against, gathered once for all of them. An `await` outdates it."""
+
+    def __init__(self, workers: Iterable[PodWorker], listing: Listing, owner: str) -> None:
+        self.foreign = [s for listed in listing.pods.values() for s in listed.sandboxes if s.owner != owner]
+        self.places: set[Place] = set()
+        self.active: list[PodWorker] = []
+        self.tenants = Tenants()
+        for worker in workers:
+            self.add(worker)
+
+    def add(self, worker: PodWorker) -> None:
+        self.places |= _places(worker.pod)
+        if not worker.status.finished:
+            self.active.append(worker)
+            self.tenants.add(worker.pod)
 
 
 class Entry:
@@ -32,18 +52,17 @@ class Entry:
         self._settings = settings
         self.checks: list[Check] = []
 
-    def obstacle(self, pod: Pod, workers: Collection[PodWorker], listing: Listing) -> Obstacle | None:
-        if any(takes_the_place_of(pod, worker.pod) for worker in workers):
+    def obstacle(self, pod: Pod, neighbours: Neighbours) -> Obstacle | None:
+        if not neighbours.places.isdisjoint(_places(pod)):
             return _wait("Waiting for the earlier pod of this name to stop")
-        if rejection := self._name_clash(pod, listing) or next(
+        if rejection := _name_clash(pod, neighbours.foreign) or next(
             filter(None, (c(pod) for c in self.checks)), None
         ):
             return Obstacle(rejection)
-        active = [worker for worker in workers if not worker.status.finished]
-        if (rejection := self._admit(pod, active)) is None:
+        if (rejection := admit(pod, neighbours.tenants, self._node.value, self._settings.value)) is None:
             return None
-        staying = [worker for worker in active if not worker.is_ending]
-        if len(staying) < len(active) and self._admit(pod, staying) is None:
+        staying = [worker for worker in neighbours.active if not worker.is_ending]
+        if len(staying) < len(neighbours.active) and self._admit(pod, staying) is None:
             return _wait(f"Waiting for other pods to stop: {rejection.message}")
         if (
             pod.is_critical
@@ -60,14 +79,14 @@ class Entry:
         allocated = resources_by_name(worker.pod.spec)
         if resources_by_name(wanted.spec) == allocated:
             return wanted, None
-        others = [other.pod for other in workers if other is not worker and not other.status.finished]
+        others = Tenants(other.pod for other in workers if other is not worker and not other.status.finished)
         if wanted.is_static:
             refusal = Verdict(
                 "Infeasible", "A static pod cannot be resized. Remove metadata.uid from its manifest."
             )
         elif RESIZE_GATE not in self._settings.value.gates:
             refusal = Verdict("Infeasible", f"The feature gate {RESIZE_GATE} is off on this node.")
-        elif rejection := check_room(wanted, [], self._node.value):
+        elif rejection := check_room(wanted, Tenants(), self._node.value):
             refusal = Verdict("Infeasible", rejection.message)
         elif (rejection := check_room(wanted, others, self._node.value)) and rejection.reason != "OutOfpods":
             refusal = Verdict("Deferred", rejection.message)
@@ -76,7 +95,7 @@ class Entry:
         return with_resources(wanted, allocated), refusal
 
     def _admit(self, pod: Pod, beside: Sequence[PodWorker]) -> Rejection | None:
-        return admit(pod, [worker.pod for worker in beside], self._node.value, self._settings.value)
+        return admit(pod, Tenants(worker.pod for worker in beside), self._node.value, self._settings.value)
 
     def _victims(self, pod: Pod, staying: Sequence[PodWorker]) -> tuple[PodWorker, ...]:
         """As few as will do, sparing Guaranteed pods before Burstable ones, and large before small."""
@@ -97,24 +116,24 @@ class Entry:
                 spared.append(worker)
         return tuple(victims)
 
-    def _name_clash(self, pod: Pod, listing: Listing) -> Rejection | None:
-        name, owner = (pod.metadata.namespace, pod.metadata.name), self._settings.value.root_dir
-        for sandbox in (sandbox for listed in listing.pods.values() for sandbox in listed.sandboxes):
-            if sandbox.owner != owner and (
-                (sandbox.namespace, sandbox.name) == name or sandbox.uid == pod.uid
-            ):
-                short = sandbox.id[:13]
-                remedy = f"Remove it (crictl rmp -f {short}), or rename this pod."
-                return Rejection(
-                    NAME_TAKEN, f"Sandbox {short} has this name, and is not this agent's. {remedy}"
-                )
-        return None
+
+def _name_clash(pod: Pod, foreign: Iterable[Sandbox]) -> Rejection | None:
+    name = (pod.metadata.namespace, pod.metadata.name)
+    for sandbox in foreign:
+        if (sandbox.namespace, sandbox.name) == name or sandbox.uid == pod.uid:
+            short = sandbox.id[:13]
+            remedy = f"Remove it (crictl rmp -f {short}), or rename this pod."
+            return Rejection(NAME_TAKEN, f"Sandbox {short} has this name, and is not this agent's. {remedy}")
+    return None
 
 
 def takes_the_place_of(pod: Pod, other: Pod) -> bool:
+    return not _places(pod).isdisjoint(_places(other))
+
+
+def _places(pod: Pod) -> set[Place]:
     """Two static pods of one name never run together; the API server sees to its own."""
-    same_name = (pod.metadata.name, pod.metadata.namespace) == (other.metadata.name, other.metadata.namespace)
-    return pod.uid == other.uid or (same_name and pod.is_static and other.is_static)
+    return {pod.uid, (pod.metadata.namespace, pod.metadata.name)} if pod.is_static else {pod.uid}
 
 
 def _yields_to(pod: Pod, critical: Pod) -> bool:

@@ -16,7 +16,7 @@ from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.cgroups import PodCgroups
-from nodeagent.pods.entry import NAME_TAKEN, Check, Entry, takes_the_place_of
+from nodeagent.pods.entry import NAME_TAKEN, Check, Entry, Neighbours, takes_the_place_of
 from nodeagent.pods.lifecycle.record import PodRecord
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.situation import Situation, Verdict
@@ -48,7 +48,7 @@ class PodManager:
         self._wanted_by: dict[str, Sequence[Pod] | None] = dict.fromkeys(sources)  # None: has not reported
         self._workers: dict[str, PodWorker] = {}
         self._held_back: dict[str, PodView] = {}  # refused, or waiting for another pod to stop
-        self._strays: set[str] = set()
+        self._strays: dict[str, Metadata] = {}  # by UID: folders of ours without a usable record
         self._holders: dict[Subject, PodSpec] = {}
         self._wakeup = Wakeup()
         self._reported = asyncio.Event()
@@ -60,10 +60,11 @@ class PodManager:
         services.node.subscribe(self._wakeup.set)
 
     async def recall(self) -> list[Pod]:
-        """Call this first. Returns the pods from before this start."""
+        """Call this first. Returns the pods that were wanted before this start."""
         recalled = await recall_pods(self._services)
         self._strays = recalled.unreadable
-        return [self._add_worker(pod, record).pod for pod, record in recalled.pods]
+        workers = [self._add_worker(pod, record) for pod, record in recalled.pods]
+        return [worker.pod for worker in workers if not worker.unwanted]
 
     def set_wanted(self, source: str, pods: Sequence[Pod]) -> None:
         self._wanted_by[source] = pods
@@ -118,7 +119,9 @@ class PodManager:
     async def remove_dead_containers(self) -> int:
         """Those of finished pods; a pod that goes on keeps its last log. Returns how many pods had any."""
         finished = [
-            w for w in self._workers.values() if w.status.finished and w.situation and w.situation.sandboxes
+            w
+            for w in self._workers.values()
+            if w.is_outcome_recorded and w.situation and w.situation.sandboxes
         ]
         await self._purge(finished)
         return len(finished)
@@ -173,25 +176,39 @@ class PodManager:
         await self._services.view.connected()
         listing = self._services.view.listing.value
         assert listing is not None
-        has_reported = self._reported.is_set()
-        wanted = {pod.uid: pod for pods in self._wanted_by.values() for pod in pods or ()}
+        if any(map(self._may_retire, self._leftovers(listing, self._wanted()))):
+            try:
+                listing = await self._services.view.refresh()
+            except RuntimeFailure:
+                self._services.view.look_again()
+                return False
+        # Nothing is awaited from here on, so what is wanted cannot change under these decisions.
+        has_reported, wanted = self._reported.is_set(), self._wanted()
         for uid, worker in self._workers.items():
             if uid in wanted and not worker.unwanted:
                 worker.update(*self._entry.allocate(wanted[uid], worker, self._workers.values()))
             elif not worker.unwanted and (has_reported or self._is_replaced(worker.pod)):
                 worker.retire()
-        is_settled = not has_reported or await self._retire_leftovers(wanted, listing)
+        leftovers = self._leftovers(listing, wanted)
+        for leftover in filter(self._may_retire, leftovers):
+            self._add_worker(leftover, None).retire()
         for uid in self._held_back.keys() - wanted.keys():
             del self._held_back[uid]
             self._announce(uid)
-        for uid, pod in wanted.items():
-            if uid not in self._workers or self._workers[uid].unwanted:
-                self._consider(pod, listing)
+        if newcomers := [
+            pod for uid, pod in wanted.items() if uid not in self._workers or self._workers[uid].unwanted
+        ]:
+            neighbours = Neighbours(self._workers.values(), listing, self._services.settings.value.root_dir)
+            for pod in newcomers:
+                self._consider(pod, listing, neighbours)
         self._hold_images()
         if has_reported:
             self._holds.sources_reported()
             self.settled.set()
-        return is_settled
+        return all(leftover.uid in self._workers for leftover in leftovers)
+
+    def _wanted(self) -> dict[str, Pod]:
+        return {pod.uid: pod for pods in self._wanted_by.values() for pod in pods or ()}
 
     def _is_replaced(self, pod: Pod) -> bool:
         """The edited manifest may be the very one that brings the API server back, so it cannot wait."""
@@ -199,42 +216,29 @@ class PodManager:
             takes_the_place_of(other, pod) for pods in self._wanted_by.values() for other in pods or ()
         )
 
-    async def _retire_leftovers(self, wanted: Collection[str], listing: Listing) -> bool:
-        """Sandboxes and folders of ours that have no record to say what they are."""
+    def _leftovers(self, listing: Listing, wanted: Collection[str]) -> list[Pod]:
+        """Stand-ins for the sandboxes and folders of ours that have no record to say what they are."""
+        found = dict(self._strays)
+        for uid in listing.pods.keys() - self._workers.keys():
+            if sandbox := self._own_sandbox(listing, uid):
+                found[uid] = Metadata(sandbox.name, sandbox.namespace, uid)
+        return [Pod(found[uid], PodSpec(containers=())) for uid in sorted(found) if uid not in wanted]
 
-        def leftovers(listing: Listing) -> set[str]:
-            ours = {
-                uid for uid in listing.pods.keys() - self._workers.keys() if self._own_sandbox(listing, uid)
-            }
-            return {uid for uid in ours | self._strays if uid not in wanted and uid not in self._workers}
+    def _may_retire(self, leftover: Pod) -> bool:
+        """A rejected manifest may be its own."""
+        return (self._reported.is_set() and not self._has_rejected_manifests()) or self._is_replaced(leftover)
 
-        if not leftovers(listing):
-            return True
-        if self._has_rejected_manifests():
-            return False  # one of those may be its manifest
-        try:
-            listing = await self._services.view.refresh()
-        except RuntimeFailure:
-            return False
-        for uid in sorted(leftovers(listing)):
-            sandbox = self._own_sandbox(listing, uid)
-            metadata = (
-                Metadata(sandbox.name, sandbox.namespace, uid) if sandbox else Metadata("lost", "lost", uid)
-            )
-            self._add_worker(Pod(metadata, PodSpec(containers=())), None).retire()
-        return True
-
-    def _consider(self, pod: Pod, listing: Listing) -> None:
+    def _consider(self, pod: Pod, listing: Listing, neighbours: Neighbours) -> None:
         earlier = self._held_back.get(pod.uid)
         if earlier and earlier.status.finished and not _may_try_again(earlier, pod):
             self._held_back[pod.uid] = PodView(pod, earlier.status)
             return
         # One that runs already, or is only here to be stopped, has nothing to be admitted to.
         is_exempt = pod.uid not in self._workers and (pod.is_deleted or self._own_sandbox(listing, pod.uid))
-        obstacle = None if is_exempt else self._entry.obstacle(pod, self._workers.values(), listing)
+        obstacle = None if is_exempt else self._entry.obstacle(pod, neighbours)
         if obstacle is None:
             self._held_back.pop(pod.uid, None)
-            self._add_worker(pod, None)
+            neighbours.add(self._add_worker(pod, None))
             return
         for victim in obstacle.preempts:
             victim.fail(PREEMPTED)
@@ -254,7 +258,7 @@ class PodManager:
 
     def _add_worker(self, pod: Pod, record: PodRecord | None) -> PodWorker:
         worker = self._workers[pod.uid] = PodWorker(self._services, pod, record, self._turned)
-        self._strays.discard(pod.uid)
+        self._strays.pop(pod.uid, None)
         return worker
 
     def _turned(self, worker: PodWorker, changed: bool) -> None:
