@@ -6,6 +6,8 @@
 global:
   scrape_interval: 15s
 
+rule_files: [alerts.yml]
+
 scrape_configs:
   # CPU, memory and swap of the node, its pods and their containers.
   - job_name: node-resources
@@ -26,6 +28,28 @@ scrape_configs:
 
   # The agent itself: pod counts, image collection, calls to the runtime, its own CPU and memory.
   - job_name: nodeagent
+    scheme: https
+    tls_config: *tls
+    static_configs: *nodes
+
+  # Throttling, network, disk traffic and more, under the job name that the kubernetes-mixin expects.
+  - job_name: cadvisor
+    metrics_path: /metrics/cadvisor
+    # track_timestamps_staleness: true
+    scheme: https
+    tls_config: *tls
+    static_configs: *nodes
+
+  # The results and durations of containers' probes.
+  - job_name: probes
+    metrics_path: /metrics/probes
+    scheme: https
+    tls_config: *tls
+    static_configs: *nodes
+
+  # When the agent started.
+  - job_name: slis
+    metrics_path: /metrics/slis
     scheme: https
     tls_config: *tls
     static_configs: *nodes
