@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import zlib
 from typing import Generic, TypeVar
 
 import msgspec
@@ -16,6 +17,7 @@ T = TypeVar("T")
 class _Envelope(msgspec.Struct):
     version: int
     data: msgspec.Raw
+    crc32: int | None = None  # of `data` as it is written; whoever edits the file takes this out
 
 
 class StateFile(Generic[T]):
@@ -36,19 +38,22 @@ class StateFile(Generic[T]):
             envelope = msgspec.json.decode(text, type=_Envelope)
             if envelope.version != self._version:
                 raise ValueError(f"it has format {envelope.version}, and this release reads {self._version}")
+            if envelope.crc32 not in (None, zlib.crc32(envelope.data)):
+                raise ValueError("its checksum is wrong")
             return msgspec.json.decode(envelope.data, type=self._kind)
         except FileNotFoundError:
             return None
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             aside = f"{self._path}.damaged"
             with contextlib.suppress(OSError):
-                await self._host.offload(self._host.files.rename, self._path, aside)
+                await self._host.offload(self._set_aside, aside)
             self._warn("StateDamaged", f"cannot use it ({error}); set aside as {aside}, going on without it")
             return None
 
     async def save(self, value: T, durable: bool = True) -> bool:
         """False if the disk refused; the previous file is then still whole."""
-        text = msgspec.json.encode(_Envelope(self._version, msgspec.Raw(msgspec.json.encode(value))))
+        data = msgspec.json.encode(value)
+        text = msgspec.json.encode(_Envelope(self._version, msgspec.Raw(data), zlib.crc32(data)))
         try:
             async with self._writing:
                 await self._host.offload(self._write, text, durable)
@@ -56,6 +61,12 @@ class StateFile(Generic[T]):
             self._warn("StateNotSaved", f"cannot write it ({error.strerror}); check that disk")
             return False
         return True
+
+    def _set_aside(self, aside: str) -> None:
+        files = self._host.files
+        if (found := files.info(self._path, follow=False)) and found.kind == "directory":
+            files.remove(aside)  # a folder cannot take the place of a file
+        files.rename(self._path, aside)
 
     def _write(self, text: bytes, durable: bool) -> None:
         self._host.files.make_directory(self._path.rpartition("/")[0], 0o700)

@@ -1,3 +1,5 @@
+import zlib
+
 import pytest
 
 from nodeagent.state import StateFile
@@ -15,7 +17,7 @@ async def test_what_is_saved_is_loaded_and_private(world):
     assert await ledger(world).load() is None
     assert await ledger(world).save({"a": 1})
     assert await ledger(world).load() == {"a": 1}
-    assert world.files.read(PATH) == b'{"version":1,"data":{"a":1}}'
+    assert world.files.read(PATH) == b'{"version":1,"data":{"a":1},"crc32":%d}' % zlib.crc32(b'{"a":1}')
     assert (world.files.info(PATH).mode, world.files.info("/state").mode) == (0o600, 0o700)
     assert world.reasons() == []
 
@@ -34,8 +36,25 @@ async def test_a_damaged_file_is_set_aside_with_a_warning(world, text):
 
 @simulated
 async def test_a_full_disk_leaves_the_previous_state_whole(world):
-    world.host.add_disk("/state", 40)
+    world.host.add_disk("/state", 70)
     assert await ledger(world).save({"a": 1})
     assert not await ledger(world).save({"a": 2})
     assert await ledger(world).load() == {"a": 1}
     assert "No space left" in world.journal.events()[0].message
+
+
+@simulated
+async def test_a_changed_figure_is_noticed_unless_the_checksum_is_taken_out(world):
+    await ledger(world).save({"a": 1})
+    world.files.put(PATH, world.files.read(PATH).replace(b'"a":1', b'"a":3'))
+    assert await ledger(world).load() is None
+    world.files.put(PATH, '{"version": 1, "data": {"a": 3}}')
+    assert await ledger(world).load() == {"a": 3}
+
+
+@simulated
+async def test_a_folder_in_its_place_is_set_aside_too(world):
+    world.files.put(f"{PATH}.damaged", "")
+    world.files.make_directory(PATH)
+    assert await ledger(world).load() is None
+    assert await ledger(world).save({"a": 1})

@@ -4,20 +4,22 @@ import asyncio
 
 from msgspec import Struct
 
-from nodeagent.cri.errors import TimedOut
+from nodeagent.cri.errors import RuntimeFailure, TimedOut
 from nodeagent.cri.runtime import Runtime
 from nodeagent.host.network import HttpRequest, Network
 from nodeagent.model.pod import Container, Hook, HttpAction, Port, Probe
+from nodeagent.pods.lifecycle.situation import Instance
 from nodeagent.pods.setup.environment import expand_literals
 
 OUTPUT_BYTES = 10 * 1024
+SHIM_PATIENCE = 2  # seconds
 HOOK_HTTP_TIMEOUT = 24 * 3600  # the kubelet sets none; a preStop hook is bounded by the grace period
 LIFECYCLE_AGENT = ("User-Agent", "kube-lifecycle/1.34")
 
 
 class Target(Struct, frozen=True):
     container: Container
-    container_id: str
+    instance: Instance
     ip: str
 
 
@@ -77,13 +79,23 @@ class Actions:
 
     async def _exec(self, command: list[str], target: Target, timeout: int) -> str:
         try:
-            result = await self._runtime.exec(target.container_id, command, timeout)
+            result = await self._runtime.exec(target.instance.id, command, timeout)
         except TimedOut:
+            await self._require_shim(target)
             return f"command {command} timed out after {timeout}s"
         if result.exit_code == 0:
             return ""
         output = (result.stdout + result.stderr)[:OUTPUT_BYTES].decode(errors="replace").strip()
         return f"command {command} exited with {result.exit_code}" + (f": {output}" if output else "")
+
+    async def _require_shim(self, target: Target) -> None:
+        """An exec also times out when the runtime hangs. Stats take the same way, and need no process."""
+        try:
+            await self._runtime.container_usage(SHIM_PATIENCE, target.instance.sandbox_id)
+        except TimedOut:
+            raise Unanswerable("the runtime does not answer for this pod; is its shim stuck?") from None
+        except RuntimeFailure:
+            return  # an answer, too
 
 
 def _request(action: HttpAction, target: Target, *defaults: tuple[str, str]) -> HttpRequest:

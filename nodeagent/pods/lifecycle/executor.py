@@ -44,7 +44,6 @@ class Executor:
                 with fails_as("ResizeError"):
                     await resize_pod(self._services, self._prober, pod, now)
             case steps.StopContainer():
-                self._prober.note(step.instance.id, failure=step.reason)
                 with fails_as("KillContainerError"):
                     await stop_containers(self._services, pod, ip, [step.instance], step.grace, step.reason)
             case steps.StopPod():
@@ -55,7 +54,7 @@ class Executor:
                     await self._clean_up(pod, step)
 
     async def _post_start(self, pod: Pod, step: steps.RunPostStart, ip: str) -> None:
-        hook, target = step.container.lifecycle.post_start, Target(step.container, step.instance.id, ip)
+        hook, target = step.container.lifecycle.post_start, Target(step.container, step.instance, ip)
         assert hook
         try:
             failure = await Actions(self._runtime, self._services.network).hook(hook, target)
@@ -71,9 +70,6 @@ class Executor:
             self._prober.note(step.instance.id, hook_done=True)
 
     async def _stop_pod(self, pod: Pod, step: steps.StopPod, ip: str) -> None:
-        if not step.for_good:
-            for instance in step.instances:
-                self._prober.note(instance.id, failure=step.reason)
         await stop_containers(self._services, pod, ip, step.instances, step.grace, step.reason)
         for sandbox_id in step.sandbox_ids:
             await self._runtime.stop_sandbox(sandbox_id)

@@ -21,6 +21,7 @@ from nodeagent.pods.paths import PodPaths
 from nodeagent.pods.setup.labels import HASH_ANNOTATION
 
 RUNS_REMEMBERED = 2  # a status shows the current run and the one before
+START_ERROR = 128  # the exit code of a container whose start call did not succeed
 EXIT_PATIENCE = 10  # seconds for which an ended process is expected to show up as exited
 
 
@@ -91,7 +92,7 @@ class Observer:
             self._services.logs.track(status.id, status.log_path)
         elif known and known.state == "exited":
             instance = structs.replace(known, lost=False)
-        elif status.state == "exited" and status.started_at:
+        elif status.state == "exited" and (status.started_at or status.exit_code != START_ERROR):
             host = self._services.host
             message = await host.offload(termination_message, host.files, pod, self._paths, instance)
             instance = structs.replace(instance, message=message)
@@ -105,7 +106,7 @@ class Observer:
         """A start that failed and one that was cut off look alike; only the caller knows which it was."""
         if instance.state == "aborted" and instance.id in self.failed_starts:
             self.failed_starts.discard(instance.id)
-            return structs.replace(instance, state="exited")
+            instance = self._known[instance.id] = structs.replace(instance, state="exited")
         return instance
 
     def _with_remembered(self, present: dict[str, Instance]) -> dict[str, tuple[Instance, ...]]:

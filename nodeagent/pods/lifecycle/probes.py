@@ -51,8 +51,8 @@ class Prober:
             for kind, probe in _probes_due(container, health, ending):
                 wanted.add(key := (instance.id, kind))
                 if key not in self._tasks:
-                    target = Target(container, instance.id, ip)
-                    work = self._run(pod, kind, probe, target, instance)
+                    target = Target(container, instance, ip)
+                    work = self._run(pod, kind, probe, target)
                     self._tasks[key] = tasks.create_task(work, name=f"probe-{pod.metadata.name}")
         for key in self._tasks.keys() - wanted:
             self._tasks.pop(key).cancel()
@@ -72,8 +72,8 @@ class Prober:
         ready = health.ready or (started and not container.readiness_probe)
         return structs.replace(health, hook_done=hook_done, started=started, ready=ready)
 
-    async def _run(self, pod: Pod, kind: Kind, probe: Probe, target: Target, instance: Instance) -> None:
-        subject = pod.subject(target.container.name)
+    async def _run(self, pod: Pod, kind: Kind, probe: Probe, target: Target) -> None:
+        subject, instance = pod.subject(target.container.name), target.instance
         passes = failures = 0
         async for counts in self._turns(kind, probe, instance):
             if not counts and passes:

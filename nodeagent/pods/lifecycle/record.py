@@ -24,6 +24,7 @@ class PodRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
     health: dict[str, Health] = {}
     verdict: Verdict | None = None
     finished: bool = False
+    unwanted: bool = False  # its removal has begun
     gate_conditions: dict[str, bool] = {}
     allocated: dict[str, Resources] | None = None  # by container, where the spec asks for something else
     resize_refusal: Verdict | None = None
@@ -49,6 +50,10 @@ class Recorder:
         else:
             self.admitted_at = clock.monotonic() - max(0, clock.wall() - self._admitted_at_wall)
 
+    @property
+    def holds_outcome(self) -> bool:
+        return self._saved is not None and self._saved.finished
+
     async def save(
         self, pod: Pod, status: PodStatus, instances: tuple[Instance, ...], now: Situation
     ) -> bool:
@@ -64,6 +69,7 @@ class Recorder:
             health=now.health,
             verdict=now.verdict,
             finished=now.finished,
+            unwanted=now.unwanted,
             gate_conditions=pod.gate_conditions,
             allocated=resources_by_name(pod.spec) if now.resize_refusal else None,
             resize_refusal=now.resize_refusal,

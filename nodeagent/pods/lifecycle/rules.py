@@ -16,12 +16,16 @@ def runs_again(spec: PodSpec, container: Container, ended: Instance, now: Situat
         return True
     if isinstance(container, EphemeralContainer):
         return False
-    failed = ended.exit_code != 0 or bool(now.health_of(ended).failure)
-    if container in spec.init_containers:
-        return failed and spec.restart_policy != "Never"
+    failed = _has_failed(ended, now)
     if now.health_of(ended).failure and has_changed(container, ended):
         return True  # we stopped it to change its image
+    if container in spec.init_containers:
+        return failed and spec.restart_policy != "Never"
     return spec.restart_policy == "Always" or (failed and spec.restart_policy == "OnFailure")
+
+
+def _has_failed(ended: Instance, now: Situation) -> bool:
+    return ended.exit_code != 0 or bool(now.health_of(ended).failure)
 
 
 def has_changed(container: Container, instance: Instance) -> bool:
@@ -48,7 +52,7 @@ def outcome(spec: PodSpec, now: Situation) -> Literal["Succeeded", "Failed"] | N
     if now.verdict:
         return "Failed"
     for container in spec.init_containers:
-        if (last := _final_run(spec, container, now)) and last.exit_code != 0:
+        if (last := _final_run(spec, container, now)) and _has_failed(last, now):
             return "Failed"
     runs = [_final_run(spec, container, now) for container in spec.containers]
     if not all(runs):

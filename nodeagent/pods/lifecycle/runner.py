@@ -29,12 +29,18 @@ class StepRunner:
         self._succeeded = succeeded
         self._wake = wake
         self._under_way: dict[str, tuple[steps.Step, asyncio.Task[None]]] = {}
+        self._failed: dict[str, steps.Step] = {}
         self.setbacks: dict[str, Setback] = {}
 
     def still_busy(self) -> frozenset[str]:
         """Ask before looking: a step counts as under way until a look that began after its end."""
         self._under_way = {slot: work for slot, work in self._under_way.items() if not work[1].done()}
         return frozenset(self._under_way)
+
+    def drop_overtaken_setbacks(self, seen: Situation) -> None:
+        for slot in [slot for slot, step in self._failed.items() if step.took_effect(seen)]:
+            del self._failed[slot]
+            self.setbacks.pop(slot, None)
 
     def interrupt(self, plan: steps.Plan) -> None:
         for step, task in self._under_way.values():
@@ -57,6 +63,7 @@ class StepRunner:
             await asyncio.sleep(setbacks.FIRST_DELAY)
             return
         except (ImageError, StepFailed) as error:
+            self._failed[step.slot] = step
             self._set_back(step, pod, error)
             error_code = error.reason
         else:

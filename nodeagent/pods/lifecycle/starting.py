@@ -76,7 +76,10 @@ class Starter:
         async with services.puller.ready(
             subject, container.image, container.image_pull_policy, sandbox, secrets
         ) as image:
-            config = await services.setup.container_config(pod, container, image, step.attempt, ips, marks)
+            # It binds sub-paths in a thread, which must not outlast the step and so the clean-up.
+            config = await uninterrupted(
+                services.setup.container_config(pod, container, image, step.attempt, ips, marks)
+            )
             config = _aimed(config, container, now)
             for extension in services.extensions:
                 config = await extension.container(pod, container, config, sandbox)

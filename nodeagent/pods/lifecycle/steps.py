@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from nodeagent.model.pod import Container
-from nodeagent.pods.lifecycle.situation import WHOLE_POD, Instance, Verdict
+from nodeagent.pods.lifecycle.situation import WHOLE_POD, Instance, Situation, Verdict
 
 TIDYING = "/tidy"  # no container can have this name
 RESIZING = "/resize"
@@ -17,9 +17,21 @@ class Step(Struct, frozen=True):
         """Steps that share a slot never overlap."""
         return WHOLE_POD
 
+    @property
+    def cuts_short(self) -> tuple[Instance, ...]:
+        """The runs that count as failed after this step, however politely they exit."""
+        return ()
+
+    def took_effect(self, now: Situation) -> bool:
+        """A call that failed or timed out may have done its work all the same."""
+        return False
+
 
 class CreateSandbox(Step, frozen=True):
     attempt: int
+
+    def took_effect(self, now: Situation) -> bool:
+        return any(sandbox.ready and sandbox.attempt == self.attempt for sandbox in now.sandboxes)
 
 
 class StopPod(Step, frozen=True):
@@ -27,8 +39,12 @@ class StopPod(Step, frozen=True):
 
     instances: tuple[Instance, ...]
     sandbox_ids: tuple[str, ...]
-    for_good: bool  # else their work is cut short, however politely they exit
+    for_good: bool
     grace: int
+
+    @property
+    def cuts_short(self) -> tuple[Instance, ...]:
+        return () if self.for_good else self.instances
 
 
 class FailPod(Step, frozen=True):
@@ -56,6 +72,10 @@ class StartContainer(ContainerStep, frozen=True):
     restart_delay: float = 0
     leftover: Instance | None = None  # made for this attempt, and never run
 
+    def took_effect(self, now: Situation) -> bool:
+        last = now.latest(self.slot)
+        return last is not None and last.has_run and last.attempt >= self.attempt
+
     def discards_leftover(self, sandbox_id: str) -> bool:
         """Else there is none, or it can still be started."""
         left = self.leftover
@@ -69,6 +89,13 @@ class RunPostStart(ContainerStep, frozen=True):
 class StopContainer(ContainerStep, frozen=True):
     instance: Instance
     grace: int
+
+    @property
+    def cuts_short(self) -> tuple[Instance, ...]:
+        return (self.instance,)
+
+    def took_effect(self, now: Situation) -> bool:
+        return all(instance.id != self.instance.id for instance in now.alive)
 
 
 class Tidy(Step, frozen=True):

@@ -29,7 +29,7 @@ async def stop_containers(
         services.journal.normal(subject, "Killing", f"Stopping container {instance.name}: {reason}")
         container = containers.get(instance.name)
         if container and container.lifecycle.pre_stop and grace > 0:
-            target = Target(container, instance.id, ip)
+            target = Target(container, instance, ip)
             if failure := await _pre_stop(services, container.lifecycle.pre_stop, target, left()):
                 services.journal.warning(subject, "FailedPreStopHook", f"PreStopHook failed: {failure}")
         if after:

@@ -26,7 +26,7 @@ from nodeagent.waiting import Wakeup
 
 OUTAGE_RETRY_SECONDS = 0.5
 RETRY_SECONDS = 2
-SAVE_RETRY_SECONDS = 30
+SAVE_RETRY_SECONDS = 10
 
 
 class PodWorker:
@@ -51,8 +51,9 @@ class PodWorker:
         self._intent = Situation(admitted_at=self._recorder.admitted_at)
         if record:
             self._intend(verdict=record.verdict, finished=record.finished, resizing=record.resizing)
-            self._intend(resize_refusal=record.resize_refusal)
+            self._intend(resize_refusal=record.resize_refusal, unwanted=record.unwanted)
         self._images_may_have_changed = False
+        self._is_being_removed = False
         self._is_removed = False
         self.pod = pod  # with the resources that it is allocated
         self.situation: Situation | None = None  # as last seen
@@ -65,6 +66,11 @@ class PodWorker:
     @property
     def is_ending(self) -> bool:
         return self.unwanted or self.pod.is_deleted or self._intent.verdict is not None
+
+    @property
+    def is_outcome_recorded(self) -> bool:
+        """Until then, only its dead containers keep a finished pod from running again."""
+        return self._recorder.holds_outcome
 
     def wake(self) -> None:
         self._wakeup.set()
@@ -149,8 +155,10 @@ class PodWorker:
             services.journal.warning(self.pod.subject(), "FailedSync", f"Cannot read its state: {failure}")
             return RETRY_SECONDS
         pod, time = self.pod, services.clock.monotonic()
+        self._runner.drop_overtaken_setbacks(seen)
         now = self._situation(seen, busy, tasks)
         plan = plan_pod(pod.spec, now, services.settings.value.pods, time)
+        now = self._with_failures(plan, now)
         # The record comes first: it marks the folder as ours, and what we show must survive a kill.
         is_saved = await self._report(pod, now)
         self._runner.interrupt(plan)
@@ -158,6 +166,7 @@ class PodWorker:
             if isinstance(step, steps.FailPod):
                 self.fail(step.verdict)
             else:
+                self._is_being_removed |= isinstance(step, steps.RemovePod)
                 self._runner.launch(step, pod, now, tasks)
         times = (
             plan.wake_at,
@@ -198,12 +207,19 @@ class PodWorker:
         self._prober.follow(pod, now, ip, tasks, now.is_leaving or rules.outcome(pod.spec, now) is not None)
         return structs.replace(now, health=dict(self._prober.health))
 
+    def _with_failures(self, plan: steps.Plan, now: Situation) -> Situation:
+        """Noted before the stop: after a kill, an exit with 0 would otherwise pass for success."""
+        for step in plan.steps:
+            for instance in step.cuts_short:
+                self._prober.note(instance.id, failure=step.reason)
+        return structs.replace(now, health=dict(self._prober.health))
+
     async def _report(self, pod: Pod, now: Situation) -> bool:
         before, services = self.status, self._services
         status = self._status_of(pod, now, before)
         is_saved = True
         # Saving during the removal would bring the pod's folder back.
-        if not (now.unwanted and now.finished):
+        if not self._is_being_removed:
             is_saved = await self._recorder.save(pod, status, self._observer.remembered(), now)
         is_news = status != before or self.situation is None
         self.status, self.situation = status, now
