@@ -162,7 +162,9 @@ class SimMachine:
         """Nothing ever waits."""
         if self.facts.cgroup_version == 1 or self.cgroup_usage(path) is None:
             return {}
-        return {name: dict.fromkeys(("some", "full"), Stall(0, 0, 0, 0)) for name in ("cpu", "memory", "io")}
+        return {
+            name: dict.fromkeys(("some", "full"), Stall(0, 0.0, 0.0, 0.0)) for name in ("cpu", "memory", "io")
+        }
 
     async def wait_until(self, holds: Callable[[], bool]) -> None:
         self._waiters.append(wakeup := Wakeup())

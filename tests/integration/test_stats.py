@@ -19,7 +19,7 @@ from tests.support.agent import Agent
 from tests.support.cri_pods import CriPod
 from tests.support.lab import MIB, pod
 from tests.support.machine import ROOT, require_program
-from tests.support.scrapes import CPU, MEMORY, Consumers, key_paths, kubelet_summary_paths
+from tests.support.scrapes import CPU, MEMORY, Consumers
 from tests.support.waiting import wait_until
 
 OURS = {"busy-lab", "idle-lab"}
@@ -71,30 +71,6 @@ def test_the_figures_are_what_the_pod_uses(agent):
     assert stats_source(agent) == {"source": "ListPodSandboxStats", "reason": ""}
 
 
-def test_the_summary_fills_in_to_the_kubelets_shape(agent):
-    # Swap figures depend on how the kernel was booted.
-    wanted = {path for path in kubelet_summary_paths() if ".swap." not in path}
-
-    def missing():
-        paths = key_paths(agent.get("/stats/summary").json())
-        assert paths <= kubelet_summary_paths()
-        return wanted - paths
-
-    wait_until(lambda: not missing(), missing)
-    brief = agent.get("/stats/summary?only_cpu_and_memory=true").json()
-    assert "cpu" in brief["node"] and "fs" not in brief["node"]
-
-
-@pytest.mark.parametrize("path", ["/metrics/resource", "/metrics"])
-def test_promtool_finds_no_fault(agent, path):
-    answer = agent.get(path)
-    assert answer.headers["Content-Type"] == "text/plain; version=0.0.4; charset=utf-8"
-    assert "_created" not in answer.text
-    command = (require_program("promtool"), "check", "metrics")
-    checked = subprocess.run(command, input=answer.text, capture_output=True, text=True)
-    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
-
-
 def test_prometheus_stores_every_sample_with_the_shipped_config(agent, lab, tmp_path):
     program = require_program("prometheus")
     config = (ROOT / "configs/prometheus/prometheus.yml").read_text()
@@ -104,6 +80,7 @@ def test_prometheus_stores_every_sample_with_the_shipped_config(agent, lab, tmp_
     if tuple(map(int, re.search(r"version (\d+)\.(\d+)", version.stdout).groups())) >= (2, 48):
         config = config.replace("# track_timestamps_staleness", "track_timestamps_staleness")
     config = yaml.safe_load(config.replace(":10250", f":{lab.publish(10250)}"))
+    config["rule_files"] = [str(ROOT / "configs/prometheus" / name) for name in config["rule_files"]]
     config["global"]["scrape_interval"] = "1s"
     (tmp_path / "config.yml").write_text(yaml.safe_dump(config))
     with socket.create_server(("127.0.0.1", 0)) as holder:
@@ -120,10 +97,12 @@ def test_prometheus_stores_every_sample_with_the_shipped_config(agent, lab, tmp_
     flags = ("--config.file=config.yml", "--web.listen-address={}:{}".format(*address))
     with subprocess.Popen((program, *flags), cwd=tmp_path) as prometheus:
         try:
-            busy = f'{CPU}{{namespace="default",pod="busy-lab",container="main"}}'
+            busy = f'{CPU}{{job="node-resources",namespace="default",pod="busy-lab",container="main"}}'
             wait_until(lambda: query(f"count_over_time({busy}[2m]) >= 3"), "three stored samples", 60)
             assert 0.02 < query(f"irate({busy}[2m])")[0] < 0.12
-            assert query("min_over_time(up[2m])") == [1, 1]
+            throttled = 'irate(container_cpu_cfs_throttled_periods_total{job="cadvisor",container!=""}[2m])'
+            wait_until(lambda: query(f"{throttled} > 0"), "the busy container's throttling")
+            assert query("min_over_time(up[2m])") == [1] * len(config["scrape_configs"])
             assert query("kubelet_running_pods") == [2]
             assert query('kubelet_node_name{node="lab"}') == [1]
             assert query("process_resident_memory_bytes")[0] > MIB

@@ -1,4 +1,7 @@
-"""/metrics/resource as its two consumers see it. `Consumers.read` fails on anything they would drop."""
+"""The monitoring endpoints as their consumers see them.
+
+`Consumers.read` fails on anything in /metrics/resource that they would drop; `Page` reads any metrics page.
+"""
 
 import json
 import re
@@ -92,7 +95,40 @@ def key_paths(value, path=""):
 
 
 def kubelet_summary_paths():
-    """Those of a recorded kubelet summary, less what we do not report."""
+    """Those of a recorded kubelet summary. It had cgroup v1, so its PSI means are all the integer 0."""
     recorded = json.loads((KUBELET_ANSWERS / "stats-summary.json").read_text())
-    left_out = re.compile(r"\.(psi|io|volume|logs|ephemeral-storage)\b")
-    return {path for path in key_paths(recorded) if not left_out.search(path)}
+    return {re.sub(r"(\.avg\d+): int", r"\1: float", path) for path in key_paths(recorded)}
+
+
+class Page:
+    def __init__(self, body):
+        text = body.decode()
+        self.types = dict(re.findall(r"^# TYPE (\S+) (\S+)$", text, re.MULTILINE))
+        lines = "".join(f"{line}\n" for line in text.split("\n") if not line.startswith("#"))
+        self.samples = [s for family in text_string_to_metric_families(lines) for s in family.samples]
+        series = {(sample.name, frozenset(sample.labels.items())) for sample in self.samples}
+        assert len(series) == len(self.samples), "a series is repeated"
+
+    @classmethod
+    def of_kubelet(cls, name):
+        return cls((KUBELET_ANSWERS / f"metrics-{name}.txt").read_bytes())
+
+    def find(self, name, /, **labels):
+        return [s for s in self.samples if s.name == name and labels.items() <= s.labels.items()]
+
+    def value(self, name, /, **labels):
+        """Of the one series that matches; None if there is none."""
+        found = self.find(name, **labels)
+        assert len(found) <= 1, found
+        return found[0].value if found else None
+
+    def pods(self):
+        return {sample.labels["pod"] for sample in self.samples if sample.labels.get("pod")}
+
+    def shapes(self, **labels):
+        """For each series: its name, which labels it has and fills, and whether it carries a time."""
+        return {
+            (s.name, tuple((key, bool(value)) for key, value in sorted(s.labels.items())), bool(s.timestamp))
+            for s in self.samples
+            if labels.items() <= s.labels.items()
+        }

@@ -1,15 +1,17 @@
 import asyncio
-import json
+import re
 
 import pytest
 
-from nodeagent.cri.usage import MemoryUsage
+from nodeagent.cri.requests import Namespaces, Security
+from nodeagent.cri.usage import FilesystemUsage, ImageFilesystems, MemoryUsage
 from nodeagent.images.layout import SPLIT_GATE
 from nodeagent.sim.images import ROOT, SNAPSHOTS, Storage
 from nodeagent.sim.programs import Behaviour
 from nodeagent.sim.runtime import SimRuntime
 from nodeagent.stats.history import History
 from nodeagent.stats.sample import Figures
+from nodeagent.stats.sampler import PSI_GATE
 from tests.support.sampling import SampledNode
 from tests.support.scrapes import key_paths, kubelet_summary_paths
 from tests.support.sim import GIB, HOUR, MIB, simulated
@@ -19,15 +21,84 @@ def cpu_rate(summary):
     return summary["pods"][0]["containers"][0]["cpu"].get("usageNanoCores")
 
 
+HOME = "/var/lib/kubelet/pods/uid-web"
+VOLUMES = f"{HOME}/volumes/kubernetes.io~empty-dir"
+
+
+async def pod_with_files(world):
+    node = SampledNode(world)
+    node.runtime.behave(Behaviour(written=5 * MIB))
+    await node.add_pod("web")
+    world.files.make_directory(f"{VOLUMES}/memory")
+    world.host.mounts.mount_tmpfs(f"{VOLUMES}/memory", 8 * MIB, 0o777)
+    world.files.allocate(f"{VOLUMES}/memory/file", 7 * MIB)
+    world.files.allocate(f"{VOLUMES}/scratch/file", 3 * MIB)
+    world.files.allocate("/var/log/pods/default_web_uid-web/main/0.log", MIB)
+    await node.summary()
+    return node
+
+
 @simulated
 async def test_the_summary_has_the_kubelets_shape(world):
+    world.configure(gates=frozenset({PSI_GATE}))
+    node = await pod_with_files(world)
+    ours, theirs = key_paths(await node.summary()), kubelet_summary_paths()
+    assert {path.partition(":")[0] for path in ours} <= {path.partition(":")[0] for path in theirs}
+    # These need a limit, which the simulated cgroups do not have.
+    assert {
+        path for path in theirs - ours if not re.search(r"(memory|swap)\.\w*vailableBytes", path)
+    } == set()
+
+
+@simulated
+async def test_there_is_no_psi_with_its_gate_off(world):
+    node = await pod_with_files(world)
+    assert not any(".psi." in path or ".io." in path for path in key_paths(await node.summary()))
+
+
+@simulated
+async def test_ephemeral_storage_is_layers_logs_and_volumes_on_disk(world):
+    (pod,) = (await (await pod_with_files(world)).summary())["pods"]
+    assert {volume["name"]: volume["usedBytes"] / MIB for volume in pod["volume"]} == {
+        "memory": 7,
+        "scratch": 3,
+    }
+    assert pod["containers"][0]["logs"]["usedBytes"] == MIB
+    assert pod["ephemeral-storage"]["usedBytes"] == pytest.approx((5 + 3 + 1) * MIB, rel=0.01)
+
+
+@simulated
+async def test_a_walk_that_never_ends_delays_no_summary(world):
     node = SampledNode(world)
+    node.storage.measure = lambda pod: asyncio.Event().wait()
     await node.add_pod("web")
     await node.summary()
-    ours, theirs = key_paths(await node.summary()), kubelet_summary_paths()
-    assert ours <= theirs
-    # These need a limit, which the simulated cgroups do not have.
-    assert {path for path in theirs - ours if "vailableBytes" not in path} == set()
+    began = world.clock.monotonic()
+    (pod,) = (await node.summary(after=16))["pods"]
+    assert world.clock.monotonic() - began < 17
+    assert "cpu" in pod and "ephemeral-storage" not in pod
+
+
+@simulated
+async def test_a_pod_on_the_host_network_shows_the_nodes_interfaces(world):
+    node = SampledNode(world)
+    await node.add_pod("web", security=Security(namespaces=Namespaces(network="node")))
+    summary = await node.summary()
+    assert summary["pods"][0]["network"] == summary["node"]["network"]
+
+
+@simulated
+async def test_a_guessed_image_disk_is_not_reported(world):
+    async def image_filesystems():
+        return ImageFilesystems((FilesystemUsage(10**18, "/elsewhere/missing", 5, 1),))
+
+    node = SampledNode(world)
+    node.runtime.image_filesystems = image_filesystems
+    await node.add_pod("web")
+    summary = await node.summary()
+    for filesystem in (*summary["node"]["runtime"].values(), summary["pods"][0]["containers"][0]["rootfs"]):
+        assert set(filesystem) == {"time", "usedBytes", "inodesUsed"}
+    assert "capacityBytes" in summary["node"]["fs"]
 
 
 @simulated
