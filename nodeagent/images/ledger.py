@@ -2,17 +2,13 @@
 
 import asyncio
 import contextlib
-import zlib
 from collections.abc import Iterable
 
-import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
-from nodeagent.model.event import Subject
 from nodeagent.state import StateFile
 
 FILE_NAME = "images.json"
@@ -38,17 +34,12 @@ class _Saved(Struct, frozen=True, rename="camel"):
     boot_id: str
     uptime: float
     images: dict[str, Use]
-    checksum: int = 0
-
-    def sum(self) -> int:
-        return zlib.crc32(msgspec.json.encode(replace(self, checksum=0)))
 
 
 class Ledger:
     def __init__(self, host: Host, clock: Clock, journal: Journal, state_dir: str) -> None:
         self._host = host
         self._clock = clock
-        self._journal = journal
         self._path = f"{state_dir}/{FILE_NAME}"
         self._file = StateFile(host, journal, self._path, _Saved, FORMAT)
         self._uses: dict[str, Use] = {}
@@ -93,17 +84,13 @@ class Ledger:
                 return
             self.unsaved, self.saved_at = False, self._clock.monotonic()
             saved = _Saved(self._clock.boot_id, self.saved_at, dict(self._uses))
-            if not await self._file.save(replace(saved, checksum=saved.sum())):
+            if not await self._file.save(saved):
                 self.unsaved = True
                 # The old file lacks the latest uses, so the next start would remove images too early.
                 with contextlib.suppress(OSError):
                     await self._host.offload(self._host.files.remove, self._path)
 
     def _restore(self, saved: _Saved) -> dict[str, Use]:
-        if saved.checksum != saved.sum():
-            message = "its checksum is wrong, so it is not used; every image counts as first seen now"
-            self._journal.warning(Subject("File", self._path), "StateDamaged", message)
-            return {}
         now = self._clock.monotonic()
         if saved.boot_id == self._clock.boot_id and saved.uptime <= now:
             return saved.images

@@ -115,6 +115,7 @@ async def test_range_stays_with_its_pod_whatever_befalls_the_file(world, state):
         world.files.remove(STATE)
     elif state == "swapped":
         saved["data"] = dict.fromkeys(saved["data"], saved["data"][agent.view("b").pod.uid])
+        del saved["crc32"]
         world.files.put(STATE, json.dumps(saved))
     await agent.start()
     assert await run(agent, "c") not in (first, second)
