@@ -15,6 +15,7 @@ IDLE_SECONDS = 90
 STALL_SECONDS = 30
 PARTING_SECONDS = 2
 WRITE_BUFFER = 16 << 10
+UNSENT_IN_KERNEL = 128 << 10
 BACKLOG = 1024
 
 TOO_LARGE = f"A request may have at most {MAX_REQUEST_BYTES >> 10} KiB, with its headers.\n"
@@ -118,12 +119,13 @@ class Connection(asyncio.Protocol):
 
 
 class Acceptor:
-    """Takes one connection in each turn of the loop, so that a crowd's handshakes delay nothing else."""
+    """Starts one handshake in each turn of the loop, so that a crowd's signatures delay nothing else."""
 
     def __init__(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
         self._listener, self._tls = listener, tls
         self._open: dict[Connection, None] = {}
         self._shaking_hands: set[asyncio.Task[None]] = set()
+        self._turn = asyncio.Lock()
         listener.setblocking(False)
         listener.listen(BACKLOG)
 
@@ -140,9 +142,10 @@ class Acceptor:
             self._admit(peer, http)
             await asyncio.sleep(0)
 
-    def drop_all(self) -> None:
+    async def drop_all(self) -> None:
         for connection in list(self._open):
             connection.drop()
+        await asyncio.gather(*self._shaking_hands)
 
     def _admit(self, peer: socket.socket, http: Callable[[], asyncio.Protocol]) -> None:
         if len(self._open) >= MAX_CONNECTIONS:
@@ -153,12 +156,27 @@ class Acceptor:
             stalest.drop()
         if peer.family != socket.AF_UNIX:
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # Else the kernel would take megabytes for each caller who reads nothing.
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_IN_KERNEL)
         task = asyncio.create_task(self._greet(peer, Connection(peer, http(), self._open)), name="handshake")
         self._shaking_hands.add(task)
         task.add_done_callback(self._shaking_hands.discard)
 
     async def _greet(self, peer: socket.socket, connection: Connection) -> None:
         try:
+            if self._tls:
+                await _readable(peer)
+                async with self._turn:
+                    await asyncio.sleep(0)
             await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, peer, ssl=self._tls)
         except OSError:
             connection.drop()
+
+
+async def _readable(peer: socket.socket) -> None:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(peer, readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(peer)

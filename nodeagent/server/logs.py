@@ -18,6 +18,7 @@ from nodeagent.pods.logs.reader import LogReader, Query
 from nodeagent.pods.logs.stream import stream_log
 from nodeagent.server.bodies import flag
 from nodeagent.server.finding import find_container, find_pod
+from nodeagent.server.rations import write_in_pieces
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ async def _send(request: web.Request, texts: AsyncGenerator[bytes, None], limit:
         await response.prepare(request)
         async with contextlib.aclosing(texts):
             async for text in texts:
-                await response.write(text[:limit])
+                await write_in_pieces(request, response, text[:limit])
                 limit -= len(text)
                 if limit <= 0:
                     break

@@ -57,9 +57,7 @@ class Rations:
         self._sending[id(body)] = len(body)
         try:
             await response.prepare(request)
-            for start in range(0, len(body), WRITE_BUFFER):
-                await response.write(body[start : start + WRITE_BUFFER])
-                await request.writer.drain()
+            await write_in_pieces(request, response, body)
         except ConnectionError:
             pass  # the client has left
         finally:
@@ -67,6 +65,12 @@ class Rations:
             if not self._readers[id(body)]:
                 del self._readers[id(body)], self._sending[id(body)]
         return response
+
+
+async def write_in_pieces(request: web.Request, response: web.StreamResponse, data: bytes) -> None:
+    for start in range(0, len(data), WRITE_BUFFER):
+        await response.write(data[start : start + WRITE_BUFFER])
+        await request.writer.drain()
 
 
 def _busy(reason: str) -> web.Response:

@@ -120,7 +120,7 @@ class Server:
         await runner.setup()
         assert runner.server is not None
         acceptor = Acceptor(bound, tls)
-        held.callback(acceptor.drop_all)
+        held.push_async_callback(acceptor.drop_all)
         held.push_async_callback(runner.cleanup)
         held.push_async_callback(_end, asyncio.create_task(acceptor.run(runner.server), name=listener))
 
