@@ -4,6 +4,7 @@ from typing import Literal
 
 from nodeagent.config.settings import PodSettings
 from nodeagent.model.pod import Container, EphemeralContainer, PodSpec
+from nodeagent.pods.lifecycle.resize import NEEDS_RESTART
 from nodeagent.pods.lifecycle.situation import Instance, Situation
 from nodeagent.pods.setup.labels import container_hash
 
@@ -21,6 +22,8 @@ def runs_again(spec: PodSpec, container: Container, ended: Instance, now: Situat
         return True  # we stopped it to change its image
     if container in spec.init_containers:
         return failed and spec.restart_policy != "Never"
+    if _owes_back_off(ended) and now.health_of(ended).failure != NEEDS_RESTART:
+        failed = ended.exit_code != 0  # the kubelet remembers why it stopped one only for a restart at once
     return spec.restart_policy == "Always" or (failed and spec.restart_policy == "OnFailure")
 
 
@@ -39,8 +42,12 @@ def grace_period(spec: PodSpec, now: Situation) -> int:
 
 def back_off(ended: Instance, settings: PodSettings) -> float:
     """How long after its exit a container waits to run again."""
+    return min(ended.restart_delay, settings.max_restart_delay) if _owes_back_off(ended) else 0
+
+
+def _owes_back_off(ended: Instance) -> bool:
     ran = (ended.finished_at - ended.started_at) / 1e9 if ended.started_at else 0
-    return 0 if ran >= STEADY_SECONDS else min(ended.restart_delay, settings.max_restart_delay)
+    return ended.restart_delay > 0 and ran < STEADY_SECONDS
 
 
 def next_back_off(delay: float, settings: PodSettings) -> float:

@@ -15,6 +15,9 @@ from nodeagent.pods.lifecycle.conditions import pod_conditions
 from nodeagent.pods.lifecycle.situation import WHOLE_POD, Instance, Situation
 from nodeagent.pods.resources import qos_class
 
+_NOT_LOCATED = "The container could not be located when the pod was terminated"
+NEVER_RAN = api.State(terminated=api.Terminated(137, None, None, "ContainerStatusUnknown", _NOT_LOCATED))
+
 
 class Surroundings(Struct, frozen=True):
     node: Node
@@ -77,7 +80,9 @@ def _container_status(
     runs = [i for i in now.instances.get(container.name, ()) if i.has_run]
     last = runs[0] if runs else None
     states = [_state(run, around.runtime_name) for run in runs[:2]]
-    if waiting := _waiting(pod, container, last, now, around):
+    if last is None and now.finished and container in pod.spec.containers and _was_initialised(pod.spec, now):
+        states = [NEVER_RAN]
+    elif waiting := _waiting(pod, container, last, now, around):
         states = [api.State(waiting=waiting), *(state for state in states if state.terminated)]
     state, last_state = [*states, api.State()][:2]
     health = now.health_of(last) if last and state.running else None
@@ -107,6 +112,15 @@ def _container_status(
         ),
         user=api.User(api.LinuxUser(*structs.astuple(last.user))) if last and last.user else None,
     )
+
+
+def _was_initialised(spec: PodSpec, now: Situation) -> bool:
+    """Of a pod that has finished, and may have lost its sandbox."""
+    if not spec.init_containers:
+        return True
+    last = spec.init_containers[-1]
+    run = now.latest(last.name)
+    return run is not None and (now.health_of(run).started if last.is_sidecar else run.succeeded)
 
 
 def _recursion(read_only: bool, asked: str) -> str:
