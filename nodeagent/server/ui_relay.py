@@ -21,7 +21,7 @@ from nodeagent.server.ui import FILE_NAME, PAGE, SAFETY_HEADERS
 
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 30
-READABLE = re.compile(rf"{PAGE}(/{FILE_NAME})?|{API}/(status|pods|images|events|pressure|top|why|settings)")
+READABLE = re.compile(rf"{PAGE}(/{FILE_NAME})?|{API}/(status|pods|images|events|top|why|settings)")
 # Any port will do, for the sake of ssh -L. It is the name that a rebound DNS record would give away.
 OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 
@@ -60,10 +60,13 @@ class Relay:
             return web.Response(status=302, headers={"Location": PAGE})
         if not READABLE.fullmatch(request.rel_url.raw_path):
             return _text(404, "Only the status page and what it shows are served here.")
-        return await self._fetch(request.rel_url.raw_path, list(request.query.items()))
+        if request.query.keys() - {"name", "token"}:
+            return _text(400, "The page asks with no parameter but name.")
+        return await self._fetch(request.rel_url.raw_path, request.query.get("name"))
 
-    async def _fetch(self, path: str, query: list[tuple[str, str]] | None = None) -> web.Response:
+    async def _fetch(self, path: str, name: str | None = None) -> web.Response:
         """A request of our own: no header or body of the browser's reaches the agent."""
+        query = {"name": name} if name else {}
         try:
             with short_path(self._socket_path) as address:
                 async with (

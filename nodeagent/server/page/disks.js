@@ -3,22 +3,24 @@
 import { h, note } from "./dom.js";
 import { bytes } from "./format.js";
 
-export function diskList({ filesystems }, images, pressure) {
+export function diskList({ filesystems, pressure }) {
   if (!filesystems.disks.length) return note(`The disks cannot be measured: ${filesystems.reason}`);
   const disks = [...Map.groupBy(filesystems.disks, (disk) => disk.mountpoint)].map(([mountpoint, roles]) => {
-    const here = (each) => each.mountpoint === mountpoint;
-    const signals = (ending) => pressure?.signals.filter((each) => here(each) && each.signal.endsWith(ending)) ?? [];
-    const marks = [...collectionMarks(images?.disks.find(here)), ...evictionMarks(signals(".available"))];
+    const here = pressure.signals.filter((each) => each.mountpoint === mountpoint);
+    const signals = (ending) => here.filter((each) => each.signal.endsWith(ending));
+    const marks = [...collectionMarks(roles), ...evictionMarks(signals(".available"))];
     return card(roles, marks, evictionMarks(signals(".inodesFree")));
   });
   return [disks, note(`Layout: ${filesystems.layout}. ${filesystems.reason}`)];
 }
 
-function collectionMarks(disk) {
+function collectionMarks(roles) {
+  const disk = roles.find((each) => each.gcHighPercent != null);
   if (!disk) return [];
+  const passed = used(disk.availableBytes, disk.capacityBytes) >= disk.gcHighPercent;
   return [
-    { kind: "low", at: disk.lowPercent, text: "Image GC frees down to here" },
-    { kind: "high", at: disk.highPercent, text: "Image GC starts", passed: disk.overHighMark },
+    { kind: "low", at: disk.gcLowPercent, text: "Image GC frees down to here" },
+    { kind: "high", at: disk.gcHighPercent, text: "Image GC starts", passed },
   ];
 }
 

@@ -32,7 +32,6 @@ const feeds = {
   top: new Feed("top", pace(2, 10), sampled),
   events: new Feed("events", pace(3, 10), heard),
   images: new Feed("images", pace(3, 10), heard),
-  pressure: new Feed("pressure", pace(3, 10), heard),
   settings: new Feed("settings", () => 10, heard),
 };
 
@@ -56,8 +55,11 @@ function draw() {
   }
   show($("#tiles"), tiles(data, usage));
   show($("#warnings"), warnings(data));
-  section("#pods", feeds.pods, (pods) => [complaint(feeds.top), podList(pods, usage, $("#pod-filter").value, $("#pod-order").value)]);
-  section("#disks", feeds.status, (status) => [complaint(feeds.pressure), diskList(status, data.images, data.pressure)]);
+  section("#pods", feeds.pods, (pods) => [
+    complaint(feeds.top),
+    podList(pods, usage, $("#pod-filter").value, $("#pod-order").value),
+  ]);
+  section("#disks", feeds.status, diskList);
   section("#images", feeds.images, (images) => imageList(images, $("#image-filter").value));
   section("#decisions", feeds.events, (events) => decisionList(events, { onlyWarnings: $("#only-warnings").checked }));
   section("#settings", feeds.settings, (all) => settingList(all, $("#setting-filter").value, $("#with-defaults").checked));
@@ -70,6 +72,7 @@ function drawLink() {
   show($("#link"), cutOff ? h("span.chip.bad", "Offline") : lastHeard && h("span.chip.good", "Live"));
   show($("#outage"), cutOff && h("p", OUTAGES[failure.status], since));
   document.body.classList.toggle("stale", cutOff);
+  document.body.classList.toggle("unmeasured", !cutOff && Boolean(feeds.top.failure));
 }
 
 function section(selector, feed, content) {

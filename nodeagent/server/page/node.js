@@ -22,24 +22,25 @@ export function identity(status) {
   ];
 }
 
-export function tiles({ status, pods, pressure }, history) {
+export function tiles({ status, pods }, history) {
   const now = history.node.at(-1);
   const cores = now && `of ${count(now.cpuCapacityMillicores / 1000, "core")}`;
   return [
-    status && pressure && healthTile(status.runtime, pressure.conditions),
+    status && healthTile(status),
     status && pods && podsTile(status.pods, pods.pods),
     usageTile(history, CPU, cores),
     usageTile(history, MEMORY, now && `of ${bytes(now.memoryCapacityBytes)}`),
   ];
 }
 
-export function warnings({ status, pods, pressure, images }) {
+export function warnings({ status, pods, images }) {
   const manifests = pods?.manifests ?? [];
   const problems = (rejected) => manifests.filter((m) => m.rejected === rejected).flatMap((m) => m.problems);
   const clears = (condition) => condition.clearsAt && `Clears at ${timeOfDay(condition.clearsAt)}.`;
   const lines = [
     status?.runtime.error && line("bad", "Runtime", status.runtime.error),
-    ...(pressure?.conditions ?? []).map((each) => line("bad", each.type, each.message, clears(each))),
+    ...(status?.pressure.conditions ?? []).map((each) => line("bad", each.type, each.message, clears(each))),
+    ...(status?.cluster?.failures ?? []).map((each) => line("bad", "Cluster", each)),
     ...problems(true).map((each) => line("bad", "Rejected", problem(each), each.remedy)),
     ...[...(status?.warnings ?? []), ...problems(false)].map((each) => line("warn", "Warning", problem(each), each.remedy)),
     ...(images?.warnings ?? []).map((each) => line("warn", "Images", each)),
@@ -52,17 +53,18 @@ function line(kind, label, message, remedy) {
 }
 
 function tile(title, figure, aside, ...detail) {
-  return h("div.tile", { "data-key": title }, h("h2", title), h("p", figure, " ", h("span.faint", aside)), detail);
+  return h("div.tile", { "data-key": title }, h("h2", title), h("p", figure, " ", h("span.aside.faint", aside)), detail);
 }
 
-function healthTile(runtime, conditions) {
-  const calm = (type) => !conditions.some((condition) => condition.type === type);
+function healthTile({ runtime, pressure, cluster }) {
+  const calm = (type) => !pressure.conditions.some((condition) => condition.type === type);
   const checks = [
     ["Runtime", !runtime.error, "No runtime"],
     ["Network", runtime.networkReady, "No pod network"],
     ["Memory", calm("MemoryPressure"), "Memory pressure"],
     ["Disk", calm("DiskPressure"), "Disk pressure"],
     ["PIDs", calm("PIDPressure"), "PID pressure"],
+    ...(cluster ? [["Cluster", cluster.registered && !cluster.failures.length, "Cluster trouble"]] : []),
   ];
   const worst = checks.find(([, fine]) => !fine);
   const marks = checks.map(([name, fine]) => h("span", h(fine ? "span.good" : "span.bad", fine ? "✓" : "✕"), " ", name));

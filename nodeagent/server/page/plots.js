@@ -22,7 +22,13 @@ export class UsageHistory {
     const recent = (point) => point.time < time && point.time >= time - LONGEST_SECONDS;
     const extended = (points = [], use) => [...points.filter(recent), { ...use, containers: null, time }];
     this.node = extended(this.node, top.node);
-    this.#pods = new Map(top.pods.map((pod) => [pod.uid, extended(this.#pods.get(pod.uid), pod)]));
+    // A pod that has stopped keeps its curve for a while: that is when people look for it.
+    const uses = new Map(top.pods.map((pod) => [pod.uid, pod]));
+    for (const uid of new Set([...this.#pods.keys(), ...uses.keys()])) {
+      const points = extended(this.#pods.get(uid), uses.get(uid));
+      if (points.some((point) => point.uid)) this.#pods.set(uid, points);
+      else this.#pods.delete(uid);
+    }
   }
 
   of(uid) {

@@ -15,7 +15,7 @@ export function explanation(why, subject, { pods, events }, history) {
   const points = history.of(subject.uid);
   const own = events?.events.filter((event) => subject.uid && event.subject.uid === subject.uid) ?? [];
   return [
-    pod && h("p", statusChip(pod), " ", h("span.faint", [podFacts(pod), pod.podIP, pod.manifest].filter(Boolean).join(" · "))),
+    pod && h("p", statusChip(pod), " ", h("span.faint", [podFacts(pod), pod.podIP].filter(Boolean).join(" · "))),
     h("p.cause", why.summary),
     why.next && part(why.nextAt ? `Next, at ${timeOfDay(why.nextAt)}` : "Next", h("p", why.next)),
     why.evidence.map(({ label, lines }) => part(label, h("pre", lines.join("\n")))),
