@@ -78,8 +78,7 @@ def _chunks(options: argparse.Namespace, path: str, method: str, timeout: float 
         except TimeoutError:
             raise Refusal(Problem(f"no answer within {timeout:g} s", "See the agent's log.", where)) from None
         except (OSError, http.client.HTTPException):
-            remedy = "The agent may have stopped; see 'nodeagent status'."
-            raise Refusal(Problem("the answer broke off", remedy, where)) from None
+            raise Refusal(Problem("the answer broke off", "Is the agent still running?", where)) from None
 
 
 def _refusal(status: int, text: str) -> Refusal:

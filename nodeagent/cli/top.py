@@ -42,13 +42,15 @@ def _watch(body: bytes, options: argparse.Namespace) -> NoReturn:
     """Once it has begun, it outlasts a restart of the agent or the runtime."""
     while True:
         _print_frame(body, options)
-        body = b""
+        body, trouble = b"", ""
         while not body:
             time.sleep(WATCH_SECONDS)
             try:
                 body = ask.ask(options, ROUTE)
             except Refusal as refusal:
-                ask.warn(str(refusal).splitlines()[0])
+                if str(refusal) != trouble:
+                    ask.warn(str(refusal).splitlines()[0])
+                trouble = str(refusal)
 
 
 def _print_frame(body: bytes, options: argparse.Namespace) -> None:

@@ -8,7 +8,7 @@ from nodeagent.explain.containers import RESTARTED, container_findings, title_of
 from nodeagent.explain.endings import ending_of
 from nodeagent.explain.explanation import Evidence, Finding, sentence, shown
 from nodeagent.explain.facts import Facts
-from nodeagent.explain.outlook import next_step, outlook
+from nodeagent.explain.outlook import next_step, outlook, when
 from nodeagent.explain.setbacks import setback_finding
 from nodeagent.model.duration import format_age
 from nodeagent.model.pod import Pod
@@ -84,7 +84,7 @@ def _terminating(pod: Pod, now: Situation, facts: Facts) -> Finding:
     )
     left = max(0.0, grace - facts.seconds_since(stops[-1].last_time)) if stops else None
     coming = f"What outlasts the grace period of {format_age(grace)} is killed"
-    coming += "." if left is None else f", in about {format_age(left)}."
+    coming += "." if left is None else f" {when(left)}."
     return Finding("Terminating", summary, f"{coming} Then the pod is removed.", evidence, left)
 
 

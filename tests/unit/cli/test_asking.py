@@ -17,7 +17,7 @@ from nodeagent.config import places
 from nodeagent.config.settings import ServerSettings
 from nodeagent.model.event import NODE, Subject
 from nodeagent.model.problem import Problem
-from nodeagent.server import top
+from nodeagent.server import api, top
 from nodeagent.server.server import Server
 from nodeagent.sim.programs import Behaviour
 from tests.support import web
@@ -166,6 +166,28 @@ async def test_followed_events_have_no_gap_and_no_repeat(node, run_dir):
         follower.terminate()
         await asyncio.gather(reading, follower.wait())
     assert ticks() == list(range(sent + 2500))
+
+
+async def test_a_follower_that_falls_behind_is_told_so_and_misses_nothing_silently(node, cli, monkeypatch):
+    monkeypatch.setattr(api, "MAX_UNSENT", 50)
+    following = asyncio.create_task(cli("events", "-f", status=1))
+    while not following.done():
+        for _ in range(60):
+            node.parts.journal.normal(NODE, "Tick", "again")
+        await asyncio.wait([following], timeout=0.05)
+    assert "the answer broke off" in following.result().err
+
+
+async def test_top_sorts_its_rows(node, cli, monkeypatch):
+    monkeypatch.setattr(top, "WINDOW_SECONDS", 0)
+    node.runtime.behave(Behaviour(memory=90 * MIB), container="helper")
+
+    async def containers(order):
+        out = (await cli("top", "--containers", "--sort", order)).out
+        return [line.split()[1:3] for line in out.splitlines()[3:]]
+
+    assert (await containers("memory"))[0] == ["web-node", "helper"]
+    assert (await containers("name"))[0][0] == "guest"
 
 
 async def test_why_prints_the_cause_or_a_suggestion(node, cli):
