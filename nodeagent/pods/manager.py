@@ -1,6 +1,7 @@
 """Gives every wanted pod a worker, and retires the workers and leftovers of all others that are ours."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import NoReturn
@@ -145,10 +146,9 @@ class PodManager:
     async def run(self) -> NoReturn:
         await self._start_cgroups()
         if self._workers:
-            await asyncio.wait(
-                [waiting := asyncio.create_task(self._reported.wait())], timeout=SOURCE_PATIENCE
-            )
-            waiting.cancel()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(SOURCE_PATIENCE):
+                    await self._reported.wait()
         running: set[PodWorker] = set()
         async with asyncio.TaskGroup() as tasks:
             while True:

@@ -1,0 +1,1 @@
+"""The fault suite on real containerd. docs/faults.md describes it."""

@@ -1,0 +1,127 @@
+"""What holds of the plan for any situation, likely or not."""
+
+import random
+from collections import Counter
+
+from nodeagent.config.settings import PodSettings
+from nodeagent.cri.state import Sandbox
+from nodeagent.pods.lifecycle import steps
+from nodeagent.pods.lifecycle.plan import plan_pod
+from nodeagent.pods.lifecycle.situation import WHOLE_POD, Health, Instance, Setback, Situation, Verdict
+from tests.support.pods import make_pod
+
+NOW = 1000
+INITS = [{"name": "init"}, {"name": "sidecar", "restartPolicy": "Always"}]
+MAINS = [{"name": "main"}, {"name": "hooked", "lifecycle": {"postStart": {"exec": {"command": ["true"]}}}}]
+SPECS = [
+    make_pod("pod", restartPolicy=policy, initContainers=inits, containers=MAINS, **deadline).spec
+    for policy in ("Always", "OnFailure", "Never")
+    for inits in ([], INITS)
+    for deadline in ({}, {}, {"activeDeadlineSeconds": 100})
+]
+
+
+def any_runs(chance, name, sandboxes):
+    runs = []
+    for attempt in reversed(range(chance.choice([0, 1, 1, 1, 2, 3]) if sandboxes else 0)):
+        states = ["exited"] if runs else ["running"] * 3 + ["exited"] * 3 + ["created", "aborted", "unknown"]
+        home, state = sandboxes[-1 if chance.random() < 0.2 else 0], chance.choice(states)
+        code, delay = chance.choice([0, 0, 1]), chance.choice([0, 10, 300])
+        runs.append(
+            Instance(f"{name}-{attempt}", name, attempt, home.id, state, exit_code=code, restart_delay=delay)
+        )
+    return tuple(runs)
+
+
+def any_situation(chance, spec):
+    def rarely(share=0.08):
+        return chance.random() < share
+
+    count = chance.choice([0, 1, 1, 1, 1, 2])
+    sandboxes = tuple(
+        Sandbox(f"s{n}", "pod", "default", "uid", n, rarely(0.75 if n == count - 1 else 0.1), 0)
+        for n in reversed(range(count))
+    )
+    names = [container.name for container in spec.all_containers()]
+    instances = {name: runs for name in names if (runs := any_runs(chance, name, sandboxes))}
+    ids = [run.id for runs in instances.values() for run in runs]
+    return Situation(
+        sandboxes,
+        () if rarely() else ("10.0.0.2",),
+        instances,
+        ended={key: NOW - chance.choice([0, 5, 500]) for key in ids},
+        health={key: Health(rarely(0.7), rarely(0.7), failure="probe" * rarely()) for key in ids},
+        setbacks={slot: Setback("", "", 1, NOW + 1) for slot in (WHOLE_POD, *names) if rarely()},
+        busy=frozenset(slot for slot in (WHOLE_POD, *names) if rarely(0.05)),
+        stopped_sandboxes=frozenset(each.id for each in sandboxes if not each.ready and rarely(0.8)),
+        admitted_at=NOW - chance.choice([0, 50, 200]),
+        verdict=Verdict("Evicted", "no room") if rarely() else None,
+        finished=rarely(0.15),
+        unwanted=rarely(0.15),
+        deleted=rarely(),
+        purge=rarely(0.3),
+    )
+
+
+def check_start(step, spec, now):
+    last, sandbox = now.latest(step.slot), now.sandboxes[0]
+    assert sandbox.ready and not any(other.ready for other in now.sandboxes[1:])
+    assert not (last and last.is_alive)
+    assert step.attempt == (0 if last is None else last.attempt + last.has_run)
+    if last and last.has_run and step.container in spec.containers:
+        assert spec.restart_policy != "Never"
+        assert spec.restart_policy == "Always" or last.exit_code or now.health_of(last).failure
+        assert now.ended[last.id] + last.restart_delay <= NOW
+    is_first_here = not any(
+        (run := now.latest(other.name)) and run.sandbox_id == sandbox.id for other in spec.containers
+    )
+    if step.container in spec.containers and spec.init_containers and is_first_here:
+        sidecar = now.latest("sidecar")
+        assert sidecar.state == "running" and now.health_of(sidecar).started
+
+
+def check(step, spec, now):
+    is_ending = now.finished or now.is_leaving or now.verdict
+    assert step.reason
+    if not isinstance(step, steps.FailPod):
+        assert step.slot not in now.busy and step.slot not in now.setbacks
+    match step:
+        case steps.StartContainer():
+            assert not is_ending
+            check_start(step, spec, now)
+        case steps.CreateSandbox():
+            assert not is_ending and now.is_quiet and not now.busy
+            assert all(sandbox.attempt < step.attempt for sandbox in now.sandboxes)
+        case steps.StopContainer():
+            assert now.health_of(step.instance).failure or step.instance.state == "unknown"
+        case steps.StopPod():
+            assert not now.busy and set(step.instances) == set(now.alive)
+            assert step.for_good or not (
+                now.ips and [s.ready for s in now.sandboxes] in ([True], [True, False])
+            )
+        case steps.FinishPod():
+            assert now.is_quiet and not now.busy
+        case steps.RemovePod():
+            assert now.unwanted and now.finished and now.is_quiet and not now.busy
+        case steps.Tidy():
+            assert not any(run.is_alive for run in step.instances)
+            assert not any(run.sandbox_id in step.sandbox_ids for run in now.alive)
+            assert (now.finished and now.purge) or not any(
+                run == now.latest(run.name) for run in step.instances
+            )
+
+
+def test_no_plan_doubles_revives_or_removes_what_runs():
+    chance, kinds = random.Random(8), Counter()
+    for _ in range(3000):
+        spec = chance.choice(SPECS)
+        now = any_situation(chance, spec)
+        plan = plan_pod(spec, now, PodSettings(), NOW)
+        assert plan.wake_at is None or plan.wake_at > NOW
+        assert len({step.slot for step in plan.steps}) == len(plan.steps)
+        if now.unwanted and not now.busy:
+            assert plan.steps or plan.wake_at, "a removal must never stall"
+        for step in plan.steps:
+            kinds[type(step)] += 1
+            check(step, spec, now)
+    assert len(kinds) == 9, "every kind of step but Resize"
