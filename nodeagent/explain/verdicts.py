@@ -63,7 +63,12 @@ def _thresholds(message: str, facts: Facts) -> tuple[Evidence, ...]:
         return ()
     fields = [field for signal, kind in breaches for field in _fields(signal, kind)]
     raised = [f"{condition}: {why}" for condition, why in sorted(facts.pressure.items())]
-    return shown("Threshold now", *map(facts.setting, fields)) + shown("Node now", *raised or ["no pressure"])
+    overrides = [facts.told(event) for event in facts.events if event.reason.startswith("PressureOverride")]
+    return (
+        shown("Threshold now", *map(facts.setting, fields))
+        + shown("Node now", *raised or ["no pressure"])
+        + shown("Overrides", *overrides[-2:])
+    )
 
 
 def _fields(signal: str, kind: str) -> list[str]:

@@ -250,6 +250,19 @@ async def test_an_eviction_names_the_threshold_and_its_line(world, tmp_path, lap
 
 
 @simulated
+async def test_pressure_that_was_only_imposed_is_shown_as_such(world, tmp_path):
+    own = "nodeagent: {evictStaticPods: true, allowPressureOverrides: true}"
+    node = await AskedNode(world, tmp_path, own, "evictionHard: {memory.available: 100Mi}").start()
+    await node.run("web")
+    await node.impose("memory.available=50Mi")
+    evicted = await node.why_once("web", "Evicted")
+    node.add("late")
+    for answer in (evicted, await node.why_once("late", "Refused")):
+        assert f"evictionHard.memory.available is 100Mi ({node.origin(2)})" in told(answer)
+        assert "memory.available=50Mi" in told(answer).partition("Overrides:")[2]
+
+
+@simulated
 async def test_the_way_given_to_run_a_finished_pod_again_works(world, tmp_path):
     node = await AskedNode(world, tmp_path).start()
     node.add("good", containers=[container(command=["true"])], restartPolicy="Never")
@@ -328,9 +341,12 @@ async def test_a_pending_resize(world, tmp_path):
     assert "default/hog-node has the most" in answer.summary
 
 
+@pytest.mark.parametrize("mode", ["act", "observe"])
 @simulated
-async def test_a_foreign_pod(world, tmp_path):
-    node = await AskedNode(world, tmp_path).start()
+async def test_a_foreign_pod(world, tmp_path, mode):
+    node = AskedNode(world, tmp_path)
+    world.configure(mode=mode)
+    await node.start()
     await CriPod(node.runtime, "guest").start()
     await asyncio.sleep(30)
     answer = await node.why("guest")
