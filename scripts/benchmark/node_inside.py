@@ -79,15 +79,25 @@ def seconds_until(condition, step):
     return time.monotonic() - began
 
 
-def scrape(path, times):
-    """Yields the milliseconds that each scrape took, and the ages of the containers' CPU samples."""
-    for _ in range(times):
-        began = time.perf_counter()
-        body = fetch(path)
-        took, now = time.perf_counter() - began, time.time()
-        lines = [line for line in body.splitlines() if line.startswith(b"container_cpu_usage_seconds_total{")]
-        yield took * 1000, [now - int(line.split()[-1]) / 1000 for line in lines]
-        time.sleep(SCRAPE_INTERVAL)
+def scrape(path, pause=SCRAPE_INTERVAL):
+    """The milliseconds that it took, and the ages of the containers' CPU samples."""
+    began = time.perf_counter()
+    body = fetch(path)
+    took, now = time.perf_counter() - began, time.time()
+    lines = [line for line in body.splitlines() if line.startswith(b"container_cpu_usage_seconds_total{")]
+    ages = [now - int(line.split()[-1]) / 1000 for line in lines]
+    time.sleep(pause)
+    return took * 1000, ages
+
+
+def other_endpoints():
+    """Each every 15 s, and half a period apart."""
+    paths = {"summary": "/stats/summary", "cadvisor": "/metrics/cadvisor"}
+    rounds = [
+        {key: scrape(path, SCRAPE_INTERVAL / 2)[0] for key, path in paths.items()}
+        for _ in range(WARM_UP_SCRAPES + 3)
+    ]
+    return {key: median(times[key] for times in rounds[WARM_UP_SCRAPES:]) for key in paths}
 
 
 def processes(agent):
@@ -121,9 +131,10 @@ def trials(act, starts):
 
 
 def steady_state(agent, seconds, pods):
-    list(scrape("/metrics/resource", WARM_UP_SCRAPES))
+    for _ in range(WARM_UP_SCRAPES):
+        scrape("/metrics/resource")
     began, before = time.monotonic(), cpu_seconds(agent)
-    scrapes = list(scrape("/metrics/resource", seconds // SCRAPE_INTERVAL))
+    scrapes = [scrape("/metrics/resource") for _ in range(seconds // SCRAPE_INTERVAL)]
     elapsed = time.monotonic() - began
     own, runtime = ((new - old) / elapsed * 1000 for new, old in zip(cpu_seconds(agent), before, strict=True))
     if len(scrapes[-1][1]) != pods:
@@ -147,8 +158,7 @@ def main(pods, steady, command):
     result["restart"] = trials(lambda name: (SHARED / f"{name}.pipe").write_text("\n"), starts=2)
     seconds_until(lambda: ready_count() == pods, 1)
     result |= steady_state(agent, steady, pods)
-    for key, path in (("summary", "/stats/summary"), ("cadvisor", "/metrics/cadvisor")):
-        result[key] = median([took for took, _ in scrape(path, WARM_UP_SCRAPES + 3)][WARM_UP_SCRAPES:])
+    result |= other_endpoints()
 
     names = [manifest.stem for manifest in MANIFESTS.iterdir()]
     starts = sum(map(start_count, names))
