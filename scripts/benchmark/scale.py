@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -33,8 +34,9 @@ def run(_options):
             return pool.submit(simulate, work, *arguments).result()
 
     early, late = alone(lifetimes)
+    small = statistics.median(alone(busy_node, 110, 500) for _ in range(3))  # short, and therefore noisy
     return {
-        "small": {"cpu": alone(busy_node, 110, 500), "memory": early},
+        "small": {"cpu": small, "memory": early},
         "large": {"cpu": alone(busy_node, 1100, 5000), "memory": late},
     }
 
@@ -62,7 +64,8 @@ async def busy_node(world, agent, pods, images):
     """Five minutes of probes and scrapes, in which the unused images age out.
 
     Half of the pods come at once, and the rest in waves, one before each of the first scrapes. Both sizes
-    keep the same timetable, so a pod or an image means the same work in each.
+    keep the same timetable, so a pod or an image means the same work in each. Each wave costs a look at every
+    manifest, pod and image, so ten times the waves as well would cost far more than ten times as much.
     """
     for number in range(images):
         world.runtime.preload(f"localhost/image:{number}", MIB)

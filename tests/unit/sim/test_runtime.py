@@ -248,3 +248,17 @@ async def test_failed_call_does_nothing_and_a_timed_out_one_is_done(world):
     assert await runtime.images()
     with pytest.raises(ValueError, match="RunPodSandbox"):
         runtime.faults.fail("RunPodSandbox")
+
+
+@simulated
+async def test_lowest_free_address_is_given_out_until_there_is_none(world):
+    runtime, maker = world.runtime, Subject(world.runtime)
+    await runtime.set_pod_cidr("10.1.0.0/29")
+    ids = [await maker.sandbox() for _ in range(5)]
+    with pytest.raises(RuntimeFailure, match="no IP addresses"):
+        await maker.sandbox()
+    await runtime.stop_sandbox(ids[3])
+    await runtime.remove_sandbox(ids[1])
+    await runtime.set_pod_cidr("10.1.0.0/28")
+    given = [runtime.sandbox(await maker.sandbox()).ips for _ in range(3)]
+    assert given == [("10.1.0.3",), ("10.1.0.5",), ("10.1.0.7",)]

@@ -1,0 +1,65 @@
+"""What a round of collection may take over from the one before, and what it may not."""
+
+import asyncio
+
+from nodeagent.images import collector
+from tests.support.images import POD, ImageParts, create_container
+from tests.support.sim import HOUR, MIB, simulated
+
+NAMES = [f"registry.example/app:{number}" for number in range(20)]
+
+
+async def ageing(world):
+    ids = [world.runtime.preload(name, MIB) for name in NAMES]
+    world.configure(image_gc={"maximum_age": HOUR})
+    parts = ImageParts(world).start()
+    await asyncio.sleep(10)
+    return parts, ids
+
+
+async def left(world):
+    return [image.id for image in await world.runtime.images() if image.tags[0] in NAMES]
+
+
+@simulated
+async def test_quick_removals_share_a_listing(world):
+    await ageing(world)
+    world.runtime.faults.calls.clear()
+    await asyncio.sleep(2 * HOUR)
+    assert await left(world) == []
+    assert world.runtime.faults.calls["containers"] == 1
+
+
+@simulated
+async def test_container_made_between_two_quick_removals_keeps_its_image(world, monkeypatch):
+    _, ids = await ageing(world)
+    remove_image, taken = world.runtime.remove_image, []
+
+    async def remove_and_take(image_id, handler):
+        await remove_image(image_id, handler)
+        if not taken:
+            taken.append(min(await left(world)))  # the next to go
+            await create_container(world.runtime, taken[0])
+
+    monkeypatch.setattr(world.runtime, "remove_image", remove_and_take)
+    await asyncio.sleep(2 * HOUR)
+    assert await left(world) == taken == sorted(ids)[1:2]
+
+
+@simulated
+async def test_round_that_finds_nothing_new_judges_nothing(world, monkeypatch):
+    parts, _ = await ageing(world)
+    plan, images, plans = collector.plan, world.runtime.images, []
+
+    async def backwards():
+        return (await images())[::-1]
+
+    monkeypatch.setattr(world.runtime, "images", backwards)
+    monkeypatch.setattr(collector, "plan", lambda *facts: plans.append(facts) or plan(*facts))
+    world.runtime.faults.calls.clear()
+    world.runtime.preload(NAMES[0], MIB)  # a hint, and no change
+    await asyncio.sleep(10)
+    assert (world.runtime.faults.calls["images"], len(plans)) == (1, 0)
+    parts.holds.want(POD, NAMES[:1])
+    await asyncio.sleep(10)
+    assert len(plans) == 1
