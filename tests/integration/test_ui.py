@@ -20,6 +20,7 @@ from tests.support.machine import require_lab
 from tests.support.waiting import wait_until
 
 MARKUP = "<img src=x onerror=document.title=1><script>document.title=1<!--"
+MARKUP_NAME = "<img><script>alert(1)</script>"  # CNI plugins refuse a pod name with "="
 SETTINGS = {
     "imageMaximumGCAge": "3h",
     "imageGCHighThresholdPercent": 70,
@@ -79,7 +80,7 @@ def node():
         invalid = pod(MARKUP)
         invalid["metadata"]["labels"] = {MARKUP: MARKUP}
         lab.add_manifest("<b>bold.yaml", invalid)
-        asyncio.run(start_foreign_pod(lab, f"{MARKUP}\u202e"))
+        asyncio.run(start_foreign_pod(lab, f"{MARKUP_NAME}\u202e"))
         yield Agent(lab).start(settings=SETTINGS)
 
 
@@ -144,10 +145,10 @@ def test_names_labels_and_messages_stay_text(page):
     page.wait_for_text("#warnings", "<b>bold.yaml")
     page.wait_for_text("#warnings", "<img src=x")
     page.wait_for_text("#decisions", "<img src=x")
-    page.wait_for_text("#pods", f"{MARKUP}\\u202e")
-    page.click("#pods button", MARKUP)
+    page.wait_for_text("#pods", f"{MARKUP_NAME}\\u202e")
+    page.click("#pods button", MARKUP_NAME)
     page.wait_for_text("#why", "foreign")
-    assert page.text("#why-title") == f"default/{MARKUP}\\u202e"
+    assert page.text("#why-title") == f"default/{MARKUP_NAME}\\u202e"
     page.press("Escape")
     page.wait_for_text("#settings", MARKUP)
     page.wait_for_text("#pods", "rude-lab")

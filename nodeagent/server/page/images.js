@@ -35,7 +35,7 @@ function summary({ images, maximumAgeSeconds, observeOnly }, hidden) {
     `${count(images.length, "image")}.`,
     maximumAgeSeconds
       ? `One that is unused for ${span(maximumAgeSeconds)} goes; sooner if the disk reaches its high mark.`
-      : "imageMaximumGCAge is off, so unused ones go only at the disk's high mark, from the top.",
+      : "imageMaximumGCAge is off, so unused ones go only at the disk's high mark, longest unused first.",
     observeOnly && "This agent only observes, so it removes nothing.",
   ].filter(Boolean).join(" ");
 }
