@@ -47,6 +47,7 @@ class PodSetup:
         self._info = info
         self._cgroups = cgroups
         self._journal = journal
+        self._told_of_dns = False
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self.supplier = Supplier()  # a cluster puts its own here
 
@@ -141,7 +142,8 @@ class PodSetup:
             node = dns.parse_resolv_conf(content)
         else:
             node = dns.local_resolver(self._node.value.ips)
-        if dns.wants_cluster_dns(pod.spec) and not settings.cluster_dns:
+        if dns.wants_cluster_dns(pod.spec) and not (settings.cluster_dns or self._told_of_dns):
+            self._told_of_dns = True
             # Said of the node, and so said once: without a cluster it is true of nearly every pod.
             message = "clusterDNS is not set, so pods with dnsPolicy ClusterFirst use the node's resolver"
             self._journal.normal(NODE, "MissingClusterDNS", message)
