@@ -86,7 +86,7 @@ class Observer:
         if known and self._asked.get(container.id) == container.state:
             return self._classified(known)
         status = await self._services.runtime.container_status(container.id)
-        instance = _from_status(status, container.sandbox_id)
+        instance = instance_of(status, container.sandbox_id)
         if status.state == "running":
             self._watch(status.id, status.pid)
             self._services.logs.track(status.id, status.log_path)
@@ -156,7 +156,7 @@ class Observer:
             self._services.logs.forget(key)
 
 
-def _from_status(status: ContainerStatus, sandbox_id: str) -> Instance:
+def instance_of(status: ContainerStatus, sandbox_id: str) -> Instance:
     resources = status.annotations.get(RESOURCES_ANNOTATION)
     return Instance(
         id=status.id,

@@ -21,8 +21,6 @@ class Checks:
         self._healthy = {key: names for key, names in stage.running().items() if names[1] != "crasher"}
         del self._healthy[stage.foreign]
         self._descriptors, self._tasks = stage.agent.descriptors(), len(stage.agent.tasks())
-        self.allowed_runs = {}  # where more than one is not the agent's doing
-        self.not_ours = set()  # IDs of sandboxes and containers that containerd itself lost track of
 
     def harm(self):
         """Must hold at any moment."""
@@ -32,7 +30,7 @@ class Checks:
         again = [
             mark
             for mark, runs in stage.runs().items()
-            if runs > self.allowed_runs.get(mark, 1) and not mark.endswith(".crasher")
+            if runs > 1 + stage.lost_exits[mark] and not mark.endswith(".crasher")
         ]
         log = stage.lab.log(stage.agent.name)
         return _found(
@@ -55,7 +53,6 @@ class Checks:
         uids, sandbox_ids = {each.metadata.uid for each in kept.values()}, {each.id for each in kept.values()}
         containers = stage.ask("ListContainers").containers
         ids = sandbox_ids | {each.id for each in containers if each.pod_sandbox_id in sandbox_ids}
-        ids |= self.not_ours
         mounts = [line.split()[4] for line in Path(f"/proc/{lab.pid}/mountinfo").read_text().splitlines()]
         folders = [*lab.path(f"{ROOT_DIR}/pods").iterdir(), *lab.path("/var/log/pods").iterdir()]
         tasks, descriptors = stage.agent.tasks(), stage.agent.descriptors()

@@ -72,6 +72,8 @@ def kill_containerd(stage):
     time.sleep(stage.chance.uniform(0, 1))
     stage.lab.start_containerd()
     stage.wait_for_runtime()
+    # An init container that exits meanwhile is reported as failed, and rightly runs again.
+    stage.lost_exits.update(f"{each.mark}.init" for each in stage.workload.passing)
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import sys
+from collections import Counter
 
 import grpc
 
@@ -67,6 +68,7 @@ class Stage:
         self.lab, self.cluster, self.chance = lab, cluster, random.Random(seed)
         self.runtime, self.images = RuntimeServiceStub(channel), ImageServiceStub(channel)
         self.agent = SteeredAgent(lab)
+        self.lost_exits = Counter()  # by mark.container: how often containerd may have lost its exit code
         self.set_clock(0)
         for name in (JOB_IMAGE, KEPT_IMAGE, FOREIGN_IMAGE):
             self.add_image(name)
