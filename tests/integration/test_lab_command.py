@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from nodeagent.lab import control_plane, images
+from nodeagent.cli.main import main
+from nodeagent.lab import control_plane, images, programs
 from nodeagent.lab.programs import find
 from nodeagent.lab.tenant import sample_pods
 from tests.support import web
@@ -69,6 +70,22 @@ def test_anonymous_callers_get_metrics_and_no_more(start):
         assert get(url, "/metrics").status == 200
         assert get(url, "/pods").status == 403
     assert get(lab["urls"]["healthzPort"], "/healthz").text == "ok"
+
+
+def test_the_status_page_opens_once_at_the_printed_address(start):
+    _, lab = start()
+    entrance = f"/ui?{urlsplit(lab['ui']).query}"
+    assert "<title>nodeagent</title>" in get(lab["ui"], entrance).text
+    assert get(lab["ui"], entrance).status == 403
+
+
+def test_only_a_lab_with_a_disk_needs_mkfs(monkeypatch, capsys):
+    require_lab()
+    monkeypatch.setattr(programs, "find", lambda name: None if name == "mkfs.ext4" else find(name))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    assert programs.obstacles() == []
+    assert main(["lab", "--node-disk=64Mi"]) == 1
+    assert "Install the package e2fsprogs" in capsys.readouterr().err
 
 
 def test_a_secure_port_that_is_open_to_anyone_is_not_published(start):
