@@ -429,6 +429,7 @@ class PodSpec(Part, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     host_users: bool = True
     runtime_class_name: str = ""
+    resources: Resources | None = None  # for the pod as a whole
     overhead: dict[str, Quantity] = {}
 
     def all_containers(self) -> Iterator[Container]:

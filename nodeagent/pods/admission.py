@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from nodeagent.config.settings import Settings
 from nodeagent.model.node import Node
-from nodeagent.model.pod import ContainerPort, Pod, PodSpec, Sysctl
+from nodeagent.model.pod import ContainerPort, Pod, PodSpec, Resources, Sysctl
 from nodeagent.model.quantity import format_bytes
 from nodeagent.pods.resources import pod_requests
 from nodeagent.pods.selectors import why_not_selected
@@ -84,6 +84,10 @@ def _check_features(pod: Pod, gates: frozenset[str]) -> Rejection | None:
     ]
     if _TRUST_GATE not in gates and any(each.cluster_trust_bundle for each in pod.spec.projections()):
         lacking.append(f"A clusterTrustBundle projection needs the feature gate {_TRUST_GATE} on this node.")
+    if pod.spec.resources not in (None, Resources()) and "PodLevelResources" not in gates:
+        lacking.append(
+            "Resources for the pod as a whole need the feature gate PodLevelResources on this node."
+        )
     messages = [*pod.unsupported, *lacking]
     return Rejection("UnsupportedFeature", " ".join(messages)) if messages else None
 

@@ -8,6 +8,7 @@ from nodeagent.config.settings import CgroupSettings
 from nodeagent.cri.requests import Resources
 from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.host.seam import MachineFacts
+from nodeagent.model import pod as pod_model
 from nodeagent.model.pod import Container, Pod, PodSpec, Quantity
 from nodeagent.model.quantity import to_millis, to_units
 
@@ -19,6 +20,7 @@ MIN_QUOTA = 1000
 GUARANTEED_OOM_SCORE = -997
 BEST_EFFORT_OOM_SCORE = 1000
 _QOS_RESOURCES = ("cpu", "memory")
+_NONE = pod_model.Resources()
 
 
 def container_limits(container: Container) -> dict[str, int]:
@@ -31,8 +33,19 @@ def container_requests(container: Container) -> dict[str, int]:
     return _amounts(container.resources.limits | container.resources.requests)
 
 
+def limits_in_force(spec: PodSpec, container: Container) -> dict[str, int]:
+    """A container without a limit is held to the pod's own."""
+    return _own_limits(spec) | container_limits(container)
+
+
+def containers_requests(spec: PodSpec) -> dict[str, int]:
+    return _peak(spec, container_requests)
+
+
 def qos_class(spec: PodSpec) -> QosClass:
     asked = [(container_requests(each), container_limits(each)) for each in spec.all_containers()]
+    if own := _own_requests(spec):
+        asked = [(own, _own_limits(spec))]
     pairs = [(requests.get(name), limits.get(name)) for requests, limits in asked for name in _QOS_RESOURCES]
     if not any(request or limit for request, limit in pairs):
         return "BestEffort"
@@ -41,13 +54,14 @@ def qos_class(spec: PodSpec) -> QosClass:
 
 def pod_requests(spec: PodSpec) -> dict[str, int]:
     """With the overhead of its runtime class."""
-    return dict(Counter(_peak(spec, container_requests)) + Counter(_amounts(spec.overhead)))
+    return dict(Counter(containers_requests(spec) | _own_requests(spec)) + Counter(_amounts(spec.overhead)))
 
 
 def pod_limits(spec: PodSpec) -> dict[str, int]:
     """Adds up the limits that are set, even where another container has none. Overhead widens those."""
     overhead = _amounts(spec.overhead)
-    return {name: limit + overhead.get(name, 0) for name, limit in _peak(spec, container_limits).items()}
+    limits = _peak(spec, container_limits) | _own_limits(spec)
+    return {name: limit + overhead.get(name, 0) for name, limit in limits.items()}
 
 
 def pod_memory_limit(spec: PodSpec) -> int | None:
@@ -74,7 +88,8 @@ def pod_cgroup_limits(spec: PodSpec, settings: CgroupSettings) -> CgroupLimits:
 
 def sandbox_resources(spec: PodSpec, settings: CgroupSettings) -> Resources:
     """The runtime does not apply these; it passes them on to sandboxes that need sizing."""
-    return _cpu_and_memory(_peak(spec, container_requests), _peak(spec, container_limits), settings)
+    requests, limits = containers_requests(spec), _peak(spec, container_limits)
+    return _cpu_and_memory(requests | _own_requests(spec), limits | _own_limits(spec), settings)
 
 
 def overhead_resources(spec: PodSpec, settings: CgroupSettings) -> Resources:
@@ -87,7 +102,9 @@ def container_resources(
     pod: Pod, container: Container, settings: CgroupSettings, machine: MachineFacts, swap_accounted: bool
 ) -> Resources:
     """`swap_accounted`: the kernel can limit a cgroup's swap. Asking for that where it cannot fails."""
-    base = _cpu_and_memory(container_requests(container), container_limits(container), settings)
+    limits = limits_in_force(pod.spec, container)
+    asked = _amounts(_own(pod.spec).limits | container.resources.limits | container.resources.requests)
+    base = _cpu_and_memory(asked, limits, settings)
     unified = {}
     if machine.cgroup_version == 2 and not settings.single_process_oom_kill:
         unified["memory.oom.group"] = "1"
@@ -114,6 +131,8 @@ def oom_score_adj(pod: Pod, container: Container, node_memory: int) -> int:
     request = container_requests(container).get("memory", 0)
     if container.is_sidecar:  # never killed before all the containers that it serves
         request = max(request, min(container_requests(each).get("memory", 0) for each in pod.spec.containers))
+    if own := _own_requests(pod.spec).get("memory"):  # what no container claims is shared out
+        request += (own - containers_requests(pod.spec).get("memory", 0)) // len([*pod.spec.all_containers()])
     score = 1000 - 1000 * request // node_memory
     # Above a Guaranteed container that fills the node, and below every BestEffort one.
     return min(max(score, 1000 + GUARANTEED_OOM_SCORE), BEST_EFFORT_OOM_SCORE - 1)
@@ -125,6 +144,25 @@ def swap_limit(pod: Pod, container: Container, machine: MachineFacts) -> int:
     if pod.is_critical or request == container_limits(container).get("memory") or request > machine.memory:
         return 0
     return request * machine.swap // machine.memory
+
+
+def _own(spec: PodSpec) -> pod_model.Resources:
+    return spec.resources or _NONE
+
+
+def _own_limits(spec: PodSpec) -> dict[str, int]:
+    return _amounts(_own(spec).limits)
+
+
+def _own_requests(spec: PodSpec) -> dict[str, int]:
+    """Once the pod has a limit, a request that is left out is its containers' sum, or else that limit."""
+    limits = _own_limits(spec)
+    sums = (
+        {name: total for name, total in containers_requests(spec).items() if name in _QOS_RESOURCES}
+        if limits
+        else {}
+    )
+    return limits | sums | _amounts(_own(spec).requests)
 
 
 def _amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
@@ -148,7 +186,7 @@ def _peak(spec: PodSpec, amounts: Callable[[Container], dict[str, int]]) -> dict
 
 def _binding_limits(spec: PodSpec) -> dict[str, int]:
     """One container without a limit leaves the whole pod without it."""
-    each = [container_limits(container) for container in spec.all_containers()]
+    each = [limits_in_force(spec, container) for container in spec.all_containers()]
     return {name: total for name, total in pod_limits(spec).items() if all(name in one for one in each)}
 
 

@@ -14,7 +14,7 @@ from nodeagent.pods.manifests import fates
 from nodeagent.pods.manifests.fields import Mapping
 from nodeagent.pods.manifests.findings import Findings, quoted
 from nodeagent.pods.manifests.normalize import normalize
-from nodeagent.pods.manifests.validation import validate
+from nodeagent.pods.manifests.validation import check_pod_resources, validate
 
 SEEN_ANNOTATION = "kubernetes.io/config.seen"
 
@@ -75,7 +75,10 @@ def read_static_pod(
     validate(pod, findings)
     findings.refuse_on_error()
     _mark_static(pod, seen)
-    return _build(pod, source), tuple(findings.warnings)
+    built = _build(pod, source)
+    check_pod_resources(built.spec, findings)
+    findings.refuse_on_error()
+    return built, tuple(findings.warnings)
 
 
 def static_uid(mapping: Any, node_name: str) -> str:

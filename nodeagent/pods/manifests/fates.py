@@ -10,7 +10,6 @@ from nodeagent.pods.manifests.findings import Findings, quoted
 
 NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
-_ASKS_FOR_NOTHING: Mapping = {"resources": {}}
 _SYNONYMS = {("divisor", "0"): "1", ("fieldPath", "spec.host"): "spec.nodeName"}
 
 
@@ -68,7 +67,7 @@ def _fields_set(pod: Mapping) -> Iterator[tuple[Field, Any, KeyPath]]:
 def _refusals(pod: Mapping) -> Iterator[tuple[KeyPath, str]]:
     for field, value, path in _fields_set(pod):
         name = str(path[-1])
-        if field.fate == "refused" and value != _ASKS_FOR_NOTHING.get(name):
+        if field.fate == "refused":
             yield path, f"It is not available. {field.note}" if field.static_fate else field.note
         elif name == "medium" and value != "Memory":
             yield path, f"The medium {quoted(value)} is not available. Use Memory, or remove the field."

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable
 
 from nodeagent.documents import KeyPath
-from nodeagent.model.pod import Sysctl
+from nodeagent.model.pod import PodSpec, Sysctl
+from nodeagent.model.quantity import to_millis, to_units
 from nodeagent.pods.manifests.container_rules import check_containers
 from nodeagent.pods.manifests.fields import Mapping, parts
 from nodeagent.pods.manifests.findings import Findings, quoted
 from nodeagent.pods.manifests.part_rules import RULES, check_amount, check_format, check_unique
+from nodeagent.pods.resources import container_limits, containers_requests
 
 _MAX_ANNOTATION_BYTES = 256 << 10
 _MAX_FILE_NAME = 255
@@ -96,3 +98,24 @@ def _check_namespaces(spec: Mapping, findings: Findings) -> None:
     for name, path in sysctls:
         if spec.get(shared := Sysctl(name).shared_by):
             findings.error(path, f"with {shared} it would change the node itself", "Remove one of them.")
+
+
+def check_pod_resources(spec: PodSpec, findings: Findings) -> None:
+    """Those of the pod as a whole must leave room for its containers'."""
+    if spec.resources is None:
+        return
+    needed = containers_requests(spec)
+    for kind, amounts in (("requests", spec.resources.requests), ("limits", spec.resources.limits)):
+        for name, amount in amounts.items():
+            path, own = ("spec", "resources", kind, name), (to_millis if name == "cpu" else to_units)(amount)
+            most = max(container_limits(container).get(name, 0) for container in spec.containers)
+            if name not in ("cpu", "memory"):
+                findings.error(
+                    path, "only cpu and memory can be set for a whole pod", "Set it on a container."
+                )
+            elif own < needed.get(name, 0):
+                findings.error(
+                    path, "is less than the containers request together", "Raise it, or lower theirs."
+                )
+            elif kind == "limits" and own < most:
+                findings.error(path, "is less than the limit of a container", "Raise it, or lower that one.")
