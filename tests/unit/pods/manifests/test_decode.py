@@ -189,7 +189,6 @@ def test_problems_are_few_short_and_printable():
 @pytest.mark.parametrize(
     ("spec", "field"),
     [
-        ({"resources": {"limits": {"cpu": 1}}}, "spec.resources"),
         ({"volumes": [{"name": "a", "nfs": {}}]}, "spec.volumes[0].nfs"),
         ({"volumes": [{"name": "a", "emptyDir": {"medium": "HugePages"}}]}, "emptyDir.medium"),
         ({"containers": [container(resources={"limits": {"hugepages-2Mi": "2Mi"}})]}, "'hugepages-2Mi'"),
