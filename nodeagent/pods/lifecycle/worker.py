@@ -94,10 +94,14 @@ class PodWorker:
         self._intend(unwanted=True)
 
     def fail(self, verdict: Verdict) -> None:
-        """Stop the pod for good, and leave it Failed."""
-        if not self._intent.verdict and not self._intent.finished:
+        """Stop the pod for good, and leave it Failed. A second verdict can only shorten the grace period."""
+        if self._intent.finished:
+            return
+        if (first := self._intent.verdict) is None:
             self._intend(verdict=verdict)
             self._services.journal.warning(self.pod.subject(), verdict.reason, verdict.message)
+        elif verdict.grace is not None and (first.grace is None or verdict.grace < first.grace):
+            self._intend(verdict=structs.replace(first, grace=verdict.grace))
 
     def purge(self) -> None:
         """Once the pod has finished, remove its dead containers and their logs."""
