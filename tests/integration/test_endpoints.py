@@ -132,11 +132,12 @@ def test_no_caller_can_make_up_a_label(agent):
         "/containerLogs/made-up/made-up/made-up",
     ):
         assert agent.get(path).status == 404
-    assert agent.get("/stats/summary", port=10250).status in (200, 401)
+    assert agent.get("/stats/summary", port=10250).status == 200
     answer = agent.get("/metrics")
     assert "made-up" not in answer.text
     labels = {"path": "containerLogs", "method": "GET", "long_running": "true", "server_type": "socket"}
     assert Page(answer.body).value("kubelet_http_requests_total", **labels) == 1
+    assert Page(answer.body).value("kubelet_http_requests_total", path="stats", server_type="readwrite") == 1
 
 
 @pytest.mark.parametrize("path", METRICS)
