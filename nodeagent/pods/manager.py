@@ -149,14 +149,17 @@ class PodManager:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(SOURCE_PATIENCE):
                     await self._reported.wait()
-        running: set[PodWorker] = set()
+        running: dict[PodWorker, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
             while True:
                 is_settled = await self._reconcile()
                 for worker in self._workers.values():
                     if worker not in running:
-                        tasks.create_task(self._work(worker), name=f"pod-{worker.pod.metadata.name}")
-                running = set(self._workers.values())
+                        running[worker] = tasks.create_task(
+                            self._work(worker), name=f"pod-{worker.pod.metadata.name}"
+                        )
+                for worker in [w for w in running if self._workers.get(w.pod.uid) is not w]:
+                    running.pop(worker).cancel()
                 await self._wakeup.wait(None if is_settled else RETRY_SECONDS)
         raise AssertionError("unreachable")
 
@@ -184,6 +187,9 @@ class PodManager:
                 return False
         # Nothing is awaited from here on, so what is wanted cannot change under these decisions.
         has_reported, wanted = self._reported.is_set(), self._wanted()
+        for uid in [uid for uid in self._workers if self._is_shared(listing, uid)]:
+            del self._workers[uid]  # let go, not retired: admission says why it cannot run
+            self._announce(uid)
         for uid, worker in self._workers.items():
             if uid in wanted and not worker.unwanted:
                 worker.update(*self._entry.allocate(wanted[uid], worker, self._workers.values()))
@@ -222,7 +228,11 @@ class PodManager:
         for uid in listing.pods.keys() - self._workers.keys():
             if sandbox := self._own_sandbox(listing, uid):
                 found[uid] = Metadata(sandbox.name, sandbox.namespace, uid)
-        return [Pod(found[uid], PodSpec(containers=())) for uid in sorted(found) if uid not in wanted]
+        return [
+            Pod(found[uid], PodSpec(containers=()))
+            for uid in sorted(found)
+            if uid not in wanted and not self._is_shared(listing, uid)
+        ]
 
     def _may_retire(self, leftover: Pod) -> bool:
         """A rejected manifest may be its own."""
@@ -234,7 +244,11 @@ class PodManager:
             self._held_back[pod.uid] = PodView(pod, earlier.status)
             return
         # One that runs already, or is only here to be stopped, has nothing to be admitted to.
-        is_exempt = pod.uid not in self._workers and (pod.is_deleted or self._own_sandbox(listing, pod.uid))
+        is_exempt = (
+            pod.uid not in self._workers
+            and not self._is_shared(listing, pod.uid)
+            and (pod.is_deleted or self._own_sandbox(listing, pod.uid))
+        )
         obstacle = None if is_exempt else self._entry.obstacle(pod, neighbours)
         if obstacle is None:
             self._held_back.pop(pod.uid, None)
@@ -252,6 +266,10 @@ class PodManager:
 
     def _is_ours(self, sandbox: Sandbox) -> bool:
         return sandbox.owner == self._services.settings.value.root_dir
+
+    def _is_shared(self, listing: Listing, uid: str) -> bool:
+        """Another's sandbox has this UID, and with it the pod's cgroup, volumes and logs."""
+        return uid in listing.pods and not all(map(self._is_ours, listing.pods[uid].sandboxes))
 
     def _own_sandbox(self, listing: Listing, uid: str) -> Sandbox | None:
         return next(filter(self._is_ours, listing.pods[uid].sandboxes), None) if uid in listing.pods else None
@@ -296,10 +314,11 @@ class PodManager:
         self._wakeup.set()
 
     def _runtime_changed(self, change: Change) -> None:
+        listing = self._services.view.listing.value
         if change.topic == "images":
             for worker in self._workers.values():
                 worker.images_changed()
-        elif change.pod_uid in self._workers:
+        elif change.pod_uid in self._workers and not (listing and self._is_shared(listing, change.pod_uid)):
             self._workers[change.pod_uid].wake()
         else:
             self._wakeup.set()

@@ -4,7 +4,7 @@ from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.actions import Actions, Target, Unanswerable
-from nodeagent.pods.lifecycle.failures import fails_as
+from nodeagent.pods.lifecycle.failures import StepFailed, fails_as
 from nodeagent.pods.lifecycle.probes import Prober
 from nodeagent.pods.lifecycle.resizing import resize_pod
 from nodeagent.pods.lifecycle.services import Services
@@ -76,6 +76,11 @@ class Executor:
         self.stopped_sandboxes = frozenset(step.sandbox_ids)
 
     async def _clean_up(self, pod: Pod, step: steps.Step) -> None:
+        owner = self._services.settings.value.root_dir
+        if any(sandbox.owner != owner for sandbox in await self._runtime.sandboxes(pod.uid)):
+            raise StepFailed(
+                "NameTaken", "Another's sandbox has this pod's UID, so its cgroup and files stay"
+            )
         if isinstance(step, steps.Tidy):
             for instance in step.instances:
                 await self._remove(instance)

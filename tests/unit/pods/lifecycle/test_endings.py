@@ -1,5 +1,11 @@
 """Odd endings, as kubelet 1.34 was seen to report them."""
 
+import asyncio
+
+import pytest
+
+from nodeagent.cri.requests import SandboxConfig
+from nodeagent.cri.state import POD_UID_LABEL
 from nodeagent.sim.programs import Behaviour
 from tests.support.sim import simulated
 from tests.support.sim_agent import SimAgent, is_finished
@@ -25,3 +31,27 @@ async def test_a_clean_exit_after_a_failed_probe_counts_as_success_once_a_back_o
     agent.add("job", restartPolicy="OnFailure", containers=[{"livenessProbe": {"httpGet": {"port": 80}}}])
     assert (await agent.until("job", is_finished)).phase == "Succeeded"
     assert agent.container("job").restart_count == 1
+
+
+@pytest.mark.parametrize("while_running", [False, True])
+@simulated
+async def test_a_pod_that_a_kubelet_has_taken_over_is_let_go_with_its_files(world, while_running):
+    agent = await SimAgent(world).start()
+    agent.add("web", {"uid": "fixed"}, volumes=[{"name": "data", "emptyDir": {}}])
+    await agent.until("web")
+    data = "/var/lib/kubelet/pods/fixed/volumes/kubernetes.io~empty-dir/data/precious"
+    world.files.put(data, "theirs")
+    if not while_running:
+        await agent.stop()
+        world.runtime.reboot()
+    config = SandboxConfig("web-node", "default", "fixed", attempt=7, labels={POD_UID_LABEL: "fixed"})
+    theirs = await world.runtime.run_sandbox(config)
+    if not while_running:
+        await agent.start()
+    await agent.until("web", lambda status: status.reason == "NameTaken")
+    agent.remove("web")
+    await asyncio.sleep(600)
+    await agent.restart()
+    await asyncio.sleep(600)
+    assert (world.runtime.sandbox(theirs).ready, world.files.read(data)) == (True, b"theirs")
+    assert any(name[-1] == "podfixed" for name, _ in world.host.machine.cgroups.values())
