@@ -1,6 +1,7 @@
-"""Wires runtime classes, image volumes and user namespaces."""
+"""Wires runtime classes, image volumes, user namespaces and the check of ephemeral containers."""
 
 from nodeagent.agent.parts import Parts
+from nodeagent.pods.features.ephemeral_containers import EphemeralContainers
 from nodeagent.pods.features.image_volumes import ImageVolumes
 from nodeagent.pods.features.runtime_classes import RuntimeClasses
 from nodeagent.pods.features.user_namespaces import UserNamespaces
@@ -10,6 +11,7 @@ def add_features(parts: Parts) -> None:
     """Call it after adding any other extension that mounts something."""
     manager, services = parts.manager, parts.services
     assert manager and services
+    services.extensions.append(EphemeralContainers(parts.settings))
     classes = RuntimeClasses(parts.runtime_classes, services.runtime, parts.view, parts.settings)
     for feature in (classes, ImageVolumes(services), UserNamespaces(services, classes)):
         manager.add_check(feature.check)

@@ -108,7 +108,11 @@ class ServingTls:
             *(self._cert_file, self._key_file, *names),
             stderr=asyncio.subprocess.PIPE,
         )
-        _, complaint = await child.communicate()
+        try:
+            _, complaint = await child.communicate()
+        except asyncio.CancelledError:
+            await child.communicate()  # it is brief, and a kill could leave half a pair
+            raise
         if child.returncode:
             cause = complaint.decode(errors="replace").strip().rpartition("\n")[2]
             remedy = "Choose a writable --cert-dir, or set tlsCertFile and tlsPrivateKeyFile."
