@@ -82,7 +82,10 @@ def _network(info: RuntimeInfo) -> Finding:
     if info.network_ready:
         return ok("network", "the runtime has a CNI config")
     message = f"the runtime has no usable CNI config, so only hostNetwork pods run ({info.network_message})"
-    remedy = "Install the CNI plugins and put a .conflist file in /etc/cni/net.d; docs/service.md has one."
+    remedy = (
+        "Install the CNI plugins and put a .conflist file in /etc/cni/net.d; docs/service.md has one. "
+        "If it is there, restart containerd, which overlooks a file that was moved or linked in."
+    )
     return Finding("network", "warning", Problem(message, remedy), stops_pods=True)
 
 

@@ -56,3 +56,14 @@ def test_one_run_names_every_fault_of_a_stock_node(new_lab):
     assert "systemctl start containerd" in doctor(lab)[1]["runtime"]
     lab.write("/etc/containerd/config.toml", 'disabled_plugins = ["cri"]\n')
     assert "CRI is disabled" in doctor(lab)[1]["runtime"]
+
+
+def test_the_remedy_mends_a_cni_config_that_containerd_overlooked(new_lab):
+    lab = new_lab()
+    lab.run("sh", "-c", "mv /etc/cni/net.d/*.conflist /etc/cni/aside")
+    wait_until(lambda: "network" in doctor(lab)[1], "containerd to miss its CNI config")
+    lab.run("mv", "/etc/cni/aside", "/etc/cni/net.d/10-node.conflist")
+    assert "restart containerd" in doctor(lab)[1]["network"]
+    lab.containerd.stop()
+    lab.start_containerd()
+    assert "network" not in doctor(lab)[1]

@@ -73,7 +73,8 @@ def test_doctor_names_what_a_stock_machine_lacks(node, vm):
 
 
 def test_service_install_fits_the_machine(node, vm):
-    vm.write("/etc/cni/net.d/10-node.conflist", json.dumps(workload.NETWORK))
+    # In place: containerd overlooks a file that is moved in.
+    vm.run("cat >/etc/cni/net.d/10-node.conflist", stdin=json.dumps(workload.NETWORK).encode())
     vm.run("nodeagent service install")
     written = node.read(CONFIG_DIR, ["00-nodeagent.conf"])
     assert {"failSwapOn: false", "cgroupDriver: systemd"} <= set(written)
