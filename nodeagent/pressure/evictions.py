@@ -2,13 +2,15 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from nodeagent.config.settings import Settings
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle.situation import Verdict
 from nodeagent.pods.manager import PodManager
 from nodeagent.pressure.metrics import EvictionMetrics
-from nodeagent.pressure.ranking import is_protected
+from nodeagent.pressure.ranking import SHORTEST_GRACE, is_protected
 from nodeagent.stats.storage import PodKey
 from nodeagent.waiting import Live
 
@@ -26,8 +28,8 @@ class Evictions:
         self._leaving: set[str] = set()  # UIDs of the evicted pods that have not stopped yet
 
     def running(self) -> list[Pod]:
-        """Those that have not finished, protected ones included."""
-        pods = [view.pod for view in self._manager.pods() if not view.status.finished]
+        """Protected ones included. A pod that waits to be admitted holds nothing, so it is not among them."""
+        pods = [view.pod for view in self._manager.admitted()]
         self._leaving &= {pod.uid for pod in pods}
         return [pod for pod in pods if pod.uid not in self._leaving]
 
@@ -40,6 +42,13 @@ class Evictions:
             return
         self._leaving.add(pod.uid)
         self.metrics.evictions[label] += 1
+        await self._see_off(pod, verdict)
+
+    async def hurry(self, pod: Pod, verdict: Verdict) -> None:
+        """Ends the grace period of a pod that has been evicted, and returns as `evict` does."""
+        await self._see_off(pod, replace(verdict, grace=SHORTEST_GRACE))
+
+    async def _see_off(self, pod: Pod, verdict: Verdict) -> None:
         patience = (verdict.grace or 0) + CLEANUP_SECONDS
         try:
             async with asyncio.timeout(patience):

@@ -11,11 +11,14 @@ from nodeagent.host.clock import Clock
 from nodeagent.images.collector import ImageCollector
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
+from nodeagent.model.pod import Pod
+from nodeagent.pods.lifecycle.situation import Verdict
 from nodeagent.pods.manager import PodManager
 from nodeagent.pressure.evictions import CLEANUP_SECONDS, Evictions
 from nodeagent.pressure.limit_keeper import LimitKeeper
 from nodeagent.pressure.monitor import PressureMonitor
-from nodeagent.pressure.ranking import rank, verdict_for
+from nodeagent.pressure.racing import first_of
+from nodeagent.pressure.ranking import SHORTEST_GRACE, rank, verdict_for
 from nodeagent.pressure.signals import Filesystem
 from nodeagent.pressure.thresholds import Assessment, Breach
 from nodeagent.pressure.weighing import Scales
@@ -54,6 +57,8 @@ class Evictor:
         self._clock = clock
         self._journal = journal
         self._one_eviction = asyncio.Lock()
+        self._urgent = asyncio.Event()  # set while a hard threshold is met
+        monitor.assessment.subscribe(self._note_urgency)
 
     async def run(self, for_disks: bool) -> NoReturn:
         """Run it for disks and for the rest side by side, so that memory never waits for a slow reclaim."""
@@ -154,9 +159,25 @@ class Evictor:
                 self._clock.monotonic() - weighed.sampled_at
             )
             verdict = verdict_for(breach, ranked, self._settings.value.eviction)
-            await self._evictions.evict(ranked[0].pod, verdict, signal)
+            await self._evict(ranked[0].pod, verdict, signal)
             await self._settle(breach)
         return True
+
+    async def _evict(self, pod: Pod, verdict: Verdict, signal: str) -> None:
+        """A hard threshold cannot wait out a grace period, and what this pod holds may be enough for it."""
+
+        async def hurry_when_urgent() -> None:
+            await self._urgent.wait()
+            await self._evictions.hurry(pod, verdict)
+
+        hurrying = [] if verdict.grace == SHORTEST_GRACE else [hurry_when_urgent()]
+        await first_of(self._evictions.evict(pod, verdict, signal), *hurrying)
+
+    def _note_urgency(self) -> None:
+        if any(not breach.rule.grace for breach in self._monitor.assessment.value.breaches):
+            self._urgent.set()
+        else:
+            self._urgent.clear()
 
     def _tell_nobody_can_go(self, breach: Breach) -> None:
         message = f"{breach.headline}, but no pod may be evicted."

@@ -58,20 +58,22 @@ class LimitKeeper:
                 await self._wakeup.wait()
 
     async def _one_period(self) -> None:
-        """It begins with fresh figures, so nothing is missed if no write follows."""
+        """From one walk of volumes and logs to the next. Layers are checked in between, after writes."""
         period = self._settings.value.eviction.volume_stats_period or EvictionSettings().volume_stats_period
-        rounds = math.ceil(period / LAYER_SECONDS)
-        pause = period / rounds
+        pause = period / math.ceil(period / LAYER_SECONDS)
+        await self.enforce(walk_again=True)
+        next_walk = self._clock.monotonic() + period
+        await self._after_change(pause)
+        while (left := next_walk - self._clock.monotonic()) > pause / 2:
+            await self.enforce(walk_again=False)
+            await first_of(self._after_change(pause), asyncio.sleep(left))
 
+    async def _after_change(self, pause: float) -> None:
         async def after_other_news() -> None:
             await self._wakeup.wait()
             await asyncio.sleep(pause)
 
-        await self.enforce(walk_again=True)
         await first_of(self._files.wait_for_writes(pause), after_other_news())
-        for _ in range(rounds - 1):
-            await self.enforce(walk_again=False)
-            await asyncio.sleep(pause)
 
     async def enforce(self, walk_again: bool) -> bool:
         """True if any pod was evicted. Without `walk_again`, earlier figures of volumes and logs will do."""

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from nodeagent.images.holds import ImageHolds
+from nodeagent.pods.admission import Rejection
 from nodeagent.sim.images import ImageStore
 from nodeagent.sim.programs import Behaviour
 from tests.support.pods import container
@@ -189,6 +190,41 @@ async def test_a_soft_threshold_waits_out_its_grace_and_gives_the_pod_its_own(wo
     assert (node.evicted(), node.status("many").phase) == (["many"], "Failed")
 
 
+@pytest.mark.parametrize("urgent", ["memory.available=50Mi", "nodefs.available=9%"])
+@simulated
+async def test_a_hard_threshold_cuts_a_grace_period_short_before_it_takes_another_pod(world, urgent):
+    soft, hard = {"memory.available": "500Mi"}, {"memory.available": "100Mi", "nodefs.available": "10%"}
+    node = await pressure_node(
+        world, soft=soft, soft_grace=dict.fromkeys(soft, 5), hard=hard, max_pod_grace=-1
+    )
+    await node.run("bystander")
+    hog = Behaviour(memory=GIB, written=2 * GIB, stop_seconds=None)
+    await node.run("hog", hog, terminationGracePeriodSeconds=3600)
+    await node.impose("memory.available=400Mi")
+    await until(node.evicted)
+    await asyncio.sleep(MINUTE)
+    assert node.status("hog").phase == "Running"
+    await node.impose(urgent)
+    await node.until("hog", is_finished, within=10)
+    await asyncio.sleep(MINUTE)
+    assert node.evicted() == ["hog"]
+
+
+@simulated
+async def test_a_pod_that_waits_to_be_admitted_is_not_evicted_and_can_be_later(world):
+    node = await pressure_node(world, hard={"memory.available": "100Mi"})
+    gate = [Rejection("", "Not yet", lasting=False)]
+    node.parts.manager.add_check(lambda pod: next(iter(gate), None))
+    node.add("late", containers=[container(resources={"requests": {"memory": "1Mi"}})])
+    await until(lambda: node.status("late"))
+    await node.impose("memory.available=50Mi")
+    await asyncio.sleep(MINUTE)
+    assert node.metric("kubelet_evictions", eviction_signal="memory.available") is None
+    gate.clear()
+    node.parts.manager.reconsider()
+    assert (await node.until("late", is_finished, within=10 * MINUTE)).reason == "Evicted"
+
+
 @simulated
 async def test_new_pods_are_refused_until_the_condition_has_cleared(world):
     node = await pressure_node(world, hard={"nodefs.available": "10%"})
@@ -277,6 +313,22 @@ async def test_storage_limits_hold_in_every_layout(world, layout):
     assert node.parts.pressure.value == {}
     labels = ("emptydirfs.limit", "ephemeralpodfs.limit", "ephemeralcontainerfs.limit")
     assert [node.metric("kubelet_evictions", eviction_signal=label) for label in labels] == [1, 1, 2]
+
+
+@simulated
+async def test_a_lone_write_costs_one_round_and_one_soon_after_a_walk_is_not_missed(world):
+    node = await pressure_node(world)
+    await node.run("web", containers=[limited("main", "10Mi")], **SCRATCH)
+    await asyncio.sleep(5 * MINUTE)
+    calls = node.runtime.faults.calls
+    before = calls["container_usage"]
+    node.write_volume("web", MIB)
+    await asyncio.sleep(5 * MINUTE)
+    assert calls["container_usage"] == before + 1
+    node.write_volume("web", 2 * MIB)
+    await asyncio.sleep(15)
+    node.write_volume("web", 20 * MIB)
+    await node.until("web", is_finished, within=MINUTE)
 
 
 @pytest.mark.parametrize("setting", ["storage_limits", "evict_static_pods"])
