@@ -6,7 +6,7 @@ from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable
 from nodeagent.cri.requests import ContainerConfig, SandboxConfig
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Resources
 from nodeagent.pods.lifecycle import resize, steps
-from nodeagent.pods.lifecycle.failures import StepFailed, uninterrupted
+from nodeagent.pods.lifecycle.failures import StepFailed, fails_as, uninterrupted
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.situation import RESOURCES_ANNOTATION, RESTART_DELAY_ANNOTATION, Situation
 from nodeagent.pods.lifecycle.status import pod_ips
@@ -40,18 +40,17 @@ class Starter:
     async def start_container(self, pod: Pod, step: steps.StartContainer, now: Situation) -> None:
         if now.resizing or not self._is_prepared:
             await self._prepare(resize.widest(pod, now))
-        if step.leftover and not step.discards_leftover(now.sandbox_id):
-            # An earlier start of it may still be under way, so an error here proves nothing.
-            await uninterrupted(self._run(pod, step, step.leftover.id))
-            return
-        created = await self._create(pod, step, now)
-        try:
-            await uninterrupted(self._run(pod, step, created))
-        except (TimedOut, Unavailable):
-            raise
-        except RuntimeFailure as error:
-            self._failed_starts.add(created)
-            self._journal.warning(pod.subject(step.slot), "Failed", f"Error: {error}")
+        leftover = None if step.discards_leftover(now.sandbox_id) else step.leftover
+        container_id = leftover.id if leftover else await self._create(pod, step, now)
+        with fails_as("RunContainerError"):
+            try:
+                await uninterrupted(self._run(pod, step, container_id))
+            except RuntimeFailure as error:
+                # An earlier start of a leftover may still be under way, so there an error proves nothing.
+                if leftover or isinstance(error, TimedOut | Unavailable):
+                    raise
+                self._failed_starts.add(container_id)
+                self._journal.warning(pod.subject(step.slot), "Failed", f"Error: {error}")
 
     async def _prepare(self, pod: Pod) -> None:
         await uninterrupted(self._services.setup.prepare(pod))

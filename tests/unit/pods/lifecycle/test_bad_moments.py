@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.errors import RuntimeFailure, TimedOut
 from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.sim.programs import Behaviour
 from tests.support.pods import manifest
@@ -195,18 +195,25 @@ async def test_a_record_that_is_damaged_but_still_json_is_not_believed(world, ol
     assert "checksum" in agent.messages("StateDamaged")[0]
 
 
-@pytest.mark.parametrize("operation", ["start_container", "stop_container"])
 @simulated
-async def test_the_error_of_a_call_that_took_effect_is_not_shown_later(world, operation):
+async def test_the_error_of_a_stop_that_took_effect_is_not_shown_later(world):
     agent = await SimAgent(world).start()
     agent.add("web", containers=[EXEC_LIVENESS])
     world.runtime.behave(Behaviour(healthy=False))
-    await agent.until("web", lambda status: status.container_statuses[0].restart_count == 2)
-    world.runtime.faults.time_out(operation, times=2)
     await agent.until("web", lambda status: status.container_statuses[0].restart_count == 3)
+    world.runtime.faults.time_out("stop_container")
     await agent.until("web", lambda status: status.container_statuses[0].state.waiting)
     await asyncio.sleep(1)
     assert agent.container("web").state.waiting.reason == "CrashLoopBackOff"
+
+
+@simulated
+async def test_a_start_that_gets_no_answer_shows_as_a_run_error(world):
+    agent = await SimAgent(world).start()
+    world.runtime.faults.fail("start_container", TimedOut("no answer"), times=None)
+    agent.add("web")
+    await asyncio.sleep(5)
+    assert agent.container("web").state.waiting.reason == "RunContainerError"
 
 
 @simulated
@@ -217,9 +224,10 @@ async def test_a_run_whose_start_time_the_runtime_lost_is_not_repeated(world):
     agent.add("job", restartPolicy="Never", containers=[{"command": ["true"]}])
     await until(lambda: world.runtime.faults.calls["start_container"])
     await asyncio.sleep(1)
-    world.runtime.container((await world.runtime.containers())[0].id).started_at = 0
+    world.runtime.container((await world.runtime.containers())[0].id)._started_at = 0
     world.runtime.faults.heal()
-    await agent.until("job", is_finished)
+    ended = (await agent.until("job", is_finished)).container_statuses[0].state.terminated
+    assert ended.started_at.startswith("1970")
     assert world.runtime.faults.calls["start_container"] == 1
 
 
