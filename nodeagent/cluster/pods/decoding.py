@@ -1,6 +1,7 @@
 """From a pod as the API server has it to one that a worker can run."""
 
 import hashlib
+from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
@@ -10,6 +11,7 @@ from nodeagent.cluster.api import Json
 from nodeagent.model.pod import Metadata, Pod, PodSpec
 from nodeagent.model.problem import Refusal
 from nodeagent.pods.manifests.decode import SEEN_ANNOTATION, pod_from_api
+from nodeagent.pods.manifests.fields import TYPES
 
 
 def fingerprint(item: Json) -> bytes:
@@ -24,7 +26,8 @@ def decode_pod(item: Json, earlier: Pod | None, now: str) -> tuple[Pod, str]:
     ours = {SEEN_ANNOTATION: seen, "kubernetes.io/config.source": "api"}
     metadata["annotations"] = metadata.get("annotations", {}) | ours
     try:
-        return pod_from_api({"metadata": metadata, "spec": item["spec"]}), ""
+        pod = pod_from_api({"metadata": metadata, "spec": item["spec"]})
+        return structs.replace(pod, unsupported=(*pod.unsupported, *_unknown_volumes(item["spec"]))), ""
     except Refusal as refusal:
         fault = " ".join(map(str, refusal.problems))
     if earlier:  # it may be running, and must still be able to stop
@@ -44,6 +47,13 @@ def with_gate_conditions(pod: Pod, status: Json) -> Pod:
     conditions = status.get("conditions") or ()
     holding = {each["type"]: each.get("status") == "True" for each in conditions if each.get("type") in gates}
     return pod if holding == pod.gate_conditions else structs.replace(pod, gate_conditions=holding)
+
+
+def _unknown_volumes(spec: Json) -> Iterator[str]:
+    """A newer API server has types that we have never heard of. They must not pass for an emptyDir."""
+    for index, volume in enumerate(spec.get("volumes") or ()):
+        for name in volume.keys() - TYPES["Volume"].keys():
+            yield f"spec.volumes[{index}].{name}: This volume type is not available. Use another."
 
 
 def _lasting_metadata(item: Json) -> Json:

@@ -1,6 +1,7 @@
 """How each kind of need is met. These run until cancelled, or until the answer can no longer change."""
 
 import asyncio
+import logging
 import random
 from base64 import b64decode
 from collections.abc import Awaitable, Callable
@@ -26,9 +27,23 @@ _RENEW_AT = 0.8  # of a token's life
 _RENEW_WITHIN = 24 * 3600
 _RENEW_JITTER = 10
 _FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 60
+
+log = logging.getLogger(__name__)
 
 
 async def follow(api: ApiClient, need: supplies.Need, feed: Feed) -> None:
+    backoff = Backoff(longest=_LONGEST_PAUSE)
+    while True:
+        try:
+            return await _follow(api, need, feed)
+        except Exception:  # one object that we cannot read must not end the agent
+            log.exception("cannot read %s, and will try again", need)
+            feed.fail(ApiError("the answer cannot be read; the agent's log says why"))
+        await backoff.sleep()
+
+
+async def _follow(api: ApiClient, need: supplies.Need, feed: Feed) -> None:
     match need:
         case supplies.DataNeed():
             await _follow_data(api, need, feed)
@@ -73,9 +88,10 @@ async def _follow_trust(api: ApiClient, need: supplies.TrustNeed, feed: Feed) ->
 
     selector = _equals("metadata.name", need.name) if need.name else _equals("spec.signerName", need.signer)
     bundles: dict[str, supplies.TrustBundle] = {}
-    async for update in api.watch(TRUST_BUNDLES, selector, feed.fail):
-        bundles = apply(update, bundles, read)
-        feed.give(tuple(bundles.values()))
+    async with aclosing(api.watch(TRUST_BUNDLES, selector, feed.fail)) as updates:
+        async for update in updates:
+            bundles = apply(update, bundles, read)
+            feed.give(tuple(bundles.values()))
 
 
 def _equals(field: str, value: str) -> str:

@@ -194,3 +194,41 @@ async def test_a_change_of_the_status_alone_leaves_the_pod_as_it_is(world):
     await asyncio.sleep(5)
     assert agent.view("web").pod is before
     assert "resourceVersion" not in json.loads(bytes(before.metadata_json))
+
+
+@simulated
+async def test_an_ephemeral_container_that_asks_for_what_we_lack_waits_and_holds_up_no_other(world):
+    world.configure(gates=frozenset({"EnvFiles"}))
+    agent, api = await join(world, item := api_pod("web", volumes=[{"name": "v", "emptyDir": {}}]))
+    await agent.until("web")
+    from_file = {"name": "A", "valueFrom": {"fileKeyRef": {"volumeName": "v", "path": "env", "key": "A"}}}
+    item["spec"]["ephemeralContainers"] = [
+        container("gated", env=[from_file]),
+        container("block", volumeDevices=[{"name": "v", "devicePath": "/dev/v"}]),
+        container("plain"),
+    ]
+    api.put(PODS, item)
+    await asyncio.sleep(30)
+    status = agent.status("web")
+    gated, block, plain = (each.state for each in status.ephemeral_container_statuses)
+    assert "The feature gate EnvFiles is on" in gated.waiting.message
+    assert block.waiting.message.startswith("spec.ephemeralContainers[1].volumeDevices: Block volumes")
+    assert plain.running and status.holds("Ready")
+
+
+@simulated
+async def test_an_object_that_cannot_be_read_holds_up_its_pod_alone_until_it_is_mended(world):
+    agent, api = await join(world, api_pod("fine"))
+    api.put(MAPS, {"metadata": {"name": "m", "uid": "1"}, "binaryData": {"k": "x"}})
+    api.put(PODS, with_volume("web", {"configMap": {"name": "m"}}))
+    await agent.until("fine")
+    await until(lambda: any("the answer cannot be read" in each for each in agent.messages("FailedMount")))
+    api.put(MAPS, {"metadata": {"name": "m", "uid": "1"}, "data": {"k": "1"}})
+    await agent.until("web")
+
+
+@simulated
+async def test_a_volume_type_of_a_newer_api_server_is_refused_by_name(world):
+    agent, _ = await join(world, with_volume("web", {"futureDisk": {"id": "1"}}))
+    status = await agent.until("web", is_finished)
+    assert status.reason == "UnsupportedFeature" and "spec.volumes[0].futureDisk" in status.message
