@@ -61,5 +61,10 @@ class ImageVolumes(Extension):
 def _mount(asked: VolumeMount, image_id: str, variables: dict[str, str]) -> Mount:
     with failing_as(CONFIG_FAILED, f'cannot mount volume "{asked.name}" at {asked.mount_path}'):
         sub_path = Expander(variables).expand_strictly(asked.sub_path_expr) or asked.sub_path
-        check_stays_inside(sub_path, "subPath")
+        try:
+            check_stays_inside(sub_path, "subPath")
+        except ValueError:
+            if asked.sub_path_expr:  # the error quotes the path, which may hold a secret
+                raise ValueError("subPathExpr does not expand to a usable path within the volume") from None
+            raise
     return Mount(asked.place, "", read_only=True, image_id=image_id, image_sub_path=sub_path)

@@ -33,6 +33,16 @@ async def test_image_is_pulled_and_mounted_read_only(world):
 
 
 @simulated
+async def test_a_refused_sub_path_is_not_quoted_since_a_variable_may_hold_a_secret(world):
+    agent = await start(world)
+    spec = mounting(subPathExpr="$(PART)")
+    spec["containers"][0]["env"][0]["value"] = "/open-sesame"
+    agent.add("web", **spec)
+    (message,) = await until(lambda: agent.messages("CreateContainerConfigError"))
+    assert "subPathExpr" in message and "open-sesame" not in message
+
+
+@simulated
 async def test_pull_policy_never_waits_for_the_image(world):
     agent = await start(world)
     agent.add("web", **mounting("Never"))
