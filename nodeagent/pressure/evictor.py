@@ -140,6 +140,8 @@ class Evictor:
         return True
 
     async def _evict_first(self, found: Breach) -> bool:
+        async with self._one_eviction:
+            pass  # figures taken before another pod's grace period would be stale by its end
         if not (pods := self._evictions.candidates()):
             self._tell_nobody_can_go(found)
             return False

@@ -211,6 +211,24 @@ async def test_a_hard_threshold_cuts_a_grace_period_short_before_it_takes_anothe
 
 
 @simulated
+async def test_an_eviction_that_had_to_wait_for_another_ranks_by_fresh_figures(world):
+    soft = {"memory.available": "500Mi", "nodefs.available": "10%"}
+    node = await pressure_node(world, soft=soft, soft_grace=dict.fromkeys(soft, 5), max_pod_grace=-1)
+    await node.run("hog", Behaviour(memory=GIB, stop_seconds=None), terminationGracePeriodSeconds=300)
+    await node.run("was-larger", **SCRATCH)
+    await node.run("is-larger", **SCRATCH)
+    node.write_volume("was-larger", 2 * GIB)
+    await node.impose("memory.available=400Mi")
+    await until(node.evicted)
+    node.leave(NODE, 9)
+    await asyncio.sleep(MINUTE)
+    node.write_volume("was-larger", MIB)
+    node.write_volume("is-larger", 2 * GIB)
+    await asyncio.sleep(10 * MINUTE)
+    assert node.evicted() == ["hog", "is-larger"]
+
+
+@simulated
 async def test_a_pod_that_waits_to_be_admitted_is_not_evicted_and_can_be_later(world):
     node = await pressure_node(world, hard={"memory.available": "100Mi"})
     gate = [Rejection("", "Not yet", lasting=False)]
