@@ -48,6 +48,13 @@ class Connection(asyncio.Protocol):
         return self._received > MAX_REQUEST_BYTES
 
     @contextlib.contextmanager
+    def queued(self) -> Iterator[None]:
+        """The time that a caller waits for our handshake does not count against it."""
+        self._allow(0)
+        yield
+        self._allow(FIRST_REQUEST_SECONDS)
+
+    @contextlib.contextmanager
     def requesting(self) -> Iterator[None]:
         self._allow(STALL_SECONDS)
         try:
@@ -166,8 +173,9 @@ class Acceptor:
         try:
             if self._tls:
                 await _readable(peer)
-                async with self._turn:
-                    await asyncio.sleep(0)
+                with connection.queued():
+                    async with self._turn:
+                        await asyncio.sleep(0)
             await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, peer, ssl=self._tls)
         except OSError:
             connection.drop()
