@@ -113,6 +113,7 @@ def _handle_signals() -> Wakeup:
     loop, main_task, reload_asked = asyncio.get_running_loop(), asyncio.current_task(), Wakeup()
     assert main_task is not None
     loop.add_signal_handler(signal.SIGHUP, reload_asked.set)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})  # cli/run.py has held it back until now
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, main_task.cancel)
     return reload_asked
@@ -128,7 +129,9 @@ def _lock(held: AsyncExitStack, host: Host, settings: Settings) -> None:
         remedy = "Stop that one first ('nodeagent status' describes it)."
         raise Refusal(Problem("another nodeagent is using this directory", remedy, directory)) from None
     except OSError as error:
-        remedy = "Check that disk, or choose another --root-dir."
+        flag = "--state-dir" if settings.mode == "observe" else "--root-dir"
+        cure = "Use sudo" if isinstance(error, PermissionError) else "Check that disk"
+        remedy = f"{cure}, or choose another {flag}."
         raise Refusal(Problem(f"cannot be locked: {error.strerror}", remedy, path)) from None
 
 

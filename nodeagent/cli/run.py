@@ -1,12 +1,24 @@
 """`nodeagent [kubelet flags]`: run the agent."""
 
+import signal
+
 from nodeagent import KUBELET_VERSION, __version__
-from nodeagent.agent.footprint import load_libraries_lightly
 from nodeagent.cli.main import COMMANDS
-from nodeagent.config.load import flag_help, load
 
 
 def main(argv: list[str]) -> int:
+    # A reload that is asked for during start-up must not end the process. It waits for the daemon's handler.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
+    try:
+        return _run(argv)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _run(argv: list[str]) -> int:
+    from nodeagent.agent.footprint import load_libraries_lightly
+    from nodeagent.config.load import flag_help, load
+
     if "--help" in argv or "-h" in argv:
         commands = "\n".join(f"  {name:<10}{summary}" for name, (_, summary) in COMMANDS.items())
         usage = "usage: nodeagent [kubelet flags]     run the agent\n       nodeagent COMMAND [--help]"
