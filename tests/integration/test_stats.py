@@ -94,7 +94,15 @@ def test_prometheus_stores_every_sample_with_the_shipped_config(agent, lab, tmp_
         results = answer.json()["data"]["result"] if answer.status == 200 else []
         return [float(result["value"][1]) for result in results]
 
-    flags = ("--config.file=config.yml", "--web.listen-address={}:{}".format(*address))
+    # The short interval is also Prometheus's patience, which a first scrape on a busy machine can outlast.
+    for job in config["scrape_configs"]:
+        assert agent.get(job.get("metrics_path", "/metrics")).status == 200
+    # Debian's build would keep its data under /var/lib, from one run to the next.
+    flags = (
+        "--config.file=config.yml",
+        "--storage.tsdb.path=data",
+        "--web.listen-address={}:{}".format(*address),
+    )
     with subprocess.Popen((program, *flags), cwd=tmp_path) as prometheus:
         try:
             busy = f'{CPU}{{job="node-resources",namespace="default",pod="busy-lab",container="main"}}'
