@@ -34,7 +34,7 @@ class Protection(Struct, frozen=True):
     reason: str
 
 
-class ImageFacts(Struct, frozen=True):
+class ImageFacts(Struct, frozen=True, gc=False):
     image: Image
     use: Use
     protection: Protection | None = None
@@ -47,7 +47,7 @@ class WatchedDisk(Struct, frozen=True):
     image_bytes: int  # roughly what the runtime keeps on it
 
 
-class Verdict(Struct, frozen=True):
+class Verdict(Struct, frozen=True, gc=False):
     image: Image
     use: Use
     state: State
@@ -71,7 +71,7 @@ class Goal(Struct, frozen=True):
         return not self.missing(disk) and disk.inodes_free >= self.inodes_free
 
 
-class Step(Struct, frozen=True):
+class Step(Struct, frozen=True, gc=False):
     verdict: Verdict
     cause: Cause
     reason: str

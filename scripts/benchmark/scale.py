@@ -48,7 +48,9 @@ def simulate(work, *arguments):
         world.host.machine.facts = structs.replace(world.host.machine.facts, memory=1000 * GIB)
         world.configure(pods={"max_pods": 2000}, image_gc={"maximum_age": 240, "minimum_age": 60})
         try:
-            return await work(world, await SimAgent(world).start(), *arguments)
+            agent = await SimAgent(world).start()
+            gc.freeze()  # as the daemon does
+            return await work(world, agent, *arguments)
         finally:
             await world.close()
 
