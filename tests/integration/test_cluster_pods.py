@@ -69,6 +69,30 @@ def test_a_pod_runs_is_reported_and_is_deleted_once_it_has_stopped(cluster, node
     wait_until(lambda: not containers(cluster.lab, "web"), "its containers to go")
 
 
+def test_an_evicted_pod_has_the_kubelets_status_even_if_it_exits_with_0(cluster, node):
+    cluster.run_pod(pod("victim", restartPolicy="Never"))
+    cluster.wait_for_pod("victim")
+    node.reload({"evictionHard": {"pid.available": "9000000"}})  # more than any kernel has
+    try:
+        found = cluster.wait_for_pod("victim", phase("Failed"))
+        cluster.run_pod(pod("latecomer"))
+        refused = cluster.wait_for_pod("latecomer", phase("Failed"))["status"]
+    finally:
+        node.reload({"evictionPressureTransitionPeriod": "1s"})
+        cluster.wait_for_node(condition=lambda it: conditions(it)["PIDPressure"]["status"] == "False")
+    assert {name: (each["status"], each.get("reason")) for name, each in conditions(found).items()} == {
+        "DisruptionTarget": ("True", "TerminationByKubelet"),
+        "PodReadyToStartContainers": ("False", None),
+        "Initialized": ("True", None),
+        "Ready": ("False", "PodFailed"),
+        "ContainersReady": ("False", "PodFailed"),
+        "PodScheduled": ("True", None),
+    }
+    assert (found["status"]["reason"], main(found)["state"]["terminated"]["exitCode"]) == ("Evicted", 0)
+    assert refused["reason"] == "Evicted"
+    assert refused["message"].startswith("Pod was rejected: The node had condition: [PIDPressure]. ")
+
+
 def test_a_shortened_grace_period_and_a_forced_deletion_end_a_stubborn_pod(cluster, node):
     cluster.run_pod(held(pod("slow", container=STUBBORN, terminationGracePeriodSeconds=3600)))
     cluster.run_pod(pod("forced", container=STUBBORN, terminationGracePeriodSeconds=2))
