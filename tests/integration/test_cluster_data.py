@@ -6,10 +6,11 @@ import json
 import pytest
 
 from nodeagent.lab.cluster_files import AUTHORITY
-from tests.integration import test_image_pulls as pulls
 from tests.support.agent import is_ready
 from tests.support.cluster import DEFAULT
 from tests.support.lab import pod
+from tests.support.registry import PASSWORD as REGISTRY_PASSWORD
+from tests.support.registry import PRIVATE_PORT
 from tests.support.waiting import wait_until
 
 API_SERVER_FLAGS = (
@@ -264,10 +265,10 @@ def test_trust_bundles_are_projected_by_name_and_by_signer(cluster, node):
 
 
 def test_a_pull_secret_opens_a_registry_to_its_pod_alone(cluster, node):
-    registry, address = cluster.lab.start_registry(), f"localhost:{pulls.PRIVATE_PORT}"
+    registry, address = cluster.lab.start_registry(), f"localhost:{PRIVATE_PORT}"
     registry.push("team/private:1")
-    pulls.serve_with_login(cluster.lab, registry)
-    for name, password in {"stale": "wrong", "login": pulls.PASSWORD}.items():
+    registry.serve_with_login()
+    for name, password in {"stale": "wrong", "login": REGISTRY_PASSWORD}.items():
         config = json.dumps({"auths": {address: {"username": "puller", "password": password}}})
         secret = named(name, type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": config})
         cluster.create(SECRETS, secret)
@@ -278,7 +279,7 @@ def test_a_pull_secret_opens_a_registry_to_its_pod_alone(cluster, node):
     cluster.wait_for_pod("member")
     cluster.wait_for_pod("stranger", waits_for("ErrImagePull"))
     node.wait_for_log('without the secret "missing"')
-    assert pulls.PASSWORD not in node.log
+    assert REGISTRY_PASSWORD not in node.log
 
 
 def claim(cluster, name, source, mode="ReadWriteOnce"):

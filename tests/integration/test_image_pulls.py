@@ -6,31 +6,12 @@ import json
 import pytest
 
 from tests.support.lab import pod
-from tests.support.machine import require_program
-from tests.support.waiting import wait_until
-
-PASSWORD = "open-sesame"
-PASSWORD_BCRYPT = "$2b$04$mIe/9aHRUTQm/xPJGqvWI.OTDRdbVk111COnly9rW.IBSqejkaQR2"
-PRIVATE_PORT = 5001
+from tests.support.registry import PASSWORD, PRIVATE_PORT
 
 
 @pytest.fixture(scope="module")
 def registry(lab):
     return lab.start_registry()
-
-
-def serve_with_login(lab, registry):
-    """The same images on another port, behind a password."""
-    lab.write("/etc/registry.htpasswd", f"puller:{PASSWORD_BCRYPT}\n")
-    config = {
-        "version": "0.1",
-        "storage": {"filesystem": {"rootdirectory": str(lab.folder / f"registry-{registry.port}")}},
-        "http": {"addr": f"127.0.0.1:{PRIVATE_PORT}"},
-        "auth": {"htpasswd": {"realm": "lab", "path": "/etc/registry.htpasswd"}},
-    }
-    lab.write("/etc/registry-private.yaml", config)
-    lab.spawn(require_program("docker-registry"), "serve", "/etc/registry-private.yaml", log="registry")
-    wait_until(lambda: lab.get(PRIVATE_PORT, "/v2/").status == 401, "the registry to ask for a password")
 
 
 def add_pod(lab, name, image, policy):
@@ -81,7 +62,7 @@ def test_a_pod_that_cannot_have_its_image_says_why(lab, agent, registry):
 
 def test_a_private_registry_takes_credentials_from_the_docker_config(lab, agent, registry):
     registry.push("team/private:1")
-    serve_with_login(lab, registry)
+    registry.serve_with_login()
     name = f"localhost:{PRIVATE_PORT}/team/private:1"
     lab.write("/var/lib/kubelet/config.json", f'{{"auths":\n{PASSWORD}}}')
     agent.start()

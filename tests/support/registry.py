@@ -4,6 +4,7 @@ registry = lab.start_registry()
 image = registry.push("team/app:1", user="65534")    the keywords of nodeagent.lab.images.build
 image.name, image.id                                 "localhost:5000/team/app:1", "sha256:..."
 registry.process.stop(), registry.start()            what was pushed is kept
+registry.serve_with_login()                          also on PRIVATE_PORT, for "puller" with PASSWORD
 lab.log("registry")                                  one line for each request
 """
 
@@ -13,6 +14,10 @@ from nodeagent.lab import images
 from tests.support.machine import require_program
 from tests.support.waiting import wait_until
 
+PASSWORD = "open-sesame"
+_PASSWORD_BCRYPT = "$2b$04$mIe/9aHRUTQm/xPJGqvWI.OTDRdbVk111COnly9rW.IBSqejkaQR2"
+PRIVATE_PORT = 5001
+
 
 class Registry:
     def __init__(self, lab, port):
@@ -21,14 +26,20 @@ class Registry:
         self.start()
 
     def start(self):
-        config = f"/etc/registry-{self.port}.yaml"
+        self.process = self._serve(self.port, 200)
+
+    def serve_with_login(self):
+        self.lab.write("/etc/registry.htpasswd", f"puller:{_PASSWORD_BCRYPT}\n")
+        self._serve(PRIVATE_PORT, 401, auth={"htpasswd": {"realm": "lab", "path": "/etc/registry.htpasswd"}})
+
+    def _serve(self, port, status_when_up, **sections):
+        config = f"/etc/registry-{port}.yaml"
         storage = {"filesystem": {"rootdirectory": str(self.lab.folder / f"registry-{self.port}")}}
-        http = {"addr": f"127.0.0.1:{self.port}"}
-        self.lab.write(
-            config, {"version": "0.1", "log": {"level": "error"}, "storage": storage, "http": http}
-        )
-        self.process = self.lab.spawn(require_program("docker-registry"), "serve", config, log="registry")
-        wait_until(lambda: self.lab.get(self.port, "/v2/").status == 200, "the registry to answer")
+        sections |= {"log": {"level": "error"}, "storage": storage, "http": {"addr": f"127.0.0.1:{port}"}}
+        self.lab.write(config, {"version": "0.1", **sections})
+        process = self.lab.spawn(require_program("docker-registry"), "serve", config, log="registry")
+        wait_until(lambda: self.lab.get(port, "/v2/").status == status_when_up, "the registry to answer")
+        return process
 
     def push(self, reference, **build_options):
         repository, _, tag = reference.partition(":")
