@@ -88,6 +88,5 @@ def _by_source(views: list[PodView]) -> dict[tuple[str, ...], int]:
 def _gauge(name: str, text: str, labels: str, values: Mapping[tuple[str, ...], int]) -> Metric:
     family = GaugeMetricFamily(name, text, labels=labels.split())
     for label_values, value in sorted(values.items()):
-        # A file's name need not be UTF-8.
-        family.add_metric([each.encode(errors="replace").decode() for each in label_values], value)
+        family.add_metric(label_values, value)
     return family

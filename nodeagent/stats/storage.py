@@ -127,7 +127,8 @@ class StorageMeter:
 
     def _names(self, directory: str) -> list[str]:
         try:
-            return self._host.files.names(directory)
+            # A name that is not UTF-8 is no volume or container, and could not be published.
+            return [name for name in self._host.files.names(directory) if name.isprintable()]
         except OSError:
             return []
 

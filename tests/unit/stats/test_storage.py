@@ -60,3 +60,10 @@ async def test_latest_never_waits_and_measures_again_only_when_asked_after_the_p
 async def test_a_foreign_uid_cannot_lead_out_of_the_pods_folder(world):
     world.files.allocate(f"{SCRATCH}/file", 1)
     assert (await meter_of(world).measure(PodKey("u1/../u1", "web", "shop"))).volumes == {}
+
+
+@simulated
+async def test_a_folder_whose_name_is_not_utf8_is_passed_over(world):
+    for volume in (SCRATCH, f"{SCRATCH}\udcff"):
+        world.files.allocate(f"{volume}/file", 1)
+    assert list((await meter_of(world).measure(POD)).volumes) == ["scratch"]
