@@ -1,4 +1,4 @@
-# defaults.kubelet.json is what kubelet 1.34.3 made of this on a node named rig-manifests.
+# defaults.kubelet.json is what kubelet 1.34.3 made of this on a node named test-node.
 apiVersion: v1
 kind: Pod
 metadata: {name: full, namespace: ns, labels: {a: b}, annotations: {x: z}, creationTimestamp: null, generateName: ""}

@@ -45,9 +45,7 @@ def refusal(content):
 def test_metadata_and_spec_are_shown_as_the_kubelet_shows_them():
     recorded = json.loads((HERE / "defaults.kubelet.json").read_text())
     annotations = recorded["metadata"]["annotations"]
-    pod, _ = read(
-        (HERE / "defaults.yaml").read_text(), "rig-manifests", annotations["kubernetes.io/config.seen"]
-    )
+    pod, _ = read((HERE / "defaults.yaml").read_text(), "test-node", annotations["kubernetes.io/config.seen"])
     recorded["metadata"]["uid"] = annotations["kubernetes.io/config.hash"] = pod.uid
     assert json.loads(bytes(pod.spec_json)) == recorded["spec"]
     assert json.loads(bytes(pod.metadata_json)) == recorded["metadata"]
