@@ -41,7 +41,7 @@ async def join_cluster(
     reporter = NodeReporter(api.heartbeats, facts, watcher.stored, settings, clock, journal, troubles)
     event_lane = api.lane(cluster.event_qps, cluster.event_burst)
     review_lane = api.lane(cluster.qps, cluster.burst)
-    parts.reviewer = ApiReviewer(review_lane, node.value.name, settings.value.server, journal)
+    parts.reviewer = ApiReviewer(review_lane, node.value.name, settings.value.server, troubles)
     parts.loops |= {
         "client-certificate": certificate.run,
         "node-images": facts.follow_images,

@@ -9,9 +9,8 @@ import msgspec
 
 from nodeagent.cluster.api import Lane
 from nodeagent.cluster.errors import ApiError
-from nodeagent.cluster.trouble import Trouble
+from nodeagent.cluster.trouble import Troubles
 from nodeagent.config.settings import ServerSettings
-from nodeagent.journal import Journal
 from nodeagent.model.caller import Caller, ReviewFailed
 
 T = TypeVar("T")
@@ -84,12 +83,12 @@ class _Verdicts(Generic[T]):
 class ApiReviewer:
     """A model.caller.Reviewer."""
 
-    def __init__(self, lane: Lane, node_name: str, settings: ServerSettings, journal: Journal) -> None:
+    def __init__(self, lane: Lane, node_name: str, settings: ServerSettings, troubles: Troubles) -> None:
         self._lane, self._node_name = lane, node_name
         self._tokens = _Verdicts[Caller | None](settings.token_cache_time, settings.token_cache_time)
         self._rights = _Verdicts[bool](settings.allowed_cache_time, settings.denied_cache_time)
         self._turns = asyncio.Semaphore(MAX_AT_ONCE)
-        self._trouble = Trouble(journal, "check who is calling")
+        self._trouble = troubles.about("check who is calling")
 
     async def authenticate(self, token: str) -> Caller | None:
         async def ask() -> Caller | None:

@@ -37,7 +37,7 @@ def to_settings(values: Values) -> s.Settings:
         log_format=values["logging.format"],
         verbosity=values["logging.verbosity"],
         gates=gates,
-        server=_server(values),
+        server=_server(values, gates),
         image_gc=_image_gc(values),
         pulls=_pulls(values),
         cgroups=_cgroups(values),
@@ -61,7 +61,7 @@ def _endpoint(text: str) -> str:
     return text if not text or text.lower().startswith("unix:") else f"unix://{os.path.abspath(text)}"
 
 
-def _server(values: Values) -> s.ServerSettings:
+def _server(values: Values, gates: frozenset[str]) -> s.ServerSettings:
     anonymous = "authentication.anonymous.enabled"
     observes, webhook = bool(values.get("--observe-only")), values["authorization.mode"] == "Webhook"
     own_certificate = values.chosen("tlsCertFile")
@@ -86,6 +86,7 @@ def _server(values: Values) -> s.ServerSettings:
         token_review=values["authentication.webhook.enabled"] and not observes,
         token_cache_time=_seconds(values, "authentication.webhook.cacheTTL"),
         access_review=webhook and not observes,
+        fine_grained_rights="KubeletFineGrainedAuthz" in gates,
         allowed_cache_time=_seconds(values, "authorization.webhook.cacheAuthorizedTTL"),
         denied_cache_time=_seconds(values, "authorization.webhook.cacheUnauthorizedTTL"),
         stream_idle_timeout=_seconds(values, "streamingConnectionIdleTimeout"),

@@ -30,6 +30,7 @@ class ServerSettings(Struct, frozen=True):
     token_review: bool = False
     token_cache_time: float = 120.0
     access_review: bool = False  # authorization.mode is Webhook
+    fine_grained_rights: bool = True  # the gate KubeletFineGrainedAuthz
     allowed_cache_time: float = 300.0
     denied_cache_time: float = 30.0
     stream_idle_timeout: float = 4 * 3600.0

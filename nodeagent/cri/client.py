@@ -36,7 +36,8 @@ from nodeagent.cri.watch import watch
 log = logging.getLogger(__name__)
 
 PULL_SECONDS = 3600
-EXEC_SLACK_SECONDS = 2  # the runtime's own timer starts only once the process has
+# The runtime's own timer starts only once the process has, which on a busy node takes seconds.
+EXEC_SLACK_SECONDS = 10
 VERBOSE_SECONDS = 2
 LONGEST_WAIT = 365 * 86400  # much more would overflow the runtime's timer, which would then fire at once
 

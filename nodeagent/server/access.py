@@ -88,8 +88,9 @@ def decide(attempt: Attempt, settings: ServerSettings) -> Denial | None:
             return _on_tls_port(attempt, settings)
 
 
-def subresources(path: str) -> tuple[str, ...]:
-    return next((names for root, names in SUBRESOURCES.items() if within(path, (root,))), ("proxy",))
+def subresources(path: str, settings: ServerSettings) -> tuple[str, ...]:
+    names = next((names for root, names in SUBRESOURCES.items() if within(path, (root,))), ("proxy",))
+    return names if settings.fine_grained_rights else names[-1:]
 
 
 def verb(method: str, path: str) -> str:

@@ -42,7 +42,9 @@ class Guard:
         denial = decide(replace(attempt, caller=caller), self._settings)
         if denial or not self._settings.access_review:
             return denial
-        return await self._authorize(caller or ANONYMOUS, verb(request.method, path), subresources(path))
+        return await self._authorize(
+            caller or ANONYMOUS, verb(request.method, path), subresources(path, self._settings)
+        )
 
     async def _token_holder(self, request: web.Request) -> Caller | None:
         """Whoever shows a bad token does not pass for anonymous."""

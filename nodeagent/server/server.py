@@ -6,6 +6,7 @@ import socket
 import ssl
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import NoReturn, Self
 
 from aiohttp import web
@@ -106,7 +107,7 @@ class Server:
     ) -> None:
         guard = Guard(listener, self._settings, self._reviewer)
         application = web.Application(middlewares=[_gate(guard, Rations(self._settings.stream_idle_timeout))])
-        application.add_routes([*self._routes, web.get(f"{API}/routes", _list_routes)])
+        application.add_routes([*self._routes, web.get(f"{API}/routes", partial(_list_routes, settings))])
         runner = web.AppRunner(
             application,
             access_log=None,
@@ -130,11 +131,16 @@ async def _end(task: asyncio.Task[NoReturn]) -> None:
     await asyncio.wait([task])
 
 
-async def _list_routes(request: web.Request) -> web.Response:
+async def _list_routes(settings: ServerSettings, request: web.Request) -> web.Response:
     """With the rights that each needs under Webhook authorization."""
     served = [(each.method, each.resource.canonical) for each in request.app.router.routes() if each.resource]
     rows = [
-        {"method": method, "path": path, "verb": verb(method, path), "subresources": subresources(path)}
+        {
+            "method": method,
+            "path": path,
+            "verb": verb(method, path),
+            "subresources": subresources(path, settings),
+        }
         for method, path in served
     ]
     return json_response({"routes": rows})

@@ -92,4 +92,9 @@ def test_a_page_from_another_origin_may_not_run_a_command():
     ],
 )
 def test_the_rights_that_a_request_needs(method, path, needs):
-    assert [verb(method, path), *subresources(path)] == needs.split()
+    assert [verb(method, path), *subresources(path, ServerSettings())] == needs.split()
+
+
+def test_without_fine_grained_rights_the_pod_list_needs_proxy():
+    coarse = ServerSettings(fine_grained_rights=False)
+    assert (subresources("/pods", coarse), subresources("/metrics", coarse)) == (("proxy",), ("metrics",))
