@@ -107,7 +107,9 @@ class Server:
     ) -> None:
         guard = Guard(listener, self._settings, self._reviewer)
         application = web.Application(middlewares=[_gate(guard, Rations(self._settings.stream_idle_timeout))])
-        application.add_routes([*self._routes, web.get(f"{API}/routes", partial(_list_routes, settings))])
+        application.add_routes(
+            [*self._routes, web.get(f"{API}/routes", partial(_list_routes, self._settings))]
+        )
         runner = web.AppRunner(
             application,
             access_log=None,
