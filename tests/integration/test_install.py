@@ -114,7 +114,7 @@ def test_only_the_installed_copy_can_be_imported(installed):
     script = "import sys, nodeagent; print(nodeagent.__file__, *sys.path, sep='\\n')"
     imported, *search_path = map(Path, installed.run(installed.python, "-Pc", script).splitlines())
     assert imported.is_relative_to(installed.folder)
-    assert [folder for folder in search_path if (folder / "nodeagent").exists()] == [imported.parent.parent]
+    assert [copy for folder in search_path for copy in folder.glob("nodeagent/__init__.py")] == [imported]
 
 
 def test_a_lab_runs_the_samples_and_serves_the_whole_status_page(installed):
