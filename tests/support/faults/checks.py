@@ -30,7 +30,7 @@ class Checks:
         again = [
             mark
             for mark, runs in stage.runs().items()
-            if runs > 1 + stage.lost_exits[mark] and not mark.endswith(".crasher")
+            if runs > 1 + stage.excused_runs[mark] and not mark.endswith(".crasher")
         ]
         log = stage.lab.log(stage.agent.name)
         return _found(

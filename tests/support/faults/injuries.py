@@ -6,9 +6,11 @@ The sleeps are part of the faults: they choose a moment, or say how long the tro
 import contextlib
 import errno
 import os
+import re
 import signal
 import time
 
+import grpc
 import psutil
 
 from tests.support.faults import launcher
@@ -69,11 +71,23 @@ def damage_state(stage):
 def kill_containerd(stage):
     _stir_until_some_moment(stage)
     stage.lab.containerd.kill()
+    cut_off = _starts_under_way(stage.lab.log("containerd"))
     time.sleep(stage.chance.uniform(0, 1))
     stage.lab.start_containerd()
     stage.wait_for_runtime()
     # An init container that exits meanwhile is reported as failed, and rightly runs again.
-    stage.lost_exits.update(f"{each.mark}.init" for each in stage.workload.passing)
+    stage.excused_runs.update(f"{each.mark}.init" for each in stage.workload.passing)
+    # containerd reports a start that its death cut off as never made, though the process may have run.
+    for container_id in cut_off:
+        with contextlib.suppress(grpc.RpcError):
+            details = stage.ask("ContainerStatus", container_id=container_id, verbose=True).info["info"]
+            stage.excused_runs.update(set(re.findall(r"/marks/([\w.-]+);", details)))
+
+
+def _starts_under_way(log):
+    since_its_start = log.rpartition("starting containerd")[2]
+    calls = re.findall(r'StartContainer for \\"(\w+)\\"( returns| failed)?', since_its_start)
+    return {key for key, _ in calls} - {key for key, ended in calls if ended}
 
 
 @contextlib.contextmanager

@@ -68,7 +68,7 @@ class Stage:
         self.lab, self.cluster, self.chance = lab, cluster, random.Random(seed)
         self.runtime, self.images = RuntimeServiceStub(channel), ImageServiceStub(channel)
         self.agent = SteeredAgent(lab)
-        self.lost_exits = Counter()  # by mark.container: how often containerd may have lost its exit code
+        self.excused_runs = Counter()  # by mark.container: runs that a killed containerd may have lost
         self.set_clock(0)
         for name in (JOB_IMAGE, KEPT_IMAGE, FOREIGN_IMAGE):
             self.add_image(name)
