@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NoReturn
 
 from nodeagent.cri.errors import RuntimeFailure
-from nodeagent.cri.state import Change, Sandbox
+from nodeagent.cri.state import Change
 from nodeagent.cri.view import Listing
 from nodeagent.images.holds import ImageHolds
 from nodeagent.model.event import NODE, Subject
@@ -22,6 +22,7 @@ from nodeagent.pods.lifecycle.record import PodRecord
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.situation import Situation, Verdict
 from nodeagent.pods.lifecycle.worker import PodWorker
+from nodeagent.pods.ownership import Ownership
 from nodeagent.pods.recall import recall_pods
 from nodeagent.pods.resources import qos_class
 from nodeagent.waiting import Wakeup
@@ -187,7 +188,7 @@ class PodManager:
                 return False
         # Nothing is awaited from here on, so what is wanted cannot change under these decisions.
         has_reported, wanted = self._reported.is_set(), self._wanted()
-        for uid in [uid for uid in self._workers if self._is_shared(listing, uid)]:
+        for uid in [uid for uid in self._workers if self._ownership(listing).is_anothers(uid)]:
             del self._workers[uid]  # let go, not retired: admission says why it cannot run
             self._announce(uid)
         for uid, worker in self._workers.items():
@@ -226,12 +227,12 @@ class PodManager:
         """Stand-ins for the sandboxes and folders of ours that have no record to say what they are."""
         found = dict(self._strays)
         for uid in listing.pods.keys() - self._workers.keys():
-            if sandbox := self._own_sandbox(listing, uid):
+            if sandbox := self._ownership(listing).own_sandbox(uid):
                 found[uid] = Metadata(sandbox.name, sandbox.namespace, uid)
         return [
             Pod(found[uid], PodSpec(containers=()))
             for uid in sorted(found)
-            if uid not in wanted and not self._is_shared(listing, uid)
+            if uid not in wanted and not self._ownership(listing).is_anothers(uid)
         ]
 
     def _may_retire(self, leftover: Pod) -> bool:
@@ -246,8 +247,8 @@ class PodManager:
         # One that runs already, or is only here to be stopped, has nothing to be admitted to.
         is_exempt = (
             pod.uid not in self._workers
-            and not self._is_shared(listing, pod.uid)
-            and (pod.is_deleted or self._own_sandbox(listing, pod.uid))
+            and not self._ownership(listing).is_anothers(pod.uid)
+            and (pod.is_deleted or self._ownership(listing).own_sandbox(pod.uid))
         )
         obstacle = None if is_exempt else self._entry.obstacle(pod, neighbours)
         if obstacle is None:
@@ -264,15 +265,8 @@ class PodManager:
                 self._services.journal.warning(pod.subject(), status.reason, obstacle.rejection.message)
             self._announce(pod.uid)
 
-    def _is_ours(self, sandbox: Sandbox) -> bool:
-        return sandbox.owner == self._services.settings.value.root_dir
-
-    def _is_shared(self, listing: Listing, uid: str) -> bool:
-        """Another's sandbox has this UID, and with it the pod's cgroup, volumes and logs."""
-        return uid in listing.pods and not all(map(self._is_ours, listing.pods[uid].sandboxes))
-
-    def _own_sandbox(self, listing: Listing, uid: str) -> Sandbox | None:
-        return next(filter(self._is_ours, listing.pods[uid].sandboxes), None) if uid in listing.pods else None
+    def _ownership(self, listing: Listing) -> Ownership:
+        return Ownership(listing, self._services.settings.value.root_dir)
 
     def _add_worker(self, pod: Pod, record: PodRecord | None) -> PodWorker:
         worker = self._workers[pod.uid] = PodWorker(self._services, pod, record, self._turned)
@@ -315,10 +309,11 @@ class PodManager:
 
     def _runtime_changed(self, change: Change) -> None:
         listing = self._services.view.listing.value
+        is_anothers = listing is not None and self._ownership(listing).is_anothers(change.pod_uid)
         if change.topic == "images":
             for worker in self._workers.values():
                 worker.images_changed()
-        elif change.pod_uid in self._workers and not (listing and self._is_shared(listing, change.pod_uid)):
+        elif change.pod_uid in self._workers and not is_anothers:
             self._workers[change.pod_uid].wake()
         else:
             self._wakeup.set()

@@ -175,7 +175,7 @@ async def test_deadlines_leave_room_for_the_work(server, client):
         "StopContainer": 400,
         "RunPodSandbox": 200,
         "PullImage": 3600,
-        "ExecSync": 52,
+        "ExecSync": 60,
     }
     assert server.deadlines == pytest.approx(expected, rel=0.02)
 
