@@ -1,16 +1,18 @@
 """How much one listener does at once. Past that it answers 503, and the other listeners are not affected."""
 
 import asyncio
+import time
 from collections import Counter
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from nodeagent.server.access import HEALTH, LASTING, within
-from nodeagent.server.connections import STALL_SECONDS, WRITE_BUFFER, Connection
+from nodeagent.server.connections import STALL_SECONDS, UNSENT_IN_KERNEL, WRITE_BUFFER, Connection
 
 MAX_REQUESTS = 256  # of each kind
 MAX_UNSENT_BYTES = 16 << 20
+QUIET_SECONDS = 0.1
 
 
 class Rations:
@@ -20,6 +22,7 @@ class Rations:
         self._sending: dict[int, int] = {}  # the size of each large body, by its identity
         self._readers: Counter[int] = Counter()
         self._turn = asyncio.Lock()
+        self._previous_at = self._latest_at = 0.0  # when the last two requests came
 
     async def serve(
         self, request: web.Request, handler: Handler, path: str, connection: Connection
@@ -29,9 +32,10 @@ class Rations:
         if self._under_way[kind] >= MAX_REQUESTS:
             return _busy(f"{MAX_REQUESTS} {kind} are under way, which is the limit")
         self._under_way[kind] += 1
+        self._previous_at, self._latest_at = self._latest_at, time.monotonic()
         try:
             with connection.served(self._stream_idle_timeout if lasting else STALL_SECONDS):
-                if kind != "health checks":
+                if kind != "health checks" and not self._is_quiet():
                     async with self._turn:  # one starts in each turn of the loop, and probes run in between
                         await asyncio.sleep(0)
                 response = await handler(request)
@@ -42,6 +46,10 @@ class Rations:
                 return response
         finally:
             self._under_way[kind] -= 1
+
+    def _is_quiet(self) -> bool:
+        """A lone scraper needs no protecting from, and is served without the pauses that a crowd gets."""
+        return self._under_way["requests"] <= 1 and self._latest_at - self._previous_at > QUIET_SECONDS
 
     async def _send_in_pieces(
         self, request: web.Request, whole: web.Response, body: bytes
@@ -57,7 +65,9 @@ class Rations:
         self._sending[id(body)] = len(body)
         try:
             await response.prepare(request)
-            await write_in_pieces(request, response, body)
+            await write_in_pieces(
+                request, response, body, UNSENT_IN_KERNEL if self._is_quiet() else WRITE_BUFFER
+            )
         except ConnectionError:
             pass  # the client has left
         finally:
@@ -67,9 +77,11 @@ class Rations:
         return response
 
 
-async def write_in_pieces(request: web.Request, response: web.StreamResponse, data: bytes) -> None:
-    for start in range(0, len(data), WRITE_BUFFER):
-        await response.write(data[start : start + WRITE_BUFFER])
+async def write_in_pieces(
+    request: web.Request, response: web.StreamResponse, data: bytes, piece: int = WRITE_BUFFER
+) -> None:
+    for start in range(0, len(data), piece):
+        await response.write(data[start : start + piece])
         await request.writer.drain()
 
 

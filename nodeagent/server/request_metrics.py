@@ -1,5 +1,6 @@
 """Counts and times of requests. Their labels come from the table of routes, never from a caller."""
 
+import functools
 from collections.abc import Iterable
 
 from aiohttp import web
@@ -28,10 +29,15 @@ def counted(routes: Iterable[web.RouteDef], registry: CollectorRegistry) -> list
         path = "/".join(parts[: 2 if parts[0] == "metrics" else 1])  # as the kubelet groups them
         long_running = "true" if within(route.path, LASTING) else "false"
 
+        @functools.cache
+        def series(server_type: str) -> tuple[Counter, Gauge, Histogram]:
+            labels = (long_running, route.method, path, server_type)
+            return total.labels(*labels), under_way.labels(*labels), seconds.labels(*labels)
+
         async def handle(request: web.Request) -> web.StreamResponse:
-            labels = (long_running, route.method, path, _server_type(request))
-            total.labels(*labels).inc()
-            with under_way.labels(*labels).track_inprogress(), seconds.labels(*labels).time():
+            count, busy, duration = series(_server_type(request))
+            count.inc()
+            with busy.track_inprogress(), duration.time():
                 response: web.StreamResponse = await route.handler(request)
                 return response
 

@@ -4,13 +4,13 @@ Arguments: the number of pods, the seconds of steady state, then the agent's com
 """
 
 import contextlib
+import http.client
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
-import urllib.request
 from pathlib import Path
 from statistics import median
 
@@ -22,8 +22,6 @@ TRIALS = 5
 SCRAPE_INTERVAL = 15
 WARM_UP_SCRAPES = 3
 BETWEEN_TRIALS = 1.3  # not in step with the kubelet's listing, which comes every second
-
-_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def write_manifest(name):
@@ -55,7 +53,11 @@ def start_count(name):
 
 
 def fetch(path):
-    with _direct.open(f"http://127.0.0.1:10255{path}", timeout=30) as answer:
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", 10255, timeout=30)) as connection:
+        connection.request("GET", path)
+        answer = connection.getresponse()
+        if answer.status != 200:
+            raise OSError(f"{path} answered {answer.status}")
         return answer.read()
 
 
