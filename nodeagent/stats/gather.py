@@ -20,6 +20,7 @@ from nodeagent.stats.sample import Source
 LIST_SECONDS = 2.0
 LIST_SECONDS_PER_POD = 0.02
 POD_SECONDS = 1.5
+SLOW_POD_SECONDS = 10.0
 ALL_PODS_SECONDS = 25.0  # on an overloaded node, late figures for all beat prompt ones for the first few
 STUCK_POD_SECONDS = 0.1
 CALLS_AT_ONCE = 8
@@ -49,6 +50,7 @@ class UsageGatherer:
         self._stuck: set[str] = set()
         self._failing: dict[str, str] = {}
         self._rechecks: dict[str, asyncio.Task[None]] = {}
+        self._slowest = 0.0  # of this round's answers: tells a slow node from a frozen shim
         self._list_failure = ""
         self._list_rests_until = -math.inf
 
@@ -93,6 +95,7 @@ class UsageGatherer:
         return True
 
     async def _ask_each(self, sandboxes: Sequence[Sandbox], gathered: Gathered) -> None:
+        self._slowest = 0.0
         queue = iter([sandbox for sandbox in sandboxes if sandbox.id not in self._stuck])
         self._rechecks = {key: task for key, task in self._rechecks.items() if not task.done()}
         rechecks = {
@@ -110,7 +113,7 @@ class UsageGatherer:
             async with asyncio.timeout(ALL_PODS_SECONDS):
                 await asyncio.gather(*(work() for _ in range(CALLS_AT_ONCE)))
         if rechecks:
-            await asyncio.wait(rechecks.values(), timeout=STUCK_POD_SECONDS)
+            await asyncio.wait(rechecks.values(), timeout=max(STUCK_POD_SECONDS, 2 * self._slowest))
 
     async def _recheck(self, sandbox: Sandbox, gathered: Gathered) -> None:
         """Outlives the sample if it must, so that a pod known to be stuck delays nobody."""
@@ -120,14 +123,15 @@ class UsageGatherer:
     async def _ask(self, sandbox: Sandbox, gathered: Gathered) -> None:
         subject = Subject("Pod", sandbox.name, sandbox.namespace, sandbox.uid)
         try:
-            if not (sandbox.ready and await self._ask_for_sandbox(sandbox, gathered)):
-                gathered.add_containers(await self._runtime.container_usage(POD_SECONDS, sandbox.id))
+            await self._ask_patiently(sandbox, gathered)
         except Unavailable:
             raise
         except TimedOut:
             if sandbox.id not in self._stuck:
                 self._stuck.add(sandbox.id)
-                message = f"No figures from the runtime within {POD_SECONDS:g} s. Its shim may be frozen."
+                message = (
+                    f"No figures from the runtime within {self._patience():.1f} s. Its shim may be frozen."
+                )
                 self._journal.warning(subject, "StatsUnavailable", message)
             return
         except RuntimeFailure as failure:
@@ -136,10 +140,28 @@ class UsageGatherer:
             self._stuck.remove(sandbox.id)
             self._journal.normal(subject, "StatsAvailable", "The runtime answers for this pod again.")
 
-    async def _ask_for_sandbox(self, sandbox: Sandbox, gathered: Gathered) -> bool:
+    def _patience(self) -> float:
+        return min(max(POD_SECONDS, 10 * self._slowest), SLOW_POD_SECONDS)
+
+    async def _ask_patiently(self, sandbox: Sandbox, gathered: Gathered) -> None:
+        """Asks again, with a longer deadline, if the other pods have meanwhile proved slow too."""
+        while True:
+            began, timeout = self._clock.monotonic(), self._patience()
+            try:
+                if not (sandbox.ready and await self._ask_for_sandbox(sandbox, gathered, timeout)):
+                    gathered.add_containers(await self._runtime.container_usage(timeout, sandbox.id))
+            except TimedOut:
+                if self._patience() < 2 * timeout:
+                    raise
+            else:
+                if sandbox.id not in self._stuck:
+                    self._slowest = max(self._slowest, self._clock.monotonic() - began)
+                return
+
+    async def _ask_for_sandbox(self, sandbox: Sandbox, gathered: Gathered, timeout: float) -> bool:
         self._failing.pop(sandbox.id, None)
         try:
-            gathered.add_sandbox(await self._runtime.sandbox_usage(sandbox.id, POD_SECONDS))
+            gathered.add_sandbox(await self._runtime.sandbox_usage(sandbox.id, timeout))
         except (Unavailable, TimedOut):
             raise
         except (Unimplemented, NotFound):

@@ -39,6 +39,23 @@ async def test_a_frozen_shim_costs_only_its_own_figures_and_slows_only_one_scrap
 
 
 @simulated
+async def test_on_a_slow_node_the_slowest_pod_is_not_taken_for_frozen(world):
+    node, (slow, slower) = await node_with(world, "slow", "slower")
+    answer, seconds = node.runtime.sandbox_usage, {slow.id: 1, slower.id: 3}
+
+    async def dawdle(sandbox_id, timeout):
+        await asyncio.sleep(min(seconds[sandbox_id], timeout))
+        if seconds[sandbox_id] > timeout:
+            raise TimedOut("no answer")
+        return await answer(sandbox_id, timeout)
+
+    node.runtime.sandbox_usage = dawdle
+    node.runtime.faults.fail("all_sandbox_usage", TimedOut("no answer"), times=None)
+    assert (await node.scrape(after=1)).pods() == {"slow", "slower"}
+    assert "StatsUnavailable" not in world.reasons()
+
+
+@simulated
 async def test_the_list_call_returns_once_a_frozen_pod_is_gone(world):
     node, (_, stuck) = await node_with(world, "a", "stuck")
     node.runtime.freeze(stuck.id)
