@@ -1,4 +1,4 @@
-"""Writes a self-signed serving pair: `python -m nodeagent.server.self_signed CERT KEY NAME...`.
+"""Writes a self-signed serving pair: `python -P self_signed.py CERT KEY NAME...`.
 
 It runs as a child process, so that the daemon never loads cryptography.
 """

@@ -59,8 +59,6 @@ class SnapshotAnswer(Answer, frozen=True):
     memory: Usage
     cpus: int
     sandbox_image: str
-    snapshot_bytes: (
-        int  # unpacked and writable layers on the image disk; 0 until the runtime has measured them
-    )
+    snapshot_bytes: int  # unpacked and writable layers on the image disk; 0 until the runtime measures them
     images: tuple[ImageReport, ...]
     pods: tuple[PodFacts, ...]
