@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from nodeagent.cri.state import Image
-from nodeagent.model.image_reference import normalise, split_registry
+from nodeagent.model.image_reference import normalise, repository_of, split_registry
 
 _ID = re.compile(r"(?:sha256:)?([a-f0-9]{12,64})")
 
@@ -32,12 +32,8 @@ class KeepList:
         found = [self._names[name] for name in names if name in self._names]
         found += [e for prefix, e in self._id_prefixes.items() if any(i.startswith(prefix) for i in ids)]
         if self._patterns:
-            texts = (image.id, *names, *map(_repository, names))
+            texts = (image.id, *names, *map(repository_of, names))
             found += [
                 e for pattern, e in self._patterns.items() if any(fnmatchcase(t, pattern) for t in texts)
             ]
         return found
-
-
-def _repository(name: str) -> str:
-    return name.partition("@")[0] if "@" in name else name.rpartition(":")[0]

@@ -71,3 +71,8 @@ def split_registry(text: str) -> tuple[str, str]:
 def normalise(text: str) -> str:
     """The name or ID under which a runtime lists this reference. Raises ValueError."""
     return text if _DIGEST.fullmatch(text) else str(parse_reference(text))
+
+
+def repository_of(name: str) -> str:
+    """Of a normalised name."""
+    return name.partition("@")[0] if "@" in name else name.rpartition(":")[0]

@@ -38,7 +38,7 @@ class _Reader(io.RawIOBase):
         return count
 
 
-_LONGEST_QUIET = 3600.0  # a container that writes steadily touches the disk only when it is measured
+_LONGEST_QUIET = 3600.0  # a container that writes steadily touches the disk only now and then
 
 
 class SimFiles:

@@ -12,8 +12,8 @@ from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.state import Image
 from nodeagent.cri.usage import FilesystemUsage, ImageFilesystems
 from nodeagent.host.seam import Disk
-from nodeagent.model.image_reference import normalise
-from nodeagent.sim.registry import Content, Layer, digest_of, repository
+from nodeagent.model.image_reference import normalise, repository_of
+from nodeagent.sim.registry import Content, Layer, digest_of
 
 ROOT = "/var/lib/containerd"
 SNAPSHOTS = f"{ROOT}/io.containerd.snapshotter.v1.overlayfs"
@@ -115,7 +115,7 @@ class ImageStore:
         return image
 
     def add_pulled(self, name: str, content: Content, handler: str) -> StoredImage:
-        names = [name] if "@" in name else [name, f"{repository(name)}@{content.digest}"]
+        names = [name] if "@" in name else [name, f"{repository_of(name)}@{content.digest}"]
         return self.add(content, names, handler)
 
     def remove(self, reference: str, handler: str) -> None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from nodeagent.cri.errors import NotFound, RuntimeFailure
 from nodeagent.cri.requests import RegistryAuth
-from nodeagent.model.image_reference import normalise
+from nodeagent.model.image_reference import normalise, repository_of
 
 DEFAULT_SIZE = 10 << 20
 
@@ -68,7 +68,7 @@ class SimRegistry:
     ) -> str:
         """Returns the image's ID. `layers` replaces `size`; `seconds` fixes the time that a pull takes."""
         content = Content.of(name, size, layers, user)
-        for known_as in (normalise(name), f"{repository(normalise(name))}@{content.digest}"):
+        for known_as in (normalise(name), f"{repository_of(normalise(name))}@{content.digest}"):
             self._offers[known_as] = Offer(content, seconds, auth)
         return content.id
 
@@ -88,11 +88,6 @@ class SimRegistry:
         if offer.auth and offer.auth != auth:
             raise RuntimeFailure(f'failed to pull and unpack image "{name}": 401 Unauthorized')
         return offer
-
-
-def repository(name: str) -> str:
-    """Of a normalised name."""
-    return name.partition("@")[0] if "@" in name else name.rpartition(":")[0]
 
 
 def _not_found(name: str) -> NotFound:

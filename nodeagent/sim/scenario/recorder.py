@@ -5,10 +5,11 @@ from collections.abc import Mapping
 
 from nodeagent.model.duration import format_age
 from nodeagent.model.event import NODE, Event, Subject
+from nodeagent.model.image_reference import repository_of
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.quantity import format_bytes
 from nodeagent.sim.clock import SimClock
-from nodeagent.sim.registry import Layer, repository
+from nodeagent.sim.registry import Layer
 from nodeagent.sim.scenario.model import Image, PodRun, Scenario
 from nodeagent.sim.scenario.outcome import Entry, Span, Tally
 
@@ -142,4 +143,4 @@ class Recorder:
             self.on_node.end(name)
             self._copies.subtract(self._images[name].layers)
         self._removed_at[name] = self._clock.elapsed()
-        return f"{repository(name)} for {'age' if for_age else 'space'}"
+        return f"{repository_of(name)} for {'age' if for_age else 'space'}"
