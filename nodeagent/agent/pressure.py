@@ -1,10 +1,10 @@
 """Wires eviction and pressure on demand into the agent."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry
 
+from nodeagent.agent.parts import Parts, Seams
 from nodeagent.pressure.admission import admit
 from nodeagent.pressure.desk import PressureDesk
 from nodeagent.pressure.evictions import Evictions
@@ -16,11 +16,8 @@ from nodeagent.pressure.overridden_host import with_overrides
 from nodeagent.pressure.sensors import Sensors
 from nodeagent.pressure.weighing import Scales
 
-if TYPE_CHECKING:
-    from nodeagent.agent.parts import Parts, Seams
 
-
-def add_pressure(parts: "Parts", seams: "Seams", registry: CollectorRegistry) -> PressureDesk:
+def add_pressure(parts: Parts, seams: Seams, registry: CollectorRegistry) -> PressureDesk:
     """`seams.host` is the real one, without overrides. An observer has no manager, so it only watches."""
     settings, view, journal, clock = parts.settings, parts.view, parts.journal, seams.clock
     sensors = Sensors(with_overrides(seams.host, parts.overrides), view, parts.layouts, settings)

@@ -102,7 +102,7 @@ def _candidates(before: list[str], word: str) -> Iterable[str]:
 def _options(command: list[str]) -> dict[str, str]:
     """Each with what its help shows for its value."""
     with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
-        importlib.import_module(f"nodeagent.cli.{COMMANDS[command[0]][0]}").main([*command[1:], "--help"])
+        importlib.import_module(f"nodeagent.cli.{command[0]}").main([*command[1:], "--help"])
     return dict(_OPTION.findall(text.getvalue().partition("\noptions:")[2]))
 
 

@@ -8,25 +8,25 @@ from collections.abc import Sequence
 
 from nodeagent.model.problem import Problem, Refusal, UsageError
 
-# name -> (module under nodeagent.cli, summary). A module offers main(argv) -> exit status.
+# name -> summary. The module of that name under nodeagent.cli offers main(argv) -> exit status.
 COMMANDS = {
-    "config": ("config", "show, explain or check the settings"),
-    "doctor": ("doctor", "say whether this machine is ready, and what to do if not"),
-    "service": ("service", "install or uninstall the systemd unit"),
-    "lab": ("lab", "start a throw-away node"),
-    "status": ("status", "the running agent on one screen"),
-    "pods": ("pods", "list pods and rejected manifests"),
-    "why": ("why", "say why a pod or an image is as it is, and what happens next"),
-    "logs": ("logs", "print or follow a container's output"),
-    "events": ("events", "list or follow the agent's decisions"),
-    "top": ("top", "show CPU and memory in use"),
-    "ui": ("ui", "open the status page"),
-    "images": ("images", "list images, why each stays and when it goes"),
-    "gc": ("gc", "run a round of image collection now"),
-    "pressure": ("pressure", "show each eviction signal, or impose a figure for a test"),
-    "simulate": ("simulate", "play weeks of a scenario in seconds"),
-    "snapshot": ("snapshot", "write a starting scenario from the running agent"),
-    "completion": ("completion", "print a completion script for bash, zsh or fish"),
+    "config": "show, explain or check the settings",
+    "doctor": "say whether this machine is ready, and what to do if not",
+    "service": "install or uninstall the systemd unit",
+    "lab": "start a throw-away node",
+    "status": "the running agent on one screen",
+    "pods": "list pods and rejected manifests",
+    "why": "say why a pod or an image is as it is, and what happens next",
+    "logs": "print or follow a container's output",
+    "events": "list or follow the agent's decisions",
+    "top": "show CPU and memory in use",
+    "ui": "open the status page",
+    "images": "list images, why each stays and when it goes",
+    "gc": "run a round of image collection now",
+    "pressure": "show each eviction signal, or impose a figure for a test",
+    "simulate": "play weeks of a scenario in seconds",
+    "snapshot": "write a starting scenario from the running agent",
+    "completion": "print a completion script for bash, zsh or fish",
 }
 
 
@@ -34,7 +34,7 @@ def _run(argv: list[str]) -> int:
     if not argv or argv[0].startswith("-"):
         module = "run"
     elif argv[0] in COMMANDS:
-        module = COMMANDS[argv.pop(0)][0]
+        module = argv.pop(0)
     else:
         close = difflib.get_close_matches(argv[0], COMMANDS, n=1)
         remedy = f"Did you mean '{close[0]}'?" if close else f"The commands are: {', '.join(COMMANDS)}."

@@ -20,7 +20,7 @@ def _run(argv: list[str]) -> int:
     from nodeagent.config.load import flag_help, load
 
     if "--help" in argv or "-h" in argv:
-        commands = "\n".join(f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items())
+        commands = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
         usage = "usage: nodeagent [kubelet flags]     run the agent\n       nodeagent COMMAND [--help]"
         print(f"{usage}\n\nCommands:\n{commands}\n\n{flag_help()}")
         return 0
