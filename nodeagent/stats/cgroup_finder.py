@@ -61,6 +61,7 @@ class CgroupFinder:
         self._paths: dict[str, str] = {}
         self._retry_at: dict[str, float] = {}
         self.on_host_network: set[str] = set()  # sandbox IDs
+        self.pids: dict[str, int] = {}  # of sandboxes
 
     async def find(self, pods: Sequence[LivePod]) -> dict[str, str]:
         """Paths by sandbox or container ID; empty where there is none. What takes too long is left out."""
@@ -69,6 +70,7 @@ class CgroupFinder:
         self._paths = {key: path for key, path in self._paths.items() if key in ids}
         self._retry_at = {key: at for key, at in self._retry_at.items() if key in ids and at > now}
         self.on_host_network &= ids
+        self.pids = {key: pid for key, pid in self.pids.items() if key in ids}
         queue = (pod for pod in pods if pod.sandbox.id not in self._retry_at)
 
         async def work() -> None:
@@ -88,6 +90,7 @@ class CgroupFinder:
         if sandbox_id not in self._paths:
             status = await self._runtime.sandbox_status(sandbox_id)
             self._paths[sandbox_id] = _pod_path(status.cgroup_parent)
+            self.pids[sandbox_id] = status.pid
             if status.ready and not status.ips:
                 self.on_host_network.add(sandbox_id)
         for container in pod.containers:

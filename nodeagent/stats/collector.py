@@ -1,10 +1,12 @@
 """Takes one sample: what runs, what the runtime says of it, and what only the machine knows."""
 
 import asyncio
+import contextlib
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.usage import InterfaceUsage, SandboxUsage
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
@@ -59,14 +61,33 @@ class SampleCollector:
 
     async def _gather(self, pods: list[LivePod]) -> Gathered | RuntimeFailure:
         try:
-            return await self._gatherer.gather([pod.sandbox for pod in pods])
+            return await self._gatherer.gather([pod.sandbox for pod in pods], self._view.info.value)
         except RuntimeFailure as failure:
             return failure  # raised inside a task group, it would come out wrapped
 
     def _read(
         self, pods: list[LivePod], gathered: Gathered, paths: dict[str, str]
     ) -> tuple[NodeReadings, dict[str, Figures]]:
-        return self._reader.node(self._settings.value.cgroups), self._reader.pods(pods, gathered, paths)
+        readings = self._reader.node(self._settings.value.cgroups), self._reader.pods(pods, gathered, paths)
+        if gathered.source == "ListContainerStats":
+            for pod in pods:
+                gathered.sandboxes.setdefault(pod.sandbox.id, self._stand_in(pod, paths))
+        return readings
+
+    def _stand_in(self, pod: LivePod, paths: dict[str, str]) -> SandboxUsage:
+        """The network and process figures that only the sandbox calls would have given."""
+        machine, sandbox = self._host.machine, pod.sandbox
+        network = None
+        if sandbox.ready and (pid := self._cgroups.pids.get(sandbox.id)):
+            with contextlib.suppress(OSError):
+                named = (each for each in machine.interfaces_of(pid) if each.name == "eth0")
+                network = next(
+                    (InterfaceUsage(e.name, e.rx_bytes, e.rx_errors, e.tx_bytes, e.tx_errors) for e in named),
+                    None,
+                )
+        counts = [machine.cgroup_details(path).processes for c in pod.containers if (path := paths.get(c.id))]
+        known = [count for count in counts if count is not None]
+        return SandboxUsage(sandbox.id, network=network, process_count=sum(known) if known else None)
 
     def _node_sample(self, node: NodeReadings, now: int) -> NodeSample:
         facts, settle = self._host.machine.facts, self._history.settle

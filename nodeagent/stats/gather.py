@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable, Unimplemented
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Sandbox
+from nodeagent.cri.state import RuntimeInfo, Sandbox
 from nodeagent.cri.usage import ContainerUsage, SandboxUsage
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
@@ -25,6 +25,7 @@ ALL_PODS_SECONDS = 25.0  # on an overloaded node, late figures for all beat prom
 STUCK_POD_SECONDS = 0.1
 CALLS_AT_ONCE = 8
 LIST_REST_SECONDS = 120.0
+MANY_PODS = 30
 
 
 class Gathered(Struct):
@@ -54,13 +55,14 @@ class UsageGatherer:
         self._list_failure = ""
         self._list_rests_until = -math.inf
 
-    async def gather(self, sandboxes: Sequence[Sandbox]) -> Gathered:
+    async def gather(self, sandboxes: Sequence[Sandbox], info: RuntimeInfo | None) -> Gathered:
         """Raises only Unavailable: any other failure costs the figures of the pods concerned."""
         self._stuck &= {sandbox.id for sandbox in sandboxes}
         self._failing = {s.id: self._failing[s.id] for s in sandboxes if s.ready and s.id in self._failing}
         gathered = Gathered()
         may_list = not (self._stuck or self._failing) and self._clock.monotonic() >= self._list_rests_until
-        if may_list and await self._list(gathered, len(sandboxes)):
+        is_costly = len(sandboxes) > MANY_PODS and info is not None and info.is_containerd_before(1, 7)
+        if may_list and await self._list(gathered, len(sandboxes), is_costly):
             # The list leaves out a sandbox whose pause process has died, though its containers run on.
             await self._ask_each([sandbox for sandbox in sandboxes if not sandbox.ready], gathered)
             return gathered
@@ -73,16 +75,19 @@ class UsageGatherer:
         gathered.fallback_reason = self._fallback_reason(sandboxes)
         return gathered
 
-    async def _list(self, gathered: Gathered, pod_count: int) -> bool:
+    async def _list(self, gathered: Gathered, pod_count: int, is_costly: bool) -> bool:
         timeout = LIST_SECONDS + LIST_SECONDS_PER_POD * pod_count
         try:
-            try:
-                for usage in await self._runtime.all_sandbox_usage(timeout):
-                    gathered.add_sandbox(usage)
-            except Unimplemented:
-                gathered.add_containers(await self._runtime.container_usage(timeout))
-                gathered.source = "ListContainerStats"
-                gathered.fallback_reason = "the runtime has no ListPodSandboxStats"
+            reason = f"ListPodSandboxStats is costly on containerd 1.6 with over {MANY_PODS} pods"
+            if not is_costly:
+                try:
+                    for usage in await self._runtime.all_sandbox_usage(timeout):
+                        gathered.add_sandbox(usage)
+                    return True
+                except Unimplemented:
+                    reason = "the runtime has no ListPodSandboxStats"
+            gathered.add_containers(await self._runtime.container_usage(timeout))
+            gathered.source, gathered.fallback_reason = "ListContainerStats", reason
         except Unavailable:
             raise
         except TimedOut:

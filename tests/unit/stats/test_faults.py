@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from nodeagent.cri.errors import TimedOut, Unimplemented
 from tests.support.sampling import SampledNode
 from tests.support.sim import simulated
@@ -53,6 +55,14 @@ async def test_on_a_slow_node_the_slowest_pod_is_not_taken_for_frozen(world):
     node.runtime.faults.fail("all_sandbox_usage", TimedOut("no answer"), times=None)
     assert (await node.scrape(after=1)).pods() == {"slow", "slower"}
     assert "StatsUnavailable" not in world.reasons()
+
+
+@simulated
+async def test_a_full_node_on_containerd_1_6_is_spared_the_costly_call(world):
+    world.runtime.description = replace(world.runtime.description, name="containerd", version="1.6.20")
+    node, _ = await node_with(world, *(f"web-{number}" for number in range(31)))
+    assert len((await node.scrape(after=1)).pods()) == 31
+    assert ((await node.sample()).source, node.list_calls) == ("ListContainerStats", 0)
 
 
 @simulated
