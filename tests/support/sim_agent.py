@@ -10,9 +10,9 @@ import asyncio
 import contextlib
 import json
 
-from nodeagent.agent.parts import Seams
 from prometheus_client import CollectorRegistry
 
+from nodeagent.agent.parts import Seams
 from nodeagent.agent.wiring import assemble
 from nodeagent.sim.network import SimNetwork
 from nodeagent.waiting import Live
