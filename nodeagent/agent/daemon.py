@@ -99,7 +99,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         for problem in warnings():
             parts.journal.warning(NODE, "ConfigWarning", str(problem))
         parts.loops |= {"reload": lambda: reloader.run(reload_asked), "diagnosis": diagnosis.run}
-        parts.loops["memory"] = return_free_memory
+        parts.loops["memory"] = lambda: return_free_memory(seams.host.machine.release_memory)
         if interval := watchdog_interval():
             parts.loops["watchdog"] = lambda: _feed_watchdog(interval)
         gc.freeze()  # modules never become garbage, so collections need not walk them

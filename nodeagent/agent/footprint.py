@@ -5,16 +5,17 @@ import contextlib
 import ctypes
 import importlib
 import os
+from collections.abc import Callable
 from typing import NoReturn
 
 TRIM_SECONDS = 20
 _M_ARENA_MAX = -8
-_libc = ctypes.CDLL(None)
 
 
 def load_libraries_lightly() -> None:
     # One heap for all threads: each further one keeps its own free space.
-    _call_libc("mallopt", _M_ARENA_MAX, 1)
+    with contextlib.suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     # aiohttp reads every public CA into a default TLS context, which we never use.
     chosen = os.environ.get("SSL_CERT_FILE")
     os.environ["SSL_CERT_FILE"] = os.devnull
@@ -26,13 +27,8 @@ def load_libraries_lightly() -> None:
             os.environ["SSL_CERT_FILE"] = chosen
 
 
-async def return_free_memory() -> NoReturn:
+async def return_free_memory(release: Callable[[], None]) -> NoReturn:
     """glibc keeps what a burst of work has freed, unless it is asked."""
     while True:
         await asyncio.sleep(TRIM_SECONDS)
-        _call_libc("malloc_trim", 0)
-
-
-def _call_libc(name: str, *arguments: int) -> None:
-    with contextlib.suppress(AttributeError):  # musl has neither
-        getattr(_libc, name)(*arguments)
+        release()

@@ -8,8 +8,8 @@ from prometheus_client import Histogram
 from nodeagent.config.settings import CgroupDriver, Reserved, Settings
 from nodeagent.host.cgroup_values import CgroupLimits, CgroupName
 from nodeagent.host.seam import Host
+from nodeagent.model.buckets import QUICK_BUCKETS
 from nodeagent.model.pod import Pod
-from nodeagent.pods.lifecycle.meters import QUICK_BUCKETS
 from nodeagent.pods.resources import QosClass, cpu_shares, pod_cgroup_limits, pod_requests, qos_class
 from nodeagent.waiting import Live
 

@@ -7,11 +7,10 @@ from prometheus_client import CollectorRegistry, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily, UnknownMetricFamily
 from prometheus_client.registry import Collector
 
+from nodeagent.model.buckets import QUICK_BUCKETS
 from nodeagent.pressure.monitor import PressureMonitor
 from nodeagent.pressure.overrides import Overrides
 from nodeagent.pressure.signals import CONDITIONS
-
-_AGE_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
 class EvictionMetrics(Collector):
@@ -21,7 +20,7 @@ class EvictionMetrics(Collector):
             "kubelet_eviction_stats_age_seconds",
             "Age of the pods' figures when they decided an eviction.",
             ["eviction_signal"],
-            buckets=_AGE_BUCKETS,
+            buckets=QUICK_BUCKETS,
             registry=registry,
         )
         registry.register(self)

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
+from nodeagent.model.buckets import QUICK_BUCKETS
 from nodeagent.server.access import LASTING, within
 
 _LABELS = ("long_running", "method", "path", "server_type")
-_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
 def counted(routes: Iterable[web.RouteDef], registry: CollectorRegistry) -> list[web.RouteDef]:
@@ -21,7 +21,7 @@ def counted(routes: Iterable[web.RouteDef], registry: CollectorRegistry) -> list
         "Time taken to make an answer.",
         _LABELS,
         registry=registry,
-        buckets=_BUCKETS,
+        buckets=QUICK_BUCKETS,
     )
 
     def counting(route: web.RouteDef) -> web.RouteDef:

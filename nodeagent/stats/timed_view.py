@@ -5,6 +5,7 @@ from prometheus_client import CollectorRegistry, Gauge, Histogram
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.view import Listing, RuntimeView
 from nodeagent.host.clock import Clock
+from nodeagent.model.buckets import QUICK_BUCKETS
 
 
 class TimedView(RuntimeView):
@@ -12,18 +13,17 @@ class TimedView(RuntimeView):
         super().__init__(runtime)
         self._clock = clock
         self._begun_at: float | None = None
-        buckets = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
         self._durations = Histogram(
             "kubelet_pleg_relist_duration_seconds",
             "Time taken to list the runtime's pods.",
             registry=registry,
-            buckets=buckets,
+            buckets=QUICK_BUCKETS,
         )
         self._intervals = Histogram(
             "kubelet_pleg_relist_interval_seconds",
             "Time from one listing of the runtime's pods to the next.",
             registry=registry,
-            buckets=(*buckets, 30, 60, 120),  # a quiet node is listed far less often than by the kubelet
+            buckets=(*QUICK_BUCKETS, 30, 60, 120),  # we list a quiet node far less often than the kubelet
         )
         self._last_seen = Gauge(
             "kubelet_pleg_last_seen_seconds",

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
+from nodeagent.model.buckets import QUICK_BUCKETS
 from nodeagent.model.event import Subject
 from nodeagent.model.pod import Container, EphemeralContainer, PodSpec
 
@@ -11,7 +12,6 @@ START_BUCKETS = (
     *(0.5, 1, 2, 3, 4, 5, 6, 8, 10, 20, 30, 45),
     *(60, 120, 180, 240, 300, 360, 480, 600, 900, 1200, 1800, 2700, 3600),
 )
-QUICK_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
 class PodMeters:
