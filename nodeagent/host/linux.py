@@ -12,7 +12,8 @@ from nodeagent.host.descriptors import opened
 from nodeagent.host.files import LinuxFiles
 from nodeagent.host.machine import LinuxMachine
 from nodeagent.host.mounts import LinuxMounts
-from nodeagent.host.seam import Cgroups
+from nodeagent.host.path_guard import PathGuard
+from nodeagent.host.seam import Cgroups, HungPath
 from nodeagent.host.threads import Threads
 
 P = ParamSpec("P")
@@ -22,6 +23,7 @@ T = TypeVar("T")
 class LinuxHost:
     def __init__(self) -> None:
         self._threads = Threads()
+        self._guard = PathGuard(self._threads)
         self._tree = CgroupTree.discover()
         self.files = LinuxFiles(self._threads)
         self.mounts = LinuxMounts(self.files)
@@ -44,3 +46,9 @@ class LinuxHost:
 
     async def offload(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._threads.run(work, *args, **kwargs)
+
+    async def offload_at(self, path: str, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._guard.run(path, lambda: work(*args, **kwargs))
+
+    def hung_paths(self) -> list[HungPath]:
+        return self._guard.hung()

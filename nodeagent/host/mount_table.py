@@ -5,6 +5,8 @@ import re
 
 from msgspec import Struct
 
+MOUNT_TABLE = "/proc/self/mountinfo"
+
 
 class MountEntry(Struct, frozen=True):
     id: int
@@ -15,7 +17,7 @@ class MountEntry(Struct, frozen=True):
 
 
 def read_mount_table() -> list[MountEntry]:
-    with open("/proc/self/mountinfo", "rb") as file:
+    with open(MOUNT_TABLE, "rb") as file:
         return [_parse(line) for line in file]
 
 

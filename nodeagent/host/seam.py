@@ -1,9 +1,12 @@
 """The Host seam: the node's files, mounts, cgroups and processes.
 
 Plain methods may block and raise OSError; call them through `Host.offload`, several at a time where
-they belong together. Reads of /proc and /sys are quick, and fine on the loop in small numbers.
+they belong together. A path that a user or a container controls, or that a mount of theirs can cover, may
+never answer: use `Host.offload_at` for it. Reads of /proc and /sys are quick, and fine on the loop in small
+numbers.
 """
 
+import errno
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Literal, NoReturn, ParamSpec, Protocol, TypeVar
@@ -16,6 +19,20 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 FileKind = Literal["file", "directory", "link", "socket", "char", "block", "fifo"]
+
+PATH_DEADLINE_SECONDS = 10.0
+
+
+class PathHung(OSError):
+    """Work on a path made no progress within the deadline, or earlier work on it is still stuck."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(errno.ETIMEDOUT, "it does not answer; is a mount on the way to it hung?", path)
+
+
+class HungPath(Struct, frozen=True):
+    path: str
+    seconds: float  # since work on it last moved
 
 
 class FileInfo(Struct, frozen=True):
@@ -221,3 +238,13 @@ class Host(Protocol):
 
     async def offload(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run blocking work off the loop."""
+
+    async def offload_at(self, path: str, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """As `offload`, for work that `path` can block for ever. Raises PathHung rather than wait for ever.
+
+        Calls on one path take turns. A walk of a tree is given the deadline for each step, not for the
+        whole. Work that was given up may still wake later, and then stops at its next step.
+        """
+
+    def hung_paths(self) -> list[HungPath]:
+        """Those on which a call of `offload_at` is past its deadline, and still has not returned."""

@@ -11,8 +11,8 @@ from typing import Any, ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
+MOST_THREADS = 256
 _USUAL_THREADS = 2
-_MOST_THREADS = 64
 _STALL_SECONDS = 0.05
 _IDLE_SECONDS = 30.0
 
@@ -30,16 +30,19 @@ class Threads:
 
     async def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Cancelling drops work that has not begun; work that has runs to its end."""
+        return await asyncio.wrap_future(self.submit(lambda: work(*args, **kwargs)))
+
+    def submit(self, work: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
         with self._lock:
-            self._jobs.put((future, lambda: work(*args, **kwargs)))
+            self._jobs.put((future, work))
             self._unfinished += 1
             if self._threads < min(self._unfinished, _USUAL_THREADS):
                 self._add_thread()
             must_wait = self._unfinished > self._threads
         if must_wait and self._stall_check is None:
             self._check_soon()
-        return await asyncio.wrap_future(future)
+        return future
 
     def _check_soon(self) -> None:
         self._stall_check = asyncio.get_running_loop().call_later(_STALL_SECONDS, self._check, self._taken)
@@ -50,7 +53,7 @@ class Threads:
             return
         self._check_soon()
         with self._lock:
-            if self._taken == taken_before and self._threads < _MOST_THREADS:
+            if self._taken == taken_before and self._threads < MOST_THREADS:
                 self._add_thread()
 
     def _add_thread(self) -> None:

@@ -1,5 +1,6 @@
 """The Host seam in memory, with no threads."""
 
+import asyncio
 import contextlib
 import errno
 import posixpath
@@ -7,6 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Literal, ParamSpec, TypeVar
 
 from nodeagent.host.clock import Clock
+from nodeagent.host.paths import is_within
+from nodeagent.host.seam import PATH_DEADLINE_SECONDS, HungPath, PathHung
 from nodeagent.sim.files import SimFiles
 from nodeagent.sim.machine import SimCgroups, SimMachine
 from nodeagent.sim.mounts import SimMounts
@@ -23,6 +26,9 @@ class SimHost:
     def __init__(self, clock: Clock) -> None:
         self._tree = Tree(clock, ROOT_CAPACITY, INODES)
         self._locks: set[str] = set()
+        self._clock = clock
+        self._hanging: dict[str, asyncio.Event] = {}  # folder -> its recovery
+        self._stuck_since: dict[str, float] = {}
         self.files = SimFiles(self._tree)
         self.mounts = SimMounts(self._tree, self.files)
         self.machine = SimMachine(clock)
@@ -40,6 +46,19 @@ class SimHost:
         else:
             self._tree.mount(place, self._tree.new_disk(place.path, capacity, inodes))
 
+    def hang(self, folder: str) -> Callable[[], None]:
+        """`offload_at` gets no answer at or below a folder. Returns the call that ends this."""
+        recovery = self._hanging[folder] = asyncio.Event()
+
+        def recover() -> None:
+            del self._hanging[folder]
+            self._stuck_since = {
+                p: since for p, since in self._stuck_since.items() if not is_within(p, folder)
+            }
+            recovery.set()
+
+        return recover
+
     def cgroups(self, driver: Literal["cgroupfs", "systemd"]) -> SimCgroups:
         return SimCgroups(self.machine, driver)
 
@@ -56,3 +75,17 @@ class SimHost:
 
     async def offload(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return work(*args, **kwargs)
+
+    async def offload_at(self, path: str, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        for recovery in [event for folder, event in self._hanging.items() if is_within(path, folder)]:
+            now = self._clock.monotonic()
+            left = self._stuck_since.setdefault(path, now) + PATH_DEADLINE_SECONDS - now
+            try:
+                await asyncio.wait_for(recovery.wait(), max(left, 0))
+            except TimeoutError:
+                raise PathHung(path) from None
+        return work(*args, **kwargs)
+
+    def hung_paths(self) -> list[HungPath]:
+        silences = ((path, self._clock.monotonic() - since) for path, since in self._stuck_since.items())
+        return [HungPath(path, seconds) for path, seconds in silences if seconds >= PATH_DEADLINE_SECONDS]

@@ -1,0 +1,107 @@
+"""Blocking work on a path that may never answer, such as a share whose server has gone.
+
+A thread that is stuck in the kernel cannot be ended. So the caller gives up, the call stays on record until
+it returns, and later calls on that path or share fail without taking another thread.
+"""
+
+import asyncio
+import errno
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from nodeagent.host.seam import PATH_DEADLINE_SECONDS, HungPath, PathHung
+from nodeagent.host.shares import Shares, share_on_the_way_to
+from nodeagent.host.threads import MOST_THREADS, Threads
+
+T = TypeVar("T")
+
+_CALLS_PER_SHARE = 4
+_MOST_CALLS = MOST_THREADS - 32  # the rest is for the agent's own work
+_this_thread = threading.local()
+
+
+@dataclass(eq=False)
+class _Call:
+    path: str
+    share: str
+    ended: asyncio.Future[None]
+    moved_at: float | None = None  # None until a thread has taken it
+    abandoned: bool = False
+
+    def silent_for(self) -> float:
+        return 0.0 if self.moved_at is None else time.monotonic() - self.moved_at
+
+
+def progress() -> None:
+    """Long work calls this at each step. It renews the deadline, or raises if the caller has given up."""
+    if call := getattr(_this_thread, "call", None):
+        if call.abandoned:
+            raise OSError(errno.ECANCELED, "nobody waits for this any more", call.path)
+        call.moved_at = time.monotonic()
+
+
+class PathGuard:
+    def __init__(self, threads: Threads, deadline: float = PATH_DEADLINE_SECONDS) -> None:
+        self._threads = threads
+        self._deadline = deadline
+        self._shares = Shares()
+        self._calls: list[_Call] = []
+
+    def hung(self) -> list[HungPath]:
+        silences = ((call.path, call.silent_for()) for call in self._calls)
+        return [HungPath(path, seconds) for path, seconds in silences if seconds >= self._deadline]
+
+    async def run(self, path: str, work: Callable[[], T]) -> T:
+        share = ""
+        if shares := self._shares.mount_points():
+            share = await self._run(path, "", lambda: share_on_the_way_to(path, shares))
+        return await self._run(path, share, work)
+
+    async def _run(self, path: str, share: str, work: Callable[[], T]) -> T:
+        while ahead := self._ahead_of(path, share):
+            await self._one_of(ahead, path)
+        call = _Call(path, share, asyncio.get_running_loop().create_future())
+        self._calls.append(call)
+        outcome = asyncio.wrap_future(self._threads.submit(lambda: _as_call(call, work)))
+        outcome.add_done_callback(lambda _: self._end(call, outcome))
+        try:
+            while not call.ended.done():
+                await self._one_of([call], path)
+        finally:
+            call.abandoned = True
+        return outcome.result()
+
+    def _ahead_of(self, path: str, share: str) -> list[_Call]:
+        """The calls of which one must end before another on this path may begin."""
+        if on_path := [call for call in self._calls if call.path == path]:
+            return on_path
+        if (
+            share
+            and len(on_share := [call for call in self._calls if call.share == share]) >= _CALLS_PER_SHARE
+        ):
+            return on_share
+        return list(self._calls) if len(self._calls) >= _MOST_CALLS else []
+
+    async def _one_of(self, calls: list[_Call], path: str) -> None:
+        """Returns when one has ended or it is time to look again. Raises if all of them hang."""
+        left = self._deadline - min(call.silent_for() for call in calls)
+        if left <= 0:
+            raise PathHung(path)
+        await asyncio.wait([call.ended for call in calls], timeout=left, return_when=asyncio.FIRST_COMPLETED)
+
+    def _end(self, call: _Call, outcome: asyncio.Future[T]) -> None:
+        outcome.exception()  # else asyncio logs that of an abandoned call
+        self._calls.remove(call)
+        call.ended.set_result(None)
+
+
+def _as_call(call: _Call, work: Callable[[], T]) -> T:
+    _this_thread.call = call
+    try:
+        progress()
+        return work()
+    finally:
+        _this_thread.call = None
