@@ -42,7 +42,8 @@ class Lingering:
             (os.POSIX_SPAWN_CLOSE, 2),
         ]
         try:
-            pid = os.posix_spawn(_HOLDER[0], _HOLDER, {"PATH": os.defpath}, file_actions=actions, setsid=True)
+            # In a group of its own, so that Ctrl-C spares it. Some builds of Python cannot do setsid here.
+            pid = os.posix_spawn(_HOLDER[0], _HOLDER, {"PATH": os.defpath}, file_actions=actions, setpgroup=0)
         finally:
             os.close(reader)
         holding.callback(os.waitpid, pid, 0)

@@ -18,6 +18,7 @@ from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure
 from nodeagent.host.interfaces import node_addresses, node_interfaces, process_interfaces
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts
+from nodeagent.host.syscalls import pidfd_open
 
 FIGURES_POLL_SECONDS = 2.0
 _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
@@ -97,7 +98,7 @@ class LinuxMachine:
     def on_exit(self, pid: int, exited: Callable[[], None]) -> Callable[[], None]:
         loop = asyncio.get_running_loop()
         try:
-            descriptors = [os.pidfd_open(pid)]
+            descriptors = [pidfd_open(pid)]
         except ProcessLookupError:
             return loop.call_soon(exited).cancel
         except OSError as error:

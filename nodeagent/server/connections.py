@@ -17,6 +17,7 @@ PARTING_SECONDS = 2
 WRITE_BUFFER = 16 << 10
 UNSENT_IN_KERNEL = 128 << 10
 BACKLOG = 1024
+_TCP_NOTSENT_LOWAT = 25  # some builds of Python lack the name
 
 TOO_LARGE = f"A request may have at most {MAX_REQUEST_BYTES >> 10} KiB, with its headers.\n"
 _TOO_LARGE_ANSWER = (
@@ -133,6 +134,10 @@ class Acceptor:
         self._open: dict[Connection, None] = {}
         self._shaking_hands: set[asyncio.Task[None]] = set()
         self._turn = asyncio.Lock()
+        if listener.family != socket.AF_UNIX:  # accepted sockets inherit both
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # Else the kernel would take megabytes for each caller who reads nothing.
+            listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, UNSENT_IN_KERNEL)
         listener.setblocking(False)
         listener.listen(BACKLOG)
 
@@ -140,13 +145,12 @@ class Acceptor:
         while True:
             try:
                 peer, _ = await asyncio.get_running_loop().sock_accept(self._listener)
+                self._admit(peer, http)
             except ConnectionError:
                 continue
             except OSError as error:
                 log.warning("cannot accept a connection: %s", error)
                 await asyncio.sleep(1)
-                continue
-            self._admit(peer, http)
             await asyncio.sleep(0)
 
     async def drop_all(self) -> None:
@@ -161,10 +165,6 @@ class Acceptor:
                 peer.close()
                 return
             stalest.drop()
-        if peer.family != socket.AF_UNIX:
-            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            # Else the kernel would take megabytes for each caller who reads nothing.
-            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_IN_KERNEL)
         task = asyncio.create_task(self._greet(peer, Connection(peer, http(), self._open)), name="handshake")
         self._shaking_hands.add(task)
         task.add_done_callback(self._shaking_hands.discard)
