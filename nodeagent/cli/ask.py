@@ -19,7 +19,7 @@ from nodeagent.config import places
 from nodeagent.model.duration import format_age
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server import answers
-from nodeagent.server.socket_path import short_path
+from nodeagent.server.socket_path import short_path, spare_socket_path
 
 T = TypeVar("T")
 
@@ -156,6 +156,10 @@ def _candidates(options: argparse.Namespace) -> list[str]:
     return [beside_root, observer, *(own if _is_mine(places.user_run_dir()) else ())]
 
 
+def _spare_for(path: str) -> list[str]:
+    return [spare_socket_path(path)] if _is_mine(places.user_run_dir()) else []
+
+
 def _is_mine(directory: str) -> bool:
     """Under /tmp, another user could have made it."""
     try:
@@ -166,7 +170,7 @@ def _is_mine(directory: str) -> bool:
 
 def _connect(paths: list[str]) -> tuple[socket.socket, str]:
     forbidden = []
-    for path in paths:
+    for path in (each for usual in paths for each in (usual, *_spare_for(usual))):
         peer = socket.socket(socket.AF_UNIX)
         peer.settimeout(5)
         try:

@@ -18,7 +18,7 @@ from nodeagent.config.places import CONFIG_DIR
 from nodeagent.config.settings import Settings
 from nodeagent.cri.client import CriRuntime
 from nodeagent.model.problem import Problem, Refusal, UsageError
-from nodeagent.server.socket_path import short_path
+from nodeagent.server.socket_path import short_path, spare_socket_path
 
 
 def main(argv: Sequence[str]) -> int:
@@ -46,7 +46,8 @@ def main(argv: Sequence[str]) -> int:
 
 async def examine(flags: list[str]) -> list[Finding]:
     settings, findings = _read_settings(flags)
-    findings += await machine_findings(settings, _running_agent(settings.socket_path))
+    agent = _running_agent(settings.socket_path) or _running_agent(spare_socket_path(settings.socket_path))
+    findings += await machine_findings(settings, agent)
     async with connect(settings) as runtime:
         return findings + await runtime_findings(settings, runtime)
 

@@ -8,10 +8,15 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from nodeagent.host.disk_errors import UNWRITABLE
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.socket_path import short_path
 
 OPEN_FILES = 8192
+
+
+class NoRoom(Refusal):
+    """The socket's disk is full or read-only."""
 
 
 def allow_many_connections() -> None:
@@ -54,7 +59,8 @@ def owner_socket(path: str) -> Iterator[socket.socket]:
             ours = os.lstat(path)
         except OSError as error:
             message = f"cannot make the agent's socket: {error.strerror or error}"
-            raise Refusal(Problem(message, "Choose another place with --socket.", path)) from None
+            kind = NoRoom if error.errno in UNWRITABLE else Refusal
+            raise kind(Problem(message, "Choose another place with --socket.", path)) from None
         try:
             yield listener
         finally:

@@ -4,14 +4,15 @@ import asyncio
 import logging
 import socket
 import ssl
-from collections.abc import Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
+from msgspec.structs import replace
 
 from nodeagent.config.settings import ServerSettings
 from nodeagent.model.caller import Reviewer
@@ -21,8 +22,9 @@ from nodeagent.server.answers import API
 from nodeagent.server.bodies import json_response
 from nodeagent.server.connections import MAX_REQUEST_BYTES, TOO_LARGE, Acceptor, Connection
 from nodeagent.server.guard import Guard
-from nodeagent.server.listeners import allow_many_connections, bind_port, owner_socket
+from nodeagent.server.listeners import NoRoom, allow_many_connections, bind_port, owner_socket
 from nodeagent.server.rations import Rations
+from nodeagent.server.socket_path import spare_socket_path
 from nodeagent.server.tls import ServingTls, shrink_tls_buffers
 from nodeagent.waiting import Live
 
@@ -59,6 +61,8 @@ class Server:
         self._issued_pair = issued_pair
         self._reviewer = reviewer
         self._held = AsyncExitStack()
+        self._tasks: list[asyncio.Task[NoReturn]] = []
+        self.problems: list[Problem] = []
 
     async def __aenter__(self) -> Self:
         allow_many_connections()
@@ -66,7 +70,7 @@ class Server:
         async with AsyncExitStack() as held:
             sockets = self._bind_ports(held)
             tls = await self._prepare_tls(held) if "tls" in sockets else None
-            sockets["socket"] = held.enter_context(owner_socket(self._socket_path))
+            sockets["socket"] = self._bind_owner_socket(held)
             for listener, bound in sockets.items():
                 await self._serve(held, listener, bound, tls if listener == "tls" else None)
             self._held = held.pop_all()
@@ -74,6 +78,24 @@ class Server:
 
     async def __aexit__(self, *exception: object) -> None:
         await self._held.aclose()
+
+    async def supervise(self) -> NoReturn:
+        """Raises what has ended one of the server's tasks, since a port would then hang in silence."""
+        ended, _ = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
+        ended.pop().result()
+
+    def _start(self, held: AsyncExitStack, loop: Coroutine[Any, Any, NoReturn], name: str) -> None:
+        self._tasks.append(task := asyncio.create_task(loop, name=name))
+        held.push_async_callback(_end, task)
+
+    def _bind_owner_socket(self, held: AsyncExitStack) -> socket.socket:
+        try:
+            return held.enter_context(owner_socket(self._socket_path))
+        except NoRoom as refusal:
+            spare = spare_socket_path(self._socket_path)
+            remedy = f"It listens at {spare} instead, where the commands find it."
+            self.problems += [replace(problem, remedy=remedy) for problem in refusal.problems]
+            return held.enter_context(owner_socket(spare))
 
     def _bind_ports(self, held: AsyncExitStack) -> dict[Listener, socket.socket]:
         settings = self._settings
@@ -99,7 +121,7 @@ class Server:
         await tls.prepare()
         if pair := self._issued_pair:
             pair.subscribe(lambda: tls.use_issued(pair.value))
-        held.callback(asyncio.create_task(tls.keep_renewed(), name="certificate-renewal").cancel)
+        self._start(held, tls.keep_renewed(), "certificate-renewal")
         return tls.context
 
     async def _serve(
@@ -125,7 +147,7 @@ class Server:
         acceptor = Acceptor(bound, tls)
         held.push_async_callback(acceptor.drop_all)
         held.push_async_callback(runner.cleanup)
-        held.push_async_callback(_end, asyncio.create_task(acceptor.run(runner.server), name=listener))
+        self._start(held, acceptor.run(runner.server), listener)
 
 
 async def _end(task: asyncio.Task[NoReturn]) -> None:

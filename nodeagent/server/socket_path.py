@@ -1,8 +1,11 @@
-"""Unix sockets at paths of any length."""
+"""Unix sockets at paths of any length, and on disks that cannot hold one."""
 
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from nodeagent.config.places import user_run_dir
 
 MAX_ADDRESS = 107  # bytes of sun_path, less its final NUL
 
@@ -18,3 +21,8 @@ def short_path(path: str) -> Iterator[str]:
         yield f"/proc/self/fd/{directory}/{os.path.basename(path)}"
     finally:
         os.close(directory)
+
+
+def spare_socket_path(path: str) -> str:
+    """Stands in for a socket whose own disk is full or read-only."""
+    return os.path.join(user_run_dir(), f"spare-{zlib.crc32(os.fsencode(os.path.abspath(path))):08x}.sock")

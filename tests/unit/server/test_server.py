@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from nodeagent.server.connections import Acceptor
 from nodeagent.server.self_signed import make_pair
 from nodeagent.server.socket_path import short_path
 from tests.support import web
@@ -167,3 +168,14 @@ async def test_anonymous_access_by_default_stays_narrow_whatever_the_cluster_all
 
     async with site.server(reviewer=Generous(), access_review=True):
         assert [await site.status(path, site.port) for path in ("/metrics", "/pods")] == [200, 403]
+
+
+async def test_an_acceptor_that_dies_is_not_left_unseen(site, monkeypatch):
+    def fault(*_):
+        raise AttributeError("a fault of ours")
+
+    monkeypatch.setattr(Acceptor, "_admit", fault)
+    async with site.server() as server:
+        await site.open(site.healthz_port)
+        with pytest.raises(AttributeError, match="a fault of ours"):
+            await asyncio.wait_for(server.supervise(), 30)
