@@ -62,6 +62,7 @@ class Parts:
     problems: list[Callable[[], Iterable[Problem]]] = field(default_factory=list)  # for `nodeagent status`
     reviewer: Reviewer | None = None  # asks the cluster about callers
     cluster_problems: Callable[[], Iterable[Problem]] = list  # the calls to the API server that are failing
+    root_dir_fault: Callable[[], str] = str
     manager: PodManager | None = None  # None, as are the services, under --observe-only
     services: Services | None = None
     pods: Callable[[], list[PodView]] = list
@@ -70,11 +71,22 @@ class Parts:
     loops: dict[str, Loop] = field(default_factory=dict)
 
     async def run(self) -> NoReturn:
-        """Until cancelled. A loop that fails ends them all, so that systemd starts afresh."""
+        """Until cancelled. A loop that ends in any way ends them all, so that systemd starts afresh."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 for name, loop in self.loops.items():
-                    tasks.create_task(loop(), name=name)
+                    tasks.create_task(_never_ending(name, loop), name=name)
         finally:
             await self.images.flush()
         raise AssertionError("no loop may return")
+
+
+async def _never_ending(name: str, loop: Loop) -> NoReturn:
+    """A TaskGroup takes no notice of a task that returns, or that awaited something which was cancelled."""
+    try:
+        await loop()
+    except asyncio.CancelledError as stray:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError(f"the loop {name!r} was cancelled from within") from stray
+    raise RuntimeError(f"the loop {name!r} has ended")

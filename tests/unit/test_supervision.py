@@ -1,0 +1,29 @@
+"""However a loop ends, the agent ends with it and says which, so that systemd starts it afresh."""
+
+import asyncio
+
+import pytest
+
+from tests.support.sim import simulated
+from tests.support.sim_agent import SimAgent
+
+
+async def returns():
+    await asyncio.sleep(1)
+
+
+async def awaits_something_cancelled():
+    task = asyncio.create_task(asyncio.sleep(9))
+    task.cancel()
+    await task
+
+
+@pytest.mark.parametrize("loop", [returns, awaits_something_cancelled])
+@simulated
+async def test_a_loop_cannot_end_unseen(world, loop):
+    agent = await SimAgent(world).start()
+    await agent.stop()
+    agent.parts.loops = {"healthy": asyncio.Event().wait, "frail": loop}
+    with pytest.raises(ExceptionGroup) as raised:
+        await asyncio.wait_for(agent.parts.run(), 60)
+    assert raised.group_contains(RuntimeError, match="the loop 'frail'")
