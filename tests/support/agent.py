@@ -43,6 +43,7 @@ class Agent:
         self.socket_inside = AGENT_SOCKET.replace("lab.sock", f"{name}.sock")
         self.socket = lab.path(self.socket_inside)
         self.drop_in = lab.path(f"{DROP_INS}/50-test.conf")
+        self.program = NODEAGENT
         self.process = None
         self._log_start = 0
 
@@ -56,7 +57,7 @@ class Agent:
             self.configure(settings)
         log = self.lab.log_path(self.name)
         self._log_start = log.stat().st_size if log.exists() else 0
-        command = (*NODEAGENT, "--config-dir", DROP_INS, "--socket", self.socket_inside, *flags)
+        command = (*self.program, "--config-dir", DROP_INS, "--socket", self.socket_inside, *flags)
         self.process = self.lab.spawn(*command, log=self.name)
         return self.process
 
@@ -100,7 +101,7 @@ class Agent:
         return self.lab.get(port, path, tls=tls, **request)
 
     def cli(self, *arguments, check=True):
-        return self.lab.run(*NODEAGENT, *arguments, "--socket", self.socket_inside, check=check)
+        return self.lab.run(*self.program, *arguments, "--socket", self.socket_inside, check=check)
 
     def cli_json(self, *arguments):
         return json.loads(self.cli(*arguments, "-o", "json").stdout)
