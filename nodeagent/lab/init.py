@@ -31,7 +31,7 @@ def _mount_kernel_views(tree: cgroups.Tree) -> None:
 def _mount_private_folders(folder: Path) -> None:
     kernel.mount("tmpfs", "/run", "tmpfs", options="mode=755")
     # Overlays let us make mount points and replace files without writing to the host's folders.
-    for covered in ("/etc", "/var/lib"):
+    for covered in filter(os.path.isdir, ("/etc", "/var/lib", "/usr/libexec")):
         upper, work = (Path("/run/lab", covered[1:], part) for part in ("upper", "work"))
         upper.mkdir(parents=True)
         work.mkdir()
