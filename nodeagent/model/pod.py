@@ -437,12 +437,17 @@ class PodSpec(Part, frozen=True):
         yield from self.init_containers
         yield from self.containers
 
+    def every_container(self) -> Iterator[Container]:
+        """With ephemeral ones, which count for all but resources, ports and the pod's outcome."""
+        yield from self.all_containers()
+        yield from self.ephemeral_containers
+
     def projections(self) -> Iterator[Projection]:
         for volume in self.volumes:
             yield from volume.projected.sources if volume.projected else ()
 
     def images(self) -> list[str]:
-        run = [container.image for container in (*self.all_containers(), *self.ephemeral_containers)]
+        run = [container.image for container in self.every_container()]
         return run + [volume.image.reference for volume in self.volumes if volume.image]
 
 

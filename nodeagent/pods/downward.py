@@ -42,7 +42,7 @@ def field_value(path: str, pod: Pod, node: Node, pod_ips: Sequence[str] = ()) ->
 def resource_value(ref: ResourceFieldRef, pod: Pod, node: Node, asking: Container | None = None) -> str:
     """In units of the divisor, rounded up. A limit that is not set is all that the node offers."""
     wanted = ref.container_name or (asking.name if asking else "")
-    container = next((each for each in pod.spec.all_containers() if each.name == wanted), None)
+    container = next((each for each in pod.spec.every_container() if each.name == wanted), None)
     if container is None:
         raise ValueError(f"resourceFieldRef.containerName is {wanted!r}; name one of the pod's containers")
     parts = _RESOURCE.fullmatch(ref.resource)

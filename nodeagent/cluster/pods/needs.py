@@ -26,7 +26,7 @@ def needs_of(pod: Pod) -> set[Need]:
 def _references(spec: PodSpec) -> Iterator[tuple[DataKind, Reference]]:
     for secret in spec.image_pull_secrets:
         yield "secret", Reference(secret.name)
-    for container in (*spec.all_containers(), *spec.ephemeral_containers):
+    for container in spec.every_container():
         for whole in container.env_from:
             yield from either(whole.config_map_ref, whole.secret_ref)
         for one in filter(None, (variable.value_from for variable in container.env)):

@@ -46,7 +46,8 @@ def sandbox_security(spec: PodSpec, runtime: RuntimeInfo | None) -> Security:
             pid="node" if spec.host_pid else "pod" if spec.share_process_namespace else "container",
             ipc="node" if spec.host_ipc else "pod",
         ),
-        privileged=any(each.security_context.privileged for each in spec.all_containers()),
+        # The runtime goes by the copy that comes with each container, so this can turn true later.
+        privileged=any(each.security_context.privileged for each in spec.every_container()),
         run_as_user=context.run_as_user,
         # containerd refuses a group without a user, and only containers know their image's.
         run_as_group=None if context.run_as_user is None else context.run_as_group,
