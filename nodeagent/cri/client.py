@@ -1,8 +1,8 @@
 """The Runtime seam over gRPC."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Generic, NoReturn, Self, TypeVar
 
 from prometheus_client import CollectorRegistry
@@ -11,6 +11,7 @@ from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import decode, decode_usage, encode, verbose
 from nodeagent.cri.connection import Connection
 from nodeagent.cri.errors import NotFound, RuntimeFailure, Unavailable, Unimplemented
+from nodeagent.cri.listing import Item, Lister
 from nodeagent.cri.metrics import CallMetrics
 from nodeagent.cri.requests import ContainerConfig, RegistryAuth, Resources, SandboxConfig
 from nodeagent.cri.state import (
@@ -41,7 +42,6 @@ EXEC_SLACK_SECONDS = 10
 VERBOSE_SECONDS = 2
 LONGEST_WAIT = 365 * 86400  # much more would overflow the runtime's timer, which would then fire at once
 
-Item = TypeVar("Item", Sandbox, Container)
 Status = TypeVar("Status", pb.PodSandboxStatusResponse, pb.ContainerStatusResponse)
 
 
@@ -71,6 +71,8 @@ class CriRuntime:
         self._metrics = CallMetrics(registry)
         self._sandboxes: _Known[Sandbox] = _Known()
         self._containers: _Known[Container] = _Known()
+        self._sandbox_lister = Lister("sandboxes", self._list_sandboxes, self._identify_sandbox)
+        self._container_lister = Lister("containers", self._list_containers, self._identify_container)
         self._version_without_config: pb.VersionResponse | None = None
 
     async def __aenter__(self) -> Self:
@@ -104,19 +106,17 @@ class CriRuntime:
         await self._pods.call("UpdateRuntimeConfig", request, pb.UpdateRuntimeConfigResponse)
 
     async def sandboxes(self, pod_uid: str = "") -> list[Sandbox]:
-        request = pb.ListPodSandboxRequest(filter=pb.PodSandboxFilter(label_selector=_selector(pod_uid)))
-        response = await self._pods.call("ListPodSandbox", request, pb.ListPodSandboxResponse)
-        known = self._sandboxes.items
-        listed = [decode.sandbox(item, known.get(item.id)) for item in response.items]
+        listed = await self._sandbox_lister.all(pod_uid)
         if not pod_uid:
             self._sandboxes.keep_only(listed)
         return listed
 
     async def sandbox_status(self, sandbox_id: str) -> SandboxStatus:
         request = pb.PodSandboxStatusRequest(pod_sandbox_id=sandbox_id, verbose=True)
-        response, details = await self._status(
-            "PodSandboxStatus", request, pb.PodSandboxStatusResponse, sandbox_id, self._sandboxes.details
-        )
+        async with _doubting_not_found(lambda: self._sandbox_lister.one(sandbox_id)):
+            response, details = await self._status(
+                "PodSandboxStatus", request, pb.PodSandboxStatusResponse, sandbox_id, self._sandboxes.details
+            )
         return decode.sandbox_status(response.status, details)
 
     async def run_sandbox(self, config: SandboxConfig) -> str:
@@ -128,23 +128,29 @@ class CriRuntime:
         response = await self._pods.call(
             "RunPodSandbox", request, pb.RunPodSandboxResponse, 2 * self._timeout
         )
+        self._sandbox_lister.note([response.pod_sandbox_id])
         return response.pod_sandbox_id
 
     async def stop_sandbox(self, sandbox_id: str) -> None:
         request = pb.StopPodSandboxRequest(pod_sandbox_id=sandbox_id)
+
+        async def is_ready() -> bool:
+            listed = await self._sandbox_lister.one(sandbox_id)
+            return listed is not None and listed.ready
+
         with suppress(NotFound):
-            await self._pods.call("StopPodSandbox", request, pb.StopPodSandboxResponse)
+            async with _doubting_not_found(is_ready):
+                await self._pods.call("StopPodSandbox", request, pb.StopPodSandboxResponse)
 
     async def remove_sandbox(self, sandbox_id: str) -> None:
         request = pb.RemovePodSandboxRequest(pod_sandbox_id=sandbox_id)
         with suppress(NotFound):
-            await self._pods.call("RemovePodSandbox", request, pb.RemovePodSandboxResponse)
+            async with _doubting_not_found(lambda: self._sandbox_lister.one(sandbox_id)):
+                await self._pods.call("RemovePodSandbox", request, pb.RemovePodSandboxResponse)
 
     async def containers(self, pod_uid: str = "") -> list[Container]:
-        request = pb.ListContainersRequest(filter=pb.ContainerFilter(label_selector=_selector(pod_uid)))
-        response = await self._pods.call("ListContainers", request, pb.ListContainersResponse)
-        known = self._containers.items
-        listed = [decode.container(item, known.get(item.id)) for item in response.containers]
+        listed = await self._container_lister.all(pod_uid)
+        self._sandbox_lister.note(container.sandbox_id for container in listed)
         if not pod_uid:
             self._containers.keep_only(listed)
         return listed
@@ -153,9 +159,10 @@ class CriRuntime:
         listed = self._containers.items.get(container_id)
         may_run = listed is None or listed.state != "exited"
         request = pb.ContainerStatusRequest(container_id=container_id, verbose=may_run)
-        response, details = await self._status(
-            "ContainerStatus", request, pb.ContainerStatusResponse, container_id, self._containers.details
-        )
+        async with _doubting_not_found(lambda: self._container_lister.one(container_id)):
+            response, details = await self._status(
+                "ContainerStatus", request, pb.ContainerStatusResponse, container_id, self._containers.details
+            )
         return decode.container_status(response.status, details)
 
     async def create_container(self, sandbox_id: str, config: ContainerConfig, sandbox: SandboxConfig) -> str:
@@ -165,7 +172,9 @@ class CriRuntime:
                 config=encode.container_config(config),
                 sandbox_config=encode.sandbox_config(sandbox),
             )
-        return (await self._pods.call("CreateContainer", request, pb.CreateContainerResponse)).container_id
+        response = await self._pods.call("CreateContainer", request, pb.CreateContainerResponse)
+        self._container_lister.note([response.container_id])
+        return response.container_id
 
     async def start_container(self, container_id: str) -> None:
         request = pb.StartContainerRequest(container_id=container_id)
@@ -175,13 +184,21 @@ class CriRuntime:
     async def stop_container(self, container_id: str, grace: int) -> None:
         grace = max(0, min(grace, LONGEST_WAIT))
         request = pb.StopContainerRequest(container_id=container_id, timeout=grace)
+
+        async def runs() -> bool:
+            listed = await self._container_lister.one(container_id)
+            return listed is not None and listed.state != "exited"
+
         with suppress(NotFound):
-            await self._pods.call("StopContainer", request, pb.StopContainerResponse, self._timeout + grace)
+            async with _doubting_not_found(runs):
+                deadline = self._timeout + grace
+                await self._pods.call("StopContainer", request, pb.StopContainerResponse, deadline)
 
     async def remove_container(self, container_id: str) -> None:
         request = pb.RemoveContainerRequest(container_id=container_id)
         with suppress(NotFound):
-            await self._pods.call("RemoveContainer", request, pb.RemoveContainerResponse)
+            async with _doubting_not_found(lambda: self._container_lister.one(container_id)):
+                await self._pods.call("RemoveContainer", request, pb.RemoveContainerResponse)
 
     async def reopen_log(self, container_id: str) -> None:
         request = pb.ReopenContainerLogRequest(container_id=container_id)
@@ -278,7 +295,30 @@ class CriRuntime:
     async def remove_image(self, image_id: str, handler: str = "") -> None:
         request = pb.RemoveImageRequest(image=pb.ImageSpec(image=image_id, runtime_handler=handler))
         with suppress(NotFound):
-            await self._images.call("RemoveImage", request, pb.RemoveImageResponse)
+            async with _doubting_not_found(lambda: self.image(image_id, handler)):
+                await self._images.call("RemoveImage", request, pb.RemoveImageResponse)
+
+    async def _list_sandboxes(self, pod_uid: str, item_id: str) -> tuple[list[Sandbox], Callable[[], int]]:
+        wanted = pb.PodSandboxFilter(id=item_id, label_selector=_selector(pod_uid))
+        request = pb.ListPodSandboxRequest(filter=wanted)
+        response = await self._pods.call("ListPodSandbox", request, pb.ListPodSandboxResponse)
+        known = self._sandboxes.items
+        return [decode.sandbox(item, known.get(item.id)) for item in response.items], response.ByteSize
+
+    async def _list_containers(self, pod_uid: str, item_id: str) -> tuple[list[Container], Callable[[], int]]:
+        wanted = pb.ContainerFilter(id=item_id, label_selector=_selector(pod_uid))
+        request = pb.ListContainersRequest(filter=wanted)
+        response = await self._pods.call("ListContainers", request, pb.ListContainersResponse)
+        known = self._containers.items
+        return [decode.container(item, known.get(item.id)) for item in response.containers], response.ByteSize
+
+    async def _identify_sandbox(self, prefix: str) -> str:
+        request = pb.PodSandboxStatusRequest(pod_sandbox_id=prefix)
+        return (await self._pods.call("PodSandboxStatus", request, pb.PodSandboxStatusResponse)).status.id
+
+    async def _identify_container(self, prefix: str) -> str:
+        request = pb.ContainerStatusRequest(container_id=prefix)
+        return (await self._pods.call("ContainerStatus", request, pb.ContainerStatusResponse)).status.id
 
     async def _status(
         self,
@@ -307,6 +347,17 @@ class CriRuntime:
 
 def _selector(pod_uid: str) -> dict[str, str]:
     return {POD_UID_LABEL: pod_uid} if pod_uid else {}
+
+
+@asynccontextmanager
+async def _doubting_not_found(is_still_there: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
+    """containerd passes on the code of an inner error, so NOT_FOUND may be about a snapshot or a plugin."""
+    try:
+        yield
+    except NotFound as failure:
+        if await is_still_there():
+            raise RuntimeFailure(str(failure)) from None
+        raise
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """One gRPC channel to a CRI endpoint: deadlines, reconnection, and statuses turned into our errors."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import AsyncIterator
@@ -10,15 +11,17 @@ from urllib.parse import quote
 import grpc
 from google.protobuf.message import Message
 
+from nodeagent.cri.api_pb2 import VersionRequest
 from nodeagent.cri.api_pb2_grpc import ImageServiceStub, RuntimeServiceStub
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable, Unimplemented
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, TooLarge, Unavailable, Unimplemented
 from nodeagent.cri.lingering import Lingering
 from nodeagent.cri.metrics import CallMetrics
 
 Answer = TypeVar("Answer", bound=Message)
 
 _OPTIONS = (
-    ("grpc.max_receive_message_length", 16 << 20),  # what containerd may send
+    ("grpc.max_receive_message_length", 80 << 20),  # containerd sends 16 MiB unless told otherwise, CRI-O 80
+    ("grpc.default_authority", "localhost"),  # as the kubelet; Rust servers refuse grpc's, an escaped path
     ("grpc.max_metadata_size", 1 << 20),  # an error's text travels as metadata, and can be long
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),  # by default it grows to two minutes
@@ -27,6 +30,8 @@ _OPTIONS = (
 _DEADLINE_DOUBT = 0.01
 _VAGUE = (grpc.StatusCode.UNKNOWN, grpc.StatusCode.CANCELLED, grpc.StatusCode.DEADLINE_EXCEEDED)
 _LONGEST_SOCKET_PATH = 107
+_PING_SECONDS = 2
+_TOO_LARGE = re.compile(r"message (?:after decompression )?larger than max(?: \((\d+) vs)?")  # grpc's words
 _STARTING = "server is not initialized yet"  # containerd listens before CRI is up, and says so as Unknown
 
 
@@ -74,7 +79,7 @@ class Connection:
             async for response in call:
                 yield response if isinstance(response, answer) else answer()
         except grpc.aio.AioRpcError as error:
-            raise self._failure(method, error) from None
+            raise await self._failure(method, error) from None
         finally:
             call.cancel()
 
@@ -98,15 +103,27 @@ class Connection:
                 return response
         except grpc.aio.AioRpcError as error:
             if time.monotonic() < due or error.code() not in _VAGUE:
-                raise self._failure(method, error) from None
+                raise await self._failure(method, error) from None
         raise TimedOut(f"{method} got no answer within {seconds:g}s")
 
-    def _failure(self, method: str, error: grpc.aio.AioRpcError) -> RuntimeFailure:
+    async def _answers(self) -> bool:
+        """UNAVAILABLE is both grpc's word for a lost connection and the runtime's for a lost plugin."""
+        if self._channel.get_state() != grpc.ChannelConnectivity.READY:
+            return False
+        try:  # the channel's state may lag behind a connection that has just closed
+            await self._methods["Version"](VersionRequest(), timeout=_PING_SECONDS)
+        except grpc.aio.AioRpcError as error:
+            return error.code() != grpc.StatusCode.UNAVAILABLE and error.details() != _STARTING
+        return True
+
+    async def _failure(self, method: str, error: grpc.aio.AioRpcError) -> RuntimeFailure:
         code, text = error.code(), error.details() or error.code().name
-        if code == grpc.StatusCode.UNAVAILABLE or text == _STARTING:
+        if text == _STARTING or (code == grpc.StatusCode.UNAVAILABLE and not await self._answers()):
             return Unavailable(f"cannot reach the container runtime at {self._endpoint}: {self._cause(text)}")
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
             return TimedOut(f"{method} timed out: {text}")
+        if code == grpc.StatusCode.RESOURCE_EXHAUSTED and (sizes := _TOO_LARGE.search(text)):
+            return TooLarge(f"{method}: {text}", int(sizes[1] or 0))
         if code == grpc.StatusCode.NOT_FOUND:
             return NotFound(text)
         if code == grpc.StatusCode.UNIMPLEMENTED and method in ("Version", "Status"):

@@ -120,7 +120,7 @@ def container_status(message: pb.ContainerStatus, details: verbose.Details) -> C
         image=intern(message.image.image),
         image_ref=intern(message.image_ref),
         log_path=message.log_path,
-        annotations={intern(key): intern(value) for key, value in message.annotations.items()},
+        annotations={intern(key): value for key, value in message.annotations.items()},
         user=_user(message.user.linux) if message.user.HasField("linux") else None,
         pid=details.pid if state == "running" else 0,
         resources=resources(message.resources.linux) if message.resources.HasField("linux") else None,

@@ -6,7 +6,7 @@ class RuntimeFailure(Exception):
 
 
 class Unavailable(RuntimeFailure):
-    """The runtime cannot be reached."""
+    """The runtime cannot be reached. One that answers UNAVAILABLE for a plugin or a shim is not this."""
 
 
 class TimedOut(RuntimeFailure):
@@ -15,6 +15,14 @@ class TimedOut(RuntimeFailure):
 
 class NotFound(RuntimeFailure):
     pass
+
+
+class TooLarge(RuntimeFailure):
+    """The request or its answer is more than one gRPC message may hold."""
+
+    def __init__(self, message: str, size: int = 0) -> None:
+        super().__init__(message)
+        self.size = size  # in bytes; 0 if grpc did not say
 
 
 class Unimplemented(RuntimeFailure):

@@ -7,7 +7,7 @@ from typing import Literal, NoReturn
 
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri.connection import Connection
-from nodeagent.cri.errors import RuntimeFailure, Unimplemented
+from nodeagent.cri.errors import RuntimeFailure, Unavailable, Unimplemented
 from nodeagent.cri.state import Change
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ async def _repeat(change: Change, seconds: float, hint: Hint) -> NoReturn:
 
 
 async def _relay(connection: Connection, hint: Hint) -> None:
-    pause = RESUBSCRIBE_SECONDS
+    pause, told = RESUBSCRIBE_SECONDS, ""
     while True:
         events = connection.stream("GetContainerEvents", pb.GetEventsRequest(), pb.ContainerEventResponse)
         try:
@@ -57,8 +57,12 @@ async def _relay(connection: Connection, hint: Hint) -> None:
                 hint(Change("pods", event.pod_sandbox_status.metadata.uid))
         except Unimplemented:
             return
-        except RuntimeFailure as failure:
+        except Unavailable as failure:
             log.debug("runtime events ended: %s", failure)
+        except RuntimeFailure as failure:
+            if str(failure) != told:
+                told = str(failure)
+                log.warning("The runtime's events have failed, so changes may be noticed late: %s", told)
         await asyncio.sleep(pause)
         pause = min(2 * pause, PERIODS["pods"])
         hint(Change("pods"))  # for what happened in the gap

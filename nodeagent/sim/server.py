@@ -147,6 +147,7 @@ class _Service:
 
     async def ListPodSandbox(self, request: pb.ListPodSandboxRequest) -> Message:
         listed = await self._runtime.sandboxes(request.filter.label_selector.get(POD_UID_LABEL, ""))
+        listed = [each for each in listed if request.filter.id in ("", each.id)]
         return pb.ListPodSandboxResponse(items=map(wire.sandbox, listed))
 
     async def CreateContainer(self, request: pb.CreateContainerRequest) -> Message:
@@ -169,6 +170,7 @@ class _Service:
 
     async def ListContainers(self, request: pb.ListContainersRequest) -> Message:
         listed = await self._runtime.containers(request.filter.label_selector.get(POD_UID_LABEL, ""))
+        listed = [each for each in listed if request.filter.id in ("", each.id)]
         return pb.ListContainersResponse(containers=map(wire.container, listed))
 
     async def ReopenContainerLog(self, request: pb.ReopenContainerLogRequest) -> None:

@@ -83,6 +83,32 @@ async def test_contract(subject, check):
     await check(subject)
 
 
+async def test_listings_past_the_size_limit_are_whole(subject, lab, reconfigure):
+    reconfigure(lambda text: f"{text}\n[grpc]\nmax_send_message_size = 500000\n")
+    await eventually(lambda: answers(subject.runtime))
+    large, host = {"note": "x" * 200_000}, Security(namespaces=Namespaces(network="node"))
+    sandboxes = [await subject.sandbox(annotations=large, security=host) for _ in range(4)]
+    containers = [await subject.create(sandboxes[0], name=f"c{n}", annotations=large) for n in range(3)]
+    registry = CollectorRegistry()
+
+    def searches():
+        labels = {"operation_type": "podsandbox_status"}
+        return registry.get_sample_value("kubelet_runtime_operations_total", labels)
+
+    async with CriRuntime(lab.endpoint, "", 60, True, registry) as stranger:
+        assert {each.id for each in await stranger.sandboxes()} == set(sandboxes)
+        assert {each.id for each in await stranger.containers()} == set(containers)
+        uid = subject.configs[sandboxes[0]].uid
+        assert {each.id for each in await stranger.containers(uid)} == set(containers)
+        before = searches()
+        await subject.runtime.stop_sandbox(sandboxes[1])
+        assert [each.id for each in await stranger.sandboxes() if not each.ready] == [sandboxes[1]]
+        assert searches() == before > 0, "what adds up needs no search"
+        sandboxes.append(await subject.sandbox(security=host))
+        await subject.runtime.remove_sandbox(sandboxes.pop(1))
+        assert {each.id for each in await stranger.sandboxes()} == set(sandboxes)
+
+
 async def test_what_is_asked_for_reaches_the_container(subject, lab):
     lab.write("/var/lib/kubelet/shared/note", "from the host")
     sandbox_id = await subject.sandbox(

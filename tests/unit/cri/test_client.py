@@ -15,7 +15,7 @@ from nodeagent.cri import client as client_module
 from nodeagent.cri import watch
 from nodeagent.cri.client import CriRuntime
 from nodeagent.cri.connection import target
-from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable, Unimplemented
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable, Unimplemented
 from nodeagent.cri.metrics import OPERATIONS
 from nodeagent.cri.requests import ContainerConfig, Resources, SandboxConfig
 from nodeagent.cri.state import Change
@@ -121,6 +121,85 @@ async def test_runtime_that_is_still_starting_is_unavailable(server, client):
     server.answers["Version"] = (Code.UNKNOWN, "server is not initialized yet")
     with pytest.raises(Unavailable, match="still starting"):
         await client.info()
+
+
+CALLS = {
+    "RunPodSandbox": lambda client: client.run_sandbox(SandboxConfig("p", "n", "u")),
+    "CreateContainer": lambda c: c.create_container(
+        "s", ContainerConfig("c", "i"), SandboxConfig("p", "n", "u")
+    ),
+    "StartContainer": lambda client: client.start_container("c"),
+    "StopContainer": lambda client: client.stop_container("c", 1),
+    "RemoveContainer": lambda client: client.remove_container("c"),
+    "StopPodSandbox": lambda client: client.stop_sandbox("s"),
+    "RemovePodSandbox": lambda client: client.remove_sandbox("s"),
+    "RemoveImage": lambda client: client.remove_image("i"),
+    "PullImage": lambda client: client.pull_image("i", None, None),
+    "ExecSync": lambda client: client.exec("c", ["true"], 1),
+    "ListPodSandboxStats": lambda client: client.all_sandbox_usage(5),
+    "ContainerStatus": lambda client: client.container_status("c"),
+    "PodSandboxStatus": lambda client: client.sandbox_status("s"),
+}
+
+
+async def test_unavailable_from_a_runtime_that_answers_is_a_failure_of_that_call(server, client):
+    server.answers = dict.fromkeys(CALLS, (Code.UNAVAILABLE, "dial lazy.sock: refused")) | {"Version": b""}
+    for method, call in CALLS.items():
+        with pytest.raises(RuntimeFailure, match=r"^dial lazy") as failure:
+            await call(client)
+        assert type(failure.value) is RuntimeFailure, method
+    server.answers["Version"] = (Code.UNAVAILABLE, "shutting down")
+    with pytest.raises(Unavailable):
+        await client.start_container("c")
+
+
+async def test_connection_that_is_lost_during_a_call_is_an_outage(server, client):
+    server.answers = {"StartContainer": hang, "Version": b""}
+    call = asyncio.create_task(client.start_container("c"))
+    await until(lambda: server.requests["StartContainer"], within=5)
+    await server.server.stop(None)
+    with pytest.raises(Unavailable):
+        await call
+
+
+@pytest.mark.parametrize("method", [name for name in CALLS if name.startswith(("Stop", "Remove"))])
+async def test_not_found_about_something_that_is_still_there_is_no_success(server, client, method):
+    server.answers = {
+        method: (Code.NOT_FOUND, "snapshot 7: not found"),
+        "ListPodSandbox": pb.ListPodSandboxResponse(items=[{"id": "s"}]),
+        "ListContainers": pb.ListContainersResponse(containers=[{"id": "c", "state": pb.CONTAINER_RUNNING}]),
+        "ImageStatus": pb.ImageStatusResponse(image={"id": "i"}),
+    }
+    with pytest.raises(RuntimeFailure, match="snapshot 7"):
+        await CALLS[method](client)
+    server.answers |= dict.fromkeys(("ListPodSandbox", "ListContainers", "ImageStatus"), b"")
+    await CALLS[method](client)
+
+
+async def test_listed_container_is_not_taken_for_removed_when_its_status_fails(server, client):
+    server.answers = {
+        "ContainerStatus": (Code.NOT_FOUND, "failed to get image: not found"),
+        "ListContainers": pb.ListContainersResponse(containers=[{"id": "c"}]),
+    }
+    with pytest.raises(RuntimeFailure) as failure:
+        await client.container_status("c")
+    assert not isinstance(failure.value, NotFound)
+
+
+async def test_listing_that_is_too_large_ends_where_ids_cannot_be_searched_for(server, client):
+    async def sandboxes(request):
+        if request.filter.id:
+            return pb.ListPodSandboxResponse(items=[{"id": request.filter.id}])
+        return Code.RESOURCE_EXHAUSTED, "trying to send message larger than max (99999999 vs. 16777216)"
+
+    server.answers = {
+        "ListPodSandbox": sandboxes,
+        "PodSandboxStatus": (Code.UNKNOWN, "no such sandbox"),
+        "ListContainers": pb.ListContainersResponse(containers=[{"id": "c", "pod_sandbox_id": "s"}]),
+    }
+    await client.containers()
+    assert [sandbox.id for sandbox in await client.sandboxes()] == ["s"]
+    assert len(server.requests["PodSandboxStatus"]) == 1
 
 
 async def test_missing_version_call_means_cri_is_disabled(client):
