@@ -1,5 +1,8 @@
 """Carries out the steps of a pod's plan. It decides nothing."""
 
+from collections.abc import Callable
+from functools import partial
+
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle import steps
@@ -36,7 +39,7 @@ class Executor:
             case steps.StartContainer():
                 with fails_as("CreateContainerError"):
                     if step.leftover and step.discards_leftover(now.sandbox_id):
-                        await self._remove(step.leftover)
+                        await self._remove(pod, step.leftover)
                     await self._starter.start_container(pod, step, now)
             case steps.RunPostStart():
                 await self._post_start(pod, step, ip)
@@ -83,7 +86,7 @@ class Executor:
             )
         if isinstance(step, steps.Tidy):
             for instance in step.instances:
-                await self._remove(instance)
+                await self._remove(pod, instance)
         if isinstance(step, steps.Tidy | steps.RemovePod):
             for sandbox_id in step.sandbox_ids:
                 await self._runtime.stop_sandbox(sandbox_id)
@@ -95,13 +98,18 @@ class Executor:
         if isinstance(step, steps.RemovePod):
             await self._services.setup.remove(pod.metadata)
 
-    async def _remove(self, instance: Instance) -> None:
-        # Files first: once the container has gone, nothing would lead us back to them.
-        await self._services.host.offload(self._remove_files, instance)
+    async def _remove(self, pod: Pod, instance: Instance) -> None:
+        """Files first: once the container has gone, only the pod's removal leads back to them."""
+        host, paths, name = self._services.host, self._paths, instance.name
+        removals: dict[str, Callable[[str], None]] = {
+            paths.log_link(name, instance.id): host.files.remove,
+            paths.termination_message(name, instance.attempt): host.files.remove,
+            paths.log(name, instance.attempt): partial(remove_logs, host.files),
+        }
+        for path, remove in removals.items():
+            try:
+                await host.offload_at(path, remove, path)
+            except OSError as error:
+                message = f"Cannot remove {path}: {error.strerror}. It stays until the pod is removed."
+                self._services.journal.warning(pod.subject(name), "FailedCleanUp", message)
         await self._runtime.remove_container(instance.id)
-
-    def _remove_files(self, instance: Instance) -> None:
-        files, paths = self._services.host.files, self._paths
-        files.remove(paths.log_link(instance.name, instance.id))
-        files.remove(paths.termination_message(instance.name, instance.attempt))
-        remove_logs(files, paths.log(instance.name, instance.attempt))

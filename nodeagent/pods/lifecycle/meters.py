@@ -28,6 +28,9 @@ class PodMeters:
         self._container_errors = counter(
             "started_containers_errors", "Failures to start a container.", "code", "container_type"
         )
+        self.http_fallbacks = counter(
+            "lifecycle_handler_http_fallbacks", "HTTPS hooks that got through as plain HTTP."
+        )
         self.start_seconds = histogram(
             "pod_start_duration_seconds", "From admitting a pod until it first runs.", START_BUCKETS
         )

@@ -14,6 +14,7 @@ DEADLINE_EXCEEDED = Verdict(
     "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
 )
 SANDBOX_LOST = Verdict("SandboxLost", "The pod's sandbox died, and restartPolicy Never forbids starting over")
+_SPACE_NEEDED = "their disk space is needed"
 
 # A step, and the time before which it must not begin.
 Proposal = tuple[Step, float]
@@ -79,15 +80,17 @@ def _stop_pod(spec: PodSpec, now: Situation, reason: str, for_good: bool) -> lis
 def _wind_down(spec: PodSpec, now: Situation, reason: str) -> list[Proposal]:
     if now.busy or not now.is_quiet:
         return _stop_pod(spec, now, reason, for_good=True)
-    if not now.finished:
-        return [(steps.FinishPod(reason), 0)]
+    present = (i for runs in now.instances.values() for i in runs if not i.lost)
+    dead = tuple(i for i in present if now.purge or i.id in now.discarded)
+    tidy: list[Proposal] = [(steps.Tidy(_SPACE_NEEDED, dead, ()), 0)] if dead else []
+    if not now.finished:  # a volume that cannot be released must not keep the containers' layers
+        return [(steps.FinishPod(reason), 0), *tidy]
     sandbox_ids = tuple(sandbox.id for sandbox in now.sandboxes)
     if now.unwanted:
         return [(steps.RemovePod(reason, sandbox_ids), 0)]
     if now.purge and sandbox_ids:
-        present = tuple(i for runs in now.instances.values() for i in runs if not i.lost)
-        return [(steps.Tidy("their disk space is needed", present, sandbox_ids), 0)]
-    return []
+        return [(steps.Tidy(_SPACE_NEEDED, dead, sandbox_ids), 0)]
+    return tidy
 
 
 def _sandbox_fault(spec: PodSpec, now: Situation) -> str:
@@ -189,8 +192,11 @@ def _tidy(now: Situation, settings: PodSettings) -> list[Proposal]:
     if settings.dead_containers_kept >= 0:
         for runs in present:
             surplus += [i for i in runs if i.state == "exited"][max(1, settings.dead_containers_kept) :]
+    discarded = [i for runs in present for i in runs if i.state == "exited" and i.id in now.discarded]
+    surplus += [i for i in discarded if i not in surplus]
     occupied = {i.sandbox_id for runs in present for i in runs if i not in surplus}
     empty = tuple(s.id for s in now.sandboxes[1:] if not s.ready and s.id not in occupied)
     if not surplus and not empty:
         return []
-    return [(steps.Tidy("newer ones have taken their place", tuple(surplus), empty), 0)]
+    reason = _SPACE_NEEDED if discarded else "newer ones have taken their place"
+    return [(steps.Tidy(reason, tuple(surplus), empty), 0)]

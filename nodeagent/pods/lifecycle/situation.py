@@ -92,6 +92,7 @@ class Situation(Struct, frozen=True):
     deleted: bool = False  # it is to stop, and stays listed until it has
     deletion_grace: int | None = None
     purge: bool = False  # the disk is short: a finished pod keeps no dead container
+    discarded: frozenset[str] = frozenset()  # IDs of dead containers whose disk space is needed
     resizing: bool = False  # its allocation has changed, and its cgroup has yet to follow
     resize_refusal: Verdict | None = None  # why it is not allocated what its spec asks for
 

@@ -1,7 +1,7 @@
 """One pod's loop: observe, plan, act, report."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from msgspec import structs
 
@@ -106,6 +106,10 @@ class PodWorker:
     def purge(self) -> None:
         """Once the pod has finished, remove its dead containers and their logs."""
         self._intend(purge=True)
+
+    def discard(self, container_ids: Collection[str]) -> None:
+        """Remove these dead containers and their logs. Their runs stay in the status."""
+        self._intend(discarded=frozenset(container_ids))
 
     def retry(self) -> None:
         for slot, setback in self._runner.setbacks.items():

@@ -106,7 +106,7 @@ def check(step, spec, now):
         case steps.Tidy():
             assert not any(run.is_alive for run in step.instances)
             assert not any(run.sandbox_id in step.sandbox_ids for run in now.alive)
-            assert (now.finished and now.purge) or not any(
+            assert (now.is_quiet and now.purge) or not any(
                 run == now.latest(run.name) for run in step.instances
             )
 
