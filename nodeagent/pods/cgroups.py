@@ -5,9 +5,12 @@ from collections.abc import Iterable
 
 from prometheus_client import Histogram
 
+from nodeagent.cgroup_driver import driver_in_force, kubepods_name
 from nodeagent.config.settings import CgroupDriver, Reserved, Settings
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.cgroup_names import cgroup_path
 from nodeagent.host.cgroup_values import CgroupLimits, CgroupName
-from nodeagent.host.seam import Host
+from nodeagent.host.seam import Cgroups, Host
 from nodeagent.model.buckets import QUICK_BUCKETS
 from nodeagent.model.pod import Pod
 from nodeagent.pods.resources import QosClass, cpu_shares, pod_cgroup_limits, pod_requests, qos_class
@@ -20,19 +23,21 @@ class PodCgroups:
     def __init__(self, host: Host, settings: Live[Settings], driver: CgroupDriver) -> None:
         self._host = host
         self._settings = settings
-        self._cgroups = host.cgroups(driver)
+        self._driver = driver
+        self._view: RuntimeView | None = None
+        self._trees: dict[CgroupDriver, Cgroups] = {}  # those whose top has been made
         # The tree cannot move under running pods, so these two are read once.
         self._enabled = settings.value.cgroups.per_qos
-        self._kubepods = (*filter(None, settings.value.cgroups.root.split("/")), "kubepods")
+        self._kubepods = kubepods_name(settings.value.cgroups)
         self._classes: dict[QosClass, CgroupName] = {
             "Guaranteed": self._kubepods,
             "Burstable": (*self._kubepods, "burstable"),
             "BestEffort": (*self._kubepods, "besteffort"),
         }
         self._burstable_millicores: dict[str, int] = {}  # by pod UID
-        self._made: set[str] = set()  # pod UIDs
+        self._made: dict[str, CgroupDriver] = {}  # by pod UID: the driver that its cgroup was made with
         self._knows_every_pod = False
-        self._written_shares: int | None = None
+        self._written_shares: tuple[CgroupDriver, int] | None = None
         self._writing_shares = asyncio.Lock()
         self.seconds = Histogram(
             "kubelet_cgroup_manager_duration_seconds",
@@ -42,62 +47,90 @@ class PodCgroups:
             buckets=QUICK_BUCKETS,
         )
 
+    def follow(self, view: RuntimeView) -> None:
+        """From now on use the driver in force, also when the runtime comes back with another."""
+
+        def note_driver() -> None:
+            self._driver = driver_in_force(self._settings.value.cgroups, view.info.value)
+
+        self._view = view
+        view.info.subscribe(note_driver)
+        note_driver()
+
     async def start(self, runtime_driver: CgroupDriver | None = None) -> None:
         """Make the top of the tree. Pods from before a restart keep their shares until `adopt`."""
-        if runtime_driver:  # as in the kubelet, a runtime that names its driver has the last word
-            self._cgroups = self._host.cgroups(runtime_driver)
+        self._driver = runtime_driver or self._driver
         if self._enabled:
-            self._knows_every_pod |= await self._host.offload(self._make_tree)
+            await self._tree(self._driver)
             await self._update_burstable()
 
     async def adopt(self, pods: Iterable[Pod]) -> None:
         """Name all the pods that still run from before a restart."""
         if self._enabled:
             for pod in pods:
-                self._count(pod)
+                self._count(pod, self._driver)
             self._knows_every_pod = True
             await self._update_burstable()
 
     async def ensure(self, pod: Pod) -> None:
         if self._enabled:
             limits = pod_cgroup_limits(pod.spec, self._settings.value.cgroups)
+            # A sandbox that runs stays where it is, whatever the runtime uses for new ones.
+            driver = self._driver_of(pod) if self._has_ready_sandbox(pod) else self._driver
+            cgroups = await self._tree(driver)
             with self.seconds.labels("update" if pod.uid in self._made else "create").time():
-                await self._host.offload(self._cgroups.ensure, self._name(pod), limits)
-            self._count(pod)
+                await self._host.offload(cgroups.ensure, self._name(pod), limits)
+            self._count(pod, driver)
             await self._update_burstable()
 
     def parent(self, pod: Pod) -> str:
         """CRI's `cgroup_parent`. Empty leaves the place to the runtime."""
-        return self._cgroups.path(self._name(pod)) if self._enabled else ""
+        return cgroup_path(self._name(pod), self._driver_of(pod)) if self._enabled else ""
 
     async def remove(self, pod_uid: str) -> None:
         """Kills what is left in the pod's cgroup."""
         if self._enabled:
+            trees = [self._host.cgroups(driver) for driver in {self._driver, *self._trees}]
             with self.seconds.labels("destroy").time():
-                await self._host.offload(self._remove_from_every_class, pod_uid)
-            self._made.discard(pod_uid)
+                await self._host.offload(self._remove_from_every_class, pod_uid, trees)
+            self._made.pop(pod_uid, None)
             self._burstable_millicores.pop(pod_uid, None)
             await self._update_burstable()
 
     def _name(self, pod: Pod) -> CgroupName:
         return (*self._classes[qos_class(pod.spec)], _leaf(pod.uid))
 
-    def _count(self, pod: Pod) -> None:
-        self._made.add(pod.uid)
+    def _driver_of(self, pod: Pod) -> CgroupDriver:
+        return self._made.get(pod.uid, self._driver)
+
+    def _has_ready_sandbox(self, pod: Pod) -> bool:
+        listing = self._view.listing.value if self._view else None
+        listed = listing.pods.get(pod.uid) if listing else None
+        return listed is not None and any(sandbox.ready for sandbox in listed.sandboxes)
+
+    def _count(self, pod: Pod, driver: CgroupDriver) -> None:
+        self._made[pod.uid] = driver
         if qos_class(pod.spec) == "Burstable":
             self._burstable_millicores[pod.uid] = pod_requests(pod.spec).get("cpu", 0)
 
-    def _make_tree(self) -> bool:
+    async def _tree(self, driver: CgroupDriver) -> Cgroups:
+        if driver not in self._trees:
+            cgroups = self._host.cgroups(driver)
+            self._knows_every_pod |= await self._host.offload(self._make_tree, cgroups)
+            self._trees[driver] = cgroups
+        return self._trees[driver]
+
+    def _make_tree(self, cgroups: Cgroups) -> bool:
         """True if no Burstable pod is there yet."""
         try:
-            self._cgroups.ensure(self._kubepods, self._allocatable())
+            cgroups.ensure(self._kubepods, self._allocatable())
         except FileNotFoundError as error:
             raise OSError(
                 f"{error}; cgroupRoot must name a cgroup that exists for every controller"
             ) from error
-        self._cgroups.ensure(self._classes["BestEffort"], CgroupLimits())
+        cgroups.ensure(self._classes["BestEffort"], CgroupLimits())
         burstable = self._classes["Burstable"]
-        return not (burstable in self._cgroups.children(self._kubepods) and self._cgroups.children(burstable))
+        return not (burstable in cgroups.children(self._kubepods) and cgroups.children(burstable))
 
     def _allocatable(self) -> CgroupLimits:
         """The eviction threshold is not taken off: eviction must get its turn before the OOM killer."""
@@ -111,17 +144,18 @@ class PodCgroups:
 
     async def _update_burstable(self) -> None:
         async with self._writing_shares:  # or an older sum could be written last
-            shares = cpu_shares(sum(self._burstable_millicores.values()))
-            if self._knows_every_pod and shares != self._written_shares:
+            driver, shares = self._driver, cpu_shares(sum(self._burstable_millicores.values()))
+            if self._knows_every_pod and (driver, shares) != self._written_shares:
                 self._written_shares = None
-                limits = CgroupLimits(cpu_shares=shares)
+                cgroups, limits = await self._tree(driver), CgroupLimits(cpu_shares=shares)
                 with self.seconds.labels("update").time():
-                    await self._host.offload(self._cgroups.ensure, self._classes["Burstable"], limits)
-                self._written_shares = shares
+                    await self._host.offload(cgroups.ensure, self._classes["Burstable"], limits)
+                self._written_shares = driver, shares
 
-    def _remove_from_every_class(self, pod_uid: str) -> None:
-        for parent in self._classes.values():
-            self._cgroups.remove((*parent, _leaf(pod_uid)))
+    def _remove_from_every_class(self, pod_uid: str, trees: Iterable[Cgroups]) -> None:
+        for cgroups in trees:
+            for parent in self._classes.values():
+                cgroups.remove((*parent, _leaf(pod_uid)))
 
 
 def _leaf(pod_uid: str) -> str:

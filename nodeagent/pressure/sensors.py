@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
+from nodeagent.cgroup_driver import kubepods_path
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import RuntimeView
-from nodeagent.host.cgroup_names import cgroup_path
 from nodeagent.host.seam import Disk, Host
 from nodeagent.images.layout import Layout, LayoutFinder
 from nodeagent.pressure.racing import first_of
@@ -79,9 +79,8 @@ class Sensors:
         await first_of(self._host.machine.wait_until(machine_matters), *map(watch, devices.values()))
 
     def _read_machine(self) -> dict[str, Reading]:
-        machine, cgroups, info = self._host.machine, self._settings.value.cgroups, self._view.info.value
-        driver = (info and info.cgroup_driver) or cgroups.driver
-        kubepods = cgroup_path((*filter(None, cgroups.root.split("/")), "kubepods"), driver)
+        machine = self._host.machine
+        kubepods = kubepods_path(self._settings.value.cgroups, self._view.info.value)
         readings = {}
         for signal, path in ((MEMORY, "/"), (PODS_MEMORY, kubepods)):
             if (usage := machine.cgroup_usage(path)) and usage.working_set is not None:

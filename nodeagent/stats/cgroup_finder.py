@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from nodeagent.config.settings import CgroupSettings
 from nodeagent.cri.errors import RuntimeFailure, TimedOut
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import Container, Sandbox
 from nodeagent.cri.view import Listing, RuntimeView
-from nodeagent.host.cgroup_names import as_path, cgroup_path
+from nodeagent.host.cgroup_names import as_path
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Machine
 
@@ -45,10 +44,6 @@ async def list_live_pods(view: RuntimeView) -> list[LivePod]:
             return list(live_pods(await view.refresh()))
     except TimeoutError:
         raise TimedOut(f"the runtime did not list its pods within {LISTING_SECONDS:g} s") from None
-
-
-def kubepods_path(cgroups: CgroupSettings) -> str:
-    return cgroup_path((*filter(None, cgroups.root.split("/")), "kubepods"), cgroups.driver)
 
 
 class CgroupFinder:

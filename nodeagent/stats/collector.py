@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from nodeagent.cgroup_driver import kubepods_path
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
@@ -68,7 +69,8 @@ class SampleCollector:
     def _read(
         self, pods: list[LivePod], gathered: Gathered, paths: dict[str, str]
     ) -> tuple[NodeReadings, dict[str, Figures]]:
-        readings = self._reader.node(self._settings.value.cgroups), self._reader.pods(pods, gathered, paths)
+        kubepods = kubepods_path(self._settings.value.cgroups, self._view.info.value)
+        readings = self._reader.node(kubepods), self._reader.pods(pods, gathered, paths)
         if gathered.source == "ListContainerStats":
             for pod in pods:
                 gathered.sandboxes.setdefault(pod.sandbox.id, self._stand_in(pod, paths))

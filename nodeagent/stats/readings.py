@@ -6,11 +6,10 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodeagent.config.settings import CgroupSettings
 from nodeagent.cri.usage import ContainerUsage, MemoryUsage, SandboxUsage
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Interface, Machine
-from nodeagent.stats.cgroup_finder import LivePod, kubepods_path
+from nodeagent.stats.cgroup_finder import LivePod
 from nodeagent.stats.gather import Gathered
 from nodeagent.stats.sample import Figures, Swap
 
@@ -29,7 +28,7 @@ class Reader:
         self._machine = machine
         self._clock = clock
 
-    def node(self, cgroups: CgroupSettings) -> NodeReadings:
+    def node(self, kubepods: str) -> NodeReadings:
         machine = self._machine
         figures = self._cgroup("/", machine.facts.memory)
         used = _unless_unreadable(machine.swap_used)
@@ -37,7 +36,7 @@ class Reader:
             figures = replace(figures, swap=Swap(used, max(0, machine.facts.swap - used)))
         paths = {
             "kubelet": _unless_unreadable(lambda: machine.cgroup_of(0)) or "",
-            "pods": kubepods_path(cgroups),
+            "pods": kubepods,
         }
         system = {name: self._in_cgroup(self._cgroup(path), path) for name, path in paths.items()}
         return NodeReadings(

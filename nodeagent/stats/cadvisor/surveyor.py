@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from nodeagent.cgroup_driver import kubepods_path
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
@@ -19,7 +20,7 @@ from nodeagent.stats.cadvisor.rows import Row, Target, read_row, row_from_stats
 from nodeagent.stats.cadvisor.runtime_metrics import Report, RuntimeMetrics, sort_out
 from nodeagent.stats.cadvisor.targets import TargetFinder
 from nodeagent.stats.cadvisor.text import Survey, render
-from nodeagent.stats.cgroup_finder import LivePod, kubepods_path, list_live_pods
+from nodeagent.stats.cgroup_finder import LivePod, list_live_pods
 from nodeagent.stats.disks import disks_if_known
 from nodeagent.stats.gather import POD_SECONDS
 from nodeagent.stats.history import MILLISECOND, History
@@ -53,7 +54,7 @@ class CgroupSurveyor(Pacer[Survey, Literal["text"]]):
     async def _collect(self) -> Survey:
         pods = await list_live_pods(self._view)
         targets, disks = await asyncio.gather(
-            self._finder.targets(pods, kubepods_path(self._settings.value.cgroups)),
+            self._finder.targets(pods, kubepods_path(self._settings.value.cgroups, self._view.info.value)),
             disks_if_known(self._layouts, self._host),
         )
         metrics, stats = await asyncio.gather(self._runtime_metrics.fetch(), self._stats(pods, targets))
