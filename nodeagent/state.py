@@ -1,7 +1,6 @@
 """Our own files: what the runtime cannot remember for us."""
 
 import asyncio
-import contextlib
 import zlib
 from typing import Generic, TypeVar
 
@@ -44,10 +43,8 @@ class StateFile(Generic[T]):
         except FileNotFoundError:
             return None
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
-            aside = f"{self._path}.damaged"
-            with contextlib.suppress(OSError):
-                await self._host.offload(self._set_aside, aside)
-            self._warn("StateDamaged", f"cannot use it ({error}); set aside as {aside}, going on without it")
+            fate = await self._host.offload(self._set_aside)
+            self._warn("StateDamaged", f"cannot use it ({error}); {fate}, going on without it")
             return None
 
     async def save(self, value: T, durable: bool = True) -> bool:
@@ -56,17 +53,22 @@ class StateFile(Generic[T]):
         text = msgspec.json.encode(_Envelope(self._version, msgspec.Raw(data), zlib.crc32(data)))
         try:
             async with self._writing:
-                await self._host.offload(self._write, text, durable)
+                await self._host.offload_at(self._path, self._write, text, durable)
         except OSError as error:
             self._warn("StateNotSaved", f"cannot write it ({error.strerror}); check that disk")
             return False
         return True
 
-    def _set_aside(self, aside: str) -> None:
-        files = self._host.files
-        if (found := files.info(self._path, follow=False)) and found.kind == "directory":
-            files.remove(aside)  # a folder cannot take the place of a file
-        files.rename(self._path, aside)
+    def _set_aside(self) -> str:
+        """Says what became of the file."""
+        files, aside = self._host.files, f"{self._path}.damaged"
+        try:
+            if (found := files.info(self._path, follow=False)) and found.kind == "directory":
+                files.remove(aside)  # a folder cannot take the place of a file
+            files.rename(self._path, aside)
+        except OSError as error:
+            return f"cannot set it aside ({error.strerror})"
+        return f"set aside as {aside}"
 
     def _write(self, text: bytes, durable: bool) -> None:
         self._host.files.make_directory(self._path.rpartition("/")[0], 0o700)

@@ -5,6 +5,7 @@ that it has just started. So for the length of that call a child of ours holds t
 """
 
 import contextlib
+import logging
 import os
 import signal
 import socket
@@ -12,6 +13,8 @@ import stat
 from collections.abc import Iterator
 
 _HOLDER = ("/bin/sh", "-c", "read -r _; exec sleep 10")  # its input ends when the agent does
+
+log = logging.getLogger(__name__)
 
 
 class Lingering:
@@ -23,8 +26,10 @@ class Lingering:
     def held(self) -> Iterator[None]:
         """A precaution: where it cannot be taken, the block runs without it."""
         with contextlib.ExitStack() as holding:
-            with contextlib.suppress(OSError):
+            try:
                 self._hold(holding)
+            except OSError as error:
+                log.warning("a crash of the agent now would cut a container's start short: %s", error)
             yield
 
     def _hold(self, holding: contextlib.ExitStack) -> None:

@@ -58,3 +58,20 @@ async def test_a_folder_in_its_place_is_set_aside_too(world):
     world.files.make_directory(PATH)
     assert await ledger(world).load() is None
     assert await ledger(world).save({"a": 1})
+
+
+@simulated
+async def test_a_disk_that_hangs_fails_the_save_and_holds_nobody_for_ever(world):
+    recover = world.host.hang("/state")
+    assert not await ledger(world).save({"a": 1})
+    assert "does not answer" in world.journal.events()[-1].message
+    recover()
+    assert await ledger(world).save({"a": 1})
+
+
+@simulated
+async def test_a_damaged_file_that_cannot_be_moved_is_not_said_to_be_set_aside(world):
+    world.files.put(PATH, "{")
+    world.files.put(f"{PATH}.damaged/in-the-way", "")
+    assert await ledger(world).load() is None
+    assert "cannot set it aside" in world.journal.events()[-1].message
