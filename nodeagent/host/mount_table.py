@@ -21,6 +21,15 @@ def read_mount_table() -> list[MountEntry]:
         return [_parse(line) for line in file]
 
 
+def filesystem_at(point: str) -> str:
+    """The type of the last mount at a path without links. A full node's table is long, so it is searched."""
+    with open(MOUNT_TABLE, "rb") as file:
+        table = file.read()
+    field = re.sub(rb"[ \t\n\\]", lambda special: b"\\%03o" % special[0][0], os.fsencode(point))
+    lines = (_parse(line) for line in reversed(table.split(b"\n")) if field in line)
+    return next((entry.filesystem for entry in lines if entry.point == point), "")
+
+
 def _parse(line: bytes) -> MountEntry:
     fields = line.rstrip(b"\n").split(b" ")
     filesystem, options = fields[fields.index(b"-", 6) + 1], fields[-1]

@@ -8,10 +8,10 @@ import stat
 from collections.abc import Iterator
 
 from nodeagent.host.descriptors import PIN, opened, path_of
-from nodeagent.host.mount_table import read_mount_table
+from nodeagent.host.mount_table import filesystem_at, read_mount_table
 from nodeagent.host.paths import is_within, outermost
+from nodeagent.host.same_mount import is_mount_point
 from nodeagent.host.seam import Files
-from nodeagent.host.trees import is_mount_point
 
 _MS_BIND = 1 << 12
 _MS_REC = 1 << 14
@@ -32,6 +32,9 @@ class LinuxMounts:
         real = os.path.join(os.path.realpath(parent), name)
         points = {entry.point for entry in read_mount_table() if is_within(entry.point, real)}
         return [path + point.removeprefix(real) for point in outermost(points)]
+
+    def filesystem_at(self, path: str) -> str:
+        return filesystem_at(_without_links(path)) if is_mount_point(path) else ""
 
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
         if is_mount_point(path):
@@ -65,6 +68,12 @@ class LinuxMounts:
                 _mount("", path, "", _MS_SLAVE | _MS_REC)
                 if _libc.umount2(os.fsencode(path), _MNT_DETACH | _UMOUNT_NOFOLLOW):
                     raise _failure("unmount", path)
+
+
+def _without_links(path: str) -> str:
+    """The table has no links in it, and --root-dir may. A link at `path` itself is not followed."""
+    parent, name = os.path.split(os.path.normpath(path))
+    return os.path.join(os.path.realpath(parent), name)
 
 
 def _mount(source: str, target: str, filesystem: str, flags: int, options: str = "") -> None:

@@ -60,6 +60,7 @@ class Disk(Struct, frozen=True):
 class TreeUsage(Struct, frozen=True):
     bytes: int
     inodes: int
+    unread: str = ""  # the first entry that could not be read, and why. The figures are then a lower bound
 
 
 class Files(Protocol):
@@ -101,9 +102,13 @@ class Files(Protocol):
         """Make a user the owner of one file, following no link."""
 
     def remove(self, path: str) -> None:
-        """A file, link or tree; absent is fine. Follows no link, and refuses to go into any mount."""
+        """A file, link or tree; absent is fine. Follows no link, and touches no mount.
 
-    def tree_usage(self, path: str) -> TreeUsage: ...
+        If a mount or anything else is in the way, the rest is removed before that is raised.
+        """
+
+    def tree_usage(self, path: str) -> TreeUsage:
+        """Without the mounts within it, which are not touched. Raises if `path` itself cannot be read."""
 
     def disk(self, path: str) -> Disk: ...
 
@@ -126,6 +131,9 @@ class Mounts(Protocol):
 
         Inner ones go with them. Unmounting one that lies within a bind would also unmount the host's own.
         """
+
+    def filesystem_at(self, path: str) -> str:
+        """The type of what is mounted at this very path, such as "tmpfs", or "". It is not touched."""
 
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
         """Does nothing if `path` is a mount point already."""

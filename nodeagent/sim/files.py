@@ -164,7 +164,7 @@ class SimFiles:
 
     async def watch(self, path: str, changed: Callable[[], None], rescan: float) -> NoReturn:
         def concerns(other: str) -> bool:
-            return is_within(other, self._without_links(path)) or is_within(path, other)
+            return is_within(other, self.without_links(path)) or is_within(path, other)
 
         with self._changes(concerns) as wakeup:
             while True:
@@ -191,14 +191,14 @@ class SimFiles:
         with self._changes() as changed, self._changes(has_filled) as filled:
             recently_changed = True
             while not (full := [path for path, limit in limits().items() if self._reached(path, limit)]):
-                watched = {self._without_links(path): limit for path, limit in limits().items()}
+                watched = {self.without_links(path): limit for path, limit in limits().items()}
                 if not recently_changed:
                     await changed.wait()
                 # Other changes earn a later look: the caller may hear of a file after it is written.
                 recently_changed = await filled.wait(slowest) or await changed.wait(0)
         return full
 
-    def _without_links(self, path: str) -> str:
+    def without_links(self, path: str) -> str:
         try:
             return self._tree.locate(path).path
         except OSError:

@@ -18,11 +18,17 @@ class SimMounts:
     def under(self, path: str) -> list[str]:
         return outermost(point for point in self._tree.mounted if is_within(point, path))
 
+    def filesystem_at(self, path: str) -> str:
+        covered = self._tree.mounted.get(self._files.without_links(path))
+        return covered.visible().disk.filesystem if covered else ""
+
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
         place = self._tree.locate(path)
         place.existing()
         if place.path not in self._tree.mounted:
-            self._tree.mount(place, self._tree.new_disk(place.path, size, _TMPFS_INODES, mode))
+            top = self._tree.new_disk(place.path, size, _TMPFS_INODES, mode)
+            top.disk.filesystem = "tmpfs"
+            self._tree.mount(place, top)
 
     def bind_sub_path(self, volume: str, sub_path: str, target: str) -> None:
         source = self._reach(volume, sub_path).existing()

@@ -27,6 +27,7 @@ class SimDisk:
     used: int = 0
     inodes_used: int = 0
     read_only: bool = False
+    filesystem: str = "ext4"
 
     def measure(self) -> Disk:
         available, free = max(0, self.capacity - self.used), max(0, self.inodes - self.inodes_used)

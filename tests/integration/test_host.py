@@ -1,5 +1,6 @@
 """Real mounts and cgroups. Each `check_` function runs inside the lab."""
 
+import ctypes
 import errno
 import os
 import subprocess
@@ -7,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from nodeagent.host import same_mount
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.host.linux import LinuxHost
+from tests.support.broken_mounts import hung_mount
 
 MIB = 1 << 20
 
@@ -47,11 +50,38 @@ def check_no_walk_enters_a_bind_from_the_same_filesystem(host, top):
         assert failure(host.files.remove, pod) == failure(host.files.remove, target) == errno.EBUSY
         host.files.give_to_group(pod, 1234, False)
         assert host.files.info(f"{pod}/deep").gid == 1234
-        assert host.files.tree_usage(pod).inodes == (3 if sub_path else 2)
+        assert host.files.tree_usage(pod).inodes == 2
         host.mounts.unmount(target)
         host.files.remove(pod)
     info = host.files.info(f"{top}/data/precious")
     assert (info.size, info.gid, info.mode, os.listdir(top)) == (1, 0, 0o600, ["data"])
+
+
+def check_no_walk_touches_a_hung_or_dead_mount(host, top):
+    volume, points = top / "volume", [top / "volume/in" / name for name in ("a", "b", "file-a", "file-b")]
+    for point in points:
+        point.parent.mkdir(parents=True, exist_ok=True)
+        point.touch() if point.name.startswith("file") else point.mkdir()
+    daemons = [hung_mount(point) for point in points]
+    for daemon in daemons[::2]:
+        os.close(daemon)
+    (volume / "in/data").write_bytes(os.urandom(MIB))
+    usage = host.files.tree_usage(str(volume))
+    assert (usage.bytes // MIB, usage.inodes, usage.unread) == (1, 3, "")
+    host.files.give_to_group(str(volume), 1234, False)
+    assert (volume / "in/data").stat().st_gid == 1234
+    assert [host.mounts.filesystem_at(str(path)) for path in (volume, *points)] == ["", *["fuse"] * 4]
+    assert {failure(host.files.remove, str(path)) for path in (volume, *points)} == {errno.EBUSY}
+    assert not (volume / "in/data").exists()
+    for point in host.mounts.under(str(volume)):
+        host.mounts.unmount(point)
+    host.files.remove(str(volume))
+    assert os.listdir(top) == []
+
+
+def check_nor_does_one_on_a_kernel_without_openat2(host, top):
+    same_mount._OPENAT2 = ctypes.c_long(9999)
+    check_no_walk_touches_a_hung_or_dead_mount(host, top)
 
 
 def check_a_sub_path_follows_links_only_within_its_volume(host, top):

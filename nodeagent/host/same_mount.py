@@ -1,0 +1,42 @@
+"""Opening a name without stepping onto a mount that covers it. Even `stat` on a mount can hang or fail."""
+
+import ctypes
+import errno
+import os
+
+from nodeagent.host.descriptors import PIN, opened
+from nodeagent.host.mount_table import mount_id
+
+_OPENAT2 = ctypes.c_long(437)  # on every architecture but Alpha and MIPS
+_RESOLVE_NO_XDEV = 1
+_HOW = (ctypes.c_uint64 * 3)(PIN | os.O_CLOEXEC, 0, _RESOLVE_NO_XDEV)
+_HOW_SIZE = ctypes.c_size_t(ctypes.sizeof(_HOW))
+
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
+
+
+def pin_unless_mount(name: str, directory: int) -> int | None:
+    """A descriptor that pins an entry of an open directory, and follows no link. None for a mount point."""
+    if (pinned := int(_syscall(_OPENAT2, directory, os.fsencode(name), _HOW, _HOW_SIZE))) >= 0:
+        return pinned
+    code = ctypes.get_errno()
+    if code == errno.EXDEV:
+        return None
+    if code not in (errno.ENOSYS, errno.EPERM):
+        raise OSError(code, os.strerror(code), name)
+    # Before Linux 5.6, or under a filter. Pinning asks nothing of a filesystem, and nor does its mount ID.
+    with opened(name, PIN, directory) as pinned:
+        return os.dup(pinned) if mount_id(pinned) == mount_id(directory) else None
+
+
+def is_mount_point(path: str) -> bool:
+    """False if nothing is there."""
+    parent, name = os.path.split(os.path.normpath(path))
+    try:
+        with opened(parent or ".", os.O_PATH) as outer:
+            pinned = pin_unless_mount(name, outer)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    if pinned is not None:
+        os.close(pinned)
+    return pinned is None

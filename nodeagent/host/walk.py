@@ -1,0 +1,153 @@
+"""Walks a tree that a container may have built, and may still be changing.
+
+Every step is relative to an open directory, so no link is followed, and neither the length of a path
+nor the limit on open files bounds the depth. A mount within the tree is named, but never touched.
+"""
+
+import contextlib
+import errno
+import os
+import stat
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nodeagent.host.descriptors import opened
+from nodeagent.host.path_guard import progress
+from nodeagent.host.same_mount import pin_unless_mount
+
+_LEVELS_HELD = 32  # deeper directories are closed while we are below them
+_CLOCK_TICK_NS = 20_000_000  # file times are coarse
+
+
+class Found(NamedTuple):
+    """The descriptors are open until the walk moves on."""
+
+    directory: int
+    name: str
+    pinned: int
+    status: os.stat_result
+
+
+@dataclass(slots=True)
+class _Level:
+    name: str
+    pinned: int | None
+    status: os.stat_result
+    pending: list[str]
+
+    def close(self) -> None:
+        if self.pinned is not None:
+            os.close(self.pinned)
+            self.pinned = None
+
+
+class Walk:
+    """All below a pinned directory, each directory after its contents. One entry never ends the walk."""
+
+    def __init__(self, top: int, path: str) -> None:
+        self._top = top
+        self._path = path
+        self._levels: list[_Level] = []
+        self._entered: set[tuple[int, int]] = set()  # a directory that is moved may be met again
+        self._began = time.time_ns() - _CLOCK_TICK_NS
+        self.fault: OSError | None = None  # of the first entry that could not be read or worked on
+        self.mount = ""  # the first mount point that was passed by
+        self.disturbed = False  # something may have been moved from where we had yet to look
+
+    def __iter__(self) -> Iterator[Found]:
+        try:
+            self._levels.append(_Level("", os.dup(self._top), os.fstat(self._top), []))
+            self._list(self._levels[0])
+            while len(self._levels) > 1 or self._levels[0].pending:
+                progress()
+                yield from self._visit() if self._levels[-1].pending else self._leave()
+        finally:
+            while self._levels:
+                self._levels.pop().close()
+
+    def failed(self, name: str, error: OSError) -> None:
+        """Take note of what went wrong with an entry of the present directory."""
+        if error.errno == errno.ECANCELED:
+            raise error
+        if error.errno in (errno.ENOENT, errno.ENOTDIR):
+            self.disturbed = True
+        elif self.fault is None:
+            self.fault = OSError(error.errno, error.strerror, self._path_of(name))
+
+    def _path_of(self, name: str) -> str:
+        path = os.path.join(self._path, *(level.name for level in self._levels[1:][:_LEVELS_HELD]), name)
+        return os.fsencode(path).decode(errors="replace")  # it ends up in messages
+
+    def _visit(self) -> Iterator[Found]:
+        here = self._levels[-1]
+        name = here.pending.pop()
+        assert here.pinned is not None
+        entry = None
+        try:
+            if (pinned := pin_unless_mount(name, here.pinned)) is None:
+                self.mount = self.mount or self._path_of(name)
+                return
+            entry = _Level(name, pinned, here.status, [])
+            entry.status = os.fstat(pinned)
+            if not stat.S_ISDIR(entry.status.st_mode):
+                yield Found(here.pinned, name, pinned, entry.status)
+            elif (identity := (entry.status.st_dev, entry.status.st_ino)) not in self._entered:
+                self._entered.add(identity)
+                self._enter(entry)
+                entry = None
+        except OSError as error:
+            self.failed(name, error)
+        finally:
+            if entry:
+                entry.close()
+
+    def _enter(self, level: _Level) -> None:
+        try:
+            self._list(level)
+        except OSError as error:
+            self.failed(level.name, error)
+        if len(self._levels) > _LEVELS_HELD:
+            self._levels[-1].close()
+        self._levels.append(level)
+
+    def _list(self, level: _Level) -> None:
+        with opened(".", os.O_RDONLY | os.O_DIRECTORY, level.pinned) as directory:
+            with os.scandir(directory) as entries:
+                for entry in entries:
+                    progress()
+                    level.pending.append(entry.name)
+            changed_at = os.fstat(directory).st_ctime_ns
+        self.disturbed |= self._began <= changed_at <= time.time_ns() + _CLOCK_TICK_NS
+
+    def _leave(self) -> Iterator[Found]:
+        with contextlib.closing(self._levels.pop()) as done:
+            assert done.pinned is not None
+            parent = self._levels[-1]
+            if parent.pinned is None and not _reopen(parent, "..", done.pinned):
+                self._find_the_way_back()
+            if parent.pinned is not None:
+                yield Found(parent.pinned, done.name, done.pinned, done.status)
+
+    def _find_the_way_back(self) -> None:
+        """A deep directory was moved. Go down again by name, as far as that leads to the same places."""
+        self.disturbed = True
+        for depth in range(_LEVELS_HELD, len(self._levels)):
+            above, level = self._levels[depth - 1 : depth + 1]
+            assert above.pinned is not None
+            if not _reopen(level, level.name, above.pinned):
+                del self._levels[depth:]
+                return
+            if depth > _LEVELS_HELD:
+                above.close()
+
+
+def _reopen(level: _Level, name: str, directory: int) -> bool:
+    """False unless the name still leads to that very directory."""
+    with contextlib.suppress(OSError):
+        level.pinned = pin_unless_mount(name, directory)
+        if level.pinned is not None and os.path.samestat(os.fstat(level.pinned), level.status):
+            return True
+    level.close()
+    return False
