@@ -130,6 +130,7 @@ class LinuxFiles:
             used=(figures.f_blocks - figures.f_bfree) * figures.f_frsize,
             inodes=figures.f_files,
             inodes_free=figures.f_ffree,
+            read_only=bool(figures.f_flag & os.ST_RDONLY),
         )
 
     async def watch(self, path: str, changed: Callable[[], None], rescan: float) -> NoReturn:

@@ -38,9 +38,12 @@ class LinuxHost:
 
     @contextlib.contextmanager
     def lock(self, path: str) -> Iterator[None]:
-        self.files.make_directory(os.path.dirname(path))
+        flags = os.O_DIRECTORY
+        if not os.path.isdir(path):
+            self.files.make_directory(os.path.dirname(path))
+            flags = os.O_CREAT | os.O_NOFOLLOW
         # Not for writing, so that the agent can start on a read-only disk.
-        with opened(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
+        with opened(path, os.O_RDONLY | flags) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield
 

@@ -55,6 +55,7 @@ class Disk(Struct, frozen=True):
     used: int
     inodes: int
     inodes_free: int
+    read_only: bool = False
 
 
 class TreeUsage(Struct, frozen=True):
@@ -242,7 +243,10 @@ class Host(Protocol):
     def cgroups(self, driver: Literal["cgroupfs", "systemd"]) -> Cgroups: ...
 
     def lock(self, path: str) -> AbstractContextManager[None]:
-        """Hold a lock that ends with this process. BlockingIOError if another has it."""
+        """Hold a lock on a folder, or on a file that is made if need be, until this process ends.
+
+        BlockingIOError if another has it.
+        """
 
     async def offload(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run blocking work off the loop."""

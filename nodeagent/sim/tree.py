@@ -31,7 +31,16 @@ class SimDisk:
 
     def measure(self) -> Disk:
         available, free = max(0, self.capacity - self.used), max(0, self.inodes - self.inodes_used)
-        return Disk(self.device, self.mountpoint, self.capacity, available, self.used, self.inodes, free)
+        return Disk(
+            self.device,
+            self.mountpoint,
+            self.capacity,
+            available,
+            self.used,
+            self.inodes,
+            free,
+            self.read_only,
+        )
 
     def require(self, path: str, size: int = 0, inodes: int = 0) -> None:
         if self.read_only:
