@@ -28,6 +28,7 @@ def to_settings(values: Values) -> s.Settings:
         root_dir=_path(values, "--root-dir"),
         state_dir=_path(values, "--state-dir"),
         socket_path=_path(values, "--socket"),
+        volume_plugin_dir=_path(values, "volumePluginDir"),
         runtime_endpoint=_endpoint(values["containerRuntimeEndpoint"]),
         image_endpoint=_endpoint(values.get("imageServiceEndpoint", "")),
         runtime_timeout=_seconds(values, "runtimeRequestTimeout"),

@@ -204,6 +204,7 @@ _TABLE = (
         "path",
         "--volume-plugin-dir",
         "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/",
+        use=ACTED,  # the folder is made, since add-ons mount it; no FlexVolume driver is run
     ),
     Field("providerID", "string", "--provider-id", use=ACTED),
     Field("kernelMemcgNotification", "bool", "--kernel-memcg-notification"),

@@ -149,6 +149,7 @@ class Settings(Struct, frozen=True):
     root_dir: str = "/var/lib/kubelet"
     state_dir: str = "/var/lib/kubelet/nodeagent"
     socket_path: str = "/var/lib/kubelet/nodeagent/agent.sock"
+    volume_plugin_dir: str = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/"
     runtime_endpoint: str = "unix:///run/containerd/containerd.sock"
     image_endpoint: str = ""  # empty: the runtime's
     runtime_timeout: float = 120.0
