@@ -75,7 +75,8 @@ PODS_NOT_PUBLISHED = Denial(
 def decide(attempt: Attempt, settings: ServerSettings) -> Denial | None:
     """None lets the request through."""
     powerful = attempt.upgrade or within(attempt.path, SHELL)
-    if powerful and attempt.origin and not _same_origin(attempt.origin, attempt.host):
+    # The API server passes on the Origin of its own client, so it says nothing about a caller with a name.
+    if powerful and not attempt.caller and attempt.origin and not _same_origin(attempt.origin, attempt.host):
         return FOREIGN_ORIGIN
     match attempt.listener:
         case "socket":

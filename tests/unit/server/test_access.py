@@ -64,9 +64,15 @@ def test_who_may_ask_for_what(path):
         ("http://[", 403),
     ],
 )
-def test_an_upgrade_from_a_foreign_origin_is_refused(listener, origin, expected):
-    attempt = Attempt(listener, "/exec/a/b/c", ADMIN, upgrade=True, origin=origin, host="node:10250")
+def test_an_anonymous_upgrade_from_a_foreign_origin_is_refused(listener, origin, expected):
+    attempt = Attempt(listener, "/exec/a/b/c", upgrade=True, origin=origin, host="node:10250")
     assert status(attempt, OPENED) == expected
+
+
+@pytest.mark.parametrize("path", ["/exec/a/b/c", "/attach/a/b/c", "/portForward/a/b", "/run/a/b/c"])
+def test_an_authenticated_caller_may_name_any_origin(path):
+    attempt = Attempt("tls", path, upgrade=True, origin="https://api-server:6443", host="node:10250")
+    assert (status(replace(attempt, caller=ADMIN), OPENED), status(attempt, OPENED)) == (200, 403)
 
 
 def test_a_page_from_another_origin_may_not_run_a_command():
