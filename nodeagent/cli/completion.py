@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib
 import io
+import os
 import re
 from collections.abc import Iterable
 from itertools import pairwise
@@ -49,7 +50,10 @@ _ACTIONS = {
     "pressure": ("set", "clear"),
     "service": ("install", "uninstall"),
 }
-_OPTION = re.compile(r"(?:^  |, )(--?[a-z][\w-]*)(?: (\{\S+\}|[A-Z][^\s,]*))?", re.MULTILINE)
+# From Python 3.13 the value is shown once, after the last spelling: "-c, --container NAME".
+_OPTION = re.compile(
+    r"(?:^  |, )(--?[a-z][\w-]*)(?=(?:, --[\w-]+)?(?: (\{\S+\}|[A-Z][^\s,]*))?)", re.MULTILINE
+)
 _SAFE = re.compile(r"[\w./:@=+-]+", re.ASCII)  # bash puts a completion on the line unquoted
 
 
@@ -101,6 +105,7 @@ def _candidates(before: list[str], word: str) -> Iterable[str]:
 
 def _options(command: list[str]) -> dict[str, str]:
     """Each with what its help shows for its value."""
+    os.environ["PYTHON_COLORS"] = "0"  # it outranks FORCE_COLOR
     with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
         importlib.import_module(f"nodeagent.cli.{command[0]}").main([*command[1:], "--help"])
     return dict(_OPTION.findall(text.getvalue().partition("\noptions:")[2]))

@@ -107,7 +107,7 @@ def test_first_document_is_read_whatever_follows():
         ("a: 1\nb:\xa02\nc: 3\n".encode(), 2, "U+00A0"),
         (b"```yaml\na: 1\n```", 1, "Markdown"),
         (b"a: 1\n b: 2\n", 2, "not valid YAML"),
-        (b'{"a": 1,\n}', 2, "strict JSON"),
+        (b'{"a":\n1,}', 2, "strict JSON"),
         (b'{"a": NaN}', 1, "finite"),
         (b"a: .inf", 1, "quotes"),
         (b"a: {{ name }}", 1, "template"),
