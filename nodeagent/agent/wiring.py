@@ -41,7 +41,7 @@ async def assemble(settings: Live[Settings], seams: Seams, registry: CollectorRe
     holds = ImageHolds()
     layouts = LayoutFinder(runtime, view, host, settings)
     images = ImageCollector(runtime, view, measured, holds, layouts, settings, clock, journal, registry)
-    storage = StorageMeter(measured, settings, clock)
+    storage = StorageMeter(measured, settings, clock, journal)
     sampler = Sampler(runtime, view, measured, layouts, storage, settings, clock, journal)
     parts = Parts(
         settings,
@@ -69,6 +69,7 @@ async def _add_pods(parts: Parts, seams: Seams, holds: ImageHolds, registry: Col
     runtime, host, clock = seams.runtime, seams.host, seams.clock
     settings, node, view, journal = parts.settings, parts.node, parts.view, parts.journal
     cgroups = PodCgroups(host, settings, settings.value.cgroups.driver)
+    cgroups.follow(view)
     registry.register(cgroups.seconds)
     logs = LogRotator(runtime, host, settings, clock, journal)
     puller = ImagePuller(runtime, host, holds, settings, clock, journal, registry)

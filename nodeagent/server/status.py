@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from aiohttp import web
 
 from nodeagent import __version__
+from nodeagent.cgroup_driver import driver_in_force
 from nodeagent.config.settings import ImageGcSettings, Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import RuntimeView
@@ -64,7 +65,7 @@ def status_routes(
                 network_ready=bool(info and info.network_ready),
             ),
             cgroup_version=host.machine.facts.cgroup_version,
-            cgroup_driver=current.cgroups.driver,
+            cgroup_driver=driver_in_force(current.cgroups, info),
             filesystems=filesystems,
             stats=_stats(snapshot),
             pods=_counts(pods(), view),
