@@ -8,14 +8,24 @@ from msgspec import Struct
 class HttpRequest(Struct, frozen=True):
     host: str
     port: int
-    path: str = "/"
+    path: str = "/"  # as in the pod's spec
     tls: bool = False  # the certificate is not checked, as in the kubelet
     headers: tuple[tuple[str, str], ...] = ()
+    hook: bool = False  # the kubelet has another client for hooks, with other headers and no HTTP/2
 
 
 class HttpAnswer(Struct, frozen=True):
     status: int
     body: bytes = b""  # its first 10 KiB
+    flaw: str = ""  # why that much of the body could not be read
+
+
+class BadHost(OSError):
+    """No URL can hold this host, so nothing was tried."""
+
+
+class PlainAnswer(OSError):
+    """The server met the TLS handshake with plain HTTP."""
 
 
 class Network(Protocol):
@@ -28,3 +38,7 @@ class Network(Protocol):
 
     async def grpc_health(self, host: str, port: int, service: str, timeout: float) -> str:
         """The serving status by name, such as SERVING."""
+
+
+def authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

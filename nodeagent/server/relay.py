@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from nodeagent.host.dialing import connect
+
 CHUNK = 1 << 16
 HANDSHAKE_SECONDS = 30
 DELIVERY_CHECK_SECONDS = 0.05
@@ -42,14 +44,11 @@ async def relay(request: web.Request, url: str, idle_seconds: float) -> web.Stre
 
 async def _connect(url: str, held: contextlib.ExitStack) -> socket.socket:
     """A bare socket, because asyncio's transports drop what is still to be read once a write has failed."""
-    loop, parts = asyncio.get_running_loop(), urlsplit(url)
+    parts = urlsplit(url)
     if parts.scheme != "http":
         raise ValueError("it does not offer plain HTTP; turn off containerd's enable_tls_streaming")
-    family, _, _, _, address = (await loop.getaddrinfo(parts.hostname, parts.port or 80))[0]
-    runtime = held.enter_context(socket.socket(family))
-    runtime.setblocking(False)
+    runtime = held.enter_context(await connect(parts.hostname or "localhost", parts.port or 80))
     runtime.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    await loop.sock_connect(runtime, address)
     return runtime
 
 

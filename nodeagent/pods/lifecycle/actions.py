@@ -1,30 +1,45 @@
 """One try of a probe or a hook against a container."""
 
 import asyncio
+from collections.abc import Callable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from nodeagent.cri.errors import RuntimeFailure, TimedOut
 from nodeagent.cri.runtime import Runtime
-from nodeagent.host.network import HttpRequest, Network
-from nodeagent.model.pod import Container, Hook, HttpAction, Port, Probe
+from nodeagent.host.network import BadHost, HttpRequest, Network, PlainAnswer, authority
+from nodeagent.model.pod import Container, Hook, HttpAction, Pod, Port, Probe
+from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.situation import Instance
 from nodeagent.pods.setup.environment import expand_literals
 
 OUTPUT_BYTES = 10 * 1024
 SHIM_PATIENCE = 2  # seconds
 HOOK_HTTP_TIMEOUT = 24 * 3600  # the kubelet sets none; a preStop hook is bounded by the grace period
-LIFECYCLE_AGENT = ("User-Agent", "kube-lifecycle/1.34")
+BODY_TRIES = 3  # the kubelet's, for an answer whose body breaks off
 
 
 class Target(Struct, frozen=True):
     container: Container
     instance: Instance
     ip: str
+    spare_ip: str = ""  # a probe tries this one if `ip` refuses the connection
 
 
 class Unanswerable(Exception):
-    """The action cannot even be tried, which says nothing about the container."""
+    """The action cannot even be tried, or has no clear result. That says nothing about the container."""
+
+
+async def run_hook(services: Services, pod: Pod, hook: Hook, target: Target) -> str:
+    """As `Actions.hook`, and reports a fall-back to plain HTTP."""
+
+    def fell_back(address: str) -> None:
+        services.meters.http_fallbacks.inc()
+        message = f"request to HTTPS lifecycle hook {address} got HTTP response, retry with HTTP succeeded"
+        remedy = f"Set scheme: HTTP in the hook of container {target.container.name}."
+        services.journal.warning(pod.subject(), "LifecycleHTTPFallback", f"{message}. {remedy}")
+
+    return await Actions(services.runtime, services.network).hook(hook, target, fell_back)
 
 
 class Actions:
@@ -34,7 +49,8 @@ class Actions:
         self._runtime = runtime
         self._network = network
 
-    async def probe(self, probe: Probe, target: Target) -> str:
+    async def probe(self, probe: Probe, target: Target, warn: Callable[[str], None]) -> str:
+        """`warn` hears of a pass that is doubtful."""
         timeout = probe.timeout_seconds
         if probe.exec:
             try:
@@ -44,38 +60,62 @@ class Actions:
             return await self._exec(command, target, timeout)
         try:
             if probe.http_get:
-                answer = await self._network.http_get(_request(probe.http_get, target), timeout)
-                return (
-                    ""
-                    if 200 <= answer.status < 400
-                    else f"HTTP probe failed with statuscode: {answer.status}"
-                )
+                return await self._http_probe(_request(probe.http_get, target), timeout, warn)
             if probe.tcp_socket:
                 port = _port(probe.tcp_socket.port, target)
                 await self._network.tcp_connect(probe.tcp_socket.host or target.ip, port, timeout)
-            elif probe.grpc:
+                return ""
+            if probe.grpc:
                 state = await self._network.grpc_health(
                     target.ip, probe.grpc.port, probe.grpc.service, timeout
                 )
                 return "" if state == "SERVING" else f'service unhealthy (responded with "{state}")'
+        except BadHost as error:
+            raise Unanswerable(f"{error}; correct httpGet.host") from None
         except OSError as error:
+            action = probe.http_get or probe.tcp_socket
+            if isinstance(error, ConnectionRefusedError) and target.spare_ip and not (action and action.host):
+                return await self.probe(
+                    probe, Target(target.container, target.instance, target.spare_ip), warn
+                )
             return str(error) or f"no answer within {timeout}s"
-        return ""
+        raise Unanswerable("the probe has no handler that Kubernetes 1.34 knows")
 
-    async def hook(self, hook: Hook, target: Target) -> str:
+    async def hook(self, hook: Hook, target: Target, fell_back: Callable[[str], object] = str) -> str:
         if hook.exec:
             return await self._exec(list(hook.exec.command), target, 0)
         if hook.sleep:
             await asyncio.sleep(hook.sleep.seconds)
         elif hook.http_get:
             try:
-                # As in the kubelet, any answer will do, whatever its status.
-                await self._network.http_get(
-                    _request(hook.http_get, target, LIFECYCLE_AGENT), HOOK_HTTP_TIMEOUT
-                )
+                await self._http_hook(_request(hook.http_get, target, hook=True), fell_back)
             except OSError as error:
                 return str(error) or "no answer"
         return ""
+
+    async def _http_probe(self, request: HttpRequest, timeout: int, warn: Callable[[str], None]) -> str:
+        for _ in range(BODY_TRIES):
+            if not (answer := await self._network.http_get(request, timeout)).flaw:
+                break
+        else:
+            raise Unanswerable(f"the status is {answer.status}, but the body broke off: {answer.flaw}")
+        if 300 <= answer.status < 400:
+            warn(f"Probe terminated redirects, Response body: {answer.body.decode(errors='replace')}")
+        return "" if 200 <= answer.status < 400 else f"HTTP probe failed with statuscode: {answer.status}"
+
+    async def _http_hook(self, request: HttpRequest, fell_back: Callable[[str], object]) -> None:
+        """As in the kubelet, any answer will do, whatever its status and body."""
+        try:
+            await self._network.http_get(request, HOOK_HTTP_TIMEOUT)
+        except PlainAnswer as refusal:
+            kept = tuple(header for header in request.headers if header[0].lower() != "authorization")
+            try:
+                await self._network.http_get(
+                    structs.replace(request, tls=False, headers=kept), HOOK_HTTP_TIMEOUT
+                )
+            except OSError as error:
+                raise OSError(f"{refusal}; and without TLS: {error}") from None
+            fell_back(authority(request.host, request.port))
 
     async def _exec(self, command: list[str], target: Target, timeout: int) -> str:
         try:
@@ -98,18 +138,16 @@ class Actions:
             return  # an answer, too
 
 
-def _request(action: HttpAction, target: Target, *defaults: tuple[str, str]) -> HttpRequest:
-    headers = [(header.name, header.value) for header in action.http_headers]
-    given = {name.lower() for name, _ in headers}
-    headers += [header for header in defaults if header[0].lower() not in given]
-    host = action.host or target.ip
-    return HttpRequest(
-        host, _port(action.port, target), action.path, action.scheme == "HTTPS", tuple(headers)
-    )
+def _request(action: HttpAction, target: Target, hook: bool = False) -> HttpRequest:
+    headers = tuple((header.name, header.value) for header in action.http_headers)
+    host, port = action.host or target.ip, _port(action.port, target)
+    return HttpRequest(host, port, action.path, action.scheme == "HTTPS", headers, hook)
 
 
 def _port(port: Port, target: Target) -> int:
     if isinstance(port, int):
+        if not 0 < port < 65536:
+            raise Unanswerable(f"{port} is not a port; give one from 1 to 65535")
         return port
     for declared in target.container.ports:
         if declared.name == port:

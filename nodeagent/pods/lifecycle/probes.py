@@ -32,6 +32,7 @@ class Prober:
         self._wake = wake
         self._trusts_what_runs = health is None
         self._tasks: dict[tuple[str, Kind], asyncio.Task[None]] = {}
+        self._ip = ""
         self.health = dict(health or {})
 
     def note(self, instance_id: str, **findings: Any) -> None:
@@ -42,6 +43,10 @@ class Prober:
 
     def follow(self, pod: Pod, now: Situation, ip: str, tasks: asyncio.TaskGroup, ending: bool) -> None:
         """Have exactly those probes running that the situation calls for."""
+        self._ip = ip  # that of a pod on the node's network can change
+        # A kubelet without a cluster knows no address for such a pod, and probes it on loopback.
+        is_alone = not self._services.settings.value.cluster.kubeconfig
+        loopback = "127.0.0.1" if pod.spec.host_network and (is_alone or not ip) else ""
         wanted = set()
         for container in (*pod.spec.all_containers(), *pod.spec.ephemeral_containers):
             instance = now.latest(container.name)
@@ -51,7 +56,7 @@ class Prober:
             for kind, probe in _probes_due(container, health, ending):
                 wanted.add(key := (instance.id, kind))
                 if key not in self._tasks:
-                    target = Target(container, instance, ip)
+                    target = Target(container, instance, ip or loopback, loopback)
                     work = self._run(pod, kind, probe, target)
                     self._tasks[key] = tasks.create_task(work, name=f"probe-{pod.metadata.name}")
         for key in self._tasks.keys() - wanted:
@@ -78,6 +83,8 @@ class Prober:
         async for counts in self._turns(kind, probe, instance):
             if not counts and passes:
                 continue  # successThreshold means that many periods
+            if self._ip and target.ip != self._ip:
+                target = structs.replace(target, ip=self._ip)
             failure = await self._try(pod, kind, probe, target)
             if failure is None:
                 continue
@@ -95,8 +102,12 @@ class Prober:
         """Why it failed, "" if it passed, or None if it says nothing about the container."""
         services, subject = self._services, pod.subject(target.container.name)
         began = services.clock.monotonic()
+
+        def warn(doubt: str) -> None:
+            services.journal.warning(subject, "ProbeWarning", f"{kind} probe warning: {doubt}")
+
         try:
-            failure = await self._actions.probe(probe, target)
+            failure = await self._actions.probe(probe, target, warn)
         except (RuntimeFailure, Unanswerable) as error:
             if not isinstance(error, Unavailable):
                 services.journal.warning(subject, "Unhealthy", f"{kind} probe errored: {error}")
