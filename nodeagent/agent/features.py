@@ -11,6 +11,8 @@ def add_features(parts: Parts) -> None:
     """Call it after adding any other extension that mounts something."""
     manager, services = parts.manager, parts.services
     assert manager and services
+    for checked in (parts.runtime_classes, parts.pressure):
+        checked.subscribe(manager.reconsider)
     services.extensions.append(EphemeralContainers(parts.settings))
     classes = RuntimeClasses(parts.runtime_classes, services.runtime, parts.view, parts.settings)
     for feature in (classes, ImageVolumes(services), UserNamespaces(services, classes)):

@@ -11,7 +11,7 @@ from nodeagent.explain.outlook import outlook
 from nodeagent.explain.setbacks import setback_finding
 from nodeagent.model.duration import format_age
 from nodeagent.model.event import Event
-from nodeagent.model.pod import Container, Pod, Probe
+from nodeagent.model.pod import Container, EphemeralContainer, Pod, Probe
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.situation import Instance, Situation
 
@@ -23,6 +23,12 @@ def container_findings(pod: Pod, now: Situation, facts: Facts) -> list[Finding]:
     """The one that matters most comes first."""
     found = list(_findings(pod, now, facts))
     return sorted(found, key=lambda finding: (finding.cause == RESTARTED, finding.cause in _PASSING))
+
+
+def ephemeral_findings(pod: Pod, now: Situation, facts: Facts) -> list[Finding]:
+    """They have no part in the pod's health, so these only ever come after the cause."""
+    cases = (ContainerCase(pod, container, now, facts) for container in pod.spec.ephemeral_containers)
+    return [finding for case in cases if (finding := case.finding())]
 
 
 def _findings(pod: Pod, now: Situation, facts: Facts) -> Iterator[Finding]:
@@ -42,6 +48,8 @@ def _findings(pod: Pod, now: Situation, facts: Facts) -> Iterator[Finding]:
 
 
 def title_of(pod: Pod, container: Container) -> str:
+    if isinstance(container, EphemeralContainer):
+        return f"Ephemeral container {container.name}"
     is_init = container in pod.spec.init_containers
     role = "Sidecar" if container.is_sidecar else "Init container" if is_init else "Container"
     return f"{role} {container.name}"

@@ -4,7 +4,7 @@ from msgspec import structs
 
 from nodeagent.cri.view import PodListing
 from nodeagent.explain import verdicts
-from nodeagent.explain.containers import RESTARTED, container_findings, title_of
+from nodeagent.explain.containers import RESTARTED, container_findings, ephemeral_findings, title_of
 from nodeagent.explain.endings import ending_of
 from nodeagent.explain.explanation import Evidence, Finding, sentence, shown
 from nodeagent.explain.facts import Facts
@@ -19,7 +19,7 @@ from nodeagent.pods.lifecycle.situation import WHOLE_POD, Situation
 EVENTS_SHOWN = 4
 COMPARED = 40  # characters of a warning's detail, by which it is known to have been said
 # What these say is in the findings, and they would crowd out the rest.
-_TOLD_OTHERWISE = ("BackOff", "Exited", "ErrImageNeverPull")
+_TOLD_OTHERWISE = ("BackOff", "Exited", "ErrImageNeverPull", "FieldIgnored")
 
 
 def explain_pod(view: PodView, facts: Facts) -> Finding:
@@ -29,6 +29,7 @@ def explain_pod(view: PodView, facts: Facts) -> Finding:
     if facts.runtime_error and not (view.status.finished and not view.terminating):
         known, first = first, _runtime_down(facts)
         evidence = first.evidence + shown("Last known", known.summary)
+    evidence += shown("Ignored", *pod.ignored)
     evidence += _warnings(pod, first.summary, evidence, facts) + _manifest(pod, facts)
     return structs.replace(first, evidence=evidence)
 
@@ -66,11 +67,16 @@ def _findings(view: PodView, facts: Facts) -> list[Finding]:
         summary = f"The pod is being set up{' anew' if now.sandboxes else ''}: {planned[0].reason}."
         return [Finding("Starting", summary, outlook(pod, now, WHOLE_POD, facts)[0])]
     found = [*container_findings(pod, now, facts), *_resizing(pod, now, facts), *_gates(view)]
-    return sorted(found, key=lambda finding: finding.cause == RESTARTED) or [_healthy(view, now, facts)]
+    found = sorted(found, key=lambda finding: finding.cause == RESTARTED) or [_healthy(view, now, facts)]
+    return [*found, *ephemeral_findings(pod, now, facts)]
 
 
 def _terminating(pod: Pod, now: Situation, facts: Facts) -> Finding:
-    why = "its manifest has been removed or changed" if pod.is_static else "it was deleted from the cluster"
+    why = (
+        "its manifest has been moved, removed or changed"
+        if pod.is_static
+        else "it was deleted from the cluster"
+    )
     summary = f"The pod is being stopped, because {why}."
     if not now.alive:
         return Finding("Terminating", summary, "Its containers have stopped. The agent removes what is left.")
@@ -179,7 +185,7 @@ def explain_foreign(listing: PodListing, facts: Facts) -> Finding:
     evidence = shown("Sandbox", made) + shown("Containers", *states)
     if settings.mode != "observe" and sandbox.owner == settings.root_dir:
         summary = "The pod is a leftover of this agent's, and has neither a manifest nor a record."
-        coming = "It is removed once every pod source has reported and no manifest is rejected."
+        coming = "It is removed once its source has reported and no manifest is rejected."
         return Finding("Leftover", summary, coming, evidence)
     owner = (
         f"the nodeagent with --root-dir {sandbox.owner}"

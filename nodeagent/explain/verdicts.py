@@ -6,7 +6,10 @@ from nodeagent.explain.explanation import Evidence, Finding, sentence, shown
 from nodeagent.explain.facts import Facts
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
+from nodeagent.pods.admission import UNSUPPORTED
 from nodeagent.pods.entry import NAME_TAKEN
+from nodeagent.pods.held_back import DELETED_UNSTARTED
+from nodeagent.pods.lifecycle.plan import DEADLINE_EXCEEDED
 from nodeagent.pods.lifecycle.situation import Verdict
 from nodeagent.pressure.ranking import EVICTED
 from nodeagent.pressure.signals import MEMORY, PODS_MEMORY, RESOURCES
@@ -23,18 +26,34 @@ _SETTINGS_BEHIND = {
     "OutOfephemeral-storage": (*_RESERVED, "evictionHard.nodefs.available"),
     "SysctlForbidden": ("allowedUnsafeSysctls",),
 }
+_OUR_OWN = {
+    NAME_TAKEN: "It stays Pending, and starts once that sandbox has gone.",
+    UNSUPPORTED: "It stays Pending, and starts if the node gains what it lacks. Otherwise {}.",
+}
 
 
 def held_back(view: PodView, facts: Facts) -> Finding:
     status = view.status
     message = status.message.removeprefix("Pod was rejected: ")
+    if status.reason in _OUR_OWN:
+        coming = _OUR_OWN[status.reason].format(
+            "change its manifest" if view.pod.is_static else "delete it, and make one without that"
+        )
+        summary = f"The node cannot run the pod. {sentence(message)}"
+        return Finding("Refused", summary, coming, shown("Reason", status.reason))
     if not status.finished:
         summary = f"The pod is not admitted yet. {sentence(message)}"
         return Finding("WaitingForAdmission", summary, "It starts as soon as that changes.")
+    if status.reason == DELETED_UNSTARTED:
+        return Finding("Terminating", sentence(message), "The agent removes it from the API server.")
+    if status.reason == DEADLINE_EXCEEDED.reason:
+        return failed_by_us(view.pod, DEADLINE_EXCEEDED, facts)
     settings = map(facts.setting, _SETTINGS_BEHIND.get(status.reason, ()))
     evidence = shown("Reason", status.reason) + shown("Settings", *settings) + _thresholds(message, facts)
-    is_retried = status.reason == NAME_TAKEN and view.pod.is_static
-    coming = "It starts once that sandbox has gone." if is_retried else for_good(view.pod)
+    again = (
+        "It is tried again whenever a pod ends or the node changes, and starts once nothing is in the way."
+    )
+    coming = again if view.pod.is_static else for_good(view.pod)
     return Finding("Refused", f"The node refused the pod. {sentence(message)}", coming, evidence)
 
 

@@ -299,7 +299,7 @@ class TokenFile(Part, frozen=True):
 
 class Requirement(Part, frozen=True):
     key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    operator: str
     values: tuple[str, ...] = ()
 
 
@@ -384,13 +384,13 @@ class Affinity(Part, frozen=True):
 
 class Toleration(Part, frozen=True):
     key: str = ""
-    operator: Literal["Equal", "Exists"] = "Equal"
+    operator: str = "Equal"
     value: str = ""
     effect: str = ""
 
     def covers(self, key: str, value: str, effect: str) -> bool:
         is_about_it = self.key in ("", key) and self.effect in ("", effect)
-        return is_about_it and (self.operator == "Exists" or self.value == value)
+        return is_about_it and (self.operator == "Exists" or (self.operator, self.value) == ("Equal", value))
 
 
 class PullSecret(Part, frozen=True):
@@ -469,12 +469,14 @@ class Pod(Struct, frozen=True):
     # The whole metadata and spec as /pods shows them, in JSON; `spec` holds only what we act on.
     metadata_json: Raw = Raw(b"{}")
     spec_json: Raw = Raw(b"{}")
-    # Each says what the pod asks for that we cannot give. Admission refuses a pod that has any.
+    # Each says what the pod asks for that we cannot give. A pod that has any stays Pending.
     unsupported: tuple[str, ...] = ()
-    # The feature gates behind fields that it sets and we lack. Admission refuses it if one is on.
+    # The feature gates behind fields that it sets and we lack. It stays Pending if one is on.
     gates: tuple[str, ...] = ()
     # The conditions that its readiness gates name, as others have set them in the cluster.
     gate_conditions: dict[str, bool] = {}
+    # Each says what it sets that kubelet 1.34 passes over, and so do we.
+    ignored: tuple[str, ...] = ()
 
     @property
     def uid(self) -> str:

@@ -28,6 +28,7 @@ SAFE_SYSCTLS = frozenset(
         "net.ipv4.tcp_wmem",
     }
 )
+UNSUPPORTED = "UnsupportedFeature"
 _TRUST_GATE = "ClusterTrustBundleProjection"
 _OS_LABEL = "kubernetes.io/os"
 _EVERY_ADDRESS = ("", "0.0.0.0")
@@ -36,7 +37,13 @@ _EVERY_ADDRESS = ("", "0.0.0.0")
 class Rejection(Struct, frozen=True):
     reason: str  # the kubelet's, where it has one
     message: str
-    lasting: bool = True  # else the pod waits, and is looked at again when the node changes
+    # The pod fails, which is only for what the kubelet fails a pod for: its controller makes another at
+    # once, to meet the same end. Otherwise it stays Pending, and is looked at again when things change.
+    lasting: bool = True
+
+
+def unsupported(message: str) -> Rejection:
+    return Rejection(UNSUPPORTED, message, lasting=False)
 
 
 class Tenants:
@@ -89,7 +96,7 @@ def _check_features(pod: Pod, gates: frozenset[str]) -> Rejection | None:
             "Resources for the pod as a whole need the feature gate PodLevelResources on this node."
         )
     messages = [*pod.unsupported, *lacking]
-    return Rejection("UnsupportedFeature", " ".join(messages)) if messages else None
+    return unsupported(" ".join(messages)) if messages else None
 
 
 def _check_sysctls(spec: PodSpec, allowed: Sequence[str]) -> Rejection | None:

@@ -11,13 +11,15 @@ from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
 from nodeagent.pods.admission import Rejection, Tenants, admit, check_room
 from nodeagent.pods.lifecycle.resize import resources_by_name, with_resources
-from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.lifecycle.situation import WHOLE_POD, Verdict
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.resources import pod_requests, qos_class
+from nodeagent.pods.setup.steps import CLEANUP_FAILED
 from nodeagent.waiting import Live
 
 NAME_TAKEN = "NameTaken"
 RESIZE_GATE = "InPlacePodVerticalScaling"
+_CLEAN_UP_FAILED = (CLEANUP_FAILED, "FailedCleanUp")  # on the disk, and in the runtime
 
 Check = Callable[[Pod], Rejection | None]
 Place = str | tuple[str, str]  # a UID, or a namespace and name
@@ -36,14 +38,27 @@ class Neighbours:
         self.places: set[Place] = set()
         self.active: list[PodWorker] = []
         self.tenants = Tenants()
+        self.successors: list[Pod] = []  # they wait for their place, and the room that goes with it is kept
         for worker in workers:
             self.add(worker)
 
     def add(self, worker: PodWorker) -> None:
+        if is_stuck_in_clean_up(worker):
+            self.places.add(worker.pod.uid)  # its folder is all that it still holds
+            return
         self.places |= _places(worker.pod)
         if not worker.status.finished:
             self.active.append(worker)
             self.tenants.add(worker.pod)
+
+    def keep_room_for(self, pod: Pod) -> None:
+        self.successors.append(pod)
+        if pod.uid not in self.tenants.pods:
+            self.tenants.add(pod)
+
+    @property
+    def staying(self) -> list[PodWorker]:
+        return [worker for worker in self.active if not worker.is_ending]
 
 
 class Entry:
@@ -54,20 +69,25 @@ class Entry:
 
     def obstacle(self, pod: Pod, neighbours: Neighbours) -> Obstacle | None:
         if not neighbours.places.isdisjoint(_places(pod)):
+            # Or a pod that was refused for want of its port would take that while it restarts.
+            if pod.is_static and self._admit(pod, neighbours.staying, neighbours) is None:
+                neighbours.keep_room_for(pod)
             return _wait("Waiting for the earlier pod of this name to stop")
-        if rejection := _name_clash(pod, neighbours.foreign) or next(
-            filter(None, (c(pod) for c in self.checks)), None
-        ):
-            return Obstacle(rejection)
-        if (rejection := admit(pod, neighbours.tenants, self._node.value, self._settings.value)) is None:
+        checked = [_name_clash(pod, neighbours.foreign), *(check(pod) for check in self.checks)]
+        rejection = admit(pod, neighbours.tenants, self._node.value, self._settings.value)
+        # What it has to wait for comes first: a pod that waits must not fail for a passing shortage.
+        found = sorted(filter(None, (*checked, rejection)), key=lambda each: each.lasting)
+        if not found:
             return None
-        staying = [worker for worker in neighbours.active if not worker.is_ending]
-        if len(staying) < len(neighbours.active) and self._admit(pod, staying) is None:
+        if found[0] is not rejection or not rejection.lasting:
+            return Obstacle(found[0])
+        staying = neighbours.staying
+        if len(staying) < len(neighbours.active) and self._admit(pod, staying, neighbours) is None:
             return _wait(f"Waiting for other pods to stop: {rejection.message}")
         if (
             pod.is_critical
             and rejection.reason.startswith("OutOf")
-            and (victims := self._victims(pod, staying))
+            and (victims := self._victims(pod, neighbours))
         ):
             return _wait(f"Making room for this critical pod: {rejection.message}", victims)
         return Obstacle(rejection)
@@ -94,10 +114,11 @@ class Entry:
             return wanted, None
         return with_resources(wanted, allocated), refusal
 
-    def _admit(self, pod: Pod, beside: Sequence[PodWorker]) -> Rejection | None:
-        return admit(pod, Tenants(worker.pod for worker in beside), self._node.value, self._settings.value)
+    def _admit(self, pod: Pod, beside: Sequence[PodWorker], neighbours: Neighbours) -> Rejection | None:
+        tenants = Tenants((*(worker.pod for worker in beside), *neighbours.successors))
+        return admit(pod, tenants, self._node.value, self._settings.value)
 
-    def _victims(self, pod: Pod, staying: Sequence[PodWorker]) -> tuple[PodWorker, ...]:
+    def _victims(self, pod: Pod, neighbours: Neighbours) -> tuple[PodWorker, ...]:
         """As few as will do, sparing Guaranteed pods before Burstable ones, and large before small."""
 
         def worth(worker: PodWorker) -> tuple[int, int, int]:
@@ -105,12 +126,13 @@ class Entry:
             rank = ("BestEffort", "Burstable", "Guaranteed").index(qos_class(worker.pod.spec))
             return rank, requests.get("memory", 0), requests.get("cpu", 0)
 
+        staying = neighbours.staying
         spared = [worker for worker in staying if not _yields_to(worker.pod, pod)]
-        if self._admit(pod, spared):
+        if self._admit(pod, spared, neighbours):
             return ()
         victims = []
         for worker in sorted((w for w in staying if _yields_to(w.pod, pod)), key=worth, reverse=True):
-            if self._admit(pod, [*spared, worker]):
+            if self._admit(pod, [*spared, worker], neighbours):
                 victims.append(worker)
             else:
                 spared.append(worker)
@@ -123,8 +145,16 @@ def _name_clash(pod: Pod, foreign: Iterable[Sandbox]) -> Rejection | None:
         if (sandbox.namespace, sandbox.name) == name or sandbox.uid == pod.uid:
             short = sandbox.id[:13]
             remedy = f"Remove it (crictl rmp -f {short}), or rename this pod."
-            return Rejection(NAME_TAKEN, f"Sandbox {short} has this name, and is not this agent's. {remedy}")
+            message = f"Sandbox {short} has this name, and is not this agent's. {remedy}"
+            return Rejection(NAME_TAKEN, message, lasting=False)
     return None
+
+
+def is_stuck_in_clean_up(worker: PodWorker) -> bool:
+    """Nothing of it runs any more, but its files will not go, as with a hung mount among them."""
+    now = worker.situation
+    setback = now.setbacks.get(WHOLE_POD) if now and now.is_leaving and now.is_quiet else None
+    return setback is not None and setback.reason in _CLEAN_UP_FAILED
 
 
 def takes_the_place_of(pod: Pod, other: Pod) -> bool:

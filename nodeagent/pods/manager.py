@@ -12,19 +12,17 @@ from nodeagent.cri.view import Listing
 from nodeagent.images.holds import ImageHolds
 from nodeagent.model.event import NODE, Subject
 from nodeagent.model.pod import Metadata, Pod, PodSpec
-from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.pod_view import PodView
-from nodeagent.model.times import rfc3339
-from nodeagent.pods.admission import Rejection
 from nodeagent.pods.cgroups import PodCgroups
-from nodeagent.pods.entry import NAME_TAKEN, Check, Entry, Neighbours, takes_the_place_of
+from nodeagent.pods.entry import Check, Entry, Neighbours, is_stuck_in_clean_up, takes_the_place_of
+from nodeagent.pods.held_back import deadline_of, held_back_status
 from nodeagent.pods.lifecycle.record import PodRecord
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.situation import Situation, Verdict
 from nodeagent.pods.lifecycle.worker import PodWorker
+from nodeagent.pods.manifests.decode import has_static_form
 from nodeagent.pods.ownership import Ownership
 from nodeagent.pods.recall import recall_pods
-from nodeagent.pods.resources import qos_class
 from nodeagent.waiting import Wakeup
 
 SOURCE_PATIENCE = 3  # seconds that recalled pods wait for the sources, lest one be started only to be stopped
@@ -49,7 +47,7 @@ class PodManager:
         self._has_rejected_manifests = has_rejected_manifests
         self._wanted_by: dict[str, Sequence[Pod] | None] = dict.fromkeys(sources)  # None: has not reported
         self._workers: dict[str, PodWorker] = {}
-        self._held_back: dict[str, PodView] = {}  # refused, or waiting for another pod to stop
+        self._held_back: dict[str, PodView] = {}  # refused, or waiting to be admitted
         self._strays: dict[str, Metadata] = {}  # by UID: folders of ours without a usable record
         self._holders: dict[Subject, PodSpec] = {}
         self._wakeup = Wakeup()
@@ -59,7 +57,8 @@ class PodManager:
         self._listeners: list[Callable[[str], None]] = []
         self._waiters: list[Wakeup] = []
         services.view.subscribe(self._runtime_changed)
-        services.node.subscribe(self._wakeup.set)
+        for checked in (services.node, services.settings, services.view.info):
+            checked.subscribe(self.reconsider)
 
     async def recall(self) -> list[Pod]:
         """Call this first. Returns the pods that were wanted before this start."""
@@ -102,6 +101,12 @@ class PodManager:
     def reconsider(self) -> None:
         """A check may now pass a pod that waits."""
         self._wakeup.set()
+
+    def restart(self, uid: str) -> None:
+        """Stop a static pod that is still wanted, so that it starts anew."""
+        if worker := self._workers.get(uid):
+            worker.retire()
+            self._wakeup.set()
 
     def retry(self, uid: str) -> None:
         """What a step of this pod lacked may be there now."""
@@ -161,8 +166,13 @@ class PodManager:
                         )
                 for worker in [w for w in running if self._workers.get(w.pod.uid) is not w]:
                     running.pop(worker).cancel()
-                await self._wakeup.wait(None if is_settled else RETRY_SECONDS)
+                await self._wakeup.wait(self._until_a_deadline() if is_settled else RETRY_SECONDS)
         raise AssertionError("unreachable")
+
+    def _until_a_deadline(self) -> float | None:
+        waiting = (view for view in self._held_back.values() if not view.status.finished)
+        deadlines = filter(None, (deadline_of(view.pod, view.status.start_time) for view in waiting))
+        return min((at - self._services.clock.wall() for at in deadlines), default=None)
 
     async def _start_cgroups(self) -> None:
         while True:
@@ -194,7 +204,7 @@ class PodManager:
         for uid, worker in self._workers.items():
             if uid in wanted and not worker.unwanted:
                 worker.update(*self._entry.allocate(wanted[uid], worker, self._workers.values()))
-            elif not worker.unwanted and (has_reported or self._is_replaced(worker.pod)):
+            elif not worker.unwanted and self._is_disowned(worker.pod):
                 worker.retire()
         leftovers = self._leftovers(listing, wanted)
         for leftover in filter(self._may_retire, leftovers):
@@ -206,7 +216,8 @@ class PodManager:
             pod for uid, pod in wanted.items() if uid not in self._workers or self._workers[uid].unwanted
         ]:
             neighbours = Neighbours(self._workers.values(), listing, self._services.settings.value.root_dir)
-            for pod in newcomers:
+            # One that has been refused comes last: it gets the room that nobody else has a claim to.
+            for pod in sorted(newcomers, key=lambda pod: self._is_refused(pod.uid)):
                 self._consider(pod, listing, neighbours)
         self._hold_images()
         if has_reported:
@@ -216,6 +227,16 @@ class PodManager:
 
     def _wanted(self) -> dict[str, Pod]:
         return {pod.uid: pod for pods in self._wanted_by.values() for pod in pods or ()}
+
+    def _is_refused(self, uid: str) -> bool:
+        return uid in self._held_back and self._held_back[uid].status.finished
+
+    def _is_disowned(self, pod: Pod) -> bool:
+        """Of a pod that no source lists: its own has spoken. A static pod never waits for the API server."""
+        return self._has_reported("file" if pod.is_static else "api")
+
+    def _has_reported(self, source: str) -> bool:
+        return self._wanted_by.get(source) is not None or self._reported.is_set()
 
     def _is_replaced(self, pod: Pod) -> bool:
         """The edited manifest may be the very one that brings the API server back, so it cannot wait."""
@@ -236,34 +257,41 @@ class PodManager:
         ]
 
     def _may_retire(self, leftover: Pod) -> bool:
-        """A rejected manifest may be its own."""
-        return (self._reported.is_set() and not self._has_rejected_manifests()) or self._is_replaced(leftover)
+        """Only its UID tells where it came from, and a rejected manifest may be its own."""
+        is_known = self._has_reported("file") if has_static_form(leftover.uid) else self._reported.is_set()
+        return (is_known and not self._has_rejected_manifests()) or self._is_replaced(leftover)
 
     def _consider(self, pod: Pod, listing: Listing, neighbours: Neighbours) -> None:
         earlier = self._held_back.get(pod.uid)
-        if earlier and earlier.status.finished and not _may_try_again(earlier, pod):
+        if earlier and earlier.status.finished and not pod.is_static:  # in a cluster, Failed is final
             self._held_back[pod.uid] = PodView(pod, earlier.status)
             return
-        # One that runs already, or is only here to be stopped, has nothing to be admitted to.
-        is_exempt = (
-            pod.uid not in self._workers
-            and not self._ownership(listing).is_anothers(pod.uid)
-            and (pod.is_deleted or self._ownership(listing).own_sandbox(pod.uid))
-        )
-        obstacle = None if is_exempt else self._entry.obstacle(pod, neighbours)
+        obstacle = None if self._is_exempt(pod, listing) else self._entry.obstacle(pod, neighbours)
         if obstacle is None:
             self._held_back.pop(pod.uid, None)
             neighbours.add(self._add_worker(pod, None))
             return
         for victim in obstacle.preempts:
             victim.fail(PREEMPTED)
-        start = earlier.status.start_time if earlier else rfc3339(self._services.clock.wall())
-        status = _held_back_status(pod, obstacle.rejection, start)
+        status = held_back_status(pod, obstacle.rejection, earlier, self._services.clock.wall())
         self._held_back[pod.uid] = PodView(pod, status)
         if not earlier or earlier.status != status:
-            if status.reason:
-                self._services.journal.warning(pod.subject(), status.reason, obstacle.rejection.message)
+            # The figures in a refusal move with every other pod, and are no news.
+            is_news = not earlier or earlier.status.reason != status.reason or not status.finished
+            if status.reason and is_news:
+                message = obstacle.rejection.message if obstacle.rejection.lasting else status.message
+                self._services.journal.warning(pod.subject(), status.reason, message)
             self._announce(pod.uid)
+
+    def _is_exempt(self, pod: Pod, listing: Listing) -> bool:
+        """One that runs already, or is only here to be stopped, has nothing to be admitted to."""
+        ownership = self._ownership(listing)
+        if pod.uid in self._workers or ownership.is_anothers(pod.uid):
+            return False
+        # A worker would take a pod that we cannot read, which has no containers, for one that has completed.
+        if ownership.own_sandbox(pod.uid):
+            return pod.is_deleted or bool(pod.spec.containers)
+        return pod.is_deleted and bool(pod.spec.containers)
 
     def _ownership(self, listing: Listing) -> Ownership:
         return Ownership(listing, self._services.settings.value.root_dir)
@@ -276,6 +304,8 @@ class PodManager:
     def _turned(self, worker: PodWorker, changed: bool) -> None:
         for waiter in self._waiters:
             waiter.set()
+        if self._held_back and is_stuck_in_clean_up(worker):
+            self._wakeup.set()
         if changed:
             self._announce(worker.pod.uid)
             if worker.status.finished or worker.pod.metadata.generation > 1:
@@ -286,7 +316,12 @@ class PodManager:
             listener(uid)
 
     def _hold_images(self) -> None:
-        holders = {view.pod.subject(): view.pod.spec for view in self.pods() if not view.status.finished}
+        may_run = (
+            view
+            for view in self.pods()
+            if not view.status.finished or (view.pod.is_static and view.pod.uid in self._held_back)
+        )
+        holders = {view.pod.subject(): view.pod.spec for view in may_run}
         for subject, spec in holders.items():
             if self._holders.get(subject) is not spec:
                 self._holds.want(subject, spec.images())
@@ -317,19 +352,3 @@ class PodManager:
             self._workers[change.pod_uid].wake()
         else:
             self._wakeup.set()
-
-
-def _may_try_again(refused: PodView, pod: Pod) -> bool:
-    """In a cluster, Failed is final. A manifest gets another try once it, or the clash, may be mended."""
-    return pod.is_static and (refused.status.reason == NAME_TAKEN or refused.pod.spec != pod.spec)
-
-
-def _held_back_status(pod: Pod, rejection: Rejection, start_time: str) -> PodStatus:
-    return PodStatus(
-        phase="Failed" if rejection.lasting else "Pending",
-        reason=rejection.reason,
-        message=f"Pod was rejected: {rejection.message}" if rejection.lasting else rejection.message,
-        start_time=start_time,
-        qos_class=qos_class(pod.spec),
-        observed_generation=0 if pod.is_static else pod.metadata.generation,
-    )

@@ -1,10 +1,10 @@
 """Finds the pods that this agent ran before it last stopped."""
 
 import asyncio
-import contextlib
 
 from msgspec import Raw, Struct, structs
 
+from nodeagent.host.seam import Files
 from nodeagent.model.event import Subject
 from nodeagent.model.pod import Metadata, Pod
 from nodeagent.model.problem import Problem, Refusal
@@ -14,6 +14,8 @@ from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.manifests.decode import pod_from_json
 from nodeagent.pods.paths import RECORD_NAME, pods_directory
 
+_AT_ONCE = 8  # each takes a thread
+
 
 class Recalled(Struct, frozen=True):
     pods: list[tuple[Pod, PodRecord]]
@@ -21,44 +23,62 @@ class Recalled(Struct, frozen=True):
 
 
 async def recall_pods(services: Services) -> Recalled:
-    directory = pods_directory(services.settings.value)
+    host, directory = services.host, pods_directory(services.settings.value)
     try:
-        uids = await services.host.offload(_marked_folders, services, directory)
+        uids = await host.offload_at(directory, _names, host.files, directory)
     except OSError as error:
         problem = Problem(f"cannot be read: {error.strerror}", "Check that disk and --root-dir.", directory)
         raise Refusal(problem) from error
-    paths = {uid: f"{directory}/{uid}/{RECORD_NAME}" for uid in uids}
-    records = await asyncio.gather(*(record_file(services, path).load() for path in paths.values()))
-    recalled = Recalled([], {})
-    for (uid, path), record in zip(paths.items(), records, strict=True):
-        pod = _pod_of(services, path, record) if record else None
-        if record and pod and pod.uid == uid:
-            recalled.pods.append((pod, record))
-        else:
-            recalled.unreadable[uid] = await services.host.offload(_named_by_logs, services, uid)
+    recalled, turns = Recalled([], {}), asyncio.Semaphore(_AT_ONCE)
+
+    async def recall(uid: str) -> tuple[Pod, PodRecord] | Metadata | None:
+        async with turns:
+            return await _recall(services, uid, f"{directory}/{uid}")
+
+    for found in await asyncio.gather(*map(recall, uids)):
+        if isinstance(found, Metadata):
+            recalled.unreadable[found.uid] = found
+        elif found:
+            recalled.pods.append(found)
     return recalled
 
 
-def _marked_folders(services: Services, directory: str) -> list[str]:
-    files = services.host.files
-    if files.info(directory) is None:
-        return []
+async def _recall(services: Services, uid: str, folder: str) -> tuple[Pod, PodRecord] | Metadata | None:
+    """Only its name if its record is no use, and None if the folder is not known to be ours."""
+    host, path = services.host, f"{folder}/{RECORD_NAME}"
+    try:
+        if not await host.offload_at(folder, _is_marked, host.files, folder):
+            return None
+    except OSError as error:
+        message = f"cannot read it ({error.strerror}); it is left alone, and so is its pod if that is wanted"
+        services.journal.warning(Subject("File", folder), "StateDamaged", message)
+        return None
+    record = await record_file(services, path).load()
+    pod = _pod_of(services, path, record) if record else None
+    return (pod, record) if record and pod and pod.uid == uid else await _named_by_logs(services, uid)
 
-    def is_ours(uid: str) -> bool:
-        folder = files.info(f"{directory}/{uid}", follow=False)
-        is_folder = folder is not None and folder.kind == "directory"
-        return is_folder and any(name.startswith(RECORD_NAME) for name in files.names(f"{directory}/{uid}"))
 
-    return [uid for uid in files.names(directory) if is_ours(uid)]
+def _names(files: Files, directory: str) -> list[str]:
+    return files.names(directory) if files.info(directory) else []
 
 
-def _named_by_logs(services: Services, uid: str) -> Metadata:
+def _is_marked(files: Files, folder: str) -> bool:
+    found = files.info(folder, follow=False)
+    is_folder = found is not None and found.kind == "directory"
+    return is_folder and any(name.startswith(RECORD_NAME) for name in files.names(folder))
+
+
+async def _named_by_logs(services: Services, uid: str) -> Metadata:
     """Its log folder is called namespace_name_uid, and neither of the first two holds an underscore."""
-    with contextlib.suppress(OSError):
-        for folder in services.host.files.names(services.settings.value.logs.directory):
+    host, logs = services.host, services.settings.value.logs.directory
+    try:
+        for folder in await host.offload_at(logs, _names, host.files, logs):
             match folder.split("_", 2):
                 case [namespace, name, owner] if owner == uid:
                     return Metadata(name, namespace, uid)
+    except OSError as error:
+        message = f"cannot read it ({error.strerror}); the logs of a pod whose record is lost may stay behind"
+        services.journal.warning(Subject("File", logs), "StateDamaged", message)
     return Metadata("lost", "lost", uid)
 
 

@@ -35,6 +35,8 @@ def _meets(requirement: Requirement, facts: Mapping[str, str]) -> bool:
         return (value in requirement.values) == (operator == "In")
     if operator in ("Exists", "DoesNotExist"):
         return (value is not None) == (operator == "Exists")
+    if operator not in ("Gt", "Lt"):
+        return False  # a newer API server's
     numbers = [
         int(text) for text in (value or "", *requirement.values) if re.fullmatch(r"[-+]?[0-9]{1,19}", text)
     ]

@@ -156,22 +156,14 @@ def test_an_ephemeral_container_sees_its_targets_processes_and_gets_its_own_data
     assert found["status"]["observedGeneration"] == found["metadata"]["generation"]
 
 
-def test_refused_pods_fail_with_the_reason_and_can_be_deleted(cluster, node):
-    share = {"name": "share", "nfs": {"server": "nas", "path": "/"}}
-    cluster.run_pod(pod("nfs", volumes=[share]))
+def test_a_pod_that_does_not_fit_fails_with_the_reason(cluster, node):
     cluster.run_pod(pod("huge", container={"resources": {"requests": {"cpu": "4000"}}}))
     cluster.run_pod(pod("elsewhere", nodeSelector={"zone": "b"}))
-    for name, reason in {
-        "nfs": "UnsupportedFeature",
-        "huge": "OutOfcpu",
-        "elsewhere": "NodeAffinity",
-    }.items():
+    for name, reason in {"huge": "OutOfcpu", "elsewhere": "NodeAffinity"}.items():
         status = cluster.wait_for_pod(name, phase("Failed"))["status"]
         assert status["reason"] == reason and "containerStatuses" not in status
-    assert "spec.volumes[0].nfs" in cluster.get(f"{PODS}/nfs")["status"]["message"]
-    cluster.delete(f"{PODS}/nfs")
-    cluster.wait_for_none(f"{PODS}/nfs")
-    node.wait_for_no_pod("nfs")
+    cluster.delete(f"{PODS}/huge")
+    node.wait_for_no_pod("huge")
 
 
 def test_a_critical_pod_preempts_another(cluster, node):

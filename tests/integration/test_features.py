@@ -40,6 +40,10 @@ def add_sample(lab, folder):
     lab.add_manifest(manifest["metadata"]["name"], manifest)
 
 
+def is_held_back(found):
+    return found["status"]["phase"] == "Pending" and "reason" in found["status"]
+
+
 def has_failed(found):
     return found["status"]["phase"] == "Failed"
 
@@ -49,8 +53,8 @@ def container_id(found):
 
 
 def assert_refused(agent, name, needed):
-    status = agent.wait_for_pod(name, has_failed, 120)["status"]
-    assert status["reason"] == "UnsupportedFeature"
+    status = agent.wait_for_pod(name, is_held_back, 120)["status"]
+    assert (status["phase"], status["reason"]) == ("Pending", "UnsupportedFeature")
     assert needed in status["message"] and f" {agent.lab.version}." in status["message"]
     assert agent.lab.ctr("containers", "list", "-q") == ""
 
@@ -121,7 +125,7 @@ def test_image_volumes_are_mounted_and_in_use_or_refused(lab, agent):
     part = {"volumeMounts": [{"name": "data", "mountPath": "/data", "subPath": "etc"}]}
     lab.add_manifest("part", pod("part", container=part, volumes=volumes))
     lab.add_manifest("mapped", pod("mapped", container=mounting, volumes=volumes, hostUsers=False))
-    assert "containerd 2.2" in agent.wait_for_pod("part", has_failed, 120)["status"]["message"]
+    assert "containerd 2.2" in agent.wait_for_pod("part", is_held_back, 120)["status"]["message"]
     agent.wait_for_pod("mapped", timeout=60)
     job, sample = agent.wait_for_pod("job", has_failed, 120), agent.wait_for_pod("image-volume", timeout=120)
     wait_until(lambda: "touch" in agent.output(job), "the job's output")

@@ -73,15 +73,15 @@ def test_a_misspelt_field_is_a_warning_and_the_pod_runs(lab, agent):
 
 
 @pytest.mark.parametrize(
-    ("reason", "fields"),
+    ("phase", "reason", "fields"),
     [
-        ("OutOfcpu", {"container": {"resources": {"requests": {"cpu": "4000"}}}}),
-        ("NodeAffinity", {"nodeSelector": {"zone": "moon"}}),
-        ("UnsupportedFeature", {"hostUsers": False}),
+        ("Failed", "OutOfcpu", {"container": {"resources": {"requests": {"cpu": "4000"}}}}),
+        ("Failed", "NodeAffinity", {"nodeSelector": {"zone": "moon"}}),
+        ("Pending", "UnsupportedFeature", {"hostUsers": False}),
     ],
 )
-def test_a_pod_that_does_not_fit_fails_with_the_reason_and_no_containers(lab, agent, reason, fields):
+def test_a_pod_that_does_not_fit_has_the_reason_and_no_containers(lab, agent, phase, reason, fields):
     name = reason.lower()
     lab.add_manifest(name, pod(name, **fields))
-    status = agent.wait_for_pod(name, lambda pod: pod["status"]["phase"] == "Failed")["status"]
-    assert status["reason"] == reason and "containerStatuses" not in status
+    status = agent.wait_for_pod(name, lambda pod: pod["status"].get("reason"))["status"]
+    assert (status["phase"], status["reason"]) == (phase, reason) and "containerStatuses" not in status

@@ -30,6 +30,11 @@ def is_finished(status):
     return status.finished
 
 
+def is_held_back(status):
+    """For something that this node lacks."""
+    return (status.phase, status.reason) == ("Pending", "UnsupportedFeature")
+
+
 class SimAgent:
     def __init__(self, world):
         self.world, self.runtime = world, world.runtime

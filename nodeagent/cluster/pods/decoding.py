@@ -1,7 +1,7 @@
 """From a pod as the API server has it to one that a worker can run."""
 
 import hashlib
-from collections.abc import Iterator
+import logging
 from contextlib import suppress
 
 import msgspec
@@ -10,8 +10,9 @@ from msgspec import structs
 from nodeagent.cluster.api import Json
 from nodeagent.model.pod import Metadata, Pod, PodSpec
 from nodeagent.model.problem import Refusal
-from nodeagent.pods.manifests.decode import SEEN_ANNOTATION, pod_from_api
-from nodeagent.pods.manifests.fields import TYPES
+from nodeagent.pods.manifests.decode import SEEN_ANNOTATION, accepted_pod
+
+log = logging.getLogger(__name__)
 
 
 def fingerprint(item: Json) -> bytes:
@@ -26,13 +27,15 @@ def decode_pod(item: Json, earlier: Pod | None, now: str) -> tuple[Pod, str]:
     ours = {SEEN_ANNOTATION: seen, "kubernetes.io/config.source": "api"}
     metadata["annotations"] = metadata.get("annotations", {}) | ours
     try:
-        pod = pod_from_api({"metadata": metadata, "spec": item["spec"]})
-        return structs.replace(pod, unsupported=(*pod.unsupported, *_unknown_volumes(item["spec"]))), ""
+        return accepted_pod({"metadata": metadata, "spec": item["spec"]}), ""
     except Refusal as refusal:
         fault = " ".join(map(str, refusal.problems))
-    if earlier:  # it may be running, and must still be able to stop
+    except Exception as error:  # one pod must not take the other pods' source down
+        log.exception("cannot decode the pod %s", metadata["name"])
+        fault = f"{error!r}. Report this as a bug."
+    if earlier and earlier.spec.containers:  # it may be running, and must still be able to stop
         with suppress(Refusal):
-            return pod_from_api({"metadata": metadata, "spec": msgspec.json.decode(earlier.spec_json)}), fault
+            return accepted_pod({"metadata": metadata, "spec": msgspec.json.decode(earlier.spec_json)}), fault
     unusable = Pod(
         msgspec.convert(metadata, Metadata),
         PodSpec(containers=()),
@@ -47,13 +50,6 @@ def with_gate_conditions(pod: Pod, status: Json) -> Pod:
     conditions = status.get("conditions") or ()
     holding = {each["type"]: each.get("status") == "True" for each in conditions if each.get("type") in gates}
     return pod if holding == pod.gate_conditions else structs.replace(pod, gate_conditions=holding)
-
-
-def _unknown_volumes(spec: Json) -> Iterator[str]:
-    """A newer API server has types that we have never heard of. They must not pass for an emptyDir."""
-    for index, volume in enumerate(spec.get("volumes") or ()):
-        for name in volume.keys() - TYPES["Volume"].keys():
-            yield f"spec.volumes[{index}].{name}: This volume type is not available. Use another."
 
 
 def _lasting_metadata(item: Json) -> Json:

@@ -108,6 +108,9 @@ class PodSource:
         pod, fault = decode_pod(item, earlier, seen_time(self._clock.wall()))
         if fault:
             self._journal.warning(pod.subject(), "FailedUpdate", f"It keeps its earlier spec: {fault}")
+        for note in pod.ignored:
+            if earlier is None or note not in earlier.ignored:
+                self._journal.warning(pod.subject(), "FieldIgnored", note)
         if earlier is None:
             return pod
         if (pod.metadata_json, pod.spec_json) == (earlier.metadata_json, earlier.spec_json):

@@ -1,13 +1,13 @@
-"""What the features share: how they refuse a pod, and how they find the sandbox that it has."""
+"""What the features share: how they hold a pod back, and how they find the sandbox that it has."""
 
 from nodeagent.cri.requests import SandboxConfig
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import SandboxStatus
-from nodeagent.pods.admission import Rejection
+from nodeagent.pods.admission import Rejection, unsupported
 
 
 def refusal(lack: str) -> Rejection | None:
-    return Rejection("UnsupportedFeature", lack) if lack else None
+    return unsupported(lack) if lack else None
 
 
 def gate_is_off(asked: str, gate: str) -> str:

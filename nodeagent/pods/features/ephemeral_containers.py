@@ -11,8 +11,6 @@ from nodeagent.pods.setup.errors import SetupError
 from nodeagent.pods.setup.mounts import CONFIG_FAILED
 from nodeagent.waiting import Live
 
-_FIELD = "ephemeralContainers"
-
 
 class EphemeralContainers(Extension):
     def __init__(self, settings: Live[Settings]) -> None:
@@ -27,11 +25,10 @@ class EphemeralContainers(Extension):
         return config
 
     def _lacks(self, pod: Pod, name: str) -> list[str]:
-        # The others are blanked and not dropped, so that a message has this one's index.
-        given = msgspec.json.decode(pod.spec_json)[_FIELD]
-        alone = {"spec": {_FIELD: [each if each["name"] == name else {} for each in given]}}
-        gates = [gate for gate in fates.gates_needed(alone) if gate in self._settings.value.gates]
+        given = {"spec": msgspec.json.decode(pod.spec_json)}
+        scope = fates.scope_of_ephemeral_container(given, name)
+        gates = [gate for gate in fates.gates_needed(given, scope) if gate in self._settings.value.gates]
         return [
-            *fates.unsupported(alone),
+            *fates.unsupported(given, scope),
             *(f"The feature gate {gate} is on, but its fields are not available." for gate in gates),
         ]

@@ -22,7 +22,8 @@ class ImageVolumes(Extension):
 
     def check(self, pod: Pod) -> Rejection | None:
         mounts = [mount for container in pod.spec.all_containers() for mount in container.volume_mounts]
-        lacks = (self._lack(volume.name, mounts) for volume in pod.spec.volumes if volume.image)
+        used = (v for v in pod.spec.volumes if pod.is_static or any(m.name == v.name for m in mounts))
+        lacks = (self._lack(volume.name, mounts) for volume in used if volume.image)
         return refusal(next(filter(None, lacks), ""))
 
     async def container(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -30,13 +31,16 @@ def seen_time(wall: float) -> str:
 
 
 def pod_from_api(mapping: Mapping, source: str = "") -> Pod:
-    """A pod that has its name and UID and has been validated already. Raises Refusal."""
-    findings = Findings(source, Document(mapping))
-    pod = normalize(mapping, findings)
-    if "uid" not in pod["metadata"]:
-        findings.error(("metadata", "uid"), "a value is required", "")
-        findings.refuse_on_error()
-    return _build(pod, source)
+    """A pod that has its name and UID, and in which each value is one of 1.34's. Raises Refusal."""
+    return _named_pod(mapping, Findings(source, Document(mapping)), source)
+
+
+def accepted_pod(mapping: Mapping, source: str = "") -> Pod:
+    """One that an API server, or the release that started it, has let through. Raises Refusal.
+
+    Like the kubelet, we do not validate it again: their rules may be looser than ours.
+    """
+    return _named_pod(mapping, Findings(source, Document(mapping), is_validated=True), source)
 
 
 def pod_from_json(metadata_json: bytes | msgspec.Raw, spec_json: bytes | msgspec.Raw, source: str) -> Pod:
@@ -45,14 +49,15 @@ def pod_from_json(metadata_json: bytes | msgspec.Raw, spec_json: bytes | msgspec
         mapping = {"metadata": msgspec.json.decode(metadata_json), "spec": msgspec.json.decode(spec_json)}
     except msgspec.DecodeError as error:
         raise Refusal(Problem(f"the recorded pod is damaged: {error}", source=source)) from None
-    try:
-        return pod_from_api(mapping, source)
-    except Refusal as refusal:
-        # It passed the checks of the release that started it, and ours may be stricter.
-        try:
-            return _build(mapping, source)
-        except (Refusal, LookupError, TypeError, AttributeError):
-            raise refusal from None
+    return accepted_pod(mapping, source)
+
+
+def _named_pod(mapping: Mapping, findings: Findings, source: str) -> Pod:
+    pod = normalize(mapping, findings)
+    if "uid" not in pod["metadata"]:
+        findings.error(("metadata", "uid"), "a value is required", "")
+        findings.refuse_on_error()
+    return _build(pod, source)
 
 
 def static_pod(mapping: Any, source: str, node_name: str, seen: str) -> Pod:
@@ -85,6 +90,11 @@ def static_uid(mapping: Any, node_name: str) -> str:
     """Never change this: a pod whose UID changes is restarted."""
     canonical = json.dumps([mapping, node_name], sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+
+
+def has_static_form(uid: str) -> bool:
+    """As `static_uid` makes them. An API server's have dashes."""
+    return bool(re.fullmatch("[0-9a-f]{32}", uid))
 
 
 def _check_kind(value: Any, findings: Findings) -> None:
@@ -145,15 +155,17 @@ def _mark_static(pod: Mapping, seen: str) -> None:
 
 
 def _build(pod: Mapping, source: str) -> Pod:
+    scope = fates.scope_of_pod(pod)
     try:
         return Pod(
-            msgspec.convert(fates.acted_on("ObjectMeta", pod["metadata"]), Metadata),
-            msgspec.convert(fates.acted_on("PodSpec", pod["spec"]), PodSpec),
+            msgspec.convert(fates.acted_on("ObjectMeta", pod["metadata"], ("metadata",)), Metadata),
+            msgspec.convert(fates.acted_on("PodSpec", pod["spec"], ("spec",)), PodSpec),
             source,
             msgspec.Raw(msgspec.json.encode(pod["metadata"], order="sorted")),
             msgspec.Raw(msgspec.json.encode(pod["spec"], order="sorted")),
-            fates.unsupported(pod),
-            fates.gates_needed(pod),
+            fates.unsupported(pod, scope),
+            fates.gates_needed(pod, scope),
+            ignored=fates.ignored(pod),
         )
     except (msgspec.ValidationError, UnicodeError) as error:
         raise Refusal(Problem(f"the pod cannot be used: {error}", source=source)) from None

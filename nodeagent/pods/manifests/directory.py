@@ -1,21 +1,28 @@
-"""Reads what staticPodPath holds at one moment. Everything here blocks."""
+"""Reads what staticPodPath holds at one moment. A file that does not answer holds up no other for long."""
 
+import asyncio
 import hashlib
 import logging
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
 
 from msgspec import Struct
 
 from nodeagent.documents import MAX_BYTES, parse_first_document
-from nodeagent.host.seam import Files
+from nodeagent.host.path_guard import progress
+from nodeagent.host.seam import Files, PathHung
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.pods.manifests.decode import SEEN_ANNOTATION, read_static_pod
 
 log = logging.getLogger(__name__)
 
+Offload = Callable[..., Awaitable[Any]]
+
+_AT_ONCE = 8  # each file that is being read takes a thread
 _HIDDEN_MANIFEST = re.compile(r"\.[^#_].*\.(yaml|yml|json)")  # not an editor's lock or a macOS companion
 _BACKUP = re.compile(
     r"~$|^#.*#$|\.(yaml|yml|json)[-._](?!(yaml|yml|json)$)"
@@ -40,55 +47,95 @@ def is_backup(path: str) -> bool:
 
 class Scan(Struct, frozen=True):
     files: Files
+    offload: Offload
+    offload_at: Offload
     node_name: str
     now: str
     earlier: Mapping[str, Reading]  # by path; a file whose content is the same is not parsed again
     first_seen: Mapping[str, str]  # by UID
 
-    def read(self, path: str) -> dict[str, Reading] | None:
+    async def read(self, path: str) -> dict[str, Reading] | None:
         """By path. None if nothing is at `path`; OSError if it cannot be listed."""
-        info = self.files.info(path)
-        if info is None:
-            return None
-        if info.kind != "directory":
-            reading = self._read_entry(path)
-            return {path: reading} if reading else None
-        readings = {}
-        for name in self.files.names(path):
+        names: list[str] | None = await self.offload_at(path, self._names, path)
+        if names is None:
+            return await self._read_each([path]) or None
+        readings, files = {}, []
+        for name in names:
             file = posixpath.join(path, name if name.isprintable() else ascii(name)[1:-1])
             if name.startswith("."):
                 if _HIDDEN_MANIFEST.fullmatch(name):
                     readings[file] = _skipped(file, "hidden files are skipped", "Rename it to run it.")
             elif not name.isprintable():
                 readings[file] = _rejected(file, "the file's name is not printable text", "Rename it.")
-            elif reading := self._read_entry(file):
-                readings[file] = reading
+            else:
+                files.append(file)
+        # Most looks find nothing new, and one call will do for those. If it hangs, the next shows on what.
+        if known := [file for file in files if file in self.earlier and self.earlier[file].digest]:
+            with suppress(PathHung):
+                readings |= await self.offload_at(f"{path}/*", self._unchanged, known)
+        readings |= await self._read_each(file for file in files if file not in readings)
+        return dict(sorted(readings.items()))
+
+    def _names(self, path: str) -> list[str] | None:
+        info = self.files.info(path)
+        return self.files.names(path) if info and info.kind == "directory" else None
+
+    def _unchanged(self, paths: list[str]) -> dict[str, Reading]:
+        """Of the plain files: a link may lead anywhere."""
+        unchanged = {}
+        for path in paths:
+            progress()
+            with suppress(OSError):  # it comes up again when the file is read alone
+                info = self.files.info(path, follow=False)
+                is_plain = info is not None and info.kind == "file" and info.size <= MAX_BYTES
+                if is_plain and _digest(self.files.read(path, MAX_BYTES + 1)) == self.earlier[path].digest:
+                    unchanged[path] = self.earlier[path]
+        return unchanged
+
+    async def _read_each(self, paths: Iterable[str]) -> dict[str, Reading]:
+        readings, turns = {}, asyncio.Semaphore(_AT_ONCE)
+
+        async def read(path: str) -> None:
+            async with turns:
+                if reading := await self._read_entry(path):
+                    readings[path] = reading
+
+        async with asyncio.TaskGroup() as tasks:
+            for path in paths:
+                tasks.create_task(read(path), name="read-manifest")
         return readings
 
-    def _read_entry(self, path: str) -> Reading | None:
+    async def _read_entry(self, path: str) -> Reading | None:
         try:
-            info = self.files.info(path)
-            if info is None:
-                dangling = self.files.info(path, follow=False)
-                return _rejected(path, "the link leads nowhere", "Repair or remove it.") if dangling else None
-            if info.kind == "directory":
-                return _skipped(path, "subdirectories are not read", "Move its manifests up to run them.")
-            if info.kind != "file":
-                return _rejected(path, "not a regular file", "Move it out of the manifest directory.")
-            if info.size > MAX_BYTES:
-                message = f"the file is larger than {MAX_BYTES >> 20} MiB"
-                return _rejected(path, message, "Move it out, or put its data in a hostPath volume.")
-            data = self.files.read(path, MAX_BYTES + 1)
+            content: bytes | Reading | None = await self.offload_at(path, self._content, path)
         except FileNotFoundError:
             return None
         except OSError as error:
             return _rejected(
                 path, f"cannot read it: {error.strerror or error}", "Check the file and its disk."
             )
-        # Content, not times: two writes within one tick of the kernel's clock leave the same time.
-        digest = hashlib.sha256(data).digest()
-        earlier = self.earlier.get(path)
-        return earlier if earlier and earlier.digest == digest else self._parse(path, data, digest)
+        if not isinstance(content, bytes):
+            return content
+        digest, earlier = _digest(content), self.earlier.get(path)
+        if earlier and earlier.digest == digest:
+            return earlier
+        reading: Reading = await self.offload(self._parse, path, content, digest)
+        return reading
+
+    def _content(self, path: str) -> bytes | Reading | None:
+        """Or why it has none."""
+        info = self.files.info(path)
+        if info is None:
+            dangling = self.files.info(path, follow=False)
+            return _rejected(path, "the link leads nowhere", "Repair or remove it.") if dangling else None
+        if info.kind == "directory":
+            return _skipped(path, "subdirectories are not read", "Move its manifests up to run them.")
+        if info.kind != "file":
+            return _rejected(path, "not a regular file", "Move it out of the manifest directory.")
+        if info.size > MAX_BYTES:
+            message = f"the file is larger than {MAX_BYTES >> 20} MiB"
+            return _rejected(path, message, "Move it out, or put its data in a hostPath volume.")
+        return self.files.read(path, MAX_BYTES + 1)
 
     def _parse(self, path: str, data: bytes, digest: bytes) -> Reading:
         try:
@@ -110,6 +157,11 @@ class Scan(Struct, frozen=True):
 
 def seen_at(pod: Pod) -> str:
     return pod.metadata.annotations.get(SEEN_ANNOTATION, "")
+
+
+def _digest(content: bytes) -> bytes:
+    """Content, not times: two writes within one tick of the kernel's clock leave the same time."""
+    return hashlib.sha256(content).digest()
 
 
 def _rejected(path: str, message: str, remedy: str) -> Reading:

@@ -1,32 +1,78 @@
 """Applies each field's fate: what a pod asks for in vain, and the part of it that we act on."""
 
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from nodeagent.documents import KeyPath, format_path
+from nodeagent.model.quantity import parse_quantity
 from nodeagent.pods.manifests.fields import TYPES, Field, Mapping, parts
-from nodeagent.pods.manifests.findings import Findings, quoted
+from nodeagent.pods.manifests.findings import MAX_PROBLEMS, Findings, quoted
+from nodeagent.pods.manifests.newer_values import FALLBACKS, Treatment, treatment
+from nodeagent.pods.manifests.scalars import scalar
 
 NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
+Scope = Callable[[KeyPath], bool]  # which fields count
+
 _SYNONYMS = {("divisor", "0"): "1", ("fieldPath", "spec.host"): "spec.nodeName"}
+_EPHEMERAL = "ephemeralContainers"
+_RESTART_RULES = structs.replace(TYPES["Container"]["restartPolicyRules"], type="string", shape="one")
+_RELEASE = "Kubernetes 1.34"
 
 
-def unsupported(pod: Mapping) -> tuple[str, ...]:
+class _Set(NamedTuple):
+    """A field that a pod sets."""
+
+    field: Field | None  # None: it is newer than our table
+    value: Any
+    path: KeyPath
+    treatment: Treatment | None
+
+
+def scope_of_pod(pod: Mapping) -> Scope:
+    """What must be had before it starts: not its ephemeral containers, nor a volume that nobody mounts."""
+    spec = pod["spec"]
+    if not _is_from_api(pod):
+        return lambda _: True  # its author can take out what is not used
+    used = _volumes_of([*spec.get("initContainers", ()), *spec["containers"]], spec)
+    return lambda path: path[1:2] != (_EPHEMERAL,) and (path[1:2] != ("volumes",) or path[:3] in used)
+
+
+def scope_of_ephemeral_container(pod: Mapping, name: str) -> Scope:
+    spec = pod["spec"]
+    index = [container["name"] for container in spec[_EPHEMERAL]].index(name)
+    own = {("spec", _EPHEMERAL, index), *_volumes_of([spec[_EPHEMERAL][index]], spec)}
+    return lambda path: path[:3] in own
+
+
+def unsupported(pod: Mapping, counts: Scope) -> tuple[str, ...]:
     """What the pod asks for that we cannot give, each with its remedy."""
-    return tuple(f"{format_path(path)}: {text}" for path, text in _refusals(pod))
+    return tuple(f"{format_path(path)}: {text}" for path, text in _refusals(pod) if counts(path))
 
 
-def gates_needed(pod: Mapping) -> tuple[str, ...]:
-    return tuple(sorted({field.gate for field, _, _ in _fields_set(pod) if field.gate}))
+def gates_needed(pod: Mapping, counts: Scope) -> tuple[str, ...]:
+    gates = {
+        each.field.gate for each in _fields_set(pod) if each.field and each.field.gate and counts(each.path)
+    }
+    return tuple(sorted(gates))
+
+
+def ignored(pod: Mapping) -> tuple[str, ...]:
+    """What a pod of the cluster runs without. For a manifest, `judge_static` has said it with the line."""
+    notes = islice(_ignored(pod), MAX_PROBLEMS if _is_from_api(pod) else 0)
+    return tuple(f"{format_path(path)}: {text}" for path, text in notes)
 
 
 def judge_static(pod: Mapping, findings: Findings) -> None:
     """Reject references to API objects, and warn of each field that has no effect."""
     judged: set[KeyPath] = set()  # what is inside these needs no word of its own
-    for field, value, path in _fields_set(pod):
-        if any(path[:depth] in judged for depth in range(len(path))):
+    for field, value, path, _ in _fields_set(pod):
+        # Validation refuses a restartPolicy in the wrong place.
+        if field is None or field is _RESTART_RULES or any(path[:n] in judged for n in range(len(path))):
             continue
         if field.static_fate:
             judged.add(path)
@@ -38,40 +84,89 @@ def judge_static(pod: Mapping, findings: Findings) -> None:
             findings.warn(path, "has no effect", f"{field.note} You can remove it.")
 
 
-def acted_on(type_name: str, value: Any) -> Any:
+def acted_on(type_name: str, value: Any, path: KeyPath) -> Any:
     """Only the supported fields. Texts are shared, since most recur in every pod."""
     if isinstance(value, list):
-        return [acted_on(type_name, item) for item in value]
+        return [acted_on(type_name, item, (*path, index)) for index, item in enumerate(value)]
     if type_name not in TYPES or value is None:
         return sys.intern(value) if isinstance(value, str) else value
-    fields = TYPES[type_name]
-    return {
-        name: acted_on(fields[name].type, _plainly(name, member))
-        for name, member in value.items()
-        if fields[name].fate == "supported"
-    }
+    result = {}
+    for field, member, place, treated in _members(type_name, value, path):
+        name = str(place[-1])
+        if field is None or field.fate != "supported":
+            continue
+        if treated in (None, "unmatched"):
+            result[name] = acted_on(field.type, _plainly(name, member), place)
+        elif treated == "refused" and field.required:
+            result[name] = field.type.partition("|")[0]  # any will do for what never starts
+    return result
 
 
 def _plainly(name: str, value: Any) -> Any:
-    if name == "valueFrom" and "fileKeyRef" in value:
-        return None  # with its gate off, the variable is empty
+    if name == "valueFrom":
+        sources = (field for source, field in TYPES["EnvVarSource"].items() if source in value)
+        return value if any(field.fate == "supported" for field in sources) else None  # it is empty
     return _SYNONYMS.get((name, value), value) if isinstance(value, str) else value
 
 
-def _fields_set(pod: Mapping) -> Iterator[tuple[Field, Any, KeyPath]]:
+def _is_from_api(pod: Mapping) -> bool:
+    return bool(pod["metadata"].get("annotations", {}).get("kubernetes.io/config.source") == "api")
+
+
+def _volumes_of(containers: list[Mapping], spec: Mapping) -> set[KeyPath]:
+    uses = (each.get(kind, ()) for each in containers for kind in ("volumeMounts", "volumeDevices"))
+    names = {use.get("name") for of_a_kind in uses for use in of_a_kind}
+    volumes = enumerate(spec.get("volumes", ()))
+    return {("spec", "volumes", index) for index, volume in volumes if volume["name"] in names}
+
+
+def _members(type_name: str, part: Mapping, path: KeyPath) -> Iterator[_Set]:
+    for name, value in part.items():
+        field = TYPES[type_name].get(name)
+        is_own_policy = name == "restartPolicy" and type_name in ("Container", "EphemeralContainer")
+        if is_own_policy and (path[1], value) != ("initContainers", "Always"):
+            field = _RESTART_RULES  # all but a sidecar's came with that gate
+        yield _Set(field, value, (*path, name), treatment(type_name, name, field, value) if field else None)
+
+
+def _fields_set(pod: Mapping) -> Iterator[_Set]:
     for type_name, part, path in parts("Pod", pod):
-        for name, value in part.items():
-            yield TYPES[type_name][name], value, (*path, name)
+        yield from _members(type_name, part, path)
+
+
+def _is_volume_type(pod: Mapping, path: KeyPath) -> bool:
+    """Of an unknown field: its volume has no source that we know."""
+    if path[:-2] != ("spec", "volumes"):
+        return False
+    return bool(pod["spec"]["volumes"][path[2]].keys() & TYPES["Volume"].keys() == {"name"})
 
 
 def _refusals(pod: Mapping) -> Iterator[tuple[KeyPath, str]]:
-    for field, value, path in _fields_set(pod):
+    for field, value, path, treated in _fields_set(pod):
         name = str(path[-1])
-        if field.fate == "refused":
+        if field is None:
+            if _is_volume_type(pod, path):
+                yield path, "This volume type is not available. Use another."
+        elif field.fate == "refused":
             yield path, f"It is not available. {field.note}" if field.static_fate else field.note
+        elif treated == "refused":
+            yield path, f"The value {quoted(value)} is not available. Write {scalar(field.type).wanted}."
         elif name == "medium" and value != "Memory":
             yield path, f"The medium {quoted(value)} is not available. Use Memory, or remove the field."
         elif name == "requests":  # by now it holds every limit too
-            for resource in value:
-                if resource.startswith("hugepages-"):
+            for resource, amount in value.items():
+                if resource.startswith("hugepages-") and parse_quantity(amount):
                     yield path[:-1], f"The resource {quoted(resource)} is not available. Remove it."
+
+
+def _ignored(pod: Mapping) -> Iterator[tuple[KeyPath, str]]:
+    for field, value, path, treated in _fields_set(pod):
+        if field is None:
+            if path[0] == "spec" and not _is_volume_type(pod, path):
+                yield path, f"{_RELEASE} has no such field, so it is ignored."
+        elif field.gate:
+            yield path, f"It has no effect while the node's feature gate {field.gate} is off. {field.note}"
+        elif treated == "unset" and value:
+            yield path, f"{_RELEASE} has no {quoted(value)}, so {FALLBACKS[str(path[-1])]} holds."
+        elif treated == "unmatched":
+            yield path, f"{_RELEASE} has no {quoted(value)}, so this matches nothing."

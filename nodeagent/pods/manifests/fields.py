@@ -69,8 +69,8 @@ def parts(type_name: str, value: Mapping, path: KeyPath = ()) -> Iterator[tuple[
     """A well-typed value and every object inside its supported fields, each with its type and path."""
     yield type_name, value, path
     for name, member in value.items():
-        field = TYPES[type_name][name]
-        if field.fate != "supported" or field.type not in TYPES:
+        field = TYPES[type_name].get(name)
+        if field is None or field.fate != "supported" or field.type not in TYPES:
             continue
         if field.shape == "one":
             yield from parts(field.type, member, (*path, name))

@@ -15,7 +15,9 @@ def quoted(value: object) -> str:
 
 
 class Findings:
-    def __init__(self, source: str, document: Document) -> None:
+    def __init__(self, source: str, document: Document, is_validated: bool = False) -> None:
+        """`is_validated`: another has accepted it, by rules that may be newer. Only types are checked."""
+        self.is_validated = is_validated
         self._source = source
         self._document = document
         self._errors: list[Problem] = []

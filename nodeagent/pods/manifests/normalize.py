@@ -20,7 +20,10 @@ _KIND_OF = {
 
 
 def normalize(pod: Mapping, findings: Findings) -> Mapping:
-    """A copy without unknown and empty fields, with defaults and canonical quantities. Raises Refusal."""
+    """A copy without empty fields, with defaults and canonical quantities. Raises Refusal.
+
+    Unknown fields are dropped, unless the pod has been validated: then they are a newer release's.
+    """
     result = _object("Pod", pod, (), findings)
     findings.refuse_on_error()
     _fill_dependent_defaults(result["spec"])
@@ -37,15 +40,21 @@ def all_containers(spec: Mapping) -> list[tuple[Mapping, KeyPath]]:
 
 def _object(type_name: str, given: Mapping, path: KeyPath, findings: Findings) -> Mapping:
     fields = TYPES[type_name]
-    for name in given:
-        if name not in fields and findings.wants_warnings:
-            findings.warn((*path, name), "no such field, so it is ignored", _suggestion(name, type_name))
     result = {}
+    for name, value in given.items():
+        if name in fields:
+            continue
+        if findings.is_validated:
+            result[name] = value
+        elif findings.wants_warnings:
+            findings.warn((*path, name), "no such field, so it is ignored", _suggestion(name, type_name))
     for name, field in fields.items():
         value = given.get(name)
         if value is None or _means_unset(value, field):
             value = field.default
-            if field.required:
+            if field.required and findings.is_validated and len(path) > 1:
+                value = [] if field.shape == "list" else _member(field.type, None, (*path, name), findings)
+            elif field.required:
                 findings.error((*path, name), "a value is required", f"Write {_wanted(field)}.")
         if value == "" == field.default:
             result[name] = ""
@@ -85,7 +94,7 @@ def _member(type_name: str, value: Any, path: KeyPath, findings: Findings) -> An
         value = 0 if int in kind.types else ""
     if type(value) not in kind.types:
         findings.error(path, f"cannot be {_KIND_OF[type(value)]}", _type_remedy(value, kind))
-    elif not kind.accepts(value):
+    elif not (findings.is_validated or kind.accepts(value)):
         findings.error(path, f"{quoted(value)} is not valid", f"Write {kind.wanted}.")
     elif type_name == "quantity":
         return _quantity(value, path, findings)

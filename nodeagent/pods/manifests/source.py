@@ -4,8 +4,8 @@ import asyncio
 import errno
 import os
 import posixpath
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 from prometheus_client import CollectorRegistry, Gauge
 
@@ -17,7 +17,7 @@ from nodeagent.model.event import Subject
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
 from nodeagent.pods.manifests.decode import seen_time
-from nodeagent.pods.manifests.directory import Reading, Scan
+from nodeagent.pods.manifests.directory import Offload, Reading, Scan
 from nodeagent.pods.manifests.selection import ManifestReport, Selection
 from nodeagent.waiting import Live, Wakeup
 
@@ -32,14 +32,16 @@ class StaticPods:
     def __init__(
         self,
         files: Files,
-        offload: Callable[..., Awaitable[Any]],
+        offload: Offload,
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
         registry: CollectorRegistry,
+        offload_at: Offload | None = None,
     ) -> None:
         self._files = files
         self._offload = offload
+        self._offload_at = offload_at or (lambda _, *work: offload(*work))
         self._settings = settings
         self._clock = clock
         self._journal = journal
@@ -93,8 +95,9 @@ class StaticPods:
     async def _read(self, path: str, selection: Selection) -> dict[str, Reading]:
         now = seen_time(self._clock.wall())
         node_name = self._settings.value.node_name
-        scan = Scan(self._files, node_name, now, selection.readings, selection.first_seen())
-        readings: dict[str, Reading] | None = await self._offload(scan.read, path)
+        earlier, first_seen = selection.readings, selection.first_seen()
+        scan = Scan(self._files, self._offload, self._offload_at, node_name, now, earlier, first_seen)
+        readings = await scan.read(path)
         if readings is None and any(posixpath.dirname(file) == path for file in selection.wanted):
             raise FileNotFoundError(
                 errno.ENOENT, os.strerror(errno.ENOENT)

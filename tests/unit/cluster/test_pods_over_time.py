@@ -14,7 +14,7 @@ from nodeagent.pods.paths import PodPaths
 from nodeagent.sim.network import SimNetwork
 from tests.support.pods import container, manifest
 from tests.support.sim import HOUR, simulated, until
-from tests.support.sim_agent import SimAgent, is_finished
+from tests.support.sim_agent import SimAgent, is_finished, is_held_back
 
 PODS, MAPS = "/api/v1/pods", "/api/v1/namespaces/default/configmaps"
 
@@ -159,12 +159,13 @@ async def test_pods_wait_for_the_node_and_the_oldest_gets_the_room(world):
 
 
 @simulated
-async def test_a_pod_that_cannot_be_read_fails_with_the_reason_and_is_deleted_by_its_uid(world):
-    agent, api = await join(world, item := api_pod("odd", dnsPolicy="Future"), api_pod("fine"))
+async def test_a_pod_that_cannot_be_read_waits_with_the_reason_and_is_deleted_by_its_uid(world):
+    agent, api = await join(world, item := api_pod("odd", dnsPolicy=["of", "a", "new type"]), api_pod("fine"))
     await agent.until("fine")
     (patch,) = [each for each in api.sent("patch") if each["metadata"] == {"uid": "uid-odd"}][:1]
-    assert patch["status"]["phase"] == "Failed" and "spec.dnsPolicy" in patch["status"]["message"]
+    assert patch["status"]["phase"] == "Pending" and "spec.dnsPolicy" in patch["status"]["message"]
     api.put(PODS, deleted(item))
+    assert (await agent.until("odd", is_finished)).phase == "Failed"
     assert await until(lambda: api.sent("delete")) == [
         {"gracePeriodSeconds": 0, "preconditions": {"uid": "uid-odd"}}
     ]
@@ -174,7 +175,7 @@ async def test_a_pod_that_cannot_be_read_fails_with_the_reason_and_is_deleted_by
 async def test_a_running_pod_survives_a_change_that_cannot_be_read_and_can_still_be_deleted(world):
     agent, api = await join(world, item := api_pod("web"))
     before = await agent.until("web")
-    item["spec"]["dnsPolicy"] = "Future"
+    item["spec"]["dnsPolicy"] = ["of", "a", "new type"]
     api.put(PODS, item)
     await until(lambda: agent.messages("FailedUpdate"))
     assert agent.status("web") == before
@@ -228,7 +229,7 @@ async def test_an_object_that_cannot_be_read_holds_up_its_pod_alone_until_it_is_
 
 
 @simulated
-async def test_a_volume_type_of_a_newer_api_server_is_refused_by_name(world):
+async def test_a_volume_type_of_a_newer_api_server_is_waited_for_by_name(world):
     agent, _ = await join(world, with_volume("web", {"futureDisk": {"id": "1"}}))
-    status = await agent.until("web", is_finished)
-    assert status.reason == "UnsupportedFeature" and "spec.volumes[0].futureDisk" in status.message
+    status = await agent.until("web", is_held_back)
+    assert "spec.volumes[0].futureDisk" in status.message

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from nodeagent.cri.requests import Mount
 from tests.support.pods import container
 from tests.support.sim import simulated, until
-from tests.support.sim_agent import SimAgent, is_finished
+from tests.support.sim_agent import SimAgent, is_held_back
 
 DATA = "registry.example/data:1"
 
@@ -67,15 +67,15 @@ async def test_back_off_names_the_volumes_image(world):
 async def test_gate_is_off_by_default(world):
     agent = await SimAgent(world).start()
     agent.add("web", **mounting())
-    assert "feature gate ImageVolume" in (await agent.until("web", is_finished)).message
+    assert "feature gate ImageVolume" in (await agent.until("web", is_held_back)).message
 
 
 @pytest.mark.parametrize(
     ("version", "sub_path", "phase"),
     [
-        ("v2.0.5", "", "Failed"),
+        ("v2.0.5", "", "Pending"),
         ("2.1.9", "", "Running"),
-        ("2.1.9", "etc", "Failed"),
+        ("2.1.9", "etc", "Pending"),
         ("2.10.0", "etc", "Running"),
     ],
 )
@@ -84,4 +84,6 @@ async def test_containerd_has_them_from_2_1_and_sub_paths_from_2_2(world, versio
     world.runtime.description = replace(world.runtime.description, name="containerd", version=version)
     agent = await start(world)
     agent.add("web", **mounting(subPath=sub_path))
-    assert (await agent.until("web", lambda status: status.phase != "Pending")).phase == phase
+    assert (
+        await agent.until("web", lambda status: status.phase != "Pending" or status.reason)
+    ).phase == phase

@@ -6,7 +6,7 @@ from nodeagent.cri.state import Handler
 from nodeagent.pods.resources import pod_cgroup_limits, pod_requests, sandbox_resources
 from tests.support.pods import container, make_pod
 from tests.support.sim import MIB, simulated, until
-from tests.support.sim_agent import SimAgent, is_finished
+from tests.support.sim_agent import SimAgent, is_finished, is_held_back
 
 OVERHEAD = {"cpu": "100m", "memory": "16Mi"}
 
@@ -52,7 +52,7 @@ async def test_overhead_counts_in_admission_and_reaches_the_sandbox(world):
 async def test_class_without_a_cluster_is_refused(world):
     agent = await SimAgent(world).start()
     agent.add("web", runtimeClassName="crun")
-    assert "--kubeconfig" in (await agent.until("web", is_finished)).message
+    assert "--kubeconfig" in (await agent.until("web", is_held_back)).message
     assert await world.runtime.sandboxes() == []
 
 
@@ -82,7 +82,7 @@ async def test_features_are_those_of_the_pods_own_handler(world):
         mounts = [{"name": "data", "mountPath": "/data", "readOnly": True, "recursiveReadOnly": asked}]
         spec = {"containers": [container(volumeMounts=mounts)], "volumes": [{"name": "data", "emptyDir": {}}]}
         agent.add(asked.lower(), runtimeClassName="fast", **spec)
-    assert 'the handler "crun"' in (await agent.until("mapped", is_finished)).message
+    assert 'the handler "crun"' in (await agent.until("mapped", is_held_back)).message
     await agent.until("ifpossible")
     assert not agent.process("ifpossible").config.mounts[0].recursive_read_only
     [message] = await until(lambda: agent.messages("CreateContainerConfigError"))

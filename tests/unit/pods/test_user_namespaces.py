@@ -8,7 +8,7 @@ from nodeagent.cri.requests import IdRange, Namespaces, SandboxConfig, Security
 from nodeagent.cri.state import Handler
 from nodeagent.pods.features.id_pool import read_pool
 from tests.support.sim import simulated, until
-from tests.support.sim_agent import SimAgent, is_finished
+from tests.support.sim_agent import SimAgent, is_held_back
 
 UNIT = 65536
 STATE = "/var/lib/kubelet/nodeagent/user-namespaces.json"
@@ -165,7 +165,7 @@ async def test_runtime_without_them_refuses_the_pod(world, handlers):
     world.runtime.description = replace(world.runtime.description, handlers=handlers)
     agent = await start(world)
     agent.add("web", hostUsers=False)
-    status = await agent.until("web", is_finished)
+    status = await agent.until("web", is_held_back)
     assert (
         status.reason == "UnsupportedFeature" and "containerd 2.0 or later, with runc 1.2" in status.message
     )
@@ -180,7 +180,7 @@ async def test_gate_turned_off_refuses_new_pods_and_never_restarts_old_ones_as_r
     await agent.restart()
     agent.add("new", hostUsers=False)
     agent.process("old").sandbox.die()
-    assert "UserNamespacesSupport" in (await agent.until("new", is_finished)).message
+    assert "UserNamespacesSupport" in (await agent.until("new", is_held_back)).message
     await until(lambda: agent.messages("FailedCreatePodSandBox"))
     assert not any(sandbox.ready for sandbox in await world.runtime.sandboxes())
 
