@@ -1,33 +1,20 @@
-"""The node's network interfaces and its own addresses."""
+"""The node's network interfaces and their counters."""
 
-import contextlib
-import ipaddress
-import socket
 from pathlib import Path
 
-import psutil
-
+from nodeagent.host.addressing import POD_SIDE, route_rows
 from nodeagent.host.seam import Interface
-
-_POD_SIDE = ("veth", "docker", "nerdctl", "cali", "lxc")
-_POD_BRIDGES = ("cni", "cbr", "flannel")
-
-
-def _rows(path: str) -> list[list[str]]:
-    with contextlib.suppress(FileNotFoundError):  # the family is turned off
-        return [line.split() for line in Path(path).read_text(errors="replace").splitlines()]
-    return []
 
 
 def _default_interfaces() -> list[str]:
     """IPv4's before IPv6's, and the lowest metric first."""
-    four = [(int(row[6]), row[0]) for row in _rows("/proc/net/route") if row[1] == row[7] == "00000000"]
-    six = [(int(row[5], 16), row[-1]) for row in _rows("/proc/net/ipv6_route") if row[1] == "00"]
+    four = [(int(row[6]), row[0]) for row in route_rows("/proc/net/route") if row[1] == row[7] == "00000000"]
+    six = [(int(row[5], 16), row[-1]) for row in route_rows("/proc/net/ipv6_route") if row[1] == "00"]
     return [name for _, name in sorted(four) + sorted(six) if name != "lo"]
 
 
 def _is_shown(name: str) -> bool:
-    return name != "lo" and not name.startswith(_POD_SIDE)
+    return name != "lo" and not name.startswith(POD_SIDE)
 
 
 def _in_order(names: list[str]) -> list[str]:
@@ -56,19 +43,3 @@ def _read_counters(path: str) -> dict[str, Interface]:
             name, rx_bytes, rx_errors, tx_bytes, tx_errors, rx_packets, rx_dropped, tx_packets, tx_dropped
         )
     return found
-
-
-def node_addresses() -> list[str]:
-    """Those of the interface with the default route; failing that, of the first that has one."""
-    assigned = psutil.net_if_addrs()
-    names = [name for name in _in_order(list(assigned)) if not name.startswith(_POD_BRIDGES)]
-    chosen = []
-    for family in (socket.AF_INET, socket.AF_INET6):
-        found = (entry.address for name in names for entry in assigned[name] if entry.family == family)
-        chosen += [address for address in found if _is_routable(address)][:1]
-    return chosen
-
-
-def _is_routable(text: str) -> bool:
-    address = ipaddress.ip_address(text)
-    return not (address.is_loopback or address.is_link_local)

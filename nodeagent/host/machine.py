@@ -10,12 +10,13 @@ from pathlib import Path
 
 import psutil
 
+from nodeagent.host.addressing import LinuxAddressing, routed_addresses
 from nodeagent.host.cgroup_details import device_name, read_details, read_pressure
 from nodeagent.host.cgroup_names import as_path
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_usage import read_swap, read_usage
 from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure
-from nodeagent.host.interfaces import node_addresses, node_interfaces, process_interfaces
+from nodeagent.host.interfaces import node_interfaces, process_interfaces
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts
 from nodeagent.host.syscalls import pidfd_open
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 class LinuxMachine:
     def __init__(self, tree: CgroupTree) -> None:
         self._tree = tree
+        self.addressing = LinuxAddressing()
 
     @functools.cached_property
     def facts(self) -> MachineFacts:
@@ -49,7 +51,7 @@ class LinuxMachine:
         )
 
     def addresses(self) -> Sequence[str]:
-        return node_addresses()
+        return routed_addresses()
 
     def interfaces(self) -> list[Interface]:
         return node_interfaces()

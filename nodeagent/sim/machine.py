@@ -12,6 +12,7 @@ from nodeagent.host.cgroup_values import CgroupDetails, CgroupLimits, CgroupName
 from nodeagent.host.clock import Clock
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts
+from nodeagent.sim.addressing import SimAddressing
 from nodeagent.sim.tree import failure
 from nodeagent.waiting import Wakeup
 
@@ -48,6 +49,7 @@ class SimMachine:
         self._spent: dict[str, int] = {}  # CPU time of removed cgroups, by the ancestors that keep it
         self._growth: dict[str, float] = {}
         self._waiters: list[Wakeup] = []
+        self.addressing = SimAddressing()
 
     # What the simulated runtime does to the machine.
 
@@ -99,7 +101,7 @@ class SimMachine:
     # The seam.
 
     def addresses(self) -> Sequence[str]:
-        return ("192.0.2.10",)
+        return self.addressing.routed
 
     def interfaces(self) -> list[Interface]:
         uptime = self._clock.monotonic()
