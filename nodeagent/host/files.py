@@ -4,21 +4,23 @@ import asyncio
 import contextlib
 import errno
 import os
-import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import BinaryIO, NoReturn
 
 from nodeagent.host import trees
 from nodeagent.host.descriptors import PIN, opened, path_of
 from nodeagent.host.growth import Growth
 from nodeagent.host.mount_table import mount_id
-from nodeagent.host.seam import Disk, FileInfo, FileKind, TreeUsage
+from nodeagent.host.path_guard import PathGuard, progress
+from nodeagent.host.seam import Disk, FileInfo, FileKind, Move, PathHung, TreeUsage
 from nodeagent.host.threads import Threads
 from nodeagent.host.watch import watch
 
 DISK_POLL_SECONDS = 2.0
+_BLOCK = 64 << 10
 
 _KINDS: dict[int, FileKind] = {
     stat.S_IFREG: "file",
@@ -32,8 +34,10 @@ _KINDS: dict[int, FileKind] = {
 
 
 class LinuxFiles:
+    """Each change begins with `progress`, so that work which was given up changes nothing when it wakes."""
+
     def __init__(self, threads: Threads) -> None:
-        self._threads = threads
+        self.guard = PathGuard(threads)
         self._growth = Growth()  # outlives a wait, so a fast writer is still known after its rotation
 
     def info(self, path: str, follow: bool = True) -> FileInfo | None:
@@ -62,6 +66,7 @@ class LinuxFiles:
             file.write(data)
 
     def overwrite(self, path: str, data: bytes, mode: int = 0o644) -> None:
+        progress()
         with contextlib.suppress(FileExistsError):
             os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         with opened(path, PIN) as pinned, open(_reopen_regular(pinned, os.O_WRONLY, path), "wb") as file:
@@ -76,6 +81,7 @@ class LinuxFiles:
         parent = os.path.dirname(path.rstrip("/"))
         if parent and not os.path.lexists(parent):
             self.make_directory(parent)
+        progress()
         try:
             os.mkdir(path, mode)
         except FileExistsError:
@@ -94,6 +100,7 @@ class LinuxFiles:
         return os.readlink(path)
 
     def rename(self, old: str, new: str) -> None:
+        progress()
         os.rename(old, new)
 
     def compress(self, source: str, target: str) -> None:
@@ -104,7 +111,9 @@ class LinuxFiles:
             _replacing(target, stat.S_IMODE(os.fstat(plain.fileno()).st_mode), durable=False) as file,
             gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed,
         ):
-            shutil.copyfileobj(plain, packed)
+            while block := plain.read(_BLOCK):
+                progress()
+                packed.write(block)
 
     def give_to_group(self, path: str, gid: int, read_only: bool) -> None:
         trees.give_to_group(path, gid, read_only)
@@ -113,6 +122,7 @@ class LinuxFiles:
         os.chown(path, uid, -1, follow_symlinks=False)
 
     def remove(self, path: str) -> None:
+        progress()
         trees.remove_tree(path)
 
     def tree_usage(self, path: str) -> TreeUsage:
@@ -133,35 +143,59 @@ class LinuxFiles:
             read_only=bool(figures.f_flag & os.ST_RDONLY),
         )
 
-    async def watch(self, path: str, changed: Callable[[], None], rescan: float) -> NoReturn:
-        await watch(path, changed, rescan)
+    async def watch(
+        self,
+        path: str,
+        changed: Callable[[], None],
+        rescan: float,
+        moved: Callable[[Move], None] | None = None,
+    ) -> NoReturn:
+        await watch(self.guard, path, changed, rescan, moved)
 
     async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:
-        while not wanted(disk := await self._threads.run(self.disk, path)):
+        while not wanted(disk := await self.guard.run(path, partial(self.disk, path))):
             await asyncio.sleep(DISK_POLL_SECONDS)
         return disk
 
     async def wait_for_writes(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    async def wait_for_size(self, limits: Callable[[], dict[str, int]], slowest: float) -> list[str]:
+    async def wait_for_size(
+        self, limits: Callable[[], dict[str, int]], slowest: float, inodes: Mapping[str, int] | None = None
+    ) -> list[str]:
         while True:
-            current = dict(limits())
-            sizes = await self._threads.run(_sizes, list(current)) if current else {}
+            current, expected = dict(limits()), dict(inodes or {})
+            paths = list(current)
+            try:
+                # One call for all is far cheaper than one each.
+                look = partial(_sizes_and_inodes, paths)
+                found = await self.guard.run(_pattern(paths), look) if paths else {}
+            except PathHung:
+                await asyncio.sleep(slowest)
+                return paths
+            sizes = {path: size for path, (size, _) in found.items()}
             pause = self._growth.pause(sizes, current, time.monotonic(), slowest)
-            if full := [path for path, size in sizes.items() if size >= current[path]]:
-                return full
+            due = [path for path, size in sizes.items() if size >= current[path]]
+            due += [path for path, inode in expected.items() if found.get(path, (0, None))[1] != inode]
+            if due:
+                return due
             await asyncio.sleep(pause)
 
 
-def _sizes(paths: list[str]) -> dict[str, int]:
-    sizes = {}
+def _pattern(paths: list[str]) -> str:
+    return os.path.join(os.path.commonpath([os.path.dirname(min(paths)), os.path.dirname(max(paths))]), "**")
+
+
+def _sizes_and_inodes(paths: list[str]) -> dict[str, tuple[int, int]]:
+    found = {}
     for path in paths:
+        progress()
         try:
-            sizes[path] = os.stat(path).st_size
+            status = os.stat(path)
         except OSError:
-            continue
-    return sizes
+            continue  # whoever expects it there is told, and finds the cause
+        found[path] = status.st_size, status.st_ino
+    return found
 
 
 def _mountpoint(real_path: str, mount: int) -> str:
@@ -194,6 +228,7 @@ def _blaming(path: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _temporary_beside(path: str) -> Iterator[str]:
+    progress()
     temporary = os.path.join(os.path.dirname(path), f".nodeagent-{os.urandom(6).hex()}.tmp")
     try:
         with _blaming(path):

@@ -12,7 +12,6 @@ from nodeagent.host.descriptors import opened
 from nodeagent.host.files import LinuxFiles
 from nodeagent.host.machine import LinuxMachine
 from nodeagent.host.mounts import LinuxMounts
-from nodeagent.host.path_guard import PathGuard
 from nodeagent.host.seam import Cgroups, HungPath
 from nodeagent.host.threads import Threads
 
@@ -23,9 +22,9 @@ T = TypeVar("T")
 class LinuxHost:
     def __init__(self) -> None:
         self._threads = Threads()
-        self._guard = PathGuard(self._threads)
         self._tree = CgroupTree.discover()
         self.files = LinuxFiles(self._threads)
+        self._guard = self.files.guard
         self.mounts = LinuxMounts(self.files)
         self.machine = LinuxMachine(self._tree)
 

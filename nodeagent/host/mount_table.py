@@ -14,6 +14,10 @@ class MountEntry(Struct, frozen=True):
     point: str
     filesystem: str
     options: tuple[str, ...]  # the filesystem's own
+    parent: int = 0
+    device: str = ""  # major:minor
+    peers: int = 0  # the group with which it shares mounts and unmounts
+    master: int = 0  # the group from which it only receives them
 
 
 def read_mount_table() -> list[MountEntry]:
@@ -32,14 +36,25 @@ def filesystem_at(point: str) -> str:
 
 def _parse(line: bytes) -> MountEntry:
     fields = line.rstrip(b"\n").split(b" ")
-    filesystem, options = fields[fields.index(b"-", 6) + 1], fields[-1]
+    dash = fields.index(b"-", 6)
+    tags = dict(tag.partition(b":")[::2] for tag in fields[6:dash])
     return MountEntry(
-        int(fields[0]), _text(fields[3]), _text(fields[4]), _text(filesystem), (*_text(options).split(","),)
+        id=int(fields[0]),
+        root=_text(fields[3]),
+        point=_text(fields[4]),
+        filesystem=_text(fields[dash + 1]),
+        options=(*_text(fields[-1]).split(","),),
+        parent=int(fields[1]),
+        device=fields[2].decode(),
+        peers=int(tags.get(b"shared", 0)),
+        master=int(tags.get(b"master", 0)),
     )
 
 
 def _text(field: bytes) -> str:
-    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), field))
+    if b"\\" in field:
+        field = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), field)
+    return os.fsdecode(field)
 
 
 def mount_id(descriptor: int) -> int:

@@ -8,16 +8,20 @@ import stat
 from collections.abc import Iterator
 
 from nodeagent.host.descriptors import PIN, opened, path_of
-from nodeagent.host.mount_table import filesystem_at, read_mount_table
-from nodeagent.host.paths import is_within, outermost
+from nodeagent.host.mount_table import filesystem_at, mount_id, read_mount_table
+from nodeagent.host.path_guard import progress
+from nodeagent.host.paths import is_within
+from nodeagent.host.propagation import Propagation
 from nodeagent.host.same_mount import is_mount_point
 from nodeagent.host.seam import Files
 
 _MS_BIND = 1 << 12
 _MS_REC = 1 << 14
 _MS_SLAVE = 1 << 19
+_MS_SHARED = 1 << 20
 _MNT_DETACH = 2
 _UMOUNT_NOFOLLOW = 8
+_DRAFT = ".draft"
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -27,14 +31,24 @@ class LinuxMounts:
         self._files = files
 
     def under(self, path: str) -> list[str]:
-        # The table has no links in it, and --root-dir may. A link at `path` itself is not followed.
-        parent, name = os.path.split(path := os.path.normpath(path))
-        real = os.path.join(os.path.realpath(parent), name)
-        points = {entry.point for entry in read_mount_table() if is_within(entry.point, real)}
-        return [path + point.removeprefix(real) for point in outermost(points)]
+        path, real = os.path.normpath(path), _without_links(path)
+        points = _points_in(real, Propagation(read_mount_table()))
+        return [path + point.removeprefix(real) if is_within(point, real) else point for point in points]
 
     def filesystem_at(self, path: str) -> str:
         return filesystem_at(_without_links(path)) if is_mount_point(path) else ""
+
+    def make_shared(self, path: str) -> None:
+        path = os.path.realpath(path, strict=True)
+        with opened(path, PIN) as pinned:
+            holder = mount_id(pinned)
+        if any(entry.id == holder and entry.peers for entry in read_mount_table()):
+            return
+        if path != "/" and not is_mount_point(path):
+            if hidden := [point for point in self.under(path) if is_within(point, path)]:
+                raise OSError(errno.EBUSY, f"binding it on itself would hide the mount at {hidden[0]}", path)
+            _mount(path, path, "", _MS_BIND)
+        _mount("", path, "", _MS_SHARED | _MS_REC)
 
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
         if is_mount_point(path):
@@ -47,27 +61,64 @@ class LinuxMounts:
                 raise
             _mount("tmpfs", path, "tmpfs", 0, options)  # before Linux 6.4
 
-    def bind_sub_path(self, volume: str, sub_path: str, target: str) -> None:
+    def bind_sub_path(self, volume: str, sub_path: str, target: str, two_way: bool = False) -> None:
         with _pin_inside(volume, sub_path) as source:
-            status = os.fstat(source)
-            if os.path.lexists(target) and os.path.samestat(os.lstat(target), status):
+            if _is_bound(source, target):
                 return
-            self.unmount(target)
-            self._files.remove(target)
-            self._files.make_directory(os.path.dirname(target), 0o750)
-            if stat.S_ISDIR(status.st_mode):
-                self._files.make_directory(target, 0o750)
-            else:
-                self._files.write(target, b"", 0o640)
-            _mount(path_of(source), target, "", _MS_BIND)
+            progress()  # if the source hung until now, the pod may be gone
+            self._bind(source, target if two_way else target + _DRAFT)
+        if two_way:
+            return
+        # A bind and its copies begin as peers of the source. Those of a slave can never unmount the host's.
+        try:
+            _mount("", target + _DRAFT, "", _MS_SLAVE)
+            with opened(target + _DRAFT, PIN) as draft:
+                self._bind(draft, target)
+        finally:
+            self._clear(target + _DRAFT)
 
-    def unmount(self, path: str) -> None:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            while is_mount_point(path):
-                # What is mounted below a bind can be the host's own, and must not go with our copy.
-                _mount("", path, "", _MS_SLAVE | _MS_REC)
-                if _libc.umount2(os.fsencode(path), _MNT_DETACH | _UMOUNT_NOFOLLOW):
-                    raise _failure("unmount", path)
+    def unmount(self, path: str, doomed: str = "") -> None:
+        while is_mount_point(path):
+            real, table = _without_links(path), Propagation(read_mount_table())
+            going = [real, *_points_in(_without_links(doomed or path), table)]
+            if not table.has_only_own_mounts(real, going):
+                _mount("", path, "", _MS_SLAVE | _MS_REC)  # the host's own must not go with our copy
+            if _libc.umount2(os.fsencode(path), _MNT_DETACH | _UMOUNT_NOFOLLOW):
+                raise _failure("unmount", path)
+
+    def _bind(self, source: int, target: str) -> None:
+        is_directory = stat.S_ISDIR(os.fstat(source).st_mode)
+        self._clear(target)
+        self._files.make_directory(os.path.dirname(target), 0o750)
+        if is_directory:
+            self._files.make_directory(target, 0o750)
+        else:
+            self._files.write(target, b"", 0o640)
+        _mount(path_of(source), target, "", _MS_BIND)
+
+    def _clear(self, target: str) -> None:
+        if is_mount_point(target):
+            for point in self.under(target):
+                self.unmount(point)
+        self._files.remove(target)
+
+
+def _is_bound(source: int, target: str) -> bool:
+    """What is at the target is looked at only if it is of the source's filesystem: another may be hung."""
+    if not is_mount_point(target):
+        return False
+    with opened(target, PIN) as bound:
+        devices = {entry.id: entry.device for entry in read_mount_table()}
+        same_filesystem = devices.get(mount_id(source), "") == devices.get(mount_id(bound))
+        return same_filesystem and os.path.sameopenfile(source, bound)
+
+
+def _points_in(folder: str, table: Propagation) -> list[str]:
+    try:
+        with opened(os.path.dirname(folder), os.O_PATH) as parent:
+            return table.points_in(folder, mount_id(parent))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def _without_links(path: str) -> str:
@@ -77,6 +128,7 @@ def _without_links(path: str) -> str:
 
 
 def _mount(source: str, target: str, filesystem: str, flags: int, options: str = "") -> None:
+    progress()
     paths = os.fsencode(source), os.fsencode(target)
     if _libc.mount(*paths, filesystem.encode(), ctypes.c_ulong(flags), options.encode()):
         raise _failure("mount", target)
@@ -99,6 +151,7 @@ def _pin_inside(volume: str, sub_path: str) -> Iterator[int]:
         current = descriptors.enter_context(opened(root, PIN))
         mode = stat.S_IMODE(os.fstat(current).st_mode)
         for name in filter(None, real.removeprefix(root).split("/")):
+            progress()
             made = _make_if_missing(name, current)
             current = descriptors.enter_context(opened(name, PIN | (os.O_DIRECTORY if made else 0), current))
             if stat.S_ISLNK(os.fstat(current).st_mode):

@@ -7,7 +7,7 @@ numbers.
 """
 
 import errno
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Literal, NoReturn, ParamSpec, Protocol, TypeVar
 
@@ -64,6 +64,14 @@ class TreeUsage(Struct, frozen=True):
     unread: str = ""  # the first entry that could not be read, and why. The figures are then a lower bound
 
 
+class Move(Struct, frozen=True):
+    """A name has come into a directory, or left it."""
+
+    name: str
+    arrived: bool
+    rename: int = 0  # the same in both halves of one rename; 0 for a creation or removal
+
+
 class Files(Protocol):
     def info(self, path: str, follow: bool = True) -> FileInfo | None:
         """None if nothing is there. Any other failure raises: unreadable is not absent."""
@@ -113,8 +121,17 @@ class Files(Protocol):
 
     def disk(self, path: str) -> Disk: ...
 
-    async def watch(self, path: str, changed: Callable[[], None], rescan: float) -> NoReturn:
-        """Call `changed` whenever a file, or anything in a directory, may have; it need not exist yet."""
+    async def watch(
+        self,
+        path: str,
+        changed: Callable[[], None],
+        rescan: float,
+        moved: Callable[[Move], None] | None = None,
+    ) -> NoReturn:
+        """Call `changed` whenever a file, or anything in a directory, may have; it need not exist yet.
+
+        `moved` hears, in order, of the names that come and go in the directory, or else beside the file.
+        """
 
     async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:
         """Return within a few seconds of the disk meeting the condition, at once if it does now."""
@@ -122,8 +139,13 @@ class Files(Protocol):
     async def wait_for_writes(self, seconds: float) -> None:
         """Pause between two measurements of what pods have written: at least this long."""
 
-    async def wait_for_size(self, limits: Callable[[], dict[str, int]], slowest: float) -> list[str]:
-        """Return those of the files that have reached their limit, as soon as there are any."""
+    async def wait_for_size(
+        self, limits: Callable[[], dict[str, int]], slowest: float, inodes: Mapping[str, int] | None = None
+    ) -> list[str]:
+        """Return those of the files that have reached their limit, as soon as there are any.
+
+        Also those in `inodes` that are gone, or are another file. While one hangs, all, after `slowest`.
+        """
 
 
 class Mounts(Protocol):
@@ -131,19 +153,29 @@ class Mounts(Protocol):
         """The outermost mount points at or below a path.
 
         Inner ones go with them. Unmounting one that lies within a bind would also unmount the host's own.
+        Last come their copies, where the path can also be reached through another mount.
         """
 
     def filesystem_at(self, path: str) -> str:
         """The type of what is mounted at this very path, such as "tmpfs", or "". It is not touched."""
 
+    def make_shared(self, path: str) -> None:
+        """Have mounts below a folder propagate, binding it on itself if need be."""
+
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
         """Does nothing if `path` is a mount point already."""
 
-    def bind_sub_path(self, volume: str, sub_path: str, target: str) -> None:
-        """Bind part of a volume at `target`, making missing directories. No link leads out of the volume."""
+    def bind_sub_path(self, volume: str, sub_path: str, target: str, two_way: bool = False) -> None:
+        """Bind part of a volume at `target`, making missing directories. No link leads out of the volume.
 
-    def unmount(self, path: str) -> None:
-        """With whatever is mounted below it. Not mounted is fine."""
+        The volume's later mounts show at the target. Only if `two_way` do the target's show in the volume.
+        """
+
+    def unmount(self, path: str, doomed: str = "") -> None:
+        """With whatever is mounted below it. Not mounted is fine, and a hung or dead mount is not touched.
+
+        Copies of those inner mounts go along only within the folder `doomed`, which is to be cleared too.
+        """
 
 
 class Cgroups(Protocol):

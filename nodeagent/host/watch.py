@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import logging
 import os
 import stat
@@ -10,17 +11,28 @@ from typing import NoReturn
 
 from asyncinotify import Event, Inotify, Mask, Watch
 
+from nodeagent.host.path_guard import PathGuard, progress
+from nodeagent.host.seam import Move
+
 _EVENTS = (
     Mask.CREATE | Mask.MODIFY | Mask.CLOSE_WRITE | Mask.ATTRIB | Mask.MOVE | Mask.DELETE
     | Mask.MOVE_SELF | Mask.DELETE_SELF | Mask.ONLYDIR
 )  # fmt: skip
+_MOVES = Mask.CREATE | Mask.MOVE | Mask.DELETE
+_EVENTS_AT_ONCE = 1000
 
 log = logging.getLogger(__name__)
 
 
-async def watch(path: str, changed: Callable[[], None], rescan: float) -> NoReturn:
+async def watch(
+    guard: PathGuard,
+    path: str,
+    changed: Callable[[], None],
+    rescan: float,
+    moved: Callable[[Move], None] | None,
+) -> NoReturn:
     try:
-        inotify = Inotify()
+        inotify = Inotify(sync_timeout=0)
     except OSError as error:
         log.warning(
             "cannot watch %s (%s); looking every %g s instead. Raise fs.inotify.max_user_instances.",
@@ -30,33 +42,81 @@ async def watch(path: str, changed: Callable[[], None], rescan: float) -> NoRetu
             changed()
             await asyncio.sleep(rescan)
     with inotify:
-        watcher = _Watcher(inotify, os.path.abspath(path))
+        watcher = _Watcher(guard, inotify, os.path.abspath(path), moved)
         while True:
-            watcher.arm()
+            await watcher.arm()
+            is_outdated = await watcher.catch_up()
             changed()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(rescan):
-                    while not watcher.matters(await inotify.get()):
-                        pass
+            if not is_outdated:
+                await watcher.wait(rescan)
 
 
 class _Watcher:
-    def __init__(self, inotify: Inotify, path: str) -> None:
+    """Whatever looks a path up does so off the loop, since a mount on the way may hang."""
+
+    def __init__(
+        self, guard: PathGuard, inotify: Inotify, path: str, moved: Callable[[Move], None] | None
+    ) -> None:
+        self._guard = guard
         self._inotify = inotify
         self._path = path
+        self._moved = moved
         self._names: dict[Watch, set[str]] = {}  # what matters in each directory; "" is everything
+        self._home: Watch | None = None  # of the directory, or else of the file's
         self._being_written: set[str] = set()
+        self._fault = ""
 
-    def arm(self) -> None:
+    async def arm(self) -> None:
         """Watch what the path leads to now, which may not be what it led to before."""
-        names: dict[Watch, set[str]] = {}
-        for directory, name in self._targets():
-            with contextlib.suppress(OSError):
-                names.setdefault(self._inotify.add_watch(directory, _EVENTS), set()).add(name)
+        try:
+            names, self._home, fault = await self._guard.run(self._path, self._add_watches)
+        except OSError as error:
+            names, fault = self._names, str(error.strerror)
+        if fault and fault != self._fault:
+            log.warning("cannot watch %s, so changes are noticed late: %s", self._path, fault)
         for stale in self._names.keys() - names.keys():
             with contextlib.suppress(OSError):  # the kernel drops the watch of a removed directory
                 self._inotify.rm_watch(stale)
-        self._names = names
+        self._names, self._fault = names, fault
+
+    async def catch_up(self) -> bool:
+        """Take in the events that are waiting. True if one matters, or there may be more."""
+        matters = False
+        for _ in range(_EVENTS_AT_ONCE):
+            if (event := self._inotify.sync_get()) is None:
+                return matters
+            matters |= await self._matters(event)
+        return True
+
+    async def wait(self, seconds: float) -> None:
+        deadline = asyncio.get_running_loop().time() + seconds
+        while True:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    event = await self._inotify.get()
+            except TimeoutError:
+                return
+            if await self._matters(event):
+                await self.catch_up()  # while their watches are still known
+                return
+
+    def _add_watches(self) -> tuple[dict[Watch, set[str]], Watch | None, str]:
+        names: dict[Watch, set[str]] = {}
+        home, fault = None, ""
+        for directory, name in self._targets():
+            progress()
+            try:
+                added = self._inotify.add_watch(directory, _EVENTS)
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # it has just gone, which the watch of its parent tells
+            except OSError as error:
+                is_limit = error.errno == errno.ENOSPC
+                fault = "raise fs.inotify.max_user_watches" if is_limit else f"{directory}: {error.strerror}"
+                continue
+            names.setdefault(added, set()).add(name)
+            if not name or (home is None and os.path.join(directory, name) == self._path):
+                home = added
+        return names, home, fault
 
     def _targets(self) -> Iterator[tuple[str, str]]:
         # Lazily, and outermost first: a directory made meanwhile is then either seen here or reported.
@@ -72,7 +132,9 @@ class _Watcher:
             else:
                 yield directory, ""
 
-    def matters(self, event: Event) -> bool:
+    async def _matters(self, event: Event) -> bool:
+        if self._moved and event.name and event.watch is self._home and event.mask & _MOVES:
+            self._moved(Move(str(event.name), bool(event.mask & (Mask.CREATE | Mask.MOVED_TO)), event.cookie))
         if event.mask & Mask.Q_OVERFLOW:
             self._being_written.clear()
             return True
@@ -80,17 +142,16 @@ class _Watcher:
         if names is None or (event.name and names.isdisjoint(("", str(event.name)))):
             return False
         path = str(event.path)
-        if event.mask & Mask.MODIFY or (event.mask & Mask.CREATE and _is_new_file(path)):
+        if event.mask & Mask.MODIFY or (event.mask & Mask.CREATE and await self._is_new_file(path)):
             self._being_written.add(path)
         elif not event.mask & Mask.ATTRIB:
             self._being_written.discard(path)
         return path not in self._being_written
 
-
-def _is_new_file(path: str) -> bool:
-    """Its writer will close it. No such event follows a new link or directory."""
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return False
-    return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+    async def _is_new_file(self, path: str) -> bool:
+        """Its writer will close it. No such event follows a new link or directory."""
+        try:
+            status = await self._guard.run(self._path, lambda: os.lstat(path))
+        except OSError:
+            return False  # so it counts as a change, and whoever looks finds the cause
+        return stat.S_ISREG(status.st_mode) and status.st_nlink == 1

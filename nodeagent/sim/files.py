@@ -6,12 +6,12 @@ import errno
 import gzip
 import io
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, BinaryIO, NoReturn
 
 from nodeagent.host.paths import is_within
 from nodeagent.host.permissions import group_mode
-from nodeagent.host.seam import Disk, FileInfo, TreeUsage
+from nodeagent.host.seam import Disk, FileInfo, Move, TreeUsage
 from nodeagent.sim.tree import Entry, Place, Tree, failure
 from nodeagent.waiting import Wakeup
 
@@ -134,10 +134,9 @@ class SimFiles:
                 raise failure(errno.EISDIR if replaced.kind == "directory" else errno.ENOTDIR, new)
             if replaced.children:
                 raise failure(errno.ENOTEMPTY, new)
-            self._tree.delete(target)
+            self._tree.delete(target, is_replaced=True)
         target.parent.children[target.name] = source.parent.children.pop(source.name)
-        self._tree.announce(source.path)
-        self._tree.announce(target.path)
+        self._tree.announce_rename(source, target)
 
     def compress(self, source: str, target: str) -> None:
         self.write(target, gzip.compress(self.read(source), 1, mtime=0), self._entry(source).mode)
@@ -162,14 +161,33 @@ class SimFiles:
     def disk(self, path: str) -> Disk:
         return self._entry(path).disk.measure()
 
-    async def watch(self, path: str, changed: Callable[[], None], rescan: float) -> NoReturn:
+    async def watch(
+        self,
+        path: str,
+        changed: Callable[[], None],
+        rescan: float,
+        moved: Callable[[Move], None] | None = None,
+    ) -> NoReturn:
         def concerns(other: str) -> bool:
             return is_within(other, self.without_links(path)) or is_within(path, other)
 
-        with self._changes(concerns) as wakeup:
-            while True:
-                changed()
-                await wakeup.wait()
+        def tell(directory: str, move: Move) -> None:
+            home = (
+                path
+                if (found := self._found(path)) and found.kind == "directory"
+                else posixpath.dirname(path)
+            )
+            if moved and directory == self.without_links(home):
+                moved(move)
+
+        self._tree.move_listeners.append(tell)
+        try:
+            with self._changes(concerns) as wakeup:
+                while True:
+                    changed()
+                    await wakeup.wait()
+        finally:
+            self._tree.move_listeners.remove(tell)
 
     async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:
         with self._changes() as wakeup:
@@ -182,15 +200,22 @@ class SimFiles:
             await wakeup.wait(_LONGEST_QUIET)
         await asyncio.sleep(seconds)
 
-    async def wait_for_size(self, limits: Callable[[], dict[str, int]], slowest: float) -> list[str]:
+    async def wait_for_size(
+        self, limits: Callable[[], dict[str, int]], slowest: float, inodes: Mapping[str, int] | None = None
+    ) -> list[str]:
         watched: dict[str, int] = {}
 
         def has_filled(path: str) -> bool:
             return path in watched and self._reached(path, watched[path])
 
+        def is_due(path: str, limit: int) -> bool:
+            if inodes and path in inodes and ((found := self._found(path)) and found.inode) != inodes[path]:
+                return True
+            return self._reached(path, limit)
+
         with self._changes() as changed, self._changes(has_filled) as filled:
             recently_changed = True
-            while not (full := [path for path, limit in limits().items() if self._reached(path, limit)]):
+            while not (full := [path for path, limit in limits().items() if is_due(path, limit)]):
                 watched = {self.without_links(path): limit for path, limit in limits().items()}
                 if not recently_changed:
                     await changed.wait()
@@ -205,8 +230,14 @@ class SimFiles:
             return path
 
     def _reached(self, path: str, limit: int) -> bool:
-        info = self.info(path)
+        info = self._found(path)
         return info is not None and info.size >= limit
+
+    def _found(self, path: str) -> FileInfo | None:
+        try:
+            return self.info(path)
+        except OSError:
+            return None
 
     def _entry(self, path: str, follow: bool = True) -> Entry:
         return self._tree.locate(path, follow).existing()

@@ -16,10 +16,16 @@ class SimMounts:
         self._files = files
 
     def under(self, path: str) -> list[str]:
-        return outermost(point for point in self._tree.mounted if is_within(point, path))
+        real = self._without_links(path)
+        points = outermost(point for point in self._tree.mounted if is_within(point, real))
+        return [path + point.removeprefix(real) for point in points]
+
+    def make_shared(self, path: str) -> None:
+        """There is one view of each simulated mount, so only the path can be wrong."""
+        self._tree.locate(path).existing()
 
     def filesystem_at(self, path: str) -> str:
-        covered = self._tree.mounted.get(self._files.without_links(path))
+        covered = self._tree.mounted.get(self._without_links(path))
         return covered.visible().disk.filesystem if covered else ""
 
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
@@ -30,7 +36,7 @@ class SimMounts:
             top.disk.filesystem = "tmpfs"
             self._tree.mount(place, top)
 
-    def bind_sub_path(self, volume: str, sub_path: str, target: str) -> None:
+    def bind_sub_path(self, volume: str, sub_path: str, target: str, two_way: bool = False) -> None:
         source = self._reach(volume, sub_path).existing()
         self.unmount(target)
         self._files.remove(target)
@@ -39,12 +45,16 @@ class SimMounts:
         self._tree.create(place, "directory" if source.kind == "directory" else "file", 0o750)
         self._tree.mount(place, source)
 
-    def unmount(self, path: str) -> None:
-        if path not in self._tree.mounted:
+    def unmount(self, path: str, doomed: str = "") -> None:
+        if (path := self._without_links(path)) not in self._tree.mounted:
             return
         for point in [point for point in self._tree.mounted if is_within(point, path)]:
             self._tree.mounted.pop(point).covered_by = None
             self._tree.announce(point)
+
+    def _without_links(self, path: str) -> str:
+        parent, name = posixpath.split(path)
+        return f"{self._files.without_links(parent)}/{name}"
 
     def _reach(self, volume: str, sub_path: str) -> Place:
         root = place = self._tree.locate(volume)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from nodeagent.host.clock import Clock
-from nodeagent.host.seam import Disk, FileKind
+from nodeagent.host.seam import Disk, FileKind, Move
 
 _MAX_LINKS = 40
 
@@ -100,6 +100,7 @@ class Tree:
         self._clock = clock
         self._numbers = itertools.count(1)
         self.listeners: list[Callable[[str], None]] = []
+        self.move_listeners: list[Callable[[str, Move], None]] = []  # given the directory too
         self.mounted: dict[str, Entry] = {}  # the covered entries, by path
         # Holds "/" under the empty name, so that the root has a Place like any other entry.
         self._top = self.new_disk("/", capacity, inodes)
@@ -143,10 +144,12 @@ class Tree:
             if old.kind == "directory":
                 raise failure(errno.EISDIR, place.path)
             disk.require(place.path, size, 1)
-            self.delete(place)
+            self.delete(place, is_replaced=True)
         disk.require(place.path, size, 1)
         entry = place.parent.children[place.name] = self.new_entry(kind, disk, mode)
         disk.inodes_used += 1
+        if not old:
+            self.announce_move(place, arrived=True)
         self.resize(place, size)
         return entry
 
@@ -157,7 +160,7 @@ class Tree:
         entry.size, entry.modified_ns = size, int(self._clock.wall() * 1e9)
         self.announce(place.path)
 
-    def delete(self, place: Place) -> None:
+    def delete(self, place: Place, is_replaced: bool = False) -> None:
         top = place.parent.children[place.name]
         top.disk.require(place.path)
         doomed = list(top.walk())
@@ -166,12 +169,24 @@ class Tree:
         del place.parent.children[place.name]
         top.disk.used -= sum(entry.size for entry in doomed)
         top.disk.inodes_used -= len(doomed)
+        if not is_replaced:
+            self.announce_move(place, arrived=False)
         self.announce(place.path)
 
     def mount(self, place: Place, source: Entry) -> None:
         covered = self.mounted[place.path] = place.parent.children[place.name]
         covered.covered_by = source
         self.announce(place.path)
+
+    def announce_rename(self, source: Place, target: Place) -> None:
+        number = next(self._numbers)
+        for place in (source, target):
+            self.announce_move(place, place is target, number)
+            self.announce(place.path)
+
+    def announce_move(self, place: Place, arrived: bool, rename: int = 0) -> None:
+        for listener in tuple(self.move_listeners):
+            listener(place.path.rpartition("/")[0], Move(place.name, arrived, rename))
 
     def announce(self, path: str) -> None:
         for listener in tuple(self.listeners):

@@ -1,5 +1,6 @@
 """Real mounts and cgroups. Each `check_` function runs inside the lab."""
 
+import asyncio
 import ctypes
 import errno
 import os
@@ -12,6 +13,10 @@ from nodeagent.host import same_mount
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.host.linux import LinuxHost
+from nodeagent.host.mount_table import read_mount_table
+from nodeagent.host.path_guard import PathGuard
+from nodeagent.host.seam import PathHung
+from nodeagent.host.threads import Threads
 from tests.support.broken_mounts import hung_mount
 
 MIB = 1 << 20
@@ -129,6 +134,112 @@ def check_clearing_a_pods_mounts_spares_one_that_the_host_made_in_its_volume(hos
         host.mounts.unmount(point)
     host.files.remove(f"{top}/pod")
     assert (disk / "precious").exists()
+
+
+def clear(host, pod):
+    for point in host.mounts.under(pod):
+        host.mounts.unmount(point, doomed=pod)
+    host.files.remove(pod)
+
+
+def clears_a_pod_below(host, top, root):
+    """With mounts within its own mounts, and the host's both on and within what it has bound."""
+    pod, data = f"{root}/pod", top / "data"
+    for folder in (f"{pod}/memory", f"{pod}/disk", data / "part/disk", data / "whole"):
+        os.makedirs(folder)
+    host.mounts.mount_tmpfs(f"{pod}/memory", MIB, 0o755)
+    for name in ("memory", "disk"):
+        host.mounts.bind_sub_path(f"{pod}/{name}", "part", f"{pod}/binds/{name}", two_way=True)
+        os.mkdir(f"{pod}/binds/{name}/share")
+        hung_mount(f"{pod}/binds/{name}/share")
+        assert host.mounts.filesystem_at(f"{pod}/{name}/part/share") == "fuse"
+    for name, point in (("part", data / "part/disk"), ("whole", data / "whole")):
+        host.mounts.bind_sub_path(str(data), name, f"{pod}/binds/{name}")
+        host.mounts.mount_tmpfs(str(point), MIB, 0o755)
+        (point / "precious").touch()
+    assert os.listdir(f"{pod}/binds/whole") == os.listdir(f"{pod}/binds/part/disk") == ["precious"]
+    clear(host, pod)
+    assert os.listdir(root) == []
+    assert os.listdir(data / "whole") == os.listdir(data / "part/disk") == ["precious"]
+
+
+def bind(source, target):
+    for folder in (source, target):
+        folder.mkdir(exist_ok=True)
+    subprocess.run(["mount", "--bind", source, target], check=True)
+    return target
+
+
+def check_a_pod_goes_from_a_plain_root(host, top):
+    (top / "root").mkdir()
+    clears_a_pod_below(host, top, top / "root")
+
+
+def check_a_pod_goes_from_a_root_that_is_a_bind_mount(host, top):
+    clears_a_pod_below(host, top, bind(top / "disk", top / "root"))
+
+
+def check_a_pod_goes_from_a_root_that_is_bound_on_itself(host, top):
+    clears_a_pod_below(host, top, bind(top / "root", top / "root"))
+
+
+def check_a_pod_goes_from_a_root_that_is_a_link_to_a_bind_mount(host, top):
+    (top / "root").symlink_to(bind(top / "disk", top / "bound"))
+    clears_a_pod_below(host, top, top / "root")
+
+
+def check_a_two_way_bind_goes_with_its_copies_and_without_the_hosts_mount(host, top):
+    pod, disk = f"{bind(top / 'disk', top / 'root')}/pod", top / "data/part/disk"
+    disk.mkdir(parents=True)
+    host.mounts.bind_sub_path(f"{top}/data", "part", f"{pod}/0", two_way=True)
+    host.mounts.mount_tmpfs(str(disk), MIB, 0o755)
+    clear(host, pod)
+    assert (os.listdir(top / "disk"), host.mounts.filesystem_at(str(disk))) == ([], "tmpfs")
+
+
+def check_a_sub_path_is_bound_anew_though_the_old_bind_hangs(host, top):
+    for folder in ("volume/part", "pod/0"):
+        (top / folder).mkdir(parents=True)
+    (top / "volume/part/file").touch()
+    hung_mount(top / "pod/0")
+    host.mounts.bind_sub_path(f"{top}/volume", "part", f"{top}/pod/0")
+    assert (os.listdir(top / "pod"), os.listdir(top / "pod/0")) == (["0"], ["file"])
+
+
+def check_a_folder_on_a_private_mount_is_made_shared_once(host, top):
+    def mounts_at(path):
+        return [bool(entry.peers) for entry in read_mount_table() if entry.point == str(path)]
+
+    host.mounts.make_shared(str(top))
+    assert mounts_at(top) == []
+    host.mounts.mount_tmpfs(str(top), MIB, 0o755)
+    subprocess.run(["mount", "--make-private", top], check=True)
+    for folder in ("root", "used/volume"):
+        (top / folder).mkdir(parents=True)
+    for _ in range(2):
+        host.mounts.make_shared(f"{top}/root")
+    assert (mounts_at(top), mounts_at(top / "root")) == ([False], [True])
+    host.mounts.mount_tmpfs(f"{top}/used/volume", MIB, 0o755)
+    assert failure(host.mounts.make_shared, f"{top}/used") == errno.EBUSY
+    host.mounts.make_shared(str(top))
+    assert mounts_at(top) == [True]
+
+
+def check_waits_on_a_hung_mount_leave_the_loop_free(host, top):
+    async def wait():
+        changed = asyncio.Event()
+        watch = asyncio.create_task(host.files.watch(f"{top}/share/manifests", changed.set, 3600))
+        await changed.wait()
+        watch.cancel()
+        with pytest.raises(PathHung):
+            await host.files.wait_for_disk(f"{top}/share", lambda disk: True)
+        logs = {f"{top}/share/0.log": MIB, f"{top}/0.log": MIB}
+        assert await host.files.wait_for_size(lambda: logs, 0.01) == list(logs)
+
+    (top / "share").mkdir()
+    hung_mount(top / "share")
+    host.files.guard = PathGuard(Threads(), deadline=0.2)
+    asyncio.run(wait())
 
 
 def check_a_cgroup_is_limited_measured_and_removed_with_its_processes(host, top):

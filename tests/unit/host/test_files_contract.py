@@ -192,6 +192,34 @@ async def test_waiting_for_size_returns_only_the_files_at_their_limit(files, top
     assert await asyncio.wait_for(waiting, 10) == [f"{top}/large"]
 
 
+@pytest.mark.parametrize("is_replaced", [False, True])
+async def test_waiting_for_size_notices_a_file_that_has_gone(files, top, is_replaced):
+    for name in ("kept", "lost", "new"):
+        files.write(f"{top}/{name}", b"")
+    inodes = {path: files.info(path).inode for path in (f"{top}/kept", f"{top}/lost")}
+    waiting = asyncio.create_task(files.wait_for_size(lambda: dict.fromkeys(inodes, 10), 0.01, inodes))
+    files.rename(f"{top}/new", f"{top}/lost") if is_replaced else files.remove(f"{top}/lost")
+    assert await asyncio.wait_for(waiting, 10) == [f"{top}/lost"]
+
+
+@pytest.mark.parametrize("watched", ["pods", "pods/a"])
+async def test_a_watch_tells_of_names_that_come_and_go_in_order(files, top, watched):
+    files.make_directory(f"{top}/pods")
+    files.write(f"{top}/pods/a", b"")
+    armed, moves = asyncio.Event(), asyncio.Queue()
+    watch = asyncio.create_task(files.watch(f"{top}/{watched}", armed.set, 3600, moves.put_nowait))
+    await armed.wait()
+    files.rename(f"{top}/pods/a", f"{top}/away")
+    files.rename(f"{top}/away", f"{top}/pods/a")
+    files.rename(f"{top}/pods/a", f"{top}/pods/b")
+    files.remove(f"{top}/pods/b")
+    files.overwrite(f"{top}/pods/c", b"")
+    heard = [await asyncio.wait_for(moves.get(), 10) for _ in range(6)]
+    watch.cancel()
+    assert [f"{'-+'[move.arrived]}{move.name}" for move in heard] == ["-a", "+a", "-a", "+b", "-b", "+c"]
+    assert heard[1].rename != heard[2].rename == heard[3].rename != heard[4].rename == heard[5].rename == 0
+
+
 async def test_waiting_for_a_disk_asks_again_until_the_condition_holds(files, top, monkeypatch):
     monkeypatch.setattr(linux_files, "DISK_POLL_SECONDS", 0.01)
     waiting = asyncio.create_task(files.wait_for_disk(top, lambda disk: bool(files.names(top))))
