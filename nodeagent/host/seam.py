@@ -13,6 +13,7 @@ from typing import BinaryIO, Literal, NoReturn, ParamSpec, Protocol, TypeVar
 
 from msgspec import Struct
 
+from nodeagent.host.addressing import Addressing
 from nodeagent.host.cgroup_values import CgroupDetails, CgroupLimits, CgroupName, CgroupUsage, Pressure
 
 P = ParamSpec("P")
@@ -220,6 +221,9 @@ class Interface(Struct, frozen=True):
 class Machine(Protocol):
     @property
     def facts(self) -> MachineFacts: ...
+
+    @property
+    def addressing(self) -> Addressing: ...
 
     def addresses(self) -> Sequence[str]:
         """The node's own address in each family, as the kubelet chooses it; IPv4 first."""
