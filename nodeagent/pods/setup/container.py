@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Sequence
+from functools import partial
 
 from nodeagent.cri.requests import ContainerConfig, Resources
 from nodeagent.cri.state import Image
@@ -10,23 +11,26 @@ from nodeagent.pods.resources import container_resources
 from nodeagent.pods.setup import labels, mounts
 from nodeagent.pods.setup.environment import Environment
 from nodeagent.pods.setup.security import container_security
+from nodeagent.pods.setup.volume_manager import VolumeManager
 from nodeagent.pods.volumes.site import Site
 
 
-def container_config(
-    site: Site,
+async def container_config(
+    volumes: VolumeManager,
     container: Container,
     image: Image,
     attempt: int,
     pod_ips: Sequence[str],
     annotations: dict[str, str],
 ) -> ContainerConfig:
-    """Blocks."""
-    pod = site.pod
-    security = container_security(site, container, image)
-    environment = Environment(site, container, pod_ips)
+    site = volumes.site
+    pod, host = site.pod, site.host
+    secure = partial(container_security, site, container, image)
+    profile = _seccomp_profile(site, container)
+    security = await (host.offload_at(profile, secure) if profile else host.offload(secure))
+    environment = await host.offload(Environment, site, container, pod_ips)
     log = site.paths.log(container.name, attempt)
-    site.host.files.make_directory(posixpath.dirname(log))
+    await host.offload_at(site.paths.logs, host.files.make_directory, posixpath.dirname(log))
     return ContainerConfig(
         name=container.name,
         image_id=image.id,
@@ -37,9 +41,9 @@ def container_config(
         working_dir=container.working_dir,
         env=environment.variables,
         mounts=(
-            *mounts.volume_mounts(site, container, environment),
-            *mounts.hosts_mount(site, container, pod_ips),
-            *mounts.termination_message_mount(site, container, attempt),
+            *await mounts.volume_mounts(volumes, container, environment),
+            *await mounts.hosts_mount(site, container, pod_ips),
+            *await mounts.termination_message_mount(site, container, attempt),
         ),
         labels=labels.container_labels(pod, container),
         annotations=labels.container_annotations(pod, container, attempt) | annotations,
@@ -49,6 +53,16 @@ def container_config(
         tty=container.tty,
         resources=resources_for(site, container),
         security=security,
+    )
+
+
+def _seccomp_profile(site: Site, container: Container) -> str:
+    """The file that is looked for, if any."""
+    asked = container.security_context.seccomp_profile or site.pod.spec.security_context.seccomp_profile
+    return (
+        f"{site.settings.root_dir}/seccomp/{asked.localhost_profile}"
+        if asked and asked.type == "Localhost"
+        else ""
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _NEEDS_ROOT = "run the agent as root, in the runtime's mount namespace"
+_REMOUNT = "the server of its mount has gone, so mount it again"
 _REMEDIES: dict[int | None, str] = {
     errno.ENOSPC: "free some space on that filesystem",
     errno.EDQUOT: "free some space on that filesystem",
@@ -14,6 +15,8 @@ _REMEDIES: dict[int | None, str] = {
     errno.EBUSY: "stop whatever still uses it",
     errno.ENOENT: "create it, or correct the path",
     errno.ENOTDIR: "a file stands where a folder is needed",
+    errno.ENOTCONN: _REMOUNT,
+    errno.ESTALE: _REMOUNT,
     errno.ENAMETOOLONG: "choose a shorter name",
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from nodeagent.host.seam import Files
 from nodeagent.model.pod import Pod
 from nodeagent.pods.volumes.site import Site
 
@@ -41,16 +42,21 @@ def kernel_host_name(pod: Pod, cluster_domain: str) -> str:
     return name
 
 
-def write_hosts_file(site: Site, pod_ips: Sequence[str]) -> None:
-    files, spec, path = site.host.files, site.pod.spec, site.paths.hosts_file
+async def write_hosts_file(site: Site, pod_ips: Sequence[str]) -> None:
+    host, spec, path = site.host, site.pod.spec, site.paths.hosts_file
     if spec.host_network:
-        content = b"# Kubernetes-managed hosts file (host network).\n" + files.read(ETC_HOSTS)
+        nodes = await host.offload_at(ETC_HOSTS, host.files.read, ETC_HOSTS)
+        content = b"# Kubernetes-managed hosts file (host network).\n" + nodes
     else:
         own = [(ip, *host_names(site.pod, site.settings.pods.cluster_domain)) for ip in pod_ips]
         content = b"# Kubernetes-managed hosts file.\n" + _lines([*_LOOPBACK, *own])
     if spec.host_aliases:
         aliases = [(alias.ip, *alias.hostnames) for alias in spec.host_aliases]
         content += b"\n# Entries added by HostAliases.\n" + _lines(aliases)
+    await host.offload_at(path, _write_if_changed, host.files, path, content)
+
+
+def _write_if_changed(files: Files, path: str, content: bytes) -> None:
     if files.info(path) is None or files.read(path, len(content) + 1) != content:
         files.overwrite(path, content)  # running containers see this very file
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from weakref import WeakValueDictionary
 
 from nodeagent.config.settings import Settings
@@ -15,16 +16,19 @@ from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, Metadata, Pod
 from nodeagent.pods.cgroups import PodCgroups
 from nodeagent.pods.paths import PodPaths
-from nodeagent.pods.setup import dns, steps
+from nodeagent.pods.setup import dns
 from nodeagent.pods.setup.container import container_config, resources_for
 from nodeagent.pods.setup.errors import failing_as
 from nodeagent.pods.setup.mounts import CONFIG_FAILED
 from nodeagent.pods.setup.pull_secrets import read_pull_secrets
 from nodeagent.pods.setup.sandbox import sandbox_config
-from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.setup.teardown import CLEANUP_FAILED, Job, Teardown, attempt_all
+from nodeagent.pods.setup.volume_manager import MOUNT_FAILED, VolumeManager
+from nodeagent.pods.volumes.site import PRIVATE_FOLDER, Site
 from nodeagent.pods.volumes.supplies import Supplier
 from nodeagent.waiting import Live
 
+FOLDERS_FAILED = "FailedToMakePodDataDirectories"
 SANDBOX_FAILED = "FailedCreatePodSandBox"
 _MAX_RESOLV_CONF = 1 << 20
 
@@ -54,16 +58,18 @@ class PodSetup:
     async def prepare(self, pod: Pod) -> None:
         """Folders, volumes and the cgroup. Never wipes a volume."""
         await self.supplier.gather(pod)
-        with failing_as(steps.FOLDERS_FAILED, ""):
-            async with self._files_of(pod.uid):
-                await self._host.offload(steps.run, steps.PREPARE, self._site(pod))
+        with failing_as(FOLDERS_FAILED, "cannot make the pod's folder"):
+            volumes = self._volumes(pod)
+            await self._host.offload_at(volumes.site.paths.home, _make_folders, volumes.site)
+        with failing_as(FOLDERS_FAILED, "cannot make the pod's log folder"):
+            await self._host.offload_at(volumes.site.paths.logs, _make_log_folder, volumes.site)
+        await volumes.set_up()
         with failing_as("FailedToCreatePodContainer", "cannot make the pod's cgroup"):
             await self._cgroups.ensure(pod)
 
     async def refresh(self, pod: Pod) -> bool:
         """Bring the files that we put in its volumes up to date. False if trying again may help."""
-        async with self._files_of(pod.uid):
-            failures = await self._host.offload(steps.refresh_volumes, self._site(pod))
+        failures = await self._volumes(pod).refresh()
         for failure in failures:
             self._journal.warning(pod.subject(), failure.reason, failure.message)
         return not any(isinstance(failure.__cause__, OSError) for failure in failures)
@@ -102,21 +108,25 @@ class PodSetup:
         """Call it after `prepare`, just before each creation: it binds sub-paths anew."""
         await self.supplier.gather(pod)
         with failing_as(CONFIG_FAILED, ""):
-            async with self._files_of(pod.uid):
-                return await self._host.offload(
-                    container_config, self._site(pod), container, image, attempt, pod_ips, annotations
-                )
+            return await container_config(self._volumes(pod), container, image, attempt, pod_ips, annotations)
 
     async def release(self, pod: Pod) -> None:
         """The pod has finished for good and its sandbox is stopped. Logs and termination messages stay."""
-        await self._clean_up(pod.metadata, steps.RELEASE)
+        await self._clean_up(pod.metadata, entirely=False)
 
     async def remove(self, metadata: Metadata) -> None:
         """All that is left of a pod of ours, once the runtime has none of it."""
-        await self._clean_up(metadata, steps.REMOVE)
+        await self._clean_up(metadata, entirely=True)
 
-    def _files_of(self, uid: str) -> asyncio.Lock:
-        """A refresh comes at any time. Make the Site under this lock, so the last write is the newest."""
+    def say_stale(self, pod: Pod, message: str) -> None:
+        """Something that its volumes or variables come from cannot be kept current."""
+        self._journal.warning(pod.subject(), MOUNT_FAILED, message)
+
+    def _volumes(self, pod: Pod) -> VolumeManager:
+        return VolumeManager(partial(self._site, pod), self._lock_of(pod.uid))
+
+    def _lock_of(self, uid: str) -> asyncio.Lock:
+        """A refresh comes at any time."""
         return self._locks.setdefault(uid, asyncio.Lock())
 
     def _site(self, pod: Pod) -> Site:
@@ -125,19 +135,22 @@ class PodSetup:
         supplies = self.supplier.supplies(pod)
         return Site(self._host, settings, self._node.value, self._info.value, pod, paths, cgroup, supplies)
 
-    async def _clean_up(self, metadata: Metadata, work: Sequence[steps.Step[steps.Remains]]) -> None:
-        with failing_as(steps.CLEANUP_FAILED, "cannot clean up after the pod"):
-            remains = steps.Remains(self._host, PodPaths.of(self._settings.value, metadata))
-            await self._cgroups.remove(metadata.uid)  # first: a stray process could keep a volume busy
-            async with self._files_of(metadata.uid):
-                await self._host.offload(steps.run, work, remains)
+    async def _clean_up(self, metadata: Metadata, entirely: bool) -> None:
+        with failing_as(CLEANUP_FAILED, "cannot clean up after the pod"):
+            teardown = Teardown(self._host, PodPaths.of(self._settings.value, metadata))
+        # First, since a stray process could go on writing to a volume.
+        cgroup: Job = ("remove the pod's cgroup", partial(self._cgroups.remove, metadata.uid))
+        async with self._lock_of(metadata.uid):
+            await attempt_all([cgroup, *teardown.of_volumes(), *(teardown.of_logs() if entirely else ())])
+            if entirely:
+                await attempt_all(teardown.of_home())
 
     async def _dns(self, pod: Pod) -> Dns:
         settings = self._settings.value.pods
         if settings.resolv_conf and pod.spec.dns_policy != "None":
             with failing_as(SANDBOX_FAILED, "cannot read the node's resolvConf"):
-                content = await self._host.offload(
-                    self._host.files.read, settings.resolv_conf, _MAX_RESOLV_CONF
+                content = await self._host.offload_at(
+                    settings.resolv_conf, self._host.files.read, settings.resolv_conf, _MAX_RESOLV_CONF
                 )
             node = dns.parse_resolv_conf(content)
         else:
@@ -151,3 +164,13 @@ class PodSetup:
         for warning in warnings:
             self._journal.warning(pod.subject(), "DNSConfigForming", warning)
         return resolver
+
+
+def _make_folders(site: Site) -> None:
+    for folder in (site.paths.home, site.paths.volumes, site.paths.plugins):
+        site.host.files.make_directory(folder, PRIVATE_FOLDER)
+
+
+def _make_log_folder(site: Site) -> None:
+    site.host.files.make_directory(site.settings.logs.directory, PRIVATE_FOLDER)
+    site.host.files.make_directory(site.paths.logs)

@@ -6,7 +6,7 @@ Readers go through `..data`, so replacing that one link publishes a whole new se
 """
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from msgspec import Struct
@@ -36,15 +36,42 @@ def publish(site: Site, name: str, volume: str, payload: Payload) -> None:
     files = site.host.files
     payload = {_checked(path): content for path, content in payload.items()}
     current = files.link_target(f"{volume}/{DATA}") if is_published(files, volume) else ""
-    wanted = {path: content.data for path, content in payload.items()}
-    if not current or dict(_read_tree(files, f"{volume}/{current}")) != wanted:
+    visible = {path.partition("/")[0] for path in payload}
+    if not current or _data(published(files, volume)) != _data(payload):
         current = _write_version(files, volume, payload)
+        # A container that starts just after the swap needs those that lie among the files.
+        inner = (point for point in _nested_mount_points(site, name) if point.partition("/")[0] in visible)
+        _make_missing(files, f"{volume}/{current}", inner)
         site.apply_fs_group(volume, read_only=True)
         files.link(current, f"{volume}/{DATA}")
-    _tidy(files, volume, current, {path.partition("/")[0] for path in payload})
-    for mount_point in _nested_mount_points(site, name):
-        if files.info(f"{volume}/{mount_point}") is None:
-            files.make_directory(f"{volume}/{mount_point}")
+    _tidy(files, volume, current, visible)
+    make_mount_points(site, name, volume)
+
+
+def published(files: Files, volume: str) -> Payload:
+    return dict(_read_tree(files, f"{volume}/{DATA}"))
+
+
+def make_mount_points(site: Site, name: str, volume: str) -> None:
+    _make_missing(site.host.files, volume, _nested_mount_points(site, name))
+
+
+def write_files(files: Files, folder: str, payload: Payload) -> None:
+    for path, content in payload.items():
+        files.make_directory(posixpath.dirname(f"{folder}/{path}"))
+        files.write(f"{folder}/{path}", content.data, content.mode)
+        if content.owner is not None:
+            files.give_to_user(f"{folder}/{path}", content.owner)
+
+
+def _data(payload: Payload) -> dict[str, bytes]:
+    return {path: content.data for path, content in payload.items()}
+
+
+def _make_missing(files: Files, folder: str, paths: Iterable[str]) -> None:
+    for path in paths:
+        if files.info(f"{folder}/{path}") is None:
+            files.make_directory(f"{folder}/{path}")
 
 
 def _checked(path: str) -> str:
@@ -55,13 +82,13 @@ def _checked(path: str) -> str:
     return clean
 
 
-def _read_tree(files: Files, folder: str, prefix: str = "") -> Iterator[tuple[str, bytes]]:
+def _read_tree(files: Files, folder: str, prefix: str = "") -> Iterator[tuple[str, Content]]:
     for name in files.names(folder):
         found = files.info(f"{folder}/{name}", follow=False)
         if found and found.kind == "directory":
             yield from _read_tree(files, f"{folder}/{name}", f"{prefix}{name}/")
         elif found and found.kind == "file":
-            yield prefix + name, files.read(f"{folder}/{name}")
+            yield prefix + name, Content(files.read(f"{folder}/{name}"), found.mode, found.uid or None)
 
 
 def _write_version(files: Files, volume: str, payload: Payload) -> str:
@@ -69,11 +96,7 @@ def _write_version(files: Files, volume: str, payload: Payload) -> str:
     draft = f"{volume}/{_DRAFT}"
     files.remove(draft)
     files.make_directory(draft)
-    for path, content in payload.items():
-        files.make_directory(posixpath.dirname(f"{draft}/{path}"))
-        files.write(f"{draft}/{path}", content.data, content.mode)
-        if content.owner is not None:
-            files.give_to_user(f"{draft}/{path}", content.owner)
+    write_files(files, draft, payload)
     written = files.info(draft)
     moment, taken = written.modified_ns if written else 0, files.names(volume)
     while (version := _version_name(moment)) in taken:  # file times are coarse
@@ -100,7 +123,7 @@ def _tidy(files: Files, volume: str, current: str, visible: set[str]) -> None:
 
 def _nested_mount_points(site: Site, name: str) -> Iterator[str]:
     """Where containers mount things inside this volume. The runtime cannot make them: it is read-only."""
-    for container in site.pod.spec.all_containers():
+    for container in site.pod.spec.every_container():
         places = [each.place for each in container.volume_mounts]
         for mount in container.volume_mounts:
             if mount.name == name and not (mount.sub_path or mount.sub_path_expr):

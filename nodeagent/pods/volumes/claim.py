@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from nodeagent.host.seam import Files
 from nodeagent.model.pod import ClaimVolume, HostPath
@@ -23,40 +23,53 @@ _NOTES = "plugins/nodeagent~claim"
 _taking = threading.Lock()  # pods are set up side by side
 
 
-class Note(Struct, frozen=True):
+class Note(Struct, frozen=True, omit_defaults=True):
     pod: str
     volume: str
     path: str
     type: str  # as a hostPath's
+    awaits_group: bool = False  # fsGroup has yet to reach every file
 
 
 def set_up(site: Site, name: str, path: str, source: ClaimVolume) -> None:
-    if note := held(site, name):
+    if note := _held(site, name):
         host_path.set_up(site, name, note.path, HostPath(note.path, note.type))
-        return
+    else:
+        note = _take(site, name, source)
+    if note.awaits_group:
+        _apply_fs_group(site, note.path)
+        _write(site, name, structs.replace(note, awaits_group=False))
+
+
+def location(site: Site, name: str, source: ClaimVolume) -> str:
+    return (_held(site, name) or _usable_place(site, site.supplies.bound_volume(source.claim_name))).path
+
+
+def _take(site: Site, name: str, source: ClaimVolume) -> Note:
     volume = site.supplies.bound_volume(source.claim_name)
     place = _usable_place(site, volume)
     host_path.set_up(site, name, place.path, place)
-    files, folder = site.host.files, f"{site.paths.home}/{_NOTES}"
     pod = f"{site.pod.metadata.namespace}/{site.pod.metadata.name}"
+    has_group = site.pod.spec.security_context.fs_group is not None
+    awaits_group = has_group and volume.type == "local" and not source.read_only
+    note = Note(pod, volume.name, place.path, place.type, awaits_group)
     with _taking:
         if volume.is_exclusive and (holder := _other_holder(site, volume.name)):
             raise ValueError(
                 f'claim "{source.claim_name}" is ReadWriteOncePod, and pod {holder} has it; stop that pod'
             )
-        files.make_directory(folder, PRIVATE_FOLDER)
-        note = Note(pod, volume.name, place.path, place.type)
-        files.write(f"{folder}/{name}", msgspec.json.encode(note))
-    if volume.type == "local" and not source.read_only:
-        try:
-            _apply_fs_group(site, place.path)
-        except OSError:
-            files.remove(f"{folder}/{name}")  # else the next attempt would take it as done
-            raise
+        _write(site, name, note)
+    return note
 
 
-def held(site: Site, name: str) -> Note | None:
+def _held(site: Site, name: str) -> Note | None:
     return _read(site.host.files, f"{site.paths.home}/{_NOTES}/{name}")
+
+
+def _write(site: Site, name: str, note: Note) -> None:
+    folder = f"{site.paths.home}/{_NOTES}"
+    site.host.files.make_directory(folder, PRIVATE_FOLDER)
+    site.host.files.write(f"{folder}/{name}", msgspec.json.encode(note))
 
 
 def _read(files: Files, path: str) -> Note | None:
@@ -93,4 +106,4 @@ def _apply_fs_group(site: Site, path: str) -> None:
     wanted = stat.S_ISGID | stat.S_IRWXU | stat.S_IRWXG
     root_fits = root is not None and root.gid == security.fs_group and root.mode & wanted == wanted
     if not (root_fits and security.fs_group_change_policy == "OnRootMismatch"):
-        site.apply_fs_group(path, read_only=False)
+        site.apply_fs_group(f"{path}/.", read_only=False)  # the volume's own path may be a link

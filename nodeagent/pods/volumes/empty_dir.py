@@ -12,7 +12,8 @@ def set_up(site: Site, name: str, path: str, source: EmptyDir) -> None:
     if source.medium not in ("", "Memory"):
         raise ValueError(f"emptyDir.medium {source.medium!r} is not supported; leave it out, or use Memory")
     files, ready = site.host.files, site.paths.empty_dir_ready(name)
-    present = site.host.mounts.under(path) if source.medium else files.info(path)
+    # A container's own mount may cover the volume, and be hung or dead.
+    present = site.host.mounts.filesystem_at(path) or (not source.medium and files.info(path))
     if present and files.info(ready):
         return  # owners and modes are the containers' business from here on
     files.remove(ready)  # after a reboot the mark outlives a tmpfs

@@ -1,15 +1,17 @@
 """The types of volume. A new one is a module and a row here."""
 
+import errno
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
 from nodeagent.model.pod import PodSpec, Volume
 from nodeagent.pods.volumes import claim, downward_api, empty_dir, host_path, key_files, projected
-from nodeagent.pods.volumes.atomic import is_published
+from nodeagent.pods.volumes.atomic import is_published, make_mount_points
 from nodeagent.pods.volumes.site import Site
-from nodeagent.pods.volumes.supplies import Lacking
+from nodeagent.pods.volumes.supplies import Lacking, Unknown
 
 
 class VolumeType(Struct, frozen=True):
@@ -32,9 +34,12 @@ TYPES = (
 
 def mounted_volumes(spec: PodSpec) -> list[Volume]:
     """A volume that no container mounts is not set up, so it cannot fail the pod either."""
-    containers = (*spec.all_containers(), *spec.ephemeral_containers)
-    names = {mount.name for container in containers for mount in container.volume_mounts}
-    return [volume for volume in spec.volumes if volume.name in names and not volume.image]
+    names = {mount.name for container in spec.every_container() for mount in container.volume_mounts}
+    # A container that mounts another type is held back by itself, and must not fail the whole pod.
+    known = (
+        volume for volume in spec.volumes if any(getattr(volume, row.source) is not None for row in TYPES)
+    )
+    return [volume for volume in known if volume.name in names]
 
 
 def type_of(volume: Volume) -> VolumeType:
@@ -49,8 +54,7 @@ def location(site: Site, volume: Volume) -> str:
     if volume.host_path:
         return volume.host_path.path
     if volume.persistent_volume_claim:
-        held = claim.held(site, volume.name)
-        return held.path if held else ""
+        return claim.location(site, volume.name, volume.persistent_volume_claim)
     return site.paths.volume(type_of(volume).plugin, volume.name)
 
 
@@ -64,14 +68,39 @@ def is_filled(site: Site, volume: Volume) -> bool:
 
 
 def set_up(site: Site, volume: Volume) -> None:
-    """A volume that is in place will do when its source is gone, or out of reach."""
+    """A volume that is in place will do when its source is gone or out of reach, or the disk is full.
+
+    The refresh that the source's next answer brings says why it is not current.
+    """
     try:
-        renew(site, volume)
-    except Lacking:
-        if not is_filled(site, volume):
+        _renew(site, volume)
+    except (Lacking, OSError) as error:
+        is_passing = isinstance(error, Lacking) or error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if not (is_passing and is_filled(site, volume)):
             raise
 
 
-def renew(site: Site, volume: Volume) -> None:
+def refresh(site: Site, volume: Volume) -> None:
+    with suppress(Unknown):  # the supplier says why there is no answer
+        if is_filled(site, volume):
+            _renew(site, volume)
+
+
+def ensure(site: Site, volume: Volume, is_late: bool) -> tuple[str, bool]:
+    """For a new container: its path, and whether another's filesystem may be there.
+
+    Someone may have removed or unmounted it, and the runtime would then make a bare folder.
+    """
+    kind, path = type_of(volume), location(site, volume)
+    if is_filled(site, volume):
+        make_mount_points(site, volume.name, path)
+    elif is_late or not volume.host_path:
+        set_up(site, volume)
+    if kind.read_only:
+        return path, False
+    return path, not kind.plugin or site.host.mounts.filesystem_at(path) not in ("", "tmpfs")
+
+
+def _renew(site: Site, volume: Volume) -> None:
     row = type_of(volume)
     row.set_up(site, volume.name, location(site, volume), getattr(volume, row.source))
