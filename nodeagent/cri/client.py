@@ -79,7 +79,7 @@ class CriRuntime:
         self._pods = Connection(self._endpoint, self._timeout, self._metrics)
         self._images = self._pods
         if self._image_endpoint != self._endpoint:
-            self._images = Connection(self._image_endpoint, self._timeout, self._metrics)
+            self._images = Connection(self._image_endpoint, self._timeout, self._metrics, only_images=True)
         return self
 
     async def __aexit__(self, *_: object) -> None:

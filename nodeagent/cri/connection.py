@@ -13,7 +13,15 @@ from google.protobuf.message import Message
 
 from nodeagent.cri.api_pb2 import VersionRequest
 from nodeagent.cri.api_pb2_grpc import ImageServiceStub, RuntimeServiceStub
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, TooLarge, Unavailable, Unimplemented
+from nodeagent.cri.errors import (
+    ImagesUnavailable,
+    NotFound,
+    RuntimeFailure,
+    TimedOut,
+    TooLarge,
+    Unavailable,
+    Unimplemented,
+)
 from nodeagent.cri.lingering import Lingering
 from nodeagent.cri.metrics import CallMetrics
 
@@ -41,7 +49,11 @@ def target(socket_path: str) -> str:
 
 
 class Connection:
-    def __init__(self, endpoint: str, timeout: float, metrics: CallMetrics) -> None:
+    def __init__(
+        self, endpoint: str, timeout: float, metrics: CallMetrics, only_images: bool = False
+    ) -> None:
+        self._only_images = only_images
+        self._setting = "imageServiceEndpoint" if only_images else "containerRuntimeEndpoint"
         self._endpoint = endpoint
         self._path = endpoint.removeprefix("unix://")
         self._path_is_too_long = len(os.fsencode(self._path)) > _LONGEST_SOCKET_PATH
@@ -119,7 +131,10 @@ class Connection:
     async def _failure(self, method: str, error: grpc.aio.AioRpcError) -> RuntimeFailure:
         code, text = error.code(), error.details() or error.code().name
         if text == _STARTING or (code == grpc.StatusCode.UNAVAILABLE and not await self._answers()):
-            return Unavailable(f"cannot reach the container runtime at {self._endpoint}: {self._cause(text)}")
+            where = f"at {self._endpoint}: {self._cause(text)}"
+            if self._only_images:
+                return ImagesUnavailable(f"cannot reach the image service {where}")
+            return Unavailable(f"cannot reach the container runtime {where}")
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
             return TimedOut(f"{method} timed out: {text}")
         if code == grpc.StatusCode.RESOURCE_EXHAUSTED and (sizes := _TOO_LARGE.search(text)):
@@ -143,11 +158,11 @@ class Connection:
         try:
             is_socket = stat.S_ISSOCK(os.stat(self._path).st_mode)
         except (FileNotFoundError, NotADirectoryError):
-            return "there is no such socket; start containerd, or correct containerRuntimeEndpoint"
+            return f"there is no such socket; start containerd, or correct {self._setting}"
         except OSError as error:
             return f"{error.strerror}".lower()
         if not is_socket:
-            return "that is not a socket; correct containerRuntimeEndpoint"
+            return f"that is not a socket; correct {self._setting}"
         if not os.access(self._path, os.W_OK):
             return "permission denied; run as root"
         if "refused" in text:

@@ -9,6 +9,10 @@ class Unavailable(RuntimeFailure):
     """The runtime cannot be reached. One that answers UNAVAILABLE for a plugin or a shim is not this."""
 
 
+class ImagesUnavailable(Unavailable):
+    """The image service, which has a socket of its own, cannot be reached."""
+
+
 class TimedOut(RuntimeFailure):
     """The deadline passed. The call may still take effect, so look again before repeating it."""
 

@@ -6,21 +6,26 @@ from typing import NoReturn
 
 import msgspec
 
-from nodeagent.cluster.api import Lane
-from nodeagent.cluster.errors import ApiError, Conflict, NotFound, Unreachable
+from nodeagent.cluster.api import Json, Lane
+from nodeagent.cluster.errors import ApiError, Conflict, Forbidden, Invalid, NotFound, Unreachable
 from nodeagent.cluster.pods.chores import Chores
 from nodeagent.cluster.pods.mirror import is_true_to, mirror_of
 from nodeagent.cluster.pods.remote import Name, Remote, Remotes, pods_path
-from nodeagent.cluster.pods.status_patch import status_patch
+from nodeagent.cluster.pods.status_patch import in_parts, status_patch
+from nodeagent.cluster.pods.transitions import allowed_after
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
+from nodeagent.model.problem import Problem
 from nodeagent.pods.manager import PodManager
 from nodeagent.waiting import Live
 
 _QUIET_REFUSALS = 3  # the authorizer may not know a new pod yet, and the watch may be about to end an old one
+_SERVER_ERROR = 500  # also the answer when an admission webhook fails, which may concern one pod only
+_PROBLEMS_SHOWN = 5
+_REMEDY = "Until it is accepted, kubectl may show this pod wrongly; 'nodeagent pods' has its true state."
 
 
 class Reporter:
@@ -36,6 +41,7 @@ class Reporter:
         self._journal = journal
         self._chores = Chores(self._attend)
         self._refusals: dict[Name, int] = {}
+        self._standing: dict[Name, str] = {}  # the refusals that have lasted
         self._node_uid = node.value.uid
         self._static_names = {v.pod.uid: _name(v.pod) for v in manager.pods() if v.pod.is_static}
         manager.subscribe(self._pod_changed)
@@ -43,6 +49,15 @@ class Reporter:
 
     def look_at(self, name: Name) -> None:
         self._chores.add(name)
+
+    def problems(self) -> list[Problem]:
+        problems = [
+            Problem(message, _REMEDY, f"pod {namespace}/{name}")
+            for (namespace, name), message in sorted(self._standing.items())
+        ]
+        if (more := len(problems) - _PROBLEMS_SHOWN) > 0:
+            problems[_PROBLEMS_SHOWN:] = [Problem(f"The API server refuses our report of {more} more pods")]
+        return problems
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
@@ -77,23 +92,37 @@ class Reporter:
                 await self._report_pod(remote)
             elif self._remotes.are_listed and self._node.value.uid:
                 await self._report_static(name, remote)
-        except Unreachable:
-            raise
         except ApiError as error:
-            self._refusals[name] = self._refusals.get(name, 0) + 1
-            if self._refusals[name] == _QUIET_REFUSALS + 1:
-                subject = Subject("Pod", name[1], name[0], remote.uid if remote else "")
-                self._journal.warning(subject, "FailedReport", f"The API server refuses our report: {error}")
+            if _is_refusal(error):
+                self._note_refusal(name, remote, error)
+            if isinstance(error, Unreachable):
+                raise
             return False
         self._refusals.pop(name, None)
+        self._standing.pop(name, None)
         return True
 
+    def _note_refusal(self, name: Name, remote: Remote | None, error: ApiError) -> None:
+        self._refusals[name] = self._refusals.get(name, 0) + 1
+        if self._refusals[name] > _QUIET_REFUSALS:
+            static = self._admitted_static_pod(name) if remote is None or remote.mirrors else None
+            uid = static.pod.uid if static else remote.uid if remote else ""
+            message = self._standing[name] = f"The API server refuses our report: {error}"
+            self._journal.warning(Subject("Pod", name[1], name[0], uid), "FailedReport", message)
+
     async def _report_pod(self, remote: Remote) -> None:
-        view = self._manager.view(remote.uid)
-        if view:
-            await self._send_status(remote, view)
-        has_stopped = view.status.finished if view else remote.is_finished
-        if remote.deletion_grace is not None and has_stopped:
+        view, now = self._manager.view(remote.uid), self._manager.situation(remote.uid)
+        is_released = now is None or now.finished
+        has_stopped = view.status.finished and is_released if view else remote.is_finished
+        is_due = remote.deletion_grace is not None and has_stopped
+        try:
+            if view:
+                await self._send_status(remote, view)
+        except ApiError as error:
+            if is_due and _is_refusal(error) and remote.name in self._standing:
+                await self._delete(remote)  # a last status that will never be taken must not keep it
+            raise
+        if is_due:
             await self._delete(remote)
 
     async def _report_static(self, name: Name, mirror: Remote | None) -> None:
@@ -110,11 +139,28 @@ class Reporter:
 
     def _admitted_static_pod(self, name: Name) -> PodView | None:
         uids = (uid for uid, its_name in self._static_names.items() if its_name == name)
-        return next((self._manager.view(uid) for uid in uids if self._manager.situation(uid)), None)
+        views = filter(None, (self._manager.view(uid) for uid in uids if self._manager.situation(uid)))
+        return min(views, key=lambda view: view.terminating, default=None)
 
     async def _send_status(self, remote: Remote, view: PodView) -> None:
-        is_a_guess = view.status.conditions and self._manager.situation(view.pod.uid) is None
-        patch = {} if is_a_guess else status_patch(view.status, msgspec.json.decode(remote.status_json))
+        if view.status.conditions and self._manager.situation(view.pod.uid) is None:
+            return  # a guess: the runtime has yet to be asked
+        theirs, spec = msgspec.json.decode(remote.status_json), view.pod.spec
+        allowed = allowed_after(view.status, theirs, spec)
+        patch = status_patch(allowed, theirs)
+        try:
+            await self._patch(remote, patch)
+        except (Invalid, Forbidden):
+            if remote.name in self._standing:  # one field that it objects to must not hold back the others
+                cautious = allowed_after(view.status, theirs, spec, trusts_policy=False)
+                for part in in_parts(status_patch(cautious, theirs)):
+                    with suppress(Invalid, Forbidden):
+                        await self._patch(remote, part)
+            raise
+        if patch and allowed != view.status:
+            self.look_at(remote.name)
+
+    async def _patch(self, remote: Remote, patch: Json) -> None:
         if not patch:
             return
         body = {"metadata": {"uid": remote.uid}, "status": patch}
@@ -135,6 +181,11 @@ class Reporter:
                 remote.path, {"gracePeriodSeconds": 0, "preconditions": {"uid": remote.uid}}
             )
         self._remotes.note_deletion(remote)
+
+
+def _is_refusal(error: ApiError) -> bool:
+    """Else it is an outage, which is told once for the node."""
+    return not isinstance(error, Unreachable) or error.status == _SERVER_ERROR
 
 
 def _name(pod: Pod) -> Name:

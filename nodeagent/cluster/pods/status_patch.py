@@ -9,18 +9,37 @@ _CLEARED_WHEN_UNSET = ("reason", "message", "podIP", "podIPs")
 _WRITTEN_ONCE = ("startTime", "qosClass")
 _MERGED_LISTS = ("podIPs", "hostIPs")  # the server would add to these
 _PASSING_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
+_PARTS = (
+    ("initContainerStatuses",),
+    ("containerStatuses",),
+    ("ephemeralContainerStatuses",),
+    ("podIP", "podIPs"),
+    ("hostIP", "hostIPs"),
+    ("conditions", "$setElementOrder/conditions"),
+)
 
 
 def status_patch(status: PodStatus, theirs: Json) -> Json:
     """Empty if there is nothing to say. What others have written stays."""
     ours = msgspec.json.decode(msgspec.json.encode(status))
     if theirs.get("phase") in ("Succeeded", "Failed") and theirs["phase"] != status.phase:
-        return {}
+        if not status.finished:
+            return {}
+        ours |= {name: theirs.get(name) for name in ("phase", "reason", "message")}
+    if status.conditions:  # else the pod is held back, and has nothing to say of its containers
+        ours.setdefault("containerStatuses", None)
     patch = _conditions_patch(ours.pop("conditions", []), theirs.get("conditions") or [])
     for name, value in (dict.fromkeys(_CLEARED_WHEN_UNSET) | ours).items():
         if value != theirs.get(name) and not (name in _WRITTEN_ONCE and theirs.get(name)):
             patch[name] = [*value, {"$patch": "replace"}] if value and name in _MERGED_LISTS else value
     return patch
+
+
+def in_parts(patch: Json) -> list[Json]:
+    """Patches that each stand alone. The phase comes last: whoever sees it end reads the rest at once."""
+    parts = [{name: patch[name] for name in names if name in patch} for names in _PARTS]
+    rest = {name: value for name, value in patch.items() if not any(name in names for names in _PARTS)}
+    return [part for part in (*parts, rest) if part]
 
 
 def _conditions_patch(ours: list[Json], theirs: list[Json]) -> Json:

@@ -3,6 +3,7 @@
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import ContainerStatus, PodStatus, Terminated
+from nodeagent.pods.lifecycle.situation import Situation
 
 
 def announce_changes(journal: Journal, pod: Pod, before: PodStatus, after: PodStatus) -> None:
@@ -24,6 +25,15 @@ def announce_changes(journal: Journal, pod: Pod, before: PodStatus, after: PodSt
             and not (old and old.state.waiting == waiting and known == ended)
         ):
             journal.warning(subject, "BackOff", waiting.message.replace("back-off", "Back-off", 1))
+
+
+def announce_ignored_images(journal: Journal, before: Pod, after: Pod, now: Situation) -> None:
+    for old, new in zip(before.spec.init_containers, after.spec.init_containers, strict=False):
+        if old.image != new.image and not new.is_sidecar and (run := now.latest(new.name)) and run.is_alive:
+            message = (
+                f"Init container {new.name} is not restarted for its new image; only a later run uses it"
+            )
+            journal.normal(after.subject(new.name), "ImageChangeDeferred", message)
 
 
 def _last_end(status: ContainerStatus) -> Terminated | None:

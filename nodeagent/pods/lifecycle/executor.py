@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
+from posixpath import dirname
 
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle import steps
-from nodeagent.pods.lifecycle.actions import Actions, Target, Unanswerable
+from nodeagent.pods.lifecycle.actions import Target, Unanswerable, run_hook
 from nodeagent.pods.lifecycle.failures import StepFailed, fails_as
 from nodeagent.pods.lifecycle.probes import Prober
 from nodeagent.pods.lifecycle.resizing import resize_pod
@@ -60,7 +61,7 @@ class Executor:
         hook, target = step.container.lifecycle.post_start, Target(step.container, step.instance, ip)
         assert hook
         try:
-            failure = await Actions(self._runtime, self._services.network).hook(hook, target)
+            failure = await run_hook(self._services, pod, hook, target)
         except Unavailable:
             raise
         except (RuntimeFailure, Unanswerable) as error:
@@ -108,7 +109,7 @@ class Executor:
         }
         for path, remove in removals.items():
             try:
-                await host.offload_at(path, remove, path)
+                await host.offload_at(dirname(path), remove, path)
             except OSError as error:
                 message = f"Cannot remove {path}: {error.strerror}. It stays until the pod is removed."
                 self._services.journal.warning(pod.subject(name), "FailedCleanUp", message)

@@ -39,6 +39,7 @@ class Observer:
         self._watches: dict[str, Callable[[], None]] = {}  # by container or sandbox ID: ends the watch
         self._dying: dict[str, float] = {}
         self.failed_starts: set[str] = set()  # the runtime answered our start call with an error
+        self.discarded: set[str] = set()  # we remove them ourselves, for their disk space
 
     async def look(self, pod: Pod) -> Situation:
         """The runtime's part of the situation."""
@@ -93,8 +94,7 @@ class Observer:
         elif known and known.state == "exited":
             instance = structs.replace(known, lost=False)
         elif status.state == "exited" and (status.started_at or status.exit_code != START_ERROR):
-            host = self._services.host
-            message = await host.offload(termination_message, host.files, pod, self._paths, instance)
+            message = await termination_message(self._services.host, pod, self._paths, instance)
             instance = structs.replace(instance, message=message)
         elif status.state == "exited":
             instance = structs.replace(instance, state="aborted")
@@ -118,10 +118,13 @@ class Observer:
             if not instance.lost or sum(run.has_run for run in newer) < RUNS_REMEMBERED:
                 by_name[instance.name] = (*newer, instance)
         self._known = {instance.id: instance for runs in by_name.values() for instance in runs}
+        self.discarded &= present.keys()
         self._asked = {key: state for key, state in self._asked.items() if key in present}
         return by_name
 
     def _as_lost(self, instance: Instance) -> Instance:
+        if not instance.lost and instance.id not in self.discarded:
+            instance = structs.replace(instance, restart_delay=0)  # how operators end a back-off
         if not instance.is_alive:
             return structs.replace(instance, lost=True)
         return structs.replace(

@@ -7,7 +7,14 @@ from msgspec import structs
 from nodeagent.config.settings import PodSettings
 from nodeagent.model.pod import Container, PodSpec
 from nodeagent.pods.lifecycle import resize, rules, steps
-from nodeagent.pods.lifecycle.situation import WHOLE_POD, Instance, Situation, Verdict
+from nodeagent.pods.lifecycle.situation import (
+    IMAGE_CHANGED,
+    NEEDS_RESTART,
+    WHOLE_POD,
+    Instance,
+    Situation,
+    Verdict,
+)
 from nodeagent.pods.lifecycle.steps import Plan, Step
 
 DEADLINE_EXCEEDED = Verdict(
@@ -154,9 +161,9 @@ def _container_step(
     if not rules.runs_again(spec, container, last, now):
         return None
     if rules.has_changed(container, last):
-        return steps.StartContainer("its image has changed", container, last.attempt + 1), 0
-    if now.health_of(last).failure == resize.NEEDS_RESTART:
-        return steps.StartContainer(resize.NEEDS_RESTART, container, last.attempt + 1, last.restart_delay), 0
+        return steps.StartContainer(IMAGE_CHANGED, container, last.attempt + 1), 0
+    if (health := now.health_of(last)).is_replaced:
+        return steps.StartContainer(health.failure, container, last.attempt + 1, last.restart_delay), 0
     delay = rules.back_off(last, settings)
     reason = f"it exited with code {last.exit_code}"
     restart = steps.StartContainer(reason, container, last.attempt + 1, rules.next_back_off(delay, settings))
@@ -166,14 +173,15 @@ def _container_step(
 def _tend(spec: PodSpec, container: Container, instance: Instance, now: Situation) -> Step | None:
     health = now.health_of(instance)
     grace = spec.termination_grace_period_seconds if health.grace is None else health.grace
+    runs_to_its_end = container in spec.init_containers and not container.is_sidecar  # as in the kubelet
+    if rules.has_changed(container, instance) and not runs_to_its_end:
+        return steps.StopContainer(IMAGE_CHANGED, container, instance, grace)
     if health.failure:
         return steps.StopContainer(health.failure, container, instance, grace)
     if instance.state == "unknown":
         return steps.StopContainer("the runtime does not know its state", container, instance, grace)
-    if rules.has_changed(container, instance):
-        return steps.StopContainer("its image has changed", container, instance, grace)
     if resize.needs_restart(container, now.resources_of(instance)):
-        return steps.StopContainer(resize.NEEDS_RESTART, container, instance, grace)
+        return steps.StopContainer(NEEDS_RESTART, container, instance, grace)
     if container.lifecycle.post_start and not health.hook_done:
         return steps.RunPostStart("it has started", container, instance)
     return None

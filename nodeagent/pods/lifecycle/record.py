@@ -76,7 +76,7 @@ class Recorder:
             resizing=now.resizing,
         )
         # Only an outcome must survive a power cut: the pod would otherwise run again.
-        if record != self._saved and not await self._file.save(record, durable=now.finished):
+        if record != self._saved and not await self._file.save(record, durable=status.finished):
             return False
         self._saved = record
         return True

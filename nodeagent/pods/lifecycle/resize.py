@@ -9,7 +9,6 @@ from nodeagent.model.quantity import parse_quantity
 from nodeagent.pods.lifecycle.situation import Instance, Situation
 
 RESIZABLE = ("cpu", "memory")
-NEEDS_RESTART = "its resizePolicy asks for a restart"
 
 
 def resources_by_name(spec: PodSpec) -> dict[str, Resources]:

@@ -4,7 +4,6 @@ from typing import Literal
 
 from nodeagent.config.settings import PodSettings
 from nodeagent.model.pod import Container, EphemeralContainer, PodSpec
-from nodeagent.pods.lifecycle.resize import NEEDS_RESTART
 from nodeagent.pods.lifecycle.situation import Instance, Situation
 from nodeagent.pods.setup.labels import container_hash
 
@@ -17,17 +16,16 @@ def runs_again(spec: PodSpec, container: Container, ended: Instance, now: Situat
         return True
     if isinstance(container, EphemeralContainer):
         return False
+    if now.health_of(ended).is_replaced:
+        return True
     failed = _has_failed(ended, now)
-    if now.health_of(ended).failure and has_changed(container, ended):
-        return True  # we stopped it to change its image
     if container in spec.init_containers:
         return failed and spec.restart_policy != "Never"
-    if _owes_back_off(ended) and now.health_of(ended).failure != NEEDS_RESTART:
-        failed = ended.exit_code != 0  # the kubelet remembers why it stopped one only for a restart at once
     return spec.restart_policy == "Always" or (failed and spec.restart_policy == "OnFailure")
 
 
 def _has_failed(ended: Instance, now: Situation) -> bool:
+    """A run that we cut short has not done its work, however politely it exits."""
     return ended.exit_code != 0 or bool(now.health_of(ended).failure)
 
 

@@ -6,11 +6,12 @@ from nodeagent.pods.lifecycle.situation import Setback
 PULL_BACK_OFF = "ImagePullBackOff"
 FIRST_PULL_DELAY, MAX_PULL_DELAY = 10, 300  # the kubelet's
 FIRST_DELAY, MAX_DELAY = 0.5, 10
+MESSAGE_BYTES = 4096  # it goes into the pod's status, and the API server limits the size of a pod
 
 
 def after_failure(reason: str, message: str, earlier: Setback | None, time: float) -> Setback:
     delay = _doubled(earlier, reason, FIRST_DELAY, MAX_DELAY)
-    return Setback(reason, message, delay, time + delay)
+    return Setback(reason, _fit(message), delay, time + delay)
 
 
 def after_image_error(error: ImageError, image: str, earlier: Setback | None, time: float) -> Setback:
@@ -18,7 +19,12 @@ def after_image_error(error: ImageError, image: str, earlier: Setback | None, ti
         return after_failure(error.reason, error.message, earlier, time)
     delay = _doubled(earlier, PULL_BACK_OFF, FIRST_PULL_DELAY, MAX_PULL_DELAY)
     message = f'Back-off pulling image "{image}": {error.reason}: {error.message}'
-    return Setback(PULL_BACK_OFF, message, delay, time + delay)
+    return Setback(PULL_BACK_OFF, _fit(message), delay, time + delay)
+
+
+def _fit(message: str) -> str:
+    """A file's name in it need not be UTF-8, which JSON must be."""
+    return message.encode(errors="backslashreplace")[:MESSAGE_BYTES].decode(errors="ignore")
 
 
 def _doubled(earlier: Setback | None, reason: str, first: float, most: float) -> float:

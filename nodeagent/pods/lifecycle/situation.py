@@ -10,6 +10,9 @@ from nodeagent.model.pod import Resources
 RESTART_DELAY_ANNOTATION = "nodeagent.restart-delay"
 RESOURCES_ANNOTATION = "nodeagent.resources"
 WHOLE_POD = ""  # stands where a container's name would, for work on the pod itself
+# Values of Health.failure, and so a stored format. The run is not at fault, and a new one always follows.
+IMAGE_CHANGED = "its image has changed"
+NEEDS_RESTART = "its resizePolicy asks for a restart"
 
 
 class Instance(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -56,6 +59,10 @@ class Health(Struct, frozen=True, rename="camel", omit_defaults=True):
     failure: str = ""  # why it must be stopped
     grace: int | None = None  # the failed probe's own grace period
     resized_to: Resources | None = None
+
+    @property
+    def is_replaced(self) -> bool:
+        return self.failure in (IMAGE_CHANGED, NEEDS_RESTART)
 
 
 class Setback(Struct, frozen=True):

@@ -1,5 +1,8 @@
 """Makes a pod's sandboxes and starts its containers."""
 
+import posixpath
+import re
+
 from msgspec import json, structs
 
 from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable
@@ -11,6 +14,8 @@ from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.situation import RESOURCES_ANNOTATION, RESTART_DELAY_ANNOTATION, Situation
 from nodeagent.pods.lifecycle.status import pod_ips
 from nodeagent.pods.paths import CONTAINER_LINKS, PodPaths
+
+_LOG_NAME = re.compile(r"(\d{1,9})\.log")
 
 
 class Starter:
@@ -38,8 +43,11 @@ class Starter:
             await uninterrupted(self._runtime.run_sandbox(config))
 
     async def start_container(self, pod: Pod, step: steps.StartContainer, now: Situation) -> None:
-        if now.resizing or not self._is_prepared:
+        # An ephemeral container may mount a volume that no other did.
+        if now.resizing or not self._is_prepared or isinstance(step.container, EphemeralContainer):
             await self._prepare(resize.widest(pod, now))
+        if now.latest(step.slot) is None:
+            step = structs.replace(step, attempt=await self._runs_logged(step.slot))
         leftover = None if step.discards_leftover(now.sandbox_id) else step.leftover
         container_id = leftover.id if leftover else await self._create(pod, step, now)
         with fails_as("RunContainerError"):
@@ -51,6 +59,15 @@ class Starter:
                     raise
                 self._failed_starts.add(container_id)
                 self._journal.warning(pod.subject(step.slot), "Failed", f"Error: {error}")
+
+    async def _runs_logged(self, name: str) -> int:
+        """Where the runtime and the record have both forgotten, the logs still count the earlier runs."""
+        host, folder = self._services.host, posixpath.dirname(self._paths.log(name, 0))
+        try:
+            names = await host.offload_at(folder, host.files.names, folder)
+        except FileNotFoundError:
+            return 0
+        return max((int(found[1]) + 1 for found in map(_LOG_NAME.match, names) if found), default=0)
 
     async def _prepare(self, pod: Pod) -> None:
         await uninterrupted(self._services.setup.prepare(pod))
@@ -89,16 +106,17 @@ class Starter:
     async def _run(self, pod: Pod, step: steps.StartContainer, container_id: str) -> None:
         subject = pod.subject(step.slot)
         try:
-            await self._services.host.offload(self._link_log, step.slot, container_id, step.attempt)
+            link = self._paths.log_link(step.slot, container_id)
+            await self._services.host.offload_at(CONTAINER_LINKS, self._link_log, step, link)
         except OSError as error:
             self._journal.warning(subject, "FailedLogLink", f"No link in {CONTAINER_LINKS}: {error.strerror}")
         await self._runtime.start_container(container_id)
         self._journal.normal(subject, "Started", f"Started container {step.slot}")
 
-    def _link_log(self, name: str, container_id: str, attempt: int) -> None:
+    def _link_log(self, step: steps.StartContainer, link: str) -> None:
         files = self._services.host.files
         files.make_directory(CONTAINER_LINKS)
-        files.link(self._paths.log(name, attempt), self._paths.log_link(name, container_id))
+        files.link(self._paths.log(step.slot, step.attempt), link)
 
 
 def _aimed(config: ContainerConfig, container: Container, now: Situation) -> ContainerConfig:

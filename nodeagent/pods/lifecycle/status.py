@@ -1,10 +1,11 @@
 """Derives a pod's status from its situation. Pure: no I/O and no clock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
 
 from nodeagent.config.settings import PodSettings
+from nodeagent.cri.state import ContainerUser
 from nodeagent.model import pod_status as api
 from nodeagent.model.duration import format_duration
 from nodeagent.model.node import Node
@@ -12,11 +13,13 @@ from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.conditions import pod_conditions
-from nodeagent.pods.lifecycle.situation import WHOLE_POD, Instance, Situation
+from nodeagent.pods.lifecycle.situation import WHOLE_POD, Health, Instance, Situation
 from nodeagent.pods.resources import qos_class
 
 _NOT_LOCATED = "The container could not be located when the pod was terminated"
 NEVER_RAN = api.State(terminated=api.Terminated(137, None, None, "ContainerStatusUnknown", _NOT_LOCATED))
+HANDOVER_SECONDS = 10  # for which a run that we have stopped is still shown, while its successor starts
+_HIGHEST_ID = 2**31 - 1  # the API server refuses a status with a higher user or group
 
 
 class Surroundings(Struct, frozen=True):
@@ -24,31 +27,38 @@ class Surroundings(Struct, frozen=True):
     settings: PodSettings
     runtime_name: str
     wall: float
+    monotonic: float
 
 
 def pod_status(pod: Pod, now: Situation, before: api.PodStatus | None, around: Surroundings) -> api.PodStatus:
     spec = pod.spec
-    inits = tuple(_container_status(pod, c, now, around) for c in spec.init_containers)
-    mains = tuple(
-        _container_status(pod, c, now, around) for c in sorted(spec.containers, key=lambda c: c.name)
-    )
+    had_ended = before is not None and before.finished
+    if had_ended or _only_clean_up_is_left(spec, now):
+        now = structs.replace(now, finished=True)
+    shown = {status.name: status for status in before.all_containers()} if before else {}
+
+    def statuses(containers: Iterable[Container]) -> tuple[api.ContainerStatus, ...]:
+        return tuple(_container_status(pod, c, now, shown.get(c.name), around) for c in containers)
+
+    inits = statuses(spec.init_containers)
+    host_ips = _one_of_each_family(around.node.ips, around.node)
     ips = pod_ips(spec, now, around.node)
-    if not ips and before and (now.is_leaving or rules.outcome(spec, now)):
+    if before and had_ended:  # the node's address may change, but no longer this pod's
+        host_ips, ips = tuple(address.ip for address in before.host_ips), ()
+    if not ips and before and (now.finished or now.is_leaving or rules.outcome(spec, now)):
         ips = tuple(address.ip for address in before.pod_ips)
     status = api.PodStatus(
-        phase=_phase(spec, now, inits),
+        phase=before.phase if before and had_ended else _phase(spec, now, inits),
         reason=now.verdict.reason if now.verdict else "",
         message=now.verdict.message if now.verdict else "",
-        host_ip=around.node.ips[0] if around.node.ips else "",
-        host_ips=tuple(map(api.Address, around.node.ips)),
+        host_ip=host_ips[0] if host_ips else "",
+        host_ips=tuple(map(api.Address, host_ips)),
         pod_ip=ips[0] if ips else "",
         pod_ips=tuple(map(api.Address, ips)),
         start_time=before.start_time if before else rfc3339(around.wall),
         init_container_statuses=inits,
-        container_statuses=mains,
-        ephemeral_container_statuses=tuple(
-            _container_status(pod, c, now, around) for c in spec.ephemeral_containers
-        ),
+        container_statuses=statuses(sorted(spec.containers, key=lambda c: c.name)),
+        ephemeral_container_statuses=statuses(sorted(spec.ephemeral_containers, key=lambda c: c.name)),
         qos_class=qos_class(spec),
         observed_generation=0 if pod.is_static else pod.metadata.generation,
     )
@@ -57,10 +67,28 @@ def pod_status(pod: Pod, now: Situation, before: api.PodStatus | None, around: S
 
 
 def pod_ips(spec: PodSpec, now: Situation, node: Node) -> tuple[str, ...]:
-    """One address of each family, the node's first family first."""
-    if spec.host_network:
-        return node.ips
-    first_of_family = {":" in ip: ip for ip in reversed(now.ips)}
+    return _one_of_each_family(node.ips if spec.host_network else now.ips, node)
+
+
+def next_change(now: Situation, time: float) -> float | None:
+    """When the status may change with nothing else changing."""
+    ends = (ended + HANDOVER_SECONDS for key, ended in now.ended.items() if _was_stopped(key, now))
+    return min((end for end in ends if end > time), default=None)
+
+
+def _was_stopped(instance_id: str, now: Situation) -> bool:
+    return instance_id in now.health and bool(now.health[instance_id].failure)
+
+
+def _only_clean_up_is_left(spec: PodSpec, now: Situation) -> bool:
+    """A disk that refuses the clean-up must not hide that the pod has ended."""
+    is_stuck = WHOLE_POD in now.setbacks and now.is_quiet and not now.busy
+    return is_stuck and (now.is_leaving or rules.outcome(spec, now) is not None)
+
+
+def _one_of_each_family(ips: Sequence[str], node: Node) -> tuple[str, ...]:
+    """The API server takes no more. The node's first family comes first."""
+    first_of_family = {":" in ip: ip for ip in reversed(ips)}
     prefers_v6 = bool(node.ips) and ":" in node.ips[0]
     return tuple(first_of_family[v6] for v6 in (prefers_v6, not prefers_v6) if v6 in first_of_family)
 
@@ -75,10 +103,12 @@ def _phase(spec: PodSpec, now: Situation, inits: Sequence[api.ContainerStatus]) 
 
 
 def _container_status(
-    pod: Pod, container: Container, now: Situation, around: Surroundings
+    pod: Pod, container: Container, now: Situation, shown: api.ContainerStatus | None, around: Surroundings
 ) -> api.ContainerStatus:
     runs = [i for i in now.instances.get(container.name, ()) if i.has_run]
     last = runs[0] if runs else None
+    if last and shown and shown.state.running and _is_handing_over(pod.spec, container, last, now, around):
+        return structs.replace(shown, ready=shown.ready and _stays_ready(container, now.health_of(last)))
     states = [_state(run, around.runtime_name) for run in runs[:2]]
     if last is None and now.finished and container in pod.spec.containers and _was_initialised(pod.spec, now):
         states = [NEVER_RAN]
@@ -89,9 +119,8 @@ def _container_status(
     if container in pod.spec.init_containers and not container.is_sidecar:
         ready = bool(state.terminated and state.terminated.exit_code == 0)
     else:
-        ready = bool(health and health.ready and not health.failure) and not isinstance(
-            container, EphemeralContainer
-        )
+        is_serving = health is not None and health.ready and _stays_ready(container, health)
+        ready = is_serving and not isinstance(container, EphemeralContainer)
     in_force = now.resources_of(last) if last and state.running else container.resources
     resources = {"limits": in_force.limits, "requests": in_force.requests}
     return api.ContainerStatus(
@@ -110,8 +139,38 @@ def _container_status(
             api.MountStatus(m.name, m.mount_path, m.read_only, _recursion(m.read_only, m.recursive_read_only))
             for m in container.volume_mounts
         ),
-        user=api.User(api.LinuxUser(*structs.astuple(last.user))) if last and last.user else None,
+        user=_user(last.user) if last and last.user else None,
     )
+
+
+def _is_handing_over(
+    spec: PodSpec, container: Container, last: Instance, now: Situation, around: Surroundings
+) -> bool:
+    """The kubelet stops and restarts a container in one go, and publishes nothing in between."""
+    return (
+        last.state == "exited"
+        and _was_stopped(last.id, now)
+        and around.monotonic < now.ended[last.id] + HANDOVER_SECONDS
+        and any(sandbox.ready and sandbox.id == last.sandbox_id for sandbox in now.sandboxes)
+        and container.name not in now.setbacks
+        and not (now.finished or now.is_leaving or rules.outcome(spec, now))
+        and rules.runs_again(spec, container, last, now)
+        and not _back_off(last, now, around)
+    )
+
+
+def _stays_ready(container: Container, health: Health) -> bool:
+    """Once it is to be stopped, its readiness probe no longer runs to say when it has ceased to serve."""
+    return not health.failure or (health.is_replaced and not container.readiness_probe)
+
+
+def _back_off(last: Instance, now: Situation, around: Surroundings) -> float:
+    return 0 if now.health_of(last).is_replaced else rules.back_off(last, around.settings)
+
+
+def _user(user: ContainerUser) -> api.User | None:
+    is_valid = all(0 <= each <= _HIGHEST_ID for each in (user.uid, user.gid, *user.supplemental_groups))
+    return api.User(api.LinuxUser(*structs.astuple(user))) if is_valid else None
 
 
 def _was_initialised(spec: PodSpec, now: Situation) -> bool:
@@ -151,23 +210,27 @@ def _waiting(
     setback = now.setbacks.get(container.name)
     if last is None:
         return api.Waiting(setback.reason, setback.message) if setback and not now.finished else not_yet
+    health = now.health_of(last)
+    awaits_hook = container.lifecycle.post_start and not health.hook_done
     if last.is_alive:
-        health = now.health_of(last)
-        return (
-            not_yet if container.lifecycle.post_start and not (health.hook_done or health.failure) else None
-        )
-    if now.is_leaving or rules.outcome(spec, now):
+        return not_yet if awaits_hook else None
+    if now.finished or now.is_leaving or rules.outcome(spec, now):
         return None
+    runs_again = rules.runs_again(spec, container, last, now)
     starts_over = container in spec.init_containers and last.sandbox_id != now.sandbox_id
-    if not starts_over and not rules.runs_again(spec, container, last, now):
-        return None
-    if setback:
+    if setback and (runs_again or starts_over):
         return api.Waiting(setback.reason, setback.message)
+    if not runs_again:
+        return None  # an init container that starts over stays completed until it does, as in the kubelet
     if starts_over:
         return not_yet
-    if delay := rules.back_off(last, around.settings):
+    if delay := _back_off(last, now, around):
         where = f"container={container.name} pod={pod.metadata.name}_{pod.metadata.namespace}({pod.uid})"
         return api.Waiting(
             "CrashLoopBackOff", f"back-off {format_duration(int(delay * 1e9))} restarting failed {where}"
         )
-    return None
+    if not health.failure:
+        return None
+    # Not `terminated`: with code 0, or under Never, the API server would hold it to that for good.
+    hook_failed = awaits_hook and not health.is_replaced
+    return api.Waiting("PostStartHookError", health.failure) if hook_failed else not_yet

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.model.pod import Hook, Pod
-from nodeagent.pods.lifecycle.actions import Actions, Target, Unanswerable
+from nodeagent.pods.lifecycle.actions import Target, Unanswerable, run_hook
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.situation import Instance
 
@@ -30,7 +30,7 @@ async def stop_containers(
         container = containers.get(instance.name)
         if container and container.lifecycle.pre_stop and grace > 0:
             target = Target(container, instance, ip)
-            if failure := await _pre_stop(services, container.lifecycle.pre_stop, target, left()):
+            if failure := await _pre_stop(services, pod, container.lifecycle.pre_stop, target, left()):
                 services.journal.warning(subject, "FailedPreStopHook", f"PreStopHook failed: {failure}")
         if after:
             await asyncio.wait(after, timeout=left())
@@ -44,10 +44,10 @@ async def stop_containers(
             raise result
 
 
-async def _pre_stop(services: Services, hook: Hook, target: Target, seconds: float) -> str:
+async def _pre_stop(services: Services, pod: Pod, hook: Hook, target: Target, seconds: float) -> str:
     try:
         async with asyncio.timeout(seconds):
-            return await Actions(services.runtime, services.network).hook(hook, target)
+            return await run_hook(services, pod, hook, target)
     except TimeoutError:
         return "it used up the grace period"
     except (RuntimeFailure, Unanswerable) as error:

@@ -1,6 +1,8 @@
 """What a container had to say when it ended."""
 
-from nodeagent.host.seam import Files
+from posixpath import dirname
+
+from nodeagent.host.seam import Files, Host
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle.situation import Instance
 from nodeagent.pods.logs.files import log_tail
@@ -13,19 +15,21 @@ LOG_LINES = 80
 LOG_BYTES = 2048
 
 
-def termination_message(files: Files, pod: Pod, paths: PodPaths, run: Instance) -> str:
-    """The runtime's message, then the container's own. Blocks."""
-    containers = {container.name: container for container in pod.spec.all_containers()}
+async def termination_message(host: Host, pod: Pod, paths: PodPaths, run: Instance) -> str:
+    """The runtime's message, then the container's own."""
+    containers = {container.name: container for container in pod.spec.every_container()}
     if run.name not in containers:
         return run.message
-    text = _file_tail(files, paths.termination_message(run.name, run.attempt))
-    if not text and run.exit_code != 0 and containers[run.name].termination_message_policy != "File":
-        try:
-            text = log_tail(files, paths.log(run.name, run.attempt), LOG_LINES, LOG_BYTES)
-        except OSError as error:
-            text = f"cannot read the container's log: {error.strerror}".encode()
-    own = text[: POD_BYTES // len(containers)].decode(errors="replace")
-    return ": ".join(filter(None, (run.message, own)))
+    path = paths.termination_message(run.name, run.attempt)
+    try:
+        text = await host.offload_at(dirname(path), _file_tail, host.files, path)
+        if not text and run.exit_code != 0 and containers[run.name].termination_message_policy != "File":
+            path = paths.log(run.name, run.attempt)
+            text = await host.offload_at(dirname(path), log_tail, host.files, path, LOG_LINES, LOG_BYTES)
+    except OSError as error:
+        text = f"cannot read {path}: {error.strerror}".encode()
+    whole = b": ".join(filter(None, (run.message.encode(), text)))
+    return whole[: POD_BYTES // len(containers)].decode(errors="replace")
 
 
 def _file_tail(files: Files, path: str) -> bytes:
@@ -33,5 +37,5 @@ def _file_tail(files: Files, path: str) -> bytes:
         with files.open(path) as file:
             file.seek(max(0, file.seek(0, 2) - FILE_BYTES))
             return file.read(FILE_BYTES)
-    except OSError:
+    except FileNotFoundError:
         return b""

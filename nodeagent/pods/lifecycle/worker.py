@@ -9,7 +9,7 @@ from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.pods.lifecycle import rules, steps
-from nodeagent.pods.lifecycle.announcements import announce_changes
+from nodeagent.pods.lifecycle.announcements import announce_changes, announce_ignored_images
 from nodeagent.pods.lifecycle.executor import Executor
 from nodeagent.pods.lifecycle.observer import Observer
 from nodeagent.pods.lifecycle.plan import plan_pod
@@ -20,7 +20,7 @@ from nodeagent.pods.lifecycle.runner import StepRunner
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.setbacks import PULL_BACK_OFF
 from nodeagent.pods.lifecycle.situation import Situation, Verdict
-from nodeagent.pods.lifecycle.status import Surroundings, pod_ips, pod_status
+from nodeagent.pods.lifecycle.status import Surroundings, next_change, pod_ips, pod_status
 from nodeagent.pods.paths import PodPaths
 from nodeagent.waiting import Wakeup
 
@@ -55,6 +55,8 @@ class PodWorker:
         self._images_may_have_changed = False
         self._is_being_removed = False
         self._is_removed = False
+        self._node_ips = services.node.value.ips
+        self.leaves_remains = False  # for the same pod's next life: `run` returns short of removing it
         self.pod = pod  # with the resources that it is allocated
         self.situation: Situation | None = None  # as last seen
         self.status = self._first_status(record)
@@ -72,10 +74,17 @@ class PodWorker:
         """Until then, only its dead containers keep a finished pod from running again."""
         return self._recorder.holds_outcome
 
+    @property
+    def has_left_remains(self) -> bool:
+        return self._is_removed and not self._is_being_removed
+
     def wake(self) -> None:
         self._wakeup.set()
 
     def update(self, pod: Pod, resize_refusal: Verdict | None = None) -> None:
+        if self._node_ips != self._services.node.value.ips:
+            self._node_ips = self._services.node.value.ips
+            self.wake()
         if resize_refusal != self._intent.resize_refusal:
             self._intend(resize_refusal=resize_refusal)
             if resize_refusal:
@@ -86,6 +95,7 @@ class PodWorker:
             if resources_by_name(pod.spec) != resources_by_name(self.pod.spec):
                 self._intend(resizing=True)
                 self._runner.setbacks.pop(steps.RESIZING, None)
+            announce_ignored_images(self._services.journal, self.pod, pod, self.situation or Situation())
             self.pod = pod
             self.wake()
 
@@ -95,7 +105,7 @@ class PodWorker:
 
     def fail(self, verdict: Verdict) -> None:
         """Stop the pod for good, and leave it Failed. A second verdict can only shorten the grace period."""
-        if self._intent.finished:
+        if self._intent.finished or self.status.finished:
             return
         if (first := self._intent.verdict) is None:
             self._intend(verdict=verdict)
@@ -109,6 +119,7 @@ class PodWorker:
 
     def discard(self, container_ids: Collection[str]) -> None:
         """Remove these dead containers and their logs. Their runs stay in the status."""
+        self._observer.discarded.update(container_ids)
         self._intend(discarded=frozenset(container_ids))
 
     def retry(self) -> None:
@@ -173,11 +184,15 @@ class PodWorker:
         for step in plan.steps:
             if isinstance(step, steps.FailPod):
                 self.fail(step.verdict)
+            elif isinstance(step, steps.RemovePod) and self.leaves_remains and not self._is_being_removed:
+                self._is_removed = True
+                self.wake()
             else:
                 self._is_being_removed |= isinstance(step, steps.RemovePod)
                 self._runner.launch(step, pod, now, tasks)
         times = (
             plan.wake_at,
+            next_change(now, time),
             self._observer.look_again_at(),
             None if is_saved else time + SAVE_RETRY_SECONDS,
         )
@@ -188,7 +203,7 @@ class PodWorker:
         if self._images_may_have_changed:
             # An image that someone has loaded by hand needs no pull, so its back-off is over.
             self._images_may_have_changed = False
-            for container in self.pod.spec.all_containers():
+            for container in self.pod.spec.every_container():
                 is_waiting = (
                     container.name in self._runner.setbacks and container.image_pull_policy != "Always"
                 )
@@ -229,7 +244,7 @@ class PodWorker:
         # Saving during the removal would bring the pod's folder back.
         if not self._is_being_removed:
             is_saved = await self._recorder.save(pod, status, self._observer.remembered(), now)
-        is_news = status != before or self.situation is None
+        is_news = status != before or self.situation is None or self.situation.finished != now.finished
         self.status, self.situation = status, now
         announce_changes(services.journal, pod, before, status)
         if (before.phase, status.phase) == ("Pending", "Running") and self._recorder.is_new:
@@ -245,7 +260,6 @@ class PodWorker:
     def _status_of(self, pod: Pod, now: Situation, before: PodStatus | None) -> PodStatus:
         services = self._services
         runtime = services.view.info.value.name if services.view.info.value else ""
-        around = Surroundings(
-            services.node.value, services.settings.value.pods, runtime, services.clock.wall()
-        )
+        clock, settings = services.clock, services.settings.value.pods
+        around = Surroundings(services.node.value, settings, runtime, clock.wall(), clock.monotonic())
         return pod_status(pod, now, before, around)

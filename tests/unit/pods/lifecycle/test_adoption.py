@@ -137,8 +137,8 @@ async def test_what_is_not_ours_is_left_alone_and_keeps_its_name(world):
     world.files.put(f"{PODS}/theirs/etc-hosts", "")
     agent = await SimAgent(world).start()
     agent.add("web")
-    status = await agent.until("web", is_finished)
-    assert status.reason == "NameTaken"
+    status = await agent.until("web", lambda status: status.reason)
+    assert (status.phase, status.reason) == ("Pending", "NameTaken")
     assert foreign[:13] in status.message
     await asyncio.sleep(600)
     assert [(sandbox.id, sandbox.ready) for sandbox in await world.runtime.sandboxes()] == [(foreign, True)]

@@ -232,7 +232,7 @@ async def test_a_run_whose_start_time_the_runtime_lost_is_not_repeated(world):
 
 
 @simulated
-async def test_an_init_container_gets_its_new_image_under_policy_never(world):
+async def test_a_running_init_container_keeps_its_image_and_that_is_said(world):
     def pod(image):
         return api_pod("web", restartPolicy="Never", initContainers=[{"name": "init", "image": image}])
 
@@ -241,7 +241,10 @@ async def test_an_init_container_gets_its_new_image_under_policy_never(world):
     agent.want(pod("localhost/busybox:1"))
     await agent.until("web", lambda status: status.init_container_statuses[0].state.running)
     agent.want(pod("localhost/other:1"))
-    await agent.until("web", lambda status: status.init_container_statuses[0].restart_count == 1)
+    first = agent.process("web", "init")
+    await asyncio.sleep(60)
+    assert first.state == "running"
+    assert agent.messages("ImageChangeDeferred")
 
 
 @simulated

@@ -67,7 +67,7 @@ async def test_a_second_deletion_shortens_the_grace_period(world):
 
 
 @simulated
-async def test_until_every_source_reports_only_a_replaced_static_pod_is_removed(world):
+async def test_until_the_api_server_reports_only_static_pods_are_removed(world):
     agent = await running(world, api_pod("web"))
     agent.add("edited")
     agent.add("dropped")
@@ -77,7 +77,7 @@ async def test_until_every_source_reports_only_a_replaced_static_pod_is_removed(
     agent.add("edited", containers=[{"args": ["new"]}])
     await agent.start()
     await asyncio.sleep(600)
-    assert [process.state for process in before] == ["running", "running", "exited"]
+    assert [process.state for process in before] == ["running", "exited", "exited"]
     assert agent.status("edited").holds("Ready")
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from nodeagent.cri.requests import SandboxConfig
 from nodeagent.cri.state import POD_UID_LABEL
-from nodeagent.sim.programs import Behaviour
 from tests.support.sim import simulated
 from tests.support.sim_agent import SimAgent, is_finished
 
@@ -22,15 +21,6 @@ async def test_a_container_that_never_ran_is_terminated_once_its_pod_has_ended(w
     ended = agent.container("late").state.terminated
     assert (ended.exit_code, ended.reason, ended.started_at) == (137, "ContainerStatusUnknown", None)
     assert agent.container("unready").state.waiting.reason == "PodInitializing"
-
-
-@simulated
-async def test_a_clean_exit_after_a_failed_probe_counts_as_success_once_a_back_off_is_due(world):
-    agent = await SimAgent(world).start()
-    world.runtime.behave(Behaviour(healthy=False))
-    agent.add("job", restartPolicy="OnFailure", containers=[{"livenessProbe": {"httpGet": {"port": 80}}}])
-    assert (await agent.until("job", is_finished)).phase == "Succeeded"
-    assert agent.container("job").restart_count == 1
 
 
 @pytest.mark.parametrize("while_running", [False, True])

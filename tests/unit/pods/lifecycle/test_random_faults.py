@@ -26,6 +26,7 @@ MOUNTS = [
     {"name": "disk", "mountPath": "/part", "subPath": "part"},
 ]
 VOLUMES = [{"name": "memory", "emptyDir": {"medium": "Memory"}}, {"name": "disk", "emptyDir": {}}]
+FAILING = {"exec": {"command": ["false"]}}
 SHAPES = {
     "server": {
         "containers": [{"livenessProbe": {"httpGet": {"port": 80}}, "volumeMounts": MOUNTS}],
@@ -39,6 +40,7 @@ SHAPES = {
         "containers": [{"livenessProbe": {"exec": {"command": ["check"]}, "periodSeconds": 5}}],
     },
     "job": {"restartPolicy": "Never", "containers": [{"command": ["sleep", "2"]}]},
+    "task": {"restartPolicy": "OnFailure", "containers": [{"name": "crasher", "livenessProbe": FAILING}]},
     "crasher": {"containers": [{"name": "crasher", "command": ["false"]}]},
 }
 
@@ -219,7 +221,7 @@ async def test_faults_restart_double_and_leak_nothing(world, seed):
     for name in trial.passing():
         await trial.agent.until(name, lambda status: status.phase != "Pending")
         trial.take(name)
-    await until(lambda: len(trial.agent.parts.pods()) == 5, within=300)
+    await until(lambda: len(trial.agent.parts.pods()) == len(SHAPES) + 1, within=300)
     await asyncio.sleep(15)
 
     assert [process.state for process in healthy] == ["running"] * 3
