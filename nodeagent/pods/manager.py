@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NoReturn
 
 from nodeagent.cri.errors import RuntimeFailure
@@ -13,6 +13,7 @@ from nodeagent.images.holds import ImageHolds
 from nodeagent.model.event import NODE, Subject
 from nodeagent.model.pod import Metadata, Pod, PodSpec
 from nodeagent.model.pod_view import PodView
+from nodeagent.model.problem import Problem
 from nodeagent.pods.cgroups import PodCgroups
 from nodeagent.pods.entry import Check, Entry, Neighbours, is_stuck_in_clean_up, takes_the_place_of
 from nodeagent.pods.held_back import deadline_of, held_back_status
@@ -27,6 +28,7 @@ from nodeagent.waiting import Wakeup
 
 SOURCE_PATIENCE = 3  # seconds that recalled pods wait for the sources, lest one be started only to be stopped
 RETRY_SECONDS = 10
+CGROUP_PATIENCE, PASS_PATIENCE = 60, 120  # seconds after which such work counts as stuck
 PREEMPTED = Verdict("Preempting", "Preempted in order to admit critical pod", disruption=True)
 
 log = logging.getLogger(__name__)
@@ -50,6 +52,9 @@ class PodManager:
         self._held_back: dict[str, PodView] = {}  # refused, or waiting to be admitted
         self._strays: dict[str, Metadata] = {}  # by UID: folders of ours without a usable record
         self._holders: dict[Subject, PodSpec] = {}
+        self._faults: dict[str, Problem] = {}  # by UID: what our own code keeps raising for that pod
+        self._cgroup_fault = ""
+        self._stuck_at: tuple[float, str] | None = None  # when the work under way is overdue, and what it is
         self._wakeup = Wakeup()
         self._reported = asyncio.Event()
         self.settled = asyncio.Event()  # every source has reported, and its pods are listed here
@@ -91,6 +96,14 @@ class PodManager:
         """What its status and plan were last made from. None for a pod that has not been admitted."""
         return self._workers[uid].situation if uid in self._workers else None
 
+    def fault(self) -> str:
+        """Why no pod can be tended; empty if they can."""
+        is_stuck = self._stuck_at is not None and self._services.clock.monotonic() > self._stuck_at[0]
+        return self._stuck_at[1] if self._stuck_at and is_stuck else self._cgroup_fault
+
+    def problems(self) -> list[Problem]:
+        return list(self._faults.values())
+
     def subscribe(self, listener: Callable[[str], None]) -> None:
         """Hear the UID of each pod that comes, goes or changes its status."""
         self._listeners.append(listener)
@@ -116,6 +129,11 @@ class PodManager:
     def fail(self, uid: str, verdict: Verdict) -> None:
         if worker := self._workers.get(uid):
             worker.fail(verdict)
+
+    def remove_containers(self, uid: str, container_ids: Collection[str]) -> None:
+        """Have these dead containers of a pod removed, with their logs. The pod's status stays as it is."""
+        if worker := self._workers.get(uid):
+            worker.discard(container_ids)
 
     async def evict(self, uid: str, verdict: Verdict) -> None:
         """Returns once the pod has stopped, and its containers and volumes have gone."""
@@ -158,7 +176,9 @@ class PodManager:
         running: dict[PodWorker, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
             while True:
-                is_settled = await self._reconcile()
+                await self._services.view.connected()
+                with self._within(PASS_PATIENCE, "looking over the pods"):
+                    is_settled = await self._reconcile()
                 for worker in self._workers.values():
                     if worker not in running:
                         running[worker] = tasks.create_task(
@@ -176,18 +196,44 @@ class PodManager:
 
     async def _start_cgroups(self) -> None:
         while True:
-            info = await self._services.view.connected()
+            await self._services.view.connected()
             try:
-                await self._cgroups.start(info.cgroup_driver or None)
-                await self._cgroups.adopt(w.pod for w in self._workers.values() if not w.status.finished)
+                with self._within(CGROUP_PATIENCE, "making the node's cgroups"):
+                    await self._cgroups.start()
+                    await self._cgroups.adopt(w.pod for w in self._workers.values() if not w.status.finished)
+                self._cgroup_fault = ""
                 return
             except OSError as error:
+                self._cgroup_fault = f"cannot make the node's cgroups: {error}"
                 self._services.journal.warning(NODE, "FailedNodeCgroups", f"No pod can run yet: {error}")
                 await asyncio.sleep(RETRY_SECONDS)
 
+    @contextlib.contextmanager
+    def _within(self, seconds: float, work: str) -> Iterator[None]:
+        self._stuck_at = self._services.clock.monotonic() + seconds, f"{work} has taken over {seconds} s"
+        try:
+            yield
+        finally:
+            self._stuck_at = None
+
+    @contextlib.contextmanager
+    def _apart(self, pod: Pod) -> Iterator[None]:
+        """A fault of ours that one pod runs into must not take down the others."""
+        try:
+            yield
+        except Exception as error:
+            cause: BaseException = error
+            while isinstance(cause, BaseExceptionGroup):
+                cause = cause.exceptions[0]
+            remedy = "Report this as a bug; the log has the details."
+            problem = Problem(f"the agent fails on this pod with {cause!r}", remedy, str(pod.subject()))
+            if self._faults.get(pod.uid) != problem:
+                log.exception("the work on %s failed, and will be tried again", pod.subject())
+                self._services.journal.warning(pod.subject(), "FailedSync", f"{problem.message}. {remedy}")
+            self._faults[pod.uid] = problem
+
     async def _reconcile(self) -> bool:
         """False if it must be done again even though nothing changes."""
-        await self._services.view.connected()
         listing = self._services.view.listing.value
         assert listing is not None
         if any(map(self._may_retire, self._leftovers(listing, self._wanted()))):
@@ -203,7 +249,8 @@ class PodManager:
             self._announce(uid)
         for uid, worker in self._workers.items():
             if uid in wanted and not worker.unwanted:
-                worker.update(*self._entry.allocate(wanted[uid], worker, self._workers.values()))
+                with self._apart(worker.pod):
+                    worker.update(*self._entry.allocate(wanted[uid], worker, self._workers.values()))
             elif not worker.unwanted and self._is_disowned(worker.pod):
                 worker.retire()
         leftovers = self._leftovers(listing, wanted)
@@ -218,7 +265,12 @@ class PodManager:
             neighbours = Neighbours(self._workers.values(), listing, self._services.settings.value.root_dir)
             # One that has been refused comes last: it gets the room that nobody else has a claim to.
             for pod in sorted(newcomers, key=lambda pod: self._is_refused(pod.uid)):
-                self._consider(pod, listing, neighbours)
+                with self._apart(pod):
+                    self._consider(pod, listing, neighbours)
+                    self._faults.pop(pod.uid, None)
+        self._faults = {
+            uid: each for uid, each in self._faults.items() if uid in wanted or uid in self._workers
+        }
         self._hold_images()
         if has_reported:
             self._holds.sources_reported()
@@ -302,6 +354,7 @@ class PodManager:
         return worker
 
     def _turned(self, worker: PodWorker, changed: bool) -> None:
+        self._faults.pop(worker.pod.uid, None)
         for waiter in self._waiters:
             waiter.set()
         if self._held_back and is_stuck_in_clean_up(worker):
@@ -331,12 +384,10 @@ class PodManager:
 
     async def _work(self, worker: PodWorker) -> None:
         while True:
-            try:
+            with self._apart(worker.pod):
                 await worker.run()
                 break
-            except Exception:  # a fault of ours that one pod runs into must not take down the others
-                log.exception("the worker of %s failed, and starts again", worker.pod.subject())
-                await asyncio.sleep(RETRY_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS)
         del self._workers[worker.pod.uid]
         self._services.journal.normal(worker.pod.subject(), "Removed", "Removed the pod and its files")
         self._turned(worker, changed=True)
