@@ -14,7 +14,7 @@ from nodeagent.pods.lifecycle.resize import resources_by_name, with_resources
 from nodeagent.pods.lifecycle.situation import WHOLE_POD, Verdict
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.resources import pod_requests, qos_class
-from nodeagent.pods.setup.steps import CLEANUP_FAILED
+from nodeagent.pods.setup.teardown import CLEANUP_FAILED
 from nodeagent.waiting import Live
 
 NAME_TAKEN = "NameTaken"
