@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Literal
 
 from nodeagent.host.clock import Clock
-from nodeagent.model.event import Event, Subject
+from nodeagent.model.event import NODE, Event, Subject
+from nodeagent.model.problem import Problem
 from nodeagent.model.times import rfc3339
 
 MAX_EVENTS = 2000
@@ -55,3 +56,22 @@ class Journal:
             log.log(level, "%s", message, extra={"fields": fields})
         for listener in tuple(self._listeners):
             listener(event)
+
+
+class StandingProblems:
+    """Problems of the node that last: each is journalled once, and shown by `status` until it is over."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._by_reason: dict[str, Problem] = {}
+
+    def note(self, reason: str, problem: Problem | None) -> None:
+        """None: it is over."""
+        if problem is None:
+            self._by_reason.pop(reason, None)
+        elif problem != self._by_reason.get(reason):
+            self._by_reason[reason] = problem
+            self._journal.warning(NODE, reason, str(problem))
+
+    def problems(self) -> list[Problem]:
+        return list(self._by_reason.values())

@@ -11,12 +11,12 @@ from nodeagent.cluster.client_certificate import ClientCertificate
 from nodeagent.cluster.credentials import Credentials
 from nodeagent.cluster.events import EventPoster
 from nodeagent.cluster.lease import LeaseKeeper
-from nodeagent.cluster.metrics import CertificateState, ClusterCollector
+from nodeagent.cluster.metrics import ClusterCollector
 from nodeagent.cluster.node import NodeReporter, NodeWatcher
 from nodeagent.cluster.node_facts import NodeFacts, describe_machine
 from nodeagent.cluster.reviews import ApiReviewer
 from nodeagent.cluster.runtime_classes import follow_runtime_classes
-from nodeagent.cluster.serving_certificate import keep_serving_certificate
+from nodeagent.cluster.serving_certificate import ServingCertificate
 from nodeagent.cluster.trouble import Troubles
 
 
@@ -28,10 +28,10 @@ async def join_cluster(
     settings, node, journal = parts.settings, parts.node, parts.journal
     cluster = settings.value.cluster
     troubles = Troubles(journal)
-    parts.problems.append(troubles.problems)
-    parts.cluster_problems = troubles.problems
     credentials = Credentials(host, clock)
     api = await held.enter_async_context(ApiClient(credentials, cluster.qps, cluster.burst))
+    parts.cluster_problems = lambda: [*troubles.problems(), *api.problems()]
+    parts.problems += [parts.cluster_problems, credentials.problems]
     certificate = ClientCertificate(api, credentials, settings.value, host, clock, journal, troubles)
     await certificate.load()
 
@@ -45,18 +45,20 @@ async def join_cluster(
     parts.loops |= {
         "client-certificate": certificate.run,
         "node-images": facts.follow_images,
+        "node-machine": partial(facts.follow_machine, host, clock.boot_id),
         "node-outages": facts.follow_outages,
         "node-watch": watcher.run,
         "node-status": reporter.run,
-        "lease": LeaseKeeper(api.heartbeats, node, settings, clock, troubles).run,
+        "lease": LeaseKeeper(api.heartbeats, node, settings, clock, troubles, api.start_afresh).run,
         "runtime-classes": partial(follow_runtime_classes, api, parts.runtime_classes),
         "events": EventPoster(event_lane, node.value.name, parts.pods, clock, journal).run,
     }
-    serving_state = CertificateState() if cluster.request_serving_certificate else None
-    registry.register(ClusterCollector(api.answers, certificate.state, serving_state, clock))
-    if serving_state:
-        serving = (node.value, settings.value.server.cert_dir, parts.serving_pair, serving_state)
-        parts.loops["serving-certificate"] = partial(
-            keep_serving_certificate, api, *serving, host, clock, journal, troubles
-        )
+    serving = None
+    if cluster.request_serving_certificate:
+        cert_dir = settings.value.server.cert_dir
+        serving = ServingCertificate(api, node, cert_dir, parts.serving_pair, host, clock, journal, troubles)
+        parts.loops["serving-certificate"] = serving.run
+    registry.register(
+        ClusterCollector(api.answers, certificate.state, serving.state if serving else None, clock)
+    )
     return api

@@ -4,16 +4,14 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
-from msgspec import structs
-
 from nodeagent.agent.log_format import configure_logging
 from nodeagent.agent.parts import Parts
-from nodeagent.config.load import Config, reload
+from nodeagent.config.load import Config, Reload, reload
 from nodeagent.host.seam import Host
 from nodeagent.host.systemd_notify import notify
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
-from nodeagent.pods.node import describe_node
+from nodeagent.pods.node import update_resources
 from nodeagent.waiting import Live, Wakeup
 
 
@@ -32,9 +30,23 @@ class Reloader:
             await self._reload()
             notify("READY=1")
 
+    async def _read(self) -> Reload:
+        """Raises Refusal. Only once nothing more can fail are the node's resources changed."""
+        config = self._config.value
+        try:
+            first = next(iter(config.files), "/")
+            result = await self._host.offload_at(first, reload, config, self._argv)
+            await update_resources(self._node, result.config.settings, self._host)
+        except OSError as error:
+            remedy = "Check that disk, and reload again."
+            raise Refusal(
+                Problem(f"cannot be read: {error.strerror}", remedy, error.filename or "")
+            ) from None
+        return result
+
     async def _reload(self) -> None:
         try:
-            result = await self._host.offload(reload, self._config.value, self._argv)
+            result = await self._read()
         except Refusal as refusal:
             self.problems = refusal.problems
             for problem in refusal.problems:
@@ -44,10 +56,6 @@ class Reloader:
             if warning not in self._config.value.warnings:
                 self._journal.warning(NODE, "ConfigWarning", str(warning))
         settings = result.config.settings
-        fresh = await self._host.offload(describe_node, settings, self._host)
-        node = self._node.value  # the cluster and device plugins have added to it
-        capacity, allocatable = node.capacity | fresh.capacity, node.allocatable | fresh.allocatable
-        self._node.replace(structs.replace(node, capacity=capacity, allocatable=allocatable))
         self._config.replace(result.config)
         self._settings.replace(settings)
         configure_logging(settings)

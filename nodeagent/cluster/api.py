@@ -1,7 +1,5 @@
 """A small Kubernetes client: paths and plain dicts in, plain dicts out. Failures are in `errors`."""
 
-import logging
-from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, Self, TypeVar, overload
 
@@ -9,9 +7,11 @@ import msgspec
 
 from nodeagent.cluster.credentials import Credentials
 from nodeagent.cluster.errors import ApiError, Unreachable
+from nodeagent.cluster.link import Link
 from nodeagent.cluster.pacing import TokenBucket
-from nodeagent.cluster.transport import Json, Transport, decode
+from nodeagent.cluster.transport import Json, Transport
 from nodeagent.cluster.watching import Changed, Listed, Watch
+from nodeagent.model.problem import Problem
 
 __all__ = ["ApiClient", "Changed", "Json", "Lane", "Listed"]
 
@@ -19,8 +19,6 @@ T = TypeVar("T")
 
 _CALL_SECONDS = 30
 _HEARTBEAT_SECONDS = 10
-
-log = logging.getLogger(__name__)
 
 
 class Lane:
@@ -58,8 +56,7 @@ class Lane:
         await self._call("DELETE", path, {"apiVersion": "v1", "kind": "DeleteOptions", **(options or {})})
 
     async def _call(self, method: str, path: str, body: Json | None) -> Json:
-        async with self._transport.open(method, path, {}, body, self._seconds) as response:
-            answer = decode(await response.read())
+        answer = await self._transport.call(method, path, {}, body, self._seconds)
         (answer.get("metadata") or {}).pop("managedFields", None)
         return answer
 
@@ -68,14 +65,15 @@ class ApiClient(Lane):
     """An async context manager. Bodies may hold msgspec Structs."""
 
     def __init__(self, credentials: Credentials, qps: float, burst: int) -> None:
-        self.answers: Counter[tuple[str, str, str]] = Counter()  # of every lane
-        super().__init__(Transport(credentials, TokenBucket(qps, burst), self.answers), _CALL_SECONDS)
+        self._link = Link()
+        self.answers = self._link.answers  # of every lane
+        super().__init__(Transport(credentials, TokenBucket(qps, burst), self._link), _CALL_SECONDS)
         self._transports = [self._transport]
         self.heartbeats = self.lane(0, 0, _HEARTBEAT_SECONDS)
 
     def lane(self, qps: float, burst: int, seconds: float = _CALL_SECONDS) -> Lane:
         """For calls that must neither wait behind the others nor hold them up. 0 qps means no limit."""
-        self._transports.append(Transport(self._transport.credentials, TokenBucket(qps, burst), self.answers))
+        self._transports.append(Transport(self._transport.credentials, TokenBucket(qps, burst), self._link))
         return Lane(self._transports[-1], seconds)
 
     async def __aenter__(self) -> Self:
@@ -90,14 +88,21 @@ class ApiClient(Lane):
     ) -> AsyncGenerator[Listed | Changed, None]:
         """A complete Listed, then each change; another Listed whenever changes may have been missed.
 
+        After a restore of etcd, a Listed can be older than what came before.
         It never ends and raises no ApiError: it tells `failed`, pauses and tries again. Listed items lack
         apiVersion and kind. To stop, cancel the task; to `break`, wrap it in contextlib.aclosing.
         """
+        return Watch(self._transport, path, field_selector).updates(failed)
 
-        def note(error: ApiError) -> None:
-            log.debug("Cannot watch %s %s: %s", path, field_selector, error)
+    def start_afresh(self) -> None:
+        """For when the server's history is not the one that we have followed: every watch lists again."""
+        self._link.drop_idle()
+        for watcher in self._link.watchers:
+            watcher.start_afresh()
 
-        return Watch(self._transport, path, field_selector).updates(failed or note)
+    def problems(self) -> list[Problem]:
+        """The watches that are broken, and the answers that are late."""
+        return self._link.problems()
 
 
 def _convert(answer: Json, into: Any) -> Any:

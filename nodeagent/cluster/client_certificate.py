@@ -14,10 +14,10 @@ from nodeagent.cluster.credentials import Credentials, read_secrets
 from nodeagent.cluster.kubeconfig import Kubeconfig, Material, Place, load_kubeconfig
 from nodeagent.cluster.metrics import CertificateState
 from nodeagent.cluster.pacing import Backoff
+from nodeagent.cluster.pair_store import PairStore, retry_unsaved
 from nodeagent.cluster.signing import (
     SIGNING_FAILURES,
     NotSigned,
-    PairStore,
     Validity,
     obtain_pair,
     validity_of,
@@ -25,11 +25,12 @@ from nodeagent.cluster.signing import (
 from nodeagent.cluster.trouble import Troubles
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
-from nodeagent.host.seam import Host
+from nodeagent.host.seam import Files, Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.times import rfc3339
+from nodeagent.waiting import Live
 
 _EXPIRED = "the node's certificate has expired. Join again, with --bootstrap-kubeconfig and a new token."
 _SHORTEST_RENEWAL = 5  # seconds; a signer that issues nearly expired certificates must not make us spin
@@ -49,10 +50,13 @@ class ClientCertificate:
         self._api, self._credentials, self._host = api, credentials, host
         self._settings, self._node_name = settings.cluster, settings.node_name
         self._clock, self._journal = clock, journal
-        self._store = PairStore(host.files, settings.server.cert_dir, "kubelet-client")
+        self._store = PairStore(host, settings.server.cert_dir, "kubelet-client", clock, troubles)
+        self._config_trouble = troubles.about("write the kubeconfig")
         self._trouble = troubles.about("get a client certificate")
         self._config: Kubeconfig | None = None  # None: a bootstrap is needed
         self._validity: Validity | None = None  # None: a token, or nothing that we would act on
+        self._uses_stored_pair = False
+        self._unsaved_config = Live(b"")
         self.state = CertificateState()
 
     async def load(self) -> None:
@@ -72,12 +76,18 @@ class ClientCertificate:
 
     async def run(self) -> NoReturn:
         backoff = Backoff(1, 16)
-        while True:
-            await self._wait_until_due()
-            while not await self._try_renewing():
-                await backoff.sleep()
-            backoff.reset()
-            await asyncio.sleep(_SHORTEST_RENEWAL)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(
+                retry_unsaved(self._store.unsaved, self._store.save), name="save-client-certificate"
+            )
+            tasks.create_task(retry_unsaved(self._unsaved_config, self._save_config), name="save-kubeconfig")
+            while True:
+                await self._wait_until_due()
+                while not await self._try_renewing():
+                    await backoff.sleep()
+                backoff.reset()
+                await asyncio.sleep(_SHORTEST_RENEWAL)
+        raise AssertionError("unreachable")
 
     async def _wait_until_due(self) -> None:
         if not (self._config and self._is_current()):
@@ -85,7 +95,7 @@ class ClientCertificate:
         if not self._settings.rotate_client_certificate:
             await asyncio.Event().wait()
         # As in the kubelet, credentials from elsewhere are exchanged at once for a pair in the store.
-        if self._validity and self._config == self._with_stored_pair(self._config):
+        if self._validity and self._uses_stored_pair:
             await self._validity.wait_for_renewal(self._clock)
 
     def _is_current(self) -> bool:
@@ -107,17 +117,32 @@ class ClientCertificate:
         if self._config and self._is_current():
             config = self._config
             await self._obtain(self._api)
+        elif await self._was_replaced():
+            return
         else:
-            config, credentials = await self._bootstrap_credentials()
+            bootstrap, credentials = await self._bootstrap_credentials()
             async with ApiClient(credentials, self._settings.qps, self._settings.burst) as api:
                 await self._obtain(api)
-            await self._host.offload(self._write_kubeconfig, config)
-            config = await self._read(self._settings.kubeconfig)
+            authority = await bootstrap.authority.read(self._host) if bootstrap.authority else b""
+            await self._save_config(self._kubeconfig_text(bootstrap, authority))
+            # kubeadm removes the bootstrap files once the node has joined.
+            inline = bootstrap.authority and Material(bootstrap.authority.place, authority)
+            config = self._with_stored_pair(replace(bootstrap, authority=inline))
         await self._adopt(config)
 
+    async def _was_replaced(self) -> bool:
+        """Whether someone has put a current certificate in place of the one that has expired."""
+        if not self._config:
+            return False
+        try:
+            await self._adopt(await self._read(self._settings.kubeconfig))
+        except Refusal:
+            if not self._settings.bootstrap_kubeconfig:
+                raise
+        return self._is_current()
+
     async def _obtain(self, api: ApiClient) -> None:
-        pair = await obtain_pair(api, self._node_name, (), self._journal)
-        await self._host.offload(self._store.save, pair, self._clock.wall())
+        await self._store.save(await obtain_pair(api, self._node_name, (), self._journal))
 
     async def _bootstrap_credentials(self) -> tuple[Kubeconfig, Credentials]:
         if not self._settings.bootstrap_kubeconfig:
@@ -128,28 +153,41 @@ class ClientCertificate:
         return config, credentials
 
     async def _read(self, path: str) -> Kubeconfig:
-        return await self._host.offload(load_kubeconfig, self._host.files, path)
+        try:
+            return await self._host.offload_at(path, load_kubeconfig, self._host.files, path)
+        except OSError as error:
+            raise Refusal(
+                Problem(f"cannot read this kubeconfig: {error.strerror}", "Check that disk.", path)
+            ) from None
 
     async def _adopt(self, config: Kubeconfig) -> None:
-        rotates = self._settings.rotate_client_certificate
-        if rotates or self._settings.bootstrap_kubeconfig:
-            stored = await validity_of(await self._host.offload(self._store.read)) if rotates else None
-            if stored and stored.ends > self._clock.wall():
-                config, self._validity = self._with_stored_pair(config), stored
-            else:
-                secrets = await self._host.offload(read_secrets, self._host.files, config)
-                self._validity = await validity_of(secrets.certificate)
+        rotates, validity = self._settings.rotate_client_certificate, None
+        stored = await validity_of(await self._store.read()) if rotates else None
+        if is_stored := bool(stored and stored.ends > self._clock.wall()):
+            config, validity = self._with_stored_pair(config), stored
+        elif rotates or self._settings.bootstrap_kubeconfig:
+            validity = await validity_of((await read_secrets(self._host, config)).certificate)
         await self._credentials.use(config)
-        self._config = config
-        self.state.ends = self._validity.ends if self._validity else None
+        self._config, self._validity, self._uses_stored_pair = config, validity, is_stored
+        self.state.ends = validity.ends if validity else None
 
     def _with_stored_pair(self, config: Kubeconfig) -> Kubeconfig:
-        pair = Material(Place(self._store.current), file=self._store.current)
+        unsaved, path = self._store.unsaved.value, self._store.current
+        pair = Material(Place(path), unsaved) if unsaved else Material(Place(path), file=path)
         return replace(config, certificate=pair, key=pair, token=None, plugin=None)
 
-    def _write_kubeconfig(self, bootstrap: Kubeconfig) -> None:
-        files, path = self._host.files, os.path.abspath(self._settings.kubeconfig)
-        authority = bootstrap.authority.read(files) if bootstrap.authority else b""
+    async def _save_config(self, text: bytes) -> None:
+        path = os.path.abspath(self._settings.kubeconfig)
+        try:
+            await self._host.offload_at(path, _replace_file, self._host.files, path, text)
+        except OSError as error:
+            self._config_trouble.failed(f"{path}: {error.strerror}. The node goes on without it")
+            self._unsaved_config.replace(text)
+        else:
+            self._config_trouble.over()
+            self._unsaved_config.replace(b"")
+
+    def _kubeconfig_text(self, bootstrap: Kubeconfig, authority: bytes) -> bytes:
         cluster = {
             "server": bootstrap.server,
             "certificate-authority-data": base64.b64encode(authority).decode(),
@@ -172,7 +210,11 @@ class ClientCertificate:
             "contexts": [{"name": "default-context", "context": context}],
             "current-context": "default-context",
         }
-        files.make_directory(os.path.dirname(path))
-        if (old := files.info(path)) and old.kind == "file":
-            files.write(f"{path}.old", files.read(path), 0o600)
-        files.write(path, yaml.safe_dump(document).encode(), 0o600, durable=True)
+        return yaml.safe_dump(document).encode()
+
+
+def _replace_file(files: Files, path: str, text: bytes) -> None:
+    files.make_directory(os.path.dirname(path))
+    if (old := files.info(path)) and old.kind == "file":
+        files.write(f"{path}.old", files.read(path), 0o600)
+    files.write(path, text, 0o600, durable=True)

@@ -1,21 +1,26 @@
 """Keeps what a request needs to prove who we are, and renews it."""
 
 import asyncio
+import logging
 import math
-import os
 import re
 import ssl
 from dataclasses import dataclass, field
+
+from msgspec import structs
 
 from nodeagent.cluster.errors import Unreachable
 from nodeagent.cluster.exec_plugin import Issued, ask_plugin
 from nodeagent.cluster.kubeconfig import Kubeconfig, Place
 from nodeagent.host.clock import Clock
-from nodeagent.host.seam import Files, Host
-from nodeagent.model.problem import Refusal
+from nodeagent.host.memory_file import memory_file
+from nodeagent.host.seam import Host
+from nodeagent.model.problem import Problem, Refusal
 
 _REREAD_SECONDS = 60
 _RETRY_SECONDS = 1  # neither a failing plugin nor a stream of 401s may cause more renewals than this
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,15 +46,22 @@ class Credentials:
         self._identity: Identity | None = None
         self._good_until = self._renewed_at = -math.inf
         self._failure = "the node has no credentials yet"
+        self._unread: tuple[Problem, ...] = ()  # why what we use may be out of date
         self._renewing = asyncio.Lock()
         self.given = asyncio.Event()
 
+    def problems(self) -> list[Problem]:
+        return [
+            structs.replace(each, message=f"{each.message}; what was read before stays in use")
+            for each in self._unread
+        ]
+
     async def use(self, config: Kubeconfig) -> None:
         """Raises Refusal, and changes nothing, if the files that it names are no good."""
-        secrets = await self._host.offload(read_secrets, self._host.files, config)
+        secrets = await read_secrets(self._host, config)
         identity = await self._host.offload(_identity, config, secrets, _certificate_place(config))
         async with self._renewing:
-            self._identity, self._failure = identity, ""
+            self._identity, self._failure, self._unread = identity, "", ()
             self._renewed_at = -math.inf
             self._good_until = -math.inf if config.plugin else self._clock.monotonic() + _REREAD_SECONDS
         self.given.set()
@@ -64,7 +76,7 @@ class Credentials:
         return self._identity
 
     async def replace(self, refused: Identity) -> bool:
-        """After a 401. True if there is now something else to try."""
+        """After a 401 or a failed handshake. True if there is now something else to try."""
         if refused is self._identity:
             self._good_until = min(self._good_until, self._renewed_at + _RETRY_SECONDS)
         return await self.current() is not refused
@@ -72,16 +84,21 @@ class Credentials:
     async def _renew(self, old: Identity) -> None:
         try:
             self._identity, lifetime = await self._fetch(old)
-            self._failure = ""
+            self._failure, self._unread = "", ()
         except Refusal as refusal:
-            # A file caught while it is being replaced is no reason to drop what worked a moment ago.
-            self._failure, lifetime = str(refusal) if old.config.plugin else "", 0
+            lifetime = 0
+            if old.config.plugin:
+                self._failure = str(refusal)
+            else:  # a file caught while it is being replaced is no reason to drop what worked a moment ago
+                if refusal.problems != self._unread:
+                    log.warning("Going on with the credentials that were read before: %s", refusal)
+                self._unread = refusal.problems
         self._renewed_at = self._clock.monotonic()
         self._good_until = self._renewed_at + max(lifetime, _RETRY_SECONDS)
 
     async def _fetch(self, old: Identity) -> tuple[Identity, float]:
         config = old.config
-        secrets = await self._host.offload(read_secrets, self._host.files, config)
+        secrets = await read_secrets(self._host, config)
         place, lifetime = _certificate_place(config), float(_REREAD_SECONDS)
         if config.plugin and not (secrets.token or secrets.certificate):
             issued = await ask_plugin(config.plugin, config, secrets.authority)
@@ -93,9 +110,9 @@ class Credentials:
         return await self._host.offload(_identity, config, secrets, place), lifetime
 
 
-def read_secrets(files: Files, config: Kubeconfig) -> Secrets:
+async def read_secrets(host: Host, config: Kubeconfig) -> Secrets:
     materials = (config.authority, config.certificate, config.key, config.token)
-    authority, certificate, key, token = (material.read(files) if material else b"" for material in materials)
+    authority, certificate, key, token = [await each.read(host) if each else b"" for each in materials]
     return Secrets(authority, certificate, key, _token(token, config.token.place) if config.token else b"")
 
 
@@ -136,11 +153,9 @@ def _identity(config: Kubeconfig, secrets: Secrets, certificate_place: Place) ->
 
 
 def _load_pair(tls: ssl.SSLContext, secrets: Secrets, place: Place) -> None:
-    # ssl reads a key from a path only; this one never reaches a disk.
-    with open(os.memfd_create("client-pair"), "wb", buffering=0) as file:
-        file.write(secrets.certificate + b"\n" + secrets.key)
+    with memory_file(secrets.certificate + b"\n" + secrets.key) as path:
         try:
-            tls.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")
+            tls.load_cert_chain(path, password="")
         except ssl.SSLError:
             remedy = "Give a PEM certificate and its own key, without a passphrase."
             raise place.refusal("the certificate and the key are not a usable pair", remedy) from None

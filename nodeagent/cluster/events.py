@@ -53,18 +53,23 @@ class EventPoster:
         journal.subscribe(self._offer)
 
     async def run(self) -> NoReturn:
-        backoff = Backoff()
+        backoff, complaints = Backoff(), TokenBucket(1 / SECONDS_PER_EVENT, 1)
         while True:
             while not self._waiting:
                 await self._wakeup.wait()
             key, event = next(iter(self._waiting.items()))
             try:
                 await self._post(key, event)
-            except (Unreachable, Unauthorized):
+            except (Unreachable, Unauthorized) as error:
+                if complaints.try_take():
+                    log.warning("Events have to wait: %s", error)
                 await backoff.sleep()
                 continue
-            except ApiError as error:  # such as a namespace that is being deleted
-                log.debug("The event %s of %s was refused: %s", event.reason, event.subject, error)
+            except (
+                ApiError
+            ) as error:  # usual while a namespace is being deleted, and so said only now and then
+                level = logging.WARNING if complaints.try_take() else logging.DEBUG
+                log.log(level, "The event %s of %s was refused: %s", event.reason, event.subject, error)
             backoff.reset()
             if self._waiting.get(key) is event:
                 del self._waiting[key]

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from nodeagent.documents import MAX_BYTES, Document, KeyPath, format_path, parse_first_document
-from nodeagent.host.seam import Files
+from nodeagent.host.seam import Files, Host
 from nodeagent.model.problem import Problem, Refusal
 
 EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
@@ -37,9 +37,11 @@ class Material(Struct, frozen=True):
     def __repr__(self) -> str:
         return f"Material({self.place})"
 
-    def read(self, files: Files) -> bytes:
+    async def read(self, host: Host) -> bytes:
+        if not self.file:
+            return self.data
         try:
-            return files.read(self.file, MAX_BYTES) if self.file else self.data
+            return await host.offload_at(self.file, host.files.read, self.file, MAX_BYTES)
         except OSError as error:
             message = f"cannot read {self.file}: {error.strerror}"
             raise self.place.refusal(message, "Correct the path, or put that file back.") from None

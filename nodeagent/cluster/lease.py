@@ -1,11 +1,13 @@
 """The node's heartbeat."""
 
+import contextlib
 import random
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NoReturn
 
 from nodeagent.cluster.api import Json, Lane
-from nodeagent.cluster.errors import ApiError, Conflict, NotFound
+from nodeagent.cluster.errors import ApiError, Conflict, Invalid, NotFound
 from nodeagent.cluster.pacing import Backoff
 from nodeagent.cluster.trouble import Troubles
 from nodeagent.config.settings import Settings
@@ -18,8 +20,16 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 
 class LeaseKeeper:
     def __init__(
-        self, lane: Lane, node: Live[Node], settings: Live[Settings], clock: Clock, troubles: Troubles
+        self,
+        lane: Lane,
+        node: Live[Node],
+        settings: Live[Settings],
+        clock: Clock,
+        troubles: Troubles,
+        went_back: Callable[[], None],
     ) -> None:
+        """`went_back` is called when the server turns out to have forgotten a renewal."""
+        self._went_back = went_back
         self._lane, self._settings, self._clock = lane, settings, clock
         self._name = node.value.name
         self._trouble = troubles.about("renew the node's Lease")
@@ -47,18 +57,24 @@ class LeaseKeeper:
     async def _renew(self) -> None:
         path = f"{LEASES}/{self._name}"
         if self._metadata:
-            try:
-                self._metadata = (await self._lane.replace(path, self._lease(self._metadata)))["metadata"]
+            with contextlib.suppress(Conflict, NotFound, Invalid):  # it is not as we left it
+                self._note(await self._lane.replace(path, self._lease(self._metadata)))
                 return
-            except (Conflict, NotFound):
-                self._metadata = None
         try:
             stored = await self._lane.get(path)
         except NotFound:
             stored = await self._lane.create(LEASES, self._lease({"name": self._name}))
         else:
+            self._note(stored)
             stored = await self._lane.replace(path, self._lease(stored["metadata"]))
-        self._metadata = stored["metadata"]
+        self._note(stored)
+
+    def _note(self, lease: Json) -> None:
+        """A restored etcd holds an older Lease of ours, or none, however far its revision has got since."""
+        before, self._metadata = self._metadata, lease["metadata"]
+        now = lease["metadata"]
+        if before and (now.get("uid") != before.get("uid") or _version(now) < _version(before)):
+            self._went_back()
 
     def _lease(self, metadata: Json) -> Json:
         owner = {"apiVersion": "v1", "kind": "Node", "name": self._name, "uid": self._owner.value}
@@ -72,3 +88,8 @@ class LeaseKeeper:
                 ),
             },
         }
+
+
+def _version(metadata: Json) -> int:
+    version = metadata.get("resourceVersion", "")
+    return int(version) if version.isdecimal() else 0

@@ -40,7 +40,6 @@ class NodeWatcher:
         self._trouble = troubles.about("watch the Node")
         self.stored: Live[Json | None] = Live(None)
         self.stored.subscribe(self._feed_back)
-        node.subscribe(self._feed_back)  # a reload describes the node afresh
 
     async def run(self) -> NoReturn:
         selector = f"metadata.name={self._node.value.name}"
@@ -52,9 +51,12 @@ class NodeWatcher:
     def _feed_back(self) -> None:
         if not (stored := self.stored.value):
             return
-        metadata, spec = stored["metadata"], stored.get("spec", {})
-        taints = tuple(Taint(t["key"], t["effect"], t.get("value", "")) for t in spec.get("taints", ()))
-        labels = metadata.get("labels", {})
+        metadata, spec = stored["metadata"], stored.get("spec") or {}
+        taints = tuple(
+            Taint(t.get("key") or "", t.get("effect") or "", t.get("value") or "")
+            for t in spec.get("taints") or ()
+        )
+        labels = metadata.get("labels") or {}
         self._node.replace(replace(self._node.value, uid=metadata["uid"], labels=labels, taints=taints))
         if ranges := spec.get("podCIDRs"):
             self._pod_cidr.replace(",".join(ranges))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import re
 from collections.abc import Callable
 from typing import NoReturn
@@ -21,6 +22,9 @@ from nodeagent.waiting import Live, Wakeup
 
 OUTAGE_SECONDS = 30  # a restart of the runtime must not taint the node
 _FIRST_ANSWER_SECONDS = 5
+_MACHINE_SECONDS = 300
+
+log = logging.getLogger(__name__)
 
 
 def describe_machine(host: Host, boot_id: str) -> Json:
@@ -51,7 +55,7 @@ class NodeFacts:
         view: RuntimeView,
         settings: Live[Settings],
     ) -> None:
-        self._machine, self._node, self._pressure = machine, node, pressure
+        self._machine, self._node, self._pressure = Live(machine), node, pressure
         self._runtime, self._view, self._settings = runtime, view, settings
         self._outage = Live("")
         self._images: Live[list[Json] | None] = Live(None)
@@ -61,7 +65,14 @@ class NodeFacts:
         view.error.subscribe(self._error_changed.set)
 
     def subscribe(self, listener: Callable[[], None]) -> None:
-        for source in (self._node, self._pressure, self._view.info, self._outage, self._images):
+        for source in (
+            self._machine,
+            self._node,
+            self._pressure,
+            self._view.info,
+            self._outage,
+            self._images,
+        ):
             source.subscribe(listener)
 
     async def settled(self) -> None:
@@ -74,7 +85,13 @@ class NodeFacts:
         info, port = self._view.info.value, self._settings.value.server.port
         outage = self._outage.value if info else self._view.error.value
         return Observed(
-            self._node.value, self._machine, port, info, outage, self._pressure.value, self._images.value
+            self._node.value,
+            self._machine.value,
+            port,
+            info,
+            outage,
+            self._pressure.value,
+            self._images.value,
         )
 
     async def follow_outages(self) -> NoReturn:
@@ -88,13 +105,24 @@ class NodeFacts:
             self._outage.replace("")
             await self._error_changed.wait()
 
+    async def follow_machine(self, host: Host, boot_id: str) -> NoReturn:
+        """An upgrade of the system changes its name without a reboot."""
+        while True:
+            await asyncio.sleep(_MACHINE_SECONDS)
+            self._machine.replace(await host.offload(describe_machine, host, boot_id))
+
     async def follow_images(self) -> NoReturn:
+        complaint = ""
         while True:
             await self._view.connected()
             settings = self._settings.value.cluster
             try:
                 self._images.replace(describe_images(await self._runtime.images(), settings.max_images))
-            except RuntimeFailure:
+                complaint = ""
+            except RuntimeFailure as failure:
+                if complaint != str(failure):
+                    complaint = str(failure)
+                    log.warning("The Node's list of images stays as it was: %s", complaint)
                 self._images_changed.set()
             self._listed.set()
             await asyncio.sleep(settings.status_check_period)  # many pulls make one patch

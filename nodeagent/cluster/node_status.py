@@ -37,7 +37,7 @@ _ALL_WELL = {
 
 class Observed(Struct, frozen=True):
     node: Node
-    machine: Json  # the part of nodeInfo that never changes
+    machine: Json  # nodeInfo, without the runtime's part
     port: int
     runtime: RuntimeInfo | None
     outage: str  # why the runtime counts as down; empty if it does not
@@ -57,16 +57,15 @@ def wanted_status(seen: Observed) -> Json:
     """Without times. What is not known yet is left out, so that a patch leaves it as it is."""
     node, runtime = seen.node, seen.runtime
     status: Json = {
-        "addresses": [
-            *({"type": "InternalIP", "address": ip} for ip in node.ips),
-            {"type": "Hostname", "address": node.name},
-        ],
         "capacity": _quantities(node.capacity),
         "allocatable": _quantities(node.allocatable),
         "conditions": [*(_pressure(kind, seen.pressure) for kind in _PRESSURES), _readiness(seen)],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": seen.port}},
         "nodeInfo": seen.machine,
     }
+    if node.ips:
+        internal = ({"type": "InternalIP", "address": ip} for ip in node.ips)
+        status["addresses"] = [*internal, {"type": "Hostname", "address": node.name}]
     if seen.images is not None:
         status["images"] = seen.images
     if runtime:

@@ -27,7 +27,7 @@ class _User(msgspec.Struct):
     username: str = ""
     uid: str = ""
     groups: tuple[str, ...] = ()
-    extra: dict[str, tuple[str, ...]] = {}
+    extra: dict[str, tuple[str, ...] | None] = {}
 
 
 class _Status(msgspec.Struct):
@@ -96,7 +96,12 @@ class ApiReviewer:
             user = status.user
             if not (status.authenticated and user.username):
                 return None
-            return Caller(user.username, user.groups, user.uid, tuple(user.extra.items()))
+            return Caller(
+                user.username,
+                user.groups,
+                user.uid,
+                tuple((key, values or ()) for key, values in user.extra.items()),
+            )
 
         return await self._tokens.get(token, ask)
 

@@ -12,10 +12,10 @@ async def follow_runtime_classes(api: ApiClient, handlers: Live[dict[str, str] |
     """Keeps `handlers` current, by class name. Through an outage it stays as last heard."""
     async for update in api.watch(PATH):
         if isinstance(update, Listed):
-            known = {item["metadata"]["name"]: item["handler"] for item in update.items}
+            known = {item["metadata"]["name"]: item.get("handler", "") for item in update.items}
         else:
             name = update.item["metadata"]["name"]
-            known = {**(handlers.value or {}), name: update.item["handler"]}
+            known = {**(handlers.value or {}), name: update.item.get("handler", "")}
             if update.kind == "DELETED":
                 del known[name]
         handlers.replace(known)

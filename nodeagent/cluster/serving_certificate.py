@@ -1,11 +1,14 @@
 """serverTLSBootstrap: a serving certificate that the cluster has signed, and its rotation."""
 
+import asyncio
+import contextlib
 from typing import NoReturn
 
 from nodeagent.cluster.api import ApiClient
 from nodeagent.cluster.metrics import CertificateState
 from nodeagent.cluster.pacing import Backoff
-from nodeagent.cluster.signing import SIGNING_FAILURES, PairStore, obtain_pair, validity_of
+from nodeagent.cluster.pair_store import PairStore, retry_unsaved
+from nodeagent.cluster.signing import SIGNING_FAILURES, obtain_pair, validity_of
 from nodeagent.cluster.trouble import Troubles
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
@@ -13,37 +16,74 @@ from nodeagent.journal import Journal
 from nodeagent.model.node import Node
 from nodeagent.waiting import Live
 
+_SHORTEST_RENEWAL = 2  # seconds; a signer that issues nearly expired certificates must not make us spin
 
-async def keep_serving_certificate(
-    api: ApiClient,
-    node: Node,
-    cert_dir: str,
-    pair_file: Live[str],
-    state: CertificateState,
-    host: Host,
-    clock: Clock,
-    journal: Journal,
-    troubles: Troubles,
-) -> NoReturn:
-    """`pair_file` names the file that holds the latest certificate and its key."""
-    store = PairStore(host.files, cert_dir, "kubelet-server")
-    trouble, backoff = troubles.about("get a serving certificate"), Backoff(2, 32)
-    while True:
-        try:
-            validity = await validity_of(await host.offload(store.read))
-            state.ends = validity.ends if validity else None
-            if validity and validity.ends > clock.wall():
-                pair_file.replace(await host.offload(store.newest))
-                await (
-                    backoff.sleep()
-                )  # a signer that issues nearly expired certificates must not make us spin
-                await validity.wait_for_renewal(clock)
-            pair = await obtain_pair(api, node.name, (node.name, *node.ips), journal)
-            await host.offload(store.save, pair, clock.wall())
-        except SIGNING_FAILURES as error:
-            state.failures += 1
-            trouble.failed(error)
-            await backoff.sleep()
-        else:
-            trouble.over()
-            backoff.reset()
+
+class ServingCertificate:
+    def __init__(
+        self,
+        api: ApiClient,
+        node: Live[Node],
+        cert_dir: str,
+        issued: Live[str],
+        host: Host,
+        clock: Clock,
+        journal: Journal,
+        troubles: Troubles,
+    ) -> None:
+        """`issued` gets the latest certificate and its key, as PEM."""
+        self._api, self._node, self._issued, self._clock, self._journal = api, node, issued, clock, journal
+        self._store = PairStore(host, cert_dir, "kubelet-server", clock, troubles)
+        self._trouble = troubles.about("get a serving certificate")
+        self._ips = Live(node.value.ips)
+        self._round: asyncio.Timeout | None = None
+        self._granted: tuple[bytes, tuple[str, ...]] = (b"", ())  # the last pair, and the names asked for
+        self.state = CertificateState()
+        node.subscribe(lambda: self._ips.replace(node.value.ips))
+        self._ips.subscribe(self._end_round)
+
+    async def run(self) -> NoReturn:
+        backoff = Backoff(2, 32)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(retry_unsaved(self._store.unsaved, self._store.save), name="save-serving-pair")
+            while True:
+                try:
+                    await self._renew_when_due()
+                except SIGNING_FAILURES as error:
+                    self.state.failures += 1
+                    self._trouble.failed(error)
+                    await backoff.sleep()
+                else:
+                    self._trouble.over()
+                    backoff.reset()
+        raise AssertionError("unreachable")
+
+    async def _renew_when_due(self) -> None:
+        """Returns early when the node's addresses change: a request for the old ones is of no use."""
+        stored = await self._store.read()
+        validity = await validity_of(stored)
+        self.state.ends = validity.ends if validity else None
+        current = validity if validity and validity.ends > self._clock.wall() else None
+        if current:
+            self._issued.replace(stored.decode(errors="replace"))
+            await asyncio.sleep(_SHORTEST_RENEWAL)
+        names, pair = (self._node.value.name, *self._ips.value), b""
+        # A signer may leave out names that it was asked for. Asking again would not help.
+        fits = current and (set(names) <= set(current.names) or (stored, names) == self._granted)
+        with contextlib.suppress(TimeoutError):
+            try:
+                async with asyncio.timeout(None) as self._round:
+                    if not self._ips.value:
+                        await asyncio.Event().wait()
+                    if current and fits:
+                        await current.wait_for_renewal(self._clock)
+                    pair = await obtain_pair(self._api, names[0], names, self._journal)
+            finally:
+                self._round = None
+        if pair:
+            self._granted = (pair, names)
+            await self._store.save(pair)
+
+    def _end_round(self) -> None:
+        if self._round and not self._round.expired():
+            self._round.reschedule(0)

@@ -1,13 +1,11 @@
-"""Has the cluster sign a certificate for this node, and keeps the result where the kubelet would."""
+"""Has the cluster sign a certificate for this node."""
 
 import asyncio
 import base64
 import contextlib
 import os
 import random
-import re
 import sys
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +17,6 @@ from nodeagent.cluster.child import ChildFailed, output_of
 from nodeagent.cluster.errors import ApiError
 from nodeagent.cluster.watching import sole_item
 from nodeagent.host.clock import Clock
-from nodeagent.host.seam import Files
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Refusal
@@ -40,6 +37,7 @@ SIGNING_FAILURES = (NotSigned, ApiError, ChildFailed, Refusal, OSError)
 class Validity(Struct, frozen=True):
     begins: float
     ends: float
+    names: Sequence[str] = ()  # of a server
 
     async def wait_for_renewal(self, clock: Clock) -> None:
         """Until 70 to 90 % of it has passed, so that nodes that joined together do not renew together."""
@@ -50,8 +48,8 @@ class Validity(Struct, frozen=True):
 
 async def validity_of(pem: bytes) -> Validity | None:
     """None if it holds no certificate."""
-    dates = await _tool("dates", stdin=pem) if pem else None
-    return Validity(*dates) if dates else None
+    found = await _tool("read", stdin=pem) if pem else None
+    return Validity(*found) if found else None
 
 
 async def obtain_pair(api: ApiClient, node_name: str, server_names: Sequence[str], journal: Journal) -> bytes:
@@ -90,51 +88,18 @@ async def _wait_for_certificate(api: ApiClient, name: str) -> bytes:
         async for update in updates:
             if not (request := sole_item(update)):
                 break
-            if certificate := _outcome(name, request.get("status", {})):
+            if certificate := _outcome(name, request.get("status") or {}):
                 return certificate
     raise NotSigned(f"{name} was deleted")
 
 
 def _outcome(name: str, status: Json) -> bytes:
-    for condition in status.get("conditions", ()):
+    for condition in status.get("conditions") or ():
         if condition["type"] in ("Denied", "Failed"):
             raise NotSigned(f"{name} is {condition['type']}: {condition.get('message', 'no reason given')}")
-    return base64.b64decode(status.get("certificate", ""))
+    return base64.b64decode(status.get("certificate") or "")
 
 
 async def _tool(*arguments: str, stdin: bytes = b"") -> Any:
     # -P: the working directory must not supply code to a process that runs as root.
     return msgspec.json.decode(await output_of((sys.executable, "-P", _TOOL, *arguments), stdin, {}))
-
-
-class PairStore:
-    """<name>-current.pem is a link to the newest of the dated files. The methods block."""
-
-    def __init__(self, files: Files, directory: str, name: str) -> None:
-        self._files, self._directory, self._name = files, os.path.abspath(directory), name
-        self.current = f"{self._directory}/{name}-current.pem"
-
-    def read(self) -> bytes:
-        try:
-            return self._files.read(self.current)
-        except OSError:
-            return b""
-
-    def newest(self) -> str:
-        """The file behind the link."""
-        info = self._files.info(self.current, follow=False)
-        target = self._files.link_target(self.current) if info and info.kind == "link" else self.current
-        return os.path.join(self._directory, target)
-
-    def save(self, pair: bytes, now: float) -> None:
-        """Keeps the one before too."""
-        newest = f"{self._name}-{time.strftime('%Y-%m-%d-%H-%M-%S', time.gmtime(now))}.pem"
-        self._files.make_directory(self._directory)
-        self._files.write(f"{self._directory}/{newest}", pair, 0o600, durable=True)
-        self._files.link(f"{self._directory}/{newest}", self.current)
-        dated = re.compile(rf"{self._name}(-\d+){{6}}\.pem")
-        older = [
-            name for name in self._files.names(self._directory) if dated.fullmatch(name) and name != newest
-        ]
-        for name in older[:-1]:
-            self._files.remove(f"{self._directory}/{name}")

@@ -1,7 +1,7 @@
-"""Makes keys and signing requests, and reads certificates' dates. JSON goes to stdout.
+"""Makes keys and signing requests, and reads certificates. JSON goes to stdout.
 
     signing_request.py request COMMON_NAME [SERVER_NAME ...]
-    signing_request.py dates < PEM
+    signing_request.py read < PEM
 
 It runs as a child process, so that the daemon never loads cryptography.
 """
@@ -20,7 +20,7 @@ PEM = serialization.Encoding.PEM
 
 
 def make_request(common_name: str, server_names: Sequence[str]) -> dict[str, str]:
-    # A serving key must be of the same kind as the self-signed one, or OpenSSL would go on offering both.
+    # RSA for serving, as in the self-signed pair: tlsCipherSuites may allow no other.
     key = rsa.generate_private_key(65537, 2048) if server_names else ec.generate_private_key(ec.SECP256R1())
     subject = [
         x509.NameAttribute(NameOID.ORGANIZATION_NAME, "system:nodes"),
@@ -36,12 +36,19 @@ def make_request(common_name: str, server_names: Sequence[str]) -> dict[str, str
     return {"key": private.decode(), "request": builder.sign(key, hashes.SHA256()).public_bytes(PEM).decode()}
 
 
-def read_dates(pem: bytes) -> list[float] | None:
+def read_certificate(pem: bytes) -> tuple[float, float, list[str]] | None:
+    """When it begins and ends, and the names and addresses that it serves under."""
     try:
         certificate = x509.load_pem_x509_certificate(pem)
     except ValueError:
         return None
-    return [certificate.not_valid_before_utc.timestamp(), certificate.not_valid_after_utc.timestamp()]
+    names = [
+        str(name.value)
+        for extension in certificate.extensions
+        if isinstance(extension.value, x509.SubjectAlternativeName)
+        for name in extension.value
+    ]
+    return certificate.not_valid_before_utc.timestamp(), certificate.not_valid_after_utc.timestamp(), names
 
 
 def _general(name: str) -> x509.GeneralName:
@@ -52,7 +59,7 @@ def _general(name: str) -> x509.GeneralName:
 
 
 if __name__ == "__main__":
-    dates = sys.argv[1] == "dates"
-    json.dump(
-        read_dates(sys.stdin.buffer.read()) if dates else make_request(sys.argv[2], sys.argv[3:]), sys.stdout
-    )
+    if sys.argv[1] == "read":
+        json.dump(read_certificate(sys.stdin.buffer.read()), sys.stdout)
+    else:
+        json.dump(make_request(sys.argv[2], sys.argv[3:]), sys.stdout)

@@ -1,16 +1,17 @@
 """List, then watch, for ever."""
 
 import asyncio
+import logging
 import random
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Literal
 
-from aiohttp import StreamReader
 from msgspec import Struct
 
 from nodeagent.cluster.errors import ApiError, Expired, Unreachable, error_for
 from nodeagent.cluster.pacing import Backoff
+from nodeagent.cluster.streams import Stream
 from nodeagent.cluster.transport import Json, Transport, decode
 
 PAGE_SIZE = 500
@@ -18,6 +19,10 @@ _LIST_SECONDS = 60
 _WATCH_SECONDS = (300, 600)
 _OVERDUE_SECONDS = 30
 _STEADY_SECONDS = 1  # a watch that ends sooner counts as a failure, so that nothing spins
+_QUIET_FAILURES = 4  # the authorizer may not know a new pod yet
+_NOT_ABOUT_THE_UPGRADE = (401, 410, 429, 504)
+
+log = logging.getLogger(__name__)
 
 
 class Listed(Struct, frozen=True):
@@ -39,43 +44,74 @@ def sole_item(update: Listed | Changed) -> Json | None:
 
 
 class Watch:
+    """It resumes only after an orderly end. After any failure the server may be one with another history,
+    from which a watch with our resourceVersion would get silence, or changes to a state that we never saw.
+    """
+
     def __init__(self, transport: Transport, path: str, field_selector: str) -> None:
-        self._transport, self._path = transport, path
+        self._transport, self._link, self._path = transport, transport.link, path
         self._selector = {"fieldSelector": field_selector} if field_selector else {}
         self._version = ""  # empty: a list is due
+        self._is_outdated = False
+        self._upgrade = True
+        self._stream: Stream | None = None
+        self._failures = 0  # in a row
+        self.resource, self.failure = path.rpartition("/")[2], ""
 
-    async def updates(self, failed: Callable[[ApiError], None]) -> AsyncGenerator[Listed | Changed, None]:
+    def check(self) -> None:
+        if self._stream:
+            self._stream.check()
+
+    def start_afresh(self) -> None:
+        self._is_outdated = True
+        if self._stream:
+            self._stream.fail(Expired("the server's history has changed", 410))
+
+    async def updates(
+        self, failed: Callable[[ApiError], None] | None
+    ) -> AsyncGenerator[Listed | Changed, None]:
         backoff, now = Backoff(), asyncio.get_running_loop().time
         await self._transport.credentials.given.wait()
-        while True:
-            began, resumed = None, bool(self._version)
-            try:
-                if not resumed:
-                    yield await self._list()
-                began = now()
-                async with aclosing(self._changes()) as changes:
-                    async for change in changes:
-                        yield change
-                        del change  # it would be kept until the next one, which may never come
-            except ApiError as error:
-                if error.status:  # a refusal may mean a version from another history, or lost rights
+        self._link.watchers[self] = None
+        try:
+            while True:
+                began, resumed = None, bool(self._version)
+                try:
+                    if not resumed:
+                        yield await self._list()
+                    began = now()
+                    async with aclosing(self._changes(resumed)) as changes:
+                        async for change in changes:
+                            yield change
+                            del change  # it would be kept until the next one, which may never come
+                except Expired:
                     self._version = ""
-                if not isinstance(error, Expired):
-                    failed(error)
-                elif resumed:  # usual after an outage, and the server is clearly back
+                    if resumed:  # the server is clearly there
+                        backoff.reset()
+                except ApiError as error:
+                    self._version = ""
+                    self._note(error)
+                    if failed:
+                        failed(error)
+                if began is not None and now() - began >= _STEADY_SECONDS:
                     backoff.reset()
-            if began is not None and now() - began >= _STEADY_SECONDS:
-                backoff.reset()
-            else:
-                await backoff.sleep()
+                else:
+                    await backoff.sleep()
+        finally:
+            del self._link.watchers[self]
+
+    def _note(self, error: ApiError) -> None:
+        self.failure, self._failures = str(error), self._failures + 1
+        if self._failures == _QUIET_FAILURES + 1 and self._link.complaints.try_take():
+            log.warning("Cannot watch %s: %s", " ".join((self._path, *self._selector.values())), error)
 
     async def _list(self) -> Listed:
         # With no resourceVersion the answer is current. A stale one could bring deleted pods back.
         query = self._selector | {"limit": str(PAGE_SIZE)}
         items: list[Json] = []
+        self._is_outdated = False
         while True:
-            async with self._transport.open("GET", self._path, query, None, _LIST_SECONDS) as response:
-                page = decode(await response.read())
+            page = await self._transport.call("GET", self._path, query, None, _LIST_SECONDS)
             version = _version_of(page)
             if "items" not in page:
                 raise Unreachable(f"the answer for {self._path} is not a list")
@@ -85,41 +121,51 @@ class Watch:
                 return Listed(items)
             query["continue"] = more
 
-    async def _changes(self) -> AsyncGenerator[Changed, None]:
+    async def _changes(self, resumed: bool) -> AsyncGenerator[Changed, None]:
         seconds = random.randint(*_WATCH_SECONDS)
+        until = asyncio.get_running_loop().time() + seconds + _OVERDUE_SECONDS
         query = self._selector | {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._version,
             "timeoutSeconds": str(seconds),
         }
-        async with self._transport.open("GET", self._path, query, None, seconds + _OVERDUE_SECONDS) as answer:
-            pending = bytearray()
-            while await _fill_line(pending, answer.content):
-                if change := self._take_event(pending):
-                    yield change
-                    del change
+        name, stream, status = f"the watch of {self.resource}", None, 0
+        try:
+            async with self._transport.watch(self._path, query, name, self._upgrade) as stream:
+                self._stream, self.failure = stream, ""
+                if self._is_outdated:
+                    self.start_afresh()
+                while (data := await stream.read(until)) is not None:
+                    change, self._failures = self._take_event(data), 0
+                    del data
+                    if change:
+                        yield change
+                        del change
+        except ApiError as error:
+            status = error.status
+            raise
+        finally:
+            self._stream = None
+            if status not in _NOT_ABOUT_THE_UPGRADE:
+                self._choose_manner(stream, resumed)
 
-    def _take_event(self, pending: bytearray) -> Changed | None:
-        end = pending.index(b"\n") + 1
-        event = decode(pending[:end])
-        del pending[:end]
+    def _choose_manner(self, last: Stream | None, resumed: bool) -> None:
+        """A proxy may refuse, drop or mangle a WebSocket. If one fails just after a good list, do without."""
+        if not self._upgrade:
+            self._upgrade = last is None or self._link.pings_work
+        elif not resumed and not (last and last.was_ponged):
+            self._upgrade = False
+
+    def _take_event(self, data: bytes | bytearray | str) -> Changed | None:
+        event = decode(data)
         kind, item = event.get("type"), event.get("object") or {}
         if kind == "ERROR":
             raise error_for(item.get("code") or 500, item.get("message") or "the watch failed")
+        if kind not in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK"):
+            return None  # of a newer server
         self._version = _version_of(item)
-        return Changed(kind, _slim(item)) if kind in ("ADDED", "MODIFIED", "DELETED") else None
-
-
-async def _fill_line(pending: bytearray, stream: StreamReader) -> bool:
-    """Reads until there is a whole line; False at the end. aiohttp's own lines cannot hold a large object."""
-    searched = 0
-    while pending.find(b"\n", searched) < 0:
-        searched = len(pending)
-        pending += await stream.readany()
-        if len(pending) == searched:
-            return False
-    return True
+        return None if kind == "BOOKMARK" else Changed(kind, _slim(item))
 
 
 def _version_of(item: Json) -> str:

@@ -11,7 +11,7 @@ class Taint(Struct, frozen=True, omit_defaults=True):
 
 class Node(Struct, frozen=True):
     name: str
-    ips: tuple[str, ...]
+    ips: tuple[str, ...]  # they can change, and there may be none yet
     labels: dict[str, str]
     # By resource name: cpu in millicores, the rest in whole units.
     capacity: dict[str, int]

@@ -15,6 +15,7 @@ RETRY_SECONDS = 10
 async def keep_pod_cidr(runtime: Runtime, view: RuntimeView, journal: Journal, cidr: Live[str]) -> NoReturn:
     wakeup = Wakeup()
     cidr.subscribe(wakeup.set)
+    view.error.subscribe(wakeup.set)  # a runtime that has restarted may have forgotten it
     while True:
         await view.connected()
         try:

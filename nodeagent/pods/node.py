@@ -1,25 +1,21 @@
 """Describes this machine as a Node."""
 
-import ipaddress
 import posixpath
-from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from nodeagent.config.settings import Settings
 from nodeagent.host.seam import Files, Host
 from nodeagent.model.node import Node
+from nodeagent.pods.node_address import choose_addresses
+from nodeagent.waiting import Live
 
 _EVICTION_SIGNALS = {"memory": "memory.available", "ephemeral-storage": "nodefs.available"}
 
 
 def describe_node(settings: Settings, host: Host) -> Node:
-    """Blocks."""
-    facts, pods = host.machine.facts, settings.pods
-    capacity = {
-        "cpu": facts.cpus * 1000,
-        "memory": facts.memory,
-        "ephemeral-storage": _disk_capacity(host.files, settings.root_dir),
-        "pods": min(pods.max_pods, pods.pods_per_core * facts.cpus or pods.max_pods),
-    }
+    """Blocks, but looks up no name: `NodeFollower` does."""
+    facts, capacity = host.machine.facts, _capacity(settings, host)
     labels = {
         "kubernetes.io/hostname": settings.node_name,
         "kubernetes.io/os": "linux",
@@ -29,11 +25,28 @@ def describe_node(settings: Settings, host: Host) -> Node:
     }
     return Node(
         name=settings.node_name,
-        ips=_choose_ips(settings.node_ips, host.machine.addresses()),
+        ips=choose_addresses(settings, host.machine).ips,
         labels=labels | settings.node_labels,
         capacity=capacity,
         allocatable=_allocatable(capacity, settings),
     )
+
+
+async def update_resources(node: Live[Node], settings: Settings, host: Host) -> None:
+    """Raises OSError. What device plugins have added stays."""
+    capacity = await host.offload_at(settings.root_dir, _capacity, settings, host)
+    allocatable, old = _allocatable(capacity, settings), node.value
+    node.replace(replace(old, capacity=old.capacity | capacity, allocatable=old.allocatable | allocatable))
+
+
+def _capacity(settings: Settings, host: Host) -> dict[str, int]:
+    facts, pods = host.machine.facts, settings.pods
+    return {
+        "cpu": facts.cpus * 1000,
+        "memory": facts.memory,
+        "ephemeral-storage": _disk_capacity(host.files, settings.root_dir),
+        "pods": min(pods.max_pods, pods.pods_per_core * facts.cpus or pods.max_pods),
+    }
 
 
 def _disk_capacity(files: Files, path: str) -> int:
@@ -54,12 +67,3 @@ def _allocatable(capacity: dict[str, int], settings: Settings) -> dict[str, int]
         if threshold := settings.eviction.hard.get(signal):
             kept[resource] += threshold.of(capacity[resource])
     return {resource: max(amount - kept.get(resource, 0), 0) for resource, amount in capacity.items()}
-
-
-def _choose_ips(given: Sequence[str], own: Sequence[str]) -> tuple[str, ...]:
-    """A node has two addresses only if both are given. 0.0.0.0 or :: says which family to prefer."""
-    addresses = [ipaddress.ip_address(text) for text in given]
-    if addresses and not addresses[0].is_unspecified:
-        return tuple(str(address) for address in addresses if not address.is_unspecified)
-    prefer_v6 = bool(addresses) and addresses[0].version == 6
-    return tuple(sorted(own, key=lambda text: (":" in text) != prefer_v6)[:1])

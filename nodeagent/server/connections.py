@@ -5,7 +5,7 @@ import contextlib
 import logging
 import socket
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import NoReturn, cast
 
 MAX_CONNECTIONS = 600
@@ -129,7 +129,7 @@ class Connection(asyncio.Protocol):
 class Acceptor:
     """Starts one handshake in each turn of the loop, so that a crowd's signatures delay nothing else."""
 
-    def __init__(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, listener: socket.socket, tls: Callable[[], Awaitable[ssl.SSLContext]] | None) -> None:
         self._listener, self._tls = listener, tls
         self._open: dict[Connection, None] = {}
         self._shaking_hands: set[asyncio.Task[None]] = set()
@@ -170,13 +170,15 @@ class Acceptor:
         task.add_done_callback(self._shaking_hands.discard)
 
     async def _greet(self, peer: socket.socket, connection: Connection) -> None:
+        context = None
         try:
             if self._tls:
                 await _readable(peer)
                 with connection.queued():
+                    context = await self._tls()
                     async with self._turn:
                         await asyncio.sleep(0)
-            await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, peer, ssl=self._tls)
+            await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, peer, ssl=context)
         except OSError:
             connection.drop()
 

@@ -1,15 +1,18 @@
 """Writes a self-signed serving pair: `python -P self_signed.py CERT KEY NAME...`.
 
-It runs as a child process, so that the daemon never loads cryptography.
+It runs as a child process, so that the daemon never loads cryptography. The pair also goes to stdout, as
+JSON, with the errno of a write that failed. With an empty CERT nothing is written.
 """
 
 import contextlib
 import ipaddress
+import json
 import os
 import sys
 import tempfile
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -73,8 +76,9 @@ def _subject(name: str) -> x509.GeneralName:
         return x509.DNSName(name)
 
 
-def _draft(path: str, data: bytes, mode: int) -> str:
+def _draft(path: str, data: bytes, mode: int, litter: contextlib.ExitStack) -> str:
     descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".draft-")
+    litter.callback(Path(draft).unlink, missing_ok=True)
     with open(descriptor, "wb") as file:
         file.write(data)
         file.flush()
@@ -83,20 +87,31 @@ def _draft(path: str, data: bytes, mode: int) -> str:
     return draft
 
 
-def write_pair(cert_file: str, key_file: str, names: Sequence[str]) -> None:
-    chain, key = make_pair(names, datetime.now(UTC))
+def _store(cert_file: str, key_file: str, chain: bytes, key: bytes) -> None:
     os.makedirs(os.path.dirname(cert_file), exist_ok=True)
-    drafts = {key_file: _draft(key_file, key, 0o600), cert_file: _draft(cert_file, chain, 0o644)}
-    # The certificate leaves first and comes last, so a crash leaves no pair that does not match.
-    for path in (cert_file, key_file):
-        with contextlib.suppress(FileNotFoundError):
-            os.rename(path, f"{path}.old")
-    for path, draft in drafts.items():
-        os.rename(draft, path)
+    with contextlib.ExitStack() as litter:
+        drafts = {
+            key_file: _draft(key_file, key, 0o600, litter),
+            cert_file: _draft(cert_file, chain, 0o644, litter),
+        }
+        # The certificate leaves first and comes last, so a crash leaves no pair that does not match.
+        for path in (cert_file, key_file):
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(path, f"{path}.old")
+        for path, draft in drafts.items():
+            os.rename(draft, path)
+
+
+def write_pair(cert_file: str, key_file: str, names: Sequence[str]) -> tuple[str, str, int | None]:
+    """The chain, the key, and the errno if they could not be written."""
+    chain, key = make_pair(names, datetime.now(UTC))
+    try:
+        if cert_file:
+            _store(cert_file, key_file, chain, key)
+    except OSError as error:
+        return chain.decode(), key.decode(), error.errno
+    return chain.decode(), key.decode(), None
 
 
 if __name__ == "__main__":
-    try:
-        write_pair(sys.argv[1], sys.argv[2], sys.argv[3:])
-    except OSError as error:
-        sys.exit(error.strerror)
+    json.dump(write_pair(sys.argv[1], sys.argv[2], sys.argv[3:]), sys.stdout)

@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import socket
-import ssl
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, NoReturn, Self
@@ -15,6 +14,10 @@ from aiohttp.typedefs import Handler, Middleware
 from msgspec.structs import replace
 
 from nodeagent.config.settings import ServerSettings
+from nodeagent.host.clock import SystemClock
+from nodeagent.host.linux import LinuxHost
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
 from nodeagent.model.caller import Reviewer
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.access import Listener, subresources, verb
@@ -43,7 +46,10 @@ log.addFilter(_is_our_fault)
 
 
 class Server:
-    """Entering binds every listener, or none and raises Refusal. `names` go in a self-signed certificate."""
+    """Entering binds every listener, or none and raises Refusal.
+
+    `names`, and the `addresses` of the moment, go in a self-signed certificate.
+    """
 
     def __init__(
         self,
@@ -53,16 +59,29 @@ class Server:
         names: Sequence[str] = (),
         issued_pair: Live[str] | None = None,
         reviewer: Reviewer | None = None,
+        *,
+        addresses: Callable[[], Sequence[str]] = tuple,
+        host: Host | None = None,
+        journal: Journal | None = None,
     ) -> None:
         self._settings = settings
         self._socket_path = socket_path
         self._routes = list(routes)
-        self._names = names
-        self._issued_pair = issued_pair
+        self._tls = ServingTls(
+            settings,
+            lambda: (*names, *addresses()),
+            issued_pair or Live(""),
+            host or LinuxHost(),
+            journal or Journal(SystemClock()),
+        )
         self._reviewer = reviewer
         self._held = AsyncExitStack()
         self._tasks: list[asyncio.Task[NoReturn]] = []
-        self.problems: list[Problem] = []
+        self._problems: list[Problem] = []
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [*self._problems, *self._tls.problems()]
 
     async def __aenter__(self) -> Self:
         allow_many_connections()
@@ -94,7 +113,7 @@ class Server:
         except NoRoom as refusal:
             spare = spare_socket_path(self._socket_path)
             remedy = f"It listens at {spare} instead, where the commands find it."
-            self.problems += [replace(problem, remedy=remedy) for problem in refusal.problems]
+            self._problems += [replace(problem, remedy=remedy) for problem in refusal.problems]
             return held.enter_context(owner_socket(spare))
 
     def _bind_ports(self, held: AsyncExitStack) -> dict[Listener, socket.socket]:
@@ -116,19 +135,17 @@ class Server:
             raise Refusal(*problems)
         return sockets
 
-    async def _prepare_tls(self, held: AsyncExitStack) -> ssl.SSLContext:
-        tls = ServingTls(self._settings, self._names)
-        await tls.prepare()
-        if pair := self._issued_pair:
-            pair.subscribe(lambda: tls.use_issued(pair.value))
-        self._start(held, tls.keep_renewed(), "certificate-renewal")
-        return tls.context
+    async def _prepare_tls(self, held: AsyncExitStack) -> ServingTls:
+        await self._tls.prepare()
+        self._start(held, self._tls.follow(), "certificates")
+        return self._tls
 
     async def _serve(
-        self, held: AsyncExitStack, listener: Listener, bound: socket.socket, tls: ssl.SSLContext | None
+        self, held: AsyncExitStack, listener: Listener, bound: socket.socket, tls: ServingTls | None
     ) -> None:
         guard = Guard(listener, self._settings, self._reviewer)
-        application = web.Application(middlewares=[_gate(guard, Rations(self._settings.stream_idle_timeout))])
+        rations = Rations(self._settings.stream_idle_timeout)
+        application = web.Application(middlewares=[_gate(guard, rations, tls)])
         application.add_routes(
             [*self._routes, web.get(f"{API}/routes", partial(_list_routes, self._settings))]
         )
@@ -144,7 +161,7 @@ class Server:
         )
         await runner.setup()
         assert runner.server is not None
-        acceptor = Acceptor(bound, tls)
+        acceptor = Acceptor(bound, tls.current if tls else None)
         held.push_async_callback(acceptor.drop_all)
         held.push_async_callback(runner.cleanup)
         self._start(held, acceptor.run(runner.server), listener)
@@ -170,7 +187,7 @@ async def _list_routes(settings: ServerSettings, request: web.Request) -> web.Re
     return json_response({"routes": rows})
 
 
-def _gate(guard: Guard, rations: Rations) -> Middleware:
+def _gate(guard: Guard, rations: Rations, tls: ServingTls | None) -> Middleware:
     @web.middleware
     async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
         connection = request.transport and request.transport.get_protocol()
@@ -184,6 +201,9 @@ def _gate(guard: Guard, rations: Rations) -> Middleware:
         resource = request.match_info.route.resource
         path = resource.canonical if resource else request.path
         with connection.requesting():
+            if tls and not await tls.still_trusts(request.get_extra_info("ssl_object")):
+                connection.drop()  # a new handshake will tell whether its authority is one of those left
+                raise web.HTTPUnauthorized
             if denial := await guard.check(request, path):
                 return web.Response(status=denial.status, text=f"{denial.message}\n")
             return await rations.serve(request, handler, path, connection)

@@ -1,44 +1,37 @@
-"""The TLS side of the main port: its certificate, versions, ciphers and trusted clients."""
+"""Keeps the main port's certificate and trusted clients true to the files that hold them.
+
+The files are looked at when someone calls, and otherwise rarely. A change gives a whole new context, so that
+no key, authority or resumable session of the old one lives on.
+"""
 
 import asyncio
 import asyncio.sslproto
+import contextlib
 import logging
-import os
-import socket
+import math
+import re
 import ssl
-import sys
-import time
-import warnings
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NoReturn
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
 
 from nodeagent.config.settings import ServerSettings
+from nodeagent.host.seam import Host, PathHung
+from nodeagent.journal import Journal, StandingProblems
+from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
+from nodeagent.server import own_pair
+from nodeagent.server.tls_context import CA_FIELD, Pair, bare_context, load_pair
+from nodeagent.waiting import Live, Wakeup
 
-DAY = 86400
-RENEW_BEFORE = 7 * DAY
 RECORD_BYTES = 17 << 10
-
-VERSIONS = {
-    "VersionTLS10": ssl.TLSVersion.TLSv1,
-    "VersionTLS11": ssl.TLSVersion.TLSv1_1,
-    "VersionTLS12": ssl.TLSVersion.TLSv1_2,
-    "VersionTLS13": ssl.TLSVersion.TLSv1_3,
-}
-TLS13_SUITES = {"TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256"}
-# Go names a suite TLS_<key exchange>_WITH_<cipher>. These are the two halves in OpenSSL's words.
-KEY_EXCHANGES = {"TLS_RSA": "", "TLS_ECDHE_RSA": "ECDHE-RSA-", "TLS_ECDHE_ECDSA": "ECDHE-ECDSA-"}
-CIPHERS = {
-    "AES_128_GCM_SHA256": "AES128-GCM-SHA256",
-    "AES_256_GCM_SHA384": "AES256-GCM-SHA384",
-    "CHACHA20_POLY1305": "CHACHA20-POLY1305",
-    "CHACHA20_POLY1305_SHA256": "CHACHA20-POLY1305",
-    "AES_128_CBC_SHA": "AES128-SHA",
-    "AES_128_CBC_SHA256": "AES128-SHA256",
-    "AES_256_CBC_SHA": "AES256-SHA",
-    "3DES_EDE_CBC_SHA": "DES-CBC3-SHA",
-    "RC4_128_SHA": "RC4-SHA",
-}
+FRESH_SECONDS = 1  # a look at the files is good for so long
+LOOK_SECONDS = 60  # between looks, when nobody calls
+RENEWAL_SECONDS = 600  # between checks of the self-signed pair's age, and between attempts to write one
+_CALLERS_PATIENCE = 0.25  # seconds; after that they are served with what was read before
+_MAX_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
 
@@ -49,146 +42,182 @@ def shrink_tls_buffers() -> None:
 
 
 class ServingTls:
-    def __init__(self, settings: ServerSettings, names: Sequence[str]) -> None:
-        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._settings = settings
-        self._names = [*names, socket.gethostname(), "localhost", "127.0.0.1", "::1"]
-        self._self_signed = not (settings.cert_file or settings.key_file)
-        self._cert_file, self._key_file = settings.cert_file, settings.key_file
-        if self._self_signed:
-            self._cert_file = os.path.abspath(os.path.join(settings.cert_dir, "kubelet.crt"))
-            self._key_file = os.path.abspath(os.path.join(settings.cert_dir, "kubelet.key"))
+    def __init__(
+        self,
+        settings: ServerSettings,
+        names: Callable[[], Sequence[str]],
+        issued: Live[str],
+        host: Host,
+        journal: Journal,
+    ) -> None:
+        """`names` go in a self-signed certificate. `issued` is a pair from the cluster as PEM, or empty."""
+        self._settings, self._names, self._issued = settings, names, issued
+        self._host, self._journal = host, journal
+        self._standing = StandingProblems(journal)
+        self._pair: Pair | None = None
+        self._authorities = b""
+        self._trusted_by: WeakKeyDictionary[ssl.SSLContext, frozenset[bytes]] = WeakKeyDictionary()
+        self._unwritten: Pair | None = None  # a self-signed one that the disk would not take
+        self._own_checked: tuple[object, float] = (None, -math.inf)  # in which circumstances, and when
+        self._looked_at = -math.inf
+        self._looking: asyncio.Event | None = None
+        self._wakeup = Wakeup()
+        issued.subscribe(self._wakeup.set)
+
+    def problems(self) -> list[Problem]:
+        return self._standing.problems()
 
     async def prepare(self) -> None:
-        _limit_versions(self.context, self._settings.tls_min_version)
-        _limit_ciphers(self.context, self._settings.tls_cipher_suites)
-        if self._settings.client_ca_file:
-            _trust_clients(self.context, self._settings.client_ca_file)
-        if self._needs_new_pair():
-            await self._make_pair()
-        self._load_pair()
+        """Raises Refusal."""
+        authorities = await self._read_authorities()
+        bare_context(self._settings, authorities)  # no pair is made for settings that will be refused
+        self._use(await self._read_pair(), authorities)
 
-    async def keep_renewed(self) -> NoReturn:
+    async def follow(self) -> NoReturn:
         while True:
-            await asyncio.sleep(DAY)
-            try:
-                if self._needs_new_pair():
-                    await self._make_pair()
-                    self._load_pair()
-            except (Refusal, OSError) as error:
-                log.warning("cannot renew the serving certificate: %s", error)
+            await self._wakeup.wait(LOOK_SECONDS)
+            looking = self._begin_look()
+            await self._attempt("ClientCAUnusable", self._follow_authorities)
+            await self._attempt("ServingCertificateUnusable", self._follow_pair)
+            self._looking = None
+            looking.set()
 
-    def use_issued(self, path: str) -> None:
-        """A PEM file that holds both certificate and key."""
-        self._self_signed, self._cert_file, self._key_file = False, path, path
+    async def current(self) -> ssl.SSLContext:
+        """For a new connection."""
+        if not self._looking and asyncio.get_running_loop().time() >= self._looked_at + FRESH_SECONDS:
+            self._begin_look()
+            self._wakeup.set()
+        if self._looking:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout_at(self._looked_at + _CALLERS_PATIENCE):
+                    await self._looking.wait()
+        return self._context
+
+    async def still_trusts(self, connection: ssl.SSLObject | None) -> bool:
+        """False if it showed a certificate, and an authority has been removed since its handshake."""
+        if connection is None or not self._authorities or not connection.getpeercert(binary_form=True):
+            return connection is not None
+        return self._trusted_by[connection.context] <= self._trusted_by[await self.current()]
+
+    def _begin_look(self) -> asyncio.Event:
+        if not self._looking:
+            self._looking, self._looked_at = asyncio.Event(), asyncio.get_running_loop().time()
+        return self._looking
+
+    async def _attempt(self, reason: str, follow: Callable[[], Awaitable[None]]) -> None:
         try:
-            self._load_pair()
+            await follow()
+        except (Refusal, OSError) as error:
+            problem = (
+                error.problems[0] if isinstance(error, Refusal) else Problem(f"cannot set up TLS: {error}")
+            )
+            message = f"{problem.message}; what was read before stays in use"
+            self._standing.note(reason, replace(problem, message=message))
+        else:
+            self._standing.note(reason, None)
+
+    async def _follow_authorities(self) -> None:
+        if (authorities := await self._read_authorities()) != self._authorities:
+            assert self._pair
+            self._use(self._pair, authorities)
+            message = f"Clients are checked against the new {self._settings.client_ca_file}"
+            self._journal.normal(NODE, "ClientCAChanged", message)
+
+    async def _follow_pair(self) -> None:
+        if (pair := await self._read_pair()) != self._pair:
+            self._use(pair, self._authorities)
+            self._journal.normal(NODE, "ServingCertificateChanged", f"Serving with {pair.cert_file}")
+
+    def _use(self, pair: Pair, authorities: bytes) -> None:
+        context = bare_context(self._settings, authorities)
+        load_pair(context, pair)
+        blocks = re.findall(rb"-----BEGIN [^-]*-----([^-]*)", authorities)
+        self._trusted_by[context] = frozenset(b"".join(block.split()) for block in blocks)
+        self._context, self._pair, self._authorities = context, pair, authorities
+
+    async def _read_authorities(self) -> bytes:
+        path = self._settings.client_ca_file
+        return await self._read(path, CA_FIELD) if path else b""
+
+    async def _read_pair(self) -> Pair:
+        if issued := self._issued.value.encode():
+            self._standing.note("ServingCertificateNotSaved", None)
+            return Pair(issued, issued, "the certificate that the cluster issued", "its key")
+        cert_file, key_file = self._settings.cert_file, self._settings.key_file
+        if not (cert_file or key_file):
+            return await self._own_pair()
+        chain, key = (
+            await self._read(cert_file, "tlsCertFile"),
+            await self._read(key_file, "tlsPrivateKeyFile"),
+        )
+        return Pair(chain, key, cert_file, key_file)
+
+    async def _own_pair(self) -> Pair:
+        """Whatever is in --cert-dir, since people put their own there too; or a new self-signed one."""
+        files, disk_answers = own_pair.own_files(self._settings.cert_dir), True
+        try:
+            chain, key = await self._host.offload_at(files[0], lambda: [_contents(path) for path in files])
+        except PathHung:
+            chain, key, disk_answers = None, None, False
+        except OSError as error:
+            raise _unreadable(error, error.filename, "tlsCertFile") from None
+        found = None if chain is None or key is None else Pair(chain, key, *files, is_self_signed=True)
+        if self._pair and not found and not self._unwritten:
+            if not disk_answers:
+                raise _unreadable(PathHung(files[0]), files[0], "tlsCertFile")
+            if chain or key:  # someone is replacing them
+                raise Refusal(Problem("is missing", "Put it back, or remove both files.", files[key is None]))
+        # Reading dates and making keys cost more than a look should, so they wait for a reason.
+        names, now = tuple(self._names()), asyncio.get_running_loop().time()
+        if (found, names) != self._own_checked[0] or now >= self._own_checked[1] + RENEWAL_SECONDS:
+            self._own_checked = ((found, names), now)
+            if not found or own_pair.is_due(found.chain, names):
+                return await self._make_own_pair(names, disk_answers)
+            self._unwritten = None
+            self._standing.note("ServingCertificateNotSaved", None)
+        pair = self._unwritten or found or self._pair
+        assert pair
+        return pair
+
+    async def _make_own_pair(self, names: Sequence[str], disk_answers: bool) -> Pair:
+        try:
+            pair, problem = await own_pair.make_pair(self._settings.cert_dir, names, disk_answers)
         except Refusal as refusal:
-            log.warning("cannot use the issued serving certificate: %s", refusal)
+            if not self._pair:
+                raise
+            self._standing.note("ServingCertificateNotSaved", refusal.problems[0])
+            return self._pair
+        self._standing.note("ServingCertificateNotSaved", problem)
+        if not problem:
+            log.info("made a self-signed serving certificate", extra={"fields": {"file": pair.cert_file}})
+            self._unwritten = None
+        elif not self._unwritten or own_pair.is_due(self._unwritten.chain, names):
+            self._unwritten = pair
+        return self._unwritten or pair
 
-    def _needs_new_pair(self) -> bool:
-        if not self._self_signed:
-            return False
-        if not (os.path.exists(self._cert_file) and os.path.exists(self._key_file)):
-            return True
-        # ssl shows the dates of issuers only. In our pairs and the kubelet's, both share one lifetime.
-        reader = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    async def _read(self, path: str, field: str) -> bytes:
+        if not path:
+            remedy = "Set both tlsCertFile and tlsPrivateKeyFile, or neither."
+            raise Refusal(Problem("is not set", remedy, field=field))
         try:
-            reader.load_verify_locations(self._cert_file)
-        except OSError:
-            return False  # loading the pair says what is wrong
-        ends = [ssl.cert_time_to_seconds(str(issuer["notAfter"])) for issuer in reader.get_ca_certs()]
-        return any(end - time.time() < RENEW_BEFORE for end in ends)
-
-    async def _make_pair(self) -> None:
-        names = filter(None, dict.fromkeys(self._names))
-        child = await asyncio.create_subprocess_exec(
-            # -P: the working directory must not supply code to a process that runs as root.
-            *(sys.executable, "-P", os.path.join(os.path.dirname(__file__), "self_signed.py")),
-            *(self._cert_file, self._key_file, *names),
-            stderr=asyncio.subprocess.PIPE,
-        )
-        try:
-            _, complaint = await child.communicate()
-        except asyncio.CancelledError:
-            await child.communicate()  # it is brief, and a kill could leave half a pair
-            raise
-        if child.returncode:
-            cause = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-            remedy = "Choose a writable --cert-dir, or set tlsCertFile and tlsPrivateKeyFile."
-            raise Refusal(
-                Problem(f"cannot write a self-signed certificate: {cause}", remedy, self._settings.cert_dir)
-            )
-        log.info("made a self-signed serving certificate", extra={"fields": {"file": self._cert_file}})
-
-    def _load_pair(self) -> None:
-        _require_readable(self._cert_file, "tlsCertFile")
-        _require_readable(self._key_file, "tlsPrivateKeyFile")
-        try:
-            # Without a password, OpenSSL would ask for one on the terminal.
-            self.context.load_cert_chain(self._cert_file, self._key_file, password="")
-        except ssl.SSLError as error:
-            if error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
-                message = f"this certificate does not belong to the key in {self._key_file}"
-            else:
-                message = f"this and {self._key_file} are not a usable certificate and key"
-                message += f" ({error.reason})" if error.reason else ""
-            remedy = (
-                "Remove both files to get a new self-signed pair."
-                if self._self_signed
-                else "Give a PEM certificate, and its unencrypted PEM key as tlsPrivateKeyFile."
-            )
-            raise Refusal(Problem(message, remedy, self._cert_file, field="tlsCertFile")) from None
+            return await self._host.offload_at(path, _read_file, path)
+        except OSError as error:
+            raise _unreadable(error, path, field) from None
 
 
-def _require_readable(path: str, field: str) -> None:
-    if not path:
-        raise Refusal(
-            Problem("is not set", "Set both tlsCertFile and tlsPrivateKeyFile, or neither.", field=field)
-        )
+def _read_file(path: str) -> bytes:
+    """From the real disk, even where the host is simulated."""
+    with open(path, "rb") as file:
+        return file.read(_MAX_BYTES)
+
+
+def _contents(path: str) -> bytes | None:
     try:
-        open(path, "rb").close()
-    except OSError as error:
-        remedy = "Give the path of a readable PEM file."
-        raise Refusal(Problem(f"cannot be read: {error.strerror}", remedy, path, field=field)) from None
+        return _read_file(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
-def _trust_clients(context: ssl.SSLContext, ca_file: str) -> None:
-    field = "authentication.x509.clientCAFile"
-    _require_readable(ca_file, field)
-    try:
-        context.load_verify_locations(ca_file)
-    except ssl.SSLError:
-        remedy = "Give the PEM certificate of the authority that signs your clients."
-        raise Refusal(Problem("holds no certificate", remedy, ca_file, field=field)) from None
-    context.verify_mode = ssl.CERT_OPTIONAL
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, an intermediate may be the anchor
-
-
-def _limit_versions(context: ssl.SSLContext, name: str) -> None:
-    if name and name not in VERSIONS:
-        remedy = f"Use one of {', '.join(VERSIONS)}."
-        raise Refusal(Problem(f"unknown TLS version {name!r}", remedy, field="tlsMinVersion"))
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        context.minimum_version = VERSIONS[name or "VersionTLS12"]
-
-
-def _limit_ciphers(context: ssl.SSLContext, suites: Sequence[str]) -> None:
-    """As in Go, the list does not govern TLS 1.3."""
-    older = [_openssl_name(suite) for suite in suites if suite not in TLS13_SUITES]
-    if older:
-        try:
-            context.set_ciphers(":".join(older))
-        except ssl.SSLError:
-            remedy = "Add TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256."
-            raise Refusal(Problem("OpenSSL offers none of these", remedy, field="tlsCipherSuites")) from None
-    elif suites:
-        context.minimum_version = ssl.TLSVersion.TLSv1_3
-
-
-def _openssl_name(suite: str) -> str:
-    exchange, _, cipher = suite.partition("_WITH_")
-    if exchange not in KEY_EXCHANGES or cipher not in CIPHERS:
-        remedy = "Use Go's names, such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256."
-        raise Refusal(Problem(f"unknown cipher suite {suite!r}", remedy, field="tlsCipherSuites"))
-    return KEY_EXCHANGES[exchange] + CIPHERS[cipher]
+def _unreadable(error: OSError, path: str, field: str) -> Refusal:
+    remedy = "Give the path of a readable PEM file."
+    return Refusal(Problem(f"cannot be read: {error.strerror}", remedy, path, field=field))

@@ -109,6 +109,10 @@ def _variables(service: Service) -> Iterator[tuple[str, str]]:
 
 
 def _read(item: Json) -> Service:
-    metadata, spec = item["metadata"], item["spec"]
-    ports = ((p.get("name", ""), p["port"], p.get("protocol", "TCP").lower()) for p in spec.get("ports", ()))
-    return Service(metadata["namespace"], metadata["name"], spec.get("clusterIP", ""), tuple(ports))
+    metadata, spec = item["metadata"], item.get("spec") or {}
+    ports = tuple(
+        (port.get("name") or "", port.get("port") or 0, (port.get("protocol") or "TCP").lower())
+        for port in spec.get("ports") or ()
+    )
+    ip = spec.get("clusterIP") or ""
+    return Service(metadata["namespace"], metadata["name"], "" if ip == "None" else ip, ports)

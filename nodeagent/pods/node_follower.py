@@ -1,0 +1,115 @@
+"""Keeps the node's addresses and capacity true to the machine, with or without a cluster."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from nodeagent.config.settings import Settings
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal, StandingProblems
+from nodeagent.model.event import NODE
+from nodeagent.model.node import Node
+from nodeagent.model.problem import Problem
+from nodeagent.pods.node import update_resources
+from nodeagent.pods.node_address import Choice, choose_addresses, needs_lookup
+from nodeagent.waiting import Live
+
+LOOKUP_PATIENCE = 2  # seconds; a later answer counts when it comes
+LOOKUP_LATE = 60  # resolvers give up sooner
+CAPACITY_SECONDS = 300
+_URGENT_SECONDS = 1  # between looks, while there is no address
+
+
+class NodeFollower:
+    def __init__(
+        self, node: Live[Node], settings: Live[Settings], host: Host, clock: Clock, journal: Journal
+    ) -> None:
+        self._node, self._settings, self._host = node, settings, host
+        self._clock, self._journal = clock, journal
+        self._choice = Choice()  # the one in force
+        self._resolved: Sequence[str] = ()
+        self._lookup: asyncio.Future[Sequence[str]] | None = None
+        self._asked_at = self._measured_at = clock.monotonic()
+        self._standing = StandingProblems(journal)
+
+    def problems(self) -> list[Problem]:
+        return self._standing.problems()
+
+    async def start(self) -> None:
+        """Before anything has used the address."""
+        await self._look_up()
+        await self._choose(is_first=True)
+
+    async def run(self) -> NoReturn:
+        try:
+            while True:
+                period = max(self._settings.value.cluster.status_check_period, _URGENT_SECONDS)
+                pause = period if self._choice.ips else _URGENT_SECONDS
+                has_changed, resolved = await self._host.machine.addressing.pause(pause), self._resolved
+                await self._look_up()
+                if has_changed or resolved != self._resolved or not self._choice.ips:
+                    await self._choose()
+                if self._clock.monotonic() - self._measured_at >= CAPACITY_SECONDS:
+                    await self._measure()
+        finally:
+            if self._lookup:
+                self._lookup.cancel()
+
+    async def _look_up(self) -> None:
+        """One lookup at a time. While the resolver hangs or fails, its last answer stands."""
+        name, now = self._settings.value.node_name, self._clock.monotonic()
+        if not needs_lookup(self._settings.value):
+            return
+        if self._lookup is None:
+            self._lookup, self._asked_at = asyncio.ensure_future(self._resolve(name)), now
+            await asyncio.wait([self._lookup], timeout=LOOKUP_PATIENCE)
+        if self._lookup.done():
+            self._resolved, self._lookup = self._lookup.result(), None
+            self._standing.note("NameLookupLate", None)
+        elif now - self._asked_at >= LOOKUP_LATE:
+            remedy = "Check the resolver, put the name in /etc/hosts, or give --node-ip."
+            self._standing.note(
+                "NameLookupLate", Problem(f"the lookup of the node's name {name} hangs", remedy)
+            )
+
+    async def _resolve(self, name: str) -> Sequence[str]:
+        try:
+            return await self._host.offload(self._host.machine.addressing.look_up, name)
+        except OSError:  # usual on a machine without DNS, and the default route then decides
+            return self._resolved
+
+    async def _choose(self, is_first: bool = False) -> None:
+        settings, before = self._settings.value, self._choice
+        try:
+            choice = await self._host.offload(choose_addresses, settings, self._host.machine, self._resolved)
+        except OSError as error:
+            choice = Choice(problem=Problem(f"cannot list the machine's addresses: {error.strerror}"))
+        # As in the kubelet, the last good address stands: a link that is down for a moment changes nothing.
+        if not choice.problem or (choice.ips and (before.problem or not before.ips)):
+            self._choice = choice
+        ips = self._choice.ips
+        self._node.replace(replace(self._node.value, ips=ips))
+        if ips != before.ips and not is_first:
+            message = f"The node's address is {', '.join(ips)}, from {choice.source}"
+            was = f"; it was {', '.join(before.ips)}" if before.ips else ""
+            self._journal.normal(NODE, "NodeAddressChanged", message + was)
+        if problem := choice.problem:
+            outcome = f"going on with {', '.join(ips)}" if ips else "the node has no address"
+            problem = replace(problem, message=f"{problem.message}; {outcome}")
+        self._standing.note("NodeAddressUnknown", problem)
+
+    async def _measure(self) -> None:
+        """A disk can be grown while it is in use."""
+        settings, self._measured_at = self._settings.value, self._clock.monotonic()
+        try:
+            await update_resources(self._node, settings, self._host)
+        except OSError as error:
+            message = f"cannot be measured, so the node's last capacity stands: {error.strerror}"
+            self._standing.note(
+                "NodeCapacityUnknown", Problem(message, "Check that disk.", settings.root_dir)
+            )
+        else:
+            self._standing.note("NodeCapacityUnknown", None)
