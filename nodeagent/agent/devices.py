@@ -1,7 +1,5 @@
 """Wires device plugins into the agent."""
 
-from functools import partial
-
 from nodeagent.agent.parts import Parts, Seams
 from nodeagent.devices.discovery import Discovery
 from nodeagent.devices.inventory import Inventory
@@ -28,10 +26,15 @@ async def add_devices(parts: Parts, seams: Seams) -> Inventory:
     services.extensions.insert(0, DeviceSetup(services, manager, inventory, ledger, keeper))
     parts.loops |= {"devices": keeper.run, "device-grace": inventory.run}
     if settings.mode == "act":
-        lister = PodResources(manager.pods, inventory, ledger, parts.settings)
+        registration = Registration(settings.root_dir, inventory, host, journal)
+        discovery = Discovery(settings.root_dir, inventory, host, journal)
+        lister = PodResources(manager.pods, inventory, ledger, parts.settings, host, journal)
+        parts.problems.append(
+            lambda: [*registration.server.problems, *discovery.problems, *lister.server.problems]
+        )
         parts.loops |= {
-            "plugin-registration": Registration(settings.root_dir, inventory, host, journal).run,
-            "plugin-discovery": Discovery(settings.root_dir, inventory, host, journal).run,
-            "pod-resources": partial(lister.run, host, journal),
+            "plugin-registration": registration.run,
+            "plugin-discovery": discovery.run,
+            "pod-resources": lister.run,
         }
     return inventory

@@ -15,8 +15,9 @@ from nodeagent.devices.stubs.deviceplugin_pb2_grpc import DevicePluginStub
 
 CONNECT_SECONDS = 10
 CALL_SECONDS = 30
-_LONGEST_SOCKET_PATH = 107
+LONGEST_SOCKET_PATH = 107
 _OPTIONS = (
+    ("grpc.default_authority", "localhost"),  # grpc's own is the escaped path, which Rust servers refuse
     ("grpc.max_receive_message_length", 16 << 20),  # some plugins list a device for each MiB of a GPU
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
@@ -25,8 +26,8 @@ _OPTIONS = (
 
 
 def open_channel(path: str) -> grpc.aio.Channel:
-    if len(os.fsencode(path)) > _LONGEST_SOCKET_PATH:
-        raise PluginFailure(f"{path} is longer than the {_LONGEST_SOCKET_PATH} bytes of a socket's address")
+    if len(os.fsencode(path)) > LONGEST_SOCKET_PATH:
+        raise PluginFailure(f"{path} is longer than the {LONGEST_SOCKET_PATH} bytes of a socket's address")
     return grpc.aio.insecure_channel(target(path), _OPTIONS)
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Iterator
 from typing import NoReturn
 
 from nodeagent.devices import registration
@@ -11,15 +10,17 @@ from nodeagent.devices.client import GrpcPlugin, call, open_channel
 from nodeagent.devices.inventory import Inventory
 from nodeagent.devices.plugin import Plugin, PluginFailure
 from nodeagent.devices.registration import Unacceptable, check_plugin, confined, report_refusal
+from nodeagent.devices.serving import remedy_for
 from nodeagent.devices.stubs import pluginregistration_pb2 as pb
 from nodeagent.devices.stubs.pluginregistration_pb2_grpc import RegistrationStub
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
+from nodeagent.model.problem import Problem
 from nodeagent.waiting import Wakeup
 
 FOLDER = "plugins_registry"
-RESCAN_SECONDS = 60
+RESCAN_SECONDS, TROUBLED_RESCAN_SECONDS = 60, 10
 FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 1, 120
 
 Socket = tuple[str, int, int]  # its path, and the inode and time that tell it from a successor
@@ -32,6 +33,7 @@ class Discovery:
         self._inventory = inventory
         self._host = host
         self._journal = journal
+        self.problems: list[Problem] = []
 
     async def run(self) -> NoReturn:
         changed = Wakeup()
@@ -40,32 +42,50 @@ class Discovery:
             watch = self._host.files.watch(self._folder, changed.set, RESCAN_SECONDS)
             tasks.create_task(watch, name="plugin-watch")
             while True:
-                await changed.wait()
-                try:
-                    sockets = await self._host.offload(self._scan)
-                except OSError as error:
-                    message = f"Cannot look for plugins there: {error.strerror}"
-                    self._journal.warning(Subject("File", self._folder), "FailedPluginScan", message)
-                    continue
+                await changed.wait(TROUBLED_RESCAN_SECONDS if self.problems else None)
+                sockets, failures = await self._scan()
+                self._report(failures)
                 for gone in attended.keys() - sockets:
-                    attended.pop(gone).cancel()
+                    if not any(f"{gone[0]}/".startswith(f"{path}/") for path in failures):
+                        attended.pop(gone).cancel()
                 for new in sockets - attended.keys():
                     attended[new] = tasks.create_task(self._attend(new[0]), name="plugin-socket")
         raise AssertionError("unreachable")
 
-    def _scan(self) -> set[Socket]:
-        self._host.files.make_directory(self._folder, 0o750)
-        return set(self._sockets_below(self._folder))
+    async def _scan(self) -> tuple[set[Socket], dict[str, OSError]]:
+        """Entry by entry, so that one that hangs hides no other."""
+        sockets: set[Socket] = set()
+        failures: dict[str, OSError] = {}
+        pending = [self._folder]
+        while pending:
+            path = pending.pop()
+            try:
+                socket, names = await self._host.offload_at(path, self._look_at, path)
+            except OSError as error:
+                if path == self._folder or not isinstance(error, FileNotFoundError):
+                    failures[path] = error
+                continue
+            sockets.update([socket] if socket else ())
+            pending += [os.path.join(path, name) for name in names if not name.startswith(".")]
+        return sockets, failures
 
-    def _sockets_below(self, folder: str) -> Iterator[Socket]:
-        for name in self._host.files.names(folder):
-            path = os.path.join(folder, name)
-            info = None if name.startswith(".") else self._host.files.info(path, follow=False)
-            if info and info.kind == "socket":
-                yield path, info.inode, info.modified_ns
-            elif info and info.kind == "directory":
-                with contextlib.suppress(FileNotFoundError):
-                    yield from self._sockets_below(path)
+    def _look_at(self, path: str) -> tuple[Socket | None, list[str]]:
+        files = self._host.files
+        if path == self._folder:
+            files.make_directory(path, 0o750)
+        info = files.info(path, follow=path == self._folder)
+        if info and info.kind == "socket":
+            return (path, info.inode, info.modified_ns), []
+        return None, files.names(path) if info and info.kind == "directory" else []
+
+    def _report(self, failures: dict[str, OSError]) -> None:
+        known, self.problems = self.problems, []
+        for path, error in failures.items():
+            problem = Problem(f"plugins there cannot register: {error.strerror}", remedy_for(error), path)
+            self.problems.append(problem)
+            if problem not in known:
+                message = f"Cannot look for plugins there: {error.strerror}. {problem.remedy}"
+                self._journal.warning(Subject("File", path), "FailedPluginScan", message)
 
     async def _attend(self, path: str) -> None:
         delay = FIRST_RETRY_SECONDS
@@ -104,5 +124,5 @@ class Discovery:
         if info.type != "DevicePlugin":
             raise Unacceptable(f"its type is {info.type[:80]!r}, and this node takes only DevicePlugin")
         check_plugin(info.name, info.supported_versions)
-        endpoint = await self._host.offload(confined, info.endpoint or path, self._homes)
+        endpoint = await confined(self._host, info.endpoint or path, self._homes)
         return await GrpcPlugin.connect(info.name, endpoint)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from nodeagent.devices.plugin import Edits
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
 from nodeagent.state import StateFile
 
 FORMAT = 1
@@ -34,6 +35,7 @@ class _Stored(Struct, frozen=True, rename="camel"):
 class Ledger:
     def __init__(self, host: Host, journal: Journal, state_dir: str, boot_id: str) -> None:
         self._file = StateFile(host, journal, f"{state_dir}/devices.json", _Stored, FORMAT)
+        self._journal = journal
         self._boot_id = boot_id
         self._saving = asyncio.Lock()
         self._pods: dict[str, dict[str, Grants]] = {}
@@ -94,7 +96,9 @@ class Ledger:
         """The container's word counts: the file may be lost, or older than a write that failed."""
         try:
             holdings = msgspec.json.decode(annotation, type=dict[str, tuple[str, ...]])
-        except msgspec.DecodeError:
+        except msgspec.DecodeError as error:
+            message = f"The devices of container {container} in pod {uid} cannot be read back: {error}"
+            self._journal.warning(NODE, "FailedDeviceRecovery", f"{message}. Make that pod anew.")
             return
         for resource, ids in holdings.items():
             if self.grants(uid, container).get(resource, Grant(())).ids != ids:

@@ -10,7 +10,7 @@ import grpc
 from nodeagent.config.settings import Settings
 from nodeagent.devices.inventory import Inventory, Offer
 from nodeagent.devices.ledger import Ledger
-from nodeagent.devices.serving import Context, serve
+from nodeagent.devices.serving import Context, SocketServer
 from nodeagent.devices.stubs import podresources_pb2 as pb
 from nodeagent.devices.stubs.podresources_pb2_grpc import add_PodResourcesListerServicer_to_server
 from nodeagent.host.seam import Host
@@ -31,15 +31,18 @@ class PodResources:
         inventory: Inventory,
         ledger: Ledger,
         settings: Live[Settings],
+        host: Host,
+        journal: Journal,
     ) -> None:
         self._pods = pods
         self._inventory = inventory
         self._ledger = ledger
         self._settings = settings
+        folder = os.path.join(settings.value.root_dir, FOLDER)
+        self.server = SocketServer(folder, 0o750, "monitoring tools cannot list pods' devices", host, journal)
 
-    async def run(self, host: Host, journal: Journal) -> NoReturn:
-        folder = os.path.join(self._settings.value.root_dir, FOLDER)
-        await serve(folder, partial(add_PodResourcesListerServicer_to_server, self), host, journal)
+    async def run(self) -> NoReturn:
+        await self.server.run(partial(add_PodResourcesListerServicer_to_server, self))
 
     async def List(self, _: object, context: Context) -> pb.ListPodResourcesResponse:
         lists_all = ACTIVE_ONLY_GATE not in self._settings.value.gates

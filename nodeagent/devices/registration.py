@@ -12,7 +12,7 @@ import grpc
 from nodeagent.devices.client import GrpcPlugin
 from nodeagent.devices.inventory import Inventory
 from nodeagent.devices.plugin import PluginFailure
-from nodeagent.devices.serving import SOCKET_NAME, Context, serve
+from nodeagent.devices.serving import SOCKET_NAME, Context, SocketServer
 from nodeagent.devices.stubs import deviceplugin_pb2 as pb
 from nodeagent.devices.stubs.deviceplugin_pb2_grpc import add_RegistrationServicer_to_server
 from nodeagent.host.seam import Host
@@ -42,12 +42,18 @@ def check_plugin(resource: str, versions: Sequence[str]) -> None:
         )
 
 
-def confined(path: str, folders: Sequence[str]) -> str:
-    """Blocks. The path itself, provided that it stays within the folders when its links are followed."""
-    if "\0" not in path and os.path.isabs(path):
+async def confined(host: Host, path: str, folders: Sequence[str]) -> str:
+    """The path itself, provided that it stays within the folders when its links are followed."""
+
+    def is_within() -> bool:
         real = os.path.realpath(path)
-        if any(real.startswith(f"{os.path.realpath(folder)}/") for folder in folders):
+        return any(real.startswith(f"{os.path.realpath(folder)}/") for folder in folders)
+
+    try:
+        if "\0" not in path and os.path.isabs(path) and await host.offload_at(path, is_within):
             return path
+    except OSError as error:
+        raise PluginFailure(f"its endpoint {path[:200]!r} cannot be reached: {error.strerror}") from None
     raise Unacceptable(f"its endpoint {path[:200]!r} is not within {' or '.join(folders)}")
 
 
@@ -64,12 +70,11 @@ class Registration:
         self._host = host
         self._journal = journal
         self._followers = asyncio.TaskGroup()
+        self.server = SocketServer(self._folder, 0o755, "device plugins cannot register", host, journal)
 
     async def run(self) -> NoReturn:
         async with self._followers:
-            await serve(
-                self._folder, partial(add_RegistrationServicer_to_server, self), self._host, self._journal
-            )
+            await self.server.run(partial(add_RegistrationServicer_to_server, self))
         raise AssertionError("unreachable")
 
     async def Register(self, request: pb.RegisterRequest, context: Context) -> pb.Empty:
@@ -77,7 +82,7 @@ class Registration:
             check_plugin(request.resource_name, [request.version])
             if "/" in request.endpoint or request.endpoint == SOCKET_NAME:
                 raise Unacceptable(f"its endpoint must be the bare name of its own socket in {self._folder}")
-            path = await self._host.offload(confined, f"{self._folder}/{request.endpoint}", [self._folder])
+            path = await confined(self._host, f"{self._folder}/{request.endpoint}", [self._folder])
             plugin = await GrpcPlugin.connect(request.resource_name, path)
         except PluginFailure as failure:
             message = report_refusal(self._journal, request.resource_name, failure)

@@ -1,6 +1,8 @@
 """A gRPC server on a Unix socket."""
 
 import asyncio
+import errno
+import os
 import posixpath
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -8,45 +10,80 @@ from typing import Any, NoReturn
 import grpc
 
 from nodeagent.cri.connection import target
-from nodeagent.host.seam import Files, Host
+from nodeagent.devices.client import LONGEST_SOCKET_PATH
+from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
+from nodeagent.model.problem import Problem
 
 SOCKET_NAME = "kubelet.sock"
-RETRY_SECONDS = 30
+FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 1, 10
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
 
-async def serve(
-    folder: str, add_service: Callable[[grpc.aio.Server], None], host: Host, journal: Journal
-) -> NoReturn:
+def remedy_for(error: OSError) -> str:
+    """For a folder of sockets that cannot be used."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "Free space and inodes on that disk."
+    if error.errno == errno.EROFS:
+        return "Make that disk writable."
+    return "Mend that path, or choose another --root-dir."
+
+
+class SocketServer:
     """Each socket has a server of its own: who may read pod-resources must not be able to register."""
-    path = posixpath.join(folder, SOCKET_NAME)
-    while True:
+
+    def __init__(self, folder: str, mode: int, loss: str, host: Host, journal: Journal) -> None:
+        """`loss` says what does not work without the socket."""
+        self._folder, self._mode, self._loss = folder, mode, loss
+        self._path = posixpath.join(folder, SOCKET_NAME)
+        self._host = host
+        self._journal = journal
+        self.problems: list[Problem] = []
+
+    async def run(self, add_service: Callable[[grpc.aio.Server], None]) -> NoReturn:
+        delay, subject = FIRST_RETRY_SECONDS, Subject("File", self._path)
+        while True:
+            try:
+                await self._serve(add_service, subject)
+            except OSError as error:
+                problem = Problem(f"{self._loss}: {error.strerror}", remedy_for(error), self._path)
+                if problem not in self.problems:
+                    message = f"Cannot listen there, so {problem.message}. {problem.remedy}"
+                    self._journal.warning(subject, "FailedListen", message)
+                self.problems = [problem]
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, MAX_RETRY_SECONDS)
+
+    async def _serve(self, add_service: Callable[[grpc.aio.Server], None], subject: Subject) -> None:
+        await self._host.offload_at(self._folder, self._prepare)
         server = grpc.aio.server()
         try:
-            await host.offload(_clear, host.files, folder)
             add_service(server)
-            server.add_insecure_port(target(path))
+            try:
+                server.add_insecure_port(target(self._path))
+            except RuntimeError:
+                raise OSError(errno.EINVAL, "no socket can be made there") from None
             await server.start()
+            if self.problems:
+                self.problems = []
+                self._journal.normal(subject, "Listening", "The socket is open again")
             await asyncio.Event().wait()
-        except (OSError, RuntimeError) as error:
-            cause = (
-                error.strerror
-                if isinstance(error, OSError)
-                else "a file is in the way, or the path is too long"
-            )
-            message = f"Cannot listen there: {cause}. Clear the path, or choose another --root-dir."
-            journal.warning(Subject("File", path), "FailedListen", message)
         finally:
             await server.stop(None)
-        await asyncio.sleep(RETRY_SECONDS)
 
-
-def _clear(files: Files, folder: str) -> None:
-    """Plugins take the loss of their socket, or a new kubelet.sock, as the sign to register again."""
-    files.make_directory(folder, 0o750)
-    for path in (posixpath.join(folder, name) for name in files.names(folder)):
-        if (info := files.info(path, follow=False)) and info.kind == "socket":
-            files.remove(path)
+    def _prepare(self) -> None:
+        """Plugins take the loss of their socket, or a new kubelet.sock, as the sign to register again."""
+        files = self._host.files
+        if len(os.fsencode(self._path)) > LONGEST_SOCKET_PATH:
+            raise OSError(errno.ENAMETOOLONG, f"a socket's path holds at most {LONGEST_SOCKET_PATH} bytes")
+        files.make_directory(self._folder, self._mode)
+        for path in (posixpath.join(self._folder, name) for name in files.names(self._folder)):
+            if (info := files.info(path, follow=False)) and info.kind == "socket":
+                files.remove(path)
+            elif info and path == self._path:
+                raise OSError(errno.EEXIST, "a file is in the way")
+        # grpc does not tell why it cannot bind, and writes to the log at each try.
+        files.overwrite(trial := posixpath.join(self._folder, ".nodeagent-trial"), b"")
+        files.remove(trial)

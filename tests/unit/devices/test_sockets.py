@@ -1,6 +1,7 @@
 """Registration and the calls to a plugin, over real gRPC."""
 
 import asyncio
+import errno
 import socket
 import tempfile
 import threading
@@ -10,13 +11,14 @@ from types import SimpleNamespace
 import grpc
 import pytest
 
-from nodeagent.devices import client
+from nodeagent.devices import client, discovery, serving
 from nodeagent.devices.discovery import Discovery
 from nodeagent.devices.inventory import Inventory
 from nodeagent.devices.plugin import PluginAway, PluginFailure
 from nodeagent.devices.registration import Registration, Unacceptable, check_plugin
 from nodeagent.host.clock import SystemClock
 from nodeagent.host.linux import LinuxHost
+from nodeagent.host.seam import PathHung
 from nodeagent.journal import Journal
 from nodeagent.model.node import Node
 from nodeagent.waiting import Live
@@ -49,7 +51,13 @@ async def site():
             return node.value.allocatable.get(RESOURCE)
 
         yield SimpleNamespace(
-            root=root, plugins=plugins, registry=registry, inventory=inventory, healthy=healthy
+            host=host,
+            journal=journal,
+            root=root,
+            plugins=plugins,
+            registry=registry,
+            inventory=inventory,
+            healthy=healthy,
         )
         for task in tasks:
             assert task.cancel(), task.exception()
@@ -163,3 +171,76 @@ async def test_a_socket_that_cannot_be_opened_is_reported_and_stops_nothing(tmp_
     assert [event.reason for event in journal.events()] == ["FailedListen"]
     assert task.cancel()
     await asyncio.wait([task])
+
+
+async def test_a_plugin_is_called_with_the_authority_localhost():
+    """grpc sends a first header as a plain literal, which a bare socket can show."""
+    with tempfile.TemporaryDirectory() as folder:
+        heard = asyncio.get_running_loop().create_future()
+
+        async def listen(reader, writer):
+            writer.write(bytes([0, 0, 0, 4, 0, 0, 0, 0, 0]))  # empty SETTINGS
+            await reader.readuntil(b":authority")
+            heard.set_result(await reader.readexactly(10))
+            writer.close()
+
+        async with await asyncio.start_unix_server(listen, f"{folder}/a.sock"):
+            with pytest.raises(PluginFailure):
+                await client.GrpcPlugin.connect(RESOURCE, f"{folder}/a.sock")
+    assert heard.result() == b"\x09localhost"
+
+
+@pytest.mark.parametrize(
+    ("error", "remedy"),
+    [
+        (OSError(errno.ENOSPC, "full"), "inodes"),
+        (OSError(errno.EROFS, "no"), "writable"),
+        (PathHung("/"), "Mend"),
+    ],
+)
+async def test_plugins_can_register_once_the_disk_is_mended(monkeypatch, error, remedy):
+    monkeypatch.setattr(serving, "FIRST_RETRY_SECONDS", 0.001)
+    monkeypatch.setattr(discovery, "TROUBLED_RESCAN_SECONDS", 0.01)
+    clock, host, tries = SystemClock(), LinuxHost(), []
+
+    def refuse(*_):
+        tries.append(1)
+        raise error
+
+    journal = Journal(clock)
+    inventory = Inventory(Live(Node("node", (), {}, {}, {})), clock, journal)
+    with tempfile.TemporaryDirectory() as root:
+        registration, finder = (part(root, inventory, host, journal) for part in (Registration, Discovery))
+        with monkeypatch.context() as broken:
+            broken.setattr(type(host.files), "make_directory", refuse)
+            tasks = [asyncio.create_task(part.run()) for part in (registration, finder)]
+            await eventually(lambda: len(tries) > 6 and registration.server.problems and finder.problems)
+        for (problem,) in (registration.server.problems, finder.problems):
+            assert "cannot register" in problem.message and remedy in problem.remedy
+        assert sorted((e.reason, e.count) for e in journal.events()) == [
+            ("FailedListen", 1),
+            ("FailedPluginScan", 1),
+        ]
+        await eventually(lambda: not registration.server.problems and not finder.problems)
+        assert Path(root, "device-plugins/kubelet.sock").is_socket()
+        assert all(task.cancel() for task in tasks)
+        await asyncio.wait(tasks)
+
+
+async def test_an_entry_of_the_registry_that_hangs_hides_no_plugin_and_drops_none(site, monkeypatch):
+    real = type(site.host.files).info
+
+    def info(files, path, follow=True):
+        if path.endswith("a.sock"):
+            raise PathHung(path)
+        return real(files, path, follow)
+
+    with ScriptedPlugin(site.registry / "a.sock", "ab"):
+        await eventually(lambda: site.healthy() == 2)
+        monkeypatch.setattr(type(site.host.files), "info", info)
+        with ScriptedPlugin(site.registry / "b.sock", "a", name="example.com/other") as other:
+            await eventually(lambda: other.verdicts)
+        assert site.healthy() == 2
+    assert [e.subject.name for e in site.journal.events() if e.reason == "FailedPluginScan"] == [
+        f"{site.registry}/a.sock"
+    ]
