@@ -3,14 +3,13 @@
 import json
 import logging
 import os
-import re
 
 from nodeagent.config.settings import Settings
+from nodeagent.model.text import visible, visible_lines
 from nodeagent.model.times import rfc3339
 
 DEBUG_VERBOSITY = 4  # where the kubelet, too, starts to log each step
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _SYSLOG_PRIORITY = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
 
 
@@ -22,9 +21,9 @@ class TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = "".join(f" {key}={value}" for key, value in getattr(record, "fields", {}).items())
         # A probe's output or a file's name must not forge a line, or drive the terminal.
-        line = _CONTROL.sub(lambda match: repr(match[0])[1:-1], record.getMessage() + fields)
+        line = visible(record.getMessage() + fields)
         if record.exc_info:
-            line += f"\n{self.formatException(record.exc_info)}"
+            line += visible_lines(f"\n{self.formatException(record.exc_info)}", indent="  ")
         if self._for_journald:
             return f"<{_SYSLOG_PRIORITY.get(record.levelno, 3)}>{line}"
         return f"{rfc3339(record.created)[:-1]}.{int(record.msecs):03}Z {record.levelname.lower()} {line}"
@@ -39,6 +38,7 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             entry["err"] = self.formatException(record.exc_info)
+        # All that is not ASCII is escaped, which a reader of JSON undoes.
         return json.dumps(entry | getattr(record, "fields", {}))
 
 

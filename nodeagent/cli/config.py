@@ -12,6 +12,7 @@ from nodeagent.config.flags import split_arguments
 from nodeagent.config.load import Config, load
 from nodeagent.config.spelling import printable, quoted
 from nodeagent.model.problem import Problem, Refusal, UsageError
+from nodeagent.model.text import visible
 
 USAGE = """nodeagent config show [-o json] [kubelet flags]
        nodeagent config explain [FIELD] [-o json] [kubelet flags]
@@ -114,7 +115,7 @@ def _print_section(title: str, lines: Iterable[str]) -> None:
 def _load(flags: list[str]) -> Config:
     config = load(flags)
     for warning in config.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        print(visible(f"warning: {warning}"), file=sys.stderr)
     return config
 
 

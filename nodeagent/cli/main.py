@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from nodeagent.model.problem import Problem, Refusal, UsageError
+from nodeagent.model.text import visible_lines
 
 # name -> summary. The module of that name under nodeagent.cli offers main(argv) -> exit status.
 COMMANDS = {
@@ -48,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except Refusal as refusal:
         for problem in refusal.problems:
-            print(f"error: {problem}", file=sys.stderr)
+            print(visible_lines(f"error: {problem}"), file=sys.stderr)
         return 2 if isinstance(refusal, UsageError) else 1
     except KeyboardInterrupt:
         return 130

@@ -163,7 +163,7 @@ def _print(scenario: Scenario, runs: Sequence[Run], unfolded: bool) -> None:
 def _print_timeline(run: Run, unfolded: bool, titled: bool) -> None:
     timeline = run.outcome.timeline
     folded = [[entry] for entry in timeline] if unfolded else results.fold(timeline)
-    print(f"\nWith {run.label}:" if titled else "")
+    print(f"\nWith {ask.plain(run.label)}:" if titled else "")
     if not timeline:
         print("Nothing was pulled, removed or evicted.")
         return

@@ -4,6 +4,8 @@ import difflib
 import json
 from collections.abc import Iterable
 
+from nodeagent.model.text import visible
+
 _LONGEST_SHOWN = 80
 
 
@@ -20,7 +22,7 @@ def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:
 
 
 def printable(text: str) -> str:
-    return text if text.isprintable() else ascii(text)
+    return text if visible(text) == text else ascii(text)
 
 
 def quoted(value: object) -> str:

@@ -80,7 +80,7 @@ def node():
         invalid = pod(MARKUP)
         invalid["metadata"]["labels"] = {MARKUP: MARKUP}
         lab.add_manifest("<b>bold.yaml", invalid)
-        asyncio.run(start_foreign_pod(lab, f"{MARKUP_NAME}\u202e"))
+        asyncio.run(start_foreign_pod(lab, f"{MARKUP_NAME}\u202e\u200f\U000e0041"))
         yield Agent(lab).start(settings=SETTINGS)
 
 
@@ -145,10 +145,10 @@ def test_names_labels_and_messages_stay_text(page):
     page.wait_for_text("#warnings", "<b>bold.yaml")
     page.wait_for_text("#warnings", "<img src=x")
     page.wait_for_text("#decisions", "<img src=x")
-    page.wait_for_text("#pods", f"{MARKUP_NAME}\\u202e")
+    page.wait_for_text("#pods", f"{MARKUP_NAME}\\u202e\\u200f\\U000e0041")
     page.click("#pods button", MARKUP_NAME)
     page.wait_for_text("#why", "foreign")
-    assert page.text("#why-title") == f"default/{MARKUP_NAME}\\u202e"
+    assert page.text("#why-title") == f"default/{MARKUP_NAME}\\u202e\\u200f\\U000e0041"
     page.press("Escape")
     page.wait_for_text("#settings", MARKUP)
     page.wait_for_text("#pods", "rude-lab")

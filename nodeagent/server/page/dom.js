@@ -2,11 +2,15 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const SVG_TAGS = new Set(["svg", "path", "rect", "line", "circle"]);
-// Control characters, and those that turn the direction of the text around them.
-const UNRULY = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const SHOWN_ATTRIBUTES = new Set(["title", "aria-label"]);
+// Controls, and what draws nothing or turns the direction of the text around it. Emoji need U+FE0F.
+const UNRULY = /(?![\t\n\ufe0f])[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 
 export function plain(value) {
-  return String(value).replace(UNRULY, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return String(value).replace(UNRULY, (c) => {
+    const code = c.codePointAt(0).toString(16);
+    return code.length > 4 ? `\\U${code.padStart(8, "0")}` : `\\u${code.padStart(4, "0")}`;
+  });
 }
 
 /** h("td.number", {title: "..."}, ...children). The attributes are optional; false and null are left out. */
@@ -15,7 +19,9 @@ export function h(selector, ...rest) {
   const element = SVG_TAGS.has(tag) ? document.createElementNS(SVG, tag) : document.createElement(tag);
   element.classList.add(...classes.filter(Boolean));
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  for (const [name, value] of Object.entries(attributes)) {
+    element.setAttribute(name, SHOWN_ATTRIBUTES.has(name) ? plain(value) : value);
+  }
   element.append(...nodes(rest));
   return element;
 }
