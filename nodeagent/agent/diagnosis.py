@@ -1,28 +1,54 @@
-"""Runs the checks of `nodeagent doctor` at start, and again whenever the runtime changes."""
+"""Runs the checks of `nodeagent doctor` at start, and again whenever the runtime or the settings change."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import NoReturn
 
-from nodeagent.checks import Finding, machine_findings, runtime_findings
+from nodeagent.checks import Finding, machine_findings, reservations, runtime_findings
+from nodeagent.config.load import Config
 from nodeagent.config.settings import Settings
-from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import Change
 from nodeagent.cri.view import RuntimeView
+from nodeagent.host.seam import Host
 from nodeagent.host.systemd_notify import notify
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
+from nodeagent.model.node import Node
 from nodeagent.model.problem import Problem, Refusal
-from nodeagent.waiting import Wakeup
+from nodeagent.waiting import Live, Wakeup
 
 
 async def check_machine(settings: Settings) -> list[Problem]:
-    """Returns the warnings; raises Refusal for anything worse."""
+    """Returns the warnings, but for those of ReservationCheck. Raises Refusal for anything worse."""
     findings = await machine_findings(settings)
     if errors := [finding.problem for finding in findings if finding.level == "error"]:
         raise Refusal(*errors)
-    return _problems(findings)
+    return _problems([finding for finding in findings if finding.check != reservations.CHECK])
+
+
+class ReservationCheck:
+    """Judges the files as they are written, and again when they or the node's capacity change."""
+
+    def __init__(self, config: Live[Config], node: Live[Node], host: Host, journal: Journal) -> None:
+        self._config, self._node, self._host, self._journal = config, node, host, journal
+        self._problems = self._find()  # start-up reports these with its other warnings
+        config.subscribe(self._look_again)
+        node.subscribe(self._look_again)
+
+    def problems(self) -> list[Problem]:
+        return self._problems
+
+    def _look_again(self) -> None:
+        known, self._problems = self._problems, self._find()
+        for problem in self._problems:
+            if problem not in known:
+                self._journal.warning(NODE, "ConfigWarning", str(problem))
+
+    def _find(self) -> list[Problem]:
+        settings, disk = self._config.value.written, self._node.value.capacity.get("ephemeral-storage")
+        return _problems(
+            list(reservations.reservation_findings(settings, self._host.machine.facts, disk or None))
+        )
 
 
 class RuntimeDiagnosis:
@@ -52,12 +78,11 @@ class RuntimeDiagnosis:
             if info and not was_connected:
                 self._journal.normal(NODE, "RuntimeConnected", f"Connected to {info.name} {info.version}")
             was_connected = info is not None
-            with contextlib.suppress(RuntimeFailure):
-                problems = _problems(await runtime_findings(self._settings, self._runtime))
-                for problem in problems:
-                    if problem not in self.problems:
-                        self._journal.warning(NODE, "RuntimeProblem", str(problem))
-                self.problems = problems
+            problems = _problems(await runtime_findings(self._settings, self._runtime))
+            for problem in problems:
+                if problem not in self.problems:
+                    self._journal.warning(NODE, "RuntimeProblem", str(problem))
+            self.problems = problems
 
     def _changed(self, change: Change) -> None:
         if change.topic == "images" and self.problems:

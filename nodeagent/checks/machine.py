@@ -1,43 +1,45 @@
 """The checks that need no container runtime."""
 
+import asyncio
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from nodeagent.checks import system
 from nodeagent.checks.finding import Finding, ok
 from nodeagent.checks.ports import port_findings
-from nodeagent.config.settings import CgroupSettings, PodSettings, ServerSettings, Settings
+from nodeagent.checks.reservations import reservation_findings
+from nodeagent.config.settings import PodSettings, ServerSettings, Settings
 from nodeagent.host.linux import LinuxHost
-from nodeagent.host.seam import MachineFacts
+from nodeagent.host.seam import Files, Host, MachineFacts, PathHung
 from nodeagent.model.problem import Problem
-from nodeagent.model.quantity import format_bytes
 
 SYSCTLS = Path("/proc/sys")
 _KEYS_PER_POD = 4  # runc makes a session keyring for each container
 
 
 async def machine_findings(settings: Settings, agent_pid: int = 0) -> list[Finding]:
-    """`agent_pid` is the agent that may hold the ports already; by default, this process.
-
-    For start-up and commands: it reads a few small files without leaving the loop.
-    """
+    """`agent_pid` is the agent that may hold the ports already; by default, this process."""
     ports = port_findings(settings.server, agent_pid or os.getpid())
     if settings.mode == "simulate":
         return ports
-    shared = [_root(settings), *ports, *_tls_files(settings.server)]
+    host, pods = LinuxHost(), settings.pods
+    shared = [_root(settings), *ports, *await _tls_files(settings.server, host)]
     if settings.mode == "observe":
         return shared
-    facts = LinuxHost().machine.facts
+    on_paths = await asyncio.gather(
+        _reservations(settings, host),
+        _at(host, pods.static_path, "manifests", lambda: [_static_pods(pods.static_path)]),
+        _at(host, pods.resolv_conf, "resolver", lambda: [_resolver(pods)]),
+    )
     return [
         *shared,
         kubelet_finding(),
         _swap(settings),
-        _cgroups(settings, facts),
-        *_reservations(settings.cgroups, facts),
-        _static_pods(settings.pods.static_path),
-        _resolver(settings.pods),
+        _cgroups(settings, host.machine.facts),
+        *(finding for findings in on_paths for finding in findings),
         *(list(_sysctls(settings.pods)) or [ok("sysctls", "none stands in the way")]),
     ]
 
@@ -85,29 +87,47 @@ def _cgroups(settings: Settings, facts: MachineFacts) -> Finding:
     return ok("cgroups", f"v{facts.cgroup_version}")
 
 
-def _reservations(cgroups: CgroupSettings, facts: MachineFacts) -> Iterator[Finding]:
-    reserved = cgroups.reserved
-    for resource, amount, capacity, show in (
-        ("cpu", reserved.millicores, facts.cpus * 1000, "{}m".format),
-        ("memory", reserved.memory, facts.memory, format_bytes),
-        ("pid", reserved.pids, facts.max_pids, str),
-    ):
-        if amount > capacity:
-            message = f"together reserve {show(amount)} of {resource}, and the machine has {show(capacity)}"
-            problem = Problem(message, "Reserve less.", field="systemReserved and kubeReserved")
-            yield Finding("reserved", "error", problem)
+async def _reservations(settings: Settings, host: Host) -> list[Finding]:
+    findings, disk = [], None
+    try:
+        disk = await host.offload_at(settings.root_dir, _disk_capacity, host.files, settings.root_dir)
+    except OSError as error:
+        problem = Problem(f"its disk cannot be measured: {error.strerror}", "Check it.", settings.root_dir)
+        findings.append(Finding("disk", "warning", problem))
+    return [*findings, *reservation_findings(settings, host.machine.facts, disk)]
 
 
-def _tls_files(server: ServerSettings) -> Iterator[Finding]:
+def _disk_capacity(files: Files, path: str) -> int:
+    """Of the disk that holds `path`, or will once it is made."""
+    folders = (str(folder) for folder in (Path(path), *Path(path).parents))
+    return files.disk(next(filter(files.info, folders))).capacity
+
+
+async def _at(host: Host, path: str, name: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
+    """For a check that touches a path from the settings."""
+    try:
+        return await host.offload_at(path, lambda: list(check())) if path else list(check())
+    except PathHung as error:
+        return [Finding(name, "warning", Problem(str(error.strerror), "Mend or remove that mount.", path))]
+
+
+async def _tls_files(server: ServerSettings, host: Host) -> list[Finding]:
+    findings = []
     for field, path in (
         ("tlsCertFile", server.cert_file),
         ("tlsPrivateKeyFile", server.key_file),
         ("authentication.x509.clientCAFile", server.client_ca_file),
     ):
-        if server.enabled and path and not (os.path.isfile(path) and os.access(path, os.R_OK)):
-            message = "cannot be read as a file" if os.path.exists(path) else "no such file"
-            remedy = "Give the path of a readable PEM file, or remove the setting."
-            yield Finding("tls", "error", Problem(message, remedy, path, field=field))
+        if server.enabled and path:
+            findings += await _at(host, path, "tls", partial(_tls_file, field, path))
+    return findings
+
+
+def _tls_file(field: str, path: str) -> Iterator[Finding]:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        message = "cannot be read as a file" if os.path.exists(path) else "no such file"
+        remedy = "Give the path of a readable PEM file, or remove the setting."
+        yield Finding("tls", "error", Problem(message, remedy, path, field=field))
 
 
 def _static_pods(path: str) -> Finding:
@@ -126,8 +146,9 @@ def _resolver(pods: PodSettings) -> Finding:
     path = pods.resolv_conf
     try:
         servers = system.loopback_resolvers(path) if path else []
-    except OSError:
-        message = "cannot be read, so pods that need it cannot start"
+    except OSError as error:
+        cause = error.strerror or "it is not a file"
+        message = f"cannot be read ({cause}), so pods that need it cannot start"
     else:
         if not servers:
             return ok("resolver", f"pods use {path}" if path else "pods get no name servers from the node")

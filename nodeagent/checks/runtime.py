@@ -4,6 +4,7 @@ import asyncio
 import os
 from pathlib import Path
 
+from nodeagent.cgroup_driver import driver_in_force
 from nodeagent.checks import system
 from nodeagent.checks.finding import Finding, ok
 from nodeagent.config.settings import Settings
@@ -91,7 +92,7 @@ def _network(info: RuntimeInfo) -> Finding:
 
 def _driver(settings: Settings, info: RuntimeInfo) -> Finding:
     ours = settings.cgroups.driver
-    driver = info.cgroup_driver or ours
+    driver = driver_in_force(settings.cgroups, info)
     if driver == "systemd" and not system.has_systemd():
         remedy = "Set SystemdCgroup = false in containerd's config, and cgroupDriver: cgroupfs here."
         problem = Problem("the systemd driver is chosen, but systemd is not running", remedy)

@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from collections.abc import Iterator
 
 from nodeagent.config import settings as s
 from nodeagent.config.gates import enabled_gates
@@ -46,6 +47,8 @@ def to_settings(values: Values) -> s.Settings:
         pods=_pods(values, gates),
         eviction=_eviction(values),
         cluster=_cluster(values),
+        reservations=tuple(_reservations(values)),
+        reserved_cpus=values.get("reservedSystemCPUs", ""),
     )
 
 
@@ -138,6 +141,23 @@ def _reserved(values: Values) -> s.Reserved:
         ephemeral_storage=sum(map(to_units, amounts("ephemeral-storage"))),
         pids=sum(map(to_units, amounts("pid"))),
     )
+
+
+def _reservations(values: Values) -> Iterator[s.Reservation]:
+    if cpus := values.get("reservedSystemCPUs"):
+        origin, amount = values.origin("reservedSystemCPUs"), s.Threshold(cpus, 1000 * count_cpus(cpus))
+        yield s.Reservation("cpu", "reservedSystemCPUs", amount, origin.source, origin.line)
+    for name in ("systemReserved", "kubeReserved"):
+        for resource, text in values.get(name, {}).items():
+            if not (cpus and resource == "cpu"):
+                origin = values.origin(name, resource)
+                amount = s.Threshold(text, to_millis(text) if resource == "cpu" else to_units(text))
+                yield s.Reservation(resource, f"{name}.{resource}", amount, origin.source, origin.line)
+    for resource, signal in s.EVICTION_SIGNALS.items():
+        origin, text = values.origin("evictionHard", signal), values.get("evictionHard", {}).get(signal, "0%")
+        if origin.source and not is_turned_off(text):
+            amount = parse_threshold(text)
+            yield s.Reservation(resource, f"evictionHard.{signal}", amount, origin.source, origin.line)
 
 
 def _logs(values: Values) -> s.LogSettings:

@@ -1,7 +1,9 @@
 """Fills in what a file left out, as the kubelet does after --config and again after the drop-ins."""
 
 import copy
+import os
 from collections.abc import Mapping
+from typing import Any
 
 from nodeagent.config.fields import FIELDS
 from nodeagent.config.gates import check_gates, enabled_gates
@@ -29,6 +31,43 @@ _WITH_GATE = {
         "NeverVerifyPreloadedImages",
     ),
 }
+# Of the flags that no file can hold; the others have none but zero. They are not filled in.
+_FLAG_DEFAULTS = {
+    "--application-metrics-count-limit": 100,
+    "--boot-id-file": "/proc/sys/kernel/random/boot_id",
+    "--container-hints": "/etc/cadvisor/container_hints.json",
+    "--containerd": "/run/containerd/containerd.sock",
+    "--containerd-namespace": "k8s.io",
+    "--event-storage-age-limit": "default=0",
+    "--event-storage-event-limit": "default=0",
+    "--global-housekeeping-interval": "1m0s",
+    "--housekeeping-interval": "10s",
+    "--machine-id-file": "/etc/machine-id,/var/lib/dbus/machine-id",
+    "--maximum-dead-containers": -1,
+    "--maximum-dead-containers-per-container": 1,
+    "--storage-driver-buffer-duration": "1m0s",
+    "--storage-driver-db": "cadvisor",
+    "--storage-driver-host": "localhost:8086",
+    "--storage-driver-password": "root",
+    "--storage-driver-table": "stats",
+    "--storage-driver-user": "root",
+}
+
+
+def is_default(name: str, value: Any, has_config_file: bool = True) -> bool:
+    """Whether writing this value, however it is spelt, is as good as writing nothing."""
+    field = FIELDS[name]
+    if field.type == "gates":
+        return enabled_gates(value or {}) == enabled_gates({})
+    if name == "evictionHard":
+        return value == HARD_THRESHOLDS or not (value or has_config_file)
+    others = _FLAG_DEFAULTS | dict(_WITH_GATE.values()) | ({} if has_config_file else _WITHOUT_CONFIG_FILE)
+    default: Any = others.get(name, field.default)
+    if field.type in ("duration", "interval"):
+        value, default = (parse_duration(x) if isinstance(x, str) else x for x in (value, default))
+    elif field.type == "path" and value and default:
+        value, default = os.path.normpath(value), os.path.normpath(default)
+    return bool((value or None) == (default or None))
 
 
 def without_config_file() -> Values:

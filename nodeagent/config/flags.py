@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nodeagent.config.fields import CURRENT_FLAGS, FIELDS, FLAGS
+from nodeagent.config.defaults import is_default
+from nodeagent.config.fields import CURRENT_FLAGS, FIELDS, FLAGS, IDLE_FLAG
 from nodeagent.config.flag_values import parse_flag_value
 from nodeagent.config.spelling import did_you_mean, printable, quoted
 from nodeagent.config.values import Assignment, Origin, Values
@@ -67,10 +68,14 @@ def apply_flags(values: Values, given: dict[str, Any]) -> None:
             values.put(field.name, value, origin)
 
 
-def deprecation_warnings(given: dict[str, Any]) -> Iterator[Problem]:
-    for flag in given:
-        if flag not in CURRENT_FLAGS.split():
-            field = FLAGS[flag]
+def deprecation_warnings(given: dict[str, Any], from_files: Values) -> Iterator[Problem]:
+    """Not for a flag that only repeats the default."""
+    has_file = bool(given.get("--config"))
+    for flag, value in given.items():
+        field = FLAGS[flag]
+        overridden = [from_files.get(field.name)] if from_files.chosen(field.name) else []
+        repeats_default = all(is_default(field.name, each, has_file) for each in (value, *overridden))
+        if flag not in (*CURRENT_FLAGS.split(), IDLE_FLAG) and not repeats_default:
             remedy = "Leave it out." if field.flag_only else f"Set {field.name} in a drop-in instead."
             yield Problem("the kubelet has deprecated this flag", remedy, flag)
 

@@ -30,6 +30,7 @@ class Config(Struct, frozen=True):
     warnings: tuple[Problem, ...]
     files: tuple[str, ...]  # in the order read
     skipped: tuple[Skipped, ...]
+    written: Settings  # what a restart would put in force
 
     @property
     def configz(self) -> dict[str, Any]:
@@ -73,14 +74,16 @@ def load(argv: Sequence[str], fallback: File | None = None) -> Config:
         values.history.extend(survey.assignments)
         warnings += [*syntax_warnings(file), *survey.warnings]
 
+    warnings += deprecation_warnings(given, values)
     apply_flags(values, given)
     adjust.apply_mode(values)
     if faults := find_faults(values):
         raise Refusal(*faults)
-    warnings += [*deprecation_warnings(given), *find_traps(values)]
+    warnings += find_traps(values)
     adjust.apply_start_up_changes(values)
     paths = tuple(file.path for file in files)
-    return Config(to_settings(values), values, tuple(warnings), paths, tuple(listing.skipped))
+    settings = to_settings(values)
+    return Config(settings, values, tuple(warnings), paths, tuple(listing.skipped), settings)
 
 
 def reload(current: Config, argv: Sequence[str]) -> Reload:

@@ -9,6 +9,13 @@ from nodeagent.model.node import Taint
 Mode = Literal["act", "observe", "simulate"]
 CgroupDriver = Literal["cgroupfs", "systemd"]
 
+# The resources of which a hard threshold, too, is kept from pods.
+EVICTION_SIGNALS = {
+    "memory": "memory.available",
+    "ephemeral-storage": "nodefs.available",
+    "pid": "pid.available",
+}
+
 
 class ServerSettings(Struct, frozen=True):
     enabled: bool = True
@@ -122,6 +129,16 @@ class EvictionSettings(Struct, frozen=True):
     allow_overrides: bool = False
 
 
+class Reservation(Struct, frozen=True):
+    """A setting that keeps some of a resource from pods, and where it was made."""
+
+    resource: str
+    field: str
+    amount: Threshold  # CPU is in millicores
+    source: str
+    line: int
+
+
 class ClusterSettings(Struct, frozen=True):
     kubeconfig: str = ""  # empty: no cluster
     bootstrap_kubeconfig: str = ""
@@ -167,3 +184,5 @@ class Settings(Struct, frozen=True):
     pods: PodSettings = PodSettings()
     cluster: ClusterSettings = ClusterSettings()
     eviction: EvictionSettings = field(default_factory=EvictionSettings)
+    reservations: tuple[Reservation, ...] = ()  # for messages; `cgroups.reserved` has the sums
+    reserved_cpus: str = ""  # reservedSystemCPUs

@@ -32,13 +32,17 @@ class Survey:
             self._object(value, field.name, at)
         elif isinstance(value, dict) and value and field.type in MAP_TYPES:
             for key, entry in value.items():
-                self.assignments.append(Assignment((*field.path, key), entry, self._file.origin((*at, key))))
+                self._assign((*field.path, key), entry, (*at, key))
         else:
-            self.assignments.append(Assignment(field.path, value, self._file.origin(at)))
+            self._assign(field.path, value, at)
         if isinstance(value, list) and field.type in ITEM_KEYS:
             for index, item in enumerate(value):
                 for key in item if isinstance(item, dict) else ():
                     self._resolve((*at, index, key), ITEM_KEYS[field.type])
+
+    def _assign(self, path: KeyPath, value: Any, at: KeyPath) -> None:
+        is_blank = value is None and at in self._file.document.blanks
+        self.assignments.append(Assignment(path, value, self._file.origin(at), is_blank))
 
     def _resolve(self, at: KeyPath, known: dict[str, Any]) -> str:
         """The name under which the key counts, or "" if it is ignored."""

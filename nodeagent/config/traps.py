@@ -3,20 +3,28 @@
 import os
 from collections.abc import Iterator
 
-from nodeagent.config.defaults import HARD_THRESHOLDS
-from nodeagent.config.fields import FIELDS, OBJECT_TYPES, Use
+from nodeagent.config.defaults import HARD_THRESHOLDS, is_default
+from nodeagent.config.fields import FIELDS, IDLE_FLAG, MAP_TYPES, OBJECT_TYPES, Field, Use
 from nodeagent.config.spelling import quoted
 from nodeagent.config.syntax import ip_version, is_turned_off, parse_threshold
 from nodeagent.config.values import Assignment, Values
-from nodeagent.documents import format_path
+from nodeagent.documents import KeyPath, format_path
 from nodeagent.model.problem import Problem
 
-# Where zero reads as "none" or "at once". Generated files are full of zeros that do mean the default.
+# Where zero reads as "none" or "at once".
 _MISLEADING_ZEROS = ("maxPods", "imageMinimumGCAge", "evictionPressureTransitionPeriod")
+# Nobody sets these to zero. A file that does is from a program, like kubeadm, whose zeros mean "unset".
+_GENERATED_ZEROS = (
+    "syncFrequency",
+    "httpCheckFrequency",
+    "cpuManagerReconcilePeriod",
+    "nodeStatusUpdateFrequency",
+)
 
 
 def find_traps(values: Values) -> Iterator[Problem]:
     yield from _dropped_thresholds(values)
+    yield from _left_empty(values)
     yield from _without_effect(values)
     yield from _collection_after_eviction(values)
     yield from _unusable_values(values)
@@ -39,7 +47,7 @@ def _dropped_thresholds(values: Values) -> Iterator[Problem]:
     missing = [
         signal for signal in HARD_THRESHOLDS if signal not in {*values.get("evictionHard", {}), *deleted}
     ]
-    if not given or not missing:
+    if not given or not missing or not (values.get("--config") or any(entry.value for entry in given)):
         return
     if values.origin("evictionHard").source.startswith("--"):
         culprit, cause = given[-1], "this flag drops the default thresholds"
@@ -55,9 +63,49 @@ def _dropped_thresholds(values: Values) -> Iterator[Problem]:
     yield culprit.origin.problem(("evictionHard",), f"{cause}; not in force: {dropped}", remedy)
 
 
+def _left_empty(values: Values) -> Iterator[Problem]:
+    """Someone who writes null means it. A colon with nothing after it is mostly a slip."""
+    latest: dict[KeyPath, Assignment] = {}  # at or below each path
+    suspects: list[tuple[Assignment, Assignment | None]] = []
+    for entry in values.history:
+        if entry.blank:
+            suspects.append((entry, latest.get(entry.path)))
+        latest |= {entry.path[:length]: entry for length in range(1, len(entry.path) + 1)}
+    for entry, earlier in suspects:
+        path, parent = entry.path, FIELDS[str(entry.path[0])]
+        is_entry = len(path) > 1 and parent.type in MAP_TYPES
+        if latest[path] is not entry or _is_replaced_by_flag(values, parent):
+            continue
+        if not _is_drop_in(values, entry):
+            if is_entry and parent.type == "gates":
+                yield entry.origin.problem(path, "is left empty, which turns it off", "Write true or false.")
+            continue
+        if is_entry:
+            lost = "this threshold" if parent.type == "thresholds" else "this entry"
+        elif earlier and earlier.value is not None:
+            lost = f"what {earlier.origin} sets"
+        else:
+            continue
+        remedy = "Give a value or remove the line; write null if you mean it."
+        yield entry.origin.problem(path, f"is left empty, which deletes {lost}", remedy)
+
+
+def _is_replaced_by_flag(values: Values, field: Field) -> bool:
+    return field.type != "gates" and values.origin(field.name).source.startswith("--")
+
+
+def _is_generated(values: Values, file: str) -> bool:
+    return any(
+        entry.origin.source == file and entry.path[0] in _GENERATED_ZEROS and entry.value in ("0", "0s")
+        for entry in values.history
+    )
+
+
 def _without_effect(values: Values) -> Iterator[Problem]:
     for name in _MISLEADING_ZEROS:
-        if (entry := _last_assignment(values, name)) and values.origin(name).note and not values.chosen(name):
+        entry = _last_assignment(values, name)
+        is_zero = values.origin(name).note and not values.chosen(name)
+        if entry and is_zero and not _is_generated(values, entry.origin.source):
             remedy = "Give a value above zero, or remove the line."
             yield entry.origin.problem(
                 entry.path, f"zero in a file means the default, {values[name]}", remedy
@@ -88,12 +136,14 @@ def _collection_after_eviction(values: Values) -> Iterator[Problem]:
         for signal in ("imagefs.available", "nodefs.available"):
             text = values.get(field, {}).get(signal, "0%")
             evicts_at = round(100 - 100 * parse_threshold(text).fraction, 2)
-            is_chosen = values.chosen(name) or values.origin(field, signal).source
-            if is_chosen and not is_turned_off(text) and evicts_at <= values[name] < 100:
+            is_usual = (
+                field == "evictionHard" and text == HARD_THRESHOLDS[signal] and is_default(name, values[name])
+            )
+            if not is_usual and not is_turned_off(text) and evicts_at <= values[name] < 100:
                 collisions.append((evicts_at, field, signal, text))
     if collisions:
         evicts_at, field, signal, text = min(collisions)
-        origin = values.origin(name) if values.chosen(name) else values.origin(field, signal)
+        origin = values.origin(name) if not is_default(name, values[name]) else values.origin(field, signal)
         yield origin.problem(
             (name,),
             f"image collection starts at {values[name]}% full, but {field} {signal}<{text} is met at "
@@ -138,6 +188,8 @@ def _not_acted_on(values: Values) -> Iterator[Problem]:
         and field.type not in OBJECT_TYPES
         and values.chosen(name)
         and values.get(name)
+        and not is_default(name, values[name])
+        and name != IDLE_FLAG
     ]
     names += [
         f"enforceNodeAllocatable: {target}"

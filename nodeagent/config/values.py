@@ -35,6 +35,7 @@ class Assignment(Struct, frozen=True):
     path: KeyPath
     value: Any
     origin: Origin
+    blank: bool = False  # null, because nothing follows the colon
 
 
 class Values(Struct):

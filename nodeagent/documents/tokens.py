@@ -20,6 +20,7 @@ class Token(NamedTuple):
     line: int
     value: Scalar = None
     anchor: str | None = None
+    blank: bool = False  # null because nothing is written
 
 
 class Malformed(Exception):

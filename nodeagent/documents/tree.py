@@ -27,6 +27,7 @@ class Document(Struct, frozen=True):
     duplicates: tuple[Duplicate, ...] = ()  # keys written twice; the last one holds
     merge_clashes: tuple[Duplicate, ...] = ()  # keys that a << also brings; the later line holds
     next_document_line: int = 0  # where parse_first_document left another document unread
+    blanks: frozenset[KeyPath] = frozenset()  # keys with nothing after the colon, which reads as null
 
     def line(self, path: KeyPath = ()) -> int:
         """The line of that key or list item, or of its nearest ancestor."""
@@ -59,8 +60,11 @@ class TreeBuilder:
         self._lines: dict[KeyPath, int] = {(): first.line}
         self._duplicates: list[Duplicate] = []
         self._clashes: list[Duplicate] = []
+        self._blanks: set[KeyPath] = set()
         value = self._value(first, ())
-        return Document(value, self._lines, tuple(self._duplicates), tuple(self._clashes))
+        return Document(
+            value, self._lines, tuple(self._duplicates), tuple(self._clashes), blanks=frozenset(self._blanks)
+        )
 
     def _value(self, token: Token, path: KeyPath) -> Any:
         if token.kind is Kind.ALIAS:
@@ -71,6 +75,8 @@ class TreeBuilder:
         if token.anchor:
             self._anchors[token.anchor] = None
         value: Any = token.value
+        if token.blank:
+            self._blanks.add(path)
         if token.kind is Kind.MAPPING:
             value = self._mapping(path)
         elif token.kind is Kind.LIST:

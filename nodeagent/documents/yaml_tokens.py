@@ -59,7 +59,8 @@ def _token(event: yaml.Event) -> Token | None:
         case yaml.ScalarEvent():
             if event.value == "<<" and event.implicit[0]:
                 return Token(Kind.MERGE, line, "<<")
-            return Token(Kind.SCALAR, line, _scalar(event, line), event.anchor)
+            is_blank = not (event.value or event.style or event.tag)
+            return Token(Kind.SCALAR, line, _scalar(event, line), event.anchor, is_blank)
         case yaml.AliasEvent():
             return Token(Kind.ALIAS, line, anchor=event.anchor)
         case yaml.MappingStartEvent():
