@@ -9,10 +9,12 @@ from nodeagent.pressure.admission import admit
 from nodeagent.pressure.desk import PressureDesk
 from nodeagent.pressure.evictions import Evictions
 from nodeagent.pressure.evictor import Evictor
+from nodeagent.pressure.layers import LayerMeter
 from nodeagent.pressure.limit_keeper import LimitKeeper
 from nodeagent.pressure.metrics import EvictionMetrics, PressureGauges
 from nodeagent.pressure.monitor import PressureMonitor
 from nodeagent.pressure.overridden_host import with_overrides
+from nodeagent.pressure.reclaim import Reclaimer
 from nodeagent.pressure.sensors import Sensors
 from nodeagent.pressure.weighing import Scales
 
@@ -24,13 +26,14 @@ def add_pressure(parts: Parts, seams: Seams, registry: CollectorRegistry) -> Pre
     monitor = PressureMonitor(sensors, view, parts.pressure, settings, clock, journal)
     registry.register(PressureGauges(monitor, parts.overrides))
     parts.loops |= {"pressure": monitor.run, "overrides": parts.overrides.run}
+    parts.problems += [monitor.problems, parts.storage.problems]
     if manager := parts.manager:
         evictions = Evictions(manager, settings, journal, EvictionMetrics(registry))
-        limits = LimitKeeper(evictions, seams.runtime, view, parts.storage, seams.host.files, settings, clock)
-        scales = Scales(parts.sampler, parts.storage, clock)
-        evictor = Evictor(
-            monitor, evictions, scales, limits, manager, parts.images, view, settings, clock, journal
-        )
+        layers, host = LayerMeter(seams.runtime), seams.host
+        limits = LimitKeeper(evictions, layers, view, parts.storage, host.files, settings, clock, journal)
+        scales = Scales(parts.sampler, parts.storage, layers, sensors, view, host.machine, clock)
+        reclaimer = Reclaimer(monitor, scales, manager, parts.images, view, clock, journal)
+        evictor = Evictor(monitor, evictions, scales, limits, reclaimer, view, settings, clock, journal)
         manager.add_check(lambda pod: admit(pod, parts.pressure.value, settings.value.eviction))
         parts.loops |= {
             "storage-limits": limits.run,

@@ -22,7 +22,10 @@ def read_usage(tree: CgroupTree, path: str) -> CgroupUsage | None:
     return CgroupUsage(
         cpu_nanoseconds=cpu,
         memory_usage=usage,
-        working_set=None if usage is None else max(0, usage - memory.get(f"{prefix}inactive_file", 0)),
+        # Without memory.stat, the whole page cache would pass for working set.
+        working_set=None
+        if usage is None or not memory
+        else max(0, usage - memory.get(f"{prefix}inactive_file", 0)),
         rss=rss,
         page_faults=memory.get(f"{prefix}pgfault"),
         major_page_faults=memory.get(f"{prefix}pgmajfault"),

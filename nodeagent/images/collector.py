@@ -16,7 +16,7 @@ from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds
-from nodeagent.images.layout import LayoutFinder
+from nodeagent.images.layout import LayoutFinder, disk_at
 from nodeagent.images.ledger import Ledger
 from nodeagent.images.plan import (
     Goal,
@@ -28,8 +28,9 @@ from nodeagent.images.plan import (
     is_over,
     plan,
     rehearse,
+    with_undated,
 )
-from nodeagent.images.remover import Outcome, Remover
+from nodeagent.images.remover import REFUSAL_RETRY_SECONDS, Outcome, Remover
 from nodeagent.images.reports import (
     DiskReport,
     ImageReport,
@@ -45,8 +46,8 @@ from nodeagent.model.times import rfc3339
 from nodeagent.waiting import Live, Wakeup
 
 REST_SECONDS = 2.0  # between rounds, so that a burst of changes costs few of them
-RETRY_SECONDS = 10.0  # after failing to look
-REFUSAL_RETRY_SECONDS = 60.0  # after a refused removal, or a ledger that could not be written
+RETRY_SECONDS = 10.0  # after failing to look; it doubles while that lasts
+LAST_RETRY_SECONDS = 300.0
 # Uptime since the last save is lost in a power cut. Saving this often bounds the delay that causes.
 CHECKPOINTS_PER_MAXIMUM_AGE = 20
 SHORTEST_CHECKPOINT = 60.0
@@ -104,14 +105,17 @@ class ImageCollector:
         return not self._holds.complete
 
     async def run(self) -> NoReturn:
+        retry = RETRY_SECONDS
         while True:
             await self._view.connected()
             try:
                 deadline, disks = await self._scheduled_round()
+                retry = RETRY_SECONDS
             except (RuntimeFailure, OSError) as error:
                 if not isinstance(error, Unavailable):  # an outage is reported once, elsewhere
                     self._journal.warning(NODE, "ImageGCFailed", f"Image collection failed: {error}")
-                deadline, disks = self._clock.monotonic() + RETRY_SECONDS, ()
+                deadline, disks = self._clock.monotonic() + retry, ()
+                retry = min(2 * retry, LAST_RETRY_SECONDS)
             await asyncio.sleep(REST_SECONDS)
             await self._sleep(deadline, disks)
 
@@ -144,14 +148,16 @@ class ImageCollector:
     async def reclaim(self, path: str, available: int, reason: str, inodes_free: int = 0) -> RoundReport:
         """Remove images, whatever the marks, until the disk of `path` has that many bytes and inodes free.
 
-        Every protection and the minimum age hold. A disk that holds no images gives no goal.
+        Every protection holds, and the minimum age if it is known. A disk without images gives no goal.
         """
-        device = (await self._host.offload(self._host.files.disk, path)).device
+        device = (await disk_at(self._host, path)).device
         async with self._one_round:
             survey = await self._surveyor.survey()
             goals = [Goal(w, available, reason, inodes_free) for w in survey.disks if w.disk.device == device]
             planned = plan(survey.images, goals, self._settings.value.image_gc, self._clock.monotonic())
-            return await self._requested_round(survey, planned, dry_run=False)
+            return await self._requested_round(
+                survey, with_undated(planned, self._ledger.undated), dry_run=False
+            )
 
     async def flush(self) -> None:
         """Save the ledger for a clean exit, so that the uptime until now counts after a reboot."""
@@ -189,7 +195,7 @@ class ImageCollector:
             survey = await self._surveyor.survey(fresh=False)
             planned = self._scheduled_plan(survey)
             self._tell_findings(survey.findings)
-            outcome = await self._carry_out(planned, dry_run=False)
+            outcome = await self._carry_out(planned, dry_run=False, backs_off=True)
             if self._remover is None:
                 self._tell_what_would_go(outcome)
             elif self._holds.complete:
@@ -209,10 +215,7 @@ class ImageCollector:
         self._wakeup.set()  # this survey may have seen what the loop has not
         outcome = await self._carry_out(planned, dry_run)
         dry_run = dry_run or self._remover is None
-        disks = [
-            replace(watched, disk=await self._host.offload(self._host.files.disk, watched.path))
-            for watched in survey.disks
-        ]
+        disks = [replace(watched, disk=await disk_at(self._host, watched.path)) for watched in survey.disks]
         freed = sum(w.disk.available for w in disks) - sum(w.disk.available for w in survey.disks)
         return RoundReport(
             dry_run=dry_run,
@@ -226,12 +229,12 @@ class ImageCollector:
             warnings=tuple(finding.message for finding in survey.findings),
         )
 
-    async def _carry_out(self, planned: Plan, dry_run: bool) -> Outcome:
+    async def _carry_out(self, planned: Plan, dry_run: bool, backs_off: bool = False) -> Outcome:
         await self._save_changes()
         if dry_run or self._remover is None:
             steps, unmet = rehearse(planned)
             return Outcome(steps, [], unmet)
-        outcome = await self._remover.carry_out(planned)
+        outcome = await self._remover.carry_out(planned, backs_off)
         if outcome.removed:
             self._wakeup.set()  # a quiet round follows, so the disks are watched from a true starting point
             await self._save_changes()

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from nodeagent.cri.requests import RegistryAuth
-from nodeagent.host.seam import Files
+from nodeagent.host.seam import Host
 from nodeagent.model.image_reference import DEFAULT_REGISTRY, ImageReference
 from nodeagent.model.problem import Problem
 
@@ -58,12 +58,12 @@ def parse_keyring(data: bytes, has_auths: bool) -> Keyring:
         raise ValueError(str(broken)) from None
 
 
-def read_keyring(files: Files, root_dir: str) -> Keyring:
-    """The first usable file wins; files are not merged. Blocks."""
+async def read_keyring(host: Host, root_dir: str) -> Keyring:
+    """The first usable file wins; files are not merged. A home folder can be on a share that hangs."""
     problems: list[Problem] = []
     for path in dict.fromkeys(search_paths(root_dir)):
         try:
-            text = _decode(files.read(path, MAX_FILE + 1))
+            text = _decode(await host.offload_at(path, host.files.read, path, MAX_FILE + 1))
             config = _parse(text)
             entries = _entries(config.get("auths") if path.endswith(".json") else config, text)
         except (FileNotFoundError, NotADirectoryError):

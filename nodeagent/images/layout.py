@@ -51,6 +51,8 @@ class LayoutFinder:
         self._host = host
         self._settings = settings
         self._moved_root = ""  # remembered, because only a running sandbox shows it
+        # Changes when a `find` sees another layout, as after the runtime has been configured anew.
+        self.places: Live[tuple[str | int, ...]] = Live(())
 
     async def find(self) -> Layout:
         """Asks the runtime each time. Raises RuntimeFailure or OSError."""
@@ -60,14 +62,16 @@ class LayoutFinder:
         images = reported.images[0]
         containers = next((usage for usage in reported.containers[:1] if usage.mountpoint), images)
         info = self._view.info.value or await self._runtime.info()
-        return await self._host.offload(self._measure, images, containers, info.root_dir)
+        return await self._measure(images, containers, info.root_dir)
 
-    def _measure(self, images: FilesystemUsage, containers: FilesystemUsage, runtime_root: str) -> Layout:
+    async def _measure(
+        self, images: FilesystemUsage, containers: FilesystemUsage, runtime_root: str
+    ) -> Layout:
         settings = self._settings.value
-        node = self._place(settings.root_dir)
-        image, doubt = self._image_place(images.mountpoint)
+        node = await self._place(settings.root_dir)
+        image, doubt = await self._image_place(images.mountpoint)
         container = (
-            image if containers.mountpoint == images.mountpoint else self._place(containers.mountpoint)
+            image if containers.mountpoint == images.mountpoint else await self._place(containers.mountpoint)
         )
         if not container.exact:
             container = image
@@ -78,11 +82,13 @@ class LayoutFinder:
             )
             container = image
         kind, reason = _classify(node.disk, image.disk, container.disk)
-        content = self._place(runtime_root) if runtime_root else None
+        content = await self._place(runtime_root) if runtime_root else None
         if content and (not content.exact or (image.exact and content.disk.device == image.disk.device)):
             content = None
         if content and image.exact:
             reason += f" Compressed layers are in the runtime's content store on {content.disk.mountpoint}."
+        places = filter(None, (node, image, container, content))
+        self.places.replace(tuple(part for place in places for part in (place.path, place.disk.device)))
         return Layout(
             kind=kind,
             reason=reason + doubt,
@@ -95,21 +101,24 @@ class LayoutFinder:
             image_disk_known=image.exact,
         )
 
-    def _place(self, wanted: str) -> _Place:
+    async def _place(self, wanted: str) -> _Place:
+        return await self._host.offload_at(wanted, self._nearest, wanted)
+
+    def _nearest(self, wanted: str) -> _Place:
         path = wanted
         while path != "/" and self._host.files.info(path) is None:
             parent = posixpath.dirname(path)
             path = parent if parent and parent != path else "/"
         return _Place(path, self._host.files.disk(path), exact=path == wanted)
 
-    def _image_place(self, reported: str) -> tuple[_Place, str]:
+    async def _image_place(self, reported: str) -> tuple[_Place, str]:
         """containerd 1.6 reports the snapshotter's default folder even when `root_path` has moved it."""
-        place = self._place(reported)
+        place = await self._place(reported)
         if place.exact:
             return place, ""
         missing = f" The runtime names {reported}, which does not exist"
-        self._moved_root = self._root_of_sandbox_mounts() or self._moved_root
-        if self._moved_root and (moved := self._place(self._moved_root)).exact:
+        self._moved_root = await self._host.offload(self._root_of_sandbox_mounts) or self._moved_root
+        if self._moved_root and (moved := await self._place(self._moved_root)).exact:
             return moved, f"{missing}; its sandboxes are mounted from {moved.path}."
         return place, (
             f"{missing} (containerd 1.6 does so when the snapshotter's root_path is set), so this is a guess,"
@@ -127,6 +136,11 @@ class LayoutFinder:
             if sandbox_id in ids:
                 return re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), root)
         return ""
+
+
+async def disk_at(host: Host, path: str) -> Disk:
+    """Raises OSError, also if the disk hangs."""
+    return await host.offload_at(path, host.files.disk, path)
 
 
 def _classify(node: Disk, image: Disk, container: Disk) -> tuple[LayoutKind, str]:

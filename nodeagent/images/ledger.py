@@ -45,6 +45,8 @@ class Ledger:
         self._uses: dict[str, Use] = {}
         self._io = asyncio.Lock()
         self._loaded = False
+        self._is_first_survey = True
+        self.undated: set[str] = set()  # found at the start without a record: they may be of any age
         self.unsaved = False
         self.saved_at = clock.monotonic()
 
@@ -63,6 +65,8 @@ class Ledger:
         now = Moment(self._clock.monotonic(), self._clock.wall())
         before = self._uses.get(image_id)
         use = before or Use(now)
+        if before is None and self._is_first_survey:
+            self.undated.add(image_id)
         if in_use != use.in_use or (was_used and not in_use):
             use = Use(use.first_seen, now, in_use)
         if use is not before:
@@ -72,10 +76,13 @@ class Ledger:
 
     def forget(self, image_ids: Iterable[str]) -> None:
         for image_id in image_ids:
+            self.undated.discard(image_id)
             if self._uses.pop(image_id, None):
                 self.unsaved = True
 
     def keep_only(self, image_ids: Iterable[str]) -> None:
+        """Ends a survey."""
+        self._is_first_survey = False
         self.forget(self._uses.keys() - image_ids)
 
     async def save(self) -> None:
@@ -87,8 +94,8 @@ class Ledger:
             if not await self._file.save(saved):
                 self.unsaved = True
                 # The old file lacks the latest uses, so the next start would remove images too early.
-                with contextlib.suppress(OSError):
-                    await self._host.offload(self._host.files.remove, self._path)
+                with contextlib.suppress(OSError):  # the failed save has named that disk
+                    await self._host.offload_at(self._path, self._host.files.remove, self._path)
 
     def _restore(self, saved: _Saved) -> dict[str, Use]:
         now = self._clock.monotonic()

@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nodeagent.config.settings import ImageGcSettings
 from nodeagent.cri.state import Image
@@ -100,6 +101,17 @@ def plan(images: Iterable[ImageFacts], goals: Sequence[Goal], policy: ImageGcSet
         goals=tuple(goals),
         next_due=min(deadlines, default=math.inf),
     )
+
+
+def with_undated(planned: Plan, undated: Collection[str]) -> Plan:
+    """Before a pod is evicted, an image of unknown age goes too, as under a kubelet that has just started."""
+    reason = "unused since the agent started"
+    more = (
+        replace(v, reason=reason)
+        for v in planned.verdicts
+        if v.state == "TooYoung" and v.image.key in undated
+    )
+    return replace(planned, spare=(*planned.spare, *more))
 
 
 def judge(facts: ImageFacts, policy: ImageGcSettings, now: float) -> Verdict:

@@ -186,7 +186,7 @@ class ImagePuller:
 
     async def _credentials(self, name: ImageReference) -> list[RegistryAuth | None]:
         """The node's, in order. The file is read for each pull, so an edit applies at once."""
-        keyring = await self._host.offload(read_keyring, self._host.files, self._settings.value.root_dir)
+        keyring = await read_keyring(self._host, self._settings.value.root_dir)
         for problem in keyring.problems:
             if problem not in self._credential_problems:
                 self._journal.warning(Subject("File", problem.source), "InvalidCredentials", str(problem))

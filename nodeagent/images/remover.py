@@ -12,12 +12,15 @@ from nodeagent.cri.runtime import Runtime
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds
+from nodeagent.images.layout import disk_at
 from nodeagent.images.ledger import Ledger
 from nodeagent.images.plan import Cause, Goal, Plan, Step, judge, space_step
 from nodeagent.images.reports import subject_of
 from nodeagent.images.survey import Surveyor
 from nodeagent.journal import Journal
 from nodeagent.waiting import Live
+
+REFUSAL_RETRY_SECONDS = 60.0  # after a refused removal, or a ledger that could not be written
 
 
 class Outcome(Struct, frozen=True):
@@ -47,6 +50,7 @@ class Remover:
         self._settings = settings
         self._clock = clock
         self._journal = journal
+        self._refused: dict[str, tuple[float, str]] = {}  # by image: when to try again, and the error
         self._removals = Counter(
             "kubelet_image_garbage_collected_total",
             "Images removed by garbage collection, for their age or for disk space.",
@@ -56,8 +60,13 @@ class Remover:
         for cause in get_args(Cause):
             self._removals.labels(cause)
 
-    async def carry_out(self, plan: Plan) -> Outcome:
-        """A refused removal is recorded and passed over. Failing to look ends the round."""
+    async def carry_out(self, plan: Plan, backs_off: bool) -> Outcome:
+        """A refused removal is recorded and passed over. Failing to look ends the round.
+
+        With `backs_off`, one that was refused lately is not asked for again yet.
+        """
+        now = self._clock.monotonic()
+        self._refused = {key: each for key, each in self._refused.items() if backs_off and now < each[0]}
         outcome = Outcome([], [], [])
         for step in plan.expired:
             await self._attempt(step, outcome)
@@ -71,13 +80,16 @@ class Remover:
     async def _unmet(self, goals: Sequence[Goal]) -> list[tuple[Goal, int]]:
         unmet = []
         for goal in goals:
-            disk = await self._host.offload(self._host.files.disk, goal.watched.path)
+            disk = await disk_at(self._host, goal.watched.path)
             if not goal.is_met(disk):
                 unmet.append((goal, goal.missing(disk)))
         return unmet
 
     async def _attempt(self, step: Step, outcome: Outcome) -> None:
         image = step.verdict.image
+        if refused := self._refused.get(image.key):
+            outcome.failed.append((step, refused[1]))
+            return
         facts = await self._surveyor.recheck(image)
         if facts is None or facts.use != step.verdict.use:
             return
@@ -93,6 +105,7 @@ class Remover:
         except RuntimeFailure as failure:
             self._journal.warning(subject, "ImageGCFailed", f"Cannot remove {subject.name}: {failure}")
             outcome.failed.append((step, str(failure)))
+            self._refused[image.key] = self._clock.monotonic() + REFUSAL_RETRY_SECONDS, str(failure)
             return
         self._ledger.forget([image.key])
         self._removals.labels(step.cause).inc()

@@ -12,7 +12,7 @@ from nodeagent.cri.view import Listing, RuntimeView
 from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds, keys_for, keys_of
 from nodeagent.images.keep import KeepList
-from nodeagent.images.layout import Layout, LayoutFinder
+from nodeagent.images.layout import Layout, LayoutFinder, disk_at
 from nodeagent.images.ledger import Ledger
 from nodeagent.images.plan import ImageFacts, Protection, WatchedDisk
 from nodeagent.images.users import (
@@ -198,7 +198,9 @@ class Surveyor:
             except Unavailable:
                 raise
             except RuntimeFailure as failure:
-                known[sandbox_id], trouble = "", failure
+                trouble = failure
+                if isinstance(failure, TimedOut):  # to ask again would slow every round
+                    known[sandbox_id] = ""
         # One stuck sandbox must not stop collection for good, unless only it could name the image.
         if trouble and not another_is_known and not any(known.values()):
             raise trouble
@@ -219,7 +221,7 @@ class Surveyor:
     ) -> tuple[Layout | None, tuple[WatchedDisk, ...], list[Finding]]:
         try:
             layout = await self._layouts.find()
-            disks = await self._host.offload(self._measure, layout, sum(image.size for image in images))
+            disks = await self._measure(layout, sum(image.size for image in images))
         except Unavailable:
             raise
         except (RuntimeFailure, OSError) as error:
@@ -233,17 +235,20 @@ class Surveyor:
         ]
         return layout, disks, findings
 
-    def _measure(self, layout: Layout, compressed: int) -> tuple[WatchedDisk, ...]:
-        disk_of = self._host.files.disk
+    async def _measure(self, layout: Layout, compressed: int) -> tuple[WatchedDisk, ...]:
         disks = []
         if layout.image_disk_known:
             size = layout.image_usage.used_bytes or compressed  # not measured in containerd's first 10 s
             if not layout.content_path:
                 size += compressed  # containerd's figure leaves out the content store
-            disks.append(WatchedDisk(layout.image_path, disk_of(layout.image_path), "images", size))
+            disks.append(
+                WatchedDisk(layout.image_path, await disk_at(self._host, layout.image_path), "images", size)
+            )
         if layout.content_path:
             disks.append(
-                WatchedDisk(layout.content_path, disk_of(layout.content_path), "content", compressed)
+                WatchedDisk(
+                    layout.content_path, await disk_at(self._host, layout.content_path), "content", compressed
+                )
             )
         return tuple(disks)
 

@@ -57,9 +57,8 @@ class PodCgroups:
         view.info.subscribe(note_driver)
         note_driver()
 
-    async def start(self, runtime_driver: CgroupDriver | None = None) -> None:
+    async def start(self) -> None:
         """Make the top of the tree. Pods from before a restart keep their shares until `adopt`."""
-        self._driver = runtime_driver or self._driver
         if self._enabled:
             await self._tree(self._driver)
             await self._update_burstable()
@@ -75,8 +74,9 @@ class PodCgroups:
     async def ensure(self, pod: Pod) -> None:
         if self._enabled:
             limits = pod_cgroup_limits(pod.spec, self._settings.value.cgroups)
-            # A sandbox that runs stays where it is, whatever the runtime uses for new ones.
-            driver = self._driver_of(pod) if self._has_ready_sandbox(pod) else self._driver
+            driver = self._driver_of(pod)
+            if driver != self._driver and not await self._has_ready_sandbox(pod):
+                driver = self._driver  # a sandbox that runs stays where it is
             cgroups = await self._tree(driver)
             with self.seconds.labels("update" if pod.uid in self._made else "create").time():
                 await self._host.offload(cgroups.ensure, self._name(pod), limits)
@@ -103,9 +103,8 @@ class PodCgroups:
     def _driver_of(self, pod: Pod) -> CgroupDriver:
         return self._made.get(pod.uid, self._driver)
 
-    def _has_ready_sandbox(self, pod: Pod) -> bool:
-        listing = self._view.listing.value if self._view else None
-        listed = listing.pods.get(pod.uid) if listing else None
+    async def _has_ready_sandbox(self, pod: Pod) -> bool:
+        listed = (await self._view.refresh()).pods.get(pod.uid) if self._view else None
         return listed is not None and any(sandbox.ready for sandbox in listed.sandboxes)
 
     def _count(self, pod: Pod, driver: CgroupDriver) -> None:

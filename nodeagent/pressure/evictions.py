@@ -36,6 +36,11 @@ class Evictions:
     def candidates(self) -> list[Pod]:
         return [pod for pod in self.running() if not is_protected(pod, self._settings.value.eviction)]
 
+    def others(self) -> list[Pod]:
+        """All that are no candidates: protected, on their way out, or finished."""
+        candidates = {pod.uid for pod in self.candidates()}
+        return [view.pod for view in self._manager.pods() if view.pod.uid not in candidates]
+
     async def evict(self, pod: Pod, verdict: Verdict, label: str) -> None:
         """Returns when what the pod held is free, or it has had its time. One already going is left alone."""
         if pod.uid not in {each.uid for each in self.candidates()}:

@@ -1,61 +1,70 @@
 """Evicts pods that pass their own storage limits. While no pod has any, it measures nothing."""
 
 import asyncio
-import contextlib
 import math
 from typing import NoReturn
 
 from nodeagent.config.settings import EvictionSettings, Settings
-from nodeagent.cri.errors import RuntimeFailure
-from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.errors import Unavailable
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Files
+from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle.situation import Verdict
 from nodeagent.pressure.evictions import Evictions, storage_key
+from nodeagent.pressure.layers import LayerMeter
 from nodeagent.pressure.limits import Excess, find_excess, pod_limit, volume_limits
-from nodeagent.pressure.racing import first_of
 from nodeagent.pressure.ranking import EVICTED, SHORTEST_GRACE
+from nodeagent.stats.racing import first_of
 from nodeagent.stats.storage import PodStorage, StorageMeter
 from nodeagent.waiting import Live, Wakeup
 
 LAYER_SECONDS = 10.0  # containerd measures writable layers this often
-CALL_SECONDS = 3.0
+CHECK_SECONDS = 15.0  # a pod that takes longer to measure is judged when that is done, and nobody waits
 
 
 class LimitKeeper:
+    """Each pod is checked by a task of its own, so one that is slow to measure or to stop delays no other."""
+
     def __init__(
         self,
         evictions: Evictions,
-        runtime: RuntimeReader,
+        layers: LayerMeter,
         view: RuntimeView,
         meter: StorageMeter,
         files: Files,
         settings: Live[Settings],
         clock: Clock,
+        journal: Journal,
     ) -> None:
         self._evictions = evictions
-        self._runtime = runtime
+        self._layer_meter = layers
         self._view = view
         self._meter = meter
         self._files = files
         self._settings = settings
         self._clock = clock
+        self._journal = journal
         self._wakeup = Wakeup()
-        self._one_round = asyncio.Lock()
-        self._evicted_at = -math.inf  # infinite while a pod is on its way out
+        self._tasks = asyncio.TaskGroup()  # open while `run` runs
+        self._checks: dict[str, asyncio.Task[None]] = {}  # by UID
+        self._departures: set[asyncio.Task[None]] = set()
+        self._evicted_at = -math.inf
         self._walks: dict[str, PodStorage] = {}  # the last of each pod
+        self._unanswered: set[str] = set()  # UIDs of the pods whose layers the runtime fails to give
         view.listing.subscribe(self._wakeup.set)
         settings.subscribe(self._wakeup.set)
 
     async def run(self) -> NoReturn:
-        while True:
-            if self._limited_pods():
-                await self._one_period()
-            else:
-                self._walks.clear()
-                await self._wakeup.wait()
+        async with self._tasks:
+            while True:
+                if self._limited_pods():
+                    await self._one_period()
+                else:
+                    self._walks.clear()
+                    await self._wakeup.wait()
+        raise AssertionError("unreachable")
 
     async def _one_period(self) -> None:
         """From one walk of volumes and logs to the next. Layers are checked in between, after writes."""
@@ -75,27 +84,33 @@ class LimitKeeper:
 
         await first_of(self._files.wait_for_writes(pause), after_other_news())
 
-    async def enforce(self, walk_again: bool) -> bool:
-        """True if any pod was evicted. Without `walk_again`, earlier figures of volumes and logs will do."""
-        async with self._one_round, asyncio.TaskGroup() as tasks:
-            pods, evicted = self._limited_pods(), False
-            self._walks = {pod.uid: self._walks[pod.uid] for pod in pods if pod.uid in self._walks}
-            for pod in pods:
-                if excess := await self._excess(pod, walk_again):
-                    verdict = Verdict(EVICTED, excess.message, SHORTEST_GRACE)
-                    tasks.create_task(self._evictions.evict(pod, verdict, excess.label))
-                    evicted = True
-                    self._evicted_at = math.inf
-        if evicted:
-            self._evicted_at = self._clock.monotonic()
-        return evicted
+    async def enforce(self, walk_again: bool) -> None:
+        """Without `walk_again`, earlier figures of volumes and logs will do."""
+        pods = {pod.uid: pod for pod in self._limited_pods()}
+        self._walks = {uid: walk for uid, walk in self._walks.items() if uid in pods}
+        self._unanswered &= pods.keys()
+        checks = self._checks = {uid: task for uid, task in self._checks.items() if not task.done()}
+        for uid, pod in pods.items():
+            if uid not in checks:
+                checks[uid] = self._tasks.create_task(self._check(pod, walk_again), name="storage-limits")
+        if checks:
+            await asyncio.wait(checks.values(), timeout=CHECK_SECONDS)
 
     async def has_just_evicted(self, within: float) -> bool:
         """Waits for any eviction that is under way."""
-        if self._evicted_at < self._clock.monotonic() - within:
-            return False
-        async with self._one_round:
-            return True
+        if self._departures:
+            await asyncio.wait(self._departures)
+        return self._evicted_at >= self._clock.monotonic() - within
+
+    async def _check(self, pod: Pod, walk_again: bool) -> None:
+        if excess := await self._excess(pod, walk_again):
+            departure = self._tasks.create_task(self._evict(pod, excess), name="limit-eviction")
+            self._departures.add(departure)
+            departure.add_done_callback(self._departures.discard)
+
+    async def _evict(self, pod: Pod, excess: Excess) -> None:
+        await self._evictions.evict(pod, Verdict(EVICTED, excess.message, SHORTEST_GRACE), excess.label)
+        self._evicted_at = self._clock.monotonic()
 
     def _limited_pods(self) -> list[Pod]:
         pods = self._evictions.candidates() if self._settings.value.eviction.storage_limits else []
@@ -111,14 +126,18 @@ class LimitKeeper:
         return find_excess(pod.spec, storage, layers)
 
     async def _layers(self, pod: Pod) -> dict[str, int]:
-        """By container name. Asks about this pod alone, which costs the runtime far less than a sample."""
+        """By container name. As in the kubelet, a dead container's does not count against a limit."""
         listed = self._view.listing.value.pods.get(pod.uid) if self._view.listing.value else None
         running = [each for each in listed.containers if each.state == "running"] if listed else []
-        names = {container.id: container.name for container in running}
-        with contextlib.suppress(RuntimeFailure):
-            usages = (
-                await self._runtime.container_usage(CALL_SECONDS, running[0].sandbox_id) if running else []
-            )
-            layers = {names[usage.id]: usage.writable_layer for usage in usages if usage.id in names}
-            return {name: layer.used_bytes or 0 for name, layer in layers.items() if layer}
-        return {}
+        try:
+            layers = await self._layer_meter.measure(running)
+        except Unavailable:
+            return {}  # the view reports an outage
+        if not layers.failures:
+            self._unanswered.discard(pod.uid)
+        elif pod.uid not in self._unanswered:
+            self._unanswered.add(pod.uid)
+            cause = next(iter(layers.failures.values()))
+            message = f"Cannot measure a writable layer, so its storage limits count only the rest: {cause}"
+            self._journal.warning(pod.subject(), "StatsUnavailable", message)
+        return {c.name: layer.used_bytes or 0 for c in running if (layer := layers.measured.get(c.id))}

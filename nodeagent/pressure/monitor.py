@@ -1,7 +1,9 @@
 """Holds the signals against the thresholds, and raises and clears the node's conditions. It never acts."""
 
 import asyncio
+import itertools
 import math
+from collections import defaultdict
 from typing import NoReturn
 
 from nodeagent.config.settings import Settings
@@ -9,13 +11,16 @@ from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
-from nodeagent.pressure.racing import first_of
+from nodeagent.model.problem import Problem
 from nodeagent.pressure.sensors import Sensors
-from nodeagent.pressure.thresholds import Assessment, Rule, assess, rules_for
+from nodeagent.pressure.thresholds import Assessment, Breach, Rule, assess, rules_for
+from nodeagent.stats.racing import first_of
 from nodeagent.waiting import Live, Wakeup
 
 REST_SECONDS = 0.5  # between rounds, so that a figure that hovers at a threshold costs few of them
 RETRY_SECONDS = 10.0  # after failing to find or read a disk
+SETTLE_SECONDS = 2.0
+SETTLE_LOOKS = 10
 
 # The kubelet's event reasons: raised, cleared.
 _REASONS = {
@@ -44,28 +49,61 @@ class PressureMonitor:
         self._one_look = asyncio.Lock()
         self._wakeup = Wakeup()
         self._layout_is_stale = True
+        self._layout_retry_at = -math.inf
+        self._told: list[Problem] = []
         self.rules: list[Rule] = []
         self.assessment = Live(Assessment())
         self.assessment.subscribe(self._wakeup.set)  # someone else's look can bring a new deadline
-        for source in (settings, view.info, view.error):
+        for source in (settings, view.info, view.error, sensors.places):
             source.subscribe(self._doubt_layout)
         view.listing.subscribe(self._on_listing)
 
     async def look(self) -> Assessment:
         """Measure afresh."""
         async with self._one_look:
-            if self._layout_is_stale or not self.sensors.is_complete:
-                self._layout_is_stale = False
-                await self.sensors.find_layout()
+            await self._renew_layout()
             readings, layout, settings = await self.sensors.read(), self.sensors.layout, self._settings.value
             self.rules = rules_for(
                 settings, "imagefs" if layout and layout.kind == "dedicated-image" else "nodefs"
             )
             transition, now = settings.eviction.transition_period, self._clock.monotonic()
-            assessment = assess(self.rules, readings, self.assessment.value, transition, now)
+            assessment = assess(
+                self.rules, readings, self.assessment.value, transition, now, self.sensors.unreadable
+            )
+            self._tell_problems()
             self._publish({name: raised.message for name, raised in assessment.conditions.items()})
             self.assessment.replace(assessment)
             return assessment
+
+    async def still(self, breach: Breach) -> Breach | None:
+        """The same breach with fresh figures, if it is still due."""
+        again = (await self.look()).breach_of(breach.rule)
+        return again if again and again.due else None
+
+    async def settle(
+        self, breach: Breach, pause: float = SETTLE_SECONDS, looks: int | None = SETTLE_LOOKS
+    ) -> None:
+        """The runtime frees space a while after it has removed a container. Wait while the figure rises."""
+        last = await self.still(breach)
+        for _ in itertools.islice(itertools.count(), looks):
+            if last is None:
+                return
+            await asyncio.sleep(pause)
+            before, last = last, await self.still(breach)
+            if last and last.reading.available <= before.reading.available:
+                return
+
+    def problems(self) -> list[Problem]:
+        """The thresholds that cannot be watched."""
+        watched = {rule.signal for rule in self.rules}
+        causes = defaultdict(list)
+        for signal, cause in self.sensors.unreadable.items():
+            if signal in watched:
+                causes[cause].append(signal)
+        return [
+            Problem(f"Cannot read {', '.join(signals)}, so nothing is reclaimed or evicted for it: {cause}")
+            for cause, signals in causes.items()
+        ]
 
     async def run(self) -> NoReturn:
         while True:
@@ -74,6 +112,17 @@ class PressureMonitor:
             await asyncio.sleep(REST_SECONDS)
             if not self._layout_is_stale:
                 await first_of(self._wakeup.wait(self._patience()), self.sensors.wait_for(self._has_crossed))
+
+    async def _renew_layout(self) -> None:
+        is_time_to_retry = self._clock.monotonic() >= self._layout_retry_at
+        if self._layout_is_stale or (is_time_to_retry and not self.sensors.is_complete):
+            self._layout_is_stale = False
+            try:
+                await self.sensors.find_layout()
+            except asyncio.CancelledError:
+                self._doubt_layout()
+                raise
+            self._layout_retry_at = self._clock.monotonic() + RETRY_SECONDS
 
     def _patience(self) -> float | None:
         seconds = self.assessment.value.next_due - self._clock.monotonic()
@@ -96,6 +145,12 @@ class PressureMonitor:
     def _on_listing(self) -> None:
         if (layout := self.sensors.layout) and not layout.image_disk_known:
             self._doubt_layout()  # a running pod can show where it is
+
+    def _tell_problems(self) -> None:
+        told, self._told = self._told, self.problems()
+        for problem in self._told:
+            if problem not in told:
+                self._journal.warning(NODE, "SignalUnavailable", problem.message)
 
     def _publish(self, conditions: dict[str, str]) -> None:
         before = self._conditions.value

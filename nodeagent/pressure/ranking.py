@@ -10,8 +10,7 @@ from nodeagent.pods.lifecycle.situation import Verdict
 from nodeagent.pods.resources import pod_requests
 from nodeagent.pressure.signals import Reading, Resource, format_amount
 from nodeagent.pressure.thresholds import Breach
-from nodeagent.stats.sample import PodSample
-from nodeagent.stats.storage import PodStorage
+from nodeagent.stats.storage import Unmeasured
 
 EVICTED = "Evicted"
 SHORTEST_GRACE = 1
@@ -22,8 +21,9 @@ _CRITICAL_CLASSES = ("system-node-critical", "system-cluster-critical")
 
 class Candidate(Struct, frozen=True):
     pod: Pod
-    usage: int | None  # None: there are no stats for it
+    usage: int | None  # None: it has not started, so there are no stats for it
     request: int = 0
+    unmeasured: tuple[Unmeasured, ...] = ()  # with any, `usage` is the most that it can be
 
     @property
     def priority(self) -> int:
@@ -39,22 +39,10 @@ def is_protected(pod: Pod, settings: EvictionSettings) -> bool:
     return pod.is_critical
 
 
-def candidate(pod: Pod, reading: Reading, sample: PodSample | None, storage: PodStorage | None) -> Candidate:
-    request = pod_requests(pod.spec).get(reading.resource, 0)
-    return Candidate(pod, _usage(reading, sample, storage) if sample else None, request)
-
-
-def _usage(reading: Reading, sample: PodSample, storage: PodStorage | None) -> int | None:
-    if reading.resource == "memory":
-        return sample.figures.memory.working_set if sample.figures else None
-    if not (filesystem := reading.filesystem):
-        return sample.process_count
-    kept = storage.ephemeral() if storage else []
-    parts = [(part.bytes, part.inodes) for part in kept if part.disk.device == filesystem.device]
-    if filesystem.holds_layers:
-        layers = [container.writable_layer for container in sample.containers]
-        parts += [(layer.used_bytes or 0, layer.inodes_used or 0) for layer in layers if layer]
-    return sum(inodes if reading.resource == "inodes" else size for size, inodes in parts)
+def candidate(
+    pod: Pod, reading: Reading, usage: int | None, unmeasured: tuple[Unmeasured, ...] = ()
+) -> Candidate:
+    return Candidate(pod, usage, pod_requests(pod.spec).get(reading.resource, 0), unmeasured)
 
 
 def rank(candidates: Iterable[Candidate], resource: Resource) -> list[Candidate]:
@@ -68,7 +56,7 @@ def _keys(each: Candidate, resource: Resource) -> list[tuple[int, str]]:
     by_priority = (each.priority, "it has a lower priority")
     by_stats = (each.usage is not None, "it has no stats, unlike")
     if resource == "pids":
-        return [by_priority, by_stats, (-excess, "it has more processes")]
+        return [by_priority, by_stats, (-excess, "it has more processes and threads")]
     by_request = (excess <= 0, "it uses more than it requests, unlike")
     by_excess = (-excess, "it is further over its request" if excess > 0 else "it is closer to its request")
     return [by_stats, by_request, by_priority, by_excess]
@@ -87,11 +75,14 @@ def verdict_for(breach: Breach, ranked: Sequence[Candidate], settings: EvictionS
 def _describe(each: Candidate, reading: Reading) -> str:
     if each.usage is None:
         return f"This pod has priority {each.priority}, and its usage is not known."
-    text = f"This pod has priority {each.priority} and used {format_amount(reading.resource, each.usage)}"
+    used = "may have used up to" if each.unmeasured else "used"
+    text = f"This pod has priority {each.priority} and {used} {format_amount(reading.resource, each.usage)}"
     if reading.filesystem:
         text += " of that disk"
     if reading.resource in ("memory", "ephemeral-storage"):
         text += f", having requested {format_amount(reading.resource, each.request)}"
+    if each.unmeasured:
+        text += f", for {each.unmeasured[0]} cannot be measured and may hold all that is unaccounted for"
     return f"{text}."
 
 

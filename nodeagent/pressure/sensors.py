@@ -6,23 +6,25 @@ from collections.abc import Callable
 
 from nodeagent.cgroup_driver import kubepods_path
 from nodeagent.config.settings import Settings
-from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.cri.view import RuntimeView
-from nodeagent.host.seam import Disk, Host
-from nodeagent.images.layout import Layout, LayoutFinder
-from nodeagent.pressure.racing import first_of
+from nodeagent.host.seam import Disk, Host, PathHung
+from nodeagent.images.layout import Layout, LayoutFinder, disk_at
 from nodeagent.pressure.signals import (
     FILESYSTEMS,
     MEMORY,
     PIDS,
     PODS_MEMORY,
+    RESOURCES,
     Filesystem,
     Reading,
     disk_readings,
 )
+from nodeagent.stats.racing import all_of, first_of
 from nodeagent.waiting import Live
 
 LAYOUT_SECONDS = 5.0
+DISK_SECONDS = 3.0  # memory must not wait long for a disk that hangs
 
 
 class Sensors:
@@ -36,26 +38,46 @@ class Sensors:
         self._filesystems: dict[str, Filesystem] = {}
         self.layout: Layout | None = None  # the last that was found; it outlasts an outage of the runtime
         self.latest: dict[str, Reading] = {}  # by signal; kept current by `wait_for`
+        self.unreadable: dict[str, str] = {}  # by signal: why the last `read` lacks it
+        self.layout_failure = ""  # of the last attempt to find it
+        self.places = layouts.places
 
     @property
     def is_complete(self) -> bool:
         """Whether the last `read` covered every disk that can be known."""
         known = len(FILESYSTEMS) if self.layout and self.layout.image_disk_known else 1
-        return self.layout is not None and len(self._filesystems) == known
+        has_failed = bool(self.unreadable or self.layout_failure)
+        return self.layout is not None and len(self._filesystems) == known and not has_failed
 
     async def find_layout(self) -> None:
-        if not self._view.error.value:
-            with contextlib.suppress(RuntimeFailure, OSError):
-                async with asyncio.timeout(LAYOUT_SECONDS):
-                    self.layout = await self._layouts.find()
+        if self._view.error.value:
+            return
+        try:
+            async with asyncio.timeout(LAYOUT_SECONDS):
+                self.layout, self.layout_failure = await self._layouts.find(), ""
+        except Unavailable:
+            self._view.look_again()  # the view reports an outage
+        except (RuntimeFailure, OSError) as error:
+            self.layout_failure = str(error) or f"no answer within {LAYOUT_SECONDS:g} s"
 
     async def read(self) -> dict[str, Reading]:
         """Without the signals that cannot be read."""
-        disks = await self._host.offload(self._read_disks, self.layout)
+        disks, failures = await self._read_disks(self.layout)
         self._filesystems = {name: filesystem for name, (filesystem, _) in disks.items()}
         self.latest = self._read_machine()
         for name, (filesystem, disk) in disks.items():
             self.latest |= disk_readings(name, filesystem, disk)
+        if self.layout is None and self.layout_failure:
+            failures |= dict.fromkeys(("imagefs", "containerfs"), self.layout_failure)
+        failures |= {
+            "memory": "the root cgroup gives no working set",
+            "pid": "the kernel gives no task count",
+        }
+        self.unreadable = {
+            signal: cause
+            for signal in RESOURCES
+            if signal not in self.latest and (cause := failures.get(signal.partition(".")[0]))
+        }
         return self.latest
 
     async def wait_for(self, matters: Callable[[], bool]) -> None:
@@ -72,7 +94,7 @@ class Sensors:
                         self.latest = self.latest | disk_readings(name, filesystem, disk)
                 return matters()
 
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # the next `read` names it
                 await self._host.files.wait_for_disk(watched.path, disk_matters)
 
         devices = {filesystem.device: filesystem for filesystem in self._filesystems.values()}
@@ -93,20 +115,44 @@ class Sensors:
             readings[PIDS] = Reading(PIDS, max(0, capacity - machine.task_count()), capacity)
         return readings
 
-    def _read_disks(self, layout: Layout | None) -> dict[str, tuple[Filesystem, Disk]]:
+    async def _read_disks(
+        self, layout: Layout | None
+    ) -> tuple[dict[str, tuple[Filesystem, Disk]], dict[str, str]]:
+        """The disks, and why others cannot be read."""
         paths = {"nodefs": layout.node_path if layout else self._settings.value.root_dir}
         if layout and layout.image_disk_known:
             paths |= {"imagefs": layout.image_path, "containerfs": layout.container_path}
         if layout and layout.content_path:
             paths["content"] = layout.content_path
-        disks = {}
-        for name, path in paths.items():
-            with contextlib.suppress(OSError):
-                disks[name] = self._host.files.disk(path)
+        if layout is None and (info := self._view.info.value) and info.root_dir:
+            paths["runtime"] = info.root_dir  # where it keeps everything, unless it is told otherwise
+        distinct = list(dict.fromkeys(paths.values()))
+        outcomes = dict(zip(distinct, await all_of(map(self._read_disk, distinct)), strict=True))
+        disks = {name: disk for name, path in paths.items() if isinstance(disk := outcomes[path], Disk)}
+        failures = {name: cause for name, path in paths.items() if isinstance(cause := outcomes[path], str)}
         found = {}
-        for name in disks.keys() - {"content"}:
+        for name in disks.keys() & FILESYSTEMS:
             disk = disks[name]
             roles = {role for role, other in disks.items() if other.device == disk.device}
-            holds = ("containerfs" in roles, bool(roles & {"imagefs", "content"}))
-            found[name] = Filesystem(paths[name], disk.device, disk.mountpoint, *holds), disk
-        return found
+            filesystem = Filesystem(
+                paths[name],
+                disk.device,
+                disk.mountpoint,
+                holds_layers=bool(roles & {"containerfs", "runtime"}),
+                holds_images=bool(roles & {"imagefs", "content", "runtime"}),
+                holds_volumes="nodefs" in roles,
+            )
+            found[name] = filesystem, disk
+        return found, failures
+
+    async def _read_disk(self, path: str) -> Disk | str | None:
+        """Or why not. None: the folder is not there, as the root directory before the first pod."""
+        try:
+            async with asyncio.timeout(DISK_SECONDS):
+                return await disk_at(self._host, path)
+        except FileNotFoundError:
+            return None
+        except TimeoutError:
+            return f"{path}: {PathHung(path).strerror}"
+        except OSError as error:
+            return f"{path}: {error.strerror}"

@@ -42,6 +42,7 @@ class Filesystem(Struct, frozen=True):
     mountpoint: str
     holds_layers: bool  # writable ones
     holds_images: bool
+    holds_volumes: bool = True
 
 
 class Reading(Struct, frozen=True):
@@ -50,6 +51,11 @@ class Reading(Struct, frozen=True):
     capacity: int
     filesystem: Filesystem | None = None
     cgroup: str = ""
+    reserved: int = 0  # neither available nor used, as the blocks that are kept for root
+
+    @property
+    def used(self) -> int:
+        return self.capacity - self.available - self.reserved
 
     @property
     def resource(self) -> Resource:
@@ -62,8 +68,9 @@ class Reading(Struct, frozen=True):
 
 def disk_readings(name: str, filesystem: Filesystem, disk: Disk) -> dict[str, Reading]:
     """Without what the filesystem does not count: btrfs, for one, reports no inodes."""
+    reserved = max(0, disk.capacity - disk.available - disk.used)
     both = (
-        Reading(f"{name}.available", disk.available, disk.capacity, filesystem),
+        Reading(f"{name}.available", disk.available, disk.capacity, filesystem, reserved=reserved),
         Reading(f"{name}.inodesFree", disk.inodes_free, disk.inodes, filesystem),
     )
     return {reading.signal: reading for reading in both if reading.capacity}

@@ -1,7 +1,7 @@
 """Which thresholds are met, which of them call for action, and which node conditions follow. Pure."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -61,6 +61,7 @@ class Breach(Struct, frozen=True):
 class Raised(Struct, frozen=True):
     message: str
     relieved_at: float = math.inf  # when the last of its thresholds ceased to be met
+    signal: str = ""  # the most urgent of them
 
 
 class Assessment(Struct, frozen=True):
@@ -99,9 +100,14 @@ def _rules_of(signal: str, source: str, eviction: EvictionSettings) -> Iterator[
 
 
 def assess(
-    rules: list[Rule], readings: Mapping[str, Reading], before: Assessment, transition: float, now: float
+    rules: list[Rule],
+    readings: Mapping[str, Reading],
+    before: Assessment,
+    transition: float,
+    now: float,
+    unreadable: Collection[str] = (),
 ) -> Assessment:
-    """A rule without a reading is passed over."""
+    """A rule without a reading is passed over. A signal that is `unreadable` does not end its condition."""
     breaches = []
     for rule in rules:
         if (reading := readings.get(rule.signal)) and before.meets(rule, reading):
@@ -113,8 +119,12 @@ def assess(
         for name, raised in before.conditions.items()
         if now < (relieved_at := min(raised.relieved_at, now)) + transition
     }
+    blind = {rule.signal for rule in rules if rule.signal in unreadable}
+    for name, raised in before.conditions.items():
+        if raised.signal in blind and math.isinf(raised.relieved_at):
+            conditions[name] = raised
     for breach in reversed(breaches):
-        conditions[CONDITIONS[breach.reading.resource]] = Raised(breach.headline)
+        conditions[CONDITIONS[breach.reading.resource]] = Raised(breach.headline, signal=breach.rule.signal)
     deadlines = [breach.since + breach.rule.grace for breach in breaches if not breach.due]
     deadlines += [raised.relieved_at + transition for raised in conditions.values()]
     return Assessment(tuple(breaches), conditions, min(deadlines, default=math.inf))

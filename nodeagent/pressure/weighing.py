@@ -1,23 +1,33 @@
-"""Takes fresh figures of the pods that may be evicted."""
+"""Takes fresh figures of pods, to rank them or to find what their dead containers hold."""
 
 import asyncio
+from collections.abc import Collection
 
 from msgspec import Struct
 
 from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.state import Container
+from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Machine
 from nodeagent.model.duration import SECOND
 from nodeagent.model.pod import Pod
 from nodeagent.pressure.evictions import storage_key
+from nodeagent.pressure.holdings import Holding, disk_holding, upper_bounds
+from nodeagent.pressure.layers import CALL_SECONDS, LayerMeter, Layers
 from nodeagent.pressure.ranking import Candidate, candidate
+from nodeagent.pressure.sensors import Sensors
+from nodeagent.pressure.signals import Filesystem, Reading
 from nodeagent.pressure.thresholds import Breach
+from nodeagent.stats.racing import all_of
 from nodeagent.stats.sample import PodSample
 from nodeagent.stats.sampler import Sampler
-from nodeagent.stats.storage import StorageMeter
+from nodeagent.stats.storage import StorageMeter, Unmeasured
 
 # containerd measures writable layers every 10 s. Until it has, a pod that just filled the disk looks empty.
 LAYER_WAITS = 5
 LAYER_WAIT_SECONDS = 3.0
+WALK_SECONDS = 20.0  # for one volume
 
 
 class Weighed(Struct, frozen=True):
@@ -26,33 +36,97 @@ class Weighed(Struct, frozen=True):
 
 
 class Scales:
-    def __init__(self, sampler: Sampler, meter: StorageMeter, clock: Clock) -> None:
+    def __init__(
+        self,
+        sampler: Sampler,
+        meter: StorageMeter,
+        layers: LayerMeter,
+        sensors: Sensors,
+        view: RuntimeView,
+        machine: Machine,
+        clock: Clock,
+    ) -> None:
         self._sampler = sampler
         self._meter = meter
+        self._layers = layers
+        self._sensors = sensors
+        self._view = view
+        self._machine = machine
         self._clock = clock
 
-    async def weigh(self, pods: list[Pod], breach: Breach) -> Weighed:
-        """Raises RuntimeFailure if the runtime gives no stats at all."""
-        filesystem, clock = breach.reading.filesystem, self._clock
-        breached_at = (clock.wall() - (clock.monotonic() - breach.since)) * SECOND
-        waits = LAYER_WAITS if filesystem and filesystem.holds_layers and len(pods) > 1 else 0
-        while True:
-            sampled_at, samples = clock.monotonic(), await self._samples()
-            layers = [
-                c.writable_layer for pod in pods if pod.uid in samples for c in samples[pod.uid].containers
-            ]
-            if not waits or all(layer.time >= breached_at - SECOND / 2 for layer in layers if layer):
-                break
-            waits -= 1
-            await asyncio.sleep(LAYER_WAIT_SECONDS)
-        candidates = []
-        for pod in pods:
-            storage = await self._meter.measure(storage_key(pod)) if filesystem else None
-            candidates.append(candidate(pod, breach.reading, samples.get(pod.uid), storage))
+    async def weigh(self, pods: list[Pod], others: list[Pod], breach: Breach) -> Weighed:
+        """`others` may not be evicted. Raises RuntimeFailure if the runtime gives no stats at all."""
+        reading, used_by_layers = breach.reading, None
+        if disk := reading.filesystem:
+            holdings = await self.on_disk(pods, breach, disk, patient=len(pods) > 1)
+            sampled_at = self._clock.monotonic()
+            if any(holding.unmeasured for holding in holdings.values()):
+                holdings |= await self.on_disk(others, breach, disk, patient=False)
+                used_by_layers = await self._used_by_layers(reading)
+        else:
+            sampled_at, snapshot = self._clock.monotonic(), await self._sampler.fresh()
+            if snapshot.sample is None:
+                raise RuntimeFailure(snapshot.error)
+            holdings = {pod.sandbox.uid: self._in_memory(pod, reading) for pod in snapshot.sample.pods}
+        reading = self._sensors.latest.get(reading.signal, reading)
+        bounds = upper_bounds(holdings, reading.used, used_by_layers)
+        candidates = [
+            candidate(pod, reading, bounds[pod.uid], holdings[pod.uid].unmeasured)
+            if pod.uid in holdings
+            else candidate(pod, reading, None)
+            for pod in pods
+        ]
         return Weighed(candidates, sampled_at)
 
-    async def _samples(self) -> dict[str, PodSample]:
-        snapshot = await self._sampler.fresh()
-        if snapshot.sample is None:
-            raise RuntimeFailure(snapshot.error)
-        return {pod.sandbox.uid: pod for pod in snapshot.sample.pods}
+    async def on_disk(
+        self, pods: list[Pod], breach: Breach, disk: Filesystem, patient: bool = True
+    ) -> dict[str, Holding]:
+        """By UID, for the pods that have a sandbox. `patient` waits for layers measured since the breach."""
+        listed = (await self._view.refresh()).pods
+        pods = [pod for pod in pods if pod.uid in listed]
+        # A container that starts from here on has not caused the breach.
+        containers = [[c for c in listed[pod.uid].containers if c.state != "created"] for pod in pods]
+        since = (self._clock.wall() - (self._clock.monotonic() - breach.since)) * SECOND - SECOND / 2
+        layers = await all_of(
+            self._layers_since(since, own if disk.holds_layers else (), LAYER_WAITS if patient else 0)
+            for own in containers
+        )
+        storages = await all_of(self._meter.measure(storage_key(pod), WALK_SECONDS) for pod in pods)
+        left = {c.id for pod in (await self._view.recent()).pods.values() for c in pod.containers}
+        return {
+            pod.uid: disk_holding(breach.reading, disk, [c for c in own if c.id in left], written, storage)
+            for pod, own, written, storage in zip(pods, containers, layers, storages, strict=True)
+        }
+
+    async def _layers_since(self, since: float, containers: Collection[Container], waits: int) -> Layers:
+        layers = await self._layers.measure(containers)
+        if layers.failures:  # a node that is short of disk is often slow
+            layers = await self._layers.measure(containers, 2 * CALL_SECONDS)
+        for _ in range(waits):
+            answered = (c for c in containers if c.id not in layers.failures)
+            if all((layer := layers.measured.get(c.id)) and layer.time >= since for c in answered):
+                break
+            await asyncio.sleep(LAYER_WAIT_SECONDS)
+            again = await self._layers.measure(containers)
+            layers = Layers(layers.measured | again.measured, again.failures)
+        return layers
+
+    async def _used_by_layers(self, reading: Reading) -> int | None:
+        """containerd's figure for its snapshots covers every writable layer. Other runtimes' need not."""
+        await self._sensors.find_layout()
+        layout, info = self._sensors.layout, self._view.info.value
+        if not (layout and info and info.name == "containerd") or self._sensors.layout_failure:
+            return None
+        usage = layout.container_usage
+        return (usage.inodes_used if reading.resource == "inodes" else usage.used_bytes) or None
+
+    def _in_memory(self, pod: PodSample, reading: Reading) -> Holding:
+        amount = pod.figures.memory.working_set if pod.figures else None
+        if reading.resource == "pids":  # a thread takes a PID too, and the runtime counts only processes
+            cgroup = pod.figures.cgroup if pod.figures else ""
+            amount = (self._machine.cgroup_details(cgroup).threads if cgroup else None) or pod.process_count
+        if amount is None:
+            return Holding(
+                0, (Unmeasured("usage", reading.resource, "the runtime and its cgroup give none"),)
+            )
+        return Holding(amount)

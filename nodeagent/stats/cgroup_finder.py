@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from nodeagent.cri.errors import RuntimeFailure, TimedOut
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import Container, Sandbox
 from nodeagent.cri.view import Listing, RuntimeView
 from nodeagent.host.cgroup_names import as_path
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Machine
+from nodeagent.stats.complaints import Complaints
 
 LISTING_SECONDS = 3.0
 PATIENCE_SECONDS = 2.0
@@ -55,6 +56,7 @@ class CgroupFinder:
         self._clock = clock
         self._paths: dict[str, str] = {}
         self._retry_at: dict[str, float] = {}
+        self._complaints = Complaints()
         self.on_host_network: set[str] = set()  # sandbox IDs
         self.pids: dict[str, int] = {}  # of sandboxes
 
@@ -65,15 +67,22 @@ class CgroupFinder:
         self._paths = {key: path for key, path in self._paths.items() if key in ids}
         self._retry_at = {key: at for key, at in self._retry_at.items() if key in ids and at > now}
         self.on_host_network &= ids
+        self._complaints.keep_only(ids)
         self.pids = {key: pid for key, pid in self.pids.items() if key in ids}
         queue = (pod for pod in pods if pod.sandbox.id not in self._retry_at)
 
         async def work() -> None:
             for pod in queue:
                 self._retry_at[pod.sandbox.id] = now + RETRY_SECONDS
-                with contextlib.suppress(RuntimeFailure, OSError):
+                try:
                     await self._find_in(pod)
-                    del self._retry_at[pod.sandbox.id]
+                except (NotFound, Unavailable):
+                    pass  # a part of it has just gone, or the runtime has; the next call sees that
+                except (RuntimeFailure, OSError) as error:
+                    what = f"cannot find the cgroups of pod {pod.sandbox.namespace}/{pod.sandbox.name}"
+                    self._complaints.make(pod.sandbox.id, what, error)
+                    continue
+                del self._retry_at[pod.sandbox.id]
 
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):

@@ -14,7 +14,7 @@ from nodeagent.host.seam import Host
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.journal import Journal
 from nodeagent.stats.cgroup_finder import CgroupFinder, LivePod, list_live_pods
-from nodeagent.stats.disks import disks_if_known
+from nodeagent.stats.disks import known_disks
 from nodeagent.stats.gather import Gathered, UsageGatherer
 from nodeagent.stats.history import SECOND, History
 from nodeagent.stats.readings import NodeReadings, Reader
@@ -48,7 +48,7 @@ class SampleCollector:
         pods = await list_live_pods(self._view)
         async with asyncio.TaskGroup() as tasks:
             paths = tasks.create_task(self._cgroups.find(pods))
-            disks = tasks.create_task(disks_if_known(self._layouts, self._host))
+            disks = tasks.create_task(known_disks(self._layouts, self._host, self._settings.value.root_dir))
             gathered = await self._gather(pods)
         if isinstance(gathered, RuntimeFailure):
             raise gathered
@@ -58,7 +58,10 @@ class SampleCollector:
         pod_samples = tuple(
             _pod_sample(pod, gathered, figures, self._cgroups.on_host_network) for pod in pods
         )
-        return Sample(node_sample, pod_samples, disks.result(), gathered.source, gathered.fallback_reason)
+        all_disks, node_disk = disks.result()
+        return Sample(
+            node_sample, pod_samples, all_disks, gathered.source, gathered.fallback_reason, node_disk
+        )
 
     async def _gather(self, pods: list[LivePod]) -> Gathered | RuntimeFailure:
         try:
@@ -81,7 +84,7 @@ class SampleCollector:
         machine, sandbox = self._host.machine, pod.sandbox
         network = None
         if sandbox.ready and (pid := self._cgroups.pids.get(sandbox.id)):
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # it has ended since
                 named = (each for each in machine.interfaces_of(pid) if each.name == "eth0")
                 network = next(
                     (InterfaceUsage(e.name, e.rx_bytes, e.rx_errors, e.tx_bytes, e.tx_errors) for e in named),
@@ -89,7 +92,8 @@ class SampleCollector:
                 )
         counts = [machine.cgroup_details(path).processes for c in pod.containers if (path := paths.get(c.id))]
         known = [count for count in counts if count is not None]
-        return SandboxUsage(sandbox.id, network=network, process_count=sum(known) if known else None)
+        is_whole = known and len(known) == len(pod.containers)
+        return SandboxUsage(sandbox.id, network=network, process_count=sum(known) if is_whole else None)
 
     def _node_sample(self, node: NodeReadings, now: int) -> NodeSample:
         facts, settle = self._host.machine.facts, self._history.settle
@@ -117,4 +121,16 @@ def _pod_sample(
     usage = gathered.sandboxes.get(pod.sandbox.id)
     network, process_count = (usage.network, usage.process_count) if usage else (None, None)
     own, host_network = figures.get(pod.sandbox.id), pod.sandbox.id in on_host_network
-    return PodSample(pod.sandbox, own, containers, network, process_count, host_network)
+    return PodSample(
+        pod.sandbox, own, containers, network, process_count, host_network, _in_layers(pod, gathered)
+    )
+
+
+def _in_layers(pod: LivePod, gathered: Gathered) -> tuple[int, int] | None:
+    size = inodes = 0
+    for container in pod.containers:
+        layer = usage.writable_layer if (usage := gathered.containers.get(container.id)) else None
+        if layer is None or not layer.time or layer.used_bytes is None:
+            return None
+        size, inodes = size + layer.used_bytes, inodes + (layer.inodes_used or 0)
+    return size, inodes

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable, Unimplemented
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, TooLarge, Unavailable, Unimplemented
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import RuntimeInfo, Sandbox
 from nodeagent.cri.usage import ContainerUsage, SandboxUsage
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
-from nodeagent.model.event import Subject
+from nodeagent.model.event import NODE, Subject
+from nodeagent.stats.racing import all_of
 from nodeagent.stats.sample import Source
 
 # A first meeting with a frozen shim costs a list call and a pod call, and must fit a scraper's 10 s.
@@ -50,6 +51,7 @@ class UsageGatherer:
         # Sandboxes that would spoil a list call, by ID.
         self._stuck: set[str] = set()
         self._failing: dict[str, str] = {}
+        self._told: set[str] = set()  # those of which every call fails
         self._rechecks: dict[str, asyncio.Task[None]] = {}
         self._slowest = 0.0  # of this round's answers: tells a slow node from a frozen shim
         self._list_failure = ""
@@ -58,11 +60,13 @@ class UsageGatherer:
     async def gather(self, sandboxes: Sequence[Sandbox], info: RuntimeInfo | None) -> Gathered:
         """Raises only Unavailable: any other failure costs the figures of the pods concerned."""
         self._stuck &= {sandbox.id for sandbox in sandboxes}
+        self._told &= {sandbox.id for sandbox in sandboxes}
         self._failing = {s.id: self._failing[s.id] for s in sandboxes if s.ready and s.id in self._failing}
         gathered = Gathered()
         may_list = not (self._stuck or self._failing) and self._clock.monotonic() >= self._list_rests_until
         is_costly = len(sandboxes) > MANY_PODS and info is not None and info.is_containerd_before(1, 7)
         if may_list and await self._list(gathered, len(sandboxes), is_costly):
+            self._list_failure = ""
             # The list leaves out a sandbox whose pause process has died, though its containers run on.
             await self._ask_each([sandbox for sandbox in sandboxes if not sandbox.ready], gathered)
             return gathered
@@ -95,6 +99,9 @@ class UsageGatherer:
             self._list_rests_until = self._clock.monotonic() + LIST_REST_SECONDS
             return False
         except RuntimeFailure as failure:
+            # Once may be a sandbox that has just stopped.
+            if isinstance(failure, TooLarge) or self._list_failure:
+                self._list_rests_until = self._clock.monotonic() + LIST_REST_SECONDS
             self._list_failure = f"the list call failed: {failure}"
             return False
         return True
@@ -102,7 +109,8 @@ class UsageGatherer:
     async def _ask_each(self, sandboxes: Sequence[Sandbox], gathered: Gathered) -> None:
         self._slowest = 0.0
         queue = iter([sandbox for sandbox in sandboxes if sandbox.id not in self._stuck])
-        self._rechecks = {key: task for key, task in self._rechecks.items() if not task.done()}
+        for key in [key for key, task in self._rechecks.items() if task.done()]:
+            self._rechecks.pop(key).result()  # so that a fault in one is seen
         rechecks = {
             sandbox.id: asyncio.create_task(self._recheck(sandbox, gathered), name="stats-recheck")
             for sandbox in sandboxes
@@ -114,9 +122,12 @@ class UsageGatherer:
             for sandbox in queue:
                 await self._ask(sandbox, gathered)
 
-        with contextlib.suppress(TimeoutError):
+        try:
             async with asyncio.timeout(ALL_PODS_SECONDS):
-                await asyncio.gather(*(work() for _ in range(CALLS_AT_ONCE)))
+                await all_of(work() for _ in range(CALLS_AT_ONCE))
+        except TimeoutError:
+            message = f"Some pods have no figures: the runtime did not give all within {ALL_PODS_SECONDS:g} s"
+            self._journal.warning(NODE, "StatsUnavailable", message)
         if rechecks:
             await asyncio.wait(rechecks.values(), timeout=max(STUCK_POD_SECONDS, 2 * self._slowest))
 
@@ -141,6 +152,11 @@ class UsageGatherer:
             return
         except RuntimeFailure as failure:
             self._failing[sandbox.id] = str(failure)
+            if sandbox.id not in self._told and not isinstance(failure, NotFound):
+                self._told.add(sandbox.id)
+                self._journal.warning(subject, "StatsUnavailable", f"No figures from the runtime: {failure}")
+        else:
+            self._told.discard(sandbox.id)
         if sandbox.id in self._stuck:
             self._stuck.remove(sandbox.id)
             self._journal.normal(subject, "StatsAvailable", "The runtime answers for this pod again.")

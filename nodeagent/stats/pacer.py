@@ -8,9 +8,10 @@ import zlib
 from abc import ABC, abstractmethod
 from typing import Generic, NoReturn, TypeVar
 
-from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
+from nodeagent.stats.complaints import Complaints
 from nodeagent.stats.rhythm import LONGEST_PERIOD, Rhythm
 from nodeagent.waiting import Wakeup
 
@@ -49,6 +50,7 @@ class Pacer(ABC, Generic[T, Form]):
         self._host = host
         self._clock = clock
         self._rhythm = Rhythm()
+        self._failed_samples = Complaints()
         self._wakeup = Wakeup()
         self._latest: Taken[T] | None = None
         self._begun_at = -math.inf
@@ -134,7 +136,10 @@ class Pacer(ABC, Generic[T, Form]):
         taken: Taken[T]
         try:
             taken = Taken(await self._collect())
+            self._failed_samples.keep_only(())
         except (RuntimeFailure, OSError) as error:
+            if not isinstance(error, Unavailable):  # an outage is reported once, elsewhere
+                self._failed_samples.make("", "cannot take a sample", error)
             taken = Taken(None, str(error) or type(error).__name__)
         for form, gzip in self._forms_in_demand():
             await self._body(taken, form, gzip)

@@ -42,6 +42,7 @@ class PodSample(Struct, frozen=True):
     network: InterfaceUsage | None = None
     process_count: int | None = None
     host_network: bool = False
+    in_layers: tuple[int, int] | None = None  # bytes and inodes of all running containers, if each is known
 
 
 class Disks(Struct, frozen=True):
@@ -70,3 +71,4 @@ class Sample(Struct, frozen=True):
     disks: Disks | None
     source: Source
     fallback_reason: str = ""
+    node_disk: Disk | None = None  # may be known where `disks` is not

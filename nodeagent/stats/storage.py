@@ -30,6 +30,7 @@ _LOCAL_PLUGINS = frozenset(
     f"kubernetes.io~{name}"
     for name in ("empty-dir", "configmap", "secret", "projected", "downward-api", "git-repo")
 )
+_MEASURED_MOUNTS = ("", "tmpfs", "hugetlbfs")
 
 
 class PodKey(Struct, frozen=True):
@@ -53,19 +54,22 @@ class Stored(Struct, frozen=True, gc=False):
     inodes: int
     disk: Disk
     own_filesystem: bool = False  # a tmpfs, as a rule; it is no part of the pod's ephemeral storage
+    unread: str = ""  # an entry that could not be read, and why: the figures are then a lower bound
 
 
 class Unmeasured(Struct, frozen=True):
-    kind: Literal["volume", "logs", "folder", "layer"]
-    name: str  # of the volume or container
+    kind: Literal["volume", "entry", "logs", "folder", "layer", "usage"]
+    name: str  # of the volume, container or resource
     cause: str
 
     def __str__(self) -> str:
         what = {
             "volume": f'its volume "{self.name}"',
+            "entry": f'a part of its volume "{self.name}"',
             "logs": "its logs",
             "folder": "its folder",
             "layer": f"the writable layer of its container {self.name}",
+            "usage": f"its use of {self.name}",
         }
         return f"{what[self.kind]} ({self.cause})"
 
@@ -83,6 +87,11 @@ class PodStorage(Struct, frozen=True):
     def logs(self) -> dict[str, Stored]:
         """By container."""
         return _added_up((container, stored) for (container, _), stored in self.log_files.items())
+
+    @property
+    def lacks(self) -> list[Unmeasured]:
+        """What has no figure at all. One entry that cannot be read does not put a whole volume in doubt."""
+        return [part for part in self.unmeasured if part.kind != "entry"]
 
     def ephemeral(self) -> list[Stored]:
         """With the writable layers, these make up the pod's ephemeral storage."""
@@ -183,9 +192,10 @@ class StorageMeter:
         paths, hosts_file, messages = await read("folder", home, self._home) or ([], None, None)
         log_files, volumes = await asyncio.gather(
             read("logs", logs, self._logs),
-            asyncio.gather(*(read("volume", path, self._stored) for path in paths)),
+            asyncio.gather(*(read("volume", path, self._volume) for path in paths)),
         )
         by_name = {path.rpartition("/")[2]: each for path, each in zip(paths, volumes, strict=True) if each}
+        failures += [Unmeasured("entry", name, each.unread) for name, each in by_name.items() if each.unread]
         return PodStorage(by_name, log_files or {}, hosts_file, messages, tuple(sorted(failures, key=str)))
 
     @contextlib.asynccontextmanager
@@ -203,6 +213,10 @@ class StorageMeter:
         ]
         volumes = [f"{folder}/{name}" for folder in folders for name in self._names(folder)]
         return volumes, self._stored(f"{home}/etc-hosts"), self._stored(f"{home}/containers")
+
+    def _volume(self, path: str) -> Stored | None:
+        # What a sidecar mounts on it, such as a bucket, is on no disk of ours.
+        return self._stored(path) if self._host.mounts.filesystem_at(path) in _MEASURED_MOUNTS else None
 
     def _logs(self, directory: str) -> dict[tuple[str, str], Stored]:
         """The kubelet counts the files, and not the folder of each container."""
@@ -228,7 +242,7 @@ class StorageMeter:
             usage = TreeUsage(disk.used, disk.inodes - disk.inodes_free) if own else files.tree_usage(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return Stored(int(self._clock.wall() * 1e9), usage.bytes, usage.inodes, disk, own)
+        return Stored(int(self._clock.wall() * 1e9), usage.bytes, usage.inodes, disk, own, usage.unread)
 
 
 def _added_up(parts: Iterable[tuple[T, Stored]]) -> dict[T, Stored]:

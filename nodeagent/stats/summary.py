@@ -27,6 +27,7 @@ class Summary:
         self._psi_source = psi_source
         self._now = sample.node.time
         self._disks = sample.disks if full else None
+        self._node_disk = sample.node_disk if full else None
 
     def render(self) -> bytes:
         """Blocks."""
@@ -44,8 +45,9 @@ class Summary:
                 network=_network(node.interfaces, now),
                 rlimit=_known(time=_time(now), maxpid=node.max_pids, curproc=node.tasks),
             )
+        if self._node_disk:
+            summary["fs"] = _whole_disk(self._node_disk, now)
         if disks:
-            summary["fs"] = _whole_disk(disks.node, now)
             summary["runtime"] = _known(
                 imageFs=_part_of_disk(_image_disk(disks), disks.layout.image_usage, now),
                 containerFs=_part_of_disk(_container_disk(disks), disks.layout.container_usage, now),
@@ -68,8 +70,8 @@ class Summary:
             summary["network"] = network
         if stored and stored.volumes:
             summary["volume"] = [_kept(volume) | {"name": name} for name, volume in stored.volumes.items()]
-        if stored and self._disks:
-            summary["ephemeral-storage"] = _ephemeral_storage(pod, stored, self._disks.node, self._now)
+        if stored and self._node_disk:
+            summary["ephemeral-storage"] = _ephemeral_storage(pod, stored, self._node_disk, self._now)
         if pod.process_count is not None:
             summary["process_stats"] = {"process_count": pod.process_count}
         return summary
@@ -134,9 +136,9 @@ def _container_disk(disks: Disks) -> Disk | None:
 
 
 def _ephemeral_storage(pod: PodSample, stored: PodStorage, disk: Disk, now: int) -> Json:
-    parts = [(part.bytes, part.inodes) for part in stored.ephemeral()]
-    layers = (container.writable_layer for container in pod.containers)
-    parts += [(layer.used_bytes or 0, layer.inodes_used or 0) for layer in layers if layer]
+    if stored.lacks or pod.in_layers is None:  # a part must not pass for the whole
+        return _filesystem(disk, now, None, None)
+    parts = [pod.in_layers, *((part.bytes, part.inodes) for part in stored.ephemeral())]
     return _filesystem(disk, now, sum(size for size, _ in parts), sum(inodes for _, inodes in parts))
 
 

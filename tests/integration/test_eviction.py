@@ -2,11 +2,14 @@
 
 import json
 import os
+import sys
 
 import pytest
 
 from tests.support.agent import Agent, is_ready
+from tests.support.broken_mounts import hung_mount
 from tests.support.lab import MIB, Padding, pod
+from tests.support.versions import started
 from tests.support.waiting import wait_until
 
 NODE, IMAGES = "/var/lib/kubelet", "/var/lib/containerd"
@@ -15,6 +18,12 @@ SIGNALS = (
     *(f"{fs}.{what}" for fs in ("nodefs", "imagefs") for what in ("available", "inodesFree")),
 )
 PATIENCE = 90
+HUNG_DAEMON = """
+import signal, sys
+from tests.support.broken_mounts import hung_mount
+print("mounted", [hung_mount(path) for path in sys.argv[1:]], flush=True)
+signal.pause()
+"""
 
 
 def settings(hard, **others):
@@ -224,3 +233,79 @@ def test_storage_limits_and_then_pressure_on_demand(new_lab):
     assert "No other pod may be evicted" in eviction_message(agent, "within")
     assert agent.cli_json("pressure", "clear")["overrides"] == []
     assert evictions_once_calm(agent) == {"imagefs.available": 1}
+
+
+@pytest.mark.parametrize("version", ["1.6", "2.1"])
+def test_dead_containers_of_running_pods_go_before_any_pod_and_stay_in_the_status(version):
+    def once(name, then):
+        return on_cue(
+            name, f"[ -e /scratch/done ] || {{ touch /scratch/done; {write('/data', 12)}; {then}; }}"
+        )
+
+    init = pod("init", write("/data", 12), {"name": "init"})["spec"]["containers"]
+    pods = [
+        pod("steady", f"{write('/data', 16)}; sleep 86400"),
+        pod("inited", initContainers=init),
+        once("crasher", "exit 1"),
+        once("moved", "echo written"),
+    ]
+    with started(version, image_disk=128 * MIB) as lab:
+        agent = start(lab, pods, settings({"imagefs.available": "50Mi"}))
+        cue(lab, "crasher")
+        cue(lab, "moved")
+        wait_until(lambda: "written" in agent.output(agent.pod("moved")), "its write", PATIENCE)
+        labels = 'labels."io.kubernetes.pod.name"==moved-lab,labels."io.cri-containerd.kind"==sandbox'
+        (sandbox,) = lab.ctr("containers", "list", "-q", labels).split()
+        lab.ctr("tasks", "kill", "--signal=9", sandbox)
+        for name in ("crasher", "moved"):
+            agent.wait_for_pod(
+                name, lambda p: is_ready(p) and p["status"]["containerStatuses"][0]["restartCount"], PATIENCE
+            )
+
+        def statuses():
+            return {name: each["status"] for name, each in agent.pods().items()}
+
+        before = statuses()
+        leave(lab, IMAGES, 20 * MIB)  # it takes all three
+        agent.wait_for_log("enough is free now", PATIENCE)
+        assert len(lab.ctr("containers", "list", "-q").split()) == 2 * len(pods)
+        assert (evictions_once_calm(agent), statuses()) == ({}, before)
+        agent.kill()
+        agent.start()
+        wait_until(lambda: statuses() == before, "the same statuses", PATIENCE)
+        agent.stop()
+
+
+def die_as_mount(path):
+    os.close(hung_mount(path))
+
+
+def test_an_agent_that_starts_without_inodes_evicts_the_hog_among_hung_and_dead_mounts(new_lab):
+    lab = new_lab(node_disk=32 * MIB)
+    pods = [
+        on_cue("hog", "cd /scratch; seq 99999 | xargs touch 2>&- ; echo full"),
+        *(on_cue(name, "true") for name in ("inside", "on-top")),
+    ]
+    agent = start(lab, pods, settings({}))
+
+    def volume(name):
+        return f"{NODE}/pods/{agent.pod(name)['metadata']['uid']}/volumes/kubernetes.io~empty-dir/scratch"
+
+    hog, inside, on_top = map(volume, ("hog", "inside", "on-top"))
+    lab.run("mkdir", f"{hog}/bucket", f"{inside}/bucket")
+    lab.call(die_as_mount, f"{hog}/bucket")
+    daemon = lab.spawn(sys.executable, "-c", HUNG_DAEMON, f"{inside}/bucket", on_top, log="daemon")
+    try:
+        wait_until(lambda: "mounted" in lab.log("daemon"), "the mounts")
+        cue(lab, "hog")
+        wait_until(lambda: "full" in agent.output(agent.pod("hog")), "the inodes to run out", PATIENCE)
+        agent.kill()
+        lab.run("sh", "-c", f"seq 99 | sed 's|^|{NODE}/rest|' | xargs touch", check=False)
+        assert os.statvfs(lab.path(NODE)).f_ffree == 0
+        agent.start(settings=settings({"nodefs.inodesFree": "10%"}))
+        assert "low on resource: inodes" in (message := eviction_message(agent, "hog"))
+        assert "cannot be measured" not in message
+        assert evictions_once_calm(agent) == {"nodefs.inodesFree": 1}
+        assert is_ready(agent.pod("inside")) and is_ready(agent.pod("on-top"))
+    finally:
+        daemon.kill()

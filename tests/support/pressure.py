@@ -60,6 +60,9 @@ class PressureNode(SimAgent):
         disk = files.disk(folder)
         files.allocate(f"{folder}/filler", disk.available - int(disk.capacity * percent / 100))
 
+    def problems(self):
+        return [str(problem) for source in self.parts.problems for problem in source()]
+
     def reconfigure(self, **eviction):
         self.world.configure(eviction=eviction)
         self.parts.settings.replace(self.world.settings.value)

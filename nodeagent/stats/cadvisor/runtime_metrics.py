@@ -1,26 +1,24 @@
 """What a runtime with ListPodSandboxMetrics says of its sandboxes and containers."""
 
 import asyncio
-import logging
 import math
 import re
 from collections.abc import Iterable
 
 from msgspec import Struct
 
-from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.errors import RuntimeFailure, Unimplemented
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.usage import Metric, MetricDescriptor
 from nodeagent.host.clock import Clock
 from nodeagent.stats.cadvisor.families import FAMILIES, Family
 from nodeagent.stats.cadvisor.rows import Identity, Labels, Reported
+from nodeagent.stats.complaints import Complaints
 
 PATIENCE_SECONDS = 3.0
 RETRY_SECONDS = 300.0  # the runtime may be upgraded meanwhile
 _FAMILY_NAME = re.compile(r"container_(?!scrape_error$)\w+", re.ASCII)
 _LABEL_NAME = re.compile(r"[a-zA-Z]\w*", re.ASCII)
-
-log = logging.getLogger(__name__)
 
 
 class Report(Struct, frozen=True):
@@ -33,6 +31,7 @@ class RuntimeMetrics:
         self._runtime = runtime
         self._clock = clock
         self._retry_at = -math.inf
+        self._complaints = Complaints()
 
     async def fetch(self) -> tuple[list[MetricDescriptor], dict[str, tuple[Metric, ...]]]:
         """The metrics are by sandbox or container ID. A runtime that lacks or fails the calls gives none."""
@@ -43,9 +42,11 @@ class RuntimeMetrics:
                 descriptors = await self._runtime.metric_descriptors()
                 sandboxes = await self._runtime.sandbox_metrics()
         except (RuntimeFailure, TimeoutError) as failure:
-            log.debug("no metrics from the runtime: %r", failure)
+            if not isinstance(failure, Unimplemented):
+                self._complaints.make("", "/metrics/cadvisor lacks the runtime's own metrics", failure)
             self._retry_at = self._clock.monotonic() + RETRY_SECONDS
             return [], {}
+        self._complaints.keep_only(())
         metrics = {sandbox.id: sandbox.metrics for sandbox in sandboxes}
         return descriptors, metrics | {c.id: c.metrics for sandbox in sandboxes for c in sandbox.containers}
 

@@ -1,7 +1,6 @@
 """Reads every cgroup for /metrics/cadvisor, for as long as someone scrapes it."""
 
 import asyncio
-import contextlib
 from typing import Literal
 
 from msgspec.structs import replace
@@ -10,22 +9,23 @@ from nodeagent.cgroup_driver import kubepods_path
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.state import Sandbox
 from nodeagent.cri.usage import ContainerUsage
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.identity import machine_id, system_uuid
-from nodeagent.host.seam import Host
+from nodeagent.host.seam import Disk, Host
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.stats.cadvisor.rows import Row, Target, read_row, row_from_stats
 from nodeagent.stats.cadvisor.runtime_metrics import Report, RuntimeMetrics, sort_out
 from nodeagent.stats.cadvisor.targets import TargetFinder
 from nodeagent.stats.cadvisor.text import Survey, render
 from nodeagent.stats.cgroup_finder import LivePod, list_live_pods
-from nodeagent.stats.disks import disks_if_known
+from nodeagent.stats.complaints import Complaints
+from nodeagent.stats.disks import known_disks
 from nodeagent.stats.gather import POD_SECONDS
 from nodeagent.stats.history import MILLISECOND, History
 from nodeagent.stats.pacer import Pacer
-from nodeagent.stats.sample import Disks
 from nodeagent.stats.sampler import PSI_GATE
 from nodeagent.waiting import Live
 
@@ -50,16 +50,18 @@ class CgroupSurveyor(Pacer[Survey, Literal["text"]]):
         self._finder = TargetFinder(runtime, host.machine, clock)
         self._runtime_metrics = RuntimeMetrics(runtime, clock)
         self._history = History(clock)
+        self._complaints = Complaints()
 
     async def _collect(self) -> Survey:
         pods = await list_live_pods(self._view)
-        targets, disks = await asyncio.gather(
+        targets, (disks, node_disk) = await asyncio.gather(
             self._finder.targets(pods, kubepods_path(self._settings.value.cgroups, self._view.info.value)),
-            disks_if_known(self._layouts, self._host),
+            known_disks(self._layouts, self._host, self._settings.value.root_dir),
         )
         metrics, stats = await asyncio.gather(self._runtime_metrics.fetch(), self._stats(pods, targets))
         report = await self._host.offload(sort_out, *metrics)
-        rows = await self._host.offload(self._read, targets, stats, report, disks)
+        measured = (node_disk, *((disks.images, disks.containers, disks.content) if disks else ()))
+        rows = await self._host.offload(self._read, targets, stats, report, [*filter(None, measured)])
         return Survey(rows, report.families)
 
     async def _render(self, sample: Survey | None, form: Literal["text"]) -> bytes:
@@ -75,15 +77,20 @@ class CgroupSurveyor(Pacer[Survey, Literal["text"]]):
         lacking = {target.identity.name for target in targets if not target.has_cgroup}
         found: dict[str, ContainerUsage] = {}
 
-        async def ask(sandbox_id: str) -> None:
-            with contextlib.suppress(RuntimeFailure):
-                found.update((u.id, u) for u in await self._runtime.container_usage(POD_SECONDS, sandbox_id))
+        async def ask(sandbox: Sandbox) -> None:
+            try:
+                found.update((u.id, u) for u in await self._runtime.container_usage(POD_SECONDS, sandbox.id))
+            except RuntimeFailure as failure:
+                self._complaints.make(
+                    sandbox.id, f"no figures for pod {sandbox.namespace}/{sandbox.name}", failure
+                )
 
-        await asyncio.gather(*(ask(p.sandbox.id) for p in pods if any(c.id in lacking for c in p.containers)))
+        self._complaints.keep_only(pod.sandbox.id for pod in pods)
+        await asyncio.gather(*(ask(p.sandbox) for p in pods if any(c.id in lacking for c in p.containers)))
         return found
 
     def _read(
-        self, targets: list[Target], stats: dict[str, ContainerUsage], report: Report, disks: Disks | None
+        self, targets: list[Target], stats: dict[str, ContainerUsage], report: Report, disks: list[Disk]
     ) -> list[Row]:
         machine, with_pressure = self._host.machine, PSI_GATE in self._settings.value.gates
         rows = []
@@ -103,15 +110,13 @@ class CgroupSurveyor(Pacer[Survey, Literal["text"]]):
             rows.append(row)
         return rows
 
-    def _complete_node(self, row: Row, disks: Disks | None) -> None:
+    def _complete_node(self, row: Row, disks: list[Disk]) -> None:
         machine = self._host.machine
         if row.details.limits:
             row.details = replace(
                 row.details, limits=replace(row.details.limits, memory=machine.facts.memory)
             )
-        if disks:
-            measured = filter(None, (disks.node, disks.images, disks.containers, disks.content))
-            row.filesystems = tuple({machine.device_name(disk.device): disk for disk in measured}.items())
+        row.filesystems = tuple({machine.device_name(disk.device): disk for disk in disks}.items())
 
     def _page(self, survey: Survey | None) -> bytes:
         files = self._host.files

@@ -5,8 +5,9 @@ import pytest
 
 from nodeagent.images.credentials import read_keyring
 from nodeagent.model.image_reference import parse_reference
-from nodeagent.sim.clock import SimClock
+from nodeagent.sim.clock import SimClock, run_simulated
 from nodeagent.sim.host import SimHost
+from tests.support.sim import simulated
 
 ROOT = "/var/lib/kubelet"
 FIRST = f"{ROOT}/config.json"
@@ -14,9 +15,9 @@ SECRET = "s3:cret"
 
 
 @pytest.fixture
-def files(monkeypatch):
+def host(monkeypatch):
     monkeypatch.setenv("HOME", "/root")
-    return SimHost(SimClock()).files
+    return SimHost(SimClock())
 
 
 def config(*registries):
@@ -24,8 +25,12 @@ def config(*registries):
     return json.dumps({"auths": {key: {"username": key, "password": SECRET} for key in registries}}, indent=1)
 
 
-def users(files, image):
-    return [auth.username for auth in read_keyring(files, ROOT).lookup(parse_reference(image))]
+def keyring(host):
+    return run_simulated(read_keyring(host, ROOT))
+
+
+def users(host, image):
+    return [auth.username for auth in keyring(host).lookup(parse_reference(image))]
 
 
 @pytest.mark.parametrize(
@@ -46,31 +51,31 @@ def users(files, image):
         ("https://index.docker.io/v1/", "localhost/app", False),
     ],
 )
-def test_credentials_go_only_to_the_registry_that_they_name(files, key, image, matches):
-    files.put(FIRST, config(key))
-    assert users(files, image) == ([key] if matches else [])
+def test_credentials_go_only_to_the_registry_that_they_name(host, key, image, matches):
+    host.files.put(FIRST, config(key))
+    assert users(host, image) == ([key] if matches else [])
 
 
-def test_the_most_specific_entry_is_tried_first(files):
-    files.put(FIRST, config("*.example", "r.example/team", "r.example"))
-    assert users(files, "r.example/team/app") == ["r.example/team", "r.example", "*.example"]
+def test_the_most_specific_entry_is_tried_first(host):
+    host.files.put(FIRST, config("*.example", "r.example/team", "r.example"))
+    assert users(host, "r.example/team/app") == ["r.example/team", "r.example", "*.example"]
 
 
-def test_the_first_file_wins_and_the_old_format_comes_last(files):
-    files.put("/root/.dockercfg", json.dumps({"r.example": {"username": "old", "password": "x"}}))
-    assert users(files, "r.example/app") == ["old"]
-    files.put("/root/.docker/config.json", config("r.example"))
-    assert users(files, "r.example/app") == ["r.example"]
-    files.put(FIRST, config("other.example"))
-    assert users(files, "r.example/app") == []
+def test_the_first_file_wins_and_the_old_format_comes_last(host):
+    host.files.put("/root/.dockercfg", json.dumps({"r.example": {"username": "old", "password": "x"}}))
+    assert users(host, "r.example/app") == ["old"]
+    host.files.put("/root/.docker/config.json", config("r.example"))
+    assert users(host, "r.example/app") == ["r.example"]
+    host.files.put(FIRST, config("other.example"))
+    assert users(host, "r.example/app") == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("padding", ["", "="])
-def test_the_auth_field_is_read_however_the_file_was_saved(files, encoding, padding):
+def test_the_auth_field_is_read_however_the_file_was_saved(host, encoding, padding):
     auth = base64.b64encode(f"bob:{SECRET}".encode()).decode().rstrip("=") + padding
-    files.put(FIRST, f'{{"auths":\r\n{{"r.example": {{"auth": "{auth}"}}}}}}\r\n'.encode(encoding))
-    [found] = read_keyring(files, ROOT).lookup(parse_reference("r.example/app"))
+    host.files.put(FIRST, f'{{"auths":\r\n{{"r.example": {{"auth": "{auth}"}}}}}}\r\n'.encode(encoding))
+    [found] = keyring(host).lookup(parse_reference("r.example/app"))
     assert (found.username, found.password) == ("bob", SECRET)
 
 
@@ -85,20 +90,31 @@ def test_the_auth_field_is_read_however_the_file_was_saved(files, encoding, padd
         ("[]", 1, "JSON object"),
         ("", 1, "not JSON"),
         (b'{\n"\xff"}', 2, "UTF-8"),
-        ("[" * 5000, 0, "too deeply"),
+        ("[" * 500_000, 0, "too deeply"),
     ],
     ids=lambda value: str(value)[:16],
 )
-def test_a_broken_file_is_named_with_line_and_cause_and_the_next_is_used(files, text, line, cause):
-    files.put(FIRST, text)
-    files.put("/.docker/config.json", config("r.example"))
-    [problem] = read_keyring(files, ROOT).problems
+def test_a_broken_file_is_named_with_line_and_cause_and_the_next_is_used(host, text, line, cause):
+    host.files.put(FIRST, text)
+    host.files.put("/.docker/config.json", config("r.example"))
+    [problem] = keyring(host).problems
     assert (problem.source, problem.line) == (FIRST, line)
     assert cause in problem.message and SECRET not in str(problem)
-    assert users(files, "r.example/app") == ["r.example"]
+    assert users(host, "r.example/app") == ["r.example"]
 
 
-def test_a_credential_helper_is_reported_as_not_run(files):
-    files.put(FIRST, '{"auths": {"r.example": {}},\n"credsStore": "pass"}')
-    [problem] = read_keyring(files, ROOT).problems
-    assert (problem.field, problem.line, users(files, "r.example/app")) == ("credsStore", 2, [])
+def test_a_credential_helper_is_reported_as_not_run(host):
+    host.files.put(FIRST, '{"auths": {"r.example": {}},\n"credsStore": "pass"}')
+    [problem] = keyring(host).problems
+    assert (problem.field, problem.line, users(host, "r.example/app")) == ("credsStore", 2, [])
+
+
+@simulated
+async def test_a_home_folder_that_hangs_is_named_and_the_next_file_is_used(world, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/far")
+    world.files.put("/.docker/config.json", config("r.example"))
+    world.host.hang("/home/far")
+    found = await read_keyring(world.host, ROOT)
+    assert [auth.username for auth in found.lookup(parse_reference("r.example/app"))] == ["r.example"]
+    [problem] = found.problems
+    assert problem.source == "/home/far/.docker/config.json" and "does not answer" in problem.message

@@ -4,7 +4,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from nodeagent.cri.errors import TimedOut, Unimplemented
+from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unimplemented
 from tests.support.sampling import SampledNode
 from tests.support.sim import simulated
 
@@ -176,3 +176,42 @@ async def test_an_overloaded_runtime_makes_the_sample_late_rather_than_partial(w
     assert max(scrape.took for scrape in scrapes) < 10
     assert all(scrape.failed or len(scrape.pods()) == len(pods) for scrape in scrapes)
     assert not scrapes[-1].failed
+
+
+@simulated
+async def test_a_pod_whose_every_call_fails_is_named_once(world):
+    node, (_, broken) = await node_with(world, "a", "broken")
+
+    def failing_for_it(call):
+        async def ask(*arguments):
+            if broken.id in arguments:
+                raise RuntimeFailure("sandbox is not in ready state")
+            return await call(*arguments)
+
+        return ask
+
+    node.runtime.sandbox_usage = failing_for_it(node.runtime.sandbox_usage)
+    node.runtime.container_usage = failing_for_it(node.runtime.container_usage)
+    node.runtime.faults.fail("all_sandbox_usage", times=None)
+    for _ in range(5):
+        assert (await node.scrape(after=20)).pods() == {"a"}
+    [event] = world.journal.events()
+    assert (event.subject.name, event.reason, event.count) == ("broken", "StatsUnavailable", 1)
+    assert "not in ready state" in event.message
+
+
+@simulated
+async def test_a_list_call_that_keeps_failing_is_not_made_for_every_sample(world):
+    node, _ = await node_with(world, "a")
+    node.runtime.faults.fail("all_sandbox_usage", times=None)
+    for _ in range(6):
+        assert (await node.scrape(after=20)).pods() == {"a"}
+    assert node.list_calls == 2
+
+
+@simulated
+async def test_samples_that_fail_are_logged_once_with_the_cause(world, caplog):
+    node, _ = await node_with(world, "a")
+    node.runtime.faults.fail("containers", times=None)
+    assert [await node.sample() for _ in range(3)] == [None] * 3
+    assert caplog.text.count("cannot take a sample: simulated failure of containers") == 1

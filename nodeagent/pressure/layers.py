@@ -1,0 +1,51 @@
+"""Asks the runtime for the writable layers of containers, running or dead."""
+
+import asyncio
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from nodeagent.cri.errors import RuntimeFailure, Unavailable
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.state import Container
+from nodeagent.cri.usage import FilesystemUsage
+
+CALL_SECONDS = 3.0
+CALLS_AT_ONCE = 8
+
+
+class Layers(Struct, frozen=True):
+    """Both are by container ID. One that is in neither has not been measured by the runtime yet."""
+
+    measured: dict[str, FilesystemUsage] = {}
+    failures: dict[str, str] = {}
+
+
+class LayerMeter:
+    """One sandbox at a time: that costs far less than a sample, and a frozen shim spoils only its own."""
+
+    def __init__(self, runtime: RuntimeReader) -> None:
+        self._runtime = runtime
+        self._calls = asyncio.Semaphore(CALLS_AT_ONCE)
+
+    async def measure(self, containers: Collection[Container], timeout: float = CALL_SECONDS) -> Layers:
+        """Raises only Unavailable."""
+        layers = Layers()
+        for sandbox_id in dict.fromkeys(container.sandbox_id for container in containers):
+            ids = [container.id for container in containers if container.sandbox_id == sandbox_id]
+            try:
+                async with self._calls:
+                    usages = await self._runtime.container_usage(timeout, sandbox_id)
+            except Unavailable:
+                raise
+            except RuntimeFailure as failure:
+                layers.failures.update(dict.fromkeys(ids, str(failure)))
+                continue
+            reported = {usage.id: usage.writable_layer for usage in usages}
+            for container_id in ids:
+                layer = reported.get(container_id)
+                if layer is None:
+                    layers.failures[container_id] = "the runtime does not report it"
+                elif layer.time and layer.used_bytes is not None:
+                    layers.measured[container_id] = layer
+        return layers
