@@ -18,6 +18,7 @@ from nodeagent.cli import layout
 from nodeagent.config import places
 from nodeagent.model.duration import format_age
 from nodeagent.model.problem import Problem, Refusal
+from nodeagent.model.text import visible
 from nodeagent.server import answers
 from nodeagent.server.socket_path import short_path, spare_socket_path
 
@@ -104,10 +105,7 @@ def print_json(body: bytes) -> None:
 
 def plain(value: object) -> str:
     """Text that a terminal shows and does not obey."""
-    text = str(value)
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return visible(str(value))
 
 
 def age(moment: str) -> str:

@@ -193,7 +193,7 @@ async def test_top_sorts_its_rows(node, cli, monkeypatch):
 async def test_why_prints_the_cause_or_a_suggestion(node, cli):
     out = (await cli("why", "big")).out
     assert out.startswith("Pod default/big-node: Refused\nThe node refused the pod.")
-    assert "\nNext:  The pod stays" in out
+    assert "\nNext:  It is tried again" in out
     assert json.loads((await cli("why", "web", "-o", "json")).out)["cause"] == "Healthy"
     assert "Did you mean default/web-node" in (await cli("why", "web-nod", status=1)).err
     assert "name must be" in (await cli("why", "x" * 2000, status=1)).err
