@@ -14,10 +14,11 @@ from prometheus_client import CollectorRegistry, disable_created_metrics
 
 from nodeagent import __version__
 from nodeagent.agent.devices import add_devices
-from nodeagent.agent.diagnosis import RuntimeDiagnosis, check_machine
+from nodeagent.agent.diagnosis import ReservationCheck, RuntimeDiagnosis, check_machine
+from nodeagent.agent.folders import NodeFolders
 from nodeagent.agent.footprint import return_free_memory
 from nodeagent.agent.log_format import configure_logging
-from nodeagent.agent.parts import Seams
+from nodeagent.agent.parts import Parts, Seams
 from nodeagent.agent.reloading import Reloader
 from nodeagent.agent.routes import all_routes
 from nodeagent.agent.wiring import assemble
@@ -27,9 +28,11 @@ from nodeagent.config.settings import Settings
 from nodeagent.cri.client import CriRuntime
 from nodeagent.host.clock import SystemClock
 from nodeagent.host.connections import SocketNetwork
+from nodeagent.host.disk_errors import UNWRITABLE
 from nodeagent.host.linux import LinuxHost
-from nodeagent.host.seam import Host
+from nodeagent.host.seam import Host, HungPath
 from nodeagent.host.systemd_notify import notify, watchdog_interval
+from nodeagent.model.duration import format_age
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.server import Server
@@ -70,6 +73,8 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         if settings.mode == "act":
             machine_problems += _adjust_oom_score(settings.oom_score_adj)
         parts = await assemble(Live(settings), seams, registry)
+        if settings.mode == "act":
+            await _add_folders(parts, seams.host)
         await add_devices(parts, seams)
         if settings.cluster.kubeconfig:
             # Late, so that a standalone node does without their memory.
@@ -80,24 +85,38 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
             add_cluster_pods(parts, seams, api)
         reloader = Reloader(config, argv, seams.host, parts)
         diagnosis = RuntimeDiagnosis(settings, seams.runtime, parts.view, parts.journal)
+        reservations = ReservationCheck(config, parts.node, seams.host, parts.journal)
 
         parts.problems += [parts.overrides.problems, lambda: reloader.problems, lambda: diagnosis.problems]
+        parts.problems += [reservations.problems, lambda: map(_hung_path_problem, seams.host.hung_paths())]
 
         def warnings() -> list[Problem]:
             passing = [problem for source in parts.problems for problem in source()]
             return [*passing, *machine_problems, *config.value.warnings]
 
         routes = all_routes(parts, seams, config, registry, warnings)
-        names = (settings.node_name, *parts.node.value.ips)
-        await held.enter_async_context(
-            Server(settings.server, settings.socket_path, routes, names, parts.serving_pair, parts.reviewer)
+        server = Server(
+            settings.server,
+            settings.socket_path,
+            routes,
+            [settings.node_name],
+            parts.serving_pair,
+            parts.reviewer,
+            addresses=lambda: parts.node.value.ips,
+            host=seams.host,
+            journal=parts.journal,
         )
+        await held.enter_async_context(server)
+        parts.loops["server"] = server.supervise
+        parts.problems.append(lambda: server.problems)
         files = ", ".join(config.value.files) or "no file"
         parts.journal.normal(
             NODE, "Starting", f"nodeagent {__version__} in mode {settings.mode}; read {files}"
         )
-        for problem in warnings():
-            parts.journal.warning(NODE, "ConfigWarning", str(problem))
+        said = {event.message for event in parts.journal.events()}
+        for warning in map(str, warnings()):
+            if warning not in said:
+                parts.journal.warning(NODE, "ConfigWarning", warning)
         parts.loops |= {"reload": lambda: reloader.run(reload_asked), "diagnosis": diagnosis.run}
         parts.loops["memory"] = lambda: return_free_memory(seams.host.machine.release_memory)
         if interval := watchdog_interval():
@@ -107,6 +126,19 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         held.callback(notify, "STOPPING=1")
         await parts.run()
     raise AssertionError("unreachable")
+
+
+async def _add_folders(parts: Parts, host: Host) -> None:
+    folders = NodeFolders(host, parts.settings.value, parts.journal)
+    await folders.check()
+    parts.loops["folders"] = folders.run
+    parts.problems.append(lambda: folders.problems)
+    parts.root_dir_fault = lambda: folders.fault
+
+
+def _hung_path_problem(hung: HungPath) -> Problem:
+    remedy = "Mend or unmount the hung mount on the way to it. Only what needs this path waits."
+    return Problem(f"has not answered for {format_age(hung.seconds)}", remedy, hung.path)
 
 
 def _handle_signals() -> Wakeup:
@@ -120,19 +152,30 @@ def _handle_signals() -> Wakeup:
 
 
 def _lock(held: AsyncExitStack, host: Host, settings: Settings) -> None:
-    """An agent that acts locks --root-dir, wherever its state is kept."""
-    directory = settings.state_dir if settings.mode == "observe" else places.state_dir(settings.root_dir)
-    path = f"{directory}/lock"
+    """An agent that acts locks --root-dir, wherever its state is kept.
+
+    The folder can be locked on a full or read-only disk too. The file is what earlier releases lock.
+    """
+    observes = settings.mode == "observe"
+    folder = settings.state_dir if observes else settings.root_dir
+    directory = folder if observes else places.state_dir(folder)
     try:
-        held.enter_context(host.lock(path))
+        host.files.make_directory(folder)
+        held.enter_context(host.lock(folder))
+        try:
+            held.enter_context(host.lock(f"{directory}/lock"))
+        except OSError as error:
+            if error.errno not in UNWRITABLE:
+                raise
     except BlockingIOError:
         remedy = "Stop that one first ('nodeagent status' describes it)."
         raise Refusal(Problem("another nodeagent is using this directory", remedy, directory)) from None
     except OSError as error:
-        flag = "--state-dir" if settings.mode == "observe" else "--root-dir"
         cure = "Use sudo" if isinstance(error, PermissionError) else "Check that disk"
-        remedy = f"{cure}, or choose another {flag}."
-        raise Refusal(Problem(f"cannot be locked: {error.strerror}", remedy, path)) from None
+        remedy = f"{cure}, or choose another {'--state-dir' if observes else '--root-dir'}."
+        raise Refusal(
+            Problem(f"cannot be locked: {error.strerror}", remedy, error.filename or folder)
+        ) from None
 
 
 def _adjust_oom_score(score: int) -> list[Problem]:

@@ -23,8 +23,9 @@ def monitoring_routes(parts: Parts, seams: Seams, registry: CollectorRegistry) -
     registry.register(NodeCollector(parts.node.value.name, facts, parts.view, parts.pods, parts.storage))
     cadvisor = _Cadvisor(parts, seams)
     parts.loops["cadvisor"] = cadvisor.run
+    pod_loop_fault = parts.manager.fault if parts.manager else str
     return [
-        *health_routes(seams.runtime, parts.view),
+        *health_routes(seams.runtime, parts.view, seams.host, pod_loop_fault, parts.root_dir_fault),
         *running_pod_routes(parts.view),
         *metrics_routes(registry, parts.probe_registry, seams.host),
         *stats_routes(parts.sampler),

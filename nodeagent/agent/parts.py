@@ -57,7 +57,7 @@ class Parts:
     pod_cidr: Live[str]
     probe_registry: CollectorRegistry = field(default_factory=CollectorRegistry)
     pressure: Live[dict[str, str]] = field(default_factory=lambda: Live({}))  # raised conditions, and why
-    serving_pair: Live[str] = field(default_factory=lambda: Live(""))  # a PEM file issued by the cluster
+    serving_pair: Live[str] = field(default_factory=lambda: Live(""))  # in PEM, issued by the cluster
     runtime_classes: Live[dict[str, str] | None] = field(default_factory=lambda: Live(None))  # -> handler
     problems: list[Callable[[], Iterable[Problem]]] = field(default_factory=list)  # for `nodeagent status`
     reviewer: Reviewer | None = None  # asks the cluster about callers

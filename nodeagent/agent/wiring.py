@@ -21,6 +21,7 @@ from nodeagent.pods.manager import PodManager
 from nodeagent.pods.manifests.source import StaticPods
 from nodeagent.pods.network import keep_pod_cidr
 from nodeagent.pods.node import describe_node
+from nodeagent.pods.node_follower import NodeFollower
 from nodeagent.pods.setup import PodSetup
 from nodeagent.pressure.overridden_host import with_overrides
 from nodeagent.pressure.overrides import Overrides
@@ -38,6 +39,8 @@ async def assemble(settings: Live[Settings], seams: Seams, registry: CollectorRe
     measured = with_overrides(host, overrides)  # for those who judge or report how full the node is
     view = TimedView(runtime, clock, registry)
     node = Live(await host.offload(describe_node, settings.value, host))
+    follower = NodeFollower(node, settings, host, clock, journal)
+    await follower.start()
     holds = ImageHolds()
     layouts = LayoutFinder(runtime, view, host, settings)
     images = ImageCollector(runtime, view, measured, holds, layouts, settings, clock, journal, registry)
@@ -56,6 +59,8 @@ async def assemble(settings: Live[Settings], seams: Seams, registry: CollectorRe
         Live(settings.value.pods.pod_cidr),
     )
     parts.loops |= {"runtime": view.run, "images": images.run, "stats": sampler.run, "storage": storage.run}
+    parts.loops["node"] = follower.run
+    parts.problems.append(follower.problems)
     if settings.value.mode == "observe":
         holds.sources_reported()
     else:
@@ -78,12 +83,13 @@ async def _add_pods(parts: Parts, seams: Seams, holds: ImageHolds, registry: Col
     services = Services(
         settings, node, runtime, view, host, seams.network, clock, journal, puller, setup, logs, meters
     )
-    static = StaticPods(seams.manifests, host.offload, settings, clock, journal, registry)
+    static = StaticPods(seams.manifests, host.offload, settings, clock, journal, registry, host.offload_at)
     sources = ["file", "api"] if settings.value.cluster.kubeconfig else ["file"]
     manager = PodManager(services, cgroups, holds, sources, lambda: any(r.rejected for r in static.reports()))
     recalled = [pod for pod in await manager.recall() if pod.is_static]
     parts.manager, parts.services = manager, services
     parts.pods, parts.manifests = manager.pods, static.reports
+    parts.problems.append(manager.problems)
     parts.loops |= {
         "manifests": partial(static.run, recalled, partial(manager.set_wanted, "file")),
         "pods": manager.run,

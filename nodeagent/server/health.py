@@ -2,12 +2,14 @@
 
 import asyncio
 import math
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.view import RuntimeView
+from nodeagent.host.seam import Host
 
 PATIENCE_SECONDS = 3.0
 SHARED_SECONDS = 1.0
@@ -45,12 +47,35 @@ class RuntimeCheck:
         return "" if info.ready else "the runtime reports that it is not ready"
 
 
-async def _ping() -> str:
-    return ""
+def health_routes(
+    runtime: RuntimeReader,
+    view: RuntimeView,
+    host: Host,
+    pod_loop_fault: Callable[[], str],
+    root_dir_fault: Callable[[], str],
+) -> list[web.RouteDef]:
+    """A fault is empty while all is well."""
 
+    async def ping() -> str:
+        return ""
 
-def health_routes(runtime: RuntimeReader, view: RuntimeView) -> list[web.RouteDef]:
-    checks = {"ping": _ping, "runtime": RuntimeCheck(runtime, view).fault}
+    async def sync_loop() -> str:
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await host.offload(int)
+        except TimeoutError:
+            return f"no thread has been free for disk work within {PATIENCE_SECONDS:g} s"
+        return pod_loop_fault()
+
+    async def root_dir() -> str:
+        return root_dir_fault()
+
+    checks: dict[str, Callable[[], Awaitable[str]]] = {
+        "ping": ping,
+        "runtime": RuntimeCheck(runtime, view).fault,
+        "syncloop": sync_loop,
+        "root-dir": root_dir,
+    }
 
     async def healthz(request: web.Request) -> web.Response:
         only = request.match_info.get("check")

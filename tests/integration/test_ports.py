@@ -1,7 +1,9 @@
 """Who gets what on each port of the real agent, under real settings."""
 
 import signal
+import sys
 
+from nodeagent.lab import ports
 from tests.support.certificates import Authority
 from tests.support.waiting import wait_until
 
@@ -72,3 +74,15 @@ print(main(["status", "--socket", "{agent.socket_inside}"]))
     said = lab.python(source)
     assert "permission denied. Only the user who runs the agent may ask it" in said
     assert said.endswith("\n1\n")
+
+
+def test_the_agent_ends_with_the_cause_rather_than_leave_a_port_hanging(lab, agent):
+    faulty = (
+        "import nodeagent.server.connections as c, nodeagent.cli.main as m; del c.Acceptor._admit; m.main()"
+    )
+    agent.program = (sys.executable, "-c", faulty)
+    process = agent.spawn()
+    agent.wait_for_log("reason=Starting")
+    ports.connect(lab.pid, 10248).close()
+    assert process.wait(30) == 1
+    assert "object has no attribute '_admit'" in agent.log

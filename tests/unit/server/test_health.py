@@ -7,8 +7,8 @@ from nodeagent.server.health import health_routes
 from tests.support.sim import simulated
 
 
-async def healthz(world):
-    handler = health_routes(world.runtime, world.view)[0].handler
+async def healthz(world, pod_loop_fault=str, root_dir_fault=str):
+    handler = health_routes(world.runtime, world.view, world.host, pod_loop_fault, root_dir_fault)[0].handler
     await world.view.connected()
 
     async def ask(query=""):
@@ -22,7 +22,8 @@ async def healthz(world):
 async def test_a_healthy_node_answers_as_the_kubelet_does(world):
     ask = await healthz(world)
     assert await ask() == (200, "ok")
-    assert await ask("?verbose") == (200, "[+]ping ok\n[+]runtime ok\nhealthz check passed\n")
+    checks = "[+]ping ok\n[+]runtime ok\n[+]syncloop ok\n[+]root-dir ok\n"
+    assert await ask("?verbose") == (200, f"{checks}healthz check passed\n")
 
 
 @simulated
@@ -54,3 +55,21 @@ async def test_a_runtime_that_says_it_is_not_ready_fails_the_check(world):
     ask = await healthz(world)
     world.runtime.description = replace(world.runtime.description, ready=False)
     assert (await ask())[0] == 500
+
+
+@simulated
+async def test_it_fails_when_pods_cannot_be_tended_though_the_runtime_is_well(world):
+    ask = await healthz(world, lambda: "no cgroups", lambda: "/var/lib/kubelet is read-only")
+    status, text = await ask()
+    assert status == 500
+    assert "[+]runtime ok\n[-]syncloop failed: no cgroups\n" in text
+    assert "[-]root-dir failed: /var/lib/kubelet is read-only\n" in text
+
+
+@simulated
+async def test_it_fails_when_no_thread_takes_disk_work(world):
+    ask = await healthz(world)
+    world.host.offload = lambda _: asyncio.Event().wait()
+    status, text = await ask()
+    assert status == 500
+    assert "[-]syncloop failed: no thread has been free" in text

@@ -1,0 +1,91 @@
+"""Keeps the folders that add-ons expect of a kubelet, and says when the root directory cannot be used."""
+
+import asyncio
+from typing import NoReturn
+
+from nodeagent.config.settings import Settings
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
+from nodeagent.model.problem import Problem
+from nodeagent.pods.paths import CONTAINER_LINKS
+
+CHECK_SECONDS = 30
+RETRY_SECONDS = 5
+
+_IN_ROOT_DIR = {
+    "pods": 0o750,
+    "plugins": 0o750,
+    "plugins_registry": 0o750,
+    "pod-resources": 0o750,
+    "device-plugins": 0o755,
+    "checkpoints": 0o700,
+}
+_LOST = "so no container can start or restart, no volume can be refreshed or removed, and no state is saved"
+
+
+class NodeFolders:
+    def __init__(self, host: Host, settings: Settings, journal: Journal) -> None:
+        self._host = host
+        self._journal = journal
+        self._root = settings.root_dir
+        self._in_root = {f"{self._root}/{name}": mode for name, mode in _IN_ROOT_DIR.items()}
+        self._elsewhere = (
+            (settings.logs.directory, 0o750, "Check that disk, or change podLogsDir."),
+            (CONTAINER_LINKS, 0o755, "Check that disk."),
+            (settings.volume_plugin_dir, 0o755, "Set volumePluginDir to a place that can be written."),
+        )
+        self._is_shared = False
+        self.problems: list[Problem] = []
+        self.fault = ""  # why no pod can be tended, where eviction cannot help
+
+    async def run(self) -> NoReturn:
+        """Call `check` first, so that the folders are there before any pod."""
+        while True:
+            await asyncio.sleep(RETRY_SECONDS if self.problems else CHECK_SECONDS)
+            await self.check()
+
+    async def check(self) -> None:
+        problems = await self._check_root()
+        for path, mode, remedy in self._elsewhere:
+            problems += await self._make(path, {path: mode}, remedy)
+        for problem in problems:
+            if problem not in self.problems:
+                self._journal.warning(NODE, "FolderProblem", str(problem))
+        self.problems = problems
+
+    async def _check_root(self) -> list[Problem]:
+        root = self._root
+        try:
+            disk = await self._host.offload_at(root, self._host.files.disk, root)
+            trouble = "is read-only" if disk.read_only else ""
+        except OSError as error:
+            trouble = f"cannot be used ({error.strerror})"
+        self.fault = trouble and f"{root} {trouble}"
+        if trouble:
+            return [Problem(f"{trouble}, {_LOST}", "Repair that disk; running containers go on.", root)]
+        if disk.inodes and not disk.inodes_free:
+            remedy = "Remove files, or set a threshold on nodefs.inodesFree so that eviction does."
+            return [Problem("has no free inodes, so no container can start or restart", remedy, root)]
+        return await self._share_root() + await self._make(root, self._in_root, "Check that disk.")
+
+    async def _share_root(self) -> list[Problem]:
+        try:
+            if not self._is_shared:
+                await self._host.offload_at(self._root, self._host.mounts.make_shared, self._root)
+                self._is_shared = True
+        except OSError as error:
+            message = f"is not a shared mount, which mountPropagation needs ({error.strerror})"
+            return [Problem(message, "Run 'mount --make-rshared /'.", self._root)]
+        return []
+
+    async def _make(self, place: str, modes: dict[str, int], remedy: str) -> list[Problem]:
+        def make() -> None:
+            for path, mode in modes.items():
+                self._host.files.make_directory(path, mode)
+
+        try:
+            await self._host.offload_at(place, make)
+        except OSError as error:
+            return [Problem(f"cannot be made: {error.strerror}", remedy, error.filename or place)]
+        return []
