@@ -11,14 +11,15 @@ Every field of a Pod in Kubernetes 1.34, and what nodeagent does with it. This p
 | Fate | Meaning |
 |---|---|
 | supported | It acts as under the kubelet. |
-| refused | The pod does not run. It fails admission with the reason `UnsupportedFeature` and the remedy. |
+| refused | The pod does not run. It stays `Pending`, with the reason `UnsupportedFeature` and the remedy. |
 | ignored | The pod runs, `/pods` shows the field, and a warning says that it has no effect. |
 | ignored (gate) | Ignored while that feature gate is off, which is the default. Refused while it is on. |
 | static: rejected | It refers to an API object, so a static pod's [manifest](manifests.md) is rejected. |
 | static: ignored | In a static pod's manifest it has no effect, and a warning says so. |
 
-A field that is not listed is dropped with a warning. As in the API, `null` means "not set". So do `0`,
-`false` and `""`, except for the types marked `*`.
+A field that is not listed is ignored with a warning, and a pod of a cluster may hold
+[newer values](cluster-pods.md#a-newer-api-server). As in the API, `null` means "not set".
+So do `0`, `false` and `""`, except for the types marked `*`.
 """
 INNER = """\
 ## Inside refused and ignored fields

@@ -29,6 +29,7 @@ def add_cluster_pods(parts: Parts, seams: Seams, api: ApiClient) -> None:
     services.setup.supplier = supplier
     remotes = Remotes()
     reporter = Reporter(api, remotes, manager, parts.node, journal)
+    parts.problems.append(reporter.problems)
     troubles = Troubles(journal)
     parts.problems.append(troubles.problems)
     source = PodSource(

@@ -91,7 +91,7 @@ async def _add_pods(parts: Parts, seams: Seams, holds: ImageHolds, registry: Col
     parts.pods, parts.manifests = manager.pods, static.reports
     parts.problems.append(manager.problems)
     parts.loops |= {
-        "manifests": partial(static.run, recalled, partial(manager.set_wanted, "file")),
+        "manifests": partial(static.run, recalled, partial(manager.set_wanted, "file"), manager.restart),
         "pods": manager.run,
         "logs": logs.run,
         "pod-cidr": partial(keep_pod_cidr, runtime, view, journal, parts.pod_cidr),

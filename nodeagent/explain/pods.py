@@ -1,5 +1,7 @@
 """Why a pod is as it is."""
 
+import posixpath
+
 from msgspec import structs
 
 from nodeagent.cri.view import PodListing
@@ -157,20 +159,24 @@ def _healthy(view: PodView, now: Situation, facts: Facts) -> Finding:
 def _warnings(pod: Pod, summary: str, told: tuple[Evidence, ...], facts: Facts) -> tuple[Evidence, ...]:
     """Those that add to what has been said."""
     said = "\n".join((summary, *(line for each in told for line in each.lines)))
-    lines = [
-        facts.told(event)
+    events = [
+        event
         for event in facts.events_of(pod.uid)
         if event.type == "Warning" and event.reason not in _TOLD_OTHERWISE
         if event.message.split(": ", 1)[-1][:COMPARED].partition("\n")[0] not in said
     ]
-    return shown("Warnings", *lines[-EVENTS_SHOWN:])
+    # That the cluster shows something else than we do matters most.
+    events.sort(key=lambda event: event.reason == "FailedReport")
+    return shown("Warnings", *map(facts.told, events[-EVENTS_SHOWN:]))
 
 
 def _manifest(pod: Pod, facts: Facts) -> tuple[Evidence, ...]:
-    report = next((report for report in facts.manifests if report.file == pod.source), None)
+    by_path = {report.file: report for report in facts.manifests}
+    report = by_path.get(pod.source) or by_path.get(posixpath.dirname(pod.source))
     if report is None:
         return shown("Manifest", pod.source)
-    note = "is rejected now, so the pod goes on as it was last described:" if report.rejected else ""
+    fault = "is rejected now" if report.file == pod.source else "is out of reach"
+    note = f"{fault}, so the pod goes on as it was last described:" if report.rejected else ""
     return shown("Manifest", note, *map(str, report.problems))
 
 

@@ -39,7 +39,7 @@ def held_back(view: PodView, facts: Facts) -> Finding:
         coming = _OUR_OWN[status.reason].format(
             "change its manifest" if view.pod.is_static else "delete it, and make one without that"
         )
-        summary = f"The node cannot run the pod. {sentence(message)}"
+        summary = sentence(f"The node cannot run the pod: {message}")
         return Finding("Refused", summary, coming, shown("Reason", status.reason))
     if not status.finished:
         summary = f"The pod is not admitted yet. {sentence(message)}"

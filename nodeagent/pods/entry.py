@@ -14,12 +14,10 @@ from nodeagent.pods.lifecycle.resize import resources_by_name, with_resources
 from nodeagent.pods.lifecycle.situation import WHOLE_POD, Verdict
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.resources import pod_requests, qos_class
-from nodeagent.pods.setup.teardown import CLEANUP_FAILED
 from nodeagent.waiting import Live
 
 NAME_TAKEN = "NameTaken"
 RESIZE_GATE = "InPlacePodVerticalScaling"
-_CLEAN_UP_FAILED = (CLEANUP_FAILED, "FailedCleanUp")  # on the disk, and in the runtime
 
 Check = Callable[[Pod], Rejection | None]
 Place = str | tuple[str, str]  # a UID, or a namespace and name
@@ -153,8 +151,7 @@ def _name_clash(pod: Pod, foreign: Iterable[Sandbox]) -> Rejection | None:
 def is_stuck_in_clean_up(worker: PodWorker) -> bool:
     """Nothing of it runs any more, but its files will not go, as with a hung mount among them."""
     now = worker.situation
-    setback = now.setbacks.get(WHOLE_POD) if now and now.is_leaving and now.is_quiet else None
-    return setback is not None and setback.reason in _CLEAN_UP_FAILED
+    return bool(now and now.is_leaving and worker.status.finished and WHOLE_POD in now.setbacks)
 
 
 def takes_the_place_of(pod: Pod, other: Pod) -> bool:

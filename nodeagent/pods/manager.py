@@ -51,6 +51,7 @@ class PodManager:
         self._workers: dict[str, PodWorker] = {}
         self._held_back: dict[str, PodView] = {}  # refused, or waiting to be admitted
         self._strays: dict[str, Metadata] = {}  # by UID: folders of ours without a usable record
+        self._restarting: set[str] = set()  # UIDs: stopped, and their dead containers kept for the next life
         self._holders: dict[Subject, PodSpec] = {}
         self._faults: dict[str, Problem] = {}  # by UID: what our own code keeps raising for that pod
         self._cgroup_fault = ""
@@ -89,8 +90,11 @@ class PodManager:
         ]
 
     def view(self, uid: str) -> PodView | None:
-        worker = self._workers.get(uid)
-        return PodView(worker.pod, worker.status, worker.unwanted) if worker else self._held_back.get(uid)
+        worker, waiting = self._workers.get(uid), self._held_back.get(uid)
+        # A pod that a restore of etcd has brought back must not get the final phase of its earlier life.
+        if worker is None or (waiting and not waiting.pod.is_static and not waiting.pod.is_deleted):
+            return waiting
+        return PodView(worker.pod, worker.status, worker.unwanted)
 
     def situation(self, uid: str) -> Situation | None:
         """What its status and plan were last made from. None for a pod that has not been admitted."""
@@ -119,6 +123,7 @@ class PodManager:
         """Stop a static pod that is still wanted, so that it starts anew."""
         if worker := self._workers.get(uid):
             worker.retire()
+            worker.leaves_remains = _lives_on(worker.pod, self._wanted().get(uid))
             self._wakeup.set()
 
     def retry(self, uid: str) -> None:
@@ -244,15 +249,7 @@ class PodManager:
                 return False
         # Nothing is awaited from here on, so what is wanted cannot change under these decisions.
         has_reported, wanted = self._reported.is_set(), self._wanted()
-        for uid in [uid for uid in self._workers if self._ownership(listing).is_anothers(uid)]:
-            del self._workers[uid]  # let go, not retired: admission says why it cannot run
-            self._announce(uid)
-        for uid, worker in self._workers.items():
-            if uid in wanted and not worker.unwanted:
-                with self._apart(worker.pod):
-                    worker.update(*self._entry.allocate(wanted[uid], worker, self._workers.values()))
-            elif not worker.unwanted and self._is_disowned(worker.pod):
-                worker.retire()
+        self._update_workers(wanted, listing)
         leftovers = self._leftovers(listing, wanted)
         for leftover in filter(self._may_retire, leftovers):
             self._add_worker(leftover, None).retire()
@@ -276,6 +273,19 @@ class PodManager:
             self._holds.sources_reported()
             self.settled.set()
         return all(leftover.uid in self._workers for leftover in leftovers)
+
+    def _update_workers(self, wanted: dict[str, Pod], listing: Listing) -> None:
+        for uid in [uid for uid in self._workers if self._ownership(listing).is_anothers(uid)]:
+            del self._workers[uid]  # let go, not retired: admission says why it cannot run
+            self._announce(uid)
+        for uid, worker in self._workers.items():
+            if uid in wanted and not worker.unwanted:
+                with self._apart(worker.pod):
+                    worker.update(*self._entry.allocate(wanted[uid], worker, self._workers.values()))
+            elif not worker.unwanted and self._is_disowned(worker.pod):
+                worker.retire()
+            elif worker.unwanted:
+                worker.leaves_remains = _lives_on(worker.pod, wanted.get(uid))
 
     def _wanted(self) -> dict[str, Pod]:
         return {pod.uid: pod for pods in self._wanted_by.values() for pod in pods or ()}
@@ -338,7 +348,7 @@ class PodManager:
     def _is_exempt(self, pod: Pod, listing: Listing) -> bool:
         """One that runs already, or is only here to be stopped, has nothing to be admitted to."""
         ownership = self._ownership(listing)
-        if pod.uid in self._workers or ownership.is_anothers(pod.uid):
+        if pod.uid in self._workers or pod.uid in self._restarting or ownership.is_anothers(pod.uid):
             return False
         # A worker would take a pod that we cannot read, which has no containers, for one that has completed.
         if ownership.own_sandbox(pod.uid):
@@ -351,6 +361,7 @@ class PodManager:
     def _add_worker(self, pod: Pod, record: PodRecord | None) -> PodWorker:
         worker = self._workers[pod.uid] = PodWorker(self._services, pod, record, self._turned)
         self._strays.pop(pod.uid, None)
+        self._restarting.discard(pod.uid)
         return worker
 
     def _turned(self, worker: PodWorker, changed: bool) -> None:
@@ -389,7 +400,11 @@ class PodManager:
                 break
             await asyncio.sleep(RETRY_SECONDS)
         del self._workers[worker.pod.uid]
-        self._services.journal.normal(worker.pod.subject(), "Removed", "Removed the pod and its files")
+        if worker.has_left_remains:
+            self._restarting.add(worker.pod.uid)
+            self._strays[worker.pod.uid] = worker.pod.metadata  # in case it is never admitted again
+        else:
+            self._services.journal.normal(worker.pod.subject(), "Removed", "Removed the pod and its files")
         self._turned(worker, changed=True)
         self._wakeup.set()
 
@@ -403,3 +418,13 @@ class PodManager:
             self._workers[change.pod_uid].wake()
         else:
             self._wakeup.set()
+
+
+def _lives_on(stopping: Pod, wanted: Pod | None) -> bool:
+    """A static pod that is back before it has gone keeps its logs and restart counts, as under the kubelet.
+
+    Under another restart policy, its dead containers would keep it from running again.
+    """
+    if wanted is None or not wanted.is_static or wanted.spec.restart_policy != "Always":
+        return False
+    return (wanted.subject(), wanted.spec) == (stopping.subject(), stopping.spec)

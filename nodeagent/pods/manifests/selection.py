@@ -40,6 +40,9 @@ class Selection:
             for path in self.wanted.keys() & self._settles_at.keys()
         )
 
+    def is_settling(self, path: str) -> bool:
+        return path in self._settles_at
+
     def first_seen(self) -> dict[str, str]:
         read = [reading.pod for reading in self.readings.values() if reading.pod]
         return {pod.uid: seen_at(pod) for pod in (*read, *self._last_good.values(), *self.wanted.values())}

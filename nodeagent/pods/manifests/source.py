@@ -18,6 +18,7 @@ from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
 from nodeagent.pods.manifests.decode import seen_time
 from nodeagent.pods.manifests.directory import Offload, Reading, Scan
+from nodeagent.pods.manifests.put_back import PutBack
 from nodeagent.pods.manifests.selection import ManifestReport, Selection
 from nodeagent.waiting import Live, Wakeup
 
@@ -56,19 +57,31 @@ class StaticPods:
         """The files that are rejected or have warnings."""
         return list(self._reports.values())
 
-    async def run(self, remembered: Sequence[Pod], publish: Publish) -> NoReturn:
-        """`publish` gets every wanted pod on each change. `remembered` ran before the agent started."""
+    async def run(
+        self, remembered: Sequence[Pod], publish: Publish, restart: Callable[[str], None] = lambda uid: None
+    ) -> NoReturn:
+        """`publish` gets every wanted pod on each change. `remembered` ran before the agent started.
+
+        `restart` gets the UID of a pod whose manifest was away for less time than a removal takes to settle.
+        """
         settings = self._settings.value.pods
         if not settings.static_path:
             publish([])
             while True:
                 await self._wakeup.wait()
         path, selection = posixpath.normpath(settings.static_path), Selection(remembered)
+        put_back = PutBack(selection)
         async with asyncio.TaskGroup() as tasks:
-            watch = self._files.watch(path, self._wakeup.set, settings.file_check_interval)
+            watch = self._files.watch(path, self._wakeup.set, settings.file_check_interval, put_back.note)
             tasks.create_task(watch, name="manifest-watch")
             while True:
-                await self._wakeup.wait(await self._look(path, selection, publish))
+                returned = dict(put_back.returned)
+                pause = await self._look(path, selection, publish)
+                for pod in put_back.due(returned):
+                    message = f"{pod.source} was taken away and put back, so its pod is restarted"
+                    self._journal.normal(pod.subject(), "ManifestPutBack", message)
+                    restart(pod.uid)
+                await self._wakeup.wait(pause)
 
     async def _look(self, path: str, selection: Selection, publish: Publish) -> float | None:
         """Returns the seconds until the next look, if one is due without a change."""

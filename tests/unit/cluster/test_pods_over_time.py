@@ -211,7 +211,7 @@ async def test_an_ephemeral_container_that_asks_for_what_we_lack_waits_and_holds
     api.put(PODS, item)
     await asyncio.sleep(30)
     status = agent.status("web")
-    gated, block, plain = (each.state for each in status.ephemeral_container_statuses)
+    block, gated, plain = (each.state for each in status.ephemeral_container_statuses)
     assert "The feature gate EnvFiles is on" in gated.waiting.message
     assert block.waiting.message.startswith("spec.ephemeralContainers[1].volumeDevices: Block volumes")
     assert plain.running and status.holds("Ready")

@@ -29,11 +29,17 @@ class Source:
 
     def __init__(self, world, remembered=(), path=FOLDER):
         world.configure(pods={"static_path": path})
-        self.registry, self.lists = CollectorRegistry(), []
+        self.registry, self.lists, self.restarted, host = CollectorRegistry(), [], [], world.host
         self.pods = StaticPods(
-            world.files, world.host.offload, world.settings, world.clock, world.journal, self.registry
+            world.files,
+            host.offload,
+            world.settings,
+            world.clock,
+            world.journal,
+            self.registry,
+            host.offload_at,
         )
-        self.task = world.start(self.pods.run(remembered, self.lists.append))
+        self.task = world.start(self.pods.run(remembered, self.lists.append, self.restarted.append))
 
     @property
     def history(self):
@@ -109,7 +115,7 @@ async def test_an_editors_save_of_a_comment_changes_and_reports_nothing(world):
         step()
         await asyncio.sleep(0.3)
     await settle()
-    assert (len(source.lists), world.reasons()) == (1, [])
+    assert (len(source.lists), source.restarted, world.reasons()) == (1, [], [])
 
 
 @simulated
@@ -311,3 +317,80 @@ async def test_an_unchanged_file_is_parsed_and_reported_once(world, monkeypatch)
     await settle()
     assert parsed.count(WEB) == 1
     assert [event.count for event in world.journal.events()] == [1]
+
+
+AWAY, HIDDEN, DRAFT = "/etc/kubernetes/web.yaml", f"{FOLDER}/.web", "/etc/kubernetes/draft"
+HANDLINGS = {  # whether it restarts the pod, and the steps
+    "moved-out-and-back": (True, [("rename", WEB, AWAY), ("rename", AWAY, WEB)]),
+    "hidden-and-back": (True, [("rename", WEB, HIDDEN), ("rename", HIDDEN, WEB)]),
+    "renamed-and-back": (True, [("rename", WEB, f"{WEB}.bak"), ("rename", f"{WEB}.bak", WEB)]),
+    "hidden-out-and-back": (True, [("rename", WEB, HIDDEN), ("rename", HIDDEN, AWAY), ("rename", AWAY, WEB)]),
+    "removed-and-copied": (True, [("remove", WEB), ("put", WEB, text())]),
+    "copied-in-halves": (True, [("remove", WEB), ("put", WEB, "apiVersion: v1"), ("put", WEB, text())]),
+    "replaced-atomically": (False, [("put", DRAFT, text()), ("rename", DRAFT, WEB)]),
+    "emptied-and-written": (False, [("put", WEB, ""), ("put", WEB, text())]),
+    "back-but-invalid": (False, [("remove", WEB), ("put", WEB, "broken")]),
+    "saved-with-a-backup": (False, [("rename", WEB, f"{WEB}~"), ("put", WEB, text()), ("remove", f"{WEB}~")]),
+    "saved-by-two-renames": (
+        False,
+        [("put", f"{WEB}.tmp", text()), ("rename", WEB, HIDDEN), ("rename", f"{WEB}.tmp", WEB)],
+    ),
+    "backup-made-anew": (
+        False,
+        [("put", f"{WEB}~", text()), ("remove", f"{WEB}~"), ("put", f"{WEB}~", text())],
+    ),
+}
+
+
+@pytest.mark.parametrize(("path", "pause"), [(FOLDER, 0), (FOLDER, 0.5), (WEB, 0)])
+@pytest.mark.parametrize("handling", HANDLINGS)
+@simulated
+async def test_only_a_manifest_that_was_away_restarts_its_pod(world, handling, path, pause):
+    source, (restarts, steps) = await running_web(world, path=path), HANDLINGS[handling]
+    for operation, *arguments in steps:
+        getattr(world.files, operation)(*arguments)
+        if pause:
+            await asyncio.sleep(pause)
+    await settle()
+    ((pod,),) = source.lists
+    assert source.restarted == [pod.uid] * restarts
+
+
+@pytest.mark.parametrize(("seconds", "version"), [(0.1, "2"), (SETTLE_SECONDS + 1, "1")])
+@simulated
+async def test_a_pod_that_starts_anew_anyway_is_not_restarted_as_well(world, seconds, version):
+    source = await running_web(world)
+    world.files.remove(WEB)
+    await asyncio.sleep(seconds)
+    world.files.put(WEB, text(version=version))
+    await settle()
+    assert (source.history[-1], source.restarted) == ([f"web-node app:{version}"], [])
+
+
+@simulated
+async def test_a_directory_that_hangs_stops_no_pod_and_is_read_once_it_answers(world):
+    source = await running_web(world)
+    recover = world.host.hang(FOLDER)
+    world.files.put(WEB, text(version="2"))
+    await asyncio.sleep(60)
+    assert (len(source.lists), source.report().file) == (1, FOLDER)
+    assert "does not answer" in source.report().problems[0].message
+    recover()
+    await asyncio.sleep(10)
+    assert (source.history[1:], source.pods.reports()) == ([["web-node app:2"]], [])
+
+
+@simulated
+async def test_a_file_that_hangs_keeps_its_pod_and_the_others_are_still_read(world):
+    world.files.put("/share/web.yaml", text())
+    world.files.make_directory(FOLDER)
+    world.files.link("/share/web.yaml", WEB)
+    source = Source(world)
+    await settle()
+    world.host.hang(WEB)
+    world.files.put(f"{FOLDER}/db.yaml", text("db"))
+    await asyncio.sleep(15)
+    assert (source.history[-1], source.report().file) == (["db-node app:1", "web-node app:1"], WEB)
+    world.files.put(f"{FOLDER}/cache.yaml", text("cache"))
+    await asyncio.sleep(MOMENT)
+    assert len(source.lists[-1]) == 3
