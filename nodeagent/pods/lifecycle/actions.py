@@ -81,7 +81,7 @@ class Actions:
             return str(error) or f"no answer within {timeout}s"
         raise Unanswerable("the probe has no handler that Kubernetes 1.34 knows")
 
-    async def hook(self, hook: Hook, target: Target, fell_back: Callable[[str], object] = str) -> str:
+    async def hook(self, hook: Hook, target: Target, fell_back: Callable[[str], object]) -> str:
         if hook.exec:
             return await self._exec(list(hook.exec.command), target, 0)
         if hook.sleep:
