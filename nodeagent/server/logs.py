@@ -14,8 +14,8 @@ from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.model.pod_view import PodView
-from nodeagent.pods.logs.reader import LogReader, Query
-from nodeagent.pods.logs.stream import stream_log
+from nodeagent.pods.logs.reader import Query
+from nodeagent.pods.logs.stream import OpenLogs, stream_log
 from nodeagent.server.bodies import flag
 from nodeagent.server.finding import find_container, find_pod
 from nodeagent.server.rations import write_in_pieces
@@ -26,13 +26,15 @@ log = logging.getLogger(__name__)
 def log_routes(
     pods: Callable[[], Sequence[PodView]], runtime: RuntimeReader, host: Host, clock: Clock
 ) -> list[web.RouteDef]:
+    readers = OpenLogs(host)
+
     async def container_logs(request: web.Request) -> web.StreamResponse:
         query, limit = _query(request, clock.wall()), _number(request, "limitBytes", least=1)
         view = find_pod(pods(), request.match_info)
         container_id = _choose_run(view, request.match_info["container"], flag(request, "previous"))
         try:
             status = await runtime.container_status(container_id.rpartition("://")[2])
-            reader = await host.offload(LogReader, host.files, status.log_path, query)
+            reader = await readers.open(status.log_path, query)
         except (NotFound, FileNotFoundError):
             raise web.HTTPNotFound(text=f"the log of {container_id} has been removed\n") from None
         except (RuntimeFailure, OSError) as error:
@@ -42,8 +44,10 @@ def log_routes(
         def runs() -> bool:
             return status.state == "running" and _is_running(pods(), view.pod.uid, container_id)
 
-        with reader:
+        try:
             return await _send(request, stream_log(host, reader, runs), limit or sys.maxsize)
+        finally:
+            await readers.close(reader)
 
     return [web.get("/containerLogs/{namespace}/{pod}/{container}", container_logs, allow_head=False)]
 

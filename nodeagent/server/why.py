@@ -1,7 +1,6 @@
 """/nodeagent/v1/why: gathers the facts that an explanation is made from."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Sequence
 
 from aiohttp import web
@@ -32,6 +31,7 @@ from nodeagent.waiting import Live
 LOG_LINES, LOG_BYTES, LINE_LENGTH = 5, 16 << 10, 300
 MAX_NAME = 1024
 PATIENCE_SECONDS = 10
+LOG_PATIENCE_SECONDS = 5
 
 
 class Explainer:
@@ -72,7 +72,7 @@ class Explainer:
             text = f"no pod, manifest or image is called {quoted(name)}. {unknown.hint}"
             raise web.HTTPNotFound(text=_lines(text, *notes)) from None
         if (pod := chosen.thing.pod) and (now := facts.situations.get(pod.uid)):
-            facts = structs.replace(facts, logs=await self._host.offload(self._last_lines, pod, now))
+            facts = structs.replace(facts, logs=await self._logs(pod, now))
         return subjects.explain(chosen, facts)
 
     def _facts(self) -> Facts:
@@ -99,14 +99,35 @@ class Explainer:
             return structs.replace(self._facts(), images_error=str(error) or "no answer in time")
         return structs.replace(self._facts(), images=report)
 
-    def _last_lines(self, pod: Pod, now: Situation) -> dict[str, tuple[str, ...]]:
-        paths, logs = PodPaths.of(self._config.value.settings, pod.metadata), {}
-        for run in (run for runs in now.instances.values() for run in runs[:3]):
-            with contextlib.suppress(OSError):
-                tail = log_tail(self._host.files, paths.log(run.name, run.attempt), LOG_LINES, LOG_BYTES)
-                lines = tail.decode(errors="replace").splitlines()[-LOG_LINES:]
-                logs[run.id] = tuple(_shortened(line) for line in lines if line.strip())
-        return logs
+    async def _logs(self, pod: Pod, now: Situation) -> dict[str, tuple[str, ...]]:
+        """The last lines of its recent runs. A hung disk must not keep the rest from being explained."""
+        paths = PodPaths.of(self._config.value.settings, pod.metadata)
+        logs = {
+            run.id: paths.log(run.name, run.attempt) for runs in now.instances.values() for run in runs[:3]
+        }
+
+        def read() -> dict[str, tuple[str, ...]]:
+            return {run: lines for run, path in logs.items() if (lines := self._last_lines(path)) is not None}
+
+        try:
+            async with asyncio.timeout(LOG_PATIENCE_SECONDS):
+                return await self._host.offload_at(f"{paths.logs}/*", read)
+        except OSError as error:
+            return dict.fromkeys(logs, _unreadable(paths.logs, error))
+
+    def _last_lines(self, path: str) -> tuple[str, ...] | None:
+        try:
+            tail = log_tail(self._host.files, path, LOG_LINES, LOG_BYTES)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            return _unreadable(path, error)
+        lines = tail.decode(errors="replace").splitlines()[-LOG_LINES:]
+        return tuple(_shortened(line) for line in lines if line.strip())
+
+
+def _unreadable(path: str, error: OSError) -> tuple[str, ...]:
+    return (f"(nodeagent cannot read {path}: {error.strerror or 'no answer in time'})",)
 
 
 def _lines(*texts: str) -> str:

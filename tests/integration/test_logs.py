@@ -1,6 +1,7 @@
 """Rotation and /containerLogs on real containerd."""
 
 import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.support.agent import Agent
 from tests.support.lab import pod
 from tests.support.waiting import wait_until
+from tests.support.web import unix_socket
 
 GATES = "/var/lib/kubelet/gates"
 MAX_FILES = 30
@@ -61,6 +63,30 @@ def test_a_follower_gets_every_line_across_rotations_and_ends_with_the_container
     assert list(folder.glob("0.log.*.gz"))
     assert logs(agent, "count").text == numbered(1, 18000)
     assert logs(agent, "count", "tailLines=10000").text == numbered(8001, 18000)
+
+
+def test_a_follower_goes_on_when_the_live_log_is_deleted_replaced_or_truncated(lab, agent):
+    losses = ("rm 0.log", "rm -r ../main", "touch new; mv new 0.log", ": > 0.log")
+    script = f"echo 1; for n in $(seq 2 {len(losses) + 1}); do await lost$n; echo $n; done; await lost"
+    lab.add_manifest("lossy", gated("lossy", script, restartPolicy="Never"))
+    agent.wait_for_pod("lossy")
+    folder = folder_of(lab, "lossy")
+    with unix_socket(agent.socket) as connection, connection.makefile("rb") as stream:
+        connection.sendall(b"GET /containerLogs/default/lossy-lab/main?follow=true HTTP/1.0\r\n\r\n")
+        assert b"1\n" in iter(stream.readline, b"")
+        for number, loss in enumerate(losses, start=2):
+            subprocess.run(["sh", "-c", loss], cwd=folder, check=True)
+            wait_until(lambda: reopenings(agent) == min(number - 1, 3), "the log to be reopened")  # noqa: B023
+            open_gate(lab, f"lost{number}")
+            assert stream.readline() == b"%d\n" % number
+        open_gate(lab, "lost")
+        assert stream.read() == b""
+
+
+def reopenings(agent):
+    return sum(
+        event["count"] for event in agent.cli_json("events")["events"] if event["reason"] == "LogReopened"
+    )
 
 
 def test_a_steady_writer_keeps_a_bounded_and_unbroken_log(lab, agent):

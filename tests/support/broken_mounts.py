@@ -1,8 +1,17 @@
-"""Mounts that hang or are dead. For use inside a lab."""
+"""Mounts that hang or are dead. `hung_mount` is for use inside a lab."""
 
 import ctypes
 import os
 import stat
+import sys
+
+from tests.support.waiting import wait_until
+
+_DAEMON = """import runpy, signal, sys
+sys.path.append(sys.argv[1].removesuffix("/tests/support/broken_mounts.py"))
+runpy.run_path(sys.argv[1])["hung_mount"](sys.argv[2])
+signal.pause()
+"""
 
 
 def hung_mount(path):
@@ -12,4 +21,12 @@ def hung_mount(path):
     libc = ctypes.CDLL(None, use_errno=True)
     if libc.mount(b"share", os.fsencode(path), b"fuse", 0, options.encode()):
         raise OSError(ctypes.get_errno(), "cannot mount FUSE", str(path))
+    return daemon
+
+
+def hang(lab, path):
+    """From outside: a hung mount in a lab. Returns its daemon, whose `kill` makes it a dead one."""
+    daemon = lab.spawn(sys.executable, "-c", _DAEMON, __file__, str(path), log="hung-mount")
+    is_mounted = lambda: f" {path} " in lab.run("cat", "/proc/self/mountinfo").stdout  # noqa: E731
+    wait_until(is_mounted, f"the mount at {path}")
     return daemon

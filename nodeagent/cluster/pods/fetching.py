@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 
 from nodeagent.cluster.api import ApiClient, Changed, Json, Listed
-from nodeagent.cluster.errors import ApiError
+from nodeagent.cluster.errors import ApiError, Expired, Unreachable
 from nodeagent.cluster.pacing import Backoff
 from nodeagent.cluster.pods.feed import Feed
 from nodeagent.cluster.watching import sole_item
@@ -32,18 +32,40 @@ _LONGEST_PAUSE = 60
 log = logging.getLogger(__name__)
 
 
-async def follow(api: ApiClient, need: supplies.Need, feed: Feed) -> None:
-    backoff = Backoff(longest=_LONGEST_PAUSE)
+class _Outlet:
+    """A feed keeps its last answer through a failure, so this says, once, that the answer is going stale."""
+
+    def __init__(self, need: supplies.Need, feed: Feed, tell: Callable[[str], bool]) -> None:
+        self._feed = feed
+        self._tell = tell
+        self._expires = isinstance(need, supplies.TokenNeed)
+        self._told: type[ApiError] | None = None
+
+    def give(self, answer: object) -> None:
+        self._told = None
+        self._feed.give(answer)
+
+    def fail(self, error: ApiError) -> None:
+        self._feed.fail(error)
+        is_outage = isinstance(error, Unreachable | Expired)  # the node's matter, or over in a moment
+        if (self._expires or not is_outage) and type(error) is not self._told and self._tell(str(error)):
+            self._told = type(error)
+
+
+async def follow(api: ApiClient, need: supplies.Need, feed: Feed, tell: Callable[[str], bool]) -> None:
+    """`tell` is given the cause of a failure, and returns whether it concerned any pod."""
+    backoff, outlet, logged = Backoff(longest=_LONGEST_PAUSE), _Outlet(need, feed, tell), ""
     while True:
         try:
-            return await _follow(api, need, feed)
-        except Exception:  # one object that we cannot read must not end the agent
-            log.exception("cannot read %s, and will try again", need)
-            feed.fail(ApiError("the answer cannot be read; the agent's log says why"))
+            return await _follow(api, need, outlet)
+        except Exception as error:  # one object that we cannot read must not end the agent
+            if logged != (logged := repr(error)):
+                log.exception("cannot read %s, and will try again", need)
+            outlet.fail(ApiError("the answer cannot be read; the agent's log says why"))
         await backoff.sleep()
 
 
-async def _follow(api: ApiClient, need: supplies.Need, feed: Feed) -> None:
+async def _follow(api: ApiClient, need: supplies.Need, feed: _Outlet) -> None:
     match need:
         case supplies.DataNeed():
             await _follow_data(api, need, feed)
@@ -65,7 +87,7 @@ def apply(update: Listed | Changed, known: dict[str, T], read: Callable[[Json], 
     return known | {uid: read(update.item)}
 
 
-async def _follow_data(api: ApiClient, need: supplies.DataNeed, feed: Feed) -> None:
+async def _follow_data(api: ApiClient, need: supplies.DataNeed, feed: _Outlet) -> None:
     def read(item: Json) -> supplies.Data:
         as_bytes: Callable[[str], bytes] = b64decode if need.kind == "secret" else str.encode
         data = {key: as_bytes(value or "") for key, value in (item.get("data") or {}).items()}
@@ -82,7 +104,7 @@ async def _follow_data(api: ApiClient, need: supplies.DataNeed, feed: Feed) -> N
             del update, item  # else a second copy is kept until the next edit
 
 
-async def _follow_trust(api: ApiClient, need: supplies.TrustNeed, feed: Feed) -> None:
+async def _follow_trust(api: ApiClient, need: supplies.TrustNeed, feed: _Outlet) -> None:
     def read(item: Json) -> supplies.TrustBundle:
         return supplies.TrustBundle(item["metadata"].get("labels", {}), item["spec"]["trustBundle"])
 
@@ -99,7 +121,7 @@ def _equals(field: str, value: str) -> str:
     return f"{field}={escaped}"
 
 
-async def _keep_token(api: ApiClient, need: supplies.TokenNeed, feed: Feed) -> None:
+async def _keep_token(api: ApiClient, need: supplies.TokenNeed, feed: _Outlet) -> None:
     while True:
         token, seconds = await _insist(lambda: _request_token(api, need), feed)
         feed.give(token)
@@ -151,7 +173,7 @@ def _segment(name: str) -> str:
     return name
 
 
-async def _insist(call: Callable[[], Awaitable[T]], feed: Feed) -> T:
+async def _insist(call: Callable[[], Awaitable[T]], feed: _Outlet) -> T:
     backoff = Backoff(_FIRST_PAUSE)
     while True:
         try:

@@ -43,7 +43,7 @@ class ClusterSupplier(Supplier):
 
     def supplies(self, pod: Pod) -> Supplies:
         answers = {need: self._feeds[need].answer for need in self._needs.get(pod.uid, ())}
-        return Supplies(pod, answers, self._links.variables(pod))
+        return Supplies(pod, answers, partial(self._links.variables, pod))
 
     def edited(self, pod: Pod) -> None:
         """Its labels, annotations or resources may be in a volume."""
@@ -56,7 +56,7 @@ class ClusterSupplier(Supplier):
             tasks.create_task(self._refreshes.run(), name="refresh-volumes")
             while True:
                 for need in self._to_follow & self._feeds.keys():
-                    following = follow(self._api, need, self._feeds[need])
+                    following = follow(self._api, need, self._feeds[need], partial(self._cannot_get, need))
                     self._followers[need] = tasks.create_task(following, name="follow")
                 self._to_follow.clear()
                 await self._wakeup.wait()
@@ -99,6 +99,16 @@ class ClusterSupplier(Supplier):
             if need in needs:
                 self._refreshes.add(uid)
                 self._manager.retry(uid)
+
+    def _cannot_get(self, need: Need, cause: str) -> bool:
+        """A pod that has yet to start says so in its status. One that runs goes on with what it has."""
+        views = (self._manager.view(uid) for uid, needs in self._needs.items() if need in needs)
+        pods = [
+            view.pod for view in views if view and view.status.phase == "Running" and not view.pod.is_deleted
+        ]
+        for pod in pods:
+            self._setup.say_stale(pod, f"cannot keep {need} current: {cause}")
+        return bool(pods)
 
     async def _refresh(self, uid: str) -> bool:
         view = self._manager.view(uid)

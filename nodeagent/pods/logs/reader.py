@@ -9,6 +9,7 @@ from typing import IO, Self, cast
 
 from msgspec import Struct
 
+from nodeagent.host.path_guard import progress
 from nodeagent.host.seam import Files
 from nodeagent.pods.logs.records import HEADER, Renderer, tags
 from nodeagent.pods.logs.rotated import GZIP, rotations
@@ -33,8 +34,10 @@ class _Segment:
         self.path = path
         self.end: int | None = None
         self._pending = b""
+        self._start = b""  # of what has been read
         self._file: IO[bytes]
         try:
+            self.inode = info.inode if (info := files.info(path)) else 0
             self._file = self._raw = files.open(path)
         except FileNotFoundError:
             import gzip
@@ -50,6 +53,18 @@ class _Segment:
             self.end = self._file.seek(0, io.SEEK_END)
             self._file.seek(0)
 
+    def start_over_if_truncated(self) -> None:
+        """It may have grown past our place again since, but then it starts with another time."""
+        position = self._file.tell()
+        size = self._file.seek(0, io.SEEK_END)  # which also drops what is buffered
+        self._file.seek(position)
+        if size < position or (size > position and not self.head().startswith(self._start)):
+            self._rewind()
+
+    def _rewind(self) -> None:
+        self._file.seek(0)
+        self._pending = self._start = b""
+
     def head(self) -> bytes:
         """It starts with a time in nanoseconds, so it tells files apart even when one is compressed."""
         position = self._file.tell()
@@ -64,15 +79,16 @@ class _Segment:
         while (block := self.next_block()) is not None:
             if found := tags(block):
                 count, last = count + found.count(b"F"), found[-1]
-        self._file.seek(0)
-        self._pending = b""
+        self._rewind()
         return count, last
 
     def next_block(self) -> bytes | None:
         """Whole records, or None at the end."""
+        progress()
         data = self._read(BLOCK if self.end is None else min(BLOCK, self.end - self._file.tell()))
         if not data:
             return None
+        self._start += data[: _HEAD - len(self._start)]
         block, newline, self._pending = (self._pending + data).rpartition(b"\n")
         return block + newline + (self._split_long_record() if len(self._pending) > BLOCK else b"")
 
@@ -97,7 +113,7 @@ class LogReader:
     def __init__(self, files: Files, log_path: str, query: Query) -> None:
         """FileNotFoundError if the log has no files."""
         self._files = files
-        self._log_path = log_path
+        self.path = log_path
         self._query = query
         self._renderer: Renderer | None = None
         self._passed = ""  # the newest rotation that is older than our last segment
@@ -112,6 +128,9 @@ class LogReader:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for segment in tuple(self._segments):
             segment.close()
 
@@ -134,8 +153,9 @@ class LogReader:
         return self._renderer.render(block)
 
     def catch_up(self) -> None:
-        """Open the files that rotation has made since."""
+        """Open the files that rotation has made since, or that have taken the log's place."""
         if not self._newer_rotations():
+            self._follow_the_live_file()
             return
         newer = self._open_newer()
         # Until the runtime has reopened the log, it writes to the file that we hold.
@@ -150,26 +170,38 @@ class LogReader:
         self._segments += newer
         self._take_note()
 
+    def _follow_the_live_file(self) -> None:
+        held, live = self._segments[-1], self._files.info(self.path)
+        if live and live.inode == held.inode:
+            held.start_over_if_truncated()
+        elif live and live.size:  # until then the runtime may be writing to the file that we hold
+            with contextlib.suppress(FileNotFoundError):  # it has gone again
+                segment = _Segment(self._files, self.path)
+                if self._newer_rotations():
+                    segment.close()  # a rotation came in between, which the next round follows
+                else:
+                    self._segments.append(segment)
+
     def _take_note(self) -> None:
-        paths = [segment.path for segment in list(self._segments)[:-1] if segment.path != self._log_path]
+        paths = [segment.path for segment in list(self._segments)[:-1] if segment.path != self.path]
         self._passed = max([self._passed, *paths])
 
     def _newer_rotations(self) -> list[str]:
-        return [path for path in rotations(self._files, self._log_path) if path > self._passed]
+        return [path for path in rotations(self._files, self.path) if path > self._passed]
 
     def _open_newer(self) -> list[_Segment]:
         """With the live file, as they all were at one moment."""
         for _ in range(_OPEN_ATTEMPTS):
             with contextlib.ExitStack() as on_failure:
                 paths, segments = self._newer_rotations(), []
-                for path in (*paths, self._log_path):
+                for path in (*paths, self.path):
                     with contextlib.suppress(FileNotFoundError):
                         segments.append(_Segment(self._files, path))
                         on_failure.callback(segments[-1].close)
                 if self._newer_rotations()[-1:] == paths[-1:]:
                     on_failure.pop_all()
                     return segments
-        raise OSError(errno.EAGAIN, "The log is rotated faster than it can be opened", self._log_path)
+        raise OSError(errno.EAGAIN, "The log is rotated faster than it can be opened", self.path)
 
     def _lines_to_skip(self) -> int:
         """Drops the files that lie before the tail, and says how far into the rest it starts."""

@@ -1,6 +1,11 @@
-"""Keeps the logs of running containers within containerLogMaxSize and containerLogMaxFiles."""
+"""Keeps the logs of running containers within containerLogMaxSize and containerLogMaxFiles.
+
+It also has the runtime reopen a log that someone has deleted or replaced.
+"""
 
 import asyncio
+import errno
+import posixpath
 import sys
 from collections.abc import Coroutine
 from typing import NoReturn
@@ -26,6 +31,7 @@ class LogRotator:
         self._clock = clock
         self._journal = journal
         self._paths: dict[str, str] = {}  # by container ID
+        self._inodes: dict[str, int] = {}  # of the files that the runtime writes to, unless they are busy
         self._unchecked: set[str] = set()
         self._busy: set[str] = set()
         self._to_compress: dict[str, None] = {}  # a queue without repeats
@@ -41,7 +47,7 @@ class LogRotator:
             self._wakeup.set()
 
     def forget(self, container_id: str) -> None:
-        self._paths.pop(container_id, None)
+        self._inodes.pop(self._paths.pop(container_id, ""), None)
         self._unchecked.discard(container_id)
 
     async def run(self) -> NoReturn:
@@ -53,7 +59,8 @@ class LogRotator:
                     if container_id not in self._busy and (path in full or container_id in self._unchecked):
                         self._busy.add(container_id)
                         self._unchecked.discard(container_id)
-                        tasks.create_task(self._tend(container_id, path), name="log-rotation")
+                        tending = self._tend(container_id, path, self._inodes.pop(path, None))
+                        tasks.create_task(tending, name="log-rotation")
 
     async def _wait_for_full_logs(self) -> list[str]:
         """Empty if woken for another reason."""
@@ -69,7 +76,8 @@ class LogRotator:
                 for container_id, path in self._paths.items()
             }
 
-        return await self._unless_woken(self._host.files.wait_for_size(limits, logs.monitor_interval))
+        wait = self._host.files.wait_for_size(limits, logs.monitor_interval, self._inodes)
+        return await self._unless_woken(wait)
 
     async def _unless_woken(self, wait: Coroutine[None, None, list[str]]) -> list[str]:
         sizes = asyncio.create_task(wait)
@@ -81,10 +89,13 @@ class LogRotator:
             sizes.cancel()
             woken.cancel()
 
-    async def _tend(self, container_id: str, path: str) -> None:
+    async def _tend(self, container_id: str, path: str, inode: int | None) -> None:
         while container_id in self._paths:
             try:
-                await self._rotate_if_due(container_id, path)
+                inode = await self._reopen_if_lost(container_id, path, inode)
+                inode = await self._rotate_if_due(container_id, path) or inode
+                if container_id in self._paths:
+                    self._inodes[path] = inode
                 break
             except (OSError, RuntimeFailure) as error:
                 await asyncio.sleep(self._settings.value.logs.monitor_interval)
@@ -95,20 +106,40 @@ class LogRotator:
         self._compress_wakeup.set()
         self._wakeup.set()
 
-    async def _rotate_if_due(self, container_id: str, path: str) -> None:
-        files, offload, logs = self._host.files, self._host.offload, self._settings.value.logs
-        info = await offload(files.info, path)
-        if info is None:  # a rotation was cut short, and the runtime still writes to the renamed file
+    async def _reopen_if_lost(self, container_id: str, path: str, inode: int | None) -> int:
+        """Else the runtime writes on to a file that nobody can read or rotate. Returns the log's inode."""
+        files = self._host.files
+        info = await self._host.offload_at(path, files.info, path)
+        if info and inode in (None, info.inode):
+            return info.inode
+        if container_id in self._paths:  # else its folder may be gone for good
+            await self._host.offload_at(path, files.make_directory, posixpath.dirname(path))
+        await self._runtime.reopen_log(container_id)
+        reopened = await self._inode_of(path)
+        message = "The log was missing or had been replaced, so the runtime has opened it again"
+        self._journal.normal(Subject("File", path), "LogReopened", message)
+        return reopened
+
+    async def _rotate_if_due(self, container_id: str, path: str) -> int | None:
+        """Returns the new file's inode."""
+        files, offload_at, logs = self._host.files, self._host.offload_at, self._settings.value.logs
+        info = await offload_at(path, files.info, path)
+        if info is None or not 0 < logs.max_size <= info.size:
+            return None
+        renamed = await offload_at(path, rotated.rotate, files, path, logs.max_files, self._clock.wall())
+        try:
             await self._runtime.reopen_log(container_id)
-        elif 0 < logs.max_size <= info.size:
-            renamed = await offload(rotated.rotate, files, path, logs.max_files, self._clock.wall())
-            try:
-                await self._runtime.reopen_log(container_id)
-            except TimedOut:
-                raise  # it may yet make the new file, which a rename would replace
-            except RuntimeFailure:
-                await offload(rotated.undo_rotation, files, path, renamed)
-                raise
+        except TimedOut:
+            raise  # it may yet make the new file, which a rename would replace
+        except RuntimeFailure:
+            await offload_at(path, rotated.undo_rotation, files, path, renamed)
+            raise
+        return await self._inode_of(path)
+
+    async def _inode_of(self, path: str) -> int:
+        if info := await self._host.offload_at(path, self._host.files.info, path):
+            return info.inode
+        raise FileNotFoundError(errno.ENOENT, "the runtime has not made it anew", path)
 
     async def _compress(self) -> NoReturn:
         while True:
@@ -117,7 +148,7 @@ class LogRotator:
                 path = next(iter(self._to_compress))
                 del self._to_compress[path]
                 try:
-                    await self._host.offload(rotated.compress_older, self._host.files, path)
+                    await self._host.offload_at(f"{path}.*", rotated.compress_older, self._host.files, path)
                 except OSError as error:
                     self._warn(path, f"Cannot compress a rotated log: {error.strerror or error}")
 

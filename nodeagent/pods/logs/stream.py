@@ -3,13 +3,44 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 
-from nodeagent.host.seam import Host
-from nodeagent.pods.logs.reader import LogReader
+from nodeagent.host.seam import Host, PathHung
+from nodeagent.pods.logs.reader import LogReader, Query
 
 # containerd makes the new file first, and writes its last lines to the old one a moment later.
 _HANDOVER_SECONDS = 0.1
 _SHORTEST_PAUSE = 0.02
 _LONGEST_PAUSE = 0.2
+
+
+class OpenLogs:
+    """Opens and closes readers off the loop: on a hung mount even closing a file waits."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._to_close: list[LogReader] = []
+
+    async def open(self, log_path: str, query: Query) -> LogReader:
+        return await self._host.offload_at(
+            _being_read(log_path), LogReader, self._host.files, log_path, query
+        )
+
+    async def close(self, reader: LogReader) -> None:
+        """One that hangs is kept, and tried again along with the next."""
+        self._to_close.append(reader)
+        for each in self._to_close[::-1]:
+            try:
+                await self._host.offload_at(_being_read(each.path), each.close)
+            except PathHung:
+                continue
+            except OSError:
+                pass  # the descriptor is released all the same
+            if each in self._to_close:
+                self._to_close.remove(each)
+
+
+def _being_read(log_path: str) -> str:
+    """With its rotations. Calls on one path take turns, and a reader must not hold up the log's rotation."""
+    return f"{log_path}*"
 
 
 async def stream_log(
@@ -20,7 +51,7 @@ async def stream_log(
     while True:
         if reader.spans_a_rotation:
             await asyncio.sleep(_HANDOVER_SECONDS)
-        while (text := await host.offload(reader.read)) is not None:
+        while (text := await host.offload_at(_being_read(reader.path), reader.read)) is not None:
             pause = _SHORTEST_PAUSE
             if text:
                 yield text
@@ -30,4 +61,4 @@ async def stream_log(
         await asyncio.sleep(pause)
         pause = min(pause * 2, _LONGEST_PAUSE)
         is_last_round = not goes_on()
-        await host.offload(reader.catch_up)
+        await host.offload_at(_being_read(reader.path), reader.catch_up)

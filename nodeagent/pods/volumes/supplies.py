@@ -1,6 +1,6 @@
 """What pods need from the cluster, and what is known of it at one moment."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -106,7 +106,7 @@ class Supplies(Struct, frozen=True):
 
     pod: Pod
     answers: Mapping[Need, Any] = {}
-    services: Mapping[str, str] | Unanswered = {}
+    services: Callable[[], Mapping[str, str] | Unanswered] = dict  # costly, and volumes do without
 
     def data(self, kind: DataKind, reference: Reference) -> Data | None:
         """None if it is optional, and there is none."""
@@ -129,9 +129,9 @@ class Supplies(Struct, frozen=True):
         return bundles
 
     def service_variables(self) -> Mapping[str, str]:
-        if isinstance(self.services, Unanswered):
-            raise Unknown(f"cannot get the cluster's Services: {self.services.cause}")
-        return self.services
+        if isinstance(variables := self.services(), Unanswered):
+            raise Unknown(f"cannot get the cluster's Services: {variables.cause}")
+        return variables
 
     def _answer(self, need: Need) -> Any:
         answer = self.answers.get(need, NO_ANSWER)

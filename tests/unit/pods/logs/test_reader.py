@@ -158,3 +158,25 @@ async def test_a_follower_that_falls_behind_goes_on_with_the_files_that_are_kept
             write(number)
         texts = [text async for text in stream_log(world.host, log, lambda: False)]
     assert b"".join(texts) == b"0\n3\n4\n5\n"
+
+
+@pytest.mark.parametrize("later_lines", [1, 9])
+@pytest.mark.parametrize("loss", ["file", "folder", "replaced", "truncated"])
+@simulated
+async def test_a_follower_goes_on_when_the_live_file_is_lost(world, loss, later_lines):
+    async def write():
+        await asyncio.sleep(1)
+        if loss in ("file", "folder"):
+            world.files.remove(LOG if loss == "file" else FOLDER)
+            await asyncio.sleep(1)
+        else:
+            (world.files.write if loss == "replaced" else world.files.overwrite)(LOG, b"")
+        world.files.append(LOG, record("new", time="2026-01-01T12:00:01Z") * later_lines)
+        await asyncio.sleep(1)
+        world.files.append(LOG, record("last"))
+
+    world.files.put(LOG, record("old") * 3)
+    writing = world.start(write())
+    with LogReader(world.files, LOG, Query(follow=True)) as log:
+        texts = [text async for text in stream_log(world.host, log, lambda: not writing.done())]
+    assert b"".join(texts) == b"old\n" * 3 + b"new\n" * later_lines + b"last\n"

@@ -1,6 +1,8 @@
 import asyncio
 import re
 
+import pytest
+
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.requests import ContainerConfig, SandboxConfig
 from nodeagent.pods.logs import rotated
@@ -145,3 +147,35 @@ async def test_a_lower_limit_takes_effect_at_once(world):
     world.configure(logs={"max_size": 100})
     await asyncio.sleep(0.01)
     assert len(talker.names()) == 2
+
+
+@pytest.mark.parametrize("loss", ["file", "folder", "replaced"])
+@simulated
+async def test_a_live_log_that_is_lost_is_reopened_and_rotated_as_before(world, loss):
+    talker = await Talker.start(world)
+    rotate(world, talker)
+    await talker.write(3)
+    if loss == "replaced":
+        world.files.write(talker.path, b"")
+    else:
+        world.files.remove(talker.path if loss == "file" else FOLDER)
+    await asyncio.sleep(30)
+    await talker.write(15)
+    assert (talker.numbers(), len(talker.names())) == (list(range(4, 19)), 2)
+    assert [(event.reason, event.count) for event in world.journal.events()] == [("LogReopened", 1)]
+
+
+@simulated
+async def test_a_log_that_hangs_is_named_and_holds_up_no_other(world):
+    stuck, talker = await Talker.start(world, "stuck"), await Talker.start(world)
+    recover = world.host.hang(f"{FOLDER}/stuck")
+    rotate(world, stuck, talker)
+    await stuck.write(15)
+    await talker.write(15)
+    await asyncio.sleep(60)
+    assert (len(stuck.names()), len(talker.names())) == (1, 2)
+    (event,) = world.journal.events()
+    assert event.reason == "LogRotationFailed" and stuck.path in event.message
+    recover()
+    await asyncio.sleep(60)
+    assert len(stuck.names()) == 2
