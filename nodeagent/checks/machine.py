@@ -92,7 +92,7 @@ async def _reservations(settings: Settings, host: Host) -> list[Finding]:
     try:
         disk = await host.offload_at(settings.root_dir, _disk_capacity, host.files, settings.root_dir)
     except OSError as error:
-        problem = Problem(f"its disk cannot be measured: {error.strerror}", "Check it.", settings.root_dir)
+        problem = Problem(f"its disk cannot be measured ({error.strerror})", "Check it.", settings.root_dir)
         findings.append(Finding("disk", "warning", problem))
     return [*findings, *reservation_findings(settings, host.machine.facts, disk)]
 
@@ -108,7 +108,11 @@ async def _at(host: Host, path: str, name: str, check: Callable[[], Iterable[Fin
     try:
         return await host.offload_at(path, lambda: list(check())) if path else list(check())
     except PathHung as error:
-        return [Finding(name, "warning", Problem(str(error.strerror), "Mend or remove that mount.", path))]
+        return [
+            Finding(
+                name, "warning", Problem("does not answer", "Mend the hung mount on the way to it.", path)
+            )
+        ]
 
 
 async def _tls_files(server: ServerSettings, host: Host) -> list[Finding]:

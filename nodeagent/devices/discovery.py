@@ -81,10 +81,10 @@ class Discovery:
     def _report(self, failures: dict[str, OSError]) -> None:
         known, self.problems = self.problems, []
         for path, error in failures.items():
-            problem = Problem(f"plugins there cannot register: {error.strerror}", remedy_for(error), path)
+            problem = Problem(f"plugins there cannot register ({error.strerror})", remedy_for(error), path)
             self.problems.append(problem)
             if problem not in known:
-                message = f"Cannot look for plugins there: {error.strerror}. {problem.remedy}"
+                message = f"Cannot look for plugins there ({error.strerror}). {problem.remedy}"
                 self._journal.warning(Subject("File", path), "FailedPluginScan", message)
 
     async def _attend(self, path: str) -> None:

@@ -48,7 +48,7 @@ class SocketServer:
             try:
                 await self._serve(add_service, subject)
             except OSError as error:
-                problem = Problem(f"{self._loss}: {error.strerror}", remedy_for(error), self._path)
+                problem = Problem(f"{self._loss} ({error.strerror})", remedy_for(error), self._path)
                 if problem not in self.problems:
                     message = f"Cannot listen there, so {problem.message}. {problem.remedy}"
                     self._journal.warning(subject, "FailedListen", message)

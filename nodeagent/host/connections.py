@@ -98,7 +98,9 @@ class _Chain:
         """The answer, or a redirect that is to be followed."""
         host, hook, url = self._request.host, self._request.hook, get.url
         with await connect(host, _PORTS[url.scheme] if url.port is None else url.port) as connection:
-            stream = TlsStream(connection, host, not hook) if url.scheme == "https" else Stream(connection)
+            stream = (
+                TlsStream(connection, host, get.offers_http2) if url.scheme == "https" else Stream(connection)
+            )
             try:
                 exchange: Exchange = Http1(stream)
                 if isinstance(stream, TlsStream) and await stream.handshake() == "h2":

@@ -1,9 +1,11 @@
-"""The one call of gRPC's health protocol. Each of its messages has one field, so it needs no stubs."""
+"""The one call of gRPC's health protocol. Its messages have the form of protobuf's wrappers: no stubs."""
 
 import asyncio
 import errno
 
 import grpc
+from google.protobuf.message import DecodeError
+from google.protobuf.wrappers_pb2 import StringValue, UInt32Value
 
 from nodeagent.host.http_wire import PROBE_AGENT
 from nodeagent.host.network import authority
@@ -23,7 +25,10 @@ async def check_health(host: str, port: int, service: str, timeout: float) -> st
     options = (*_OPTIONS, ("grpc.default_authority", authority(host, port)))
     try:
         async with grpc.aio.insecure_channel(target, options) as channel:
-            answer = await _ask(channel, _request(service), timeout)
+            answer = await _ask(channel, StringValue(value=service).SerializeToString(), timeout)
+        status = UInt32Value.FromString(answer).value
+    except DecodeError:
+        raise OSError(errno.EPROTO, "the answer cannot be read") from None
     except grpc.aio.AioRpcError as error:
         if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
             raise TimeoutError from None
@@ -32,7 +37,6 @@ async def check_health(host: str, port: int, service: str, timeout: float) -> st
         if error.code() == grpc.StatusCode.UNAVAILABLE and "Connection refused" in (error.details() or ""):
             raise ConnectionRefusedError(errno.ECONNREFUSED, "") from None
         raise OSError(errno.EPROTO, f"{error.code().name}: {error.details()}") from None
-    status = answer[1] if len(answer) > 1 and answer[0] == 0x08 else 0  # field 1, a varint
     return _STATUSES[status if status < len(_STATUSES) else 0]
 
 
@@ -52,12 +56,3 @@ async def _ask(channel: grpc.aio.Channel, request: bytes, timeout: float) -> byt
         except TimeoutError:
             raise error from None
     return await check(request, timeout=deadline - loop.time())
-
-
-def _request(service: str) -> bytes:
-    name = service.encode(errors="replace")
-    message, length = bytearray(b"\x0a"), len(name)  # field 1, then its length as a varint
-    while length > 0x7F:
-        message.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes(message) + bytes([length]) + name

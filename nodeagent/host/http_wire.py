@@ -38,6 +38,7 @@ class Get(Struct, frozen=True):
     url: Url
     headers: Headers
     as_http1: bytes
+    offers_http2: bool
 
 
 class Head(Struct, frozen=True):
@@ -85,7 +86,14 @@ def prepare(url: Url, headers: Headers, hook: bool) -> Get:
     if url.user is not None and not headers.get("Authorization", [""])[0]:
         pair = unquote_to_bytes(url.user if ":" in url.user else f"{url.user}:")
         headers["Authorization"] = [f"Basic {base64.b64encode(pair).decode()}"]
-    return Get(url, headers, _encode(url, headers, hook))
+    is_websocket = (
+        "upgrade" in _connection(headers) and headers.get("Upgrade", [""])[0].lower() == "websocket"
+    )
+    return Get(url, headers, _encode(url, headers, hook), offers_http2=not hook and not is_websocket)
+
+
+def _connection(headers: Headers) -> list[str]:
+    return re.split("[ ,\t]", headers.get("Connection", [""])[0].lower())
 
 
 def _encode(url: Url, headers: Headers, hook: bool) -> bytes:
@@ -96,7 +104,7 @@ def _encode(url: Url, headers: Headers, hook: bool) -> bytes:
         if not any(headers.get(name, [""])[0] for name in ("Accept-Encoding", "Range")):
             lines.append("Accept-Encoding: gzip")
     else:
-        said = re.split("[ ,\t]", headers.get("Connection", [""])[0].lower())
+        said = _connection(headers)
         if "close" not in said and not ("upgrade" in said and "Upgrade" in headers):
             lines.append("Connection: close")
     return "\r\n".join((*lines, "", "")).encode(errors="surrogateescape")

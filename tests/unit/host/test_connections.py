@@ -226,6 +226,13 @@ async def test_https_takes_any_certificate_and_an_old_cipher_and_says_goodbye(
     assert (seen, names) == ([HttpAnswer(200, b"ok"), (protocol, b"")], [name])
 
 
+async def test_a_probe_with_websocket_headers_offers_no_http2(tls):
+    tls.set_alpn_protocols(["h2", "http/1.1"])
+    async with server(OK, tls=tls) as (port, requests):
+        await get(port, tls=True, headers=(("Connection", "Upgrade"), ("Upgrade", "websocket")))
+    assert requests[0][-2:] == ["Connection: Upgrade", "Upgrade: websocket"]
+
+
 async def test_a_cipher_that_the_kubelet_lacks_fails(tls):
     tls.maximum_version = ssl.TLSVersion.TLSv1_2
     tls.set_ciphers("ECDHE-ECDSA-AES128-SHA256:ECDHE-RSA-AES128-SHA256")
@@ -421,7 +428,7 @@ async def test_a_body_may_end_with_the_connection_but_headers_may_not_be_endless
 
 async def test_grpc_health_asks_for_the_service_and_names_the_status():
     long_name = "s" * 200
-    answers = {b"\x0a\x00": b"\x08\x01", b"\x0a\x02db": b"\x08\x02", b"\x0a\xc8\x01" + b"s" * 200: b""}
+    answers = {b"": b"\x12\x01a\x08\x01", b"\x0a\x02db": b"\x08\x02", b"\x0a\xc8\x01" + b"s" * 200: b""}
 
     async def check(request, context):
         if request not in answers:
