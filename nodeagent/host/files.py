@@ -11,6 +11,7 @@ from functools import partial
 from typing import BinaryIO, NoReturn
 
 from nodeagent.host import trees
+from nodeagent.host.covered import covered_usage
 from nodeagent.host.descriptors import PIN, opened, path_of
 from nodeagent.host.growth import Growth
 from nodeagent.host.mount_table import mount_id
@@ -127,6 +128,9 @@ class LinuxFiles:
 
     def tree_usage(self, path: str) -> TreeUsage:
         return trees.tree_usage(path)
+
+    def covered_usage(self, path: str) -> TreeUsage:
+        return covered_usage(path)
 
     def disk(self, path: str) -> Disk:
         with opened(path, os.O_PATH) as pinned:

@@ -120,6 +120,9 @@ class Files(Protocol):
     def tree_usage(self, path: str) -> TreeUsage:
         """Without the mounts within it, which are not touched. Raises if `path` itself cannot be read."""
 
+    def covered_usage(self, path: str) -> TreeUsage:
+        """What the disk holds beneath the mount on `path`, which is not touched."""
+
     def disk(self, path: str) -> Disk: ...
 
     async def watch(

@@ -151,12 +151,24 @@ class SimFiles:
         self._entry(path, follow=False).uid = uid
 
     def remove(self, path: str) -> None:
-        if self.info(path, follow=False):
-            self._tree.delete(self._tree.locate(path, follow=False))
+        if not self.info(path, follow=False):
+            return
+        place = self._tree.locate(path, follow=False)
+        try:
+            self._tree.delete(place)
+        except OSError as error:
+            if error.errno == errno.EBUSY and place.path not in self._tree.mounted:
+                for name in self.names(path):
+                    with contextlib.suppress(OSError):  # the error at hand stands for all of them
+                        self.remove(f"{path}/{name}")
+            raise
 
     def tree_usage(self, path: str) -> TreeUsage:
-        sizes = [entry.size for entry in self._entry(path, follow=False).walk()]
-        return TreeUsage(sum(sizes), len(sizes))
+        return _usage(self._entry(path, follow=False))
+
+    def covered_usage(self, path: str) -> TreeUsage:
+        place = self._tree.locate(path, follow=False)
+        return _usage(self._tree.mounted.get(place.path) or place.existing())
 
     def disk(self, path: str) -> Disk:
         return self._entry(path).disk.measure()
@@ -262,6 +274,11 @@ class SimFiles:
             yield wakeup
         finally:
             self._tree.listeners.remove(listener)
+
+
+def _usage(top: Entry) -> TreeUsage:
+    sizes = [entry.size for entry in top.walk()]
+    return TreeUsage(sum(sizes), len(sizes))
 
 
 def _regular(place: Place) -> Entry:
