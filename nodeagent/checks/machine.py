@@ -107,7 +107,7 @@ async def _at(host: Host, path: str, name: str, check: Callable[[], Iterable[Fin
     """For a check that touches a path from the settings."""
     try:
         return await host.offload_at(path, lambda: list(check())) if path else list(check())
-    except PathHung as error:
+    except PathHung:
         return [
             Finding(
                 name, "warning", Problem("does not answer", "Mend the hung mount on the way to it.", path)
