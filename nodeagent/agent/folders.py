@@ -1,6 +1,7 @@
 """Keeps the folders that add-ons expect of a kubelet, and says when the root directory cannot be used."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import NoReturn
 
 from nodeagent.config.settings import Settings
@@ -29,7 +30,9 @@ class NodeFolders:
         self._host = host
         self._journal = journal
         self._root = settings.root_dir
-        self._in_root = {f"{self._root}/{name}": mode for name, mode in _IN_ROOT_DIR.items()}
+        self._in_root = [
+            (f"{self._root}/{name}", mode, "Check that disk.") for name, mode in _IN_ROOT_DIR.items()
+        ]
         self._elsewhere = (
             (settings.logs.directory, 0o750, "Check that disk, or change podLogsDir."),
             (CONTAINER_LINKS, 0o755, "Check that disk."),
@@ -46,9 +49,7 @@ class NodeFolders:
             await self.check()
 
     async def check(self) -> None:
-        problems = await self._check_root()
-        for path, mode, remedy in self._elsewhere:
-            problems += await self._make(path, {path: mode}, remedy)
+        problems = await self._check_root() + await self._make(self._elsewhere)
         for problem in problems:
             if problem not in self.problems:
                 self._journal.warning(NODE, "FolderProblem", str(problem))
@@ -67,7 +68,7 @@ class NodeFolders:
         if disk.inodes and not disk.inodes_free:
             remedy = "Remove files, or set a threshold on nodefs.inodesFree so that eviction does."
             return [Problem("has no free inodes, so no container can start or restart", remedy, root)]
-        return await self._share_root() + await self._make(root, self._in_root, "Check that disk.")
+        return await self._share_root() + await self._make(self._in_root)
 
     async def _share_root(self) -> list[Problem]:
         try:
@@ -79,13 +80,14 @@ class NodeFolders:
             return [Problem(message, "Run 'mount --make-rshared /'.", self._root)]
         return []
 
-    async def _make(self, place: str, modes: dict[str, int], remedy: str) -> list[Problem]:
-        def make() -> None:
-            for path, mode in modes.items():
-                self._host.files.make_directory(path, mode)
+    async def _make(self, folders: Iterable[tuple[str, int, str]]) -> list[Problem]:
+        """Each in a call of its own, since a hung mount may cover any one of them."""
 
-        try:
-            await self._host.offload_at(place, make)
-        except OSError as error:
-            return [Problem(f"cannot be made: {error.strerror}", remedy, error.filename or place)]
-        return []
+        async def make(path: str, mode: int, remedy: str) -> Problem | None:
+            try:
+                await self._host.offload_at(path, self._host.files.make_directory, path, mode)
+            except OSError as error:
+                return Problem(f"cannot be made: {error.strerror}", remedy, path)
+            return None
+
+        return list(filter(None, await asyncio.gather(*(make(*folder) for folder in folders))))
