@@ -38,11 +38,11 @@ class StaticPods:
         clock: Clock,
         journal: Journal,
         registry: CollectorRegistry,
-        offload_at: Offload | None = None,
+        offload_at: Offload,
     ) -> None:
         self._files = files
         self._offload = offload
-        self._offload_at = offload_at or (lambda _, *work: offload(*work))
+        self._offload_at = offload_at
         self._settings = settings
         self._clock = clock
         self._journal = journal
@@ -58,7 +58,7 @@ class StaticPods:
         return list(self._reports.values())
 
     async def run(
-        self, remembered: Sequence[Pod], publish: Publish, restart: Callable[[str], None] = lambda uid: None
+        self, remembered: Sequence[Pod], publish: Publish, restart: Callable[[str], None]
     ) -> NoReturn:
         """`publish` gets every wanted pod on each change. `remembered` ran before the agent started.
 
