@@ -13,7 +13,8 @@ class Problem(Struct, frozen=True, omit_defaults=True):
     def __str__(self) -> str:
         place = f"{self.source}:{self.line}" if self.line else self.source
         finding = ": ".join(part for part in (place, self.field, self.message) if part)
-        return f"{finding.rstrip('.')}. {self.remedy}" if self.remedy else finding
+        ended = finding if finding.endswith("?") else f"{finding.rstrip('.')}."
+        return f"{ended} {self.remedy}" if self.remedy else finding
 
 
 class Refusal(Exception):

@@ -149,6 +149,7 @@ async def test_one_that_no_longer_fits_when_it_is_put_back_leaves_nothing_once_i
     agent = await SimAgent(world).start()
     agent.add("web", nodeSelector={"kubernetes.io/os": "linux"})
     await agent.until("web")
+    await until(lambda: agent.parts.view.listing.value.pods)
     paths = paths_of(agent, "web")
     agent.parts.node.replace(replace(agent.parts.node.value, labels={}))
     await put_back(agent, "web")
