@@ -98,7 +98,8 @@ class ContainerCase:
             )
         cause, remedy, evidence = ending.cause, ending.remedy, ending.evidence
         settings = self._facts.config.settings.pods
-        if delay := rules.back_off(run, settings):
+        delay = 0 if self._now.health_of(run).is_replaced else rules.back_off(run, settings)
+        if delay:
             cause = "CrashLoop" if cause == "Exited" else cause
             summary += f" It has been restarted {_times(run.attempt)}, and now waits {format_age(delay)}."
         if delay >= settings.max_restart_delay:
