@@ -224,6 +224,12 @@ def test_a_shell_needs_create_even_by_get_and_the_owners_routes_stay_shut(cluste
         assert "owner" in call(node, path, writer, "POST").text
 
 
+def test_a_known_caller_may_open_a_stream_from_any_origin(cluster, node):
+    token, headers = cluster.token("browser", may("*", "proxy")), WEBSOCKET | {"Origin": "http://localhost"}
+    for path in (TRUE, "/attach/default/web/main?output=1", "/portForward/default/web?port=8080"):
+        assert call(node, path, token, headers=headers).status == 101, path
+
+
 def client_certificate(cluster, folder, user, *groups):
     data = yaml.safe_load(cluster.kubeconfig_for(user, *groups))["users"][0]["user"]
     pair = (base64.b64decode(data[f"client-{part}-data"]) for part in ("certificate", "key"))
