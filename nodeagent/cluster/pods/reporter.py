@@ -146,10 +146,8 @@ class Reporter:
         if view.status.conditions and self._manager.situation(view.pod.uid) is None:
             return  # a guess: the runtime has yet to be asked
         theirs, spec = msgspec.json.decode(remote.status_json), view.pod.spec
-        allowed = allowed_after(view.status, theirs, spec)
-        patch = status_patch(allowed, theirs)
-        try:
-            await self._patch(remote, patch)
+        try:  # where this falls short of our status, the watch's news of it brings the next step
+            await self._patch(remote, status_patch(allowed_after(view.status, theirs, spec), theirs))
         except (Invalid, Forbidden):
             if remote.name in self._standing:  # one field that it objects to must not hold back the others
                 cautious = allowed_after(view.status, theirs, spec, trusts_policy=False)
@@ -157,8 +155,6 @@ class Reporter:
                     with suppress(Invalid, Forbidden):
                         await self._patch(remote, part)
             raise
-        if patch and allowed != view.status:
-            self.look_at(remote.name)
 
     async def _patch(self, remote: Remote, patch: Json) -> None:
         if not patch:

@@ -21,9 +21,12 @@ def allowed_after(status: PodStatus, theirs: Json, spec: PodSpec, trusts_policy:
     inits = {n: s for n, s in _ended(theirs, "initContainerStatuses", policy).items() if n not in sidecars}
     mains = _ended(theirs, "containerStatuses", policy)
     debuggers = _ended(theirs, "ephemeralContainerStatuses", "Never")
+    kept = tuple(_kept_ended(s, inits) for s in status.init_container_statuses)
+    hides_init = kept != status.init_container_statuses and theirs.get("phase") == "Running"
     return structs.replace(
         status,
-        init_container_statuses=tuple(_kept_ended(s, inits) for s in status.init_container_statuses),
+        phase="Running" if hides_init and status.phase == "Pending" else status.phase,
+        init_container_statuses=kept,
         # Its stored end is untrue, and would stay so for the pod's life. Left out once, it can come back.
         container_statuses=tuple(
             s for s in status.container_statuses if s.state.terminated or s.name not in mains

@@ -68,6 +68,8 @@ class StepRunner:
             error_code = error.reason
         else:
             self.setbacks.pop(step.slot, None)
+            if isinstance(step, steps.CreateSandbox):  # what failed in the old one says nothing of this
+                self.setbacks = {k: s for k, s in self.setbacks.items() if s.reason == setbacks.PULL_BACK_OFF}
             self._succeeded(step, pod)
         kind = "create" if isinstance(step, steps.CreateSandbox) else "sync"
         services.meters.step_seconds.labels(kind).observe(services.clock.monotonic() - began)

@@ -94,12 +94,26 @@ def _one_of_each_family(ips: Sequence[str], node: Node) -> tuple[str, ...]:
 
 
 def _phase(spec: PodSpec, now: Situation, inits: Sequence[api.ContainerStatus]) -> api.Phase:
-    last_runs = [next((i for i in now.instances.get(c.name, ()) if i.has_run), None) for c in spec.containers]
     if now.finished:
+        last_runs = (
+            next((i for i in now.instances.get(c.name, ()) if i.has_run), None) for c in spec.containers
+        )
         all_succeeded = all(run and run.succeeded for run in last_runs)
         return rules.outcome(spec, now) or ("Succeeded" if all_succeeded else "Failed")
     initialised = all(s.ready or c.is_sidecar for c, s in zip(spec.init_containers, inits, strict=True))
-    return "Running" if initialised and all(last_runs) else "Pending"
+    return "Running" if initialised and all(_has_started(c, now) for c in spec.containers) else "Pending"
+
+
+def _has_started(container: Container, now: Situation) -> bool:
+    """A first run counts once its postStart hook has returned."""
+    return any(
+        run.state == "exited" or (run.is_alive and not _awaits_hook(container, now.health_of(run)))
+        for run in now.instances.get(container.name, ())
+    )
+
+
+def _awaits_hook(container: Container, health: Health) -> bool:
+    return container.lifecycle.post_start is not None and not health.hook_done
 
 
 def _container_status(
@@ -211,7 +225,7 @@ def _waiting(
     if last is None:
         return api.Waiting(setback.reason, setback.message) if setback and not now.finished else not_yet
     health = now.health_of(last)
-    awaits_hook = container.lifecycle.post_start and not health.hook_done
+    awaits_hook = _awaits_hook(container, health)
     if last.is_alive:
         return not_yet if awaits_hook else None
     if now.finished or now.is_leaving or rules.outcome(spec, now):

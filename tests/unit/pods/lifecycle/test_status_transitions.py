@@ -73,6 +73,26 @@ async def test_a_container_that_is_stopped_for_a_fault_runs_again_though_it_exit
     assert status.container_statuses[0].last_state.terminated.exit_code == 0
 
 
+@simulated
+async def test_a_pod_is_pending_until_its_first_post_start_hook_returns(world):
+    agent = await given(world, api_pod(containers=[{"lifecycle": {"postStart": {"sleep": {"seconds": 20}}}}]))
+    await asyncio.sleep(15)
+    assert agent.status("web").phase == "Pending"
+    await agent.until("web", lambda status: status.phase == "Running", within=6)
+
+
+@simulated
+async def test_a_failure_in_the_old_sandbox_is_not_shown_in_the_new(world):
+    agent = await given(world, api_pod(initContainers=[{"name": "init", "command": ["sleep", "20"]}]))
+    await agent.until("web")
+    world.runtime.faults.fail("create_container")
+    agent.process("web").exit(1)
+    await agent.until("web", lambda status: status.container_statuses[0].state.waiting)
+    await remove_sandboxes(world.runtime)
+    await agent.until("web", lambda status: status.init_container_statuses[0].state.running)
+    assert agent.container("web").state.terminated
+
+
 @pytest.mark.parametrize("policy", ["Always", "Never"])
 @simulated
 async def test_a_pod_without_probes_stays_ready_while_its_image_changes(world, policy):
