@@ -109,6 +109,7 @@ async def test_why_a_container_is_stopped_is_on_disk_before_it_is(world):
 
     before_each(world.runtime, "stop_container", look)
     before_each(world.host, "offload", slow_disk)
+    before_each(world.host, "offload_at", slow_disk)
     sandbox = agent.process("job").sandbox
     sandbox.ready = False
     agent.parts.view.look_again()
@@ -250,19 +251,19 @@ async def test_a_running_init_container_keeps_its_image_and_that_is_said(world):
 @simulated
 async def test_a_removal_waits_for_mounts_that_are_being_made(world):
     agent = await SimAgent(world).start()
-    offload, binding = world.host.offload, []
+    offload, binding = world.host.offload_at, []
 
-    async def slowly(work, *arguments):
+    async def slowly(path, work, *arguments):
         await asyncio.sleep(8)
-        return await offload(work, *arguments)
+        return await offload(path, work, *arguments)
 
-    async def as_a_thread(work, *arguments):
-        if getattr(work, "__name__", "") != "container_config":
-            return await offload(work, *arguments)
-        binding.append(asyncio.create_task(slowly(work, *arguments)))
+    async def as_a_thread(path, work, *arguments):
+        if getattr(work, "__name__", "") != "bind_sub_path":
+            return await offload(path, work, *arguments)
+        binding.append(asyncio.create_task(slowly(path, work, *arguments)))
         return await asyncio.shield(binding[0])
 
-    world.host.offload = as_a_thread
+    world.host.offload_at = as_a_thread
     mount = {"name": "data", "mountPath": "/data", "subPath": "part"}
     agent.add("web", containers=[{"volumeMounts": [mount]}], volumes=[{"name": "data", "emptyDir": {}}])
     await until(lambda: binding)
