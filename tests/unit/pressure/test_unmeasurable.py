@@ -247,3 +247,40 @@ async def test_an_image_disk_that_the_runtime_moves_to_is_watched(world, monkeyp
     await asyncio.sleep(MINUTE)
     node.leave("/mnt/images", 10)
     assert "on /mnt/images" in (await until(lambda: node.parts.pressure.value))["DiskPressure"]
+
+
+@pytest.mark.parametrize("blind", ["hog", "small"])
+@simulated
+async def test_a_pod_without_a_memory_figure_is_ranked_by_what_is_unaccounted_for(world, monkeypatch, blind):
+    node = await pressure_node(world, hard={"memory.available": "100Mi"})
+    await node.run("small", Behaviour(memory=100 * MIB))
+    await node.run("hog")
+    uid, collect = node.view(blind).pod.uid, node.parts.sampler._collect
+
+    async def without_it():
+        sample = await collect()
+        pods = (replace(pod, figures=None) if pod.sandbox.uid == uid else pod for pod in sample.pods)
+        return replace(sample, pods=tuple(pods))
+
+    monkeypatch.setattr(node.parts.sampler, "_collect", without_it)
+    left = node.metric("nodeagent_eviction_signal_available", signal="memory.available")
+    node.runtime.behave(Behaviour(memory=left), "hog-*")
+    assert await until(node.evicted) == ["hog"]
+
+
+@simulated
+async def test_a_victim_whose_volume_cannot_be_removed_gives_up_its_layer_and_the_next_pod_goes(world):
+    node = await pods_with_volumes(world, second=2 * GIB)
+    await node.run("stubborn", Behaviour(written=GIB), **SCRATCH)
+    node.write_volume("stubborn", 5 * GIB)
+    remove, stuck = world.files.remove, volume_of(node, "stubborn")
+
+    def refuse(path):
+        if stuck.startswith(path):
+            raise OSError(errno.EPERM, "Operation not permitted", stuck)
+        remove(path)
+
+    world.files.remove = refuse
+    node.leave(NODE, 13)
+    await asyncio.sleep(2 * MINUTE)
+    assert (node.evicted(), await node.runtime.containers()) == (["stubborn", "second"], [])
