@@ -10,6 +10,7 @@ from nodeagent.cri.usage import ContainerUsage, MemoryUsage, SandboxUsage
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Interface, Machine
 from nodeagent.stats.cgroup_finder import LivePod
+from nodeagent.stats.complaints import Complaints
 from nodeagent.stats.gather import Gathered
 from nodeagent.stats.sample import Figures, Swap
 
@@ -27,23 +28,24 @@ class Reader:
     def __init__(self, machine: Machine, clock: Clock) -> None:
         self._machine = machine
         self._clock = clock
+        self._complaints = Complaints()
 
     def node(self, kubepods: str) -> NodeReadings:
         machine = self._machine
         figures = self._cgroup("/", machine.facts.memory)
-        used = _unless_unreadable(machine.swap_used)
+        used = self._read("swap use", machine.swap_used)
         if figures and used is not None:
             figures = replace(figures, swap=Swap(used, max(0, machine.facts.swap - used)))
         paths = {
-            "kubelet": _unless_unreadable(lambda: machine.cgroup_of(0)) or "",
+            "kubelet": self._read("the agent's cgroup", lambda: machine.cgroup_of(0)) or "",
             "pods": kubepods,
         }
         system = {name: self._in_cgroup(self._cgroup(path), path) for name, path in paths.items()}
         return NodeReadings(
             figures,
             {name: found for name, found in system.items() if found},
-            tuple(_unless_unreadable(machine.interfaces) or ()),
-            _unless_unreadable(machine.task_count),
+            tuple(self._read("network counters", machine.interfaces) or ()),
+            self._read("the number of tasks", machine.task_count),
         )
 
     def pods(self, pods: Sequence[LivePod], gathered: Gathered, paths: dict[str, str]) -> dict[str, Figures]:
@@ -65,8 +67,15 @@ class Reader:
                 found[pod.sandbox.id] = own
         return found
 
+    def _read(self, what: str, read: Callable[[], T]) -> T | None:
+        try:
+            return read()
+        except OSError as error:
+            self._complaints.make(what, f"stats lack {what}", error)
+            return None
+
     def _cgroup(self, path: str, capacity: int | None = None) -> Figures | None:
-        usage = _unless_unreadable(lambda: self._machine.cgroup_usage(path)) if path else None
+        usage = self._read("a cgroup's usage", lambda: self._machine.cgroup_usage(path)) if path else None
         if not (usage and usage.cpu_nanoseconds and usage.working_set):
             return None
         now = int(self._clock.wall() * 1e9)
@@ -87,7 +96,7 @@ class Reader:
         if figures is None or not path:
             return figures
         swap = figures.swap
-        if swap is None and (found := _unless_unreadable(lambda: self._machine.cgroup_swap(path))):
+        if swap is None and (found := self._read("a cgroup's swap", lambda: self._machine.cgroup_swap(path))):
             used, limit = found
             swap = Swap(used, None if limit is None else max(0, limit - used))
         return replace(figures, swap=swap, cgroup=path)
@@ -113,10 +122,3 @@ def _sum(members: Sequence[Figures | None]) -> Figures | None:
     time = max(figures.time for figures in known)
     memory = MemoryUsage(time, sum(figures.memory.working_set for figures in known))
     return Figures(time, sum(figures.cpu_nanoseconds for figures in known), memory)
-
-
-def _unless_unreadable(read: Callable[[], T]) -> T | None:
-    try:
-        return read()
-    except OSError:
-        return None

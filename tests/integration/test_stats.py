@@ -14,12 +14,17 @@ import yaml
 from prometheus_client import CollectorRegistry
 
 from nodeagent.cri.client import CriRuntime
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.host.clock import SystemClock
+from nodeagent.journal import Journal
+from nodeagent.stats.gather import UsageGatherer
 from tests.support import web
 from tests.support.agent import Agent
 from tests.support.cri_pods import CriPod
 from tests.support.lab import MIB, pod
 from tests.support.machine import ROOT, require_program
 from tests.support.scrapes import CPU, MEMORY, Consumers
+from tests.support.versions import started
 from tests.support.waiting import wait_until
 
 OURS = {"busy-lab", "idle-lab"}
@@ -198,3 +203,19 @@ async def test_an_observer_reports_everything_and_changes_nothing(agent, lab, ru
         lab.remove_manifest("new")
         lab.add_manifest("idle", pod("idle"))
         agent.start()
+
+
+@pytest.mark.parametrize("version", ["1.7", "2.1"])
+async def test_a_sandbox_that_stops_after_the_listing_costs_no_other_pod_its_figures(version, monkeypatch):
+    async def fails(timeout):
+        raise RuntimeFailure("a sandbox stopped during the list call")
+
+    with started(version) as lab:
+        async with CriRuntime(lab.endpoint, "", 30, False, CollectorRegistry()) as runtime:
+            stays, stops = [await CriPod(runtime, name).start() for name in ("stays", "stops")]
+            listed, clock = await runtime.sandboxes(), SystemClock()
+            await runtime.stop_sandbox(stops.id)
+            monkeypatch.setattr(runtime, "all_sandbox_usage", fails)
+            gathered = await UsageGatherer(runtime, clock, Journal(clock)).gather(listed, None)
+            assert gathered.containers[stays.containers["main"]].memory.working_set
+            assert "stops" in gathered.fallback_reason

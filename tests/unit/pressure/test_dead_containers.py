@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
+from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.sim.programs import Behaviour
-from tests.support.pods import container
+from tests.support.pods import container, manifest
 from tests.support.pressure import IMAGES, NODE, pressure_node
 from tests.support.sim import GIB, MIB, MINUTE, simulated, until
 from tests.support.sim_agent import is_finished
@@ -171,3 +172,19 @@ async def test_a_dead_container_does_not_count_against_a_storage_limit(world):
     node.add("web", initContainers=[container("init", **limits)], containers=[container(**limits)])
     await asyncio.sleep(2 * MINUTE)
     assert (node.evicted(), len(await dead(node))) == ([], 1)
+
+
+@simulated
+async def test_an_ephemeral_container_counts_while_it_runs_and_goes_when_it_has_ended(world):
+    world.configure(cluster={"kubeconfig": "/kubeconfig"})
+    node = await pressure_node(world, hard={"nodefs.available": "15%"})
+    node.runtime.behave(Behaviour(written=GIB), container="main")
+    node.runtime.behave(Behaviour(written=2 * GIB), container="runs")
+    node.runtime.behave(Behaviour(written=4 * GIB, exit_after=5), container="ends")
+    debugged = {"a": [], "b": [container("runs")], "c": [container("ends")]}
+    node.want(*(pod_from_api(manifest(n, {"uid": n}, ephemeralContainers=e)) for n, e in debugged.items()))
+    await asyncio.sleep(MINUTE)
+    before = node.status("c")
+    node.leave(NODE, 9)
+    await asyncio.sleep(MINUTE)
+    assert (node.evicted(), await dead(node), node.status("c")) == (["b"], set(), before)
