@@ -215,8 +215,11 @@ class StorageMeter:
         return volumes, self._stored(f"{home}/etc-hosts"), self._stored(f"{home}/containers")
 
     def _volume(self, path: str) -> Stored | None:
-        # What a sidecar mounts on it, such as a bucket, is on no disk of ours.
-        return self._stored(path) if self._host.mounts.filesystem_at(path) in _MEASURED_MOUNTS else None
+        if self._host.mounts.filesystem_at(path) in _MEASURED_MOUNTS:
+            return self._stored(path)
+        # What a sidecar mounts on it, such as a bucket, is on no disk of ours. What lies beneath is.
+        usage, disk = self._host.files.covered_usage(path), self._host.files.disk(path.rpartition("/")[0])
+        return Stored(int(self._clock.wall() * 1e9), usage.bytes, usage.inodes, disk, unread=usage.unread)
 
     def _logs(self, directory: str) -> dict[tuple[str, str], Stored]:
         """The kubelet counts the files, and not the folder of each container."""

@@ -304,7 +304,7 @@ def test_an_agent_that_starts_without_inodes_evicts_the_hog_among_hung_and_dead_
         assert os.statvfs(lab.path(NODE)).f_ffree == 0
         agent.start(settings=settings({"nodefs.inodesFree": "10%"}))
         assert "low on resource: inodes" in (message := eviction_message(agent, "hog"))
-        assert "cannot be measured" not in message
+        assert "cannot be measured" not in message and "StatsUnavailable" not in lab.log("agent")
         assert evictions_once_calm(agent) == {"nodefs.inodesFree": 1}
         assert is_ready(agent.pod("inside")) and is_ready(agent.pod("on-top"))
     finally:

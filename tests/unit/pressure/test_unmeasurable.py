@@ -284,3 +284,14 @@ async def test_a_victim_whose_volume_cannot_be_removed_gives_up_its_layer_and_th
     node.leave(NODE, 13)
     await asyncio.sleep(2 * MINUTE)
     assert (node.evicted(), await node.runtime.containers()) == (["stubborn", "second"], [])
+
+
+@pytest.mark.parametrize("covered", ["hog", "db"])
+@simulated
+async def test_of_a_volume_that_a_mount_covers_only_what_lies_beneath_counts(world, covered):
+    node = await pods_with_volumes(world, db=GIB, hog=5 * GIB)
+    world.host.add_disk(volume_of(node, covered), DISK)
+    node.write_volume(covered, 50 * GIB)
+    node.leave(NODE, 14)
+    assert await until(node.evicted) == ["hog"]
+    assert "and used 5.0 GiB" in node.messages("Evicted")[0]
