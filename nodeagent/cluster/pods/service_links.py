@@ -111,8 +111,9 @@ def _variables(service: Service) -> Iterator[tuple[str, str]]:
 def _read(item: Json) -> Service:
     metadata, spec = item["metadata"], item.get("spec") or {}
     ports = tuple(
-        (port.get("name") or "", port.get("port") or 0, (port.get("protocol") or "TCP").lower())
+        (port.get("name") or "", port["port"], (port.get("protocol") or "TCP").lower())
         for port in spec.get("ports") or ()
+        if port.get("port")
     )
     ip = spec.get("clusterIP") or ""
     return Service(metadata["namespace"], metadata["name"], "" if ip == "None" else ip, ports)

@@ -1,0 +1,109 @@
+"""A real API server that hangs, and an etcd that is put back to an older state."""
+
+import asyncio
+import signal
+from contextlib import aclosing
+from urllib.parse import urlsplit
+
+import pytest
+from msgspec.structs import replace
+
+from nodeagent.cluster import streams
+from nodeagent.cluster.api import ApiClient, Listed
+from nodeagent.cluster.credentials import Credentials
+from nodeagent.cluster.kubeconfig import load_kubeconfig
+from nodeagent.cluster.lease import LEASES
+from nodeagent.host.clock import SystemClock
+from nodeagent.host.linux import LinuxHost
+from nodeagent.lab import cluster_files
+from tests.support.balancer import Balancer
+from tests.support.cluster import DEFAULT, NODES
+from tests.support.lab import pod
+from tests.support.sim import until
+from tests.support.waiting import wait_until
+
+MAPS = f"{DEFAULT}/configmaps"
+
+
+@pytest.fixture(scope="module")
+def node(cluster):
+    agent = cluster.agent().start()
+    cluster.wait_for_node()
+    return agent
+
+
+async def test_the_api_server_answers_pings_and_a_silent_watch_is_replaced(cluster, monkeypatch):
+    monkeypatch.setattr(streams, "PING_SECONDS", 0.1)
+    host = LinuxHost()
+    config, credentials = load_kubeconfig(host.files, cluster.publish()), Credentials(host, SystemClock())
+    async with asyncio.timeout(50), Balancer(urlsplit(config.server).port) as balancer:
+        await credentials.use(replace(config, server=f"https://127.0.0.1:{balancer.port}"))
+        async with (
+            ApiClient(credentials, 0, 0) as api,
+            aclosing(api.watch(MAPS, "metadata.name=m")) as updates,
+        ):
+            assert await anext(updates) == Listed([])
+            update = asyncio.ensure_future(anext(updates))
+            await until(lambda: api._link.pings_work)
+            monkeypatch.setattr(streams, "PONG_SECONDS", 1)
+            balancer.hang()
+            await api.heartbeats.create(MAPS, {"metadata": {"name": "m"}})
+            assert [item["metadata"]["name"] for item in (await update).items] == ["m"]
+
+
+def test_status_names_what_a_frozen_api_server_has_not_answered(cluster, node):
+    wait_until(lambda: "connected" in node.cli("status").stdout, "a connection")
+    cluster.api_server.send_signal(signal.SIGSTOP)
+    try:
+        shown = wait_until(lambda: "No answer" in (text := node.cli("status").stdout) and text, "a late call")
+    finally:
+        cluster.api_server.send_signal(signal.SIGCONT)
+    assert "connected" not in shown
+    assert f"{LEASES}/lab" in shown or "the watch of" in shown
+    wait_until(lambda: "connected" in node.cli("status").stdout, "the recovery")
+
+
+def test_all_is_put_right_after_a_restore_whose_revisions_have_passed_the_old_ones(cluster, node):
+    lab, etcd = cluster.lab, cluster._servers["etcd"]
+    cluster.create(MAPS, {"metadata": {"name": "conf"}, "data": {"key": "old"}})
+    mounts = {"volumeMounts": [{"name": "conf", "mountPath": "/conf"}]}
+    volumes = [{"name": "conf", "configMap": {"name": "conf"}}]
+    node.process.send_signal(signal.SIGSTOP)  # so that the snapshot has the pod as Pending
+    kept = cluster.run_pod(pod("kept", container=mounts, volumes=volumes))["metadata"]["uid"]
+    etcd.send_signal(signal.SIGSTOP)
+    lab.run("cp", "-a", "/run/etcd", "/run/etcd-old")
+    etcd.send_signal(signal.SIGCONT)
+    node.process.send_signal(signal.SIGCONT)
+
+    def mounted():
+        return lab.path(f"/var/lib/kubelet/pods/{kept}/volumes/kubernetes.io~configmap/conf/key").read_text()
+
+    cluster.patch(f"{MAPS}/conf", {"data": {"key": "lost"}})
+    lab.add_manifest("static", pod("static"))
+    lab.add_image("localhost/later:1")
+    cluster.run_pod(pod("lost"))
+    last = [cluster.wait_for_pod(name) for name in ("kept", "lost", "static-lab")][0]
+    wait_until(lambda: mounted() == "lost", "the edit")
+    revision = int(cluster.get(MAPS)["metadata"]["resourceVersion"])
+
+    node.process.send_signal(signal.SIGSTOP)
+    cluster.stop_api_server()
+    etcd.kill()
+    lab.run("sh", "-c", "rm -r /run/etcd && mv /run/etcd-old /run/etcd")
+    cluster._spawn(*cluster_files.ETCD)
+    cluster.start_api_server()
+    cluster.run_pod(pod("new"))
+    renewed = cluster.get(f"{LEASES}/lab")["spec"]["renewTime"]
+    while (
+        int(cluster.create(MAPS, {"metadata": {"generateName": "x"}})["metadata"]["resourceVersion"])
+        < revision
+    ):
+        pass
+    node.process.send_signal(signal.SIGCONT)
+
+    again = [cluster.wait_for_pod(name) for name in ("kept", "new", "static-lab")][0]
+    assert again["status"]["containerStatuses"] == last["status"]["containerStatuses"]
+    node.wait_for_no_pod("lost")
+    wait_until(lambda: mounted() == "old", "the restored ConfigMap")
+    cluster.wait_for(f"{LEASES}/lab", lambda lease: lease["spec"]["renewTime"] > renewed)
+    cluster.wait_for(f"{NODES}/lab", lambda found: "localhost/later:1" in str(found["status"]["images"]))
