@@ -55,11 +55,11 @@ def test_status_names_what_a_frozen_api_server_has_not_answered(cluster, node):
     wait_until(lambda: "connected" in node.cli("status").stdout, "a connection")
     cluster.api_server.send_signal(signal.SIGSTOP)
     try:
-        shown = wait_until(lambda: "No answer" in (text := node.cli("status").stdout) and text, "a late call")
+        shown = wait_until(lambda: "No answer" in (said := node.cli("status")).stderr and said, "a late call")
     finally:
         cluster.api_server.send_signal(signal.SIGCONT)
-    assert "connected" not in shown
-    assert f"{LEASES}/lab" in shown or "the watch of" in shown
+    assert "connected" not in shown.stdout
+    assert f"{LEASES}/lab" in shown.stderr or "the watch of" in shown.stderr
     wait_until(lambda: "connected" in node.cli("status").stdout, "the recovery")
 
 

@@ -25,7 +25,7 @@ def test_the_address_follows_the_name_the_route_and_lo_into_pods_and_the_certifi
     probe = {"readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1, "failureThreshold": 1}}
     lab.add_manifest("web", pod("web", "httpd -f -p 8080", probe, hostNetwork=True))
     agent.start(settings={"nodeStatusUpdateFrequency": "1s"})
-    assert "the node has no address" in " ".join(agent.cli("status").stdout.split())
+    assert "the node has no address" in agent.cli("status").stderr
 
     ip("address add 10.251.0.5/24 dev eth0", "route replace default dev eth0")
     wait_for("10.251.0.5")
