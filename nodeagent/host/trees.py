@@ -11,9 +11,9 @@ from nodeagent.host.same_mount import pin_unless_mount
 from nodeagent.host.seam import TreeUsage
 from nodeagent.host.walk import Walk
 
-# A tree that changed while it was measured is measured again, as long as that is cheap.
+# A tree that changed while it was measured is measured again, and then more often while that is cheap.
 _MOST_WALKS = 24
-_MOST_STEPS = 100_000
+_MOST_STEPS = 10_000
 _LARGE_FILE_BLOCKS = 2048  # 1 MiB; remembering every file would take too much memory
 
 
@@ -63,7 +63,7 @@ def tree_usage(path: str) -> TreeUsage:
         if not stat.S_ISDIR(status.st_mode):
             return TreeUsage(status.st_blocks * 512, 1)
         attempts: list[TreeUsage] = []
-        while len(attempts) < _MOST_WALKS and sum(usage.inodes for usage in attempts) < _MOST_STEPS:
+        while len(attempts) < _MOST_WALKS and sum(usage.inodes for usage in attempts[1:]) < _MOST_STEPS:
             walk = Walk(top, path)
             attempts.append(_count(walk, status))
             if not walk.disturbed:

@@ -10,7 +10,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nodeagent.host.descriptors import opened
@@ -18,6 +18,7 @@ from nodeagent.host.path_guard import progress
 from nodeagent.host.same_mount import pin_unless_mount
 
 _LEVELS_HELD = 32  # deeper directories are closed while we are below them
+_MOST_LISTINGS = 8  # of a directory that keeps changing
 _CLOCK_TICK_NS = 20_000_000  # file times are coarse
 
 
@@ -35,7 +36,9 @@ class _Level:
     name: str
     pinned: int | None
     status: os.stat_result
-    pending: list[str]
+    pending: list[tuple[str, int]] = field(default_factory=list)  # names, with their inodes
+    listings: int = 0
+    met: set[int] | None = None  # the inodes dealt with, if it changed while it was listed
 
     def close(self) -> None:
         if self.pinned is not None:
@@ -58,9 +61,9 @@ class Walk:
 
     def __iter__(self) -> Iterator[Found]:
         try:
-            self._levels.append(_Level("", os.dup(self._top), os.fstat(self._top), []))
+            self._levels.append(_Level("", os.dup(self._top), os.fstat(self._top)))
             self._list(self._levels[0])
-            while len(self._levels) > 1 or self._levels[0].pending:
+            while self._has_more() or len(self._levels) > 1:
                 progress()
                 yield from self._visit() if self._levels[-1].pending else self._leave()
         finally:
@@ -80,16 +83,28 @@ class Walk:
         path = os.path.join(self._path, *(level.name for level in self._levels[1:][:_LEVELS_HELD]), name)
         return os.fsencode(path).decode(errors="replace")  # it ends up in messages
 
+    def _has_more(self) -> bool:
+        """In the present directory. What is moved to and fro can be missing from any one listing."""
+        here = self._levels[-1]
+        while not here.pending and here.met is not None and here.listings < _MOST_LISTINGS:
+            try:
+                self._list(here)
+            except OSError as error:
+                self.failed("", error)
+        return bool(here.pending)
+
     def _visit(self) -> Iterator[Found]:
         here = self._levels[-1]
-        name = here.pending.pop()
+        name, inode = here.pending.pop()
         assert here.pinned is not None
         entry = None
         try:
             if (pinned := pin_unless_mount(name, here.pinned)) is None:
                 self.mount = self.mount or self._path_of(name)
                 return
-            entry = _Level(name, pinned, here.status, [])
+            if here.met is not None:
+                here.met.add(inode)
+            entry = _Level(name, pinned, here.status)
             entry.status = os.fstat(pinned)
             if not stat.S_ISDIR(entry.status.st_mode):
                 yield Found(here.pinned, name, pinned, entry.status)
@@ -113,13 +128,18 @@ class Walk:
         self._levels.append(level)
 
     def _list(self, level: _Level) -> None:
+        level.listings += 1
+        met, began = level.met or set(), time.time_ns() - _CLOCK_TICK_NS
         with opened(".", os.O_RDONLY | os.O_DIRECTORY, level.pinned) as directory:
             with os.scandir(directory) as entries:
                 for entry in entries:
                     progress()
-                    level.pending.append(entry.name)
+                    if entry.inode() not in met:
+                        level.pending.append((entry.name, entry.inode()))
             changed_at = os.fstat(directory).st_ctime_ns
-        self.disturbed |= self._began <= changed_at <= time.time_ns() + _CLOCK_TICK_NS
+        is_past = changed_at <= time.time_ns() + _CLOCK_TICK_NS  # the clock may have been set back
+        self.disturbed |= is_past and changed_at >= self._began
+        level.met = met if is_past and changed_at >= began else None
 
     def _leave(self) -> Iterator[Found]:
         with contextlib.closing(self._levels.pop()) as done:

@@ -48,6 +48,19 @@ def test_a_folder_moved_during_the_walk_counts_once(tmp_path, monkeypatch, depth
     assert (base / new).exists()
 
 
+def test_a_folder_that_keeps_slipping_away_is_found_even_by_a_single_walk(tmp_path, monkeypatch):
+    fill(tmp_path / "0")
+    monkeypatch.setattr(trees, "_MOST_WALKS", 1)  # as with a very large tree
+    monkeypatch.setattr(walk, "_CLOCK_TICK_NS", 10**11)
+
+    def slip(name):
+        if name in ("0", "1", "2"):
+            (tmp_path / name).rename(tmp_path / str(int(name) + 1))
+
+    at_each_entry(monkeypatch, slip)
+    assert trees.tree_usage(str(tmp_path)).bytes // MIB == 1
+
+
 def test_a_folder_removed_during_the_walk_takes_nothing_else_with_it(tmp_path, monkeypatch):
     fill(tmp_path / "stays", count=2)
     (tmp_path / "goes/inner").mkdir(parents=True)

@@ -123,7 +123,7 @@ async def test_neither_slow_compression_nor_a_stuck_container_delays_a_rotation(
     stuck, talker = await Talker.start(world, "stuck"), await Talker.start(world)
     reopen_log = world.runtime.reopen_log
 
-    async def offload(work, *arguments):
+    async def offload_at(path, work, *arguments):
         await asyncio.sleep(1000 if work is rotated.compress_older else 0)
         return work(*arguments)
 
@@ -131,7 +131,7 @@ async def test_neither_slow_compression_nor_a_stuck_container_delays_a_rotation(
         await asyncio.sleep(1000 if container_id == stuck.id else 0)
         await reopen_log(container_id)
 
-    monkeypatch.setattr(world.host, "offload", offload)
+    monkeypatch.setattr(world.host, "offload_at", offload_at)
     monkeypatch.setattr(world.runtime, "reopen_log", reopen)
     rotate(world, stuck, talker)
     await asyncio.gather(stuck.write(15), talker.write(105))
