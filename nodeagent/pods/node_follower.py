@@ -1,6 +1,7 @@
 """Keeps the node's addresses and capacity true to the machine, with or without a cluster."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -22,6 +23,8 @@ LOOKUP_LATE = 60  # resolvers give up sooner
 CAPACITY_SECONDS = 300
 _URGENT_SECONDS = 1  # between looks, while there is no address
 
+log = logging.getLogger(__name__)
+
 
 class NodeFollower:
     def __init__(
@@ -31,6 +34,7 @@ class NodeFollower:
         self._clock, self._journal = clock, journal
         self._choice = Choice()  # the one in force
         self._resolved: Sequence[str] = ()
+        self._resolver_fails = False
         self._lookup: asyncio.Future[Sequence[str]] | None = None
         self._asked_at = self._measured_at = clock.monotonic()
         self._standing = StandingProblems(journal)
@@ -77,9 +81,14 @@ class NodeFollower:
 
     async def _resolve(self, name: str) -> Sequence[str]:
         try:
-            return await self._host.offload(self._host.machine.addressing.look_up, name)
-        except OSError:  # usual on a machine without DNS, and the default route then decides
+            found = await self._host.offload(self._host.machine.addressing.look_up, name)
+        except OSError as error:  # no warning: it is usual without DNS, and the default route then decides
+            if not self._resolver_fails:
+                log.info("Cannot look up the node's name %s: %s", name, error.strerror)
+            self._resolver_fails = True
             return self._resolved
+        self._resolver_fails = False
+        return found
 
     async def _choose(self, is_first: bool = False) -> None:
         settings, before = self._settings.value, self._choice

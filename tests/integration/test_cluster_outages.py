@@ -82,7 +82,7 @@ def test_all_is_put_right_after_a_restore_whose_revisions_have_passed_the_old_on
     lab.add_manifest("static", pod("static"))
     lab.add_image("localhost/later:1")
     cluster.run_pod(pod("lost"))
-    last = [cluster.wait_for_pod(name) for name in ("kept", "lost", "static-lab")][0]
+    last, *_ = map(cluster.wait_for_pod, ("kept", "lost", "static-lab"))
     wait_until(lambda: mounted() == "lost", "the edit")
     revision = int(cluster.get(MAPS)["metadata"]["resourceVersion"])
 
@@ -101,7 +101,7 @@ def test_all_is_put_right_after_a_restore_whose_revisions_have_passed_the_old_on
         pass
     node.process.send_signal(signal.SIGCONT)
 
-    again = [cluster.wait_for_pod(name) for name in ("kept", "new", "static-lab")][0]
+    again, *_ = map(cluster.wait_for_pod, ("kept", "new", "static-lab"))
     assert again["status"]["containerStatuses"] == last["status"]["containerStatuses"]
     node.wait_for_no_pod("lost")
     wait_until(lambda: mounted() == "old", "the restored ConfigMap")

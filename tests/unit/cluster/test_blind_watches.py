@@ -54,7 +54,7 @@ class Server:
         answer = web.StreamResponse()
         await answer.prepare(request)
         self.open.append(lambda line: answer.write(line.encode()))
-        await asyncio.Event().wait()
+        return await asyncio.Future()
 
     async def send(self, kind, body):
         await self.open[-1](json.dumps({"type": kind, "object": body}) + "\n")
