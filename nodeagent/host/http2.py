@@ -1,18 +1,21 @@
-"""As much HTTP/2 as a probe needs, for a server that chooses it in the TLS handshake: one GET."""
+"""One GET in HTTP/2, for a server that chooses it in the TLS handshake. Import it only then: h2 is large."""
 
-import struct
+from h2 import events
+from h2.config import H2Configuration
+from h2.connection import H2Connection
+from h2.exceptions import H2Error
+from h2.settings import SettingCodes, Settings
+from hyperframe.exceptions import HyperframeError
+from hyperframe.frame import Frame, GoAwayFrame
 
-from nodeagent.host.hpack import decode_fields, encode_fields
-from nodeagent.host.http_wire import Get, Head, Headers
-from nodeagent.host.probe_stream import Stream, malformed
-from nodeagent.host.urls import Url
+from nodeagent.host.http_wire import Get, Head
+from nodeagent.host.probe_stream import MOST_BYTES, Stream, malformed
 
-_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-_DATA, _HEADERS, _RST_STREAM, _SETTINGS, _PING, _GOAWAY, _CONTINUATION = 0, 1, 3, 4, 6, 7, 9
-_END_STREAM, _ACK, _END_HEADERS, _PADDED, _PRIORITY = 0x1, 0x1, 0x4, 0x8, 0x20
-_LARGEST_FRAME = 16384
-_NO_PUSH = struct.pack(">HI", 2, 0)
+_STREAM_ID = 1
+_FRAME_HEAD = 9
 _HTTP1_ONLY = ("Host", "Connection", "Proxy-Connection", "Keep-Alive", "Upgrade")
+# h2's own checks refuse headers that the kubelet sends and takes.
+_LENIENT = H2Configuration(validate_outbound_headers=False, validate_inbound_headers=False)
 
 
 class Http2:
@@ -20,81 +23,83 @@ class Http2:
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
+        self._h2 = H2Connection(_LENIENT)
+        self._h2.local_settings = Settings(initial_values={SettingCodes.ENABLE_PUSH: 0})
+        self._h2.decoder.max_header_list_size = MOST_BYTES
+        self._head: Head | None = None
+        self._body = bytearray()
         self._ended = False
-        self._length: int | None = None
 
     async def ask(self, get: Get) -> Head:
-        await self._stream.send(_PREFACE + _frame(_SETTINGS, 0, 0, _NO_PUSH) + _request(get.url, get.headers))
-        table: list[tuple[bytes, bytes]] = []
-        while True:
-            kind, flags, block = await self._next()
-            if kind != _HEADERS:
-                raise malformed("the HTTP/2 answer does not begin with headers")
-            parts = [block]
-            while not flags & _END_HEADERS:
-                _, flags, block = await self._next()
-                parts.append(block)
-            fields = dict(reversed(decode_fields(b"".join(parts), table)))
-            status, length = fields.get(b":status", b""), fields.get(b"content-length", b"")
-            if len(status) != 3 or not status.isdigit():
-                raise malformed("the HTTP/2 answer has no status")
-            if not status.startswith(b"1"):
-                self._length = int(length) if length.isdigit() and len(length) < 19 else None
-                location = fields.get(b"location", b"").decode(errors="surrogateescape")
-                return Head(int(status), location, self._length)
+        self._h2.initiate_connection()
+        self._h2.send_headers(_STREAM_ID, _request(get), end_stream=True)
+        await self._stream.send(self._h2.data_to_send())
+        while self._head is None:
+            await self._read_frame()
+        return self._head
 
     async def body(self, most: int) -> bytes:
-        body = bytearray()
-        while not self._ended and len(body) < most:
-            kind, _, payload = await self._next()
-            body += payload if kind == _DATA else b""
-        if len(body) < most and self._length not in (None, len(body)):
-            raise malformed(f"the body has {len(body)} bytes, and its Content-Length is {self._length}")
-        return bytes(body[:most])
+        assert self._head
+        while not self._ended and len(self._body) < most:
+            await self._read_frame()
+        size, promised = len(self._body), self._head.length
+        if size < most and promised not in (None, size):
+            raise malformed(f"the body has {size} bytes, and its Content-Length is {promised}")
+        return bytes(self._body[:most])
 
-    async def _next(self) -> tuple[int, int, bytes]:
-        """The kind, flags and content of the answer's next frame."""
-        while True:
-            size_and_kind, flags, stream_id = struct.unpack(">IBI", await self._stream.take(9))
-            size, kind = divmod(size_and_kind, 256)
-            if size > _LARGEST_FRAME:
+    async def _read_frame(self) -> None:
+        """One at a time: given several, h2 would lose a good status over a bad body."""
+        try:
+            opening = await self._stream.take(_FRAME_HEAD)
+            frame, size = Frame.parse_frame_header(memoryview(opening))
+            if size > self._h2.max_inbound_frame_size:
                 raise malformed("the server chose HTTP/2, and answers with something else")
             payload = await self._stream.take(size)
-            if kind in (_SETTINGS, _PING) and not flags & _ACK:
-                await self._stream.send(_frame(kind, _ACK, 0, payload if kind == _PING else b""))
-            elif kind == _RST_STREAM or (kind == _GOAWAY and not any(payload[:4])):
-                code = int.from_bytes(payload[4:8] if kind == _GOAWAY else payload)
+            if isinstance(frame, GoAwayFrame):
+                frame.parse_body(memoryview(payload))
+                if frame.last_stream_id >= _STREAM_ID:
+                    return  # the server will still answer, and h2 would not listen
+            happened = self._h2.receive_data(opening + payload)
+        except (H2Error, HyperframeError) as error:
+            raise malformed(f"the HTTP/2 answer is malformed: {str(error)[:200]}") from None
+        for event in happened:
+            self._note(event)
+        if reply := self._h2.data_to_send():
+            await self._stream.send(reply)
+
+    def _note(self, event: events.Event) -> None:
+        match event:
+            case events.ResponseReceived():
+                self._head = _head(dict(reversed(event.headers)))
+            case events.DataReceived():
+                self._body += event.data
+            case events.StreamEnded():
+                self._ended = True
+            case events.StreamReset(error_code=code) | events.ConnectionTerminated(error_code=code):
                 raise malformed(f"the server dropped the request with the HTTP/2 error code {code}")
-            elif kind == _CONTINUATION:
-                return kind, flags, payload
-            elif kind in (_DATA, _HEADERS) and stream_id == 1:
-                self._ended = bool(flags & _END_STREAM)
-                if flags & _PADDED and payload:
-                    payload = payload[1 : len(payload) - payload[0]]
-                return kind, flags, payload[5:] if kind == _HEADERS and flags & _PRIORITY else payload
 
 
-def _request(url: Url, headers: Headers) -> bytes:
+def _request(get: Get) -> list[tuple[bytes, bytes]]:
+    headers = get.headers
     connection = [value.lower() for value in headers.get("Connection", [""])]
     if any(headers.get("Upgrade", ())) or connection not in ([""], ["close"], ["keep-alive"]):
         raise malformed("the server chose HTTP/2, which has no place for this Connection or Upgrade header")
     fields = [
         (":authority", headers["Host"][0]),
         (":method", "GET"),
-        (":path", url.target),
+        (":path", get.url.target),
         (":scheme", "https"),
     ]
     for name, values in headers.items():
         if name == "Cookie":
-            values = [crumb.lstrip(" ") for value in values for crumb in value.split(";") if crumb]
-        fields += [(name.lower(), value) for value in values if name not in _HTTP1_ONLY]
-    block, frames = encode_fields(fields), b""
-    for start in range(0, len(block), _LARGEST_FRAME):
-        kind, flags = (_CONTINUATION, 0) if start else (_HEADERS, _END_STREAM)
-        end = start + _LARGEST_FRAME
-        frames += _frame(kind, flags | (_END_HEADERS if end >= len(block) else 0), 1, block[start:end])
-    return frames
+            values = [crumb for value in values for crumb in value.split(";") if crumb]
+        fields += [(name, value) for value in values if name not in _HTTP1_ONLY]
+    return [(name.encode(), value.encode(errors="surrogateescape")) for name, value in fields]
 
 
-def _frame(kind: int, flags: int, stream_id: int, payload: bytes) -> bytes:
-    return struct.pack(">IBI", len(payload) << 8 | kind, flags, stream_id) + payload
+def _head(fields: dict[bytes, bytes]) -> Head:
+    status, length = fields.get(b":status", b""), fields.get(b"content-length", b"")
+    if len(status) != 3 or not status.isdigit():
+        raise malformed("the HTTP/2 answer has no status")
+    location = fields.get(b"location", b"").decode(errors="surrogateescape")
+    return Head(int(status), location, int(length) if length.isdigit() and len(length) < 19 else None)

@@ -10,7 +10,7 @@ import ssl
 from nodeagent.host.network import PlainAnswer
 
 _READ_SIZE = 16384
-_MOST_BYTES = 10 << 20  # Go's limit for an answer's headers; of a body we read far less
+MOST_BYTES = 10 << 20  # Go's limit for an answer's headers; of a body we read far less
 # What Go offers for TLS 1.2. Level 0 admits small keys: nothing is verified anyway.
 _CIPHERS = (
     "ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256:ECDHE-ECDSA-AES256-GCM-SHA384:"
@@ -57,7 +57,7 @@ class Stream:
         """Call it before the socket is closed."""
 
     async def _receive(self) -> bytes:
-        if self._received > _MOST_BYTES:
+        if self._received > MOST_BYTES:
             raise malformed("the answer's headers or framing are too long")
         if self._received > _READ_SIZE:
             await asyncio.sleep(0)  # sock_recv does not yield while data flows

@@ -1,4 +1,7 @@
-"""A probe's path and a redirect's Location, read as Go reads a URL. urllib takes and escapes other things."""
+"""A probe's path and a redirect's Location, read as Go reads a URL.
+
+urlsplit drops blanks and a lone "?", urljoin drops empty segments, and yarl's join decodes the base's %2F.
+"""
 
 import errno
 import ipaddress
@@ -7,6 +10,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 from msgspec import Struct
 from msgspec.structs import replace
+from yarl import URL
 
 from nodeagent.host.network import BadHost, authority
 
@@ -91,15 +95,7 @@ def _host_and_port(text: str) -> tuple[str, int | None]:
 
 
 def _without_dots(path: str) -> str:
-    kept: list[str] = []
-    for step in (steps := path.split("/")[1:]):
-        if step == "..":
-            del kept[-1:]
-        elif step != ".":
-            kept.append(step)
-    if steps and steps[-1] in (".", ".."):
-        kept.append("")
-    return "".join(f"/{step}" for step in kept)
+    return URL().join(URL.build(path=path, encoded=True)).raw_path
 
 
 def _encoded(text: str) -> bytes:

@@ -10,9 +10,12 @@ import threading
 
 import grpc
 import pytest
+from h2.config import H2Configuration
+from h2.connection import H2Connection
+from h2.events import RequestReceived
+from hpack import Encoder
 
 from nodeagent.host.connections import MAX_BODY, SocketNetwork
-from nodeagent.host.hpack import decode_fields
 from nodeagent.host.network import BadHost, HttpAnswer, HttpRequest, PlainAnswer
 
 LOOPBACK = "127.0.0.1"
@@ -252,49 +255,82 @@ def frame(kind, flags, payload, stream=1):
     return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
 
 
-# RFC 7541, C.6: a 302 with a location, then a 307 that takes its location from the table.
-FOUND = bytes.fromhex(
-    "488264025885aec3771a4b6196d07abe941054d444a8200595040b8166e082a62d1bff"
-    "6e919d29ad171863c78f0b97c8e9ae82ae43d3"
-)
-AGAIN = bytes.fromhex("4883640effc1c0bf")
+def head(status, flags=4, **fields):
+    named = [(name.replace("_", "-"), value) for name, value in fields.items()]
+    return frame(1, flags, Encoder().encode([(":status", status), *named], huffman=False))
 
 
-def test_compressed_headers_are_read():
-    table, location = [], (b"location", b"https://www.example.com")
-    assert decode_fields(FOUND, table) == [(b":status", b"302"), location]
-    assert decode_fields(AGAIN, table) == [(b":status", b"307"), location]
-    with pytest.raises(OSError, match="cannot be read"):
-        decode_fields(FOUND[:-1], [])
+def go_away(last_stream, code):
+    return frame(7, 0, last_stream.to_bytes(4) + code.to_bytes(4), 0)
 
 
-@pytest.mark.parametrize(
-    ("frames", "outcome"),
-    [
-        (
-            frame(1, 4, b"\x88") + frame(0, 0, b"o") + frame(0, 9, b"\x02k\0\0"),
-            "status=200, body=b'ok', flaw=''",
-        ),
-        (frame(1, 4, b"\x08\x03103") + frame(1, 5, b"\x8e"), "status=500, body=b'', flaw=''"),
-        (frame(1, 1, FOUND[:9]) + frame(9, 4, FOUND[9:]), "status=302, body=b'', flaw=''"),
-        (frame(1, 4, b"\x88") + frame(3, 0, b"\0\0\0\2"), "error code 2')"),
-        (frame(7, 0, b"\0\0\0\0\0\0\0\x0c", 0), "error code 12"),
-    ],
-)
-async def test_a_server_that_chooses_http2_is_asked_in_it(tls, frames, outcome):
+async def ask_in_http2(tls, frames, **request):
+    """Returns the answer, and the headers that the server got."""
     tls.set_alpn_protocols(["h2"])
 
     def handle(connection):
+        peer = H2Connection(H2Configuration(False, "utf-8", validate_inbound_headers=False))
         with tls.wrap_socket(connection, server_side=True) as secure:
-            request = secure.recv(9999)
-            secure.sendall(frame(4, 0, b"", 0) + frames)
-            return request, secure.recv(9), secure.recv(9)
+            events = peer.receive_data(secure.recv(9999))
+            with contextlib.suppress(OSError):
+                secure.sendall(frame(4, 0, b"", 0) + frames)
+                while secure.recv(9999):
+                    pass
+        assert not peer.remote_settings.enable_push
+        return next(event.headers for event in events if isinstance(event, RequestReceived))
 
-    answer, (request, *then) = await one_connection(handle, tls=True, path="/a?b", headers=(("Host", "web"),))
+    return await one_connection(handle, tls=True, **request)
+
+
+async def test_a_server_that_chooses_http2_is_asked_in_it(tls):
+    given = ("Host", "web"), ("Connection", "close"), ("TE", "gzip"), ("X-A", "é")
+    answer, headers = await ask_in_http2(tls, head("204", 5), path="/a?b", headers=given)
+    assert answer == HttpAnswer(204)
+    assert dict(headers) == {
+        **{":authority": "web", ":method": "GET", ":path": "/a?b", ":scheme": "https"},
+        **{"te": "gzip", "x-a": "é", "user-agent": "kube-probe/1.34", "accept": "*/*"},
+    }
+
+
+LONG_FIELD = Encoder().encode([("x", "y" * 16000)], huffman=False)
+HTTP2_ANSWERS = {
+    "padded": (head("200") + frame(0, 0, b"o") + frame(0, 9, b"\x02k\0\0"), "200, body=b'ok', flaw=''"),
+    "interim": (head("103") + head("500", 5), "500, body=b'', flaw=''"),
+    "elsewhere": (head("302", 5, location="https://other.test/"), "302, body=b'', flaw=''"),
+    "long head": (head("200", 1) + frame(9, 0, LONG_FIELD) * 5 + frame(9, 4, b""), "200, body=b'', flaw=''"),
+    "last request": (go_away(1, 0) + head("200") + frame(0, 1, b"ok"), "200, body=b'ok', flaw=''"),
+    "short body": (head("200", content_length="9") + frame(0, 1, b"x"), "200, body=b'', flaw='127"),
+    "no body": (head("200", 5, content_length="9"), "200, body=b'', flaw='127"),
+    "reset": (head("200") + frame(3, 0, b"\0\0\0\2"), "error code 2')"),
+    "turned away": (go_away(0, 12), "error code 12"),
+    "no status": (head("fine"), "has no status"),
+    "bad head": (frame(1, 4, b"\xff"), "answer is malformed"),
+    "bad frame": (frame(7, 0, b"", 0), "answer is malformed"),
+    "HTTP/1": (OK, "answers with something else"),
+}
+
+
+@pytest.mark.parametrize("name", HTTP2_ANSWERS)
+async def test_http2_answers(tls, name):
+    frames, outcome = HTTP2_ANSWERS[name]
+    answer, _ = await ask_in_http2(tls, frames)
+    assert isinstance(answer, HttpAnswer | OSError)
     assert outcome in str(answer)
-    assert request.startswith(b"PRI * HTTP/2.0")
-    assert b"\x0a:authority\x03web\0\x07:method\x03GET\0\x05:path\x04/a?b" in request
-    assert then == [frame(4, 1, b"", 0), b""]
+
+
+def test_the_agent_does_without_h2_until_a_server_chooses_it():
+    script = "import sys, nodeagent.agent.daemon; sys.exit('h2' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("location", "target"),
+    [("x", "/a%2Fb//x"), ("../../../x/.", "/x/"), ("/x//./%2E%2E/y", "/x//%2E%2E/y"), ("?", "/a%2Fb//c?")],
+)
+async def test_a_redirect_loses_its_dots_and_nothing_else(location, target):
+    async with server(redirect(location), OK) as (port, seen):
+        await get(port, "/a%2Fb//c?q")
+    assert seen[1][0] == f"GET {target} HTTP/1.1"
 
 
 async def test_redirects_are_followed_on_the_same_host_only_and_not_for_ever():
