@@ -18,6 +18,7 @@ from nodeagent.waiting import Wakeup
 
 FORMAT = 1
 _SAVE_PAUSE = 5  # seconds
+_RETRY_PAUSE = 60
 
 
 class Service(Struct, frozen=True, array_like=True):
@@ -69,7 +70,8 @@ class ServiceLinks:
     async def _save(self) -> NoReturn:
         while True:
             await self._unsaved.wait()
-            await self._file.save(Saved(tuple(self.feed.answer.values())))
+            while not await self._file.save(Saved(tuple(self.feed.answer.values()))):
+                await asyncio.sleep(_RETRY_PAUSE)
             await asyncio.sleep(_SAVE_PAUSE)
 
 

@@ -1,4 +1,4 @@
-"""The node's credentials and issued certificates, while files, disks and addresses change."""
+"""The node's credentials, certificates and saved Services, while files, disks and addresses change."""
 
 import asyncio
 import errno
@@ -8,8 +8,10 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.cluster import client_certificate, serving_certificate
+from nodeagent.cluster.api import Listed
 from nodeagent.cluster.credentials import Credentials
 from nodeagent.cluster.kubeconfig import Kubeconfig, Material, Place
+from nodeagent.cluster.pods.service_links import ServiceLinks
 from nodeagent.cluster.signing import Validity
 from nodeagent.cluster.trouble import Troubles
 from nodeagent.model.node import Node
@@ -181,3 +183,20 @@ async def test_an_expired_client_certificate_that_is_replaced_on_disk_is_taken_u
     world.files.put("/keys/pair", signer.issue().decode())
     await asyncio.sleep(MINUTE)
     assert not troubles.problems() and signer.asked == [()]
+
+
+@simulated
+async def test_services_that_cannot_be_saved_are_used_and_saved_later(world, monkeypatch):
+    class Api:
+        async def watch(self, *_):
+            yield Listed([{"metadata": {"namespace": "a", "name": "web", "uid": "u"}, "spec": {}}])
+            await asyncio.Event().wait()
+
+    links = ServiceLinks(Api(), world.host, world.journal, "/state", lambda: None)
+    with monkeypatch.context() as full:
+        refuse_writes(world, full, errno.ENOSPC)
+        world.start(links.run())
+        await asyncio.sleep(HOUR)
+    assert list(links.feed.answer) == ["u"] and world.reasons() == ["StateNotSaved"]
+    await asyncio.sleep(2 * MINUTE)
+    assert b"web" in world.files.read("/state/services.json")
