@@ -287,8 +287,14 @@ async def test_a_server_that_chooses_http2_is_asked_in_it(tls):
     answer, headers = await ask_in_http2(tls, head("204", 5), path="/a?b", headers=given)
     assert answer == HttpAnswer(204)
     assert dict(headers) == {
-        **{":authority": "web", ":method": "GET", ":path": "/a?b", ":scheme": "https"},
-        **{"te": "gzip", "x-a": "é", "user-agent": "kube-probe/1.34", "accept": "*/*"},
+        ":authority": "web",
+        ":method": "GET",
+        ":path": "/a?b",
+        ":scheme": "https",
+        "te": "gzip",
+        "x-a": "é",
+        "user-agent": "kube-probe/1.34",
+        "accept": "*/*",
     }
 
 
