@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nodeagent.model.pod import Pod, PodSpec
 from nodeagent.model.pod_status import Condition, PodStatus
 from nodeagent.pods.lifecycle.resize import containers_behind
-from nodeagent.pods.lifecycle.situation import Situation
+from nodeagent.pods.lifecycle.situation import NEEDS_RESTART, Situation
 from nodeagent.pods.lifecycle.steps import RESIZING
 
 Finding = tuple[bool, str, str]  # holds, reason, message
@@ -52,10 +52,15 @@ def _passing(spec: PodSpec, now: Situation) -> dict[str, Finding]:
         return findings
     if now.resize_refusal:
         findings["PodResizePending"] = (True, now.resize_refusal.reason, now.resize_refusal.message)
-    if now.resizing or containers_behind(spec, now):
+    if now.resizing or containers_behind(spec, now) or _restarts_for_its_size(now):
         setback = now.setbacks.get(RESIZING)
         findings["PodResizeInProgress"] = (True, "Error", setback.message) if setback else HOLDS
     return findings
+
+
+def _restarts_for_its_size(now: Situation) -> bool:
+    last_runs = (next((run for run in runs if run.has_run), None) for runs in now.instances.values())
+    return any(run and now.health_of(run).failure == NEEDS_RESTART for run in last_runs)
 
 
 def _initialised(spec: PodSpec, status: PodStatus, was_initialised: bool) -> Finding:
