@@ -17,16 +17,10 @@ log = logging.getLogger(__name__)
 
 
 class StepRunner:
-    def __init__(
-        self,
-        services: Services,
-        executor: Executor,
-        succeeded: Callable[[steps.Step, Pod], None],
-        wake: Callable[[], None],
-    ) -> None:
+    def __init__(self, services: Services, executor: Executor, wake: Callable[[], None]) -> None:
         self._services = services
         self._executor = executor
-        self._succeeded = succeeded
+        self._succeeded: list[tuple[steps.Step, Pod]] = []
         self._wake = wake
         self._under_way: dict[str, tuple[steps.Step, asyncio.Task[None]]] = {}
         self._failed: dict[str, steps.Step] = {}
@@ -36,6 +30,11 @@ class StepRunner:
         """Ask before looking: a step counts as under way until a look that began after its end."""
         self._under_way = {slot: work for slot, work in self._under_way.items() if not work[1].done()}
         return frozenset(self._under_way)
+
+    def take_successes(self) -> list[tuple[steps.Step, Pod]]:
+        """Each with the pod as it was when the step began."""
+        succeeded, self._succeeded = self._succeeded, []
+        return succeeded
 
     def drop_overtaken_setbacks(self, seen: Situation) -> None:
         for slot in [slot for slot, step in self._failed.items() if step.took_effect(seen)]:
@@ -70,7 +69,7 @@ class StepRunner:
             self.setbacks.pop(step.slot, None)
             if isinstance(step, steps.CreateSandbox):  # what failed in the old one says nothing of this
                 self.setbacks = {k: s for k, s in self.setbacks.items() if s.reason == setbacks.PULL_BACK_OFF}
-            self._succeeded(step, pod)
+            self._succeeded.append((step, pod))
         kind = "create" if isinstance(step, steps.CreateSandbox) else "sync"
         services.meters.step_seconds.labels(kind).observe(services.clock.monotonic() - began)
         if isinstance(step, steps.StartContainer):

@@ -41,12 +41,15 @@ class PodWorker:
         self._services = services
         self._turned = turned
         self._wakeup = Wakeup()
+        wake = (
+            self._wakeup.set
+        )  # not a method of ours: in a cycle, a removed pod's memory would be freed late
         paths = PodPaths.of(services.settings.value, pod.metadata)
         self._recorder = Recorder(services, paths.record, record)
-        self._observer = Observer(services, paths, record.instances if record else (), self.wake)
-        self._prober = Prober(services, record.health if record else None, self.wake)
+        self._observer = Observer(services, paths, record.instances if record else (), wake)
+        self._prober = Prober(services, record.health if record else None, wake)
         self._executor = Executor(services, paths, self._prober, self._observer.failed_starts)
-        self._runner = StepRunner(services, self._executor, self._step_succeeded, self.wake)
+        self._runner = StepRunner(services, self._executor, wake)
         # The part of the situation that is our own doing, not the runtime's.
         self._intent = Situation(admitted_at=self._recorder.admitted_at)
         if record:
@@ -163,6 +166,8 @@ class PodWorker:
         services = self._services
         await services.view.connected()
         busy = self._runner.still_busy()
+        for done in self._runner.take_successes():
+            self._step_succeeded(*done)
         if self._is_removed:
             return 0
         try:

@@ -1,7 +1,9 @@
 """Every way in which a container ends and may run again. conftest.py judges each status on the way."""
 
 import asyncio
+import gc
 import random
+import weakref
 
 import pytest
 from msgspec import structs
@@ -245,6 +247,21 @@ async def test_a_failing_call_is_shown_in_a_status_that_can_be_sent_and_backs_of
     message = agent.container("web").state.waiting.message
     assert "lazy.sock" in message and len(message.encode()) <= 4096
     assert world.runtime.faults.calls[call] < 15
+
+
+@simulated
+async def test_a_removed_pods_memory_does_not_wait_for_the_garbage_collector(world):
+    agent = await given(world, api_pod())
+    await agent.until("web")
+    worker = weakref.ref(agent.parts.manager._workers["web"])
+    gc.disable()
+    try:
+        for uid in ("second", "third"):  # the manager's loop may hold on to the last one
+            agent.want(api_pod({"uid": uid}))
+            await asyncio.sleep(10)
+        assert worker() is None
+    finally:
+        gc.enable()
 
 
 class Mishaps:
