@@ -169,6 +169,8 @@ class Tree:
         del place.parent.children[place.name]
         top.disk.used -= sum(entry.size for entry in doomed)
         top.disk.inodes_used -= len(doomed)
+        for entry in doomed:
+            entry.children.clear()  # a bind mount of it shows that too
         if not is_replaced:
             self.announce_move(place, arrived=False)
         self.announce(place.path)

@@ -61,9 +61,12 @@ def test_pods_go_from_a_full_disk_with_all_their_mounts_and_none_of_the_hosts(la
     lab.run("sh", "-c", f"cd {volumes['bucket']}; mkdir hung dead; touch file")
     daemons = [hang(lab, f"{volumes['bucket']}/{name}") for name in ("dead", "hung", "file")]
     daemons[0].kill()
-    fill = "cat /dev/zero > big; n=0; while touch $n; do n=$((n + 1)); done"
-    lab.run("sh", "-c", f"cd {volumes['bucket']}; {fill}")
-    assert lab.run("stat", "-f", "-c", "%a %d", ROOT).stdout.split() == ["0", "0"]
+    fill = "cat /dev/zero >> big; while mktemp -p . >/dev/null; do :; done; stat -fc %a,%d ."
+    # The agent may free a block meanwhile, by replacing a file of its own.
+    wait_until(
+        lambda: lab.run("sh", "-c", f"cd {volumes['bucket']}; {fill}").stdout == "0,0\n",
+        "no block and no inode to be free",
+    )
     remove_all(lab, *uids)
     assert int(lab.run("stat", "-f", "-c", "%a", ROOT).stdout) > 3000
     assert lab.path(f"{DATA}/part/disk/precious").exists()
