@@ -13,7 +13,8 @@ from nodeagent.model.problem import Problem
 
 # Where zero reads as "none" or "at once".
 _MISLEADING_ZEROS = ("maxPods", "imageMinimumGCAge", "evictionPressureTransitionPeriod")
-# Nobody sets these to zero. A file that does is from a program, like kubeadm, whose zeros mean "unset".
+# Nobody sets these to zero. A file that does is from a Go program, like kubeadm, which writes each unset
+# duration as 0s. It leaves unset numbers out.
 _GENERATED_ZEROS = (
     "syncFrequency",
     "httpCheckFrequency",
@@ -96,7 +97,7 @@ def _is_replaced_by_flag(values: Values, field: Field) -> bool:
 
 def _is_generated(values: Values, file: str) -> bool:
     return any(
-        entry.origin.source == file and entry.path[0] in _GENERATED_ZEROS and entry.value in ("0", "0s")
+        entry.origin.source == file and entry.path[0] in _GENERATED_ZEROS and entry.value == "0s"
         for entry in values.history
     )
 
@@ -105,7 +106,7 @@ def _without_effect(values: Values) -> Iterator[Problem]:
     for name in _MISLEADING_ZEROS:
         entry = _last_assignment(values, name)
         is_zero = values.origin(name).note and not values.chosen(name)
-        if entry and is_zero and not _is_generated(values, entry.origin.source):
+        if entry and is_zero and not (entry.value == "0s" and _is_generated(values, entry.origin.source)):
             remedy = "Give a value above zero, or remove the line."
             yield entry.origin.problem(
                 entry.path, f"zero in a file means the default, {values[name]}", remedy

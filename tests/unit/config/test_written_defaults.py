@@ -65,6 +65,11 @@ def test_a_zero_that_a_person_wrote_is_still_explained(files):
     assert "zero in a file means the default" in warnings(files("evictionPressureTransitionPeriod: 0s"))[0]
 
 
+def test_in_kubeadms_file_only_the_zeros_that_kubeadm_writes_are_passed_over(files):
+    (warning,) = warnings(files("syncFrequency: 0s\nimageMinimumGCAge: 0s\nmaxPods: 0"))
+    assert "maxPods: zero in a file means the default" in warning
+
+
 @pytest.mark.parametrize(
     ("drop_in", "config", "words"),
     [
