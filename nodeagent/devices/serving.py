@@ -1,6 +1,7 @@
 """A gRPC server on a Unix socket."""
 
 import asyncio
+import contextlib
 import errno
 import os
 import posixpath
@@ -15,9 +16,11 @@ from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.problem import Problem
+from nodeagent.waiting import Wakeup
 
 SOCKET_NAME = "kubelet.sock"
 FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 1, 10
+RESCAN_SECONDS = 300
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -28,6 +31,8 @@ def remedy_for(error: OSError) -> str:
         return "Free space and inodes on that disk."
     if error.errno == errno.EROFS:
         return "Make that disk writable."
+    if error.errno == errno.ENOENT:
+        return "It is made again; stop whatever removes it."
     return "Mend that path, or choose another --root-dir."
 
 
@@ -52,6 +57,8 @@ class SocketServer:
                 if problem not in self.problems:
                     message = f"Cannot listen there, so {problem.message}. {problem.remedy}"
                     self._journal.warning(subject, "FailedListen", message)
+                if not self.problems:
+                    delay = FIRST_RETRY_SECONDS
                 self.problems = [problem]
             await asyncio.sleep(delay)
             delay = min(2 * delay, MAX_RETRY_SECONDS)
@@ -69,9 +76,22 @@ class SocketServer:
             if self.problems:
                 self.problems = []
                 self._journal.normal(subject, "Listening", "The socket is open again")
-            await asyncio.Event().wait()
+            await self._until_deleted()
+            raise OSError(errno.ENOENT, "the socket was deleted")
         finally:
             await server.stop(None)
+
+    async def _until_deleted(self) -> None:
+        files, changed = self._host.files, Wakeup()
+        async with asyncio.TaskGroup() as tasks:
+            watch = files.watch(self._path, changed.set, RESCAN_SECONDS)
+            watching = tasks.create_task(watch, name="socket-watch")
+            is_there = True
+            while is_there:
+                await changed.wait()
+                with contextlib.suppress(OSError):  # unknown is not gone, and the watch reports the cause
+                    is_there = await self._host.offload_at(self._path, files.info, self._path) is not None
+            watching.cancel()
 
     def _prepare(self) -> None:
         """Plugins take the loss of their socket, or a new kubelet.sock, as the sign to register again."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import shutil
 import socket
 import tempfile
 import threading
@@ -31,7 +32,8 @@ async def eventually(condition):
 
 
 @pytest.fixture
-async def site():
+async def site(monkeypatch):
+    monkeypatch.setattr(serving, "FIRST_RETRY_SECONDS", 0.01)
     # pytest's own folders can be too long for a socket. A URI would take this name apart.
     with tempfile.TemporaryDirectory(prefix="a %41?#") as folder:
         root, clock, host = Path(folder), SystemClock(), LinuxHost()
@@ -244,3 +246,14 @@ async def test_an_entry_of_the_registry_that_hangs_hides_no_plugin_and_drops_non
     assert [e.subject.name for e in site.journal.events() if e.reason == "FailedPluginScan"] == [
         f"{site.registry}/a.sock"
     ]
+
+
+@pytest.mark.parametrize("remove", [lambda folder: (folder / "kubelet.sock").unlink(), shutil.rmtree])
+async def test_a_socket_that_is_deleted_comes_back(site, remove):
+    remove(site.plugins)
+    await eventually(lambda: "Listening" in [event.reason for event in site.journal.events()])
+    with ScriptedPlugin(site.plugins / "a.sock", "ab") as plugin:
+        await asyncio.to_thread(plugin.register)
+        await eventually(lambda: site.healthy() == 2)
+    (said,) = [event.message for event in site.journal.events() if event.reason == "FailedListen"]
+    assert "the socket was deleted" in said
