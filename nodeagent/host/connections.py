@@ -54,9 +54,11 @@ async def _attempt(host: str, port: int, timeout: float) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(timeout):
             yield
-    except TimeoutError:
+    except TimeoutError as error:
+        if error.errno:  # the kernel gave up before the deadline
+            raise TimeoutError(f"{authority(host, port)}: connection timed out") from None
         silent = "the name lookup gave no answer" if is_looking_up(host) else "no answer"
-        raise TimeoutError(f"{authority(host, port)}: {silent} within {timeout:g}s") from None
+        raise TimeoutError(f"{authority(host, port)}: {silent} within {round(timeout, 2):g}s") from None
     except ConnectionError as error:
         reason = os.strerror(error.errno or errno.ECONNRESET).lower()
         raise type(error)(f"{authority(host, port)}: {reason}") from None

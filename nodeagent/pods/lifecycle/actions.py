@@ -30,7 +30,9 @@ class Unanswerable(Exception):
     """The action cannot even be tried, or has no clear result. That says nothing about the container."""
 
 
-async def run_hook(services: Services, pod: Pod, hook: Hook, target: Target) -> str:
+async def run_hook(
+    services: Services, pod: Pod, hook: Hook, target: Target, seconds: float | None = None
+) -> str:
     """As `Actions.hook`, and reports a fall-back to plain HTTP."""
 
     def fell_back(address: str) -> None:
@@ -39,7 +41,7 @@ async def run_hook(services: Services, pod: Pod, hook: Hook, target: Target) -> 
         remedy = f"Set scheme: HTTP in the hook of container {target.container.name}."
         services.journal.warning(pod.subject(), "LifecycleHTTPFallback", f"{message}. {remedy}")
 
-    return await Actions(services.runtime, services.network).hook(hook, target, fell_back)
+    return await Actions(services.runtime, services.network).hook(hook, target, fell_back, seconds)
 
 
 class Actions:
@@ -81,14 +83,20 @@ class Actions:
             return str(error) or f"no answer within {timeout}s"
         raise Unanswerable("the probe has no handler that Kubernetes 1.34 knows")
 
-    async def hook(self, hook: Hook, target: Target, fell_back: Callable[[str], object]) -> str:
-        if hook.exec:
-            return await self._exec(list(hook.exec.command), target, 0)
-        if hook.sleep:
-            await asyncio.sleep(hook.sleep.seconds)
-        elif hook.http_get:
+    async def hook(
+        self, hook: Hook, target: Target, fell_back: Callable[[str], object], seconds: float | None
+    ) -> str:
+        """A command or a sleep that outlasts `seconds` raises TimeoutError."""
+        async with asyncio.timeout(seconds):
+            if hook.exec:
+                return await self._exec(list(hook.exec.command), target, 0)
+            if hook.sleep:
+                await asyncio.sleep(hook.sleep.seconds)
+                return ""
+        if hook.http_get:
+            request = _request(hook.http_get, target, hook=True)
             try:
-                await self._http_hook(_request(hook.http_get, target, hook=True), fell_back)
+                await self._http_hook(request, fell_back, HOOK_HTTP_TIMEOUT if seconds is None else seconds)
             except OSError as error:
                 return str(error) or "no answer"
         return ""
@@ -103,15 +111,19 @@ class Actions:
             warn(f"Probe terminated redirects, Response body: {answer.body.decode(errors='replace')}")
         return "" if 200 <= answer.status < 400 else f"HTTP probe failed with statuscode: {answer.status}"
 
-    async def _http_hook(self, request: HttpRequest, fell_back: Callable[[str], object]) -> None:
-        """As in the kubelet, any answer will do, whatever its status and body."""
+    async def _http_hook(
+        self, request: HttpRequest, fell_back: Callable[[str], object], seconds: float
+    ) -> None:
+        """As in the kubelet, any answer will do, whatever its status, and even if its body is late."""
+        now = asyncio.get_running_loop().time
+        deadline = now() + seconds
         try:
-            await self._network.http_get(request, HOOK_HTTP_TIMEOUT)
+            await self._network.http_get(request, seconds)
         except PlainAnswer as refusal:
             kept = tuple(header for header in request.headers if header[0].lower() != "authorization")
             try:
                 await self._network.http_get(
-                    structs.replace(request, tls=False, headers=kept), HOOK_HTTP_TIMEOUT
+                    structs.replace(request, tls=False, headers=kept), max(0, deadline - now())
                 )
             except OSError as error:
                 raise OSError(f"{refusal}; and without TLS: {error}") from None

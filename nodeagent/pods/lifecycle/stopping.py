@@ -46,8 +46,7 @@ async def stop_containers(
 
 async def _pre_stop(services: Services, pod: Pod, hook: Hook, target: Target, seconds: float) -> str:
     try:
-        async with asyncio.timeout(seconds):
-            return await run_hook(services, pod, hook, target)
+        return await run_hook(services, pod, hook, target, seconds)
     except TimeoutError:
         return "it used up the grace period"
     except (RuntimeFailure, Unanswerable) as error:

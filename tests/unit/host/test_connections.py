@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import socket
 import ssl
 import subprocess
@@ -373,6 +374,12 @@ async def test_failures_say_what_happened():
     for attempt in (get(port), network.tcp_connect(LOOPBACK, port, 10)):
         with pytest.raises(ConnectionRefusedError, match=f"127.0.0.1:{port}: connection refused"):
             await attempt
+
+
+async def test_a_connection_that_the_kernel_gives_up_is_not_said_to_have_met_our_deadline(monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect_ex", lambda *_: errno.ETIMEDOUT)
+    with pytest.raises(TimeoutError, match=":80: connection timed out"):
+        await get(80, timeout=86400)
 
 
 async def test_a_connection_that_is_not_accepted_at_once_is_waited_for():

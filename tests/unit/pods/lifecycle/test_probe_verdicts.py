@@ -97,3 +97,28 @@ async def test_without_a_cluster_a_pod_on_the_nodes_network_may_listen_on_loopba
     await agent.until("host")
     await until(lambda: agent.messages("Unhealthy"))
     assert not agent.status("own").holds("Ready")
+
+
+@pytest.mark.parametrize("has_status", [True, False])
+@simulated
+async def test_a_pre_stop_hook_that_outlasts_the_grace_period_fails_only_without_a_status(
+    world, monkeypatch, has_status
+):
+    async def http_get(_, request, timeout):
+        if request.tls:
+            await asyncio.sleep(10)
+            raise PlainAnswer("plain")
+        await asyncio.sleep(timeout)
+        if has_status:
+            return HttpAnswer(200, flaw="late")
+        raise TimeoutError("silent")
+
+    monkeypatch.setattr(SimNetwork, "http_get", http_get)
+    agent = await SimAgent(world).start()
+    agent.add("web", terminationGracePeriodSeconds=30, containers=[{"lifecycle": {"preStop": HOOK}}])
+    await agent.until("web")
+    began = asyncio.get_running_loop().time()
+    agent.remove("web")
+    await until(lambda: not agent.parts.pods())
+    assert 30 <= asyncio.get_running_loop().time() - began < 39
+    assert len(agent.messages("FailedPreStopHook")) == (0 if has_status else 1)
