@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import os
 import posixpath
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -16,6 +15,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
+from nodeagent.pods.manifests.absence import may_be_unmounted, parent_inode
 from nodeagent.pods.manifests.decode import seen_time
 from nodeagent.pods.manifests.directory import Offload, Reading, Scan
 from nodeagent.pods.manifests.put_back import PutBack
@@ -49,6 +49,7 @@ class StaticPods:
         self._wakeup = Wakeup()
         self._reports: dict[str, ManifestReport] = {}
         self._published: list[Pod] | None = None
+        self._parent_inode: int | None = None
         self._rejected = Gauge(
             "nodeagent_rejected_manifests", "Files in staticPodPath that are rejected.", registry=registry
         )
@@ -94,7 +95,11 @@ class StaticPods:
             problem = Problem(message, remedy, path)
             self._report({path: ManifestReport(path, True, (problem,))})
             return _RETRY_SECONDS
-        selection.update(readings, self._clock.monotonic())
+        had_pods = _has_pods(path, selection)
+        selection.update(readings or {}, self._clock.monotonic())
+        if readings is None and had_pods and not selection.wanted:
+            message = f"{path} has been moved or removed, so its pods are stopped. Put it back to run them."
+            self._journal.warning(Subject("File", path), "ManifestWarning", message)
         self._report(selection.reports)
         wanted = list(selection.wanted.values())
         # After a reboot, a first list that held a pod about to be dropped would start it.
@@ -105,17 +110,20 @@ class StaticPods:
         deadline = selection.next_deadline
         return None if deadline is None else max(deadline - self._clock.monotonic(), 0.001)
 
-    async def _read(self, path: str, selection: Selection) -> dict[str, Reading]:
+    async def _read(self, path: str, selection: Selection) -> dict[str, Reading] | None:
+        """None if nothing is at `path`."""
         now = seen_time(self._clock.wall())
         node_name = self._settings.value.node_name
         earlier, first_seen = selection.readings, selection.first_seen()
         scan = Scan(self._files, self._offload, self._offload_at, node_name, now, earlier, first_seen)
         readings = await scan.read(path)
-        if readings is None and any(posixpath.dirname(file) == path for file in selection.wanted):
-            raise FileNotFoundError(
-                errno.ENOENT, os.strerror(errno.ENOENT)
-            )  # its disk may not be mounted yet
-        return readings or {}
+        if readings is not None and path not in readings:
+            self._parent_inode = await self._offload_at(path, parent_inode, self._files, path)
+        elif _has_pods(path, selection) and await self._offload_at(
+            path, may_be_unmounted, self._files, path, self._parent_inode
+        ):
+            raise FileNotFoundError(errno.ENOENT, "it has gone, as if its disk were not mounted")
+        return readings
 
     def _report(self, reports: dict[str, ManifestReport]) -> None:
         for file, report in reports.items():
@@ -131,3 +139,7 @@ class StaticPods:
                 self._journal.normal(subject, "PodKept", f"Pod {report.pod} stays as it last was in {file}")
         self._reports = reports
         self._rejected.set(sum(report.rejected for report in reports.values()))
+
+
+def _has_pods(directory: str, selection: Selection) -> bool:
+    return any(posixpath.dirname(file) == directory for file in selection.wanted)

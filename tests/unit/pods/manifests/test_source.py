@@ -173,10 +173,55 @@ async def test_a_pod_whose_manifest_changed_while_the_agent_was_down_is_never_pu
     assert source.history == [["web-node app:2"] if content else []]
 
 
+@pytest.mark.parametrize(
+    ("operation", "arguments", "is_watching"),
+    [
+        ("rename", (FOLDER, f"{FOLDER}.bak"), True),
+        ("rename", (FOLDER, f"{FOLDER}.bak"), False),
+        ("rename", ("/etc/kubernetes", "/etc/kubernetes.bak"), True),
+        ("remove", (FOLDER,), True),
+    ],
+)
 @simulated
-async def test_a_directory_that_goes_missing_stops_no_pod_until_it_is_back_empty(world):
+async def test_a_directory_that_is_taken_away_stops_its_pods(world, operation, arguments, is_watching):
     source = await running_web(world)
-    world.files.remove(FOLDER)
+    remembered = None if is_watching else source.stop()
+    getattr(world.files, operation)(*arguments)
+    source = source if is_watching else Source(world, remembered)
+    await settle()
+    assert (source.lists[-1], source.rejected) == ([], 0)
+    (event,) = world.journal.events()
+    assert (event.count, event.subject.name) == (1, FOLDER)
+    world.files.put(WEB, text())
+    await settle()
+    assert source.history[-1] == ["web-node app:1"]
+
+
+@simulated
+async def test_a_directory_that_is_swapped_for_its_like_restarts_nothing(world):
+    source = await running_web(world)
+    world.files.put(f"{FOLDER}.new/web.yaml", text())
+    world.files.rename(FOLDER, f"{FOLDER}.old")
+    await asyncio.sleep(1)
+    world.files.rename(f"{FOLDER}.new", FOLDER)
+    await settle()
+    assert (len(source.lists), source.restarted, world.reasons()) == (1, [], [])
+
+
+@pytest.mark.parametrize("disk", ["/etc/kubernetes", "/etc", "/mnt/linked"])
+@simulated
+async def test_a_directory_whose_disk_is_unmounted_stops_no_pod_until_it_is_back_empty(world, disk):
+    world.files.remove("/etc")
+    world.files.make_directory(disk)
+    world.host.mounts.mount_tmpfs(disk, MIB, 0o755)
+    if disk == "/mnt/linked":
+        world.files.make_directory(f"{disk}/pods")
+        world.files.put("/etc/kubernetes/kubelet.conf", "")
+        world.files.link(f"{disk}/pods", FOLDER)
+    source = await running_web(world)
+    world.host.mounts.unmount(disk)
+    if disk == "/mnt/linked":
+        world.files.link(f"{disk}/pods", FOLDER)  # in place of the periodic look
     await asyncio.sleep(60)
     assert (len(source.lists), source.report().file) == (1, FOLDER)
 
@@ -184,6 +229,7 @@ async def test_a_directory_that_goes_missing_stops_no_pod_until_it_is_back_empty
     await asyncio.sleep(60)
     assert again.lists == []
 
+    world.files.remove(FOLDER)
     world.files.make_directory(FOLDER)
     await settle()
     assert (again.lists, again.pods.reports()) == ([[]], [])
