@@ -32,7 +32,8 @@ def explain_pod(view: PodView, facts: Facts) -> Finding:
         known, first = first, _runtime_down(facts)
         evidence = first.evidence + shown("Last known", known.summary)
     evidence += shown("Ignored", *pod.ignored)
-    evidence += _warnings(pod, first.summary, evidence, facts) + _manifest(pod, facts)
+    known_reasons = (*_TOLD_OTHERWISE, "FailedMount") if view.is_held_back else _TOLD_OTHERWISE
+    evidence += _warnings(pod, first.summary, evidence, known_reasons, facts) + _manifest(pod, facts)
     return structs.replace(first, evidence=evidence)
 
 
@@ -48,7 +49,7 @@ def _runtime_down(facts: Facts) -> Finding:
 def _findings(view: PodView, facts: Facts) -> list[Finding]:
     """At least one."""
     pod, now = view.pod, facts.situations.get(view.pod.uid)
-    if not view.status.container_statuses and not view.terminating:
+    if view.is_held_back:
         return [verdicts.held_back(view, facts)]
     if now is None:
         summary = f"The pod is admitted, and was {view.status.phase}; the agent has yet to look at it."
@@ -156,13 +157,15 @@ def _healthy(view: PodView, now: Situation, facts: Facts) -> Finding:
     return Finding("Healthy", "The pod is running and ready.", coming, evidence, wait)
 
 
-def _warnings(pod: Pod, summary: str, told: tuple[Evidence, ...], facts: Facts) -> tuple[Evidence, ...]:
+def _warnings(
+    pod: Pod, summary: str, told: tuple[Evidence, ...], known_reasons: tuple[str, ...], facts: Facts
+) -> tuple[Evidence, ...]:
     """Those that add to what has been said."""
     said = "\n".join((summary, *(line for each in told for line in each.lines)))
     events = [
         event
         for event in facts.events_of(pod.uid)
-        if event.type == "Warning" and event.reason not in _TOLD_OTHERWISE
+        if event.type == "Warning" and event.reason not in known_reasons
         if event.message.split(": ", 1)[-1][:COMPARED].partition("\n")[0] not in said
     ]
     # That the cluster shows something else than we do matters most.

@@ -442,10 +442,6 @@ class PodSpec(Part, frozen=True):
         yield from self.all_containers()
         yield from self.ephemeral_containers
 
-    def projections(self) -> Iterator[Projection]:
-        for volume in self.volumes:
-            yield from volume.projected.sources if volume.projected else ()
-
     def images(self) -> list[str]:
         run = [container.image for container in self.every_container()]
         return run + [volume.image.reference for volume in self.volumes if volume.image]
@@ -477,6 +473,8 @@ class Pod(Struct, frozen=True):
     gate_conditions: dict[str, bool] = {}
     # Each says what it sets that kubelet 1.34 passes over, and so do we.
     ignored: tuple[str, ...] = ()
+    # The names of the volumes that `unsupported` speaks of.
+    unsupported_volumes: tuple[str, ...] = ()
 
     @property
     def uid(self) -> str:

@@ -12,6 +12,7 @@ class PodView(Struct, frozen=True):
     pod: Pod
     status: PodStatus
     terminating: bool = False  # no source wants it any more
+    is_held_back: bool = False  # refused, or waiting to be admitted
 
 
 def pod_list_json(views: Iterable[PodView]) -> bytes:

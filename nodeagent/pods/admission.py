@@ -40,10 +40,11 @@ class Rejection(Struct, frozen=True):
     # The pod fails, which is only for what the kubelet fails a pod for: its controller makes another at
     # once, to meet the same end. Otherwise it stays Pending, and is looked at again when things change.
     lasting: bool = True
+    volumes: tuple[str, ...] = ()  # those that cannot be mounted
 
 
-def unsupported(message: str) -> Rejection:
-    return Rejection(UNSUPPORTED, message, lasting=False)
+def unsupported(message: str, volumes: Iterable[str] = ()) -> Rejection:
+    return Rejection(UNSUPPORTED, message, lasting=False, volumes=tuple(dict.fromkeys(volumes)))
 
 
 class Tenants:
@@ -89,14 +90,20 @@ def _check_features(pod: Pod, gates: frozenset[str]) -> Rejection | None:
         for gate in pod.gates
         if gate in gates
     ]
-    if _TRUST_GATE not in gates and any(each.cluster_trust_bundle for each in pod.spec.projections()):
+    bundles = [
+        volume.name
+        for volume in pod.spec.volumes
+        if volume.projected and _TRUST_GATE not in gates
+        if any(source.cluster_trust_bundle for source in volume.projected.sources)
+    ]
+    if bundles:
         lacking.append(f"A clusterTrustBundle projection needs the feature gate {_TRUST_GATE} on this node.")
     if pod.spec.resources not in (None, Resources()) and "PodLevelResources" not in gates:
         lacking.append(
             "Resources for the pod as a whole need the feature gate PodLevelResources on this node."
         )
     messages = [*pod.unsupported, *lacking]
-    return unsupported(" ".join(messages)) if messages else None
+    return unsupported(" ".join(messages), (*pod.unsupported_volumes, *bundles)) if messages else None
 
 
 def _check_sysctls(spec: PodSpec, allowed: Sequence[str]) -> Rejection | None:

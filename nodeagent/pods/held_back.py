@@ -2,37 +2,54 @@
 
 from datetime import datetime
 
+from msgspec import structs
+
 from nodeagent.model.pod import Pod
-from nodeagent.model.pod_status import Phase, PodStatus
-from nodeagent.model.pod_view import PodView
+from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.lifecycle.plan import DEADLINE_EXCEEDED
+from nodeagent.pods.lifecycle.situation import Situation, Verdict
+from nodeagent.pods.lifecycle.status import Surroundings, pod_status
 from nodeagent.pods.resources import qos_class
 
 DELETED_UNSTARTED = "DeletedBeforeStart"
 
 
-def held_back_status(pod: Pod, rejection: Rejection, earlier: PodView | None, wall: float) -> PodStatus:
-    start_time = earlier.status.start_time if earlier else rfc3339(wall)
-    phase: Phase = "Failed"
-    reason, message = rejection.reason, rejection.message
-    if rejection.lasting:
-        message = f"Pod was rejected: {message}"
-    elif pod.is_deleted:  # only a final phase lets it go
-        reason, message = DELETED_UNSTARTED, f"The pod was deleted while it waited. {message}"
-    elif (deadline := deadline_of(pod, start_time)) is not None and wall >= deadline:
-        reason, message = DEADLINE_EXCEEDED.reason, DEADLINE_EXCEEDED.message
+def held_back_status(
+    pod: Pod, rejection: Rejection, earlier: PodStatus | None, around: Surroundings
+) -> PodStatus:
+    start_time = earlier.start_time if earlier else rfc3339(around.wall)
+    verdict = _verdict(pod, rejection, deadline_of(pod, start_time), around.wall)
+    said = verdict or rejection
+    # The kubelet would have admitted it. One that it refuses, or has yet to judge, shows no containers.
+    waits_for_a_lack = bool(rejection.reason) and not rejection.lasting
+    if pod.spec.containers and (waits_for_a_lack or (earlier and earlier.container_statuses)):
+        before = None if earlier and earlier.finished and not verdict else earlier
+        status = pod_status(pod, Situation(verdict=verdict, finished=bool(verdict)), before, around)
     else:
-        phase = "Pending"
-    return PodStatus(
-        phase=phase,
-        reason=reason,
-        message=message,
-        start_time=start_time,
-        qos_class=qos_class(pod.spec),
-        observed_generation=0 if pod.is_static else pod.metadata.generation,
-    )
+        status = PodStatus(
+            phase="Failed" if verdict else "Pending",
+            qos_class=qos_class(pod.spec),
+            observed_generation=0 if pod.is_static else pod.metadata.generation,
+        )
+    return structs.replace(status, reason=said.reason, message=said.message, start_time=start_time)
+
+
+def failed_mount(rejection: Rejection) -> str:
+    """The event's message, which opens as the kubelet's does for a volume that it has no plugin for."""
+    names = f"[{' '.join(rejection.volumes)}]"
+    lists = f"unmounted volumes={names}, unattached volumes=[], failed to process volumes={names}"
+    return f"Unable to attach or mount volumes: {lists}: {rejection.message}"
+
+
+def _verdict(pod: Pod, rejection: Rejection, deadline: float | None, wall: float) -> Verdict | None:
+    """None while it waits."""
+    if rejection.lasting:
+        return Verdict(rejection.reason, f"Pod was rejected: {rejection.message}")
+    if pod.is_deleted:  # only a final phase lets it go
+        return Verdict(DELETED_UNSTARTED, f"The pod was deleted while it waited. {rejection.message}")
+    return DEADLINE_EXCEEDED if deadline is not None and wall >= deadline else None
 
 
 def deadline_of(pod: Pod, start_time: str) -> float | None:

@@ -12,14 +12,17 @@ from nodeagent.cri.view import Listing
 from nodeagent.images.holds import ImageHolds
 from nodeagent.model.event import NODE, Subject
 from nodeagent.model.pod import Metadata, Pod, PodSpec
+from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.problem import Problem
+from nodeagent.pods.admission import Rejection
 from nodeagent.pods.cgroups import PodCgroups
 from nodeagent.pods.entry import Check, Entry, Neighbours, is_stuck_in_clean_up, takes_the_place_of
-from nodeagent.pods.held_back import deadline_of, held_back_status
+from nodeagent.pods.held_back import deadline_of, failed_mount, held_back_status
 from nodeagent.pods.lifecycle.record import PodRecord
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.situation import Situation, Verdict
+from nodeagent.pods.lifecycle.status import Surroundings
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.manifests.decode import has_static_form
 from nodeagent.pods.ownership import Ownership
@@ -326,7 +329,7 @@ class PodManager:
     def _consider(self, pod: Pod, listing: Listing, neighbours: Neighbours) -> None:
         earlier = self._held_back.get(pod.uid)
         if earlier and earlier.status.finished and not pod.is_static:  # in a cluster, Failed is final
-            self._held_back[pod.uid] = PodView(pod, earlier.status)
+            self._held_back[pod.uid] = PodView(pod, earlier.status, is_held_back=True)
             return
         obstacle = None if self._is_exempt(pod, listing) else self._entry.obstacle(pod, neighbours)
         if obstacle is None:
@@ -335,15 +338,28 @@ class PodManager:
             return
         for victim in obstacle.preempts:
             victim.fail(PREEMPTED)
-        status = held_back_status(pod, obstacle.rejection, earlier, self._services.clock.wall())
-        self._held_back[pod.uid] = PodView(pod, status)
-        if not earlier or earlier.status != status:
-            # The figures in a refusal move with every other pod, and are no news.
-            is_news = not earlier or earlier.status.reason != status.reason or not status.finished
-            if status.reason and is_news:
-                message = obstacle.rejection.message if obstacle.rejection.lasting else status.message
-                self._services.journal.warning(pod.subject(), status.reason, message)
-            self._announce(pod.uid)
+        self._hold_back(pod, obstacle.rejection, earlier.status if earlier else None)
+
+    def _hold_back(self, pod: Pod, rejection: Rejection, earlier: PodStatus | None) -> None:
+        services, clock = self._services, self._services.clock
+        settings, node = services.settings.value.pods, services.node.value
+        around = Surroundings(node, settings, "", clock.wall(), clock.monotonic())
+        status = held_back_status(pod, rejection, earlier, around)
+        self._held_back[pod.uid] = PodView(pod, status, is_held_back=True)
+        if status == earlier:
+            return
+        # The figures in a refusal move with every other pod, and are no news.
+        is_news = (
+            not earlier
+            or earlier.reason != status.reason
+            or (earlier.message != status.message and not status.finished)
+        )
+        if status.reason and is_news:
+            message = rejection.message if rejection.lasting else status.message
+            services.journal.warning(pod.subject(), status.reason, message)
+            if rejection.volumes and not status.finished:
+                services.journal.warning(pod.subject(), "FailedMount", failed_mount(rejection))
+        self._announce(pod.uid)
 
     def _is_exempt(self, pod: Pod, listing: Listing) -> bool:
         """One that runs already, or is only here to be stopped, has nothing to be admitted to."""

@@ -84,4 +84,6 @@ def test_a_pod_that_does_not_fit_has_the_reason_and_no_containers(lab, agent, ph
     name = reason.lower()
     lab.add_manifest(name, pod(name, **fields))
     status = agent.wait_for_pod(name, lambda pod: pod["status"].get("reason"))["status"]
-    assert (status["phase"], status["reason"]) == (phase, reason) and "containerStatuses" not in status
+    assert (status["phase"], status["reason"]) == (phase, reason)
+    states = [each["state"] for each in status.get("containerStatuses", ())]
+    assert states == ([{"waiting": {"reason": "ContainerCreating"}}] if phase == "Pending" else [])

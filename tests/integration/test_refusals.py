@@ -38,9 +38,21 @@ def test_a_pod_with_a_volume_that_we_lack_stays_pending_and_can_be_deleted(clust
     status = cluster.wait_for_pod("nfs", lambda found: "reason" in found["status"])["status"]
     assert (status["phase"], status["reason"]) == ("Pending", "UnsupportedFeature")
     assert "spec.volumes[0].nfs" in status["message"]
+    assert status["containerStatuses"][0]["state"] == {"waiting": {"reason": "ContainerCreating"}}
+    assert {each["type"]: each["status"] for each in status["conditions"]}["Ready"] == "False"
+    wait_until(lambda: "FailedMount" in {each["reason"] for each in cluster.events("nfs")}, "the event")
     cluster.delete(f"{PODS}/nfs")
     cluster.wait_for_none(f"{PODS}/nfs")
     node.wait_for_no_pod("nfs")
+
+
+def test_a_static_pod_that_waits_has_a_mirror_pod(lab, cluster, node):
+    share = {"name": "v", "nfs": {"server": "nas", "path": "/"}}
+    lab.add_manifest("waits", pod("waits", container=MOUNT, volumes=[share]))
+    found = cluster.wait_for_pod("waits-lab", lambda found: "reason" in found["status"])
+    assert (found["status"]["phase"], main(found)["ready"]) == ("Pending", False)
+    lab.add_manifest("waits", pod("waits"))
+    cluster.wait_for_pod("waits-lab")
 
 
 def test_gated_fields_are_ignored_as_by_the_kubelet_and_the_cluster_is_told(cluster, node):
@@ -94,6 +106,17 @@ def test_a_manifest_put_back_at_once_restarts_its_pod_and_an_editors_save_does_n
         moved["containerID"],
     )
     assert main(node.pod("saved"))["containerID"] == saved["containerID"]
+
+
+def test_moving_the_directory_away_stops_its_pods_and_moving_it_back_starts_them(lab, cluster, node):
+    lab.add_manifest("store", pod("store"))
+    before = main(cluster.wait_for_pod("store-lab"))
+    lab.run("mv", FOLDER, f"{FOLDER}.bak")
+    try:
+        cluster.wait_for_none(f"{PODS}/store-lab")
+    finally:
+        lab.run("mv", f"{FOLDER}.bak", FOLDER)
+    assert main(cluster.wait_for_pod("store-lab"))["containerID"] != before["containerID"]
 
 
 def test_a_manifest_on_a_hung_mount_keeps_its_pod_and_others_still_start(lab, node):

@@ -105,7 +105,7 @@ class Reporter:
     def _note_refusal(self, name: Name, remote: Remote | None, error: ApiError) -> None:
         self._refusals[name] = self._refusals.get(name, 0) + 1
         if self._refusals[name] > _QUIET_REFUSALS:
-            static = self._admitted_static_pod(name) if remote is None or remote.mirrors else None
+            static = self._static_pod(name) if remote is None or remote.mirrors else None
             uid = static.pod.uid if static else remote.uid if remote else ""
             message = self._standing[name] = f"The API server refuses our report: {error}"
             self._journal.warning(Subject("Pod", name[1], name[0], uid), "FailedReport", message)
@@ -126,9 +126,9 @@ class Reporter:
             await self._delete(remote)
 
     async def _report_static(self, name: Name, mirror: Remote | None) -> None:
-        static, node = self._admitted_static_pod(name), self._node.value
+        static, node = self._static_pod(name), self._node.value
         if mirror is None:
-            if static and not static.terminating:
+            if static and not static.terminating and not (static.is_held_back and static.status.finished):
                 made = await self._api.create(pods_path(name[0]), mirror_of(static.pod, node))
                 self._remotes.note(Remote.of(made))
                 self.look_at(name)
@@ -137,13 +137,18 @@ class Reporter:
         elif static or (self._manager.settled.is_set() and not self._manager.view(mirror.mirrors or "")):
             await self._delete(mirror)  # the watch will say when the name is free
 
-    def _admitted_static_pod(self, name: Name) -> PodView | None:
-        uids = (uid for uid, its_name in self._static_names.items() if its_name == name)
-        views = filter(None, (self._manager.view(uid) for uid in uids if self._manager.situation(uid)))
-        return min(views, key=lambda view: view.terminating, default=None)
+    def _static_pod(self, name: Name) -> PodView | None:
+        """The one to mirror: not one that only waits its turn, nor one that has yet to be looked at."""
+        views = (self._manager.view(uid) for uid, its_name in self._static_names.items() if its_name == name)
+        judged = (
+            view
+            for view in filter(None, views)
+            if (view.status.reason if view.is_held_back else self._manager.situation(view.pod.uid))
+        )
+        return min(judged, key=lambda view: view.terminating, default=None)
 
     async def _send_status(self, remote: Remote, view: PodView) -> None:
-        if view.status.conditions and self._manager.situation(view.pod.uid) is None:
+        if not view.is_held_back and self._manager.situation(view.pod.uid) is None:
             return  # a guess: the runtime has yet to be asked
         theirs, spec = msgspec.json.decode(remote.status_json), view.pod.spec
         try:  # where this falls short of our status, the watch's news of it brings the next step

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from nodeagent.cri.requests import ContainerConfig, Mount, SandboxConfig
 from nodeagent.model.pod import Container, Pod, VolumeMount
-from nodeagent.pods.admission import Rejection
-from nodeagent.pods.features.common import gate_is_off, refusal
+from nodeagent.pods.admission import Rejection, unsupported
+from nodeagent.pods.features.common import gate_is_off
 from nodeagent.pods.lifecycle.extension import Extension
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.setup.environment import Expander
@@ -23,8 +23,8 @@ class ImageVolumes(Extension):
     def check(self, pod: Pod) -> Rejection | None:
         mounts = [mount for container in pod.spec.all_containers() for mount in container.volume_mounts]
         used = (v for v in pod.spec.volumes if pod.is_static or any(m.name == v.name for m in mounts))
-        lacks = (self._lack(volume.name, mounts) for volume in used if volume.image)
-        return refusal(next(filter(None, lacks), ""))
+        lacks = {v.name: lack for v in used if v.image and (lack := self._lack(v.name, mounts))}
+        return unsupported(" ".join(lacks.values()), lacks) if lacks else None
 
     async def container(
         self, pod: Pod, container: Container, config: ContainerConfig, sandbox: SandboxConfig

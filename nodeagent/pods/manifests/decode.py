@@ -156,6 +156,7 @@ def _mark_static(pod: Mapping, seen: str) -> None:
 
 def _build(pod: Mapping, source: str) -> Pod:
     scope = fates.scope_of_pod(pod)
+    unsupported = fates.unsupported(pod, scope)
     try:
         return Pod(
             msgspec.convert(fates.acted_on("ObjectMeta", pod["metadata"], ("metadata",)), Metadata),
@@ -163,9 +164,10 @@ def _build(pod: Mapping, source: str) -> Pod:
             source,
             msgspec.Raw(msgspec.json.encode(pod["metadata"], order="sorted")),
             msgspec.Raw(msgspec.json.encode(pod["spec"], order="sorted")),
-            fates.unsupported(pod, scope),
+            unsupported,
             fates.gates_needed(pod, scope),
             ignored=fates.ignored(pod),
+            unsupported_volumes=fates.unsupported_volumes(pod, scope) if unsupported else (),
         )
     except (msgspec.ValidationError, UnicodeError) as error:
         raise Refusal(Problem(f"the pod cannot be used: {error}", source=source)) from None

@@ -54,6 +54,11 @@ def unsupported(pod: Mapping, counts: Scope) -> tuple[str, ...]:
     return tuple(f"{format_path(path)}: {text}" for path, text in _refusals(pod) if counts(path))
 
 
+def unsupported_volumes(pod: Mapping, counts: Scope) -> tuple[str, ...]:
+    places = {path[2] for path, _ in _refusals(pod) if path[:2] == ("spec", "volumes") and counts(path)}
+    return tuple(pod["spec"]["volumes"][index]["name"] for index in sorted(places))
+
+
 def gates_needed(pod: Mapping, counts: Scope) -> tuple[str, ...]:
     gates = {
         each.field.gate for each in _fields_set(pod) if each.field and each.field.gate and counts(each.path)

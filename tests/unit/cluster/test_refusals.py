@@ -68,6 +68,27 @@ async def test_a_pod_that_we_cannot_serve_stays_pending_until_it_is_deleted(worl
     assert phases_sent(api) == {"Pending", "Failed"} and len(await world.runtime.sandboxes()) == len(foreign)
 
 
+@pytest.mark.parametrize("lack", ["volume", "image-volume", "trust-bundle", "medium", "claim"])
+@simulated
+async def test_a_pod_that_we_cannot_serve_looks_like_one_that_the_kubelet_cannot_set_up(world, lack):
+    agent, api = await join(world, copy.deepcopy(LACKS[lack]))
+    await until(lambda: any("containerStatuses" in patch["status"] for patch in api.sent("patch")))
+    sent = api.sent("patch")[-1]["status"]
+    assert [each["state"] for each in sent["containerStatuses"]] == [
+        {"waiting": {"reason": "ContainerCreating"}}
+    ]
+    assert {each["type"]: each["status"] for each in sent["conditions"]} == {
+        "PodReadyToStartContainers": "False",
+        "Initialized": "True",
+        "Ready": "False",
+        "ContainersReady": "False",
+        "PodScheduled": "True",
+    }
+    assert sent["hostIP"] == agent.parts.node.value.ips[0]
+    opening = "Unable to attach or mount volumes: unmounted volumes=[v], unattached volumes=[], failed to"
+    assert [each.startswith(opening) for each in agent.messages("FailedMount")] == [True] * (lack != "claim")
+
+
 @simulated
 async def test_a_pod_whose_name_is_taken_starts_once_it_is_free(world):
     foreign = await world.runtime.run_sandbox(SandboxConfig("web", "default", "theirs"))
@@ -84,7 +105,8 @@ async def test_a_pod_that_waits_is_still_held_to_its_deadline(world):
     agent, _ = await join(world, item)
     await asyncio.sleep(HOUR - 5)
     assert is_held_back(agent.status("web"))
-    assert (await agent.until("web", is_finished, within=10)).reason == "DeadlineExceeded"
+    status = await agent.until("web", is_finished, within=10)
+    assert status.reason == "DeadlineExceeded" and status.container_statuses[0].state.terminated
 
 
 @pytest.mark.parametrize("source", [NFS, {"futureDisk": {}}, {"image": {"reference": "data:1"}}])

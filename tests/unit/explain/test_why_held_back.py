@@ -14,7 +14,7 @@ async def test_a_pod_that_we_cannot_serve_is_not_said_to_have_failed(world, tmp_
     node = await AskedNode(world, tmp_path).start()
     node.add("web", volumes=[{"name": "v", "nfs": {}}])
     answer = await node.why_once("web", "Refused")
-    assert "spec.volumes[0].nfs" in answer.summary
+    assert "spec.volumes[0].nfs" in answer.summary and told(answer).count("spec.volumes[0].nfs") == 1
     assert answer.next.startswith("It stays Pending") and "change its manifest" in answer.next
 
 
@@ -30,10 +30,11 @@ async def test_ignored_fields_and_ephemeral_containers_come_after_the_cause(worl
 
 
 @simulated
-async def test_a_pod_whose_directory_has_gone_says_why_it_runs_on(world, tmp_path):
+async def test_a_pod_whose_directory_hangs_says_why_it_runs_on(world, tmp_path):
     node = await AskedNode(world, tmp_path).start()
     node.add("web")
     await node.until("web")
-    world.files.rename(MANIFESTS, f"{MANIFESTS}.away")
+    world.host.hang(MANIFESTS)
+    node.add("other")
     await asyncio.sleep(30)
     assert "Manifest: is out of reach" in told(await node.why_once("web", "Healthy"))
