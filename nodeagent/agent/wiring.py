@@ -83,7 +83,7 @@ async def _add_pods(parts: Parts, seams: Seams, holds: ImageHolds, registry: Col
     services = Services(
         settings, node, runtime, view, host, seams.network, clock, journal, puller, setup, logs, meters
     )
-    static = StaticPods(seams.manifests, host.offload, settings, clock, journal, registry, host.offload_at)
+    static = StaticPods(seams.manifests, host, settings, clock, journal, registry)
     sources = ["file", "api"] if settings.value.cluster.kubeconfig else ["file"]
     manager = PodManager(services, cgroups, holds, sources, lambda: any(r.rejected for r in static.reports()))
     recalled = [pod for pod in await manager.recall() if pod.is_static]

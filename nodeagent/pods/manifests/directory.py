@@ -5,22 +5,19 @@ import hashlib
 import logging
 import posixpath
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
 
 from msgspec import Struct
 
 from nodeagent.documents import MAX_BYTES, parse_first_document
 from nodeagent.host.path_guard import progress
-from nodeagent.host.seam import Files, PathHung
+from nodeagent.host.seam import Files, Host, PathHung
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.pods.manifests.decode import SEEN_ANNOTATION, read_static_pod
 
 log = logging.getLogger(__name__)
-
-Offload = Callable[..., Awaitable[Any]]
 
 _AT_ONCE = 8  # each file that is being read takes a thread
 _HIDDEN_MANIFEST = re.compile(r"\.[^#_].*\.(yaml|yml|json)")  # not an editor's lock or a macOS companion
@@ -47,8 +44,7 @@ def is_backup(path: str) -> bool:
 
 class Scan(Struct, frozen=True):
     files: Files
-    offload: Offload
-    offload_at: Offload
+    host: Host
     node_name: str
     now: str
     earlier: Mapping[str, Reading]  # by path; a file whose content is the same is not parsed again
@@ -56,7 +52,7 @@ class Scan(Struct, frozen=True):
 
     async def read(self, path: str) -> dict[str, Reading] | None:
         """By path. None if nothing is at `path`; OSError if it cannot be listed."""
-        names: list[str] | None = await self.offload_at(path, self._names, path)
+        names = await self.host.offload_at(path, self._names, path)
         if names is None:
             return await self._read_each([path]) or None
         readings, files = {}, []
@@ -72,7 +68,7 @@ class Scan(Struct, frozen=True):
         # Most looks find nothing new, and one call will do for those. If it hangs, the next shows on what.
         if known := [file for file in files if file in self.earlier and self.earlier[file].digest]:
             with suppress(PathHung):
-                readings |= await self.offload_at(f"{path}/*", self._unchanged, known)
+                readings |= await self.host.offload_at(f"{path}/*", self._unchanged, known)
         readings |= await self._read_each(file for file in files if file not in readings)
         return dict(sorted(readings.items()))
 
@@ -107,7 +103,7 @@ class Scan(Struct, frozen=True):
 
     async def _read_entry(self, path: str) -> Reading | None:
         try:
-            content: bytes | Reading | None = await self.offload_at(path, self._content, path)
+            content = await self.host.offload_at(path, self._content, path)
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -119,8 +115,7 @@ class Scan(Struct, frozen=True):
         digest, earlier = _digest(content), self.earlier.get(path)
         if earlier and earlier.digest == digest:
             return earlier
-        reading: Reading = await self.offload(self._parse, path, content, digest)
-        return reading
+        return await self.host.offload(self._parse, path, content, digest)
 
     def _content(self, path: str) -> bytes | Reading | None:
         """Or why it has none."""

@@ -10,14 +10,14 @@ from prometheus_client import CollectorRegistry, Gauge
 
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
-from nodeagent.host.seam import Files
+from nodeagent.host.seam import Files, Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
 from nodeagent.pods.manifests.absence import may_be_unmounted, parent_inode
 from nodeagent.pods.manifests.decode import seen_time
-from nodeagent.pods.manifests.directory import Offload, Reading, Scan
+from nodeagent.pods.manifests.directory import Reading, Scan
 from nodeagent.pods.manifests.put_back import PutBack
 from nodeagent.pods.manifests.selection import ManifestReport, Selection
 from nodeagent.waiting import Live, Wakeup
@@ -33,16 +33,14 @@ class StaticPods:
     def __init__(
         self,
         files: Files,
-        offload: Offload,
+        host: Host,
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
         registry: CollectorRegistry,
-        offload_at: Offload,
     ) -> None:
         self._files = files
-        self._offload = offload
-        self._offload_at = offload_at
+        self._host = host
         self._settings = settings
         self._clock = clock
         self._journal = journal
@@ -115,11 +113,11 @@ class StaticPods:
         now = seen_time(self._clock.wall())
         node_name = self._settings.value.node_name
         earlier, first_seen = selection.readings, selection.first_seen()
-        scan = Scan(self._files, self._offload, self._offload_at, node_name, now, earlier, first_seen)
+        scan = Scan(self._files, self._host, node_name, now, earlier, first_seen)
         readings = await scan.read(path)
         if readings is not None and path not in readings:
-            self._parent_inode = await self._offload_at(path, parent_inode, self._files, path)
-        elif _has_pods(path, selection) and await self._offload_at(
+            self._parent_inode = await self._host.offload_at(path, parent_inode, self._files, path)
+        elif _has_pods(path, selection) and await self._host.offload_at(
             path, may_be_unmounted, self._files, path, self._parent_inode
         ):
             raise FileNotFoundError(errno.ENOENT, "it has gone, as if its disk were not mounted")

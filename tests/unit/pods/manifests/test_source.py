@@ -29,15 +29,9 @@ class Source:
 
     def __init__(self, world, remembered=(), path=FOLDER):
         world.configure(pods={"static_path": path})
-        self.registry, self.lists, self.restarted, host = CollectorRegistry(), [], [], world.host
+        self.registry, self.lists, self.restarted = CollectorRegistry(), [], []
         self.pods = StaticPods(
-            world.files,
-            host.offload,
-            world.settings,
-            world.clock,
-            world.journal,
-            self.registry,
-            host.offload_at,
+            world.files, world.host, world.settings, world.clock, world.journal, self.registry
         )
         self.task = world.start(self.pods.run(remembered, self.lists.append, self.restarted.append))
 
