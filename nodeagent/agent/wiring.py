@@ -86,12 +86,12 @@ async def _add_pods(parts: Parts, seams: Seams, holds: ImageHolds, registry: Col
     static = StaticPods(seams.manifests, host, settings, clock, journal, registry)
     sources = ["file", "api"] if settings.value.cluster.kubeconfig else ["file"]
     manager = PodManager(services, cgroups, holds, sources, lambda: any(r.rejected for r in static.reports()))
-    recalled = [pod for pod in await manager.recall() if pod.is_static]
+    static.remember([pod for pod in await manager.recall() if pod.is_static])
     parts.manager, parts.services = manager, services
     parts.pods, parts.manifests = manager.pods, static.reports
     parts.problems.append(manager.problems)
     parts.loops |= {
-        "manifests": partial(static.run, recalled, partial(manager.set_wanted, "file"), manager.restart),
+        "manifests": partial(static.run, partial(manager.set_wanted, "file"), manager.restart),
         "pods": manager.run,
         "logs": logs.run,
         "pod-cidr": partial(keep_pod_cidr, runtime, view, journal, parts.pod_cidr),

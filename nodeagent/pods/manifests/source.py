@@ -45,6 +45,7 @@ class StaticPods:
         self._clock = clock
         self._journal = journal
         self._wakeup = Wakeup()
+        self._selection = Selection(())
         self._reports: dict[str, ManifestReport] = {}
         self._published: list[Pod] | None = None
         self._parent_inode: int | None = None
@@ -56,10 +57,12 @@ class StaticPods:
         """The files that are rejected or have warnings."""
         return list(self._reports.values())
 
-    async def run(
-        self, remembered: Sequence[Pod], publish: Publish, restart: Callable[[str], None]
-    ) -> NoReturn:
-        """`publish` gets every wanted pod on each change. `remembered` ran before the agent started.
+    def remember(self, pods: Sequence[Pod]) -> None:
+        """Those that ran before the agent started. An argument of `run` would stay in memory for good."""
+        self._selection = Selection(pods if self._settings.value.pods.static_path else ())
+
+    async def run(self, publish: Publish, restart: Callable[[str], None]) -> NoReturn:
+        """`publish` gets every wanted pod on each change.
 
         `restart` gets the UID of a pod whose manifest was away for less time than a removal takes to settle.
         """
@@ -68,7 +71,7 @@ class StaticPods:
             publish([])
             while True:
                 await self._wakeup.wait()
-        path, selection = posixpath.normpath(settings.static_path), Selection(remembered)
+        path, selection = posixpath.normpath(settings.static_path), self._selection
         put_back = PutBack(selection)
         async with asyncio.TaskGroup() as tasks:
             watch = self._files.watch(path, self._wakeup.set, settings.file_check_interval, put_back.note)

@@ -33,7 +33,8 @@ class Source:
         self.pods = StaticPods(
             world.files, world.host, world.settings, world.clock, world.journal, self.registry
         )
-        self.task = world.start(self.pods.run(remembered, self.lists.append, self.restarted.append))
+        self.pods.remember(remembered)
+        self.task = world.start(self.pods.run(self.lists.append, self.restarted.append))
 
     @property
     def history(self):
