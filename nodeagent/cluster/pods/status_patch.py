@@ -26,9 +26,15 @@ def status_patch(status: PodStatus, theirs: Json) -> Json:
         if not status.finished:
             return {}
         ours |= {name: theirs.get(name) for name in ("phase", "reason", "message")}
-    if status.conditions:  # else the pod is held back, and has nothing to say of its containers
+    if (
+        status.conditions
+    ):  # else the pod is refused or waits its turn, and has nothing to say of its containers
         ours.setdefault("containerStatuses", None)
-    patch = _conditions_patch(ours.pop("conditions", []), theirs.get("conditions") or [])
+    # Such a pod may have no record, and then a restart of the agent forgets since when it has been so.
+    is_unstarted = status.phase == "Pending" and not any(
+        each.container_id for each in status.all_containers()
+    )
+    patch = _conditions_patch(ours.pop("conditions", []), theirs.get("conditions") or [], is_unstarted)
     for name, value in (dict.fromkeys(_CLEARED_WHEN_UNSET) | ours).items():
         if value != theirs.get(name) and not (name in _WRITTEN_ONCE and theirs.get(name)):
             patch[name] = [*value, {"$patch": "replace"}] if value and name in _MERGED_LISTS else value
@@ -42,13 +48,14 @@ def in_parts(patch: Json) -> list[Json]:
     return [part for part in (*parts, rest) if part]
 
 
-def _conditions_patch(ours: list[Json], theirs: list[Json]) -> Json:
+def _conditions_patch(ours: list[Json], theirs: list[Json], keeps_times: bool) -> Json:
     stored = {condition["type"]: condition for condition in theirs}
     changes = []
     for condition in ours:
         old = stored.get(condition["type"], {})
-        if condition["type"] == "PodScheduled" and old.get("status") == "True":
-            condition["lastTransitionTime"] = old.get("lastTransitionTime")  # the scheduler's
+        is_schedulers = condition["type"] == "PodScheduled"
+        if (keeps_times or is_schedulers) and old.get("status") == condition["status"]:
+            condition["lastTransitionTime"] = old.get("lastTransitionTime")
         if condition != old:
             changes.append(dict.fromkeys(old) | condition)
     kept = [condition["type"] for condition in ours]

@@ -3,11 +3,13 @@
 import asyncio
 import copy
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
 from nodeagent.cluster.api import Listed
 from nodeagent.cluster.pods.decoding import decode_pod
+from nodeagent.cluster.pods.status_patch import status_patch
 from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import SandboxConfig
 from nodeagent.documents import format_path
@@ -19,7 +21,7 @@ from nodeagent.pods.manifests.fields import TYPES
 from nodeagent.sim.programs import Behaviour
 from tests.support.pods import SEEN, container
 from tests.support.sim import GIB, HOUR, simulated, until
-from tests.support.sim_agent import is_finished, is_held_back
+from tests.support.sim_agent import SimAgent, is_finished, is_held_back
 from tests.unit.cluster.test_pods_over_time import PODS, api_pod, deleted, join, with_volume
 
 ROOM = {"cpu": 2000, "memory": GIB, "pods": 3}
@@ -87,6 +89,16 @@ async def test_a_pod_that_we_cannot_serve_looks_like_one_that_the_kubelet_cannot
     assert sent["hostIP"] == agent.parts.node.value.ips[0]
     opening = "Unable to attach or mount volumes: unmounted volumes=[v], unattached volumes=[], failed to"
     assert [each.startswith(opening) for each in agent.messages("FailedMount")] == [True] * (lack != "claim")
+
+
+@simulated
+async def test_a_restart_of_the_agent_is_no_news_of_a_pod_that_waits(world):
+    agent = await SimAgent(world).start()
+    agent.add("web", volumes=[{"name": "v", **NFS}])
+    stored = msgspec.json.decode(msgspec.json.encode(await agent.until("web", is_held_back)))
+    await asyncio.sleep(HOUR)
+    await agent.restart()
+    assert status_patch(await agent.until("web", is_held_back), stored) == {}
 
 
 @simulated
