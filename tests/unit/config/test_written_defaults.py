@@ -111,3 +111,8 @@ def test_a_value_left_empty_is_named_with_what_it_deletes(files, drop_in, config
 )
 def test_a_null_that_is_meant_or_replaced_has_no_warning(files, drop_ins):
     assert warnings(files(drop_ins, "")) == []
+
+
+def test_an_empty_entry_of_a_map_that_a_flag_replaces_deletes_nothing(files):
+    (warning,) = warnings([*files("kubeReserved: {memory: }"), "--kube-reserved=cpu=1"])
+    assert "deprecated" in warning

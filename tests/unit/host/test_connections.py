@@ -299,6 +299,20 @@ async def test_a_server_that_chooses_http2_is_asked_in_it(tls):
     }
 
 
+async def test_a_server_may_wait_until_its_settings_are_acknowledged(tls):
+    tls.set_alpn_protocols(["h2"])
+
+    def handle(connection):
+        with tls.wrap_socket(connection, server_side=True) as secure:
+            secure.recv(9999)
+            secure.sendall(frame(4, 0, b"", 0))
+            reply = secure.recv(9999)
+            secure.sendall(head("204", 5))
+            return reply, secure.recv(1)
+
+    assert await one_connection(handle, tls=True) == [HttpAnswer(204), (frame(4, 1, b"", 0), b"")]
+
+
 LONG_FIELD = Encoder().encode([("x", "y" * 16000)], huffman=False)
 HTTP2_ANSWERS = {
     "padded": (head("200") + frame(0, 0, b"o") + frame(0, 9, b"\x02k\0\0"), "200, body=b'ok', flaw=''"),
