@@ -1,7 +1,8 @@
 """Blocking work on a path that may never answer, such as a share whose server has gone.
 
 A thread that is stuck in the kernel cannot be ended. So the caller gives up, the call stays on record until
-it returns, and later calls on that path or share fail without taking another thread.
+it returns, and later calls on that path or share fail without taking another thread. Once the share
+is unmounted the call stands in nobody's way, though after `umount -l` it may never return.
 """
 
 import asyncio
@@ -26,7 +27,7 @@ _this_thread = threading.local()
 @dataclass(eq=False)
 class _Call:
     path: str
-    share: str
+    share: int | None  # its mount ID
     ended: asyncio.Future[None]
     moved_at: float | None = None  # None until a thread has taken it
     abandoned: bool = False
@@ -51,16 +52,16 @@ class PathGuard:
         self._calls: list[_Call] = []
 
     def hung(self) -> list[HungPath]:
-        silences = ((call.path, call.silent_for()) for call in self._calls)
+        silences = ((call.path, call.silent_for()) for call in self._still_mounted())
         return [HungPath(path, seconds) for path, seconds in silences if seconds >= self._deadline]
 
     async def run(self, path: str, work: Callable[[], T]) -> T:
-        share = ""
+        share = None
         if shares := self._shares.mount_points():
-            share = await self._run(path, "", lambda: share_on_the_way_to(path, shares))
+            share = shares.get(await self._run(path, None, lambda: share_on_the_way_to(path, shares)))
         return await self._run(path, share, work)
 
-    async def _run(self, path: str, share: str, work: Callable[[], T]) -> T:
+    async def _run(self, path: str, share: int | None, work: Callable[[], T]) -> T:
         while ahead := self._ahead_of(path, share):
             await self._one_of(ahead, path)
         call = _Call(path, share, asyncio.get_running_loop().create_future())
@@ -74,14 +75,17 @@ class PathGuard:
             call.abandoned = True
         return outcome.result()
 
-    def _ahead_of(self, path: str, share: str) -> list[_Call]:
+    def _still_mounted(self) -> list[_Call]:
+        """All calls but those that hang in a share that has gone."""
+        mounted = {None, *self._shares.mount_points().values()}
+        return [call for call in self._calls if call.share in mounted or call.silent_for() < self._deadline]
+
+    def _ahead_of(self, path: str, share: int | None) -> list[_Call]:
         """The calls of which one must end before another on this path may begin."""
-        if on_path := [call for call in self._calls if call.path == path]:
+        if on_path := [call for call in self._still_mounted() if call.path == path]:
             return on_path
-        if (
-            share
-            and len(on_share := [call for call in self._calls if call.share == share]) >= _CALLS_PER_SHARE
-        ):
+        on_share = [call for call in self._calls if call.share == share]
+        if share is not None and len(on_share) >= _CALLS_PER_SHARE:
             return on_share
         return list(self._calls) if len(self._calls) >= _MOST_CALLS else []
 

@@ -2,7 +2,7 @@
 
 import os
 import select
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from nodeagent.host.mount_table import MOUNT_TABLE, read_mount_table
 
@@ -16,7 +16,7 @@ _MOST_LINKS = 40  # as in the kernel
 
 class Shares:
     def __init__(self) -> None:
-        self._points: frozenset[str] | None = None
+        self._points: dict[str, int] | None = None
         self._table = open(MOUNT_TABLE, "rb", buffering=0)  # noqa: SIM115
         self._changes = select.poll()
         self._changes.register(self._table, select.POLLPRI)
@@ -24,23 +24,26 @@ class Shares:
     def __del__(self) -> None:
         self._table.close()
 
-    def mount_points(self) -> frozenset[str]:
+    def mount_points(self) -> Mapping[str, int]:
+        """Each with its mount's ID, which is not given out again while a call is stuck in that mount."""
         if self._changes.poll(0) or self._points is None:
-            self._points = frozenset(
-                entry.point
+            self._points = {
+                entry.point: entry.id
                 for entry in read_mount_table()
                 if entry.filesystem.startswith(_SERVED) and entry.filesystem not in _KERNELS_OWN
-            )
+            }
         return self._points
 
 
 def share_on_the_way_to(path: str, shares: Collection[str]) -> str:
-    """The first of them that a path enters, through links too, or "". Touches none of them."""
+    """The last of them that a path enters, or "". Touches none, so follows links only up to the first."""
     place, names, links = "/", os.path.abspath(path).split("/")[::-1], 0
     while names and links < _MOST_LINKS:
         entry = os.path.normpath(os.path.join(place, names.pop()))
         if entry in shares and entry != "/":
-            return entry
+            whole = os.path.normpath(os.path.join(entry, *names[::-1]))
+            inner = (share for share in shares if f"{whole}/".startswith(f"{share}/"))
+            return max(inner, key=len, default=entry)  # autofs holds the shares of many servers
         if os.path.islink(entry):
             target = os.readlink(entry)
             names += target.split("/")[::-1]

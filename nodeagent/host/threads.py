@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import queue
 import threading
 from collections.abc import Callable
@@ -16,6 +17,8 @@ _USUAL_THREADS = 2
 _STALL_SECONDS = 0.05
 _IDLE_SECONDS = 30.0
 
+log = logging.getLogger(__name__)
+
 
 class Threads:
     """They are daemons, so a call that hangs on a dead disk does not keep the agent from exiting."""
@@ -26,6 +29,7 @@ class Threads:
         self._threads = 0
         self._unfinished = 0
         self._taken = 0
+        self._is_refused = False
         self._stall_check: asyncio.TimerHandle | None = None
 
     async def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -59,9 +63,12 @@ class Threads:
     def _add_thread(self) -> None:
         try:
             threading.Thread(target=self._serve, name="offload", daemon=True).start()
-        except RuntimeError:
-            return  # the node is out of PIDs; the stall check tries again
-        self._threads += 1
+        except RuntimeError as error:  # the stall check tries again
+            if not self._is_refused:
+                log.warning("disk work waits for a thread (%s); is the node out of PIDs?", error)
+            self._is_refused = True
+            return
+        self._threads, self._is_refused = self._threads + 1, False
 
     def _serve(self) -> None:
         while True:

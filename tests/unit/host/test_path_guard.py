@@ -83,7 +83,7 @@ async def test_a_hung_path_costs_one_thread_and_is_named_until_it_answers(guard,
 
 
 async def test_many_paths_on_one_share_cost_a_few_threads(guard, clock, share, monkeypatch):
-    monkeypatch.setattr(Shares, "mount_points", lambda _: {"/share"})
+    monkeypatch.setattr(Shares, "mount_points", lambda _: {"/share": 7})
     monkeypatch.setattr(path_guard, "share_on_the_way_to", lambda path, _: "/share" * ("share" in path))
     await give_up(guard, clock, share, [f"/share/pod{n}" for n in range(4)], entered=4)
     for n in range(4, 100):
@@ -142,3 +142,33 @@ def test_the_share_is_found_through_links_without_being_touched(tmp_path):
         assert share_on_the_way_to(f"{tmp_path}/{path}", {nfs}) == nfs
     for path in ("mnt", "mnt/nfs2", "loop/a"):
         assert share_on_the_way_to(f"{tmp_path}/{path}", {nfs}) == ""
+
+
+def test_shares_below_an_automounter_are_told_apart():
+    shares = {"/net", "/net/a", "/net/b"}
+    found = [share_on_the_way_to(path, shares) for path in ("/net/a/x", "/net/b", "/net/ab")]
+    assert found == ["/net/a", "/net/b", "/net"]
+
+
+@pytest.mark.parametrize("afterwards", [{}, {"/share": 8}])
+async def test_calls_stuck_in_a_share_that_was_unmounted_hold_up_nothing(
+    guard, clock, share, monkeypatch, afterwards
+):
+    monkeypatch.setattr(Shares, "mount_points", lambda _: {"/share": 7})
+    await give_up(guard, clock, share, [f"/share/pod{n}" for n in range(4)], entered=4)
+    monkeypatch.setattr(Shares, "mount_points", lambda _: afterwards)
+    assert await guard.run("/share/pod0", lambda: "fine") == "fine"
+    assert guard.hung() == []
+
+
+async def test_a_node_out_of_pids_is_named_once_and_the_work_is_done_later(monkeypatch, caplog):
+    refusals, start = [RuntimeError("can't start new thread")] * 3, threading.Thread.start
+
+    def start_unless_refused(thread):
+        if refusals:
+            raise refusals.pop()
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_unless_refused)
+    assert await Threads().run(lambda: 7) == 7
+    assert caplog.text.count("out of PIDs") == 1
