@@ -69,7 +69,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
     async with AsyncExitStack() as held:
         machine_problems = await check_machine(settings)
         seams = await held.enter_async_context(open_seams(settings, registry))
-        _lock(held, seams.host, settings)
+        await _lock(held, seams.host, settings)
         if settings.mode == "act":
             machine_problems += _adjust_oom_score(settings.oom_score_adj)
         parts = await assemble(Live(settings), seams, registry)
@@ -151,7 +151,7 @@ def _handle_signals() -> Wakeup:
     return reload_asked
 
 
-def _lock(held: AsyncExitStack, host: Host, settings: Settings) -> None:
+async def _lock(held: AsyncExitStack, host: Host, settings: Settings) -> None:
     """An agent that acts locks --root-dir, wherever its state is kept.
 
     The folder can be locked on a full or read-only disk too. The file is what earlier releases lock.
@@ -160,7 +160,7 @@ def _lock(held: AsyncExitStack, host: Host, settings: Settings) -> None:
     folder = settings.state_dir if observes else settings.root_dir
     directory = folder if observes else places.state_dir(folder)
     try:
-        host.files.make_directory(folder)
+        await host.offload_at(folder, host.files.make_directory, folder)
         held.enter_context(host.lock(folder))
         try:
             held.enter_context(host.lock(f"{directory}/lock"))

@@ -39,17 +39,19 @@ class NodeFolders:
             (settings.volume_plugin_dir, 0o755, "Set volumePluginDir to a place that can be written."),
         )
         self._is_shared = False
+        self._root_problems: list[Problem] = []
         self.problems: list[Problem] = []
         self.fault = ""  # why no pod can be tended, where eviction cannot help
 
     async def run(self) -> NoReturn:
         """Call `check` first, so that the folders are there before any pod."""
         while True:
-            await asyncio.sleep(RETRY_SECONDS if self.problems else CHECK_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS if self._root_problems else CHECK_SECONDS)
             await self.check()
 
     async def check(self) -> None:
-        problems = await self._check_root() + await self._make(self._elsewhere)
+        self._root_problems = await self._check_root()
+        problems = self._root_problems + await self._make(self._elsewhere)
         for problem in problems:
             if problem not in self.problems:
                 self._journal.warning(NODE, "FolderProblem", str(problem))

@@ -1,4 +1,4 @@
-"""The agent's start on a fresh root directory, on one without inodes, and on a read-only one."""
+"""The agent on a fresh root directory, and on disks that have no inodes, are read-only or hang."""
 
 import itertools
 import stat
@@ -8,6 +8,7 @@ import pytest
 
 from nodeagent.lab.blueprint import DROP_INS
 from tests.support.agent import NODEAGENT, Agent
+from tests.support.broken_mounts import hang
 from tests.support.lab import MIB, pod
 from tests.support.waiting import wait_until
 
@@ -116,3 +117,24 @@ def test_on_a_read_only_disk_it_says_what_it_cannot_do_and_leaves_pods_running(a
     agent.wait_for_no_pod("goes", timeout=60)
     assert agent.wait_for_pod("stays")["status"]["containerStatuses"] == before
     assert "Traceback" not in agent.log
+
+
+def test_a_start_on_a_hung_root_directory_is_refused_with_the_cause(agent):
+    hang(agent.lab, ROOT_DIR)
+    assert agent.spawn().wait(60) == 1
+    assert f"{ROOT_DIR}: cannot be locked: it does not answer" in agent.log
+
+
+def test_status_names_a_hung_path_until_its_mount_is_detached(agent):
+    lab = agent.lab
+    lab.run("mkdir", "-p", "/run/share/data")
+    hang(lab, "/run/share")
+    volume = {"name": "v", "hostPath": {"path": "/run/share/data", "type": "Directory"}}
+    mounts = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
+    lab.add_manifest("user", pod("user", container=mounts, volumes=[volume]))
+    agent.start()
+    wait_until(lambda: "/run/share/data: has not answered for" in agent.warnings(), "the warning", timeout=60)
+    assert agent.get("/healthz").text == "ok"
+    lab.run("umount", "--lazy", "--no-canonicalize", "/run/share")
+    agent.wait_for_pod("user", timeout=60)
+    assert "has not answered" not in agent.warnings()
