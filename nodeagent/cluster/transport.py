@@ -239,6 +239,8 @@ def _cause(error: Exception) -> str:
         return f"its certificate is not trusted ({reason}); check the kubeconfig's certificate-authority"
     if isinstance(error, aiohttp.ClientConnectorError):
         return f"{error.host}:{error.port}: {error.strerror or 'the connection was closed'}"
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return "the connection was lost"
     if isinstance(error, aiohttp.ClientResponseError):  # its text holds the URL, which may be a proxy's
         return error.message
     return str(error) or type(error).__name__

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nodeagent.cluster.errors import ApiError, Expired, Unreachable, error_for
+from nodeagent.cluster.errors import ApiError, Expired, Forbidden, Unreachable, error_for
 from nodeagent.cluster.pacing import Backoff
 from nodeagent.cluster.streams import Stream
 from nodeagent.cluster.transport import Json, Transport, decode
@@ -19,7 +19,10 @@ _LIST_SECONDS = 60
 _WATCH_SECONDS = (300, 600)
 _OVERDUE_SECONDS = 30
 _STEADY_SECONDS = 1  # a watch that ends sooner counts as a failure, so that nothing spins
-_QUIET_FAILURES = 4  # the authorizer may not know a new pod yet
+_QUIET_FAILURES = 4  # the authorizer may not know a new pod yet, or any just after its own start
+# Seconds: over which lists are spread when every node loses its watches at once, and the longest pause.
+_PACE = (2, 7)
+_NAMESPACED_PACE = (10, 30)  # a node has hundreds of these, for its pods' ConfigMaps and Secrets
 _NOT_ABOUT_THE_UPGRADE = (401, 410, 429, 504)
 
 log = logging.getLogger(__name__)
@@ -55,7 +58,8 @@ class Watch:
         self._is_outdated = False
         self._upgrade = True
         self._stream: Stream | None = None
-        self._failures = 0  # in a row
+        self._failures, self._failed_with = 0, 0  # in a row, and their status
+        self._was_listed = False
         self.resource, self.failure = path.rpartition("/")[2], ""
 
     def check(self) -> None:
@@ -70,7 +74,8 @@ class Watch:
     async def updates(
         self, failed: Callable[[ApiError], None] | None
     ) -> AsyncGenerator[Listed | Changed, None]:
-        backoff, now = Backoff(), asyncio.get_running_loop().time
+        spread, longest = _NAMESPACED_PACE if "/namespaces/" in self._path else _PACE
+        backoff, now = Backoff(longest=longest), asyncio.get_running_loop().time
         await self._transport.credentials.given.wait()
         self._link.watchers[self] = None
         try:
@@ -90,20 +95,24 @@ class Watch:
                         backoff.reset()
                 except ApiError as error:
                     self._version = ""
-                    self._note(error)
-                    if failed:
-                        failed(error)
+                    self._note(error, failed)
                 if began is not None and now() - began >= _STEADY_SECONDS:
                     backoff.reset()
+                    if not self._version:
+                        await asyncio.sleep(random.uniform(0, spread))
                 else:
                     await backoff.sleep()
         finally:
             del self._link.watchers[self]
 
-    def _note(self, error: ApiError) -> None:
-        self.failure, self._failures = str(error), self._failures + 1
+    def _note(self, error: ApiError, failed: Callable[[ApiError], None] | None) -> None:
+        self._failures = self._failures + 1 if error.status == self._failed_with else 1
+        self.failure, self._failed_with = str(error), error.status
         if self._failures == _QUIET_FAILURES + 1 and self._link.complaints.try_take():
             log.warning("Cannot watch %s: %s", " ".join((self._path, *self._selector.values())), error)
+        may_pass = isinstance(error, Forbidden) and self._was_listed and self._failures <= _QUIET_FAILURES
+        if failed and not may_pass:
+            failed(error)
 
     async def _list(self) -> Listed:
         # With no resourceVersion the answer is current. A stale one could bring deleted pods back.
@@ -117,7 +126,7 @@ class Watch:
                 raise Unreachable(f"the answer for {self._path} is not a list")
             items += map(_slim, page["items"] or ())
             if not (more := page["metadata"].get("continue")):
-                self._version = version
+                self._version, self._was_listed = version, True
                 return Listed(items)
             query["continue"] = more
 

@@ -3,7 +3,6 @@
 import asyncio
 import json
 from contextlib import AsyncExitStack, aclosing
-from functools import partial
 
 import pytest
 from aiohttp import web
@@ -82,7 +81,8 @@ class Setting:
 @pytest.fixture
 async def at(monkeypatch):
     """A client that follows the pods from the test's first wait on."""
-    monkeypatch.setattr(watching, "Backoff", partial(Backoff, 0.01, 0.01))
+    monkeypatch.setattr(watching, "Backoff", lambda longest: Backoff(0.01, 0.01))
+    monkeypatch.setattr(watching, "_PACE", (0, 0))
     async with AsyncExitStack() as held:
         server = Server()
         http = await held.enter_async_context(RawTestServer(server.handle))
