@@ -31,8 +31,8 @@ async def join_cluster(
     credentials = Credentials(host, clock)
     api = await held.enter_async_context(ApiClient(credentials, cluster.qps, cluster.burst))
     parts.cluster_problems = lambda: [*troubles.problems(), *api.problems()]
-    parts.problems += [parts.cluster_problems, credentials.problems]
     certificate = ClientCertificate(api, credentials, settings.value, host, clock, journal, troubles)
+    parts.problems += [parts.cluster_problems, credentials.problems, certificate.problems]
     await certificate.load()
 
     machine = await host.offload(describe_machine, host, clock.boot_id)

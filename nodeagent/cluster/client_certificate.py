@@ -1,4 +1,4 @@
-"""The node's own credentials: from --kubeconfig, or by bootstrap; and their rotation."""
+"""The node's own credentials: from --kubeconfig as it changes, or by bootstrap; and their rotation."""
 
 import asyncio
 import base64
@@ -24,9 +24,10 @@ from nodeagent.cluster.signing import (
 )
 from nodeagent.cluster.trouble import Troubles
 from nodeagent.config.settings import Settings
+from nodeagent.documents import MAX_BYTES
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Files, Host
-from nodeagent.journal import Journal
+from nodeagent.journal import Journal, StandingProblems
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.times import rfc3339
@@ -34,6 +35,8 @@ from nodeagent.waiting import Live
 
 _EXPIRED = "the node's certificate has expired. Join again, with --bootstrap-kubeconfig and a new token."
 _SHORTEST_RENEWAL = 5  # seconds; a signer that issues nearly expired certificates must not make us spin
+_REREAD_SECONDS = 90  # at the latest: an exec plugin's credential may never be renewed
+_BAD_EDIT_PAUSE = 10
 
 
 class ClientCertificate:
@@ -53,14 +56,21 @@ class ClientCertificate:
         self._store = PairStore(host, settings.server.cert_dir, "kubelet-client", clock, troubles)
         self._config_trouble = troubles.about("write the kubeconfig")
         self._trouble = troubles.about("get a client certificate")
+        self._standing = StandingProblems(journal)
+        self._text = b""  # of the kubeconfig, when it was last taken up or written
+        self._adopting = asyncio.Lock()
         self._config: Kubeconfig | None = None  # None: a bootstrap is needed
         self._validity: Validity | None = None  # None: a token, or nothing that we would act on
         self._uses_stored_pair = False
         self._unsaved_config = Live(b"")
         self.state = CertificateState()
 
+    def problems(self) -> list[Problem]:
+        return self._standing.problems()
+
     async def load(self) -> None:
         """Makes no call. Raises Refusal if there is neither a kubeconfig nor a way to get one."""
+        self._text = await self._read_text()
         try:
             await self._adopt(await self._read(self._settings.kubeconfig))
         except ChildFailed as error:
@@ -81,6 +91,7 @@ class ClientCertificate:
                 retry_unsaved(self._store.unsaved, self._store.save), name="save-client-certificate"
             )
             tasks.create_task(retry_unsaved(self._unsaved_config, self._save_config), name="save-kubeconfig")
+            tasks.create_task(self._follow_kubeconfig(), name="follow-kubeconfig")
             while True:
                 await self._wait_until_due()
                 while not await self._try_renewing():
@@ -88,6 +99,34 @@ class ClientCertificate:
                 backoff.reset()
                 await asyncio.sleep(_SHORTEST_RENEWAL)
         raise AssertionError("unreachable")
+
+    async def _follow_kubeconfig(self) -> NoReturn:
+        while True:
+            await self._credentials.reread.wait(_REREAD_SECONDS)
+            try:
+                async with self._adopting:
+                    await self._take_edit()
+            except (Refusal, ChildFailed) as error:
+                problem = error.problems[0] if isinstance(error, Refusal) else Problem(str(error))
+                message = f"{problem.message}; what was read before stays in use"
+                self._standing.note("KubeconfigUnusable", replace(problem, message=message))
+                await asyncio.sleep(_BAD_EDIT_PAUSE)
+            else:
+                self._standing.note("KubeconfigUnusable", None)
+
+    async def _take_edit(self) -> None:
+        """Raises Refusal, and then changes nothing."""
+        if not self._config or self._unsaved_config.value:
+            return
+        path, text = os.path.abspath(self._settings.kubeconfig), await self._read_text()
+        if text and text == self._text:
+            return
+        config = await self._read(path)
+        if config.server != self._config.server:  # it may be another cluster, whose list would stop every pod
+            remedy = "Restart the agent to use it."
+            raise Refusal(Problem(f"names another server, {config.server}", remedy, path))
+        await self._adopt(config)
+        self._text = text
 
     async def _wait_until_due(self) -> None:
         if not (self._config and self._is_current()):
@@ -115,27 +154,28 @@ class ClientCertificate:
 
     async def _renew(self) -> None:
         if self._config and self._is_current():
-            config = self._config
             await self._obtain(self._api)
-        elif await self._was_replaced():
-            return
-        else:
+            async with self._adopting:
+                await self._adopt(self._config)
+        elif not await self._was_replaced():
             bootstrap, credentials = await self._bootstrap_credentials()
             async with ApiClient(credentials, self._settings.qps, self._settings.burst) as api:
                 await self._obtain(api)
             authority = await bootstrap.authority.read(self._host) if bootstrap.authority else b""
-            await self._save_config(self._kubeconfig_text(bootstrap, authority))
             # kubeadm removes the bootstrap files once the node has joined.
             inline = bootstrap.authority and Material(bootstrap.authority.place, authority)
-            config = self._with_stored_pair(replace(bootstrap, authority=inline))
-        await self._adopt(config)
+            async with self._adopting:
+                self._text = self._kubeconfig_text(bootstrap, authority)
+                await self._save_config(self._text)
+                await self._adopt(self._with_stored_pair(replace(bootstrap, authority=inline)))
 
     async def _was_replaced(self) -> bool:
         """Whether someone has put a current certificate in place of the one that has expired."""
         if not self._config:
             return False
         try:
-            await self._adopt(await self._read(self._settings.kubeconfig))
+            async with self._adopting:
+                await self._adopt(await self._read(self._settings.kubeconfig))
         except Refusal:
             if not self._settings.bootstrap_kubeconfig:
                 raise
@@ -151,6 +191,13 @@ class ClientCertificate:
         credentials = Credentials(self._host, self._clock)
         await credentials.use(config)
         return config, credentials
+
+    async def _read_text(self) -> bytes:
+        path = os.path.abspath(self._settings.kubeconfig)
+        try:
+            return await self._host.offload_at(path, self._host.files.read, path, MAX_BYTES)
+        except OSError:
+            return b""  # `_read` says why
 
     async def _read(self, path: str) -> Kubeconfig:
         try:

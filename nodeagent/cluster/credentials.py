@@ -16,6 +16,7 @@ from nodeagent.host.clock import Clock
 from nodeagent.host.memory_file import memory_file
 from nodeagent.host.seam import Host
 from nodeagent.model.problem import Problem, Refusal
+from nodeagent.waiting import Wakeup
 
 _REREAD_SECONDS = 60
 _RETRY_SECONDS = 1  # neither a failing plugin nor a stream of 401s may cause more renewals than this
@@ -49,6 +50,7 @@ class Credentials:
         self._unread: tuple[Problem, ...] = ()  # why what we use may be out of date
         self._renewing = asyncio.Lock()
         self.given = asyncio.Event()
+        self.reread = Wakeup()  # set whenever the files are read again, for whoever has the kubeconfig
 
     def problems(self) -> list[Problem]:
         return [
@@ -82,6 +84,7 @@ class Credentials:
         return await self.current() is not refused
 
     async def _renew(self, old: Identity) -> None:
+        self.reread.set()
         try:
             self._identity, lifetime = await self._fetch(old)
             self._failure, self._unread = "", ()

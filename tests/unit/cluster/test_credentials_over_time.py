@@ -1,6 +1,7 @@
 """The node's credentials, certificates and saved Services, while files, disks and addresses change."""
 
 import asyncio
+import base64
 import errno
 import json
 
@@ -20,6 +21,10 @@ from tests.support.certificates import Authority
 from tests.support.sim import DAY, HOUR, MINUTE, simulated
 
 PKI = "/var/lib/kubelet/pki"
+
+
+def inline(data):
+    return base64.b64encode(data).decode()
 
 
 def from_file(path):
@@ -143,14 +148,17 @@ async def join(world, **cluster):
     await certificate.load()
     world.start(certificate.run())
     await asyncio.sleep(MINUTE)
-    return credentials, troubles
+    return credentials, troubles, certificate
 
 
-def put_kubeconfig(world, path, user):
+def put_kubeconfig(world, path, user, server="https://x", authority=None):
+    trust = (
+        {"certificate-authority-data": inline(authority)} if authority else {"insecure-skip-tls-verify": True}
+    )
     config = {
         "current-context": "x",
         "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
-        "clusters": [{"name": "c", "cluster": {"server": "https://x", "insecure-skip-tls-verify": True}}],
+        "clusters": [{"name": "c", "cluster": {"server": server, **trust}}],
         "users": [{"name": "u", "user": user}],
     }
     world.files.put(path, json.dumps(config))
@@ -162,7 +170,7 @@ async def test_a_node_joins_from_a_disk_that_takes_nothing(world, monkeypatch):
     put_kubeconfig(world, "/etc/bootstrap.conf", {"token": "t"})
     with monkeypatch.context() as full:
         refuse_writes(world, full, errno.ENOSPC)
-        credentials, troubles = await join(
+        credentials, troubles, _ = await join(
             world, bootstrap_kubeconfig="/etc/bootstrap.conf", rotate_client_certificate=True
         )
     assert [(await credentials.current()).secrets.certificate] == list(signer.issued)
@@ -170,7 +178,7 @@ async def test_a_node_joins_from_a_disk_that_takes_nothing(world, monkeypatch):
     await asyncio.sleep(2 * MINUTE)
     assert f"{PKI}/kubelet-client-current.pem" in world.files.read("/etc/node.conf").decode()
     assert [world.files.read(f"{PKI}/kubelet-client-current.pem")] == list(signer.issued)
-    assert not troubles.problems()
+    assert not troubles.problems() and "KubeconfigUnusable" not in world.reasons()
 
 
 @simulated
@@ -178,11 +186,62 @@ async def test_an_expired_client_certificate_that_is_replaced_on_disk_is_taken_u
     signer = Signer(world, monkeypatch, client_certificate)
     world.files.put("/keys/pair", signer.issue(seconds=-1).decode())
     put_kubeconfig(world, "/etc/node.conf", dict.fromkeys(("client-certificate", "client-key"), "/keys/pair"))
-    _, troubles = await join(world, rotate_client_certificate=True)
+    _, troubles, _ = await join(world, rotate_client_certificate=True)
     assert "has expired" in str(*troubles.problems())
     world.files.put("/keys/pair", signer.issue().decode())
     await asyncio.sleep(MINUTE)
     assert not troubles.problems() and signer.asked == [()]
+
+
+@simulated
+async def test_an_edited_kubeconfig_is_taken_up_unless_it_is_bad_or_names_another_server(world):
+    old, new = Authority("old"), Authority("new")
+    first, second = old.issue("node"), new.issue("node")
+
+    def put(pair, authority, **cluster):
+        user = dict.fromkeys(("client-certificate-data", "client-key-data"), inline(pair))
+        put_kubeconfig(world, "/etc/node.conf", user, authority=authority.pem, **cluster)
+
+    async def in_use(after=2 * MINUTE):
+        await asyncio.sleep(after)
+        secrets = (await credentials.current()).secrets
+        return secrets.certificate, secrets.authority, " ".join(map(str, certificate.problems()))
+
+    put(first, old)
+    credentials, _, certificate = await join(world)
+    identity = await credentials.current()
+    await asyncio.sleep(HOUR)
+    assert await credentials.current() is identity
+    put(second, new)
+    await asyncio.sleep(2)
+    await credentials.replace(identity)  # as after a 401
+    assert await in_use(after=1) == (second, new.pem, "")
+    for cause, spoil in (
+        ("not a usable pair", lambda: put(first[:200], old)),
+        ("not a kubeconfig", lambda: world.files.put("/etc/node.conf", "apiVer")),
+        ("cannot read", lambda: world.files.remove("/etc/node.conf")),
+        ("names another server", lambda: put(first, old, server="https://y")),
+    ):
+        spoil()
+        *secrets, problem = await in_use()
+        assert secrets == [second, new.pem] and cause in problem
+    put(first, old)
+    assert await in_use() == (first, old.pem, "")
+    assert world.reasons() == ["KubeconfigUnusable"] * 4
+
+
+@simulated
+async def test_a_rotation_that_is_under_way_keeps_an_authority_that_was_edited_meanwhile(world, monkeypatch):
+    signer, new = Signer(world, monkeypatch, client_certificate), Authority("new")
+    signer.approving.clear()
+    put_kubeconfig(world, "/etc/node.conf", {"token": "t"}, authority=Authority("old").pem)
+    credentials, *_ = await join(world, rotate_client_certificate=True)
+    put_kubeconfig(world, "/etc/node.conf", {"token": "t"}, authority=new.pem)
+    await asyncio.sleep(2 * MINUTE)
+    signer.approving.set()
+    await asyncio.sleep(HOUR)
+    secrets = (await credentials.current()).secrets
+    assert (secrets.authority, [secrets.certificate]) == (new.pem, list(signer.issued))
 
 
 @simulated
