@@ -5,6 +5,7 @@ import contextlib
 import errno
 import ipaddress
 import os
+import re
 import socket
 import ssl
 import sys
@@ -31,7 +32,7 @@ def own_files(cert_dir: str) -> tuple[str, str]:
 
 
 def is_due(chain: bytes, names: Sequence[str]) -> bool:
-    """It is about to expire, or we made it and it lacks one of the node's addresses."""
+    """We or the kubelet made it, and it is about to expire; or we did, and it lacks an address."""
     # ssl shows the dates of issuers only. In our pairs and the kubelet's, both share one lifetime.
     reader = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
@@ -39,7 +40,7 @@ def is_due(chain: bytes, names: Sequence[str]) -> bool:
             reader.load_verify_locations(path)
     except ssl.SSLError:
         return False  # loading the pair says what is wrong
-    issuers = reader.get_ca_certs()
+    issuers = [each for each in reader.get_ca_certs() if re.search(r"-ca@\d+'", str(each["subject"]))]
     if any(ssl.cert_time_to_seconds(str(each["notAfter"])) - time.time() < RENEW_BEFORE for each in issuers):
         return True
     is_ours = any("'nodeagent-ca@" in str(issuer["subject"]) for issuer in issuers)

@@ -201,7 +201,7 @@ def _gate(guard: Guard, rations: Rations, tls: ServingTls | None) -> Middleware:
         resource = request.match_info.route.resource
         path = resource.canonical if resource else request.path
         with connection.requesting():
-            if tls and not await tls.still_trusts(request.get_extra_info("ssl_object")):
+            if tls and not tls.still_trusts(request.get_extra_info("ssl_object")):
                 connection.drop()  # a new handshake will tell whether its authority is one of those left
                 raise web.HTTPUnauthorized
             if denial := await guard.check(request, path):

@@ -1,7 +1,7 @@
 """Keeps the main port's certificate and trusted clients true to the files that hold them.
 
-The files are looked at when someone calls, and otherwise rarely. A change gives a whole new context, so that
-no key, authority or resumable session of the old one lives on.
+The files are looked at when someone connects or the authorities' file changes, and otherwise rarely. A change
+gives a whole new context, so that no key, authority or resumable session of the old one lives on.
 """
 
 import asyncio
@@ -28,9 +28,10 @@ from nodeagent.waiting import Live, Wakeup
 
 RECORD_BYTES = 17 << 10
 FRESH_SECONDS = 1  # a look at the files is good for so long
-LOOK_SECONDS = 60  # between looks, when nobody calls
+LOOK_SECONDS = 60  # between looks, when nobody connects
 RENEWAL_SECONDS = 600  # between checks of the self-signed pair's age, and between attempts to write one
 _CALLERS_PATIENCE = 0.25  # seconds; after that they are served with what was read before
+_REWATCH_SECONDS = 600
 _MAX_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
@@ -74,13 +75,18 @@ class ServingTls:
         self._use(await self._read_pair(), authorities)
 
     async def follow(self) -> NoReturn:
-        while True:
-            await self._wakeup.wait(LOOK_SECONDS)
-            looking = self._begin_look()
-            await self._attempt("ClientCAUnusable", self._follow_authorities)
-            await self._attempt("ServingCertificateUnusable", self._follow_pair)
-            self._looking = None
-            looking.set()
+        async with asyncio.TaskGroup() as tasks:
+            if ca_file := self._settings.client_ca_file:  # for open connections, whose requests cause no look
+                watch = self._host.files.watch(ca_file, self._wakeup.set, _REWATCH_SECONDS)
+                tasks.create_task(watch, name="watch-client-ca")
+            while True:
+                await self._wakeup.wait(LOOK_SECONDS)
+                looking = self._begin_look()
+                await self._attempt("ClientCAUnusable", self._follow_authorities)
+                await self._attempt("ServingCertificateUnusable", self._follow_pair)
+                self._looking = None
+                looking.set()
+        raise AssertionError("unreachable")
 
     async def current(self) -> ssl.SSLContext:
         """For a new connection."""
@@ -93,11 +99,11 @@ class ServingTls:
                     await self._looking.wait()
         return self._context
 
-    async def still_trusts(self, connection: ssl.SSLObject | None) -> bool:
+    def still_trusts(self, connection: ssl.SSLObject | None) -> bool:
         """False if it showed a certificate, and an authority has been removed since its handshake."""
         if connection is None or not self._authorities or not connection.getpeercert(binary_form=True):
             return connection is not None
-        return self._trusted_by[connection.context] <= self._trusted_by[await self.current()]
+        return self._trusted_by[connection.context] <= self._trusted_by[self._context]
 
     def _begin_look(self) -> asyncio.Event:
         if not self._looking:

@@ -18,6 +18,7 @@ from nodeagent.journal import Journal
 from nodeagent.server import own_pair, self_signed, tls
 from nodeagent.waiting import Live
 from tests.support.certificates import Authority
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -106,7 +107,7 @@ async def test_a_removed_authority_is_out_on_open_connections_and_resumed_sessio
         resumed = connect(session := fresh.sock.session)
         assert status(resumed) == 200 and resumed.sock.session_reused
         site.write("ca.pem", new.pem)
-        for attempt in (lambda: lasting, lambda: resumed, lambda: connect(session), connect):
+        for attempt in (connect, lambda: lasting, lambda: resumed, lambda: connect(session)):
             with pytest.raises((ssl.SSLError, ConnectionError)):
                 status(attempt())
         for connection in (lasting, fresh, resumed):
@@ -115,6 +116,41 @@ async def test_a_removed_authority_is_out_on_open_connections_and_resumed_sessio
     async with site.server(anonymous=False, client_ca_file=site.write("ca.pem", old.pem)):
         await asyncio.to_thread(rotate)
         assert await site.status("/pods", site.port, new.client("admin", site.folder)) == 200
+
+
+async def test_requests_read_no_file_and_yet_a_removed_authority_is_noticed(site, monkeypatch):
+    old, reads, read = Authority("old"), [], tls._read_file
+    monkeypatch.setattr(tls, "_read_file", lambda path: reads.append(path) or read(path))
+
+    def scrape():
+        lasting = http.client.HTTPSConnection(
+            "127.0.0.1", site.port, timeout=10, context=old.client("admin", site.folder)
+        )
+
+        def is_served():
+            try:
+                lasting.request("GET", "/pods")
+                return lasting.getresponse().read() is not None
+            except (ssl.SSLError, ConnectionError):
+                return False
+
+        assert all(is_served() for _ in range(30)) and len(reads) < 15
+        site.write("ca.pem", Authority("new").pem)
+        wait_until(lambda: not is_served(), "the end of the connection", timeout=10)
+        lasting.close()
+
+    async with site.server(anonymous=False, client_ca_file=site.write("ca.pem", old.pem)):
+        await asyncio.to_thread(scrape)
+
+
+async def test_a_users_own_pair_in_the_cert_dir_is_never_replaced(site):
+    short_lived = Authority("vault")
+    pair = short_lived.issue("node") + short_lived.pem
+    site.write("pki/kubelet.crt", pair)
+    site.write("pki/kubelet.key", pair)
+    async with site.server():
+        assert await served(site) == der(pair)
+    assert own_pair.is_due(Authority("node-1-ca@1700000000").pem, [])  # the kubelet's
 
 
 async def test_files_that_hang_keep_no_caller_waiting(site, monkeypatch):
