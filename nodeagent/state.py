@@ -6,11 +6,13 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from nodeagent.host.seam import Host
+from nodeagent.host.seam import Host, PathHung
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 
 T = TypeVar("T")
+
+_HUNG_PAUSE = 1  # seconds
 
 
 class _Envelope(msgspec.Struct):
@@ -33,7 +35,7 @@ class StateFile(Generic[T]):
     async def load(self) -> T | None:
         """None if there is no file. A damaged one is set aside, and counts as none."""
         try:
-            text = await self._host.offload(self._host.files.read, self._path)
+            text = await self._read()
             envelope = msgspec.json.decode(text, type=_Envelope)
             if envelope.version != self._version:
                 raise ValueError(f"it has format {envelope.version}, and this release reads {self._version}")
@@ -43,7 +45,11 @@ class StateFile(Generic[T]):
         except FileNotFoundError:
             return None
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
-            fate = await self._host.offload(self._set_aside)
+            try:
+                await self._host.offload_at(self._path, self._set_aside)
+                fate = f"set aside as {self._path}.damaged"
+            except OSError as failure:
+                fate = f"cannot set it aside ({failure.strerror})"
             self._warn("StateDamaged", f"cannot use it ({error}); {fate}, going on without it")
             return None
 
@@ -59,16 +65,23 @@ class StateFile(Generic[T]):
             return False
         return True
 
-    def _set_aside(self) -> str:
-        """Says what became of the file."""
+    async def _read(self) -> bytes:
+        """Waits out a hung disk: to go on as if there were no file would rerun pods and share devices."""
+        has_warned = False
+        while True:
+            try:
+                return await self._host.offload_at(self._path, self._host.files.read, self._path)
+            except PathHung as hung:
+                if not has_warned:
+                    self._warn("StateNotRead", f"cannot read it ({hung.strerror}); what needs it waits")
+                has_warned = True
+            await asyncio.sleep(_HUNG_PAUSE)
+
+    def _set_aside(self) -> None:
         files, aside = self._host.files, f"{self._path}.damaged"
-        try:
-            if (found := files.info(self._path, follow=False)) and found.kind == "directory":
-                files.remove(aside)  # a folder cannot take the place of a file
-            files.rename(self._path, aside)
-        except OSError as error:
-            return f"cannot set it aside ({error.strerror})"
-        return f"set aside as {aside}"
+        if (found := files.info(self._path, follow=False)) and found.kind == "directory":
+            files.remove(aside)  # a folder cannot take the place of a file
+        files.rename(self._path, aside)
 
     def _write(self, text: bytes, durable: bool) -> None:
         self._host.files.make_directory(self._path.rpartition("/")[0], 0o700)
