@@ -88,7 +88,8 @@ class NodeFollower:
             self._resolver_fails = True
             return self._resolved
         self._resolver_fails = False
-        return found
+        # DNS servers rotate their answers, which must not move the node from one address to another.
+        return self._resolved if set(found) == set(self._resolved) else found
 
     async def _choose(self, is_first: bool = False) -> None:
         settings, before = self._settings.value, self._choice

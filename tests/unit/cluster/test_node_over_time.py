@@ -12,6 +12,7 @@ from nodeagent.cluster.node_status import describe_images
 from nodeagent.cluster.trouble import Troubles
 from nodeagent.cri.state import Image
 from nodeagent.model.event import NODE, Subject
+from nodeagent.pods.network import keep_pod_cidr
 from nodeagent.pods.node import describe_node
 from nodeagent.waiting import Live
 from tests.support.sim import HOUR, MINUTE, simulated
@@ -30,6 +31,7 @@ class NodeServer:
         reporter = NodeReporter(
             self, facts, self.stored, world.settings, world.clock, world.journal, self.troubles
         )
+        self.facts = facts
         for loop in (facts.follow_images, facts.follow_outages, reporter.run):
             world.start(loop())
 
@@ -66,6 +68,28 @@ async def test_an_unchanged_status_is_reported_every_five_minutes(world):
     assert all(patch.keys() == {"conditions"} for patch in server.patches)
     assert server.condition("Ready")["lastTransitionTime"] == ready["lastTransitionTime"]
     assert server.condition("Ready")["lastHeartbeatTime"] > ready["lastHeartbeatTime"]
+
+
+@simulated
+async def test_an_upgraded_system_is_reported_without_a_restart(world):
+    server = NodeServer(world)
+    world.start(server.facts.follow_machine(world.host, world.clock.boot_id))
+    for name in ("Debian 12", "Debian 13"):
+        world.files.put("/etc/os-release", f'PRETTY_NAME="{name}"\n')
+        await asyncio.sleep(6 * MINUTE)
+        assert server.stored.value["status"]["nodeInfo"]["osImage"] == name
+
+
+@simulated
+async def test_a_runtime_that_has_restarted_is_told_the_pod_range_again(world):
+    world.start(keep_pod_cidr(world.runtime, world.view, world.journal, Live("10.7.0.0/24")))
+    await asyncio.sleep(MINUTE)
+    world.runtime.stop()
+    await asyncio.sleep(MINUTE)
+    world.runtime.pod_cidr = ""
+    world.runtime.start()
+    await asyncio.sleep(MINUTE)
+    assert world.runtime.pod_cidr == "10.7.0.0/24"
 
 
 @simulated

@@ -4,6 +4,7 @@ import asyncio
 import socket
 
 import pytest
+from msgspec.structs import replace
 
 from nodeagent.cluster.node_status import Observed, wanted_status
 from nodeagent.pods.node import describe_node
@@ -79,6 +80,13 @@ async def test_the_address_follows_the_machine_but_outlasts_a_gap(world):
 
 
 @simulated
+async def test_a_resolver_that_rotates_its_answers_does_not_move_the_node(world):
+    followed = await Followed(world, resolves=(OTHER, ROUTED)).start()
+    assert await followed.change(names={"node-1": (ROUTED, OTHER)}) == (OTHER,)
+    assert await followed.change(names={"node-1": (ROUTED,)}) == (ROUTED,)
+
+
+@simulated
 async def test_a_given_address_counts_once_the_machine_has_it(world):
     followed = await Followed(world, given=(OTHER,), assigned=(ROUTED,)).start()
     assert "addresses" not in wanted_status(Observed(followed.node.value, {}, 1, None, "", {}, None))
@@ -116,3 +124,13 @@ async def test_a_disk_that_has_grown_counts_and_one_that_hangs_keeps_its_figure(
         assert followed.node.value.capacity["ephemeral-storage"] == 500 * GIB
         world.host.hang("/var")
     assert "last capacity stands" in followed.problem
+
+
+@simulated
+async def test_added_cpus_and_memory_count(world):
+    followed, machine = await Followed(world).start(), world.host.machine
+    machine.facts = replace(machine.facts, cpus=96, memory=512 * GIB)
+    await asyncio.sleep(CAPACITY_SECONDS)
+    await followed.change()
+    node = followed.node.value
+    assert (node.allocatable["cpu"], node.capacity["memory"]) == (96_000, 512 * GIB)
