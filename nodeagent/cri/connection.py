@@ -14,7 +14,6 @@ from google.protobuf.message import Message
 from nodeagent.cri.api_pb2 import VersionRequest
 from nodeagent.cri.api_pb2_grpc import ImageServiceStub, RuntimeServiceStub
 from nodeagent.cri.errors import (
-    ImagesUnavailable,
     NotFound,
     RuntimeFailure,
     TimedOut,
@@ -133,7 +132,7 @@ class Connection:
         if text == _STARTING or (code == grpc.StatusCode.UNAVAILABLE and not await self._answers()):
             where = f"at {self._endpoint}: {self._cause(text)}"
             if self._only_images:
-                return ImagesUnavailable(f"cannot reach the image service {where}")
+                return RuntimeFailure(f"cannot reach the image service {where}")
             return Unavailable(f"cannot reach the container runtime {where}")
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
             return TimedOut(f"{method} timed out: {text}")

@@ -6,11 +6,10 @@ class RuntimeFailure(Exception):
 
 
 class Unavailable(RuntimeFailure):
-    """The runtime cannot be reached. One that answers UNAVAILABLE for a plugin or a shim is not this."""
+    """The runtime cannot be reached, which the view reports for everyone.
 
-
-class ImagesUnavailable(Unavailable):
-    """The image service, which has a socket of its own, cannot be reached."""
+    A lost plugin, shim or separate image service is not this: whoever needed it has to say so.
+    """
 
 
 class TimedOut(RuntimeFailure):

@@ -1,11 +1,11 @@
 """Asks the runtime about one pod, and remembers the runs that the runtime may forget."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import json, structs
 
-from nodeagent.cri.errors import NotFound
+from nodeagent.cri.errors import NotFound, RuntimeFailure, Unavailable
 from nodeagent.cri.state import Container, ContainerStatus, Sandbox
 from nodeagent.cri.view import PodListing
 from nodeagent.model.pod import Pod, Resources
@@ -41,18 +41,26 @@ class Observer:
         self.failed_starts: set[str] = set()  # the runtime answered our start call with an error
         self.discarded: set[str] = set()  # we remove them ourselves, for their disk space
 
-    async def look(self, pod: Pod) -> Situation:
-        """The runtime's part of the situation."""
+    async def look(self, pod: Pod, roughly: bool) -> Situation:
+        """The runtime's part of the situation.
+
+        `roughly` makes do with the listing where a status call fails: enough to stop a pod, not to run one.
+        """
         runtime = self._services.runtime
         owner = self._services.settings.value.root_dir
         containers = await runtime.containers(pod.uid)
         sandboxes = {s.id: s for s in await runtime.sandboxes(pod.uid) if s.owner == owner}
         listing = PodListing.of(sandboxes.values(), (c for c in containers if c.sandbox_id in sandboxes))
-        ips = await self._addresses(listing.sandboxes[0]) if listing.sandboxes else ()
+        ips: tuple[str, ...] = ()
+        if listing.sandboxes:
+            with _excused(roughly):
+                ips = await self._addresses(listing.sandboxes[0])
         present = {}
         for container in listing.containers:
-            with contextlib.suppress(NotFound):
+            with _excused(roughly), contextlib.suppress(NotFound):
                 present[container.id] = await self._instance(pod, container)
+            if roughly and container.id not in present:
+                present[container.id] = self._as_listed(container)
         instances = self._with_remembered(present)
         self._keep_watching(
             {s.id for s in listing.sandboxes if s.ready} | {i.id for i in present.values() if i.is_alive}
@@ -102,6 +110,15 @@ class Observer:
         self._known[container.id] = instance
         return self._classified(instance)
 
+    def _as_listed(self, container: Container) -> Instance:
+        bare = Instance(container.id, container.name, container.attempt, container.sandbox_id, "created")
+        instance = self._known.get(container.id, bare)
+        if container.state != "exited":
+            return structs.replace(instance, state=container.state, lost=False)
+        if instance.state != "exited":
+            instance = self._ended_unseen(instance, "The container has ended, and the runtime cannot say how")
+        return structs.replace(instance, lost=False)
+
     def _classified(self, instance: Instance) -> Instance:
         """A start that failed and one that was cut off look alike; only the caller knows which it was."""
         if instance.state == "aborted" and instance.id in self.failed_starts:
@@ -125,16 +142,19 @@ class Observer:
     def _as_lost(self, instance: Instance) -> Instance:
         if not instance.lost and instance.id not in self.discarded:
             instance = structs.replace(instance, restart_delay=0)  # how operators end a back-off
-        if not instance.is_alive:
-            return structs.replace(instance, lost=True)
+        if instance.is_alive:
+            message = "The container was running, and has been removed from the runtime"
+            instance = self._ended_unseen(instance, message)
+        return structs.replace(instance, lost=True)
+
+    def _ended_unseen(self, instance: Instance, message: str) -> Instance:
         return structs.replace(
             instance,
-            lost=True,
             state="exited",
             exit_code=137,
             finished_at=int(self._services.clock.wall() * 1e9),
             reason="ContainerStatusUnknown",
-            message="The container was running, and has been removed from the runtime",
+            message=message,
         )
 
     def _end_of(self, instance: Instance) -> float:
@@ -157,6 +177,15 @@ class Observer:
             self._watches.pop(key)()
             self._dying.pop(key, None)
             self._services.logs.forget(key)
+
+
+@contextlib.contextmanager
+def _excused(is_excused: bool) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeFailure as failure:
+        if isinstance(failure, Unavailable) or not is_excused:
+            raise
 
 
 def instance_of(status: ContainerStatus, sandbox_id: str) -> Instance:

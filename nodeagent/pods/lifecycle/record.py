@@ -54,6 +54,9 @@ class Recorder:
     def holds_outcome(self) -> bool:
         return self._saved is not None and self._saved.finished
 
+    def holds(self, instance: Instance) -> bool:
+        return self._saved is not None and instance in self._saved.instances
+
     async def save(
         self, pod: Pod, status: PodStatus, instances: tuple[Instance, ...], now: Situation
     ) -> bool:

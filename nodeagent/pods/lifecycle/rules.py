@@ -65,6 +65,11 @@ def outcome(spec: PodSpec, now: Situation) -> Literal["Succeeded", "Failed"] | N
     return "Succeeded" if all(run and run.succeeded for run in runs) else "Failed"
 
 
+def final_runs(spec: PodSpec, now: Situation) -> list[Instance]:
+    """Those after which their container is not to run again."""
+    return [run for container in spec.every_container() if (run := _final_run(spec, container, now))]
+
+
 def _final_run(spec: PodSpec, container: Container, now: Situation) -> Instance | None:
     last = now.latest(container.name)
     return last if last and last.state == "exited" and not runs_again(spec, container, last, now) else None

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from nodeagent.cri.errors import ImagesUnavailable, Unavailable
+from nodeagent.cri.errors import Unavailable
 from nodeagent.images.puller import ImageError
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle import setbacks, steps
@@ -56,7 +56,7 @@ class StepRunner:
         log.debug("%s: %s because %s", pod.subject(), type(step).__name__, step.reason)
         began, error_code = services.clock.monotonic(), ""
         try:
-            await self._carry_out(step, pod, now)
+            await self._executor.carry_out(step, pod, now)
         except Unavailable:
             services.view.look_again()
             await asyncio.sleep(setbacks.FIRST_DELAY)
@@ -74,12 +74,6 @@ class StepRunner:
         services.meters.step_seconds.labels(kind).observe(services.clock.monotonic() - began)
         if isinstance(step, steps.StartContainer):
             services.meters.started(pod.spec, step.container, error_code)
-
-    async def _carry_out(self, step: steps.Step, pod: Pod, now: Situation) -> None:
-        try:
-            await self._executor.carry_out(step, pod, now)
-        except ImagesUnavailable as error:  # nothing else watches that socket, so nothing else would tell
-            raise StepFailed("ImageInspectError", str(error)) from error
 
     def _set_back(self, step: steps.Step, pod: Pod, error: ImageError | StepFailed) -> None:
         journal, earlier, time = (

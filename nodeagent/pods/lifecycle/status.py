@@ -18,6 +18,11 @@ from nodeagent.pods.resources import qos_class
 
 _NOT_LOCATED = "The container could not be located when the pod was terminated"
 NEVER_RAN = api.State(terminated=api.Terminated(137, None, None, "ContainerStatusUnknown", _NOT_LOCATED))
+_NO_TRACE = (
+    "Unable to get init container status from container runtime and pod has been initialized, "
+    "treat it as exited normally"
+)
+MUST_HAVE_COMPLETED = api.State(terminated=api.Terminated(0, None, None, "Completed", _NO_TRACE))
 HANDOVER_SECONDS = 10  # for which a run that we have stopped is still shown, while its successor starts
 _HIGHEST_ID = 2**31 - 1  # the API server refuses a status with a higher user or group
 
@@ -126,6 +131,8 @@ def _container_status(
     states = [_state(run, around.runtime_name) for run in runs[:2]]
     if last is None and now.finished and container in pod.spec.containers and _was_initialised(pod.spec, now):
         states = [NEVER_RAN]
+    elif last is None and _has_had_its_turn(pod.spec, container, now):
+        states = [MUST_HAVE_COMPLETED]
     elif waiting := _waiting(pod, container, last, now, around):
         states = [api.State(waiting=waiting), *(state for state in states if state.terminated)]
     state, last_state = [*states, api.State()][:2]
@@ -155,6 +162,11 @@ def _container_status(
         ),
         user=_user(last.user) if last and last.user else None,
     )
+
+
+def _has_had_its_turn(spec: PodSpec, container: Container, now: Situation) -> bool:
+    is_init = container in spec.init_containers and not container.is_sidecar
+    return is_init and container.name not in now.setbacks and any(now.latest(c.name) for c in spec.containers)
 
 
 def _is_handing_over(

@@ -1,6 +1,7 @@
 """One pod's loop: observe, plan, act, report."""
 
 import asyncio
+import math
 from collections.abc import Callable, Collection
 
 from msgspec import structs
@@ -27,6 +28,7 @@ from nodeagent.waiting import Wakeup
 OUTAGE_RETRY_SECONDS = 0.5
 RETRY_SECONDS = 2
 SAVE_RETRY_SECONDS = 10
+UNREADABLE_SECONDS = 10  # after which a pod that is to end is stopped without knowing its full state
 
 
 class PodWorker:
@@ -55,6 +57,9 @@ class PodWorker:
         if record:
             self._intend(verdict=record.verdict, finished=record.finished, resizing=record.resizing)
             self._intend(resize_refusal=record.resize_refusal, unwanted=record.unwanted)
+        # By instance ID: when we began to stop it, in the runtime's nanoseconds. 0 is before this start.
+        self._cut_short_at = {key: 0 for key, health in self._prober.health.items() if health.failure}
+        self._unreadable_since = math.inf
         self._images_may_have_changed = False
         self._is_being_removed = False
         self._is_removed = False
@@ -177,6 +182,7 @@ class PodWorker:
             return OUTAGE_RETRY_SECONDS
         except RuntimeFailure as failure:
             services.journal.warning(self.pod.subject(), "FailedSync", f"Cannot read its state: {failure}")
+            self._unreadable_since = min(self._unreadable_since, services.clock.monotonic())
             return RETRY_SECONDS
         pod, time = self.pod, services.clock.monotonic()
         self._runner.drop_overtaken_setbacks(seen)
@@ -192,6 +198,8 @@ class PodWorker:
             elif isinstance(step, steps.RemovePod) and self.leaves_remains and not self._is_being_removed:
                 self._is_removed = True
                 self.wake()
+            elif isinstance(step, steps.Tidy) and not is_saved and not now.purge:
+                self._tidy_what_is_recorded(step, pod, now, tasks)
             else:
                 self._is_being_removed |= isinstance(step, steps.RemovePod)
                 self._runner.launch(step, pod, now, tasks)
@@ -204,6 +212,16 @@ class PodWorker:
         soonest = min((at for at in times if at is not None), default=None)
         return None if soonest is None else soonest - services.clock.monotonic()
 
+    def _tidy_what_is_recorded(
+        self, step: steps.Tidy, pod: Pod, now: Situation, tasks: asyncio.TaskGroup
+    ) -> None:
+        """Until its end is in the record, only the dead container keeps finished work from running again."""
+        needed = [run for run in rules.final_runs(pod.spec, now) if not self._recorder.holds(run)]
+        if not needed:
+            self._runner.launch(step, pod, now, tasks)
+        elif spare := tuple(run for run in step.instances if run not in needed):
+            self._runner.launch(steps.Tidy(step.reason, spare, ()), pod, now, tasks)
+
     async def _look(self) -> Situation:
         if self._images_may_have_changed:
             # An image that someone has loaded by hand needs no pull, so its back-off is over.
@@ -214,10 +232,16 @@ class PodWorker:
                 )
                 if is_waiting and await self._services.runtime.image(container.image):
                     self._runner.setbacks.pop(container.name, None)
-        return await self._observer.look(self.pod)
+        unreadable_for = self._services.clock.monotonic() - self._unreadable_since
+        roughly = self.is_ending and unreadable_for >= UNREADABLE_SECONDS
+        seen = await self._observer.look(self.pod, roughly)
+        if not roughly:
+            self._unreadable_since = math.inf
+        return seen
 
     def _situation(self, seen: Situation, busy: frozenset[str], tasks: asyncio.TaskGroup) -> Situation:
         pod = self.pod
+        self._clear_those_that_ended_by_themselves(seen)
         now = structs.replace(
             self._intent,
             sandboxes=seen.sandboxes,
@@ -235,11 +259,21 @@ class PodWorker:
         self._prober.follow(pod, now, ip, tasks, now.is_leaving or rules.outcome(pod.spec, now) is not None)
         return structs.replace(now, health=dict(self._prober.health))
 
+    def _clear_those_that_ended_by_themselves(self, seen: Situation) -> None:
+        """A probe or hook also fails when the container has just done its work, which must not run twice."""
+        runs = {run.id: run for runs in seen.instances.values() for run in runs}
+        self._cut_short_at = {key: at for key, at in self._cut_short_at.items() if key in runs}
+        for key, health in self._prober.health.items():
+            run = runs.get(key) if health.failure else None
+            if run and run.succeeded and run.finished_at < self._cut_short_at.get(key, math.inf):
+                self._prober.note(key, failure="")
+
     def _with_failures(self, plan: steps.Plan, now: Situation) -> Situation:
         """Noted before the stop: after a kill, an exit with 0 would otherwise pass for success."""
         for step in plan.steps:
             for instance in step.cuts_short:
                 self._prober.note(instance.id, failure=step.reason)
+                self._cut_short_at.setdefault(instance.id, int(self._services.clock.wall() * 1e9))
         return structs.replace(now, health=dict(self._prober.health))
 
     async def _report(self, pod: Pod, now: Situation) -> bool:

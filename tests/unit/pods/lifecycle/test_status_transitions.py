@@ -9,7 +9,7 @@ import pytest
 from msgspec import structs
 
 from nodeagent.config.gates import enabled_gates
-from nodeagent.cri.errors import ImagesUnavailable, RuntimeFailure
+from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.pods.lifecycle.situation import Verdict
 from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.pods.paths import PodPaths
@@ -73,6 +73,83 @@ async def test_a_container_that_is_stopped_for_a_fault_runs_again_though_it_exit
     status = await agent.until("web", lambda s: restarted(3)(s) and s.container_statuses[0].state.waiting)
     assert status.phase == "Running"
     assert status.container_statuses[0].last_state.terminated.exit_code == 0
+
+
+SLOW_COMMAND = {"exec": {"command": ["sleep", "60"]}}
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"livenessProbe": SLOW_COMMAND | {"periodSeconds": 1, "timeoutSeconds": 90, "failureThreshold": 1}},
+        {"lifecycle": {"postStart": SLOW_COMMAND}},
+    ],
+    ids=lambda check: next(iter(check)),
+)
+@simulated
+async def test_a_probe_or_hook_that_fails_because_the_work_is_done_does_not_repeat_the_work(world, check):
+    containers = [{"command": ["sleep", "5"]} | check, {"name": "other"}]
+    agent = await given(world, api_pod(restartPolicy="OnFailure", containers=containers))
+    await asyncio.sleep(60)
+    assert agent.container("web").restart_count == 0
+    assert agent.container("web").state.terminated.exit_code == 0
+
+
+@pytest.mark.parametrize("call", ["container_status", "sandbox_status"])
+@simulated
+async def test_a_pod_whose_state_cannot_be_read_is_left_alone_but_can_be_deleted(world, call):
+    agent = await given(world, pod := api_pod())
+    await agent.until("web")
+    world.runtime.faults.fail(call, times=None)
+    await agent.restart()
+    agent.want(pod)
+    await asyncio.sleep(60)
+    assert [container.state for container in await world.runtime.containers()] == ["running"]
+    agent.want(api_pod({"deletionTimestamp": "2026-01-01T00:00:00Z"}))
+    await agent.until("web", is_finished, within=60)
+    agent.want()
+    await until(lambda: not agent.parts.pods(), within=60)
+    assert await world.runtime.sandboxes() == []
+
+
+@simulated
+async def test_a_passing_failure_to_read_a_deleted_pod_does_not_cost_its_exit_code(world):
+    agent = await given(world, api_pod())
+    await agent.until("web")
+    world.runtime.faults.fail("container_status", times=2)
+    agent.want(api_pod({"deletionTimestamp": "2026-01-01T00:00:00Z"}))
+    assert (await agent.until("web", is_finished)).phase == "Succeeded"
+
+
+@simulated
+async def test_an_init_container_of_which_no_trace_is_left_counts_as_completed(world):
+    agent = await given(world, pod := api_pod(initContainers=[{"name": "init", "command": ["true"]}]))
+    await agent.until("web")
+    record, init = paths(agent).record, agent.process("web", "init")
+    await agent.stop()
+    await world.runtime.remove_container(init.id)
+    world.files.remove(record)
+    await agent.start()
+    agent.want(pod)
+    status = await agent.until("web")
+    assert status.phase == "Running"
+    assert status.init_container_statuses[0].state.terminated.reason == "Completed"
+
+
+@simulated
+async def test_a_finished_container_is_not_discarded_until_its_end_is_recorded(world):
+    world.host.add_disk(ROOT, 1000 * MIB)
+    agent = await given(world, api_pod(restartPolicy="Never", containers=[{}, {"name": "other"}]))
+    await agent.until("web")
+    world.files.set_read_only(ROOT)
+    (done := agent.process("web")).exit(0)
+    await asyncio.sleep(1)
+    agent.parts.manager.remove_containers("web", [done.id])
+    await asyncio.sleep(30)
+    assert len(await world.runtime.containers()) == 2
+    world.files.set_read_only(ROOT, False)
+    await asyncio.sleep(15)
+    assert len(await world.runtime.containers()) == 1
 
 
 @simulated
@@ -151,7 +228,7 @@ async def test_removing_the_sandbox_ends_a_back_off_but_making_room_does_not(wor
     await agent.until("web", restarted(5), within=300)
     await asyncio.sleep(1)
     if by_us:
-        agent.parts.manager._workers["web"].discard([agent.process("web").id])
+        agent.parts.manager.remove_containers("web", [agent.process("web").id])
     else:
         await remove_sandboxes(world.runtime)
     await asyncio.sleep(5)
@@ -235,7 +312,7 @@ async def test_the_nodes_new_address_reaches_pods_that_run(world):
     ("call", "error"),
     [
         ("create_container", RuntimeFailure("lazy.sock \udcff" + "x" * MIB)),
-        ("image", ImagesUnavailable("cannot reach the image service at lazy.sock")),
+        ("image", RuntimeFailure("cannot reach the image service at lazy.sock")),
     ],
     ids=["huge-message", "image-service"],
 )
