@@ -14,6 +14,7 @@ FIRST_REQUEST_SECONDS = 10
 IDLE_SECONDS = 90
 STALL_SECONDS = 30
 PARTING_SECONDS = 2
+RETELL_SECONDS = 600  # anyone can fail a handshake, and must not fill the log by it
 WRITE_BUFFER = 16 << 10
 UNSENT_IN_KERNEL = 128 << 10
 BACKLOG = 1024
@@ -134,6 +135,7 @@ class Acceptor:
         self._open: dict[Connection, None] = {}
         self._shaking_hands: set[asyncio.Task[None]] = set()
         self._turn = asyncio.Lock()
+        self._told_at: dict[tuple[str, str], float] = {}  # by cause, of which OpenSSL has a fixed list
         if listener.family != socket.AF_UNIX:  # accepted sockets inherit both
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             # Else the kernel would take megabytes for each caller who reads nothing.
@@ -170,17 +172,27 @@ class Acceptor:
         task.add_done_callback(self._shaking_hands.discard)
 
     async def _greet(self, peer: socket.socket, connection: Connection) -> None:
-        context = None
+        context, caller = None, ""
         try:
             if self._tls:
+                caller = peer.getpeername()[0]
                 await _readable(peer)
                 with connection.queued():
                     context = await self._tls()
                     async with self._turn:
                         await asyncio.sleep(0)
             await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, peer, ssl=context)
-        except OSError:
+        except OSError as error:
+            if isinstance(error, ssl.SSLError):  # else the caller has merely left
+                self._tell_of_handshake(caller, error)
             connection.drop()
+
+    def _tell_of_handshake(self, caller: str, error: ssl.SSLError) -> None:
+        cause = getattr(error, "reason", ""), getattr(error, "verify_message", "")
+        now = asyncio.get_running_loop().time()
+        if cause not in self._told_at or now >= self._told_at[cause] + RETELL_SECONDS:
+            self._told_at[cause] = now
+            log.warning("TLS handshake error from %s: %s", caller, error)
 
 
 async def _readable(peer: socket.socket) -> None:

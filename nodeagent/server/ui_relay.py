@@ -76,8 +76,9 @@ class Relay:
                 ):
                     headers = {"Content-Type": reply.headers.get("Content-Type", "text/plain")}
                     return web.Response(status=reply.status, body=await reply.read(), headers=headers)
-        except (OSError, aiohttp.ClientError):
-            return _text(502, f"The agent does not answer at {self._socket_path}.")
+        except (OSError, aiohttp.ClientError) as error:
+            cause = getattr(error, "strerror", None) or str(error) or f"{PATIENCE_SECONDS:g} s have passed"
+            return _text(502, f"The agent does not answer at {self._socket_path}: {cause}.")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import io
+import logging
 import zlib
 from collections import deque
 from typing import IO, Self, cast
@@ -18,6 +19,8 @@ BLOCK = 128 << 10
 
 _HEAD = 256
 _OPEN_ATTEMPTS = 20
+
+log = logging.getLogger(__name__)
 
 
 class Query(Struct, frozen=True):
@@ -35,6 +38,7 @@ class _Segment:
         self.end: int | None = None
         self._pending = b""
         self._start = b""  # of what has been read
+        self._is_damaged = False
         self._file: IO[bytes]
         try:
             self.inode = info.inode if (info := files.info(path)) else 0
@@ -105,7 +109,10 @@ class _Segment:
             return self._file.read(size)
         try:
             return cast(io.BufferedIOBase, self._file).read1(size)
-        except (EOFError, zlib.error, OSError):
+        except (EOFError, zlib.error, OSError) as error:
+            if not self._is_damaged:
+                self._is_damaged = True
+                log.warning("%s%s is damaged, so the rest of it is left out: %s", self.path, GZIP, error)
             return b""  # a damaged archive ends early, and the later files still count
 
 

@@ -153,6 +153,13 @@ async def test_unavailable_from_a_runtime_that_answers_is_a_failure_of_that_call
         await client.start_container("c")
 
 
+async def test_a_lost_image_service_is_no_outage_which_callers_would_leave_untold(server, folder, registry):
+    async with CriRuntime(f"unix://{server.path}", f"unix://{folder}/none", 100, True, registry) as client:
+        with pytest.raises(RuntimeFailure, match="imageServiceEndpoint") as failure:
+            await client.images()
+    assert not isinstance(failure.value, Unavailable)
+
+
 async def test_connection_that_is_lost_during_a_call_is_an_outage(server, client):
     server.answers = {"StartContainer": hang, "Version": b""}
     call = asyncio.create_task(client.start_container("c"))

@@ -150,8 +150,8 @@ async def test_nothing_but_reading_the_pages_own_routes_gets_through(reached, vi
 
 
 async def test_an_address_opened_while_the_agent_is_away_works_once_it_is_back(site, config, visitor):
-    away = await visitor.enter()
-    assert (away.status, away.text) == (502, f"The agent does not answer at {site.socket}.\n")
+    away, why = await visitor.enter(), "No such file or directory"
+    assert (away.status, away.text) == (502, f"The agent does not answer at {site.socket}: {why}.\n")
     async with site.server(ui_routes(config)):
         assert (await visitor.get(visitor.entrance)).status == 200
 

@@ -45,12 +45,13 @@ async def test_since_compares_instants_in_any_zone(world, since, expected):
 
 
 @simulated
-async def test_damage_costs_only_what_is_damaged(world):
+async def test_damage_costs_only_what_is_damaged(world, caplog):
     world.files.put(f"{LOG}.20260101-110000.gz", gzip.compress(record("a") * 3)[:-6])
     world.files.put(f"{LOG}.20260101-110001.gz", b"not an archive")
     world.files.put(f"{LOG}.20260101-110002", record("b") + b"2026-01-01T12:")
     world.files.put(LOG, b"\0" * 3 * reader.BLOCK + b"\n" + record("c") + b"\xff junk\n\n" + record("d"))
     assert read(world.files) == "a\na\na\nb\nc\nd\n"
+    assert [caplog.text.count(f"{LOG}.20260101-11000{n}.gz") for n in (0, 1)] == [1, 1]
 
 
 @simulated
