@@ -29,7 +29,8 @@ def add_pressure(parts: Parts, seams: Seams, registry: CollectorRegistry) -> Pre
     parts.problems += [monitor.problems, parts.storage.problems]
     if manager := parts.manager:
         evictions = Evictions(manager, settings, journal, EvictionMetrics(registry))
-        layers, host = LayerMeter(seams.runtime), seams.host
+        host = seams.host
+        layers = LayerMeter(seams.runtime, host, clock)
         limits = LimitKeeper(evictions, layers, view, parts.storage, host.files, settings, clock, journal)
         scales = Scales(parts.sampler, parts.storage, layers, sensors, view, host.machine, clock)
         reclaimer = Reclaimer(monitor, scales, manager, parts.images, view, clock, journal)

@@ -2,13 +2,14 @@
 
 import asyncio
 import ctypes
-import functools
 import logging
 import os
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import psutil
+from msgspec.structs import replace
 
 from nodeagent.host.addressing import LinuxAddressing, routed_addresses
 from nodeagent.host.cgroup_details import device_name, read_details, read_pressure
@@ -22,6 +23,7 @@ from nodeagent.host.seam import Interface, MachineFacts
 from nodeagent.host.syscalls import pidfd_open
 
 FIGURES_POLL_SECONDS = 2.0
+FACTS_SECONDS = 10.0
 _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 
 log = logging.getLogger(__name__)
@@ -31,9 +33,24 @@ class LinuxMachine:
     def __init__(self, tree: CgroupTree) -> None:
         self._tree = tree
         self.addressing = LinuxAddressing()
+        self._facts: MachineFacts | None = None
+        self._facts_at = 0.0
 
-    @functools.cached_property
+    @property
     def facts(self) -> MachineFacts:
+        """Memory, CPUs and swap can be added and taken away, and pid_max is a sysctl."""
+        now = time.monotonic()
+        if self._facts is None:
+            self._facts, self._facts_at = self._read_facts(), now
+        elif now - self._facts_at >= FACTS_SECONDS:
+            self._facts_at = now
+            try:  # the boot time moves when the clock is set, which must not look like a restart
+                self._facts = replace(self._read_facts(), boot_time=self._facts.boot_time)
+            except OSError as error:
+                log.warning("cannot read the machine's size, so the last figures stand: %s", error)
+        return self._facts
+
+    def _read_facts(self) -> MachineFacts:
         system, memory = os.uname(), _memory_figures()
         apparmor = Path("/sys/module/apparmor/parameters/enabled")
         # In a lab or a container, the root cgroup's limit is all the memory there is.

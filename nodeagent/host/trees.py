@@ -14,7 +14,9 @@ from nodeagent.host.walk import Walk
 # A tree that changed while it was measured is measured again, and then more often while that is cheap.
 _MOST_WALKS = 24
 _MOST_STEPS = 10_000
-_LARGE_FILE_BLOCKS = 2048  # 1 MiB; remembering every file would take too much memory
+# A file that is moved may be met twice. To spare memory, only large ones are remembered beyond so many.
+_MOST_REMEMBERED = 50_000
+_LARGE_FILE_BLOCKS = 2048  # 1 MiB
 
 
 def remove_tree(path: str) -> None:
@@ -78,10 +80,10 @@ def _count(walk: Walk, top: os.stat_result) -> TreeUsage:
     for found in walk:
         status = found.status
         has_other_names = status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode)
-        if has_other_names or status.st_blocks >= _LARGE_FILE_BLOCKS:  # one that is moved may be met twice
-            if (status.st_dev, status.st_ino) in counted:
-                continue
-            counted.add((status.st_dev, status.st_ino))
+        if (identity := (status.st_dev, status.st_ino)) in counted:
+            continue
+        if has_other_names or status.st_blocks >= _LARGE_FILE_BLOCKS or len(counted) < _MOST_REMEMBERED:
+            counted.add(identity)
         blocks, inodes = blocks + status.st_blocks, inodes + 1
     unread = f"{walk.fault.filename}: {walk.fault.strerror}" if walk.fault else ""
     return TreeUsage(blocks * 512, inodes, unread)

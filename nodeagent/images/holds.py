@@ -53,6 +53,10 @@ class ImageHolds:
         if pod in self._wanted:
             self._close(self._wanted.pop(pod))
 
+    def knows(self, pod_uid: str) -> bool:
+        """Whether every image that this pod names is held."""
+        return any(pod.uid == pod_uid for pod in self._wanted)
+
     def sources_reported(self) -> None:
         if not self.complete:
             self.complete = True

@@ -11,7 +11,7 @@ from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.usage import FilesystemUsage
 from nodeagent.cri.view import RuntimeView
-from nodeagent.host.seam import Disk, Host
+from nodeagent.host.seam import Disk, Files, Host
 from nodeagent.waiting import Live
 
 LayoutKind = Literal["single", "dedicated-image", "split-image"]
@@ -19,7 +19,7 @@ LayoutKind = Literal["single", "dedicated-image", "split-image"]
 SPLIT_GATE = "KubeletSeparateDiskGC"
 MOUNT_TABLE = "/proc/self/mountinfo"
 
-_SANDBOX_ROOT = re.compile(r"/([^/ ]+)/rootfs .* - overlay .*[ ,]upperdir=(\S+?)/snapshots/\d+/fs\b")
+_OVERLAY_ROOT = re.compile(r"/([^/ ]+)/rootfs .* - overlay .*[ ,]upperdir=(\S+?/snapshots/\d+/fs)\b")
 
 
 class Layout(Struct, frozen=True):
@@ -128,14 +128,20 @@ class LayoutFinder:
     def _root_of_sandbox_mounts(self) -> str:
         listing = self._view.listing.value
         ids = {sandbox.id for pod in listing.pods.values() for sandbox in pod.sandboxes} if listing else set()
-        try:
-            table = self._host.files.read(MOUNT_TABLE).decode(errors="surrogateescape") if ids else ""
-        except OSError:
-            return ""
-        for sandbox_id, root in _SANDBOX_ROOT.findall(table):
-            if sandbox_id in ids:
-                return re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), root)
-        return ""
+        layers = mounted_layers(self._host.files) if ids else {}
+        return next((path.rpartition("/snapshots/")[0] for key, path in layers.items() if key in ids), "")
+
+
+def mounted_layers(files: Files) -> dict[str, str]:
+    """The folders of containerd's writable layers, by the ID of a sandbox or container that runs. Blocks."""
+    try:
+        table = files.read(MOUNT_TABLE).decode(errors="surrogateescape")
+    except OSError:
+        return {}
+    return {
+        runtime_id: re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), path)
+        for runtime_id, path in _OVERLAY_ROOT.findall(table)
+    }
 
 
 async def disk_at(host: Host, path: str) -> Disk:

@@ -77,7 +77,7 @@ class Surveyor:
         self._ledger = ledger
         self._keep = KeepList(())
         self._sandbox_images: dict[str, str] = {}  # by sandbox ID; a sandbox never changes its image
-        self._mounted = MountedImages(runtime)
+        self._mounted = MountedImages(runtime, holds)
         self._copies = Copies()
         self._used_lately: dict[str, set[str | None]] = {}  # since the last survey: name or ID -> handlers
         self._last_users: _Users | None = None

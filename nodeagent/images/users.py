@@ -1,18 +1,21 @@
 """Who uses which image, by the runtime's own account."""
 
 import asyncio
+import logging
 from collections import defaultdict
 
 from msgspec import Struct
 
-from nodeagent.cri.errors import NotFound, TimedOut
+from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import Image
 from nodeagent.cri.view import Listing
-from nodeagent.images.holds import keys_for
+from nodeagent.images.holds import ImageHolds, keys_for
 
 PER_HANDLER_GATE = "RuntimeClassInImageCriApi"
 STATUS_TIMEOUT = 5.0
+
+log = logging.getLogger(__name__)
 
 
 class User(Struct, frozen=True, gc=False):
@@ -48,19 +51,40 @@ def users_of_containers(listing: Listing, mounted: dict[str, tuple[str, ...]]) -
 class MountedImages:
     """Only a container's status names its image volumes. They never change, so each is asked once."""
 
-    def __init__(self, runtime: RuntimeReader) -> None:
+    def __init__(self, runtime: RuntimeReader, holds: ImageHolds) -> None:
         self._runtime = runtime
+        self._holds = holds
+        self._told: set[str] = set()
         self.by_container: dict[str, tuple[str, ...]] = {}
 
     async def look(self, listing: Listing) -> dict[str, tuple[str, ...]]:
-        """Raises RuntimeFailure: while one container is unknown, no image is known to be unused."""
+        """Raises RuntimeFailure if any image may be mounted without our knowing, or no container answers.
+
+        One stuck container does not stop collection if it has exited, or its pod's spec names its images.
+        """
         known, found = self.by_container, {}
-        for container in (container for pod in listing.pods.values() for container in pod.containers):
-            found[container.id] = (
-                known[container.id] if container.id in known else await self._ask(container.id)
+        passed_over: dict[str, RuntimeFailure] = {}
+        for uid, pod in listing.pods.items():
+            for container in pod.containers:
+                try:
+                    found[container.id] = (
+                        known[container.id] if container.id in known else await self._ask(container.id)
+                    )
+                except RuntimeFailure as failure:
+                    is_harmless = container.state == "exited" or self._holds.knows(uid)
+                    if isinstance(failure, Unavailable) or not is_harmless:
+                        raise
+                    passed_over[container.id] = failure
+        if passed_over and not found:
+            raise next(iter(passed_over.values()))
+        for container_id in passed_over.keys() - self._told:
+            log.warning(
+                "cannot see container %s's image volumes: %s", container_id, passed_over[container_id]
             )
-        self.by_container = found
-        return found
+        self._told = set(passed_over)
+        # To ask one that hangs again would slow every round.
+        self.by_container = found | {key: () for key, f in passed_over.items() if isinstance(f, TimedOut)}
+        return self.by_container
 
     async def _ask(self, container_id: str) -> tuple[str, ...]:
         try:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
+from msgspec.structs import replace
 from prometheus_client import Histogram
 
 from nodeagent.cgroup_driver import driver_in_force, kubepods_name
@@ -10,7 +11,7 @@ from nodeagent.config.settings import CgroupDriver, Reserved, Settings
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.cgroup_names import cgroup_path
 from nodeagent.host.cgroup_values import CgroupLimits, CgroupName
-from nodeagent.host.seam import Cgroups, Host
+from nodeagent.host.seam import Cgroups, Host, MachineFacts
 from nodeagent.model.buckets import QUICK_BUCKETS
 from nodeagent.model.pod import Pod
 from nodeagent.pods.resources import QosClass, cpu_shares, pod_cgroup_limits, pod_requests, qos_class
@@ -25,7 +26,7 @@ class PodCgroups:
         self._settings = settings
         self._driver = driver
         self._view: RuntimeView | None = None
-        self._trees: dict[CgroupDriver, Cgroups] = {}  # those whose top has been made
+        self._trees: dict[CgroupDriver, MachineFacts] = {}  # the size that each one's top was made for
         # The tree cannot move under running pods, so these two are read once.
         self._enabled = settings.value.cgroups.per_qos
         self._kubepods = kubepods_name(settings.value.cgroups)
@@ -113,16 +114,21 @@ class PodCgroups:
             self._burstable_millicores[pod.uid] = pod_requests(pod.spec).get("cpu", 0)
 
     async def _tree(self, driver: CgroupDriver) -> Cgroups:
-        if driver not in self._trees:
-            cgroups = self._host.cgroups(driver)
-            self._knows_every_pod |= await self._host.offload(self._make_tree, cgroups)
-            self._trees[driver] = cgroups
-        return self._trees[driver]
+        """Its top grows with the machine. To shrink it would kill pods before eviction has its turn."""
+        cgroups, machine = self._host.cgroups(driver), self._host.machine.facts
+        if made := self._trees.get(driver):
+            sizes = ("cpus", "memory", "max_pids")
+            machine = replace(made, **{n: max(getattr(made, n), getattr(machine, n)) for n in sizes})
+        if machine != made:
+            is_empty = await self._host.offload(self._make_tree, cgroups, machine)
+            self._knows_every_pod |= is_empty
+            self._trees[driver] = machine
+        return cgroups
 
-    def _make_tree(self, cgroups: Cgroups) -> bool:
+    def _make_tree(self, cgroups: Cgroups, machine: MachineFacts) -> bool:
         """True if no Burstable pod is there yet."""
         try:
-            cgroups.ensure(self._kubepods, self._allocatable())
+            cgroups.ensure(self._kubepods, self._allocatable(machine))
         except FileNotFoundError as error:
             raise OSError(
                 f"{error}; cgroupRoot must name a cgroup that exists for every controller"
@@ -131,9 +137,9 @@ class PodCgroups:
         burstable = self._classes["Burstable"]
         return not (burstable in cgroups.children(self._kubepods) and cgroups.children(burstable))
 
-    def _allocatable(self) -> CgroupLimits:
+    def _allocatable(self, machine: MachineFacts) -> CgroupLimits:
         """The eviction threshold is not taken off: eviction must get its turn before the OOM killer."""
-        settings, machine = self._settings.value.cgroups, self._host.machine.facts
+        settings = self._settings.value.cgroups
         reserved = settings.reserved if settings.enforce_allocatable else Reserved()
         return CgroupLimits(
             cpu_shares=cpu_shares(machine.cpus * 1000 - reserved.millicores),

@@ -89,6 +89,8 @@ class Evictor:
             seen.add(matter)
             try:
                 if await self._relieve(breach):
+                    if filesystem:  # a large volume can take minutes to delete, and may be enough
+                        await self._monitor.settle(breach, looks=None)
                     return True
             except (RuntimeFailure, OSError) as error:
                 self._journal.warning(NODE, "EvictionFailed", f"{breach.headline}, but cannot act: {error}")

@@ -1,4 +1,4 @@
-"""Asks the runtime for the writable layers of containers, running or dead."""
+"""Measures the writable layers of containers, running or dead."""
 
 import asyncio
 from collections.abc import Collection
@@ -9,9 +9,14 @@ from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import Container
 from nodeagent.cri.usage import FilesystemUsage
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Host
+from nodeagent.images.layout import mounted_layers
+from nodeagent.model.duration import SECOND
 
 CALL_SECONDS = 3.0
 CALLS_AT_ONCE = 8
+WALK_SECONDS = 10.0
 
 
 class Layers(Struct, frozen=True):
@@ -24,8 +29,10 @@ class Layers(Struct, frozen=True):
 class LayerMeter:
     """One sandbox at a time: that costs far less than a sample, and a frozen shim spoils only its own."""
 
-    def __init__(self, runtime: RuntimeReader) -> None:
+    def __init__(self, runtime: RuntimeReader, host: Host, clock: Clock) -> None:
         self._runtime = runtime
+        self._host = host
+        self._clock = clock
         self._calls = asyncio.Semaphore(CALLS_AT_ONCE)
 
     async def measure(self, containers: Collection[Container], timeout: float = CALL_SECONDS) -> Layers:
@@ -48,4 +55,20 @@ class LayerMeter:
                     layers.failures[container_id] = "the runtime does not report it"
                 elif layer.time and layer.used_bytes is not None:
                     layers.measured[container_id] = layer
+        if layers.failures:
+            await self._walk_failed(layers)
         return layers
+
+    async def _walk_failed(self, layers: Layers) -> None:
+        """A guess could cost the wrong pod its life, and the folders need no shim."""
+        folders = await self._host.offload(mounted_layers, self._host.files)
+        for container_id in sorted(layers.failures.keys() & folders.keys()):
+            folder, began = folders[container_id], int(self._clock.wall() * SECOND)
+            try:
+                async with asyncio.timeout(WALK_SECONDS):
+                    usage = await self._host.offload_at(folder, self._host.files.tree_usage, folder)
+            except OSError as error:
+                layers.failures[container_id] += f"; {folder}: {error.strerror or 'the walk takes too long'}"
+            else:
+                layers.measured[container_id] = FilesystemUsage(began, folder, usage.bytes, usage.inodes)
+                del layers.failures[container_id]

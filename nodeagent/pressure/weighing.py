@@ -15,11 +15,11 @@ from nodeagent.model.pod import Pod
 from nodeagent.pressure.evictions import storage_key
 from nodeagent.pressure.holdings import Holding, disk_holding, upper_bounds
 from nodeagent.pressure.layers import CALL_SECONDS, LayerMeter, Layers
-from nodeagent.pressure.ranking import Candidate, candidate
+from nodeagent.pressure.ranking import Candidate, candidate, rank
 from nodeagent.pressure.sensors import Sensors
 from nodeagent.pressure.signals import Filesystem, Reading
 from nodeagent.pressure.thresholds import Breach
-from nodeagent.stats.racing import all_of
+from nodeagent.stats.racing import all_of, first_of
 from nodeagent.stats.sample import PodSample
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.storage import StorageMeter, Unmeasured
@@ -28,6 +28,8 @@ from nodeagent.stats.storage import StorageMeter, Unmeasured
 LAYER_WAITS = 5
 LAYER_WAIT_SECONDS = 3.0
 WALK_SECONDS = 20.0  # for one volume
+LONG_WALK_SECONDS = 180.0  # if a guess at that volume would pick the victim
+LOOK_SECONDS = 1.0
 
 
 class Weighed(Struct, frozen=True):
@@ -56,9 +58,26 @@ class Scales:
 
     async def weigh(self, pods: list[Pod], others: list[Pod], breach: Breach) -> Weighed:
         """`others` may not be evicted. Raises RuntimeFailure if the runtime gives no stats at all."""
+        weighed = await self._weigh(pods, others, breach, WALK_SECONDS)
+        first, *rest = rank(weighed.candidates, breach.reading.resource)
+
+        async def weigh_patiently() -> None:
+            nonlocal weighed
+            weighed = await self._weigh(pods, others, breach, LONG_WALK_SECONDS)
+
+        if rest and any(part.is_slow for part in first.unmeasured):
+            await first_of(weigh_patiently(), self._until_half_is_gone(breach.reading))
+        return weighed
+
+    async def _until_half_is_gone(self, found: Reading) -> None:
+        """Of what was available. A disk that goes on filling cannot wait."""
+        while self._sensors.latest.get(found.signal, found).available > found.available / 2:
+            await asyncio.sleep(LOOK_SECONDS)
+
+    async def _weigh(self, pods: list[Pod], others: list[Pod], breach: Breach, walk: float) -> Weighed:
         reading, used_by_layers = breach.reading, None
         if disk := reading.filesystem:
-            holdings = await self.on_disk(pods, breach, disk, patient=len(pods) > 1)
+            holdings = await self.on_disk(pods, breach, disk, patient=len(pods) > 1, walk=walk)
             sampled_at = self._clock.monotonic()
             if any(holding.unmeasured for holding in holdings.values()):
                 holdings |= await self.on_disk(others, breach, disk, patient=False)
@@ -79,7 +98,12 @@ class Scales:
         return Weighed(candidates, sampled_at)
 
     async def on_disk(
-        self, pods: list[Pod], breach: Breach, disk: Filesystem, patient: bool = True
+        self,
+        pods: list[Pod],
+        breach: Breach,
+        disk: Filesystem,
+        patient: bool = True,
+        walk: float = WALK_SECONDS,
     ) -> dict[str, Holding]:
         """By UID, for the pods that have a sandbox. `patient` waits for layers measured since the breach."""
         listed = (await self._view.refresh()).pods
@@ -91,7 +115,7 @@ class Scales:
             self._layers_since(since, own if disk.holds_layers else (), LAYER_WAITS if patient else 0)
             for own in containers
         )
-        storages = await all_of(self._meter.measure(storage_key(pod), WALK_SECONDS) for pod in pods)
+        storages = await all_of(self._meter.measure(storage_key(pod), walk) for pod in pods)
         left = {c.id for pod in (await self._view.recent()).pods.values() for c in pod.containers}
         return {
             pod.uid: disk_holding(breach.reading, disk, [c for c in own if c.id in left], written, storage)

@@ -130,7 +130,8 @@ def _in_layers(pod: LivePod, gathered: Gathered) -> tuple[int, int] | None:
     size = inodes = 0
     for container in pod.containers:
         layer = usage.writable_layer if (usage := gathered.containers.get(container.id)) else None
-        if layer is None or not layer.time or layer.used_bytes is None:
+        if layer is None:
             return None
-        size, inodes = size + layer.used_bytes, inodes + (layer.inodes_used or 0)
+        # As in the kubelet, a new container counts as empty until the runtime has measured it.
+        size, inodes = size + (layer.used_bytes or 0), inodes + (layer.inodes_used or 0)
     return size, inodes

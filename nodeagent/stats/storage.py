@@ -61,6 +61,7 @@ class Unmeasured(Struct, frozen=True):
     kind: Literal["volume", "entry", "logs", "folder", "layer", "usage"]
     name: str  # of the volume, container or resource
     cause: str
+    is_slow: bool = False  # more patience would give a figure
 
     def __str__(self) -> str:
         what = {
@@ -182,11 +183,12 @@ class StorageMeter:
             kind: Literal["volume", "logs", "folder"], path: str, work: Callable[[str], T]
         ) -> T | None:
             try:
-                async with self._turn(), asyncio.timeout(patience):
+                async with self._turn(), asyncio.timeout(patience) as deadline:
                     return await self._host.offload_at(path, work, path)
             except OSError as error:
                 cause = f"{path}: {error.strerror or str(error) or 'the walk takes too long'}"
-                failures.append(Unmeasured(kind, path.rpartition("/")[2] if kind == "volume" else "", cause))
+                name = path.rpartition("/")[2] if kind == "volume" else ""
+                failures.append(Unmeasured(kind, name, cause, is_slow=deadline.expired()))
                 return None
 
         paths, hosts_file, messages = await read("folder", home, self._home) or ([], None, None)

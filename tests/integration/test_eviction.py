@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.agent import Agent, is_ready
 from tests.support.broken_mounts import hung_mount
+from tests.support.faults.injuries import frozen_shim
 from tests.support.lab import MIB, Padding, pod
 from tests.support.versions import started
 from tests.support.waiting import wait_until
@@ -274,6 +275,20 @@ def test_dead_containers_of_running_pods_go_before_any_pod_and_stay_in_the_statu
         agent.start()
         wait_until(lambda: statuses() == before, "the same statuses", PATIENCE)
         agent.stop()
+
+
+def test_a_pod_behind_a_frozen_shim_is_not_blamed_for_the_images(new_lab):
+    lab = new_lab(image_disk=128 * MIB)
+    lab.add_image("localhost/large:1", padding=[Padding(24 * MIB, "large")])
+    pods = [pod("frozen", container={"image": "localhost/large:1"}), on_cue("hog", write("/data", 12))]
+    agent = start(lab, pods, settings({"imagefs.available": "30Mi"}))
+    labels = 'labels."io.kubernetes.pod.name"==frozen-lab,labels."io.cri-containerd.kind"==sandbox'
+    (sandbox,) = lab.ctr("containers", "list", "-q", labels).split()
+    leave(lab, IMAGES, 38 * MIB)
+    with frozen_shim(lab, sandbox):
+        cue(lab, "hog")
+        assert "It is first of 2 pods" in eviction_message(agent, "hog")
+    assert evictions_once_calm(agent) == {"imagefs.available": 1}
 
 
 def die_as_mount(path):

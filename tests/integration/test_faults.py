@@ -43,7 +43,7 @@ def test_a_shim_that_stays_frozen_fails_no_exec_probe(campaign):
         wanted = ("prober_probe_total", 'pod="probed-lab"', 'result="unknown"')
         return sum(float(line.split()[-1]) for line in lines if all(part in line for part in wanted))
 
-    with injuries.frozen_shim(stage, sandbox_of(stage, "probed-lab").id):
+    with injuries.frozen_shim(stage.lab, sandbox_of(stage, "probed-lab").id):
         wait_until(lambda: unanswered() >= 2, "two probes without an answer", PATIENCE)
     assert agent.pod("probed")["status"]["containerStatuses"] == before
     stage.lab.remove_manifest("probed")

@@ -91,8 +91,8 @@ def _starts_under_way(log):
 
 
 @contextlib.contextmanager
-def frozen_shim(stage, sandbox_id):
-    shims = [each for each in psutil.Process(stage.lab.pid).children() if sandbox_id in _command_line(each)]
+def frozen_shim(lab, sandbox_id):
+    shims = [each for each in psutil.Process(lab.pid).children() if sandbox_id in _command_line(each)]
     assert shims, f"sandbox {sandbox_id} has no shim"
     shims[0].send_signal(signal.SIGSTOP)
     try:
@@ -110,7 +110,7 @@ def _command_line(process):
 def freeze_shim(stage):
     name = stage.chance.choice([each.shown_as for each in stage.workload.steady if each.shape != "job"])
     [sandbox_id] = [key for key, each in stage.sandboxes().items() if each.metadata.name == name]
-    with frozen_shim(stage, sandbox_id):
+    with frozen_shim(stage.lab, sandbox_id):
         _endure(stage)
         assert stage.agent.get("/healthz").status == 200, "one frozen shim made the agent unhealthy"
         _sometimes_restart_agent(stage)

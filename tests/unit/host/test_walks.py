@@ -48,6 +48,19 @@ def test_a_folder_moved_during_the_walk_counts_once(tmp_path, monkeypatch, depth
     assert (base / new).exists()
 
 
+def test_small_files_that_are_moved_ahead_of_the_walk_count_once(tmp_path, monkeypatch):
+    fill(tmp_path / "a", count=4, size=1 << 14)
+    (tmp_path / "b").mkdir()
+    before = trees.tree_usage(str(tmp_path))
+
+    def gather(name):
+        for file in list(tmp_path.glob("*/data*")) if name in ("a", "b") else ():
+            file.rename(tmp_path / name / file.name)
+
+    at_each_entry(monkeypatch, gather)
+    assert trees.tree_usage(str(tmp_path)) == before
+
+
 def test_a_folder_that_keeps_slipping_away_is_found_even_by_a_single_walk(tmp_path, monkeypatch):
     fill(tmp_path / "0")
     monkeypatch.setattr(trees, "_MOST_WALKS", 1)  # as with a very large tree

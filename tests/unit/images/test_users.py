@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.requests import ContainerConfig, Mount, SandboxConfig
 from tests.support.images import POD, ImageParts
 from tests.support.sim import HOUR, simulated
@@ -58,6 +59,35 @@ async def test_nothing_goes_while_a_containers_mounts_are_unknown(world):
     await run_under(start(world), "")
     await asyncio.sleep(2 * HOUR)
     assert await world.runtime.image(DATA)
+
+
+@pytest.mark.parametrize(
+    ("stuck_one", "stays"), [("held", False), ("exited", False), ("running and foreign", True)]
+)
+@simulated
+async def test_one_stuck_container_stops_collection_only_if_it_may_use_any_image(world, stuck_one, stays):
+    runtime, ids = world.runtime, {}
+    runtime.preload(DATA)
+    for uid in (POD.uid, "uid-other"):
+        config = SandboxConfig(uid, "default", uid)
+        container = ContainerConfig("main", runtime.preload(APP))
+        ids[uid] = await runtime.create_container(await runtime.run_sandbox(config), container, config)
+        await runtime.start_container(ids[uid])
+    if stuck_one == "exited":
+        await runtime.stop_container(ids[POD.uid], 0)
+    answer = runtime.container_status
+
+    async def container_status(container_id):
+        if container_id == ids[POD.uid]:
+            raise RuntimeFailure("its record is damaged")
+        return await answer(container_id)
+
+    runtime.container_status = container_status
+    parts = start(world)
+    if stuck_one == "held":
+        parts.holds.want(POD, [APP])
+    await asyncio.sleep(2 * HOUR)
+    assert bool(await runtime.image(DATA)) == stays
 
 
 @simulated

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.pods.cgroups import PodCgroups
@@ -39,6 +40,14 @@ async def test_without_enforcement_kubepods_gets_the_capacity(world):
     world.configure(cgroups={"reserved": RESERVED, "enforce_allocatable": False})
     await started(world)
     assert limits(world, "kubepods") == CgroupLimits(4096, memory=8 * GIB, pids=32768)
+
+
+@simulated
+async def test_kubepods_grows_with_the_machine_before_a_pod_starts_and_never_shrinks(world):
+    cgroups, machine = await started(world), world.host.machine
+    machine.facts = replace(machine.facts, cpus=8, memory=16 * GIB, max_pids=1000)
+    await cgroups.ensure(burstable("a", "200m"))
+    assert limits(world, "kubepods") == CgroupLimits(8192, memory=16 * GIB, pids=32768)
 
 
 @simulated

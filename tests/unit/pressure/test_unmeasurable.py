@@ -7,6 +7,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from nodeagent.images.layout import MOUNT_TABLE
 from nodeagent.sim.images import Storage
 from nodeagent.sim.programs import Behaviour
 from nodeagent.sim.runtime import SimRuntime
@@ -64,7 +65,7 @@ async def test_the_hog_goes_first_though_its_volume_cannot_be_measured(world, ha
     node = await pods_with_volumes(world, db=GIB, hog=0)
     harm(node, "hog")
     node.write_volume("hog", 85 * GIB)
-    assert await until(node.evicted) == ["hog"]
+    assert await until(node.evicted, 4 * MINUTE if harm is dawdle else MINUTE) == ["hog"]
     message = node.messages("Evicted")[0]
     assert "may have used up to 85.0 GiB" in message and 'its volume "scratch"' in message
 
@@ -77,6 +78,55 @@ async def test_a_pod_that_cannot_be_measured_is_not_blamed_for_what_another_plai
     node.write_volume("hog", 86 * GIB)
     await asyncio.sleep(2 * MINUTE)
     assert node.evicted() == ["hog"]
+
+
+@simulated
+async def test_a_slow_walk_is_waited_for_where_a_guess_would_pick_the_victim(world):
+    node = await pods_with_volumes(world, mail=MIB, hog=5 * GIB)
+    dawdle(node, "mail", MINUTE)
+    node.leave(NODE, 14)
+    await asyncio.sleep(5 * MINUTE)
+    assert node.evicted() == ["hog"]
+
+
+@simulated
+async def test_a_disk_that_goes_on_filling_does_not_wait_for_a_slow_walk(world):
+    node = await pods_with_volumes(world, db=GIB, hog=0)
+    dawdle(node, "hog")
+    node.write_volume("hog", 85 * GIB)
+    await asyncio.sleep(40)
+    node.write_volume("hog", 93 * GIB)
+    assert await until(node.evicted, 10) == ["hog"]
+
+
+@simulated
+async def test_no_other_pod_goes_while_a_victims_volume_is_still_being_deleted(world):
+    node = await pressure_node(world, "dedicated-image", hard={"nodefs.available": "15%"})
+    for name in ("db", "hog"):
+        await node.run(name, **SCRATCH)
+    node.write_volume("db", GIB)
+    node.write_volume("hog", 5 * GIB)
+    node.leave(NODE, 5)
+    await until(node.evicted)
+    for tenths in range(100, 160):
+        node.leave(NODE, tenths / 10)
+        await asyncio.sleep(1.5)
+    assert node.evicted() == ["hog"]
+
+
+@simulated
+async def test_a_layer_behind_a_frozen_shim_is_walked_and_not_blamed_for_what_no_pod_holds(world):
+    node = await pressure_node(world, "dedicated-image", hard={"imagefs.available": "15%"})
+    await node.run("frozen")
+    await node.run("hog", Behaviour(written=5 * GIB))
+    frozen, layer = node.process("frozen"), f"{IMAGES}/overlay/snapshots/7/fs"
+    world.files.allocate(f"{layer}/data", GIB)
+    world.files.put(
+        MOUNT_TABLE, f"9 1 0:5 / /run/{frozen.id}/rootfs rw - overlay overlay rw,upperdir={layer}\n"
+    )
+    node.runtime.freeze(frozen.sandbox.id)
+    node.leave(IMAGES, 14)
+    assert await until(node.evicted) == ["hog"]
 
 
 @pytest.mark.parametrize("frozen", ["hog", "small"])

@@ -6,7 +6,7 @@ import pytest
 from nodeagent.cri.requests import Namespaces, Security
 from nodeagent.cri.usage import FilesystemUsage, ImageFilesystems, MemoryUsage
 from nodeagent.images.layout import SPLIT_GATE
-from nodeagent.sim.images import ROOT, SNAPSHOTS, Storage
+from nodeagent.sim.images import ROOT, SNAPSHOTS, ImageStore, Storage
 from nodeagent.sim.programs import Behaviour
 from nodeagent.sim.runtime import SimRuntime
 from nodeagent.stats.history import History
@@ -65,6 +65,14 @@ async def test_ephemeral_storage_is_layers_logs_and_volumes_on_disk(world):
     }
     assert pod["containers"][0]["logs"]["usedBytes"] == MIB
     assert pod["ephemeral-storage"]["usedBytes"] == pytest.approx((5 + 3 + 1) * MIB, rel=0.01)
+
+
+@simulated
+async def test_a_layer_that_the_runtime_has_yet_to_measure_leaves_the_pod_its_total(world, monkeypatch):
+    unmeasured = FilesystemUsage(0, SNAPSHOTS, 0, 0)
+    monkeypatch.setattr(ImageStore, "writable_layer", lambda *_: unmeasured)
+    (pod,) = (await (await pod_with_files(world)).summary())["pods"]
+    assert pod["ephemeral-storage"]["usedBytes"] == pytest.approx((3 + 1) * MIB, rel=0.01)
 
 
 @simulated
