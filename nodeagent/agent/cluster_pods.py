@@ -25,7 +25,7 @@ def add_cluster_pods(parts: Parts, seams: Seams, api: ApiClient) -> None:
             manager.retry(view.pod.uid)
 
     links = ServiceLinks(api, seams.host, journal, settings.state_dir, retry_all)
-    supplier = ClusterSupplier(api, links, manager, services.setup)
+    supplier = ClusterSupplier(api, seams.clock, links, manager, services.setup)
     services.setup.supplier = supplier
     remotes = Remotes()
     reporter = Reporter(api, remotes, manager, parts.node, journal)

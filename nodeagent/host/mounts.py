@@ -81,8 +81,12 @@ class LinuxMounts:
         while is_mount_point(path):
             real, table = _without_links(path), Propagation(read_mount_table())
             going = [real, *_points_in(_without_links(doomed or path), table)]
-            if not table.has_only_own_mounts(real, going):
-                _mount("", path, "", _MS_SLAVE | _MS_REC)  # the host's own must not go with our copy
+            if table.reaches_beyond(real, going):  # only then, since this waits for an NFS server
+                try:
+                    _mount("", path, "", _MS_SLAVE | _MS_REC)  # the host's own must not go with our copy
+                except OSError as error:
+                    if error.errno != errno.ESTALE or table.has_mounts_in(real):
+                        raise
             if _libc.umount2(os.fsencode(path), _MNT_DETACH | _UMOUNT_NOFOLLOW):
                 raise _failure("unmount", path)
 
@@ -107,10 +111,12 @@ def _is_bound(source: int, target: str) -> bool:
     """What is at the target is looked at only if it is of the source's filesystem: another may be hung."""
     if not is_mount_point(target):
         return False
-    with opened(target, PIN) as bound:
-        devices = {entry.id: entry.device for entry in read_mount_table()}
-        same_filesystem = devices.get(mount_id(source), "") == devices.get(mount_id(bound))
-        return same_filesystem and os.path.sameopenfile(source, bound)
+    table, real, holder = read_mount_table(), _without_links(target), mount_id(source)
+    devices = {entry.device for entry in table if entry.point == real or entry.id == holder}
+    try:
+        return len(devices) == 1 and os.path.samestat(os.fstat(source), os.lstat(target))
+    except OSError:
+        return False  # stale: the share's server has removed what was bound
 
 
 def _points_in(folder: str, table: Propagation) -> list[str]:

@@ -29,18 +29,25 @@ class Propagation:
             }
         return [*outermost(own), *outermost(copies - own)]
 
-    def has_only_own_mounts(self, point: str, doomed: Iterable[str]) -> bool:
-        """Whether a mount has others within it, and all that would go along with those is doomed as well."""
+    def has_mounts_in(self, point: str) -> bool:
+        return any(is_within(parent.point, point) for _, parent in self._with_parents())
+
+    def reaches_beyond(self, point: str, doomed: Iterable[str]) -> bool:
+        """Whether unmounting a mount with those within it could take along one that is not doomed."""
+        below = tuple(f"{path}/" for path in doomed)
+        spared = [entry for entry in self._entries.values() if not f"{entry.point}/".startswith(below)]
         inner = {
             (parent.peers, _rebased(entry.point, parent.point, parent.root))
             for entry, parent in self._with_parents()
             if parent.peers and is_within(parent.point, point)
         }
-        below = tuple(f"{path}/" for path in doomed)
-        return bool(inner) and not any(
+        if not inner:  # but a peer could hand it one at any moment
+            groups = {entry.peers for entry in self._entries.values() if entry.peers and entry.point == point}
+            return any(entry.peers in groups for entry in spared)
+        return any(
             (group, _rebased(entry.point, parent.point, parent.root)) in inner
-            for entry, parent in self._with_parents()
-            if not f"{entry.point}/".startswith(below)
+            for entry in spared
+            if (parent := self._entries.get(entry.parent))
             for group in (parent.peers, parent.master)
         )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from nodeagent.host import same_mount
+from nodeagent.host import mounts, same_mount
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.host.linux import LinuxHost
@@ -17,7 +17,7 @@ from nodeagent.host.mount_table import read_mount_table
 from nodeagent.host.path_guard import PathGuard
 from nodeagent.host.seam import PathHung
 from nodeagent.host.threads import Threads
-from tests.support.broken_mounts import hung_mount
+from tests.support.broken_mounts import Share, hung_mount
 
 MIB = 1 << 20
 
@@ -204,6 +204,33 @@ def check_a_sub_path_is_bound_anew_though_the_old_bind_hangs(host, top):
     hung_mount(top / "pod/0")
     host.mounts.bind_sub_path(f"{top}/volume", "part", f"{top}/pod/0")
     assert (os.listdir(top / "pod"), os.listdir(top / "pod/0")) == (["0"], ["file"])
+
+
+def check_a_sub_path_is_bound_anew_though_the_old_bind_is_stale(host, top):
+    (top / "volume").mkdir()
+    share = Share(top / "volume")
+    for _ in range(2):
+        share.replace_folder()
+        host.mounts.bind_sub_path(f"{top}/volume", "part", f"{top}/pod/0")
+        assert (top / "pod/0").stat().st_ino == share.folder
+
+
+def check_a_pod_goes_though_its_shares_are_stale_or_hung(host, top):
+    """NFS asks its server whenever a path ends on a mount, except to unmount it. A lab has no NFS."""
+
+    def mount_on_nfs(source, target, *rest):
+        assert target.endswith("two-way"), "this would hang"
+        raise OSError(errno.ESTALE, "Stale file handle", target)
+
+    pod = f"{bind(top / 'disk', top / 'root')}/pod"
+    (top / "data").mkdir()
+    host.mounts.bind_sub_path(f"{top}/data", "part", f"{pod}/two-way", two_way=True)
+    host.mounts.bind_sub_path(f"{top}/data", "part", f"{pod}/one-way")
+    os.mkdir(f"{pod}/own")
+    hung_mount(f"{pod}/own")
+    mounts._mount = mount_on_nfs
+    clear(host, pod)
+    assert os.listdir(top / "disk") == []
 
 
 def check_a_folder_on_a_private_mount_is_made_shared_once(host, top):

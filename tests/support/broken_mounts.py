@@ -1,9 +1,12 @@
-"""Mounts that hang or are dead. `hung_mount` is for use inside a lab."""
+"""Mounts that hang, are dead or go stale. `hung_mount` and `Share` are for use inside a lab."""
 
 import ctypes
+import errno
 import os
 import stat
+import struct
 import sys
+import threading
 
 from tests.support.waiting import wait_until
 
@@ -22,6 +25,36 @@ def hung_mount(path):
     if libc.mount(b"share", os.fsencode(path), b"fuse", 0, options.encode()):
         raise OSError(ctypes.get_errno(), "cannot mount FUSE", str(path))
     return daemon
+
+
+class Share:
+    """A FUSE mount in which every name is the same folder. As on NFS, handles of a former one are stale."""
+
+    _LOOKUP, _FORGET, _GETATTR, _INIT, _BATCH_FORGET = 1, 2, 3, 26, 42
+
+    def __init__(self, path):
+        self.folder = 2  # its inode; the top has 1
+        threading.Thread(target=self._serve, args=[hung_mount(path)], daemon=True).start()
+
+    def replace_folder(self):
+        self.folder += 1
+
+    def _serve(self, daemon):
+        while True:
+            _, call, number, inode = struct.unpack_from("IIQQ", os.read(daemon, 1 << 20))
+            if call not in (self._FORGET, self._BATCH_FORGET):
+                error, body = self._answer(call, inode)
+                os.write(daemon, struct.pack("IiQ", 16 + len(body), -error, number) + body)
+
+    def _answer(self, call, inode):
+        attributes = lambda inode: struct.pack("Q52xII20x", inode, stat.S_IFDIR | 0o755, 2)  # noqa: E731
+        if call == self._INIT:
+            return 0, struct.pack("II56x", 7, 26)
+        if inode not in (1, self.folder):
+            return errno.ESTALE, b""
+        if call == self._LOOKUP:
+            return 0, struct.pack("Q32x", self.folder) + attributes(self.folder)
+        return (0, bytes(16) + attributes(inode)) if call == self._GETATTR else (errno.ENOSYS, b"")
 
 
 def hang(lab, path):

@@ -15,6 +15,7 @@ from nodeagent.cluster.errors import ApiError, Expired, Unreachable
 from nodeagent.cluster.pacing import Backoff
 from nodeagent.cluster.pods.feed import Feed
 from nodeagent.cluster.watching import sole_item
+from nodeagent.host.clock import Clock
 from nodeagent.model.pod import HostPath, NodeSelector
 from nodeagent.pods.manifests.fields import TYPES
 from nodeagent.pods.manifests.scalars import SCALARS
@@ -26,6 +27,7 @@ TRUST_BUNDLES = "/apis/certificates.k8s.io/v1beta1/clustertrustbundles"
 _RENEW_AT = 0.8  # of a token's life
 _RENEW_WITHIN = 24 * 3600
 _RENEW_JITTER = 10
+_CLOCK_CHECK_SECONDS = 60
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 60
 
@@ -52,12 +54,14 @@ class _Outlet:
             self._told = type(error)
 
 
-async def follow(api: ApiClient, need: supplies.Need, feed: Feed, tell: Callable[[str], bool]) -> None:
+async def follow(
+    api: ApiClient, clock: Clock, need: supplies.Need, feed: Feed, tell: Callable[[str], bool]
+) -> None:
     """`tell` is given the cause of a failure, and returns whether it concerned any pod."""
     backoff, outlet, logged = Backoff(longest=_LONGEST_PAUSE), _Outlet(need, feed, tell), ""
     while True:
         try:
-            return await _follow(api, need, outlet)
+            return await _follow(api, clock, need, outlet)
         except Exception as error:  # one object that we cannot read must not end the agent
             if logged != (logged := repr(error)):
                 log.exception("cannot read %s, and will try again", need)
@@ -65,12 +69,12 @@ async def follow(api: ApiClient, need: supplies.Need, feed: Feed, tell: Callable
         await backoff.sleep()
 
 
-async def _follow(api: ApiClient, need: supplies.Need, feed: _Outlet) -> None:
+async def _follow(api: ApiClient, clock: Clock, need: supplies.Need, feed: _Outlet) -> None:
     match need:
         case supplies.DataNeed():
             await _follow_data(api, need, feed)
         case supplies.TokenNeed():
-            await _keep_token(api, need, feed)
+            await _keep_token(api, clock, need, feed)
         case supplies.ClaimNeed():
             feed.give(await _insist(lambda: _bound_volume(api, need), feed))
         case supplies.TrustNeed():
@@ -121,11 +125,19 @@ def _equals(field: str, value: str) -> str:
     return f"{field}={escaped}"
 
 
-async def _keep_token(api: ApiClient, need: supplies.TokenNeed, feed: _Outlet) -> None:
+async def _keep_token(api: ApiClient, clock: Clock, need: supplies.TokenNeed, feed: _Outlet) -> None:
     while True:
         token, seconds = await _insist(lambda: _request_token(api, need), feed)
         feed.give(token)
-        await asyncio.sleep(min(seconds * _RENEW_AT, _RENEW_WITHIN) - random.uniform(0, _RENEW_JITTER))
+        await _let_pass(clock, min(seconds * _RENEW_AT, _RENEW_WITHIN) - random.uniform(0, _RENEW_JITTER))
+
+
+async def _let_pass(clock: Clock, seconds: float) -> None:
+    """By either clock: a token also ages while the machine is suspended, and when the time is set back."""
+    by_wall, by_uptime = clock.wall() + seconds, clock.monotonic() + seconds
+    while (left := min(by_wall - clock.wall(), by_uptime - clock.monotonic())) > 0:
+        # On the minute, so that all tokens share one wake-up.
+        await asyncio.sleep(min(left, _CLOCK_CHECK_SECONDS - clock.monotonic() % _CLOCK_CHECK_SECONDS))
 
 
 async def _request_token(api: ApiClient, need: supplies.TokenNeed) -> tuple[bytes, int]:

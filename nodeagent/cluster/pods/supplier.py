@@ -12,6 +12,7 @@ from nodeagent.cluster.pods.feed import Feed
 from nodeagent.cluster.pods.fetching import follow
 from nodeagent.cluster.pods.needs import needs_of
 from nodeagent.cluster.pods.service_links import ServiceLinks
+from nodeagent.host.clock import Clock
 from nodeagent.model.pod import Metadata, Pod
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.setup import PodSetup
@@ -20,8 +21,11 @@ from nodeagent.waiting import Wakeup
 
 
 class ClusterSupplier(Supplier):
-    def __init__(self, api: ApiClient, links: ServiceLinks, manager: PodManager, setup: PodSetup) -> None:
+    def __init__(
+        self, api: ApiClient, clock: Clock, links: ServiceLinks, manager: PodManager, setup: PodSetup
+    ) -> None:
         self._api = api
+        self._clock = clock
         self._links = links
         self._manager = manager
         self._setup = setup
@@ -56,7 +60,8 @@ class ClusterSupplier(Supplier):
             tasks.create_task(self._refreshes.run(), name="refresh-volumes")
             while True:
                 for need in self._to_follow & self._feeds.keys():
-                    following = follow(self._api, need, self._feeds[need], partial(self._cannot_get, need))
+                    tell = partial(self._cannot_get, need)
+                    following = follow(self._api, self._clock, need, self._feeds[need], tell)
                     self._followers[need] = tasks.create_task(following, name="follow")
                 self._to_follow.clear()
                 await self._wakeup.wait()

@@ -12,7 +12,7 @@ from tests.support.pod_setup import POD_IP, ROOT_IMAGE, Bench
 from tests.support.pods import make_pod
 from tests.support.sim import HOUR, simulated
 from tests.support.volumes import cluster_pod, mounting, supply
-from tests.unit.cluster.test_pods_over_time import join, with_volume
+from tests.unit.cluster.test_pods_over_time import content, join, with_volume
 
 ITEMS = [{"key": "key", "path": "folder/file", "mode": 0o400}]
 SOURCES = {
@@ -143,3 +143,14 @@ async def test_a_token_that_cannot_be_renewed_is_reported_once(world):
     await asyncio.sleep(HOUR)
     (event,) = (event for event in agent.parts.journal.events() if event.reason == "FailedMount")
     assert event.count == 1 and "token" in event.message and "connection refused" in event.message
+
+
+@pytest.mark.parametrize(("jump", "within"), [(HOUR, 61), (-HOUR, 0.8 * HOUR)])
+@simulated
+async def test_a_token_is_renewed_in_time_though_the_machine_slept_or_its_clock_was_set(world, jump, within):
+    token = {"projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}
+    agent, _ = await join(world, with_volume("web", token))
+    await agent.until("web")
+    world.clock.jump(jump)
+    await asyncio.sleep(within)
+    assert content(agent, "web", "projected", "token") == b"token-2"
