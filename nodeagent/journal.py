@@ -7,6 +7,7 @@ from typing import Literal
 from nodeagent.host.clock import Clock
 from nodeagent.model.event import NODE, Event, Subject
 from nodeagent.model.problem import Problem
+from nodeagent.model.text import encodable
 from nodeagent.model.times import rfc3339
 
 MAX_EVENTS = 2000
@@ -40,6 +41,7 @@ class Journal:
     def _record(
         self, kind: Literal["Normal", "Warning"], subject: Subject, reason: str, message: str
     ) -> None:
+        message = encodable(message)
         if len(message) > MAX_MESSAGE:
             message = message[: MAX_MESSAGE - 3] + "..."
         key = (subject, reason, message)

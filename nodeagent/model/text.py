@@ -17,6 +17,11 @@ def visible(text: str) -> str:
     )
 
 
+def encodable(text: str) -> str:
+    """A file's name in it need not be UTF-8, which JSON must be."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def visible_lines(text: str, indent: str = "") -> str:
     """For text of ours that has several lines. `indent` keeps a later one from passing for a first."""
     return f"\n{indent}".join(map(visible, text.split("\n")))

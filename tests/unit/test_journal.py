@@ -1,5 +1,7 @@
 import logging
 
+import msgspec
+
 from nodeagent.journal import MAX_EVENTS, MAX_MESSAGE, Journal
 from nodeagent.model.event import NODE
 from nodeagent.sim.clock import SimClock
@@ -34,3 +36,9 @@ def test_a_listener_may_leave_while_it_is_being_told():
     journal.normal(NODE, "First", "")
     journal.normal(NODE, "Second", "")
     assert heard == ["First"]
+
+
+def test_a_file_name_that_is_not_utf_8_leaves_the_events_fit_for_json():
+    journal = Journal(SimClock())
+    journal.warning(NODE, "Failed", "cannot read /data/\udcff")
+    assert msgspec.json.decode(msgspec.json.encode(journal.events()))[0]["message"].endswith("/data/\\udcff")

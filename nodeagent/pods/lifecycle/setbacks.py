@@ -1,6 +1,7 @@
 """How long a failed step waits, and what the pod's status says meanwhile."""
 
 from nodeagent.images.puller import ImageError
+from nodeagent.model.text import encodable
 from nodeagent.pods.lifecycle.situation import Setback
 
 PULL_BACK_OFF = "ImagePullBackOff"
@@ -23,8 +24,7 @@ def after_image_error(error: ImageError, image: str, earlier: Setback | None, ti
 
 
 def _fit(message: str) -> str:
-    """A file's name in it need not be UTF-8, which JSON must be."""
-    return message.encode(errors="backslashreplace")[:MESSAGE_BYTES].decode(errors="ignore")
+    return encodable(message).encode()[:MESSAGE_BYTES].decode(errors="ignore")
 
 
 def _doubled(earlier: Setback | None, reason: str, first: float, most: float) -> float:
