@@ -10,6 +10,7 @@ from nodeagent.cluster.api import ApiClient
 from nodeagent.cluster.client_certificate import ClientCertificate
 from nodeagent.cluster.credentials import Credentials
 from nodeagent.cluster.events import EventPoster
+from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.lease import LeaseKeeper
 from nodeagent.cluster.metrics import ClusterCollector
 from nodeagent.cluster.node import NodeReporter, NodeWatcher
@@ -17,7 +18,6 @@ from nodeagent.cluster.node_facts import NodeFacts, describe_machine
 from nodeagent.cluster.reviews import ApiReviewer
 from nodeagent.cluster.runtime_classes import follow_runtime_classes
 from nodeagent.cluster.serving_certificate import ServingCertificate
-from nodeagent.cluster.trouble import Troubles
 
 
 async def join_cluster(
@@ -27,7 +27,7 @@ async def join_cluster(
     host, clock = seams.host, seams.clock
     settings, node, journal = parts.settings, parts.node, parts.journal
     cluster = settings.value.cluster
-    troubles = Troubles(journal)
+    troubles = FailingCalls(journal)
     credentials = Credentials(host, clock)
     api = await held.enter_async_context(ApiClient(credentials, cluster.qps, cluster.burst))
     parts.cluster_problems = lambda: [*troubles.problems(), *api.problems()]

@@ -2,12 +2,12 @@
 
 from nodeagent.agent.parts import Parts, Seams
 from nodeagent.cluster.api import ApiClient
-from nodeagent.cluster.pods.remote import Remotes
-from nodeagent.cluster.pods.reporter import Reporter
+from nodeagent.cluster.failing_calls import FailingCalls
+from nodeagent.cluster.pods.cache import ApiPodCache
+from nodeagent.cluster.pods.references import WatchedReferences
 from nodeagent.cluster.pods.service_links import ServiceLinks
-from nodeagent.cluster.pods.source import PodSource
-from nodeagent.cluster.pods.supplier import ClusterSupplier
-from nodeagent.cluster.trouble import Troubles
+from nodeagent.cluster.pods.source import ApiPodSource
+from nodeagent.cluster.pods.status_manager import StatusManager
 from nodeagent.pods.admission import Rejection
 
 _NODE_UNREAD = Rejection(
@@ -25,14 +25,14 @@ def add_cluster_pods(parts: Parts, seams: Seams, api: ApiClient) -> None:
             manager.retry(view.pod.uid)
 
     links = ServiceLinks(api, seams.host, journal, settings.state_dir, retry_all)
-    supplier = ClusterSupplier(api, seams.clock, links, manager, services.setup)
+    supplier = WatchedReferences(api, seams.clock, links, manager, services.setup)
     services.setup.supplier = supplier
-    remotes = Remotes()
-    reporter = Reporter(api, remotes, manager, parts.node, journal)
+    remotes = ApiPodCache()
+    reporter = StatusManager(api, remotes, manager, parts.node, journal)
     parts.problems.append(reporter.problems)
-    troubles = Troubles(journal)
+    troubles = FailingCalls(journal)
     parts.problems.append(troubles.problems)
-    source = PodSource(
+    source = ApiPodSource(
         api,
         settings.node_name,
         remotes,

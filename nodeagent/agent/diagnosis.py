@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NoReturn
 
-from nodeagent.checks import Finding, machine_findings, reservations, runtime_findings
+from nodeagent.checks import CheckResult, machine_findings, reservations, runtime_findings
 from nodeagent.config.load import Config
 from nodeagent.config.settings import Settings
 from nodeagent.cri.runtime import RuntimeReader
@@ -89,5 +89,5 @@ class RuntimeDiagnosis:
             self._wakeup.set()  # a missing sandbox image may have come
 
 
-def _problems(findings: Sequence[Finding]) -> list[Problem]:
+def _problems(findings: Sequence[CheckResult]) -> list[Problem]:
     return [finding.problem for finding in findings if finding.level != "ok"]

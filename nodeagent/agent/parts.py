@@ -23,7 +23,7 @@ from nodeagent.model.problem import Problem
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.manifests.source import ManifestReport
-from nodeagent.pressure.desk import PressureDesk
+from nodeagent.pressure.control import PressureControl
 from nodeagent.pressure.overrides import Overrides
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.storage import StorageMeter
@@ -67,7 +67,7 @@ class Parts:
     services: Services | None = None
     pods: Callable[[], list[PodView]] = list
     manifests: Callable[[], list[ManifestReport]] = list
-    pressure_desk: PressureDesk = field(init=False)
+    pressure_desk: PressureControl = field(init=False)
     loops: dict[str, Loop] = field(default_factory=dict)
 
     async def run(self) -> NoReturn:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from nodeagent.checks import system
-from nodeagent.checks.finding import Finding, ok
+from nodeagent.checks.finding import CheckResult, ok
 from nodeagent.checks.ports import port_findings
 from nodeagent.checks.reservations import reservation_findings
 from nodeagent.config.settings import PodSettings, ServerSettings, Settings
@@ -20,7 +20,7 @@ SYSCTLS = Path("/proc/sys")
 _KEYS_PER_POD = 4  # runc makes a session keyring for each container
 
 
-async def machine_findings(settings: Settings, agent_pid: int = 0) -> list[Finding]:
+async def machine_findings(settings: Settings, agent_pid: int = 0) -> list[CheckResult]:
     """`agent_pid` is the agent that may hold the ports already; by default, this process."""
     ports = port_findings(settings.server, agent_pid or os.getpid())
     if settings.mode == "simulate":
@@ -44,56 +44,58 @@ async def machine_findings(settings: Settings, agent_pid: int = 0) -> list[Findi
     ]
 
 
-def _root(settings: Settings) -> Finding:
+def _root(settings: Settings) -> CheckResult:
     if os.geteuid() == 0:
         return ok("root", "running as root")
     if settings.mode == "observe":
         remedy = "Use sudo if the runtime's socket is closed to this user."
-        return Finding("root", "warning", Problem("not running as root, so figures may be missing", remedy))
+        return CheckResult(
+            "root", "warning", Problem("not running as root, so figures may be missing", remedy)
+        )
     remedy = "Use sudo, or try it without root: nodeagent --simulated."
-    return Finding("root", "error", Problem("running pods needs root", remedy))
+    return CheckResult("root", "error", Problem("running pods needs root", remedy))
 
 
-def kubelet_finding() -> Finding:
+def kubelet_finding() -> CheckResult:
     if pid := system.running_kubelet():
         message = f"a kubelet is running (PID {pid}), and would kill our pods"
         remedy = "Stop it (systemctl disable --now kubelet), or run beside it with --observe-only."
-        return Finding("kubelet", "error", Problem(message, remedy))
+        return CheckResult("kubelet", "error", Problem(message, remedy))
     return ok("kubelet", "none is running")
 
 
-def _swap(settings: Settings) -> Finding:
+def _swap(settings: Settings) -> CheckResult:
     devices = ", ".join(system.swap_devices())
     if devices and settings.fail_swap_on:
         remedy = "Set failSwapOn: false in a drop-in, or turn swap off (swapoff -a)."
-        return Finding("swap", "error", Problem(f"swap is on ({devices})", remedy, field="failSwapOn"))
+        return CheckResult("swap", "error", Problem(f"swap is on ({devices})", remedy, field="failSwapOn"))
     return ok("swap", f"on ({devices}), which failSwapOn allows" if devices else "off")
 
 
-def _cgroups(settings: Settings, facts: MachineFacts) -> Finding:
+def _cgroups(settings: Settings, facts: MachineFacts) -> CheckResult:
     if facts.cgroup_version == 1 and settings.fail_cgroup_v1:
         remedy = "Set failCgroupV1: false, or boot with systemd.unified_cgroup_hierarchy=1."
         problem = Problem("this machine uses cgroup v1", remedy, field="failCgroupV1")
-        return Finding("cgroups", "error", problem)
+        return CheckResult("cgroups", "error", problem)
     if facts.cgroup_version == 1 and settings.cgroups.limited_swap:
         remedy = "Remove it, or boot with systemd.unified_cgroup_hierarchy=1."
         problem = Problem("LimitedSwap needs cgroup v2", remedy, field="memorySwap.swapBehavior")
-        return Finding("cgroups", "error", problem)
+        return CheckResult("cgroups", "error", problem)
     if settings.cgroups.driver == "systemd" and not system.has_systemd():
         # Only a warning so far: the runtime's driver wins, and may be cgroupfs.
         message = "is systemd, but systemd is not running"
         problem = Problem(message, "Set cgroupDriver: cgroupfs.", field="cgroupDriver")
-        return Finding("cgroups", "warning", problem)
+        return CheckResult("cgroups", "warning", problem)
     return ok("cgroups", f"v{facts.cgroup_version}")
 
 
-async def _reservations(settings: Settings, host: Host) -> list[Finding]:
+async def _reservations(settings: Settings, host: Host) -> list[CheckResult]:
     findings, disk = [], None
     try:
         disk = await host.offload_at(settings.root_dir, _disk_capacity, host.files, settings.root_dir)
     except OSError as error:
         problem = Problem(f"its disk cannot be measured ({error.strerror})", "Check it.", settings.root_dir)
-        findings.append(Finding("disk", "warning", problem))
+        findings.append(CheckResult("disk", "warning", problem))
     return [*findings, *reservation_findings(settings, host.machine.facts, disk)]
 
 
@@ -103,19 +105,21 @@ def _disk_capacity(files: Files, path: str) -> int:
     return files.disk(next(filter(files.info, folders))).capacity
 
 
-async def _at(host: Host, path: str, name: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
+async def _at(
+    host: Host, path: str, name: str, check: Callable[[], Iterable[CheckResult]]
+) -> list[CheckResult]:
     """For a check that touches a path from the settings."""
     try:
         return await host.offload_at(path, lambda: list(check())) if path else list(check())
     except PathHung:
         return [
-            Finding(
+            CheckResult(
                 name, "warning", Problem("does not answer", "Mend the hung mount on the way to it.", path)
             )
         ]
 
 
-async def _tls_files(server: ServerSettings, host: Host) -> list[Finding]:
+async def _tls_files(server: ServerSettings, host: Host) -> list[CheckResult]:
     findings = []
     for field, path in (
         ("tlsCertFile", server.cert_file),
@@ -127,14 +131,14 @@ async def _tls_files(server: ServerSettings, host: Host) -> list[Finding]:
     return findings
 
 
-def _tls_file(field: str, path: str) -> Iterator[Finding]:
+def _tls_file(field: str, path: str) -> Iterator[CheckResult]:
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         message = "cannot be read as a file" if os.path.exists(path) else "no such file"
         remedy = "Give the path of a readable PEM file, or remove the setting."
-        yield Finding("tls", "error", Problem(message, remedy, path, field=field))
+        yield CheckResult("tls", "error", Problem(message, remedy, path, field=field))
 
 
-def _static_pods(path: str) -> Finding:
+def _static_pods(path: str) -> CheckResult:
     if not path:
         remedy = "Set staticPodPath: /etc/kubernetes/manifests in a drop-in."
         problem = Problem("is not set, so no manifests are read", remedy, field="staticPodPath")
@@ -143,10 +147,10 @@ def _static_pods(path: str) -> Finding:
         problem = Problem("does not exist", remedy, path, field="staticPodPath")
     else:
         return ok("manifests", f"read from {path}")
-    return Finding("manifests", "warning", problem)
+    return CheckResult("manifests", "warning", problem)
 
 
-def _resolver(pods: PodSettings) -> Finding:
+def _resolver(pods: PodSettings) -> CheckResult:
     path = pods.resolv_conf
     try:
         servers = system.loopback_resolvers(path) if path else []
@@ -161,10 +165,10 @@ def _resolver(pods: PodSettings) -> Finding:
         remedy = f"Set resolvConf: {system.UPSTREAM_RESOLVERS}."
     else:
         remedy = "Point resolvConf at a file that names a server on the network."
-    return Finding("resolver", "warning", Problem(message, remedy, path, field="resolvConf"))
+    return CheckResult("resolver", "warning", Problem(message, remedy, path, field="resolvConf"))
 
 
-def _sysctls(pods: PodSettings) -> Iterator[Finding]:
+def _sysctls(pods: PodSettings) -> Iterator[CheckResult]:
     """The kubelet rewrites these. We only say when a value does harm."""
     too_few_keys = range(pods.max_pods * _KEYS_PER_POD)
     for name, harmful, wanted, harm in (
@@ -175,4 +179,4 @@ def _sysctls(pods: PodSettings) -> Iterator[Finding]:
         with contextlib.suppress(OSError, ValueError):
             if (value := int((SYSCTLS / name.replace(".", "/")).read_text())) in harmful:
                 remedy = f"Run 'sysctl -w {name}={wanted}', and keep it in /etc/sysctl.d."
-                yield Finding("sysctls", "warning", Problem(f"{name} is {value}, so {harm}", remedy))
+                yield CheckResult("sysctls", "warning", Problem(f"{name} is {value}, so {harm}", remedy))

@@ -6,12 +6,12 @@ import socket
 
 import psutil
 
-from nodeagent.checks.finding import Finding, ok
+from nodeagent.checks.finding import CheckResult, ok
 from nodeagent.config.settings import ServerSettings
 from nodeagent.model.problem import Problem
 
 
-def port_findings(server: ServerSettings, agent_pid: int) -> list[Finding]:
+def port_findings(server: ServerSettings, agent_pid: int) -> list[CheckResult]:
     wanted = (
         ("port", server.address, server.port if server.enabled else 0),
         ("readOnlyPort", server.address, server.read_only_port),
@@ -30,7 +30,7 @@ def port_findings(server: ServerSettings, agent_pid: int) -> list[Finding]:
             else:
                 problems.append(_problem(field, address, port, error, holder))
     if problems:
-        return [Finding("ports", "error", problem) for problem in problems]
+        return [CheckResult("ports", "error", problem) for problem in problems]
     return [ok("ports", ", ".join(states) or "none are wanted")]
 
 

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from nodeagent.checks.finding import Finding
+from nodeagent.checks.finding import CheckResult
 from nodeagent.config.settings import EVICTION_SIGNALS, Reservation, Settings
 from nodeagent.config.syntax import count_cpus
 from nodeagent.host.seam import MachineFacts
@@ -15,7 +15,7 @@ CHECK = "reserved"
 ONLINE_CPUS = Path("/sys/devices/system/cpu/online")
 
 
-def reservation_findings(settings: Settings, facts: MachineFacts, disk: int | None) -> Iterator[Finding]:
+def reservation_findings(settings: Settings, facts: MachineFacts, disk: int | None) -> Iterator[CheckResult]:
     """`disk` is the capacity of the one that holds --root-dir, if it is known."""
     reserved = settings.cgroups.reserved
     amounts: list[tuple[str, int, int, Callable[[int], str]]] = [
@@ -40,17 +40,17 @@ def reservation_findings(settings: Settings, facts: MachineFacts, disk: int | No
         # A disk can be grown and a threshold reloaded while the agent tends the pods that run.
         is_fatal = amount > capacity and resource != "ephemeral-storage"
         problem = _problem(f"{message}, so none is left for pods", "Reserve less", causes)
-        yield Finding(CHECK, "error" if is_fatal else "warning", problem)
+        yield CheckResult(CHECK, "error" if is_fatal else "warning", problem)
     yield from _absent_cpus(settings)
 
 
-def _absent_cpus(settings: Settings) -> Iterator[Finding]:
+def _absent_cpus(settings: Settings) -> Iterator[CheckResult]:
     with contextlib.suppress(OSError, ValueError):  # a machine that does not list them
         online = ONLINE_CPUS.read_text().strip() if settings.reserved_cpus else ""
         if online and count_cpus(f"{online},{settings.reserved_cpus}") > count_cpus(online):
             message = f"reserves the CPUs {settings.reserved_cpus}, and the machine has only {online}"
             causes = [each for each in settings.reservations if each.resource == "cpu"]
-            yield Finding(CHECK, "warning", _problem(message, "Choose among those", causes))
+            yield CheckResult(CHECK, "warning", _problem(message, "Choose among those", causes))
 
 
 def _problem(message: str, remedy: str, causes: list[Reservation]) -> Problem:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nodeagent.cgroup_driver import driver_in_force
 from nodeagent.checks import system
-from nodeagent.checks.finding import Finding, ok
+from nodeagent.checks.finding import CheckResult, ok
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unimplemented
 from nodeagent.cri.runtime import RuntimeReader
@@ -17,7 +17,7 @@ CONTAINERD_CONFIG = Path("/etc/containerd/config.toml")
 PATIENCE = 10.0
 
 
-async def runtime_findings(settings: Settings, runtime: RuntimeReader) -> list[Finding]:
+async def runtime_findings(settings: Settings, runtime: RuntimeReader) -> list[CheckResult]:
     if settings.mode == "simulate":
         return []
     try:
@@ -27,7 +27,9 @@ async def runtime_findings(settings: Settings, runtime: RuntimeReader) -> list[F
             if settings.mode == "act":
                 found += [_network(info), _driver(settings, info), await _sandbox_image(runtime, info)]
     except (RuntimeFailure, TimeoutError) as error:
-        return [Finding("runtime", "warning", _silence(settings.runtime_endpoint, error), stops_pods=True)]
+        return [
+            CheckResult("runtime", "warning", _silence(settings.runtime_endpoint, error), stops_pods=True)
+        ]
     return found
 
 
@@ -72,14 +74,14 @@ def _cri_disabled() -> Problem | None:
     return None
 
 
-def _readiness(info: RuntimeInfo) -> Finding:
+def _readiness(info: RuntimeInfo) -> CheckResult:
     if info.ready:
         return ok("runtime", f"{info.name} {info.version}")
     problem = Problem(f"{info.name} answers, but says it is not ready", "See its log.")
-    return Finding("runtime", "warning", problem, stops_pods=True)
+    return CheckResult("runtime", "warning", problem, stops_pods=True)
 
 
-def _network(info: RuntimeInfo) -> Finding:
+def _network(info: RuntimeInfo) -> CheckResult:
     if info.network_ready:
         return ok("network", "the runtime has a CNI config")
     message = f"the runtime has no usable CNI config, so only hostNetwork pods run ({info.network_message})"
@@ -87,24 +89,24 @@ def _network(info: RuntimeInfo) -> Finding:
         "Install the CNI plugins and put a .conflist file in /etc/cni/net.d; docs/service.md has one. "
         "If it is there, restart containerd, which overlooks a file that was moved or linked in."
     )
-    return Finding("network", "warning", Problem(message, remedy), stops_pods=True)
+    return CheckResult("network", "warning", Problem(message, remedy), stops_pods=True)
 
 
-def _driver(settings: Settings, info: RuntimeInfo) -> Finding:
+def _driver(settings: Settings, info: RuntimeInfo) -> CheckResult:
     ours = settings.cgroups.driver
     driver = driver_in_force(settings.cgroups, info)
     if driver == "systemd" and not system.has_systemd():
         remedy = "Set SystemdCgroup = false in containerd's config, and cgroupDriver: cgroupfs here."
         problem = Problem("the systemd driver is chosen, but systemd is not running", remedy)
-        return Finding("cgroupDriver", "warning", problem, stops_pods=True)
+        return CheckResult("cgroupDriver", "warning", problem, stops_pods=True)
     if driver != ours:
         message = f"is {ours}, but {info.name} uses {driver}; going by the runtime"
         problem = Problem(message, f"Set cgroupDriver: {driver}.", field="cgroupDriver")
-        return Finding("cgroupDriver", "warning", problem)
+        return CheckResult("cgroupDriver", "warning", problem)
     return ok("cgroupDriver", driver if info.cgroup_driver else f"{driver}; the runtime does not say its own")
 
 
-async def _sandbox_image(runtime: RuntimeReader, info: RuntimeInfo) -> Finding:
+async def _sandbox_image(runtime: RuntimeReader, info: RuntimeInfo) -> CheckResult:
     if name := info.sandbox_image:
         if await runtime.image(name):
             return ok("sandboxImage", f"{name} is here")
@@ -114,4 +116,4 @@ async def _sandbox_image(runtime: RuntimeReader, info: RuntimeInfo) -> Finding:
     else:
         message = "no image is pinned, so the sandbox image is probably not on this node"
     remedy = "The first pod pulls it. Without a registry, load it: ctr -n k8s.io images import FILE."
-    return Finding("sandboxImage", "warning", Problem(message, remedy))
+    return CheckResult("sandboxImage", "warning", Problem(message, remedy))

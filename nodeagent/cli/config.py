@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from nodeagent.config.explain import Explanation, explain
+from nodeagent.config.explain import SettingExplanation, explain
 from nodeagent.config.flags import split_arguments
 from nodeagent.config.load import Config, load
 from nodeagent.config.spelling import printable, quoted
@@ -119,7 +119,7 @@ def _load(flags: list[str]) -> Config:
     return config
 
 
-def _line(entry: Explanation) -> str:
+def _line(entry: SettingExplanation) -> str:
     value = "is not set" if entry.value is None else f"= {_shown(entry.value)}"
     unused = "" if entry.acted_on or entry.origin == "default" else "not acted on"
     return (

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import msgspec
 from prometheus_client import CollectorRegistry
 
-from nodeagent.checks import Finding, machine_findings, runtime_findings
+from nodeagent.checks import CheckResult, machine_findings, runtime_findings
 from nodeagent.checks.finding import ok
 from nodeagent.cli import ask
 from nodeagent.config.load import load
@@ -44,7 +44,7 @@ def main(argv: Sequence[str]) -> int:
     return 0 if is_ready(findings) else 1
 
 
-async def examine(flags: list[str]) -> list[Finding]:
+async def examine(flags: list[str]) -> list[CheckResult]:
     settings, findings = _read_settings(flags)
     agent = _running_agent(settings.socket_path) or _running_agent(spare_socket_path(settings.socket_path))
     findings += await machine_findings(settings, agent)
@@ -57,11 +57,11 @@ def connect(settings: Settings) -> CriRuntime:
     return CriRuntime(*endpoints, settings.runtime_timeout, events=False, registry=CollectorRegistry())
 
 
-def is_ready(findings: list[Finding]) -> bool:
+def is_ready(findings: list[CheckResult]) -> bool:
     return not any(finding.level == "error" or finding.stops_pods for finding in findings)
 
 
-def _read_settings(flags: list[str]) -> tuple[Settings, list[Finding]]:
+def _read_settings(flags: list[str]) -> tuple[Settings, list[CheckResult]]:
     """Settings that are refused give way to the defaults, so that one run still shows every fault."""
     findings = []
     named = {flag.partition("=")[0].replace("_", "-") for flag in flags}
@@ -70,16 +70,20 @@ def _read_settings(flags: list[str]) -> tuple[Settings, list[Finding]]:
             flags = [f"--config-dir={CONFIG_DIR}", *flags]
         else:
             remedy = "Run 'sudo nodeagent service install', which makes one that fits this machine."
-            findings.append(Finding("config", "warning", Problem("no config directory", remedy, CONFIG_DIR)))
+            findings.append(
+                CheckResult("config", "warning", Problem("no config directory", remedy, CONFIG_DIR))
+            )
     try:
         config = load(flags)
     except UsageError:
         raise
     except Refusal as refusal:
-        findings += [Finding("config", "error", problem) for problem in refusal.problems]
-        findings.append(Finding("config", "warning", Problem("the checks below go by the default settings")))
+        findings += [CheckResult("config", "error", problem) for problem in refusal.problems]
+        findings.append(
+            CheckResult("config", "warning", Problem("the checks below go by the default settings"))
+        )
         return load([flag for flag in flags if flag in ("--simulated", "--observe-only")]).settings, findings
-    findings += [Finding("config", "warning", problem) for problem in config.warnings]
+    findings += [CheckResult("config", "warning", problem) for problem in config.warnings]
     return config.settings, findings or [ok("config", f"read {', '.join(config.files) or 'no files'}")]
 
 
@@ -94,8 +98,8 @@ def _running_agent(socket_path: str) -> int:
         return 0
 
 
-def _verdict(findings: list[Finding]) -> str:
-    def checks(chosen: list[Finding]) -> str:
+def _verdict(findings: list[CheckResult]) -> str:
+    def checks(chosen: list[CheckResult]) -> str:
         return ", ".join(dict.fromkeys(finding.check for finding in chosen))
 
     if errors := [finding for finding in findings if finding.level == "error"]:

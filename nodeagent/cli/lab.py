@@ -13,7 +13,7 @@ from nodeagent.cli.ask import warn
 from nodeagent.lab import control_plane, programs, tenant
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, Options
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
-from nodeagent.lab.node import Node
+from nodeagent.lab.node import LabNode
 from nodeagent.model.problem import Problem, Refusal, UsageError
 from nodeagent.model.quantity import to_units
 from nodeagent.server.ui_relay import relayed_page
@@ -133,7 +133,7 @@ def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
     has_disks = options.image_disk or options.node_disk or options.snapshot_disk
     if has_disks and (problems := programs.disk_obstacles()):
         raise Refusal(*problems)
-    with Node(options) as node:
+    with LabNode(options) as node:
         tenant.furnish(node, drop_ins, arguments.samples)
         kubeconfig = tenant.start_cluster(node) if arguments.cluster else ""
         joining = ["--kubeconfig", NODE_KUBECONFIG] if kubeconfig else []

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 
 from nodeagent.cli import ask
 from nodeagent.config.spelling import did_you_mean, quoted
-from nodeagent.explain.names import Ambiguous, Candidate, Unknown, choose, pod_names
+from nodeagent.explain.names import AmbiguousName, NamedThing, UnknownName, choose, pod_names
 from nodeagent.model.duration import SECOND, parse_duration
 from nodeagent.model.problem import Problem, Refusal, UsageError
 from nodeagent.server.answers import PodAnswer, PodsAnswer
@@ -50,16 +50,16 @@ def main(argv: list[str]) -> int:
 
 def _find_pod(name: str, answer: PodsAnswer) -> PodAnswer:
     candidates = [
-        Candidate(
+        NamedThing(
             f"{p.namespace}/{p.name}", pod_names(p.namespace, p.name, p.uid, answer.node, p.manifest), p
         )
         for p in answer.pods
     ]
     try:
         return choose(name, candidates).thing
-    except Ambiguous as several:
+    except AmbiguousName as several:
         raise Refusal(Problem(f"{quoted(name)} is ambiguous", ask.plain(several.hint))) from None
-    except Unknown as unknown:
+    except UnknownName as unknown:
         remedy = ask.plain(unknown.hint) or "'nodeagent pods' lists them."
         raise Refusal(Problem(f"no pod is called {quoted(name)}", remedy)) from None
 

@@ -5,9 +5,9 @@ from typing import Any, Self, TypeVar, overload
 
 import msgspec
 
+from nodeagent.cluster.connectivity import ApiConnectivity
 from nodeagent.cluster.credentials import Credentials
 from nodeagent.cluster.errors import ApiError, Unreachable
-from nodeagent.cluster.link import Link
 from nodeagent.cluster.pacing import TokenBucket
 from nodeagent.cluster.transport import Json, Transport
 from nodeagent.cluster.watching import Changed, Listed, Watch
@@ -65,7 +65,7 @@ class ApiClient(Lane):
     """An async context manager. Bodies may hold msgspec Structs."""
 
     def __init__(self, credentials: Credentials, qps: float, burst: int) -> None:
-        self._link = Link()
+        self._link = ApiConnectivity()
         self.answers = self._link.answers  # of every lane
         super().__init__(Transport(credentials, TokenBucket(qps, burst), self._link), _CALL_SECONDS)
         self._transports = [self._transport]

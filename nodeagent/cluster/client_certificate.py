@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from nodeagent.cluster.api import ApiClient
 from nodeagent.cluster.child import ChildFailed
 from nodeagent.cluster.credentials import Credentials, read_secrets
-from nodeagent.cluster.kubeconfig import Kubeconfig, Material, Place, load_kubeconfig
+from nodeagent.cluster.failing_calls import FailingCalls
+from nodeagent.cluster.kubeconfig import Kubeconfig, KubeconfigField, Material, load_kubeconfig
 from nodeagent.cluster.metrics import CertificateState
 from nodeagent.cluster.pacing import Backoff
 from nodeagent.cluster.pair_store import PairStore, retry_unsaved
@@ -22,7 +23,6 @@ from nodeagent.cluster.signing import (
     obtain_pair,
     validity_of,
 )
-from nodeagent.cluster.trouble import Troubles
 from nodeagent.config.settings import Settings
 from nodeagent.documents import MAX_BYTES
 from nodeagent.host.clock import Clock
@@ -48,7 +48,7 @@ class ClientCertificate:
         host: Host,
         clock: Clock,
         journal: Journal,
-        troubles: Troubles,
+        troubles: FailingCalls,
     ) -> None:
         self._api, self._credentials, self._host = api, credentials, host
         self._settings, self._node_name = settings.cluster, settings.node_name
@@ -220,7 +220,11 @@ class ClientCertificate:
 
     def _with_stored_pair(self, config: Kubeconfig) -> Kubeconfig:
         unsaved, path = self._store.unsaved.value, self._store.current
-        pair = Material(Place(path), unsaved) if unsaved else Material(Place(path), file=path)
+        pair = (
+            Material(KubeconfigField(path), unsaved)
+            if unsaved
+            else Material(KubeconfigField(path), file=path)
+        )
         return replace(config, certificate=pair, key=pair, token=None, plugin=None)
 
     async def _save_config(self, text: bytes) -> None:

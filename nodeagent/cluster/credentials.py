@@ -11,7 +11,7 @@ from msgspec import structs
 
 from nodeagent.cluster.errors import Unreachable
 from nodeagent.cluster.exec_plugin import Issued, ask_plugin
-from nodeagent.cluster.kubeconfig import Kubeconfig, Place
+from nodeagent.cluster.kubeconfig import Kubeconfig, KubeconfigField
 from nodeagent.host.clock import Clock
 from nodeagent.host.memory_file import memory_file
 from nodeagent.host.seam import Host
@@ -33,7 +33,7 @@ class Secrets:
 
 
 @dataclass(frozen=True)
-class Identity:
+class ClientIdentity:
     config: Kubeconfig
     secrets: Secrets
     tls: ssl.SSLContext
@@ -44,7 +44,7 @@ class Credentials:
 
     def __init__(self, host: Host, clock: Clock) -> None:
         self._host, self._clock = host, clock
-        self._identity: Identity | None = None
+        self._identity: ClientIdentity | None = None
         self._good_until = self._renewed_at = -math.inf
         self._failure = "the node has no credentials yet"
         self._unread: tuple[Problem, ...] = ()  # why what we use may be out of date
@@ -68,7 +68,7 @@ class Credentials:
             self._good_until = -math.inf if config.plugin else self._clock.monotonic() + _REREAD_SECONDS
         self.given.set()
 
-    async def current(self) -> Identity:
+    async def current(self) -> ClientIdentity:
         if self._clock.monotonic() >= self._good_until:
             async with self._renewing:
                 if self._identity and self._clock.monotonic() >= self._good_until:
@@ -77,13 +77,13 @@ class Credentials:
             raise Unreachable(self._failure)
         return self._identity
 
-    async def replace(self, refused: Identity) -> bool:
+    async def replace(self, refused: ClientIdentity) -> bool:
         """After a 401 or a failed handshake. True if there is now something else to try."""
         if refused is self._identity:
             self._good_until = min(self._good_until, self._renewed_at + _RETRY_SECONDS)
         return await self.current() is not refused
 
-    async def _renew(self, old: Identity) -> None:
+    async def _renew(self, old: ClientIdentity) -> None:
         self.reread.set()
         try:
             self._identity, lifetime = await self._fetch(old)
@@ -99,7 +99,7 @@ class Credentials:
         self._renewed_at = self._clock.monotonic()
         self._good_until = self._renewed_at + max(lifetime, _RETRY_SECONDS)
 
-    async def _fetch(self, old: Identity) -> tuple[Identity, float]:
+    async def _fetch(self, old: ClientIdentity) -> tuple[ClientIdentity, float]:
         config = old.config
         secrets = await read_secrets(self._host, config)
         place, lifetime = _certificate_place(config), float(_REREAD_SECONDS)
@@ -119,24 +119,24 @@ async def read_secrets(host: Host, config: Kubeconfig) -> Secrets:
     return Secrets(authority, certificate, key, _token(token, config.token.place) if config.token else b"")
 
 
-def _issued_secrets(issued: Issued, authority: bytes, place: Place) -> Secrets:
+def _issued_secrets(issued: Issued, authority: bytes, place: KubeconfigField) -> Secrets:
     certificate, key = issued.client_certificate_data or "", issued.client_key_data or ""
     token = _token(issued.token.encode(), place) if issued.token else b""
     return Secrets(authority, certificate.encode(), key.encode(), token)
 
 
-def _token(data: bytes, place: Place) -> bytes:
+def _token(data: bytes, place: KubeconfigField) -> bytes:
     token = data.removeprefix(b"\xef\xbb\xbf").strip()
     if not re.fullmatch(rb"[!-~]+", token):
         raise place.refusal("the token is empty, or is not one word of ASCII", "Write the token alone.")
     return token
 
 
-def _certificate_place(config: Kubeconfig) -> Place:
-    return config.certificate.place if config.certificate else Place()
+def _certificate_place(config: Kubeconfig) -> KubeconfigField:
+    return config.certificate.place if config.certificate else KubeconfigField()
 
 
-def _identity(config: Kubeconfig, secrets: Secrets, certificate_place: Place) -> Identity:
+def _identity(config: Kubeconfig, secrets: Secrets, certificate_place: KubeconfigField) -> ClientIdentity:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, the authority may be an intermediate
     if config.skip_verify:
@@ -152,10 +152,10 @@ def _identity(config: Kubeconfig, secrets: Secrets, certificate_place: Place) ->
         tls.load_default_certs()
     if secrets.certificate or config.certificate:
         _load_pair(tls, secrets, certificate_place)
-    return Identity(config, secrets, tls)
+    return ClientIdentity(config, secrets, tls)
 
 
-def _load_pair(tls: ssl.SSLContext, secrets: Secrets, place: Place) -> None:
+def _load_pair(tls: ssl.SSLContext, secrets: Secrets, place: KubeconfigField) -> None:
     with memory_file(secrets.certificate + b"\n" + secrets.key) as path:
         try:
             tls.load_cert_chain(path, password="")

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from nodeagent.cluster import trouble
+from nodeagent.cluster import failing_calls
 from nodeagent.cluster.api import Json, Lane
 from nodeagent.cluster.errors import ApiError, Conflict, NotFound, Unauthorized, Unreachable
 from nodeagent.cluster.pacing import Backoff, TokenBucket
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def is_for_the_cluster(event: Event) -> bool:
-    if event.subject.kind not in ("Pod", "Node") or event.reason == trouble.FAILED:
+    if event.subject.kind not in ("Pod", "Node") or event.reason == failing_calls.FAILED:
         return False
     return event.type == "Warning" or event.reason.startswith(_NORMAL_REASONS)
 

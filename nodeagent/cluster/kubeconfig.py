@@ -16,7 +16,7 @@ _UNSUPPORTED_USER_FIELDS = ("auth-provider", "username", "password", "as", "as-u
 _KIND_NAMES = {str: "text", bool: "true or false", list: "a list", dict: "a mapping"}
 
 
-class Place(Struct, frozen=True):
+class KubeconfigField(Struct, frozen=True):
     """Where in the kubeconfig something was written."""
 
     source: str = ""
@@ -30,7 +30,7 @@ class Place(Struct, frozen=True):
 class Material(Struct, frozen=True):
     """A certificate, key or token: given in the kubeconfig itself, or in a file that may change."""
 
-    place: Place
+    place: KubeconfigField
     data: bytes = b""
     file: str = ""
 
@@ -48,7 +48,7 @@ class Material(Struct, frozen=True):
 
 
 class ExecPlugin(Struct, frozen=True):
-    place: Place
+    place: KubeconfigField
     api_version: str
     command: tuple[str, ...]
     environment: dict[str, str]
@@ -94,9 +94,9 @@ class _Section:
     def __init__(self, document: Document, source: str, path: KeyPath, values: dict[str, Any]) -> None:
         self._document, self._source, self._path, self._values = document, source, path, values
 
-    def place(self, *keys: str | int) -> Place:
+    def place(self, *keys: str | int) -> KubeconfigField:
         path = (*self._path, *keys)
-        return Place(self._source, self._document.line(path), format_path(path))
+        return KubeconfigField(self._source, self._document.line(path), format_path(path))
 
     def refuse(self, key: str, message: str, remedy: str) -> NoReturn:
         raise self.place(key).refusal(message, remedy)

@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from nodeagent.cluster.api import Json, Lane
 from nodeagent.cluster.errors import ApiError, Conflict, Invalid, NotFound
+from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.pacing import Backoff
-from nodeagent.cluster.trouble import Troubles
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
 from nodeagent.model.node import Node
@@ -25,7 +25,7 @@ class LeaseKeeper:
         node: Live[Node],
         settings: Live[Settings],
         clock: Clock,
-        troubles: Troubles,
+        troubles: FailingCalls,
         went_back: Callable[[], None],
     ) -> None:
         """`went_back` is called when the server turns out to have forgotten a renewal."""

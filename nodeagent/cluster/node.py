@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from nodeagent.cluster import node_status
 from nodeagent.cluster.api import ApiClient, Json, Lane
 from nodeagent.cluster.errors import ApiError, NotFound
+from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.node_facts import NodeFacts
 from nodeagent.cluster.pacing import Backoff, TokenBucket
-from nodeagent.cluster.trouble import Troubles
 from nodeagent.cluster.watching import sole_item
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
@@ -35,7 +35,7 @@ _KEPT_LABELS = (
 class NodeWatcher:
     """Copies the Node's UID, labels and taints into `node` at once, and its pod ranges into `pod_cidr`."""
 
-    def __init__(self, api: ApiClient, node: Live[Node], pod_cidr: Live[str], troubles: Troubles) -> None:
+    def __init__(self, api: ApiClient, node: Live[Node], pod_cidr: Live[str], troubles: FailingCalls) -> None:
         self._api, self._node, self._pod_cidr = api, node, pod_cidr
         self._trouble = troubles.about("watch the Node")
         self.stored: Live[Json | None] = Live(None)
@@ -71,7 +71,7 @@ class NodeReporter:
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
-        troubles: Troubles,
+        troubles: FailingCalls,
     ) -> None:
         self._api, self._facts, self._watched = api, facts, watched
         self._settings, self._clock, self._journal = settings, clock, journal

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from nodeagent import KUBELET_VERSION
-from nodeagent.cluster.node_status import Observed, describe_images
+from nodeagent.cluster.node_status import NodeObservation, describe_images
 from nodeagent.cluster.transport import Json
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
@@ -81,10 +81,10 @@ class NodeFacts:
             async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
                 await self._listed.wait()
 
-    def observe(self) -> Observed:
+    def observe(self) -> NodeObservation:
         info, port = self._view.info.value, self._settings.value.server.port
         outage = self._outage.value if info else self._view.error.value
-        return Observed(
+        return NodeObservation(
             self._node.value,
             self._machine.value,
             port,

@@ -35,7 +35,7 @@ _ALL_WELL = {
 }
 
 
-class Observed(Struct, frozen=True):
+class NodeObservation(Struct, frozen=True):
     node: Node
     machine: Json  # nodeInfo, without the runtime's part
     port: int
@@ -53,7 +53,7 @@ def describe_images(images: Iterable[Image], limit: int) -> list[Json]:
     ]
 
 
-def wanted_status(seen: Observed) -> Json:
+def wanted_status(seen: NodeObservation) -> Json:
     """Without times. What is not known yet is left out, so that a patch leaves it as it is."""
     node, runtime = seen.node, seen.runtime
     status: Json = {
@@ -144,7 +144,7 @@ def _pressure(kind: str, raised: Mapping[str, str]) -> Json:
     return _condition(kind, kind in raised, reason, raised.get(kind, _ALL_WELL[kind]))
 
 
-def _readiness(seen: Observed) -> Json:
+def _readiness(seen: NodeObservation) -> Json:
     runtime = seen.runtime
     if seen.outage or not runtime:
         trouble = f"container runtime is down: {seen.outage}"

@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from nodeagent.cluster.trouble import Troubles
+from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.waiting import Live, Wakeup
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 class PairStore:
     """<name>-current.pem is a link to the newest of the dated files."""
 
-    def __init__(self, host: Host, directory: str, name: str, clock: Clock, troubles: Troubles) -> None:
+    def __init__(self, host: Host, directory: str, name: str, clock: Clock, troubles: FailingCalls) -> None:
         self._host, self._directory, self._name, self._clock = host, os.path.abspath(directory), name, clock
         self.current = f"{self._directory}/{name}-current.pem"
         self.unsaved = Live(b"")

@@ -9,7 +9,7 @@ import msgspec
 
 from nodeagent.cluster.api import Lane
 from nodeagent.cluster.errors import ApiError
-from nodeagent.cluster.trouble import Troubles
+from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.config.settings import ServerSettings
 from nodeagent.model.caller import Caller, ReviewFailed
 
@@ -83,7 +83,7 @@ class _Verdicts(Generic[T]):
 class ApiReviewer:
     """A model.caller.Reviewer."""
 
-    def __init__(self, lane: Lane, node_name: str, settings: ServerSettings, troubles: Troubles) -> None:
+    def __init__(self, lane: Lane, node_name: str, settings: ServerSettings, troubles: FailingCalls) -> None:
         self._lane, self._node_name = lane, node_name
         self._tokens = _Verdicts[Caller | None](settings.token_cache_time, settings.token_cache_time)
         self._rights = _Verdicts[bool](settings.allowed_cache_time, settings.denied_cache_time)

@@ -5,11 +5,11 @@ import contextlib
 from typing import NoReturn
 
 from nodeagent.cluster.api import ApiClient
+from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.metrics import CertificateState
 from nodeagent.cluster.pacing import Backoff
 from nodeagent.cluster.pair_store import PairStore, retry_unsaved
 from nodeagent.cluster.signing import SIGNING_FAILURES, obtain_pair, validity_of
-from nodeagent.cluster.trouble import Troubles
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
@@ -29,7 +29,7 @@ class ServingCertificate:
         host: Host,
         clock: Clock,
         journal: Journal,
-        troubles: Troubles,
+        troubles: FailingCalls,
     ) -> None:
         """`issued` gets the latest certificate and its key, as PEM."""
         self._api, self._node, self._issued, self._clock, self._journal = api, node, issued, clock, journal

@@ -10,15 +10,15 @@ from abc import ABC, abstractmethod
 
 from aiohttp import ClientResponse, ClientWebSocketResponse, WSMsgType
 
+from nodeagent.cluster.connectivity import ApiConnectivity
 from nodeagent.cluster.errors import ApiError, Unreachable
-from nodeagent.cluster.link import Link
 
 PING_SECONDS = 30
 PONG_SECONDS = 10
 BOOKMARK_SECONDS = 65  # the server sends one about every minute
 
 
-class Stream(ABC):
+class WatchStream(ABC):
     def __init__(self) -> None:
         self._now = asyncio.get_running_loop().time
         self._due = self._now()
@@ -51,8 +51,8 @@ class Stream(ABC):
             raise self._failure
 
 
-class SocketStream(Stream):
-    def __init__(self, socket: ClientWebSocketResponse, link: Link, name: str) -> None:
+class SocketStream(WatchStream):
+    def __init__(self, socket: ClientWebSocketResponse, link: ApiConnectivity, name: str) -> None:
         super().__init__()
         self._socket, self._link, self._name = socket, link, name
         self._is_pinging = False
@@ -110,10 +110,10 @@ class SocketStream(Stream):
         return ""
 
 
-class PlainStream(Stream):
+class PlainStream(WatchStream):
     """It cannot ask whether the server is there, so when in doubt it ends, and the watch resumes."""
 
-    def __init__(self, response: ClientResponse, link: Link) -> None:
+    def __init__(self, response: ClientResponse, link: ApiConnectivity) -> None:
         super().__init__()
         self._response, self._link = response, link
         self._pending = bytearray()  # aiohttp's own lines cannot hold a large object

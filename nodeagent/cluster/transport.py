@@ -11,11 +11,11 @@ import aiohttp
 import msgspec
 
 from nodeagent import __version__
-from nodeagent.cluster.credentials import Credentials, Identity
+from nodeagent.cluster.connectivity import ApiConnectivity
+from nodeagent.cluster.credentials import ClientIdentity, Credentials
 from nodeagent.cluster.errors import ApiError, Unreachable, error_for
-from nodeagent.cluster.link import Link
 from nodeagent.cluster.pacing import TokenBucket
-from nodeagent.cluster.streams import PlainStream, SocketStream, Stream
+from nodeagent.cluster.streams import PlainStream, SocketStream, WatchStream
 
 Json = dict[str, Any]
 A = TypeVar("A", bound=aiohttp.ClientResponse | aiohttp.ClientWebSocketResponse)
@@ -50,7 +50,7 @@ class _Pool:
 class Transport:
     """A pool of connections with a rate limit of its own."""
 
-    def __init__(self, credentials: Credentials, limit: TokenBucket, link: Link) -> None:
+    def __init__(self, credentials: Credentials, limit: TokenBucket, link: ApiConnectivity) -> None:
         self.credentials, self._limit, self.link = credentials, limit, link
         self._pools: list[_Pool] = []  # all but the last only wait for their calls to end
 
@@ -63,7 +63,7 @@ class Transport:
     ) -> Json:
         """Raises ApiError."""
 
-        async def send(identity: Identity) -> aiohttp.ClientResponse:
+        async def send(identity: ClientIdentity) -> aiohttp.ClientResponse:
             options = _options(identity)
             if body is not None:
                 patch = "strategic-merge-patch+" if method == "PATCH" else ""
@@ -85,10 +85,10 @@ class Transport:
     @contextlib.asynccontextmanager
     async def watch(
         self, path: str, query: Mapping[str, str], name: str, upgrade: bool
-    ) -> AsyncIterator[Stream]:
+    ) -> AsyncIterator[WatchStream]:
         """Raises ApiError, also for what goes wrong with the stream."""
 
-        async def send(identity: Identity) -> aiohttp.ClientResponse | aiohttp.ClientWebSocketResponse:
+        async def send(identity: ClientIdentity) -> aiohttp.ClientResponse | aiohttp.ClientWebSocketResponse:
             server, options = identity.config.server, _options(identity)
             options["params"] = query
             async with asyncio.timeout(_WATCH_ANSWER_SECONDS):
@@ -110,7 +110,7 @@ class Transport:
         async with self._session() as session:
             answer = await self._succeed(name, "GET", send, is_watch=True)
             if isinstance(answer, aiohttp.ClientResponse):
-                stream: Stream = PlainStream(answer, self.link)
+                stream: WatchStream = PlainStream(answer, self.link)
             else:
                 stream = SocketStream(answer, self.link, name)
             async with contextlib.aclosing(stream):
@@ -143,7 +143,7 @@ class Transport:
                 await spent.session.close()
 
     async def _succeed(
-        self, name: str, method: str, send: Callable[[Identity], Awaitable[A]], is_watch: bool
+        self, name: str, method: str, send: Callable[[ClientIdentity], Awaitable[A]], is_watch: bool
     ) -> A:
         attempts, renewed = 0, False
         while True:
@@ -180,7 +180,7 @@ class Transport:
                 raise error
 
 
-def _options(identity: Identity) -> dict[str, Any]:
+def _options(identity: ClientIdentity) -> dict[str, Any]:
     config, token = identity.config, identity.secrets.token
     secure = config.server.startswith("https:")
     return {

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from nodeagent.cluster.errors import ApiError, Expired, Forbidden, Unreachable, error_for
 from nodeagent.cluster.pacing import Backoff
-from nodeagent.cluster.streams import Stream
+from nodeagent.cluster.streams import WatchStream
 from nodeagent.cluster.transport import Json, Transport, decode
 
 PAGE_SIZE = 500
@@ -57,7 +57,7 @@ class Watch:
         self._version = ""  # empty: a list is due
         self._is_outdated = False
         self._upgrade = True
-        self._stream: Stream | None = None
+        self._stream: WatchStream | None = None
         self._failures, self._failed_with = 0, 0  # in a row, and their status
         self._was_listed = False
         self.resource, self.failure = path.rpartition("/")[2], ""
@@ -159,7 +159,7 @@ class Watch:
             if status not in _NOT_ABOUT_THE_UPGRADE:
                 self._choose_manner(stream, resumed)
 
-    def _choose_manner(self, last: Stream | None, resumed: bool) -> None:
+    def _choose_manner(self, last: WatchStream | None, resumed: bool) -> None:
         """A proxy may refuse, drop or mangle a WebSocket. If one fails just after a good list, do without."""
         if not self._upgrade:
             self._upgrade = last is None or self._link.pings_work

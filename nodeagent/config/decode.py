@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from nodeagent.config.fields import MAP_TYPES, OBJECT_TYPES, Field, members
+from nodeagent.config.fields import MAP_TYPES, OBJECT_TYPES, ConfigField, members
 from nodeagent.config.spelling import quoted
 from nodeagent.config.values import DEFAULT, Origin, Values
 from nodeagent.documents import KeyPath
@@ -82,7 +82,7 @@ class _Decoder:
         # The kubelet writes the merged tree out with sorted keys, so the last spelling wins.
         return [(key, name) for key in sorted(tree) if (name := match_key(key, known))]
 
-    def _store(self, field: Field, value: Any, at: KeyPath) -> None:
+    def _store(self, field: ConfigField, value: Any, at: KeyPath) -> None:
         inner: Iterable[str | int] = range(len(value)) if isinstance(value, list) else ()
         if field.type in MAP_TYPES:
             inner, value = list(value), self.values.get(field.name, {}) | value

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from nodeagent.config import defaults
-from nodeagent.config.fields import FIELDS, FLAGS, MAP_TYPES, OBJECT_TYPES, Field, Use
+from nodeagent.config.fields import FIELDS, FLAGS, MAP_TYPES, OBJECT_TYPES, ConfigField, FieldUse
 from nodeagent.config.spelling import closest, printable
 from nodeagent.config.values import Values
 from nodeagent.documents import KeyPath
@@ -17,7 +17,7 @@ class Overridden(Struct, frozen=True):
     origin: str
 
 
-class Explanation(Struct, frozen=True, rename="camel"):
+class SettingExplanation(Struct, frozen=True, rename="camel"):
     field: str
     value: Any  # None: not set
     origin: str
@@ -27,7 +27,7 @@ class Explanation(Struct, frozen=True, rename="camel"):
     reloads: bool
 
 
-def explain(values: Values, wanted: str = "") -> list[Explanation]:
+def explain(values: Values, wanted: str = "") -> list[SettingExplanation]:
     """For a field, an object, a map's key or a flag; by default for all that have or were given a value."""
     base = defaults.with_empty_config_file() if values.get("--config") else defaults.without_config_file()
     every = [
@@ -47,7 +47,7 @@ def explain(values: Values, wanted: str = "") -> list[Explanation]:
     return found
 
 
-def _keys(values: Values, base: Values, field: Field) -> list[str | None]:
+def _keys(values: Values, base: Values, field: ConfigField) -> list[str | None]:
     """A map is explained key by key, including keys that it once had."""
     keys: set[str] = set()
     if field.type in MAP_TYPES:
@@ -56,7 +56,7 @@ def _keys(values: Values, base: Values, field: Field) -> list[str | None]:
     return [*sorted(keys)] or [None]
 
 
-def _explanation(values: Values, base: Values, field: Field, key: str | None) -> Explanation:
+def _explanation(values: Values, base: Values, field: ConfigField, key: str | None) -> SettingExplanation:
     def value_in(side: Values) -> Any:
         return side.get(field.name) if key is None else side.get(field.name, {}).get(key)
 
@@ -76,12 +76,12 @@ def _explanation(values: Values, base: Values, field: Field, key: str | None) ->
     ]
     if value_in(base) not in (None, value):
         overrode.append(Overridden(value_in(base), "default"))
-    return Explanation(
+    return SettingExplanation(
         field=".".join(map(str, path)),
         value=value,
         origin=str(origin),
         note=note,
         overrode=tuple(overrode),
-        acted_on=Use.ACTED_ON in field.use,
-        reloads=Use.RELOADED in field.use,
+        acted_on=FieldUse.ACTED_ON in field.use,
+        reloads=FieldUse.RELOADED in field.use,
     )

@@ -7,26 +7,26 @@ from typing import Any
 from msgspec import Struct
 
 
-class Use(enum.Flag):
+class FieldUse(enum.Flag):
     ACCEPTED = 0  # checked and shown, and nothing more
     ACTED_ON = enum.auto()
     RELOADED = enum.auto()  # SIGHUP takes a new value
 
 
-ACTED = Use.ACTED_ON
-LIVE = Use.ACTED_ON | Use.RELOADED
+ACTED = FieldUse.ACTED_ON
+LIVE = FieldUse.ACTED_ON | FieldUse.RELOADED
 
 OBJECT_TYPES = ("object", "optional")  # an optional object is shown only if a file has it
 MAP_TYPES = ("map", "options", "thresholds", "headers", "gates", "labels")
 
 
-class Field(Struct, frozen=True):
+class ConfigField(Struct, frozen=True):
     name: str  # dotted; or the flag, for a setting that no file can hold
     type: str
     flag: str = ""
     default: Any = None
     keeps_zero: bool = False  # otherwise 0, "", 0s and false in a file mean "not set"
-    use: Use = Use.ACCEPTED
+    use: FieldUse = FieldUse.ACCEPTED
 
     @property
     def path(self) -> tuple[str, ...]:
@@ -37,34 +37,34 @@ class Field(Struct, frozen=True):
         return self.name == self.flag
 
 
-def _flag(name: str, type: str, use: Use = Use.ACCEPTED) -> Field:
-    return Field(name, type, name, use=use)
+def _flag(name: str, type: str, use: FieldUse = FieldUse.ACCEPTED) -> ConfigField:
+    return ConfigField(name, type, name, use=use)
 
 
 # In the order of /configz.
 _TABLE = (
-    Field("enableServer", "bool", "--enable-server", True, keeps_zero=True, use=ACTED),
-    Field("staticPodPath", "path", "--pod-manifest-path", use=ACTED),
-    Field("podLogsDir", "path", default="/var/log/pods", use=ACTED),
-    Field("syncFrequency", "duration", "--sync-frequency", "1m0s"),
-    Field("fileCheckFrequency", "duration", "--file-check-frequency", "20s", use=ACTED),
-    Field("httpCheckFrequency", "duration", "--http-check-frequency", "20s"),
-    Field("staticPodURL", "string", "--manifest-url"),
-    Field("staticPodURLHeader", "headers", "--manifest-url-header"),
-    Field("address", "ip", "--address", "0.0.0.0", use=ACTED),
-    Field("port", "int32", "--port", 10250, use=ACTED),
-    Field("readOnlyPort", "int32", "--read-only-port", use=ACTED),
-    Field("tlsCertFile", "path", "--tls-cert-file", use=ACTED),
-    Field("tlsPrivateKeyFile", "path", "--tls-private-key-file", use=ACTED),
-    Field("tlsCipherSuites", "strings", "--tls-cipher-suites", use=ACTED),
-    Field("tlsMinVersion", "string", "--tls-min-version", use=ACTED),
-    Field("rotateCertificates", "bool", "--rotate-certificates", use=ACTED),
-    Field("serverTLSBootstrap", "bool", "--rotate-server-certificates", use=ACTED),
-    Field("authentication", "object"),
-    Field("authentication.x509", "object"),
-    Field("authentication.x509.clientCAFile", "path", "--client-ca-file", use=ACTED),
-    Field("authentication.webhook", "object"),
-    Field(
+    ConfigField("enableServer", "bool", "--enable-server", True, keeps_zero=True, use=ACTED),
+    ConfigField("staticPodPath", "path", "--pod-manifest-path", use=ACTED),
+    ConfigField("podLogsDir", "path", default="/var/log/pods", use=ACTED),
+    ConfigField("syncFrequency", "duration", "--sync-frequency", "1m0s"),
+    ConfigField("fileCheckFrequency", "duration", "--file-check-frequency", "20s", use=ACTED),
+    ConfigField("httpCheckFrequency", "duration", "--http-check-frequency", "20s"),
+    ConfigField("staticPodURL", "string", "--manifest-url"),
+    ConfigField("staticPodURLHeader", "headers", "--manifest-url-header"),
+    ConfigField("address", "ip", "--address", "0.0.0.0", use=ACTED),
+    ConfigField("port", "int32", "--port", 10250, use=ACTED),
+    ConfigField("readOnlyPort", "int32", "--read-only-port", use=ACTED),
+    ConfigField("tlsCertFile", "path", "--tls-cert-file", use=ACTED),
+    ConfigField("tlsPrivateKeyFile", "path", "--tls-private-key-file", use=ACTED),
+    ConfigField("tlsCipherSuites", "strings", "--tls-cipher-suites", use=ACTED),
+    ConfigField("tlsMinVersion", "string", "--tls-min-version", use=ACTED),
+    ConfigField("rotateCertificates", "bool", "--rotate-certificates", use=ACTED),
+    ConfigField("serverTLSBootstrap", "bool", "--rotate-server-certificates", use=ACTED),
+    ConfigField("authentication", "object"),
+    ConfigField("authentication.x509", "object"),
+    ConfigField("authentication.x509.clientCAFile", "path", "--client-ca-file", use=ACTED),
+    ConfigField("authentication.webhook", "object"),
+    ConfigField(
         "authentication.webhook.enabled",
         "bool",
         "--authentication-token-webhook",
@@ -72,105 +72,115 @@ _TABLE = (
         keeps_zero=True,
         use=ACTED,
     ),
-    Field(
+    ConfigField(
         "authentication.webhook.cacheTTL",
         "duration",
         "--authentication-token-webhook-cache-ttl",
         "2m0s",
         use=ACTED,
     ),
-    Field("authentication.anonymous", "object"),
-    Field("authentication.anonymous.enabled", "bool", "--anonymous-auth", False, keeps_zero=True, use=ACTED),
-    Field("authorization", "object"),
-    Field("authorization.mode", "string", "--authorization-mode", "Webhook", use=ACTED),
-    Field("authorization.webhook", "object"),
-    Field(
+    ConfigField("authentication.anonymous", "object"),
+    ConfigField(
+        "authentication.anonymous.enabled", "bool", "--anonymous-auth", False, keeps_zero=True, use=ACTED
+    ),
+    ConfigField("authorization", "object"),
+    ConfigField("authorization.mode", "string", "--authorization-mode", "Webhook", use=ACTED),
+    ConfigField("authorization.webhook", "object"),
+    ConfigField(
         "authorization.webhook.cacheAuthorizedTTL",
         "duration",
         "--authorization-webhook-cache-authorized-ttl",
         "5m0s",
         use=ACTED,
     ),
-    Field(
+    ConfigField(
         "authorization.webhook.cacheUnauthorizedTTL",
         "duration",
         "--authorization-webhook-cache-unauthorized-ttl",
         "30s",
         use=ACTED,
     ),
-    Field("registryPullQPS", "int32", "--registry-qps", 5, keeps_zero=True, use=LIVE),
-    Field("registryBurst", "int32", "--registry-burst", 10, use=LIVE),
-    Field("imagePullCredentialsVerificationPolicy", "string"),
-    Field("preloadedImagesVerificationAllowlist", "strings"),
-    Field("eventRecordQPS", "int32", "--event-qps", 50, keeps_zero=True, use=ACTED),
-    Field("eventBurst", "int32", "--event-burst", 100, use=ACTED),
-    Field("enableDebuggingHandlers", "bool", "--enable-debugging-handlers", True, keeps_zero=True, use=ACTED),
-    Field("enableContentionProfiling", "bool", "--contention-profiling"),
-    Field("healthzPort", "int32", "--healthz-port", 10248, keeps_zero=True, use=ACTED),
-    Field("healthzBindAddress", "ip", "--healthz-bind-address", "127.0.0.1", use=ACTED),
-    Field("oomScoreAdj", "int32", "--oom-score-adj", -999, keeps_zero=True, use=ACTED),
-    Field("clusterDomain", "string", "--cluster-domain", use=LIVE),
-    Field("clusterDNS", "strings", "--cluster-dns", use=LIVE),
-    Field(
+    ConfigField("registryPullQPS", "int32", "--registry-qps", 5, keeps_zero=True, use=LIVE),
+    ConfigField("registryBurst", "int32", "--registry-burst", 10, use=LIVE),
+    ConfigField("imagePullCredentialsVerificationPolicy", "string"),
+    ConfigField("preloadedImagesVerificationAllowlist", "strings"),
+    ConfigField("eventRecordQPS", "int32", "--event-qps", 50, keeps_zero=True, use=ACTED),
+    ConfigField("eventBurst", "int32", "--event-burst", 100, use=ACTED),
+    ConfigField(
+        "enableDebuggingHandlers", "bool", "--enable-debugging-handlers", True, keeps_zero=True, use=ACTED
+    ),
+    ConfigField("enableContentionProfiling", "bool", "--contention-profiling"),
+    ConfigField("healthzPort", "int32", "--healthz-port", 10248, keeps_zero=True, use=ACTED),
+    ConfigField("healthzBindAddress", "ip", "--healthz-bind-address", "127.0.0.1", use=ACTED),
+    ConfigField("oomScoreAdj", "int32", "--oom-score-adj", -999, keeps_zero=True, use=ACTED),
+    ConfigField("clusterDomain", "string", "--cluster-domain", use=LIVE),
+    ConfigField("clusterDNS", "strings", "--cluster-dns", use=LIVE),
+    ConfigField(
         "streamingConnectionIdleTimeout",
         "duration",
         "--streaming-connection-idle-timeout",
         "4h0m0s",
         use=ACTED,
     ),
-    Field("nodeStatusUpdateFrequency", "duration", "--node-status-update-frequency", "10s", use=ACTED),
-    Field("nodeStatusReportFrequency", "duration", default="5m0s", use=ACTED),
-    Field("nodeLeaseDurationSeconds", "int32", default=40, use=ACTED),
-    Field("imageMinimumGCAge", "duration", "--minimum-image-ttl-duration", "2m0s", use=LIVE),
-    Field("imageMaximumGCAge", "duration", default="0s", keeps_zero=True, use=LIVE),
-    Field("imageGCHighThresholdPercent", "int32", "--image-gc-high-threshold", 85, keeps_zero=True, use=LIVE),
-    Field("imageGCLowThresholdPercent", "int32", "--image-gc-low-threshold", 80, keeps_zero=True, use=LIVE),
-    Field("volumeStatsAggPeriod", "duration", "--volume-stats-agg-period", "1m0s", use=LIVE),
-    Field("kubeletCgroups", "string", "--kubelet-cgroups"),
-    Field("systemCgroups", "string", "--system-cgroups"),
-    Field("cgroupRoot", "string", "--cgroup-root", use=ACTED),
-    Field("cgroupsPerQOS", "bool", "--cgroups-per-qos", True, keeps_zero=True, use=ACTED),
-    Field("cgroupDriver", "string", "--cgroup-driver", "cgroupfs", use=ACTED),
-    Field("cpuManagerPolicy", "string", "--cpu-manager-policy", "none"),
-    Field("singleProcessOOMKill", "bool", keeps_zero=True, use=ACTED),
-    Field("cpuManagerPolicyOptions", "options", "--cpu-manager-policy-options"),
-    Field("cpuManagerReconcilePeriod", "duration", "--cpu-manager-reconcile-period", "10s"),
-    Field("memoryManagerPolicy", "string", "--memory-manager-policy", "None"),
-    Field("topologyManagerPolicy", "string", "--topology-manager-policy", "none"),
-    Field("topologyManagerScope", "string", "--topology-manager-scope", "container"),
-    Field("topologyManagerPolicyOptions", "options", "--topology-manager-policy-options"),
-    Field("qosReserved", "map", "--qos-reserved"),
-    Field("runtimeRequestTimeout", "duration", "--runtime-request-timeout", "2m0s", use=ACTED),
-    Field("hairpinMode", "string", "--hairpin-mode", "promiscuous-bridge"),
-    Field("maxPods", "int32", "--max-pods", 110, use=LIVE),
-    Field("podCIDR", "string", "--pod-cidr", use=ACTED),
-    Field("podPidsLimit", "int64", "--pod-max-pids", -1, keeps_zero=True, use=ACTED),
-    Field("resolvConf", "path", "--resolv-conf", "/etc/resolv.conf", keeps_zero=True, use=LIVE),
-    Field("runOnce", "bool", "--runonce"),
-    Field("cpuCFSQuota", "bool", "--cpu-cfs-quota", True, keeps_zero=True, use=ACTED),
-    Field("cpuCFSQuotaPeriod", "duration", "--cpu-cfs-quota-period", "100ms", keeps_zero=True, use=ACTED),
-    Field("nodeStatusMaxImages", "int32", "--node-status-max-images", 50, keeps_zero=True, use=ACTED),
-    Field("maxOpenFiles", "int64", "--max-open-files", 1000000),
-    Field("contentType", "string", "--kube-api-content-type", "application/vnd.kubernetes.protobuf"),
-    Field("kubeAPIQPS", "int32", "--kube-api-qps", 50, keeps_zero=True, use=ACTED),
-    Field("kubeAPIBurst", "int32", "--kube-api-burst", 100, use=ACTED),
-    Field("serializeImagePulls", "bool", "--serialize-image-pulls", True, keeps_zero=True, use=LIVE),
-    Field("maxParallelImagePulls", "int32", keeps_zero=True, use=LIVE),
-    Field("evictionHard", "thresholds", "--eviction-hard", use=LIVE),
-    Field("evictionSoft", "thresholds", "--eviction-soft", use=LIVE),
-    Field("evictionSoftGracePeriod", "map", "--eviction-soft-grace-period", use=LIVE),
-    Field(
+    ConfigField("nodeStatusUpdateFrequency", "duration", "--node-status-update-frequency", "10s", use=ACTED),
+    ConfigField("nodeStatusReportFrequency", "duration", default="5m0s", use=ACTED),
+    ConfigField("nodeLeaseDurationSeconds", "int32", default=40, use=ACTED),
+    ConfigField("imageMinimumGCAge", "duration", "--minimum-image-ttl-duration", "2m0s", use=LIVE),
+    ConfigField("imageMaximumGCAge", "duration", default="0s", keeps_zero=True, use=LIVE),
+    ConfigField(
+        "imageGCHighThresholdPercent", "int32", "--image-gc-high-threshold", 85, keeps_zero=True, use=LIVE
+    ),
+    ConfigField(
+        "imageGCLowThresholdPercent", "int32", "--image-gc-low-threshold", 80, keeps_zero=True, use=LIVE
+    ),
+    ConfigField("volumeStatsAggPeriod", "duration", "--volume-stats-agg-period", "1m0s", use=LIVE),
+    ConfigField("kubeletCgroups", "string", "--kubelet-cgroups"),
+    ConfigField("systemCgroups", "string", "--system-cgroups"),
+    ConfigField("cgroupRoot", "string", "--cgroup-root", use=ACTED),
+    ConfigField("cgroupsPerQOS", "bool", "--cgroups-per-qos", True, keeps_zero=True, use=ACTED),
+    ConfigField("cgroupDriver", "string", "--cgroup-driver", "cgroupfs", use=ACTED),
+    ConfigField("cpuManagerPolicy", "string", "--cpu-manager-policy", "none"),
+    ConfigField("singleProcessOOMKill", "bool", keeps_zero=True, use=ACTED),
+    ConfigField("cpuManagerPolicyOptions", "options", "--cpu-manager-policy-options"),
+    ConfigField("cpuManagerReconcilePeriod", "duration", "--cpu-manager-reconcile-period", "10s"),
+    ConfigField("memoryManagerPolicy", "string", "--memory-manager-policy", "None"),
+    ConfigField("topologyManagerPolicy", "string", "--topology-manager-policy", "none"),
+    ConfigField("topologyManagerScope", "string", "--topology-manager-scope", "container"),
+    ConfigField("topologyManagerPolicyOptions", "options", "--topology-manager-policy-options"),
+    ConfigField("qosReserved", "map", "--qos-reserved"),
+    ConfigField("runtimeRequestTimeout", "duration", "--runtime-request-timeout", "2m0s", use=ACTED),
+    ConfigField("hairpinMode", "string", "--hairpin-mode", "promiscuous-bridge"),
+    ConfigField("maxPods", "int32", "--max-pods", 110, use=LIVE),
+    ConfigField("podCIDR", "string", "--pod-cidr", use=ACTED),
+    ConfigField("podPidsLimit", "int64", "--pod-max-pids", -1, keeps_zero=True, use=ACTED),
+    ConfigField("resolvConf", "path", "--resolv-conf", "/etc/resolv.conf", keeps_zero=True, use=LIVE),
+    ConfigField("runOnce", "bool", "--runonce"),
+    ConfigField("cpuCFSQuota", "bool", "--cpu-cfs-quota", True, keeps_zero=True, use=ACTED),
+    ConfigField(
+        "cpuCFSQuotaPeriod", "duration", "--cpu-cfs-quota-period", "100ms", keeps_zero=True, use=ACTED
+    ),
+    ConfigField("nodeStatusMaxImages", "int32", "--node-status-max-images", 50, keeps_zero=True, use=ACTED),
+    ConfigField("maxOpenFiles", "int64", "--max-open-files", 1000000),
+    ConfigField("contentType", "string", "--kube-api-content-type", "application/vnd.kubernetes.protobuf"),
+    ConfigField("kubeAPIQPS", "int32", "--kube-api-qps", 50, keeps_zero=True, use=ACTED),
+    ConfigField("kubeAPIBurst", "int32", "--kube-api-burst", 100, use=ACTED),
+    ConfigField("serializeImagePulls", "bool", "--serialize-image-pulls", True, keeps_zero=True, use=LIVE),
+    ConfigField("maxParallelImagePulls", "int32", keeps_zero=True, use=LIVE),
+    ConfigField("evictionHard", "thresholds", "--eviction-hard", use=LIVE),
+    ConfigField("evictionSoft", "thresholds", "--eviction-soft", use=LIVE),
+    ConfigField("evictionSoftGracePeriod", "map", "--eviction-soft-grace-period", use=LIVE),
+    ConfigField(
         "evictionPressureTransitionPeriod",
         "duration",
         "--eviction-pressure-transition-period",
         "5m0s",
         use=LIVE,
     ),
-    Field("evictionMaxPodGracePeriod", "int32", "--eviction-max-pod-grace-period", use=LIVE),
-    Field("evictionMinimumReclaim", "map", "--eviction-minimum-reclaim", use=LIVE),
-    Field("mergeDefaultEvictionSettings", "bool", default=False, keeps_zero=True, use=LIVE),
-    Field("podsPerCore", "int32", "--pods-per-core", use=LIVE),
-    Field(
+    ConfigField("evictionMaxPodGracePeriod", "int32", "--eviction-max-pod-grace-period", use=LIVE),
+    ConfigField("evictionMinimumReclaim", "map", "--eviction-minimum-reclaim", use=LIVE),
+    ConfigField("mergeDefaultEvictionSettings", "bool", default=False, keeps_zero=True, use=LIVE),
+    ConfigField("podsPerCore", "int32", "--pods-per-core", use=LIVE),
+    ConfigField(
         "enableControllerAttachDetach",
         "bool",
         "--enable-controller-attach-detach",
@@ -178,70 +188,70 @@ _TABLE = (
         keeps_zero=True,
         use=ACTED,
     ),
-    Field("protectKernelDefaults", "bool", "--protect-kernel-defaults"),
-    Field("makeIPTablesUtilChains", "bool", "--make-iptables-util-chains", True, keeps_zero=True),
-    Field("iptablesMasqueradeBit", "int32", default=14, keeps_zero=True),
-    Field("iptablesDropBit", "int32", default=15, keeps_zero=True),
-    Field("featureGates", "gates", "--feature-gates", use=ACTED),
-    Field("failSwapOn", "bool", "--fail-swap-on", True, keeps_zero=True, use=ACTED),
-    Field("memorySwap", "object"),
-    Field("memorySwap.swapBehavior", "string", use=ACTED),
-    Field("containerLogMaxSize", "string", "--container-log-max-size", "10Mi", use=LIVE),
-    Field("containerLogMaxFiles", "int32", "--container-log-max-files", 5, keeps_zero=True, use=LIVE),
-    Field("containerLogMaxWorkers", "int32", default=1, keeps_zero=True),
-    Field("containerLogMonitorInterval", "duration", default="10s", keeps_zero=True, use=LIVE),
-    Field("configMapAndSecretChangeDetectionStrategy", "string", default="Watch"),
-    Field("systemReserved", "map", "--system-reserved", use=ACTED),
-    Field("kubeReserved", "map", "--kube-reserved", use=ACTED),
-    Field("reservedSystemCPUs", "string", "--reserved-cpus"),
-    Field("showHiddenMetricsForVersion", "string"),
-    Field("systemReservedCgroup", "string", "--system-reserved-cgroup"),
-    Field("kubeReservedCgroup", "string", "--kube-reserved-cgroup"),
-    Field("enforceNodeAllocatable", "strings", "--enforce-node-allocatable", ["pods"], use=ACTED),
-    Field("allowedUnsafeSysctls", "strings", "--allowed-unsafe-sysctls", use=LIVE),
-    Field(
+    ConfigField("protectKernelDefaults", "bool", "--protect-kernel-defaults"),
+    ConfigField("makeIPTablesUtilChains", "bool", "--make-iptables-util-chains", True, keeps_zero=True),
+    ConfigField("iptablesMasqueradeBit", "int32", default=14, keeps_zero=True),
+    ConfigField("iptablesDropBit", "int32", default=15, keeps_zero=True),
+    ConfigField("featureGates", "gates", "--feature-gates", use=ACTED),
+    ConfigField("failSwapOn", "bool", "--fail-swap-on", True, keeps_zero=True, use=ACTED),
+    ConfigField("memorySwap", "object"),
+    ConfigField("memorySwap.swapBehavior", "string", use=ACTED),
+    ConfigField("containerLogMaxSize", "string", "--container-log-max-size", "10Mi", use=LIVE),
+    ConfigField("containerLogMaxFiles", "int32", "--container-log-max-files", 5, keeps_zero=True, use=LIVE),
+    ConfigField("containerLogMaxWorkers", "int32", default=1, keeps_zero=True),
+    ConfigField("containerLogMonitorInterval", "duration", default="10s", keeps_zero=True, use=LIVE),
+    ConfigField("configMapAndSecretChangeDetectionStrategy", "string", default="Watch"),
+    ConfigField("systemReserved", "map", "--system-reserved", use=ACTED),
+    ConfigField("kubeReserved", "map", "--kube-reserved", use=ACTED),
+    ConfigField("reservedSystemCPUs", "string", "--reserved-cpus"),
+    ConfigField("showHiddenMetricsForVersion", "string"),
+    ConfigField("systemReservedCgroup", "string", "--system-reserved-cgroup"),
+    ConfigField("kubeReservedCgroup", "string", "--kube-reserved-cgroup"),
+    ConfigField("enforceNodeAllocatable", "strings", "--enforce-node-allocatable", ["pods"], use=ACTED),
+    ConfigField("allowedUnsafeSysctls", "strings", "--allowed-unsafe-sysctls", use=LIVE),
+    ConfigField(
         "volumePluginDir",
         "path",
         "--volume-plugin-dir",
         "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/",
         use=ACTED,  # the folder is made, since add-ons mount it; no FlexVolume driver is run
     ),
-    Field("providerID", "string", "--provider-id", use=ACTED),
-    Field("kernelMemcgNotification", "bool", "--kernel-memcg-notification"),
-    Field("logging", "object"),
-    Field("logging.format", "string", "--logging-format", "text", use=ACTED),
-    Field("logging.flushFrequency", "interval", "--log-flush-frequency", "5s"),
-    Field("logging.verbosity", "uint32", "--v", 0, keeps_zero=True, use=LIVE),
-    Field("logging.vmodule", "vmodule", "--vmodule"),
-    Field("logging.options", "object"),
-    Field("logging.options.text", "object"),
-    Field("logging.options.text.splitStream", "bool", "--log-text-split-stream"),
-    Field(
+    ConfigField("providerID", "string", "--provider-id", use=ACTED),
+    ConfigField("kernelMemcgNotification", "bool", "--kernel-memcg-notification"),
+    ConfigField("logging", "object"),
+    ConfigField("logging.format", "string", "--logging-format", "text", use=ACTED),
+    ConfigField("logging.flushFrequency", "interval", "--log-flush-frequency", "5s"),
+    ConfigField("logging.verbosity", "uint32", "--v", 0, keeps_zero=True, use=LIVE),
+    ConfigField("logging.vmodule", "vmodule", "--vmodule"),
+    ConfigField("logging.options", "object"),
+    ConfigField("logging.options.text", "object"),
+    ConfigField("logging.options.text.splitStream", "bool", "--log-text-split-stream"),
+    ConfigField(
         "logging.options.text.infoBufferSize", "quantity", "--log-text-info-buffer-size", "0", keeps_zero=True
     ),
-    Field("logging.options.json", "object"),
-    Field("logging.options.json.splitStream", "bool", "--log-json-split-stream"),
-    Field(
+    ConfigField("logging.options.json", "object"),
+    ConfigField("logging.options.json.splitStream", "bool", "--log-json-split-stream"),
+    ConfigField(
         "logging.options.json.infoBufferSize", "quantity", "--log-json-info-buffer-size", "0", keeps_zero=True
     ),
-    Field("enableSystemLogHandler", "bool", default=True, keeps_zero=True),
-    Field("enableSystemLogQuery", "bool", default=False, keeps_zero=True),
-    Field("shutdownGracePeriod", "duration", default="0s", keeps_zero=True),
-    Field("shutdownGracePeriodCriticalPods", "duration", default="0s", keeps_zero=True),
-    Field("shutdownGracePeriodByPodPriority", "periods"),
-    Field("crashLoopBackOff", "object"),
-    Field("crashLoopBackOff.maxContainerRestartPeriod", "duration", keeps_zero=True, use=LIVE),
-    Field("reservedMemory", "memory", "--reserved-memory"),
-    Field("enableProfilingHandler", "bool", default=True, keeps_zero=True),
-    Field("enableDebugFlagsHandler", "bool", default=True, keeps_zero=True),
-    Field("seccompDefault", "bool", default=False, keeps_zero=True, use=ACTED),
-    Field("memoryThrottlingFactor", "float", default=0.9, keeps_zero=True),
-    Field("registerWithTaints", "taints", "--register-with-taints", use=ACTED),
-    Field("registerNode", "bool", "--register-node", True, keeps_zero=True, use=ACTED),
-    Field("tracing", "optional"),
-    Field("tracing.endpoint", "string", keeps_zero=True),
-    Field("tracing.samplingRatePerMillion", "int32", keeps_zero=True),
-    Field(
+    ConfigField("enableSystemLogHandler", "bool", default=True, keeps_zero=True),
+    ConfigField("enableSystemLogQuery", "bool", default=False, keeps_zero=True),
+    ConfigField("shutdownGracePeriod", "duration", default="0s", keeps_zero=True),
+    ConfigField("shutdownGracePeriodCriticalPods", "duration", default="0s", keeps_zero=True),
+    ConfigField("shutdownGracePeriodByPodPriority", "periods"),
+    ConfigField("crashLoopBackOff", "object"),
+    ConfigField("crashLoopBackOff.maxContainerRestartPeriod", "duration", keeps_zero=True, use=LIVE),
+    ConfigField("reservedMemory", "memory", "--reserved-memory"),
+    ConfigField("enableProfilingHandler", "bool", default=True, keeps_zero=True),
+    ConfigField("enableDebugFlagsHandler", "bool", default=True, keeps_zero=True),
+    ConfigField("seccompDefault", "bool", default=False, keeps_zero=True, use=ACTED),
+    ConfigField("memoryThrottlingFactor", "float", default=0.9, keeps_zero=True),
+    ConfigField("registerWithTaints", "taints", "--register-with-taints", use=ACTED),
+    ConfigField("registerNode", "bool", "--register-node", True, keeps_zero=True, use=ACTED),
+    ConfigField("tracing", "optional"),
+    ConfigField("tracing.endpoint", "string", keeps_zero=True),
+    ConfigField("tracing.samplingRatePerMillion", "int32", keeps_zero=True),
+    ConfigField(
         "localStorageCapacityIsolation",
         "bool",
         "--local-storage-capacity-isolation",
@@ -249,21 +259,21 @@ _TABLE = (
         keeps_zero=True,
         use=LIVE,
     ),
-    Field(
+    ConfigField(
         "containerRuntimeEndpoint",
         "string",
         "--container-runtime-endpoint",
         "unix:///run/containerd/containerd.sock",
         use=ACTED,
     ),
-    Field("imageServiceEndpoint", "string", "--image-service-endpoint", use=ACTED),
-    Field("failCgroupV1", "bool", "--fail-cgroupv1", False, keeps_zero=True, use=ACTED),
-    Field("userNamespaces", "optional"),
-    Field("userNamespaces.idsPerPod", "int64", keeps_zero=True, use=ACTED),
-    Field("nodeagent", "object"),
-    Field("nodeagent.keepImages", "strings", use=LIVE),
-    Field("nodeagent.evictStaticPods", "bool", use=LIVE),
-    Field("nodeagent.allowPressureOverrides", "bool", use=LIVE),
+    ConfigField("imageServiceEndpoint", "string", "--image-service-endpoint", use=ACTED),
+    ConfigField("failCgroupV1", "bool", "--fail-cgroupv1", False, keeps_zero=True, use=ACTED),
+    ConfigField("userNamespaces", "optional"),
+    ConfigField("userNamespaces.idsPerPod", "int64", keeps_zero=True, use=ACTED),
+    ConfigField("nodeagent", "object"),
+    ConfigField("nodeagent.keepImages", "strings", use=LIVE),
+    ConfigField("nodeagent.evictStaticPods", "bool", use=LIVE),
+    ConfigField("nodeagent.allowPressureOverrides", "bool", use=LIVE),
     _flag("--application-metrics-count-limit", "int64"),
     _flag("--boot-id-file", "string"),
     _flag("--bootstrap-kubeconfig", "string", ACTED),
@@ -330,7 +340,7 @@ CURRENT_FLAGS = """
 
 
 @functools.cache
-def members(parent: str) -> dict[str, Field]:
+def members(parent: str) -> dict[str, ConfigField]:
     """The fields of an object by key; "" is the top level of a file."""
     return {
         field.path[-1]: field

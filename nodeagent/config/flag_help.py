@@ -3,7 +3,7 @@
 import textwrap
 
 from nodeagent.config import places
-from nodeagent.config.fields import FLAGS, Field, Use
+from nodeagent.config.fields import FLAGS, ConfigField, FieldUse
 
 _SUMMARIES = {
     "--config FILE": "a KubeletConfiguration file",
@@ -39,8 +39,8 @@ _PLACEHOLDERS = {
 
 
 def flag_help() -> str:
-    acted_on = [field for field in FLAGS.values() if Use.ACTED_ON in field.use and not field.flag_only]
-    accepted = " ".join(sorted(flag for flag, field in FLAGS.items() if Use.ACTED_ON not in field.use))
+    acted_on = [field for field in FLAGS.values() if FieldUse.ACTED_ON in field.use and not field.flag_only]
+    accepted = " ".join(sorted(flag for flag, field in FLAGS.items() if FieldUse.ACTED_ON not in field.use))
     return "\n".join(
         [
             "flags:",
@@ -55,5 +55,5 @@ def flag_help() -> str:
     )
 
 
-def _field_line(field: Field) -> str:
+def _field_line(field: ConfigField) -> str:
     return f"  {field.flag + _PLACEHOLDERS.get(field.type, ' TEXT'):<40}  {field.name}"

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from nodeagent.config import adjust
 from nodeagent.config.convert import to_settings
-from nodeagent.config.fields import FIELDS, OBJECT_TYPES, Use
+from nodeagent.config.fields import FIELDS, OBJECT_TYPES, FieldUse
 from nodeagent.config.flag_help import flag_help
 from nodeagent.config.flags import apply_flags, deprecation_warnings, parse_flags
 from nodeagent.config.merge import as_tree, merge_drop_ins, read_base
 from nodeagent.config.rules import find_faults
 from nodeagent.config.settings import Settings
 from nodeagent.config.sources import File, Skipped, list_drop_ins, read_file, syntax_warnings
-from nodeagent.config.survey import Survey
+from nodeagent.config.survey import FieldWalker
 from nodeagent.config.traps import find_traps
 from nodeagent.config.values import Values
 from nodeagent.documents import KeyPath
@@ -70,7 +70,7 @@ def load(argv: Sequence[str], fallback: File | None = None) -> Config:
 
     warnings = listing.warnings
     for file in files:
-        survey = Survey(file)
+        survey = FieldWalker(file)
         values.history.extend(survey.assignments)
         warnings += [*syntax_warnings(file), *survey.warnings]
 
@@ -95,7 +95,7 @@ def reload(current: Config, argv: Sequence[str]) -> Reload:
         for name, field in FIELDS.items()
         if field.type not in OBJECT_TYPES and _in_force(old, name) != _in_force(new, name)
     ]
-    live = [field.path for field in FIELDS.values() if Use.RELOADED in field.use]
+    live = [field.path for field in FIELDS.values() if FieldUse.RELOADED in field.use]
 
     def is_live(path: KeyPath) -> bool:
         return any(path[: len(prefix)] == prefix for prefix in live)
@@ -109,8 +109,8 @@ def reload(current: Config, argv: Sequence[str]) -> Reload:
     settings = replace(to_settings(values), node_name=current.settings.node_name)
     return Reload(
         replace(fresh, settings=settings, values=values),
-        applied=tuple(name for name in changed if Use.RELOADED in FIELDS[name].use),
-        needs_restart=tuple(name for name in changed if Use.RELOADED not in FIELDS[name].use),
+        applied=tuple(name for name in changed if FieldUse.RELOADED in FIELDS[name].use),
+        needs_restart=tuple(name for name in changed if FieldUse.RELOADED not in FIELDS[name].use),
     )
 
 

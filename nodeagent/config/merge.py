@@ -6,7 +6,7 @@ from typing import Any
 
 from nodeagent.config import defaults
 from nodeagent.config.decode import decode
-from nodeagent.config.fields import FIELDS, OBJECT_TYPES, Field, members
+from nodeagent.config.fields import FIELDS, OBJECT_TYPES, ConfigField, members
 from nodeagent.config.sources import File
 from nodeagent.config.values import DEFAULT, Values
 from nodeagent.documents import KeyPath
@@ -61,7 +61,7 @@ def as_tree(values: Values, parent: str = "") -> dict[str, Any]:
     return tree
 
 
-def _is_shown(field: Field, value: Any) -> bool:
+def _is_shown(field: ConfigField, value: Any) -> bool:
     return value is not None and (field.keeps_zero or bool(value))
 
 

@@ -24,7 +24,7 @@ class Skipped(Struct, frozen=True):
     reason: str
 
 
-class Listing(Struct):
+class DropInListing(Struct):
     drop_ins: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -39,9 +39,9 @@ class File(Struct, frozen=True):
         return Origin(self.path, self.document.line(path))
 
 
-def list_drop_ins(directory: str) -> Listing:
+def list_drop_ins(directory: str) -> DropInListing:
     """Depth first, each directory sorted by bytes, links to directories not entered."""
-    listing = Listing()
+    listing = DropInListing()
     pending = [directory] if directory else []
     while pending:
         path = pending.pop()
@@ -80,7 +80,7 @@ def _about(path: str, message: str, remedy: str = "") -> Problem:
     return Problem(message, remedy, printable(path))
 
 
-def _classify(path: str, directory: str, listing: Listing) -> None:
+def _classify(path: str, directory: str, listing: DropInListing) -> None:
     name = os.path.basename(path)
     # A mounted ConfigMap keeps its own entries under names that start with two dots.
     hidden = [part for part in path.removeprefix(directory).split("/") if re.match(r"\.(?!\.)", part)]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nodeagent.config.decode import ITEM_KEYS, match_key
-from nodeagent.config.fields import FIELDS, FLAGS, MAP_TYPES, OBJECT_TYPES, Field, members
+from nodeagent.config.fields import FIELDS, FLAGS, MAP_TYPES, OBJECT_TYPES, ConfigField, members
 from nodeagent.config.sources import HEADER, File
 from nodeagent.config.spelling import closest, did_you_mean
 from nodeagent.config.values import Assignment
@@ -13,7 +13,7 @@ from nodeagent.model.problem import Problem
 _MOST_UNKNOWN_KEYS = 50  # each suggestion costs a search, and a wrong file may hold thousands
 
 
-class Survey:
+class FieldWalker:
     def __init__(self, file: File) -> None:
         self._file = file
         self.assignments: list[Assignment] = []
@@ -27,7 +27,7 @@ class Survey:
             if name := self._resolve((*at, key), fields):
                 self._field(fields[name], value, (*at, key))
 
-    def _field(self, field: Field, value: Any, at: KeyPath) -> None:
+    def _field(self, field: ConfigField, value: Any, at: KeyPath) -> None:
         if isinstance(value, dict) and field.type in OBJECT_TYPES:
             self._object(value, field.name, at)
         elif isinstance(value, dict) and value and field.type in MAP_TYPES:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from nodeagent.config.defaults import HARD_THRESHOLDS, is_default
-from nodeagent.config.fields import FIELDS, IDLE_FLAG, MAP_TYPES, OBJECT_TYPES, Field, Use
+from nodeagent.config.fields import FIELDS, IDLE_FLAG, MAP_TYPES, OBJECT_TYPES, ConfigField, FieldUse
 from nodeagent.config.spelling import quoted
 from nodeagent.config.syntax import ip_version, is_turned_off, parse_threshold
 from nodeagent.config.values import Assignment, Values
@@ -91,7 +91,7 @@ def _left_empty(values: Values) -> Iterator[Problem]:
         yield entry.origin.problem(path, f"is left empty, which deletes {lost}", remedy)
 
 
-def _is_replaced_by_flag(values: Values, field: Field) -> bool:
+def _is_replaced_by_flag(values: Values, field: ConfigField) -> bool:
     return field.type != "gates" and values.origin(field.name).source.startswith("--")
 
 
@@ -185,7 +185,7 @@ def _not_acted_on(values: Values) -> Iterator[Problem]:
         name
         for name, field in FIELDS.items()
         # Turning off what the agent does not do needs no warning.
-        if Use.ACTED_ON not in field.use
+        if FieldUse.ACTED_ON not in field.use
         and field.type not in OBJECT_TYPES
         and values.chosen(name)
         and values.get(name)

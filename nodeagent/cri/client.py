@@ -9,18 +9,18 @@ from prometheus_client import CollectorRegistry
 
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import decode, decode_usage, encode, verbose
-from nodeagent.cri.connection import Connection
-from nodeagent.cri.errors import NotFound, RuntimeFailure, Unavailable, Unimplemented
+from nodeagent.cri.connection import CriConnection
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, Unavailable, Unimplemented
 from nodeagent.cri.listing import Item, Lister
 from nodeagent.cri.metrics import CallMetrics
-from nodeagent.cri.requests import ContainerConfig, RegistryAuth, Resources, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, LinuxResources, RegistryAuth, SandboxConfig
 from nodeagent.cri.state import (
     POD_UID_LABEL,
     Change,
-    Container,
-    ContainerStatus,
     ExecResult,
     Image,
+    RuntimeContainer,
+    RuntimeContainerStatus,
     RuntimeInfo,
     Sandbox,
     SandboxStatus,
@@ -70,16 +70,16 @@ class CriRuntime:
         self._events = events
         self._metrics = CallMetrics(registry)
         self._sandboxes: _Known[Sandbox] = _Known()
-        self._containers: _Known[Container] = _Known()
+        self._containers: _Known[RuntimeContainer] = _Known()
         self._sandbox_lister = Lister("sandboxes", self._list_sandboxes, self._identify_sandbox)
         self._container_lister = Lister("containers", self._list_containers, self._identify_container)
         self._version_without_config: pb.VersionResponse | None = None
 
     async def __aenter__(self) -> Self:
-        self._pods = Connection(self._endpoint, self._timeout, self._metrics)
+        self._pods = CriConnection(self._endpoint, self._timeout, self._metrics)
         self._images = self._pods
         if self._image_endpoint != self._endpoint:
-            self._images = Connection(self._image_endpoint, self._timeout, self._metrics, only_images=True)
+            self._images = CriConnection(self._image_endpoint, self._timeout, self._metrics, only_images=True)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -138,24 +138,24 @@ class CriRuntime:
             listed = await self._sandbox_lister.one(sandbox_id)
             return listed is not None and listed.ready
 
-        with suppress(NotFound):
+        with suppress(RuntimeNotFound):
             async with _doubting_not_found(is_ready):
                 await self._pods.call("StopPodSandbox", request, pb.StopPodSandboxResponse)
 
     async def remove_sandbox(self, sandbox_id: str) -> None:
         request = pb.RemovePodSandboxRequest(pod_sandbox_id=sandbox_id)
-        with suppress(NotFound):
+        with suppress(RuntimeNotFound):
             async with _doubting_not_found(lambda: self._sandbox_lister.one(sandbox_id)):
                 await self._pods.call("RemovePodSandbox", request, pb.RemovePodSandboxResponse)
 
-    async def containers(self, pod_uid: str = "") -> list[Container]:
+    async def containers(self, pod_uid: str = "") -> list[RuntimeContainer]:
         listed = await self._container_lister.all(pod_uid)
         self._sandbox_lister.note(container.sandbox_id for container in listed)
         if not pod_uid:
             self._containers.keep_only(listed)
         return listed
 
-    async def container_status(self, container_id: str) -> ContainerStatus:
+    async def container_status(self, container_id: str) -> RuntimeContainerStatus:
         listed = self._containers.items.get(container_id)
         may_run = listed is None or listed.state != "exited"
         request = pb.ContainerStatusRequest(container_id=container_id, verbose=may_run)
@@ -189,14 +189,14 @@ class CriRuntime:
             listed = await self._container_lister.one(container_id)
             return listed is not None and listed.state != "exited"
 
-        with suppress(NotFound):
+        with suppress(RuntimeNotFound):
             async with _doubting_not_found(runs):
                 deadline = self._timeout + grace
                 await self._pods.call("StopContainer", request, pb.StopContainerResponse, deadline)
 
     async def remove_container(self, container_id: str) -> None:
         request = pb.RemoveContainerRequest(container_id=container_id)
-        with suppress(NotFound):
+        with suppress(RuntimeNotFound):
             async with _doubting_not_found(lambda: self._container_lister.one(container_id)):
                 await self._pods.call("RemoveContainer", request, pb.RemoveContainerResponse)
 
@@ -213,7 +213,7 @@ class CriRuntime:
         response = await self._pods.call("ExecSync", request, pb.ExecSyncResponse, deadline)
         return ExecResult(response.exit_code, response.stdout, response.stderr)
 
-    async def update_container(self, container_id: str, resources: Resources) -> None:
+    async def update_container(self, container_id: str, resources: LinuxResources) -> None:
         with _encoding():
             request = pb.UpdateContainerResourcesRequest(
                 container_id=container_id, linux=encode.resources(resources)
@@ -294,7 +294,7 @@ class CriRuntime:
 
     async def remove_image(self, image_id: str, handler: str = "") -> None:
         request = pb.RemoveImageRequest(image=pb.ImageSpec(image=image_id, runtime_handler=handler))
-        with suppress(NotFound):
+        with suppress(RuntimeNotFound):
             async with _doubting_not_found(lambda: self.image(image_id, handler)):
                 await self._images.call("RemoveImage", request, pb.RemoveImageResponse)
 
@@ -305,7 +305,9 @@ class CriRuntime:
         known = self._sandboxes.items
         return [decode.sandbox(item, known.get(item.id)) for item in response.items], response.ByteSize
 
-    async def _list_containers(self, pod_uid: str, item_id: str) -> tuple[list[Container], Callable[[], int]]:
+    async def _list_containers(
+        self, pod_uid: str, item_id: str
+    ) -> tuple[list[RuntimeContainer], Callable[[], int]]:
         wanted = pb.ContainerFilter(id=item_id, label_selector=_selector(pod_uid))
         request = pb.ListContainersRequest(filter=wanted)
         response = await self._pods.call("ListContainers", request, pb.ListContainersResponse)
@@ -354,7 +356,7 @@ async def _doubting_not_found(is_still_there: Callable[[], Awaitable[object]]) -
     """containerd passes on the code of an inner error, so NOT_FOUND may be about a snapshot or a plugin."""
     try:
         yield
-    except NotFound as failure:
+    except RuntimeNotFound as failure:
         if await is_still_there():
             raise RuntimeFailure(str(failure)) from None
         raise

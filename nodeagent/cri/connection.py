@@ -14,8 +14,8 @@ from google.protobuf.message import Message
 from nodeagent.cri.api_pb2 import VersionRequest
 from nodeagent.cri.api_pb2_grpc import ImageServiceStub, RuntimeServiceStub
 from nodeagent.cri.errors import (
-    NotFound,
     RuntimeFailure,
+    RuntimeNotFound,
     TimedOut,
     TooLarge,
     Unavailable,
@@ -47,7 +47,7 @@ def target(socket_path: str) -> str:
     return f"unix:{quote(socket_path, safe='')}"
 
 
-class Connection:
+class CriConnection:
     def __init__(
         self, endpoint: str, timeout: float, metrics: CallMetrics, only_images: bool = False
     ) -> None:
@@ -139,7 +139,7 @@ class Connection:
         if code == grpc.StatusCode.RESOURCE_EXHAUSTED and (sizes := _TOO_LARGE.search(text)):
             return TooLarge(f"{method}: {text}", int(sizes[1] or 0))
         if code == grpc.StatusCode.NOT_FOUND:
-            return NotFound(text)
+            return RuntimeNotFound(text)
         if code == grpc.StatusCode.UNIMPLEMENTED and method in ("Version", "Status"):
             return Unimplemented(
                 f'{self._endpoint} answers, but CRI v1 is disabled there: take "cri" out of disabled_plugins '

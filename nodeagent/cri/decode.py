@@ -4,15 +4,15 @@ from sys import intern
 
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import verbose
-from nodeagent.cri.requests import IdRange, Resources
+from nodeagent.cri.requests import IdRange, LinuxResources
 from nodeagent.cri.state import (
     OWNER_LABEL,
-    Container,
     ContainerState,
-    ContainerStatus,
     ContainerUser,
     Handler,
     Image,
+    RuntimeContainer,
+    RuntimeContainerStatus,
     RuntimeInfo,
     Sandbox,
     SandboxStatus,
@@ -73,12 +73,12 @@ def sandbox(message: pb.PodSandbox, known: Sandbox | None) -> Sandbox:
     )
 
 
-def container(message: pb.Container, known: Container | None) -> Container:
+def container(message: pb.Container, known: RuntimeContainer | None) -> RuntimeContainer:
     """Only its state can change, so `known` is returned where that is the same."""
     state = _STATES.get(message.state, "unknown")
     if known and known.state == state:
         return known
-    return Container(
+    return RuntimeContainer(
         id=intern(message.id),
         sandbox_id=intern(message.pod_sandbox_id),
         name=intern(message.metadata.name),
@@ -104,9 +104,9 @@ def sandbox_status(message: pb.PodSandboxStatus, details: verbose.Details) -> Sa
     )
 
 
-def container_status(message: pb.ContainerStatus, details: verbose.Details) -> ContainerStatus:
+def container_status(message: pb.ContainerStatus, details: verbose.Details) -> RuntimeContainerStatus:
     state = _STATES.get(message.state, "unknown")
-    return ContainerStatus(
+    return RuntimeContainerStatus(
         id=intern(message.id),
         name=intern(message.metadata.name),
         attempt=message.metadata.attempt,
@@ -141,8 +141,8 @@ def image(message: pb.Image) -> Image:
     )
 
 
-def resources(message: pb.LinuxContainerResources) -> Resources:
-    return Resources(
+def resources(message: pb.LinuxContainerResources) -> LinuxResources:
+    return LinuxResources(
         cpu_shares=message.cpu_shares,
         cpu_quota=message.cpu_quota,
         cpu_period=message.cpu_period,

@@ -8,13 +8,13 @@ from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri.requests import (
     ContainerConfig,
     IdRange,
+    LinuxResources,
     Mount,
     Namespaces,
-    Profile,
     RegistryAuth,
-    Resources,
     SandboxConfig,
     Security,
+    SecurityProfile,
 )
 
 _PROPAGATIONS = {
@@ -108,7 +108,7 @@ def _mappings(ids: IdRange | None) -> list[pb.IDMapping]:
     return [pb.IDMapping(host_id=ids.first, container_id=0, length=ids.length)] if ids else []
 
 
-def resources(values: Resources) -> pb.LinuxContainerResources:
+def resources(values: LinuxResources) -> pb.LinuxContainerResources:
     return pb.LinuxContainerResources(
         cpu_shares=values.cpu_shares,
         cpu_quota=values.cpu_quota,
@@ -153,7 +153,7 @@ def _optional(value: int | None) -> pb.Int64Value | None:
     return None if value is None else pb.Int64Value(value=value)
 
 
-def _profile(profile: Profile | None) -> pb.SecurityProfile | None:
+def _profile(profile: SecurityProfile | None) -> pb.SecurityProfile | None:
     if profile is None:
         return None
     return pb.SecurityProfile(profile_type=profile.type, localhost_ref=profile.localhost_ref)

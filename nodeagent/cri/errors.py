@@ -16,7 +16,7 @@ class TimedOut(RuntimeFailure):
     """The deadline passed. The call may still take effect, so look again before repeating it."""
 
 
-class NotFound(RuntimeFailure):
+class RuntimeNotFound(RuntimeFailure):
     pass
 
 

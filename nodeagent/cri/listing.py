@@ -7,10 +7,10 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Generic, TypeVar
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, TooLarge, Unavailable
-from nodeagent.cri.state import Container, Sandbox
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, TooLarge, Unavailable
+from nodeagent.cri.state import RuntimeContainer, Sandbox
 
-Item = TypeVar("Item", Sandbox, Container)
+Item = TypeVar("Item", Sandbox, RuntimeContainer)
 
 Ask = Callable[[str, str], Awaitable[tuple[list[Item], Callable[[], int]]]]
 
@@ -92,7 +92,7 @@ class Lister(Generic[Item]):
         except (Unavailable, TimedOut):
             raise
         except RuntimeFailure as failure:
-            return not isinstance(failure, NotFound)
+            return not isinstance(failure, RuntimeNotFound)
         return False
 
     def _warn(self, refusal: TooLarge) -> None:

@@ -22,7 +22,7 @@ class Namespaces(Struct, frozen=True):
     user: IdRange | None = None  # None: the host's users
 
 
-class Profile(Struct, frozen=True):
+class SecurityProfile(Struct, frozen=True):
     """A seccomp or AppArmor profile."""
 
     type: Literal["RuntimeDefault", "Unconfined", "Localhost"]
@@ -46,8 +46,8 @@ class Security(Struct, frozen=True):
     supplemental_groups: tuple[int, ...] = ()
     strict_groups: bool = False
     selinux: SELinux | None = None
-    seccomp: Profile | None = None
-    apparmor: Profile | None = None
+    seccomp: SecurityProfile | None = None
+    apparmor: SecurityProfile | None = None
     run_as_username: str = ""
     add_capabilities: tuple[str, ...] = ()
     drop_capabilities: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ class Security(Struct, frozen=True):
     read_only_paths: tuple[str, ...] = ()
 
 
-class Resources(Struct, frozen=True):
+class LinuxResources(Struct, frozen=True):
     """0 leaves a value unset."""
 
     cpu_shares: int = 0
@@ -96,8 +96,8 @@ class SandboxConfig(Struct, frozen=True):
     cgroup_parent: str = ""
     security: Security = Security()
     sysctls: dict[str, str] = {}
-    resources: Resources | None = None
-    overhead: Resources | None = None
+    resources: LinuxResources | None = None
+    overhead: LinuxResources | None = None
     runtime_handler: str = ""  # empty: the default one
 
 
@@ -135,7 +135,7 @@ class ContainerConfig(Struct, frozen=True):
     stdin: bool = False
     stdin_once: bool = False
     tty: bool = False
-    resources: Resources = Resources()
+    resources: LinuxResources = LinuxResources()
     security: Security = Security()
     devices: tuple[Device, ...] = ()
     cdi_devices: tuple[str, ...] = ()  # ignored unless `RuntimeInfo.cdi`

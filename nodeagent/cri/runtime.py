@@ -7,13 +7,13 @@ already gone succeeds, so those calls may be repeated.
 from collections.abc import Callable, Sequence
 from typing import NoReturn, Protocol
 
-from nodeagent.cri.requests import ContainerConfig, RegistryAuth, Resources, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, LinuxResources, RegistryAuth, SandboxConfig
 from nodeagent.cri.state import (
     Change,
-    Container,
-    ContainerStatus,
     ExecResult,
     Image,
+    RuntimeContainer,
+    RuntimeContainerStatus,
     RuntimeInfo,
     Sandbox,
     SandboxStatus,
@@ -37,11 +37,11 @@ class RuntimeReader(Protocol):
 
     async def sandboxes(self, pod_uid: str = "") -> list[Sandbox]: ...
 
-    async def containers(self, pod_uid: str = "") -> list[Container]: ...
+    async def containers(self, pod_uid: str = "") -> list[RuntimeContainer]: ...
 
     async def sandbox_status(self, sandbox_id: str) -> SandboxStatus: ...
 
-    async def container_status(self, container_id: str) -> ContainerStatus: ...
+    async def container_status(self, container_id: str) -> RuntimeContainerStatus: ...
 
     async def all_sandbox_usage(self, timeout: float) -> list[SandboxUsage]: ...
 
@@ -84,7 +84,7 @@ class Runtime(RuntimeReader, Protocol):
     async def exec(self, container_id: str, command: Sequence[str], timeout: int) -> ExecResult:
         """Raises TimedOut soon after `timeout` seconds; 0 leaves the limit to the caller."""
 
-    async def update_container(self, container_id: str, resources: Resources) -> None:
+    async def update_container(self, container_id: str, resources: LinuxResources) -> None:
         """Values that are 0 stay as they were."""
 
     async def exec_url(

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nodeagent.cri.requests import IdRange, Resources
+from nodeagent.cri.requests import IdRange, LinuxResources
 
 ContainerState = Literal["created", "running", "exited", "unknown"]
 
@@ -71,7 +71,7 @@ class SandboxStatus(Struct, frozen=True):
     user_namespace: IdRange | None = None  # only one that took effect
 
 
-class Container(Struct, frozen=True):
+class RuntimeContainer(Struct, frozen=True):
     id: str
     sandbox_id: str
     name: str
@@ -87,7 +87,7 @@ class ContainerUser(Struct, frozen=True):
     supplemental_groups: tuple[int, ...] = ()
 
 
-class ContainerStatus(Struct, frozen=True):
+class RuntimeContainerStatus(Struct, frozen=True):
     id: str
     name: str
     attempt: int
@@ -104,7 +104,7 @@ class ContainerStatus(Struct, frozen=True):
     annotations: dict[str, str] = {}
     user: ContainerUser | None = None
     pid: int = 0  # 0 unless it runs and the runtime says
-    resources: Resources | None = None  # its CPU and memory as last set
+    resources: LinuxResources | None = None  # its CPU and memory as last set
     mounted_images: tuple[str, ...] = ()  # as its maker named them: by ID, or by digest
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Change, Container, RuntimeInfo, Sandbox
+from nodeagent.cri.state import Change, RuntimeContainer, RuntimeInfo, Sandbox
 from nodeagent.waiting import Live, Wakeup
 
 RETRY_SECONDS = 0.5
@@ -23,10 +23,10 @@ class PodListing(Struct, frozen=True):
     """Everything that the runtime holds for one pod UID, newest first."""
 
     sandboxes: tuple[Sandbox, ...] = ()
-    containers: tuple[Container, ...] = ()
+    containers: tuple[RuntimeContainer, ...] = ()
 
     @classmethod
-    def of(cls, sandboxes: Iterable[Sandbox], containers: Iterable[Container]) -> "PodListing":
+    def of(cls, sandboxes: Iterable[Sandbox], containers: Iterable[RuntimeContainer]) -> "PodListing":
         # Attempts order them even where the wall clock has been set back.
         return cls(
             tuple(sorted(sandboxes, key=lambda s: (s.attempt, s.created_at, s.id), reverse=True)),
@@ -49,7 +49,7 @@ class RuntimeView:
         self._wakeup = Wakeup()
         self._images_wakeup = Wakeup()
         self._listing_lock = asyncio.Lock()
-        self._listed: frozenset[Sandbox | Container] = frozenset()  # what `listing` was made from
+        self._listed: frozenset[Sandbox | RuntimeContainer] = frozenset()  # what `listing` was made from
         self._listed_at = -math.inf  # when that listing began
         self._hints = self._hints_before_listing = 0  # counts of those that may concern pods
         self._answered = asyncio.Event()
@@ -77,7 +77,9 @@ class RuntimeView:
             containers = await self._runtime.containers()
             sandboxes = await self._runtime.sandboxes()
             self._listed_at, self._hints_before_listing = began, hints
-            listed = frozenset[Sandbox | Container]((*sandboxes, *containers))  # they come in no fixed order
+            listed = frozenset[Sandbox | RuntimeContainer](
+                (*sandboxes, *containers)
+            )  # they come in no fixed order
             if self.listing.value and listed == self._listed:
                 return self.listing.value
             self._listed, listing = listed, _group(sandboxes, containers)
@@ -150,9 +152,9 @@ class RuntimeView:
             listener(change)
 
 
-def _group(sandboxes: list[Sandbox], containers: list[Container]) -> Listing:
+def _group(sandboxes: list[Sandbox], containers: list[RuntimeContainer]) -> Listing:
     uid_of = {sandbox.id: sandbox.uid for sandbox in sandboxes}
-    groups: dict[str, tuple[list[Sandbox], list[Container]]] = defaultdict(lambda: ([], []))
+    groups: dict[str, tuple[list[Sandbox], list[RuntimeContainer]]] = defaultdict(lambda: ([], []))
     for sandbox in sandboxes:
         groups[sandbox.uid][0].append(sandbox)
     for container in containers:

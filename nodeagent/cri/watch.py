@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Literal, NoReturn
 
 from nodeagent.cri import api_pb2 as pb
-from nodeagent.cri.connection import Connection
+from nodeagent.cri.connection import CriConnection
 from nodeagent.cri.errors import RuntimeFailure, Unavailable, Unimplemented
 from nodeagent.cri.state import Change
 
@@ -19,7 +19,7 @@ RESUBSCRIBE_SECONDS = 0.5
 Hint = Callable[[Change], None]
 
 
-async def watch(connection: Connection, events: bool, hint: Hint) -> NoReturn:
+async def watch(connection: CriConnection, events: bool, hint: Hint) -> NoReturn:
     async with asyncio.TaskGroup() as tasks:
         for topic, period in PERIODS.items():
             seconds = OBSERVER_PODS_PERIOD if topic == "pods" and not events else period
@@ -47,7 +47,7 @@ async def _repeat(change: Change, seconds: float, hint: Hint) -> NoReturn:
         hint(change)
 
 
-async def _relay(connection: Connection, hint: Hint) -> None:
+async def _relay(connection: CriConnection, hint: Hint) -> None:
     pause, told = RESUBSCRIBE_SECONDS, ""
     while True:
         events = connection.stream("GetContainerEvents", pb.GetEventsRequest(), pb.ContainerEventResponse)

@@ -4,9 +4,9 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 
-from nodeagent.devices.inventory import Inventory, Offer
-from nodeagent.devices.ledger import Grant, Ledger
-from nodeagent.devices.plugin import Plugin, PluginAway
+from nodeagent.devices.checkpoint import DeviceAllocation, DeviceCheckpoint
+from nodeagent.devices.inventory import DeviceInventory, PluginResource
+from nodeagent.devices.plugin import DevicePlugin, PluginAway
 from nodeagent.model.pod import Container, Pod
 
 
@@ -14,16 +14,18 @@ class Shortage(Exception):
     """There are too few healthy devices now."""
 
 
-class Allocator:
+class DeviceAllocator:
     """Raises Shortage or PluginFailure."""
 
-    def __init__(self, inventory: Inventory, ledger: Ledger) -> None:
+    def __init__(self, inventory: DeviceInventory, ledger: DeviceCheckpoint) -> None:
         self._inventory = inventory
         self._ledger = ledger
         # Held from choosing to recording, which is what keeps a device from going to two pods.
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def allocate(self, pod: Pod, container: Container, resource: str, count: int) -> Grant | None:
+    async def allocate(
+        self, pod: Pod, container: Container, resource: str, count: int
+    ) -> DeviceAllocation | None:
         """None if it has them already. Call it for a pod's containers in the order they start."""
         if self._grant(pod, container, resource).edits is not None:
             return None
@@ -37,19 +39,19 @@ class Allocator:
                     f"the pod's own {', '.join(sorted(ailing))} is unhealthy or no longer listed; "
                     "mend it, or make the pod anew to get another"
                 )
-            grant = Grant(ids, await plugin.allocate(ids), plugin.wants_pre_start)
+            grant = DeviceAllocation(ids, await plugin.allocate(ids), plugin.wants_pre_start)
             self._ledger.record(pod.uid, container.name, resource, grant)
         return grant
 
-    async def pre_start(self, resource: str, grant: Grant) -> None:
+    async def pre_start(self, resource: str, grant: DeviceAllocation) -> None:
         plugin = self._offer(resource).plugin
         if plugin.wants_pre_start if plugin else grant.pre_start:
             await self._plugin(resource).pre_start(grant.ids)
 
-    def _offer(self, resource: str) -> Offer:
-        return self._inventory.offers.value.get(resource, Offer())
+    def _offer(self, resource: str) -> PluginResource:
+        return self._inventory.offers.value.get(resource, PluginResource())
 
-    def _plugin(self, resource: str) -> Plugin:
+    def _plugin(self, resource: str) -> DevicePlugin:
         if (plugin := self._offer(resource).plugin) is None:
             raise PluginAway("its device plugin is not registered; start it")
         return plugin
@@ -65,10 +67,10 @@ class Allocator:
         taken = {name for other in lasting for name in self._grant(pod, other, resource).ids}
         return [name for name in spare if name not in taken]
 
-    def _grant(self, pod: Pod, container: Container, resource: str) -> Grant:
-        return self._ledger.grants(pod.uid, container.name).get(resource, Grant(()))
+    def _grant(self, pod: Pod, container: Container, resource: str) -> DeviceAllocation:
+        return self._ledger.grants(pod.uid, container.name).get(resource, DeviceAllocation(()))
 
-    async def _choose(self, plugin: Plugin, reused: Sequence[str], count: int) -> tuple[str, ...]:
+    async def _choose(self, plugin: DevicePlugin, reused: Sequence[str], count: int) -> tuple[str, ...]:
         if len(reused) >= count:
             return tuple(reused[:count])
         advice = await plugin.preferred([*reused, *self._free(plugin, count - len(reused))], reused, count)
@@ -76,7 +78,7 @@ class Allocator:
         ranked = dict.fromkeys((*reused, *(name for name in advice if name in free), *free))
         return tuple(ranked)[:count]
 
-    def _free(self, plugin: Plugin, needed: int) -> list[str]:
+    def _free(self, plugin: DevicePlugin, needed: int) -> list[str]:
         held = self._ledger.held(plugin.resource)
         free = [name for name in self._offer(plugin.resource).healthy if name not in held]
         if len(free) < needed:

@@ -9,7 +9,14 @@ from typing import Any
 import grpc
 
 from nodeagent.cri.connection import target
-from nodeagent.devices.plugin import DeviceNode, Edits, HostMount, Listed, PluginAway, PluginFailure
+from nodeagent.devices.plugin import (
+    ContainerEdits,
+    DeviceNode,
+    HostMount,
+    ListedDevice,
+    PluginAway,
+    PluginFailure,
+)
 from nodeagent.devices.stubs import deviceplugin_pb2 as pb
 from nodeagent.devices.stubs.deviceplugin_pb2_grpc import DevicePluginStub
 
@@ -79,13 +86,15 @@ class GrpcPlugin:
         plugin._has_preferences = options.get_preferred_allocation_available
         return plugin
 
-    async def listings(self) -> AsyncIterator[dict[str, Listed]]:
+    async def listings(self) -> AsyncIterator[dict[str, ListedDevice]]:
         with _failures("ListAndWatch"):
             async for listing in self._stub.ListAndWatch(pb.Empty()):
                 if listing is None:
                     raise PluginFailure("ListAndWatch: the answer cannot be read")
                 yield {
-                    each.ID: Listed(each.health == "Healthy", tuple(node.ID for node in each.topology.nodes))
+                    each.ID: ListedDevice(
+                        each.health == "Healthy", tuple(node.ID for node in each.topology.nodes)
+                    )
                     for each in listing.devices
                 }
 
@@ -99,7 +108,7 @@ class GrpcPlugin:
         answers = (await call(self._stub, "GetPreferredAllocation", request)).container_responses
         return tuple(answers[0].deviceIDs) if answers else ()
 
-    async def allocate(self, ids: Sequence[str]) -> Edits:
+    async def allocate(self, ids: Sequence[str]) -> ContainerEdits:
         request = pb.AllocateRequest(container_requests=[pb.ContainerAllocateRequest(devices_ids=ids)])
         answers = (await call(self._stub, "Allocate", request)).container_responses
         if not answers:
@@ -113,8 +122,8 @@ class GrpcPlugin:
         await self._channel.close()
 
 
-def _edits(answer: pb.ContainerAllocateResponse) -> Edits:
-    return Edits(
+def _edits(answer: pb.ContainerAllocateResponse) -> ContainerEdits:
+    return ContainerEdits(
         env=dict(sorted(answer.envs.items())),
         mounts=tuple(HostMount(m.container_path, m.host_path, m.read_only) for m in answer.mounts),
         devices=tuple(DeviceNode(d.container_path, d.host_path, d.permissions) for d in answer.devices),

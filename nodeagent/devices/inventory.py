@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from msgspec import Struct, structs
 
-from nodeagent.devices.plugin import Listed, Plugin, PluginFailure
+from nodeagent.devices.plugin import DevicePlugin, ListedDevice, PluginFailure
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
@@ -14,11 +14,11 @@ from nodeagent.waiting import Live, Wakeup
 GRACE_SECONDS = 300  # the kubelet's: so long a plugin's devices stay in the capacity, as unhealthy
 
 
-class Offer(Struct, frozen=True):
+class PluginResource(Struct, frozen=True):
     """Without a plugin no device is healthy, and once `expires_at` has passed there is none."""
 
-    devices: dict[str, Listed] = {}
-    plugin: Plugin | None = None
+    devices: dict[str, ListedDevice] = {}
+    plugin: DevicePlugin | None = None
     expires_at: float | None = None
 
     @property
@@ -31,20 +31,20 @@ class Offer(Struct, frozen=True):
         return self.plugin is None and self.expires_at is None
 
 
-class Inventory:
+class DeviceInventory:
     def __init__(self, node: Live[Node], clock: Clock, journal: Journal) -> None:
         self._node = node
         self._clock = clock
         self._journal = journal
-        self._newest: dict[str, Plugin] = {}
+        self._newest: dict[str, DevicePlugin] = {}
         self._wakeup = Wakeup()
-        self.offers: Live[dict[str, Offer]] = Live({})  # by resource
+        self.offers: Live[dict[str, PluginResource]] = Live({})  # by resource
 
     def expect(self, resource: str) -> None:
         """A plugin had it before this start, and gets the grace to come back."""
         self._lose(resource, {})
 
-    async def follow(self, plugin: Plugin) -> None:
+    async def follow(self, plugin: DevicePlugin) -> None:
         """Offers its devices until it goes, or another plugin for its resource comes. Closes it."""
         resource, why = plugin.resource, "it ended its list of devices"
         earlier, self._newest[resource] = self._newest.get(resource), plugin
@@ -55,7 +55,7 @@ class Inventory:
             async for devices in plugin.listings():
                 if self._newest.get(resource) is plugin:
                     self._announce_health(resource, devices)
-                    self._set(resource, Offer(devices, plugin))
+                    self._set(resource, PluginResource(devices, plugin))
         except PluginFailure as failure:
             why = str(failure)
         finally:
@@ -75,16 +75,16 @@ class Inventory:
                 if offer.expires_at is not None and offer.expires_at > now:
                     waits.append(offer.expires_at - now)
                 elif offer.expires_at is not None:
-                    self._set(resource, Offer())
+                    self._set(resource, PluginResource())
                     message = f"The capacity of {resource} is 0: it has had no plugin for {GRACE_SECONDS} s"
                     self._journal.warning(NODE, "DevicesWithdrawn", message)
             await self._wakeup.wait(min(waits, default=None))
 
-    def _lose(self, resource: str, devices: dict[str, Listed]) -> None:
-        self._set(resource, Offer(devices, expires_at=self._clock.monotonic() + GRACE_SECONDS))
+    def _lose(self, resource: str, devices: dict[str, ListedDevice]) -> None:
+        self._set(resource, PluginResource(devices, expires_at=self._clock.monotonic() + GRACE_SECONDS))
         self._wakeup.set()
 
-    def _set(self, resource: str, offer: Offer) -> None:
+    def _set(self, resource: str, offer: PluginResource) -> None:
         node = self._node.value
         others = node.plugin_resources - {resource}
         self._node.replace(
@@ -97,10 +97,12 @@ class Inventory:
         )
         self.offers.replace(self.offers.value | {resource: offer})
 
-    def _announce_health(self, resource: str, devices: dict[str, Listed]) -> None:
-        before = self.offers.value.get(resource, Offer()).devices
+    def _announce_health(self, resource: str, devices: dict[str, ListedDevice]) -> None:
+        before = self.offers.value.get(resource, PluginResource()).devices
         changed = [
-            name for name, now in devices.items() if before.get(name, Listed(True)).healthy != now.healthy
+            name
+            for name, now in devices.items()
+            if before.get(name, ListedDevice(True)).healthy != now.healthy
         ]
         if ailing := [name for name in changed if not devices[name].healthy]:
             self._journal.warning(NODE, "DevicesUnhealthy", f"Unhealthy in {resource}: {', '.join(ailing)}")

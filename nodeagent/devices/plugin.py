@@ -14,7 +14,7 @@ class PluginAway(PluginFailure):
     """It has gone or been replaced, so another try may succeed."""
 
 
-class Listed(Struct, frozen=True):
+class ListedDevice(Struct, frozen=True):
     healthy: bool
     numa_nodes: tuple[int, ...] = ()
 
@@ -31,7 +31,7 @@ class DeviceNode(Struct, frozen=True, rename="camel"):
     permissions: str
 
 
-class Edits(Struct, frozen=True, rename="camel", omit_defaults=True):
+class ContainerEdits(Struct, frozen=True, rename="camel", omit_defaults=True):
     """What a container needs in order to use its devices. Stored in the ledger."""
 
     env: dict[str, str] = {}
@@ -41,19 +41,19 @@ class Edits(Struct, frozen=True, rename="camel", omit_defaults=True):
     cdi_devices: tuple[str, ...] = ()
 
 
-class Plugin(Protocol):
+class DevicePlugin(Protocol):
     """Every call but `close` may raise PluginFailure, and all but `listings` have a deadline."""
 
     resource: str
     wants_pre_start: bool
 
-    def listings(self) -> AsyncIterator[dict[str, Listed]]:
+    def listings(self) -> AsyncIterator[dict[str, ListedDevice]]:
         """All its devices by ID, at each change."""
 
     async def preferred(self, available: Sequence[str], required: Sequence[str], count: int) -> Sequence[str]:
         """Only advice: it may be empty, or name devices that are not available."""
 
-    async def allocate(self, ids: Sequence[str]) -> Edits: ...
+    async def allocate(self, ids: Sequence[str]) -> ContainerEdits: ...
 
     async def pre_start(self, ids: Sequence[str]) -> None: ...
 

@@ -8,8 +8,8 @@ from typing import NoReturn
 import grpc
 
 from nodeagent.config.settings import Settings
-from nodeagent.devices.inventory import Inventory, Offer
-from nodeagent.devices.ledger import Ledger
+from nodeagent.devices.checkpoint import DeviceCheckpoint
+from nodeagent.devices.inventory import DeviceInventory, PluginResource
 from nodeagent.devices.serving import Context, SocketServer
 from nodeagent.devices.stubs import podresources_pb2 as pb
 from nodeagent.devices.stubs.podresources_pb2_grpc import add_PodResourcesListerServicer_to_server
@@ -28,8 +28,8 @@ class PodResources:
     def __init__(
         self,
         pods: Callable[[], list[PodView]],
-        inventory: Inventory,
-        ledger: Ledger,
+        inventory: DeviceInventory,
+        ledger: DeviceCheckpoint,
         settings: Live[Settings],
         host: Host,
         journal: Journal,
@@ -77,7 +77,7 @@ class PodResources:
 
     def _devices(self, resource: str, ids: Iterable[str]) -> Iterator[pb.ContainerDevices]:
         """As the kubelet has it: an entry for each device, and for each NUMA node of that device."""
-        listed = self._inventory.offers.value.get(resource, Offer()).devices
+        listed = self._inventory.offers.value.get(resource, PluginResource()).devices
         for name in ids:
             nodes = listed[name].numa_nodes if name in listed else ()
             for node in nodes:

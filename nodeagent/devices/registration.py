@@ -10,7 +10,7 @@ from typing import NoReturn
 import grpc
 
 from nodeagent.devices.client import GrpcPlugin
-from nodeagent.devices.inventory import Inventory
+from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.plugin import PluginFailure
 from nodeagent.devices.serving import SOCKET_NAME, Context, SocketServer
 from nodeagent.devices.stubs import deviceplugin_pb2 as pb
@@ -63,8 +63,8 @@ def report_refusal(journal: Journal, resource: str, failure: PluginFailure) -> s
     return message
 
 
-class Registration:
-    def __init__(self, root_dir: str, inventory: Inventory, host: Host, journal: Journal) -> None:
+class RegistrationServer:
+    def __init__(self, root_dir: str, inventory: DeviceInventory, host: Host, journal: Journal) -> None:
         self._folder = os.path.join(root_dir, FOLDER)
         self._inventory = inventory
         self._host = host

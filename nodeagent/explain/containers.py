@@ -13,25 +13,25 @@ from nodeagent.model.duration import format_age
 from nodeagent.model.event import Event
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Probe
 from nodeagent.pods.lifecycle import rules
-from nodeagent.pods.lifecycle.situation import Instance, Situation
+from nodeagent.pods.lifecycle.state import Instance, PodState
 
 RESTARTED = "Restarted"
 _PASSING = ("Starting", "Pulling", "HookRunning", "StartupProbePending", "InitRunning")
 
 
-def container_findings(pod: Pod, now: Situation, facts: Facts) -> list[Finding]:
+def container_findings(pod: Pod, now: PodState, facts: Facts) -> list[Finding]:
     """The one that matters most comes first."""
     found = list(_findings(pod, now, facts))
     return sorted(found, key=lambda finding: (finding.cause == RESTARTED, finding.cause in _PASSING))
 
 
-def ephemeral_findings(pod: Pod, now: Situation, facts: Facts) -> list[Finding]:
+def ephemeral_findings(pod: Pod, now: PodState, facts: Facts) -> list[Finding]:
     """They have no part in the pod's health, so these only ever come after the cause."""
     cases = (ContainerCase(pod, container, now, facts) for container in pod.spec.ephemeral_containers)
     return [finding for case in cases if (finding := case.finding())]
 
 
-def _findings(pod: Pod, now: Situation, facts: Facts) -> Iterator[Finding]:
+def _findings(pod: Pod, now: PodState, facts: Facts) -> Iterator[Finding]:
     spec = pod.spec
     passed = rules.init_progress(spec, now)
     blocker = spec.init_containers[passed] if passed < len(spec.init_containers) else None
@@ -56,7 +56,7 @@ def title_of(pod: Pod, container: Container) -> str:
 
 
 class ContainerCase:
-    def __init__(self, pod: Pod, container: Container, now: Situation, facts: Facts) -> None:
+    def __init__(self, pod: Pod, container: Container, now: PodState, facts: Facts) -> None:
         self._pod, self._container, self._now, self._facts = pod, container, now, facts
         self._who = title_of(pod, container)
         self._runs = [run for run in now.instances.get(container.name, ()) if run.has_run]

@@ -9,7 +9,7 @@ from nodeagent.explain.facts import Facts
 from nodeagent.model.duration import format_age
 from nodeagent.model.pod import Container, Probe
 from nodeagent.model.quantity import format_bytes
-from nodeagent.pods.lifecycle.situation import Instance, Situation
+from nodeagent.pods.lifecycle.state import Instance, PodState
 from nodeagent.pods.resources import container_limits
 
 _SIGNALS = {128 + number: f" ({number.name})" for number in signal.Signals}
@@ -23,7 +23,7 @@ class Ending(Struct, frozen=True):
     remedy: str = ""
 
 
-def ending_of(container: Container, run: Instance, now: Situation, facts: Facts) -> Ending:
+def ending_of(container: Container, run: Instance, now: PodState, facts: Facts) -> Ending:
     """`run` has exited, or is being stopped for a failure."""
     cause, phrase, evidence, remedy = _reason(container, run, now, facts)
     if not run.is_alive:
@@ -34,7 +34,7 @@ def ending_of(container: Container, run: Instance, now: Situation, facts: Facts)
 
 
 def _reason(
-    container: Container, run: Instance, now: Situation, facts: Facts
+    container: Container, run: Instance, now: PodState, facts: Facts
 ) -> tuple[str, str, tuple[Evidence, ...], str]:
     failure, _, kept = now.health_of(run).failure.partition(": ")
     output = _in_full(kept, now, run, facts)
@@ -55,7 +55,7 @@ def _reason(
     return "Exited", f"exited with code {run.exit_code}{_EXIT_CODES.get(run.exit_code, '')}", (), ""
 
 
-def _in_full(kept: str, now: Situation, run: Instance, facts: Facts) -> list[str]:
+def _in_full(kept: str, now: PodState, run: Instance, facts: Facts) -> list[str]:
     """A pod's record keeps the start of what a probe or hook said. The journal may still have more."""
     uid = now.sandboxes[0].uid if now.sandboxes else ""
     said = (
@@ -67,7 +67,7 @@ def _in_full(kept: str, now: Situation, run: Instance, facts: Facts) -> list[str
 
 
 def _out_of_memory(
-    container: Container, run: Instance, now: Situation
+    container: Container, run: Instance, now: PodState
 ) -> tuple[str, tuple[Evidence, ...], str]:
     as_it_ran = Container(container.name, container.image, resources=now.resources_of(run))
     if limit := container_limits(as_it_ran).get("memory"):

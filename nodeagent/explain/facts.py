@@ -13,7 +13,7 @@ from nodeagent.journal import MAX_EVENTS
 from nodeagent.model.duration import format_age
 from nodeagent.model.event import Event
 from nodeagent.model.pod_view import PodView
-from nodeagent.pods.lifecycle.situation import Situation
+from nodeagent.pods.lifecycle.state import PodState
 from nodeagent.pods.manifests.selection import ManifestReport
 
 
@@ -23,7 +23,7 @@ class Facts(Struct, frozen=True):
     started_at: float  # the agent, on the wall clock
     config: Config
     pods: Sequence[PodView]
-    situations: dict[str, Situation]  # by UID, of the admitted pods that have been looked at
+    situations: dict[str, PodState]  # by UID, of the admitted pods that have been looked at
     listed: dict[str, PodListing]  # by UID, ours or not
     manifests: Sequence[ManifestReport]
     events: Sequence[Event]  # oldest first

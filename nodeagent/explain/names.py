@@ -30,19 +30,19 @@ class Fit(IntEnum):
     IMAGE_GONE_PART = 7
 
 
-class Candidate(Struct, Generic[T], frozen=True):
+class NamedThing(Struct, Generic[T], frozen=True):
     title: str  # a name that means nothing else
     names: dict[str, Fit]
     thing: T
     id: str = ""  # only an image has one; its start is a name too
 
 
-class Unknown(Exception):
+class UnknownName(Exception):
     def __init__(self, suggestions: Sequence[str]) -> None:
         self.hint = f"Did you mean {' or '.join(suggestions)}?" if suggestions else ""
 
 
-class Ambiguous(Exception):
+class AmbiguousName(Exception):
     def __init__(self, titles: Sequence[str]) -> None:
         more = f" and {len(titles) - MOST_LISTED} more" if len(titles) > MOST_LISTED else ""
         self.hint = f"Name one of: {', '.join(titles[:MOST_LISTED])}{more}."
@@ -69,17 +69,17 @@ def image_names(references: Iterable[str], whole: Fit, part: Fit) -> dict[str, F
     return names | dict.fromkeys(references, whole)
 
 
-def choose(name: str, candidates: Sequence[Candidate[T]]) -> Candidate[T]:
+def choose(name: str, candidates: Sequence[NamedThing[T]]) -> NamedThing[T]:
     """Of several with one title, the first. Raises Unknown or Ambiguous."""
     bare = name.removeprefix("image/")
     as_image = (bare, listed_name(bare))
     fits = [(fit, each) for each in candidates if (fit := _fit(name, as_image, each)) is not None]
     if not fits:
-        raise Unknown(_suggestions(name, candidates))
+        raise UnknownName(_suggestions(name, candidates))
     best = min(fit for fit, _ in fits)
     chosen = [each for fit, each in fits if fit == best]
     if len(titles := sorted({each.title for each in chosen})) > 1:
-        raise Ambiguous(titles)
+        raise AmbiguousName(titles)
     return chosen[0]
 
 
@@ -91,7 +91,7 @@ def listed_name(reference: str) -> str:
         return reference
 
 
-def _fit(name: str, as_image: tuple[str, ...], candidate: Candidate[T]) -> Fit | None:
+def _fit(name: str, as_image: tuple[str, ...], candidate: NamedThing[T]) -> Fit | None:
     if not candidate.id:
         return candidate.names.get(name)
     fits = [candidate.names[each] for each in as_image if each in candidate.names]
@@ -101,7 +101,7 @@ def _fit(name: str, as_image: tuple[str, ...], candidate: Candidate[T]) -> Fit |
     return min(fits, default=None)
 
 
-def _suggestions(name: str, candidates: Sequence[Candidate[T]]) -> list[str]:
+def _suggestions(name: str, candidates: Sequence[NamedThing[T]]) -> list[str]:
     titles = {known: each.title for each in reversed(candidates) for known in each.names}
     wanted = name.lower()
     close = difflib.get_close_matches(wanted, titles, n=3, cutoff=0.65)

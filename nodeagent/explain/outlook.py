@@ -9,7 +9,7 @@ from nodeagent.model.duration import format_age
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.plan import plan_pod
-from nodeagent.pods.lifecycle.situation import Situation
+from nodeagent.pods.lifecycle.state import PodState
 
 _DOINGS: dict[type[steps.Step], str] = {
     steps.CreateSandbox: "sets up the pod's volumes and sandbox",
@@ -24,7 +24,7 @@ _DOINGS: dict[type[steps.Step], str] = {
 }
 
 
-def next_step(pod: Pod, now: Situation, slot: str, facts: Facts) -> tuple[steps.Step, float] | None:
+def next_step(pod: Pod, now: PodState, slot: str, facts: Facts) -> tuple[steps.Step, float] | None:
     """The first that is planned for this slot if nothing else changes, and in how many seconds."""
     idle = structs.replace(now, busy=frozenset())
     time: float | None = facts.monotonic
@@ -38,7 +38,7 @@ def next_step(pod: Pod, now: Situation, slot: str, facts: Facts) -> tuple[steps.
     return None
 
 
-def outlook(pod: Pod, now: Situation, slot: str, facts: Facts) -> tuple[str, float | None]:
+def outlook(pod: Pod, now: PodState, slot: str, facts: Facts) -> tuple[str, float | None]:
     """A sentence, and the seconds until it comes true."""
     found = next_step(pod, now, slot, facts)
     if found is None:

@@ -16,7 +16,7 @@ from nodeagent.model.duration import format_age
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.lifecycle import rules, steps
-from nodeagent.pods.lifecycle.situation import WHOLE_POD, Situation
+from nodeagent.pods.lifecycle.state import WHOLE_POD, PodState
 
 EVENTS_SHOWN = 4
 COMPARED = 40  # characters of a warning's detail, by which it is known to have been said
@@ -74,7 +74,7 @@ def _findings(view: PodView, facts: Facts) -> list[Finding]:
     return [*found, *ephemeral_findings(pod, now, facts)]
 
 
-def _terminating(pod: Pod, now: Situation, facts: Facts) -> Finding:
+def _terminating(pod: Pod, now: PodState, facts: Facts) -> Finding:
     why = (
         "its manifest has been moved, removed or changed"
         if pod.is_static
@@ -97,7 +97,7 @@ def _terminating(pod: Pod, now: Situation, facts: Facts) -> Finding:
     return Finding("Terminating", summary, f"{coming} Then the pod is removed.", evidence, left)
 
 
-def _ended(view: PodView, now: Situation, facts: Facts) -> Finding:
+def _ended(view: PodView, now: PodState, facts: Facts) -> Finding:
     pod = view.pod
     finding = verdicts.failed_by_us(pod, now.verdict, facts) if now.verdict else _work_done(pod, now, facts)
     if now.alive:
@@ -106,7 +106,7 @@ def _ended(view: PodView, now: Situation, facts: Facts) -> Finding:
     return finding
 
 
-def _work_done(pod: Pod, now: Situation, facts: Facts) -> Finding:
+def _work_done(pod: Pod, now: PodState, facts: Facts) -> Finding:
     workers = [container for container in pod.spec.all_containers() if not container.is_sidecar]
     runs = [(container, run) for container in workers if (run := now.latest(container.name))]
     policy = f"restartPolicy is {pod.spec.restart_policy}"
@@ -122,7 +122,7 @@ def _work_done(pod: Pod, now: Situation, facts: Facts) -> Finding:
     return Finding(cause, summary, f"{verdicts.for_good(pod)} {ending.remedy}".strip(), ending.evidence)
 
 
-def _resizing(pod: Pod, now: Situation, facts: Facts) -> list[Finding]:
+def _resizing(pod: Pod, now: PodState, facts: Facts) -> list[Finding]:
     if refusal := now.resize_refusal:
         coming = {"Deferred": "It is resized as soon as other pods leave room."}.get(
             refusal.reason, "It keeps its old resources. Ask for something else."
@@ -146,7 +146,7 @@ def _gates(view: PodView) -> list[Finding]:
     ]
 
 
-def _healthy(view: PodView, now: Situation, facts: Facts) -> Finding:
+def _healthy(view: PodView, now: PodState, facts: Facts) -> Finding:
     runs = [
         f"{run.name} started {facts.ago(run.started_at / 1e9)}"
         + (f" (restart {run.attempt})" if run.attempt else "")

@@ -8,7 +8,7 @@ from nodeagent.explain.names import listed_name
 from nodeagent.explain.outlook import outlook
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle.setbacks import PULL_BACK_OFF
-from nodeagent.pods.lifecycle.situation import Situation
+from nodeagent.pods.lifecycle.state import PodState
 
 _PULL = re.compile(r'Back-off pulling image "(?P<image>[^"]*)": \w+: (?P<error>.*)', re.DOTALL)
 
@@ -30,7 +30,7 @@ _PULL_ERRORS = (
 _LOAD_IT = "Load it (ctr -n k8s.io images import FILE), or change imagePullPolicy."
 
 
-def setback_finding(pod: Pod, now: Situation, slot: str, who: str, facts: Facts) -> Finding:
+def setback_finding(pod: Pod, now: PodState, slot: str, who: str, facts: Facts) -> Finding:
     """`who` begins the summary, as in "Container web cannot start"."""
     setback = now.setbacks[slot]
     coming, wait = outlook(pod, now, slot, facts)

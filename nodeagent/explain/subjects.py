@@ -9,7 +9,7 @@ from msgspec import Struct
 from nodeagent.explain import images, pods
 from nodeagent.explain.explanation import Explanation, Finding, shown
 from nodeagent.explain.facts import Facts
-from nodeagent.explain.names import Candidate, Fit, file_names, image_names, pod_names
+from nodeagent.explain.names import Fit, NamedThing, file_names, image_names, pod_names
 from nodeagent.images.reports import title
 from nodeagent.model.pod import Pod
 from nodeagent.model.times import rfc3339
@@ -22,7 +22,7 @@ class Topic(Struct, frozen=True):
     pod: Pod | None = None  # whose logs the explanation may quote
 
 
-def explain(chosen: Candidate[Topic], facts: Facts) -> Explanation:
+def explain(chosen: NamedThing[Topic], facts: Facts) -> Explanation:
     found = chosen.thing.explain(facts)
     next_at = None if found.next_in is None else rfc3339(facts.wall + found.next_in)
     return Explanation(
@@ -37,7 +37,7 @@ def explain(chosen: Candidate[Topic], facts: Facts) -> Explanation:
     )
 
 
-def present(facts: Facts) -> Iterator[Candidate[Topic]]:
+def present(facts: Facts) -> Iterator[NamedThing[Topic]]:
     """Pods and manifests that are on the node. Their names outrank all those of `others`."""
     node = facts.config.settings.node_name
     rejected = {report.file: report for report in facts.manifests if report.rejected}
@@ -47,33 +47,33 @@ def present(facts: Facts) -> Iterator[Candidate[Topic]]:
             own.namespace, own.name, own.uid, node, "" if pod.source in rejected else pod.source
         )
         topic = Topic("Pod", partial(pods.explain_pod, view), pod)
-        yield Candidate(f"{own.namespace}/{own.name}", names, topic)
+        yield NamedThing(f"{own.namespace}/{own.name}", names, topic)
     for uid in sorted(facts.listed.keys() - {view.pod.uid for view in facts.pods}):
         sandbox, topic = (
             facts.listed[uid].sandboxes[0],
             Topic("Pod", partial(pods.explain_foreign, facts.listed[uid])),
         )
         names = pod_names(sandbox.namespace, sandbox.name, uid, node)
-        yield Candidate(f"{sandbox.namespace}/{sandbox.name}", names, topic)
+        yield NamedThing(f"{sandbox.namespace}/{sandbox.name}", names, topic)
     for path, report in rejected.items():
-        yield Candidate(path, file_names(path), Topic("File", partial(_explain_rejected, report)))
+        yield NamedThing(path, file_names(path), Topic("File", partial(_explain_rejected, report)))
 
 
-def others(facts: Facts) -> Iterator[Candidate[Topic]]:
+def others(facts: Facts) -> Iterator[NamedThing[Topic]]:
     """Images, and pods that have gone."""
     node = facts.config.settings.node_name
     for subject in dict.fromkeys(e.subject for e in reversed(facts.events) if e.subject.kind == "Pod"):
         if subject.uid not in facts.listed and not any(view.pod.uid == subject.uid for view in facts.pods):
             names = dict.fromkeys(pod_names(subject.namespace, subject.name, subject.uid, node), Fit.GONE)
             topic = Topic("Pod", partial(pods.explain_gone, subject.uid))
-            yield Candidate(f"{subject.namespace}/{subject.name}", names, topic)
+            yield NamedThing(f"{subject.namespace}/{subject.name}", names, topic)
     if facts.images is None:
         return
     here = {name for image in facts.images.images for name in (image.id, *image.names)}
     for image in facts.images.images:
         topic = Topic("Image", partial(images.explain_image, image, facts.images))
         names = image_names(image.names, Fit.IMAGE, Fit.IMAGE_PART)
-        yield Candidate(title(image.id, image.names), names, topic, image.id)
+        yield NamedThing(title(image.id, image.names), names, topic, image.id)
     removals = {event.subject.name: event for event in facts.events if event.reason == "ImageRemoved"}
     wanted = (name for view in facts.pods for name in images.wanted_images(view))
     for name in sorted({*removals, *wanted} - here):
@@ -81,7 +81,7 @@ def others(facts: Facts) -> Iterator[Candidate[Topic]]:
         if not (removal and removal.subject.uid in here):
             topic = Topic("Image", partial(images.explain_absent, name, removal))
             names = image_names((name,), Fit.IMAGE_GONE, Fit.IMAGE_GONE_PART)
-            yield Candidate(name, names, topic, removal.subject.uid if removal else name)
+            yield NamedThing(name, names, topic, removal.subject.uid if removal else name)
 
 
 def what_is_not_known(facts: Facts) -> list[str]:

@@ -10,7 +10,7 @@ from nodeagent.pods.admission import UNSUPPORTED
 from nodeagent.pods.entry import NAME_TAKEN
 from nodeagent.pods.held_back import DELETED_UNSTARTED
 from nodeagent.pods.lifecycle.plan import DEADLINE_EXCEEDED
-from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pressure.ranking import EVICTED
 from nodeagent.pressure.signals import MEMORY, PODS_MEMORY, RESOURCES
 
@@ -57,7 +57,7 @@ def held_back(view: PodView, facts: Facts) -> Finding:
     return Finding("Refused", f"The node refused the pod. {sentence(message)}", coming, evidence)
 
 
-def failed_by_us(pod: Pod, verdict: Verdict, facts: Facts) -> Finding:
+def failed_by_us(pod: Pod, verdict: PodFailure, facts: Facts) -> Finding:
     if verdict.reason != EVICTED:
         seconds = pod.spec.active_deadline_seconds if verdict.reason == "DeadlineExceeded" else None
         evidence = shown("Deadline", f"activeDeadlineSeconds is {seconds}" if seconds else "")

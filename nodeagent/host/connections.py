@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator
 from nodeagent.host.dialing import connect, is_looking_up
 from nodeagent.host.http_wire import Exchange, Get, Head, Http1, prepare, request_headers
 from nodeagent.host.network import BadHost, HttpAnswer, HttpRequest, PlainAnswer, authority
-from nodeagent.host.probe_stream import Stream, TlsStream
+from nodeagent.host.probe_stream import ProbeStream, TlsStream
 from nodeagent.host.urls import Url, parse_url, probe_url, resolve
 
 MAX_BODY = 10 << 10
@@ -101,7 +101,9 @@ class _Chain:
         host, hook, url = self._request.host, self._request.hook, get.url
         with await connect(host, _PORTS[url.scheme] if url.port is None else url.port) as connection:
             stream = (
-                TlsStream(connection, host, get.offers_http2) if url.scheme == "https" else Stream(connection)
+                TlsStream(connection, host, get.offers_http2)
+                if url.scheme == "https"
+                else ProbeStream(connection)
             )
             try:
                 exchange: Exchange = Http1(stream)

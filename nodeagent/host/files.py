@@ -13,7 +13,7 @@ from typing import BinaryIO, NoReturn
 from nodeagent.host import trees
 from nodeagent.host.covered import covered_usage
 from nodeagent.host.descriptors import PIN, opened, path_of
-from nodeagent.host.growth import Growth
+from nodeagent.host.growth import GrowthPoller
 from nodeagent.host.mount_table import mount_id
 from nodeagent.host.path_guard import PathGuard, progress
 from nodeagent.host.seam import Disk, FileInfo, FileKind, Move, PathHung, TreeUsage
@@ -39,7 +39,7 @@ class LinuxFiles:
 
     def __init__(self, threads: Threads) -> None:
         self.guard = PathGuard(threads)
-        self._growth = Growth()  # outlives a wait, so a fast writer is still known after its rotation
+        self._growth = GrowthPoller()  # outlives a wait, so a fast writer is still known after its rotation
 
     def info(self, path: str, follow: bool = True) -> FileInfo | None:
         try:

@@ -14,7 +14,7 @@ class _Seen(NamedTuple):
     rate: float
 
 
-class Growth:
+class GrowthPoller:
     def __init__(self) -> None:
         self._seen: dict[str, _Seen] = {}
 

@@ -9,7 +9,7 @@ from hyperframe.exceptions import HyperframeError
 from hyperframe.frame import Frame, GoAwayFrame
 
 from nodeagent.host.http_wire import Get, Head
-from nodeagent.host.probe_stream import MOST_BYTES, Stream, malformed
+from nodeagent.host.probe_stream import MOST_BYTES, ProbeStream, malformed
 
 _STREAM_ID = 1
 _FRAME_HEAD = 9
@@ -21,7 +21,7 @@ _LENIENT = H2Configuration(validate_outbound_headers=False, validate_inbound_hea
 class Http2:
     """The first window, of 64 KiB, is more than a probe reads, so it needs no flow control."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: ProbeStream) -> None:
         self._stream = stream
         self._h2 = H2Connection(_LENIENT)
         self._h2.local_settings = Settings(initial_values={SettingCodes.ENABLE_PUSH: 0})

@@ -12,7 +12,7 @@ from urllib.parse import unquote_to_bytes
 from msgspec import Struct
 
 from nodeagent.host.network import HttpRequest
-from nodeagent.host.probe_stream import Stream, malformed
+from nodeagent.host.probe_stream import ProbeStream, malformed
 from nodeagent.host.urls import Url
 
 PROBE_AGENT, HOOK_AGENT = "kube-probe/1.34", "kube-lifecycle/1.34"
@@ -111,7 +111,7 @@ def _encode(url: Url, headers: Headers, hook: bool) -> bytes:
 
 
 class Http1:
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: ProbeStream) -> None:
         self._stream = stream
         self._length: int | None = None
         self._chunked = False

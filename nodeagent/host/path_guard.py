@@ -13,8 +13,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from nodeagent.host.remote_mounts import RemoteMounts, share_on_the_way_to
 from nodeagent.host.seam import PATH_DEADLINE_SECONDS, HungPath, PathHung
-from nodeagent.host.shares import Shares, share_on_the_way_to
 from nodeagent.host.threads import MOST_THREADS, Threads
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class PathGuard:
     def __init__(self, threads: Threads, deadline: float = PATH_DEADLINE_SECONDS) -> None:
         self._threads = threads
         self._deadline = deadline
-        self._shares = Shares()
+        self._shares = RemoteMounts()
         self._calls: list[_Call] = []
 
     def hung(self) -> list[HungPath]:

@@ -24,7 +24,7 @@ def malformed(reason: str) -> OSError:
     return OSError(errno.EPROTO, reason)
 
 
-class Stream:
+class ProbeStream:
     def __init__(self, connection: socket.socket) -> None:
         self._loop = asyncio.get_running_loop()
         self._connection = connection
@@ -66,7 +66,7 @@ class Stream:
         return more
 
 
-class TlsStream(Stream):
+class TlsStream(ProbeStream):
     """Not asyncio's TLS, which costs more and hides what a server says that speaks no TLS."""
 
     def __init__(self, connection: socket.socket, host: str, offers_http2: bool) -> None:

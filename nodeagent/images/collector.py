@@ -17,11 +17,10 @@ from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds
 from nodeagent.images.layout import LayoutFinder, disk_at
-from nodeagent.images.ledger import Ledger
 from nodeagent.images.plan import (
-    Goal,
+    FreeSpaceGoal,
     ImageFacts,
-    Plan,
+    ImageGcPlan,
     WatchedDisk,
     explain_shortfall,
     goals_for,
@@ -30,7 +29,8 @@ from nodeagent.images.plan import (
     rehearse,
     with_undated,
 )
-from nodeagent.images.remover import REFUSAL_RETRY_SECONDS, Outcome, Remover
+from nodeagent.images.records import ImageRecords
+from nodeagent.images.remover import REFUSAL_RETRY_SECONDS, RemovalResult, Remover
 from nodeagent.images.reports import (
     DiskReport,
     ImageReport,
@@ -39,7 +39,7 @@ from nodeagent.images.reports import (
     RoundReport,
     subject_of,
 )
-from nodeagent.images.survey import Finding, Survey, Surveyor
+from nodeagent.images.survey import ImageGcWarning, ImageSurvey, ImageSurveyor
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.times import rfc3339
@@ -72,8 +72,8 @@ class ImageCollector:
         self._clock = clock
         self._journal = journal
         self._holds = holds
-        self._ledger = Ledger(host, clock, journal, settings.value.state_dir)
-        self._surveyor = Surveyor(runtime, view, host, holds, layouts, settings, self._ledger)
+        self._ledger = ImageRecords(host, clock, journal, settings.value.state_dir)
+        self._surveyor = ImageSurveyor(runtime, view, host, holds, layouts, settings, self._ledger)
         # Only the remover is given a runtime that can be changed, and an observer has no remover.
         self._remover = (
             None
@@ -90,8 +90,8 @@ class ImageCollector:
         self._one_round = asyncio.Lock()
         self._wakeup = Wakeup()
         self._users: tuple[frozenset[str], set[str]] | None = None
-        self._idle: tuple[tuple[ImageFacts, ...], Plan] | None = None  # facts that left nothing to do
-        self._findings: tuple[Finding, ...] = ()
+        self._idle: tuple[tuple[ImageFacts, ...], ImageGcPlan] | None = None  # facts that left nothing to do
+        self._findings: tuple[ImageGcWarning, ...] = ()
         self._explained: set[str] = set()  # paths of the disks whose shortfall has been told
         self._foretold: set[str] = set()  # IDs of the images that an observer has named
         view.subscribe(self._on_hint)
@@ -153,7 +153,11 @@ class ImageCollector:
         device = (await disk_at(self._host, path)).device
         async with self._one_round:
             survey = await self._surveyor.survey()
-            goals = [Goal(w, available, reason, inodes_free) for w in survey.disks if w.disk.device == device]
+            goals = [
+                FreeSpaceGoal(w, available, reason, inodes_free)
+                for w in survey.disks
+                if w.disk.device == device
+            ]
             planned = plan(survey.images, goals, self._settings.value.image_gc, self._clock.monotonic())
             return await self._requested_round(
                 survey, with_undated(planned, self._ledger.undated), dry_run=False
@@ -175,11 +179,11 @@ class ImageCollector:
                 self._users = users
                 self._wakeup.set()
 
-    def _plan(self, survey: Survey) -> Plan:
+    def _plan(self, survey: ImageSurvey) -> ImageGcPlan:
         policy = self._settings.value.image_gc
         return plan(survey.images, goals_for(survey.disks, policy), policy, self._clock.monotonic())
 
-    def _scheduled_plan(self, survey: Survey) -> Plan:
+    def _scheduled_plan(self, survey: ImageSurvey) -> ImageGcPlan:
         """Judging thousands of images takes long, and most rounds find what the last one did."""
         if self._idle and not goals_for(survey.disks, self._settings.value.image_gc):
             facts, planned = self._idle
@@ -211,7 +215,7 @@ class ImageCollector:
             planned.next_due, self._checkpoint_at(planned), self._clock.monotonic() + wait
         ), survey.disks
 
-    async def _requested_round(self, survey: Survey, planned: Plan, dry_run: bool) -> RoundReport:
+    async def _requested_round(self, survey: ImageSurvey, planned: ImageGcPlan, dry_run: bool) -> RoundReport:
         self._wakeup.set()  # this survey may have seen what the loop has not
         outcome = await self._carry_out(planned, dry_run)
         dry_run = dry_run or self._remover is None
@@ -229,11 +233,11 @@ class ImageCollector:
             warnings=tuple(finding.message for finding in survey.findings),
         )
 
-    async def _carry_out(self, planned: Plan, dry_run: bool, backs_off: bool = False) -> Outcome:
+    async def _carry_out(self, planned: ImageGcPlan, dry_run: bool, backs_off: bool = False) -> RemovalResult:
         await self._save_changes()
         if dry_run or self._remover is None:
             steps, unmet = rehearse(planned)
-            return Outcome(steps, [], unmet)
+            return RemovalResult(steps, [], unmet)
         outcome = await self._remover.carry_out(planned, backs_off)
         if outcome.removed:
             self._wakeup.set()  # a quiet round follows, so the disks are watched from a true starting point
@@ -244,7 +248,7 @@ class ImageCollector:
         if self._ledger.unsaved:
             await self._ledger.save()
 
-    def _checkpoint_at(self, planned: Plan) -> float:
+    def _checkpoint_at(self, planned: ImageGcPlan) -> float:
         if not any(v.expires_at is not None and v.state != "Expired" for v in planned.verdicts):
             return math.inf
         share = self._settings.value.image_gc.maximum_age / CHECKPOINTS_PER_MAXIMUM_AGE
@@ -265,13 +269,13 @@ class ImageCollector:
             await self._host.files.wait_for_disk(watched.path, lambda disk: is_over(disk, policy) != was_over)
         self._wakeup.set()
 
-    def _tell_findings(self, findings: tuple[Finding, ...]) -> None:
+    def _tell_findings(self, findings: tuple[ImageGcWarning, ...]) -> None:
         for finding in findings:
             if finding not in self._findings:
                 self._journal.warning(NODE, finding.reason, finding.message)
         self._findings = findings
 
-    def _tell_shortfalls(self, planned: Plan, outcome: Outcome) -> None:
+    def _tell_shortfalls(self, planned: ImageGcPlan, outcome: RemovalResult) -> None:
         """Once for each stay above the high mark."""
         self._shortfall.set(sum(missing for _, missing in outcome.unmet))
         self._explained &= {goal.watched.path for goal in planned.goals}
@@ -281,7 +285,7 @@ class ImageCollector:
                 message = explain_shortfall(goal, missing, planned.verdicts)
                 self._journal.warning(NODE, "FreeDiskSpaceFailed", message)
 
-    def _tell_what_would_go(self, outcome: Outcome) -> None:
+    def _tell_what_would_go(self, outcome: RemovalResult) -> None:
         for step in outcome.removed:
             subject = subject_of(step.verdict.image)
             if subject.uid not in self._foretold:
@@ -289,5 +293,5 @@ class ImageCollector:
         self._foretold = {step.verdict.image.id for step in outcome.removed}
 
 
-def _shortfalls(planned: Plan, unmet: list[tuple[Goal, int]]) -> tuple[str, ...]:
+def _shortfalls(planned: ImageGcPlan, unmet: list[tuple[FreeSpaceGoal, int]]) -> tuple[str, ...]:
     return tuple(explain_shortfall(goal, missing, planned.verdicts) for goal, missing in unmet)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nodeagent.config.settings import ImageGcSettings
 from nodeagent.cri.state import Image
 from nodeagent.host.seam import Disk
-from nodeagent.images.ledger import Use
+from nodeagent.images.records import ImageRecord
 from nodeagent.model.duration import format_age
 from nodeagent.model.quantity import format_bytes
 
@@ -37,7 +37,7 @@ class Protection(Struct, frozen=True):
 
 class ImageFacts(Struct, frozen=True, gc=False):
     image: Image
-    use: Use
+    use: ImageRecord
     protection: Protection | None = None
 
 
@@ -48,15 +48,15 @@ class WatchedDisk(Struct, frozen=True):
     image_bytes: int  # roughly what the runtime keeps on it
 
 
-class Verdict(Struct, frozen=True, gc=False):
+class ImageDecision(Struct, frozen=True, gc=False):
     image: Image
-    use: Use
+    use: ImageRecord
     state: State
     reason: str
     expires_at: float | None = None  # monotonic; None unless it is ageing towards a maximum age
 
 
-class Goal(Struct, frozen=True):
+class FreeSpaceGoal(Struct, frozen=True):
     """Free space to reach on one disk."""
 
     watched: WatchedDisk
@@ -72,21 +72,23 @@ class Goal(Struct, frozen=True):
         return not self.missing(disk) and disk.inodes_free >= self.inodes_free
 
 
-class Step(Struct, frozen=True, gc=False):
-    verdict: Verdict
+class ImageRemoval(Struct, frozen=True, gc=False):
+    verdict: ImageDecision
     cause: Cause
     reason: str
 
 
-class Plan(Struct, frozen=True):
-    verdicts: tuple[Verdict, ...]  # longest idle first
-    expired: tuple[Step, ...]  # all of these go
-    spare: tuple[Verdict, ...]  # then these, in order, while a goal is unmet
-    goals: tuple[Goal, ...]
+class ImageGcPlan(Struct, frozen=True):
+    verdicts: tuple[ImageDecision, ...]  # longest idle first
+    expired: tuple[ImageRemoval, ...]  # all of these go
+    spare: tuple[ImageDecision, ...]  # then these, in order, while a goal is unmet
+    goals: tuple[FreeSpaceGoal, ...]
     next_due: float  # when the passing of time alone changes this plan; may be infinite
 
 
-def plan(images: Iterable[ImageFacts], goals: Sequence[Goal], policy: ImageGcSettings, now: float) -> Plan:
+def plan(
+    images: Iterable[ImageFacts], goals: Sequence[FreeSpaceGoal], policy: ImageGcSettings, now: float
+) -> ImageGcPlan:
     verdicts = sorted(
         (judge(facts, policy, now) for facts in images),
         key=lambda v: (v.use.in_use, v.use.idle_since, v.use.first_seen.uptime, v.image.id),
@@ -94,16 +96,16 @@ def plan(images: Iterable[ImageFacts], goals: Sequence[Goal], policy: ImageGcSet
     deadlines = [v.expires_at for v in verdicts if v.expires_at is not None and v.state != "Expired"]
     if goals:
         deadlines += [v.use.first_seen.uptime + policy.minimum_age for v in verdicts if v.state == "TooYoung"]
-    return Plan(
+    return ImageGcPlan(
         verdicts=tuple(verdicts),
-        expired=tuple(Step(v, "age", v.reason) for v in verdicts if v.state == "Expired"),
+        expired=tuple(ImageRemoval(v, "age", v.reason) for v in verdicts if v.state == "Expired"),
         spare=tuple(v for v in verdicts if v.state == "Unused"),
         goals=tuple(goals),
         next_due=min(deadlines, default=math.inf),
     )
 
 
-def with_undated(planned: Plan, undated: Collection[str]) -> Plan:
+def with_undated(planned: ImageGcPlan, undated: Collection[str]) -> ImageGcPlan:
     """Before a pod is evicted, an image of unknown age goes too, as under a kubelet that has just started."""
     reason = "unused since the agent started"
     more = (
@@ -114,21 +116,21 @@ def with_undated(planned: Plan, undated: Collection[str]) -> Plan:
     return replace(planned, spare=(*planned.spare, *more))
 
 
-def judge(facts: ImageFacts, policy: ImageGcSettings, now: float) -> Verdict:
+def judge(facts: ImageFacts, policy: ImageGcSettings, now: float) -> ImageDecision:
     image, use = facts.image, facts.use
     if facts.protection:
-        return Verdict(image, use, facts.protection.state, facts.protection.reason)
+        return ImageDecision(image, use, facts.protection.state, facts.protection.reason)
     adult_at = use.first_seen.uptime + policy.minimum_age
     expires_at = max(adult_at, use.idle_since + policy.maximum_age) if policy.maximum_age else None
     idle = format_age(now - use.idle_since)
     idle = f"unused for {idle}" if use.last_used else f"never used in {idle}"
     if now < adult_at:
         reason = f"younger than imageMinimumGCAge ({format_age(policy.minimum_age)})"
-        return Verdict(image, use, "TooYoung", reason, expires_at)
+        return ImageDecision(image, use, "TooYoung", reason, expires_at)
     if expires_at is not None and now >= expires_at:
         reason = f"{idle}, and imageMaximumGCAge is {format_age(policy.maximum_age)}"
-        return Verdict(image, use, "Expired", reason, expires_at)
-    return Verdict(image, use, "Unused", idle, expires_at)
+        return ImageDecision(image, use, "Expired", reason, expires_at)
+    return ImageDecision(image, use, "Unused", idle, expires_at)
 
 
 def used_percent(disk: Disk) -> int:
@@ -145,9 +147,9 @@ def is_over(disk: Disk, policy: ImageGcSettings) -> bool:
     return collects_for_space(policy) and disk.capacity > 0 and used_percent(disk) >= policy.high_percent
 
 
-def goals_for(disks: Iterable[WatchedDisk], policy: ImageGcSettings) -> list[Goal]:
+def goals_for(disks: Iterable[WatchedDisk], policy: ImageGcSettings) -> list[FreeSpaceGoal]:
     return [
-        Goal(
+        FreeSpaceGoal(
             watched,
             watched.disk.capacity * (100 - policy.low_percent) // 100,
             f"{watched.disk.mountpoint} was {used_percent(watched.disk)}% full (high mark"
@@ -158,16 +160,16 @@ def goals_for(disks: Iterable[WatchedDisk], policy: ImageGcSettings) -> list[Goa
     ]
 
 
-def space_step(verdict: Verdict, goal: Goal) -> Step:
-    return Step(verdict, "space", f"{goal.reason}; {verdict.reason}")
+def space_step(verdict: ImageDecision, goal: FreeSpaceGoal) -> ImageRemoval:
+    return ImageRemoval(verdict, "space", f"{goal.reason}; {verdict.reason}")
 
 
-def rehearse(planned: Plan) -> tuple[list[Step], list[tuple[Goal, int]]]:
+def rehearse(planned: ImageGcPlan) -> tuple[list[ImageRemoval], list[tuple[FreeSpaceGoal, int]]]:
     """The steps, and the bytes each unmet goal would lack, if every image freed its listed size."""
     steps = list(planned.expired)
     freed = sum(step.verdict.image.size for step in steps)
 
-    def unmet() -> list[tuple[Goal, int]]:
+    def unmet() -> list[tuple[FreeSpaceGoal, int]]:
         return [
             (goal, left) for goal in planned.goals if (left := goal.missing(goal.watched.disk) - freed) > 0
         ]
@@ -180,7 +182,7 @@ def rehearse(planned: Plan) -> tuple[list[Step], list[tuple[Goal, int]]]:
     return steps, unmet()
 
 
-def explain_shortfall(goal: Goal, missing: int, verdicts: Iterable[Verdict]) -> str:
+def explain_shortfall(goal: FreeSpaceGoal, missing: int, verdicts: Iterable[ImageDecision]) -> str:
     sizes: dict[str, list[int]] = defaultdict(list)
     for verdict in verdicts:
         if verdict.state in _SHORTFALL_GROUPS:

@@ -13,20 +13,20 @@ from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds
 from nodeagent.images.layout import disk_at
-from nodeagent.images.ledger import Ledger
-from nodeagent.images.plan import Cause, Goal, Plan, Step, judge, space_step
+from nodeagent.images.plan import Cause, FreeSpaceGoal, ImageGcPlan, ImageRemoval, judge, space_step
+from nodeagent.images.records import ImageRecords
 from nodeagent.images.reports import subject_of
-from nodeagent.images.survey import Surveyor
+from nodeagent.images.survey import ImageSurveyor
 from nodeagent.journal import Journal
 from nodeagent.waiting import Live
 
 REFUSAL_RETRY_SECONDS = 60.0  # after a refused removal, or a ledger that could not be written
 
 
-class Outcome(Struct, frozen=True):
-    removed: list[Step]
-    failed: list[tuple[Step, str]]
-    unmet: list[tuple[Goal, int]]  # with the bytes that are still missing
+class RemovalResult(Struct, frozen=True):
+    removed: list[ImageRemoval]
+    failed: list[tuple[ImageRemoval, str]]
+    unmet: list[tuple[FreeSpaceGoal, int]]  # with the bytes that are still missing
 
 
 class Remover:
@@ -35,8 +35,8 @@ class Remover:
         runtime: Runtime,
         host: Host,
         holds: ImageHolds,
-        surveyor: Surveyor,
-        ledger: Ledger,
+        surveyor: ImageSurveyor,
+        ledger: ImageRecords,
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
@@ -60,14 +60,14 @@ class Remover:
         for cause in get_args(Cause):
             self._removals.labels(cause)
 
-    async def carry_out(self, plan: Plan, backs_off: bool) -> Outcome:
+    async def carry_out(self, plan: ImageGcPlan, backs_off: bool) -> RemovalResult:
         """A refused removal is recorded and passed over. Failing to look ends the round.
 
         With `backs_off`, one that was refused lately is not asked for again yet.
         """
         now = self._clock.monotonic()
         self._refused = {key: each for key, each in self._refused.items() if backs_off and now < each[0]}
-        outcome = Outcome([], [], [])
+        outcome = RemovalResult([], [], [])
         for step in plan.expired:
             await self._attempt(step, outcome)
         for verdict in plan.spare:
@@ -77,7 +77,7 @@ class Remover:
         outcome.unmet.extend(await self._unmet(plan.goals))
         return outcome
 
-    async def _unmet(self, goals: Sequence[Goal]) -> list[tuple[Goal, int]]:
+    async def _unmet(self, goals: Sequence[FreeSpaceGoal]) -> list[tuple[FreeSpaceGoal, int]]:
         unmet = []
         for goal in goals:
             disk = await disk_at(self._host, goal.watched.path)
@@ -85,7 +85,7 @@ class Remover:
                 unmet.append((goal, goal.missing(disk)))
         return unmet
 
-    async def _attempt(self, step: Step, outcome: Outcome) -> None:
+    async def _attempt(self, step: ImageRemoval, outcome: RemovalResult) -> None:
         image = step.verdict.image
         if refused := self._refused.get(image.key):
             outcome.failed.append((step, refused[1]))

@@ -6,7 +6,15 @@ from msgspec import Struct
 
 from nodeagent.config.settings import ImageGcSettings
 from nodeagent.cri.state import Image
-from nodeagent.images.plan import Cause, State, Step, Verdict, WatchedDisk, is_over, used_percent
+from nodeagent.images.plan import (
+    Cause,
+    ImageDecision,
+    ImageRemoval,
+    State,
+    WatchedDisk,
+    is_over,
+    used_percent,
+)
 from nodeagent.model.event import Subject
 from nodeagent.model.times import rfc3339
 
@@ -52,7 +60,7 @@ class ImageReport(Struct, frozen=True, rename="camel"):
     handler: str = ""  # only where the runtime keeps a copy for each
 
     @classmethod
-    def of(cls, verdict: Verdict, now: float, wall: float) -> "ImageReport":
+    def of(cls, verdict: ImageDecision, now: float, wall: float) -> "ImageReport":
         use = verdict.use
         last_used = rfc3339(wall if use.in_use else use.last_used.wall) if use.last_used else None
         left = None if verdict.expires_at is None else max(0.0, verdict.expires_at - now)
@@ -93,7 +101,7 @@ class RemovalReport(Struct, frozen=True, rename="camel"):
     handler: str = ""
 
     @classmethod
-    def of(cls, step: Step, error: str = "") -> "RemovalReport":
+    def of(cls, step: ImageRemoval, error: str = "") -> "RemovalReport":
         image = step.verdict.image
         return cls(image.id, names_of(image), image.size, step.cause, step.reason, error, image.handler)
 

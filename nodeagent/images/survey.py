@@ -5,7 +5,7 @@ import asyncio
 from msgspec import Struct
 
 from nodeagent.config.settings import Settings
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import Image, RuntimeInfo
 from nodeagent.cri.view import Listing, RuntimeView
@@ -13,32 +13,32 @@ from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds, keys_for, keys_of
 from nodeagent.images.keep import KeepList
 from nodeagent.images.layout import Layout, LayoutFinder, disk_at
-from nodeagent.images.ledger import Ledger
 from nodeagent.images.plan import ImageFacts, Protection, WatchedDisk
+from nodeagent.images.records import ImageRecords
 from nodeagent.images.users import (
     PER_HANDLER_GATE,
     STATUS_TIMEOUT,
     Copies,
+    ImageUser,
     MountedImages,
-    User,
     users_of_containers,
 )
 from nodeagent.model.event import Subject
 from nodeagent.waiting import Live
 
 
-class Finding(Struct, frozen=True):
+class ImageGcWarning(Struct, frozen=True):
     """Something that the operator should know, for as long as it lasts."""
 
     reason: str
     message: str
 
 
-class Survey(Struct, frozen=True):
+class ImageSurvey(Struct, frozen=True):
     images: tuple[ImageFacts, ...]
     layout: Layout | None  # None if the disks could not be measured
     disks: tuple[WatchedDisk, ...]
-    findings: tuple[Finding, ...]
+    findings: tuple[ImageGcWarning, ...]
 
 
 class _Users(Struct, frozen=True):
@@ -46,7 +46,7 @@ class _Users(Struct, frozen=True):
 
     info: RuntimeInfo
     listing: Listing
-    containers: dict[str, set[User]]  # by image name or ID
+    containers: dict[str, set[ImageUser]]  # by image name or ID
     sandbox_keys: set[str]
 
 
@@ -54,10 +54,10 @@ class _Assessment(Struct, frozen=True):
     images: frozenset[Image]  # the runtime lists them in no fixed order
     users: _Users
     facts: tuple[ImageFacts, ...]
-    findings: list[Finding]
+    findings: list[ImageGcWarning]
 
 
-class Surveyor:
+class ImageSurveyor:
     def __init__(
         self,
         runtime: RuntimeReader,
@@ -66,7 +66,7 @@ class Surveyor:
         holds: ImageHolds,
         layouts: LayoutFinder,
         settings: Live[Settings],
-        ledger: Ledger,
+        ledger: ImageRecords,
     ) -> None:
         self._runtime = runtime
         self._view = view
@@ -87,7 +87,7 @@ class Surveyor:
         for source in (view.listing, holds, settings):
             source.subscribe(self._outdate)
 
-    async def survey(self, fresh: bool = True) -> Survey:
+    async def survey(self, fresh: bool = True) -> ImageSurvey:
         """Without `fresh`, the view's last listing will do: each removal is checked afresh anyway."""
         await self._ledger.load()
         images = await self._runtime.images()
@@ -99,7 +99,7 @@ class Surveyor:
         last = self._last
         if fresh or self._is_outdated or not last or last.users is not users or last.images != set(images):
             last = self._last = self._assess(images, users)
-        return Survey(last.facts, layout, disks, (*findings, *last.findings))
+        return ImageSurvey(last.facts, layout, disks, (*findings, *last.findings))
 
     async def recheck(self, listed: Image) -> ImageFacts | None:
         """Fresh facts about one image, None if it has gone. Holds are read after the last `await`."""
@@ -211,14 +211,14 @@ class Surveyor:
         try:
             async with asyncio.timeout(STATUS_TIMEOUT):
                 return (await self._runtime.sandbox_status(sandbox_id)).image
-        except NotFound:
+        except RuntimeNotFound:
             return ""
         except TimeoutError:
             raise TimedOut(f"no status for sandbox {sandbox_id} within {STATUS_TIMEOUT:g} s") from None
 
     async def _disks(
         self, images: list[Image]
-    ) -> tuple[Layout | None, tuple[WatchedDisk, ...], list[Finding]]:
+    ) -> tuple[Layout | None, tuple[WatchedDisk, ...], list[ImageGcWarning]]:
         try:
             layout = await self._layouts.find()
             disks = await self._measure(layout, sum(image.size for image in images))
@@ -226,10 +226,12 @@ class Surveyor:
             raise
         except (RuntimeFailure, OSError) as error:
             message = f"Cannot measure the image disk, so images go by age only: {error}"
-            return None, (), [Finding("ImageDiskUnknown", message)]
-        findings = [] if layout.image_disk_known else [Finding("ImageDiskUnknown", layout.reason)]
+            return None, (), [ImageGcWarning("ImageDiskUnknown", message)]
+        findings = [] if layout.image_disk_known else [ImageGcWarning("ImageDiskUnknown", layout.reason)]
         findings += [
-            Finding("InvalidDiskCapacity", f"{watched.path} is on a filesystem that reports a capacity of 0")
+            ImageGcWarning(
+                "InvalidDiskCapacity", f"{watched.path} is on a filesystem that reports a capacity of 0"
+            )
             for watched in disks
             if not watched.disk.capacity
         ]
@@ -252,7 +254,7 @@ class Surveyor:
             )
         return tuple(disks)
 
-    def _missing_images(self, images: list[Image], users: _Users) -> list[Finding]:
+    def _missing_images(self, images: list[Image], users: _Users) -> list[ImageGcWarning]:
         findings = []
         sandbox_keys = keys_for([users.info.sandbox_image])
         if sandbox_keys and all(sandbox_keys.isdisjoint(keys_of(image)) for image in images):
@@ -260,11 +262,11 @@ class Surveyor:
                 f"The sandbox image {users.info.sandbox_image} is not on this node. No pod can start"
                 " until the runtime has pulled it, or it is imported."
             )
-            findings.append(Finding("SandboxImageMissing", message))
+            findings.append(ImageGcWarning("SandboxImageMissing", message))
         keep = self._keep_list()
         matched = {entry for image in images for entry in keep.matches(image)}
         findings += [
-            Finding(
+            ImageGcWarning(
                 "KeepImagesUnmatched",
                 f'nodeagent.keepImages: "{entry}" matches no image on this node. A name without a tag'
                 " means :latest; write NAME:* for every tag.",

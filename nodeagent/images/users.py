@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import Image
 from nodeagent.cri.view import Listing
@@ -18,7 +18,7 @@ STATUS_TIMEOUT = 5.0
 log = logging.getLogger(__name__)
 
 
-class User(Struct, frozen=True, gc=False):
+class ImageUser(Struct, frozen=True, gc=False):
     name: str
     handler: str | None  # None: not known
 
@@ -33,18 +33,18 @@ class Copies(Struct, frozen=True):
         return handler == image.handler or (image.id, handler) not in self.pairs
 
 
-def users_of_containers(listing: Listing, mounted: dict[str, tuple[str, ...]]) -> dict[str, set[User]]:
+def users_of_containers(listing: Listing, mounted: dict[str, tuple[str, ...]]) -> dict[str, set[ImageUser]]:
     """By image name or ID. `mounted` is by container ID."""
-    users: dict[str, set[User]] = defaultdict(set)
+    users: dict[str, set[ImageUser]] = defaultdict(set)
     for pod in listing.pods.values():
         sandboxes = {sandbox.id: sandbox for sandbox in pod.sandboxes}
         for container in pod.containers:
             sandbox = sandboxes[container.sandbox_id]
-            user = User(f"pod {sandbox.namespace}/{sandbox.name}", sandbox.runtime_handler)
+            user = ImageUser(f"pod {sandbox.namespace}/{sandbox.name}", sandbox.runtime_handler)
             for key in (container.image_id, *mounted.get(container.id, ())):
                 users[key].add(user)
     for image_id in listing.image_ids - users.keys():
-        users[image_id].add(User("a container", None))
+        users[image_id].add(ImageUser("a container", None))
     return dict(users)
 
 
@@ -90,7 +90,7 @@ class MountedImages:
         try:
             async with asyncio.timeout(STATUS_TIMEOUT):
                 references = (await self._runtime.container_status(container_id)).mounted_images
-        except NotFound:
+        except RuntimeNotFound:
             return ()
         except TimeoutError:
             raise TimedOut(f"no status for container {container_id} within {STATUS_TIMEOUT:g} s") from None

@@ -4,7 +4,7 @@ import json
 
 from msgspec import Struct
 
-from nodeagent.lab.cgroups import Tree
+from nodeagent.lab.cgroups import LabCgroups
 
 HOSTNAME = "lab"  # this and NODE_IP are the first node's
 NODE_IP = "10.250.0.2"
@@ -67,7 +67,7 @@ class Options(Struct, frozen=True, kw_only=True):
 
 class Blueprint(Struct, frozen=True):
     options: Options
-    cgroups: Tree
+    cgroups: LabCgroups
     cni_folder: str
 
 

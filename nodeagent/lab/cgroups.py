@@ -22,7 +22,7 @@ class Hierarchy(Struct, frozen=True):
     own: str  # the folder of the cgroup that we were started in
 
 
-class Tree(Struct, frozen=True):
+class LabCgroups(Struct, frozen=True):
     """Worked out and recorded before anything is made, so that a sweep can always undo it."""
 
     hierarchies: tuple[Hierarchy, ...]
@@ -68,16 +68,16 @@ def parse_hierarchies(mountinfo: str, memberships: str) -> tuple[Hierarchy, ...]
     return tuple(found.values())
 
 
-def plan(name: str) -> Tree:
+def plan(name: str) -> LabCgroups:
     found = parse_hierarchies(Path("/proc/self/mountinfo").read_text(), Path("/proc/self/cgroup").read_text())
     if not _is_unified(found):
-        return Tree(found, tuple(f"{hierarchy.own}/{name}" for hierarchy in found))
+        return LabCgroups(found, tuple(f"{hierarchy.own}/{name}" for hierarchy in found))
     if Path("/run/systemd/system").is_dir():
-        return Tree(found, (f"{_MOUNT}/system.slice/{name}.scope/node",), scope=f"{name}.scope")
-    return Tree(found, (f"{_MOUNT}/{name}",))
+        return LabCgroups(found, (f"{_MOUNT}/system.slice/{name}.scope/node",), scope=f"{name}.scope")
+    return LabCgroups(found, (f"{_MOUNT}/{name}",))
 
 
-def enter(tree: Tree, memory_bytes: int) -> None:
+def enter(tree: LabCgroups, memory_bytes: int) -> None:
     """Makes the cgroups, and moves this process into a cgroup namespace that is rooted there."""
     roots = [Path(root) for root in tree.roots]
     for root in roots:
@@ -133,7 +133,7 @@ def _cap_memory(roots: list[Path], limit: int) -> None:
         file.write_text(str(values[file.name]))
 
 
-def mount_inside(tree: Tree) -> None:
+def mount_inside(tree: LabCgroups) -> None:
     """Mounts each hierarchy afresh, so that its top is the lab's own cgroup."""
     if not tree.unified:
         kernel.mount("tmpfs", _MOUNT, "tmpfs", options="mode=755")
@@ -158,7 +158,7 @@ def _thaw(cgroup: Path) -> None:
         state.write_text("THAWED")
 
 
-def remove(tree: Tree) -> None:
+def remove(tree: LabCgroups) -> None:
     """Ends whatever still runs in the tree and removes it. Safe to repeat."""
     deadline = time.monotonic() + _REMOVAL_SECONDS
     while remaining := [Path(at) for root in tree.roots for at, _, _ in os.walk(root, topdown=False)]:

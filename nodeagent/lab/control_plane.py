@@ -13,7 +13,7 @@ import yaml
 
 from nodeagent.lab import blueprint, cluster_files, ports, programs, wire
 from nodeagent.lab.cluster_files import ADMIN_KUBECONFIG, API_PORT, AUTHORITY, KUBEADM_CONFIG
-from nodeagent.lab.node import Node
+from nodeagent.lab.node import LabNode
 from nodeagent.lab.process import Process
 from nodeagent.model.problem import Problem, Refusal
 
@@ -45,7 +45,7 @@ def obstacles() -> list[Problem]:
 class ControlPlane:
     api_server: Process
 
-    def __init__(self, node: Node, api_server_flags: Sequence[str] = ()) -> None:
+    def __init__(self, node: LabNode, api_server_flags: Sequence[str] = ()) -> None:
         self.node = node
         self._api_server_flags = api_server_flags
         self.nodes = [node]
@@ -81,13 +81,13 @@ class ControlPlane:
         self._spawn(*cluster_files.CONTROLLER_MANAGER, *flags)
         self._wait_for(f"{_DEFAULT}/serviceaccounts/default", f"{_DEFAULT}/configmaps/kube-root-ca.crt")
 
-    def connect(self, node: Node) -> None:
+    def connect(self, node: LabNode) -> None:
         """Routes between another lab, of another `number`, and every node so far."""
         for other in self.nodes:
             wire.connect(node, other)
         self.nodes.append(node)
 
-    def enrol(self, node: Node) -> None:
+    def enrol(self, node: LabNode) -> None:
         """Gives another lab what `kubeadm join` would: the authority, a kubeconfig and settings."""
         node.path(cluster_files.PKI).mkdir()
         node.path(AUTHORITY).write_bytes(self.node.path(AUTHORITY).read_bytes())
@@ -95,7 +95,7 @@ class ControlPlane:
         node.path(cluster_files.NODE_KUBECONFIG).write_text(kubeconfig)
         self._configure(node)
 
-    def start_proxy(self, node: Node) -> Process:
+    def start_proxy(self, node: LabNode) -> Process:
         node.path(cluster_files.PROXY_KUBECONFIG).write_text(self.kubeconfig_for("system:kube-proxy"))
         node.path(cluster_files.PROXY_CONFIG).write_text(yaml.safe_dump(cluster_files.PROXY_SETTINGS))
         return node.spawn("kube-proxy", f"--config={cluster_files.PROXY_CONFIG}", log="kube-proxy")
@@ -132,7 +132,7 @@ class ControlPlane:
             response = connection.getresponse()
             return response.status, response.read()
 
-    def _configure(self, node: Node) -> None:
+    def _configure(self, node: LabNode) -> None:
         node.path(cluster_files.NODE_DROP_IN).write_text(yaml.safe_dump(cluster_files.NODE_SETTINGS))
 
     def _write_admin_pair(self) -> str:

@@ -33,7 +33,7 @@ class Padding(Struct, frozen=True):
     seed: str
 
 
-class Image(Struct, frozen=True):
+class OciImage(Struct, frozen=True):
     name: str
     manifest: bytes
     config: bytes
@@ -57,7 +57,7 @@ class Image(Struct, frozen=True):
 
 def build(
     name: str, *, command: Sequence[str] = ("sh",), user: str = "", padding: Sequence[Padding] = ()
-) -> Image:
+) -> OciImage:
     """The same arguments give the same image; another name gives another ID."""
     unpacked = [_busybox_layer(), *map(_padding_layer, padding)]
     layers = tuple(gzip.compress(layer, compresslevel=1, mtime=0) for layer in unpacked)
@@ -76,7 +76,7 @@ def build(
         "config": _describe(config, "application/vnd.oci.image.config.v1+json"),
         "layers": [_describe(layer, "application/vnd.oci.image.layer.v1.tar+gzip") for layer in layers],
     }
-    return Image(name, json.dumps(manifest).encode(), config, layers)
+    return OciImage(name, json.dumps(manifest).encode(), config, layers)
 
 
 def _describe(blob: bytes, media_type: str) -> dict[str, object]:

@@ -21,7 +21,7 @@ def _run(*command: str | Path) -> None:
     subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=sys.stderr)
 
 
-def _mount_kernel_views(tree: cgroups.Tree) -> None:
+def _mount_kernel_views(tree: cgroups.LabCgroups) -> None:
     kernel.mount("proc", "/proc", "proc")
     kernel.detach("/sys")
     kernel.mount("sysfs", "/sys", "sysfs")

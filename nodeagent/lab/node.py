@@ -28,7 +28,7 @@ def obstacles() -> list[Problem]:
     return programs.obstacles() + folder.obstacles()
 
 
-class Node:
+class LabNode:
     """Runs for the length of a `with` block, and then leaves nothing behind."""
 
     folder: Path  # on the host
@@ -97,7 +97,7 @@ class Node:
         """Makes `link`, on the host, lead to a path of the lab. Raises FileExistsError if it is taken."""
         self._folder.link(link, self.path(inside))
 
-    def import_image(self, image: images.Image) -> None:
+    def import_image(self, image: images.OciImage) -> None:
         self.run("ctr", "--namespace=k8s.io", "images", "import", "-", stdin=image.archive())
 
     def start_containerd(self) -> None:

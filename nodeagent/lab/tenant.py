@@ -16,7 +16,7 @@ from msgspec import Struct
 from nodeagent.config.places import user_run_dir
 from nodeagent.lab import blueprint, images, ports
 from nodeagent.lab.control_plane import ControlPlane
-from nodeagent.lab.node import Node
+from nodeagent.lab.node import LabNode
 from nodeagent.lab.process import Process
 from nodeagent.model.problem import Problem, Refusal
 
@@ -53,7 +53,7 @@ def sample_pods() -> list[Path]:
     return sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.yaml"))
 
 
-def furnish(node: Node, drop_ins: dict[str, bytes], run_samples: bool) -> None:
+def furnish(node: LabNode, drop_ins: dict[str, bytes], run_samples: bool) -> None:
     node.import_image(images.build(UNUSED_IMAGE, padding=[images.Padding(4 << 20, UNUSED_IMAGE)]))
     for name, content in {"11-lab-images.conf": _KEEP_BUSYBOX.encode(), **drop_ins}.items():
         (node.path(blueprint.DROP_INS) / name).write_bytes(content)
@@ -64,7 +64,7 @@ def furnish(node: Node, drop_ins: dict[str, bytes], run_samples: bool) -> None:
             shutil.copy(sample, node.path(blueprint.MANIFESTS))
 
 
-def start_cluster(node: Node) -> str:
+def start_cluster(node: LabNode) -> str:
     """Returns the path of the administrator's kubeconfig."""
     cluster = ControlPlane(node)
     cluster.start()
@@ -73,14 +73,14 @@ def start_cluster(node: Node) -> str:
     return cluster.publish()
 
 
-def start_agent(node: Node, flags: Sequence[str]) -> Process:
+def start_agent(node: LabNode, flags: Sequence[str]) -> Process:
     # From our own working directory, so that relative paths in the flags mean what the user meant.
     directory = Path.cwd() if node.path(Path.cwd()).is_dir() else Path("/")
     agent = (sys.executable, "-Pm", "nodeagent", "--config-dir", blueprint.DROP_INS)
     return node.spawn("env", f"--chdir={directory}", *agent, "--socket", blueprint.AGENT_SOCKET, *flags)
 
 
-def publish(node: Node, agent: Process, kubeconfig: str) -> Directions:
+def publish(node: LabNode, agent: Process, kubeconfig: str) -> Directions:
     """Waits until the agent answers, then gives it a socket and ports on the host."""
     settings = _wait_for_settings(node, agent)
     urls, warnings = {}, []
@@ -112,7 +112,7 @@ def _get(peer: socket.socket, path: str) -> tuple[int, bytes]:
         return response.status, response.read()
 
 
-def _wait_for_settings(node: Node, agent: Process) -> dict[str, int]:
+def _wait_for_settings(node: LabNode, agent: Process) -> dict[str, int]:
     deadline = time.monotonic() + _START_SECONDS
     while agent.poll() is None:
         with socket.socket(socket.AF_UNIX) as peer, suppress(OSError, http.client.HTTPException):
@@ -127,7 +127,7 @@ def _wait_for_settings(node: Node, agent: Process) -> dict[str, int]:
     raise Refusal(Problem(f"the agent exited with status {agent.poll()} before it was ready"))
 
 
-def _trusts_anyone(node: Node, port: int) -> bool:
+def _trusts_anyone(node: LabNode, port: int) -> bool:
     """Whether a caller without credentials gets more than metrics."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -139,7 +139,7 @@ def _trusts_anyone(node: Node, port: int) -> bool:
     return status not in (http.client.UNAUTHORIZED, http.client.FORBIDDEN)
 
 
-def _link_socket(node: Node) -> Path:
+def _link_socket(node: LabNode) -> Path:
     number = 1
     while True:
         link = Path(user_run_dir(), "lab.sock" if number == 1 else f"lab-{number}.sock")

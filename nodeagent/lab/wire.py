@@ -3,10 +3,10 @@
 import subprocess
 
 from nodeagent.lab import programs
-from nodeagent.lab.node import Node
+from nodeagent.lab.node import LabNode
 
 
-def connect(one: Node, other: Node) -> None:
+def connect(one: LabNode, other: LabNode) -> None:
     # Each end is made inside its lab, so neither ever shows on the host.
     ends = [(_end_towards(far), "netns", str(near.pid)) for near, far in ((one, other), (other, one))]
     ip = programs.find("ip") or "ip"
@@ -15,11 +15,11 @@ def connect(one: Node, other: Node) -> None:
     _route(other, one)
 
 
-def _end_towards(node: Node) -> str:
+def _end_towards(node: LabNode) -> str:
     return f"to-{node.options.hostname}"
 
 
-def _route(near: Node, far: Node) -> None:
+def _route(near: LabNode, far: LabNode) -> None:
     device = _end_towards(far)
     steps = [f"link set {device} up"]
     families = zip(near.options.addresses, far.options.addresses, far.options.pod_ranges, strict=False)

@@ -12,21 +12,21 @@ Quantity = str | int | float  # read with model.quantity
 Port = int | str  # a number, or the name of one of the container's ports
 
 
-class Part(Struct, frozen=True, rename="camel"):
+class SpecPart(Struct, frozen=True, rename="camel"):
     pass
 
 
-class FieldRef(Part, frozen=True):
+class FieldRef(SpecPart, frozen=True):
     field_path: str
 
 
-class ResourceFieldRef(Part, frozen=True):
+class ResourceFieldRef(SpecPart, frozen=True):
     resource: str
     container_name: str = ""
     divisor: Quantity = "1"
 
 
-class Reference(Part, frozen=True):
+class Reference(SpecPart, frozen=True):
     """To a ConfigMap or Secret in the pod's namespace."""
 
     name: str = ""
@@ -37,26 +37,26 @@ class KeyRef(Reference, frozen=True):
     key: str = ""
 
 
-class EnvFrom(Part, frozen=True):
+class EnvFrom(SpecPart, frozen=True):
     prefix: str = ""
     config_map_ref: Reference | None = None
     secret_ref: Reference | None = None
 
 
-class EnvSource(Part, frozen=True):
+class EnvSource(SpecPart, frozen=True):
     config_map_key_ref: KeyRef | None = None
     secret_key_ref: KeyRef | None = None
     field_ref: FieldRef | None = None
     resource_field_ref: ResourceFieldRef | None = None
 
 
-class EnvVar(Part, frozen=True):
+class EnvVar(SpecPart, frozen=True):
     name: str
     value: str = ""
     value_from: EnvSource | None = None
 
 
-class ContainerPort(Part, frozen=True):
+class ContainerPort(SpecPart, frozen=True):
     container_port: int
     name: str = ""
     host_port: int = 0
@@ -64,12 +64,12 @@ class ContainerPort(Part, frozen=True):
     protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
 
 
-class Resources(Part, frozen=True):
+class Resources(SpecPart, frozen=True):
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
 
 
-class VolumeMount(Part, frozen=True):
+class VolumeMount(SpecPart, frozen=True):
     name: str
     mount_path: str
     read_only: bool = False
@@ -84,16 +84,16 @@ class VolumeMount(Part, frozen=True):
         return posixpath.normpath("/" + self.mount_path.lstrip("/"))
 
 
-class ExecAction(Part, frozen=True):
+class ExecAction(SpecPart, frozen=True):
     command: tuple[str, ...] = ()
 
 
-class HttpHeader(Part, frozen=True):
+class HttpHeader(SpecPart, frozen=True):
     name: str
     value: str = ""
 
 
-class HttpAction(Part, frozen=True):
+class HttpAction(SpecPart, frozen=True):
     port: Port
     path: str = "/"
     host: str = ""
@@ -101,21 +101,21 @@ class HttpAction(Part, frozen=True):
     http_headers: tuple[HttpHeader, ...] = ()
 
 
-class TcpAction(Part, frozen=True):
+class TcpAction(SpecPart, frozen=True):
     port: Port
     host: str = ""
 
 
-class GrpcAction(Part, frozen=True):
+class GrpcAction(SpecPart, frozen=True):
     port: int
     service: str = ""
 
 
-class SleepAction(Part, frozen=True):
+class SleepAction(SpecPart, frozen=True):
     seconds: int = 0
 
 
-class Probe(Part, frozen=True):
+class Probe(SpecPart, frozen=True):
     exec: ExecAction | None = None
     http_get: HttpAction | None = None
     tcp_socket: TcpAction | None = None
@@ -128,35 +128,35 @@ class Probe(Part, frozen=True):
     termination_grace_period_seconds: int | None = None
 
 
-class Hook(Part, frozen=True):
+class Hook(SpecPart, frozen=True):
     exec: ExecAction | None = None
     http_get: HttpAction | None = None
     sleep: SleepAction | None = None
 
 
-class Lifecycle(Part, frozen=True):
+class Lifecycle(SpecPart, frozen=True):
     post_start: Hook | None = None
     pre_stop: Hook | None = None
 
 
-class Capabilities(Part, frozen=True):
+class Capabilities(SpecPart, frozen=True):
     add: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
 
 
-class Profile(Part, frozen=True):
+class Profile(SpecPart, frozen=True):
     type: Literal["RuntimeDefault", "Unconfined", "Localhost"]
     localhost_profile: str = ""
 
 
-class SELinuxOptions(Part, frozen=True):
+class SELinuxOptions(SpecPart, frozen=True):
     user: str = ""
     role: str = ""
     type: str = ""
     level: str = ""
 
 
-class SharedSecurity(Part, frozen=True):
+class SharedSecurity(SpecPart, frozen=True):
     """What a pod can set for all its containers, and each container override."""
 
     run_as_user: int | None = None
@@ -175,7 +175,7 @@ class ContainerSecurity(SharedSecurity, frozen=True):
     proc_mount: Literal["Default", "Unmasked"] = "Default"
 
 
-class Sysctl(Part, frozen=True):
+class Sysctl(SpecPart, frozen=True):
     name: str
     value: str = ""
 
@@ -202,12 +202,12 @@ class PodSecurity(SharedSecurity, frozen=True):
     sysctls: tuple[Sysctl, ...] = ()
 
 
-class ResizePolicy(Part, frozen=True):
+class ResizePolicy(SpecPart, frozen=True):
     resource_name: str
     restart_policy: Literal["NotRequired", "RestartContainer"] = "NotRequired"
 
 
-class Container(Part, frozen=True):
+class Container(SpecPart, frozen=True):
     name: str
     image: str
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
@@ -241,34 +241,34 @@ class EphemeralContainer(Container, frozen=True):
     target_container_name: str = ""  # whose processes it sees
 
 
-class ImageVolume(Part, frozen=True):
+class ImageVolume(SpecPart, frozen=True):
     reference: str
     pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
 
 
-class EmptyDir(Part, frozen=True):
+class EmptyDir(SpecPart, frozen=True):
     medium: str = ""
     size_limit: Quantity | None = None
 
 
-class HostPath(Part, frozen=True):
+class HostPath(SpecPart, frozen=True):
     path: str
     type: str = ""
 
 
-class DownwardFile(Part, frozen=True):
+class DownwardFile(SpecPart, frozen=True):
     path: str
     field_ref: FieldRef | None = None
     resource_field_ref: ResourceFieldRef | None = None
     mode: int | None = None
 
 
-class DownwardVolume(Part, frozen=True):
+class DownwardVolume(SpecPart, frozen=True):
     items: tuple[DownwardFile, ...] = ()
     default_mode: int = 0o644
 
 
-class KeyFile(Part, frozen=True):
+class KeyFile(SpecPart, frozen=True):
     key: str
     path: str
     mode: int | None = None
@@ -286,29 +286,29 @@ class SecretVolume(ConfigMapVolume, frozen=True):
     name: str = field(default="", name="secretName")
 
 
-class ClaimVolume(Part, frozen=True):
+class ClaimVolume(SpecPart, frozen=True):
     claim_name: str = ""
     read_only: bool = False
 
 
-class TokenFile(Part, frozen=True):
+class TokenFile(SpecPart, frozen=True):
     path: str
     audience: str = ""
     expiration_seconds: int = 3600
 
 
-class Requirement(Part, frozen=True):
+class Requirement(SpecPart, frozen=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()
 
 
-class LabelSelector(Part, frozen=True):
+class LabelSelector(SpecPart, frozen=True):
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()
 
 
-class TrustBundleFile(Part, frozen=True):
+class TrustBundleFile(SpecPart, frozen=True):
     path: str
     name: str = ""
     signer_name: str = ""
@@ -316,7 +316,7 @@ class TrustBundleFile(Part, frozen=True):
     optional: bool = False
 
 
-class Projection(Part, frozen=True):
+class Projection(SpecPart, frozen=True):
     config_map: KeyFiles | None = None
     secret: KeyFiles | None = None
     service_account_token: TokenFile | None = None
@@ -324,12 +324,12 @@ class Projection(Part, frozen=True):
     downward_api: DownwardVolume | None = field(default=None, name="downwardAPI")
 
 
-class ProjectedVolume(Part, frozen=True):
+class ProjectedVolume(SpecPart, frozen=True):
     sources: tuple[Projection, ...] = ()
     default_mode: int = 0o644
 
 
-class Volume(Part, frozen=True):
+class Volume(SpecPart, frozen=True):
     name: str
     empty_dir: EmptyDir | None = None
     host_path: HostPath | None = None
@@ -341,48 +341,48 @@ class Volume(Part, frozen=True):
     persistent_volume_claim: ClaimVolume | None = None
 
 
-class HostAlias(Part, frozen=True):
+class HostAlias(SpecPart, frozen=True):
     ip: str
     hostnames: tuple[str, ...] = ()
 
 
-class DnsOption(Part, frozen=True):
+class DnsOption(SpecPart, frozen=True):
     name: str
     value: str | None = None
 
 
-class DnsConfig(Part, frozen=True):
+class DnsConfig(SpecPart, frozen=True):
     nameservers: tuple[str, ...] = ()
     searches: tuple[str, ...] = ()
     options: tuple[DnsOption, ...] = ()
 
 
-class ReadinessGate(Part, frozen=True):
+class ReadinessGate(SpecPart, frozen=True):
     condition_type: str
 
 
-class PodOs(Part, frozen=True):
+class PodOs(SpecPart, frozen=True):
     name: str
 
 
-class NodeSelectorTerm(Part, frozen=True):
+class NodeSelectorTerm(SpecPart, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
 
-class NodeSelector(Part, frozen=True):
+class NodeSelector(SpecPart, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
 
-class NodeAffinity(Part, frozen=True):
+class NodeAffinity(SpecPart, frozen=True):
     required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
 
 
-class Affinity(Part, frozen=True):
+class Affinity(SpecPart, frozen=True):
     node_affinity: NodeAffinity = NodeAffinity()
 
 
-class Toleration(Part, frozen=True):
+class Toleration(SpecPart, frozen=True):
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -393,11 +393,11 @@ class Toleration(Part, frozen=True):
         return is_about_it and (self.operator == "Exists" or (self.operator, self.value) == ("Equal", value))
 
 
-class PullSecret(Part, frozen=True):
+class PullSecret(SpecPart, frozen=True):
     name: str = ""
 
 
-class PodSpec(Part, frozen=True):
+class PodSpec(SpecPart, frozen=True):
     containers: tuple[Container, ...]
     init_containers: tuple[Container, ...] = ()
     ephemeral_containers: tuple[EphemeralContainer, ...] = ()
@@ -447,7 +447,7 @@ class PodSpec(Part, frozen=True):
         return run + [volume.image.reference for volume in self.volumes if volume.image]
 
 
-class Metadata(Part, frozen=True):
+class Metadata(SpecPart, frozen=True):
     name: str
     namespace: str
     uid: str

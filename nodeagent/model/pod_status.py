@@ -9,20 +9,20 @@ from nodeagent.model.pod import Quantity
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
 
 
-class Part(Struct, frozen=True, rename="camel", omit_defaults=True):
+class StatusPart(Struct, frozen=True, rename="camel", omit_defaults=True):
     pass
 
 
-class Waiting(Part, frozen=True):
+class Waiting(StatusPart, frozen=True):
     reason: str
     message: str = ""
 
 
-class Running(Part, frozen=True):
+class Running(StatusPart, frozen=True):
     started_at: str
 
 
-class Terminated(Part, frozen=True):
+class Terminated(StatusPart, frozen=True):
     exit_code: int
     started_at: str | None
     finished_at: str | None
@@ -31,30 +31,30 @@ class Terminated(Part, frozen=True):
     container_id: str = field(default="", name="containerID")
 
 
-class State(Part, frozen=True):
+class State(StatusPart, frozen=True):
     waiting: Waiting | None = None
     running: Running | None = None
     terminated: Terminated | None = None
 
 
-class MountStatus(Part, frozen=True):
+class MountStatus(StatusPart, frozen=True):
     name: str
     mount_path: str
     read_only: bool = False
     recursive_read_only: str = ""
 
 
-class LinuxUser(Part, frozen=True):
+class LinuxUser(StatusPart, frozen=True):
     uid: int
     gid: int
     supplemental_groups: tuple[int, ...] = ()
 
 
-class User(Part, frozen=True):
+class User(StatusPart, frozen=True):
     linux: LinuxUser
 
 
-class ContainerStatus(Part, frozen=True):
+class ContainerStatus(StatusPart, frozen=True):
     name: str
     state: State
     last_state: State
@@ -70,7 +70,7 @@ class ContainerStatus(Part, frozen=True):
     user: User | None = None
 
 
-class Condition(Part, frozen=True):
+class Condition(StatusPart, frozen=True):
     type: str
     status: Literal["True", "False"]
     last_probe_time: None
@@ -80,11 +80,11 @@ class Condition(Part, frozen=True):
     observed_generation: int = 0
 
 
-class Address(Part, frozen=True):
+class Address(StatusPart, frozen=True):
     ip: str
 
 
-class PodStatus(Part, frozen=True):
+class PodStatus(StatusPart, frozen=True):
     phase: Phase
     conditions: tuple[Condition, ...] = ()
     reason: str = ""

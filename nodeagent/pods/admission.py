@@ -47,7 +47,7 @@ def unsupported(message: str, volumes: Iterable[str] = ()) -> Rejection:
     return Rejection(UNSUPPORTED, message, lasting=False, volumes=tuple(dict.fromkeys(volumes)))
 
 
-class Tenants:
+class AdmittedPods:
     """The pods that hold their resources (not refused, and not finished), with their requests added up."""
 
     def __init__(self, pods: Iterable[Pod] = ()) -> None:
@@ -60,13 +60,13 @@ class Tenants:
         self.pods[pod.uid] = pod
         self.requested.update(pod_requests(pod.spec))
 
-    def other_than(self, pod: Pod) -> "Tenants":
+    def other_than(self, pod: Pod) -> "AdmittedPods":
         if pod.uid not in self.pods:
             return self
-        return Tenants(other for uid, other in self.pods.items() if uid != pod.uid)
+        return AdmittedPods(other for uid, other in self.pods.items() if uid != pod.uid)
 
 
-def admit(pod: Pod, tenants: Tenants, node: Node, settings: Settings) -> Rejection | None:
+def admit(pod: Pod, tenants: AdmittedPods, node: Node, settings: Settings) -> Rejection | None:
     """None admits it."""
     others = tenants.other_than(pod)
     return (
@@ -135,7 +135,7 @@ def _check_os(pod: Pod, node: Node) -> Rejection | None:
     return None
 
 
-def check_room(pod: Pod, others: Tenants, node: Node) -> Rejection | None:
+def check_room(pod: Pod, others: AdmittedPods, node: Node) -> Rejection | None:
     if len(others.pods) >= node.allocatable["pods"]:
         message = f"The node takes {node.allocatable['pods']} pods and has {len(others.pods)}."
         return Rejection("OutOfpods", f"{message} Remove one, or raise maxPods or podsPerCore.")
@@ -148,7 +148,7 @@ def check_room(pod: Pod, others: Tenants, node: Node) -> Rejection | None:
     return None
 
 
-def _shortage(resource: str, wanted: int, allocatable: int, others: Tenants) -> str:
+def _shortage(resource: str, wanted: int, allocatable: int, others: AdmittedPods) -> str:
     def show(amount: int) -> str:
         if "/" in resource:
             return str(amount)
@@ -194,7 +194,7 @@ def _host_ports(spec: PodSpec) -> Iterator[ContainerPort]:
         yield from (port for port in container.ports if port.host_port)
 
 
-def _check_ports(pod: Pod, others: Tenants) -> Rejection | None:
+def _check_ports(pod: Pod, others: AdmittedPods) -> Rejection | None:
     for port in _host_ports(pod.spec):
         for other in others.pods.values():
             if any(_collide(port, held) for held in _host_ports(other.spec)):

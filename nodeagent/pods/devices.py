@@ -7,20 +7,20 @@ from typing import NoReturn, TypeVar
 
 from msgspec import structs
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound
 from nodeagent.cri.requests import ContainerConfig, Device, Mount, SandboxConfig
 from nodeagent.cri.state import RuntimeInfo
 from nodeagent.cri.view import PodListing
-from nodeagent.devices.allocator import Allocator, Shortage
-from nodeagent.devices.inventory import Inventory, Offer
-from nodeagent.devices.ledger import DEVICES_ANNOTATION, Ledger
-from nodeagent.devices.plugin import Edits, PluginAway, PluginFailure
+from nodeagent.devices.allocator import DeviceAllocator, Shortage
+from nodeagent.devices.checkpoint import DEVICES_ANNOTATION, DeviceCheckpoint
+from nodeagent.devices.inventory import DeviceInventory, PluginResource
+from nodeagent.devices.plugin import ContainerEdits, PluginAway, PluginFailure
 from nodeagent.model.event import NODE
 from nodeagent.model.pod import Container, Pod
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.lifecycle.extension import Extension
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.resources import container_requests, pod_requests
 from nodeagent.pods.setup.environment import Expander
@@ -43,7 +43,9 @@ def _extended(requests: Mapping[str, int]) -> dict[str, int]:
 class DeviceKeeper:
     """Keeps the ledger true to the pods that exist, and admits pods by it."""
 
-    def __init__(self, services: Services, manager: PodManager, inventory: Inventory, ledger: Ledger) -> None:
+    def __init__(
+        self, services: Services, manager: PodManager, inventory: DeviceInventory, ledger: DeviceCheckpoint
+    ) -> None:
         self._services = services
         self._manager = manager
         self._offers = inventory.offers
@@ -63,7 +65,7 @@ class DeviceKeeper:
         return max(obstacles, key=lambda rejection: rejection.lasting, default=None)
 
     def _obstacle(self, pod: Pod, resource: str, count: int) -> Rejection | None:
-        offer = self._offers.value.get(resource, Offer())
+        offer = self._offers.value.get(resource, PluginResource())
         if pod.is_static and offer.plugin is None:
             return _wait(f"No device plugin has registered {resource}. Start it, or correct the name.")
         if offer.is_withdrawn:
@@ -146,7 +148,7 @@ class DeviceKeeper:
 
     async def _read_annotations(self, uid: str, listed: PodListing) -> None:
         for name, container in {each.name: each for each in reversed(listed.containers)}.items():
-            with contextlib.suppress(NotFound):
+            with contextlib.suppress(RuntimeNotFound):
                 status = await self._services.runtime.container_status(container.id)
                 self._ledger.recover(uid, name, status.annotations.get(DEVICES_ANNOTATION, "{}"))
 
@@ -155,7 +157,7 @@ def _wait(message: str) -> Rejection:
     return Rejection(WAITING, message, lasting=False)
 
 
-def _supply(offer: Offer, free: int) -> str:
+def _supply(offer: PluginResource, free: int) -> str:
     if offer.plugin is None:
         return "its device plugin is not registered"
     return (
@@ -168,8 +170,8 @@ class DeviceSetup(Extension):
         self,
         services: Services,
         manager: PodManager,
-        inventory: Inventory,
-        ledger: Ledger,
+        inventory: DeviceInventory,
+        ledger: DeviceCheckpoint,
         keeper: DeviceKeeper,
     ) -> None:
         self._services = services
@@ -177,7 +179,7 @@ class DeviceSetup(Extension):
         self._offers = inventory.offers
         self._ledger = ledger
         self._keeper = keeper
-        self._allocator = Allocator(inventory, ledger)
+        self._allocator = DeviceAllocator(inventory, ledger)
 
     async def prepare(self, pod: Pod) -> None:
         for container in pod.spec.all_containers():
@@ -196,7 +198,7 @@ class DeviceSetup(Extension):
             message = f"Cannot allocate {resource} to container {container.name}: {failure}"
             if not (pod.is_static or isinstance(failure, PluginAway) or self._has_sandbox(pod)):
                 # As in the kubelet, so that its controller makes another. A static pod has none.
-                self._manager.fail(pod.uid, Verdict(REFUSED, f"Pod was rejected: {message}"))
+                self._manager.fail(pod.uid, PodFailure(REFUSED, f"Pod was rejected: {message}"))
             raise SetupError("FailedDeviceAllocation", message) from failure
         if grant:
             await self._ledger.save()
@@ -221,7 +223,9 @@ class DeviceSetup(Extension):
                 await self._allocator.pre_start(resource, grant)
             except PluginFailure as failure:
                 raise SetupError(_BAD_CONFIG, f"Cannot prepare {resource}: {failure}") from failure
-        mark = Edits(annotations={DEVICES_ANNOTATION: self._ledger.annotation(pod.uid, container.name)})
+        mark = ContainerEdits(
+            annotations={DEVICES_ANNOTATION: self._ledger.annotation(pod.uid, container.name)}
+        )
         with failing_as(_BAD_CONFIG, ""):
             return _edited(config, container, [mark, *edits.values()])
 
@@ -229,7 +233,7 @@ class DeviceSetup(Extension):
         await self._keeper.free(pod.uid)
 
 
-def _require_cdi(edits: Mapping[str, Edits], runtime: RuntimeInfo) -> None:
+def _require_cdi(edits: Mapping[str, ContainerEdits], runtime: RuntimeInfo) -> None:
     if runtime.cdi:
         return
     if runtime.name != "containerd" or runtime.is_containerd_before(1, 7):
@@ -244,7 +248,9 @@ def _require_cdi(edits: Mapping[str, Edits], runtime: RuntimeInfo) -> None:
             )
 
 
-def _edited(config: ContainerConfig, container: Container, edits: Sequence[Edits]) -> ContainerConfig:
+def _edited(
+    config: ContainerConfig, container: Container, edits: Sequence[ContainerEdits]
+) -> ContainerConfig:
     """Where two set the same thing, the pod wins over plugins, and an earlier plugin over a later one."""
     env, annotations = config.env, config.annotations
     for each in edits:

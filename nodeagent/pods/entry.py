@@ -9,9 +9,9 @@ from nodeagent.cri.state import Sandbox
 from nodeagent.cri.view import Listing
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
-from nodeagent.pods.admission import Rejection, Tenants, admit, check_room
+from nodeagent.pods.admission import AdmittedPods, Rejection, admit, check_room
 from nodeagent.pods.lifecycle.resize import resources_by_name, with_resources
-from nodeagent.pods.lifecycle.situation import WHOLE_POD, Verdict
+from nodeagent.pods.lifecycle.state import WHOLE_POD, PodFailure
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.resources import pod_requests, qos_class
 from nodeagent.waiting import Live
@@ -35,7 +35,7 @@ class Neighbours:
         self.foreign = [s for listed in listing.pods.values() for s in listed.sandboxes if s.owner != owner]
         self.places: set[Place] = set()
         self.active: list[PodWorker] = []
-        self.tenants = Tenants()
+        self.tenants = AdmittedPods()
         self.successors: list[Pod] = []  # they wait for their place, and the room that goes with it is kept
         for worker in workers:
             self.add(worker)
@@ -92,28 +92,30 @@ class Entry:
 
     def allocate(
         self, wanted: Pod, worker: PodWorker, workers: Collection[PodWorker]
-    ) -> tuple[Pod, Verdict | None]:
+    ) -> tuple[Pod, PodFailure | None]:
         """The pod with the resources that it may have, and why those are not the ones it asks for."""
         allocated = resources_by_name(worker.pod.spec)
         if resources_by_name(wanted.spec) == allocated:
             return wanted, None
-        others = Tenants(other.pod for other in workers if other is not worker and not other.status.finished)
+        others = AdmittedPods(
+            other.pod for other in workers if other is not worker and not other.status.finished
+        )
         if wanted.is_static:
-            refusal = Verdict(
+            refusal = PodFailure(
                 "Infeasible", "A static pod cannot be resized. Remove metadata.uid from its manifest."
             )
         elif RESIZE_GATE not in self._settings.value.gates:
-            refusal = Verdict("Infeasible", f"The feature gate {RESIZE_GATE} is off on this node.")
-        elif rejection := check_room(wanted, Tenants(), self._node.value):
-            refusal = Verdict("Infeasible", rejection.message)
+            refusal = PodFailure("Infeasible", f"The feature gate {RESIZE_GATE} is off on this node.")
+        elif rejection := check_room(wanted, AdmittedPods(), self._node.value):
+            refusal = PodFailure("Infeasible", rejection.message)
         elif (rejection := check_room(wanted, others, self._node.value)) and rejection.reason != "OutOfpods":
-            refusal = Verdict("Deferred", rejection.message)
+            refusal = PodFailure("Deferred", rejection.message)
         else:
             return wanted, None
         return with_resources(wanted, allocated), refusal
 
     def _admit(self, pod: Pod, beside: Sequence[PodWorker], neighbours: Neighbours) -> Rejection | None:
-        tenants = Tenants((*(worker.pod for worker in beside), *neighbours.successors))
+        tenants = AdmittedPods((*(worker.pod for worker in beside), *neighbours.successors))
         return admit(pod, tenants, self._node.value, self._settings.value)
 
     def _victims(self, pod: Pod, neighbours: Neighbours) -> tuple[PodWorker, ...]:

@@ -9,15 +9,15 @@ from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.lifecycle.plan import DEADLINE_EXCEEDED
-from nodeagent.pods.lifecycle.situation import Situation, Verdict
-from nodeagent.pods.lifecycle.status import Surroundings, pod_status
+from nodeagent.pods.lifecycle.state import PodFailure, PodState
+from nodeagent.pods.lifecycle.status import StatusContext, pod_status
 from nodeagent.pods.resources import qos_class
 
 DELETED_UNSTARTED = "DeletedBeforeStart"
 
 
 def held_back_status(
-    pod: Pod, rejection: Rejection, earlier: PodStatus | None, around: Surroundings
+    pod: Pod, rejection: Rejection, earlier: PodStatus | None, around: StatusContext
 ) -> PodStatus:
     start_time = earlier.start_time if earlier else rfc3339(around.wall)
     verdict = _verdict(pod, rejection, deadline_of(pod, start_time), around.wall)
@@ -26,7 +26,7 @@ def held_back_status(
     waits_for_a_lack = bool(rejection.reason) and not rejection.lasting
     if pod.spec.containers and (waits_for_a_lack or (earlier and earlier.container_statuses)):
         before = None if earlier and earlier.finished and not verdict else earlier
-        status = pod_status(pod, Situation(verdict=verdict, finished=bool(verdict)), before, around)
+        status = pod_status(pod, PodState(verdict=verdict, finished=bool(verdict)), before, around)
     else:
         status = PodStatus(
             phase="Failed" if verdict else "Pending",
@@ -43,12 +43,12 @@ def failed_mount(rejection: Rejection) -> str:
     return f"Unable to attach or mount volumes: {lists}: {rejection.message}"
 
 
-def _verdict(pod: Pod, rejection: Rejection, deadline: float | None, wall: float) -> Verdict | None:
+def _verdict(pod: Pod, rejection: Rejection, deadline: float | None, wall: float) -> PodFailure | None:
     """None while it waits."""
     if rejection.lasting:
-        return Verdict(rejection.reason, f"Pod was rejected: {rejection.message}")
+        return PodFailure(rejection.reason, f"Pod was rejected: {rejection.message}")
     if pod.is_deleted:  # only a final phase lets it go
-        return Verdict(DELETED_UNSTARTED, f"The pod was deleted while it waited. {rejection.message}")
+        return PodFailure(DELETED_UNSTARTED, f"The pod was deleted while it waited. {rejection.message}")
     return DEADLINE_EXCEEDED if deadline is not None and wall >= deadline else None
 
 

@@ -21,8 +21,8 @@ from nodeagent.pods.entry import Check, Entry, Neighbours, is_stuck_in_clean_up,
 from nodeagent.pods.held_back import deadline_of, failed_mount, held_back_status
 from nodeagent.pods.lifecycle.record import PodRecord
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import Situation, Verdict
-from nodeagent.pods.lifecycle.status import Surroundings
+from nodeagent.pods.lifecycle.state import PodFailure, PodState
+from nodeagent.pods.lifecycle.status import StatusContext
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.manifests.decode import has_static_form
 from nodeagent.pods.ownership import Ownership
@@ -32,7 +32,7 @@ from nodeagent.waiting import Wakeup
 SOURCE_PATIENCE = 3  # seconds that recalled pods wait for the sources, lest one be started only to be stopped
 RETRY_SECONDS = 10
 CGROUP_PATIENCE, PASS_PATIENCE = 60, 120  # seconds after which such work counts as stuck
-PREEMPTED = Verdict("Preempting", "Preempted in order to admit critical pod", disruption=True)
+PREEMPTED = PodFailure("Preempting", "Preempted in order to admit critical pod", disruption=True)
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +99,7 @@ class PodManager:
             return waiting
         return PodView(worker.pod, worker.status, worker.unwanted)
 
-    def situation(self, uid: str) -> Situation | None:
+    def situation(self, uid: str) -> PodState | None:
         """What its status and plan were last made from. None for a pod that has not been admitted."""
         return self._workers[uid].situation if uid in self._workers else None
 
@@ -134,7 +134,7 @@ class PodManager:
         if worker := self._workers.get(uid):
             worker.retry()
 
-    def fail(self, uid: str, verdict: Verdict) -> None:
+    def fail(self, uid: str, verdict: PodFailure) -> None:
         if worker := self._workers.get(uid):
             worker.fail(verdict)
 
@@ -143,7 +143,7 @@ class PodManager:
         if worker := self._workers.get(uid):
             worker.discard(container_ids)
 
-    async def evict(self, uid: str, verdict: Verdict) -> None:
+    async def evict(self, uid: str, verdict: PodFailure) -> None:
         """Returns once the pod has stopped, and its containers and volumes have gone."""
         if worker := self._workers.get(uid):
             worker.fail(verdict)
@@ -343,7 +343,7 @@ class PodManager:
     def _hold_back(self, pod: Pod, rejection: Rejection, earlier: PodStatus | None) -> None:
         services, clock = self._services, self._services.clock
         settings, node = services.settings.value.pods, services.node.value
-        around = Surroundings(node, settings, "", clock.wall(), clock.monotonic())
+        around = StatusContext(node, settings, "", clock.wall(), clock.monotonic())
         status = held_back_status(pod, rejection, earlier, around)
         self._held_back[pod.uid] = PodView(pod, status, is_held_back=True)
         if status == earlier:

@@ -12,7 +12,7 @@ from nodeagent.host.seam import Machine
 from nodeagent.model.problem import Problem
 
 
-class Choice(Struct, frozen=True):
+class NodeAddressChoice(Struct, frozen=True):
     ips: tuple[str, ...] = ()
     source: Literal["--node-ip", "its name", "the default route", "an interface", ""] = ""
     problem: Problem | None = None
@@ -22,7 +22,7 @@ def needs_lookup(settings: Settings) -> bool:
     return not _given(settings) and not _as_address(settings.node_name)
 
 
-def choose_addresses(settings: Settings, machine: Machine, resolved: Sequence[str] = ()) -> Choice:
+def choose_addresses(settings: Settings, machine: Machine, resolved: Sequence[str] = ()) -> NodeAddressChoice:
     """Blocks. `resolved` is what the node's name stands for. There are two only if both are given."""
     addressing = machine.addressing
     if given := _given(settings):
@@ -30,23 +30,23 @@ def choose_addresses(settings: Settings, machine: Machine, resolved: Sequence[st
             return _refused(f"{unfit[0]} is a loopback, link-local or multicast address")
         if absent := addressing.absent(given):
             return _refused(f"no interface of this machine has {absent[0]}")
-        return Choice(given, "--node-ip")
+        return NodeAddressChoice(given, "--node-ip")
     if literal := _as_address(settings.node_name):
-        return Choice((literal,), "its name")
+        return NodeAddressChoice((literal,), "its name")
     routable = list(filter(is_routable, resolved))
     foreign = addressing.absent(routable) if routable else []
     if own := [address for address in routable if address not in foreign]:
-        return Choice(_preferred(own, settings), "its name")
+        return NodeAddressChoice(_preferred(own, settings), "its name")
     if routed := machine.addresses():
-        return Choice(_preferred(routed, settings), "the default route")
+        return NodeAddressChoice(_preferred(routed, settings), "the default route")
     message = f"neither the name {settings.node_name} nor a default route leads to an address of this machine"
     problem = Problem(message, "Check the network, or give --node-ip.", "the node's address")
-    return Choice(_preferred(addressing.spare(), settings), "an interface", problem)
+    return NodeAddressChoice(_preferred(addressing.spare(), settings), "an interface", problem)
 
 
-def _refused(why: str) -> Choice:
+def _refused(why: str) -> NodeAddressChoice:
     remedy = "Give one that 'ip address' shows with global scope."
-    return Choice(problem=Problem(f"is not used: {why}", remedy, field="--node-ip"))
+    return NodeAddressChoice(problem=Problem(f"is not used: {why}", remedy, field="--node-ip"))
 
 
 def _given(settings: Settings) -> tuple[str, ...]:

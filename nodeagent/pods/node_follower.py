@@ -15,7 +15,7 @@ from nodeagent.model.event import NODE
 from nodeagent.model.node import Node
 from nodeagent.model.problem import Problem
 from nodeagent.pods.node import update_resources
-from nodeagent.pods.node_address import Choice, choose_addresses, needs_lookup
+from nodeagent.pods.node_address import NodeAddressChoice, choose_addresses, needs_lookup
 from nodeagent.waiting import Live
 
 LOOKUP_PATIENCE = 2  # seconds; a later answer counts when it comes
@@ -32,7 +32,7 @@ class NodeFollower:
     ) -> None:
         self._node, self._settings, self._host = node, settings, host
         self._clock, self._journal = clock, journal
-        self._choice = Choice()  # the one in force
+        self._choice = NodeAddressChoice()  # the one in force
         self._resolved: Sequence[str] = ()
         self._resolver_fails = False
         self._lookup: asyncio.Future[Sequence[str]] | None = None
@@ -96,7 +96,9 @@ class NodeFollower:
         try:
             choice = await self._host.offload(choose_addresses, settings, self._host.machine, self._resolved)
         except OSError as error:
-            choice = Choice(problem=Problem(f"cannot list the machine's addresses: {error.strerror}"))
+            choice = NodeAddressChoice(
+                problem=Problem(f"cannot list the machine's addresses: {error.strerror}")
+            )
         # As in the kubelet, the last good address stands: a link that is down for a moment changes nothing.
         if not choice.problem or (choice.ips and (before.problem or not before.ips)):
             self._choice = choice

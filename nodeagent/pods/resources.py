@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Literal
 
 from nodeagent.config.settings import CgroupSettings
-from nodeagent.cri.requests import Resources
+from nodeagent.cri.requests import LinuxResources
 from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.host.seam import MachineFacts
 from nodeagent.model import pod as pod_model
@@ -86,13 +86,13 @@ def pod_cgroup_limits(spec: PodSpec, settings: CgroupSettings) -> CgroupLimits:
     )
 
 
-def sandbox_resources(spec: PodSpec, settings: CgroupSettings) -> Resources:
+def sandbox_resources(spec: PodSpec, settings: CgroupSettings) -> LinuxResources:
     """The runtime does not apply these; it passes them on to sandboxes that need sizing."""
     requests, limits = containers_requests(spec), _peak(spec, container_limits)
     return _cpu_and_memory(requests | _own_requests(spec), limits | _own_limits(spec), settings)
 
 
-def overhead_resources(spec: PodSpec, settings: CgroupSettings) -> Resources:
+def overhead_resources(spec: PodSpec, settings: CgroupSettings) -> LinuxResources:
     """Passed on in the same way, beside those."""
     overhead = _amounts(spec.overhead)
     return _cpu_and_memory(overhead, overhead, settings)
@@ -100,7 +100,7 @@ def overhead_resources(spec: PodSpec, settings: CgroupSettings) -> Resources:
 
 def container_resources(
     pod: Pod, container: Container, settings: CgroupSettings, machine: MachineFacts, swap_accounted: bool
-) -> Resources:
+) -> LinuxResources:
     """`swap_accounted`: the kernel can limit a cgroup's swap. Asking for that where it cannot fails."""
     limits = limits_in_force(pod.spec, container)
     asked = _amounts(_own(pod.spec).limits | container.resources.limits | container.resources.requests)
@@ -110,7 +110,7 @@ def container_resources(
         unified["memory.oom.group"] = "1"
     if machine.cgroup_version == 2 and swap_accounted:
         unified["memory.swap.max"] = str(swap_limit(pod, container, machine) if settings.limited_swap else 0)
-    return Resources(
+    return LinuxResources(
         cpu_shares=base.cpu_shares,
         cpu_quota=base.cpu_quota,
         cpu_period=base.cpu_period,
@@ -196,8 +196,10 @@ def _cpu_quota(millicores: int, settings: CgroupSettings) -> int:
     return max(millicores * settings.cfs_period_us // 1000, MIN_QUOTA)
 
 
-def _cpu_and_memory(requests: dict[str, int], limits: dict[str, int], settings: CgroupSettings) -> Resources:
-    return Resources(
+def _cpu_and_memory(
+    requests: dict[str, int], limits: dict[str, int], settings: CgroupSettings
+) -> LinuxResources:
+    return LinuxResources(
         cpu_shares=cpu_shares(requests.get("cpu", 0)),
         cpu_quota=_cpu_quota(limits.get("cpu", 0), settings),
         cpu_period=settings.cfs_period_us if settings.cfs_quota else 0,

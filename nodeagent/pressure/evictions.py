@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from nodeagent.config.settings import Settings
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
-from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.manager import PodManager
 from nodeagent.pressure.metrics import EvictionMetrics
 from nodeagent.pressure.ranking import SHORTEST_GRACE, is_protected
@@ -41,7 +41,7 @@ class Evictions:
         candidates = {pod.uid for pod in self.candidates()}
         return [view.pod for view in self._manager.pods() if view.pod.uid not in candidates]
 
-    async def evict(self, pod: Pod, verdict: Verdict, label: str) -> None:
+    async def evict(self, pod: Pod, verdict: PodFailure, label: str) -> None:
         """Returns when what the pod held is free, or it has had its time. One already going is left alone."""
         if pod.uid not in {each.uid for each in self.candidates()}:
             return
@@ -49,11 +49,11 @@ class Evictions:
         self.metrics.evictions[label] += 1
         await self._see_off(pod, verdict)
 
-    async def hurry(self, pod: Pod, verdict: Verdict) -> None:
+    async def hurry(self, pod: Pod, verdict: PodFailure) -> None:
         """Ends the grace period of a pod that has been evicted, and returns as `evict` does."""
         await self._see_off(pod, replace(verdict, grace=SHORTEST_GRACE))
 
-    async def _see_off(self, pod: Pod, verdict: Verdict) -> None:
+    async def _see_off(self, pod: Pod, verdict: PodFailure) -> None:
         patience = (verdict.grace or 0) + CLEANUP_SECONDS
         try:
             async with asyncio.timeout(patience):

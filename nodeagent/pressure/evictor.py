@@ -10,14 +10,14 @@ from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.pod import Pod
-from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pressure.evictions import Evictions
-from nodeagent.pressure.limit_keeper import LimitKeeper
+from nodeagent.pressure.local_storage import LocalStorageEvictor
 from nodeagent.pressure.monitor import SETTLE_SECONDS, PressureMonitor
 from nodeagent.pressure.ranking import SHORTEST_GRACE, rank, verdict_for
 from nodeagent.pressure.reclaim import Reclaimer
-from nodeagent.pressure.thresholds import Assessment, Breach
-from nodeagent.pressure.weighing import Scales
+from nodeagent.pressure.thresholds import Assessment, MetThreshold
+from nodeagent.pressure.usage_meter import PodUsageMeter
 from nodeagent.stats.racing import first_of
 from nodeagent.waiting import Live, Wakeup
 
@@ -32,8 +32,8 @@ class Evictor:
         self,
         monitor: PressureMonitor,
         evictions: Evictions,
-        scales: Scales,
-        limits: LimitKeeper,
+        scales: PodUsageMeter,
+        limits: LocalStorageEvictor,
         reclaimer: Reclaimer,
         view: RuntimeView,
         settings: Live[Settings],
@@ -96,7 +96,7 @@ class Evictor:
                 self._journal.warning(NODE, "EvictionFailed", f"{breach.headline}, but cannot act: {error}")
         return False
 
-    async def _relieve(self, found: Breach) -> bool:
+    async def _relieve(self, found: MetThreshold) -> bool:
         if not (breach := await self._monitor.still(found)):
             return False
         filesystem, sensors = breach.reading.filesystem, self._monitor.sensors
@@ -113,7 +113,7 @@ class Evictor:
                 return True
         return await self._evict_first(breach)
 
-    async def _evict_first(self, found: Breach) -> bool:
+    async def _evict_first(self, found: MetThreshold) -> bool:
         async with self._one_eviction:
             pass  # figures taken before another pod's grace period would be stale by its end
         if not (pods := self._evictions.candidates()):
@@ -139,7 +139,7 @@ class Evictor:
             await self._monitor.settle(breach)
         return True
 
-    async def _evict(self, pod: Pod, verdict: Verdict, signal: str) -> None:
+    async def _evict(self, pod: Pod, verdict: PodFailure, signal: str) -> None:
         """A hard threshold cannot wait out a grace period, and what this pod holds may be enough for it."""
 
         async def hurry_when_urgent() -> None:
@@ -155,7 +155,7 @@ class Evictor:
         else:
             self._urgent.clear()
 
-    def _tell_nobody_can_go(self, breach: Breach) -> None:
+    def _tell_nobody_can_go(self, breach: MetThreshold) -> None:
         message = f"{breach.headline}, but no pod may be evicted."
         has_static = any(pod.is_static for pod in self._evictions.running())
         if has_static and not self._settings.value.eviction.evict_static_pods:
@@ -163,5 +163,5 @@ class Evictor:
         self._journal.warning(NODE, "NothingToEvict", message)
 
 
-def _due(assessment: Assessment, for_disks: bool) -> list[Breach]:
+def _due(assessment: Assessment, for_disks: bool) -> list[MetThreshold]:
     return [b for b in assessment.breaches if b.due and bool(b.reading.filesystem) == for_disks]

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Container
+from nodeagent.cri.state import RuntimeContainer
 from nodeagent.cri.usage import FilesystemUsage
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
@@ -35,7 +35,9 @@ class LayerMeter:
         self._clock = clock
         self._calls = asyncio.Semaphore(CALLS_AT_ONCE)
 
-    async def measure(self, containers: Collection[Container], timeout: float = CALL_SECONDS) -> Layers:
+    async def measure(
+        self, containers: Collection[RuntimeContainer], timeout: float = CALL_SECONDS
+    ) -> Layers:
         """Raises only Unavailable."""
         layers = Layers()
         for sandbox_id in dict.fromkeys(container.sandbox_id for container in containers):

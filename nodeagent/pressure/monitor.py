@@ -12,8 +12,8 @@ from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem
-from nodeagent.pressure.sensors import Sensors
-from nodeagent.pressure.thresholds import Assessment, Breach, Rule, assess, rules_for
+from nodeagent.pressure.observer import SignalObserver
+from nodeagent.pressure.thresholds import Assessment, MetThreshold, Rule, assess, rules_for
 from nodeagent.stats.racing import first_of
 from nodeagent.waiting import Live, Wakeup
 
@@ -33,7 +33,7 @@ _REASONS = {
 class PressureMonitor:
     def __init__(
         self,
-        sensors: Sensors,
+        sensors: SignalObserver,
         view: RuntimeView,
         conditions: Live[dict[str, str]],
         settings: Live[Settings],
@@ -75,13 +75,13 @@ class PressureMonitor:
             self.assessment.replace(assessment)
             return assessment
 
-    async def still(self, breach: Breach) -> Breach | None:
+    async def still(self, breach: MetThreshold) -> MetThreshold | None:
         """The same breach with fresh figures, if it is still due."""
         again = (await self.look()).breach_of(breach.rule)
         return again if again and again.due else None
 
     async def settle(
-        self, breach: Breach, pause: float = SETTLE_SECONDS, looks: int | None = SETTLE_LOOKS
+        self, breach: MetThreshold, pause: float = SETTLE_SECONDS, looks: int | None = SETTLE_LOOKS
     ) -> None:
         """The runtime frees space a while after it has removed a container. Wait while the figure rises."""
         last = await self.still(breach)

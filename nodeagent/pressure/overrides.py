@@ -12,7 +12,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.times import rfc3339
-from nodeagent.pressure.signals import Reading, Resource, format_amount
+from nodeagent.pressure.signals import Resource, SignalObservation, format_amount
 from nodeagent.waiting import Live, Wakeup
 
 # What is really measured: a device, a cgroup or "". Signals that share one show the same figure.
@@ -44,7 +44,9 @@ class Overrides:
     def withheld(self, source: Source) -> int:
         return next((override.withheld for override in self.in_force.value if override.source == source), 0)
 
-    def impose(self, wanted: Mapping[str, Threshold], real: Mapping[str, Reading], seconds: float) -> None:
+    def impose(
+        self, wanted: Mapping[str, Threshold], real: Mapping[str, SignalObservation], seconds: float
+    ) -> None:
         """All of them, or none and a Refusal. `real` are readings without overrides; 0 seconds is no end."""
         if not self._settings.value.eviction.allow_overrides:
             remedy = (
@@ -94,7 +96,7 @@ class Overrides:
         self.in_force.replace(tuple(each for each in self.in_force.value if each not in ended))
 
 
-def _checked(signal: str, amount: Threshold, reading: Reading | None) -> Reading:
+def _checked(signal: str, amount: Threshold, reading: SignalObservation | None) -> SignalObservation:
     if reading is None:
         remedy = "'nodeagent pressure' lists the signals that can."
         raise Refusal(Problem("cannot be measured on this node just now", remedy, field=signal))

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from nodeagent.config.settings import EvictionSettings
 from nodeagent.model.pod import Pod
-from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.resources import pod_requests
-from nodeagent.pressure.signals import Reading, Resource, format_amount
-from nodeagent.pressure.thresholds import Breach
+from nodeagent.pressure.signals import Resource, SignalObservation, format_amount
+from nodeagent.pressure.thresholds import MetThreshold
 from nodeagent.stats.storage import Unmeasured
 
 EVICTED = "Evicted"
@@ -19,7 +19,7 @@ _CRITICAL_PRIORITY = 2_000_000_000
 _CRITICAL_CLASSES = ("system-node-critical", "system-cluster-critical")
 
 
-class Candidate(Struct, frozen=True):
+class EvictionCandidate(Struct, frozen=True):
     pod: Pod
     usage: int | None  # None: it has not started, so there are no stats for it
     request: int = 0
@@ -40,17 +40,17 @@ def is_protected(pod: Pod, settings: EvictionSettings) -> bool:
 
 
 def candidate(
-    pod: Pod, reading: Reading, usage: int | None, unmeasured: tuple[Unmeasured, ...] = ()
-) -> Candidate:
-    return Candidate(pod, usage, pod_requests(pod.spec).get(reading.resource, 0), unmeasured)
+    pod: Pod, reading: SignalObservation, usage: int | None, unmeasured: tuple[Unmeasured, ...] = ()
+) -> EvictionCandidate:
+    return EvictionCandidate(pod, usage, pod_requests(pod.spec).get(reading.resource, 0), unmeasured)
 
 
-def rank(candidates: Iterable[Candidate], resource: Resource) -> list[Candidate]:
+def rank(candidates: Iterable[EvictionCandidate], resource: Resource) -> list[EvictionCandidate]:
     """The first to go comes first."""
     return sorted(candidates, key=lambda each: ([key for key, _ in _keys(each, resource)], each.pod.uid))
 
 
-def _keys(each: Candidate, resource: Resource) -> list[tuple[int, str]]:
+def _keys(each: EvictionCandidate, resource: Resource) -> list[tuple[int, str]]:
     """Each sort key, with the reason to give where it decides between two pods."""
     excess = (each.usage or 0) - each.request
     by_priority = (each.priority, "it has a lower priority")
@@ -62,17 +62,19 @@ def _keys(each: Candidate, resource: Resource) -> list[tuple[int, str]]:
     return [by_stats, by_request, by_priority, by_excess]
 
 
-def verdict_for(breach: Breach, ranked: Sequence[Candidate], settings: EvictionSettings) -> Verdict:
+def verdict_for(
+    breach: MetThreshold, ranked: Sequence[EvictionCandidate], settings: EvictionSettings
+) -> PodFailure:
     """For the first of `ranked`."""
     first, resource = ranked[0], breach.reading.resource
     message = (
         f"The node was low on resource: {resource}. {breach.headline} ({breach.figures})."
         f" {_describe(first, breach.reading)} {_compare(ranked, resource)}"
     )
-    return Verdict(EVICTED, message, _grace(breach, first.pod, settings), disruption=True)
+    return PodFailure(EVICTED, message, _grace(breach, first.pod, settings), disruption=True)
 
 
-def _describe(each: Candidate, reading: Reading) -> str:
+def _describe(each: EvictionCandidate, reading: SignalObservation) -> str:
     if each.usage is None:
         return f"This pod has priority {each.priority}, and its usage is not known."
     used = "may have used up to" if each.unmeasured else "used"
@@ -86,7 +88,7 @@ def _describe(each: Candidate, reading: Reading) -> str:
     return f"{text}."
 
 
-def _compare(ranked: Sequence[Candidate], resource: Resource) -> str:
+def _compare(ranked: Sequence[EvictionCandidate], resource: Resource) -> str:
     if len(ranked) == 1:
         return "No other pod may be evicted."
     first, second = ranked[:2]
@@ -97,7 +99,7 @@ def _compare(ranked: Sequence[Candidate], resource: Resource) -> str:
     return f"It is first of {len(ranked)} pods: {reason}{joint} the next, {other}."
 
 
-def _grace(breach: Breach, pod: Pod, settings: EvictionSettings) -> int:
+def _grace(breach: MetThreshold, pod: Pod, settings: EvictionSettings) -> int:
     if not breach.rule.grace:
         return SHORTEST_GRACE
     own = pod.spec.termination_grace_period_seconds

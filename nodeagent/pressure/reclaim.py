@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
-from nodeagent.cri.state import Container
+from nodeagent.cri.state import RuntimeContainer
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.images.collector import ImageCollector
@@ -13,11 +13,11 @@ from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.pod import Pod
 from nodeagent.pods.manager import PodManager
-from nodeagent.pressure.holdings import containers_to_remove
 from nodeagent.pressure.monitor import PressureMonitor
+from nodeagent.pressure.pod_usage import containers_to_remove
 from nodeagent.pressure.signals import Filesystem, format_amount
-from nodeagent.pressure.thresholds import Breach
-from nodeagent.pressure.weighing import Scales
+from nodeagent.pressure.thresholds import MetThreshold
+from nodeagent.pressure.usage_meter import PodUsageMeter
 from nodeagent.stats.racing import first_of
 
 SOURCE_PATIENCE = 60.0
@@ -34,7 +34,7 @@ class Reclaimer:
     def __init__(
         self,
         monitor: PressureMonitor,
-        scales: Scales,
+        scales: PodUsageMeter,
         manager: PodManager,
         images: ImageCollector,
         view: RuntimeView,
@@ -49,7 +49,7 @@ class Reclaimer:
         self._clock = clock
         self._journal = journal
 
-    async def reclaim(self, breach: Breach, disk: Filesystem) -> bool:
+    async def reclaim(self, breach: MetThreshold, disk: Filesystem) -> bool:
         """True if that is all that can be reclaimed, and it was not enough. Raises RuntimeFailure."""
         if disk.holds_layers:
             await self._while_it_frees(
@@ -69,11 +69,11 @@ class Reclaimer:
             self._journal.normal(NODE, "Reclaimed", message)
         return False
 
-    async def _remove_finished_pods(self, breach: Breach) -> None:
+    async def _remove_finished_pods(self, breach: MetThreshold) -> None:
         if await self._manager.remove_dead_containers():
             await self._monitor.settle(breach)
 
-    async def _remove_images(self, breach: Breach, disk: Filesystem) -> None:
+    async def _remove_images(self, breach: MetThreshold, disk: Filesystem) -> None:
         goal = breach.rule.goal(breach.reading.capacity)
         available, inodes_free = (0, goal) if breach.reading.resource == "inodes" else (goal, 0)
         for is_last_try in (False, True):
@@ -91,7 +91,7 @@ class Reclaimer:
                 else:
                     await asyncio.sleep(RETRY_SECONDS)
 
-    async def _remove_dead_containers(self, found: Breach, disk: Filesystem) -> bool:
+    async def _remove_dead_containers(self, found: MetThreshold, disk: Filesystem) -> bool:
         """Of any pod, also one that runs or may not be evicted. True if any was asked for."""
         asked: set[str] = set()
         while (breach := await self._monitor.still(found)) and (owners := await self._dead(but=asked)):
@@ -114,7 +114,7 @@ class Reclaimer:
             await self._monitor.settle(breach)
         return bool(asked)
 
-    async def _dead(self, but: set[str]) -> dict[str, tuple[Pod, Container]]:
+    async def _dead(self, but: set[str]) -> dict[str, tuple[Pod, RuntimeContainer]]:
         """Ours, by ID."""
         listed = (await self._view.recent()).pods
         return {
@@ -133,7 +133,7 @@ class Reclaimer:
                 return
 
     async def _while_it_frees(
-        self, work: Coroutine[Any, Any, object], breach: Breach, what: str, patience: float
+        self, work: Coroutine[Any, Any, object], breach: MetThreshold, what: str, patience: float
     ) -> None:
         async def until_stalled() -> None:
             await self._monitor.settle(breach, patience, looks=None)
@@ -144,7 +144,9 @@ class Reclaimer:
 
         await first_of(work, until_stalled())
 
-    def _tell_removal(self, breach: Breach, pod: Pod, container: Container, size: int | None) -> None:
+    def _tell_removal(
+        self, breach: MetThreshold, pod: Pod, container: RuntimeContainer, size: int | None
+    ) -> None:
         amount = "an unknown amount" if size is None else format_amount(breach.reading.resource, size)
         message = (
             f"Removing dead container {container.name} (restart count {container.attempt}) and its log,"
@@ -152,6 +154,6 @@ class Reclaimer:
         )
         self._journal.normal(pod.subject(), "DeadContainerRemoved", message)
 
-    def _tell_failure(self, breach: Breach, what: str, cause: str) -> None:
+    def _tell_failure(self, breach: MetThreshold, what: str, cause: str) -> None:
         message = f"{breach.headline}, and {what} could not be removed, so a pod may have to go: {cause}"
         self._journal.warning(NODE, "ReclaimFailed", message)

@@ -10,11 +10,11 @@ from nodeagent.model.problem import Problem, UsageError
 from nodeagent.pressure.signals import RESOURCES
 
 
-class Report(Struct, frozen=True, rename="camel"):
+class ReportPart(Struct, frozen=True, rename="camel"):
     pass
 
 
-class ThresholdReport(Report, frozen=True):
+class ThresholdReport(ReportPart, frozen=True):
     kind: str  # hard or soft
     value: str  # as configured
     amount: int
@@ -22,7 +22,7 @@ class ThresholdReport(Report, frozen=True):
     state: str  # Clear, InGrace or Due
 
 
-class SignalReport(Report, frozen=True):
+class SignalReport(ReportPart, frozen=True):
     signal: str
     available: int
     capacity: int
@@ -30,19 +30,19 @@ class SignalReport(Report, frozen=True):
     thresholds: tuple[ThresholdReport, ...]
 
 
-class ConditionReport(Report, frozen=True):
+class ConditionReport(ReportPart, frozen=True):
     type: str
     message: str
     clears_at: str  # empty while a threshold is met
 
 
-class OverrideReport(Report, frozen=True):
+class OverrideReport(ReportPart, frozen=True):
     signal: str
     value: str
     until: str  # empty: until it is cleared
 
 
-class PressureReport(Report, frozen=True):
+class PressureReport(ReportPart, frozen=True):
     observe_only: bool
     signals: tuple[SignalReport, ...]
     conditions: tuple[ConditionReport, ...]  # those that are raised

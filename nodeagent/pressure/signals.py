@@ -45,7 +45,7 @@ class Filesystem(Struct, frozen=True):
     holds_volumes: bool = True
 
 
-class Reading(Struct, frozen=True):
+class SignalObservation(Struct, frozen=True):
     signal: str
     available: int
     capacity: int
@@ -66,12 +66,12 @@ class Reading(Struct, frozen=True):
         return f"{self.signal} on {self.filesystem.mountpoint}" if self.filesystem else self.signal
 
 
-def disk_readings(name: str, filesystem: Filesystem, disk: Disk) -> dict[str, Reading]:
+def disk_readings(name: str, filesystem: Filesystem, disk: Disk) -> dict[str, SignalObservation]:
     """Without what the filesystem does not count: btrfs, for one, reports no inodes."""
     reserved = max(0, disk.capacity - disk.available - disk.used)
     both = (
-        Reading(f"{name}.available", disk.available, disk.capacity, filesystem, reserved=reserved),
-        Reading(f"{name}.inodesFree", disk.inodes_free, disk.inodes, filesystem),
+        SignalObservation(f"{name}.available", disk.available, disk.capacity, filesystem, reserved=reserved),
+        SignalObservation(f"{name}.inodesFree", disk.inodes_free, disk.inodes, filesystem),
     )
     return {reading.signal: reading for reading in both if reading.capacity}
 

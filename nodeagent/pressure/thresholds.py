@@ -7,7 +7,14 @@ from typing import Literal
 from msgspec import Struct
 
 from nodeagent.config.settings import EvictionSettings, Settings, Threshold
-from nodeagent.pressure.signals import CONDITIONS, MEMORY, PODS_MEMORY, RESOURCES, Reading, format_amount
+from nodeagent.pressure.signals import (
+    CONDITIONS,
+    MEMORY,
+    PODS_MEMORY,
+    RESOURCES,
+    SignalObservation,
+    format_amount,
+)
 
 Kind = Literal["hard", "soft"]
 
@@ -34,11 +41,11 @@ class Rule(Struct, frozen=True):
         return self.threshold.of(capacity) + self.minimum_reclaim.of(capacity)
 
 
-class Breach(Struct, frozen=True):
+class MetThreshold(Struct, frozen=True):
     """A threshold that is met."""
 
     rule: Rule
-    reading: Reading
+    reading: SignalObservation
     since: float
     due: bool  # its grace period is over
 
@@ -58,21 +65,21 @@ class Breach(Struct, frozen=True):
         return f"{available} available, {needed} needed{with_what}"
 
 
-class Raised(Struct, frozen=True):
+class RaisedCondition(Struct, frozen=True):
     message: str
     relieved_at: float = math.inf  # when the last of its thresholds ceased to be met
     signal: str = ""  # the most urgent of them
 
 
 class Assessment(Struct, frozen=True):
-    breaches: tuple[Breach, ...] = ()  # the most urgent first
-    conditions: dict[str, Raised] = {}
+    breaches: tuple[MetThreshold, ...] = ()  # the most urgent first
+    conditions: dict[str, RaisedCondition] = {}
     next_due: float = math.inf  # when the passing of time alone changes this
 
-    def breach_of(self, rule: Rule) -> Breach | None:
+    def breach_of(self, rule: Rule) -> MetThreshold | None:
         return next((breach for breach in self.breaches if breach.rule.key == rule.key), None)
 
-    def meets(self, rule: Rule, reading: Reading) -> bool:
+    def meets(self, rule: Rule, reading: SignalObservation) -> bool:
         """Whether a new reading meets the rule, coming after this assessment."""
         earlier = self.breach_of(rule)
         bar = rule.goal if earlier and earlier.due else rule.threshold.of
@@ -101,7 +108,7 @@ def _rules_of(signal: str, source: str, eviction: EvictionSettings) -> Iterator[
 
 def assess(
     rules: list[Rule],
-    readings: Mapping[str, Reading],
+    readings: Mapping[str, SignalObservation],
     before: Assessment,
     transition: float,
     now: float,
@@ -112,10 +119,10 @@ def assess(
     for rule in rules:
         if (reading := readings.get(rule.signal)) and before.meets(rule, reading):
             since = earlier.since if (earlier := before.breach_of(rule)) else now
-            breaches.append(Breach(rule, reading, since, due=now >= since + rule.grace))
+            breaches.append(MetThreshold(rule, reading, since, due=now >= since + rule.grace))
     breaches.sort(key=_urgency)
     conditions = {
-        name: Raised(raised.message, relieved_at)
+        name: RaisedCondition(raised.message, relieved_at)
         for name, raised in before.conditions.items()
         if now < (relieved_at := min(raised.relieved_at, now)) + transition
     }
@@ -124,12 +131,14 @@ def assess(
         if raised.signal in blind and math.isinf(raised.relieved_at):
             conditions[name] = raised
     for breach in reversed(breaches):
-        conditions[CONDITIONS[breach.reading.resource]] = Raised(breach.headline, signal=breach.rule.signal)
+        conditions[CONDITIONS[breach.reading.resource]] = RaisedCondition(
+            breach.headline, signal=breach.rule.signal
+        )
     deadlines = [breach.since + breach.rule.grace for breach in breaches if not breach.due]
     deadlines += [raised.relieved_at + transition for raised in conditions.values()]
     return Assessment(tuple(breaches), conditions, min(deadlines, default=math.inf))
 
 
-def _urgency(breach: Breach) -> tuple[bool, bool, int]:
+def _urgency(breach: MetThreshold) -> tuple[bool, bool, int]:
     rule = breach.rule
     return breach.reading.resource != "memory", rule.grace > 0, list(RESOURCES).index(rule.signal)

@@ -29,10 +29,12 @@ _TOO_LARGE_ANSWER = (
 log = logging.getLogger(__name__)
 
 
-class Connection(asyncio.Protocol):
+class ClientConnection(asyncio.Protocol):
     """Stands between a transport and the HTTP protocol. Unless it is being served, it has a deadline."""
 
-    def __init__(self, peer: socket.socket, http: asyncio.Protocol, among: dict["Connection", None]) -> None:
+    def __init__(
+        self, peer: socket.socket, http: asyncio.Protocol, among: dict["ClientConnection", None]
+    ) -> None:
         self._peer, self._http, self._among = peer, http, among
         self._transport: asyncio.Transport | None = None
         self._deadline: asyncio.TimerHandle | None = None
@@ -132,7 +134,7 @@ class Acceptor:
 
     def __init__(self, listener: socket.socket, tls: Callable[[], Awaitable[ssl.SSLContext]] | None) -> None:
         self._listener, self._tls = listener, tls
-        self._open: dict[Connection, None] = {}
+        self._open: dict[ClientConnection, None] = {}
         self._shaking_hands: set[asyncio.Task[None]] = set()
         self._turn = asyncio.Lock()
         self._told_at: dict[tuple[str, str], float] = {}  # by cause, of which OpenSSL has a fixed list
@@ -167,11 +169,13 @@ class Acceptor:
                 peer.close()
                 return
             stalest.drop()
-        task = asyncio.create_task(self._greet(peer, Connection(peer, http(), self._open)), name="handshake")
+        task = asyncio.create_task(
+            self._greet(peer, ClientConnection(peer, http(), self._open)), name="handshake"
+        )
         self._shaking_hands.add(task)
         task.add_done_callback(self._shaking_hands.discard)
 
-    async def _greet(self, peer: socket.socket, connection: Connection) -> None:
+    async def _greet(self, peer: socket.socket, connection: ClientConnection) -> None:
         context, caller = None, ""
         try:
             if self._tls:

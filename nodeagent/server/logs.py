@@ -9,7 +9,7 @@ from datetime import datetime
 
 from aiohttp import web
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
@@ -18,7 +18,7 @@ from nodeagent.pods.logs.reader import Query
 from nodeagent.pods.logs.stream import OpenLogs, stream_log
 from nodeagent.server.bodies import flag
 from nodeagent.server.finding import find_container, find_pod
-from nodeagent.server.rations import write_in_pieces
+from nodeagent.server.in_flight import write_in_pieces
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def log_routes(
         try:
             status = await runtime.container_status(container_id.rpartition("://")[2])
             reader = await readers.open(status.log_path, query)
-        except (NotFound, FileNotFoundError):
+        except (RuntimeNotFound, FileNotFoundError):
             raise web.HTTPNotFound(text=f"the log of {container_id} has been removed\n") from None
         except (RuntimeFailure, OSError) as error:
             text = f"cannot read the log of {container_id}: {error}\n"

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from nodeagent.host.seam import Host
 from nodeagent.server.bodies import accepts_gzip, encoded_response
 from nodeagent.stats.exposition import CONTENT_TYPE
-from nodeagent.stats.pacer import compress
+from nodeagent.stats.scheduler import compress
 
 # The kubelet's counters that lack "_total". The library insists on adding it, so they are declared otherwise.
 _BARE_COUNTERS = (

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from nodeagent.model.problem import Refusal, UsageError
-from nodeagent.pressure.desk import PressureDesk
+from nodeagent.pressure.control import PressureControl
 from nodeagent.pressure.reports import PressureReport, parse_figures, parse_lifetime, parse_signal
 from nodeagent.server.answers import API
 from nodeagent.server.bodies import json_response
 
 
-def pressure_routes(desk: PressureDesk) -> list[web.RouteDef]:
+def pressure_routes(desk: PressureControl) -> list[web.RouteDef]:
     async def show(_: web.Request) -> web.Response:
         return json_response(await desk.report())
 

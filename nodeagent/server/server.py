@@ -22,11 +22,11 @@ from nodeagent.model.caller import Reviewer
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.access import Listener, subresources, verb
 from nodeagent.server.answers import API
+from nodeagent.server.auth_filter import AuthFilter
 from nodeagent.server.bodies import json_response
-from nodeagent.server.connections import MAX_REQUEST_BYTES, TOO_LARGE, Acceptor, Connection
-from nodeagent.server.guard import Guard
+from nodeagent.server.connections import MAX_REQUEST_BYTES, TOO_LARGE, Acceptor, ClientConnection
+from nodeagent.server.in_flight import InFlightLimit
 from nodeagent.server.listeners import NoRoom, allow_many_connections, bind_port, owner_socket
-from nodeagent.server.rations import Rations
 from nodeagent.server.socket_path import spare_socket_path
 from nodeagent.server.tls import ServingTls, shrink_tls_buffers
 from nodeagent.waiting import Live
@@ -143,8 +143,8 @@ class Server:
     async def _serve(
         self, held: AsyncExitStack, listener: Listener, bound: socket.socket, tls: ServingTls | None
     ) -> None:
-        guard = Guard(listener, self._settings, self._reviewer)
-        rations = Rations(self._settings.stream_idle_timeout)
+        guard = AuthFilter(listener, self._settings, self._reviewer)
+        rations = InFlightLimit(self._settings.stream_idle_timeout)
         application = web.Application(middlewares=[_gate(guard, rations, tls)])
         application.add_routes(
             [*self._routes, web.get(f"{API}/routes", partial(_list_routes, self._settings))]
@@ -187,11 +187,11 @@ async def _list_routes(settings: ServerSettings, request: web.Request) -> web.Re
     return json_response({"routes": rows})
 
 
-def _gate(guard: Guard, rations: Rations, tls: ServingTls | None) -> Middleware:
+def _gate(guard: AuthFilter, rations: InFlightLimit, tls: ServingTls | None) -> Middleware:
     @web.middleware
     async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
         connection = request.transport and request.transport.get_protocol()
-        if not isinstance(connection, Connection):
+        if not isinstance(connection, ClientConnection):
             raise web.HTTPBadRequest  # the client has left
         if connection.sent_too_much or (request.content_length or 0) > MAX_REQUEST_BYTES:
             refusal = web.Response(status=413, text=TOO_LARGE)

@@ -17,7 +17,7 @@ from nodeagent.images.plan import collects_for_space
 from nodeagent.model.node import Node
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.problem import Problem
-from nodeagent.pressure.desk import PressureDesk
+from nodeagent.pressure.control import PressureControl
 from nodeagent.server.answers import (
     API,
     ClusterAnswer,
@@ -41,7 +41,7 @@ def status_routes(
     host: Host,
     layouts: LayoutFinder,
     sampler: Sampler,
-    desk: PressureDesk,
+    desk: PressureControl,
     pods: Callable[[], Sequence[PodView]],
     warnings: Callable[[], Iterable[Problem]],
     cluster_problems: Callable[[], Iterable[Problem]],

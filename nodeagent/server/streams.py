@@ -9,7 +9,7 @@ from urllib.parse import parse_qs
 from aiohttp import web
 
 from nodeagent.config.settings import Settings
-from nodeagent.cri.errors import NotFound, RuntimeFailure, Unimplemented
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, Unimplemented
 from nodeagent.cri.runtime import Runtime
 from nodeagent.model.pod_view import PodView
 from nodeagent.server.finding import find_container, find_pod
@@ -85,7 +85,7 @@ async def _ask(call: Awaitable[T]) -> T:
     try:
         return await call
     except RuntimeFailure as failure:
-        kinds = {NotFound: web.HTTPNotFound, Unimplemented: web.HTTPNotImplemented}
+        kinds = {RuntimeNotFound: web.HTTPNotFound, Unimplemented: web.HTTPNotImplemented}
         raise kinds.get(type(failure), web.HTTPInternalServerError)(text=f"{failure}\n") from None
 
 

@@ -25,7 +25,7 @@ RECENT_SECONDS = 30  # a rate since an older sample is no longer "now"
 PATIENCE_SECONDS = 20
 
 
-class Gauge:
+class TopSampler:
     """Samples for whoever asks. Callers that come together share a sample."""
 
     def __init__(self, sampler: Sampler, clock: Clock) -> None:
@@ -52,7 +52,7 @@ class Gauge:
 def top_routes(
     sampler: Sampler, node: Live[Node], pods: Callable[[], Sequence[PodView]], clock: Clock
 ) -> list[web.RouteDef]:
-    gauge = Gauge(sampler, clock)
+    gauge = TopSampler(sampler, clock)
 
     async def top(_: web.Request) -> web.Response:
         try:

@@ -13,14 +13,14 @@ from nodeagent.cri.view import RuntimeView
 from nodeagent.explain import subjects
 from nodeagent.explain.explanation import Explanation
 from nodeagent.explain.facts import Facts
-from nodeagent.explain.names import Ambiguous, Unknown, choose
+from nodeagent.explain.names import AmbiguousName, UnknownName, choose
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.collector import ImageCollector
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
-from nodeagent.pods.lifecycle.situation import Situation
+from nodeagent.pods.lifecycle.state import PodState
 from nodeagent.pods.logs.files import log_tail
 from nodeagent.pods.manifests.selection import ManifestReport
 from nodeagent.pods.paths import PodPaths
@@ -39,7 +39,7 @@ class Explainer:
         self,
         config: Live[Config],
         pods: Callable[[], Sequence[PodView]],
-        situation: Callable[[str], Situation | None],
+        situation: Callable[[str], PodState | None],
         manifests: Callable[[], Sequence[ManifestReport]],
         pressure: Live[dict[str, str]],
         view: RuntimeView,
@@ -59,12 +59,12 @@ class Explainer:
         try:
             try:
                 chosen = choose(name, list(subjects.present(facts)))
-            except Unknown:  # only now, since a question about a pod must not wait for a stuck runtime
+            except UnknownName:  # only now, since a question about a pod must not wait for a stuck runtime
                 facts = await self._facts_with_images()
                 chosen = choose(name, [*subjects.present(facts), *subjects.others(facts)])
-        except Ambiguous as several:
+        except AmbiguousName as several:
             raise web.HTTPConflict(text=f"{quoted(name)} is ambiguous. {several.hint}\n") from None
-        except Unknown as unknown:
+        except UnknownName as unknown:
             notes = subjects.what_is_not_known(facts)
             if facts.images is None:
                 text = f"cannot tell what {quoted(name)} is: the runtime does not answer. {unknown.hint}"
@@ -99,7 +99,7 @@ class Explainer:
             return structs.replace(self._facts(), images_error=str(error) or "no answer in time")
         return structs.replace(self._facts(), images=report)
 
-    async def _logs(self, pod: Pod, now: Situation) -> dict[str, tuple[str, ...]]:
+    async def _logs(self, pod: Pod, now: PodState) -> dict[str, tuple[str, ...]]:
         """The last lines of its recent runs. A hung disk must not keep the rest from being explained."""
         paths = PodPaths.of(self._config.value.settings, pod.metadata)
         logs = {

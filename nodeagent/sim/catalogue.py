@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Generic, TypeVar
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound
 from nodeagent.cri.state import POD_UID_LABEL
 from nodeagent.sim.containers import SimContainer, SimSandbox
 
@@ -23,7 +23,7 @@ class Catalogue(Generic[T]):
 
     def require(self, id: str) -> T:
         if id not in self._by_id:
-            raise NotFound(f'an error occurred when looking for {self._kind} "{id}": not found')
+            raise RuntimeNotFound(f'an error occurred when looking for {self._kind} "{id}": not found')
         return self._by_id[id]
 
     def select(self, pod_uid: str = "") -> Collection[T]:

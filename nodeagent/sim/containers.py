@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from msgspec.structs import asdict, replace
 
 from nodeagent.cri.errors import RuntimeFailure
-from nodeagent.cri.requests import ContainerConfig, IdRange, Resources, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, IdRange, LinuxResources, SandboxConfig
 from nodeagent.cri.state import (
     OWNER_LABEL,
-    Container,
     ContainerState,
-    ContainerStatus,
+    RuntimeContainer,
+    RuntimeContainerStatus,
     Sandbox,
     SandboxStatus,
 )
@@ -34,7 +34,7 @@ _WRITE_STEPS = 1000  # a growing layer fills its disk in this many, so a slow on
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ContainerHost:
     host: SimHost
     clock: SimClock
     store: ImageStore
@@ -47,7 +47,7 @@ class Surroundings:
 
 class SimSandbox:
     def __init__(
-        self, id: str, config: SandboxConfig, image: str, ips: tuple[str, ...], around: Surroundings
+        self, id: str, config: SandboxConfig, image: str, ips: tuple[str, ...], around: ContainerHost
     ) -> None:
         self.id, self.config, self.ips = id, config, ips
         self.containers: list[SimContainer] = []
@@ -140,7 +140,7 @@ class SimSandbox:
 
 class SimContainer:
     def __init__(
-        self, id: str, sandbox: SimSandbox, config: ContainerConfig, image: StoredImage, around: Surroundings
+        self, id: str, sandbox: SimSandbox, config: ContainerConfig, image: StoredImage, around: ContainerHost
     ) -> None:
         self.id, self.sandbox, self.config = id, sandbox, config
         self.state: ContainerState = "created"
@@ -193,7 +193,7 @@ class SimContainer:
         machine = self._around.host.machine
         machine.usage_changed(self.sandbox.cgroup_of(self.id), behaviour.memory_growth)
 
-    def update(self, resources: Resources) -> None:
+    def update(self, resources: LinuxResources) -> None:
         is_running = self.state == "running"
         if is_running and 0 < resources.memory_limit < self.memory():
             raise RuntimeFailure(
@@ -243,9 +243,9 @@ class SimContainer:
         wanted = int(self.behaviour.memory + self.behaviour.memory_growth * self._age())
         return min(wanted, self.config.resources.memory_limit or wanted)
 
-    def listed(self) -> Container:
+    def listed(self) -> RuntimeContainer:
         config = self.config
-        return Container(
+        return RuntimeContainer(
             self.id,
             self.sandbox.id,
             config.name,
@@ -255,11 +255,11 @@ class SimContainer:
             self._image_id,
         )
 
-    def status(self) -> ContainerStatus:
+    def status(self) -> RuntimeContainerStatus:
         stored = self._around.store.find(self._image_id)
         tags, digests = (stored.listed().tags, stored.listed().digests) if stored else ((), ())
         limits = self.config.resources
-        return ContainerStatus(
+        return RuntimeContainerStatus(
             id=self.id,
             name=self.config.name,
             attempt=self.config.attempt,
@@ -275,7 +275,9 @@ class SimContainer:
             log_path=self.log.path,
             annotations=dict(self.config.annotations),
             pid=self._pid if self.state == "running" else 0,
-            resources=Resources(limits.cpu_shares, limits.cpu_quota, limits.cpu_period, limits.memory_limit),
+            resources=LinuxResources(
+                limits.cpu_shares, limits.cpu_quota, limits.cpu_period, limits.memory_limit
+            ),
             mounted_images=tuple(mount.image_id for mount in self.config.mounts if mount.image_id),
         )
 

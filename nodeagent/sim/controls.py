@@ -16,12 +16,12 @@ from nodeagent.model.image_reference import normalise
 from nodeagent.sim.addresses import Addresses
 from nodeagent.sim.catalogue import Catalogue
 from nodeagent.sim.clock import SimClock
-from nodeagent.sim.containers import SimContainer, SimSandbox, Surroundings
+from nodeagent.sim.containers import ContainerHost, SimContainer, SimSandbox
 from nodeagent.sim.faults import Faults
 from nodeagent.sim.host import SimHost
 from nodeagent.sim.images import ImageStore, Storage
 from nodeagent.sim.programs import Behaviour, guess
-from nodeagent.sim.registry import DEFAULT_SIZE, Content, Layer, SimRegistry
+from nodeagent.sim.registry import DEFAULT_SIZE, ImageContent, Layer, SimRegistry
 
 SANDBOX_IMAGE = "registry.k8s.io/pause:3.10"
 
@@ -45,7 +45,7 @@ class RuntimeControls:
         self.registry = SimRegistry()
         self.pod_cidr = "10.88.0.0/16"  # one for each family, with commas between
         self._store = ImageStore(storage, storage.space or host.files)
-        self._around = Surroundings(
+        self._around = ContainerHost(
             host, clock, self._store, Addresses(), lambda uid: self._hint(Change("pods", uid))
         )
         self._sandboxes: Catalogue[SimSandbox] = Catalogue("sandbox")
@@ -66,7 +66,7 @@ class RuntimeControls:
         pinned: bool = False,
     ) -> str:
         """Import an image, and return its ID. It takes twice `size` on disk; `layers` replaces that."""
-        image = self._store.add(Content.of(name, size, layers, user), map(normalise, (name, *aliases)))
+        image = self._store.add(ImageContent.of(name, size, layers, user), map(normalise, (name, *aliases)))
         image.pinned = pinned
         self._hint(Change("images"))
         return image.id

@@ -12,12 +12,12 @@ from typing import Any, BinaryIO, NoReturn
 from nodeagent.host.paths import is_within
 from nodeagent.host.permissions import group_mode
 from nodeagent.host.seam import Disk, FileInfo, Move, TreeUsage
-from nodeagent.sim.tree import Entry, Place, Tree, failure
+from nodeagent.sim.tree import FileTree, Inode, ResolvedPath, failure
 from nodeagent.waiting import Wakeup
 
 
 class _Reader(io.RawIOBase):
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Inode) -> None:
         self._entry = entry
         self._position = 0
 
@@ -42,7 +42,7 @@ _LONGEST_QUIET = 3600.0  # a container that writes steadily touches the disk onl
 
 
 class SimFiles:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: FileTree) -> None:
         self._tree = tree
 
     # What other programs do to the node's files. These make missing directories.
@@ -251,10 +251,10 @@ class SimFiles:
         except OSError:
             return None
 
-    def _entry(self, path: str, follow: bool = True) -> Entry:
+    def _entry(self, path: str, follow: bool = True) -> Inode:
         return self._tree.locate(path, follow).existing()
 
-    def _open_for_writing(self, path: str) -> Place:
+    def _open_for_writing(self, path: str) -> ResolvedPath:
         if self.info(path) is None:
             self.put(path, b"")
         place = self._tree.locate(path)
@@ -276,12 +276,12 @@ class SimFiles:
             self._tree.listeners.remove(listener)
 
 
-def _usage(top: Entry) -> TreeUsage:
+def _usage(top: Inode) -> TreeUsage:
     sizes = [entry.size for entry in top.walk()]
     return TreeUsage(sum(sizes), len(sizes))
 
 
-def _regular(place: Place) -> Entry:
+def _regular(place: ResolvedPath) -> Inode:
     entry = place.existing()
     if entry.kind != "file":
         raise failure(errno.EISDIR if entry.kind == "directory" else errno.EINVAL, place.path)

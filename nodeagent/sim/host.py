@@ -13,7 +13,7 @@ from nodeagent.host.seam import PATH_DEADLINE_SECONDS, HungPath, PathHung
 from nodeagent.sim.files import SimFiles
 from nodeagent.sim.machine import SimCgroups, SimMachine
 from nodeagent.sim.mounts import SimMounts
-from nodeagent.sim.tree import Tree, failure
+from nodeagent.sim.tree import FileTree, failure
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,7 +24,7 @@ INODES = 6_000_000
 
 class SimHost:
     def __init__(self, clock: Clock) -> None:
-        self._tree = Tree(clock, ROOT_CAPACITY, INODES)
+        self._tree = FileTree(clock, ROOT_CAPACITY, INODES)
         self._locks: set[str] = set()
         self._clock = clock
         self._hanging: dict[str, asyncio.Event] = {}  # folder -> its recovery

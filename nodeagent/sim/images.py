@@ -13,7 +13,7 @@ from nodeagent.cri.state import Image
 from nodeagent.cri.usage import FilesystemUsage, ImageFilesystems
 from nodeagent.host.seam import Disk
 from nodeagent.model.image_reference import normalise, repository_of
-from nodeagent.sim.registry import Content, Layer, digest_of
+from nodeagent.sim.registry import ImageContent, Layer, digest_of
 
 ROOT = "/var/lib/containerd"
 SNAPSHOTS = f"{ROOT}/io.containerd.snapshotter.v1.overlayfs"
@@ -48,7 +48,7 @@ class Storage(Struct, frozen=True):
 @dataclass(eq=False)
 class StoredImage:
     id: str
-    content: Content
+    content: ImageContent
     names: list[str] = field(default_factory=list)  # tags and digests
     pinned: bool = False
     handlers: set[str] = field(default_factory=set)  # those that have a copy; all share the layers
@@ -79,7 +79,7 @@ class ImageStore:
         self._blobs: dict[Layer, int] = {}  # the size on disk, here and below
         self._unpacked: dict[Layer, int] = {}
         self._written: dict[str, int] = {}  # by the ID of the container or sandbox
-        self._mounted: dict[str, Content] = {}
+        self._mounted: dict[str, ImageContent] = {}
         for folder in (storage.root, storage.images, self._writable):
             space.make_directory(folder)
 
@@ -92,10 +92,10 @@ class ImageStore:
             return None
         return self._named.get(name)
 
-    def missing_bytes(self, content: Content) -> int:
+    def missing_bytes(self, content: ImageContent) -> int:
         return sum(layer.size for layer in content.layers if layer not in self._blobs)
 
-    def add(self, content: Content, names: Iterable[str], handler: str = "") -> StoredImage:
+    def add(self, content: ImageContent, names: Iterable[str], handler: str = "") -> StoredImage:
         """A name that another image had moves to this one, which leaves that image listed without it."""
         with _undone_on_failure("failed to pull and unpack image", lambda: self._collect(content)):
             for layer in content.layers:
@@ -114,7 +114,7 @@ class ImageStore:
             self._named[name] = image
         return image
 
-    def add_pulled(self, name: str, content: Content, handler: str) -> StoredImage:
+    def add_pulled(self, name: str, content: ImageContent, handler: str) -> StoredImage:
         names = [name] if "@" in name else [name, f"{repository_of(name)}@{content.digest}"]
         return self.add(content, names, handler)
 
@@ -129,7 +129,7 @@ class ImageStore:
             self._images_with.subtract(image.content.layers)
             self._collect(image.content)
 
-    def mount(self, owner: str, content: Content) -> None:
+    def mount(self, owner: str, content: ImageContent) -> None:
         """Give a container or sandbox its writable layer, which keeps the unpacked layers below it."""
         self._written[owner], self._mounted[owner] = EMPTY_LAYER, content
         self._mounts_with.update(content.layers)
@@ -170,7 +170,7 @@ class ImageStore:
             return ImageFilesystems(usage(self._storage.images, unpacked), usage(self._writable, written))
         return ImageFilesystems(usage(self._storage.images, unpacked + written))
 
-    def _collect(self, content: Content) -> None:
+    def _collect(self, content: ImageContent) -> None:
         """Free those of its layers that nothing needs any more."""
         for layer in (layer for layer in content.layers if not self._images_with[layer]):
             del self._images_with[layer]

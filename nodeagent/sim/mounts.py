@@ -5,13 +5,13 @@ import posixpath
 
 from nodeagent.host.paths import is_within, outermost
 from nodeagent.sim.files import SimFiles
-from nodeagent.sim.tree import Place, Tree, failure
+from nodeagent.sim.tree import FileTree, ResolvedPath, failure
 
 _TMPFS_INODES = 1 << 20
 
 
 class SimMounts:
-    def __init__(self, tree: Tree, files: SimFiles) -> None:
+    def __init__(self, tree: FileTree, files: SimFiles) -> None:
         self._tree = tree
         self._files = files
 
@@ -56,7 +56,7 @@ class SimMounts:
         parent, name = posixpath.split(path)
         return f"{self._files.without_links(parent)}/{name}"
 
-    def _reach(self, volume: str, sub_path: str) -> Place:
+    def _reach(self, volume: str, sub_path: str) -> ResolvedPath:
         root = place = self._tree.locate(volume)
         for name in sub_path.split("/"):
             place = self._tree.locate(f"{place.path}/{name}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound
 from nodeagent.cri.requests import RegistryAuth
 from nodeagent.model.image_reference import normalise, repository_of
 
@@ -24,14 +24,14 @@ class Layer(Struct, frozen=True):
     unpacked: int | None = None  # None: as `size`
 
 
-class Content(Struct, frozen=True):
+class ImageContent(Struct, frozen=True):
     """Equal contents have one image ID, whatever their names."""
 
     layers: tuple[Layer, ...]
     user: str = ""
 
     @classmethod
-    def of(cls, name: str, size: int, layers: Sequence[Layer], user: str) -> "Content":
+    def of(cls, name: str, size: int, layers: Sequence[Layer], user: str) -> "ImageContent":
         return cls(tuple(layers) or (Layer(normalise(name), size),), user)
 
     @property
@@ -43,8 +43,8 @@ class Content(Struct, frozen=True):
         return f"sha256:{digest_of('manifest', self)}"
 
 
-class Offer(Struct, frozen=True):
-    content: Content
+class HostedImage(Struct, frozen=True):
+    content: ImageContent
     seconds: float | None = None
     auth: RegistryAuth | None = None
 
@@ -54,7 +54,7 @@ class SimRegistry:
         self.has_everything = True  # a name that was never published gets an image of DEFAULT_SIZE
         self.bytes_per_second = 100 << 20
         self.pulls: list[str] = []  # every name asked for, in order
-        self._offers: dict[str, Offer | RuntimeFailure] = {}
+        self._offers: dict[str, HostedImage | RuntimeFailure] = {}
 
     def publish(
         self,
@@ -67,22 +67,22 @@ class SimRegistry:
         auth: RegistryAuth | None = None,
     ) -> str:
         """Returns the image's ID. `layers` replaces `size`; `seconds` fixes the time that a pull takes."""
-        content = Content.of(name, size, layers, user)
+        content = ImageContent.of(name, size, layers, user)
         for known_as in (normalise(name), f"{repository_of(normalise(name))}@{content.digest}"):
-            self._offers[known_as] = Offer(content, seconds, auth)
+            self._offers[known_as] = HostedImage(content, seconds, auth)
         return content.id
 
     def refuse(self, name: str, error: RuntimeFailure | None = None) -> None:
         """Pulls fail, by default as for an unknown tag, until the name is published."""
         self._offers[normalise(name)] = error or _not_found(normalise(name))
 
-    def resolve(self, name: str, auth: RegistryAuth | None) -> Offer:
+    def resolve(self, name: str, auth: RegistryAuth | None) -> HostedImage:
         self.pulls.append(name)
         offer = self._offers.get(name)
         if offer is None:
             if not self.has_everything:
                 raise _not_found(name)
-            return Offer(Content.of(name, DEFAULT_SIZE, (), ""))
+            return HostedImage(ImageContent.of(name, DEFAULT_SIZE, (), ""))
         if isinstance(offer, RuntimeFailure):
             raise offer.with_traceback(None)
         if offer.auth and offer.auth != auth:
@@ -90,5 +90,5 @@ class SimRegistry:
         return offer
 
 
-def _not_found(name: str) -> NotFound:
-    return NotFound(f'failed to pull and unpack image "{name}": not found')
+def _not_found(name: str) -> RuntimeNotFound:
+    return RuntimeNotFound(f'failed to pull and unpack image "{name}": not found')

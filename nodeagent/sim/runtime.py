@@ -6,15 +6,15 @@ import itertools
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unimplemented
-from nodeagent.cri.requests import ContainerConfig, RegistryAuth, Resources, SandboxConfig
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unimplemented
+from nodeagent.cri.requests import ContainerConfig, LinuxResources, RegistryAuth, SandboxConfig
 from nodeagent.cri.state import (
     Change,
-    Container,
-    ContainerStatus,
     ExecResult,
     Handler,
     Image,
+    RuntimeContainer,
+    RuntimeContainerStatus,
     RuntimeInfo,
     Sandbox,
     SandboxStatus,
@@ -129,11 +129,11 @@ class SimRuntime(RuntimeControls):
             self._around.changed(sandbox.config.uid)
 
     @_operation
-    async def containers(self, pod_uid: str = "") -> list[Container]:
+    async def containers(self, pod_uid: str = "") -> list[RuntimeContainer]:
         return [each.listed() for each in self._containers.select(pod_uid)]
 
     @_operation
-    async def container_status(self, container_id: str) -> ContainerStatus:
+    async def container_status(self, container_id: str) -> RuntimeContainerStatus:
         return self.container(container_id).status()
 
     @_operation
@@ -144,10 +144,10 @@ class SimRuntime(RuntimeControls):
             raise RuntimeFailure(f'failed to create a container: sandbox "{sandbox_id}" is not running')
         self._containers.require_free(name := _container_name(config, sandbox))
         if (image := self._store.find(config.image_id)) is None:
-            raise NotFound(f'failed to resolve image "{config.image_id}": not found')
+            raise RuntimeNotFound(f'failed to resolve image "{config.image_id}": not found')
         for mount in config.mounts:
             if mount.image_id and self._store.find(mount.image_id) is None:
-                raise NotFound(f'failed to resolve image "{mount.image_id}": not found')
+                raise RuntimeNotFound(f'failed to resolve image "{mount.image_id}": not found')
         container = SimContainer(digest_of(next(self._numbers)), parent, config, image, self._around)
         self._store.mount(container.id, image.content)
         self._containers.add(name, container)
@@ -203,7 +203,7 @@ class SimRuntime(RuntimeControls):
         return ExecResult(program.exit_code, "".join(f"{line}\n" for line in program.output).encode())
 
     @_operation
-    async def update_container(self, container_id: str, resources: Resources) -> None:
+    async def update_container(self, container_id: str, resources: LinuxResources) -> None:
         await self._reach([self.container(container_id).sandbox])
         self.container(container_id).update(resources)
 

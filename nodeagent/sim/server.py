@@ -18,7 +18,7 @@ from google.protobuf.message_factory import GetMessageClass
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import decode
 from nodeagent.cri.connection import target
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable, Unimplemented
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable, Unimplemented
 from nodeagent.cri.state import POD_UID_LABEL, Change
 from nodeagent.host.linux import LinuxHost
 from nodeagent.host.seam import Disk
@@ -26,7 +26,7 @@ from nodeagent.sim import wire
 from nodeagent.sim.runtime import CALL_TIMEOUT, SimRuntime
 
 _CODES = {
-    NotFound: grpc.StatusCode.NOT_FOUND,
+    RuntimeNotFound: grpc.StatusCode.NOT_FOUND,
     TimedOut: grpc.StatusCode.DEADLINE_EXCEEDED,
     Unavailable: grpc.StatusCode.UNAVAILABLE,
     Unimplemented: grpc.StatusCode.UNIMPLEMENTED,

@@ -50,7 +50,7 @@ class SimDisk:
 
 
 @dataclass(eq=False, slots=True)
-class Entry:
+class Inode:
     kind: FileKind
     disk: SimDisk
     inode: int
@@ -61,13 +61,13 @@ class Entry:
     size: int = 0  # whatever exceeds `data` reads as zeros
     data: bytearray = field(default_factory=bytearray)
     target: str = ""
-    children: dict[str, "Entry"] = field(default_factory=dict)
-    covered_by: "Entry | None" = None  # what is mounted here
+    children: dict[str, "Inode"] = field(default_factory=dict)
+    covered_by: "Inode | None" = None  # what is mounted here
 
-    def visible(self) -> "Entry":
+    def visible(self) -> "Inode":
         return self.covered_by.visible() if self.covered_by else self
 
-    def walk(self) -> Iterator["Entry"]:
+    def walk(self) -> Iterator["Inode"]:
         """This entry and all below it, short of any mount."""
         pending = [self]
         while pending:
@@ -77,44 +77,44 @@ class Entry:
 
 
 @dataclass(slots=True)
-class Place:
+class ResolvedPath:
     """Where a path leads, whether or not anything is there."""
 
     path: str  # without links
-    parent: Entry
+    parent: Inode
     name: str
 
     @property
-    def entry(self) -> Entry | None:
+    def entry(self) -> Inode | None:
         found = self.parent.children.get(self.name)
         return found.visible() if found else None
 
-    def existing(self) -> Entry:
+    def existing(self) -> Inode:
         if (entry := self.entry) is None:
             raise failure(errno.ENOENT, self.path)
         return entry
 
 
-class Tree:
+class FileTree:
     def __init__(self, clock: Clock, capacity: int, inodes: int) -> None:
         self._clock = clock
         self._numbers = itertools.count(1)
         self.listeners: list[Callable[[str], None]] = []
         self.move_listeners: list[Callable[[str, Move], None]] = []  # given the directory too
-        self.mounted: dict[str, Entry] = {}  # the covered entries, by path
+        self.mounted: dict[str, Inode] = {}  # the covered entries, by path
         # Holds "/" under the empty name, so that the root has a Place like any other entry.
         self._top = self.new_disk("/", capacity, inodes)
         self._top.children[""] = self.new_entry("directory", self._top.disk, 0o755)
 
-    def new_disk(self, mountpoint: str, capacity: int, inodes: int, mode: int = 0o755) -> Entry:
+    def new_disk(self, mountpoint: str, capacity: int, inodes: int, mode: int = 0o755) -> Inode:
         return self.new_entry("directory", SimDisk(next(self._numbers), mountpoint, capacity, inodes), mode)
 
-    def new_entry(self, kind: FileKind, disk: SimDisk, mode: int) -> Entry:
-        return Entry(kind, disk, next(self._numbers), mode, int(self._clock.wall() * 1e9))
+    def new_entry(self, kind: FileKind, disk: SimDisk, mode: int) -> Inode:
+        return Inode(kind, disk, next(self._numbers), mode, int(self._clock.wall() * 1e9))
 
-    def locate(self, path: str, follow: bool = True) -> Place:
+    def locate(self, path: str, follow: bool = True) -> ResolvedPath:
         """Raises if a directory on the way is missing."""
-        trail = [Place("", self._top, "")]
+        trail = [ResolvedPath("", self._top, "")]
         pending = path.split("/")[::-1]
         links = 0
         while pending:
@@ -134,10 +134,10 @@ class Tree:
                 if entry.target.startswith("/"):
                     del trail[1:]
             else:
-                trail.append(Place(f"{trail[-1].path}/{name}", directory, name))
+                trail.append(ResolvedPath(f"{trail[-1].path}/{name}", directory, name))
         return trail[-1]
 
-    def create(self, place: Place, kind: FileKind, mode: int, size: int = 0) -> Entry:
+    def create(self, place: ResolvedPath, kind: FileKind, mode: int, size: int = 0) -> Inode:
         """Replaces a file or link. As with a real atomic write, old and new must fit side by side."""
         disk = place.parent.disk
         if old := place.entry:
@@ -153,14 +153,14 @@ class Tree:
         self.resize(place, size)
         return entry
 
-    def resize(self, place: Place, size: int) -> None:
+    def resize(self, place: ResolvedPath, size: int) -> None:
         entry = place.existing()
         entry.disk.require(place.path, size - entry.size)
         entry.disk.used += size - entry.size
         entry.size, entry.modified_ns = size, int(self._clock.wall() * 1e9)
         self.announce(place.path)
 
-    def delete(self, place: Place, is_replaced: bool = False) -> None:
+    def delete(self, place: ResolvedPath, is_replaced: bool = False) -> None:
         top = place.parent.children[place.name]
         top.disk.require(place.path)
         doomed = list(top.walk())
@@ -175,18 +175,18 @@ class Tree:
             self.announce_move(place, arrived=False)
         self.announce(place.path)
 
-    def mount(self, place: Place, source: Entry) -> None:
+    def mount(self, place: ResolvedPath, source: Inode) -> None:
         covered = self.mounted[place.path] = place.parent.children[place.name]
         covered.covered_by = source
         self.announce(place.path)
 
-    def announce_rename(self, source: Place, target: Place) -> None:
+    def announce_rename(self, source: ResolvedPath, target: ResolvedPath) -> None:
         number = next(self._numbers)
         for place in (source, target):
             self.announce_move(place, place is target, number)
             self.announce(place.path)
 
-    def announce_move(self, place: Place, arrived: bool, rename: int = 0) -> None:
+    def announce_move(self, place: ResolvedPath, arrived: bool, rename: int = 0) -> None:
         for listener in tuple(self.move_listeners):
             listener(place.path.rpartition("/")[0], Move(place.name, arrived, rename))
 

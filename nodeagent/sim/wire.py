@@ -15,10 +15,10 @@ from nodeagent.cri.requests import (
 )
 from nodeagent.cri.state import (
     OWNER_LABEL,
-    Container,
-    ContainerStatus,
     Handler,
     Image,
+    RuntimeContainer,
+    RuntimeContainerStatus,
     RuntimeInfo,
     Sandbox,
     SandboxStatus,
@@ -123,7 +123,7 @@ def sandbox_status(value: SandboxStatus, verbose: bool) -> pb.PodSandboxStatusRe
     )
 
 
-def container(value: Container) -> pb.Container:
+def container(value: RuntimeContainer) -> pb.Container:
     return pb.Container(
         id=value.id,
         pod_sandbox_id=value.sandbox_id,
@@ -134,7 +134,7 @@ def container(value: Container) -> pb.Container:
     )
 
 
-def container_status(value: ContainerStatus) -> pb.ContainerStatus:
+def container_status(value: RuntimeContainerStatus) -> pb.ContainerStatus:
     return pb.ContainerStatus(
         id=value.id,
         metadata=pb.ContainerMetadata(name=value.name, attempt=value.attempt),

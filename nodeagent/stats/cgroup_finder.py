@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Container, Sandbox
+from nodeagent.cri.state import RuntimeContainer, Sandbox
 from nodeagent.cri.view import Listing, RuntimeView
 from nodeagent.host.cgroup_names import as_path
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Machine
-from nodeagent.stats.complaints import Complaints
+from nodeagent.stats.warnings import StatsWarnings
 
 LISTING_SECONDS = 3.0
 PATIENCE_SECONDS = 2.0
@@ -24,7 +24,7 @@ CALLS_AT_ONCE = 4
 
 class LivePod(Struct, frozen=True):
     sandbox: Sandbox
-    containers: tuple[Container, ...]  # running, and one of each name
+    containers: tuple[RuntimeContainer, ...]  # running, and one of each name
 
 
 def live_pods(listing: Listing) -> Iterator[LivePod]:
@@ -56,7 +56,7 @@ class CgroupFinder:
         self._clock = clock
         self._paths: dict[str, str] = {}
         self._retry_at: dict[str, float] = {}
-        self._complaints = Complaints()
+        self._complaints = StatsWarnings()
         self.on_host_network: set[str] = set()  # sandbox IDs
         self.pids: dict[str, int] = {}  # of sandboxes
 
@@ -76,7 +76,7 @@ class CgroupFinder:
                 self._retry_at[pod.sandbox.id] = now + RETRY_SECONDS
                 try:
                     await self._find_in(pod)
-                except (NotFound, Unavailable):
+                except (RuntimeNotFound, Unavailable):
                     pass  # a part of it has just gone, or the runtime has; the next call sees that
                 except (RuntimeFailure, OSError) as error:
                     what = f"cannot find the cgroups of pod {pod.sandbox.namespace}/{pod.sandbox.name}"

@@ -15,9 +15,9 @@ from nodeagent.images.layout import LayoutFinder
 from nodeagent.journal import Journal
 from nodeagent.stats.cgroup_finder import CgroupFinder, LivePod, list_live_pods
 from nodeagent.stats.disks import known_disks
-from nodeagent.stats.gather import Gathered, UsageGatherer
+from nodeagent.stats.gather import RuntimeStats, UsageGatherer
 from nodeagent.stats.history import SECOND, History
-from nodeagent.stats.readings import NodeReadings, Reader
+from nodeagent.stats.readings import NodeReadings, StatsReader
 from nodeagent.stats.sample import ContainerSample, Figures, NodeSample, PodSample, Sample
 from nodeagent.waiting import Live
 
@@ -39,7 +39,7 @@ class SampleCollector:
         self._settings = settings
         self._gatherer = UsageGatherer(runtime, clock, journal)
         self._cgroups = CgroupFinder(runtime, host.machine, clock)
-        self._reader = Reader(host.machine, clock)
+        self._reader = StatsReader(host.machine, clock)
         self._history = History(clock)
         self._started_at = int(clock.wall() * SECOND)
 
@@ -63,14 +63,14 @@ class SampleCollector:
             node_sample, pod_samples, all_disks, gathered.source, gathered.fallback_reason, node_disk
         )
 
-    async def _gather(self, pods: list[LivePod]) -> Gathered | RuntimeFailure:
+    async def _gather(self, pods: list[LivePod]) -> RuntimeStats | RuntimeFailure:
         try:
             return await self._gatherer.gather([pod.sandbox for pod in pods], self._view.info.value)
         except RuntimeFailure as failure:
             return failure  # raised inside a task group, it would come out wrapped
 
     def _read(
-        self, pods: list[LivePod], gathered: Gathered, paths: dict[str, str]
+        self, pods: list[LivePod], gathered: RuntimeStats, paths: dict[str, str]
     ) -> tuple[NodeReadings, dict[str, Figures]]:
         kubepods = kubepods_path(self._settings.value.cgroups, self._view.info.value)
         readings = self._reader.node(kubepods), self._reader.pods(pods, gathered, paths)
@@ -111,7 +111,7 @@ class SampleCollector:
 
 
 def _pod_sample(
-    pod: LivePod, gathered: Gathered, figures: dict[str, Figures], on_host_network: set[str]
+    pod: LivePod, gathered: RuntimeStats, figures: dict[str, Figures], on_host_network: set[str]
 ) -> PodSample:
     containers = tuple(
         ContainerSample(c.name, c.created_at, figures[c.id], gathered.containers[c.id].writable_layer)
@@ -126,7 +126,7 @@ def _pod_sample(
     )
 
 
-def _in_layers(pod: LivePod, gathered: Gathered) -> tuple[int, int] | None:
+def _in_layers(pod: LivePod, gathered: RuntimeStats) -> tuple[int, int] | None:
     size = inodes = 0
     for container in pod.containers:
         layer = usage.writable_layer if (usage := gathered.containers.get(container.id)) else None

@@ -7,7 +7,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, TooLarge, Unavailable, Unimplemented
+from nodeagent.cri.errors import (
+    RuntimeFailure,
+    RuntimeNotFound,
+    TimedOut,
+    TooLarge,
+    Unavailable,
+    Unimplemented,
+)
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import RuntimeInfo, Sandbox
 from nodeagent.cri.usage import ContainerUsage, SandboxUsage
@@ -29,7 +36,7 @@ LIST_REST_SECONDS = 120.0
 MANY_PODS = 30
 
 
-class Gathered(Struct):
+class RuntimeStats(Struct):
     source: Source = "ListPodSandboxStats"
     fallback_reason: str = ""
     sandboxes: dict[str, SandboxUsage] = {}  # both by ID
@@ -57,12 +64,12 @@ class UsageGatherer:
         self._list_failure = ""
         self._list_rests_until = -math.inf
 
-    async def gather(self, sandboxes: Sequence[Sandbox], info: RuntimeInfo | None) -> Gathered:
+    async def gather(self, sandboxes: Sequence[Sandbox], info: RuntimeInfo | None) -> RuntimeStats:
         """Raises only Unavailable: any other failure costs the figures of the pods concerned."""
         self._stuck &= {sandbox.id for sandbox in sandboxes}
         self._told &= {sandbox.id for sandbox in sandboxes}
         self._failing = {s.id: self._failing[s.id] for s in sandboxes if s.ready and s.id in self._failing}
-        gathered = Gathered()
+        gathered = RuntimeStats()
         may_list = not (self._stuck or self._failing) and self._clock.monotonic() >= self._list_rests_until
         is_costly = len(sandboxes) > MANY_PODS and info is not None and info.is_containerd_before(1, 7)
         if may_list and await self._list(gathered, len(sandboxes), is_costly):
@@ -79,7 +86,7 @@ class UsageGatherer:
         gathered.fallback_reason = self._fallback_reason(sandboxes)
         return gathered
 
-    async def _list(self, gathered: Gathered, pod_count: int, is_costly: bool) -> bool:
+    async def _list(self, gathered: RuntimeStats, pod_count: int, is_costly: bool) -> bool:
         timeout = LIST_SECONDS + LIST_SECONDS_PER_POD * pod_count
         try:
             reason = f"ListPodSandboxStats is costly on containerd 1.6 with over {MANY_PODS} pods"
@@ -106,7 +113,7 @@ class UsageGatherer:
             return False
         return True
 
-    async def _ask_each(self, sandboxes: Sequence[Sandbox], gathered: Gathered) -> None:
+    async def _ask_each(self, sandboxes: Sequence[Sandbox], gathered: RuntimeStats) -> None:
         self._slowest = 0.0
         queue = iter([sandbox for sandbox in sandboxes if sandbox.id not in self._stuck])
         for key in [key for key, task in self._rechecks.items() if task.done()]:
@@ -131,12 +138,12 @@ class UsageGatherer:
         if rechecks:
             await asyncio.wait(rechecks.values(), timeout=max(STUCK_POD_SECONDS, 2 * self._slowest))
 
-    async def _recheck(self, sandbox: Sandbox, gathered: Gathered) -> None:
+    async def _recheck(self, sandbox: Sandbox, gathered: RuntimeStats) -> None:
         """Outlives the sample if it must, so that a pod known to be stuck delays nobody."""
         with contextlib.suppress(Unavailable):
             await self._ask(sandbox, gathered)
 
-    async def _ask(self, sandbox: Sandbox, gathered: Gathered) -> None:
+    async def _ask(self, sandbox: Sandbox, gathered: RuntimeStats) -> None:
         subject = Subject("Pod", sandbox.name, sandbox.namespace, sandbox.uid)
         try:
             await self._ask_patiently(sandbox, gathered)
@@ -152,7 +159,7 @@ class UsageGatherer:
             return
         except RuntimeFailure as failure:
             self._failing[sandbox.id] = str(failure)
-            if sandbox.id not in self._told and not isinstance(failure, NotFound):
+            if sandbox.id not in self._told and not isinstance(failure, RuntimeNotFound):
                 self._told.add(sandbox.id)
                 self._journal.warning(subject, "StatsUnavailable", f"No figures from the runtime: {failure}")
         else:
@@ -164,7 +171,7 @@ class UsageGatherer:
     def _patience(self) -> float:
         return min(max(POD_SECONDS, 10 * self._slowest), SLOW_POD_SECONDS)
 
-    async def _ask_patiently(self, sandbox: Sandbox, gathered: Gathered) -> None:
+    async def _ask_patiently(self, sandbox: Sandbox, gathered: RuntimeStats) -> None:
         """Asks again, with a longer deadline, if the other pods have meanwhile proved slow too."""
         while True:
             began, timeout = self._clock.monotonic(), self._patience()
@@ -179,13 +186,13 @@ class UsageGatherer:
                     self._slowest = max(self._slowest, self._clock.monotonic() - began)
                 return
 
-    async def _ask_for_sandbox(self, sandbox: Sandbox, gathered: Gathered, timeout: float) -> bool:
+    async def _ask_for_sandbox(self, sandbox: Sandbox, gathered: RuntimeStats, timeout: float) -> bool:
         self._failing.pop(sandbox.id, None)
         try:
             gathered.add_sandbox(await self._runtime.sandbox_usage(sandbox.id, timeout))
         except (Unavailable, TimedOut):
             raise
-        except (Unimplemented, NotFound):
+        except (Unimplemented, RuntimeNotFound):
             return False
         except RuntimeFailure as failure:
             self._failing[sandbox.id] = str(failure)

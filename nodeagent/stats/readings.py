@@ -10,9 +10,9 @@ from nodeagent.cri.usage import ContainerUsage, MemoryUsage, SandboxUsage
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Interface, Machine
 from nodeagent.stats.cgroup_finder import LivePod
-from nodeagent.stats.complaints import Complaints
-from nodeagent.stats.gather import Gathered
+from nodeagent.stats.gather import RuntimeStats
 from nodeagent.stats.sample import Figures, Swap
+from nodeagent.stats.warnings import StatsWarnings
 
 T = TypeVar("T")
 
@@ -24,11 +24,11 @@ class NodeReadings(Struct, frozen=True):
     tasks: int | None
 
 
-class Reader:
+class StatsReader:
     def __init__(self, machine: Machine, clock: Clock) -> None:
         self._machine = machine
         self._clock = clock
-        self._complaints = Complaints()
+        self._complaints = StatsWarnings()
 
     def node(self, kubepods: str) -> NodeReadings:
         machine = self._machine
@@ -48,7 +48,9 @@ class Reader:
             self._read("the number of tasks", machine.task_count),
         )
 
-    def pods(self, pods: Sequence[LivePod], gathered: Gathered, paths: dict[str, str]) -> dict[str, Figures]:
+    def pods(
+        self, pods: Sequence[LivePod], gathered: RuntimeStats, paths: dict[str, str]
+    ) -> dict[str, Figures]:
         """By sandbox or container ID."""
         found: dict[str, Figures] = {}
         for pod in pods:

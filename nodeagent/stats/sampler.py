@@ -10,19 +10,19 @@ from nodeagent.host.seam import Host
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.journal import Journal
 from nodeagent.stats.collector import SampleCollector
-from nodeagent.stats.pacer import Pacer, Taken
 from nodeagent.stats.resource_metrics import render_resource_metrics
 from nodeagent.stats.sample import Sample
+from nodeagent.stats.scheduler import SampleResult, SampleScheduler
 from nodeagent.stats.storage import StorageMeter, running_pods
 from nodeagent.waiting import Live
 
 PSI_GATE = "KubeletPSI"
 
-Snapshot = Taken[Sample]
+Snapshot = SampleResult[Sample]
 SampleForm = Literal["resource", "summary", "cpu-and-memory"]
 
 
-class Sampler(Pacer[Sample, SampleForm]):
+class Sampler(SampleScheduler[Sample, SampleForm]):
     def __init__(
         self,
         runtime: RuntimeReader,

@@ -48,7 +48,7 @@ def running_pods(view: RuntimeView) -> list[PodKey]:
     return [PodKey(pod.sandbox.uid, pod.sandbox.name, pod.sandbox.namespace) for pod in pods]
 
 
-class Stored(Struct, frozen=True, gc=False):
+class StorageUsage(Struct, frozen=True, gc=False):
     time: int  # nanoseconds since the epoch
     bytes: int
     inodes: int
@@ -78,14 +78,16 @@ class Unmeasured(Struct, frozen=True):
 class PodStorage(Struct, frozen=True):
     """What is absent is left out. So is what is `unmeasured`: sums are then only a lower bound."""
 
-    volumes: dict[str, Stored] = {}
-    log_files: dict[tuple[str, str], Stored] = {}  # by container and attempt, with the rotated files
-    hosts_file: Stored | None = None
-    termination_messages: Stored | None = None  # the kubelet does not count these, though they can be large
+    volumes: dict[str, StorageUsage] = {}
+    log_files: dict[tuple[str, str], StorageUsage] = {}  # by container and attempt, with the rotated files
+    hosts_file: StorageUsage | None = None
+    termination_messages: StorageUsage | None = (
+        None  # the kubelet does not count these, though they can be large
+    )
     unmeasured: tuple[Unmeasured, ...] = ()
 
     @property
-    def logs(self) -> dict[str, Stored]:
+    def logs(self) -> dict[str, StorageUsage]:
         """By container."""
         return _added_up((container, stored) for (container, _), stored in self.log_files.items())
 
@@ -94,7 +96,7 @@ class PodStorage(Struct, frozen=True):
         """What has no figure at all. One entry that cannot be read does not put a whole volume in doubt."""
         return [part for part in self.unmeasured if part.kind != "entry"]
 
-    def ephemeral(self) -> list[Stored]:
+    def ephemeral(self) -> list[StorageUsage]:
         """With the writable layers, these make up the pod's ephemeral storage."""
         parts = (*self.volumes.values(), *self.log_files.values(), self.hosts_file)
         return [part for part in parts if part and not part.own_filesystem]
@@ -208,7 +210,7 @@ class StorageMeter:
             turn.callback(asyncio.get_running_loop().call_later(TURN_SECONDS, turn.close).cancel)
             yield
 
-    def _home(self, home: str) -> tuple[list[str], Stored | None, Stored | None]:
+    def _home(self, home: str) -> tuple[list[str], StorageUsage | None, StorageUsage | None]:
         """The paths of the volumes, which it does not touch; the hosts file; the termination messages."""
         folders = [
             f"{home}/volumes/{name}" for name in self._names(f"{home}/volumes") if name in _LOCAL_PLUGINS
@@ -216,14 +218,16 @@ class StorageMeter:
         volumes = [f"{folder}/{name}" for folder in folders for name in self._names(folder)]
         return volumes, self._stored(f"{home}/etc-hosts"), self._stored(f"{home}/containers")
 
-    def _volume(self, path: str) -> Stored | None:
+    def _volume(self, path: str) -> StorageUsage | None:
         if self._host.mounts.filesystem_at(path) in _MEASURED_MOUNTS:
             return self._stored(path)
         # What a sidecar mounts on it, such as a bucket, is on no disk of ours. What lies beneath is.
         usage, disk = self._host.files.covered_usage(path), self._host.files.disk(path.rpartition("/")[0])
-        return Stored(int(self._clock.wall() * 1e9), usage.bytes, usage.inodes, disk, unread=usage.unread)
+        return StorageUsage(
+            int(self._clock.wall() * 1e9), usage.bytes, usage.inodes, disk, unread=usage.unread
+        )
 
-    def _logs(self, directory: str) -> dict[tuple[str, str], Stored]:
+    def _logs(self, directory: str) -> dict[tuple[str, str], StorageUsage]:
         """The kubelet counts the files, and not the folder of each container."""
         return _added_up(
             ((container, name.partition(".")[0]), found)
@@ -239,7 +243,7 @@ class StorageMeter:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def _stored(self, path: str) -> Stored | None:
+    def _stored(self, path: str) -> StorageUsage | None:
         files = self._host.files
         try:
             disk = files.disk(path)
@@ -247,14 +251,16 @@ class StorageMeter:
             usage = TreeUsage(disk.used, disk.inodes - disk.inodes_free) if own else files.tree_usage(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return Stored(int(self._clock.wall() * 1e9), usage.bytes, usage.inodes, disk, own, usage.unread)
+        return StorageUsage(int(self._clock.wall() * 1e9), usage.bytes, usage.inodes, disk, own, usage.unread)
 
 
-def _added_up(parts: Iterable[tuple[T, Stored]]) -> dict[T, Stored]:
-    groups: dict[T, list[Stored]] = defaultdict(list)
+def _added_up(parts: Iterable[tuple[T, StorageUsage]]) -> dict[T, StorageUsage]:
+    groups: dict[T, list[StorageUsage]] = defaultdict(list)
     for key, part in parts:
         groups[key].append(part)
     return {
-        key: Stored(group[0].time, sum(s.bytes for s in group), sum(s.inodes for s in group), group[0].disk)
+        key: StorageUsage(
+            group[0].time, sum(s.bytes for s in group), sum(s.inodes for s in group), group[0].disk
+        )
         for key, group in groups.items()
     }

@@ -9,7 +9,7 @@ from nodeagent.host.seam import Disk, Interface, Machine
 from nodeagent.model.times import rfc3339
 from nodeagent.stats.history import SECOND
 from nodeagent.stats.sample import ContainerSample, Disks, Figures, PodSample, Sample
-from nodeagent.stats.storage import PodStorage, Stored
+from nodeagent.stats.storage import PodStorage, StorageUsage
 
 Json = dict[str, object]
 
@@ -142,7 +142,7 @@ def _ephemeral_storage(pod: PodSample, stored: PodStorage, disk: Disk, now: int)
     return _filesystem(disk, now, sum(size for size, _ in parts), sum(inodes for _, inodes in parts))
 
 
-def _kept(stored: Stored) -> Json:
+def _kept(stored: StorageUsage) -> Json:
     return _filesystem(stored.disk, stored.time, stored.bytes, stored.inodes)
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nodeagent.cluster import errors
 from nodeagent.cluster.api import ApiClient, Changed, Listed
 from nodeagent.cluster.credentials import Credentials
-from nodeagent.cluster.kubeconfig import Material, Place, load_kubeconfig
+from nodeagent.cluster.kubeconfig import KubeconfigField, Material, load_kubeconfig
 from nodeagent.cluster.watching import PAGE_SIZE
 from nodeagent.host.clock import SystemClock
 from nodeagent.host.linux import LinuxHost
@@ -26,7 +26,9 @@ async def client(cluster, token_file=None):
     host = LinuxHost()
     config = load_kubeconfig(host.files, cluster.publish())
     if token_file:
-        config = replace(config, certificate=None, key=None, token=Material(Place(), file=str(token_file)))
+        config = replace(
+            config, certificate=None, key=None, token=Material(KubeconfigField(), file=str(token_file))
+        )
     credentials = Credentials(host, SystemClock())
     await credentials.use(config)
     async with asyncio.timeout(120), ApiClient(credentials, 0, 0) as api:

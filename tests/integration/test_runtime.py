@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry
 
 from nodeagent.cri.client import CriRuntime
 from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable, Unimplemented
-from nodeagent.cri.requests import Device, Dns, Mount, Namespaces, Profile, Resources, Security
+from nodeagent.cri.requests import Device, Dns, LinuxResources, Mount, Namespaces, Security, SecurityProfile
 from nodeagent.cri.state import Change
 from nodeagent.cri.view import RuntimeView
 from tests.support.runtime_contract import CHECKS, MIB, Subject, eventually
@@ -122,7 +122,7 @@ async def test_what_is_asked_for_reaches_the_container(subject, lab):
         add_capabilities=("KILL",),
         read_only_root=True,
         no_new_privileges=True,
-        seccomp=Profile("RuntimeDefault"),
+        seccomp=SecurityProfile("RuntimeDefault"),
         masked_paths=("/proc/version",),
     )
     container_id = await subject.start(
@@ -132,7 +132,7 @@ async def test_what_is_asked_for_reaches_the_container(subject, lab):
         working_dir="/bin",
         env={"GREETING": "grüß dich"},
         mounts=(Mount("/data", "/var/lib/kubelet/shared", read_only=True),),
-        resources=Resources(oom_score_adj=777),
+        resources=LinuxResources(oom_score_adj=777),
         security=security,
     )
     expected = {
@@ -163,7 +163,7 @@ async def test_cdi_is_reported_where_it_is_on(subject, lab):
 
 async def test_passing_the_memory_limit_is_an_oom_kill(subject):
     hungry = ("sh", "-c", "sleep 1; exec dd if=/dev/zero of=/dev/null bs=128M")
-    limits = Resources(memory_limit=32 * MIB, memory_swap_limit=32 * MIB)
+    limits = LinuxResources(memory_limit=32 * MIB, memory_swap_limit=32 * MIB)
     container_id = await subject.start(await subject.sandbox(), hungry, resources=limits)
     assert (await subject.exited(container_id)).exit_code == 137
 

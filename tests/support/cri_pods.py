@@ -1,6 +1,6 @@
 """Pods made straight through a runtime, real or simulated, as another kubelet would make them."""
 
-from nodeagent.cri.requests import ContainerConfig, Resources, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, LinuxResources, SandboxConfig
 
 IMAGE = "localhost/busybox:1"
 
@@ -23,7 +23,12 @@ class CriPod:
     async def add(self, name, attempt=0):
         image = await self.runtime.image(IMAGE)
         config = ContainerConfig(
-            name, image.id, IMAGE, attempt, ("sleep", "86400"), resources=Resources(memory_limit=64 << 20)
+            name,
+            image.id,
+            IMAGE,
+            attempt,
+            ("sleep", "86400"),
+            resources=LinuxResources(memory_limit=64 << 20),
         )
         self.containers[name] = await self.runtime.create_container(self.id, config, self.config)
         await self.runtime.start_container(self.containers[name])

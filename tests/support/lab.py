@@ -34,7 +34,7 @@ import yaml
 
 from nodeagent.lab import blueprint, images, ports
 from nodeagent.lab.images import Padding
-from nodeagent.lab.node import Node
+from nodeagent.lab.node import LabNode
 from tests.support import web
 from tests.support.registry import Registry
 
@@ -55,7 +55,7 @@ def pod(name, script="sleep 86400", container=None, **spec):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [main]} | spec}
 
 
-class Lab(Node):
+class Lab(LabNode):
     @property
     def containerd_socket(self):
         return self.path(blueprint.CONTAINERD_SOCKET)

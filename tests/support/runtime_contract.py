@@ -11,13 +11,13 @@ import uuid
 import pytest
 from msgspec.structs import replace
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unimplemented
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unimplemented
 from nodeagent.cri.requests import (
     ContainerConfig,
     IdRange,
+    LinuxResources,
     Mount,
     Namespaces,
-    Resources,
     SandboxConfig,
     Security,
 )
@@ -183,11 +183,11 @@ async def what_is_gone_can_be_stopped_and_removed_but_not_asked_about(subject):
     await runtime.remove_image(f"sha256:{UNKNOWN_ID}")
     assert await runtime.image("localhost/absent:1") is None
     for ask in (runtime.sandbox_status, runtime.container_status, runtime.start_container):
-        with pytest.raises(NotFound):
+        with pytest.raises(RuntimeNotFound):
             await ask(UNKNOWN_ID)
-    with pytest.raises(NotFound):
+    with pytest.raises(RuntimeNotFound):
         await runtime.sandbox_usage(UNKNOWN_ID, 10)
-    with pytest.raises(NotFound):
+    with pytest.raises(RuntimeNotFound):
         await runtime.exec(UNKNOWN_ID, ["true"], 5)
 
 
@@ -313,7 +313,7 @@ async def only_what_runs_has_cpu_and_memory(subject):
     sandbox_id, stopped = await subject.sandbox(), await subject.sandbox()
     await runtime.stop_sandbox(stopped)
     free = await subject.start(sandbox_id, name="free")
-    limited = await subject.start(sandbox_id, name="limited", resources=Resources(memory_limit=64 * MIB))
+    limited = await subject.start(sandbox_id, name="limited", resources=LinuxResources(memory_limit=64 * MIB))
     created = await subject.create(sandbox_id, name="created")
     done = await subject.start(sandbox_id, ("true",), name="done")
     await subject.exited(done)
@@ -366,7 +366,7 @@ async def removing_an_image_drops_every_name_even_while_it_is_in_use(subject):
     [listed] = await runtime.containers(subject.configs[sandbox_id].uid)
     assert (listed.state, listed.image_id) == ("running", image_id)
     assert (await runtime.container_status(container_id)).image_ref == image_id
-    with pytest.raises(NotFound):
+    with pytest.raises(RuntimeNotFound):
         await subject.create(sandbox_id, name="second", image=image_id)
 
 
@@ -384,7 +384,7 @@ async def pull_gives_the_id_which_containers_then_list(subject):
     [listed] = await runtime.containers(subject.configs[sandbox_id].uid)
     assert listed.image_id == image_id
     assert (await runtime.container_status(container_id)).image_ref == digest
-    with pytest.raises(NotFound):
+    with pytest.raises(RuntimeNotFound):
         await runtime.pull_image(f"{name}-absent", None, None)
     with pytest.raises(RuntimeFailure, match="reference") as failure:
         await runtime.pull_image("localhost/Not A Name", None, None)
@@ -411,12 +411,14 @@ async def watch_hints_at_a_change(subject):
 
 @check
 async def update_changes_only_the_values_given(subject):
-    before = Resources(cpu_shares=102, cpu_quota=20_000, cpu_period=100_000, memory_limit=64 * MIB)
+    before = LinuxResources(cpu_shares=102, cpu_quota=20_000, cpu_period=100_000, memory_limit=64 * MIB)
     container_id = await subject.start(await subject.sandbox(), resources=before)
-    await subject.runtime.update_container(container_id, Resources(cpu_quota=40_000, memory_limit=48 * MIB))
+    await subject.runtime.update_container(
+        container_id, LinuxResources(cpu_quota=40_000, memory_limit=48 * MIB)
+    )
     status = await subject.runtime.container_status(container_id)
     assert status.resources == replace(before, cpu_quota=40_000, memory_limit=48 * MIB)
-    with pytest.raises(NotFound):
+    with pytest.raises(RuntimeNotFound):
         await subject.runtime.update_container(UNKNOWN_ID, before)
 
 

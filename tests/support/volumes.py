@@ -3,7 +3,7 @@
 import msgspec
 
 from nodeagent.model.pod import PodSpec
-from nodeagent.pods.volumes.supplies import Data, DataNeed, Supplies
+from nodeagent.pods.references import Data, DataKey, PodReferences
 from tests.support.pods import container, make_pod
 
 
@@ -21,5 +21,5 @@ def cluster_pod(spec):
 
 def supply(bench, **data):
     """The keys of a ConfigMap and a Secret, both called "s"."""
-    answers = {DataNeed(kind, "default", "s"): Data(data) for kind in ("configmap", "secret")}
-    bench.setup.supplier.supplies = lambda pod: Supplies(pod, answers)
+    answers = {DataKey(kind, "default", "s"): Data(data) for kind in ("configmap", "secret")}
+    bench.setup.supplier.supplies = lambda pod: PodReferences(pod, answers)

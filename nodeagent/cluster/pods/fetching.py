@@ -13,13 +13,13 @@ import msgspec
 from nodeagent.cluster.api import ApiClient, Changed, Json, Listed
 from nodeagent.cluster.errors import ApiError, Expired, Unreachable
 from nodeagent.cluster.pacing import Backoff
-from nodeagent.cluster.pods.feed import Feed
+from nodeagent.cluster.pods.cached_object import CachedObject
 from nodeagent.cluster.watching import sole_item
 from nodeagent.host.clock import Clock
 from nodeagent.model.pod import HostPath, NodeSelector
+from nodeagent.pods import references
 from nodeagent.pods.manifests.fields import TYPES
 from nodeagent.pods.manifests.scalars import SCALARS
-from nodeagent.pods.volumes import supplies
 
 T = TypeVar("T")
 
@@ -37,10 +37,10 @@ log = logging.getLogger(__name__)
 class _Outlet:
     """A feed keeps its last answer through a failure, so this says, once, that the answer is going stale."""
 
-    def __init__(self, need: supplies.Need, feed: Feed, tell: Callable[[str], bool]) -> None:
+    def __init__(self, need: references.ObjectKey, feed: CachedObject, tell: Callable[[str], bool]) -> None:
         self._feed = feed
         self._tell = tell
-        self._expires = isinstance(need, supplies.TokenNeed)
+        self._expires = isinstance(need, references.TokenKey)
         self._told: type[ApiError] | None = None
 
     def give(self, answer: object) -> None:
@@ -55,7 +55,7 @@ class _Outlet:
 
 
 async def follow(
-    api: ApiClient, clock: Clock, need: supplies.Need, feed: Feed, tell: Callable[[str], bool]
+    api: ApiClient, clock: Clock, need: references.ObjectKey, feed: CachedObject, tell: Callable[[str], bool]
 ) -> None:
     """`tell` is given the cause of a failure, and returns whether it concerned any pod."""
     backoff, outlet, logged = Backoff(longest=_LONGEST_PAUSE), _Outlet(need, feed, tell), ""
@@ -69,15 +69,15 @@ async def follow(
         await backoff.sleep()
 
 
-async def _follow(api: ApiClient, clock: Clock, need: supplies.Need, feed: _Outlet) -> None:
+async def _follow(api: ApiClient, clock: Clock, need: references.ObjectKey, feed: _Outlet) -> None:
     match need:
-        case supplies.DataNeed():
+        case references.DataKey():
             await _follow_data(api, need, feed)
-        case supplies.TokenNeed():
+        case references.TokenKey():
             await _keep_token(api, clock, need, feed)
-        case supplies.ClaimNeed():
+        case references.ClaimKey():
             feed.give(await _insist(lambda: _bound_volume(api, need), feed))
-        case supplies.TrustNeed():
+        case references.TrustBundleKey():
             await _follow_trust(api, need, feed)
 
 
@@ -91,12 +91,12 @@ def apply(update: Listed | Changed, known: dict[str, T], read: Callable[[Json], 
     return known | {uid: read(update.item)}
 
 
-async def _follow_data(api: ApiClient, need: supplies.DataNeed, feed: _Outlet) -> None:
-    def read(item: Json) -> supplies.Data:
+async def _follow_data(api: ApiClient, need: references.DataKey, feed: _Outlet) -> None:
+    def read(item: Json) -> references.Data:
         as_bytes: Callable[[str], bytes] = b64decode if need.kind == "secret" else str.encode
         data = {key: as_bytes(value or "") for key, value in (item.get("data") or {}).items()}
         binary = {key: b64decode(value or "") for key, value in (item.get("binaryData") or {}).items()}
-        return supplies.Data(data, binary, item.get("type", ""))
+        return references.Data(data, binary, item.get("type", ""))
 
     path = f"/api/v1/namespaces/{need.namespace}/{need.kind}s"
     async with aclosing(api.watch(path, _equals("metadata.name", need.name), feed.fail)) as updates:
@@ -108,12 +108,12 @@ async def _follow_data(api: ApiClient, need: supplies.DataNeed, feed: _Outlet) -
             del update, item  # else a second copy is kept until the next edit
 
 
-async def _follow_trust(api: ApiClient, need: supplies.TrustNeed, feed: _Outlet) -> None:
-    def read(item: Json) -> supplies.TrustBundle:
-        return supplies.TrustBundle(item["metadata"].get("labels", {}), item["spec"]["trustBundle"])
+async def _follow_trust(api: ApiClient, need: references.TrustBundleKey, feed: _Outlet) -> None:
+    def read(item: Json) -> references.TrustBundle:
+        return references.TrustBundle(item["metadata"].get("labels", {}), item["spec"]["trustBundle"])
 
     selector = _equals("metadata.name", need.name) if need.name else _equals("spec.signerName", need.signer)
-    bundles: dict[str, supplies.TrustBundle] = {}
+    bundles: dict[str, references.TrustBundle] = {}
     async with aclosing(api.watch(TRUST_BUNDLES, selector, feed.fail)) as updates:
         async for update in updates:
             bundles = apply(update, bundles, read)
@@ -125,7 +125,7 @@ def _equals(field: str, value: str) -> str:
     return f"{field}={escaped}"
 
 
-async def _keep_token(api: ApiClient, clock: Clock, need: supplies.TokenNeed, feed: _Outlet) -> None:
+async def _keep_token(api: ApiClient, clock: Clock, need: references.TokenKey, feed: _Outlet) -> None:
     while True:
         token, seconds = await _insist(lambda: _request_token(api, need), feed)
         feed.give(token)
@@ -140,7 +140,7 @@ async def _let_pass(clock: Clock, seconds: float) -> None:
         await asyncio.sleep(min(left, _CLOCK_CHECK_SECONDS - clock.monotonic() % _CLOCK_CHECK_SECONDS))
 
 
-async def _request_token(api: ApiClient, need: supplies.TokenNeed) -> tuple[bytes, int]:
+async def _request_token(api: ApiClient, need: references.TokenKey) -> tuple[bytes, int]:
     """With its life in seconds, which the server may have shortened."""
     spec = {
         "audiences": [need.audience] if need.audience else [],
@@ -153,7 +153,7 @@ async def _request_token(api: ApiClient, need: supplies.TokenNeed) -> tuple[byte
     return answer["status"]["token"].encode(), answer["spec"]["expirationSeconds"]
 
 
-async def _bound_volume(api: ApiClient, need: supplies.ClaimNeed) -> supplies.BoundVolume:
+async def _bound_volume(api: ApiClient, need: references.ClaimKey) -> references.BoundVolume:
     """A node may not watch claims, so one that is not ready is asked for again."""
     claim = await api.get(f"/api/v1/namespaces/{need.namespace}/persistentvolumeclaims/{_segment(need.name)}")
     name = claim["spec"].get("volumeName")
@@ -168,7 +168,7 @@ async def _bound_volume(api: ApiClient, need: supplies.ClaimNeed) -> supplies.Bo
         place = msgspec.convert(spec[kind], HostPath)
     elif kind == "local":
         place = HostPath(spec[kind]["path"], "Directory")
-    return supplies.BoundVolume(
+    return references.BoundVolume(
         name,
         kind,
         place,

@@ -3,7 +3,7 @@
 import msgspec
 
 from nodeagent.cluster.api import Json
-from nodeagent.cluster.pods.remote import MIRROR_ANNOTATION, Remote
+from nodeagent.cluster.pods.cache import MIRROR_ANNOTATION, ApiPod
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
@@ -26,7 +26,7 @@ def mirror_of(pod: Pod, node: Node) -> Json:
     }
 
 
-def is_true_to(mirror: Remote, static: PodView, node: Node) -> bool:
+def is_true_to(mirror: ApiPod, static: PodView, node: Node) -> bool:
     return (
         mirror.mirrors == static.pod.uid
         and mirror.deletion_grace is None

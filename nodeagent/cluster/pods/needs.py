@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 
 from nodeagent.model.pod import Pod, PodSpec, Reference
-from nodeagent.pods.volumes.supplies import ClaimNeed, DataKind, DataNeed, Need, TokenNeed, TrustNeed, either
+from nodeagent.pods.references import ClaimKey, DataKey, DataKind, ObjectKey, TokenKey, TrustBundleKey, either
 from nodeagent.pods.volumes.table import mounted_volumes
 
 
-def needs_of(pod: Pod) -> set[Need]:
+def needs_of(pod: Pod) -> set[ObjectKey]:
     namespace = pod.metadata.namespace
-    needs: set[Need] = {
-        DataNeed(kind, namespace, each.name) for kind, each in _references(pod.spec) if each.name
+    needs: set[ObjectKey] = {
+        DataKey(kind, namespace, each.name) for kind, each in _references(pod.spec) if each.name
     }
     for volume in mounted_volumes(pod.spec):
         if volume.persistent_volume_claim:
-            needs.add(ClaimNeed(namespace, volume.persistent_volume_claim.claim_name))
+            needs.add(ClaimKey(namespace, volume.persistent_volume_claim.claim_name))
         for source in volume.projected.sources if volume.projected else ():
             if source.service_account_token:
-                needs.add(TokenNeed.of(pod, source.service_account_token))
+                needs.add(TokenKey.of(pod, source.service_account_token))
             if trust := source.cluster_trust_bundle:
-                needs.add(TrustNeed(trust.name, trust.signer_name))
+                needs.add(TrustBundleKey(trust.name, trust.signer_name))
     return needs
 
 

@@ -7,12 +7,12 @@ from typing import NoReturn
 from msgspec import Struct
 
 from nodeagent.cluster.api import ApiClient, Json
-from nodeagent.cluster.pods.feed import Feed
+from nodeagent.cluster.pods.cached_object import CachedObject
 from nodeagent.cluster.pods.fetching import apply
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
-from nodeagent.pods.volumes.supplies import Unanswered
+from nodeagent.pods.references import Unanswered
 from nodeagent.state import StateFile
 from nodeagent.waiting import Wakeup
 
@@ -42,7 +42,7 @@ class ServiceLinks:
         self._file = StateFile(host, journal, f"{state_dir}/services.json", Saved, FORMAT)
         self._first_known = first_known
         self._unsaved = Wakeup()
-        self.feed = Feed(self._unsaved.set)
+        self.feed = CachedObject(self._unsaved.set)
         self.feed.expect()
 
     def variables(self, pod: Pod) -> dict[str, str] | Unanswered:

@@ -7,9 +7,9 @@ from typing import NoReturn
 from msgspec import Struct
 
 from nodeagent.cluster.api import ApiClient, Changed, Json, Listed
+from nodeagent.cluster.failing_calls import FailingCall
+from nodeagent.cluster.pods.cache import ApiPod, ApiPodCache, Name
 from nodeagent.cluster.pods.decoding import decode_pod, fingerprint, with_gate_conditions
-from nodeagent.cluster.pods.remote import Name, Remote, Remotes
-from nodeagent.cluster.trouble import Trouble
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
@@ -23,16 +23,16 @@ class _Wanted(Struct, frozen=True):
     fingerprint: bytes
 
 
-class PodSource:
+class ApiPodSource:
     def __init__(
         self,
         api: ApiClient,
         node_name: str,
-        remotes: Remotes,
+        remotes: ApiPodCache,
         manager: PodManager,
         clock: Clock,
         journal: Journal,
-        trouble: Trouble,
+        trouble: FailingCall,
         heard_of: Callable[[Name], None],
         edited: Callable[[Pod], None],
     ) -> None:
@@ -60,7 +60,7 @@ class PodSource:
         raise AssertionError("a watch never ends")
 
     async def _take_list(self, items: list[Json]) -> None:
-        remotes, wanted = [Remote.of(item) for item in items], {}
+        remotes, wanted = [ApiPod.of(item) for item in items], {}
         for remote, item in zip(remotes, items, strict=True):
             if entry := self._entry(remote, item):
                 wanted[remote.uid] = entry
@@ -74,7 +74,7 @@ class PodSource:
             self._heard_of(name)
 
     def _take_change(self, change: Changed) -> None:
-        remote = Remote.of(change.item)
+        remote = ApiPod.of(change.item)
         before = self._wanted.get(remote.uid)
         if change.kind == "DELETED":
             self._remotes.forget(remote)
@@ -90,7 +90,7 @@ class PodSource:
             self._publish()
         self._heard_of(remote.name)
 
-    def _entry(self, remote: Remote, item: Json) -> _Wanted | None:
+    def _entry(self, remote: ApiPod, item: Json) -> _Wanted | None:
         """None for a pod that must not run."""
         view = self._manager.view(remote.uid)
         has_finished_here = view is not None and view.status.finished and not view.terminating

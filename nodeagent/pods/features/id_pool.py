@@ -13,7 +13,7 @@ SUBUID, SUBGID = "/etc/subuid", "/etc/subgid"
 _END = 2**32 - 1  # the kernel keeps this ID for "none"
 
 
-class Pool(Struct, frozen=True):
+class IdPool(Struct, frozen=True):
     ids: IdRange
     per_pod: int
     warning: str = ""
@@ -43,20 +43,20 @@ def overlap(one: IdRange, other: IdRange) -> bool:
     return one.first < other.first + other.length and other.first < one.first + one.length
 
 
-def read_pool(files: Files, per_pod: int) -> Pool:
+def read_pool(files: Files, per_pod: int) -> IdPool:
     """Blocks. Raises ValueError and OSError."""
     everything = IdRange(per_pod, _END - per_pod)
     numbers = [row[2] for _, row in _rows(files, "/etc/passwd") if row[0] == USER and len(row) > 2]
     if not numbers:
         is_named = any(row[0] == USER for _, row in _rows(files, SUBUID))
         warning = f"its line for {USER} is ignored, as by the kubelet: there is no such user. Add the user."
-        return Pool(everything, per_pod, warning if is_named else "")
+        return IdPool(everything, per_pod, warning if is_named else "")
     users, groups = (_entry(files, path, (USER, numbers[0]), per_pod) for path in (SUBUID, SUBGID))
     if users != groups:
         raise ValueError(f"{SUBUID} and {SUBGID} differ for {USER}; write the same line in both")
     if users is None:
-        return Pool(everything, per_pod, f"it has no line for {USER}, so pods get IDs from {per_pod} up.")
-    return Pool(users, per_pod)
+        return IdPool(everything, per_pod, f"it has no line for {USER}, so pods get IDs from {per_pod} up.")
+    return IdPool(users, per_pod)
 
 
 def _entry(files: Files, path: str, names: tuple[str, str], per_pod: int) -> IdRange | None:

@@ -8,7 +8,7 @@ import asyncio
 from contextlib import suppress
 
 from nodeagent.config.settings import Settings
-from nodeagent.cri.errors import NotFound
+from nodeagent.cri.errors import RuntimeNotFound
 from nodeagent.cri.requests import IdRange
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import Sandbox
@@ -73,7 +73,7 @@ class IdRanges:
         sandboxes = sorted(await self._runtime.sandboxes(), key=lambda each: -each.attempt)
         for sandbox in sandboxes:
             if sandbox.id not in self._of_sandbox:
-                with suppress(NotFound):
+                with suppress(RuntimeNotFound):
                     status = await self._runtime.sandbox_status(sandbox.id)
                     self._of_sandbox[sandbox.id] = status.user_namespace
         self._of_sandbox = {each.id: self._of_sandbox.get(each.id) for each in sandboxes}

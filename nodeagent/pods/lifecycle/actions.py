@@ -10,7 +10,7 @@ from nodeagent.cri.runtime import Runtime
 from nodeagent.host.network import BadHost, HttpRequest, Network, PlainAnswer, authority
 from nodeagent.model.pod import Container, Hook, HttpAction, Pod, Port, Probe
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import Instance
+from nodeagent.pods.lifecycle.state import Instance
 from nodeagent.pods.setup.environment import expand_literals
 
 OUTPUT_BYTES = 10 * 1024
@@ -19,7 +19,7 @@ HOOK_HTTP_TIMEOUT = 24 * 3600  # the kubelet sets none; a preStop hook is bounde
 BODY_TRIES = 3  # the kubelet's, for an answer whose body breaks off
 
 
-class Target(Struct, frozen=True):
+class ProbeTarget(Struct, frozen=True):
     container: Container
     instance: Instance
     ip: str
@@ -31,7 +31,7 @@ class Unanswerable(Exception):
 
 
 async def run_hook(
-    services: Services, pod: Pod, hook: Hook, target: Target, seconds: float | None = None
+    services: Services, pod: Pod, hook: Hook, target: ProbeTarget, seconds: float | None = None
 ) -> str:
     """As `Actions.hook`, and reports a fall-back to plain HTTP."""
 
@@ -51,7 +51,7 @@ class Actions:
         self._runtime = runtime
         self._network = network
 
-    async def probe(self, probe: Probe, target: Target, warn: Callable[[str], None]) -> str:
+    async def probe(self, probe: Probe, target: ProbeTarget, warn: Callable[[str], None]) -> str:
         """`warn` hears of a pass that is doubtful."""
         timeout = probe.timeout_seconds
         if probe.exec:
@@ -78,13 +78,13 @@ class Actions:
             action = probe.http_get or probe.tcp_socket
             if isinstance(error, ConnectionRefusedError) and target.spare_ip and not (action and action.host):
                 return await self.probe(
-                    probe, Target(target.container, target.instance, target.spare_ip), warn
+                    probe, ProbeTarget(target.container, target.instance, target.spare_ip), warn
                 )
             return str(error) or f"no answer within {timeout}s"
         raise Unanswerable("the probe has no handler that Kubernetes 1.34 knows")
 
     async def hook(
-        self, hook: Hook, target: Target, fell_back: Callable[[str], object], seconds: float | None
+        self, hook: Hook, target: ProbeTarget, fell_back: Callable[[str], object], seconds: float | None
     ) -> str:
         """A command or a sleep that outlasts `seconds` raises TimeoutError."""
         async with asyncio.timeout(seconds):
@@ -129,7 +129,7 @@ class Actions:
                 raise OSError(f"{refusal}; and without TLS: {error}") from None
             fell_back(authority(request.host, request.port))
 
-    async def _exec(self, command: list[str], target: Target, timeout: int) -> str:
+    async def _exec(self, command: list[str], target: ProbeTarget, timeout: int) -> str:
         try:
             result = await self._runtime.exec(target.instance.id, command, timeout)
         except TimedOut:
@@ -140,7 +140,7 @@ class Actions:
         output = (result.stdout + result.stderr)[:OUTPUT_BYTES].decode(errors="replace").strip()
         return f"command {command} exited with {result.exit_code}" + (f": {output}" if output else "")
 
-    async def _require_shim(self, target: Target) -> None:
+    async def _require_shim(self, target: ProbeTarget) -> None:
         """An exec also times out when the runtime hangs. Stats take the same way, and need no process."""
         try:
             await self._runtime.container_usage(SHIM_PATIENCE, target.instance.sandbox_id)
@@ -150,13 +150,13 @@ class Actions:
             return  # an answer, too
 
 
-def _request(action: HttpAction, target: Target, hook: bool = False) -> HttpRequest:
+def _request(action: HttpAction, target: ProbeTarget, hook: bool = False) -> HttpRequest:
     headers = tuple((header.name, header.value) for header in action.http_headers)
     host, port = action.host or target.ip, _port(action.port, target)
     return HttpRequest(host, port, action.path, action.scheme == "HTTPS", headers, hook)
 
 
-def _port(port: Port, target: Target) -> int:
+def _port(port: Port, target: ProbeTarget) -> int:
     if isinstance(port, int):
         if not 0 < port < 65536:
             raise Unanswerable(f"{port} is not a port; give one from 1 to 65535")

@@ -3,7 +3,7 @@
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import ContainerStatus, PodStatus, Terminated
-from nodeagent.pods.lifecycle.situation import Situation
+from nodeagent.pods.lifecycle.state import PodState
 
 
 def announce_changes(journal: Journal, pod: Pod, before: PodStatus, after: PodStatus) -> None:
@@ -27,7 +27,7 @@ def announce_changes(journal: Journal, pod: Pod, before: PodStatus, after: PodSt
             journal.warning(subject, "BackOff", waiting.message.replace("back-off", "Back-off", 1))
 
 
-def announce_ignored_images(journal: Journal, before: Pod, after: Pod, now: Situation) -> None:
+def announce_ignored_images(journal: Journal, before: Pod, after: Pod, now: PodState) -> None:
     for old, new in zip(before.spec.init_containers, after.spec.init_containers, strict=False):
         if old.image != new.image and not new.is_sidecar and (run := now.latest(new.name)) and run.is_alive:
             message = (

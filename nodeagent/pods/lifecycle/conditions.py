@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nodeagent.model.pod import Pod, PodSpec
 from nodeagent.model.pod_status import Condition, PodStatus
 from nodeagent.pods.lifecycle.resize import containers_behind
-from nodeagent.pods.lifecycle.situation import NEEDS_RESTART, Situation
+from nodeagent.pods.lifecycle.state import NEEDS_RESTART, PodState
 from nodeagent.pods.lifecycle.steps import RESIZING
 
 Finding = tuple[bool, str, str]  # holds, reason, message
@@ -13,7 +13,7 @@ HOLDS: Finding = (True, "", "")
 
 
 def pod_conditions(
-    pod: Pod, status: PodStatus, now: Situation, before: Sequence[Condition], time: str
+    pod: Pod, status: PodStatus, now: PodState, before: Sequence[Condition], time: str
 ) -> tuple[Condition, ...]:
     spec = pod.spec
     earlier = {condition.type: condition for condition in before}
@@ -43,7 +43,7 @@ def pod_conditions(
     return tuple(conditions)
 
 
-def _passing(spec: PodSpec, now: Situation) -> dict[str, Finding]:
+def _passing(spec: PodSpec, now: PodState) -> dict[str, Finding]:
     """The conditions that a pod has only while they hold."""
     findings: dict[str, Finding] = {}
     if now.verdict and now.verdict.disruption:
@@ -58,7 +58,7 @@ def _passing(spec: PodSpec, now: Situation) -> dict[str, Finding]:
     return findings
 
 
-def _restarts_for_its_size(now: Situation) -> bool:
+def _restarts_for_its_size(now: PodState) -> bool:
     last_runs = (next((run for run in runs if run.has_run), None) for runs in now.instances.values())
     return any(run and now.health_of(run).failure == NEEDS_RESTART for run in last_runs)
 

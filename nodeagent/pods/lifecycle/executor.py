@@ -7,13 +7,13 @@ from posixpath import dirname
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle import steps
-from nodeagent.pods.lifecycle.actions import Target, Unanswerable, run_hook
+from nodeagent.pods.lifecycle.actions import ProbeTarget, Unanswerable, run_hook
 from nodeagent.pods.lifecycle.failures import StepFailed, fails_as
 from nodeagent.pods.lifecycle.probes import Prober
 from nodeagent.pods.lifecycle.resizing import resize_pod
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import Instance, Situation
 from nodeagent.pods.lifecycle.starting import Starter
+from nodeagent.pods.lifecycle.state import Instance, PodState
 from nodeagent.pods.lifecycle.status import pod_ips
 from nodeagent.pods.lifecycle.stopping import stop_containers
 from nodeagent.pods.logs.files import remove_logs
@@ -31,7 +31,7 @@ class Executor:
         self._starter = Starter(services, paths, failed_starts)
         self.stopped_sandboxes: frozenset[str] = frozenset()
 
-    async def carry_out(self, step: steps.Step, pod: Pod, now: Situation) -> None:
+    async def carry_out(self, step: steps.Step, pod: Pod, now: PodState) -> None:
         ip = next(iter(pod_ips(pod.spec, now, self._services.node.value)), "")
         match step:
             case steps.CreateSandbox():
@@ -58,7 +58,7 @@ class Executor:
                     await self._clean_up(pod, step)
 
     async def _post_start(self, pod: Pod, step: steps.RunPostStart, ip: str) -> None:
-        hook, target = step.container.lifecycle.post_start, Target(step.container, step.instance, ip)
+        hook, target = step.container.lifecycle.post_start, ProbeTarget(step.container, step.instance, ip)
         assert hook
         try:
             failure = await run_hook(self._services, pod, hook, target)

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import json, structs
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, Unavailable
-from nodeagent.cri.state import Container, ContainerStatus, Sandbox
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, Unavailable
+from nodeagent.cri.state import RuntimeContainer, RuntimeContainerStatus, Sandbox
 from nodeagent.cri.view import PodListing
 from nodeagent.model.pod import Pod, Resources
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import (
+from nodeagent.pods.lifecycle.state import (
     RESOURCES_ANNOTATION,
     RESTART_DELAY_ANNOTATION,
     Instance,
-    Situation,
+    PodState,
 )
 from nodeagent.pods.lifecycle.termination import termination_message
 from nodeagent.pods.paths import PodPaths
@@ -41,7 +41,7 @@ class Observer:
         self.failed_starts: set[str] = set()  # the runtime answered our start call with an error
         self.discarded: set[str] = set()  # we remove them ourselves, for their disk space
 
-    async def look(self, pod: Pod, roughly: bool) -> Situation:
+    async def look(self, pod: Pod, roughly: bool) -> PodState:
         """The runtime's part of the situation.
 
         `roughly` makes do with the listing where a status call fails: enough to stop a pod, not to run one.
@@ -57,7 +57,7 @@ class Observer:
                 ips = await self._addresses(listing.sandboxes[0])
         present = {}
         for container in listing.containers:
-            with _excused(roughly), contextlib.suppress(NotFound):
+            with _excused(roughly), contextlib.suppress(RuntimeNotFound):
                 present[container.id] = await self._instance(pod, container)
             if roughly and container.id not in present:
                 present[container.id] = self._as_listed(container)
@@ -66,7 +66,7 @@ class Observer:
             {s.id for s in listing.sandboxes if s.ready} | {i.id for i in present.values() if i.is_alive}
         )
         self._ended = {i.id: self._end_of(i) for i in self._known.values() if i.state == "exited"}
-        return Situation(listing.sandboxes, ips, instances, self._ended)
+        return PodState(listing.sandboxes, ips, instances, self._ended)
 
     def look_again_at(self) -> float | None:
         """A process has ended, and a runtime without events will not tell us when it has noticed."""
@@ -90,7 +90,7 @@ class Observer:
             self._watch(sandbox.id, status.pid)
         return self._ips[1]
 
-    async def _instance(self, pod: Pod, container: Container) -> Instance:
+    async def _instance(self, pod: Pod, container: RuntimeContainer) -> Instance:
         known = self._known.get(container.id)
         if known and self._asked.get(container.id) == container.state:
             return self._classified(known)
@@ -110,7 +110,7 @@ class Observer:
         self._known[container.id] = instance
         return self._classified(instance)
 
-    def _as_listed(self, container: Container) -> Instance:
+    def _as_listed(self, container: RuntimeContainer) -> Instance:
         bare = Instance(container.id, container.name, container.attempt, container.sandbox_id, "created")
         instance = self._known.get(container.id, bare)
         if container.state != "exited":
@@ -188,7 +188,7 @@ def _excused(is_excused: bool) -> Iterator[None]:
             raise
 
 
-def instance_of(status: ContainerStatus, sandbox_id: str) -> Instance:
+def instance_of(status: RuntimeContainerStatus, sandbox_id: str) -> Instance:
     resources = status.annotations.get(RESOURCES_ANNOTATION)
     return Instance(
         id=status.id,

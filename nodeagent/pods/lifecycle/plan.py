@@ -7,27 +7,29 @@ from msgspec import structs
 from nodeagent.config.settings import PodSettings
 from nodeagent.model.pod import Container, PodSpec
 from nodeagent.pods.lifecycle import resize, rules, steps
-from nodeagent.pods.lifecycle.situation import (
+from nodeagent.pods.lifecycle.state import (
     IMAGE_CHANGED,
     NEEDS_RESTART,
     WHOLE_POD,
     Instance,
-    Situation,
-    Verdict,
+    PodFailure,
+    PodState,
 )
-from nodeagent.pods.lifecycle.steps import Plan, Step
+from nodeagent.pods.lifecycle.steps import PodActions, Step
 
-DEADLINE_EXCEEDED = Verdict(
+DEADLINE_EXCEEDED = PodFailure(
     "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
 )
-SANDBOX_LOST = Verdict("SandboxLost", "The pod's sandbox died, and restartPolicy Never forbids starting over")
+SANDBOX_LOST = PodFailure(
+    "SandboxLost", "The pod's sandbox died, and restartPolicy Never forbids starting over"
+)
 _SPACE_NEEDED = "their disk space is needed"
 
 # A step, and the time before which it must not begin.
 Proposal = tuple[Step, float]
 
 
-def plan_pod(spec: PodSpec, now: Situation, settings: PodSettings, time: float) -> Plan:
+def plan_pod(spec: PodSpec, now: PodState, settings: PodSettings, time: float) -> PodActions:
     """`time` is the monotonic time of `now`."""
     if ending := _why_it_ends(spec, now):
         plan = _schedule(_wind_down(spec, now, ending), now, time, interrupt_starts=True)
@@ -42,12 +44,12 @@ def plan_pod(spec: PodSpec, now: Situation, settings: PodSettings, time: float) 
         fail = steps.FailPod("activeDeadlineSeconds has passed", DEADLINE_EXCEEDED)
         deadline = now.admitted_at + spec.active_deadline_seconds
         if time >= deadline:
-            return Plan((fail,))
+            return PodActions((fail,))
         proposals.append((fail, deadline))
     return _schedule(proposals + _tidy(now, settings), now, time, interrupt_starts=bool(fault and now.alive))
 
 
-def _schedule(proposals: list[Proposal], now: Situation, time: float, interrupt_starts: bool) -> Plan:
+def _schedule(proposals: list[Proposal], now: PodState, time: float, interrupt_starts: bool) -> PodActions:
     due, later = [], []
     for step, not_before in proposals:
         if not isinstance(step, steps.FailPod):
@@ -59,10 +61,10 @@ def _schedule(proposals: list[Proposal], now: Situation, time: float, interrupt_
             due.append(step)
         else:
             later.append(not_before)
-    return Plan(tuple(due), min(later, default=None), interrupt_starts)
+    return PodActions(tuple(due), min(later, default=None), interrupt_starts)
 
 
-def _why_it_ends(spec: PodSpec, now: Situation) -> str:
+def _why_it_ends(spec: PodSpec, now: PodState) -> str:
     if now.unwanted:
         return "the pod is no longer wanted"
     if now.deleted:
@@ -74,7 +76,7 @@ def _why_it_ends(spec: PodSpec, now: Situation) -> str:
     return ""
 
 
-def _stop_pod(spec: PodSpec, now: Situation, reason: str, for_good: bool) -> list[Proposal]:
+def _stop_pod(spec: PodSpec, now: PodState, reason: str, for_good: bool) -> list[Proposal]:
     # A step under way could still add a container, or is giving one its grace period.
     if now.busy:
         return []
@@ -84,7 +86,7 @@ def _stop_pod(spec: PodSpec, now: Situation, reason: str, for_good: bool) -> lis
     ]
 
 
-def _wind_down(spec: PodSpec, now: Situation, reason: str) -> list[Proposal]:
+def _wind_down(spec: PodSpec, now: PodState, reason: str) -> list[Proposal]:
     if now.busy or not now.is_quiet:
         return _stop_pod(spec, now, reason, for_good=True)
     present = (i for runs in now.instances.values() for i in runs if not i.lost)
@@ -100,7 +102,7 @@ def _wind_down(spec: PodSpec, now: Situation, reason: str) -> list[Proposal]:
     return tidy
 
 
-def _sandbox_fault(spec: PodSpec, now: Situation) -> str:
+def _sandbox_fault(spec: PodSpec, now: PodState) -> str:
     if not now.sandboxes:
         return "the pod has no sandbox"
     if not now.sandboxes[0].ready:
@@ -112,7 +114,7 @@ def _sandbox_fault(spec: PodSpec, now: Situation) -> str:
     return ""
 
 
-def _replace_sandbox(spec: PodSpec, now: Situation, fault: str) -> list[Proposal]:
+def _replace_sandbox(spec: PodSpec, now: PodState, fault: str) -> list[Proposal]:
     if now.busy or not now.is_quiet:
         return _stop_pod(spec, now, fault, for_good=False)
     if spec.restart_policy == "Never" and any(i.has_run for runs in now.instances.values() for i in runs):
@@ -121,7 +123,7 @@ def _replace_sandbox(spec: PodSpec, now: Situation, fault: str) -> list[Proposal
     return [(steps.CreateSandbox(fault, attempt), 0)]
 
 
-def _container_steps(spec: PodSpec, now: Situation, settings: PodSettings) -> Iterator[Proposal]:
+def _container_steps(spec: PodSpec, now: PodState, settings: PodSettings) -> Iterator[Proposal]:
     passed = rules.init_progress(spec, now)
     active = [c for c in spec.init_containers[:passed] if c.is_sidecar] + list(
         spec.init_containers[passed:][:1]
@@ -144,7 +146,7 @@ def _container_steps(spec: PodSpec, now: Situation, settings: PodSettings) -> It
 
 
 def _container_step(
-    spec: PodSpec, container: Container, now: Situation, settings: PodSettings
+    spec: PodSpec, container: Container, now: PodState, settings: PodSettings
 ) -> Proposal | None:
     last = now.latest(container.name)
     if last is None:
@@ -170,7 +172,7 @@ def _container_step(
     return restart, now.ended[last.id] + delay
 
 
-def _tend(spec: PodSpec, container: Container, instance: Instance, now: Situation) -> Step | None:
+def _tend(spec: PodSpec, container: Container, instance: Instance, now: PodState) -> Step | None:
     health = now.health_of(instance)
     grace = spec.termination_grace_period_seconds if health.grace is None else health.grace
     runs_to_its_end = container in spec.init_containers and not container.is_sidecar  # as in the kubelet
@@ -187,14 +189,14 @@ def _tend(spec: PodSpec, container: Container, instance: Instance, now: Situatio
     return None
 
 
-def _resize(spec: PodSpec, now: Situation) -> Iterator[Proposal]:
+def _resize(spec: PodSpec, now: PodState) -> Iterator[Proposal]:
     behind = resize.containers_behind(spec, now)
     awaits_restart = any(resize.needs_restart(container, now.resources_of(run)) for container, run in behind)
     if (behind or now.resizing) and not awaits_restart:
         yield steps.Resize("the pod's resources have changed"), 0
 
 
-def _tidy(now: Situation, settings: PodSettings) -> list[Proposal]:
+def _tidy(now: PodState, settings: PodSettings) -> list[Proposal]:
     present = [[i for i in runs if not i.lost] for runs in now.instances.values()]
     surplus: list[Instance] = []
     if settings.dead_containers_kept >= 0:

@@ -10,9 +10,9 @@ from msgspec import structs
 
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.model.pod import Container, Pod, Probe
-from nodeagent.pods.lifecycle.actions import Actions, Target, Unanswerable
+from nodeagent.pods.lifecycle.actions import Actions, ProbeTarget, Unanswerable
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import Health, Instance, Situation
+from nodeagent.pods.lifecycle.state import Health, Instance, PodState
 
 Kind = Literal["Startup", "Liveness", "Readiness"]
 
@@ -41,7 +41,7 @@ class Prober:
         if self.health[instance_id] != before:
             self._wake()
 
-    def follow(self, pod: Pod, now: Situation, ip: str, tasks: asyncio.TaskGroup, ending: bool) -> None:
+    def follow(self, pod: Pod, now: PodState, ip: str, tasks: asyncio.TaskGroup, ending: bool) -> None:
         """Have exactly those probes running that the situation calls for."""
         self._ip = ip  # that of a pod on the node's network can change
         # A kubelet without a cluster knows no address for such a pod, and probes it on loopback.
@@ -56,7 +56,7 @@ class Prober:
             for kind, probe in _probes_due(container, health, ending):
                 wanted.add(key := (instance.id, kind))
                 if key not in self._tasks:
-                    target = Target(container, instance, ip or loopback, loopback)
+                    target = ProbeTarget(container, instance, ip or loopback, loopback)
                     work = self._run(pod, kind, probe, target)
                     self._tasks[key] = tasks.create_task(work, name=f"probe-{pod.metadata.name}")
         for key in self._tasks.keys() - wanted:
@@ -77,7 +77,7 @@ class Prober:
         ready = health.ready or (started and not container.readiness_probe)
         return structs.replace(health, hook_done=hook_done, started=started, ready=ready)
 
-    async def _run(self, pod: Pod, kind: Kind, probe: Probe, target: Target) -> None:
+    async def _run(self, pod: Pod, kind: Kind, probe: Probe, target: ProbeTarget) -> None:
         subject, instance = pod.subject(target.container.name), target.instance
         passes = failures = 0
         async for counts in self._turns(kind, probe, instance):
@@ -98,7 +98,7 @@ class Prober:
                 if failures == probe.failure_threshold:
                     self._failed(kind, probe, instance, failure)
 
-    async def _try(self, pod: Pod, kind: Kind, probe: Probe, target: Target) -> str | None:
+    async def _try(self, pod: Pod, kind: Kind, probe: Probe, target: ProbeTarget) -> str | None:
         """Why it failed, "" if it passed, or None if it says nothing about the container."""
         services, subject = self._services, pod.subject(target.container.name)
         began = services.clock.monotonic()

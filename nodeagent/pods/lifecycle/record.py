@@ -6,7 +6,7 @@ from nodeagent.model.pod import Pod, Resources
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.pods.lifecycle.resize import resources_by_name
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import Health, Instance, Situation, Verdict
+from nodeagent.pods.lifecycle.state import Health, Instance, PodFailure, PodState
 from nodeagent.state import StateFile
 
 FORMAT = 1
@@ -22,12 +22,12 @@ class PodRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
     status: PodStatus
     instances: tuple[Instance, ...] = ()  # each container's last two runs
     health: dict[str, Health] = {}
-    verdict: Verdict | None = None
+    verdict: PodFailure | None = None
     finished: bool = False
     unwanted: bool = False  # its removal has begun
     gate_conditions: dict[str, bool] = {}
     allocated: dict[str, Resources] | None = None  # by container, where the spec asks for something else
-    resize_refusal: Verdict | None = None
+    resize_refusal: PodFailure | None = None
     resizing: bool = False
 
 
@@ -35,7 +35,7 @@ def record_file(services: Services, path: str) -> StateFile[PodRecord]:
     return StateFile(services.host, services.journal, path, PodRecord, FORMAT)
 
 
-class Recorder:
+class PodRecorder:
     """Keeps one pod's record current, writing only when it has changed."""
 
     def __init__(self, services: Services, path: str, saved: PodRecord | None) -> None:
@@ -57,9 +57,7 @@ class Recorder:
     def holds(self, instance: Instance) -> bool:
         return self._saved is not None and instance in self._saved.instances
 
-    async def save(
-        self, pod: Pod, status: PodStatus, instances: tuple[Instance, ...], now: Situation
-    ) -> bool:
+    async def save(self, pod: Pod, status: PodStatus, instances: tuple[Instance, ...], now: PodState) -> bool:
         record = PodRecord(
             source=pod.source,
             metadata=pod.metadata_json,

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from nodeagent.model.pod import Container, Pod, PodSpec, Quantity, Resources
 from nodeagent.model.quantity import parse_quantity
-from nodeagent.pods.lifecycle.situation import Instance, Situation
+from nodeagent.pods.lifecycle.state import Instance, PodState
 
 RESIZABLE = ("cpu", "memory")
 
@@ -43,7 +43,7 @@ def needs_restart(container: Container, actual: Resources) -> bool:
     return any(name in restarting for name in differing(container.resources, actual))
 
 
-def containers_behind(spec: PodSpec, now: Situation) -> list[tuple[Container, Instance]]:
+def containers_behind(spec: PodSpec, now: PodState) -> list[tuple[Container, Instance]]:
     return [
         (container, run)
         for container in spec.all_containers()
@@ -52,7 +52,7 @@ def containers_behind(spec: PodSpec, now: Situation) -> list[tuple[Container, In
     ]
 
 
-def widest(pod: Pod, now: Situation) -> Pod:
+def widest(pod: Pod, now: PodState) -> Pod:
     """With room for each container both as it is and as it will be: the pod's cgroup during a resize."""
     resources = {}
     for container, run in containers_behind(pod.spec, now):

@@ -6,14 +6,14 @@ from nodeagent.model.quantity import format_bytes
 from nodeagent.pods.lifecycle import resize
 from nodeagent.pods.lifecycle.probes import Prober
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import Situation
+from nodeagent.pods.lifecycle.state import PodState
 from nodeagent.pods.resources import container_limits, pod_memory_limit
 from nodeagent.pods.setup import SetupError
 
 STATS_TIMEOUT = 10
 
 
-async def resize_pod(services: Services, prober: Prober, pod: Pod, now: Situation) -> None:
+async def resize_pod(services: Services, prober: Prober, pod: Pod, now: PodState) -> None:
     """The pod's cgroup grows before its containers do, and shrinks after them."""
     await _check_memory_fits(services, pod, now)
     await services.setup.resize(resize.widest(pod, now))
@@ -26,7 +26,7 @@ async def resize_pod(services: Services, prober: Prober, pod: Pod, now: Situatio
     services.journal.normal(pod.subject(), "ResizeCompleted", "Pod resize completed")
 
 
-async def _check_memory_fits(services: Services, pod: Pod, now: Situation) -> None:
+async def _check_memory_fits(services: Services, pod: Pod, now: PodState) -> None:
     """Under cgroup v2 the kernel meets a limit below current use by killing."""
     lowered = []
     for container, run in resize.containers_behind(pod.spec, now):

@@ -4,13 +4,13 @@ from typing import Literal
 
 from nodeagent.config.settings import PodSettings
 from nodeagent.model.pod import Container, EphemeralContainer, PodSpec
-from nodeagent.pods.lifecycle.situation import Instance, Situation
+from nodeagent.pods.lifecycle.state import Instance, PodState
 from nodeagent.pods.setup.labels import container_hash
 
 STEADY_SECONDS = 600  # a run this long clears the back-off
 
 
-def runs_again(spec: PodSpec, container: Container, ended: Instance, now: Situation) -> bool:
+def runs_again(spec: PodSpec, container: Container, ended: Instance, now: PodState) -> bool:
     """Whether the restart policy asks for another run, in the same sandbox, after this one."""
     if container.is_sidecar:
         return True
@@ -24,7 +24,7 @@ def runs_again(spec: PodSpec, container: Container, ended: Instance, now: Situat
     return spec.restart_policy == "Always" or (failed and spec.restart_policy == "OnFailure")
 
 
-def _has_failed(ended: Instance, now: Situation) -> bool:
+def _has_failed(ended: Instance, now: PodState) -> bool:
     """A run that we cut short has not done its work, however politely it exits."""
     return ended.exit_code != 0 or bool(now.health_of(ended).failure)
 
@@ -33,7 +33,7 @@ def has_changed(container: Container, instance: Instance) -> bool:
     return bool(instance.hash) and instance.hash != container_hash(container)
 
 
-def grace_period(spec: PodSpec, now: Situation) -> int:
+def grace_period(spec: PodSpec, now: PodState) -> int:
     own = spec.termination_grace_period_seconds if now.deletion_grace is None else now.deletion_grace
     return min(own, now.verdict.grace) if now.verdict and now.verdict.grace is not None else own
 
@@ -52,7 +52,7 @@ def next_back_off(delay: float, settings: PodSettings) -> float:
     return min(max(2 * delay, settings.first_restart_delay), settings.max_restart_delay)
 
 
-def outcome(spec: PodSpec, now: Situation) -> Literal["Succeeded", "Failed"] | None:
+def outcome(spec: PodSpec, now: PodState) -> Literal["Succeeded", "Failed"] | None:
     """How the pod's work has ended, or None while there is more to do. Sidecars do not count."""
     if now.verdict:
         return "Failed"
@@ -65,17 +65,17 @@ def outcome(spec: PodSpec, now: Situation) -> Literal["Succeeded", "Failed"] | N
     return "Succeeded" if all(run and run.succeeded for run in runs) else "Failed"
 
 
-def final_runs(spec: PodSpec, now: Situation) -> list[Instance]:
+def final_runs(spec: PodSpec, now: PodState) -> list[Instance]:
     """Those after which their container is not to run again."""
     return [run for container in spec.every_container() if (run := _final_run(spec, container, now))]
 
 
-def _final_run(spec: PodSpec, container: Container, now: Situation) -> Instance | None:
+def _final_run(spec: PodSpec, container: Container, now: PodState) -> Instance | None:
     last = now.latest(container.name)
     return last if last and last.state == "exited" and not runs_again(spec, container, last, now) else None
 
 
-def init_progress(spec: PodSpec, now: Situation) -> int:
+def init_progress(spec: PodSpec, now: PodState) -> int:
     """How many init containers the newest sandbox has got past.
 
     A container that exists proves that all before it had their turn, so a sidecar that crashes

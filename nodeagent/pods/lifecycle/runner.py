@@ -11,7 +11,7 @@ from nodeagent.pods.lifecycle import setbacks, steps
 from nodeagent.pods.lifecycle.executor import Executor
 from nodeagent.pods.lifecycle.failures import StepFailed
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import Setback, Situation
+from nodeagent.pods.lifecycle.state import PodState, StepBackoff
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class StepRunner:
         self._wake = wake
         self._under_way: dict[str, tuple[steps.Step, asyncio.Task[None]]] = {}
         self._failed: dict[str, steps.Step] = {}
-        self.setbacks: dict[str, Setback] = {}
+        self.setbacks: dict[str, StepBackoff] = {}
 
     def still_busy(self) -> frozenset[str]:
         """Ask before looking: a step counts as under way until a look that began after its end."""
@@ -36,22 +36,22 @@ class StepRunner:
         succeeded, self._succeeded = self._succeeded, []
         return succeeded
 
-    def drop_overtaken_setbacks(self, seen: Situation) -> None:
+    def drop_overtaken_setbacks(self, seen: PodState) -> None:
         for slot in [slot for slot, step in self._failed.items() if step.took_effect(seen)]:
             del self._failed[slot]
             self.setbacks.pop(slot, None)
 
-    def interrupt(self, plan: steps.Plan) -> None:
+    def interrupt(self, plan: steps.PodActions) -> None:
         for step, task in self._under_way.values():
             if plan.interrupts(step) and not task.cancelling():
                 task.cancel()
 
-    def launch(self, step: steps.Step, pod: Pod, now: Situation, tasks: asyncio.TaskGroup) -> None:
+    def launch(self, step: steps.Step, pod: Pod, now: PodState, tasks: asyncio.TaskGroup) -> None:
         task = tasks.create_task(self._attempt(step, pod, now), name=f"step-{pod.metadata.name}")
         task.add_done_callback(lambda _: self._wake())
         self._under_way[step.slot] = (step, task)
 
-    async def _attempt(self, step: steps.Step, pod: Pod, now: Situation) -> None:
+    async def _attempt(self, step: steps.Step, pod: Pod, now: PodState) -> None:
         services = self._services
         log.debug("%s: %s because %s", pod.subject(), type(step).__name__, step.reason)
         began, error_code = services.clock.monotonic(), ""

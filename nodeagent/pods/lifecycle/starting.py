@@ -11,7 +11,7 @@ from nodeagent.model.pod import Container, EphemeralContainer, Pod, Resources
 from nodeagent.pods.lifecycle import resize, steps
 from nodeagent.pods.lifecycle.failures import StepFailed, fails_as, uninterrupted
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import RESOURCES_ANNOTATION, RESTART_DELAY_ANNOTATION, Situation
+from nodeagent.pods.lifecycle.state import RESOURCES_ANNOTATION, RESTART_DELAY_ANNOTATION, PodState
 from nodeagent.pods.lifecycle.status import pod_ips
 from nodeagent.pods.paths import CONTAINER_LINKS, PodPaths
 
@@ -42,7 +42,7 @@ class Starter:
         with self._services.meters.sandbox_errors.count_exceptions(RuntimeFailure):
             await uninterrupted(self._runtime.run_sandbox(config))
 
-    async def start_container(self, pod: Pod, step: steps.StartContainer, now: Situation) -> None:
+    async def start_container(self, pod: Pod, step: steps.StartContainer, now: PodState) -> None:
         # An ephemeral container may mount a volume that no other did.
         if now.resizing or not self._is_prepared or isinstance(step.container, EphemeralContainer):
             await self._prepare(resize.widest(pod, now))
@@ -81,7 +81,7 @@ class Starter:
             config = await extension.sandbox(pod, config)
         return config
 
-    async def _create(self, pod: Pod, step: steps.StartContainer, now: Situation) -> str:
+    async def _create(self, pod: Pod, step: steps.StartContainer, now: PodState) -> str:
         services, container, subject = self._services, step.container, pod.subject(step.slot)
         marks = {RESTART_DELAY_ANNOTATION: f"{step.restart_delay:g}"}
         if container.resources != Resources():
@@ -119,7 +119,7 @@ class Starter:
         files.link(self._paths.log(step.slot, step.attempt), link)
 
 
-def _aimed(config: ContainerConfig, container: Container, now: Situation) -> ContainerConfig:
+def _aimed(config: ContainerConfig, container: Container, now: PodState) -> ContainerConfig:
     """An ephemeral container joins the PID namespace of its target."""
     name = container.target_container_name if isinstance(container, EphemeralContainer) else ""
     if not name or config.security.namespaces.pid != "container":

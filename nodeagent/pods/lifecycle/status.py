@@ -13,7 +13,7 @@ from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.conditions import pod_conditions
-from nodeagent.pods.lifecycle.situation import WHOLE_POD, Health, Instance, Situation
+from nodeagent.pods.lifecycle.state import WHOLE_POD, Health, Instance, PodState
 from nodeagent.pods.resources import qos_class
 
 _NOT_LOCATED = "The container could not be located when the pod was terminated"
@@ -27,7 +27,7 @@ HANDOVER_SECONDS = 10  # for which a run that we have stopped is still shown, wh
 _HIGHEST_ID = 2**31 - 1  # the API server refuses a status with a higher user or group
 
 
-class Surroundings(Struct, frozen=True):
+class StatusContext(Struct, frozen=True):
     node: Node
     settings: PodSettings
     runtime_name: str
@@ -35,7 +35,7 @@ class Surroundings(Struct, frozen=True):
     monotonic: float
 
 
-def pod_status(pod: Pod, now: Situation, before: api.PodStatus | None, around: Surroundings) -> api.PodStatus:
+def pod_status(pod: Pod, now: PodState, before: api.PodStatus | None, around: StatusContext) -> api.PodStatus:
     spec = pod.spec
     had_ended = before is not None and before.finished
     if had_ended or _only_clean_up_is_left(spec, now):
@@ -71,21 +71,21 @@ def pod_status(pod: Pod, now: Situation, before: api.PodStatus | None, around: S
     return structs.replace(status, conditions=conditions)
 
 
-def pod_ips(spec: PodSpec, now: Situation, node: Node) -> tuple[str, ...]:
+def pod_ips(spec: PodSpec, now: PodState, node: Node) -> tuple[str, ...]:
     return _one_of_each_family(node.ips if spec.host_network else now.ips, node)
 
 
-def next_change(now: Situation, time: float) -> float | None:
+def next_change(now: PodState, time: float) -> float | None:
     """When the status may change with nothing else changing."""
     ends = (ended + HANDOVER_SECONDS for key, ended in now.ended.items() if _was_stopped(key, now))
     return min((end for end in ends if end > time), default=None)
 
 
-def _was_stopped(instance_id: str, now: Situation) -> bool:
+def _was_stopped(instance_id: str, now: PodState) -> bool:
     return instance_id in now.health and bool(now.health[instance_id].failure)
 
 
-def _only_clean_up_is_left(spec: PodSpec, now: Situation) -> bool:
+def _only_clean_up_is_left(spec: PodSpec, now: PodState) -> bool:
     """A disk that refuses the clean-up must not hide that the pod has ended."""
     is_stuck = WHOLE_POD in now.setbacks and now.is_quiet and not now.busy
     return is_stuck and (now.is_leaving or rules.outcome(spec, now) is not None)
@@ -98,7 +98,7 @@ def _one_of_each_family(ips: Sequence[str], node: Node) -> tuple[str, ...]:
     return tuple(first_of_family[v6] for v6 in (prefers_v6, not prefers_v6) if v6 in first_of_family)
 
 
-def _phase(spec: PodSpec, now: Situation, inits: Sequence[api.ContainerStatus]) -> api.Phase:
+def _phase(spec: PodSpec, now: PodState, inits: Sequence[api.ContainerStatus]) -> api.Phase:
     if now.finished:
         last_runs = (
             next((i for i in now.instances.get(c.name, ()) if i.has_run), None) for c in spec.containers
@@ -109,7 +109,7 @@ def _phase(spec: PodSpec, now: Situation, inits: Sequence[api.ContainerStatus]) 
     return "Running" if initialised and all(_has_started(c, now) for c in spec.containers) else "Pending"
 
 
-def _has_started(container: Container, now: Situation) -> bool:
+def _has_started(container: Container, now: PodState) -> bool:
     """A first run counts once its postStart hook has returned."""
     return any(
         run.state == "exited" or (run.is_alive and not _awaits_hook(container, now.health_of(run)))
@@ -122,7 +122,7 @@ def _awaits_hook(container: Container, health: Health) -> bool:
 
 
 def _container_status(
-    pod: Pod, container: Container, now: Situation, shown: api.ContainerStatus | None, around: Surroundings
+    pod: Pod, container: Container, now: PodState, shown: api.ContainerStatus | None, around: StatusContext
 ) -> api.ContainerStatus:
     runs = [i for i in now.instances.get(container.name, ()) if i.has_run]
     last = runs[0] if runs else None
@@ -164,13 +164,13 @@ def _container_status(
     )
 
 
-def _has_had_its_turn(spec: PodSpec, container: Container, now: Situation) -> bool:
+def _has_had_its_turn(spec: PodSpec, container: Container, now: PodState) -> bool:
     is_init = container in spec.init_containers and not container.is_sidecar
     return is_init and container.name not in now.setbacks and any(now.latest(c.name) for c in spec.containers)
 
 
 def _is_handing_over(
-    spec: PodSpec, container: Container, last: Instance, now: Situation, around: Surroundings
+    spec: PodSpec, container: Container, last: Instance, now: PodState, around: StatusContext
 ) -> bool:
     """The kubelet stops and restarts a container in one go, and publishes nothing in between."""
     return (
@@ -190,7 +190,7 @@ def _stays_ready(container: Container, health: Health) -> bool:
     return not health.failure or (health.is_replaced and not container.readiness_probe)
 
 
-def _back_off(last: Instance, now: Situation, around: Surroundings) -> float:
+def _back_off(last: Instance, now: PodState, around: StatusContext) -> float:
     return 0 if now.health_of(last).is_replaced else rules.back_off(last, around.settings)
 
 
@@ -199,7 +199,7 @@ def _user(user: ContainerUser) -> api.User | None:
     return api.User(api.LinuxUser(*structs.astuple(user))) if is_valid else None
 
 
-def _was_initialised(spec: PodSpec, now: Situation) -> bool:
+def _was_initialised(spec: PodSpec, now: PodState) -> bool:
     """Of a pod that has finished, and may have lost its sandbox."""
     if not spec.init_containers:
         return True
@@ -226,7 +226,7 @@ def _state(run: Instance, runtime_name: str) -> api.State:
 
 
 def _waiting(
-    pod: Pod, container: Container, last: Instance | None, now: Situation, around: Surroundings
+    pod: Pod, container: Container, last: Instance | None, now: PodState, around: StatusContext
 ) -> api.Waiting | None:
     """Why the container is not running, if it is meant to."""
     spec = pod.spec

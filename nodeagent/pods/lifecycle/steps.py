@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from nodeagent.model.pod import Container
-from nodeagent.pods.lifecycle.situation import WHOLE_POD, Instance, Situation, Verdict
+from nodeagent.pods.lifecycle.state import WHOLE_POD, Instance, PodFailure, PodState
 
 TIDYING = "/tidy"  # no container can have this name
 RESIZING = "/resize"
@@ -22,7 +22,7 @@ class Step(Struct, frozen=True):
         """The runs that count as failed after this step, however politely they exit."""
         return ()
 
-    def took_effect(self, now: Situation) -> bool:
+    def took_effect(self, now: PodState) -> bool:
         """A call that failed or timed out may have done its work all the same."""
         return False
 
@@ -30,7 +30,7 @@ class Step(Struct, frozen=True):
 class CreateSandbox(Step, frozen=True):
     attempt: int
 
-    def took_effect(self, now: Situation) -> bool:
+    def took_effect(self, now: PodState) -> bool:
         return any(sandbox.ready and sandbox.attempt == self.attempt for sandbox in now.sandboxes)
 
 
@@ -48,7 +48,7 @@ class StopPod(Step, frozen=True):
 
 
 class FailPod(Step, frozen=True):
-    verdict: Verdict
+    verdict: PodFailure
 
 
 class FinishPod(Step, frozen=True):
@@ -72,7 +72,7 @@ class StartContainer(ContainerStep, frozen=True):
     restart_delay: float = 0
     leftover: Instance | None = None  # made for this attempt, and never run
 
-    def took_effect(self, now: Situation) -> bool:
+    def took_effect(self, now: PodState) -> bool:
         last = now.latest(self.slot)
         return last is not None and last.has_run and last.attempt >= self.attempt
 
@@ -94,7 +94,7 @@ class StopContainer(ContainerStep, frozen=True):
     def cuts_short(self) -> tuple[Instance, ...]:
         return (self.instance,)
 
-    def took_effect(self, now: Situation) -> bool:
+    def took_effect(self, now: PodState) -> bool:
         return all(instance.id != self.instance.id for instance in now.alive)
 
 
@@ -115,7 +115,7 @@ class Resize(Step, frozen=True):
         return RESIZING
 
 
-class Plan(Struct, frozen=True):
+class PodActions(Struct, frozen=True):
     steps: tuple[Step, ...] = ()
     wake_at: float | None = None  # when the plan would change with nothing else changing
     interrupt_starts: bool = False  # give up pulls and postStart hooks that are under way

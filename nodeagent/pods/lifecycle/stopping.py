@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.model.pod import Hook, Pod
-from nodeagent.pods.lifecycle.actions import Target, Unanswerable, run_hook
+from nodeagent.pods.lifecycle.actions import ProbeTarget, Unanswerable, run_hook
 from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.situation import Instance
+from nodeagent.pods.lifecycle.state import Instance
 
 MINIMUM_GRACE = 2  # the kubelet leaves this long between SIGTERM and SIGKILL, whatever hooks used up
 
@@ -29,7 +29,7 @@ async def stop_containers(
         services.journal.normal(subject, "Killing", f"Stopping container {instance.name}: {reason}")
         container = containers.get(instance.name)
         if container and container.lifecycle.pre_stop and grace > 0:
-            target = Target(container, instance, ip)
+            target = ProbeTarget(container, instance, ip)
             if failure := await _pre_stop(services, pod, container.lifecycle.pre_stop, target, left()):
                 services.journal.warning(subject, "FailedPreStopHook", f"PreStopHook failed: {failure}")
         if after:
@@ -44,7 +44,7 @@ async def stop_containers(
             raise result
 
 
-async def _pre_stop(services: Services, pod: Pod, hook: Hook, target: Target, seconds: float) -> str:
+async def _pre_stop(services: Services, pod: Pod, hook: Hook, target: ProbeTarget, seconds: float) -> str:
     try:
         return await run_hook(services, pod, hook, target, seconds)
     except TimeoutError:

@@ -4,7 +4,7 @@ from posixpath import dirname
 
 from nodeagent.host.seam import Files, Host
 from nodeagent.model.pod import Pod
-from nodeagent.pods.lifecycle.situation import Instance
+from nodeagent.pods.lifecycle.state import Instance
 from nodeagent.pods.logs.files import log_tail
 from nodeagent.pods.paths import PodPaths
 

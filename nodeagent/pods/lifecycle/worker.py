@@ -15,13 +15,13 @@ from nodeagent.pods.lifecycle.executor import Executor
 from nodeagent.pods.lifecycle.observer import Observer
 from nodeagent.pods.lifecycle.plan import plan_pod
 from nodeagent.pods.lifecycle.probes import Prober
-from nodeagent.pods.lifecycle.record import PodRecord, Recorder
+from nodeagent.pods.lifecycle.record import PodRecord, PodRecorder
 from nodeagent.pods.lifecycle.resize import resources_by_name
 from nodeagent.pods.lifecycle.runner import StepRunner
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.setbacks import PULL_BACK_OFF
-from nodeagent.pods.lifecycle.situation import Situation, Verdict
-from nodeagent.pods.lifecycle.status import Surroundings, next_change, pod_ips, pod_status
+from nodeagent.pods.lifecycle.state import PodFailure, PodState
+from nodeagent.pods.lifecycle.status import StatusContext, next_change, pod_ips, pod_status
 from nodeagent.pods.paths import PodPaths
 from nodeagent.waiting import Wakeup
 
@@ -47,13 +47,13 @@ class PodWorker:
             self._wakeup.set
         )  # not a method of ours: in a cycle, a removed pod's memory would be freed late
         paths = PodPaths.of(services.settings.value, pod.metadata)
-        self._recorder = Recorder(services, paths.record, record)
+        self._recorder = PodRecorder(services, paths.record, record)
         self._observer = Observer(services, paths, record.instances if record else (), wake)
         self._prober = Prober(services, record.health if record else None, wake)
         self._executor = Executor(services, paths, self._prober, self._observer.failed_starts)
         self._runner = StepRunner(services, self._executor, wake)
         # The part of the situation that is our own doing, not the runtime's.
-        self._intent = Situation(admitted_at=self._recorder.admitted_at)
+        self._intent = PodState(admitted_at=self._recorder.admitted_at)
         if record:
             self._intend(verdict=record.verdict, finished=record.finished, resizing=record.resizing)
             self._intend(resize_refusal=record.resize_refusal, unwanted=record.unwanted)
@@ -66,7 +66,7 @@ class PodWorker:
         self._node_ips = services.node.value.ips
         self.leaves_remains = False  # for the same pod's next life: `run` returns short of removing it
         self.pod = pod  # with the resources that it is allocated
-        self.situation: Situation | None = None  # as last seen
+        self.situation: PodState | None = None  # as last seen
         self.status = self._first_status(record)
 
     @property
@@ -89,7 +89,7 @@ class PodWorker:
     def wake(self) -> None:
         self._wakeup.set()
 
-    def update(self, pod: Pod, resize_refusal: Verdict | None = None) -> None:
+    def update(self, pod: Pod, resize_refusal: PodFailure | None = None) -> None:
         if self._node_ips != self._services.node.value.ips:
             self._node_ips = self._services.node.value.ips
             self.wake()
@@ -103,7 +103,7 @@ class PodWorker:
             if resources_by_name(pod.spec) != resources_by_name(self.pod.spec):
                 self._intend(resizing=True)
                 self._runner.setbacks.pop(steps.RESIZING, None)
-            announce_ignored_images(self._services.journal, self.pod, pod, self.situation or Situation())
+            announce_ignored_images(self._services.journal, self.pod, pod, self.situation or PodState())
             self.pod = pod
             self.wake()
 
@@ -111,7 +111,7 @@ class PodWorker:
         """Stop the pod and remove all that is left of it. `run` then returns."""
         self._intend(unwanted=True)
 
-    def fail(self, verdict: Verdict) -> None:
+    def fail(self, verdict: PodFailure) -> None:
         """Stop the pod for good, and leave it Failed. A second verdict can only shorten the grace period."""
         if self._intent.finished or self.status.finished:
             return
@@ -213,7 +213,7 @@ class PodWorker:
         return None if soonest is None else soonest - services.clock.monotonic()
 
     def _tidy_what_is_recorded(
-        self, step: steps.Tidy, pod: Pod, now: Situation, tasks: asyncio.TaskGroup
+        self, step: steps.Tidy, pod: Pod, now: PodState, tasks: asyncio.TaskGroup
     ) -> None:
         """Until its end is in the record, only the dead container keeps finished work from running again."""
         needed = [run for run in rules.final_runs(pod.spec, now) if not self._recorder.holds(run)]
@@ -222,7 +222,7 @@ class PodWorker:
         elif spare := tuple(run for run in step.instances if run not in needed):
             self._runner.launch(steps.Tidy(step.reason, spare, ()), pod, now, tasks)
 
-    async def _look(self) -> Situation:
+    async def _look(self) -> PodState:
         if self._images_may_have_changed:
             # An image that someone has loaded by hand needs no pull, so its back-off is over.
             self._images_may_have_changed = False
@@ -239,7 +239,7 @@ class PodWorker:
             self._unreadable_since = math.inf
         return seen
 
-    def _situation(self, seen: Situation, busy: frozenset[str], tasks: asyncio.TaskGroup) -> Situation:
+    def _situation(self, seen: PodState, busy: frozenset[str], tasks: asyncio.TaskGroup) -> PodState:
         pod = self.pod
         self._clear_those_that_ended_by_themselves(seen)
         now = structs.replace(
@@ -259,7 +259,7 @@ class PodWorker:
         self._prober.follow(pod, now, ip, tasks, now.is_leaving or rules.outcome(pod.spec, now) is not None)
         return structs.replace(now, health=dict(self._prober.health))
 
-    def _clear_those_that_ended_by_themselves(self, seen: Situation) -> None:
+    def _clear_those_that_ended_by_themselves(self, seen: PodState) -> None:
         """A probe or hook also fails when the container has just done its work, which must not run twice."""
         runs = {run.id: run for runs in seen.instances.values() for run in runs}
         self._cut_short_at = {key: at for key, at in self._cut_short_at.items() if key in runs}
@@ -268,7 +268,7 @@ class PodWorker:
             if run and run.succeeded and run.finished_at < self._cut_short_at.get(key, math.inf):
                 self._prober.note(key, failure="")
 
-    def _with_failures(self, plan: steps.Plan, now: Situation) -> Situation:
+    def _with_failures(self, plan: steps.PodActions, now: PodState) -> PodState:
         """Noted before the stop: after a kill, an exit with 0 would otherwise pass for success."""
         for step in plan.steps:
             for instance in step.cuts_short:
@@ -276,7 +276,7 @@ class PodWorker:
                 self._cut_short_at.setdefault(instance.id, int(self._services.clock.wall() * 1e9))
         return structs.replace(now, health=dict(self._prober.health))
 
-    async def _report(self, pod: Pod, now: Situation) -> bool:
+    async def _report(self, pod: Pod, now: PodState) -> bool:
         before, services = self.status, self._services
         status = self._status_of(pod, now, before)
         is_saved = True
@@ -294,11 +294,11 @@ class PodWorker:
     def _first_status(self, record: PodRecord | None) -> PodStatus:
         if record and (record.finished or record.boot_id == self._services.clock.boot_id):
             return record.status
-        return self._status_of(self.pod, Situation(), record.status if record else None)
+        return self._status_of(self.pod, PodState(), record.status if record else None)
 
-    def _status_of(self, pod: Pod, now: Situation, before: PodStatus | None) -> PodStatus:
+    def _status_of(self, pod: Pod, now: PodState, before: PodStatus | None) -> PodStatus:
         services = self._services
         runtime = services.view.info.value.name if services.view.info.value else ""
         clock, settings = services.clock, services.settings.value.pods
-        around = Surroundings(services.node.value, settings, runtime, clock.wall(), clock.monotonic())
+        around = StatusContext(services.node.value, settings, runtime, clock.wall(), clock.monotonic())
         return pod_status(pod, now, before, around)

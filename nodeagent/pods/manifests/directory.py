@@ -29,7 +29,7 @@ _BACKUP = re.compile(
 )
 
 
-class Reading(Struct, frozen=True):
+class ManifestFile(Struct, frozen=True):
     """One file: its pod and the warnings, or why it has none."""
 
     pod: Pod | None = None
@@ -47,10 +47,10 @@ class Scan(Struct, frozen=True):
     host: Host
     node_name: str
     now: str
-    earlier: Mapping[str, Reading]  # by path; a file whose content is the same is not parsed again
+    earlier: Mapping[str, ManifestFile]  # by path; a file whose content is the same is not parsed again
     first_seen: Mapping[str, str]  # by UID
 
-    async def read(self, path: str) -> dict[str, Reading] | None:
+    async def read(self, path: str) -> dict[str, ManifestFile] | None:
         """By path. None if nothing is at `path`; OSError if it cannot be listed."""
         names = await self.host.offload_at(path, self._names, path)
         if names is None:
@@ -76,7 +76,7 @@ class Scan(Struct, frozen=True):
         info = self.files.info(path)
         return self.files.names(path) if info and info.kind == "directory" else None
 
-    def _unchanged(self, paths: list[str]) -> dict[str, Reading]:
+    def _unchanged(self, paths: list[str]) -> dict[str, ManifestFile]:
         """Of the plain files: a link may lead anywhere."""
         unchanged = {}
         for path in paths:
@@ -88,7 +88,7 @@ class Scan(Struct, frozen=True):
                     unchanged[path] = self.earlier[path]
         return unchanged
 
-    async def _read_each(self, paths: Iterable[str]) -> dict[str, Reading]:
+    async def _read_each(self, paths: Iterable[str]) -> dict[str, ManifestFile]:
         readings, turns = {}, asyncio.Semaphore(_AT_ONCE)
 
         async def read(path: str) -> None:
@@ -101,7 +101,7 @@ class Scan(Struct, frozen=True):
                 tasks.create_task(read(path), name="read-manifest")
         return readings
 
-    async def _read_entry(self, path: str) -> Reading | None:
+    async def _read_entry(self, path: str) -> ManifestFile | None:
         try:
             content = await self.host.offload_at(path, self._content, path)
         except FileNotFoundError:
@@ -117,7 +117,7 @@ class Scan(Struct, frozen=True):
             return earlier
         return await self.host.offload(self._parse, path, content, digest)
 
-    def _content(self, path: str) -> bytes | Reading | None:
+    def _content(self, path: str) -> bytes | ManifestFile | None:
         """Or why it has none."""
         info = self.files.info(path)
         if info is None:
@@ -132,22 +132,22 @@ class Scan(Struct, frozen=True):
             return _rejected(path, message, "Move it out, or put its data in a hostPath volume.")
         return self.files.read(path, MAX_BYTES + 1)
 
-    def _parse(self, path: str, data: bytes, digest: bytes) -> Reading:
+    def _parse(self, path: str, data: bytes, digest: bytes) -> ManifestFile:
         try:
             document = parse_first_document(data, path)
             pod, problems = read_static_pod(document, path, self.node_name, self.now)
             if seen := self.first_seen.get(pod.uid):
                 pod, _ = read_static_pod(document, path, self.node_name, seen)
         except Refusal as refusal:
-            return Reading(None, refusal.problems, True, digest)
+            return ManifestFile(None, refusal.problems, True, digest)
         except Exception as error:  # one file must not take the other pods' source down
             log.exception("cannot decode %s", path)
             problem = Problem(f"cannot decode it: {error!r}", "Report this as a bug.", path)
-            return Reading(None, (problem,), True, digest)
+            return ManifestFile(None, (problem,), True, digest)
         if line := document.next_document_line:
             remedy = "Put each pod in a file of its own."
             problems += (Problem("only the first document of a file is read", remedy, path, line),)
-        return Reading(pod, problems, False, digest)
+        return ManifestFile(pod, problems, False, digest)
 
 
 def seen_at(pod: Pod) -> str:
@@ -159,9 +159,9 @@ def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()
 
 
-def _rejected(path: str, message: str, remedy: str) -> Reading:
-    return Reading(problems=(Problem(message, remedy, path),), rejected=True)
+def _rejected(path: str, message: str, remedy: str) -> ManifestFile:
+    return ManifestFile(problems=(Problem(message, remedy, path),), rejected=True)
 
 
-def _skipped(path: str, message: str, remedy: str) -> Reading:
-    return Reading(problems=(Problem(message, remedy, path),))
+def _skipped(path: str, message: str, remedy: str) -> ManifestFile:
+    return ManifestFile(problems=(Problem(message, remedy, path),))

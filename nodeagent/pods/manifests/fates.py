@@ -9,7 +9,7 @@ from msgspec import structs
 
 from nodeagent.documents import KeyPath, format_path
 from nodeagent.model.quantity import parse_quantity
-from nodeagent.pods.manifests.fields import TYPES, Field, Mapping, parts
+from nodeagent.pods.manifests.fields import TYPES, Mapping, PodField, parts
 from nodeagent.pods.manifests.findings import MAX_PROBLEMS, Findings, quoted
 from nodeagent.pods.manifests.newer_values import FALLBACKS, Treatment, treatment
 from nodeagent.pods.manifests.scalars import scalar
@@ -27,7 +27,7 @@ _RELEASE = "Kubernetes 1.34"
 class _Set(NamedTuple):
     """A field that a pod sets."""
 
-    field: Field | None  # None: it is newer than our table
+    field: PodField | None  # None: it is newer than our table
     value: Any
     path: KeyPath
     treatment: Treatment | None

@@ -17,7 +17,7 @@ Mapping = dict[str, Any]
 _TYPE = re.compile(r"(\*)?(\[\]|map\[)?([\w|]+)\]?(!)?(?:=(.*))?")
 
 
-class Field(Struct, frozen=True):
+class PodField(Struct, frozen=True):
     type: str  # of the value, or of each member of a list or map
     shape: Literal["one", "list", "map"]
     keeps_zero: bool
@@ -29,7 +29,7 @@ class Field(Struct, frozen=True):
     note: str
 
 
-def _field(spelling: str, fate: str = "inherited", note: str = "") -> Field:
+def _field(spelling: str, fate: str = "inherited", note: str = "") -> PodField:
     parts = _TYPE.fullmatch(spelling)
     assert parts, spelling
     pointer, collection, name, required, default = parts.groups()
@@ -37,7 +37,7 @@ def _field(spelling: str, fate: str = "inherited", note: str = "") -> Field:
         default = json.loads(default)
     fate, _, static_fate = fate.partition("/")
     fate, _, gate = fate.partition(":")
-    return Field(
+    return PodField(
         name,
         "one" if not collection else "list" if collection == "[]" else "map",
         bool(pointer),
@@ -50,8 +50,8 @@ def _field(spelling: str, fate: str = "inherited", note: str = "") -> Field:
     )
 
 
-def _read_table() -> dict[str, dict[str, Field]]:
-    types: dict[str, dict[str, Field]] = {}
+def _read_table() -> dict[str, dict[str, PodField]]:
+    types: dict[str, dict[str, PodField]] = {}
     for line in Path(__file__).with_name("fields.txt").read_text(encoding="utf-8").splitlines():
         if line.startswith("["):
             type_name, _, base = line.strip("[]").partition(" ")

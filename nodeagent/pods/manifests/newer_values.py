@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from nodeagent.pods.manifests.fields import Field
+from nodeagent.pods.manifests.fields import PodField
 from nodeagent.pods.manifests.scalars import scalar
 
 # unset: it counts as not set. unmatched: it stays, and matches nothing. refused: the pod waits.
@@ -23,7 +23,7 @@ _ONLY_COMPARED = ("Toleration", "NodeSelectorRequirement", "PodOS")
 _PATHS = ("path", "relativePath")  # whoever has vouched for the pod, none may lead out of its folder
 
 
-def treatment(type_name: str, name: str, field: Field, value: Any) -> Treatment | None:
+def treatment(type_name: str, name: str, field: PodField, value: Any) -> Treatment | None:
     """None for a value that we know. Numbers and names of any form are passed on, as by the kubelet."""
     is_checked = field.fate == "supported" and ("|" in field.type or field.type in _PATHS)
     if not is_checked or value == field.default or scalar(field.type).accepts(value):

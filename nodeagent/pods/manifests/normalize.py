@@ -5,7 +5,7 @@ from typing import Any
 
 from nodeagent.documents import KeyPath
 from nodeagent.model.quantity import canonical_quantity, parse_quantity
-from nodeagent.pods.manifests.fields import TYPES, Field, Mapping
+from nodeagent.pods.manifests.fields import TYPES, Mapping, PodField
 from nodeagent.pods.manifests.findings import Findings, quoted
 from nodeagent.pods.manifests.scalars import Scalar, scalar
 
@@ -63,7 +63,7 @@ def _object(type_name: str, given: Mapping, path: KeyPath, findings: Findings) -
     return result
 
 
-def _means_unset(value: Any, field: Field) -> bool:
+def _means_unset(value: Any, field: PodField) -> bool:
     if value or field.keeps_zero:
         return False
     if field.shape != "one":
@@ -71,7 +71,7 @@ def _means_unset(value: Any, field: Field) -> bool:
     return field.type not in TYPES and field.type != "quantity" and type(value) in scalar(field.type).types
 
 
-def _value(field: Field, value: Any, path: KeyPath, findings: Findings) -> Any:
+def _value(field: PodField, value: Any, path: KeyPath, findings: Findings) -> Any:
     if field.shape == "one":
         return _member(field.type, value, path, findings)
     if field.shape == "list" and isinstance(value, list):
@@ -116,7 +116,7 @@ def _quantity(value: str | float, path: KeyPath, findings: Findings) -> str:
         return "0"
 
 
-def _wanted(field: Field) -> str:
+def _wanted(field: PodField) -> str:
     if field.shape == "list":
         return "a list, with a dash before each item"
     if field.shape == "map":

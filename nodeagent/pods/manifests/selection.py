@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
-from nodeagent.pods.manifests.directory import Reading, is_backup, seen_at
+from nodeagent.pods.manifests.directory import ManifestFile, is_backup, seen_at
 
 SETTLE_SECONDS = 2.0
 
@@ -25,7 +25,7 @@ class Selection:
         self._settles_at: dict[str, float] = {}
         self._rivals: dict[str, Pod] = {}  # a file that lost a clash -> the pod that won
         self._has_read = False
-        self.readings: Mapping[str, Reading] = {}
+        self.readings: Mapping[str, ManifestFile] = {}
         self.wanted = dict(self._last_good)  # by file
         self.reports: dict[str, ManifestReport] = {}
 
@@ -52,7 +52,7 @@ class Selection:
         self.readings = {path: each for path, each in self.readings.items() if path not in self._settles_at}
         self._settles_at.clear()
 
-    def update(self, readings: Mapping[str, Reading], now: float) -> None:
+    def update(self, readings: Mapping[str, ManifestFile], now: float) -> None:
         for path in {*readings, *self.readings, *self._last_good}:
             reading = readings.get(path)
             if reading != self.readings.get(path) or not (reading or path in self._settles_at):

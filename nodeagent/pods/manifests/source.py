@@ -17,7 +17,7 @@ from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
 from nodeagent.pods.manifests.absence import may_be_unmounted, parent_inode
 from nodeagent.pods.manifests.decode import seen_time
-from nodeagent.pods.manifests.directory import Reading, Scan
+from nodeagent.pods.manifests.directory import ManifestFile, Scan
 from nodeagent.pods.manifests.put_back import PutBack
 from nodeagent.pods.manifests.selection import ManifestReport, Selection
 from nodeagent.waiting import Live, Wakeup
@@ -111,7 +111,7 @@ class StaticPods:
         deadline = selection.next_deadline
         return None if deadline is None else max(deadline - self._clock.monotonic(), 0.001)
 
-    async def _read(self, path: str, selection: Selection) -> dict[str, Reading] | None:
+    async def _read(self, path: str, selection: Selection) -> dict[str, ManifestFile] | None:
         """None if nothing is at `path`."""
         now = seen_time(self._clock.wall())
         node_name = self._settings.value.node_name

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Sequence
 from functools import partial
 
-from nodeagent.cri.requests import ContainerConfig, Resources
+from nodeagent.cri.requests import ContainerConfig, LinuxResources
 from nodeagent.cri.state import Image
 from nodeagent.model.pod import Container
 from nodeagent.pods.resources import container_resources
@@ -12,7 +12,7 @@ from nodeagent.pods.setup import labels, mounts
 from nodeagent.pods.setup.environment import Environment
 from nodeagent.pods.setup.security import container_security
 from nodeagent.pods.setup.volume_manager import VolumeManager
-from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.volumes.site import PodContext
 
 
 async def container_config(
@@ -56,7 +56,7 @@ async def container_config(
     )
 
 
-def _seccomp_profile(site: Site, container: Container) -> str:
+def _seccomp_profile(site: PodContext, container: Container) -> str:
     """The file that is looked for, if any."""
     asked = container.security_context.seccomp_profile or site.pod.spec.security_context.seccomp_profile
     return (
@@ -66,12 +66,12 @@ def _seccomp_profile(site: Site, container: Container) -> str:
     )
 
 
-def resources_for(site: Site, container: Container) -> Resources:
+def resources_for(site: PodContext, container: Container) -> LinuxResources:
     facts = site.host.machine.facts
     return container_resources(site.pod, container, site.settings.cgroups, facts, _swap_accounted(site))
 
 
-def _swap_accounted(site: Site) -> bool:
+def _swap_accounted(site: PodContext) -> bool:
     """Only a cgroup below the root has the files that tell."""
     machine = site.host.machine
     cgroup = site.cgroup or machine.cgroup_of(0)

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from nodeagent.model.pod import Container, EnvVar, Reference
 from nodeagent.pods.downward import field_value, resource_value
-from nodeagent.pods.volumes.site import Site
-from nodeagent.pods.volumes.supplies import DataKind, either, missing_key
+from nodeagent.pods.references import DataKind, either, missing_key
+from nodeagent.pods.volumes.site import PodContext
 
 # The most that Linux passes to a new program. Forty variables that each double the last would fill memory.
 MAX_EXPANSION = 6 << 20
@@ -47,7 +47,7 @@ class Expander:
 class Environment(Expander):
     """Of Services' variables, envFrom and env, the later wins. A variable sees only those before it."""
 
-    def __init__(self, site: Site, container: Container, pod_ips: Sequence[str]) -> None:
+    def __init__(self, site: PodContext, container: Container, pod_ips: Sequence[str]) -> None:
         super().__init__(dict(site.supplies.service_variables()))
         self._site = site
         self.holds_secrets = False

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nodeagent.host.seam import Files
 from nodeagent.model.pod import Pod
-from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.volumes.site import PodContext
 
 ETC_HOSTS = "/etc/hosts"
 _MAX_LABEL = 63
@@ -42,7 +42,7 @@ def kernel_host_name(pod: Pod, cluster_domain: str) -> str:
     return name
 
 
-async def write_hosts_file(site: Site, pod_ips: Sequence[str]) -> None:
+async def write_hosts_file(site: PodContext, pod_ips: Sequence[str]) -> None:
     host, spec, path = site.host, site.pod.spec, site.paths.hosts_file
     if spec.host_network:
         nodes = await host.offload_at(ETC_HOSTS, host.files.read, ETC_HOSTS)

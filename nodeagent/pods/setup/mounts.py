@@ -13,7 +13,7 @@ from nodeagent.pods.setup.errors import failing_as
 from nodeagent.pods.setup.hosts import ETC_HOSTS, write_hosts_file
 from nodeagent.pods.setup.volume_manager import VolumeManager
 from nodeagent.pods.volumes import table
-from nodeagent.pods.volumes.site import PRIVATE_FOLDER, Site, check_stays_inside
+from nodeagent.pods.volumes.site import PRIVATE_FOLDER, PodContext, check_stays_inside
 
 CONFIG_FAILED = "CreateContainerConfigError"
 
@@ -34,7 +34,7 @@ async def volume_mounts(
     return mounts
 
 
-async def hosts_mount(site: Site, container: Container, pod_ips: Sequence[str]) -> list[Mount]:
+async def hosts_mount(site: PodContext, container: Container, pod_ips: Sequence[str]) -> list[Mount]:
     """None if the container brings its own, or the pod has no address to put there."""
     brings_own = any(each.place == ETC_HOSTS for each in container.volume_mounts)
     if brings_own or not (pod_ips or site.pod.spec.host_network):
@@ -44,7 +44,7 @@ async def hosts_mount(site: Site, container: Container, pod_ips: Sequence[str]) 
     return [Mount(ETC_HOSTS, site.paths.hosts_file, selinux_relabel=True)]
 
 
-async def termination_message_mount(site: Site, container: Container, attempt: int) -> list[Mount]:
+async def termination_message_mount(site: PodContext, container: Container, attempt: int) -> list[Mount]:
     if not container.termination_message_path:
         return []
     files, path = site.host.files, site.paths.termination_message(container.name, attempt)

@@ -6,7 +6,7 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from nodeagent.config.settings import Settings
-from nodeagent.cri.requests import ContainerConfig, Dns, Resources, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, Dns, LinuxResources, SandboxConfig
 from nodeagent.cri.state import Image, RuntimeInfo
 from nodeagent.host.seam import Host
 from nodeagent.images.credentials import Keyring
@@ -16,6 +16,7 @@ from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, Metadata, Pod
 from nodeagent.pods.cgroups import PodCgroups
 from nodeagent.pods.paths import PodPaths
+from nodeagent.pods.references import ReferenceCache
 from nodeagent.pods.setup import dns
 from nodeagent.pods.setup.container import container_config, resources_for
 from nodeagent.pods.setup.errors import failing_as
@@ -24,8 +25,7 @@ from nodeagent.pods.setup.pull_secrets import read_pull_secrets
 from nodeagent.pods.setup.sandbox import sandbox_config
 from nodeagent.pods.setup.teardown import CLEANUP_FAILED, Job, Teardown, attempt_all
 from nodeagent.pods.setup.volume_manager import MOUNT_FAILED, VolumeManager
-from nodeagent.pods.volumes.site import PRIVATE_FOLDER, Site
-from nodeagent.pods.volumes.supplies import Supplier
+from nodeagent.pods.volumes.site import PRIVATE_FOLDER, PodContext
 from nodeagent.waiting import Live
 
 FOLDERS_FAILED = "FailedToMakePodDataDirectories"
@@ -53,7 +53,7 @@ class PodSetup:
         self._journal = journal
         self._told_of_dns = False
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self.supplier = Supplier()  # a cluster puts its own here
+        self.supplier = ReferenceCache()  # a cluster puts its own here
 
     async def prepare(self, pod: Pod) -> None:
         """Folders, volumes and the cgroup. Never wipes a volume."""
@@ -88,7 +88,7 @@ class PodSetup:
         with failing_as("ResizeError", "cannot change the pod's cgroup"):
             await self._cgroups.ensure(pod)
 
-    async def container_resources(self, pod: Pod, container: Container) -> Resources:
+    async def container_resources(self, pod: Pod, container: Container) -> LinuxResources:
         return await self._host.offload(resources_for, self._site(pod), container)
 
     async def sandbox_config(self, pod: Pod, attempt: int) -> SandboxConfig:
@@ -129,11 +129,13 @@ class PodSetup:
         """A refresh comes at any time."""
         return self._locks.setdefault(uid, asyncio.Lock())
 
-    def _site(self, pod: Pod) -> Site:
+    def _site(self, pod: Pod) -> PodContext:
         settings = self._settings.value
         paths, cgroup = PodPaths.of(settings, pod.metadata), self._cgroups.parent(pod)
         supplies = self.supplier.supplies(pod)
-        return Site(self._host, settings, self._node.value, self._info.value, pod, paths, cgroup, supplies)
+        return PodContext(
+            self._host, settings, self._node.value, self._info.value, pod, paths, cgroup, supplies
+        )
 
     async def _clean_up(self, metadata: Metadata, entirely: bool) -> None:
         with failing_as(CLEANUP_FAILED, "cannot clean up after the pod"):
@@ -166,11 +168,11 @@ class PodSetup:
         return resolver
 
 
-def _make_folders(site: Site) -> None:
+def _make_folders(site: PodContext) -> None:
     for folder in (site.paths.home, site.paths.volumes, site.paths.plugins):
         site.host.files.make_directory(folder, PRIVATE_FOLDER)
 
 
-def _make_log_folder(site: Site) -> None:
+def _make_log_folder(site: PodContext) -> None:
     site.host.files.make_directory(site.settings.logs.directory, PRIVATE_FOLDER)
     site.host.files.make_directory(site.paths.logs)

@@ -2,13 +2,13 @@
 
 from nodeagent.images.credentials import Keyring, parse_keyring
 from nodeagent.model.pod import Pod, Reference
-from nodeagent.pods.volumes.supplies import Data, Supplies
+from nodeagent.pods.references import Data, PodReferences
 
 _CONFIG_JSON = "kubernetes.io/dockerconfigjson"
 _KEYS = {_CONFIG_JSON: ".dockerconfigjson", "kubernetes.io/dockercfg": ".dockercfg"}
 
 
-def read_pull_secrets(pod: Pod, supplies: Supplies) -> tuple[list[Keyring], list[str]]:
+def read_pull_secrets(pod: Pod, supplies: PodReferences) -> tuple[list[Keyring], list[str]]:
     """Those that can be used, and what is wrong with each of the others."""
     keyrings, faults = [], []
     for name in filter(None, (secret.name for secret in pod.spec.image_pull_secrets)):

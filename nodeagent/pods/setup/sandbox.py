@@ -6,10 +6,10 @@ from nodeagent.pods.resources import sandbox_resources
 from nodeagent.pods.setup.hosts import kernel_host_name
 from nodeagent.pods.setup.labels import sandbox_labels
 from nodeagent.pods.setup.security import sandbox_security
-from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.volumes.site import PodContext
 
 
-def sandbox_config(site: Site, attempt: int, dns: Dns) -> SandboxConfig:
+def sandbox_config(site: PodContext, attempt: int, dns: Dns) -> SandboxConfig:
     pod, settings = site.pod, site.settings
     return SandboxConfig(
         name=pod.metadata.name,

@@ -5,11 +5,11 @@ from typing import TypeVar
 from msgspec import structs
 
 from nodeagent.config.settings import Settings
-from nodeagent.cri.requests import Namespaces, Profile, Security, SELinux
+from nodeagent.cri.requests import Namespaces, Security, SecurityProfile, SELinux
 from nodeagent.cri.state import Image, RuntimeInfo
 from nodeagent.host.seam import Host
 from nodeagent.model.pod import Container, Pod, PodSpec, SELinuxOptions
-from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.volumes.site import PodContext
 
 T = TypeVar("T")
 
@@ -55,11 +55,11 @@ def sandbox_security(spec: PodSpec, runtime: RuntimeInfo | None) -> Security:
         strict_groups=strict,
         selinux=_selinux(context.se_linux_options),
         # The pod's own profile need not allow what the pause process does.
-        seccomp=Profile("RuntimeDefault"),
+        seccomp=SecurityProfile("RuntimeDefault"),
     )
 
 
-def container_security(site: Site, container: Container, image: Image) -> Security:
+def container_security(site: PodContext, container: Container, image: Image) -> Security:
     """Blocks: it looks at the node's files."""
     pod, host = site.pod, site.host
     own, shared = container.security_context, pod.spec.security_context
@@ -109,12 +109,12 @@ def _selinux(options: SELinuxOptions | None) -> SELinux | None:
     return SELinux(options.user, options.role, options.type, options.level) if options else None
 
 
-def _seccomp(pod: Pod, container: Container, host: Host, settings: Settings) -> Profile:
+def _seccomp(pod: Pod, container: Container, host: Host, settings: Settings) -> SecurityProfile:
     asked = container.security_context.seccomp_profile or pod.spec.security_context.seccomp_profile
     if asked is None:
-        return Profile("RuntimeDefault" if settings.pods.seccomp_default else "Unconfined")
+        return SecurityProfile("RuntimeDefault" if settings.pods.seccomp_default else "Unconfined")
     if asked.type != "Localhost":
-        return Profile(asked.type)
+        return SecurityProfile(asked.type)
     folder, name = f"{settings.root_dir}/seccomp", asked.localhost_profile
     field = "securityContext.seccompProfile.localhostProfile"
     if not name or name.startswith("/") or ".." in name.split("/"):
@@ -122,16 +122,16 @@ def _seccomp(pod: Pod, container: Container, host: Host, settings: Settings) -> 
     # The runtime does not read the profile of a privileged container.
     if not container.security_context.privileged and host.files.info(f"{folder}/{name}") is None:
         raise ValueError(f"{field}: {folder}/{name} does not exist; put the profile there")
-    return Profile("Localhost", f"{folder}/{name}")
+    return SecurityProfile("Localhost", f"{folder}/{name}")
 
 
-def _apparmor(pod: Pod, container: Container, host: Host) -> Profile | None:
+def _apparmor(pod: Pod, container: Container, host: Host) -> SecurityProfile | None:
     own, shared = container.security_context.app_armor_profile, pod.spec.security_context.app_armor_profile
     annotation = pod.metadata.annotations.get(_APPARMOR_ANNOTATION + container.name)
     if own is None and annotation:
         profile = _annotated_apparmor(annotation)
     elif asked := own or shared:
-        profile = Profile(asked.type, asked.localhost_profile)
+        profile = SecurityProfile(asked.type, asked.localhost_profile)
     else:
         return None
     if profile.type != "Unconfined" and not host.machine.facts.apparmor:
@@ -142,14 +142,14 @@ def _apparmor(pod: Pod, container: Container, host: Host) -> Profile | None:
     return profile
 
 
-def _annotated_apparmor(value: str) -> Profile:
+def _annotated_apparmor(value: str) -> SecurityProfile:
     if value.startswith("localhost/"):
-        return Profile("Localhost", value.removeprefix("localhost/"))
+        return SecurityProfile("Localhost", value.removeprefix("localhost/"))
     if value not in ("runtime/default", "unconfined"):
         raise ValueError(
             f"the AppArmor annotation is {value!r}; use runtime/default, unconfined or localhost/NAME"
         )
-    return Profile("Unconfined" if value == "unconfined" else "RuntimeDefault")
+    return SecurityProfile("Unconfined" if value == "unconfined" else "RuntimeDefault")
 
 
 def _thermal_paths(host: Host) -> list[str]:

@@ -8,7 +8,7 @@ from nodeagent.host.seam import PathHung
 from nodeagent.model.pod import Volume
 from nodeagent.pods.setup.errors import SetupError, failing_as
 from nodeagent.pods.volumes import snapshot, table
-from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.volumes.site import PodContext
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ MOUNT_FAILED = "FailedMount"
 
 
 class VolumeManager:
-    def __init__(self, site: Callable[[], Site], lock: asyncio.Lock) -> None:
+    def __init__(self, site: Callable[[], PodContext], lock: asyncio.Lock) -> None:
         """The lock is the pod's, for the volumes that we fill. It is never held over a path of the node."""
         self._newest_site = site
         self._lock = lock
@@ -62,7 +62,7 @@ class VolumeManager:
         else:
             await host.offload_at(shown, host.mounts.bind_sub_path, source, part, target, two_way)
 
-    async def _work_on(self, volume: Volume, work: Callable[[Site, Volume], T]) -> T:
+    async def _work_on(self, volume: Volume, work: Callable[[PodContext, Volume], T]) -> T:
         site, kind = self.site, table.type_of(volume)
         if volume.persistent_volume_claim:
             path = await site.host.offload_at(site.paths.home, table.location, site, volume)

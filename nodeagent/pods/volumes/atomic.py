@@ -12,26 +12,26 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from nodeagent.host.seam import Files
-from nodeagent.pods.volumes.site import Site, check_stays_inside
+from nodeagent.pods.volumes.site import PodContext, check_stays_inside
 
 DATA = "..data"
 _DRAFT = "..draft"
 
 
-class Content(Struct, frozen=True):
+class FileProjection(Struct, frozen=True):
     data: bytes
     mode: int
     owner: int | None = None
 
 
-Payload = dict[str, Content]  # by path within the volume
+Payload = dict[str, FileProjection]  # by path within the volume
 
 
 def is_published(files: Files, volume: str) -> bool:
     return files.info(f"{volume}/{DATA}") is not None
 
 
-def publish(site: Site, name: str, volume: str, payload: Payload) -> None:
+def publish(site: PodContext, name: str, volume: str, payload: Payload) -> None:
     """Rewrites nothing if the content is the same, and finishes whatever an interrupted call left."""
     files = site.host.files
     payload = {_checked(path): content for path, content in payload.items()}
@@ -52,7 +52,7 @@ def published(files: Files, volume: str) -> Payload:
     return dict(_read_tree(files, f"{volume}/{DATA}"))
 
 
-def make_mount_points(site: Site, name: str, volume: str) -> None:
+def make_mount_points(site: PodContext, name: str, volume: str) -> None:
     _make_missing(site.host.files, volume, _nested_mount_points(site, name))
 
 
@@ -82,13 +82,13 @@ def _checked(path: str) -> str:
     return clean
 
 
-def _read_tree(files: Files, folder: str, prefix: str = "") -> Iterator[tuple[str, Content]]:
+def _read_tree(files: Files, folder: str, prefix: str = "") -> Iterator[tuple[str, FileProjection]]:
     for name in files.names(folder):
         found = files.info(f"{folder}/{name}", follow=False)
         if found and found.kind == "directory":
             yield from _read_tree(files, f"{folder}/{name}", f"{prefix}{name}/")
         elif found and found.kind == "file":
-            yield prefix + name, Content(files.read(f"{folder}/{name}"), found.mode, found.uid or None)
+            yield prefix + name, FileProjection(files.read(f"{folder}/{name}"), found.mode, found.uid or None)
 
 
 def _write_version(files: Files, volume: str, payload: Payload) -> str:
@@ -121,7 +121,7 @@ def _tidy(files: Files, volume: str, current: str, visible: set[str]) -> None:
             files.remove(f"{volume}/{name}")
 
 
-def _nested_mount_points(site: Site, name: str) -> Iterator[str]:
+def _nested_mount_points(site: PodContext, name: str) -> Iterator[str]:
     """Where containers mount things inside this volume. The runtime cannot make them: it is read-only."""
     for container in site.pod.spec.every_container():
         places = [each.place for each in container.volume_mounts]

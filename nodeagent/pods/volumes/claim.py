@@ -14,16 +14,16 @@ from msgspec import Struct, structs
 from nodeagent.host.seam import Files
 from nodeagent.model.pod import ClaimVolume, HostPath
 from nodeagent.pods.paths import pods_directory
+from nodeagent.pods.references import BoundVolume
 from nodeagent.pods.selectors import why_not_selected
 from nodeagent.pods.volumes import host_path
-from nodeagent.pods.volumes.site import PRIVATE_FOLDER, Site
-from nodeagent.pods.volumes.supplies import BoundVolume
+from nodeagent.pods.volumes.site import PRIVATE_FOLDER, PodContext
 
 _NOTES = "plugins/nodeagent~claim"
 _taking = threading.Lock()  # pods are set up side by side
 
 
-class Note(Struct, frozen=True, omit_defaults=True):
+class ClaimRecord(Struct, frozen=True, omit_defaults=True):
     pod: str
     volume: str
     path: str
@@ -31,7 +31,7 @@ class Note(Struct, frozen=True, omit_defaults=True):
     awaits_group: bool = False  # fsGroup has yet to reach every file
 
 
-def set_up(site: Site, name: str, path: str, source: ClaimVolume) -> None:
+def set_up(site: PodContext, name: str, path: str, source: ClaimVolume) -> None:
     if note := _held(site, name):
         host_path.set_up(site, name, note.path, HostPath(note.path, note.type))
     else:
@@ -41,18 +41,18 @@ def set_up(site: Site, name: str, path: str, source: ClaimVolume) -> None:
         _write(site, name, structs.replace(note, awaits_group=False))
 
 
-def location(site: Site, name: str, source: ClaimVolume) -> str:
+def location(site: PodContext, name: str, source: ClaimVolume) -> str:
     return (_held(site, name) or _usable_place(site, site.supplies.bound_volume(source.claim_name))).path
 
 
-def _take(site: Site, name: str, source: ClaimVolume) -> Note:
+def _take(site: PodContext, name: str, source: ClaimVolume) -> ClaimRecord:
     volume = site.supplies.bound_volume(source.claim_name)
     place = _usable_place(site, volume)
     host_path.set_up(site, name, place.path, place)
     pod = f"{site.pod.metadata.namespace}/{site.pod.metadata.name}"
     has_group = site.pod.spec.security_context.fs_group is not None
     awaits_group = has_group and volume.type == "local" and not source.read_only
-    note = Note(pod, volume.name, place.path, place.type, awaits_group)
+    note = ClaimRecord(pod, volume.name, place.path, place.type, awaits_group)
     with _taking:
         if volume.is_exclusive and (holder := _other_holder(site, volume.name)):
             raise ValueError(
@@ -62,24 +62,24 @@ def _take(site: Site, name: str, source: ClaimVolume) -> Note:
     return note
 
 
-def _held(site: Site, name: str) -> Note | None:
+def _held(site: PodContext, name: str) -> ClaimRecord | None:
     return _read(site.host.files, f"{site.paths.home}/{_NOTES}/{name}")
 
 
-def _write(site: Site, name: str, note: Note) -> None:
+def _write(site: PodContext, name: str, note: ClaimRecord) -> None:
     folder = f"{site.paths.home}/{_NOTES}"
     site.host.files.make_directory(folder, PRIVATE_FOLDER)
     site.host.files.write(f"{folder}/{name}", msgspec.json.encode(note))
 
 
-def _read(files: Files, path: str) -> Note | None:
+def _read(files: Files, path: str) -> ClaimRecord | None:
     try:
-        return msgspec.json.decode(files.read(path), type=Note)
+        return msgspec.json.decode(files.read(path), type=ClaimRecord)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
 
 
-def _usable_place(site: Site, volume: BoundVolume) -> HostPath:
+def _usable_place(site: PodContext, volume: BoundVolume) -> HostPath:
     bound = f'its claim is bound to volume "{volume.name}"'
     if volume.place is None:
         raise ValueError(f"{bound} of type {volume.type}, which is not supported; use hostPath or local")
@@ -90,7 +90,7 @@ def _usable_place(site: Site, volume: BoundVolume) -> HostPath:
     return volume.place
 
 
-def _other_holder(site: Site, volume: str) -> str:
+def _other_holder(site: PodContext, volume: str) -> str:
     files, pods = site.host.files, pods_directory(site.settings)
     for uid in set(files.names(pods)) - {site.pod.uid}:
         folder = f"{pods}/{uid}/{_NOTES}"
@@ -101,7 +101,7 @@ def _other_holder(site: Site, volume: str) -> str:
     return ""
 
 
-def _apply_fs_group(site: Site, path: str) -> None:
+def _apply_fs_group(site: PodContext, path: str) -> None:
     security, root = site.pod.spec.security_context, site.host.files.info(path)
     wanted = stat.S_ISGID | stat.S_IRWXU | stat.S_IRWXG
     root_fits = root is not None and root.gid == security.fs_group and root.mode & wanted == wanted

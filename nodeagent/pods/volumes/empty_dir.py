@@ -5,10 +5,10 @@ import posixpath
 from nodeagent.model.pod import EmptyDir, Quantity
 from nodeagent.model.quantity import to_units
 from nodeagent.pods.resources import pod_memory_limit
-from nodeagent.pods.volumes.site import PRIVATE_FOLDER, Site
+from nodeagent.pods.volumes.site import PRIVATE_FOLDER, PodContext
 
 
-def set_up(site: Site, name: str, path: str, source: EmptyDir) -> None:
+def set_up(site: PodContext, name: str, path: str, source: EmptyDir) -> None:
     if source.medium not in ("", "Memory"):
         raise ValueError(f"emptyDir.medium {source.medium!r} is not supported; leave it out, or use Memory")
     files, ready = site.host.files, site.paths.empty_dir_ready(name)
@@ -26,7 +26,7 @@ def set_up(site: Site, name: str, path: str, source: EmptyDir) -> None:
     files.write(ready, b"")
 
 
-def mount_memory(site: Site, path: str, size_limit: Quantity | None = None) -> None:
+def mount_memory(site: PodContext, path: str, size_limit: Quantity | None = None) -> None:
     """A tmpfs no larger than the node's allocatable memory, the pod's limit or its own."""
     bounds = (site.node.allocatable.get("memory"), pod_memory_limit(site.pod.spec), to_units(size_limit or 0))
     size = min((bound for bound in bounds if bound), default=site.host.machine.facts.memory)

@@ -4,7 +4,7 @@ import posixpath
 
 from nodeagent.host.seam import FileKind
 from nodeagent.model.pod import HostPath
-from nodeagent.pods.volumes.site import Site
+from nodeagent.pods.volumes.site import PodContext
 
 _KINDS: dict[str, FileKind] = {
     "Directory": "directory",
@@ -18,7 +18,7 @@ _KINDS: dict[str, FileKind] = {
 _WORDS = {"char": "character device", "block": "block device", "fifo": "pipe"}
 
 
-def set_up(site: Site, name: str, path: str, source: HostPath) -> None:
+def set_up(site: PodContext, name: str, path: str, source: HostPath) -> None:
     if not path.startswith("/") or ".." in path.split("/"):
         raise ValueError(f"hostPath.path is {path!r}; write an absolute path without '..'")
     if not source.type:
@@ -36,7 +36,7 @@ def set_up(site: Site, name: str, path: str, source: HostPath) -> None:
         raise ValueError(f"{failed} but a {_WORDS.get(found.kind, found.kind)}; correct the path or the type")
 
 
-def _create(site: Site, path: str, kind: FileKind) -> None:
+def _create(site: PodContext, path: str, kind: FileKind) -> None:
     files, folder = site.host.files, posixpath.dirname(path)
     if kind == "directory":
         files.make_directory(path)

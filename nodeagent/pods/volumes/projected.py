@@ -3,18 +3,18 @@
 import re
 
 from nodeagent.model.pod import PodSpec, ProjectedVolume, TrustBundleFile
+from nodeagent.pods.references import ReferenceMissing, TrustBundleKey, either
 from nodeagent.pods.selectors import selects
 from nodeagent.pods.volumes import downward_api, key_files
-from nodeagent.pods.volumes.atomic import Content, Payload, publish
+from nodeagent.pods.volumes.atomic import FileProjection, Payload, publish
 from nodeagent.pods.volumes.empty_dir import mount_memory
-from nodeagent.pods.volumes.site import Site
-from nodeagent.pods.volumes.supplies import Lacking, TrustNeed, either
+from nodeagent.pods.volumes.site import PodContext
 
 _BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 _PEM_WIDTH = 64
 
 
-def set_up(site: Site, name: str, path: str, source: ProjectedVolume) -> None:
+def set_up(site: PodContext, name: str, path: str, source: ProjectedVolume) -> None:
     files: Payload = {}
     spec, mode = site.pod.spec, source.default_mode
     for projection in source.sources:
@@ -30,16 +30,16 @@ def set_up(site: Site, name: str, path: str, source: ProjectedVolume) -> None:
     publish(site, name, path, files)
 
 
-def _private(data: bytes, spec: PodSpec, default_mode: int) -> Content:
+def _private(data: bytes, spec: PodSpec, default_mode: int) -> FileProjection:
     """Closed to others where we know who reads it: the pod's fsGroup, or the one user of all containers."""
     shared = spec.security_context
     own = (container.security_context.run_as_user for container in spec.all_containers())
     users = {shared.run_as_user if user is None else user for user in own}
     owner = users.pop() if len(users) == 1 else None
-    return Content(data, default_mode if owner is None and shared.fs_group is None else 0o600, owner)
+    return FileProjection(data, default_mode if owner is None and shared.fs_group is None else 0o600, owner)
 
 
-def _trust_anchors(site: Site, file: TrustBundleFile) -> bytes:
+def _trust_anchors(site: PodContext, file: TrustBundleFile) -> bytes:
     """Each certificate once, without the text between them, in an order that depends on nothing else."""
     selector = file.label_selector
     bundles = [
@@ -48,8 +48,8 @@ def _trust_anchors(site: Site, file: TrustBundleFile) -> bytes:
         if file.name or (selector and selects(selector, bundle.labels))
     ]
     if not bundles and not file.optional:
-        need = TrustNeed(file.name, file.signer_name)
-        raise Lacking(f"{need}: none matches; create one, or set optional: true")
+        need = TrustBundleKey(file.name, file.signer_name)
+        raise ReferenceMissing(f"{need}: none matches; create one, or set optional: true")
     blocks = re.findall(f"{_BEGIN}([^-]*){_END}", "".join(bundle.pem for bundle in bundles))
     lines = []
     for body in sorted({"".join(block.split()) for block in blocks}):

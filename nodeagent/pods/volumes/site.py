@@ -10,12 +10,12 @@ from nodeagent.host.seam import Host
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
 from nodeagent.pods.paths import PodPaths
-from nodeagent.pods.volumes.supplies import Supplies
+from nodeagent.pods.references import PodReferences
 
 PRIVATE_FOLDER = 0o750
 
 
-class Site(Struct, frozen=True):
+class PodContext(Struct, frozen=True):
     """One pod on this node."""
 
     host: Host
@@ -25,7 +25,7 @@ class Site(Struct, frozen=True):
     pod: Pod
     paths: PodPaths
     cgroup: str  # empty: the pod has none of its own
-    supplies: Supplies
+    supplies: PodReferences
 
     def make_volume_folder(self, path: str) -> None:
         self.host.files.make_directory(posixpath.dirname(path), PRIVATE_FOLDER)

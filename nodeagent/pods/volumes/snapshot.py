@@ -8,7 +8,7 @@ import posixpath
 
 from nodeagent.host.paths import is_within
 from nodeagent.pods.volumes import atomic
-from nodeagent.pods.volumes.site import PRIVATE_FOLDER, Site
+from nodeagent.pods.volumes.site import PRIVATE_FOLDER, PodContext
 
 _LARGEST_PAGE = 64 << 10
 
@@ -17,7 +17,7 @@ def is_whole_volume(sub_path: str) -> bool:
     return posixpath.normpath(sub_path) == "."
 
 
-def bind_copy(site: Site, volume: str, sub_path: str, target: str) -> None:
+def bind_copy(site: PodContext, volume: str, sub_path: str, target: str) -> None:
     """No update may run meanwhile. A path that the volume lacks becomes an empty folder."""
     files, mounts = site.host.files, site.host.mounts
     wanted, copy = posixpath.normpath(sub_path), f"{target}.copy"

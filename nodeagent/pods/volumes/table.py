@@ -8,16 +8,16 @@ from typing import Any
 from msgspec import Struct
 
 from nodeagent.model.pod import PodSpec, Volume
+from nodeagent.pods.references import NotAnswered, ReferenceMissing
 from nodeagent.pods.volumes import claim, downward_api, empty_dir, host_path, key_files, projected
 from nodeagent.pods.volumes.atomic import is_published, make_mount_points
-from nodeagent.pods.volumes.site import Site
-from nodeagent.pods.volumes.supplies import Lacking, Unknown
+from nodeagent.pods.volumes.site import PodContext
 
 
 class VolumeType(Struct, frozen=True):
     source: str  # the attribute of `Volume` that selects this type; `set_up` is given its value
     plugin: str  # names its folder under volumes/. Empty: the files are the node's, not the pod's
-    set_up: Callable[[Site, str, str, Any], None]  # site, volume name, host path, source
+    set_up: Callable[[PodContext, str, str, Any], None]  # site, volume name, host path, source
     read_only: bool = False  # we write its files, and keep them current
 
 
@@ -49,7 +49,7 @@ def type_of(volume: Volume) -> VolumeType:
     raise ValueError("its type is not supported; docs/volumes.md lists those that are")
 
 
-def location(site: Site, volume: Volume) -> str:
+def location(site: PodContext, volume: Volume) -> str:
     """Where the volume's files are on the node."""
     if volume.host_path:
         return volume.host_path.path
@@ -63,30 +63,30 @@ def is_read_only(volume: Volume) -> bool:
     return claimed.read_only if claimed else type_of(volume).read_only
 
 
-def is_filled(site: Site, volume: Volume) -> bool:
+def is_filled(site: PodContext, volume: Volume) -> bool:
     return type_of(volume).read_only and is_published(site.host.files, location(site, volume))
 
 
-def set_up(site: Site, volume: Volume) -> None:
+def set_up(site: PodContext, volume: Volume) -> None:
     """A volume that is in place will do when its source is gone or out of reach, or the disk is full.
 
     The refresh that the source's next answer brings says why it is not current.
     """
     try:
         _renew(site, volume)
-    except (Lacking, OSError) as error:
-        is_passing = isinstance(error, Lacking) or error.errno in (errno.ENOSPC, errno.EDQUOT)
+    except (ReferenceMissing, OSError) as error:
+        is_passing = isinstance(error, ReferenceMissing) or error.errno in (errno.ENOSPC, errno.EDQUOT)
         if not (is_passing and is_filled(site, volume)):
             raise
 
 
-def refresh(site: Site, volume: Volume) -> None:
-    with suppress(Unknown):  # the supplier says why there is no answer
+def refresh(site: PodContext, volume: Volume) -> None:
+    with suppress(NotAnswered):  # the supplier says why there is no answer
         if is_filled(site, volume):
             _renew(site, volume)
 
 
-def ensure(site: Site, volume: Volume, is_late: bool) -> tuple[str, bool]:
+def ensure(site: PodContext, volume: Volume, is_late: bool) -> tuple[str, bool]:
     """For a new container: its path, and whether another's filesystem may be there.
 
     Someone may have removed or unmounted it, and the runtime would then make a bare folder.
@@ -101,6 +101,6 @@ def ensure(site: Site, volume: Volume, is_late: bool) -> tuple[str, bool]:
     return path, not kind.plugin or site.host.mounts.filesystem_at(path) not in ("", "tmpfs")
 
 
-def _renew(site: Site, volume: Volume) -> None:
+def _renew(site: PodContext, volume: Volume) -> None:
     row = type_of(volume)
     row.set_up(site, volume.name, location(site, volume), getattr(volume, row.source))

@@ -6,8 +6,8 @@ from nodeagent.config.settings import Settings
 from nodeagent.host.seam import Disk
 from nodeagent.images.plan import collects_for_space
 from nodeagent.pressure.signals import MEMORY, PODS_MEMORY
-from nodeagent.sim.scenario.model import DiskName, Machine
-from nodeagent.sim.scenario.outcome import Gauge, Mark
+from nodeagent.sim.scenario.model import DiskName, ScenarioMachine
+from nodeagent.sim.scenario.outcome import Mark, UsageSeries
 from nodeagent.sim.scenario.stage import MOUNTPOINTS, Stage
 
 _HOLDS = {
@@ -18,16 +18,16 @@ _HOLDS = {
 
 
 class Gauges:
-    def __init__(self, stage: Stage, machine: Machine, settings: Settings) -> None:
+    def __init__(self, stage: Stage, machine: ScenarioMachine, settings: Settings) -> None:
         self._stage = stage
         self.disks = {name: _disk_gauge(name, machine, settings) for name in machine.disks}
         memory = machine.memory.size
-        self.memory = Gauge(
+        self.memory = UsageSeries(
             "Memory", memory, tuple(_thresholds("memory", memory, settings)), [], (MEMORY, PODS_MEMORY)
         )
-        self.pods = Gauge("Running pods", settings.pods.max_pods, (), [(0, 0)])
+        self.pods = UsageSeries("Running pods", settings.pods.max_pods, (), [(0, 0)])
 
-    def record(self, gauge: Gauge, amount: int) -> None:
+    def record(self, gauge: UsageSeries, amount: int) -> None:
         if not gauge.points or gauge.points[-1][1] != amount:
             gauge.points.append((self._stage.clock.elapsed(), amount))
 
@@ -49,7 +49,7 @@ class Gauges:
         await machine.wait_until(record)
 
 
-def _disk_gauge(name: DiskName, machine: Machine, settings: Settings) -> Gauge:
+def _disk_gauge(name: DiskName, machine: ScenarioMachine, settings: Settings) -> UsageSeries:
     size, policy = machine.disks[name].size, settings.image_gc
     marks = list(_thresholds("nodefs", size, settings)) if name == "disk" else []
     if name == machine.image_disk:
@@ -60,7 +60,7 @@ def _disk_gauge(name: DiskName, machine: Machine, settings: Settings) -> Gauge:
                 Mark(f"GC {kind} mark {share}%", size * share // 100, False)
                 for kind, share in percents.items()
             ]
-    return Gauge(
+    return UsageSeries(
         f"Disk {MOUNTPOINTS[name]} ({_HOLDS[machine.layout][name]})",
         size,
         tuple(marks),

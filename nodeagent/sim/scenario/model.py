@@ -18,7 +18,7 @@ class Capacity(Struct, frozen=True):
     used: int  # by whatever is neither a pod nor an image
 
 
-class Machine(Struct, frozen=True):
+class ScenarioMachine(Struct, frozen=True):
     layout: LayoutKind
     disks: dict[DiskName, Capacity]
     memory: Capacity
@@ -31,7 +31,7 @@ class Machine(Struct, frozen=True):
         return "disk" if self.layout == "single" else "imageDisk"
 
 
-class Image(Struct, frozen=True):
+class ScenarioImage(Struct, frozen=True):
     name: str  # in full, as a runtime lists it
     layers: tuple[Layer, ...]
     aliases: tuple[str, ...] = ()
@@ -61,7 +61,7 @@ class Restart(Struct, frozen=True):
     down: float
 
 
-class Files(Struct, frozen=True):
+class OutsideFiles(Struct, frozen=True):
     """Disk space that something outside Kubernetes takes for a while."""
 
     disk: DiskName
@@ -75,9 +75,9 @@ class Scenario(Struct, frozen=True):
     description: str
     duration: float
     settings: File  # read in place of --config
-    machine: Machine
-    images: dict[str, Image]  # by name
+    machine: ScenarioMachine
+    images: dict[str, ScenarioImage]  # by name
     pods: tuple[PodRun, ...]
     restarts: tuple[Restart, ...]
-    files: tuple[Files, ...]
+    files: tuple[OutsideFiles, ...]
     expectations: tuple[Expectation, ...]

@@ -5,7 +5,7 @@ from msgspec import Struct
 from nodeagent.model.event import Subject
 
 
-class Entry(Struct, frozen=True, rename="camel"):
+class TimelineEntry(Struct, frozen=True, rename="camel"):
     """A line of the timeline. The reason and message are the agent's, unless the scenario itself acted."""
 
     at_seconds: float
@@ -36,7 +36,7 @@ class Mark(Struct, frozen=True):
     evicts: bool
 
 
-class Gauge(Struct, frozen=True):
+class UsageSeries(Struct, frozen=True):
     title: str
     capacity: int
     marks: tuple[Mark, ...]
@@ -51,12 +51,12 @@ class Gauge(Struct, frozen=True):
         return max((amount for _, amount in self.points), default=0)
 
 
-class Outcome(Struct, frozen=True):
-    timeline: list[Entry]
+class ScenarioOutcome(Struct, frozen=True):
+    timeline: list[TimelineEntry]
     tallies: list[Tally]
-    disks: list[Gauge]
-    memory: Gauge
-    pods: Gauge  # those that are running
+    disks: list[UsageSeries]
+    memory: UsageSeries
+    pods: UsageSeries  # those that are running
     pressure: list[Span]  # by the condition's message
     images: list[Span]  # on the node
     image_uses: list[Span]

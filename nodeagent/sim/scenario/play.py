@@ -14,9 +14,9 @@ from nodeagent.model.quantity import format_bytes
 from nodeagent.sim.clock import run_simulated
 from nodeagent.sim.scenario.controller import Controller
 from nodeagent.sim.scenario.gauges import Gauges
-from nodeagent.sim.scenario.model import Files, Scenario
-from nodeagent.sim.scenario.outcome import Outcome
-from nodeagent.sim.scenario.recorder import Recorder
+from nodeagent.sim.scenario.model import OutsideFiles, Scenario
+from nodeagent.sim.scenario.outcome import ScenarioOutcome
+from nodeagent.sim.scenario.recorder import TimelineRecorder
 from nodeagent.sim.scenario.stage import MOUNTPOINTS, Stage, for_simulation
 from nodeagent.sim.scenario.units import clock_time
 from nodeagent.waiting import Live
@@ -25,10 +25,10 @@ MAX_ENTRIES = 50_000
 PROGRESS_STEPS = 500
 
 
-def play(scenario: Scenario, settings: Settings, progress: Callable[[float], None]) -> Outcome:
+def play(scenario: Scenario, settings: Settings, progress: Callable[[float], None]) -> ScenarioOutcome:
     """`progress` is told the share that is done. Raises Refusal."""
 
-    async def main() -> Outcome:
+    async def main() -> ScenarioOutcome:
         return await _Performance(scenario, for_simulation(settings)).run(progress)
 
     return run_simulated(main())
@@ -40,12 +40,12 @@ class _Performance:
         self._settings = settings
         self._stage = Stage(scenario.machine)
         self._controller = Controller(self._stage, settings.node_name)
-        self._recorder = Recorder(scenario, self._controller.runs, self._stage.clock)
+        self._recorder = TimelineRecorder(scenario, self._controller.runs, self._stage.clock)
         self._gauges = Gauges(self._stage, scenario.machine, settings)
         self._controller.on_failure = self._recorder.pod_failed
         self._controller.running.subscribe(self._count_pods)
 
-    async def run(self, progress: Callable[[float], None]) -> Outcome:
+    async def run(self, progress: Callable[[float], None]) -> ScenarioOutcome:
         scenario, gauges = self._scenario, self._gauges
         await self._stage.furnish(scenario, self._settings)
         jobs: list[Coroutine[Any, Any, None]] = [
@@ -113,7 +113,7 @@ class _Performance:
                 await self._until(run.start)
                 tasks.create_task(self._controller.keep(run))
 
-    async def _keep_files(self, name: str, files: Files) -> None:
+    async def _keep_files(self, name: str, files: OutsideFiles) -> None:
         await self._until(files.start)
         size = self._stage.occupy(files.disk, name, files.size)
         what = f"{format_bytes(size)} of other files on {MOUNTPOINTS[files.disk]}"
@@ -132,9 +132,9 @@ class _Performance:
         self._recorder.pods_running(running)
         self._gauges.record(self._gauges.pods, len(running))
 
-    def _outcome(self) -> Outcome:
+    def _outcome(self) -> ScenarioOutcome:
         recorder, gauges = self._recorder, self._gauges
-        return Outcome(
+        return ScenarioOutcome(
             timeline=list(recorder.timeline),
             tallies=list(recorder.tallies),
             disks=list(gauges.disks.values()),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from html import escape
 
 from nodeagent.model.duration import format_age
-from nodeagent.sim.scenario.outcome import Entry, Gauge, Mark, Span
+from nodeagent.sim.scenario.outcome import Mark, Span, TimelineEntry, UsageSeries
 from nodeagent.sim.scenario.units import DAY, HOUR, MINUTE, WEEK, clock_time
 
 MAX_ROWS = 120
@@ -74,12 +74,12 @@ class Canvas:
 
 
 def plot_gauge(
-    gauge: Gauge,
+    gauge: UsageSeries,
     duration: float,
     top: int,
     show: Callable[[int], str],
     pressure: Iterable[Span] = (),
-    evictions: Iterable[Entry] = (),
+    evictions: Iterable[TimelineEntry] = (),
 ) -> str:
     """`top` is the amount at the upper edge."""
     canvas = Canvas(gauge.title, duration, 200 if gauge.marks else 80)
@@ -120,7 +120,7 @@ def plot_images(
     return canvas.svg()
 
 
-def _columns(gauge: Gauge, canvas: Canvas) -> dict[int, list[int]]:
+def _columns(gauge: UsageSeries, canvas: Canvas) -> dict[int, list[int]]:
     """For each column of pixels, its least, its most and its last amount: no peak is lost."""
     columns: dict[int, list[int]] = {}
     for moment, amount in gauge.points:

@@ -12,7 +12,16 @@ from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.quantity import format_bytes
 from nodeagent.sim.runtime import SANDBOX_IMAGE
 from nodeagent.sim.scenario import schedule, units
-from nodeagent.sim.scenario.model import Capacity, DiskName, Files, Image, Machine, PodRun, Restart, Scenario
+from nodeagent.sim.scenario.model import (
+    Capacity,
+    DiskName,
+    OutsideFiles,
+    PodRun,
+    Restart,
+    Scenario,
+    ScenarioImage,
+    ScenarioMachine,
+)
 from nodeagent.sim.scenario.read_images import full_name, read_images
 from nodeagent.sim.scenario.read_pods import read_pods
 from nodeagent.sim.scenario.section import Dice, Section
@@ -91,7 +100,7 @@ def _settings(top: Section, document: Document) -> File:
     return File(top.source, Document(HEADER | values, lines), False)
 
 
-def _machine(node: Section) -> Machine:
+def _machine(node: Section) -> ScenarioMachine:
     usual = "dedicated-image" if "imageDisk" in node else "single"
     layout = cast(LayoutKind, node.get("layout", units.one_of(*get_args(LayoutKind)), usual))
     if (layout == "single") == ("imageDisk" in node):
@@ -102,7 +111,7 @@ def _machine(node: Section) -> Machine:
         disks["imageDisk"] = _capacity(node, "imageDisk", 0)
     if (bandwidth := node.get("bandwidth", units.rate, 50 << 20)) < 1:
         node.refuse(("bandwidth",), "nothing could be pulled", "Write a rate such as 50Mi/s.")
-    return Machine(
+    return ScenarioMachine(
         layout=layout,
         disks=disks,
         memory=_capacity(node, "memory", 8 * _GIB),
@@ -125,7 +134,7 @@ def _capacity(node: Section, key: str, usual: int) -> Capacity:
     return capacity
 
 
-def _check_room(top: Section, machine: Machine, images: Iterable[Image]) -> None:
+def _check_room(top: Section, machine: ScenarioMachine, images: Iterable[ScenarioImage]) -> None:
     layers = {layer for image in images if image.present for layer in image.layers}
     needed, disk = (
         sum(layer.size + (layer.unpacked or 0) for layer in layers),
@@ -150,7 +159,7 @@ def _restarts(top: Section, duration: float) -> tuple[Restart, ...]:
     return tuple(sorted(restarts, key=lambda restart: restart.at))
 
 
-def _files(top: Section, duration: float, machine: Machine, dice: Dice) -> tuple[Files, ...]:
+def _files(top: Section, duration: float, machine: ScenarioMachine, dice: Dice) -> tuple[OutsideFiles, ...]:
     plan = schedule.Schedule(duration, MAX_FILES, "files")
     files = []
     for index, entry in enumerate(top.sections("files", f"size disk {schedule.KEYS} for")):
@@ -160,7 +169,9 @@ def _files(top: Section, duration: float, machine: Machine, dice: Dice) -> tuple
         for number, start in enumerate(plan.times(entry)):
             own = dice.about("files", index, number)
             files.append(
-                Files(disk, int(own.within("size", sizes)), start, start + round(own.within("for", stays)))
+                OutsideFiles(
+                    disk, int(own.within("size", sizes)), start, start + round(own.within("for", stays))
+                )
             )
     return tuple(files)
 

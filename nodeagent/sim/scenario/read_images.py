@@ -8,7 +8,7 @@ from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.model.image_reference import parse_reference
 from nodeagent.sim.registry import Layer
 from nodeagent.sim.scenario import units
-from nodeagent.sim.scenario.model import Image
+from nodeagent.sim.scenario.model import ScenarioImage
 from nodeagent.sim.scenario.section import Dice, Section
 
 MAX_IMAGES = 2000
@@ -44,7 +44,7 @@ def fill_in(pattern: str, run: int, dice: Dice) -> str:
     return _NUMBERS.sub(draw, pattern).replace("{n}", str(run))
 
 
-def read_images(top: Section, sandbox_image: str, dice: Dice) -> dict[str, Image]:
+def read_images(top: Section, sandbox_image: str, dice: Dice) -> dict[str, ScenarioImage]:
     unpacking = top.get("unpackFactor", units.factor, UNPACK_FACTOR)
 
     def layer(name: str, size: float) -> Layer:
@@ -59,7 +59,7 @@ def read_images(top: Section, sandbox_image: str, dice: Dice) -> dict[str, Image
             raise ValueError(f"no layer is called {quoted(name)}. {remedy}")
         return shared[name]
 
-    images: dict[str, Image] = {}
+    images: dict[str, ScenarioImage] = {}
     taken: set[str] = set()
     for entry in top.sections("images", _KEYS):
         sizes = entry.require("size", units.between(units.size), "200Mi")
@@ -81,13 +81,13 @@ def read_images(top: Section, sandbox_image: str, dice: Dice) -> dict[str, Image
                 entry.refuse(("name",), f"{twice[0]} is listed twice", "Keep one.")
             taken.update((name, *aliases))
             own = layer(name, dice.about(name).within("size", sizes))
-            images[name] = Image(
+            images[name] = ScenarioImage(
                 name, (*below, own), aliases, present, dice.about(name).within("idle", idle), pinned
             )
     layers = (
         images[sandbox_image].layers if sandbox_image in images else (layer(sandbox_image, SANDBOX_SIZE),)
     )
-    return images | {sandbox_image: Image(sandbox_image, layers, present=True)}
+    return images | {sandbox_image: ScenarioImage(sandbox_image, layers, present=True)}
 
 
 def _names(entry: Section, room: int) -> list[str]:

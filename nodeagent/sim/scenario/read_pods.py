@@ -7,7 +7,7 @@ from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.model.quantity import parse_quantity
 from nodeagent.sim.programs import Behaviour
 from nodeagent.sim.scenario import schedule, units
-from nodeagent.sim.scenario.model import Image, PodRun
+from nodeagent.sim.scenario.model import PodRun, ScenarioImage
 from nodeagent.sim.scenario.read_images import fill_in, full_name, name_pattern
 from nodeagent.sim.scenario.section import Dice, Section
 
@@ -32,7 +32,9 @@ _AMOUNTS = {
 }
 
 
-def read_pods(top: Section, duration: float, images: Mapping[str, Image], dice: Dice) -> tuple[PodRun, ...]:
+def read_pods(
+    top: Section, duration: float, images: Mapping[str, ScenarioImage], dice: Dice
+) -> tuple[PodRun, ...]:
     plan = schedule.Schedule(duration, MAX_PODS, "pods")
     runs: dict[tuple[str, str], PodRun] = {}
     for entry in top.sections("pods", _KEYS):
@@ -43,7 +45,7 @@ def read_pods(top: Section, duration: float, images: Mapping[str, Image], dice: 
 
 
 def _runs(
-    entry: Section, plan: schedule.Schedule, images: Mapping[str, Image], dice: Dice
+    entry: Section, plan: schedule.Schedule, images: Mapping[str, ScenarioImage], dice: Dice
 ) -> Iterator[PodRun]:
     name, namespace = entry.require("name", _name, "web"), entry.get("namespace", _name, "default")
     entry.require("image", lambda value: value, "registry.example/app:1")
@@ -109,7 +111,7 @@ def _name(value: object) -> str:
     return name
 
 
-def _listed(entry: Section, key: str, written: str, images: Mapping[str, Image]) -> str:
+def _listed(entry: Section, key: str, written: str, images: Mapping[str, ScenarioImage]) -> str:
     try:
         name = full_name(written)
     except ValueError as error:

@@ -10,8 +10,8 @@ from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.quantity import format_bytes
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.registry import Layer
-from nodeagent.sim.scenario.model import Image, PodRun, Scenario
-from nodeagent.sim.scenario.outcome import Entry, Span, Tally
+from nodeagent.sim.scenario.model import PodRun, Scenario, ScenarioImage
+from nodeagent.sim.scenario.outcome import Span, Tally, TimelineEntry
 
 # Every pod has these, and they would bury the decisions.
 _ROUTINE = frozenset({"Pulling", "Created", "Started", "Killing", "Removed"})
@@ -41,7 +41,7 @@ class Spans:
         return sorted(spans, key=lambda span: span.start)
 
 
-class Recorder:
+class TimelineRecorder:
     def __init__(self, scenario: Scenario, runs: Mapping[str, PodRun], clock: SimClock) -> None:
         """`runs` is by pod UID, and grows."""
         self._images = scenario.images
@@ -51,7 +51,7 @@ class Recorder:
         self._copies: Counter[Layer] = Counter()  # keeps, at 0, the layers that have been on the node
         self._removed_at: dict[str, float] = {}
         self._running: frozenset[str] = frozenset()
-        self.timeline: list[Entry] = []
+        self.timeline: list[TimelineEntry] = []
         self.tallies: list[Tally] = []
         self.on_node, self.in_use, self.pressure = Spans(clock), Spans(clock), Spans(clock)
         for image in scenario.images.values():
@@ -61,7 +61,9 @@ class Recorder:
     def note(
         self, reason: str, message: str, subject: Subject = NODE, group: str = "", warning: bool = False
     ) -> None:
-        self.timeline.append(Entry(round(self._clock.elapsed(), 1), reason, subject, message, warning, group))
+        self.timeline.append(
+            TimelineEntry(round(self._clock.elapsed(), 1), reason, subject, message, warning, group)
+        )
 
     def hear(self, event: Event) -> None:
         subject, message = event.subject, event.message
@@ -108,11 +110,11 @@ class Recorder:
         elif event.reason == "Failed" and event.message.startswith("Failed to pull"):
             self.tallies.append(Tally("failedPulls", run.images[event.subject.container]))
 
-    def _arrive(self, image: Image) -> None:
+    def _arrive(self, image: ScenarioImage) -> None:
         self.on_node.begin(image.name)
         self._copies.update(image.layers)
 
-    def _pulled(self, image: Image) -> str:
+    def _pulled(self, image: ScenarioImage) -> str:
         missing = [layer for layer in image.layers if not self._copies[layer]]
         fetched = sum(layer.size for layer in missing)
         again = sum(layer.size for layer in missing if layer in self._copies)

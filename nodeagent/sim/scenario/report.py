@@ -10,7 +10,7 @@ from nodeagent.model.duration import format_age
 from nodeagent.model.quantity import format_bytes
 from nodeagent.sim.scenario import results
 from nodeagent.sim.scenario.model import Scenario
-from nodeagent.sim.scenario.outcome import Outcome
+from nodeagent.sim.scenario.outcome import ScenarioOutcome
 from nodeagent.sim.scenario.plots import MAX_ROWS, plot_gauge, plot_images
 from nodeagent.sim.scenario.results import Run
 from nodeagent.sim.scenario.totals import TOTALS
@@ -84,7 +84,7 @@ def _plots(scenario: Scenario, runs: Sequence[Run]) -> Iterator[str]:
     """Each is drawn for every run on one scale, so that the eye can compare them."""
     duration, first = scenario.duration, runs[0].outcome
 
-    def each_run(title: str, draw: Callable[[Outcome], str], note: str = "") -> str:
+    def each_run(title: str, draw: Callable[[ScenarioOutcome], str], note: str = "") -> str:
         drawings = (
             _tag("h4", run.label) * (len(runs) > 1) + f'<div class="drawing">{draw(run.outcome)}</div>'
             for run in runs
@@ -106,7 +106,7 @@ def _plots(scenario: Scenario, runs: Sequence[Run]) -> Iterator[str]:
     )
 
 
-def _usage(index: int, duration: float, outcome: Outcome) -> str:
+def _usage(index: int, duration: float, outcome: ScenarioOutcome) -> str:
     gauge = (*outcome.disks, outcome.memory)[index]
     pressure = [span for span in outcome.pressure if gauge.is_named_in(span.name)]
     evictions = [

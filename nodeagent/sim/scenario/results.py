@@ -10,7 +10,7 @@ from nodeagent.config.spelling import quoted
 from nodeagent.server.snapshot_answer import DECIDING_SETTINGS
 from nodeagent.sim.scenario import units
 from nodeagent.sim.scenario.model import Scenario
-from nodeagent.sim.scenario.outcome import Entry, Outcome
+from nodeagent.sim.scenario.outcome import ScenarioOutcome, TimelineEntry
 from nodeagent.sim.scenario.totals import TOTALS, Check, check, totals_of
 
 READABLE_LENGTH = 40  # folded entries
@@ -22,12 +22,12 @@ _WINDOWS = (units.HOUR, units.DAY, units.WEEK)
 class Run(Struct, frozen=True):
     label: str
     config: Config
-    outcome: Outcome
+    outcome: ScenarioOutcome
     totals: dict[str, float]
     checks: tuple[Check, ...]
 
     @classmethod
-    def of(cls, label: str, config: Config, scenario: Scenario, outcome: Outcome) -> "Run":
+    def of(cls, label: str, config: Config, scenario: Scenario, outcome: ScenarioOutcome) -> "Run":
         checks = tuple(check(expectation, outcome) for expectation in scenario.expectations)
         return cls(label, config, outcome, totals_of(outcome), checks)
 
@@ -42,20 +42,20 @@ class Run(Struct, frozen=True):
         }
 
 
-def fold(timeline: Sequence[Entry]) -> list[list[Entry]]:
+def fold(timeline: Sequence[TimelineEntry]) -> list[list[TimelineEntry]]:
     """Repeats go with the first of their hour, day or week: the shortest that leaves a readable list."""
     folded = [[entry] for entry in timeline]
     for window in (*_WINDOWS, float("inf")):
         if len(folded) <= READABLE_LENGTH:
             break
-        groups: dict[tuple[float, str, str], list[Entry]] = {}
+        groups: dict[tuple[float, str, str], list[TimelineEntry]] = {}
         for entry in timeline:
             groups.setdefault((entry.at_seconds // window, entry.reason, entry.group), []).append(entry)
         folded = list(groups.values())
     return folded
 
 
-def tell(entries: Sequence[Entry]) -> str:
+def tell(entries: Sequence[TimelineEntry]) -> str:
     """The first in full, and how many follow."""
     first, more = entries[0], len(entries) - 1
     text = f"{first.subject.name}: {first.message}" if first.subject.kind == "Pod" else first.message

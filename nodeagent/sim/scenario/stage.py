@@ -8,7 +8,7 @@ from nodeagent.agent.parts import Seams
 from nodeagent.config.settings import ClusterSettings, Settings
 from nodeagent.host.cgroup_values import CgroupUsage
 from nodeagent.host.seam import Disk
-from nodeagent.images.ledger import Ledger
+from nodeagent.images.records import ImageRecords
 from nodeagent.journal import Journal
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.host import SimHost
@@ -16,7 +16,7 @@ from nodeagent.sim.images import ROOT, Storage
 from nodeagent.sim.network import SimNetwork
 from nodeagent.sim.programs import Behaviour
 from nodeagent.sim.runtime import SANDBOX_IMAGE, SimRuntime
-from nodeagent.sim.scenario.model import DiskName, Image, Machine, Scenario
+from nodeagent.sim.scenario.model import DiskName, Scenario, ScenarioImage, ScenarioMachine
 
 MOUNTPOINTS: dict[DiskName, str] = {"disk": "/", "imageDisk": ROOT}
 
@@ -41,7 +41,7 @@ def for_simulation(settings: Settings) -> Settings:
 
 
 class Stage:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: ScenarioMachine) -> None:
         self.clock = SimClock()
         self.host = SimHost(self.clock)
         for name, capacity in machine.disks.items():
@@ -72,16 +72,16 @@ class Stage:
         self.host.files.allocate(f"{MOUNTPOINTS[disk]}/other/{file}", size)
         return size
 
-    def _fit_machine(self, wanted: Machine) -> None:
+    def _fit_machine(self, wanted: ScenarioMachine) -> None:
         machine, used = self.host.machine, wanted.memory.used
         machine.facts = replace(machine.facts, cpus=wanted.cpus, memory=wanted.memory.size)
         machine.set_cgroup_usage(machine.cgroup_of(0), None)  # the agent's own is part of `used`
         system = CgroupUsage(0, used, used, used, 0, 0)
         machine.set_cgroup_usage("/init.scope", lambda: system)
 
-    async def _add_images(self, images: Collection[Image], state_dir: str) -> None:
+    async def _add_images(self, images: Collection[ScenarioImage], state_dir: str) -> None:
         past = _Past(self.clock)
-        ledger = Ledger(self.host, past, Journal(past), state_dir)
+        ledger = ImageRecords(self.host, past, Journal(past), state_dir)
         await ledger.load()
         for image in images:
             self.runtime.registry.publish(image.name, layers=image.layers)

@@ -12,7 +12,7 @@ from nodeagent.model.duration import format_age
 from nodeagent.model.image_reference import normalise, split_registry
 from nodeagent.model.quantity import format_bytes
 from nodeagent.sim.scenario import units
-from nodeagent.sim.scenario.outcome import Outcome, Span
+from nodeagent.sim.scenario.outcome import ScenarioOutcome, Span
 
 
 class Unit(Struct, frozen=True):
@@ -110,21 +110,21 @@ def _matching(pattern: str, kind: str, names: Sequence[str]) -> frozenset[str]:
     )
 
 
-def totals_of(outcome: Outcome) -> dict[str, float]:
+def totals_of(outcome: ScenarioOutcome) -> dict[str, float]:
     peaks = {"peakDisk": outcome.disks[0], "peakImageDisk": outcome.disks[-1], "peakMemory": outcome.memory}
     totals = {name: _sum(outcome, name, None) for name in TOTALS}
     totals |= {name: round(100 * gauge.peak / gauge.capacity, 1) for name, gauge in peaks.items()}
     return totals | {"timeUnderPressure": round(_covered(outcome.pressure))}
 
 
-def check(expectation: Expectation, outcome: Outcome) -> Check:
+def check(expectation: Expectation, outcome: ScenarioOutcome) -> Check:
     name, names = expectation.total, expectation.names
     actual = _sum(outcome, name, names) if names else totals_of(outcome)[name]
     met = _COMPARISONS[expectation.comparison](actual, expectation.bound)
     return Check(expectation.text, expectation.line, met, actual, TOTALS[name].unit.show(actual))
 
 
-def _sum(outcome: Outcome, total: str, names: frozenset[str] | None) -> float:
+def _sum(outcome: ScenarioOutcome, total: str, names: frozenset[str] | None) -> float:
     return sum(t.amount for t in outcome.tallies if t.total == total and (names is None or t.name in names))
 
 

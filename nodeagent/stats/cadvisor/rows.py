@@ -12,7 +12,7 @@ from nodeagent.host.seam import Disk, Interface, Machine
 Labels = tuple[tuple[str, str], ...]
 
 
-class Identity(Struct, frozen=True, gc=False):
+class SeriesLabels(Struct, frozen=True, gc=False):
     """The labels of every series. A pod's cgroup has no name or image, and its sandbox no container."""
 
     id: str  # the cgroup's path
@@ -23,8 +23,8 @@ class Identity(Struct, frozen=True, gc=False):
     image: str = ""
 
 
-class Target(Struct, frozen=True, gc=False):
-    identity: Identity
+class CgroupTarget(Struct, frozen=True, gc=False):
+    identity: SeriesLabels
     started_at: int | None = None  # nanoseconds since the epoch
     network_pid: int = 0
     has_cgroup: bool = True
@@ -38,7 +38,7 @@ class Reported(Struct, frozen=True, gc=False):
 
 
 class Row(Struct, gc=False):
-    identity: Identity
+    identity: SeriesLabels
     started_at: int | None
     usage: CgroupUsage
     details: CgroupDetails = CgroupDetails()
@@ -49,7 +49,7 @@ class Row(Struct, gc=False):
     stamp: int = 0  # milliseconds since the epoch
 
 
-def read_row(machine: Machine, target: Target, with_pressure: bool) -> Row | None:
+def read_row(machine: Machine, target: CgroupTarget, with_pressure: bool) -> Row | None:
     """None if the cgroup is gone."""
     path = target.identity.id
     details = machine.cgroup_details(path)
@@ -66,7 +66,7 @@ def read_row(machine: Machine, target: Target, with_pressure: bool) -> Row | Non
     return Row(target.identity, target.started_at, usage, details, pressure, tuple(interfaces))
 
 
-def row_from_stats(target: Target, stats: ContainerUsage | None) -> Row:
+def row_from_stats(target: CgroupTarget, stats: ContainerUsage | None) -> Row:
     if not (stats and stats.cpu and (memory := stats.memory)):
         return Row(target.identity, target.started_at, CgroupUsage())
     usage = CgroupUsage(

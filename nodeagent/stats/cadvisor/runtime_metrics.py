@@ -12,8 +12,8 @@ from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.usage import Metric, MetricDescriptor
 from nodeagent.host.clock import Clock
 from nodeagent.stats.cadvisor.families import FAMILIES, Family
-from nodeagent.stats.cadvisor.rows import Identity, Labels, Reported
-from nodeagent.stats.complaints import Complaints
+from nodeagent.stats.cadvisor.rows import Labels, Reported, SeriesLabels
+from nodeagent.stats.warnings import StatsWarnings
 
 PATIENCE_SECONDS = 3.0
 RETRY_SECONDS = 300.0  # the runtime may be upgraded meanwhile
@@ -21,7 +21,7 @@ _FAMILY_NAME = re.compile(r"container_(?!scrape_error$)\w+", re.ASCII)
 _LABEL_NAME = re.compile(r"[a-zA-Z]\w*", re.ASCII)
 
 
-class Report(Struct, frozen=True):
+class RuntimeMetricsReport(Struct, frozen=True):
     families: dict[str, Family] = {}  # those that we do not have ourselves
     samples: dict[str, dict[str, list[Reported]]] = {}  # by sandbox or container ID, then by family
 
@@ -31,7 +31,7 @@ class RuntimeMetrics:
         self._runtime = runtime
         self._clock = clock
         self._retry_at = -math.inf
-        self._complaints = Complaints()
+        self._complaints = StatsWarnings()
 
     async def fetch(self) -> tuple[list[MetricDescriptor], dict[str, tuple[Metric, ...]]]:
         """The metrics are by sandbox or container ID. A runtime that lacks or fails the calls gives none."""
@@ -51,17 +51,19 @@ class RuntimeMetrics:
         return descriptors, metrics | {c.id: c.metrics for sandbox in sandboxes for c in sandbox.containers}
 
 
-def sort_out(descriptors: Iterable[MetricDescriptor], metrics: dict[str, tuple[Metric, ...]]) -> Report:
+def sort_out(
+    descriptors: Iterable[MetricDescriptor], metrics: dict[str, tuple[Metric, ...]]
+) -> RuntimeMetricsReport:
     """Leaves out whatever would make Prometheus refuse the page."""
     usable = {descriptor.name: descriptor for descriptor in descriptors if _is_usable(descriptor)}
-    report, seen = Report(), set[tuple[str, str, Labels]]()
+    report, seen = RuntimeMetricsReport(), set[tuple[str, str, Labels]]()
     for key, own in metrics.items():
         for metric in own:
             descriptor = usable.get(metric.name)
             if descriptor is None or len(metric.label_values) != len(descriptor.label_keys):
                 continue
             pairs = zip(descriptor.label_keys, metric.label_values, strict=True)
-            labels = tuple(sorted(pair for pair in pairs if pair[0] not in Identity.__struct_fields__))
+            labels = tuple(sorted(pair for pair in pairs if pair[0] not in SeriesLabels.__struct_fields__))
             if (key, metric.name, labels) in seen:
                 continue
             seen.add((key, metric.name, labels))

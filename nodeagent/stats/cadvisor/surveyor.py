@@ -16,21 +16,21 @@ from nodeagent.host.clock import Clock
 from nodeagent.host.identity import machine_id, system_uuid
 from nodeagent.host.seam import Disk, Host
 from nodeagent.images.layout import LayoutFinder
-from nodeagent.stats.cadvisor.rows import Row, Target, read_row, row_from_stats
-from nodeagent.stats.cadvisor.runtime_metrics import Report, RuntimeMetrics, sort_out
+from nodeagent.stats.cadvisor.rows import CgroupTarget, Row, read_row, row_from_stats
+from nodeagent.stats.cadvisor.runtime_metrics import RuntimeMetrics, RuntimeMetricsReport, sort_out
 from nodeagent.stats.cadvisor.targets import TargetFinder
-from nodeagent.stats.cadvisor.text import Survey, render
+from nodeagent.stats.cadvisor.text import CgroupSurvey, render
 from nodeagent.stats.cgroup_finder import LivePod, list_live_pods
-from nodeagent.stats.complaints import Complaints
 from nodeagent.stats.disks import known_disks
 from nodeagent.stats.gather import POD_SECONDS
 from nodeagent.stats.history import MILLISECOND, History
-from nodeagent.stats.pacer import Pacer
 from nodeagent.stats.sampler import PSI_GATE
+from nodeagent.stats.scheduler import SampleScheduler
+from nodeagent.stats.warnings import StatsWarnings
 from nodeagent.waiting import Live
 
 
-class CgroupSurveyor(Pacer[Survey, Literal["text"]]):
+class CgroupSurveyor(SampleScheduler[CgroupSurvey, Literal["text"]]):
     """Cgroups cost the runtime nothing, and answer when a shim does not. CRI stats only fill their gaps."""
 
     def __init__(
@@ -50,9 +50,9 @@ class CgroupSurveyor(Pacer[Survey, Literal["text"]]):
         self._finder = TargetFinder(runtime, host.machine, clock)
         self._runtime_metrics = RuntimeMetrics(runtime, clock)
         self._history = History(clock)
-        self._complaints = Complaints()
+        self._complaints = StatsWarnings()
 
-    async def _collect(self) -> Survey:
+    async def _collect(self) -> CgroupSurvey:
         pods = await list_live_pods(self._view)
         targets, (disks, node_disk) = await asyncio.gather(
             self._finder.targets(pods, kubepods_path(self._settings.value.cgroups, self._view.info.value)),
@@ -62,9 +62,9 @@ class CgroupSurveyor(Pacer[Survey, Literal["text"]]):
         report = await self._host.offload(sort_out, *metrics)
         measured = (node_disk, *((disks.images, disks.containers, disks.content) if disks else ()))
         rows = await self._host.offload(self._read, targets, stats, report, [*filter(None, measured)])
-        return Survey(rows, report.families)
+        return CgroupSurvey(rows, report.families)
 
-    async def _render(self, sample: Survey | None, form: Literal["text"]) -> bytes:
+    async def _render(self, sample: CgroupSurvey | None, form: Literal["text"]) -> bytes:
         return await self._host.offload(self._page, sample)
 
     def _rest(self) -> None:
@@ -72,7 +72,7 @@ class CgroupSurveyor(Pacer[Survey, Literal["text"]]):
         self._finder = TargetFinder(self._runtime, self._host.machine, self._clock)
         self._host.machine.release_memory()
 
-    async def _stats(self, pods: list[LivePod], targets: list[Target]) -> dict[str, ContainerUsage]:
+    async def _stats(self, pods: list[LivePod], targets: list[CgroupTarget]) -> dict[str, ContainerUsage]:
         """For containers with no cgroup on this machine, as under a runtime that uses virtual machines."""
         lacking = {target.identity.name for target in targets if not target.has_cgroup}
         found: dict[str, ContainerUsage] = {}
@@ -90,7 +90,11 @@ class CgroupSurveyor(Pacer[Survey, Literal["text"]]):
         return found
 
     def _read(
-        self, targets: list[Target], stats: dict[str, ContainerUsage], report: Report, disks: list[Disk]
+        self,
+        targets: list[CgroupTarget],
+        stats: dict[str, ContainerUsage],
+        report: RuntimeMetricsReport,
+        disks: list[Disk],
     ) -> list[Row]:
         machine, with_pressure = self._host.machine, PSI_GATE in self._settings.value.gates
         rows = []
@@ -118,7 +122,7 @@ class CgroupSurveyor(Pacer[Survey, Literal["text"]]):
             )
         row.filesystems = tuple({machine.device_name(disk.device): disk for disk in disks}.items())
 
-    def _page(self, survey: Survey | None) -> bytes:
+    def _page(self, survey: CgroupSurvey | None) -> bytes:
         files = self._host.files
         labels = {
             "boot_id": self._clock.boot_id,

@@ -11,12 +11,12 @@ from nodeagent.stats.cadvisor.rows import Labels, Row
 from nodeagent.stats.exposition import escape, heading
 
 
-class Survey(Struct, frozen=True):
+class CgroupSurvey(Struct, frozen=True):
     rows: list[Row]
     runtime_families: dict[str, Family]
 
 
-def render(survey: Survey | None, facts: MachineFacts, machine_labels: dict[str, str]) -> bytes:
+def render(survey: CgroupSurvey | None, facts: MachineFacts, machine_labels: dict[str, str]) -> bytes:
     """None is a survey that failed. Takes tens of milliseconds on a full node."""
     page = io.BytesIO()
     if survey:

@@ -230,7 +230,7 @@ async def test_top_has_a_rate_on_the_first_call_and_after_a_long_pause(world, tm
     await node.run(
         "web", Behaviour(millicores=250, memory=32 * MIB), containers=[container(resources=limits)]
     )
-    gauge = top.Gauge(node.parts.sampler, world.clock)
+    gauge = top.TopSampler(node.parts.sampler, world.clock)
 
     async def use():
         return top.top_answer((await gauge.read()).sample, node.parts.node.value, node.parts.pods()).pods[0]

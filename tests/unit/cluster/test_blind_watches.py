@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from nodeagent.cluster import link, streams, transport, watching
+from nodeagent.cluster import connectivity, streams, transport, watching
 from nodeagent.cluster.api import ApiClient, Changed, Listed
 from nodeagent.cluster.credentials import Credentials
 from nodeagent.cluster.errors import Unreachable
@@ -112,7 +112,7 @@ async def test_a_quiet_watch_is_pinged_and_makes_no_call(at, monkeypatch):
 
 async def test_a_watch_that_alone_goes_silent_is_named_and_listed_afresh(at, monkeypatch):
     monkeypatch.setattr(streams, "PING_SECONDS", 0.02)
-    monkeypatch.setattr(link, "LATE_SECONDS", 0.1)
+    monkeypatch.setattr(connectivity, "LATE_SECONDS", 0.1)
     at.start()
     await at.ponged()
     monkeypatch.setattr(streams, "PONG_SECONDS", 0.4)

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from nodeagent.cluster import client_certificate, serving_certificate
 from nodeagent.cluster.api import Listed
 from nodeagent.cluster.credentials import Credentials
-from nodeagent.cluster.kubeconfig import Kubeconfig, Material, Place
+from nodeagent.cluster.failing_calls import FailingCalls
+from nodeagent.cluster.kubeconfig import Kubeconfig, KubeconfigField, Material
 from nodeagent.cluster.pods.service_links import ServiceLinks
 from nodeagent.cluster.signing import Validity
-from nodeagent.cluster.trouble import Troubles
 from nodeagent.model.node import Node
 from nodeagent.waiting import Live
 from tests.support.certificates import Authority
@@ -28,7 +28,7 @@ def inline(data):
 
 
 def from_file(path):
-    return Material(Place(), file=path)
+    return Material(KubeconfigField(), file=path)
 
 
 @simulated
@@ -91,7 +91,7 @@ def refuse_writes(world, monkeypatch, code):
 
 
 def serve(world, *ips):
-    node, issued, troubles = Live(Node("n", ips, {}, {}, {})), Live(""), Troubles(world.journal)
+    node, issued, troubles = Live(Node("n", ips, {}, {}, {})), Live(""), FailingCalls(world.journal)
     seams = (world.host, world.clock, world.journal, troubles)
     world.start(serving_certificate.ServingCertificate(None, node, PKI, issued, *seams).run())
     return node, issued, troubles
@@ -142,7 +142,7 @@ async def test_a_serving_pair_that_cannot_be_written_is_used_and_written_later(w
 
 async def join(world, **cluster):
     world.configure(cluster={"kubeconfig": "/etc/node.conf", **cluster}, server={"cert_dir": PKI})
-    credentials, troubles = Credentials(world.host, world.clock), Troubles(world.journal)
+    credentials, troubles = Credentials(world.host, world.clock), FailingCalls(world.journal)
     seams = (world.host, world.clock, world.journal, troubles)
     certificate = client_certificate.ClientCertificate(None, credentials, world.settings.value, *seams)
     await certificate.load()

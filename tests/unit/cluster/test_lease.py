@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from nodeagent.cluster.errors import Conflict, NotFound, Unreachable
+from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.lease import LeaseKeeper
-from nodeagent.cluster.trouble import Troubles
 from nodeagent.model.node import Node
 from nodeagent.waiting import Live
 from tests.support.sim import MINUTE, simulated
@@ -16,7 +16,7 @@ class Leases:
     def __init__(self, world):
         self.stored, self.revision, self.alarms, self.loses_answers = None, 100, [], False
         node = Live(Node("node-1", (), {}, {}, {}, uid="u"))
-        troubles = Troubles(world.journal)
+        troubles = FailingCalls(world.journal)
         world.start(
             LeaseKeeper(
                 self, node, world.settings, world.clock, troubles, lambda: self.alarms.append(1)

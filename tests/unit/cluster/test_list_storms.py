@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from nodeagent.cluster.connectivity import ApiConnectivity
 from nodeagent.cluster.errors import Forbidden, Unreachable
-from nodeagent.cluster.link import Link
 from nodeagent.cluster.watching import Watch
 from tests.support.sim import MINUTE, simulated
 
@@ -20,7 +20,7 @@ class Server:
     was_ponged = True
 
     def __init__(self, world, path, watches=1):
-        self.link, self.credentials = Link(), SimpleNamespace(given=asyncio.Event())
+        self.link, self.credentials = ApiConnectivity(), SimpleNamespace(given=asyncio.Event())
         self.credentials.given.set()
         self.listed_at, self.answers, self.told = [], iter(()), []
         self._clock, self._cut = world.clock, asyncio.Event()

@@ -3,9 +3,9 @@
 import asyncio
 
 from nodeagent.cluster.api import Listed
+from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.node import NodeWatcher
 from nodeagent.cluster.pods.service_links import ServiceLinks
-from nodeagent.cluster.trouble import Troubles
 from nodeagent.model.node import Node, Taint
 from nodeagent.waiting import Live
 from tests.support.sim import simulated, until
@@ -25,7 +25,7 @@ async def test_a_node_with_new_fields_and_effects_is_read(world):
     taints = [{"key": "a", "effect": "Tomorrow", "weight": 3}, {"key": "b"}]
     api = Api({"metadata": {"uid": "u", "labels": None}, "spec": {"taints": taints, "new": {}}})
     node = Live(Node("n", (), {}, {}, {}))
-    world.start(NodeWatcher(api, node, Live(""), Troubles(world.journal)).run())
+    world.start(NodeWatcher(api, node, Live(""), FailingCalls(world.journal)).run())
     await until(lambda: node.value.uid)
     assert node.value.taints == (Taint("a", "Tomorrow"), Taint("b", ""))
 

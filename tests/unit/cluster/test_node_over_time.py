@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from nodeagent.cluster import events
 from nodeagent.cluster.errors import Forbidden, NotFound, Unreachable
+from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.node import NodeReporter
 from nodeagent.cluster.node_facts import OUTAGE_SECONDS, NodeFacts
 from nodeagent.cluster.node_status import describe_images
-from nodeagent.cluster.trouble import Troubles
 from nodeagent.cri.state import Image
 from nodeagent.model.event import NODE, Subject
 from nodeagent.pods.network import keep_pod_cidr
@@ -26,7 +26,7 @@ class NodeServer:
     def __init__(self, world):
         self.stored, self.patches, self.down = Live(None), [], False
         self.node = Live(describe_node(world.settings.value, world.host))
-        self.pressure, self.troubles = Live({}), Troubles(world.journal)
+        self.pressure, self.troubles = Live({}), FailingCalls(world.journal)
         facts = NodeFacts({}, self.node, self.pressure, world.runtime, world.view, world.settings)
         reporter = NodeReporter(
             self, facts, self.stored, world.settings, world.clock, world.journal, self.troubles

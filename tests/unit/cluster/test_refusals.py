@@ -15,7 +15,7 @@ from nodeagent.cri.requests import SandboxConfig
 from nodeagent.documents import format_path
 from nodeagent.model.node import Node, Taint
 from nodeagent.model.pod import EnvVar
-from nodeagent.pods.admission import Tenants, admit
+from nodeagent.pods.admission import AdmittedPods, admit
 from nodeagent.pods.manifests.decode import pod_from_json
 from nodeagent.pods.manifests.fields import TYPES
 from nodeagent.sim.programs import Behaviour
@@ -197,19 +197,19 @@ def test_a_container_has_a_restart_policy_only_as_a_sidecar_and_waits_if_the_gat
         initContainers=[{"name": word.lower(), "restartPolicy": word} for word in ("Always", "Never")]
     )
     assert [each.restart_policy for each in pod.spec.init_containers] == ["Always", None]
-    assert admit(pod, Tenants(), NODE, Settings()) is None
-    assert not admit(pod, Tenants(), NODE, Settings(gates=frozenset({"ContainerRestartRules"}))).lasting
+    assert admit(pod, AdmittedPods(), NODE, Settings()) is None
+    assert not admit(pod, AdmittedPods(), NODE, Settings(gates=frozenset({"ContainerRestartRules"}))).lasting
 
 
 def test_an_unknown_operator_matches_nothing():
     pod = decoded(tolerations=[{"key": "level", "operator": "Gt", "value": "5"}])
-    assert admit(pod, Tenants(), NODE, Settings()) is None
+    assert admit(pod, AdmittedPods(), NODE, Settings()) is None
     tainted = replace(NODE, taints=(Taint("level", "NoExecute", "5"),))
-    assert admit(pod, Tenants(), tainted, Settings()).reason == "TaintToleration"
+    assert admit(pod, AdmittedPods(), tainted, Settings()).reason == "TaintToleration"
     terms = [{"matchExpressions": [{"key": "cores", "operator": "SemverLt", "values": ["9"]}]}]
     required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
     assert (
-        admit(decoded(affinity={"nodeAffinity": required}), Tenants(), NODE, Settings()).reason
+        admit(decoded(affinity={"nodeAffinity": required}), AdmittedPods(), NODE, Settings()).reason
         == "NodeAffinity"
     )
 

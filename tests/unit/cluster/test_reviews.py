@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from nodeagent.cluster.errors import Invalid, Unreachable
+from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.reviews import MAX_REMEMBERED, MAX_UNDER_WAY, ApiReviewer
-from nodeagent.cluster.trouble import Troubles
 from nodeagent.config.settings import ServerSettings
 from nodeagent.model.caller import Caller, ReviewFailed
 from tests.support.sim import HOUR, simulated
@@ -37,7 +37,7 @@ class Lane:
 
 def make(world):
     lane = Lane()
-    return lane, ApiReviewer(lane, "node-1", ServerSettings(), Troubles(world.journal))
+    return lane, ApiReviewer(lane, "node-1", ServerSettings(), FailingCalls(world.journal))
 
 
 @simulated

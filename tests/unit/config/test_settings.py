@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.config import places
-from nodeagent.config.fields import FIELDS, FLAGS, Use
+from nodeagent.config.fields import FIELDS, FLAGS, FieldUse
 from nodeagent.config.load import flag_help, load, reload
 from nodeagent.config.settings import PullSettings, Reserved, ServerSettings, Settings
 from nodeagent.model.problem import Refusal, UsageError
@@ -194,7 +194,7 @@ def test_reload_says_that_withdrawing_anonymous_access_needs_a_restart(files):
 def test_every_eviction_and_image_collection_field_reloads():
     names = [name for name in FIELDS if name.startswith("eviction") or "GC" in name]
     assert len(names) == 10
-    assert all(Use.RELOADED in FIELDS[name].use for name in names)
+    assert all(FieldUse.RELOADED in FIELDS[name].use for name in names)
 
 
 def test_sample_drop_ins_load_without_warnings():

@@ -15,9 +15,9 @@ from nodeagent.cri import client as client_module
 from nodeagent.cri import watch
 from nodeagent.cri.client import CriRuntime
 from nodeagent.cri.connection import target
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable, Unimplemented
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable, Unimplemented
 from nodeagent.cri.metrics import OPERATIONS
-from nodeagent.cri.requests import ContainerConfig, Resources, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, LinuxResources, SandboxConfig
 from nodeagent.cri.state import Change
 from tests.support.sim import until
 
@@ -190,7 +190,7 @@ async def test_listed_container_is_not_taken_for_removed_when_its_status_fails(s
     }
     with pytest.raises(RuntimeFailure) as failure:
         await client.container_status("c")
-    assert not isinstance(failure.value, NotFound)
+    assert not isinstance(failure.value, RuntimeNotFound)
 
 
 async def test_listing_that_is_too_large_ends_where_ids_cannot_be_searched_for(server, client):
@@ -222,7 +222,7 @@ async def test_answer_that_does_not_parse_is_a_runtime_failure(server, client):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"env": {"A": "\ud800"}}, {"args": ("\ud800",)}, {"resources": Resources(memory_limit=1 << 70)}],
+    [{"env": {"A": "\ud800"}}, {"args": ("\ud800",)}, {"resources": LinuxResources(memory_limit=1 << 70)}],
 )
 async def test_request_that_protobuf_cannot_hold_is_a_runtime_failure(client, fields):
     with pytest.raises(RuntimeFailure, match="cannot be put to the runtime"):

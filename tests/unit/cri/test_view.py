@@ -1,7 +1,7 @@
 import asyncio
 
 from nodeagent.cri.errors import TimedOut
-from nodeagent.cri.state import Change, Container, Sandbox
+from nodeagent.cri.state import Change, RuntimeContainer, Sandbox
 from nodeagent.cri.view import PodListing, RuntimeView
 from tests.support.runtime_contract import BUSYBOX, Subject
 from tests.support.sim import DAY, simulated, until
@@ -19,7 +19,7 @@ async def settled(world):
 
 def test_attempts_order_a_listing_even_if_the_clock_went_back():
     sandboxes = [Sandbox(f"s{n}", "p", "n", "u", n, True, created_at=100 - n) for n in (0, 1)]
-    containers = [Container(f"c{n}", "s0", "main", n, "exited", 100 - n, "i") for n in (1, 2, 0)]
+    containers = [RuntimeContainer(f"c{n}", "s0", "main", n, "exited", 100 - n, "i") for n in (1, 2, 0)]
     listing = PodListing.of(sandboxes, containers)
     assert [each.id for each in (*listing.sandboxes, *listing.containers)] == ["s1", "s0", "c2", "c1", "c0"]
 
@@ -43,7 +43,7 @@ async def test_only_the_pod_that_changed_is_told_of(world):
 @simulated
 async def test_image_of_a_container_without_a_sandbox_is_still_in_use(world, monkeypatch):
     async def containers():
-        return [Container("c", "gone", "main", 0, "exited", 1, "sha256:1")]
+        return [RuntimeContainer("c", "gone", "main", 0, "exited", 1, "sha256:1")]
 
     monkeypatch.setattr(world.runtime, "containers", containers)
     listing = await RuntimeView(world.runtime).refresh()

@@ -9,7 +9,7 @@ from msgspec import structs
 from nodeagent.agent.devices import add_devices
 from nodeagent.agent.wiring import assemble
 from nodeagent.devices.inventory import GRACE_SECONDS
-from nodeagent.devices.plugin import DeviceNode, Edits, HostMount, Listed, PluginFailure
+from nodeagent.devices.plugin import ContainerEdits, DeviceNode, HostMount, ListedDevice, PluginFailure
 from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.sim.programs import Behaviour
 from tests.support import sim_agent
@@ -26,13 +26,13 @@ class FakePlugin:
     resource, wants_pre_start = RESOURCE, False
 
     def __init__(self, devices):
-        self.advice, self.edits, self.refusal, self.allocated = (), Edits(), "", []
+        self.advice, self.edits, self.refusal, self.allocated = (), ContainerEdits(), "", []
         self._health, self._listings = dict.fromkeys(devices, True), asyncio.Queue()
         self.set_health()
 
     def set_health(self, **health):
         self._health |= health
-        self._listings.put_nowait({name: Listed(healthy) for name, healthy in self._health.items()})
+        self._listings.put_nowait({name: ListedDevice(healthy) for name, healthy in self._health.items()})
 
     async def listings(self):
         while (listing := await self._listings.get()) is not None:
@@ -249,7 +249,7 @@ async def test_a_container_does_not_start_while_pre_start_fails(world):
 @simulated
 async def test_the_pods_own_settings_win_over_the_plugins(world):
     agent = await DeviceAgent(world).start()
-    (await agent.plug("a")).edits = Edits(
+    (await agent.plug("a")).edits = ContainerEdits(
         env={"MODE": "plugin"},
         mounts=(HostMount("/data", "/plugin", False), HostMount("/driver", "/plugin", True)),
         devices=(DeviceNode("/dev/x", "/dev/zero", "r"), DeviceNode("/dev/x", "/dev/null", "r")),
@@ -271,7 +271,8 @@ async def test_the_pods_own_settings_win_over_the_plugins(world):
 
 
 @pytest.mark.parametrize(
-    "edits", [Edits(cdi_devices=("a.b/c=d",)), Edits(annotations={"cdi.k8s.io/a": "a.b/c=d"})]
+    "edits",
+    [ContainerEdits(cdi_devices=("a.b/c=d",)), ContainerEdits(annotations={"cdi.k8s.io/a": "a.b/c=d"})],
 )
 @simulated
 async def test_a_container_is_not_started_where_cdi_would_be_ignored(world, edits):

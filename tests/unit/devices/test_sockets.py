@@ -12,11 +12,11 @@ from types import SimpleNamespace
 import grpc
 import pytest
 
-from nodeagent.devices import client, discovery, serving
-from nodeagent.devices.discovery import Discovery
-from nodeagent.devices.inventory import Inventory
+from nodeagent.devices import client, plugin_watcher, serving
+from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.plugin import PluginAway, PluginFailure
-from nodeagent.devices.registration import Registration, Unacceptable, check_plugin
+from nodeagent.devices.plugin_watcher import PluginWatcher
+from nodeagent.devices.registration import RegistrationServer, Unacceptable, check_plugin
 from nodeagent.host.clock import SystemClock
 from nodeagent.host.linux import LinuxHost
 from nodeagent.host.seam import PathHung
@@ -43,9 +43,10 @@ async def site(monkeypatch):
             leftover.bind(str(plugins / "old.sock"))
         (plugins / "notes").write_text("kept")
         node, journal = Live(Node("node", (), {}, {}, {})), Journal(clock)
-        inventory = Inventory(node, clock, journal)
+        inventory = DeviceInventory(node, clock, journal)
         tasks = [
-            asyncio.create_task(p(folder, inventory, host, journal).run()) for p in (Registration, Discovery)
+            asyncio.create_task(p(folder, inventory, host, journal).run())
+            for p in (RegistrationServer, PluginWatcher)
         ]
         await eventually(lambda: (plugins / "kubelet.sock").exists() and registry.exists())
 
@@ -167,8 +168,8 @@ async def test_a_socket_that_cannot_be_opened_is_reported_and_stops_nothing(tmp_
     if obstacle == "a file":
         root.write_text("")
     journal = Journal(clock)
-    inventory = Inventory(Live(Node("node", (), {}, {}, {})), clock, journal)
-    task = asyncio.create_task(Registration(str(root), inventory, LinuxHost(), journal).run())
+    inventory = DeviceInventory(Live(Node("node", (), {}, {}, {})), clock, journal)
+    task = asyncio.create_task(RegistrationServer(str(root), inventory, LinuxHost(), journal).run())
     await eventually(journal.events)
     assert [event.reason for event in journal.events()] == ["FailedListen"]
     assert task.cancel()
@@ -202,7 +203,7 @@ async def test_a_plugin_is_called_with_the_authority_localhost():
 )
 async def test_plugins_can_register_once_the_disk_is_mended(monkeypatch, error, remedy):
     monkeypatch.setattr(serving, "FIRST_RETRY_SECONDS", 0.001)
-    monkeypatch.setattr(discovery, "TROUBLED_RESCAN_SECONDS", 0.01)
+    monkeypatch.setattr(plugin_watcher, "TROUBLED_RESCAN_SECONDS", 0.01)
     clock, host, tries = SystemClock(), LinuxHost(), []
 
     def refuse(*_):
@@ -210,9 +211,11 @@ async def test_plugins_can_register_once_the_disk_is_mended(monkeypatch, error, 
         raise error
 
     journal = Journal(clock)
-    inventory = Inventory(Live(Node("node", (), {}, {}, {})), clock, journal)
+    inventory = DeviceInventory(Live(Node("node", (), {}, {}, {})), clock, journal)
     with tempfile.TemporaryDirectory() as root:
-        registration, finder = (part(root, inventory, host, journal) for part in (Registration, Discovery))
+        registration, finder = (
+            part(root, inventory, host, journal) for part in (RegistrationServer, PluginWatcher)
+        )
         with monkeypatch.context() as broken:
             broken.setattr(type(host.files), "make_directory", refuse)
             tasks = [asyncio.create_task(part.run()) for part in (registration, finder)]

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from nodeagent.host import systemd_notify
-from nodeagent.host.growth import Growth
+from nodeagent.host.growth import GrowthPoller
 from nodeagent.host.linux import LinuxHost
 from nodeagent.host.paths import outermost
 
@@ -85,7 +85,7 @@ async def test_a_watch_rescans_when_nothing_is_reported(host, tmp_path):
 
 
 def test_a_fast_writer_is_caught_near_its_limit_and_quiet_files_are_rarely_looked_at():
-    growth, now, size, peaks = Growth(), 0.0, 0, []
+    growth, now, size, peaks = GrowthPoller(), 0.0, 0, []
     while now < 10:
         pause = growth.pause({"fast": size}, {"fast": MIB}, now, slowest=10)
         if size >= MIB:

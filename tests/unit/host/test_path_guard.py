@@ -7,8 +7,8 @@ import pytest
 
 from nodeagent.host import path_guard
 from nodeagent.host.path_guard import PathGuard, progress
+from nodeagent.host.remote_mounts import RemoteMounts, share_on_the_way_to
 from nodeagent.host.seam import PathHung
-from nodeagent.host.shares import Shares, share_on_the_way_to
 from nodeagent.host.threads import Threads
 
 DEADLINE = 0.1
@@ -83,7 +83,7 @@ async def test_a_hung_path_costs_one_thread_and_is_named_until_it_answers(guard,
 
 
 async def test_many_paths_on_one_share_cost_a_few_threads(guard, clock, share, monkeypatch):
-    monkeypatch.setattr(Shares, "mount_points", lambda _: {"/share": 7})
+    monkeypatch.setattr(RemoteMounts, "mount_points", lambda _: {"/share": 7})
     monkeypatch.setattr(path_guard, "share_on_the_way_to", lambda path, _: "/share" * ("share" in path))
     await give_up(guard, clock, share, [f"/share/pod{n}" for n in range(4)], entered=4)
     for n in range(4, 100):
@@ -154,9 +154,9 @@ def test_shares_below_an_automounter_are_told_apart():
 async def test_calls_stuck_in_a_share_that_was_unmounted_hold_up_nothing(
     guard, clock, share, monkeypatch, afterwards
 ):
-    monkeypatch.setattr(Shares, "mount_points", lambda _: {"/share": 7})
+    monkeypatch.setattr(RemoteMounts, "mount_points", lambda _: {"/share": 7})
     await give_up(guard, clock, share, [f"/share/pod{n}" for n in range(4)], entered=4)
-    monkeypatch.setattr(Shares, "mount_points", lambda _: afterwards)
+    monkeypatch.setattr(RemoteMounts, "mount_points", lambda _: afterwards)
     assert await guard.run("/share/pod0", lambda: "fine") == "fine"
     assert guard.hung() == []
 

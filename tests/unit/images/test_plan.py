@@ -7,8 +7,8 @@ from nodeagent.config.settings import ImageGcSettings
 from nodeagent.cri.state import Image
 from nodeagent.host.seam import Disk
 from nodeagent.images.keep import KeepList
-from nodeagent.images.ledger import Moment, Use
 from nodeagent.images.plan import ImageFacts, Protection, WatchedDisk, goals_for, judge, plan, rehearse
+from nodeagent.images.records import ImageRecord, Moment
 
 NOW = 10_000.0
 POLICY = ImageGcSettings(minimum_age=120, maximum_age=600)
@@ -16,7 +16,7 @@ POLICY = ImageGcSettings(minimum_age=120, maximum_age=600)
 
 def image(name, seen, used=None, size=10, protection=None):
     """`seen` and `used` are seconds ago."""
-    use = Use(Moment(NOW - seen, 0), None if used is None else Moment(NOW - used, 0))
+    use = ImageRecord(Moment(NOW - seen, 0), None if used is None else Moment(NOW - used, 0))
     return ImageFacts(Image(name, size=size), use, protection)
 
 

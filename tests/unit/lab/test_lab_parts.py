@@ -6,7 +6,7 @@ import pytest
 from nodeagent.cli.main import main
 from nodeagent.lab import cgroups, folder, programs
 from nodeagent.lab.blueprint import Blueprint, Options
-from nodeagent.lab.cgroups import Hierarchy, Tree
+from nodeagent.lab.cgroups import Hierarchy, LabCgroups
 from tests.support.machine import unavailable
 
 V1_MOUNTS = """\
@@ -27,7 +27,7 @@ def test_v1_hierarchies_are_found_with_our_place_in_each():
         ("name=systemd", "/sys/fs/cgroup/systemd/user.slice"),
         ("cpu,cpuacct", "/sys/fs/cgroup/cpu,cpuacct/job"),
     ]
-    assert not Tree(found, ()).unified
+    assert not LabCgroups(found, ()).unified
 
 
 def test_on_v2_the_nodes_processes_keep_out_of_its_root_cgroup():
@@ -35,7 +35,7 @@ def test_on_v2_the_nodes_processes_keep_out_of_its_root_cgroup():
         "30 24 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n", "0::/a.scope\n"
     )
     assert found == (Hierarchy("/sys/fs/cgroup", "cgroup2", "", "/sys/fs/cgroup/a.scope"),)
-    assert list(map(str, Tree(found, ("/sys/fs/cgroup/lab",)).homes)) == ["/sys/fs/cgroup/lab/system"]
+    assert list(map(str, LabCgroups(found, ("/sys/fs/cgroup/lab",)).homes)) == ["/sys/fs/cgroup/lab/system"]
 
 
 def test_a_dynamic_program_or_a_script_is_not_taken_for_static(tmp_path):
@@ -92,7 +92,7 @@ def test_a_home_that_the_lab_would_cover_is_refused(monkeypatch):
 def test_a_sweep_spares_whatever_is_not_an_abandoned_lab(monkeypatch, tmp_path):
     monkeypatch.setenv(folder.HOME_VARIABLE, str(tmp_path))
     living = folder.Folder.create()
-    living.record(Blueprint(Options(), Tree((), ()), ""))
+    living.record(Blueprint(Options(), LabCgroups((), ()), ""))
     for copy in ("nodeagent-lab-abandoned", "precious"):
         shutil.copytree(living.path, tmp_path / copy)
     (tmp_path / "nodeagent-lab-link").symlink_to("precious")

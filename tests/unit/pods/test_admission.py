@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from nodeagent.config.settings import PodSettings, Settings, Threshold
 from nodeagent.model.node import Node, Taint
 from nodeagent.model.pod import PodSecurity, Sysctl
-from nodeagent.pods.admission import Tenants, admit
+from nodeagent.pods.admission import AdmittedPods, admit
 from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.pods.node import describe_node
 from tests.support.pods import container, make_pod, manifest
@@ -15,7 +15,7 @@ NODE = Node("node", ("10.0.0.1",), {"kubernetes.io/os": "linux", "zone": "a", "c
 
 
 def reason(pod, *admitted, **settings):
-    rejection = admit(pod, Tenants(admitted), NODE, Settings(**settings))
+    rejection = admit(pod, AdmittedPods(admitted), NODE, Settings(**settings))
     return rejection.reason if rejection else None
 
 
@@ -49,12 +49,12 @@ def test_requests_may_fill_the_node_but_not_exceed_it(resource, half, more):
 
 def test_a_shortage_gives_the_numbers_and_the_pod_in_the_way():
     others = [requesting("small", {"cpu": "100m"}), requesting("big", {"cpu": "1500m"})]
-    message = admit(requesting("web", {"cpu": "500m"}), Tenants(others), NODE, Settings()).message
+    message = admit(requesting("web", {"cpu": "500m"}), AdmittedPods(others), NODE, Settings()).message
     assert "requests 500m of cpu, and only 400m of the node's 2000m" in message
     assert "default/big-node has the most, 1500m" in message
     assert (
         "the node has only 1.0 GiB"
-        in admit(requesting("web", {"memory": "2Gi"}), Tenants(), NODE, Settings()).message
+        in admit(requesting("web", {"memory": "2Gi"}), AdmittedPods(), NODE, Settings()).message
     )
 
 
@@ -86,7 +86,7 @@ def test_a_sidecar_holds_its_port_and_a_plain_init_container_does_not():
     assert reason(listening("web"), plain) is None
     assert (
         "80/TCP is taken by default/holder-node"
-        in admit(listening("web"), Tenants([sidecar]), NODE, Settings()).message
+        in admit(listening("web"), AdmittedPods([sidecar]), NODE, Settings()).message
     )
 
 
@@ -151,7 +151,7 @@ def test_even_a_safe_sysctl_may_not_change_the_node():
 
 
 def test_what_we_cannot_give_is_refused_with_the_remedy():
-    rejection = admit(make_pod("web", volumes=[{"name": "a", "nfs": {}}]), Tenants(), NODE, Settings())
+    rejection = admit(make_pod("web", volumes=[{"name": "a", "nfs": {}}]), AdmittedPods(), NODE, Settings())
     assert (
         rejection.reason == "UnsupportedFeature"
         and "nfs: This volume type is not available" in rejection.message
@@ -209,7 +209,9 @@ def from_api(**spec):
 
 def test_only_a_no_execute_taint_keeps_a_pod_out_and_never_a_static_one():
     def verdict(pod, effect="NoExecute"):
-        rejection = admit(pod, Tenants(), replace(NODE, taints=(Taint("busy", effect, "yes"),)), Settings())
+        rejection = admit(
+            pod, AdmittedPods(), replace(NODE, taints=(Taint("busy", effect, "yes"),)), Settings()
+        )
         return rejection.reason if rejection else None
 
     assert verdict(from_api()) == "TaintToleration"
@@ -222,8 +224,8 @@ def test_only_a_no_execute_taint_keeps_a_pod_out_and_never_a_static_one():
 def test_an_extended_resource_is_counted_if_the_node_lists_it():
     one, other = (make_pod(n, containers=[container(resources={"limits": {"a.io/gpu": 1}})]) for n in "ab")
     node = replace(NODE, allocatable=ROOM | {"a.io/gpu": 1})
-    assert admit(one, Tenants(), node, Settings()) is None
-    assert admit(one, Tenants([other]), node, Settings()).reason == "OutOfa.io/gpu"
+    assert admit(one, AdmittedPods(), node, Settings()) is None
+    assert admit(one, AdmittedPods([other]), node, Settings()).reason == "OutOfa.io/gpu"
     assert reason(one, other) is None
 
 

@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.model.pod import EphemeralContainer, HostPath, VolumeMount
+from nodeagent.pods.references import BoundVolume, ClaimKey, PodReferences
 from nodeagent.pods.setup import SetupError
-from nodeagent.pods.volumes.supplies import BoundVolume, ClaimNeed, Supplies
 from tests.support.pod_setup import POD_IP, ROOT_IMAGE, Bench
 from tests.support.pods import make_pod
 from tests.support.sim import HOUR, simulated
@@ -126,7 +126,7 @@ async def test_fs_group_reaches_a_local_volume_behind_a_link_though_it_was_cut_s
     world.files.put("/disk/data/file", "")
     world.files.link("/disk/data", "/volume")
     volume = BoundVolume("v", "local", HostPath("/volume", "Directory"), False, False, None)
-    bench.setup.supplier.supplies = lambda pod: Supplies(pod, {ClaimNeed("default", "c"): volume})
+    bench.setup.supplier.supplies = lambda pod: PodReferences(pod, {ClaimKey("default", "c"): volume})
     with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
         patch.setattr(world.files, "give_to_group", killed)
         await bench.setup.prepare(pod)

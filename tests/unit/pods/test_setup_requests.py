@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from nodeagent.cri.requests import Dns, PortMapping, Profile
+from nodeagent.cri.requests import Dns, PortMapping, SecurityProfile
 from nodeagent.cri.state import OWNER_LABEL, POD_UID_LABEL, Image
 from nodeagent.pods.setup import SetupError
 from tests.support.pod_setup import POD_IP, Bench
@@ -218,13 +218,13 @@ async def test_the_user_comes_from_the_manifest_or_else_the_image(world, context
 async def test_seccomp_profiles(world):
     bench = await Bench.start(world)
     local = one({"securityContext": {"seccompProfile": {"type": "Localhost", "localhostProfile": "a.json"}}})
-    assert (await bench.container(one())).security.seccomp == Profile("Unconfined")
+    assert (await bench.container(one())).security.seccomp == SecurityProfile("Unconfined")
     world.configure(pods={"seccomp_default": True})
-    assert (await bench.container(one())).security.seccomp == Profile("RuntimeDefault")
+    assert (await bench.container(one())).security.seccomp == SecurityProfile("RuntimeDefault")
     with pytest.raises(SetupError, match=r"seccomp/a\.json does not exist"):
         await bench.container(local)
     world.files.put("/var/lib/kubelet/seccomp/a.json", "{}")
-    assert (await bench.container(local)).security.seccomp == Profile(
+    assert (await bench.container(local)).security.seccomp == SecurityProfile(
         "Localhost", "/var/lib/kubelet/seccomp/a.json"
     )
 
@@ -246,7 +246,7 @@ async def test_apparmor_is_given_or_refused_but_never_dropped(world, spec):
     with pytest.raises(SetupError, match="AppArmor is not enabled"):
         await bench.container(one(spec))
     machine.facts = replace(machine.facts, apparmor=True)
-    assert (await bench.container(one(spec))).security.apparmor == Profile("Localhost", "tight")
+    assert (await bench.container(one(spec))).security.apparmor == SecurityProfile("Localhost", "tight")
 
 
 @simulated

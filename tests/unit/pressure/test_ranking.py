@@ -2,9 +2,9 @@ import pytest
 
 from nodeagent.config.settings import EvictionSettings, Threshold
 from nodeagent.pressure.admission import admit
-from nodeagent.pressure.ranking import Candidate, is_protected, rank, verdict_for
-from nodeagent.pressure.signals import Reading
-from nodeagent.pressure.thresholds import Breach, Rule
+from nodeagent.pressure.ranking import EvictionCandidate, is_protected, rank, verdict_for
+from nodeagent.pressure.signals import SignalObservation
+from nodeagent.pressure.thresholds import MetThreshold, Rule
 from tests.support.pods import container, make_pod
 
 EVICTABLE = EvictionSettings(evict_static_pods=True)
@@ -13,12 +13,12 @@ TOLERANT = {"tolerations": [{"key": "node.kubernetes.io/memory-pressure", "opera
 
 
 def candidate(name, usage, request=0, priority=0, **spec):
-    return Candidate(make_pod(name, priority=priority, **spec), usage, request)
+    return EvictionCandidate(make_pod(name, priority=priority, **spec), usage, request)
 
 
 def breach(grace=0):
     rule = Rule("memory.available", "soft" if grace else "hard", Threshold("1Ki", 1024), grace)
-    return Breach(rule, Reading(rule.signal, 10, 4096), 0, True)
+    return MetThreshold(rule, SignalObservation(rule.signal, 10, 4096), 0, True)
 
 
 def names(ranked):

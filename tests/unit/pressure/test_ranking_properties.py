@@ -5,7 +5,7 @@ import random
 
 from msgspec import structs
 
-from nodeagent.pressure.ranking import Candidate, rank
+from nodeagent.pressure.ranking import EvictionCandidate, rank
 from tests.support.pods import make_pod
 
 PODS = [make_pod(f"pod-{number}", priority=number % 3) for number in range(8)]
@@ -19,7 +19,7 @@ def test_the_order_is_the_kubelets_and_using_more_never_helps():
     chance = random.Random(8)
     for _ in range(200):
         usages = [None, *range(6)]
-        pods = [Candidate(pod, chance.choice(usages), chance.randrange(5)) for pod in PODS]
+        pods = [EvictionCandidate(pod, chance.choice(usages), chance.randrange(5)) for pod in PODS]
         ranked = rank(pods, "memory")
         assert ranked == rank(chance.sample(pods, len(pods)), "memory")
         measured = [each for each in ranked if each.usage is not None]

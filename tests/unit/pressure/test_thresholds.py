@@ -4,7 +4,7 @@ import random
 import pytest
 
 from nodeagent.config.settings import CgroupSettings, EvictionSettings, Settings, Threshold
-from nodeagent.pressure.signals import CONDITIONS, RESOURCES, Reading
+from nodeagent.pressure.signals import CONDITIONS, RESOURCES, SignalObservation
 from nodeagent.pressure.thresholds import Assessment, Rule, assess, rules_for
 from tests.support.pressure import thresholds
 
@@ -19,7 +19,7 @@ def after(rules, *steps, transition=300):
     """Each step is a time and what is available of every signal."""
     assessment = Assessment()
     for now, available in steps:
-        readings = {rule.signal: Reading(rule.signal, available, 1000) for rule in rules}
+        readings = {rule.signal: SignalObservation(rule.signal, available, 1000) for rule in rules}
         assessment = assess(rules, readings, assessment, transition, now)
     return assessment
 
@@ -102,7 +102,7 @@ def test_looking_only_at_crossings_and_deadlines_decides_as_looking_every_second
     for now in range(200):
         for signal in sorted({rule.signal for rule in rules}):
             if signal not in readings or chance.random() < 0.1:
-                readings[signal] = Reading(signal, chance.randint(0, 100), 100)
+                readings[signal] = SignalObservation(signal, chance.randint(0, 100), 100)
         eager = assess(rules, readings, eager, transition, now)
         crossed = any(lazy.meets(rule, readings[rule.signal]) != bool(lazy.breach_of(rule)) for rule in rules)
         if crossed or now >= lazy.next_due:

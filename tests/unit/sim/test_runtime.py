@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from nodeagent.cri.errors import NotFound, RuntimeFailure, TimedOut, Unavailable
-from nodeagent.cri.requests import RegistryAuth, Resources
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable
+from nodeagent.cri.requests import LinuxResources, RegistryAuth
 from nodeagent.sim.images import EMPTY_LAYER, ROOT, SNAPSHOTS, Storage
 from nodeagent.sim.programs import Behaviour, guess
 from nodeagent.sim.registry import Layer
@@ -56,7 +56,7 @@ async def test_latest_fitting_rule_wins(world):
 
 @simulated
 async def test_cpu_follows_the_clock_up_to_the_quota_and_never_runs_backwards(world):
-    limits = Resources(cpu_quota=50_000, cpu_period=100_000)
+    limits = LinuxResources(cpu_quota=50_000, cpu_period=100_000)
     sandbox_id, container_id = await running(world, Behaviour(millicores=2000), resources=limits)
     await asyncio.sleep(100)
     world.runtime.behave(Behaviour(millicores=100))
@@ -72,7 +72,7 @@ async def test_cpu_follows_the_clock_up_to_the_quota_and_never_runs_backwards(wo
 @simulated
 async def test_growing_past_the_memory_limit_is_an_oom_kill_that_a_pid_watch_sees(world):
     leak = Behaviour(memory=10 * MIB, memory_growth=MIB)
-    _, container_id = await running(world, leak, resources=Resources(memory_limit=70 * MIB))
+    _, container_id = await running(world, leak, resources=LinuxResources(memory_limit=70 * MIB))
     exited = asyncio.Event()
     world.host.machine.on_exit((await world.runtime.container_status(container_id)).pid, exited.set)
     await exited.wait()
@@ -182,7 +182,7 @@ async def test_pull_takes_time_checks_credentials_and_moves_the_tag(world):
     assert world.clock.elapsed() == pytest.approx(40, abs=0.5)
     assert ((await runtime.image("app")).id, (await runtime.image(old)).tags) == (new, ())
     runtime.registry.refuse("app")
-    with pytest.raises(NotFound):
+    with pytest.raises(RuntimeNotFound):
         await runtime.pull_image("app", auth, None)
 
 

@@ -7,7 +7,7 @@ from nodeagent.config.settings import PodSettings
 from nodeagent.cri.state import Sandbox
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.plan import plan_pod
-from nodeagent.pods.lifecycle.situation import WHOLE_POD, Health, Instance, Setback, Situation, Verdict
+from nodeagent.pods.lifecycle.state import WHOLE_POD, Health, Instance, PodFailure, PodState, StepBackoff
 from tests.support.pods import make_pod
 
 NOW = 1000
@@ -45,17 +45,17 @@ def any_situation(chance, spec):
     names = [container.name for container in spec.all_containers()]
     instances = {name: runs for name in names if (runs := any_runs(chance, name, sandboxes))}
     ids = [run.id for runs in instances.values() for run in runs]
-    return Situation(
+    return PodState(
         sandboxes,
         () if rarely() else ("10.0.0.2",),
         instances,
         ended={key: NOW - chance.choice([0, 5, 500]) for key in ids},
         health={key: Health(rarely(0.7), rarely(0.7), failure="probe" * rarely()) for key in ids},
-        setbacks={slot: Setback("", "", 1, NOW + 1) for slot in (WHOLE_POD, *names) if rarely()},
+        setbacks={slot: StepBackoff("", "", 1, NOW + 1) for slot in (WHOLE_POD, *names) if rarely()},
         busy=frozenset(slot for slot in (WHOLE_POD, *names) if rarely(0.05)),
         stopped_sandboxes=frozenset(each.id for each in sandboxes if not each.ready and rarely(0.8)),
         admitted_at=NOW - chance.choice([0, 50, 200]),
-        verdict=Verdict("Evicted", "no room") if rarely() else None,
+        verdict=PodFailure("Evicted", "no room") if rarely() else None,
         finished=rarely(0.15),
         unwanted=rarely(0.15),
         deleted=rarely(),

@@ -15,8 +15,8 @@ from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import decode
 from nodeagent.cri.requests import IdRange
 from nodeagent.cri.verbose import Details
-from nodeagent.devices import ledger as devices
-from nodeagent.images import ledger as images
+from nodeagent.devices import checkpoint as devices
+from nodeagent.images import records as images
 from nodeagent.model.problem import Refusal
 from nodeagent.pods.features import id_ranges
 from nodeagent.pods.lifecycle import record, rules
@@ -120,6 +120,6 @@ async def test_a_running_container_keeps_its_history_and_is_not_taken_for_change
     assert instance.hash and not rules.has_changed(main, instance)
     assert instance.resources.limits and differing(main.resources, instance.resources) == []
     assert holds(status.annotations, container_annotations(web(), main, 1))
-    ledger = devices.Ledger(world.host, world.journal, "/state", "boot")
+    ledger = devices.DeviceCheckpoint(world.host, world.journal, "/state", "boot")
     ledger.recover("uid", "main", status.annotations[devices.DEVICES_ANNOTATION])
     assert ledger.held("example.com/zero") == {"zero0", "zero1"}

@@ -17,7 +17,7 @@ from nodeagent.pressure.signals import (
     PODS_MEMORY,
     RESOURCES,
     Filesystem,
-    Reading,
+    SignalObservation,
     disk_readings,
 )
 from nodeagent.stats.racing import all_of, first_of
@@ -27,7 +27,7 @@ LAYOUT_SECONDS = 5.0
 DISK_SECONDS = 3.0  # memory must not wait long for a disk that hangs
 
 
-class Sensors:
+class SignalObserver:
     def __init__(
         self, host: Host, view: RuntimeView, layouts: LayoutFinder, settings: Live[Settings]
     ) -> None:
@@ -37,7 +37,7 @@ class Sensors:
         self._settings = settings
         self._filesystems: dict[str, Filesystem] = {}
         self.layout: Layout | None = None  # the last that was found; it outlasts an outage of the runtime
-        self.latest: dict[str, Reading] = {}  # by signal; kept current by `wait_for`
+        self.latest: dict[str, SignalObservation] = {}  # by signal; kept current by `wait_for`
         self.unreadable: dict[str, str] = {}  # by signal: why the last `read` lacks it
         self.layout_failure = ""  # of the last attempt to find it
         self.places = layouts.places
@@ -60,7 +60,7 @@ class Sensors:
         except (RuntimeFailure, OSError) as error:
             self.layout_failure = str(error) or f"no answer within {LAYOUT_SECONDS:g} s"
 
-    async def read(self) -> dict[str, Reading]:
+    async def read(self) -> dict[str, SignalObservation]:
         """Without the signals that cannot be read."""
         disks, failures = await self._read_disks(self.layout)
         self._filesystems = {name: filesystem for name, (filesystem, _) in disks.items()}
@@ -100,19 +100,19 @@ class Sensors:
         devices = {filesystem.device: filesystem for filesystem in self._filesystems.values()}
         await first_of(self._host.machine.wait_until(machine_matters), *map(watch, devices.values()))
 
-    def _read_machine(self) -> dict[str, Reading]:
+    def _read_machine(self) -> dict[str, SignalObservation]:
         machine = self._host.machine
         kubepods = kubepods_path(self._settings.value.cgroups, self._view.info.value)
         readings = {}
         for signal, path in ((MEMORY, "/"), (PODS_MEMORY, kubepods)):
             if (usage := machine.cgroup_usage(path)) and usage.working_set is not None:
                 capacity = min(usage.memory_limit or machine.facts.memory, machine.facts.memory)
-                readings[signal] = Reading(
+                readings[signal] = SignalObservation(
                     signal, max(0, capacity - usage.working_set), capacity, cgroup=path
                 )
         with contextlib.suppress(OSError):
             capacity = machine.facts.max_pids
-            readings[PIDS] = Reading(PIDS, max(0, capacity - machine.task_count()), capacity)
+            readings[PIDS] = SignalObservation(PIDS, max(0, capacity - machine.task_count()), capacity)
         return readings
 
     async def _read_disks(

@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from nodeagent.cluster.errors import ApiError, Forbidden
-from nodeagent.pods.volumes.supplies import NO_ANSWER, Unanswered
+from nodeagent.pods.references import NO_ANSWER, Unanswered
 
 PATIENCE = 5  # seconds that pods wait for a first answer before they say that there is none
 
 
-class Feed:
+class CachedObject:
     def __init__(self, changed: Callable[[], None]) -> None:
         self.answer: Any = NO_ANSWER
         self._changed = changed

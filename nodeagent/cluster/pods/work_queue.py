@@ -17,7 +17,7 @@ _LONGEST_PAUSE = 60
 log = logging.getLogger(__name__)
 
 
-class Chores(Generic[K]):
+class WorkQueue(Generic[K]):
     def __init__(self, do: Callable[[K], Awaitable[bool]]) -> None:
         """`do` returns whether it is done, or raises Unreachable. Calls for one key never overlap."""
         self._do = do

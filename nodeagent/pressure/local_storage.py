@@ -11,7 +11,7 @@ from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Files
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
-from nodeagent.pods.lifecycle.situation import Verdict
+from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pressure.evictions import Evictions, storage_key
 from nodeagent.pressure.layers import LayerMeter
 from nodeagent.pressure.limits import Excess, find_excess, pod_limit, volume_limits
@@ -24,7 +24,7 @@ LAYER_SECONDS = 10.0  # containerd measures writable layers this often
 CHECK_SECONDS = 15.0  # a pod that takes longer to measure is judged when that is done, and nobody waits
 
 
-class LimitKeeper:
+class LocalStorageEvictor:
     """Each pod is checked by a task of its own, so one that is slow to measure or to stop delays no other."""
 
     def __init__(
@@ -109,7 +109,7 @@ class LimitKeeper:
             departure.add_done_callback(self._departures.discard)
 
     async def _evict(self, pod: Pod, excess: Excess) -> None:
-        await self._evictions.evict(pod, Verdict(EVICTED, excess.message, SHORTEST_GRACE), excess.label)
+        await self._evictions.evict(pod, PodFailure(EVICTED, excess.message, SHORTEST_GRACE), excess.label)
         self._evicted_at = self._clock.monotonic()
 
     def _limited_pods(self) -> list[Pod]:

@@ -7,20 +7,20 @@ from typing import NoReturn
 from msgspec import structs
 
 from nodeagent.cluster.api import ApiClient
-from nodeagent.cluster.pods.chores import Chores
-from nodeagent.cluster.pods.feed import Feed
+from nodeagent.cluster.pods.cached_object import CachedObject
 from nodeagent.cluster.pods.fetching import follow
 from nodeagent.cluster.pods.needs import needs_of
 from nodeagent.cluster.pods.service_links import ServiceLinks
+from nodeagent.cluster.pods.work_queue import WorkQueue
 from nodeagent.host.clock import Clock
 from nodeagent.model.pod import Metadata, Pod
 from nodeagent.pods.manager import PodManager
+from nodeagent.pods.references import ObjectKey, PodReferences, ReferenceCache
 from nodeagent.pods.setup import PodSetup
-from nodeagent.pods.volumes.supplies import Need, Supplier, Supplies
 from nodeagent.waiting import Wakeup
 
 
-class ClusterSupplier(Supplier):
+class WatchedReferences(ReferenceCache):
     def __init__(
         self, api: ApiClient, clock: Clock, links: ServiceLinks, manager: PodManager, setup: PodSetup
     ) -> None:
@@ -29,13 +29,13 @@ class ClusterSupplier(Supplier):
         self._links = links
         self._manager = manager
         self._setup = setup
-        self._needs: dict[str, tuple[Need, ...]] = {}  # by pod
-        self._feeds: dict[Need, Feed] = {}
-        self._followers: dict[Need, asyncio.Task[None]] = {}
-        self._to_follow: set[Need] = set()
+        self._needs: dict[str, tuple[ObjectKey, ...]] = {}  # by pod
+        self._feeds: dict[ObjectKey, CachedObject] = {}
+        self._followers: dict[ObjectKey, asyncio.Task[None]] = {}
+        self._to_follow: set[ObjectKey] = set()
         self._edits: dict[str, Metadata] = {}
         self._wakeup = Wakeup()
-        self._refreshes = Chores(self._refresh)
+        self._refreshes = WorkQueue(self._refresh)
         manager.subscribe(self._pod_changed)
 
     async def gather(self, pod: Pod) -> None:
@@ -45,9 +45,9 @@ class ClusterSupplier(Supplier):
         for feed in [self._links.feed, *(self._feeds[need] for need in self._needs[pod.uid])]:
             await feed.wait()
 
-    def supplies(self, pod: Pod) -> Supplies:
+    def supplies(self, pod: Pod) -> PodReferences:
         answers = {need: self._feeds[need].answer for need in self._needs.get(pod.uid, ())}
-        return Supplies(pod, answers, partial(self._links.variables, pod))
+        return PodReferences(pod, answers, partial(self._links.variables, pod))
 
     def edited(self, pod: Pod) -> None:
         """Its labels, annotations or resources may be in a volume."""
@@ -83,7 +83,7 @@ class ClusterSupplier(Supplier):
         self._needs[pod.uid] = (*held, *new)
         for need in new:
             if need not in self._feeds:
-                self._feeds[need] = Feed(partial(self._answer_changed, need))
+                self._feeds[need] = CachedObject(partial(self._answer_changed, need))
             elif need in self._to_follow or not self._followers[need].done():
                 continue
             # What cannot change can still be deleted and made anew, so each new pod has it read again.
@@ -99,13 +99,13 @@ class ClusterSupplier(Supplier):
                 if follower := self._followers.pop(need, None):
                     follower.cancel()
 
-    def _answer_changed(self, need: Need) -> None:
+    def _answer_changed(self, need: ObjectKey) -> None:
         for uid, needs in self._needs.items():
             if need in needs:
                 self._refreshes.add(uid)
                 self._manager.retry(uid)
 
-    def _cannot_get(self, need: Need, cause: str) -> bool:
+    def _cannot_get(self, need: ObjectKey, cause: str) -> bool:
         """A pod that has yet to start says so in its status. One that runs goes on with what it has."""
         views = (self._manager.view(uid) for uid, needs in self._needs.items() if need in needs)
         pods = [

@@ -12,15 +12,15 @@ R = TypeVar("R", bound=Reference)
 DataKind = Literal["configmap", "secret"]
 
 
-class Lacking(ValueError):
+class ReferenceMissing(ValueError):
     """The cluster does not have what the pod refers to."""
 
 
-class Unknown(Lacking):
+class NotAnswered(ReferenceMissing):
     """The cluster has not said whether it has it."""
 
 
-class DataNeed(Struct, frozen=True):
+class DataKey(Struct, frozen=True):
     kind: DataKind
     namespace: str
     name: str
@@ -29,7 +29,7 @@ class DataNeed(Struct, frozen=True):
         return f'{self.kind} "{self.name}"'
 
 
-class TokenNeed(Struct, frozen=True):
+class TokenKey(Struct, frozen=True):
     namespace: str
     account: str
     pod_name: str
@@ -38,7 +38,7 @@ class TokenNeed(Struct, frozen=True):
     seconds: int
 
     @classmethod
-    def of(cls, pod: Pod, file: TokenFile) -> "TokenNeed":
+    def of(cls, pod: Pod, file: TokenFile) -> "TokenKey":
         account, metadata = pod.spec.service_account_name, pod.metadata
         return cls(
             metadata.namespace, account, metadata.name, pod.uid, file.audience, file.expiration_seconds
@@ -48,7 +48,7 @@ class TokenNeed(Struct, frozen=True):
         return f'a token for service account "{self.account}"'
 
 
-class ClaimNeed(Struct, frozen=True):
+class ClaimKey(Struct, frozen=True):
     namespace: str
     name: str
 
@@ -56,7 +56,7 @@ class ClaimNeed(Struct, frozen=True):
         return f'claim "{self.name}"'
 
 
-class TrustNeed(Struct, frozen=True):
+class TrustBundleKey(Struct, frozen=True):
     name: str
     signer: str
 
@@ -64,7 +64,7 @@ class TrustNeed(Struct, frozen=True):
         return f'ClusterTrustBundle "{self.name}"' if self.name else f'ClusterTrustBundles of "{self.signer}"'
 
 
-Need = DataNeed | TokenNeed | ClaimNeed | TrustNeed
+ObjectKey = DataKey | TokenKey | ClaimKey | TrustBundleKey
 
 
 class Data(Struct, frozen=True, rename="camel"):
@@ -101,53 +101,53 @@ class Unanswered(Struct, frozen=True):
 NO_ANSWER = Unanswered("the API server has not answered yet")
 
 
-class Supplies(Struct, frozen=True):
+class PodReferences(Struct, frozen=True):
     """One pod's. Each method may raise Lacking."""
 
     pod: Pod
-    answers: Mapping[Need, Any] = {}
+    answers: Mapping[ObjectKey, Any] = {}
     services: Callable[[], Mapping[str, str] | Unanswered] = dict  # costly, and volumes do without
 
     def data(self, kind: DataKind, reference: Reference) -> Data | None:
         """None if it is optional, and there is none."""
-        need = DataNeed(kind, self.pod.metadata.namespace, reference.name)
+        need = DataKey(kind, self.pod.metadata.namespace, reference.name)
         found: Data | None = self._answer(need)
         if found is None and not reference.optional:
-            raise Lacking(f"{need} not found; create it in namespace {need.namespace}")
+            raise ReferenceMissing(f"{need} not found; create it in namespace {need.namespace}")
         return found
 
     def token(self, file: TokenFile) -> bytes:
-        token: bytes = self._answer(TokenNeed.of(self.pod, file))
+        token: bytes = self._answer(TokenKey.of(self.pod, file))
         return token
 
     def bound_volume(self, claim: str) -> BoundVolume:
-        volume: BoundVolume = self._answer(ClaimNeed(self.pod.metadata.namespace, claim))
+        volume: BoundVolume = self._answer(ClaimKey(self.pod.metadata.namespace, claim))
         return volume
 
     def trust_bundles(self, file: TrustBundleFile) -> tuple[TrustBundle, ...]:
-        bundles: tuple[TrustBundle, ...] = self._answer(TrustNeed(file.name, file.signer_name))
+        bundles: tuple[TrustBundle, ...] = self._answer(TrustBundleKey(file.name, file.signer_name))
         return bundles
 
     def service_variables(self) -> Mapping[str, str]:
         if isinstance(variables := self.services(), Unanswered):
-            raise Unknown(f"cannot get the cluster's Services: {variables.cause}")
+            raise NotAnswered(f"cannot get the cluster's Services: {variables.cause}")
         return variables
 
-    def _answer(self, need: Need) -> Any:
+    def _answer(self, need: ObjectKey) -> Any:
         answer = self.answers.get(need, NO_ANSWER)
         if isinstance(answer, Unanswered):
-            raise Unknown(f"cannot get {need}: {answer.cause}")
+            raise NotAnswered(f"cannot get {need}: {answer.cause}")
         return answer
 
 
-class Supplier:
+class ReferenceCache:
     """Without a cluster there is nothing to supply."""
 
     async def gather(self, pod: Pod) -> None:
         """Wait, for a few seconds at most, until all that the pod needs has been asked for once."""
 
-    def supplies(self, pod: Pod) -> Supplies:
-        return Supplies(pod)
+    def supplies(self, pod: Pod) -> PodReferences:
+        return PodReferences(pod)
 
 
 def either(config_map: R | None, secret: R | None) -> Iterator[tuple[DataKind, R]]:
@@ -157,5 +157,7 @@ def either(config_map: R | None, secret: R | None) -> Iterator[tuple[DataKind, R
         yield "secret", secret
 
 
-def missing_key(kind: DataKind, reference: Reference, key: str) -> Lacking:
-    return Lacking(f'couldn\'t find key {key} in {kind} "{reference.name}"; add it, or set optional: true')
+def missing_key(kind: DataKind, reference: Reference, key: str) -> ReferenceMissing:
+    return ReferenceMissing(
+        f'couldn\'t find key {key} in {kind} "{reference.name}"; add it, or set optional: true'
+    )

@@ -8,11 +8,11 @@ import msgspec
 
 from nodeagent.cluster.api import Json, Lane
 from nodeagent.cluster.errors import ApiError, Conflict, Forbidden, Invalid, NotFound, Unreachable
-from nodeagent.cluster.pods.chores import Chores
+from nodeagent.cluster.pods.cache import ApiPod, ApiPodCache, Name, pods_path
 from nodeagent.cluster.pods.mirror import is_true_to, mirror_of
-from nodeagent.cluster.pods.remote import Name, Remote, Remotes, pods_path
 from nodeagent.cluster.pods.status_patch import in_parts, status_patch
 from nodeagent.cluster.pods.transitions import allowed_after
+from nodeagent.cluster.pods.work_queue import WorkQueue
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.node import Node
@@ -28,18 +28,18 @@ _PROBLEMS_SHOWN = 5
 _REMEDY = "Until it is accepted, kubectl may show this pod wrongly; 'nodeagent pods' has its true state."
 
 
-class Reporter:
+class StatusManager:
     """It works by name, which is how the API server takes its calls, and sends the UID with each."""
 
     def __init__(
-        self, api: Lane, remotes: Remotes, manager: PodManager, node: Live[Node], journal: Journal
+        self, api: Lane, remotes: ApiPodCache, manager: PodManager, node: Live[Node], journal: Journal
     ) -> None:
         self._api = api
         self._remotes = remotes
         self._manager = manager
         self._node = node
         self._journal = journal
-        self._chores = Chores(self._attend)
+        self._chores = WorkQueue(self._attend)
         self._refusals: dict[Name, int] = {}
         self._standing: dict[Name, str] = {}  # the refusals that have lasted
         self._node_uid = node.value.uid
@@ -102,7 +102,7 @@ class Reporter:
         self._standing.pop(name, None)
         return True
 
-    def _note_refusal(self, name: Name, remote: Remote | None, error: ApiError) -> None:
+    def _note_refusal(self, name: Name, remote: ApiPod | None, error: ApiError) -> None:
         self._refusals[name] = self._refusals.get(name, 0) + 1
         if self._refusals[name] > _QUIET_REFUSALS:
             static = self._static_pod(name) if remote is None or remote.mirrors else None
@@ -110,7 +110,7 @@ class Reporter:
             message = self._standing[name] = f"The API server refuses our report: {error}"
             self._journal.warning(Subject("Pod", name[1], name[0], uid), "FailedReport", message)
 
-    async def _report_pod(self, remote: Remote) -> None:
+    async def _report_pod(self, remote: ApiPod) -> None:
         view, now = self._manager.view(remote.uid), self._manager.situation(remote.uid)
         is_released = now is None or now.finished
         has_stopped = view.status.finished and is_released if view else remote.is_finished
@@ -125,12 +125,12 @@ class Reporter:
         if is_due:
             await self._delete(remote)
 
-    async def _report_static(self, name: Name, mirror: Remote | None) -> None:
+    async def _report_static(self, name: Name, mirror: ApiPod | None) -> None:
         static, node = self._static_pod(name), self._node.value
         if mirror is None:
             if static and not static.terminating and not (static.is_held_back and static.status.finished):
                 made = await self._api.create(pods_path(name[0]), mirror_of(static.pod, node))
-                self._remotes.note(Remote.of(made))
+                self._remotes.note(ApiPod.of(made))
                 self.look_at(name)
         elif static and is_true_to(mirror, static, node):
             await self._send_status(mirror, static)
@@ -147,7 +147,7 @@ class Reporter:
         )
         return min(judged, key=lambda view: view.terminating, default=None)
 
-    async def _send_status(self, remote: Remote, view: PodView) -> None:
+    async def _send_status(self, remote: ApiPod, view: PodView) -> None:
         if not view.is_held_back and self._manager.situation(view.pod.uid) is None:
             return  # a guess: the runtime has yet to be asked
         theirs, spec = msgspec.json.decode(remote.status_json), view.pod.spec
@@ -161,12 +161,12 @@ class Reporter:
                         await self._patch(remote, part)
             raise
 
-    async def _patch(self, remote: Remote, patch: Json) -> None:
+    async def _patch(self, remote: ApiPod, patch: Json) -> None:
         if not patch:
             return
         body = {"metadata": {"uid": remote.uid}, "status": patch}
         try:
-            answer = Remote.of(await self._api.patch(f"{remote.path}/status", body))
+            answer = ApiPod.of(await self._api.patch(f"{remote.path}/status", body))
         except NotFound:
             self._remotes.forget(remote)
             self.look_at(remote.name)
@@ -174,7 +174,7 @@ class Reporter:
         if self._remotes.get(remote.name):  # else the watch has seen it go meanwhile
             self._remotes.note(answer)
 
-    async def _delete(self, remote: Remote) -> None:
+    async def _delete(self, remote: ApiPod) -> None:
         if remote.deletion_grace == 0:
             return  # it is going already, or only finalizers keep it
         with suppress(NotFound, Conflict):  # either way, the pod of this UID has gone

@@ -14,7 +14,7 @@ _KERNELS_OWN = ("fusectl", "nfsd")
 _MOST_LINKS = 40  # as in the kernel
 
 
-class Shares:
+class RemoteMounts:
     def __init__(self) -> None:
         self._points: dict[str, int] | None = None
         self._table = open(MOUNT_TABLE, "rb", buffering=0)  # noqa: SIM115

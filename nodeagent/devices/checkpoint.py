@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 import msgspec
 from msgspec import Struct
 
-from nodeagent.devices.plugin import Edits
+from nodeagent.devices.plugin import ContainerEdits
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
@@ -17,13 +17,13 @@ FORMAT = 1
 DEVICES_ANNOTATION = "nodeagent.devices"
 
 
-class Grant(Struct, frozen=True, rename="camel", omit_defaults=True):
+class DeviceAllocation(Struct, frozen=True, rename="camel", omit_defaults=True):
     ids: tuple[str, ...]
-    edits: Edits | None = None  # None: the plugin must be asked for them again
+    edits: ContainerEdits | None = None  # None: the plugin must be asked for them again
     pre_start: bool = False
 
 
-Grants = dict[str, Grant]  # by resource
+Grants = dict[str, DeviceAllocation]  # by resource
 
 
 class _Stored(Struct, frozen=True, rename="camel"):
@@ -32,7 +32,7 @@ class _Stored(Struct, frozen=True, rename="camel"):
     pods: dict[str, dict[str, Grants]]  # by UID and container
 
 
-class Ledger:
+class DeviceCheckpoint:
     def __init__(self, host: Host, journal: Journal, state_dir: str, boot_id: str) -> None:
         self._file = StateFile(host, journal, f"{state_dir}/devices.json", _Stored, FORMAT)
         self._journal = journal
@@ -51,7 +51,7 @@ class Ledger:
                 for resource, grant in grants.items():
                     # What a plugin made for a device, such as its CDI file, rarely survives a reboot.
                     is_fresh = stored.boot_id == self._boot_id
-                    self.record(uid, container, resource, grant if is_fresh else Grant(grant.ids))
+                    self.record(uid, container, resource, grant if is_fresh else DeviceAllocation(grant.ids))
         self._saved = stored
 
     async def save(self) -> None:
@@ -69,7 +69,7 @@ class Ledger:
     def holders(self) -> Collection[str]:
         return tuple(self._pods)
 
-    def grants(self, uid: str, container: str) -> Mapping[str, Grant]:
+    def grants(self, uid: str, container: str) -> Mapping[str, DeviceAllocation]:
         return self._pods.get(uid, {}).get(container, {})
 
     def held_by(self, uid: str, resource: str) -> set[str]:
@@ -79,7 +79,7 @@ class Ledger:
     def held(self, resource: str) -> set[str]:
         return {name for uid in self._pods for name in self.held_by(uid, resource)}
 
-    def record(self, uid: str, container: str, resource: str, grant: Grant) -> None:
+    def record(self, uid: str, container: str, resource: str, grant: DeviceAllocation) -> None:
         containers = self._pods.get(uid, {})
         self._pods[uid] = containers | {container: containers.get(container, {}) | {resource: grant}}
 
@@ -101,5 +101,5 @@ class Ledger:
             self._journal.warning(NODE, "FailedDeviceRecovery", f"{message}. Make that pod anew.")
             return
         for resource, ids in holdings.items():
-            if self.grants(uid, container).get(resource, Grant(())).ids != ids:
-                self.record(uid, container, resource, Grant(ids))
+            if self.grants(uid, container).get(resource, DeviceAllocation(())).ids != ids:
+                self.record(uid, container, resource, DeviceAllocation(ids))

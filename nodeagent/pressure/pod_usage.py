@@ -4,17 +4,17 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
-from nodeagent.cri.state import Container
+from nodeagent.cri.state import RuntimeContainer
 from nodeagent.pressure.layers import Layers
-from nodeagent.pressure.signals import Filesystem, Reading
-from nodeagent.stats.storage import PodStorage, Stored, Unmeasured
+from nodeagent.pressure.signals import Filesystem, SignalObservation
+from nodeagent.stats.storage import PodStorage, StorageUsage, Unmeasured
 
 # A dead container that holds less is worth more for its last log than for its space.
 LEAST_BYTES = 256 << 10
 LEAST_INODES = 50
 
 
-class Holding(Struct, frozen=True):
+class PodUsage(Struct, frozen=True):
     amount: int  # in the signal's unit; a lower bound if anything is unmeasured
     unmeasured: tuple[Unmeasured, ...] = ()
     in_layers: int = 0  # a part of `amount`
@@ -22,12 +22,16 @@ class Holding(Struct, frozen=True):
 
 
 def disk_holding(
-    reading: Reading, disk: Filesystem, containers: Sequence[Container], layers: Layers, storage: PodStorage
-) -> Holding:
+    reading: SignalObservation,
+    disk: Filesystem,
+    containers: Sequence[RuntimeContainer],
+    layers: Layers,
+    storage: PodStorage,
+) -> PodUsage:
     """Dead containers count as running ones do."""
     by_inodes = reading.resource == "inodes"
 
-    def on_this_disk(part: Stored | None) -> int:
+    def on_this_disk(part: StorageUsage | None) -> int:
         if part is None or part.disk.device != disk.device:
             return 0
         return part.inodes if by_inodes else part.bytes
@@ -47,10 +51,10 @@ def disk_holding(
             logged = on_this_disk(storage.log_files.get((container.name, str(container.attempt))))
             dead[container.id] = None if written is None else written + logged
     kept = sum(map(on_this_disk, (*storage.ephemeral(), storage.termination_messages)))
-    return Holding(in_layers + kept, tuple(unmeasured), in_layers, dead)
+    return PodUsage(in_layers + kept, tuple(unmeasured), in_layers, dead)
 
 
-def upper_bounds(holdings: Mapping[str, Holding], used: int, used_by_layers: int | None) -> dict[str, int]:
+def upper_bounds(holdings: Mapping[str, PodUsage], used: int, used_by_layers: int | None) -> dict[str, int]:
     """What cannot be measured may hold all that no measured pod accounts for, and cannot hold more.
 
     So it is not passed over as if it were empty, nor blamed while another pod plainly holds more.
@@ -60,14 +64,16 @@ def upper_bounds(holdings: Mapping[str, Holding], used: int, used_by_layers: int
     if used_by_layers is not None:
         in_other_layers = max(0, used_by_layers - sum(each.in_layers for each in holdings.values()))
 
-    def doubt(holding: Holding) -> int:
+    def doubt(holding: PodUsage) -> int:
         kinds = {part.kind for part in holding.unmeasured}
         return min(unaccounted, in_other_layers) if kinds == {"layer"} else unaccounted if kinds else 0
 
     return {uid: holding.amount + doubt(holding) for uid, holding in holdings.items()}
 
 
-def containers_to_remove(dead: Mapping[str, int | None], reading: Reading, missing: int) -> Collection[str]:
+def containers_to_remove(
+    dead: Mapping[str, int | None], reading: SignalObservation, missing: int
+) -> Collection[str]:
     """The largest, and as few as will do. If they will not do, also those whose size is not known."""
     least = LEAST_INODES if reading.resource == "inodes" else LEAST_BYTES
     sizes = {key: size for key, size in dead.items() if size is not None and size >= least}

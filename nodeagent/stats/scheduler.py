@@ -11,8 +11,8 @@ from typing import Generic, NoReturn, TypeVar
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
-from nodeagent.stats.complaints import Complaints
-from nodeagent.stats.rhythm import LONGEST_PERIOD, Rhythm
+from nodeagent.stats.scrape_schedule import LONGEST_PERIOD, ScrapeSchedule
+from nodeagent.stats.warnings import StatsWarnings
 from nodeagent.waiting import Wakeup
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def compress(body: bytes) -> bytes:
     return zlib.compress(body, level=1, wbits=16 + zlib.MAX_WBITS)  # gzip's framing
 
 
-class Taken(Generic[T]):
+class SampleResult(Generic[T]):
     """A sample, or the reason that there is none."""
 
     def __init__(self, sample: T | None, error: str = "") -> None:
@@ -43,16 +43,16 @@ class Taken(Generic[T]):
         self.rendering = asyncio.Lock()
 
 
-class Pacer(ABC, Generic[T, Form]):
+class SampleScheduler(ABC, Generic[T, Form]):
     """Each sample is rendered ahead of the visit, in the forms that were asked for lately."""
 
     def __init__(self, host: Host, clock: Clock) -> None:
         self._host = host
         self._clock = clock
-        self._rhythm = Rhythm()
-        self._failed_samples = Complaints()
+        self._rhythm = ScrapeSchedule()
+        self._failed_samples = StatsWarnings()
         self._wakeup = Wakeup()
-        self._latest: Taken[T] | None = None
+        self._latest: SampleResult[T] | None = None
         self._begun_at = -math.inf
         self._serves_until = -math.inf
         self._expires_at = -math.inf
@@ -72,7 +72,7 @@ class Pacer(ABC, Generic[T, Form]):
         """Nobody is expected any more."""
         self._latest = None
 
-    async def snapshot(self, visitor: str = "") -> Taken[T]:
+    async def snapshot(self, visitor: str = "") -> SampleResult[T]:
         """`visitor` tells one scraper from another; give it to have the caller's rhythm learnt."""
         now = self._clock.monotonic()
         if visitor:
@@ -90,7 +90,7 @@ class Pacer(ABC, Generic[T, Form]):
         # Old figures do no harm, since they carry their times, unless they are all there will ever be.
         if self._latest and (landed.is_set() or now - self._expires_at < MAX_AGE):
             return self._latest
-        return Taken(None, f"no sample within {PATIENCE_SECONDS:g} s")
+        return SampleResult(None, f"no sample within {PATIENCE_SECONDS:g} s")
 
     async def answer(self, form: Form, visitor: str = "", gzip: bool = False) -> tuple[bytes, str]:
         """The body, and the reason if there was no sample for it."""
@@ -98,7 +98,7 @@ class Pacer(ABC, Generic[T, Form]):
         taken = await self.snapshot(visitor)
         return await self._body(taken, form, gzip), taken.error
 
-    async def fresh(self) -> Taken[T]:
+    async def fresh(self) -> SampleResult[T]:
         """A sample begun after this call, for decisions that cannot be taken back."""
         asked = self._clock.monotonic()
         while self._latest is None or self._begun_at < asked:
@@ -133,14 +133,14 @@ class Pacer(ABC, Generic[T, Form]):
 
     async def _sample(self) -> None:
         begun = self._clock.monotonic()
-        taken: Taken[T]
+        taken: SampleResult[T]
         try:
-            taken = Taken(await self._collect())
+            taken = SampleResult(await self._collect())
             self._failed_samples.keep_only(())
         except (RuntimeFailure, OSError) as error:
             if not isinstance(error, Unavailable):  # an outage is reported once, elsewhere
                 self._failed_samples.make("", "cannot take a sample", error)
-            taken = Taken(None, str(error) or type(error).__name__)
+            taken = SampleResult(None, str(error) or type(error).__name__)
         for form, gzip in self._forms_in_demand():
             await self._body(taken, form, gzip)
         ended = self._clock.monotonic()
@@ -157,7 +157,7 @@ class Pacer(ABC, Generic[T, Form]):
         self._landed.set()
         self._landed = asyncio.Event()
 
-    async def _body(self, taken: Taken[T], form: Form, gzip: bool) -> bytes:
+    async def _body(self, taken: SampleResult[T], form: Form, gzip: bool) -> bytes:
         bodies = taken.bodies
         if (form, gzip) not in bodies:
             async with taken.rendering:

@@ -65,7 +65,7 @@ class Health(Struct, frozen=True, rename="camel", omit_defaults=True):
         return self.failure in (IMAGE_CHANGED, NEEDS_RESTART)
 
 
-class Setback(Struct, frozen=True):
+class StepBackoff(Struct, frozen=True):
     """A step failed, and waits to be tried again."""
 
     reason: str
@@ -74,7 +74,7 @@ class Setback(Struct, frozen=True):
     retry_at: float
 
 
-class Verdict(Struct, frozen=True, rename="camel", omit_defaults=True):
+class PodFailure(Struct, frozen=True, rename="camel", omit_defaults=True):
     """Why the agent itself fails a pod. Stored in the pod's record."""
 
     reason: str
@@ -83,17 +83,17 @@ class Verdict(Struct, frozen=True, rename="camel", omit_defaults=True):
     disruption: bool = False  # no fault of the pod's: it gets the DisruptionTarget condition
 
 
-class Situation(Struct, frozen=True):
+class PodState(Struct, frozen=True):
     sandboxes: tuple[Sandbox, ...] = ()  # ours, newest first
     ips: tuple[str, ...] = ()
     instances: dict[str, tuple[Instance, ...]] = {}  # by container name, newest first
     ended: dict[str, float] = {}  # by instance ID: when it exited, on the monotonic clock
     health: dict[str, Health] = {}  # by instance ID
-    setbacks: dict[str, Setback] = {}  # by container name
+    setbacks: dict[str, StepBackoff] = {}  # by container name
     busy: frozenset[str] = frozenset()  # container names with a step under way
     stopped_sandboxes: frozenset[str] = frozenset()  # a dead one holds its address until it is stopped
     admitted_at: float = 0  # monotonic
-    verdict: Verdict | None = None
+    verdict: PodFailure | None = None
     finished: bool = False  # the outcome is recorded, and volumes and cgroup are released
     unwanted: bool = False  # no source lists it any more
     deleted: bool = False  # it is to stop, and stays listed until it has
@@ -101,7 +101,7 @@ class Situation(Struct, frozen=True):
     purge: bool = False  # the disk is short: a finished pod keeps no dead container
     discarded: frozenset[str] = frozenset()  # IDs of dead containers whose disk space is needed
     resizing: bool = False  # its allocation has changed, and its cgroup has yet to follow
-    resize_refusal: Verdict | None = None  # why it is not allocated what its spec asks for
+    resize_refusal: PodFailure | None = None  # why it is not allocated what its spec asks for
 
     @property
     def is_leaving(self) -> bool:

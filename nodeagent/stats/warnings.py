@@ -6,7 +6,7 @@ from collections.abc import Iterable
 log = logging.getLogger(__name__)
 
 
-class Complaints:
+class StatsWarnings:
     def __init__(self) -> None:
         self._open: set[str] = set()
 

@@ -114,7 +114,7 @@ class _Visitor:
         return None
 
 
-class Rhythm:
+class ScrapeSchedule:
     def __init__(self) -> None:
         self._visitors: dict[str, _Visitor] = {}  # least recently seen first
 

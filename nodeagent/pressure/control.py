@@ -7,6 +7,7 @@ from nodeagent.config.settings import Settings, Threshold
 from nodeagent.host.clock import Clock
 from nodeagent.model.times import rfc3339
 from nodeagent.pressure.monitor import PressureMonitor
+from nodeagent.pressure.observer import SignalObserver
 from nodeagent.pressure.overrides import Overrides
 from nodeagent.pressure.reports import (
     ConditionReport,
@@ -15,18 +16,17 @@ from nodeagent.pressure.reports import (
     SignalReport,
     ThresholdReport,
 )
-from nodeagent.pressure.sensors import Sensors
-from nodeagent.pressure.signals import RESOURCES, Reading
-from nodeagent.pressure.thresholds import Assessment, Raised
+from nodeagent.pressure.signals import RESOURCES, SignalObservation
+from nodeagent.pressure.thresholds import Assessment, RaisedCondition
 from nodeagent.waiting import Live
 
 
-class PressureDesk:
+class PressureControl:
     def __init__(
         self,
         monitor: PressureMonitor,
         overrides: Overrides,
-        real: Sensors,
+        real: SignalObserver,
         settings: Live[Settings],
         clock: Clock,
     ) -> None:
@@ -59,7 +59,7 @@ class PressureDesk:
             ),
         )
 
-    def _signal(self, reading: Reading, assessment: Assessment) -> SignalReport:
+    def _signal(self, reading: SignalObservation, assessment: Assessment) -> SignalReport:
         thresholds = []
         for rule in self._monitor.rules:
             if rule.signal == reading.signal:
@@ -72,7 +72,7 @@ class PressureDesk:
             reading.signal, reading.available, reading.capacity, mountpoint, tuple(thresholds)
         )
 
-    def _condition(self, name: str, raised: Raised) -> ConditionReport:
+    def _condition(self, name: str, raised: RaisedCondition) -> ConditionReport:
         left = raised.relieved_at + self._settings.value.eviction.transition_period - self._clock.monotonic()
         return ConditionReport(
             name, raised.message, "" if math.isinf(left) else rfc3339(self._clock.wall() + left)

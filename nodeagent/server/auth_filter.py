@@ -20,7 +20,7 @@ class _Denied(Exception):
         self.denial = denial
 
 
-class Guard:
+class AuthFilter:
     def __init__(self, listener: Listener, settings: ServerSettings, reviewer: Reviewer | None) -> None:
         self._listener, self._settings, self._reviewer = listener, settings, reviewer
 

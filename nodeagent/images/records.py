@@ -20,7 +20,7 @@ class Moment(Struct, frozen=True, gc=False):
     wall: float  # only shown
 
 
-class Use(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+class ImageRecord(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
     first_seen: Moment
     last_used: Moment | None = None
     in_use: bool = False  # stays set until the image is seen unused, so a long use needs no writes
@@ -33,16 +33,16 @@ class Use(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
 class _Saved(Struct, frozen=True, rename="camel"):
     boot_id: str
     uptime: float
-    images: dict[str, Use]
+    images: dict[str, ImageRecord]
 
 
-class Ledger:
+class ImageRecords:
     def __init__(self, host: Host, clock: Clock, journal: Journal, state_dir: str) -> None:
         self._host = host
         self._clock = clock
         self._path = f"{state_dir}/{FILE_NAME}"
         self._file = StateFile(host, journal, self._path, _Saved, FORMAT)
-        self._uses: dict[str, Use] = {}
+        self._uses: dict[str, ImageRecord] = {}
         self._io = asyncio.Lock()
         self._loaded = False
         self._is_first_survey = True
@@ -60,15 +60,15 @@ class Ledger:
                 self._uses = self._restore(saved) if saved else {}
                 self._loaded = True
 
-    def note(self, image_id: str, in_use: bool, was_used: bool) -> Use:
+    def note(self, image_id: str, in_use: bool, was_used: bool) -> ImageRecord:
         """Record a sighting. `was_used`: it has been in use at some time since the last one."""
         now = Moment(self._clock.monotonic(), self._clock.wall())
         before = self._uses.get(image_id)
-        use = before or Use(now)
+        use = before or ImageRecord(now)
         if before is None and self._is_first_survey:
             self.undated.add(image_id)
         if in_use != use.in_use or (was_used and not in_use):
-            use = Use(use.first_seen, now, in_use)
+            use = ImageRecord(use.first_seen, now, in_use)
         if use is not before:
             self._uses[image_id] = use
             self.unsaved = True
@@ -97,7 +97,7 @@ class Ledger:
                 with contextlib.suppress(OSError):  # the failed save has named that disk
                     await self._host.offload_at(self._path, self._host.files.remove, self._path)
 
-    def _restore(self, saved: _Saved) -> dict[str, Use]:
+    def _restore(self, saved: _Saved) -> dict[str, ImageRecord]:
         now = self._clock.monotonic()
         if saved.boot_id == self._clock.boot_id and saved.uptime <= now:
             return saved.images
@@ -106,8 +106,8 @@ class Ledger:
         return {image_id: _earlier(use, saved.uptime) for image_id, use in saved.images.items()}
 
 
-def _earlier(use: Use, seconds: float) -> Use:
+def _earlier(use: ImageRecord, seconds: float) -> ImageRecord:
     def moved(moment: Moment) -> Moment:
         return Moment(moment.uptime - seconds, moment.wall)
 
-    return Use(moved(use.first_seen), moved(use.last_used) if use.last_used else None, use.in_use)
+    return ImageRecord(moved(use.first_seen), moved(use.last_used) if use.last_used else None, use.in_use)

@@ -7,7 +7,7 @@ from nodeagent.model.problem import Problem
 FAILED, RECOVERED = "ClusterCallFailed", "ClusterCallRecovered"
 
 
-class Trouble:
+class FailingCall:
     def __init__(self, journal: Journal, task: str) -> None:
         """`task` follows "Cannot", as in "renew the node's lease"."""
         self._journal, self._task = journal, task
@@ -25,15 +25,15 @@ class Trouble:
             self._journal.normal(NODE, RECOVERED, f"Able to {self._task} again")
 
 
-class Troubles:
+class FailingCalls:
     """Gathers the failures that still stand, for `nodeagent status`."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._all: list[Trouble] = []
+        self._all: list[FailingCall] = []
 
-    def about(self, task: str) -> Trouble:
-        self._all.append(Trouble(self._journal, task))
+    def about(self, task: str) -> FailingCall:
+        self._all.append(FailingCall(self._journal, task))
         return self._all[-1]
 
     def problems(self) -> list[Problem]:

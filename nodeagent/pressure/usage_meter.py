@@ -6,19 +6,19 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from nodeagent.cri.errors import RuntimeFailure
-from nodeagent.cri.state import Container
+from nodeagent.cri.state import RuntimeContainer
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Machine
 from nodeagent.model.duration import SECOND
 from nodeagent.model.pod import Pod
 from nodeagent.pressure.evictions import storage_key
-from nodeagent.pressure.holdings import Holding, disk_holding, upper_bounds
 from nodeagent.pressure.layers import CALL_SECONDS, LayerMeter, Layers
-from nodeagent.pressure.ranking import Candidate, candidate, rank
-from nodeagent.pressure.sensors import Sensors
-from nodeagent.pressure.signals import Filesystem, Reading
-from nodeagent.pressure.thresholds import Breach
+from nodeagent.pressure.observer import SignalObserver
+from nodeagent.pressure.pod_usage import PodUsage, disk_holding, upper_bounds
+from nodeagent.pressure.ranking import EvictionCandidate, candidate, rank
+from nodeagent.pressure.signals import Filesystem, SignalObservation
+from nodeagent.pressure.thresholds import MetThreshold
 from nodeagent.stats.racing import all_of, first_of
 from nodeagent.stats.sample import PodSample
 from nodeagent.stats.sampler import Sampler
@@ -32,18 +32,18 @@ LONG_WALK_SECONDS = 180.0  # if a guess at that volume would pick the victim
 LOOK_SECONDS = 1.0
 
 
-class Weighed(Struct, frozen=True):
-    candidates: list[Candidate]
+class MeasuredPods(Struct, frozen=True):
+    candidates: list[EvictionCandidate]
     sampled_at: float  # monotonic
 
 
-class Scales:
+class PodUsageMeter:
     def __init__(
         self,
         sampler: Sampler,
         meter: StorageMeter,
         layers: LayerMeter,
-        sensors: Sensors,
+        sensors: SignalObserver,
         view: RuntimeView,
         machine: Machine,
         clock: Clock,
@@ -56,7 +56,7 @@ class Scales:
         self._machine = machine
         self._clock = clock
 
-    async def weigh(self, pods: list[Pod], others: list[Pod], breach: Breach) -> Weighed:
+    async def weigh(self, pods: list[Pod], others: list[Pod], breach: MetThreshold) -> MeasuredPods:
         """`others` may not be evicted. Raises RuntimeFailure if the runtime gives no stats at all."""
         weighed = await self._weigh(pods, others, breach, WALK_SECONDS)
         first, *rest = rank(weighed.candidates, breach.reading.resource)
@@ -69,12 +69,14 @@ class Scales:
             await first_of(weigh_patiently(), self._until_half_is_gone(breach.reading))
         return weighed
 
-    async def _until_half_is_gone(self, found: Reading) -> None:
+    async def _until_half_is_gone(self, found: SignalObservation) -> None:
         """Of what was available. A disk that goes on filling cannot wait."""
         while self._sensors.latest.get(found.signal, found).available > found.available / 2:
             await asyncio.sleep(LOOK_SECONDS)
 
-    async def _weigh(self, pods: list[Pod], others: list[Pod], breach: Breach, walk: float) -> Weighed:
+    async def _weigh(
+        self, pods: list[Pod], others: list[Pod], breach: MetThreshold, walk: float
+    ) -> MeasuredPods:
         reading, used_by_layers = breach.reading, None
         if disk := reading.filesystem:
             holdings = await self.on_disk(pods, breach, disk, patient=len(pods) > 1, walk=walk)
@@ -95,16 +97,16 @@ class Scales:
             else candidate(pod, reading, None)
             for pod in pods
         ]
-        return Weighed(candidates, sampled_at)
+        return MeasuredPods(candidates, sampled_at)
 
     async def on_disk(
         self,
         pods: list[Pod],
-        breach: Breach,
+        breach: MetThreshold,
         disk: Filesystem,
         patient: bool = True,
         walk: float = WALK_SECONDS,
-    ) -> dict[str, Holding]:
+    ) -> dict[str, PodUsage]:
         """By UID, for the pods that have a sandbox. `patient` waits for layers measured since the breach."""
         listed = (await self._view.refresh()).pods
         pods = [pod for pod in pods if pod.uid in listed]
@@ -122,7 +124,9 @@ class Scales:
             for pod, own, written, storage in zip(pods, containers, layers, storages, strict=True)
         }
 
-    async def _layers_since(self, since: float, containers: Collection[Container], waits: int) -> Layers:
+    async def _layers_since(
+        self, since: float, containers: Collection[RuntimeContainer], waits: int
+    ) -> Layers:
         layers = await self._layers.measure(containers)
         if layers.failures:  # a node that is short of disk is often slow
             layers = await self._layers.measure(containers, 2 * CALL_SECONDS)
@@ -135,7 +139,7 @@ class Scales:
             layers = Layers(layers.measured | again.measured, again.failures)
         return layers
 
-    async def _used_by_layers(self, reading: Reading) -> int | None:
+    async def _used_by_layers(self, reading: SignalObservation) -> int | None:
         """containerd's figure for its snapshots covers every writable layer. Other runtimes' need not."""
         await self._sensors.find_layout()
         layout, info = self._sensors.layout, self._view.info.value
@@ -144,13 +148,13 @@ class Scales:
         usage = layout.container_usage
         return (usage.inodes_used if reading.resource == "inodes" else usage.used_bytes) or None
 
-    def _in_memory(self, pod: PodSample, reading: Reading) -> Holding:
+    def _in_memory(self, pod: PodSample, reading: SignalObservation) -> PodUsage:
         amount = pod.figures.memory.working_set if pod.figures else None
         if reading.resource == "pids":  # a thread takes a PID too, and the runtime counts only processes
             cgroup = pod.figures.cgroup if pod.figures else ""
             amount = (self._machine.cgroup_details(cgroup).threads if cgroup else None) or pod.process_count
         if amount is None:
-            return Holding(
+            return PodUsage(
                 0, (Unmeasured("usage", reading.resource, "the runtime and its cgroup give none"),)
             )
-        return Holding(amount)
+        return PodUsage(amount)

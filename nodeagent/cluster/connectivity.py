@@ -21,7 +21,7 @@ class Watcher(Protocol):
     def start_afresh(self) -> None: ...
 
 
-class Link:
+class ApiConnectivity:
     def __init__(self) -> None:
         self.answers: Counter[tuple[str, str, str]] = Counter()  # by status code, host and method
         self.watchers: dict[Watcher, None] = {}

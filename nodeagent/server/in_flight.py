@@ -8,14 +8,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from nodeagent.server.access import HEALTH, LASTING, within
-from nodeagent.server.connections import STALL_SECONDS, UNSENT_IN_KERNEL, WRITE_BUFFER, Connection
+from nodeagent.server.connections import STALL_SECONDS, UNSENT_IN_KERNEL, WRITE_BUFFER, ClientConnection
 
 MAX_REQUESTS = 256  # of each kind
 MAX_UNSENT_BYTES = 16 << 20
 QUIET_SECONDS = 0.1
 
 
-class Rations:
+class InFlightLimit:
     def __init__(self, stream_idle_timeout: float) -> None:
         self._stream_idle_timeout = stream_idle_timeout
         self._under_way: Counter[str] = Counter()
@@ -25,7 +25,7 @@ class Rations:
         self._previous_at = self._latest_at = 0.0  # when the last two requests came
 
     async def serve(
-        self, request: web.Request, handler: Handler, path: str, connection: Connection
+        self, request: web.Request, handler: Handler, path: str, connection: ClientConnection
     ) -> web.StreamResponse:
         lasting = within(path, LASTING)
         kind = "streams" if lasting else "health checks" if within(path, HEALTH) else "requests"

@@ -7,8 +7,8 @@ from typing import NoReturn
 
 from nodeagent.devices import registration
 from nodeagent.devices.client import GrpcPlugin, call, open_channel
-from nodeagent.devices.inventory import Inventory
-from nodeagent.devices.plugin import Plugin, PluginFailure
+from nodeagent.devices.inventory import DeviceInventory
+from nodeagent.devices.plugin import DevicePlugin, PluginFailure
 from nodeagent.devices.registration import Unacceptable, check_plugin, confined, report_refusal
 from nodeagent.devices.serving import remedy_for
 from nodeagent.devices.stubs import pluginregistration_pb2 as pb
@@ -26,8 +26,8 @@ FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 1, 120
 Socket = tuple[str, int, int]  # its path, and the inode and time that tell it from a successor
 
 
-class Discovery:
-    def __init__(self, root_dir: str, inventory: Inventory, host: Host, journal: Journal) -> None:
+class PluginWatcher:
+    def __init__(self, root_dir: str, inventory: DeviceInventory, host: Host, journal: Journal) -> None:
         self._folder = os.path.join(root_dir, FOLDER)
         self._homes = [os.path.join(root_dir, name) for name in (FOLDER, registration.FOLDER, "plugins")]
         self._inventory = inventory
@@ -102,7 +102,7 @@ class Discovery:
             delay = min(2 * delay, MAX_RETRY_SECONDS)
         await self._inventory.follow(plugin)
 
-    async def _introduce(self, path: str) -> Plugin:
+    async def _introduce(self, path: str) -> DevicePlugin:
         async with open_channel(path) as channel:
             stub = RegistrationStub(channel)  # type: ignore[no-untyped-call]
             info = await call(stub, "GetInfo", pb.InfoRequest(), patient=True)
@@ -120,7 +120,7 @@ class Discovery:
                 raise
             return plugin
 
-    async def _connect(self, info: pb.PluginInfo, path: str) -> Plugin:
+    async def _connect(self, info: pb.PluginInfo, path: str) -> DevicePlugin:
         if info.type != "DevicePlugin":
             raise Unacceptable(f"its type is {info.type[:80]!r}, and this node takes only DevicePlugin")
         check_plugin(info.name, info.supported_versions)

@@ -12,7 +12,7 @@ MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 Name = tuple[str, str]  # namespace, name
 
 
-class Remote(Struct, frozen=True):
+class ApiPod(Struct, frozen=True):
     name: Name
     uid: str
     version: int
@@ -23,7 +23,7 @@ class Remote(Struct, frozen=True):
     status_json: bytes
 
     @classmethod
-    def of(cls, item: Json) -> "Remote":
+    def of(cls, item: Json) -> "ApiPod":
         metadata, status = item["metadata"], item.get("status") or {}
         version = metadata.get("resourceVersion", "")
         return cls(
@@ -46,32 +46,32 @@ def pods_path(namespace: str) -> str:
     return f"/api/v1/namespaces/{namespace}/pods"
 
 
-class Remotes:
+class ApiPodCache:
     def __init__(self) -> None:
-        self._by_name: dict[Name, Remote] = {}
+        self._by_name: dict[Name, ApiPod] = {}
         self.are_listed = False
 
-    def __iter__(self) -> Iterator[Remote]:
+    def __iter__(self) -> Iterator[ApiPod]:
         return iter(self._by_name.values())
 
-    def get(self, name: Name) -> Remote | None:
+    def get(self, name: Name) -> ApiPod | None:
         return self._by_name.get(name)
 
-    def replace_all(self, remotes: list[Remote]) -> None:
+    def replace_all(self, remotes: list[ApiPod]) -> None:
         self._by_name = {remote.name: remote for remote in remotes}
         self.are_listed = True
 
-    def note(self, remote: Remote) -> None:
+    def note(self, remote: ApiPod) -> None:
         """The answer to a write of ours may overtake the watch, and the other way round."""
         known = self._by_name.get(remote.name)
         if known is None or remote.version >= known.version:
             self._by_name[remote.name] = remote
 
-    def note_deletion(self, remote: Remote) -> None:
+    def note_deletion(self, remote: ApiPod) -> None:
         """We have deleted it for good. It stays until the watch agrees, so that no older news revives it."""
         if (known := self._by_name.get(remote.name)) and known.uid == remote.uid:
             self.note(structs.replace(known, deletion_grace=0, version=known.version + 1))
 
-    def forget(self, remote: Remote) -> None:
+    def forget(self, remote: ApiPod) -> None:
         if (known := self._by_name.get(remote.name)) and known.uid == remote.uid:
             del self._by_name[remote.name]
