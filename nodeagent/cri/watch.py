@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import Literal, NoReturn
 
+from nodeagent.backoff import Backoff
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri.connection import CriConnection
 from nodeagent.cri.errors import RuntimeFailure, Unavailable, Unimplemented
@@ -48,12 +49,12 @@ async def _repeat(change: Change, seconds: float, hint: Hint) -> NoReturn:
 
 
 async def _relay(connection: CriConnection, hint: Hint) -> None:
-    pause, told = RESUBSCRIBE_SECONDS, ""
+    backoff, told = Backoff(RESUBSCRIBE_SECONDS, PERIODS["pods"]), ""
     while True:
         events = connection.stream("GetContainerEvents", pb.GetEventsRequest(), pb.ContainerEventResponse)
         try:
             async for event in events:
-                pause = RESUBSCRIBE_SECONDS
+                backoff.reset()
                 hint(Change("pods", event.pod_sandbox_status.metadata.uid))
         except Unimplemented:
             return
@@ -63,6 +64,5 @@ async def _relay(connection: CriConnection, hint: Hint) -> None:
             if str(failure) != told:
                 told = str(failure)
                 log.warning("The runtime's events have failed, so changes may be noticed late: %s", told)
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, PERIODS["pods"])
+        await backoff.sleep()
         hint(Change("pods"))  # for what happened in the gap

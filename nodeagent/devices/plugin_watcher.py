@@ -5,6 +5,7 @@ import contextlib
 import os
 from typing import NoReturn
 
+from nodeagent.backoff import Backoff
 from nodeagent.devices import registration
 from nodeagent.devices.client import GrpcPlugin, call, open_channel
 from nodeagent.devices.inventory import DeviceInventory
@@ -88,7 +89,7 @@ class PluginWatcher:
                 self._journal.warning(Subject("File", path), "FailedPluginScan", message)
 
     async def _attend(self, path: str) -> None:
-        delay = FIRST_RETRY_SECONDS
+        backoff = Backoff(FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS)
         while True:
             try:
                 plugin = await self._introduce(path)
@@ -98,8 +99,7 @@ class PluginWatcher:
             except PluginFailure as failure:
                 message = f"{failure}. Start its plugin, or remove the socket."
                 self._journal.warning(Subject("File", path), "FailedPluginRegistration", message)
-            await asyncio.sleep(delay)
-            delay = min(2 * delay, MAX_RETRY_SECONDS)
+            await backoff.sleep()
         await self._inventory.follow(plugin)
 
     async def _introduce(self, path: str) -> DevicePlugin:

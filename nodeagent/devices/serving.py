@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import grpc
 
+from nodeagent.backoff import Backoff
 from nodeagent.cri.connection import target
 from nodeagent.devices.client import LONGEST_SOCKET_PATH
 from nodeagent.host.seam import Host
@@ -48,7 +49,7 @@ class SocketServer:
         self.problems: list[Problem] = []
 
     async def run(self, add_service: Callable[[grpc.aio.Server], None]) -> NoReturn:
-        delay, subject = FIRST_RETRY_SECONDS, Subject("File", self._path)
+        backoff, subject = Backoff(FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS), Subject("File", self._path)
         while True:
             try:
                 await self._serve(add_service, subject)
@@ -58,10 +59,9 @@ class SocketServer:
                     message = f"Cannot listen there, so {problem.message}. {problem.remedy}"
                     self._journal.warning(subject, "FailedListen", message)
                 if not self.problems:
-                    delay = FIRST_RETRY_SECONDS
+                    backoff.reset()
                 self.problems = [problem]
-            await asyncio.sleep(delay)
-            delay = min(2 * delay, MAX_RETRY_SECONDS)
+            await backoff.sleep()
 
     async def _serve(self, add_service: Callable[[grpc.aio.Server], None], subject: Subject) -> None:
         await self._host.offload_at(self._folder, self._prepare)

@@ -8,6 +8,7 @@ from typing import NoReturn
 from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, Gauge
 
+from nodeagent.backoff import Backoff
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.cri.runtime import Runtime
@@ -105,17 +106,16 @@ class ImageCollector:
         return not self._holds.complete
 
     async def run(self) -> NoReturn:
-        retry = RETRY_SECONDS
+        backoff = Backoff(RETRY_SECONDS, LAST_RETRY_SECONDS)
         while True:
             await self._view.connected()
             try:
                 deadline, disks = await self._scheduled_round()
-                retry = RETRY_SECONDS
+                backoff.reset()
             except (RuntimeFailure, OSError) as error:
                 if not isinstance(error, Unavailable):  # an outage is reported once, elsewhere
                     self._journal.warning(NODE, "ImageGCFailed", f"Image collection failed: {error}")
-                deadline, disks = self._clock.monotonic() + retry, ()
-                retry = min(2 * retry, LAST_RETRY_SECONDS)
+                deadline, disks = self._clock.monotonic() + backoff.next(), ()
             await asyncio.sleep(REST_SECONDS)
             await self._sleep(deadline, disks)
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Hashable
 
 from msgspec import Struct
 
+from nodeagent.backoff import TokenBucket
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
 from nodeagent.waiting import Live
@@ -33,8 +34,7 @@ class PullQueue:
         self._settings = settings
         self._clock = clock
         self._pulls: list[_Pull] = []  # those that run come first
-        self._spent_tokens = 0.0
-        self._counted_at = clock.monotonic()
+        self._bucket = TokenBucket(settings.value.pulls.qps, settings.value.pulls.burst)
         settings.subscribe(self._give_turns)
 
     async def pull(self, key: Hashable, fetch: Callable[[], Awaitable[str]], fresh: bool) -> Pulled:
@@ -79,11 +79,7 @@ class PullQueue:
             pull.turn.set()
 
     def _spend_token(self) -> None:
-        limits, now = self._settings.value.pulls, self._clock.monotonic()
-        if not limits.qps:
-            return
-        owed = min(self._spent_tokens, limits.burst) - (now - self._counted_at) * limits.qps
-        self._spent_tokens, self._counted_at = max(0.0, owed), now
-        if self._spent_tokens + 1 > limits.burst:
+        limits = self._settings.value.pulls
+        self._bucket.set_limits(limits.qps, limits.burst)
+        if limits.qps and not (limits.burst and self._bucket.try_take()):
             raise RateExceeded("pull QPS exceeded")
-        self._spent_tokens += 1

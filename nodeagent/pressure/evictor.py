@@ -3,6 +3,7 @@
 import asyncio
 from typing import NoReturn
 
+from nodeagent.backoff import Backoff
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import RuntimeView
@@ -55,7 +56,7 @@ class Evictor:
 
     async def run(self, for_disks: bool) -> NoReturn:
         """Run it for disks and for the rest side by side, so that memory never waits for a slow reclaim."""
-        wakeup, delay = Wakeup(), FIRST_RETRY_SECONDS
+        wakeup, backoff = Wakeup(), Backoff(FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS)
         due: Live[set[tuple[str, str]]] = Live(set())
         assessment = self._monitor.assessment
         assessment.subscribe(lambda: due.replace({b.rule.key for b in _due(assessment.value, for_disks)}))
@@ -64,14 +65,13 @@ class Evictor:
         while True:
             await self._view.connected()
             if not _due(assessment.value, for_disks):
-                delay = FIRST_RETRY_SECONDS
+                backoff.reset()
                 await wakeup.wait()
             elif await self._round(for_disks):
-                delay = FIRST_RETRY_SECONDS
+                backoff.reset()
             else:
                 await asyncio.sleep(REST_SECONDS)
-                await wakeup.wait(delay)
-                delay = min(2 * delay, LAST_RETRY_SECONDS)
+                await wakeup.wait(backoff.next())
 
     async def _round(self, for_disks: bool) -> bool:
         """True if a pod was evicted."""

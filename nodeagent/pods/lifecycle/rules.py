@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from nodeagent.backoff import next_delay
 from nodeagent.config.settings import PodSettings
 from nodeagent.model.pod import Container, EphemeralContainer, PodSpec
 from nodeagent.pods.lifecycle.state import Instance, PodState
@@ -49,7 +50,7 @@ def _owes_back_off(ended: Instance) -> bool:
 
 
 def next_back_off(delay: float, settings: PodSettings) -> float:
-    return min(max(2 * delay, settings.first_restart_delay), settings.max_restart_delay)
+    return next_delay(delay, settings.first_restart_delay, settings.max_restart_delay)
 
 
 def outcome(spec: PodSpec, now: PodState) -> Literal["Succeeded", "Failed"] | None:

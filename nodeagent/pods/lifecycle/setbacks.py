@@ -1,5 +1,6 @@
 """How long a failed step waits, and what the pod's status says meanwhile."""
 
+from nodeagent.backoff import next_delay
 from nodeagent.images.puller import ImageError
 from nodeagent.model.text import encodable
 from nodeagent.pods.lifecycle.state import StepBackoff
@@ -28,4 +29,4 @@ def _fit(message: str) -> str:
 
 
 def _doubled(earlier: StepBackoff | None, reason: str, first: float, most: float) -> float:
-    return min(2 * earlier.delay, most) if earlier and earlier.reason == reason else first
+    return next_delay(earlier.delay if earlier and earlier.reason == reason else 0, first, most)

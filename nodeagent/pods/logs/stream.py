@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 
+from nodeagent.backoff import Backoff
 from nodeagent.host.seam import Host, PathHung
 from nodeagent.pods.logs.reader import LogReader, Query
 
@@ -47,18 +48,17 @@ async def stream_log(
     host: Host, reader: LogReader, goes_on: Callable[[], bool]
 ) -> AsyncGenerator[bytes, None]:
     """Yields until the log is exhausted and `goes_on()` is false."""
-    pause, is_last_round = _SHORTEST_PAUSE, False
+    backoff, is_last_round = Backoff(_SHORTEST_PAUSE, _LONGEST_PAUSE), False
     while True:
         if reader.spans_a_rotation:
             await asyncio.sleep(_HANDOVER_SECONDS)
         while (text := await host.offload_at(_being_read(reader.path), reader.read)) is not None:
-            pause = _SHORTEST_PAUSE
+            backoff.reset()
             if text:
                 yield text
         if is_last_round or not reader.follows:
             return
         # Only a connected client keeps this going: inotify would wake us for every line written.
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, _LONGEST_PAUSE)
+        await backoff.sleep()
         is_last_round = not goes_on()
         await host.offload_at(_being_read(reader.path), reader.catch_up)

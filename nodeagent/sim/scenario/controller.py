@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nodeagent.agent.parts import Parts
+from nodeagent.backoff import Backoff
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.times import rfc3339
@@ -47,7 +48,7 @@ class Controller:
 
     async def keep(self, run: PodRun) -> None:
         """From now until the run's end."""
-        delay = FIRST_DELAY
+        backoff = Backoff(FIRST_DELAY, LONGEST_DELAY)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(
                 None if math.isinf(run.end) else run.end - self._stage.clock.elapsed()
@@ -60,10 +61,9 @@ class Controller:
                     await self._want(pod, run)
                     if not run.replace:
                         return
-                    if self._stage.clock.elapsed() - began > LONGEST_DELAY + delay:
-                        delay = FIRST_DELAY
-                    await asyncio.sleep(delay)
-                    delay = min(2 * delay, LONGEST_DELAY)
+                    if self._stage.clock.elapsed() - began > LONGEST_DELAY + backoff.upcoming:
+                        backoff.reset()
+                    await backoff.sleep()
 
     async def _want(self, pod: Pod, run: PodRun) -> None:
         """Returns once it has failed. A manifest stays, whatever becomes of its pod."""
