@@ -8,8 +8,8 @@ from nodeagent.waiting import Wakeup
 class SimAddressing:
     """Set the attributes, then call `announce`."""
 
-    def __init__(self) -> None:
-        self.routed: Sequence[str] = ("192.0.2.10",)
+    def __init__(self, address: str) -> None:
+        self.routed: Sequence[str] = (address,)
         self.assigned: Sequence[str] | None = None  # None: it has any address that it is asked about
         self.names: dict[str, Sequence[str] | OSError] = {}
         self._changed = Wakeup()

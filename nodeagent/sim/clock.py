@@ -6,6 +6,8 @@ import selectors
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from nodeagent.sim.identity import LONE_NODE, NodeIdentity
+
 T = TypeVar("T")
 
 START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
@@ -67,7 +69,8 @@ def run_simulated(main: Coroutine[Any, Any, T]) -> T:
 class SimClock:
     """Runs with whichever loop is running, virtual or real, and stands still outside one."""
 
-    def __init__(self, start: float = START) -> None:
+    def __init__(self, start: float = START, identity: NodeIdentity = LONE_NODE) -> None:
+        self._identity = identity
         self._start = start
         self._boots = 1
         self._booted_at = -_UPTIME_AT_START
@@ -78,7 +81,7 @@ class SimClock:
 
     @property
     def boot_id(self) -> str:
-        return f"00000000-0000-4000-8000-{self._boots:012d}"
+        return self._identity.boot_id(self._boots)
 
     def wall(self) -> float:
         return self._start + self.elapsed()

@@ -43,7 +43,7 @@ class RuntimeControls:
         self.streaming_server = ""  # a URL. It serves no streams itself, and without one refuses to
         self.faults = Faults()
         self.registry = SimRegistry()
-        self.pod_cidr = "10.88.0.0/16"  # one for each family, with commas between
+        self.pod_cidr = host.identity.pod_cidr  # one for each family, with commas between
         self._store = ImageStore(storage, storage.space or host.files)
         self._around = ContainerHost(
             host, clock, self._store, Addresses(), lambda uid: self._hint(Change("pods", uid))

@@ -11,6 +11,7 @@ from nodeagent.host.clock import Clock
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import PATH_DEADLINE_SECONDS, HungPath, PathHung
 from nodeagent.sim.files import SimFiles
+from nodeagent.sim.identity import LONE_NODE, NodeIdentity
 from nodeagent.sim.machine import SimCgroups, SimMachine
 from nodeagent.sim.mounts import SimMounts
 from nodeagent.sim.tree import FileTree, failure
@@ -23,7 +24,8 @@ INODES = 6_000_000
 
 
 class SimHost:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, identity: NodeIdentity = LONE_NODE) -> None:
+        self.identity = identity
         self._tree = FileTree(clock, ROOT_CAPACITY, INODES)
         self._locks: set[str] = set()
         self._clock = clock
@@ -31,7 +33,7 @@ class SimHost:
         self._stuck_since: dict[str, float] = {}
         self.files = SimFiles(self._tree)
         self.mounts = SimMounts(self._tree, self.files)
-        self.machine = SimMachine(clock)
+        self.machine = SimMachine(clock, identity.address)
         self.files.put("/etc/hosts", "127.0.0.1 localhost\n")
         self.files.put("/etc/resolv.conf", "")
 

@@ -26,7 +26,7 @@ _ADDED_UP = ("cpu_nanoseconds", "memory_usage", "working_set", "rss", "page_faul
 class SimMachine:
     """A cgroup without figures of its own shows the sum of those below it; "/" is the node."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, address: str) -> None:
         self._clock = clock
         self.facts = MachineFacts(
             cpus=4,
@@ -49,7 +49,7 @@ class SimMachine:
         self._spent: dict[str, int] = {}  # CPU time of removed cgroups, by the ancestors that keep it
         self._growth: dict[str, float] = {}
         self._waiters: list[Wakeup] = []
-        self.addressing = SimAddressing()
+        self.addressing = SimAddressing(address)
 
     # What the simulated runtime does to the machine.
 

@@ -34,7 +34,6 @@ from nodeagent.sim.controls import SANDBOX_IMAGE, RuntimeControls
 from nodeagent.sim.host import SimHost
 from nodeagent.sim.images import Storage, StoredImage
 from nodeagent.sim.programs import guess
-from nodeagent.sim.registry import digest_of
 
 __all__ = ["CALL_TIMEOUT", "SANDBOX_IMAGE", "SimRuntime"]
 
@@ -59,7 +58,7 @@ def _operation(
 class SimRuntime(RuntimeControls):
     def __init__(self, host: SimHost, clock: SimClock, storage: Storage | None = None) -> None:
         super().__init__(host, clock, storage)
-        self._numbers = itertools.count(1)
+        self._ids = map(host.identity.container_id, itertools.count(1))
 
     @_operation
     async def info(self) -> RuntimeInfo:
@@ -96,7 +95,7 @@ class SimRuntime(RuntimeControls):
         image_name = self.description.sandbox_image or SANDBOX_IMAGE
         image = self._store.find(image_name) or await self._pull(image_name, None)
         self._sandboxes.require_free(name := _sandbox_name(config))
-        sandbox_id = digest_of(next(self._numbers))
+        sandbox_id = next(self._ids)
         ips = () if config.security.namespaces.network == "node" else self._take_addresses(sandbox_id)
         try:
             self._store.mount(sandbox_id, image.content)
@@ -148,7 +147,7 @@ class SimRuntime(RuntimeControls):
         for mount in config.mounts:
             if mount.image_id and self._store.find(mount.image_id) is None:
                 raise RuntimeNotFound(f'failed to resolve image "{mount.image_id}": not found')
-        container = SimContainer(digest_of(next(self._numbers)), parent, config, image, self._around)
+        container = SimContainer(next(self._ids), parent, config, image, self._around)
         self._store.mount(container.id, image.content)
         self._containers.add(name, container)
         parent.containers.append(container)
