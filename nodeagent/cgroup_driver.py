@@ -2,8 +2,7 @@
 
 from nodeagent.config.settings import CgroupDriver, CgroupSettings
 from nodeagent.cri.state import RuntimeInfo
-from nodeagent.host.cgroup_names import cgroup_path
-from nodeagent.host.cgroup_values import CgroupName
+from nodeagent.host.cgroup_values import CgroupName, cgroup_path
 
 
 def driver_in_force(settings: CgroupSettings, runtime: RuntimeInfo | None) -> CgroupDriver:

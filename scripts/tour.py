@@ -16,7 +16,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from nodeagent.lab.tenant import UNUSED_IMAGE, sample_pods
+from nodeagent.lab.launch import UNUSED_IMAGE, sample_pods
 from nodeagent.server.ui_relay import relayed_page
 
 NODEAGENT = (sys.executable, "-m", "nodeagent")

@@ -28,13 +28,13 @@ from nodeagent.config.settings import Settings
 from nodeagent.cri.client import CriRuntime
 from nodeagent.host.clock import SystemClock
 from nodeagent.host.connections import SocketNetwork
-from nodeagent.host.disk_errors import UNWRITABLE
+from nodeagent.host.files import UNWRITABLE
 from nodeagent.host.linux import LinuxHost
 from nodeagent.host.seam import Host, HungPath
 from nodeagent.host.systemd_notify import notify, watchdog_interval
-from nodeagent.model.duration import format_age
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
+from nodeagent.model.times import format_age
 from nodeagent.server.server import Server
 from nodeagent.waiting import Live, Wakeup
 

@@ -9,8 +9,7 @@ from nodeagent.agent.parts import Parts, Seams
 from nodeagent.pressure.overridden_host import with_overrides
 from nodeagent.server.health import health_routes
 from nodeagent.server.kubelet import cadvisor_routes, running_pod_routes, stats_routes
-from nodeagent.server.metrics import metrics_routes
-from nodeagent.server.node_metrics import NodeCollector
+from nodeagent.server.metrics import NodeCollector, metrics_routes
 from nodeagent.server.server import Route
 
 if TYPE_CHECKING:

@@ -16,9 +16,9 @@ import msgspec
 
 from nodeagent.cli import layout
 from nodeagent.config import places
-from nodeagent.model.duration import format_age
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.text import visible
+from nodeagent.model.times import format_age
 from nodeagent.server import answers
 from nodeagent.server.socket_path import short_path, spare_socket_path
 

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from nodeagent.cli import ask
 from nodeagent.images.reports import DiskReport, ImageReport, ImagesReport, title
-from nodeagent.model.duration import format_age
 from nodeagent.model.quantity import format_bytes
+from nodeagent.model.times import format_age
 
 
 def main(argv: Sequence[str]) -> int:

@@ -10,7 +10,7 @@ from types import FrameType
 import msgspec
 
 from nodeagent.cli.ask import warn
-from nodeagent.lab import control_plane, programs, tenant
+from nodeagent.lab import control_plane, launch, programs
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, Options
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
 from nodeagent.lab.node import LabNode
@@ -84,7 +84,7 @@ def _interrupt(_number: int, _frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
-def _describe(lab: tenant.Directions, page: str) -> str:
+def _describe(lab: launch.Directions, page: str) -> str:
     socket = "" if Path(lab.socket).name == "lab.sock" else f" --socket {shlex.quote(lab.socket)}"
     labels = {"port": "Secure port", "readOnlyPort": "Read-only port", "healthzPort": "Health port"}
     facts = {
@@ -93,7 +93,7 @@ def _describe(lab: tenant.Directions, page: str) -> str:
         "Drop-ins": lab.drop_ins,
         "Socket": lab.socket,
         **{labels[setting]: url for setting, url in lab.urls.items()},
-        "Images": f"{BUSYBOX_IMAGE}, {tenant.UNUSED_IMAGE}",
+        "Images": f"{BUSYBOX_IMAGE}, {launch.UNUSED_IMAGE}",
     }
     metrics = lab.urls.get("readOnlyPort") or lab.urls.get("port")
     commands = [
@@ -134,11 +134,11 @@ def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
     if has_disks and (problems := programs.disk_obstacles()):
         raise Refusal(*problems)
     with LabNode(options) as node:
-        tenant.furnish(node, drop_ins, arguments.samples)
-        kubeconfig = tenant.start_cluster(node) if arguments.cluster else ""
+        launch.furnish(node, drop_ins, arguments.samples)
+        kubeconfig = launch.start_cluster(node) if arguments.cluster else ""
         joining = ["--kubeconfig", NODE_KUBECONFIG] if kubeconfig else []
-        agent = tenant.start_agent(node, [*joining, *flags])
-        lab = tenant.publish(node, agent, kubeconfig)
+        agent = launch.start_agent(node, [*joining, *flags])
+        lab = launch.publish(node, agent, kubeconfig)
         for warning in lab.warnings:
             warn(warning)
         with relayed_page(lab.socket) as page:

@@ -10,8 +10,8 @@ from urllib.parse import quote, urlencode
 from nodeagent.cli import ask
 from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.explain.names import AmbiguousName, NamedThing, UnknownName, choose, pod_names
-from nodeagent.model.duration import SECOND, parse_duration
 from nodeagent.model.problem import Problem, Refusal, UsageError
+from nodeagent.model.times import SECOND, parse_duration
 from nodeagent.server.answers import PodAnswer, PodsAnswer
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from urllib.parse import urlencode
 
 from nodeagent.cli import ask
-from nodeagent.model.duration import format_age
 from nodeagent.model.problem import Problem, UsageError
+from nodeagent.model.times import format_age
 from nodeagent.pressure.reports import (
     PressureReport,
     SignalReport,

@@ -13,8 +13,8 @@ from nodeagent.cli import ask
 from nodeagent.config.flags import split_arguments
 from nodeagent.config.load import Config, load
 from nodeagent.config.spelling import printable
-from nodeagent.model.duration import format_age
 from nodeagent.model.problem import Problem, Refusal
+from nodeagent.model.times import format_age
 from nodeagent.sim.scenario import results
 from nodeagent.sim.scenario.model import Scenario
 from nodeagent.sim.scenario.play import play

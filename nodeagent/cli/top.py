@@ -13,7 +13,7 @@ from typing import NoReturn
 from nodeagent.cli import ask
 from nodeagent.model.problem import Refusal
 from nodeagent.model.quantity import format_bytes
-from nodeagent.server.top_answer import ContainerUse, PodUse, TopAnswer
+from nodeagent.server.answers import ContainerUse, PodUse, TopAnswer
 
 WATCH_SECONDS = 2
 ROUTE = f"{ask.API}/top"

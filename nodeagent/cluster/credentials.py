@@ -13,8 +13,8 @@ from nodeagent.cluster.errors import Unreachable
 from nodeagent.cluster.exec_plugin import Issued, ask_plugin
 from nodeagent.cluster.kubeconfig import Kubeconfig, KubeconfigField
 from nodeagent.host.clock import Clock
-from nodeagent.host.memory_file import memory_file
 from nodeagent.host.seam import Host
+from nodeagent.host.syscalls import memory_file
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.waiting import Wakeup
 

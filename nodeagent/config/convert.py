@@ -9,9 +9,9 @@ from nodeagent.config import settings as s
 from nodeagent.config.gates import enabled_gates
 from nodeagent.config.syntax import count_cpus, ip_version, is_turned_off, parse_threshold
 from nodeagent.config.values import Values
-from nodeagent.model.duration import SECOND, parse_duration
 from nodeagent.model.node import Taint
 from nodeagent.model.quantity import to_millis, to_units
+from nodeagent.model.times import SECOND, parse_duration
 
 
 def to_settings(values: Values) -> s.Settings:

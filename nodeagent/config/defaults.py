@@ -8,8 +8,8 @@ from typing import Any
 from nodeagent.config.fields import FIELDS
 from nodeagent.config.gates import check_gates, enabled_gates
 from nodeagent.config.values import DEFAULT, Origin, Values
-from nodeagent.model.duration import parse_duration
 from nodeagent.model.problem import Refusal
+from nodeagent.model.times import parse_duration
 
 HARD_THRESHOLDS = {
     "imagefs.available": "15%",

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from nodeagent.config import adjust
 from nodeagent.config.convert import to_settings
+from nodeagent.config.decode import FieldWalker
 from nodeagent.config.fields import FIELDS, OBJECT_TYPES, FieldUse
 from nodeagent.config.flag_help import flag_help
 from nodeagent.config.flags import apply_flags, deprecation_warnings, parse_flags
@@ -15,7 +16,6 @@ from nodeagent.config.merge import as_tree, merge_drop_ins, read_base
 from nodeagent.config.rules import find_faults
 from nodeagent.config.settings import Settings
 from nodeagent.config.sources import File, Skipped, list_drop_ins, read_file, syntax_warnings
-from nodeagent.config.survey import FieldWalker
 from nodeagent.config.traps import find_traps
 from nodeagent.config.values import Values
 from nodeagent.documents import KeyPath

@@ -7,8 +7,8 @@ from msgspec import Struct, field
 from nodeagent.config.fields import FIELDS
 from nodeagent.config.spelling import printable
 from nodeagent.documents import KeyPath, format_path
-from nodeagent.model.duration import parse_duration
 from nodeagent.model.problem import Problem
+from nodeagent.model.times import parse_duration
 
 
 class Origin(Struct, frozen=True):

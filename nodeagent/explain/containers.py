@@ -9,9 +9,9 @@ from nodeagent.explain.explanation import Evidence, Finding, shown
 from nodeagent.explain.facts import Facts
 from nodeagent.explain.outlook import outlook
 from nodeagent.explain.setbacks import setback_finding
-from nodeagent.model.duration import format_age
 from nodeagent.model.event import Event
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Probe
+from nodeagent.model.times import format_age
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.state import Instance, PodState
 

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from nodeagent.explain.explanation import Evidence, shown
 from nodeagent.explain.facts import Facts
-from nodeagent.model.duration import format_age
 from nodeagent.model.pod import Container, Probe
 from nodeagent.model.quantity import format_bytes
+from nodeagent.model.times import format_age
 from nodeagent.pods.lifecycle.state import Instance, PodState
 from nodeagent.pods.resources import container_limits
 

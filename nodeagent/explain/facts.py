@@ -10,9 +10,9 @@ from nodeagent.config.load import Config
 from nodeagent.cri.view import PodListing
 from nodeagent.images.reports import ImagesReport
 from nodeagent.journal import MAX_EVENTS
-from nodeagent.model.duration import format_age
 from nodeagent.model.event import Event
 from nodeagent.model.pod_view import PodView
+from nodeagent.model.times import format_age
 from nodeagent.pods.lifecycle.state import PodState
 from nodeagent.pods.manifests.selection import ManifestReport
 

@@ -5,8 +5,8 @@ import math
 from msgspec import structs
 
 from nodeagent.explain.facts import Facts
-from nodeagent.model.duration import format_age
 from nodeagent.model.pod import Pod
+from nodeagent.model.times import format_age
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.plan import plan_pod
 from nodeagent.pods.lifecycle.state import PodState

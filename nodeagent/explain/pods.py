@@ -12,9 +12,9 @@ from nodeagent.explain.explanation import Evidence, Finding, sentence, shown
 from nodeagent.explain.facts import Facts
 from nodeagent.explain.outlook import next_step, outlook, when
 from nodeagent.explain.setbacks import setback_finding
-from nodeagent.model.duration import format_age
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
+from nodeagent.model.times import format_age
 from nodeagent.pods.lifecycle import rules, steps
 from nodeagent.pods.lifecycle.state import WHOLE_POD, PodState
 

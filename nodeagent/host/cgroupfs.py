@@ -6,9 +6,8 @@ import os
 import signal
 import time
 
-from nodeagent.host.cgroup_names import cgroup_path
 from nodeagent.host.cgroup_tree import CgroupTree
-from nodeagent.host.cgroup_values import CgroupLimits, CgroupName
+from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, cgroup_path
 from nodeagent.host.descriptors import opened
 
 _REMOVAL_SECONDS = 10.0

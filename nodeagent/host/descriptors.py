@@ -1,10 +1,22 @@
 """File descriptors that pin what a path named at one moment."""
 
 import contextlib
+import ctypes
+import errno
 import os
 from collections.abc import Iterator
 
+from nodeagent.host.mount_table import mount_id
+
 PIN = os.O_PATH | os.O_NOFOLLOW
+
+
+_OPENAT2 = ctypes.c_long(437)  # on every architecture but Alpha and MIPS
+_RESOLVE_NO_XDEV = 1
+_HOW = (ctypes.c_uint64 * 3)(PIN | os.O_CLOEXEC, 0, _RESOLVE_NO_XDEV)
+_HOW_SIZE = ctypes.c_size_t(ctypes.sizeof(_HOW))
+
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
 
 
 @contextlib.contextmanager
@@ -19,3 +31,33 @@ def opened(path: str, flags: int, directory: int | None = None) -> Iterator[int]
 def path_of(descriptor: int) -> str:
     """A path that leads to the open file, whatever has been renamed since."""
     return f"/proc/self/fd/{descriptor}"
+
+
+def pin_unless_mount(name: str, directory: int) -> int | None:
+    """A descriptor that pins an entry of an open directory, and follows no link. None for a mount point.
+
+    It does not step onto the mount, where even `stat` can hang or fail.
+    """
+    if (pinned := int(_syscall(_OPENAT2, directory, os.fsencode(name), _HOW, _HOW_SIZE))) >= 0:
+        return pinned
+    code = ctypes.get_errno()
+    if code == errno.EXDEV:
+        return None
+    if code not in (errno.ENOSYS, errno.EPERM):
+        raise OSError(code, os.strerror(code), name)
+    # Before Linux 5.6, or under a filter. Pinning asks nothing of a filesystem, and nor does its mount ID.
+    with opened(name, PIN, directory) as pinned:
+        return os.dup(pinned) if mount_id(pinned) == mount_id(directory) else None
+
+
+def is_mount_point(path: str) -> bool:
+    """False if nothing is there."""
+    parent, name = os.path.split(os.path.normpath(path))
+    try:
+        with opened(parent or ".", os.O_PATH) as outer:
+            pinned = pin_unless_mount(name, outer)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    if pinned is not None:
+        os.close(pinned)
+    return pinned is None

@@ -11,14 +11,13 @@ from functools import partial
 from typing import BinaryIO, NoReturn
 
 from nodeagent.host import trees
-from nodeagent.host.covered import covered_usage
 from nodeagent.host.descriptors import PIN, opened, path_of
-from nodeagent.host.growth import GrowthPoller
 from nodeagent.host.mount_table import mount_id
 from nodeagent.host.path_guard import PathGuard, progress
 from nodeagent.host.seam import Disk, FileInfo, FileKind, Move, PathHung, TreeUsage
 from nodeagent.host.threads import Threads
-from nodeagent.host.watch import watch
+from nodeagent.host.trees import covered_usage
+from nodeagent.host.watch import GrowthPoller, watch
 
 DISK_POLL_SECONDS = 2.0
 _BLOCK = 64 << 10
@@ -32,6 +31,9 @@ _KINDS: dict[int, FileKind] = {
     stat.S_IFBLK: "block",
     stat.S_IFIFO: "fifo",
 }
+
+
+UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)  # these tell of the disk, not of the path
 
 
 class LinuxFiles:

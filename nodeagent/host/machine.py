@@ -1,4 +1,4 @@
-"""The real machine: its size, its processes and what they use."""
+"""The real machine: its size, its network interfaces, its processes and what they use."""
 
 import asyncio
 import ctypes
@@ -11,13 +11,10 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from nodeagent.host.addressing import LinuxAddressing, routed_addresses
-from nodeagent.host.cgroup_details import device_name, read_details, read_pressure
-from nodeagent.host.cgroup_names import as_path
+from nodeagent.host.addressing import POD_SIDE, LinuxAddressing, route_rows, routed_addresses
+from nodeagent.host.cgroup_stats import device_name, read_details, read_pressure, read_swap, read_usage
 from nodeagent.host.cgroup_tree import CgroupTree
-from nodeagent.host.cgroup_usage import read_swap, read_usage
-from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure
-from nodeagent.host.interfaces import node_interfaces, process_interfaces
+from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure, as_path
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts
 from nodeagent.host.syscalls import pidfd_open
@@ -141,3 +138,42 @@ class LinuxMachine:
 def _memory_figures() -> dict[str, int]:
     rows = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
     return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows if row[-1] == "kB"}
+
+
+def _default_interfaces() -> list[str]:
+    """IPv4's before IPv6's, and the lowest metric first."""
+    four = [(int(row[6]), row[0]) for row in route_rows("/proc/net/route") if row[1] == row[7] == "00000000"]
+    six = [(int(row[5], 16), row[-1]) for row in route_rows("/proc/net/ipv6_route") if row[1] == "00"]
+    return [name for _, name in sorted(four) + sorted(six) if name != "lo"]
+
+
+def _is_shown(name: str) -> bool:
+    return name != "lo" and not name.startswith(POD_SIDE)
+
+
+def _in_order(names: list[str]) -> list[str]:
+    others = sorted(name for name in names if _is_shown(name))
+    return [name for name in dict.fromkeys(_default_interfaces() + others) if name in names]
+
+
+def node_interfaces() -> list[Interface]:
+    found = _read_counters("/proc/net/dev")
+    return [found[name] for name in _in_order(list(found))]
+
+
+def process_interfaces(pid: int) -> list[Interface]:
+    found = _read_counters(f"/proc/{pid}/net/dev")
+    return [found[name] for name in sorted(found) if _is_shown(name)]
+
+
+def _read_counters(path: str) -> dict[str, Interface]:
+    found = {}
+    for line in Path(path).read_text(errors="replace").split("\n")[2:-1]:
+        label, _, rest = line.rpartition(":")
+        name, counters = label.strip(), [int(word) for word in rest.split()]
+        rx_bytes, rx_packets, rx_errors, rx_dropped = counters[:4]
+        tx_bytes, tx_packets, tx_errors, tx_dropped = counters[8:12]
+        found[name] = Interface(
+            name, rx_bytes, rx_errors, tx_bytes, tx_errors, rx_packets, rx_dropped, tx_packets, tx_dropped
+        )
+    return found

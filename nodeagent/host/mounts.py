@@ -7,12 +7,10 @@ import os
 import stat
 from collections.abc import Iterator
 
-from nodeagent.host.descriptors import PIN, opened, path_of
-from nodeagent.host.mount_table import filesystem_at, mount_id, read_mount_table
+from nodeagent.host.descriptors import PIN, is_mount_point, opened, path_of
+from nodeagent.host.mount_table import Propagation, filesystem_at, mount_id, read_mount_table
 from nodeagent.host.path_guard import progress
 from nodeagent.host.paths import is_within
-from nodeagent.host.propagation import Propagation
-from nodeagent.host.same_mount import is_mount_point
 from nodeagent.host.seam import Files
 
 _MS_BIND = 1 << 12

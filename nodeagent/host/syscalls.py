@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _PIDFD_OPEN = 434  # on every architecture but alpha and MIPS
 _MFD_CLOEXEC = 1
@@ -23,3 +25,12 @@ def _checked(result: int) -> int:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code))
     return result
+
+
+@contextmanager
+def memory_file(data: bytes) -> Iterator[str]:
+    """The path of a file that never reaches a disk. For `ssl`, which reads a key from a path only."""
+    with open(memfd_create("pem"), "wb") as file:
+        file.write(data)
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}"

@@ -15,9 +15,8 @@ from jeepney.io.blocking import open_dbus_connection
 from jeepney.wrappers import unwrap_msg
 
 from nodeagent.host import cgroupfs
-from nodeagent.host.cgroup_names import cgroup_path, slice_name, slice_part
 from nodeagent.host.cgroup_tree import CgroupTree
-from nodeagent.host.cgroup_values import CgroupLimits, CgroupName
+from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, cgroup_path, slice_name, slice_part
 
 _MANAGER = DBusAddress(
     "/org/freedesktop/systemd1", "org.freedesktop.systemd1", "org.freedesktop.systemd1.Manager"

@@ -1,13 +1,12 @@
 """Removing, measuring and handing over whole trees. None of it touches a mount within the tree."""
 
 import contextlib
+import ctypes
 import errno
 import os
 import stat
 
-from nodeagent.host.descriptors import PIN, opened, path_of
-from nodeagent.host.permissions import group_mode
-from nodeagent.host.same_mount import pin_unless_mount
+from nodeagent.host.descriptors import PIN, opened, path_of, pin_unless_mount
 from nodeagent.host.seam import TreeUsage
 from nodeagent.host.walk import Walk
 
@@ -17,6 +16,13 @@ _MOST_STEPS = 10_000
 # A file that is moved may be met twice. To spare memory, only large ones are remembered beyond so many.
 _MOST_REMEMBERED = 50_000
 _LARGE_FILE_BLOCKS = 2048  # 1 MiB
+
+
+_OPEN_TREE = 428  # on every architecture that Kubernetes runs on, since Linux 5.2
+_OPEN_TREE_CLONE = 1
+_AT_FDCWD = -100
+
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def remove_tree(path: str) -> None:
@@ -110,3 +116,25 @@ def give_to_group(path: str, gid: int, read_only: bool) -> None:
             give(top, mode)
         except OSError as error:
             raise OSError(error.errno, error.strerror, path) from None
+
+
+def covered_usage(path: str) -> TreeUsage:
+    """Of a folder that a mount covers: what was written there before still fills the disk.
+
+    Measured through a detached copy of the parent's mount, which has none of the mounts below it.
+    """
+    parent, name = os.path.split(path)
+    copy = _libc.syscall(_OPEN_TREE, _AT_FDCWD, os.fsencode(parent), _OPEN_TREE_CLONE | os.O_CLOEXEC)
+    if copy < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"cannot look beneath the mount on it: {os.strerror(code)}", path)
+    try:
+        return tree_usage(f"{path_of(copy)}/{name}")
+    finally:
+        os.close(copy)
+
+
+def group_mode(mode: int, directory: bool, read_only: bool) -> int:
+    """The mode that a pod's fsGroup gives to a file."""
+    mode |= 0o440 if read_only else 0o660
+    return mode | stat.S_ISGID | 0o110 if directory else mode

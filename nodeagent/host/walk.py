@@ -13,9 +13,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nodeagent.host.descriptors import opened
+from nodeagent.host.descriptors import opened, pin_unless_mount
 from nodeagent.host.path_guard import progress
-from nodeagent.host.same_mount import pin_unless_mount
 
 _LEVELS_HELD = 32  # deeper directories are closed while we are below them
 _MOST_LISTINGS = 8  # of a directory that keeps changing

@@ -7,7 +7,7 @@ import logging
 import os
 import stat
 from collections.abc import Callable, Iterator
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from asyncinotify import Event, Inotify, Mask, Watch
 
@@ -22,6 +22,12 @@ _MOVES = Mask.CREATE | Mask.MOVE | Mask.DELETE
 _EVENTS_AT_ONCE = 1000
 
 log = logging.getLogger(__name__)
+
+
+_BURST_RATE = 8e6  # bytes a second that a quiet file is assumed able to reach
+_SHORTEST_QUIET_PAUSE = 0.25
+_SHORTEST_PAUSE = 0.02
+_HALF_LIFE = 2.0  # of a remembered rate, in seconds
 
 
 async def watch(
@@ -155,3 +161,35 @@ class _Watcher:
         except OSError:
             return False  # so it counts as a change, and whoever looks finds the cause
         return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+
+
+class _Seen(NamedTuple):
+    size: int
+    time: float
+    rate: float
+
+
+class GrowthPoller:
+    """When to look at growing files again, so that none gets far past its limit."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, _Seen] = {}
+
+    def pause(self, sizes: dict[str, int], limits: dict[str, int], now: float, slowest: float) -> float:
+        """Take note of the sizes, and return the seconds until the next look."""
+        self._seen = {path: _Seen(size, now, self._rate(path, size, now)) for path, size in sizes.items()}
+        # With no files yet there is no limit to go by, and the first may be written fast from its start.
+        smallest = min(limits.values(), default=_BURST_RATE)
+        pause = max(_SHORTEST_QUIET_PAUSE, smallest / _BURST_RATE)
+        for path, seen in self._seen.items():
+            if seen.rate >= 1:
+                pause = min(pause, (limits[path] - seen.size) / seen.rate)
+        return min(slowest, max(_SHORTEST_PAUSE, pause))
+
+    def _rate(self, path: str, size: int, now: float) -> float:
+        before = self._seen.get(path)
+        if before is None:
+            return 0.0
+        seconds = max(now - before.time, _SHORTEST_PAUSE)
+        grown = size - before.size if size >= before.size else size  # it was rotated
+        return max(grown / seconds, before.rate * float(0.5 ** (seconds / _HALF_LIFE)))

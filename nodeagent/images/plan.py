@@ -12,8 +12,8 @@ from nodeagent.config.settings import ImageGcSettings
 from nodeagent.cri.state import Image
 from nodeagent.host.seam import Disk
 from nodeagent.images.records import ImageRecord
-from nodeagent.model.duration import format_age
 from nodeagent.model.quantity import format_bytes
+from nodeagent.model.times import format_age
 
 Protected = Literal["SandboxImage", "InUse", "Wanted", "Pinned", "Kept", "AwaitingPods"]
 State = Literal[Protected, "TooYoung", "Unused", "Expired"]

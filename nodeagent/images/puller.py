@@ -17,10 +17,10 @@ from nodeagent.images.holds import Hold, ImageHolds
 from nodeagent.images.pull_queue import Pulled, PullQueue, RateExceeded
 from nodeagent.images.users import PER_HANDLER_GATE
 from nodeagent.journal import Journal
-from nodeagent.model.duration import format_duration
 from nodeagent.model.event import Subject
 from nodeagent.model.image_reference import ImageReference, parse_reference
 from nodeagent.model.problem import Problem
+from nodeagent.model.times import format_duration
 from nodeagent.waiting import Live
 
 PULL_ATTEMPTS = 2  # a removal that was under way can take the first copy

@@ -13,8 +13,7 @@ import yaml
 
 from nodeagent.lab import blueprint, cluster_files, ports, programs, wire
 from nodeagent.lab.cluster_files import ADMIN_KUBECONFIG, API_PORT, AUTHORITY, KUBEADM_CONFIG
-from nodeagent.lab.node import LabNode
-from nodeagent.lab.process import Process
+from nodeagent.lab.node import LabNode, Process
 from nodeagent.model.problem import Problem, Refusal
 
 KUBERNETES = (

@@ -3,6 +3,7 @@
 import os
 import select
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -11,16 +12,60 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
+import psutil
+
 import nodeagent
 from nodeagent.lab import blueprint, cgroups, folder, images, ports, programs
 from nodeagent.lab.blueprint import Blueprint, Options
-from nodeagent.lab.process import Process
 from nodeagent.model.problem import Problem, Refusal
 
 _START_SECONDS = 120  # generous, for emulated machines
 _NAMESPACES = ("--mount", "--net", "--pid", "--uts", "--ipc", "--cgroup")
 # These speak of the host's service manager and runtime, which the lab must not reach.
 _HOST_ONLY = ("NOTIFY_SOCKET", "WATCHDOG_", "XDG_RUNTIME_DIR", "DBUS_", "CONTAINERD_")
+
+
+class Process:
+    """A process that runs inside a lab.
+
+    nsenter stays outside as the parent. It repeats the command's exit status but passes on no signal.
+    """
+
+    def __init__(self, nsenter: subprocess.Popen[bytes]) -> None:
+        self._nsenter = nsenter
+
+    @property
+    def pid(self) -> int | None:
+        """The command's PID as the host sees it; None once it has ended."""
+        while self.poll() is None:
+            if children := psutil.Process(self._nsenter.pid).children():
+                return children[0].pid
+            time.sleep(0.005)
+        return None
+
+    def poll(self) -> int | None:
+        return self._nsenter.poll()
+
+    def wait(self, timeout: float | None = None) -> int:
+        return self._nsenter.wait(timeout)
+
+    def send_signal(self, number: int) -> None:
+        if pid := self.pid:
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(pid).send_signal(number)
+            if number in (signal.SIGCONT, signal.SIGKILL):
+                self._nsenter.send_signal(signal.SIGCONT)  # nsenter stops itself when its child stops
+
+    def stop(self, grace_seconds: float = 10) -> int:
+        self.send_signal(signal.SIGTERM)
+        try:
+            return self.wait(grace_seconds)
+        except subprocess.TimeoutExpired:
+            return self.kill()
+
+    def kill(self) -> int:
+        self.send_signal(signal.SIGKILL)
+        return self.wait()
 
 
 def obstacles() -> list[Problem]:

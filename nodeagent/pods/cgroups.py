@@ -9,10 +9,9 @@ from prometheus_client import Histogram
 from nodeagent.cgroup_driver import driver_in_force, kubepods_name
 from nodeagent.config.settings import CgroupDriver, Reserved, Settings
 from nodeagent.cri.view import RuntimeView
-from nodeagent.host.cgroup_names import cgroup_path
-from nodeagent.host.cgroup_values import CgroupLimits, CgroupName
+from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, cgroup_path
 from nodeagent.host.seam import Cgroups, Host, MachineFacts
-from nodeagent.model.buckets import QUICK_BUCKETS
+from nodeagent.model.metrics import QUICK_BUCKETS
 from nodeagent.model.pod import Pod
 from nodeagent.pods.resources import QosClass, cpu_shares, pod_cgroup_limits, pod_requests, qos_class
 from nodeagent.waiting import Live

@@ -19,8 +19,7 @@ from nodeagent.pressure.ranking import SHORTEST_GRACE, rank, verdict_for
 from nodeagent.pressure.reclaim import Reclaimer
 from nodeagent.pressure.thresholds import Assessment, MetThreshold
 from nodeagent.pressure.usage_meter import PodUsageMeter
-from nodeagent.stats.racing import first_of
-from nodeagent.waiting import Live, Wakeup
+from nodeagent.waiting import Live, Wakeup, first_of
 
 REST_SECONDS = 2.0
 FIRST_RETRY_SECONDS = 10.0  # while nothing can be done; a change of pods or settings cuts it short

@@ -12,7 +12,7 @@ from nodeagent.cri.usage import FilesystemUsage
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.layout import mounted_layers
-from nodeagent.model.duration import SECOND
+from nodeagent.model.times import SECOND
 
 CALL_SECONDS = 3.0
 CALLS_AT_ONCE = 8

@@ -16,9 +16,8 @@ from nodeagent.pressure.evictions import Evictions, storage_key
 from nodeagent.pressure.layers import LayerMeter
 from nodeagent.pressure.limits import Excess, find_excess, pod_limit, volume_limits
 from nodeagent.pressure.ranking import EVICTED, SHORTEST_GRACE
-from nodeagent.stats.racing import first_of
 from nodeagent.stats.storage import PodStorage, StorageMeter
-from nodeagent.waiting import Live, Wakeup
+from nodeagent.waiting import Live, Wakeup, first_of
 
 LAYER_SECONDS = 10.0  # containerd measures writable layers this often
 CHECK_SECONDS = 15.0  # a pod that takes longer to measure is judged when that is done, and nobody waits

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily, UnknownMetricFamily
 from prometheus_client.registry import Collector
 
-from nodeagent.model.buckets import QUICK_BUCKETS
+from nodeagent.model.metrics import QUICK_BUCKETS
 from nodeagent.pressure.monitor import PressureMonitor
 from nodeagent.pressure.overrides import Overrides
 from nodeagent.pressure.signals import CONDITIONS

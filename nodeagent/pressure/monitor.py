@@ -14,8 +14,7 @@ from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem
 from nodeagent.pressure.observer import SignalObserver
 from nodeagent.pressure.thresholds import Assessment, MetThreshold, Rule, assess, rules_for
-from nodeagent.stats.racing import first_of
-from nodeagent.waiting import Live, Wakeup
+from nodeagent.waiting import Live, Wakeup, first_of
 
 REST_SECONDS = 0.5  # between rounds, so that a figure that hovers at a threshold costs few of them
 RETRY_SECONDS = 10.0  # after failing to find or read a disk

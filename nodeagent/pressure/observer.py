@@ -20,8 +20,7 @@ from nodeagent.pressure.signals import (
     SignalObservation,
     disk_readings,
 )
-from nodeagent.stats.racing import all_of, first_of
-from nodeagent.waiting import Live
+from nodeagent.waiting import Live, all_of, first_of
 
 LAYOUT_SECONDS = 5.0
 DISK_SECONDS = 3.0  # memory must not wait long for a disk that hangs

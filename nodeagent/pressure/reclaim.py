@@ -18,7 +18,7 @@ from nodeagent.pressure.pod_usage import containers_to_remove
 from nodeagent.pressure.signals import Filesystem, format_amount
 from nodeagent.pressure.thresholds import MetThreshold
 from nodeagent.pressure.usage_meter import PodUsageMeter
-from nodeagent.stats.racing import first_of
+from nodeagent.waiting import first_of
 
 SOURCE_PATIENCE = 60.0
 # Work that frees nothing for this long is left behind.

@@ -5,8 +5,8 @@ from msgspec import Struct
 from nodeagent.config.settings import Threshold
 from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.config.syntax import parse_threshold
-from nodeagent.model.duration import SECOND, parse_duration
 from nodeagent.model.problem import Problem, UsageError
+from nodeagent.model.times import SECOND, parse_duration
 from nodeagent.pressure.signals import RESOURCES
 
 

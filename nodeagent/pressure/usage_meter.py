@@ -10,8 +10,8 @@ from nodeagent.cri.state import RuntimeContainer
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Machine
-from nodeagent.model.duration import SECOND
 from nodeagent.model.pod import Pod
+from nodeagent.model.times import SECOND
 from nodeagent.pressure.evictions import storage_key
 from nodeagent.pressure.layers import CALL_SECONDS, LayerMeter, Layers
 from nodeagent.pressure.observer import SignalObserver
@@ -19,10 +19,10 @@ from nodeagent.pressure.pod_usage import PodUsage, disk_holding, upper_bounds
 from nodeagent.pressure.ranking import EvictionCandidate, candidate, rank
 from nodeagent.pressure.signals import Filesystem, SignalObservation
 from nodeagent.pressure.thresholds import MetThreshold
-from nodeagent.stats.racing import all_of, first_of
 from nodeagent.stats.sample import PodSample
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.storage import StorageMeter, Unmeasured
+from nodeagent.waiting import all_of, first_of
 
 # containerd measures writable layers every 10 s. Until it has, a pod that just filled the disk looks empty.
 LAYER_WAITS = 5

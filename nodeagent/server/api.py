@@ -15,7 +15,7 @@ from nodeagent.model.event import Event
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.manifests.selection import ManifestReport
 from nodeagent.server.answers import API, EventsAnswer, ManifestAnswer, PodsAnswer
-from nodeagent.server.bodies import flag, json_response
+from nodeagent.server.handling import flag, json_response
 from nodeagent.server.pod_rows import pod_rows
 from nodeagent.waiting import Wakeup
 

@@ -7,8 +7,8 @@ from aiohttp import web
 from nodeagent.config.load import Config
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import Listing, RuntimeView
-from nodeagent.server.bodies import JSON, accepts_gzip, encoded_response, json_response
-from nodeagent.stats.exposition import CONTENT_TYPE
+from nodeagent.model.metrics import CONTENT_TYPE
+from nodeagent.server.handling import JSON, accepts_gzip, encoded_response, json_response
 from nodeagent.stats.sampler import Sampler
 from nodeagent.waiting import Live
 

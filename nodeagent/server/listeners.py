@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from nodeagent.host.disk_errors import UNWRITABLE
+from nodeagent.host.files import UNWRITABLE
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.socket_path import short_path
 

@@ -16,9 +16,8 @@ from nodeagent.host.seam import Host
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.logs.reader import Query
 from nodeagent.pods.logs.stream import OpenLogs, stream_log
-from nodeagent.server.bodies import flag
-from nodeagent.server.finding import find_container, find_pod
-from nodeagent.server.in_flight import write_in_pieces
+from nodeagent.server.connections import write_in_pieces
+from nodeagent.server.handling import find_container, find_pod, flag
 
 log = logging.getLogger(__name__)
 

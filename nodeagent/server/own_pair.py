@@ -14,8 +14,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from nodeagent.host.disk_errors import UNWRITABLE
-from nodeagent.host.memory_file import memory_file
+from nodeagent.host.files import UNWRITABLE
+from nodeagent.host.syscalls import memory_file
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.tls_context import Pair
 

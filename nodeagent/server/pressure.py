@@ -8,7 +8,7 @@ from nodeagent.model.problem import Refusal, UsageError
 from nodeagent.pressure.control import PressureControl
 from nodeagent.pressure.reports import PressureReport, parse_figures, parse_lifetime, parse_signal
 from nodeagent.server.answers import API
-from nodeagent.server.bodies import json_response
+from nodeagent.server.handling import json_response
 
 
 def pressure_routes(desk: PressureControl) -> list[web.RouteDef]:

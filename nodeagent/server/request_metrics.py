@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from nodeagent.model.buckets import QUICK_BUCKETS
+from nodeagent.model.metrics import QUICK_BUCKETS
 from nodeagent.server.access import LASTING, within
 
 _LABELS = ("long_running", "method", "path", "server_type")

@@ -23,9 +23,14 @@ from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.access import Listener, subresources, verb
 from nodeagent.server.answers import API
 from nodeagent.server.auth_filter import AuthFilter
-from nodeagent.server.bodies import json_response
-from nodeagent.server.connections import MAX_REQUEST_BYTES, TOO_LARGE, Acceptor, ClientConnection
-from nodeagent.server.in_flight import InFlightLimit
+from nodeagent.server.connections import (
+    MAX_REQUEST_BYTES,
+    TOO_LARGE,
+    Acceptor,
+    ClientConnection,
+    InFlightLimit,
+)
+from nodeagent.server.handling import json_response
 from nodeagent.server.listeners import NoRoom, allow_many_connections, bind_port, owner_socket
 from nodeagent.server.socket_path import spare_socket_path
 from nodeagent.server.tls import ServingTls, shrink_tls_buffers

@@ -15,7 +15,7 @@ from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.resources import pod_limits, pod_requests
 from nodeagent.server.answers import API
-from nodeagent.server.bodies import json_response
+from nodeagent.server.handling import json_response
 from nodeagent.server.snapshot_answer import DECIDING_SETTINGS, PodFacts, SnapshotAnswer, Usage
 from nodeagent.stats.sample import PodSample
 from nodeagent.stats.sampler import Sampler

@@ -28,7 +28,7 @@ from nodeagent.server.answers import (
     StatsAnswer,
     StatusAnswer,
 )
-from nodeagent.server.bodies import json_response
+from nodeagent.server.handling import json_response
 from nodeagent.stats.disks import measure_disks
 from nodeagent.stats.sampler import Sampler, Snapshot
 from nodeagent.waiting import Live

@@ -12,7 +12,7 @@ from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, Unimplemented
 from nodeagent.cri.runtime import Runtime
 from nodeagent.model.pod_view import PodView
-from nodeagent.server.finding import find_container, find_pod
+from nodeagent.server.handling import find_container, find_pod
 from nodeagent.server.relay import relay
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from nodeagent.config.settings import ServerSettings
-from nodeagent.host.memory_file import memory_file
+from nodeagent.host.syscalls import memory_file
 from nodeagent.model.problem import Problem, Refusal
 
 CA_FIELD = "authentication.x509.clientCAFile"

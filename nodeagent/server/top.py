@@ -12,9 +12,8 @@ from nodeagent.model.pod import Container
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.resources import container_limits
-from nodeagent.server.answers import API
-from nodeagent.server.bodies import json_response
-from nodeagent.server.top_answer import ContainerUse, NodeUse, PodUse, TopAnswer
+from nodeagent.server.answers import API, ContainerUse, NodeUse, PodUse, TopAnswer
+from nodeagent.server.handling import json_response
 from nodeagent.stats.history import SECOND, SHORTEST_WINDOW
 from nodeagent.stats.sample import ContainerSample, Figures, PodSample, Sample
 from nodeagent.stats.sampler import Sampler, Snapshot

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from nodeagent.config.load import Config
 from nodeagent.server.answers import API
-from nodeagent.server.bodies import json_response
+from nodeagent.server.handling import json_response
 from nodeagent.waiting import Live
 
 PAGE = "/ui"

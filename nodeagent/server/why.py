@@ -25,7 +25,7 @@ from nodeagent.pods.logs.files import log_tail
 from nodeagent.pods.manifests.selection import ManifestReport
 from nodeagent.pods.paths import PodPaths
 from nodeagent.server.answers import API
-from nodeagent.server.bodies import json_response
+from nodeagent.server.handling import json_response
 from nodeagent.waiting import Live
 
 LOG_LINES, LOG_BYTES, LINE_LENGTH = 5, 16 << 10, 300

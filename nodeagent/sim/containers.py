@@ -18,8 +18,7 @@ from nodeagent.cri.state import (
     SandboxStatus,
 )
 from nodeagent.cri.usage import ContainerUsage, CpuUsage, InterfaceUsage, MemoryUsage, SandboxUsage
-from nodeagent.host.cgroup_names import as_path
-from nodeagent.host.cgroup_values import CgroupUsage
+from nodeagent.host.cgroup_values import CgroupUsage, as_path
 from nodeagent.sim.addresses import Addresses
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.container_log import ContainerLog

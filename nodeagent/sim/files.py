@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, BinaryIO, NoReturn
 
 from nodeagent.host.paths import is_within
-from nodeagent.host.permissions import group_mode
 from nodeagent.host.seam import Disk, FileInfo, Move, TreeUsage
+from nodeagent.host.trees import group_mode
 from nodeagent.sim.tree import FileTree, Inode, ResolvedPath, failure
 from nodeagent.waiting import Wakeup
 

@@ -7,8 +7,16 @@ import posixpath
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from nodeagent.host.cgroup_names import as_path, cgroup_path
-from nodeagent.host.cgroup_values import CgroupDetails, CgroupLimits, CgroupName, CgroupUsage, Pressure, Stall
+from nodeagent.host.cgroup_values import (
+    CgroupDetails,
+    CgroupLimits,
+    CgroupName,
+    CgroupUsage,
+    Pressure,
+    Stall,
+    as_path,
+    cgroup_path,
+)
 from nodeagent.host.clock import Clock
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts

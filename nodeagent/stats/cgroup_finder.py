@@ -11,7 +11,7 @@ from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unav
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import RuntimeContainer, Sandbox
 from nodeagent.cri.view import Listing, RuntimeView
-from nodeagent.host.cgroup_names import as_path
+from nodeagent.host.cgroup_values import as_path
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Machine
 from nodeagent.stats.warnings import StatsWarnings

@@ -21,8 +21,8 @@ from nodeagent.cri.usage import ContainerUsage, SandboxUsage
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE, Subject
-from nodeagent.stats.racing import all_of
 from nodeagent.stats.sample import Source
+from nodeagent.waiting import all_of
 
 # A first meeting with a frozen shim costs a list call and a pod call, and must fit a scraper's 10 s.
 LIST_SECONDS = 2.0

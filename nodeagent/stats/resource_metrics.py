@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from nodeagent.stats.exposition import escape, heading
+from nodeagent.model.metrics import escape, heading
 from nodeagent.stats.history import MILLISECOND, SECOND
 from nodeagent.stats.sample import Figures, PodSample, Sample
 

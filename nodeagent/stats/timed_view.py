@@ -5,7 +5,7 @@ from prometheus_client import CollectorRegistry, Gauge, Histogram
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.view import Listing, RuntimeView
 from nodeagent.host.clock import Clock
-from nodeagent.model.buckets import QUICK_BUCKETS
+from nodeagent.model.metrics import QUICK_BUCKETS
 
 
 class TimedView(RuntimeView):

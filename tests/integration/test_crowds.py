@@ -7,8 +7,7 @@ import itertools
 
 import pytest
 
-from nodeagent.server.connections import MAX_CONNECTIONS
-from nodeagent.server.in_flight import MAX_REQUESTS
+from nodeagent.server.connections import MAX_CONNECTIONS, MAX_REQUESTS
 from tests.support import web
 from tests.support.agent import Agent
 from tests.support.lab import pod

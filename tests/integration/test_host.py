@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from nodeagent.host import mounts, same_mount
+from nodeagent.host import descriptors, mounts
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.host.linux import LinuxHost
@@ -85,7 +85,7 @@ def check_no_walk_touches_a_hung_or_dead_mount(host, top):
 
 
 def check_nor_does_one_on_a_kernel_without_openat2(host, top):
-    same_mount._OPENAT2 = ctypes.c_long(9999)
+    descriptors._OPENAT2 = ctypes.c_long(9999)
     check_no_walk_touches_a_hung_or_dead_mount(host, top)
 
 

@@ -16,7 +16,7 @@ from urllib.parse import urljoin
 
 import pytest
 
-from nodeagent.lab.tenant import sample_pods
+from nodeagent.lab.launch import sample_pods
 from tests.support import web
 from tests.support.agent import is_ready
 from tests.support.machine import ROOT, require_lab, unavailable

@@ -13,8 +13,8 @@ import pytest
 
 from nodeagent.cli.main import main
 from nodeagent.lab import control_plane, images, programs
+from nodeagent.lab.launch import sample_pods
 from nodeagent.lab.programs import find
-from nodeagent.lab.tenant import sample_pods
 from tests.support import web
 from tests.support.agent import NODEAGENT, Agent, is_ready
 from tests.support.lab import pod

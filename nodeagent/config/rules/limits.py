@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from nodeagent.config.spelling import quoted
 from nodeagent.config.values import Values
-from nodeagent.model.duration import SECOND, format_duration
 from nodeagent.model.problem import Problem
+from nodeagent.model.times import SECOND, format_duration
 
 _RANGES: dict[str, tuple[int, int | None]] = {
     "port": (1, 65535),

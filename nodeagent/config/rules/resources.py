@@ -3,15 +3,15 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from nodeagent.config.flag_values import BOOLEANS
+from nodeagent.config.flags import BOOLEANS
 from nodeagent.config.gates import enabled_gates
 from nodeagent.config.rules.limits import conflict
 from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.config.syntax import count_cpus, is_turned_off, parse_threshold
 from nodeagent.config.values import Values
-from nodeagent.model.duration import parse_duration
 from nodeagent.model.problem import Problem
 from nodeagent.model.quantity import parse_quantity
+from nodeagent.model.times import parse_duration
 
 _SIGNALS = (
     "memory.available",

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from nodeagent.model.buckets import QUICK_BUCKETS
 from nodeagent.model.event import Subject
+from nodeagent.model.metrics import QUICK_BUCKETS
 from nodeagent.model.pod import Container, EphemeralContainer, PodSpec
 
 START_BUCKETS = (

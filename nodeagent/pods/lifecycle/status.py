@@ -7,10 +7,9 @@ from msgspec import Struct, structs
 from nodeagent.config.settings import PodSettings
 from nodeagent.cri.state import ContainerUser
 from nodeagent.model import pod_status as api
-from nodeagent.model.duration import format_duration
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec
-from nodeagent.model.times import rfc3339
+from nodeagent.model.times import format_duration, rfc3339
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.conditions import pod_conditions
 from nodeagent.pods.lifecycle.state import WHOLE_POD, Health, Instance, PodState

@@ -8,7 +8,7 @@ from typing import Any
 
 from nodeagent.config.defaults import HARD_THRESHOLDS
 from nodeagent.images.reports import ImageReport, title
-from nodeagent.model.duration import format_age
+from nodeagent.model.times import format_age
 from nodeagent.server.snapshot_answer import PodFacts, SnapshotAnswer, Usage
 from nodeagent.sim.scenario.read_images import UNPACK_FACTOR, full_name
 from nodeagent.sim.scenario.read_pods import MAX_NAME, MAX_SIDECARS

@@ -8,9 +8,9 @@ from prometheus_client import CollectorRegistry
 
 from nodeagent.agent.wiring import assemble
 from nodeagent.config.settings import Settings
-from nodeagent.model.duration import format_age
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.quantity import format_bytes
+from nodeagent.model.times import format_age
 from nodeagent.sim.clock import run_simulated
 from nodeagent.sim.scenario.controller import Controller
 from nodeagent.sim.scenario.gauges import Gauges

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 
-from nodeagent.model.duration import format_age
+from nodeagent.model.times import format_age
 from nodeagent.sim.scenario.outcome import Mark, Span, TimelineEntry, UsageSeries
 from nodeagent.sim.scenario.units import DAY, HOUR, MINUTE, WEEK, clock_time
 

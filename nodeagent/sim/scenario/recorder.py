@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from nodeagent.model.duration import format_age
 from nodeagent.model.event import NODE, Event, Subject
 from nodeagent.model.image_reference import repository_of
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.quantity import format_bytes
+from nodeagent.model.times import format_age
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.registry import Layer
 from nodeagent.sim.scenario.model import PodRun, Scenario, ScenarioImage

@@ -6,8 +6,8 @@ from html import escape
 from pathlib import Path
 
 from nodeagent import __version__
-from nodeagent.model.duration import format_age
 from nodeagent.model.quantity import format_bytes
+from nodeagent.model.times import format_age
 from nodeagent.sim.scenario import results
 from nodeagent.sim.scenario.model import Scenario
 from nodeagent.sim.scenario.outcome import ScenarioOutcome

@@ -2,7 +2,7 @@
 
 import math
 
-from nodeagent.model.duration import format_age
+from nodeagent.model.times import format_age
 from nodeagent.sim.scenario import units
 from nodeagent.sim.scenario.section import Section
 

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from nodeagent.config.spelling import did_you_mean, quoted
-from nodeagent.model.duration import format_age
 from nodeagent.model.image_reference import normalise, split_registry
 from nodeagent.model.quantity import format_bytes
+from nodeagent.model.times import format_age
 from nodeagent.sim.scenario import units
 from nodeagent.sim.scenario.outcome import ScenarioOutcome, Span
 

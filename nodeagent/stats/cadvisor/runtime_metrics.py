@@ -11,8 +11,8 @@ from nodeagent.cri.errors import RuntimeFailure, Unimplemented
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.usage import Metric, MetricDescriptor
 from nodeagent.host.clock import Clock
-from nodeagent.stats.cadvisor.families import FAMILIES, Family
 from nodeagent.stats.cadvisor.rows import Labels, Reported, SeriesLabels
+from nodeagent.stats.cadvisor.text import FAMILIES, Family
 from nodeagent.stats.warnings import StatsWarnings
 
 PATIENCE_SECONDS = 3.0

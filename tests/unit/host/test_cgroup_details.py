@@ -1,6 +1,6 @@
 """The files of a cgroup, as Linux 6.1 writes them."""
 
-from nodeagent.host.cgroup_details import read_details, read_pressure
+from nodeagent.host.cgroup_stats import read_details, read_pressure
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import CgroupDetails, CgroupLimits, DiskTraffic, Stall
 

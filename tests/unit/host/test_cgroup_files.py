@@ -2,10 +2,16 @@
 
 import pytest
 
-from nodeagent.host.cgroup_names import as_path, cgroup_path, slice_name, slice_part
+from nodeagent.host.cgroup_stats import read_swap, read_usage
 from nodeagent.host.cgroup_tree import CgroupTree
-from nodeagent.host.cgroup_usage import read_swap, read_usage
-from nodeagent.host.cgroup_values import CgroupLimits, CgroupUsage
+from nodeagent.host.cgroup_values import (
+    CgroupLimits,
+    CgroupUsage,
+    as_path,
+    cgroup_path,
+    slice_name,
+    slice_part,
+)
 from nodeagent.host.cgroupfs import CgroupfsDriver, cpu_weight
 from nodeagent.host.systemd_slices import slice_properties
 

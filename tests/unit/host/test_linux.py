@@ -9,9 +9,9 @@ import threading
 import pytest
 
 from nodeagent.host import systemd_notify
-from nodeagent.host.growth import GrowthPoller
 from nodeagent.host.linux import LinuxHost
 from nodeagent.host.paths import outermost
+from nodeagent.host.watch import GrowthPoller
 
 MIB = 1 << 20
 

@@ -6,8 +6,7 @@ import threading
 import pytest
 
 from nodeagent.host import path_guard
-from nodeagent.host.path_guard import PathGuard, progress
-from nodeagent.host.remote_mounts import RemoteMounts, share_on_the_way_to
+from nodeagent.host.path_guard import PathGuard, RemoteMounts, progress, share_on_the_way_to
 from nodeagent.host.seam import PathHung
 from nodeagent.host.threads import Threads
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nodeagent.model.duration import SECOND, format_age, format_duration, parse_duration
+from nodeagent.model.times import SECOND, format_age, format_duration, parse_duration
 
 
 @pytest.mark.parametrize(

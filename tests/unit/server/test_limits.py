@@ -6,7 +6,7 @@ import contextlib
 import pytest
 from aiohttp import web
 
-from nodeagent.server import connections, in_flight
+from nodeagent.server import connections
 
 LARGE = bytes(range(256)) * (64 << 10)  # more than the kernel will buffer
 
@@ -52,7 +52,7 @@ async def rest(reader):
 
 @pytest.mark.parametrize(("held", "other"), [("/metrics/held", 503), ("/containerLogs/held", 200)])
 async def test_past_the_limit_comes_503_while_health_and_the_socket_answer(site, monkeypatch, held, other):
-    monkeypatch.setattr(in_flight, "MAX_REQUESTS", 2)
+    monkeypatch.setattr(connections, "MAX_REQUESTS", 2)
     async with serving(site) as (entered, release):
         waiting = [await ask(site, held) for _ in range(2)]
         for _ in waiting:
@@ -107,8 +107,8 @@ async def test_slow_readers_share_a_body_and_too_many_bodies_are_refused(site):
 
 
 async def test_a_reader_who_stalls_loses_its_place(site, monkeypatch):
-    monkeypatch.setattr(in_flight, "STALL_SECONDS", 0.2)
-    monkeypatch.setattr(in_flight, "MAX_REQUESTS", 1)
+    monkeypatch.setattr(connections, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(connections, "MAX_REQUESTS", 1)
     async with serving(site):
         stalled = await ask(site, "/metrics/shared")
         await stalled.readline()

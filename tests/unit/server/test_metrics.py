@@ -13,7 +13,7 @@ from nodeagent.agent.monitoring import monitoring_routes
 from nodeagent.agent.parts import Seams
 from nodeagent.cluster.metrics import CertificateState, ClusterCollector
 from nodeagent.pressure.metrics import EvictionMetrics
-from nodeagent.server.bodies import accepts_gzip
+from nodeagent.server.handling import accepts_gzip
 from nodeagent.server.metrics import page
 from nodeagent.sim.programs import Behaviour
 from tests.support.machine import ROOT, require_program

@@ -16,8 +16,7 @@ from msgspec import Struct
 from nodeagent.config.places import user_run_dir
 from nodeagent.lab import blueprint, images, ports
 from nodeagent.lab.control_plane import ControlPlane
-from nodeagent.lab.node import LabNode
-from nodeagent.lab.process import Process
+from nodeagent.lab.node import LabNode, Process
 from nodeagent.model.problem import Problem, Refusal
 
 UNUSED_IMAGE = "localhost/unused:1"

@@ -1,4 +1,7 @@
-"""Prometheus's text format, for the endpoints whose samples carry their own times."""
+"""What the metrics share: buckets, and Prometheus's text format for samples that carry their own times."""
+
+QUICK_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)  # Go's default, in seconds
+
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
