@@ -93,11 +93,11 @@ def _check(flags: list[str], as_json: bool, strict: bool) -> int:
             }
         )
     else:
-        _print_verdict(config, ok)
+        _print_conclusion(config, ok)
     return 0 if ok else 1
 
 
-def _print_verdict(config: Config, ok: bool) -> None:
+def _print_conclusion(config: Config, ok: bool) -> None:
     _print_section("Read, in this order", map(printable, config.files))
     _print_section("Skipped", (f"{printable(entry.path)}: {entry.reason}" for entry in config.skipped))
     chosen = (entry for entry in explain(config.values) if entry.origin not in ("default", entry.field))

@@ -40,7 +40,7 @@ def main(argv: Sequence[str]) -> int:
         ask.print_json(msgspec.json.encode({"ready": is_ready(findings), "findings": rows}))
     else:
         ask.print_table(("CHECK", "RESULT", "DETAIL"), ((f.check, f.level, f.problem) for f in findings))
-        print(f"\n{_verdict(findings)}")
+        print(f"\n{_conclusion(findings)}")
     return 0 if is_ready(findings) else 1
 
 
@@ -98,7 +98,7 @@ def _running_agent(socket_path: str) -> int:
         return 0
 
 
-def _verdict(findings: list[CheckResult]) -> str:
+def _conclusion(findings: list[CheckResult]) -> str:
     def checks(chosen: list[CheckResult]) -> str:
         return ", ".join(dict.fromkeys(finding.check for finding in chosen))
 

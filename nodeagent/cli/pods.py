@@ -20,9 +20,9 @@ def main(argv: list[str]) -> int:
     if notes := [(f"{pod.namespace}/{pod.name}:", pod.message) for pod in answer.pods if pod.message]:
         print()
         ask.print_table((), notes)
-    if troubled := next(filter(_is_troubled, answer.pods), None):
+    if unhealthy := next(filter(_is_unhealthy, answer.pods), None):
         print()
-        ask.print_text(f"For the cause and what happens next: nodeagent why {troubled.name}")
+        ask.print_text(f"For the cause and what happens next: nodeagent why {unhealthy.name}")
     # A rejected manifest is part of the answer: it is why a pod is missing.
     if rejected := [manifest for manifest in answer.manifests if manifest.rejected]:
         print("\nRejected manifests:")
@@ -37,7 +37,7 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _is_troubled(pod: PodAnswer) -> bool:
+def _is_unhealthy(pod: PodAnswer) -> bool:
     return not pod.foreign and pod.phase != "Succeeded" and pod.ready_containers != pod.containers
 
 

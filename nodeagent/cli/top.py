@@ -42,15 +42,15 @@ def _watch(body: bytes, options: argparse.Namespace) -> NoReturn:
     """Once it has begun, it outlasts a restart of the agent or the runtime."""
     while True:
         _print_frame(body, options)
-        body, trouble = b"", ""
+        body, last_error = b"", ""
         while not body:
             time.sleep(WATCH_SECONDS)
             try:
                 body = ask.ask(options, ROUTE)
             except Refusal as refusal:
-                if str(refusal) != trouble:
+                if str(refusal) != last_error:
                     ask.warn(str(refusal).splitlines()[0])
-                trouble = str(refusal)
+                last_error = str(refusal)
 
 
 def _print_frame(body: bytes, options: argparse.Namespace) -> None:

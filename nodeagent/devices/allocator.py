@@ -17,9 +17,9 @@ class Shortage(Exception):
 class DeviceAllocator:
     """Raises Shortage or PluginFailure."""
 
-    def __init__(self, inventory: DeviceInventory, ledger: DeviceCheckpoint) -> None:
+    def __init__(self, inventory: DeviceInventory, checkpoint: DeviceCheckpoint) -> None:
         self._inventory = inventory
-        self._ledger = ledger
+        self._checkpoint = checkpoint
         # Held from choosing to recording, which is what keeps a device from going to two pods.
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -40,7 +40,7 @@ class DeviceAllocator:
                     "mend it, or make the pod anew to get another"
                 )
             grant = DeviceAllocation(ids, await plugin.allocate(ids), plugin.wants_pre_start)
-            self._ledger.record(pod.uid, container.name, resource, grant)
+            self._checkpoint.record(pod.uid, container.name, resource, grant)
         return grant
 
     async def pre_start(self, resource: str, grant: DeviceAllocation) -> None:
@@ -68,7 +68,7 @@ class DeviceAllocator:
         return [name for name in spare if name not in taken]
 
     def _grant(self, pod: Pod, container: Container, resource: str) -> DeviceAllocation:
-        return self._ledger.grants(pod.uid, container.name).get(resource, DeviceAllocation(()))
+        return self._checkpoint.grants(pod.uid, container.name).get(resource, DeviceAllocation(()))
 
     async def _choose(self, plugin: DevicePlugin, reused: Sequence[str], count: int) -> tuple[str, ...]:
         if len(reused) >= count:
@@ -79,7 +79,7 @@ class DeviceAllocator:
         return tuple(ranked)[:count]
 
     def _free(self, plugin: DevicePlugin, needed: int) -> list[str]:
-        held = self._ledger.held(plugin.resource)
+        held = self._checkpoint.held(plugin.resource)
         free = [name for name in self._offer(plugin.resource).healthy if name not in held]
         if len(free) < needed:
             raise Shortage(f"it needs {needed} more, and {len(free)} are healthy and free")

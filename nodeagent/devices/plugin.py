@@ -32,7 +32,7 @@ class DeviceNode(Struct, frozen=True, rename="camel"):
 
 
 class ContainerEdits(Struct, frozen=True, rename="camel", omit_defaults=True):
-    """What a container needs in order to use its devices. Stored in the ledger."""
+    """What a container needs in order to use its devices. Stored in the checkpoint."""
 
     env: dict[str, str] = {}
     mounts: tuple[HostMount, ...] = ()

@@ -29,14 +29,14 @@ class PodResources:
         self,
         pods: Callable[[], list[PodView]],
         inventory: DeviceInventory,
-        ledger: DeviceCheckpoint,
+        checkpoint: DeviceCheckpoint,
         settings: Live[Settings],
         host: Host,
         journal: Journal,
     ) -> None:
         self._pods = pods
         self._inventory = inventory
-        self._ledger = ledger
+        self._checkpoint = checkpoint
         self._settings = settings
         folder = os.path.join(settings.value.root_dir, FOLDER)
         self.server = SocketServer(folder, 0o750, "monitoring tools cannot list pods' devices", host, journal)
@@ -70,7 +70,7 @@ class PodResources:
             *(each for each in pod.spec.init_containers if each.is_sidecar),
             *pod.spec.containers,
         ):
-            grants = self._ledger.grants(pod.uid, container.name)
+            grants = self._checkpoint.grants(pod.uid, container.name)
             devices = [each for name, grant in grants.items() for each in self._devices(name, grant.ids)]
             described.containers.add(name=container.name, devices=devices)
         return described

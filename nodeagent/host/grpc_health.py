@@ -17,7 +17,7 @@ _OPTIONS = (
     ("grpc.primary_user_agent", PROBE_AGENT),
 )
 _RETRY_SECONDS = 1  # after which grpc connects again; the kubelet waits for that while there is time
-_VERDICT_SECONDS = 0.05  # before the deadline, to say why the last try failed
+_REPORT_SECONDS = 0.05  # before the deadline, to say why the last try failed
 
 
 async def check_health(host: str, port: int, service: str, timeout: float) -> str:
@@ -51,7 +51,7 @@ async def _ask(channel: grpc.aio.Channel, request: bytes, timeout: float) -> byt
         if timeout <= _RETRY_SECONDS or channel.get_state() != grpc.ChannelConnectivity.TRANSIENT_FAILURE:
             raise
         try:
-            async with asyncio.timeout_at(deadline - _VERDICT_SECONDS):
+            async with asyncio.timeout_at(deadline - _REPORT_SECONDS):
                 await channel.channel_ready()
         except TimeoutError:
             raise error from None

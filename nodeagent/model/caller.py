@@ -16,7 +16,7 @@ ANONYMOUS = Caller("system:anonymous", ("system:unauthenticated",))
 
 
 class ReviewFailed(Exception):
-    """There is no verdict. The text is fit to show to the caller."""
+    """The cluster gave no answer. The text is fit to show to the caller."""
 
 
 class Reviewer(Protocol):

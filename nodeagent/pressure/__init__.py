@@ -1,5 +1,5 @@
 """A node that runs short protects itself.
 
-`signals`, `thresholds`, `ranking`, `limits` and `admission` decide, and are pure. `sensors` and `monitor`
-watch; `evictor` and `limit_keeper` act; `overrides` imposes figures for a test.
+`signals`, `thresholds`, `ranking`, `limits` and `admission` decide, and are pure. `observer` and `monitor`
+watch; `evictor` and `local_storage` act; `overrides` imposes figures for a test.
 """

@@ -49,7 +49,7 @@ class PressureControl:
 
     async def report(self) -> PressureReport:
         assessment = await self._monitor.look()
-        readings = self._monitor.sensors.latest
+        readings = self._monitor.observer.latest
         return PressureReport(
             observe_only=self._settings.value.mode == "observe",
             signals=tuple(self._signal(readings[name], assessment) for name in RESOURCES if name in readings),

@@ -41,23 +41,23 @@ class Evictions:
         candidates = {pod.uid for pod in self.candidates()}
         return [view.pod for view in self._manager.pods() if view.pod.uid not in candidates]
 
-    async def evict(self, pod: Pod, verdict: PodFailure, label: str) -> None:
+    async def evict(self, pod: Pod, failure: PodFailure, label: str) -> None:
         """Returns when what the pod held is free, or it has had its time. One already going is left alone."""
         if pod.uid not in {each.uid for each in self.candidates()}:
             return
         self._leaving.add(pod.uid)
         self.metrics.evictions[label] += 1
-        await self._see_off(pod, verdict)
+        await self._see_off(pod, failure)
 
-    async def hurry(self, pod: Pod, verdict: PodFailure) -> None:
+    async def hurry(self, pod: Pod, failure: PodFailure) -> None:
         """Ends the grace period of a pod that has been evicted, and returns as `evict` does."""
-        await self._see_off(pod, replace(verdict, grace=SHORTEST_GRACE))
+        await self._see_off(pod, replace(failure, grace=SHORTEST_GRACE))
 
-    async def _see_off(self, pod: Pod, verdict: PodFailure) -> None:
-        patience = (verdict.grace or 0) + CLEANUP_SECONDS
+    async def _see_off(self, pod: Pod, failure: PodFailure) -> None:
+        patience = (failure.grace or 0) + CLEANUP_SECONDS
         try:
             async with asyncio.timeout(patience):
-                await self._manager.evict(pod.uid, verdict)
+                await self._manager.evict(pod.uid, failure)
         except TimeoutError:
             message = f"Not gone {patience:g} s after its eviction; other pods may be evicted meanwhile"
             self._journal.warning(pod.subject(), "ExceededGracePeriod", message)

@@ -15,7 +15,7 @@ from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pressure.evictions import Evictions
 from nodeagent.pressure.local_storage import LocalStorageEvictor
 from nodeagent.pressure.monitor import SETTLE_SECONDS, PressureMonitor
-from nodeagent.pressure.ranking import SHORTEST_GRACE, rank, verdict_for
+from nodeagent.pressure.ranking import SHORTEST_GRACE, failure_for, rank
 from nodeagent.pressure.reclaim import Reclaimer
 from nodeagent.pressure.thresholds import Assessment, MetThreshold
 from nodeagent.pressure.usage_meter import PodUsageMeter
@@ -32,7 +32,7 @@ class Evictor:
         self,
         monitor: PressureMonitor,
         evictions: Evictions,
-        scales: PodUsageMeter,
+        meter: PodUsageMeter,
         limits: LocalStorageEvictor,
         reclaimer: Reclaimer,
         view: RuntimeView,
@@ -42,7 +42,7 @@ class Evictor:
     ) -> None:
         self._monitor = monitor
         self._evictions = evictions
-        self._scales = scales
+        self._meter = meter
         self._limits = limits
         self._reclaimer = reclaimer
         self._view = view
@@ -98,9 +98,13 @@ class Evictor:
     async def _relieve(self, found: MetThreshold) -> bool:
         if not (breach := await self._monitor.still(found)):
             return False
-        filesystem, sensors = breach.reading.filesystem, self._monitor.sensors
-        if filesystem and sensors.layout is None and self._clock.monotonic() < breach.since + LAYOUT_PATIENCE:
-            raise RuntimeFailure(f"it is not known which disk holds the images: {sensors.layout_failure}")
+        filesystem, observer = breach.reading.filesystem, self._monitor.observer
+        if (
+            filesystem
+            and observer.layout is None
+            and self._clock.monotonic() < breach.since + LAYOUT_PATIENCE
+        ):
+            raise RuntimeFailure(f"it is not known which disk holds the images: {observer.layout_failure}")
         message = f"The node must free {breach.reading.resource}: {breach.headline}"
         self._journal.warning(NODE, "EvictionThresholdMet", message)
         if filesystem:
@@ -118,35 +122,35 @@ class Evictor:
         if not (pods := self._evictions.candidates()):
             self._tell_nobody_can_go(found)
             return False
-        weighed = await self._scales.weigh(pods, self._evictions.others(), found)
+        measured = await self._meter.measure(pods, self._evictions.others(), found)
         async with self._one_eviction:
             if await self._limits.has_just_evicted(within=SETTLE_SECONDS):
                 await self._monitor.settle(found)
             breach = await self._monitor.still(found)
             left = {pod.uid for pod in self._evictions.candidates()}
             ranked = rank(
-                (each for each in weighed.candidates if each.pod.uid in left), found.reading.resource
+                (each for each in measured.candidates if each.pod.uid in left), found.reading.resource
             )
             if not (breach and ranked):
                 return False
             signal = breach.rule.signal
             self._evictions.metrics.stats_age.labels(signal).observe(
-                self._clock.monotonic() - weighed.sampled_at
+                self._clock.monotonic() - measured.sampled_at
             )
-            verdict = verdict_for(breach, ranked, self._settings.value.eviction)
-            await self._evict(ranked[0].pod, verdict, signal)
+            failure = failure_for(breach, ranked, self._settings.value.eviction)
+            await self._evict(ranked[0].pod, failure, signal)
             await self._monitor.settle(breach)
         return True
 
-    async def _evict(self, pod: Pod, verdict: PodFailure, signal: str) -> None:
+    async def _evict(self, pod: Pod, failure: PodFailure, signal: str) -> None:
         """A hard threshold cannot wait out a grace period, and what this pod holds may be enough for it."""
 
         async def hurry_when_urgent() -> None:
             await self._urgent.wait()
-            await self._evictions.hurry(pod, verdict)
+            await self._evictions.hurry(pod, failure)
 
-        hurrying = [] if verdict.grace == SHORTEST_GRACE else [hurry_when_urgent()]
-        await first_of(self._evictions.evict(pod, verdict, signal), *hurrying)
+        hurrying = [] if failure.grace == SHORTEST_GRACE else [hurry_when_urgent()]
+        await first_of(self._evictions.evict(pod, failure, signal), *hurrying)
 
     def _note_urgency(self) -> None:
         if any(not breach.rule.grace for breach in self._monitor.assessment.value.breaches):

@@ -41,7 +41,7 @@ class PressureGauges(Collector):
         self._overrides = overrides
 
     def collect(self) -> Iterator[Metric]:
-        readings, raised = self._monitor.sensors.latest, self._monitor.assessment.value.conditions
+        readings, raised = self._monitor.observer.latest, self._monitor.assessment.value.conditions
         yield _gauge(
             "nodeagent_eviction_signal_available",
             "What is left of each eviction signal: bytes, inodes or PIDs.",

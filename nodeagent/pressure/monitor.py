@@ -32,14 +32,14 @@ _REASONS = {
 class PressureMonitor:
     def __init__(
         self,
-        sensors: SignalObserver,
+        observer: SignalObserver,
         view: RuntimeView,
         conditions: Live[dict[str, str]],
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
     ) -> None:
-        self.sensors = sensors
+        self.observer = observer
         self._view = view
         self._conditions = conditions
         self._settings = settings
@@ -53,7 +53,7 @@ class PressureMonitor:
         self.rules: list[Rule] = []
         self.assessment = Live(Assessment())
         self.assessment.subscribe(self._wakeup.set)  # someone else's look can bring a new deadline
-        for source in (settings, view.info, view.error, sensors.places):
+        for source in (settings, view.info, view.error, observer.places):
             source.subscribe(self._doubt_layout)
         view.listing.subscribe(self._on_listing)
 
@@ -61,13 +61,17 @@ class PressureMonitor:
         """Measure afresh."""
         async with self._one_look:
             await self._renew_layout()
-            readings, layout, settings = await self.sensors.read(), self.sensors.layout, self._settings.value
+            readings, layout, settings = (
+                await self.observer.read(),
+                self.observer.layout,
+                self._settings.value,
+            )
             self.rules = rules_for(
                 settings, "imagefs" if layout and layout.kind == "dedicated-image" else "nodefs"
             )
             transition, now = settings.eviction.transition_period, self._clock.monotonic()
             assessment = assess(
-                self.rules, readings, self.assessment.value, transition, now, self.sensors.unreadable
+                self.rules, readings, self.assessment.value, transition, now, self.observer.unreadable
             )
             self._tell_problems()
             self._publish({name: raised.message for name, raised in assessment.conditions.items()})
@@ -96,7 +100,7 @@ class PressureMonitor:
         """The thresholds that cannot be watched."""
         watched = {rule.signal for rule in self.rules}
         causes = defaultdict(list)
-        for signal, cause in self.sensors.unreadable.items():
+        for signal, cause in self.observer.unreadable.items():
             if signal in watched:
                 causes[cause].append(signal)
         return [
@@ -110,14 +114,14 @@ class PressureMonitor:
             await self._wakeup.wait(0)  # that look's own changes are no reason for another
             await asyncio.sleep(REST_SECONDS)
             if not self._layout_is_stale:
-                await first_of(self._wakeup.wait(self._patience()), self.sensors.wait_for(self._has_crossed))
+                await first_of(self._wakeup.wait(self._patience()), self.observer.wait_for(self._has_crossed))
 
     async def _renew_layout(self) -> None:
         is_time_to_retry = self._clock.monotonic() >= self._layout_retry_at
-        if self._layout_is_stale or (is_time_to_retry and not self.sensors.is_complete):
+        if self._layout_is_stale or (is_time_to_retry and not self.observer.is_complete):
             self._layout_is_stale = False
             try:
-                await self.sensors.find_layout()
+                await self.observer.find_layout()
             except asyncio.CancelledError:
                 self._doubt_layout()
                 raise
@@ -125,12 +129,12 @@ class PressureMonitor:
 
     def _patience(self) -> float | None:
         seconds = self.assessment.value.next_due - self._clock.monotonic()
-        if not self.sensors.is_complete and not self._view.error.value:
+        if not self.observer.is_complete and not self._view.error.value:
             seconds = min(seconds, RETRY_SECONDS)
         return None if math.isinf(seconds) else seconds
 
     def _has_crossed(self) -> bool:
-        assessment, readings = self.assessment.value, self.sensors.latest
+        assessment, readings = self.assessment.value, self.observer.latest
         return any(
             assessment.meets(rule, readings[rule.signal]) != bool(assessment.breach_of(rule))
             for rule in self.rules
@@ -142,7 +146,7 @@ class PressureMonitor:
         self._wakeup.set()
 
     def _on_listing(self) -> None:
-        if (layout := self.sensors.layout) and not layout.image_disk_known:
+        if (layout := self.observer.layout) and not layout.image_disk_known:
             self._doubt_layout()  # a running pod can show where it is
 
     def _tell_problems(self) -> None:

@@ -62,7 +62,7 @@ def _keys(each: EvictionCandidate, resource: Resource) -> list[tuple[int, str]]:
     return [by_stats, by_request, by_priority, by_excess]
 
 
-def verdict_for(
+def failure_for(
     breach: MetThreshold, ranked: Sequence[EvictionCandidate], settings: EvictionSettings
 ) -> PodFailure:
     """For the first of `ranked`."""

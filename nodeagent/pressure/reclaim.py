@@ -34,7 +34,7 @@ class Reclaimer:
     def __init__(
         self,
         monitor: PressureMonitor,
-        scales: PodUsageMeter,
+        meter: PodUsageMeter,
         manager: PodManager,
         images: ImageCollector,
         view: RuntimeView,
@@ -42,7 +42,7 @@ class Reclaimer:
         journal: Journal,
     ) -> None:
         self._monitor = monitor
-        self._scales = scales
+        self._meter = meter
         self._manager = manager
         self._images = images
         self._view = view
@@ -64,7 +64,7 @@ class Reclaimer:
             await self._remove_images(breach, disk)  # they may have been an image's last users
         if await self._monitor.still(breach):
             return True
-        if breach.rule.signal in self._monitor.sensors.latest:
+        if breach.rule.signal in self._monitor.observer.latest:
             message = f"{breach.headline}; enough is free now without an eviction"
             self._journal.normal(NODE, "Reclaimed", message)
         return False
@@ -96,7 +96,7 @@ class Reclaimer:
         asked: set[str] = set()
         while (breach := await self._monitor.still(found)) and (owners := await self._dead(but=asked)):
             pods = list({pod.uid: pod for pod, _ in owners.values()}.values())
-            holdings = await self._scales.on_disk(pods, breach, disk)
+            holdings = await self._meter.on_disk(pods, breach, disk)
             dead = {
                 key: size for each in holdings.values() for key, size in each.dead.items() if key in owners
             }

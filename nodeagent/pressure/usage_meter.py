@@ -43,7 +43,7 @@ class PodUsageMeter:
         sampler: Sampler,
         meter: StorageMeter,
         layers: LayerMeter,
-        sensors: SignalObserver,
+        observer: SignalObserver,
         view: RuntimeView,
         machine: Machine,
         clock: Clock,
@@ -51,30 +51,30 @@ class PodUsageMeter:
         self._sampler = sampler
         self._meter = meter
         self._layers = layers
-        self._sensors = sensors
+        self._observer = observer
         self._view = view
         self._machine = machine
         self._clock = clock
 
-    async def weigh(self, pods: list[Pod], others: list[Pod], breach: MetThreshold) -> MeasuredPods:
+    async def measure(self, pods: list[Pod], others: list[Pod], breach: MetThreshold) -> MeasuredPods:
         """`others` may not be evicted. Raises RuntimeFailure if the runtime gives no stats at all."""
-        weighed = await self._weigh(pods, others, breach, WALK_SECONDS)
-        first, *rest = rank(weighed.candidates, breach.reading.resource)
+        measured = await self._measure(pods, others, breach, WALK_SECONDS)
+        first, *rest = rank(measured.candidates, breach.reading.resource)
 
-        async def weigh_patiently() -> None:
-            nonlocal weighed
-            weighed = await self._weigh(pods, others, breach, LONG_WALK_SECONDS)
+        async def measure_patiently() -> None:
+            nonlocal measured
+            measured = await self._measure(pods, others, breach, LONG_WALK_SECONDS)
 
         if rest and any(part.is_slow for part in first.unmeasured):
-            await first_of(weigh_patiently(), self._until_half_is_gone(breach.reading))
-        return weighed
+            await first_of(measure_patiently(), self._until_half_is_gone(breach.reading))
+        return measured
 
     async def _until_half_is_gone(self, found: SignalObservation) -> None:
         """Of what was available. A disk that goes on filling cannot wait."""
-        while self._sensors.latest.get(found.signal, found).available > found.available / 2:
+        while self._observer.latest.get(found.signal, found).available > found.available / 2:
             await asyncio.sleep(LOOK_SECONDS)
 
-    async def _weigh(
+    async def _measure(
         self, pods: list[Pod], others: list[Pod], breach: MetThreshold, walk: float
     ) -> MeasuredPods:
         reading, used_by_layers = breach.reading, None
@@ -89,7 +89,7 @@ class PodUsageMeter:
             if snapshot.sample is None:
                 raise RuntimeFailure(snapshot.error)
             holdings = {pod.sandbox.uid: self._in_memory(pod, reading) for pod in snapshot.sample.pods}
-        reading = self._sensors.latest.get(reading.signal, reading)
+        reading = self._observer.latest.get(reading.signal, reading)
         bounds = upper_bounds(holdings, reading.used, used_by_layers)
         candidates = [
             candidate(pod, reading, bounds[pod.uid], holdings[pod.uid].unmeasured)
@@ -141,9 +141,9 @@ class PodUsageMeter:
 
     async def _used_by_layers(self, reading: SignalObservation) -> int | None:
         """containerd's figure for its snapshots covers every writable layer. Other runtimes' need not."""
-        await self._sensors.find_layout()
-        layout, info = self._sensors.layout, self._view.info.value
-        if not (layout and info and info.name == "containerd") or self._sensors.layout_failure:
+        await self._observer.find_layout()
+        layout, info = self._observer.layout, self._view.info.value
+        if not (layout and info and info.name == "containerd") or self._observer.layout_failure:
             return None
         usage = layout.container_usage
         return (usage.inodes_used if reading.resource == "inodes" else usage.used_bytes) or None

@@ -1,4 +1,4 @@
-"""Who may ask for what, on which listener. Finding out who is calling is the guard's job."""
+"""Who may ask for what, on which listener. Finding out who is calling is the auth filter's job."""
 
 from http import HTTPStatus
 from typing import Literal

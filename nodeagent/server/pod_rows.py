@@ -57,15 +57,15 @@ def _state(view: PodView, sidecars: set[str]) -> tuple[str, str]:
         for done, container in enumerate(status.init_container_statuses):
             ended = container.state.terminated
             if not (container.started if container.name in sidecars else ended and ended.exit_code == 0):
-                word, message = _trouble(container) or (f"{done}/{len(status.init_container_statuses)}", "")
+                word, message = _problem(container) or (f"{done}/{len(status.init_container_statuses)}", "")
                 return f"Init:{word}", message
     for container in status.container_statuses:
-        if trouble := _trouble(container):
-            return trouble
+        if problem := _problem(container):
+            return problem
     return "Completed" if status.phase == "Succeeded" else status.phase, status.message
 
 
-def _trouble(container: ContainerStatus) -> tuple[str, str] | None:
+def _problem(container: ContainerStatus) -> tuple[str, str] | None:
     waiting, ended = container.state.waiting, container.state.terminated
     if waiting and waiting.reason == "CrashLoopBackOff" and (last := container.last_state.terminated):
         return waiting.reason, f"container {container.name} exited with code {last.exit_code} ({last.reason})"

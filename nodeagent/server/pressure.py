@@ -11,19 +11,19 @@ from nodeagent.server.answers import API
 from nodeagent.server.handling import json_response
 
 
-def pressure_routes(desk: PressureControl) -> list[web.RouteDef]:
+def pressure_routes(control: PressureControl) -> list[web.RouteDef]:
     async def show(_: web.Request) -> web.Response:
-        return json_response(await desk.report())
+        return json_response(await control.report())
 
     async def impose(request: web.Request) -> web.Response:
         figures, lifetime = request.query.getall("set", []), request.query.get("for")
         return await _change(
-            request, ("set", "for"), lambda: desk.impose(parse_figures(figures), parse_lifetime(lifetime))
+            request, ("set", "for"), lambda: control.impose(parse_figures(figures), parse_lifetime(lifetime))
         )
 
     async def clear(request: web.Request) -> web.Response:
         signals = request.query.getall("signal", [])
-        return await _change(request, ("signal",), lambda: desk.clear([*map(parse_signal, signals)]))
+        return await _change(request, ("signal",), lambda: control.clear([*map(parse_signal, signals)]))
 
     overrides = f"{API}/pressure/overrides"
     return [web.get(f"{API}/pressure", show), web.post(overrides, impose), web.delete(overrides, clear)]

@@ -148,9 +148,9 @@ class Server:
     async def _serve(
         self, held: AsyncExitStack, listener: Listener, bound: socket.socket, tls: ServingTls | None
     ) -> None:
-        guard = AuthFilter(listener, self._settings, self._reviewer)
-        rations = InFlightLimit(self._settings.stream_idle_timeout)
-        application = web.Application(middlewares=[_gate(guard, rations, tls)])
+        auth_filter = AuthFilter(listener, self._settings, self._reviewer)
+        in_flight = InFlightLimit(self._settings.stream_idle_timeout)
+        application = web.Application(middlewares=[_gate(auth_filter, in_flight, tls)])
         application.add_routes(
             [*self._routes, web.get(f"{API}/routes", partial(_list_routes, self._settings))]
         )
@@ -192,7 +192,7 @@ async def _list_routes(settings: ServerSettings, request: web.Request) -> web.Re
     return json_response({"routes": rows})
 
 
-def _gate(guard: AuthFilter, rations: InFlightLimit, tls: ServingTls | None) -> Middleware:
+def _gate(auth_filter: AuthFilter, in_flight: InFlightLimit, tls: ServingTls | None) -> Middleware:
     @web.middleware
     async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
         connection = request.transport and request.transport.get_protocol()
@@ -209,8 +209,8 @@ def _gate(guard: AuthFilter, rations: InFlightLimit, tls: ServingTls | None) -> 
             if tls and not tls.still_trusts(request.get_extra_info("ssl_object")):
                 connection.drop()  # a new handshake will tell whether its authority is one of those left
                 raise web.HTTPUnauthorized
-            if denial := await guard.check(request, path):
+            if denial := await auth_filter.check(request, path):
                 return web.Response(status=denial.status, text=f"{denial.message}\n")
-            return await rations.serve(request, handler, path, connection)
+            return await in_flight.serve(request, handler, path, connection)
 
     return gate

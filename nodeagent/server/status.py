@@ -41,14 +41,16 @@ def status_routes(
     host: Host,
     layouts: LayoutFinder,
     sampler: Sampler,
-    desk: PressureControl,
+    pressure_control: PressureControl,
     pods: Callable[[], Sequence[PodView]],
     warnings: Callable[[], Iterable[Problem]],
     cluster_problems: Callable[[], Iterable[Problem]],
 ) -> list[web.RouteDef]:
     async def status(_: web.Request) -> web.Response:
         snapshot, filesystems, pressure = await asyncio.gather(
-            sampler.snapshot(), _filesystems(layouts, host, settings.value.image_gc), desk.report()
+            sampler.snapshot(),
+            _filesystems(layouts, host, settings.value.image_gc),
+            pressure_control.report(),
         )
         current, info = settings.value, view.info.value
         failures = tuple(map(str, cluster_problems()))

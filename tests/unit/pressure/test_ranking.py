@@ -2,7 +2,7 @@ import pytest
 
 from nodeagent.config.settings import EvictionSettings, Threshold
 from nodeagent.pressure.admission import admit
-from nodeagent.pressure.ranking import EvictionCandidate, is_protected, rank, verdict_for
+from nodeagent.pressure.ranking import EvictionCandidate, failure_for, is_protected, rank
 from nodeagent.pressure.signals import SignalObservation
 from nodeagent.pressure.thresholds import MetThreshold, Rule
 from tests.support.pods import container, make_pod
@@ -41,7 +41,7 @@ def test_memory_ranks_by_stats_then_request_then_priority_then_excess():
 
 @pytest.mark.parametrize("place", range(len(ORDER)))
 def test_the_message_gives_the_key_that_decided(place):
-    message = verdict_for(breach(), [each for each, _ in ORDER[place:]], EVICTABLE).message
+    message = failure_for(breach(), [each for each, _ in ORDER[place:]], EVICTABLE).message
     assert ORDER[place][1] in message
     assert "memory.available fell below the hard threshold of 1Ki (10 B available, 1.0 KiB needed)" in message
 
@@ -57,7 +57,7 @@ def test_pids_rank_by_priority_and_then_by_processes():
 )
 def test_grace(soft_grace, most, own, expected):
     ranked = [candidate("web", 1, terminationGracePeriodSeconds=own)]
-    assert verdict_for(breach(soft_grace), ranked, EvictionSettings(max_pod_grace=most)).grace == expected
+    assert failure_for(breach(soft_grace), ranked, EvictionSettings(max_pod_grace=most)).grace == expected
 
 
 @pytest.mark.parametrize(
