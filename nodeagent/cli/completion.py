@@ -1,15 +1,18 @@
-"""nodeagent completion: the scripts only pass the command line back, so they never go out of date."""
+"""nodeagent completion: the scripts pass the command line back, and argcomplete asks the parsers.
+
+argcomplete's own scripts are not used. They run `nodeagent` without arguments, and after a downgrade
+that would start the agent.
+"""
 
 import argparse
-import contextlib
 import importlib
-import io
-import os
+import itertools
 import re
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 
 import msgspec
+from argcomplete.completers import ChoicesCompleter
+from argcomplete.finders import CompletionFinder
 
 from nodeagent.cli import ask
 from nodeagent.cli.main import COMMANDS
@@ -44,20 +47,10 @@ end
 complete -c nodeagent -f -a '(__nodeagent_complete)'""",
 }
 _TAKE_KUBELET_FLAGS = ("config", "doctor", "simulate")
-_ACTIONS = {
-    "completion": tuple(SCRIPTS),
-    "config": ("show", "explain", "check"),
-    "pressure": ("set", "clear"),
-    "service": ("install", "uninstall"),
-}
-# From Python 3.13 the value is shown once, after the last spelling: "-c, --container NAME".
-_OPTION = re.compile(
-    r"(?:^  |, )(--?[a-z][\w-]*)(?=(?:, --[\w-]+)?(?: (\{\S+\}|[A-Z][^\s,]*))?)", re.MULTILINE
-)
 _SAFE = re.compile(r"[\w./:@=+-]+", re.ASCII)  # bash puts a completion on the line unquoted
 
 
-def main(argv: list[str]) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "nodeagent completion",
         description="Print a completion script. For this shell: source <(nodeagent completion bash)",
@@ -65,79 +58,107 @@ def main(argv: list[str]) -> int:
     )
     parser.add_argument("shell", choices=SCRIPTS)
     parser.add_argument("--line", help=argparse.SUPPRESS)
-    options = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    options = build_parser().parse_args(argv)
     if options.line is None:
         print(SCRIPTS[options.shell])
         return 0
-    *before, word = re.split(r"\s+", options.line.lstrip())
-    for each in sorted(set(_candidates(before[1:], word))):
-        if each.startswith(word) and _SAFE.fullmatch(each):
-            print(each)
+    for each in sorted(filter(_SAFE.fullmatch, _candidates(options.line))):
+        print(each)
     return 0
 
 
-def _candidates(before: list[str], word: str) -> Iterable[str]:
+def _candidates(line: str) -> Iterator[str]:
     """None at all leaves the shell to offer files."""
-    command = before[0] if before else ""
-    if command not in COMMANDS or "--" in before:
-        return _kubelet_flags() if word.startswith("-") else () if before else COMMANDS
-    options = _options([command, *(each for each in before[1:2] if each in _ACTIONS.get(command, ()))])
-    if word.startswith("-"):
-        return [*options, *(_kubelet_flags() if command in _TAKE_KUBELET_FLAGS else ())]
-    operands = [now for last, now in pairwise(before) if now[0] != "-" and not options.get(last)]
-    if command == "logs" and before[-1] in ("-c", "--container"):
-        pods = _from_agent(before, "pods", PodsAnswer)
-        wanted = operands[0].rpartition("/")[2] if operands else ""
-        return [
-            c
-            for pod in (pods.pods if pods else ())
-            if pod.name.startswith(wanted)
-            for c in pod.container_names
-        ]
-    if value := options.get(before[-1]):
-        return value.strip("{}").split(",") if value.startswith("{") else ()
-    if operands:
-        return _action_operands(command, operands[0])
-    return (
-        _names(command, before, word) if command in ("why", "logs", "events") else _ACTIONS.get(command, ())
+    *before, word = re.split(r"\s+", line.lstrip())
+    before = before[1:]
+    if not before and not word.startswith("-"):
+        return (command for command in COMMANDS if command.startswith(word))
+    if "--" in before:
+        parser, before = _with_kubelet_flags(argparse.ArgumentParser()), before[before.index("--") + 1 :]
+    elif before and before[0] in COMMANDS:
+        parser = _parser_of(before.pop(0))
+    else:
+        parser = _with_kubelet_flags(argparse.ArgumentParser())
+    finder = CompletionFinder(
+        parser, always_complete_options=False, default_completer=ChoicesCompleter(()), append_space=False
     )
+    typed = " ".join([*before, word])
+    lines = itertools.takewhile(bool, (finder.rl_complete(typed, state) for state in itertools.count()))
+    return (word + whole.removeprefix(typed) for whole in lines if whole)
 
 
-def _options(command: list[str]) -> dict[str, str]:
-    """Each with what its help shows for its value."""
-    os.environ["PYTHON_COLORS"] = "0"  # it outranks FORCE_COLOR
-    with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
-        importlib.import_module(f"nodeagent.cli.{command[0]}").main([*command[1:], "--help"])
-    return dict(_OPTION.findall(text.getvalue().partition("\noptions:")[2]))
+def _parser_of(command: str) -> argparse.ArgumentParser:
+    """The command's own, with the arguments that it reads by hand and with the names that can follow."""
+    module = importlib.import_module(f"nodeagent.cli.{command}")
+    parser: argparse.ArgumentParser = module.build_parser()
+    if command == "config":
+        parser.add_argument("action", choices=module.ACTIONS)
+        parser.add_argument("field", nargs="+")
+    for action in parser._actions:
+        vars(action)["completer"] = _COMPLETERS.get((command, action.dest))
+        if action.nargs in ("?", "*"):  # argparse would count it as given, and empty, at the first option
+            action.nargs = None if action.nargs == "?" else "+"
+    return _with_kubelet_flags(parser) if command in _TAKE_KUBELET_FLAGS else parser
 
 
-def _kubelet_flags() -> list[str]:
-    from nodeagent.config.flag_help import flag_help  # late, as below: most completions need none of it
+def _with_kubelet_flags(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    from nodeagent.config.fields import FLAGS  # late, as below: most completions need none of it
 
-    return re.findall(r"--[a-z][\w-]*", flag_help())
-
-
-def _action_operands(command: str, action: str) -> Iterable[str]:
-    if (command, action) == ("config", "explain"):
-        from nodeagent.config.fields import FIELDS
-
-        return FIELDS
-    if command == "pressure":
-        from nodeagent.pressure.signals import RESOURCES
-
-        return RESOURCES
-    return ()
+    for flag, field in FLAGS.items():
+        if flag != "--help":
+            parser.add_argument(flag, action="store_true" if field.type in ("bool", "switch") else "store")
+    return parser
 
 
-def _names(command: str, before: list[str], word: str) -> list[str]:
-    names = []
-    if answer := _from_agent(before, "pods", PodsAnswer):
-        names += [f"{pod.namespace}/{pod.name}" if "/" in word else pod.name for pod in answer.pods]
-        if command == "why":
-            names += [each.file.rpartition("/")[2] for each in answer.manifests if each.rejected]
-    if command == "why" and (images := _from_agent(before, "images", _Images)):
-        names += [name for image in images.images for name in image.names if "@" not in name or "@" in word]
+def _fields(parsed_args: argparse.Namespace, **_: object) -> Iterable[str]:
+    from nodeagent.config.fields import FIELDS
+
+    return list(FIELDS) if parsed_args.action == "explain" else ()
+
+
+def _signals(parsed_args: argparse.Namespace, **_: object) -> Iterable[str]:
+    from nodeagent.pressure.signals import RESOURCES
+
+    return list(RESOURCES) if parsed_args.action else ()
+
+
+def _pods(prefix: str, parsed_args: argparse.Namespace, **_: object) -> list[str]:
+    return _pod_names(_from_agent(parsed_args, "pods", PodsAnswer), prefix)
+
+
+def _pod_names(answer: PodsAnswer | None, prefix: str) -> list[str]:
+    pods = answer.pods if answer else ()
+    return [f"{pod.namespace}/{pod.name}" if "/" in prefix else pod.name for pod in pods]
+
+
+def _containers(parsed_args: argparse.Namespace, **_: object) -> list[str]:
+    answer = _from_agent(parsed_args, "pods", PodsAnswer)
+    wanted = (parsed_args.pod or "").rpartition("/")[2]
+    pods = [pod for pod in answer.pods if pod.name.startswith(wanted)] if answer else []
+    return [name for pod in pods for name in pod.container_names]
+
+
+def _explainable(prefix: str, parsed_args: argparse.Namespace, **_: object) -> list[str]:
+    names = _pod_names(answer := _from_agent(parsed_args, "pods", PodsAnswer), prefix)
+    if answer:
+        names += [each.file.rpartition("/")[2] for each in answer.manifests if each.rejected]
+    if images := _from_agent(parsed_args, "images", _Images):
+        names += [name for image in images.images for name in image.names if "@" not in name or "@" in prefix]
     return names
+
+
+_COMPLETERS = {  # by command and argument
+    ("config", "field"): _fields,
+    ("events", "object"): _pods,
+    ("logs", "container"): _containers,
+    ("logs", "pod"): _pods,
+    ("pressure", "words"): _signals,
+    ("why", "name"): _explainable,
+}
 
 
 class _Image(msgspec.Struct):
@@ -148,11 +169,8 @@ class _Images(msgspec.Struct):
     images: list[_Image]
 
 
-def _from_agent(before: list[str], route: str, kind: type[ask.T]) -> ask.T | None:
+def _from_agent(options: argparse.Namespace, route: str, kind: type[ask.T]) -> ask.T | None:
     """The one that the line names, if it names one."""
-    line = " ".join(before)
-    given = {name: re.search(rf"--{name}[= ](\S+)", line) for name in ("socket", "root-dir")}
-    options = argparse.Namespace(**{name.replace("-", "_"): hit and hit[1] for name, hit in given.items()})
     try:
         return ask.decode(ask.ask(options, f"{ask.API}/{route}", timeout=TIMEOUT_SECONDS), kind)
     except Refusal:

@@ -14,6 +14,7 @@ from nodeagent.config.spelling import printable, quoted
 from nodeagent.model.problem import Problem, Refusal, UsageError
 from nodeagent.model.text import visible
 
+ACTIONS = ("show", "explain", "check")
 USAGE = """nodeagent config show [-o json] [kubelet flags]
        nodeagent config explain [FIELD] [-o json] [kubelet flags]
        nodeagent config check [--strict] [-o json] [kubelet flags]"""
@@ -24,7 +25,7 @@ check    exit 1 if the agent would refuse these settings
 Give the flags that the agent runs with, such as --config-dir. No running agent is needed."""
 
 
-def main(argv: Sequence[str]) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "nodeagent config",
         USAGE,
@@ -34,10 +35,15 @@ def main(argv: Sequence[str]) -> int:
     )
     parser.add_argument("-o", "--output", choices=("table", "json"), default="table", help="output format")
     parser.add_argument("--strict", action="store_true", help="with check: exit 1 on warnings too")
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = build_parser()
     options, rest = parser.parse_known_args(argv)
     action, flags = "".join(rest[:1]), rest[1:]
     as_json = options.output == "json"
-    if action not in ("show", "explain", "check"):
+    if action not in ACTIONS:
         parser.error("the first argument must be show, explain or check")
     if action == "check":
         return _check(flags, as_json, options.strict)

@@ -21,7 +21,7 @@ from nodeagent.model.problem import Problem, Refusal, UsageError
 from nodeagent.server.socket_path import short_path, spare_socket_path
 
 
-def main(argv: Sequence[str]) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "nodeagent doctor",
         usage="%(prog)s [-o {table,json}] [kubelet flags]",
@@ -30,7 +30,11 @@ def main(argv: Sequence[str]) -> int:
         allow_abbrev=False,
     )
     parser.add_argument("-o", "--output", choices=("table", "json"), default="table", help="output format")
-    options, flags = parser.parse_known_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    options, flags = build_parser().parse_known_args(argv)
     findings = asyncio.run(examine(flags))
     if options.output == "json":
         rows = [

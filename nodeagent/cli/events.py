@@ -17,14 +17,18 @@ from nodeagent.server.answers import EventsAnswer
 STREAM_COLUMNS = {"TIME": 8, "REASON": 19, "OBJECT": 26, "MESSAGE": 0}
 
 
-def main(argv: list[str]) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = ask.parser("events", "List the agent's recent decisions, oldest first.")
     parser.add_argument(
         "object", nargs="?", default="", metavar="POD", help="a pod, or part of any object's name"
     )
     parser.add_argument("-f", "--follow", action="store_true", help="go on printing events as they happen")
     parser.add_argument("--warnings", action="store_true", help="only warnings")
-    options = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    options = build_parser().parse_args(argv)
     if options.follow:
         _follow(options)
     everything = ask.decode(ask.ask(options, f"{ask.API}/events"), EventsAnswer).events

@@ -1,5 +1,6 @@
 """nodeagent gc: run a round of image collection now."""
 
+import argparse
 from collections.abc import Sequence
 
 from nodeagent.cli import ask
@@ -10,10 +11,14 @@ from nodeagent.model.quantity import format_bytes
 ROUND_TIMEOUT = 1800
 
 
-def main(argv: Sequence[str]) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = ask.parser("gc", "Run a round of image collection now, by the agent's settings.")
     parser.add_argument("--dry-run", action="store_true", help="show what would go, and remove nothing")
-    options = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    options = build_parser().parse_args(argv)
     path = f"{ask.API}/gc?dryRun={'true' if options.dry_run else 'false'}"
     body = ask.ask(options, path, "POST", ROUND_TIMEOUT)
     report = ask.decode(body, RoundReport)

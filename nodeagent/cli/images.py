@@ -1,5 +1,6 @@
 """nodeagent images: each image's last use, why it stays and when it goes."""
 
+import argparse
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -9,8 +10,12 @@ from nodeagent.model.quantity import format_bytes
 from nodeagent.model.times import format_age
 
 
+def build_parser() -> argparse.ArgumentParser:
+    return ask.parser("images", "List images, why each stays and when it goes.")
+
+
 def main(argv: Sequence[str]) -> int:
-    options = ask.parser("images", "List images, why each stays and when it goes.").parse_args(argv)
+    options = build_parser().parse_args(argv)
     body = ask.ask(options, f"{ask.API}/images")
     if options.output == "json":
         ask.print_json(body)

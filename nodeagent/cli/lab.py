@@ -33,7 +33,7 @@ def _size(text: str) -> int:
     return size
 
 
-def _parser() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "nodeagent lab",
         usage="%(prog)s [options] [-- KUBELET_FLAG ...]",
@@ -152,7 +152,7 @@ def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
 def main(argv: list[str]) -> int:
     divide = argv.index("--") if "--" in argv else len(argv)
     flags = argv[divide + 1 :]
-    arguments, unknown = _parser().parse_known_args(argv[:divide])
+    arguments, unknown = build_parser().parse_known_args(argv[:divide])
     if unknown:
         remedy = "The agent's own flags go after '--'; 'nodeagent lab --help' lists the lab's."
         raise UsageError(Problem(f"unknown option {unknown[0]!r}", remedy))

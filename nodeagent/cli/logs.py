@@ -15,7 +15,7 @@ from nodeagent.model.times import SECOND, parse_duration
 from nodeagent.server.answers import PodAnswer, PodsAnswer
 
 
-def _parser() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
     parser = ask.parser("logs", "Print what a container has written.")
     parser.add_argument("pod", metavar="POD", help="a pod's name, or its manifest's")
     parser.add_argument("-c", "--container", default="", metavar="NAME", help="default: the pod's first")
@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str]) -> int:
-    options = _parser().parse_args(argv)
+    options = build_parser().parse_args(argv)
     if options.raw and options.output == "json":
         raise UsageError(Problem("cannot be combined with -o json", "Leave one out.", "--raw"))
     query = _query(options)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from nodeagent.model.problem import Problem, Refusal, UsageError
 from nodeagent.model.text import visible_lines
 
-# name -> summary. The module of that name under nodeagent.cli offers main(argv) -> exit status.
+# name -> summary. The module of that name under nodeagent.cli offers build_parser() and main(argv) -> status.
 COMMANDS = {
     "config": "show, explain or check the settings",
     "doctor": "say whether this machine is ready, and what to do if not",

@@ -1,11 +1,17 @@
 """nodeagent pods"""
 
+import argparse
+
 from nodeagent.cli import ask
 from nodeagent.server.answers import PodAnswer, PodsAnswer
 
 
+def build_parser() -> argparse.ArgumentParser:
+    return ask.parser("pods", "List every pod on the node, and manifests with problems.")
+
+
 def main(argv: list[str]) -> int:
-    options = ask.parser("pods", "List every pod on the node, and manifests with problems.").parse_args(argv)
+    options = build_parser().parse_args(argv)
     body = ask.ask(options, f"{ask.API}/pods")
     if options.output == "json":
         ask.print_json(body)

@@ -19,7 +19,7 @@ from nodeagent.pressure.signals import RESOURCES, format_amount
 OVERRIDES = f"{ask.API}/pressure/overrides"
 
 
-def main(argv: Sequence[str]) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = ask.parser(
         "pressure",
         "Show each eviction signal against its thresholds. 'set SIGNAL=VALUE...' makes the agent see that"
@@ -28,7 +28,11 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("action", nargs="?", choices=("set", "clear"))
     parser.add_argument("words", nargs="*", metavar="SIGNAL[=VALUE]", help="such as imagefs.available=8%%")
     parser.add_argument("--for", dest="lifetime", metavar="DURATION", help="end the override after this long")
-    options = parser.parse_intermixed_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    options = build_parser().parse_intermixed_args(argv)
     body = ask.ask(options, *_request(options))
     if options.output == "json":
         ask.print_json(body)

@@ -28,7 +28,7 @@ _PROGRAM_IN_TEMPLATE = "/usr/local/bin/nodeagent"
 _MARK = "# Written by 'nodeagent service install'. Uninstall removes it unless edited. sha256:"
 
 
-def main(argv: Sequence[str]) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "nodeagent service", description="Install or uninstall the systemd unit.", allow_abbrev=False
     )
@@ -38,7 +38,11 @@ def main(argv: Sequence[str]) -> int:
     )
     install.add_argument("--now", action="store_true", help="also enable the service and start it")
     actions.add_parser("uninstall", help="stop the service and remove the unit; pods and settings stay")
-    options = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    options = build_parser().parse_args(argv)
     if os.geteuid() != 0:
         raise Refusal(Problem("changing a system service needs root", "Use sudo."))
     if not system.has_systemd():

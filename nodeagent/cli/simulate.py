@@ -60,12 +60,11 @@ def main(argv: Sequence[str]) -> int:
     return int(bool(unmet))
 
 
-def _parse(argv: Sequence[str]) -> tuple[argparse.Namespace, str, Flags]:
-    shipped = ", ".join(shipped_scenarios())
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "nodeagent simulate",
         USAGE,
-        DESCRIPTION.format(shipped),
+        DESCRIPTION.format(", ".join(shipped_scenarios())),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -75,10 +74,15 @@ def _parse(argv: Sequence[str]) -> tuple[argparse.Namespace, str, Flags]:
     )
     parser.add_argument("--report", metavar="FILE.html", help="also write a page with plots")
     parser.add_argument("--all", action="store_true", help="print the whole timeline, with no repeats folded")
+    return parser
+
+
+def _parse(argv: Sequence[str]) -> tuple[argparse.Namespace, str, Flags]:
+    parser = build_parser()
     options, rest = parser.parse_known_args(argv)
     flags, words = split_arguments(rest)
     if len(words) != 1:
-        parser.error(f"give one scenario: a YAML file, or one of {shipped}")
+        parser.error(f"give one scenario: a YAML file, or one of {', '.join(shipped_scenarios())}")
     return options, words[0], flags
 
 

@@ -1,5 +1,6 @@
 """nodeagent snapshot: the running agent's node, as a scenario for `nodeagent simulate`."""
 
+import argparse
 import json
 from collections.abc import Sequence
 
@@ -17,8 +18,12 @@ DESCRIPTION = (
 )
 
 
+def build_parser() -> argparse.ArgumentParser:
+    return ask.parser("snapshot", DESCRIPTION)
+
+
 def main(argv: Sequence[str]) -> int:
-    options = ask.parser("snapshot", DESCRIPTION).parse_args(argv)
+    options = build_parser().parse_args(argv)
     scenario = scenario_from(ask.decode(ask.ask(options, f"{ask.API}/snapshot", timeout=60), SnapshotAnswer))
     if options.output == "json":
         text = json.dumps(scenario, indent=2) + "\n"

@@ -1,5 +1,7 @@
 """nodeagent status"""
 
+import argparse
+
 from nodeagent.cli import ask
 from nodeagent.model.quantity import format_bytes
 from nodeagent.pressure.reports import PressureReport
@@ -16,8 +18,12 @@ from nodeagent.server.answers import (
 MODES = {"act": "running pods", "observe": "observing only", "simulate": "simulated"}
 
 
+def build_parser() -> argparse.ArgumentParser:
+    return ask.parser("status", "Show the running agent on one screen.")
+
+
 def main(argv: list[str]) -> int:
-    options = ask.parser("status", "Show the running agent on one screen.").parse_args(argv)
+    options = build_parser().parse_args(argv)
     body = ask.ask(options, f"{ask.API}/status")
     if options.output == "json":
         ask.print_json(body)

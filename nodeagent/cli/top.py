@@ -22,12 +22,16 @@ _HOME_AND_CLEAR = "\x1b[H\x1b[J"
 Row = tuple[tuple[str, ...], PodUse | ContainerUse]
 
 
-def main(argv: list[str]) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = ask.parser("top", "Show the CPU and memory that the node and its pods use now.")
     parser.add_argument("-w", "--watch", action="store_true", help=f"refresh every {WATCH_SECONDS} s")
     parser.add_argument("--containers", action="store_true", help="a row for each container")
     parser.add_argument("--sort", choices=("cpu", "memory", "name"), default="cpu", help="default: cpu")
-    options = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    options = build_parser().parse_args(argv)
     body = ask.ask(options, ROUTE)
     if options.watch:
         _watch(body, options)

@@ -21,10 +21,14 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def main(argv: list[str]) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = ask.parser("ui", "Serve the status page on 127.0.0.1 until Ctrl-C, and print its address.")
     parser.add_argument("--port", type=_port, default=0, metavar="N", help="the port (any free one)")
-    options = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    options = build_parser().parse_args(argv)
     socket_path = ask.find_agent(options)
 
     from nodeagent.server.ui_relay import relayed_page  # late, so that help comes at once

@@ -1,5 +1,6 @@
 """nodeagent why"""
 
+import argparse
 from urllib.parse import urlencode
 
 from nodeagent.cli import ask
@@ -8,12 +9,16 @@ from nodeagent.explain.explanation import Explanation
 DESCRIPTION = "Say why a pod or an image is as it is: the cause, the evidence, and what happens next."
 
 
-def main(argv: list[str]) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = ask.parser("why", DESCRIPTION)
     parser.add_argument(
         "name", metavar="NAME", help="a pod, a manifest's file name, or an image's name or ID"
     )
-    options = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    options = build_parser().parse_args(argv)
     body = ask.ask(options, f"{ask.API}/why?{urlencode({'name': options.name}, errors='replace')}")
     if options.output == "json":
         ask.print_json(body)

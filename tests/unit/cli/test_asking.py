@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -258,11 +259,22 @@ async def test_completion_offers_commands_options_flags_and_the_agents_names(nod
     assert await offers("service install --n") == ["--now"]
     assert await offers("top --sort ") == ["cpu", "memory", "name"]
     assert await offers("config explain maxPo") == ["maxPods"]
+    assert await offers("top --sort=m") == ["--sort=memory"]
+    assert await offers("pressure set --for 1m mem") == ["memory.available"]
     assert await offers("logs -f -o json w") == ["web-node"]
     assert await offers("logs web -c ") == ["helper", "main"]
     assert await offers("why b") == ["bad.yaml", "big-node"]
     assert await offers("why localhost/b") == ["localhost/busybox:1"]
     assert await offers("why --socket /absent ") == await offers("simulate ") == []
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+async def test_completion_offers_every_option_in_a_commands_help(command, cli, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    shown = re.findall(r"^  (?:-\w[^,\n]*, )?(--[\w-]+)", capsys.readouterr().out, re.MULTILINE)
+    offered = (await cli("completion", "bash", f"--line=nodeagent {command} --")).out.split()
+    assert "--help" in shown and set(shown) <= set(offered)
 
 
 def test_a_path_breaks_only_at_its_slashes(capsys):
