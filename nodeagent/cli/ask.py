@@ -1,4 +1,4 @@
-"""What the commands that ask the running agent share: options, finding it, asking, and printing."""
+"""What the commands that ask the running agent share: options, finding it, and asking."""
 
 import argparse
 import contextlib
@@ -6,19 +6,14 @@ import http.client
 import json
 import os
 import socket
-import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import datetime
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import TypeVar
 
 import msgspec
 
-from nodeagent.cli import layout
+from nodeagent.cli import printing
 from nodeagent.config import places
 from nodeagent.model.problem import Problem, Refusal
-from nodeagent.model.text import visible
-from nodeagent.model.times import format_age
 from nodeagent.server import answers
 from nodeagent.server.socket_path import short_path, spare_socket_path
 
@@ -83,8 +78,8 @@ def _chunks(options: argparse.Namespace, path: str, method: str, timeout: float 
 
 
 def _refusal(status: int, text: str) -> Refusal:
-    width = layout.screen_width() - len("error: ")
-    lines = [part for line in text.strip().split("\n") for part in layout.wrap(plain(line), width)]
+    width = printing.screen_width() - len("error: ")
+    lines = [part for line in text.strip().split("\n") for part in printing.wrap(printing.plain(line), width)]
     return Refusal(Problem("\n".join(lines) or f"HTTP {status}"))
 
 
@@ -101,43 +96,6 @@ def decode(body: bytes, kind: type[T]) -> T:
 def print_json(body: bytes) -> None:
     # json escapes everything outside ASCII, so no control character reaches the terminal.
     print(json.dumps(decode(body, object), indent=2))
-
-
-def plain(value: object) -> str:
-    """Text that a terminal shows and does not obey."""
-    return visible(str(value))
-
-
-def age(moment: str) -> str:
-    """How long ago an RFC 3339 time was."""
-    return format_age(time.time() - datetime.fromisoformat(moment).timestamp())
-
-
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Columns that fit the screen: the widest wrap, and nothing is cut. Empty headings are not printed."""
-    table = [[plain(cell) for cell in row] for row in rows]
-    if headings:
-        table.insert(0, list(headings))
-    widths = layout.column_widths(table) if table else []
-    for number, row in enumerate(table):
-        for line in layout.row_lines(row, widths):
-            print(bold(line) if headings and number == 0 else line)
-
-
-def print_text(text: object, indent: str = "", style: Callable[[str], str] = str) -> None:
-    """One paragraph."""
-    for line in layout.wrap(plain(text), layout.screen_width() - len(indent)):
-        print(indent + style(line))
-
-
-def warn(problem: object, label: str = "warning") -> None:
-    sys.stdout.flush()
-    print(f"{label}: {plain(problem)}", file=sys.stderr)
-
-
-def bold(text: str) -> str:
-    styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return f"\x1b[1m{text}\x1b[0m" if styled else text
 
 
 def _candidates(options: argparse.Namespace) -> list[str]:

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry
 
 from nodeagent.checks import CheckResult, machine_findings, runtime_findings
 from nodeagent.checks.finding import ok
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.config.load import load
 from nodeagent.config.places import CONFIG_DIR
 from nodeagent.config.settings import Settings
@@ -43,7 +43,7 @@ def main(argv: Sequence[str]) -> int:
         ]
         ask.print_json(msgspec.json.encode({"ready": is_ready(findings), "findings": rows}))
     else:
-        ask.print_table(("CHECK", "RESULT", "DETAIL"), ((f.check, f.level, f.problem) for f in findings))
+        printing.print_table(("CHECK", "RESULT", "DETAIL"), ((f.check, f.level, f.problem) for f in findings))
         print(f"\n{_conclusion(findings)}")
     return 0 if is_ready(findings) else 1
 

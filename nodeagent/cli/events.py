@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import msgspec
 
-from nodeagent.cli import ask, layout
+from nodeagent.cli import ask, printing
 from nodeagent.model.event import Event
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.answers import EventsAnswer
@@ -36,11 +36,13 @@ def main(argv: list[str]) -> int:
     if options.output == "json":
         ask.print_json(msgspec.json.encode(EventsAnswer(events)))
     elif events:
-        ask.print_table(
-            ("AGE", "REASON", "OBJECT", "MESSAGE"), ((ask.age(e.last_time), *_cells(e)) for e in events)
+        printing.print_table(
+            ("AGE", "REASON", "OBJECT", "MESSAGE"), ((printing.age(e.last_time), *_cells(e)) for e in events)
         )
     else:
-        ask.print_text(f"No such events among the agent's {len(everything)}." if everything else "No events.")
+        printing.print_text(
+            f"No such events among the agent's {len(everything)}." if everything else "No events."
+        )
     return 0
 
 
@@ -52,10 +54,14 @@ def _follow(options: argparse.Namespace) -> NoReturn:
     """Ends only with an error, or when interrupted."""
     *widths, _ = STREAM_COLUMNS.values()
     widths.append(
-        max(layout.NARROWEST_COLUMN, layout.screen_width() - sum(widths) - len(layout.GAP) * len(widths))
+        max(
+            printing.NARROWEST_COLUMN, printing.screen_width() - sum(widths) - len(printing.GAP) * len(widths)
+        )
     )
     heading = (
-        "" if options.output == "json" else ask.bold(*layout.row_lines(list(STREAM_COLUMNS), widths)) + "\n"
+        ""
+        if options.output == "json"
+        else printing.bold(*printing.row_lines(list(STREAM_COLUMNS), widths)) + "\n"
     )
     for lines in ask.ask_lines(options, f"{ask.API}/events?follow=true"):
         print(heading, end="")
@@ -67,12 +73,12 @@ def _follow(options: argparse.Namespace) -> NoReturn:
                 print(json.dumps(msgspec.to_builtins(event)))
             else:
                 time = f"{datetime.fromisoformat(event.last_time).astimezone():%H:%M:%S}"
-                print(*layout.row_lines([time, *map(ask.plain, _cells(event))], widths), sep="\n")
+                print(*printing.row_lines([time, *map(printing.plain, _cells(event))], widths), sep="\n")
         sys.stdout.flush()
     raise Refusal(Problem("the agent has stopped"))
 
 
 def _cells(event: Event) -> tuple[str, str, str]:
     subject = str(event.subject).replace("pod/default/", "pod/", 1)
-    repeats = f" ({event.count} times in {ask.age(event.first_time)})" if event.count > 1 else ""
+    repeats = f" ({event.count} times in {printing.age(event.first_time)})" if event.count > 1 else ""
     return event.reason, subject, f"{'Warning: ' if event.type == 'Warning' else ''}{event.message}{repeats}"

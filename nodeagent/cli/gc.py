@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.cli.images import print_disks
 from nodeagent.images.reports import RoundReport, title
 from nodeagent.model.quantity import format_bytes
@@ -27,18 +27,18 @@ def main(argv: Sequence[str]) -> int:
     else:
         _print_round(report)
     for warning in (*report.warnings, *report.shortfalls):
-        ask.warn(warning)
+        printing.warn(warning)
     for removal in report.failed:
-        ask.warn(f"cannot remove {title(removal.id, removal.names)}: {removal.error}", "error")
+        printing.warn(f"cannot remove {title(removal.id, removal.names)}: {removal.error}", "error")
     refused = report.observe_only and not options.dry_run
     if refused:
-        ask.warn("this agent runs with --observe-only, so it removed nothing. Use --dry-run.", "error")
+        printing.warn("this agent runs with --observe-only, so it removed nothing. Use --dry-run.", "error")
     return 1 if report.failed or refused else 0
 
 
 def _print_round(report: RoundReport) -> None:
     if report.removed:
-        ask.print_table(
+        printing.print_table(
             ("WOULD REMOVE" if report.dry_run else "REMOVED", "SIZE", "FOR", "WHY"),
             ((title(r.id, r.names), format_bytes(r.size_bytes), r.cause, r.reason) for r in report.removed),
         )

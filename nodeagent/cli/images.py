@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from datetime import datetime
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.images.reports import DiskReport, ImageReport, ImagesReport, title
 from nodeagent.model.quantity import format_bytes
 from nodeagent.model.times import format_age
@@ -22,7 +22,7 @@ def main(argv: Sequence[str]) -> int:
         return 0
     report = ask.decode(body, ImagesReport)
     if report.images:
-        ask.print_table(
+        printing.print_table(
             ("IMAGE", "SIZE", "LAST USED", "GOES", "WHY"), (_row(image, report) for image in report.images)
         )
     else:
@@ -30,18 +30,19 @@ def main(argv: Sequence[str]) -> int:
     print()
     print_disks(report.disks)
     if report.layout:
-        print(ask.plain(f"Layout: {report.layout}. {report.layout_reason}"))
+        print(printing.plain(f"Layout: {report.layout}. {report.layout_reason}"))
     if report.observe_only:
         print("This agent only observes, so it removes nothing.")
     for warning in report.warnings:
-        ask.warn(warning)
+        printing.warn(warning)
     return 0
 
 
 def print_disks(disks: Sequence[DiskReport]) -> None:
     for disk in disks:
+        kind = "Image" if disk.holds == "images" else "Content store"
         print(
-            f"{'Image' if disk.holds == 'images' else 'Content store'} disk {ask.plain(disk.mountpoint)}:"
+            f"{kind} disk {printing.plain(disk.mountpoint)}:"
             f" {disk.used_percent}% full, {format_bytes(disk.available_bytes)} of"
             f" {format_bytes(disk.capacity_bytes)} free; high mark {disk.high_percent}%,"
             f" low mark {disk.low_percent}%."

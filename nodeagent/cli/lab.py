@@ -9,7 +9,7 @@ from types import FrameType
 
 import msgspec
 
-from nodeagent.cli.ask import warn
+from nodeagent.cli.printing import warn
 from nodeagent.lab import control_plane, launch, programs
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, Options
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG

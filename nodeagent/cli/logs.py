@@ -7,7 +7,7 @@ import sys
 from datetime import datetime
 from urllib.parse import quote, urlencode
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.explain.names import AmbiguousName, NamedThing, UnknownName, choose, pod_names
 from nodeagent.model.problem import Problem, Refusal, UsageError
@@ -44,7 +44,7 @@ def main(argv: list[str]) -> int:
     except Refusal as refusal:
         if refusal.problems[0].remedy:
             raise
-        raise Refusal(Problem(str(refusal), f"See 'nodeagent why {ask.plain(pod.name)}'.")) from None
+        raise Refusal(Problem(str(refusal), f"See 'nodeagent why {printing.plain(pod.name)}'.")) from None
     return 0
 
 
@@ -58,9 +58,9 @@ def _find_pod(name: str, answer: PodsAnswer) -> PodAnswer:
     try:
         return choose(name, candidates).thing
     except AmbiguousName as several:
-        raise Refusal(Problem(f"{quoted(name)} is ambiguous", ask.plain(several.hint))) from None
+        raise Refusal(Problem(f"{quoted(name)} is ambiguous", printing.plain(several.hint))) from None
     except UnknownName as unknown:
-        remedy = ask.plain(unknown.hint) or "'nodeagent pods' lists them."
+        remedy = printing.plain(unknown.hint) or "'nodeagent pods' lists them."
         raise Refusal(Problem(f"no pod is called {quoted(name)}", remedy)) from None
 
 
@@ -68,12 +68,12 @@ def _container(pod: PodAnswer, asked: str) -> str:
     names = pod.container_names
     if not names:
         remedy = "Use crictl logs, or look in /var/log/pods."
-        raise Refusal(Problem(f"this agent does not run pod {ask.plain(pod.name)}", remedy))
+        raise Refusal(Problem(f"this agent does not run pod {printing.plain(pod.name)}", remedy))
     if asked and asked not in names:
         remedy = did_you_mean(asked, names, f"It has {', '.join(names)}.")
         raise Refusal(Problem(f"pod {pod.name} has no container {quoted(asked)}", remedy))
     if not asked and names[1:]:
-        ask.warn(f"this is container {names[0]}; -c chooses another: {', '.join(names[1:])}", "note")
+        printing.warn(f"this is container {names[0]}; -c chooses another: {', '.join(names[1:])}", "note")
     return asked or names[0]
 
 
@@ -108,7 +108,7 @@ def _text_of(line: bytes) -> str:
 
 
 def _as_text(line: bytes) -> bytes:
-    return "\t".join(map(ask.plain, _text_of(line).split("\t"))).encode() + b"\n"
+    return "\t".join(map(printing.plain, _text_of(line).split("\t"))).encode() + b"\n"
 
 
 def _as_json(line: bytes) -> bytes:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.server.answers import PodAnswer, PodsAnswer
 
 
@@ -18,28 +18,28 @@ def main(argv: list[str]) -> int:
         return 0
     answer = ask.decode(body, PodsAnswer)
     if answer.pods:
-        ask.print_table(
+        printing.print_table(
             ("NAMESPACE", "NAME", "READY", "STATUS", "RESTARTS", "AGE", "IP"), map(_row, answer.pods)
         )
     else:
         print("No pods.")
     if notes := [(f"{pod.namespace}/{pod.name}:", pod.message) for pod in answer.pods if pod.message]:
         print()
-        ask.print_table((), notes)
+        printing.print_table((), notes)
     if unhealthy := next(filter(_is_unhealthy, answer.pods), None):
         print()
-        ask.print_text(f"For the cause and what happens next: nodeagent why {unhealthy.name}")
+        printing.print_text(f"For the cause and what happens next: nodeagent why {unhealthy.name}")
     # A rejected manifest is part of the answer: it is why a pod is missing.
     if rejected := [manifest for manifest in answer.manifests if manifest.rejected]:
         print("\nRejected manifests:")
         for manifest in rejected:
             for problem in manifest.problems:
-                ask.print_text(problem, "  ")
+                printing.print_text(problem, "  ")
             if manifest.pod:
-                ask.print_text(f"Pod {manifest.pod} goes on as that file last described it.", "  ")
+                printing.print_text(f"Pod {manifest.pod} goes on as that file last described it.", "  ")
     for manifest in answer.manifests:
         for problem in () if manifest.rejected else manifest.problems:
-            ask.warn(problem)
+            printing.warn(problem)
     return 0
 
 
@@ -54,6 +54,6 @@ def _row(pod: PodAnswer) -> tuple[object, ...]:
         "-" if pod.ready_containers is None else f"{pod.ready_containers}/{pod.containers}",
         f"{pod.status} (foreign)" if pod.foreign else pod.status,
         pod.restarts,
-        ask.age(pod.start_time) if pod.start_time else "-",
+        printing.age(pod.start_time) if pod.start_time else "-",
         pod.pod_ip or "-",
     )

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from urllib.parse import urlencode
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.model.problem import Problem, UsageError
 from nodeagent.model.times import format_age
 from nodeagent.pressure.reports import (
@@ -58,16 +58,16 @@ def _request(options: argparse.Namespace) -> tuple[str, str]:
 
 
 def _print(report: PressureReport) -> None:
-    ask.print_table(("SIGNAL", "AVAILABLE", "HARD", "SOFT", "STATE", "DISK"), map(_row, report.signals))
+    printing.print_table(("SIGNAL", "AVAILABLE", "HARD", "SOFT", "STATE", "DISK"), map(_row, report.signals))
     print()
     for condition in report.conditions:
         end = f"; relieved since, and clears at {condition.clears_at}" if condition.clears_at else ""
-        print(ask.plain(f"{condition.type}: {condition.message}{end}"))
+        print(printing.plain(f"{condition.type}: {condition.message}{end}"))
     if not report.conditions:
         print("No pressure condition is raised.")
     for override in report.overrides:
         end = override.until or "'nodeagent pressure clear'"
-        print(ask.plain(f"Override: {override.signal}={override.value}, until {end}"))
+        print(printing.plain(f"Override: {override.signal}={override.value}, until {end}"))
     if report.observe_only:
         print("This agent only observes: it reclaims and evicts nothing.")
 

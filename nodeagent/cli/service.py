@@ -14,7 +14,7 @@ import nodeagent
 from nodeagent.checks import system
 from nodeagent.checks.machine import kubelet_finding
 from nodeagent.checks.runtime import PATIENCE
-from nodeagent.cli import ask, doctor
+from nodeagent.cli import doctor, printing
 from nodeagent.config import places
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
@@ -63,11 +63,11 @@ def _install(start: bool) -> int:
     _systemctl("daemon-reload")
     if _systemctl("is-enabled", "kubelet", check=False) == "enabled":
         remedy = "Run 'systemctl disable kubelet'."
-        ask.warn(Problem("kubelet.service is enabled, and would kill our pods after a reboot", remedy))
+        printing.warn(Problem("kubelet.service is enabled, and would kill our pods after a reboot", remedy))
     findings = asyncio.run(doctor.examine([]))
     for finding in findings:
         if finding.level != "ok":
-            ask.warn(finding.problem, finding.level)
+            printing.warn(finding.problem, finding.level)
     if any(finding.level == "error" for finding in findings):
         print("Installed, but it cannot start yet. Mend the above, then: systemctl enable --now nodeagent")
         return 1

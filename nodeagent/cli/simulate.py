@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.config.flags import split_arguments
 from nodeagent.config.load import Config, load
 from nodeagent.config.spelling import printable
@@ -56,7 +56,7 @@ def main(argv: Sequence[str]) -> int:
     unmet = [check for check in runs[0].checks if not check.met]
     for check in unmet:
         message = f"expected {check.expect}, but it was {check.shown}"
-        ask.warn(Problem(message, source=scenario.source, line=check.line), "error")
+        printing.warn(Problem(message, source=scenario.source, line=check.line), "error")
     return int(bool(unmet))
 
 
@@ -105,7 +105,7 @@ def _configurations(scenario: Scenario, flags: Flags, compare: str | None) -> li
     for warning in dict.fromkeys(
         w for _, config in configs for w in config.warnings if w.source and not w.source.startswith("--")
     ):
-        ask.warn(warning)
+        printing.warn(warning)
     return configs
 
 
@@ -148,7 +148,7 @@ def _write_report(path: Path, page: str) -> None:
 def _print(scenario: Scenario, runs: Sequence[Run], unfolded: bool) -> None:
     labels = [run.label for run in runs] if len(runs) > 1 else [""]
     heading = f"{scenario.source}: {format_age(scenario.duration)}, layout {scenario.machine.layout}."
-    ask.print_table((), [(f"{heading} {' '.join(scenario.description.split())}",)])
+    printing.print_table((), [(f"{heading} {' '.join(scenario.description.split())}",)])
     for run in runs:
         _print_timeline(run, unfolded, titled=len(runs) > 1)
     for headings, rows in (
@@ -158,7 +158,7 @@ def _print(scenario: Scenario, runs: Sequence[Run], unfolded: bool) -> None:
     ):
         if rows:
             print()
-            ask.print_table(headings, rows)
+            printing.print_table(headings, rows)
     print(
         "\nThese are nodeagent's rules; --report FILE.html draws plots and says where the kubelet's differ."
     )
@@ -167,11 +167,11 @@ def _print(scenario: Scenario, runs: Sequence[Run], unfolded: bool) -> None:
 def _print_timeline(run: Run, unfolded: bool, titled: bool) -> None:
     timeline = run.outcome.timeline
     folded = [[entry] for entry in timeline] if unfolded else results.fold(timeline)
-    print(f"\nWith {ask.plain(run.label)}:" if titled else "")
+    print(f"\nWith {printing.plain(run.label)}:" if titled else "")
     if not timeline:
         print("Nothing was pulled, removed or evicted.")
         return
     rows = ((clock_time(group[0].at_seconds), group[0].reason, results.tell(group)) for group in folded)
-    ask.print_table(("TIME", "WHAT", "WHY"), rows)
+    printing.print_table(("TIME", "WHAT", "WHY"), rows)
     if len(folded) < len(timeline):
         print(f"{len(timeline)} entries are folded into {len(folded)}; --all prints each.")

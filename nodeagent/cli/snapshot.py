@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import yaml
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.model.problem import Refusal
 from nodeagent.server.snapshot_answer import SnapshotAnswer
 from nodeagent.sim.scenario.from_snapshot import ADVICE, scenario_from
@@ -34,5 +34,5 @@ def main(argv: Sequence[str]) -> int:
         read_scenario(text.encode(), "the snapshot")
     except Refusal as refusal:  # the node is beyond a scenario's limits
         for problem in refusal.problems:
-            ask.warn(problem)
+            printing.warn(problem)
     return 0

@@ -2,7 +2,7 @@
 
 import argparse
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.model.quantity import format_bytes
 from nodeagent.pressure.reports import PressureReport
 from nodeagent.pressure.signals import MEMORY
@@ -41,15 +41,15 @@ def main(argv: list[str]) -> int:
         *_pressure(status.pressure),
         ("Layout:", f"{filesystems.layout or 'unknown'}. {filesystems.reason}"),
     ]
-    ask.print_table((), facts)
+    printing.print_table((), facts)
     if filesystems.disks:
         print()
-        ask.print_table(
+        printing.print_table(
             ("DISK", "SIZE", "USED", "IMAGE GC", "FREE", "EVICTS BELOW", "FREE INODES", "MOUNTED ON"),
             (_disk(disk, status.pressure) for disk in filesystems.disks),
         )
     for warning in status.warnings:
-        ask.warn(warning)
+        printing.warn(warning)
     return 0
 
 

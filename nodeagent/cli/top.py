@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import NoReturn
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.model.problem import Refusal
 from nodeagent.model.quantity import format_bytes
 from nodeagent.server.answers import ContainerUse, PodUse, TopAnswer
@@ -53,7 +53,7 @@ def _watch(body: bytes, options: argparse.Namespace) -> NoReturn:
                 body = ask.ask(options, ROUTE)
             except Refusal as refusal:
                 if str(refusal) != last_error:
-                    ask.warn(str(refusal).splitlines()[0])
+                    printing.warn(str(refusal).splitlines()[0])
                 last_error = str(refusal)
 
 
@@ -85,7 +85,7 @@ def _print(answer: TopAnswer, options: argparse.Namespace) -> None:
     node = answer.node
     cpu = f"{_cpu(node.cpu_millicores)} of {_cpu(node.cpu_capacity_millicores)}"
     memory = f"{_memory(node.memory_bytes)} of {_memory(node.memory_capacity_bytes)}"
-    ask.print_text(
+    printing.print_text(
         f"Node {node.name}: CPU {cpu}{_share(node.cpu_millicores, node.cpu_capacity_millicores)},"
         f" memory {memory}{_share(node.memory_bytes, node.memory_capacity_bytes)}"
     )
@@ -97,7 +97,7 @@ def _print(answer: TopAnswer, options: argparse.Namespace) -> None:
         print("No pod is running.")
         return
     names = ("NAMESPACE", "POD", "CONTAINER") if options.containers else ("NAMESPACE", "POD")
-    ask.print_table((*names, "CPU", "LIMIT", "MEMORY", "LIMIT"), map(_cells, rows))
+    printing.print_table((*names, "CPU", "LIMIT", "MEMORY", "LIMIT"), map(_cells, rows))
 
 
 def _weight(use: PodUse | ContainerUse, sort: str) -> tuple[int, int]:

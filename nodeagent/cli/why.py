@@ -3,7 +3,7 @@
 import argparse
 from urllib.parse import urlencode
 
-from nodeagent.cli import ask
+from nodeagent.cli import ask, printing
 from nodeagent.explain.explanation import Explanation
 
 DESCRIPTION = "Say why a pod or an image is as it is: the cause, the evidence, and what happens next."
@@ -24,11 +24,11 @@ def main(argv: list[str]) -> int:
         ask.print_json(body)
         return 0
     answer = ask.decode(body, Explanation)
-    ask.print_text(f"{answer.kind} {answer.name}: {answer.cause}", style=ask.bold)
-    ask.print_text(answer.summary)
+    printing.print_text(f"{answer.kind} {answer.name}: {answer.cause}", style=printing.bold)
+    printing.print_text(answer.summary)
     if answer.evidence:
         print()
-        ask.print_table(
+        printing.print_table(
             (),
             (
                 ("" if number else f"  {each.label}:", line.expandtabs(4))
@@ -37,5 +37,5 @@ def main(argv: list[str]) -> int:
             ),
         )
     print()
-    ask.print_table((), [("Next:", answer.next)])
+    printing.print_table((), [("Next:", answer.next)])
     return 0

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from nodeagent.agent.routes import all_routes
-from nodeagent.cli import ask, layout
+from nodeagent.cli import ask, printing
 from nodeagent.cli.main import COMMANDS, main
 from nodeagent.config import places
 from nodeagent.config.settings import ServerSettings
@@ -279,9 +279,9 @@ async def test_completion_offers_every_option_in_a_commands_help(command, cli, c
 
 def test_a_path_breaks_only_at_its_slashes(capsys):
     path = "/var/lib/" + "some-long-folder/" * 8 + "file.yaml"
-    ask.print_table(("A", "B", "C"), [("word " * 30, "/var/lib/containerd", f"see {path} now")])
+    printing.print_table(("A", "B", "C"), [("word " * 30, "/var/lib/containerd", f"see {path} now")])
     lines = capsys.readouterr().out.splitlines()
-    assert max(map(len, lines)) <= layout.MAX_WIDTH
+    assert max(map(len, lines)) <= printing.MAX_WIDTH
     assert "/var/lib/containerd" in lines[1]
     assert "".join(lines).count("some-long-folder/") == 8
 

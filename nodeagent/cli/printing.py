@@ -1,15 +1,62 @@
-"""Fits text and tables to the screen. Nothing is cut, and a path or name breaks only at its joints."""
+"""Prints text and tables to fit the screen. Nothing is cut, and a path or name breaks only at its joints.
 
+rich's tables are not used: they cut a long path or name in the middle of a word.
+"""
+
+import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from nodeagent.model.text import visible
+from nodeagent.model.times import format_age
 
 MAX_WIDTH = 100
 NARROWEST_COLUMN = 12
 GAP = "  "
 
 _AFTER_SLASH, _AFTER_ANY_JOINT = re.compile(r"(?<=[^/]/)(?!/)"), re.compile(r"(?<=[-_.:,=@])")
+
+
+def plain(value: object) -> str:
+    """Text that a terminal shows and does not obey."""
+    return visible(str(value))
+
+
+def age(moment: str) -> str:
+    """How long ago an RFC 3339 time was."""
+    return format_age(time.time() - datetime.fromisoformat(moment).timestamp())
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Columns that fit the screen: the widest wrap, and nothing is cut. Empty headings are not printed."""
+    table = [[plain(cell) for cell in row] for row in rows]
+    if headings:
+        table.insert(0, list(headings))
+    widths = column_widths(table) if table else []
+    for number, row in enumerate(table):
+        for line in row_lines(row, widths):
+            print(bold(line) if headings and number == 0 else line)
+
+
+def print_text(text: object, indent: str = "", style: Callable[[str], str] = str) -> None:
+    """One paragraph."""
+    for line in wrap(plain(text), screen_width() - len(indent)):
+        print(indent + style(line))
+
+
+def warn(problem: object, label: str = "warning") -> None:
+    sys.stdout.flush()
+    print(f"{label}: {plain(problem)}", file=sys.stderr)
+
+
+def bold(text: str) -> str:
+    styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return f"\x1b[1m{text}\x1b[0m" if styled else text
 
 
 def screen_width() -> int:
