@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+CANCEL_PATIENCE = 10  # seconds
+
 
 class Wakeup:
     """Tells one loop to look again. Calls made while it is busy fold into one."""
@@ -66,3 +68,15 @@ async def all_of(works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
     return [task.result() for task in tasks]
+
+
+async def uninterrupted(call: Coroutine[Any, Any, T]) -> T:
+    """Let a call that makes something end before a cancellation does: a half-made thing is the hard case."""
+    task = asyncio.ensure_future(call)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.wait([task], timeout=CANCEL_PATIENCE)
+        if not task.cancel() and not task.cancelled():
+            task.exception()  # looked at; the next observation shows what came of it
+        raise

@@ -2,26 +2,26 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
+from random import Random
 from typing import NoReturn
 
 from prometheus_client import CollectorRegistry, disable_created_metrics
 
 from nodeagent import __version__
-from nodeagent.agent.devices import add_devices
+from nodeagent.agent.build import build_agent
 from nodeagent.agent.diagnosis import ReservationCheck, RuntimeDiagnosis, check_machine
-from nodeagent.agent.folders import NodeFolders
+from nodeagent.agent.duties import Duties, Loop
 from nodeagent.agent.footprint import return_free_memory
 from nodeagent.agent.log_format import configure_logging
-from nodeagent.agent.parts import Parts, Seams
 from nodeagent.agent.reloading import Reloader
-from nodeagent.agent.routes import all_routes
-from nodeagent.agent.wiring import assemble
+from nodeagent.agent.seams import Seams
 from nodeagent.config import places
 from nodeagent.config.load import Config
 from nodeagent.config.settings import Settings
@@ -30,27 +30,36 @@ from nodeagent.host.clock import SystemClock
 from nodeagent.host.connections import SocketNetwork
 from nodeagent.host.files import UNWRITABLE
 from nodeagent.host.linux import LinuxHost
-from nodeagent.host.seam import Host, HungPath
+from nodeagent.host.seam import Host
 from nodeagent.host.systemd_notify import notify, watchdog_interval
+from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
-from nodeagent.model.times import format_age
 from nodeagent.server.server import Server
 from nodeagent.waiting import Live, Wakeup
 
-OpenSeams = Callable[[Settings, CollectorRegistry], AbstractAsyncContextManager[Seams]]
+OpenSeams = Callable[[Settings], AbstractAsyncContextManager[Seams]]
 
 log = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def real_seams(settings: Settings, registry: CollectorRegistry) -> AsyncIterator[Seams]:
-    host = LinuxHost()
-    # containerd 1.7 would split its events between an observer and the kubelet.
-    takes_events = settings.mode == "act"
+async def real_seams(settings: Settings) -> AsyncIterator[Seams]:
+    host, calls = LinuxHost(), CollectorRegistry()
+    # Beside an observer the plugins' sockets are the kubelet's, and containerd 1.7 would split its events.
+    acts = settings.mode == "act"
     endpoints = (settings.runtime_endpoint, settings.image_endpoint)
-    async with CriRuntime(*endpoints, settings.runtime_timeout, takes_events, registry) as runtime:
-        yield Seams(runtime, host, SocketNetwork(), SystemClock(), host.files)
+    async with CriRuntime(*endpoints, settings.runtime_timeout, acts, calls) as runtime:
+        yield Seams(
+            runtime,
+            host,
+            SocketNetwork(),
+            SystemClock(),
+            host.files,
+            Random(),
+            plugins=acts,
+            collectors=(calls,),
+        )
 
 
 def run_agent(config: Config, argv: Sequence[str], open_seams: OpenSeams) -> None:
@@ -65,80 +74,68 @@ def run_agent(config: Config, argv: Sequence[str], open_seams: OpenSeams) -> Non
 async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams) -> NoReturn:
     settings = config.value.settings
     reload_asked = _handle_signals()
-    registry = CollectorRegistry()
     async with AsyncExitStack() as held:
         machine_problems = await check_machine(settings)
-        seams = await held.enter_async_context(open_seams(settings, registry))
+        seams = await held.enter_async_context(open_seams(settings))
         await _lock(held, seams.host, settings)
         if settings.mode == "act":
             machine_problems += _adjust_oom_score(settings.oom_score_adj)
-        parts = await assemble(Live(settings), seams, registry)
-        if settings.mode == "act":
-            await _add_folders(parts, seams.host)
-        await add_devices(parts, seams)
         if settings.cluster.kubeconfig:
-            # Late, so that a standalone node does without their memory.
-            from nodeagent.agent.cluster import join_cluster
-            from nodeagent.agent.cluster_pods import add_cluster_pods
-
-            api = await join_cluster(parts, seams, held, registry)
-            add_cluster_pods(parts, seams, api)
-        reloader = Reloader(config, argv, seams.host, parts)
-        diagnosis = RuntimeDiagnosis(settings, seams.runtime, parts.view, parts.journal)
-        reservations = ReservationCheck(config, parts.node, seams.host, parts.journal)
-
-        parts.problems += [parts.overrides.problems, lambda: reloader.problems, lambda: diagnosis.problems]
-        parts.problems += [reservations.problems, lambda: map(_hung_path_problem, seams.host.hung_paths())]
+            seams = await _with_api(seams, settings, held)
+        agent = await build_agent(Live(settings), seams)
+        core = agent.core
+        reloader = Reloader(config, argv, seams.host, core.settings, core.node, core.journal)
+        diagnosis = RuntimeDiagnosis(settings, seams.runtime, core.view, core.journal)
+        reservations = ReservationCheck(config, core.node, seams.host, core.journal)
 
         def warnings() -> list[Problem]:
-            passing = [problem for source in parts.problems for problem in source()]
-            return [*passing, *machine_problems, *config.value.warnings]
+            own = [*reloader.problems, *diagnosis.problems, *reservations.problems(), *server.problems]
+            return [*agent.duties.problems(), *own, *machine_problems, *config.value.warnings]
 
-        routes = all_routes(parts, seams, config, registry, warnings)
-        server = Server(
+        server: Server = Server(
             settings.server,
             settings.socket_path,
-            routes,
+            agent.routes(config, warnings),
             [settings.node_name],
-            parts.serving_pair,
-            parts.reviewer,
-            addresses=lambda: parts.node.value.ips,
+            agent.membership.serving_pair,
+            agent.membership.reviewer,
+            addresses=lambda: core.node.value.ips,
             host=seams.host,
-            journal=parts.journal,
+            journal=core.journal,
         )
         await held.enter_async_context(server)
-        parts.loops["server"] = server.supervise
-        parts.problems.append(lambda: server.problems)
-        files = ", ".join(config.value.files) or "no file"
-        parts.journal.normal(
-            NODE, "Starting", f"nodeagent {__version__} in mode {settings.mode}; read {files}"
-        )
-        said = {event.message for event in parts.journal.events()}
-        for warning in map(str, warnings()):
-            if warning not in said:
-                parts.journal.warning(NODE, "ConfigWarning", warning)
-        parts.loops |= {"reload": lambda: reloader.run(reload_asked), "diagnosis": diagnosis.run}
-        parts.loops["memory"] = lambda: return_free_memory(seams.host.machine.release_memory)
+        _announce_start(core.journal, config.value, warnings())
+        loops: dict[str, Loop] = {
+            "server": server.supervise,
+            "reload": lambda: reloader.run(reload_asked),
+            "diagnosis": diagnosis.run,
+            "memory": lambda: return_free_memory(seams.host.machine.release_memory),
+        }
         if interval := watchdog_interval():
-            parts.loops["watchdog"] = lambda: _feed_watchdog(interval)
+            loops["watchdog"] = lambda: _feed_watchdog(interval)
         gc.freeze()  # modules never become garbage, so collections need not walk them
         notify("READY=1\nSTATUS=waiting for the runtime")
         held.callback(notify, "STOPPING=1")
-        await parts.run()
+        await agent.run(beside=Duties(loops))
     raise AssertionError("unreachable")
 
 
-async def _add_folders(parts: Parts, host: Host) -> None:
-    folders = NodeFolders(host, parts.settings.value, parts.journal)
-    await folders.check()
-    parts.loops["folders"] = folders.run
-    parts.problems.append(lambda: folders.problems)
-    parts.root_dir_fault = lambda: folders.fault
+async def _with_api(seams: Seams, settings: Settings, held: AsyncExitStack) -> Seams:
+    # Late, so that a standalone node does without their memory.
+    from nodeagent.cluster.api import ApiClient
+    from nodeagent.cluster.credentials import Credentials
+
+    client = ApiClient(Credentials(seams.host, seams.clock), settings.cluster.qps, settings.cluster.burst)
+    return dataclasses.replace(seams, api=await held.enter_async_context(client))
 
 
-def _hung_path_problem(hung: HungPath) -> Problem:
-    remedy = "Mend or unmount the hung mount on the way to it. Only what needs this path waits."
-    return Problem(f"has not answered for {format_age(hung.seconds)}", remedy, hung.path)
+def _announce_start(journal: Journal, config: Config, warnings: Sequence[Problem]) -> None:
+    files = ", ".join(config.files) or "no file"
+    journal.normal(NODE, "Starting", f"nodeagent {__version__} in mode {config.settings.mode}; read {files}")
+    said = {event.message for event in journal.events()}
+    for warning in map(str, warnings):
+        if warning not in said:
+            journal.warning(NODE, "ConfigWarning", warning)
 
 
 def _handle_signals() -> Wakeup:

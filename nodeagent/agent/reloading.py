@@ -5,22 +5,32 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from nodeagent.agent.log_format import configure_logging
-from nodeagent.agent.parts import Parts
 from nodeagent.config.load import Config, Reload, reload
+from nodeagent.config.settings import Settings
 from nodeagent.host.seam import Host
 from nodeagent.host.systemd_notify import notify
+from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
+from nodeagent.model.node import Node
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.pods.node import update_resources
 from nodeagent.waiting import Live, Wakeup
 
 
 class Reloader:
-    def __init__(self, config: Live[Config], argv: Sequence[str], host: Host, parts: Parts) -> None:
+    def __init__(
+        self,
+        config: Live[Config],
+        argv: Sequence[str],
+        host: Host,
+        settings: Live[Settings],
+        node: Live[Node],
+        journal: Journal,
+    ) -> None:
         self._config = config
         self._argv = argv
         self._host = host
-        self._settings, self._node, self._journal = parts.settings, parts.node, parts.journal
+        self._settings, self._node, self._journal = settings, node, journal
         self.problems: tuple[Problem, ...] = ()  # why the files and the settings in force differ
 
     async def run(self, asked: Wakeup) -> NoReturn:

@@ -1,18 +1,26 @@
 """Which part answers which route."""
 
-from collections.abc import Callable, Iterable
+import asyncio
+from typing import TYPE_CHECKING, NoReturn
 
-from prometheus_client import CollectorRegistry
-
-from nodeagent.agent.monitoring import monitoring_routes
-from nodeagent.agent.parts import Parts, Seams
+from nodeagent.agent.core import Core
+from nodeagent.agent.duties import ProblemSource
+from nodeagent.agent.pods import Membership, Pods
+from nodeagent.agent.seams import Seams
 from nodeagent.config.load import Config
 from nodeagent.model.pod_view import pod_list_json
-from nodeagent.model.problem import Problem
-from nodeagent.pressure.overridden_host import with_overrides
+from nodeagent.pressure.control import PressureControl
 from nodeagent.server.api import event_routes, image_routes, pod_routes
-from nodeagent.server.kubelet import configz_routes, pod_list_routes
+from nodeagent.server.health import health_routes
+from nodeagent.server.kubelet import (
+    cadvisor_routes,
+    configz_routes,
+    pod_list_routes,
+    running_pod_routes,
+    stats_routes,
+)
 from nodeagent.server.logs import log_routes
+from nodeagent.server.metrics import NodeCollector, metrics_routes
 from nodeagent.server.pressure import pressure_routes
 from nodeagent.server.request_metrics import counted
 from nodeagent.server.server import Route
@@ -24,57 +32,91 @@ from nodeagent.server.ui import ui_routes
 from nodeagent.server.why import Explainer, why_routes
 from nodeagent.waiting import Live
 
+if TYPE_CHECKING:
+    from nodeagent.stats.cadvisor.surveyor import CgroupSurveyor
 
-def all_routes(
-    parts: Parts,
+
+class Cadvisor:
+    """Loaded at the first scrape, so that other nodes do without its memory."""
+
+    def __init__(self, core: Core, seams: Seams) -> None:
+        self._needs = seams.runtime, core.view, core.measured_host, core.layouts, core.settings, seams.clock
+        self._surveyor: asyncio.Future[CgroupSurveyor] = asyncio.Future()
+        self._asked = asyncio.Event()
+
+    async def page(self, visitor: str, gzip: bool) -> bytes:
+        self._asked.set()
+        surveyor = await asyncio.shield(self._surveyor)
+        body, _ = await surveyor.answer("text", visitor, gzip)
+        return body
+
+    async def run(self) -> NoReturn:
+        await self._asked.wait()
+        from nodeagent.stats.cadvisor.surveyor import CgroupSurveyor
+
+        surveyor = CgroupSurveyor(*self._needs)
+        self._surveyor.set_result(surveyor)
+        await surveyor.run()
+
+
+def build_routes(
+    core: Core,
+    membership: Membership,
+    pods: Pods,
+    pressure: PressureControl,
+    cadvisor: Cadvisor,
     seams: Seams,
     config: Live[Config],
-    registry: CollectorRegistry,
-    warnings: Callable[[], Iterable[Problem]],
+    warnings: ProblemSource,
 ) -> list[Route]:
-    view, pods = parts.view, parts.pods
-    measured = with_overrides(seams.host, parts.overrides)
+    """Once for an agent: it adds the families that only /metrics needs to the registry."""
+    runtime, host, view, views = seams.runtime, seams.host, core.view, core.manager.pods
+    name = core.node.value.name
+    core.registry.register(NodeCollector(name, host.machine.facts, view, views, core.storage))
     routes = [
-        *monitoring_routes(parts, seams, registry),
+        *health_routes(runtime, view, host, pods.fault, pods.root_dir_fault),
+        *running_pod_routes(view),
+        *metrics_routes(core.registry, core.probe_registry, host),
+        *stats_routes(core.sampler),
+        *cadvisor_routes(cadvisor.page),
         *configz_routes(config),
-        *pod_list_routes(lambda: pod_list_json(pods())),
-        *log_routes(pods, seams.runtime, seams.host, seams.clock),
+        *pod_list_routes(lambda: pod_list_json(views())),
+        *log_routes(views, runtime, host, seams.clock),
         *status_routes(
-            parts.settings,
-            parts.node,
+            core.settings,
+            core.node,
             view,
-            measured,
-            parts.layouts,
-            parts.sampler,
-            parts.pressure_desk,
-            pods,
+            core.measured_host,
+            core.layouts,
+            core.sampler,
+            pressure,
+            views,
             warnings,
-            parts.cluster_problems,
+            membership.failing_calls,
         ),
-        *pod_routes(parts.node.value.name, pods, view, parts.manifests),
-        *why_routes(explainer_of(parts, seams, config)),
-        *top_routes(parts.sampler, parts.node, pods, seams.clock),
-        *pressure_routes(parts.pressure_desk),
-        *snapshot_routes(config, view, seams.host, parts.images, parts.sampler, pods),
-        *stream_routes(pods, seams.runtime, parts.settings.value),
-        *event_routes(parts.journal),
-        *image_routes(parts.images),
+        *pod_routes(name, views, view, pods.manifests),
+        *why_routes(build_explainer(core, pods, seams, config)),
+        *top_routes(core.sampler, core.node, views, seams.clock),
+        *pressure_routes(pressure),
+        *snapshot_routes(config, view, host, core.images, core.sampler, views),
+        *stream_routes(views, runtime, core.settings.value),
+        *event_routes(core.journal),
+        *image_routes(core.images),
         *ui_routes(config),
     ]
-    return counted(routes, registry)
+    return counted(routes, core.registry)
 
 
-def explainer_of(parts: Parts, seams: Seams, config: Live[Config]) -> Explainer:
-    situation = parts.manager.situation if parts.manager else lambda _: None
+def build_explainer(core: Core, pods: Pods, seams: Seams, config: Live[Config]) -> Explainer:
     return Explainer(
         config,
-        parts.pods,
-        situation,
-        parts.manifests,
-        parts.pressure,
-        parts.view,
-        parts.images,
-        parts.journal,
+        core.manager.pods,
+        core.manager.state_of,
+        pods.manifests,
+        core.conditions,
+        core.view,
+        core.images,
+        core.journal,
         seams.host,
         seams.clock,
     )

@@ -65,6 +65,7 @@ class ApiClient(Lane):
     """An async context manager. Bodies may hold msgspec Structs."""
 
     def __init__(self, credentials: Credentials, qps: float, burst: int) -> None:
+        self.credentials = credentials
         self._link = ApiConnectivity()
         self.answers = self._link.answers  # of every lane
         super().__init__(Transport(credentials, TokenBucket(qps, burst), self._link), _CALL_SECONDS)

@@ -7,10 +7,10 @@ from nodeagent.explain.facts import Facts
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.admission import UNSUPPORTED
-from nodeagent.pods.entry import NAME_TAKEN
-from nodeagent.pods.held_back import DELETED_UNSTARTED
 from nodeagent.pods.lifecycle.plan import DEADLINE_EXCEEDED
 from nodeagent.pods.lifecycle.state import PodFailure
+from nodeagent.pods.sync.admitter import NAME_TAKEN
+from nodeagent.pods.sync.held_back import DELETED_UNSTARTED
 from nodeagent.pressure.ranking import EVICTED
 from nodeagent.pressure.signals import MEMORY, PODS_MEMORY, RESOURCES
 

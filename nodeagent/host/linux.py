@@ -12,7 +12,7 @@ from nodeagent.host.descriptors import opened
 from nodeagent.host.files import LinuxFiles
 from nodeagent.host.machine import LinuxMachine
 from nodeagent.host.mounts import LinuxMounts
-from nodeagent.host.seam import Cgroups, HungPath
+from nodeagent.host.seam import Cgroups, HungPath, UsageReader
 from nodeagent.host.threads import Threads
 
 P = ParamSpec("P")
@@ -27,6 +27,7 @@ class LinuxHost:
         self._guard = self.files.guard
         self.mounts = LinuxMounts(self.files)
         self.machine = LinuxMachine(self._tree)
+        self.usage = UsageReader(self.files, self.machine)
 
     def cgroups(self, driver: Literal["cgroupfs", "systemd"]) -> Cgroups:
         if driver == "cgroupfs":

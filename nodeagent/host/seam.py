@@ -269,6 +269,29 @@ class Machine(Protocol):
         """Call `exited` once, on the loop, when the process ends. Returns the call that cancels this."""
 
 
+class UsageReader:
+    """How full the node is. Whoever judges or reports that asks here, so that imposed figures reach all."""
+
+    def __init__(self, files: Files, machine: Machine) -> None:
+        self._files = files
+        self._machine = machine
+
+    def disk(self, path: str) -> Disk:
+        return self._files.disk(path)
+
+    def task_count(self) -> int:
+        return self._machine.task_count()
+
+    def cgroup_usage(self, path: str) -> CgroupUsage | None:
+        return self._machine.cgroup_usage(path)
+
+    async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:
+        return await self._files.wait_for_disk(path, wanted)
+
+    async def wait_until(self, holds: Callable[[], bool]) -> None:
+        await self._machine.wait_until(holds)
+
+
 class Host(Protocol):
     @property
     def files(self) -> Files: ...
@@ -278,6 +301,9 @@ class Host(Protocol):
 
     @property
     def machine(self) -> Machine: ...
+
+    @property
+    def usage(self) -> UsageReader: ...
 
     def cgroups(self, driver: Literal["cgroupfs", "systemd"]) -> Cgroups: ...
 

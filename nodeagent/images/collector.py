@@ -266,7 +266,7 @@ class ImageCollector:
         policy = self._settings.value.image_gc
         was_over = is_over(watched.disk, policy)
         with contextlib.suppress(OSError):  # the next round reports it
-            await self._host.files.wait_for_disk(watched.path, lambda disk: is_over(disk, policy) != was_over)
+            await self._host.usage.wait_for_disk(watched.path, lambda disk: is_over(disk, policy) != was_over)
         self._wakeup.set()
 
     def _tell_findings(self, findings: tuple[ImageGcWarning, ...]) -> None:

@@ -146,7 +146,7 @@ def mounted_layers(files: Files) -> dict[str, str]:
 
 async def disk_at(host: Host, path: str) -> Disk:
     """Raises OSError, also if the disk hangs."""
-    return await host.offload_at(path, host.files.disk, path)
+    return await host.offload_at(path, host.usage.disk, path)
 
 
 def _classify(node: Disk, image: Disk, container: Disk) -> tuple[LayoutKind, str]:

@@ -57,8 +57,13 @@ class AdmittedPods:
             self.add(pod)
 
     def add(self, pod: Pod) -> None:
+        self.remove(pod.uid)
         self.pods[pod.uid] = pod
         self.requested.update(pod_requests(pod.spec))
+
+    def remove(self, uid: str) -> None:
+        if pod := self.pods.pop(uid, None):
+            self.requested.subtract(pod_requests(pod.spec))
 
     def other_than(self, pod: Pod) -> "AdmittedPods":
         if pod.uid not in self.pods:
@@ -66,9 +71,9 @@ class AdmittedPods:
         return AdmittedPods(other for uid, other in self.pods.items() if uid != pod.uid)
 
 
-def admit(pod: Pod, tenants: AdmittedPods, node: Node, settings: Settings) -> Rejection | None:
+def admit(pod: Pod, admitted: AdmittedPods, node: Node, settings: Settings) -> Rejection | None:
     """None admits it."""
-    others = tenants.other_than(pod)
+    others = admitted.other_than(pod)
     return (
         _check_sysctls(pod.spec, settings.pods.allowed_unsafe_sysctls)
         or _check_os(pod, node)

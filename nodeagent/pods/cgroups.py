@@ -13,12 +13,14 @@ from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, cgroup_path
 from nodeagent.host.seam import Cgroups, Host, MachineFacts
 from nodeagent.model.metrics import QUICK_BUCKETS
 from nodeagent.model.pod import Pod
+from nodeagent.pods.errors import CLEANUP_FAILED, failing_as
+from nodeagent.pods.hooks import PodHook
 from nodeagent.pods.resources import QosClass, cpu_shares, pod_cgroup_limits, pod_requests, qos_class
-from nodeagent.waiting import Live
+from nodeagent.waiting import Live, uninterrupted
 
 
-class PodCgroups:
-    """Every call is safe to repeat, and raises OSError if the host refuses."""
+class PodCgroups(PodHook):
+    """Every call is safe to repeat. Those that are not a hook's raise OSError if the host refuses."""
 
     def __init__(self, host: Host, settings: Live[Settings], driver: CgroupDriver) -> None:
         self._host = host
@@ -71,6 +73,14 @@ class PodCgroups:
             self._knows_every_pod = True
             await self._update_burstable()
 
+    async def prepare(self, pod: Pod) -> None:
+        with failing_as("FailedToCreatePodContainer", "cannot make the pod's cgroup"):
+            await uninterrupted(self.ensure(pod))
+
+    async def release(self, pod: Pod) -> None:
+        with failing_as(CLEANUP_FAILED, "cannot remove the pod's cgroup"):
+            await self.remove(pod.uid)
+
     async def ensure(self, pod: Pod) -> None:
         if self._enabled:
             limits = pod_cgroup_limits(pod.spec, self._settings.value.cgroups)
@@ -90,7 +100,7 @@ class PodCgroups:
     async def remove(self, pod_uid: str) -> None:
         """Kills what is left in the pod's cgroup."""
         if self._enabled:
-            trees = [self._host.cgroups(driver) for driver in {self._driver, *self._trees}]
+            trees = [self._host.cgroups(driver) for driver in sorted({self._driver, *self._trees})]
             with self.seconds.labels("destroy").time():
                 await self._host.offload(self._remove_from_every_class, pod_uid, trees)
             self._made.pop(pod_uid, None)

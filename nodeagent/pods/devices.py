@@ -7,30 +7,31 @@ from typing import NoReturn, TypeVar
 
 from msgspec import structs
 
+from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound
-from nodeagent.cri.requests import ContainerConfig, Device, Mount, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, Device, Mount
+from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import RuntimeInfo
-from nodeagent.cri.view import PodListing
+from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.devices.allocator import DeviceAllocator, Shortage
 from nodeagent.devices.checkpoint import DEVICES_ANNOTATION, DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory, PluginResource
 from nodeagent.devices.plugin import ContainerEdits, PluginAway, PluginFailure
+from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.pod import Container, Pod
 from nodeagent.pods.admission import Rejection
-from nodeagent.pods.lifecycle.extension import Extension
-from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.environment import Expander
+from nodeagent.pods.errors import CONFIG_FAILED, SetupError, failing_as
+from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.resources import container_requests, pod_requests
-from nodeagent.pods.setup.environment import Expander
-from nodeagent.pods.setup.errors import SetupError, failing_as
-from nodeagent.waiting import Wakeup
+from nodeagent.waiting import Live, Wakeup
 
 REFUSED = "UnexpectedAdmissionError"  # the kubelet's reason for whatever goes wrong with devices
 WAITING = "WaitingForDevices"
 RETRY_SECONDS = 2
-_BAD_CONFIG = "CreateContainerConfigError"
 _CDI_ANNOTATION_PREFIX = "cdi.k8s.io/"
 
 Placed = TypeVar("Placed", Mount, Device)
@@ -40,29 +41,47 @@ def _extended(requests: Mapping[str, int]) -> dict[str, int]:
     return {resource: count for resource, count in requests.items() if "/" in resource}
 
 
-class DeviceKeeper:
-    """Keeps the ledger true to the pods that exist, and admits pods by it."""
+class DeviceAdmission(PodHook):
+    """Keeps the checkpoint true to the pods that exist, and admits pods by it."""
 
     def __init__(
-        self, services: Services, manager: PodManager, inventory: DeviceInventory, ledger: DeviceCheckpoint
+        self,
+        manager: PodManager,
+        inventory: DeviceInventory,
+        checkpoint: DeviceCheckpoint,
+        runtime: RuntimeReader,
+        view: RuntimeView,
+        settings: Live[Settings],
+        journal: Journal,
     ) -> None:
-        self._services = services
+        self._runtime, self._view, self._settings, self._journal = runtime, view, settings, journal
+        self._reserved: dict[str, dict[str, int]] = {}  # by UID: how many of each resource
         self._manager = manager
         self._offers = inventory.offers
-        self._ledger = ledger
+        self._checkpoint = checkpoint
         self._wakeup = Wakeup()
         self.recovered = asyncio.Event()  # until then, a device that looks free may not be
         self._offers.subscribe(self._wakeup.set)
         self._offers.subscribe(manager.reconsider)
         manager.subscribe(self._pod_changed)
-        services.view.subscribe(lambda change: self._pod_changed(change.pod_uid))
+        view.subscribe(lambda change: self._pod_changed(change.pod_uid))
 
-    def check(self, pod: Pod) -> Rejection | None:
+    async def admit(self, pod: Pod) -> Rejection | None:
         wanted = _extended(pod_requests(pod.spec))
         if wanted and not self.recovered.is_set():
             return Rejection("", "Waiting to learn which devices are in use", lasting=False)
         obstacles = filter(None, (self._obstacle(pod, *each) for each in wanted.items()))
         return max(obstacles, key=lambda rejection: rejection.lasting, default=None)
+
+    async def reserve(self, pod: Pod) -> None:
+        if wanted := _extended(pod_requests(pod.spec)):
+            self._reserved[pod.uid] = wanted
+
+    async def unreserve(self, pod: Pod) -> None:
+        self._reserved.pop(pod.uid, None)
+
+    async def release(self, pod: Pod) -> None:
+        await self._free(pod.uid)
 
     def _obstacle(self, pod: Pod, resource: str, count: int) -> Rejection | None:
         offer = self._offers.value.get(resource, PluginResource())
@@ -70,16 +89,15 @@ class DeviceKeeper:
             return _wait(f"No device plugin has registered {resource}. Start it, or correct the name.")
         if offer.is_withdrawn:
             return None  # no plugin owns it, so it is a plain number on the Node
-        others = [view for view in self._manager.admitted() if view.pod.uid != pod.uid]
-        staying = [view.pod for view in others if not view.terminating]
-        held = {name for other in staying for name in self._ledger.held_by(other.uid, resource)}
+        staying = [uid for uid in self._reserved if uid != pod.uid and self._manager.is_staying(uid)]
+        held = {name for uid in staying for name in self._checkpoint.held_by(uid, resource)}
         # A pod is admitted before its devices are chosen.
         promised = sum(
-            max(pod_requests(other.spec).get(resource, 0) - len(self._ledger.held_by(other.uid, resource)), 0)
-            for other in staying
+            max(self._reserved[uid].get(resource, 0) - len(self._checkpoint.held_by(uid, resource)), 0)
+            for uid in staying
         )
         healthy = set(offer.healthy)
-        in_use = self._ledger.held(resource) - self._ledger.held_by(pod.uid, resource)
+        in_use = self._checkpoint.held(resource) - self._checkpoint.held_by(pod.uid, resource)
         if len(healthy - in_use) - promised >= count:
             return None
         free = max(len(healthy - held) - promised, 0)
@@ -90,46 +108,50 @@ class DeviceKeeper:
             return _wait(f"{facts} It starts once enough are healthy.")
         return Rejection(REFUSED, f"{facts} Lower the request, remove a pod, or look at the plugin.")
 
-    async def free(self, uid: str) -> None:
-        if self._ledger.free(uid):
+    async def _free(self, uid: str) -> None:
+        if self._checkpoint.free(uid):
             self._manager.reconsider()
-            await self._ledger.save()
+            await self._checkpoint.save()
 
     async def run(self) -> NoReturn:
         await self._recover()
         self.recovered.set()
         self._manager.reconsider()
         while True:
-            for uid in self._ledger.holders:
+            for uid in self._checkpoint.holders:
                 if self._has_ended(uid):
-                    await self.free(uid)
-            self._ledger.resources = self._worth_remembering()
-            await self._ledger.save()
+                    await self._free(uid)
+            self._checkpoint.resources = self._worth_remembering()
+            await self._checkpoint.save()
             await self._wakeup.wait()
 
     def _pod_changed(self, uid: str) -> None:
-        if uid in self._ledger.holders:
+        if uid in self._checkpoint.holders:
             self._wakeup.set()
 
     def _listed(self) -> dict[str, PodListing]:
-        listing = self._services.view.listing.value
+        listing = self._view.listing.value
         return listing.pods if listing else {}
 
     def _has_ended(self, uid: str) -> bool:
         containers = self._listed().get(uid, PodListing()).containers
-        is_admitted = any(view.pod.uid == uid for view in self._manager.admitted())
-        return not is_admitted and all(container.state == "exited" for container in containers)
+        return not self._manager.is_admitted(uid) and all(each.state == "exited" for each in containers)
 
     def _worth_remembering(self) -> frozenset[str]:
         """One that a pod still asks for stays, or after a restart that pod would start without it."""
         if not (offers := self._offers.value):
             return frozenset()
-        asked = {name for view in self._manager.admitted() for name in pod_requests(view.pod.spec)}
+        asked = {
+            name
+            for uid, wanted in self._reserved.items()
+            if self._manager.is_admitted(uid)
+            for name in wanted
+        }
         return frozenset(name for name, offer in offers.items() if name in asked or not offer.is_withdrawn)
 
     async def _recover(self) -> None:
         while True:
-            await self._services.view.connected()
+            await self._view.connected()
             try:
                 for uid, listed in self._listed().items():
                     if self._may_hold_devices(uid, listed):
@@ -137,20 +159,20 @@ class DeviceKeeper:
                 return
             except RuntimeFailure as failure:
                 message = f"Cannot read which devices containers hold: {failure}"
-                self._services.journal.warning(NODE, "FailedDeviceRecovery", message)
+                self._journal.warning(NODE, "FailedDeviceRecovery", message)
                 await asyncio.sleep(RETRY_SECONDS)
 
     def _may_hold_devices(self, uid: str, listed: PodListing) -> bool:
         view = self._manager.view(uid)
         if view and view.pod.spec.containers:  # one whose record is lost has none
             return not view.status.finished and bool(_extended(pod_requests(view.pod.spec)))
-        return any(sandbox.owner == self._services.settings.value.root_dir for sandbox in listed.sandboxes)
+        return any(sandbox.owner == self._settings.value.root_dir for sandbox in listed.sandboxes)
 
     async def _read_annotations(self, uid: str, listed: PodListing) -> None:
         for name, container in {each.name: each for each in reversed(listed.containers)}.items():
             with contextlib.suppress(RuntimeNotFound):
-                status = await self._services.runtime.container_status(container.id)
-                self._ledger.recover(uid, name, status.annotations.get(DEVICES_ANNOTATION, "{}"))
+                status = await self._runtime.container_status(container.id)
+                self._checkpoint.recover(uid, name, status.annotations.get(DEVICES_ANNOTATION, "{}"))
 
 
 def _wait(message: str) -> Rejection:
@@ -165,31 +187,33 @@ def _supply(offer: PluginResource, free: int) -> str:
     )
 
 
-class DeviceSetup(Extension):
+class DeviceSetup(PodHook):
     def __init__(
         self,
-        services: Services,
         manager: PodManager,
         inventory: DeviceInventory,
-        ledger: DeviceCheckpoint,
-        keeper: DeviceKeeper,
+        checkpoint: DeviceCheckpoint,
+        recovered: asyncio.Event,
+        view: RuntimeView,
+        journal: Journal,
     ) -> None:
-        self._services = services
+        self._view = view
+        self._journal = journal
         self._manager = manager
         self._offers = inventory.offers
-        self._ledger = ledger
-        self._keeper = keeper
-        self._allocator = DeviceAllocator(inventory, ledger)
+        self._checkpoint = checkpoint
+        self._recovered = recovered
+        self._allocator = DeviceAllocator(inventory, checkpoint)
 
     async def prepare(self, pod: Pod) -> None:
         for container in pod.spec.all_containers():
             for resource, count in _extended(container_requests(container)).items():
-                await self._keeper.recovered.wait()
+                await self._recovered.wait()
                 await self._allocate(pod, container, resource, count)
 
     async def _allocate(self, pod: Pod, container: Container, resource: str, count: int) -> None:
-        journal, subject = self._services.journal, pod.subject(container.name)
-        if not (pod.is_static or resource in self._offers.value or self._ledger.held(resource)):
+        journal, subject = self._journal, pod.subject(container.name)
+        if not (pod.is_static or resource in self._offers.value or self._checkpoint.held(resource)):
             journal.normal(subject, "NoDevicePlugin", f"No plugin owns {resource}, so it brings no device")
             return
         try:
@@ -201,36 +225,32 @@ class DeviceSetup(Extension):
                 self._manager.fail(pod.uid, PodFailure(REFUSED, f"Pod was rejected: {message}"))
             raise SetupError("FailedDeviceAllocation", message) from failure
         if grant:
-            await self._ledger.save()
+            await self._checkpoint.save()
             journal.normal(subject, "DevicesAllocated", f"Allocated {resource}: {', '.join(grant.ids)}")
 
     def _has_sandbox(self, pod: Pod) -> bool:
-        situation = self._manager.situation(pod.uid)
-        return bool(situation and situation.sandboxes)
+        state = self._manager.state_of(pod.uid)
+        return bool(state and state.sandboxes)
 
-    async def container(
-        self, pod: Pod, container: Container, config: ContainerConfig, sandbox: SandboxConfig
-    ) -> ContainerConfig:
+    async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
+        pod, container = request.pod, request.container
         if not _extended(container_requests(container)):
             return config
         await self.prepare(pod)  # a plugin may have come since
-        if not (grants := self._ledger.grants(pod.uid, container.name)):
+        if not (grants := self._checkpoint.grants(pod.uid, container.name)):
             return config
         edits = {resource: grant.edits for resource, grant in grants.items() if grant.edits is not None}
-        _require_cdi(edits, await self._services.view.connected())
+        _require_cdi(edits, await self._view.connected())
         for resource, grant in grants.items():
             try:
                 await self._allocator.pre_start(resource, grant)
             except PluginFailure as failure:
-                raise SetupError(_BAD_CONFIG, f"Cannot prepare {resource}: {failure}") from failure
+                raise SetupError(CONFIG_FAILED, f"Cannot prepare {resource}: {failure}") from failure
         mark = ContainerEdits(
-            annotations={DEVICES_ANNOTATION: self._ledger.annotation(pod.uid, container.name)}
+            annotations={DEVICES_ANNOTATION: self._checkpoint.annotation(pod.uid, container.name)}
         )
-        with failing_as(_BAD_CONFIG, ""):
+        with failing_as(CONFIG_FAILED, ""):
             return _edited(config, container, [mark, *edits.values()])
-
-    async def release(self, pod: Pod) -> None:
-        await self._keeper.free(pod.uid)
 
 
 def _require_cdi(edits: Mapping[str, ContainerEdits], runtime: RuntimeInfo) -> None:
@@ -244,7 +264,7 @@ def _require_cdi(edits: Mapping[str, ContainerEdits], runtime: RuntimeInfo) -> N
         if each.cdi_devices or any(key.startswith(_CDI_ANNOTATION_PREFIX) for key in each.annotations):
             ignorer = f"{runtime.name} {runtime.version}"
             raise SetupError(
-                _BAD_CONFIG, f"{resource} comes through CDI, which {ignorer} would ignore. {remedy}"
+                CONFIG_FAILED, f"{resource} comes through CDI, which {ignorer} would ignore. {remedy}"
             )
 
 

@@ -56,8 +56,12 @@ class PodPaths(Struct, frozen=True):
     def volume(self, plugin: str, name: str) -> str:
         return f"{self.volumes}/kubernetes.io~{plugin}/{_part(name)}"
 
+    def volume_note(self, plugin: str, name: str) -> str:
+        """Where a plugin keeps what it must remember of a volume."""
+        return f"{self.plugins}/{plugin}/{_part(name)}"
+
     def empty_dir_ready(self, name: str) -> str:
-        return f"{self.plugins}/kubernetes.io~empty-dir/{_part(name)}/ready"
+        return f"{self.volume_note('kubernetes.io~empty-dir', name)}/ready"
 
     def sub_path(self, volume: str, container: str, mount_index: int) -> str:
         return f"{self.sub_paths}/{_part(volume)}/{_part(container)}/{mount_index}"

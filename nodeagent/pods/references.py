@@ -1,14 +1,17 @@
 """What pods need from the cluster, and what is known of it at one moment."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, TypeVar
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import Any, Literal, NoReturn, TypeVar
 
 from msgspec import Struct
 
 from nodeagent.model.pod import HostPath, NodeSelector, Pod, Reference, TokenFile, TrustBundleFile
+from nodeagent.pods.hooks import PodHook
 
 R = TypeVar("R", bound=Reference)
 
+Refresh = Callable[[Pod], Awaitable[bool]]
 DataKind = Literal["configmap", "secret"]
 
 
@@ -102,7 +105,7 @@ NO_ANSWER = Unanswered("the API server has not answered yet")
 
 
 class PodReferences(Struct, frozen=True):
-    """One pod's. Each method may raise Lacking."""
+    """One pod's. Each method may raise ReferenceMissing."""
 
     pod: Pod
     answers: Mapping[ObjectKey, Any] = {}
@@ -140,14 +143,19 @@ class PodReferences(Struct, frozen=True):
         return answer
 
 
-class ReferenceCache:
-    """Without a cluster there is nothing to supply."""
+class ReferenceCache(PodHook):
+    """Without a cluster there is nothing to refer to.
 
-    async def gather(self, pod: Pod) -> None:
-        """Wait, for a few seconds at most, until all that the pod needs has been asked for once."""
+    In one, `prepare` waits a few seconds at most, until all that the pod needs has been asked for once.
+    """
 
-    def supplies(self, pod: Pod) -> PodReferences:
+    def of(self, pod: Pod) -> PodReferences:
         return PodReferences(pod)
+
+    async def run(self, refresh: Refresh) -> NoReturn:
+        """Calls `refresh` for each pod whose volumes are out of date, until it returns True."""
+        while True:
+            await asyncio.Event().wait()
 
 
 def either(config_map: R | None, secret: R | None) -> Iterator[tuple[DataKind, R]]:

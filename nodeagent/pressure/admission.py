@@ -1,14 +1,25 @@
-"""Which new pods a node under pressure refuses. Pure."""
+"""Which new pods a node under pressure refuses."""
 
 from collections.abc import Mapping
 
-from nodeagent.config.settings import EvictionSettings
+from nodeagent.config.settings import EvictionSettings, Settings
 from nodeagent.model.pod import Pod
 from nodeagent.pods.admission import Rejection
+from nodeagent.pods.hooks import PodHook
 from nodeagent.pods.resources import qos_class
 from nodeagent.pressure.ranking import EVICTED, is_protected
+from nodeagent.waiting import Live
 
 _MEMORY_TAINT = ("node.kubernetes.io/memory-pressure", "", "NoSchedule")
+
+
+class PressureAdmission(PodHook):
+    def __init__(self, conditions: Live[dict[str, str]], settings: Live[Settings]) -> None:
+        self._conditions = conditions
+        self._settings = settings
+
+    async def admit(self, pod: Pod) -> Rejection | None:
+        return admit(pod, self._conditions.value, self._settings.value.eviction)
 
 
 def admit(pod: Pod, conditions: Mapping[str, str], settings: EvictionSettings) -> Rejection | None:

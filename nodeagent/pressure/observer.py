@@ -94,24 +94,26 @@ class SignalObserver:
                 return matters()
 
             with contextlib.suppress(OSError):  # the next `read` names it
-                await self._host.files.wait_for_disk(watched.path, disk_matters)
+                await self._host.usage.wait_for_disk(watched.path, disk_matters)
 
         devices = {filesystem.device: filesystem for filesystem in self._filesystems.values()}
-        await first_of(self._host.machine.wait_until(machine_matters), *map(watch, devices.values()))
+        await first_of(self._host.usage.wait_until(machine_matters), *map(watch, devices.values()))
 
     def _read_machine(self) -> dict[str, SignalObservation]:
         machine = self._host.machine
         kubepods = kubepods_path(self._settings.value.cgroups, self._view.info.value)
         readings = {}
         for signal, path in ((MEMORY, "/"), (PODS_MEMORY, kubepods)):
-            if (usage := machine.cgroup_usage(path)) and usage.working_set is not None:
+            if (usage := self._host.usage.cgroup_usage(path)) and usage.working_set is not None:
                 capacity = min(usage.memory_limit or machine.facts.memory, machine.facts.memory)
                 readings[signal] = SignalObservation(
                     signal, max(0, capacity - usage.working_set), capacity, cgroup=path
                 )
         with contextlib.suppress(OSError):
             capacity = machine.facts.max_pids
-            readings[PIDS] = SignalObservation(PIDS, max(0, capacity - machine.task_count()), capacity)
+            readings[PIDS] = SignalObservation(
+                PIDS, max(0, capacity - self._host.usage.task_count()), capacity
+            )
         return readings
 
     async def _read_disks(

@@ -3,36 +3,41 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import Any, cast
+from contextlib import AbstractContextManager
+from typing import Literal, ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
 from nodeagent.host.cgroup_values import CgroupUsage
-from nodeagent.host.seam import Disk, Files, Host, Machine
+from nodeagent.host.seam import Cgroups, Disk, Host, HungPath, UsageReader
 from nodeagent.pressure.overrides import Overrides
 
-
-def with_overrides(host: Host, overrides: Overrides) -> Host:
-    return cast(Host, _Host(host, overrides))
-
-
-class _Wrapper:
-    """Passes on whatever it does not define."""
-
-    def __init__(self, real: object) -> None:
-        self._real = real
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
-class _Host(_Wrapper):
+class OverriddenHost:
+    """Only `usage` differs."""
+
     def __init__(self, host: Host, overrides: Overrides) -> None:
-        super().__init__(host)
-        waits = _Waits()
-        overrides.in_force.subscribe(waits.interrupt)
-        self.files = _Files(host.files, overrides, waits)
-        self.machine = _Machine(host.machine, overrides, waits)
+        self._host = host
+        self.files, self.mounts, self.machine = host.files, host.mounts, host.machine
+        self.usage = _OverriddenUsage(host, overrides)
+
+    def cgroups(self, driver: Literal["cgroupfs", "systemd"]) -> Cgroups:
+        return self._host.cgroups(driver)
+
+    def lock(self, path: str) -> AbstractContextManager[None]:
+        return self._host.lock(path)
+
+    async def offload(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._host.offload(work, *args, **kwargs)
+
+    async def offload_at(self, path: str, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._host.offload_at(path, work, *args, **kwargs)
+
+    def hung_paths(self) -> list[HungPath]:
+        return self._host.hung_paths()
 
 
 class _Waits:
@@ -59,12 +64,12 @@ class _Waits:
             self._under_way.pop().reschedule(0)
 
 
-class _Files(_Wrapper):
-    def __init__(self, files: Files, overrides: Overrides, waits: _Waits) -> None:
-        super().__init__(files)
-        self._files = files
+class _OverriddenUsage(UsageReader):
+    def __init__(self, host: Host, overrides: Overrides) -> None:
+        super().__init__(host.files, host.machine)
         self._overrides = overrides
-        self._waits = waits
+        self._waits = _Waits()
+        overrides.in_force.subscribe(self._waits.interrupt)
 
     def disk(self, path: str) -> Disk:
         return self._seen(self._files.disk(path))
@@ -84,14 +89,6 @@ class _Files(_Wrapper):
         inodes_free = _within(disk.inodes_free - withheld(("inodes", disk.device)), disk.inodes)
         used = _within(disk.used + disk.available - available, disk.capacity)
         return replace(disk, available=available, used=used, inodes_free=inodes_free)
-
-
-class _Machine(_Wrapper):
-    def __init__(self, machine: Machine, overrides: Overrides, waits: _Waits) -> None:
-        super().__init__(machine)
-        self._machine = machine
-        self._overrides = overrides
-        self._waits = waits
 
     def task_count(self) -> int:
         return max(0, self._machine.task_count() + self._overrides.withheld(("pids", "")))

@@ -120,7 +120,7 @@ class Reclaimer:
         return {
             container.id: (view.pod, container)
             for view in self._manager.pods()
-            if view.pod.uid in listed and self._manager.situation(view.pod.uid)
+            if view.pod.uid in listed and self._manager.state_of(view.pod.uid)
             for container in listed[view.pod.uid].containers
             if container.state == "exited" and container.id not in but
         }

@@ -9,7 +9,7 @@ from typing import Literal, ParamSpec, TypeVar
 
 from nodeagent.host.clock import Clock
 from nodeagent.host.paths import is_within
-from nodeagent.host.seam import PATH_DEADLINE_SECONDS, HungPath, PathHung
+from nodeagent.host.seam import PATH_DEADLINE_SECONDS, HungPath, PathHung, UsageReader
 from nodeagent.sim.files import SimFiles
 from nodeagent.sim.identity import LONE_NODE, NodeIdentity
 from nodeagent.sim.machine import SimCgroups, SimMachine
@@ -34,6 +34,7 @@ class SimHost:
         self.files = SimFiles(self._tree)
         self.mounts = SimMounts(self._tree, self.files)
         self.machine = SimMachine(clock, identity.address)
+        self.usage = UsageReader(self.files, self.machine)
         self.files.put("/etc/hosts", "127.0.0.1 localhost\n")
         self.files.put("/etc/resolv.conf", "")
 

@@ -3,11 +3,11 @@
 import contextlib
 import time
 from collections.abc import AsyncIterator
+from random import Random
 
 from msgspec.structs import replace
-from prometheus_client import CollectorRegistry
 
-from nodeagent.agent.parts import Seams
+from nodeagent.agent.seams import Seams
 from nodeagent.config.settings import Settings
 from nodeagent.host.files import LinuxFiles
 from nodeagent.host.threads import Threads
@@ -21,7 +21,7 @@ SAMPLE_IMAGES = (PAUSE_IMAGE, "localhost/busybox:1", "localhost/unused:1")
 
 
 @contextlib.asynccontextmanager
-async def simulated_seams(settings: Settings, registry: CollectorRegistry) -> AsyncIterator[Seams]:
+async def simulated_seams(settings: Settings) -> AsyncIterator[Seams]:
     """Nothing is real but the manifests, which are only read."""
     clock = SimClock(time.time())
     host = SimHost(clock)
@@ -32,4 +32,4 @@ async def simulated_seams(settings: Settings, registry: CollectorRegistry) -> As
     await runtime.remove_image(SANDBOX_IMAGE)
     for name in SAMPLE_IMAGES:
         runtime.preload(name)
-    yield Seams(runtime, host, SimNetwork(runtime.answers), clock, LinuxFiles(Threads()))
+    yield Seams(runtime, host, SimNetwork(runtime.answers), clock, LinuxFiles(Threads()), Random())

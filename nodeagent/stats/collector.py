@@ -15,7 +15,7 @@ from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.usage import ContainerUsage, InterfaceUsage, MemoryUsage, SandboxUsage
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
-from nodeagent.host.seam import Host, Interface, Machine
+from nodeagent.host.seam import Host, Interface
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.journal import Journal
 from nodeagent.stats.cgroup_finder import CgroupFinder, LivePod, list_live_pods
@@ -39,8 +39,9 @@ class NodeReadings(Struct, frozen=True):
 class StatsReader:
     """Figures from the runtime's answers and from the machine. Those that read the machine block."""
 
-    def __init__(self, machine: Machine, clock: Clock) -> None:
-        self._machine = machine
+    def __init__(self, host: Host, clock: Clock) -> None:
+        self._machine = host.machine
+        self._usage = host.usage
         self._clock = clock
         self._complaints = StatsWarnings()
 
@@ -59,7 +60,7 @@ class StatsReader:
             figures,
             {name: found for name, found in system.items() if found},
             tuple(self._read("network counters", machine.interfaces) or ()),
-            self._read("the number of tasks", machine.task_count),
+            self._read("the number of tasks", self._usage.task_count),
         )
 
     def pods(
@@ -91,7 +92,7 @@ class StatsReader:
             return None
 
     def _cgroup(self, path: str, capacity: int | None = None) -> Figures | None:
-        usage = self._read("a cgroup's usage", lambda: self._machine.cgroup_usage(path)) if path else None
+        usage = self._read("a cgroup's usage", lambda: self._usage.cgroup_usage(path)) if path else None
         if not (usage and usage.cpu_nanoseconds and usage.working_set):
             return None
         now = int(self._clock.wall() * 1e9)
@@ -157,7 +158,7 @@ class SampleCollector:
         self._settings = settings
         self._gatherer = UsageGatherer(runtime, clock, journal)
         self._cgroups = CgroupFinder(runtime, host.machine, clock)
-        self._reader = StatsReader(host.machine, clock)
+        self._reader = StatsReader(host, clock)
         self._history = History(clock)
         self._started_at = int(clock.wall() * SECOND)
 

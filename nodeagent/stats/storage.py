@@ -222,7 +222,7 @@ class StorageMeter:
         if self._host.mounts.filesystem_at(path) in _MEASURED_MOUNTS:
             return self._stored(path)
         # What a sidecar mounts on it, such as a bucket, is on no disk of ours. What lies beneath is.
-        usage, disk = self._host.files.covered_usage(path), self._host.files.disk(path.rpartition("/")[0])
+        usage, disk = self._host.files.covered_usage(path), self._host.usage.disk(path.rpartition("/")[0])
         return StorageUsage(
             int(self._clock.wall() * 1e9), usage.bytes, usage.inodes, disk, unread=usage.unread
         )
@@ -246,7 +246,7 @@ class StorageMeter:
     def _stored(self, path: str) -> StorageUsage | None:
         files = self._host.files
         try:
-            disk = files.disk(path)
+            disk = self._host.usage.disk(path)
             own = disk.device != files.disk(path.rpartition("/")[0]).device
             usage = TreeUsage(disk.used, disk.inodes - disk.inodes_free) if own else files.tree_usage(path)
         except (FileNotFoundError, NotADirectoryError):

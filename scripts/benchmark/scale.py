@@ -59,7 +59,7 @@ def simulate(work, *arguments):
 
 
 def all_ready(agent, count):
-    return sum(view.status.holds("Ready") for view in agent.parts.pods()) == count
+    return sum(view.status.holds("Ready") for view in agent.core.manager.pods()) == count
 
 
 async def busy_node(world, agent, pods, images):
@@ -78,7 +78,7 @@ async def busy_node(world, agent, pods, images):
         for number in arrivals[scrape] if scrape < len(arrivals) else ():
             agent.add(f"web-{number}", containers=[CONTAINER | {"image": f"localhost/image:{number}"}])
         await asyncio.sleep(15)
-        await agent.parts.sampler.snapshot("scraper")
+        await agent.core.sampler.snapshot("scraper")
     spent = time.process_time() - began
     assert all_ready(agent, pods)
     assert len(await world.runtime.images()) == pods + 1  # and the sandbox image
@@ -92,10 +92,10 @@ async def lifetimes(world, agent):
         for name in names:
             agent.add(name, containers=[CONTAINER])
         await until(lambda: all_ready(agent, 50))
-        await agent.parts.sampler.fresh()
+        await agent.core.sampler.fresh()
         for name in names:
             agent.remove(name)
-        await until(lambda: not agent.parts.pods())
+        await until(lambda: not agent.core.manager.pods())
         if batch in (19, 99):
             gc.collect()
             sizes.append(psutil.Process().memory_info().rss / MIB)

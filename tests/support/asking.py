@@ -7,10 +7,7 @@ await node.why_once("web", "CrashLoop")   waits for that cause
 
 import asyncio
 
-from nodeagent.agent.parts import Seams
-from nodeagent.agent.routes import explainer_of
 from nodeagent.config.load import load
-from nodeagent.sim.network import SimNetwork
 from nodeagent.waiting import Live
 from tests.support.config import HEADER
 from tests.support.pods import NODE_NAME
@@ -30,16 +27,13 @@ class AskedNode(PressureNode):
         world.settings.replace(self.config.value.settings)
         world.files.put(self.config.value.settings.pods.resolv_conf, "")
         super().__init__(world)
-        self.seams = Seams(
-            self.runtime, world.host, SimNetwork(self.runtime.answers), world.clock, world.files
-        )
 
     def origin(self, number):
         return f"{self.drop_in}:{HEADER.count(chr(10)) + number}"
 
     async def start(self):
         await super().start()
-        self.why = explainer_of(self.parts, self.seams, self.config).explain
+        self.why = self.built.explainer(self.config).explain
         return self
 
     async def why_once(self, name, cause, within=120):

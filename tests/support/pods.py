@@ -5,7 +5,7 @@ make_pod("job", restartPolicy="Never", containers=[container("a", command=["true
 make_pod("web", metadata={"namespace": "shop"})      the other keywords are fields of the spec
 """
 
-from nodeagent.pods.manifests.decode import static_pod
+from nodeagent.pods.manifests.decode import pod_from_api, static_pod
 
 IMAGE = "localhost/busybox:1"
 NODE_NAME = "node"
@@ -28,3 +28,9 @@ def make_pod(name, metadata=None, **spec):
     return static_pod(
         manifest(name, metadata, **spec), f"/etc/kubernetes/manifests/{name}.yaml", NODE_NAME, SEEN
     )
+
+
+def api_pod(name, metadata=None, **spec):
+    """As the API source would publish it. Its name is its UID."""
+    source = {"uid": name, "generation": 1, "annotations": {"kubernetes.io/config.source": "api"}}
+    return pod_from_api(manifest(name, source | (metadata or {}), **spec), "api")

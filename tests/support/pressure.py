@@ -49,7 +49,7 @@ class PressureNode(SimAgent):
         await self.until(name)
 
     def paths(self, name):
-        return PodPaths.of(self.parts.settings.value, self.view(name).pod.metadata)
+        return PodPaths.of(self.core.settings.value, self.view(name).pod.metadata)
 
     def write_volume(self, name, size, volume="scratch"):
         self.world.files.allocate(f"{self.paths(name).volume('empty-dir', volume)}/data", size)
@@ -61,17 +61,17 @@ class PressureNode(SimAgent):
         files.allocate(f"{folder}/filler", disk.available - int(disk.capacity * percent / 100))
 
     def problems(self):
-        return [str(problem) for source in self.parts.problems for problem in source()]
+        return [str(problem) for problem in self.built.duties.problems()]
 
     def reconfigure(self, **eviction):
         self.world.configure(eviction=eviction)
-        self.parts.settings.replace(self.world.settings.value)
+        self.core.settings.replace(self.world.settings.value)
 
     async def impose(self, *figures, seconds=0):
-        return await self.parts.pressure_desk.impose(parse_figures(list(figures)), seconds)
+        return await self.built.pressure.impose(parse_figures(list(figures)), seconds)
 
     def evicted(self):
-        events = [event for event in self.parts.journal.events() if event.reason == "Evicted"]
+        events = [event for event in self.core.journal.events() if event.reason == "Evicted"]
         return [event.subject.name.removesuffix(f"-{NODE_NAME}") for event in events]
 
     async def spare_images(self):

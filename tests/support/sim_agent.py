@@ -9,11 +9,11 @@ await agent.restart()                       as after kill -9: only the runtime a
 import asyncio
 import contextlib
 import json
+from random import Random
 
-from prometheus_client import CollectorRegistry
-
-from nodeagent.agent.parts import Seams
-from nodeagent.agent.wiring import assemble
+from nodeagent.agent.build import build_agent
+from nodeagent.agent.seams import Seams
+from nodeagent.pods.sources import PodUpdate
 from nodeagent.sim.network import SimNetwork
 from nodeagent.waiting import Live
 from tests.support.pods import IMAGE, NODE_NAME, manifest
@@ -36,18 +36,21 @@ def is_held_back(status):
 
 
 class SimAgent:
-    def __init__(self, world):
-        self.world, self.runtime = world, world.runtime
+    def __init__(self, world, api=None):
+        self.world, self.runtime, self.api = world, world.runtime, api
         world.files.make_directory(MANIFESTS)
         world.configure(pods={"static_path": MANIFESTS})
         self.runtime.preload(IMAGE)
 
-    async def start(self):
+    def seams(self):
         world = self.world
-        seams = Seams(self.runtime, world.host, SimNetwork(self.runtime.answers), world.clock, world.files)
-        self.registry = CollectorRegistry()
-        self.parts = await assemble(Live(world.settings.value), seams, self.registry)
-        self._task = world.start(self.parts.run())
+        network = SimNetwork(self.runtime.answers)
+        return Seams(self.runtime, world.host, network, world.clock, world.files, Random(0), self.api)
+
+    async def start(self):
+        self.built = await build_agent(Live(self.world.settings.value), self.seams())
+        self.core, self.registry, self._wanted = self.built.core, self.built.core.registry, set()
+        self._task = self.world.start(self.built.run())
         return self
 
     async def stop(self):
@@ -61,7 +64,8 @@ class SimAgent:
 
     def want(self, *pods):
         """Stands in for the API server. It needs `world.configure(cluster={"kubeconfig": ...})` first."""
-        self.parts.manager.set_wanted("api", pods)
+        before, self._wanted = self._wanted, {pod.uid for pod in pods}
+        self.core.sources.publish("api", PodUpdate(pods, sorted(before - self._wanted), is_complete=True))
 
     def add(self, name, metadata=None, **spec):
         self.world.files.put(f"{MANIFESTS}/{name}.json", json.dumps(manifest(name, metadata, **spec)))
@@ -71,7 +75,9 @@ class SimAgent:
 
     def view(self, name):
         views = [
-            view for view in self.parts.pods() if view.pod.metadata.name in (name, f"{name}-{NODE_NAME}")
+            view
+            for view in self.core.manager.pods()
+            if view.pod.metadata.name in (name, f"{name}-{NODE_NAME}")
         ]
         return next((view for view in views if not view.terminating), None)
 
@@ -82,7 +88,7 @@ class SimAgent:
         try:
             return await until(lambda: (status := self.status(name)) and condition(status) and status, within)
         except AssertionError as error:
-            raise AssertionError(f"{error}: {self.status(name)}\n{self.parts.journal.events()}") from None
+            raise AssertionError(f"{error}: {self.status(name)}\n{self.core.journal.events()}") from None
 
     def container(self, name, container="main"):
         """The status of one container."""
@@ -96,4 +102,4 @@ class SimAgent:
         return self.runtime.container(self.container(name, container).container_id.partition("://")[2])
 
     def messages(self, *reasons):
-        return [event.message for event in self.parts.journal.events() if event.reason in reasons]
+        return [event.message for event in self.core.journal.events() if event.reason in reasons]

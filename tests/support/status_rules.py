@@ -82,7 +82,7 @@ class StatusAudit:
         if view is None or view.terminating:
             self._stored.pop(uid, None)  # a static pod may come back, as a new pod
             self._ended_earlier.discard(uid)
-        elif manager.situation(uid) and (view.status.finished or uid not in self._ended_earlier):
+        elif manager.state_of(uid) and (view.status.finished or uid not in self._ended_earlier):
             self._ended_earlier.discard(uid)
             old, spec = self._stored.get(uid, {}), as_json(view.pod.spec_json)
             # Only an init container that starts over in a new sandbox may need the reporter's help.

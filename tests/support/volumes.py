@@ -22,4 +22,4 @@ def cluster_pod(spec):
 def supply(bench, **data):
     """The keys of a ConfigMap and a Secret, both called "s"."""
     answers = {DataKey(kind, "default", "s"): Data(data) for kind in ("configmap", "secret")}
-    bench.setup.supplier.supplies = lambda pod: PodReferences(pod, answers)
+    bench.references.of = lambda pod: PodReferences(pod, answers)

@@ -29,16 +29,14 @@ def top_of(node, name):
 
 async def measured_tops(node):
     """By the summary, /metrics/cadvisor and the allocatable signal."""
-    world, parts = node.world, node.parts
-    surveyor = CgroupSurveyor(
-        node.runtime, parts.view, world.host, parts.layouts, parts.settings, world.clock
-    )
+    world, core = node.world, node.core
+    surveyor = CgroupSurveyor(node.runtime, core.view, world.host, core.layouts, core.settings, world.clock)
     world.start(surveyor.run())
     await node.impose("allocatableMemory.available=1Gi")
     return {
-        (await parts.sampler.fresh()).sample.node.system["pods"].cgroup,
+        (await core.sampler.fresh()).sample.node.system["pods"].cgroup,
         (await surveyor.fresh()).sample.rows[1].identity.id,
-        parts.overrides.in_force.value[-1].source[1],
+        core.overrides.in_force.value[-1].source[1],
     }
 
 
@@ -60,7 +58,7 @@ async def test_an_observer_uses_the_runtimes_driver_too(world):
     await node.stop()
     world.configure(mode="observe")
     await node.start()
-    await node.parts.view.connected()
+    await node.core.view.connected()
     assert await measured_tops(node) == {"/kubepods"}
 
 
@@ -74,12 +72,18 @@ async def test_after_the_runtime_changes_its_driver_new_sandboxes_follow_and_old
     node.runtime.start()
     await node.run("new")
     assert (top_of(node, "new"), await measured_tops(node)) == ("/kubepods.slice", {"/kubepods.slice"})
-    uid = node.view("old").pod.uid
-    assert (await node.parts.services.setup.sandbox_config(node.view("old").pod, 0)).cgroup_parent.endswith(
-        uid
-    )
-    node.process("old").sandbox.die()
+    uid, made_in, create = node.view("old").pod.uid, [], node.runtime.create_container
+
+    async def noted(sandbox_id, config, sandbox):
+        made_in.append(sandbox.cgroup_parent)
+        return await create(sandbox_id, config, sandbox)
+
+    node.runtime.create_container = noted
+    node.process("old").exit(1)
     await until(lambda: node.container("old").restart_count == 1)
+    assert made_in[-1].endswith(uid)  # in the sandbox that it has
+    node.process("old").sandbox.die()
+    await until(lambda: node.container("old").restart_count == 2)
     assert top_of(node, "old") == "/kubepods.slice"
     node.remove("old")
     await until(lambda: node.messages("Removed"))

@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from nodeagent.agent.build import build_agent
+from nodeagent.agent.duties import Duties
 from tests.support.sim import simulated
 from tests.support.sim_agent import SimAgent
 
@@ -21,9 +23,7 @@ async def awaits_something_cancelled():
 @pytest.mark.parametrize("loop", [returns, awaits_something_cancelled])
 @simulated
 async def test_a_loop_cannot_end_unseen(world, loop):
-    agent = await SimAgent(world).start()
-    await agent.stop()
-    agent.parts.loops = {"healthy": asyncio.Event().wait, "frail": loop}
+    agent = await build_agent(world.settings, SimAgent(world).seams())
     with pytest.raises(ExceptionGroup) as raised:
-        await asyncio.wait_for(agent.parts.run(), 60)
+        await asyncio.wait_for(agent.run(beside=Duties({"frail": loop})), 60)
     assert raised.group_contains(RuntimeError, match="the loop 'frail'")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nodeagent.model.pod import Pod, PodSpec, Reference
 from nodeagent.pods.references import ClaimKey, DataKey, DataKind, ObjectKey, TokenKey, TrustBundleKey, either
-from nodeagent.pods.volumes.table import mounted_volumes
+from nodeagent.pods.volumes.plugin import mounted_volumes
 
 
 def needs_of(pod: Pod) -> set[ObjectKey]:

@@ -13,22 +13,23 @@ from nodeagent.cluster.pods.needs import needs_of
 from nodeagent.cluster.pods.service_links import ServiceLinks
 from nodeagent.cluster.pods.work_queue import WorkQueue
 from nodeagent.host.clock import Clock
+from nodeagent.journal import Journal
 from nodeagent.model.pod import Metadata, Pod
+from nodeagent.pods.errors import MOUNT_FAILED
 from nodeagent.pods.manager import PodManager
-from nodeagent.pods.references import ObjectKey, PodReferences, ReferenceCache
-from nodeagent.pods.setup import PodSetup
+from nodeagent.pods.references import ObjectKey, PodReferences, ReferenceCache, Refresh
 from nodeagent.waiting import Wakeup
 
 
 class WatchedReferences(ReferenceCache):
     def __init__(
-        self, api: ApiClient, clock: Clock, links: ServiceLinks, manager: PodManager, setup: PodSetup
+        self, api: ApiClient, clock: Clock, links: ServiceLinks, manager: PodManager, journal: Journal
     ) -> None:
         self._api = api
         self._clock = clock
         self._links = links
         self._manager = manager
-        self._setup = setup
+        self._journal = journal
         self._needs: dict[str, tuple[ObjectKey, ...]] = {}  # by pod
         self._feeds: dict[ObjectKey, CachedObject] = {}
         self._followers: dict[ObjectKey, asyncio.Task[None]] = {}
@@ -36,16 +37,17 @@ class WatchedReferences(ReferenceCache):
         self._edits: dict[str, Metadata] = {}
         self._wakeup = Wakeup()
         self._refreshes = WorkQueue(self._refresh)
+        self._refresher: asyncio.Future[Refresh] = asyncio.Future()
         manager.subscribe(self._pod_changed)
 
-    async def gather(self, pod: Pod) -> None:
+    async def prepare(self, pod: Pod) -> None:
         if pod.is_static:
             return
         self._hold(pod)
         for feed in [self._links.feed, *(self._feeds[need] for need in self._needs[pod.uid])]:
             await feed.wait()
 
-    def supplies(self, pod: Pod) -> PodReferences:
+    def of(self, pod: Pod) -> PodReferences:
         answers = {need: self._feeds[need].answer for need in self._needs.get(pod.uid, ())}
         return PodReferences(pod, answers, partial(self._links.variables, pod))
 
@@ -55,7 +57,8 @@ class WatchedReferences(ReferenceCache):
             self._edits[pod.uid] = pod.metadata
             self._refreshes.add(pod.uid)
 
-    async def run(self) -> NoReturn:
+    async def run(self, refresh: Refresh) -> NoReturn:
+        self._refresher.set_result(refresh)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._refreshes.run(), name="refresh-volumes")
             while True:
@@ -71,7 +74,7 @@ class WatchedReferences(ReferenceCache):
         view = self._manager.view(uid)
         if view is None or view.status.finished:
             self._release(uid)
-        elif self._manager.situation(uid) and not view.pod.is_static:
+        elif self._manager.state_of(uid) and not view.pod.is_static:
             self._hold(view.pod)
             if uid in self._edits:  # a resize has taken effect, or set-up wrote what it knew when it began
                 self._refreshes.add(uid)
@@ -112,7 +115,7 @@ class WatchedReferences(ReferenceCache):
             view.pod for view in views if view and view.status.phase == "Running" and not view.pod.is_deleted
         ]
         for pod in pods:
-            self._setup.say_stale(pod, f"cannot keep {need} current: {cause}")
+            self._journal.warning(pod.subject(), MOUNT_FAILED, f"cannot keep {need} current: {cause}")
         return bool(pods)
 
     async def _refresh(self, uid: str) -> bool:
@@ -121,4 +124,4 @@ class WatchedReferences(ReferenceCache):
             return True
         # The worker has the resources that are in force, but may not have heard of the last edit yet.
         pod = structs.replace(view.pod, metadata=self._edits.get(uid, view.pod.metadata))
-        return await self._setup.refresh(pod)
+        return await self._refresher.result()(pod)

@@ -1,4 +1,4 @@
-"""Follows the pods that are bound to this node, and tells the manager which of them to run."""
+"""Follows the pods that are bound to this node, and publishes those that are to run."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,9 +12,14 @@ from nodeagent.cluster.pods.cache import ApiPod, ApiPodCache, Name
 from nodeagent.cluster.pods.decoding import decode_pod, fingerprint, with_gate_conditions
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
+from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
+from nodeagent.pods.admission import Rejection
+from nodeagent.pods.hooks import PodHook
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.manifests.decode import seen_time
+from nodeagent.pods.sources import PodUpdate
+from nodeagent.waiting import Live
 
 
 class _Wanted(Struct, frozen=True):
@@ -30,6 +35,7 @@ class ApiPodSource:
         node_name: str,
         remotes: ApiPodCache,
         manager: PodManager,
+        publish: Callable[[PodUpdate], None],
         clock: Clock,
         journal: Journal,
         trouble: FailingCall,
@@ -41,6 +47,7 @@ class ApiPodSource:
         self._node_name = node_name
         self._remotes = remotes
         self._manager = manager
+        self._publish = publish
         self._clock = clock
         self._journal = journal
         self._trouble = trouble
@@ -65,11 +72,12 @@ class ApiPodSource:
             if entry := self._entry(remote, item):
                 wanted[remote.uid] = entry
             await asyncio.sleep(0)  # decoding a full node takes a while
-        self._wanted = wanted
+        removed, self._wanted = [uid for uid in self._wanted if uid not in wanted], wanted
         names = {remote.name for remote in (*self._remotes, *remotes)}
         names |= {(view.pod.metadata.namespace, view.pod.metadata.name) for view in self._manager.pods()}
         self._remotes.replace_all(remotes)
-        self._publish()
+        oldest_first = sorted(wanted.values(), key=lambda entry: entry.created)  # the order of admission
+        self._publish(PodUpdate([entry.pod for entry in oldest_first], removed, is_complete=True))
         for name in names:
             self._heard_of(name)
 
@@ -87,7 +95,7 @@ class ApiPodSource:
         else:
             self._wanted.pop(remote.uid, None)
         if entry != before:
-            self._publish()
+            self._publish(PodUpdate([entry.pod]) if entry else PodUpdate(removed=[remote.uid]))
         self._heard_of(remote.name)
 
     def _entry(self, remote: ApiPod, item: Json) -> _Wanted | None:
@@ -119,7 +127,14 @@ class ApiPodSource:
         self._edited(pod)
         return pod
 
-    def _publish(self) -> None:
-        """The oldest first, since that is the order of admission."""
-        oldest_first = sorted(self._wanted.values(), key=lambda entry: entry.created)
-        self._manager.set_wanted("api", [entry.pod for entry in oldest_first])
+
+class NodeKnown(PodHook):
+    def __init__(self, node: Live[Node]) -> None:
+        self._node = node
+
+    async def admit(self, pod: Pod) -> Rejection | None:
+        if pod.is_static or self._node.value.uid:
+            return None
+        return Rejection(
+            "", "Waiting for the Node, whose labels and taints decide what may run", lasting=False
+        )

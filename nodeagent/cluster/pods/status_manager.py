@@ -43,7 +43,7 @@ class StatusManager:
         self._refusals: dict[Name, int] = {}
         self._standing: dict[Name, str] = {}  # the refusals that have lasted
         self._node_uid = node.value.uid
-        self._static_names = {v.pod.uid: _name(v.pod) for v in manager.pods() if v.pod.is_static}
+        self._static_names: dict[str, Name] = {}  # by UID
         manager.subscribe(self._pod_changed)
         node.subscribe(self._node_changed)
 
@@ -60,6 +60,7 @@ class StatusManager:
         return problems
 
     async def run(self) -> NoReturn:
+        self._static_names |= {v.pod.uid: _name(v.pod) for v in self._manager.pods() if v.pod.is_static}
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._chores.run(), name="pod-reports")
             await self._manager.settled.wait()
@@ -111,7 +112,7 @@ class StatusManager:
             self._journal.warning(Subject("Pod", name[1], name[0], uid), "FailedReport", message)
 
     async def _report_pod(self, remote: ApiPod) -> None:
-        view, now = self._manager.view(remote.uid), self._manager.situation(remote.uid)
+        view, now = self._manager.view(remote.uid), self._manager.state_of(remote.uid)
         is_released = now is None or now.finished
         has_stopped = view.status.finished and is_released if view else remote.is_finished
         is_due = remote.deletion_grace is not None and has_stopped
@@ -143,12 +144,12 @@ class StatusManager:
         judged = (
             view
             for view in filter(None, views)
-            if (view.status.reason if view.is_held_back else self._manager.situation(view.pod.uid))
+            if (view.status.reason if view.is_held_back else self._manager.state_of(view.pod.uid))
         )
         return min(judged, key=lambda view: view.terminating, default=None)
 
     async def _send_status(self, remote: ApiPod, view: PodView) -> None:
-        if not view.is_held_back and self._manager.situation(view.pod.uid) is None:
+        if not view.is_held_back and self._manager.state_of(view.pod.uid) is None:
             return  # a guess: the runtime has yet to be asked
         theirs, spec = msgspec.json.decode(remote.status_json), view.pod.spec
         try:  # where this falls short of our status, the watch's news of it brings the next step

@@ -3,22 +3,20 @@
 import msgspec
 
 from nodeagent.config.settings import Settings
-from nodeagent.cri.requests import ContainerConfig, SandboxConfig
-from nodeagent.model.pod import Container, EphemeralContainer, Pod
-from nodeagent.pods.lifecycle.extension import Extension
+from nodeagent.cri.requests import ContainerConfig
+from nodeagent.model.pod import EphemeralContainer, Pod
+from nodeagent.pods.errors import CONFIG_FAILED, SetupError
+from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.manifests import fates
-from nodeagent.pods.setup.errors import SetupError
-from nodeagent.pods.setup.mounts import CONFIG_FAILED
 from nodeagent.waiting import Live
 
 
-class EphemeralContainers(Extension):
+class EphemeralContainers(PodHook):
     def __init__(self, settings: Live[Settings]) -> None:
         self._settings = settings
 
-    async def container(
-        self, pod: Pod, container: Container, config: ContainerConfig, sandbox: SandboxConfig
-    ) -> ContainerConfig:
+    async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
+        pod, container = request.pod, request.container
         if isinstance(container, EphemeralContainer) and (lacks := self._lacks(pod, container.name)):
             remedy = "It cannot be edited: add another ephemeral container without that."
             raise SetupError(CONFIG_FAILED, " ".join((*lacks, remedy)))

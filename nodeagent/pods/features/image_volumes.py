@@ -2,33 +2,44 @@
 
 from msgspec.structs import replace
 
-from nodeagent.cri.requests import ContainerConfig, Mount, SandboxConfig
-from nodeagent.model.pod import Container, Pod, VolumeMount
+from nodeagent.config.settings import Settings
+from nodeagent.cri.requests import ContainerConfig, Mount
+from nodeagent.cri.view import RuntimeView
+from nodeagent.images.puller import ImagePuller
+from nodeagent.model.pod import Pod, Volume, VolumeMount
 from nodeagent.pods.admission import Rejection, unsupported
+from nodeagent.pods.context import check_stays_inside
+from nodeagent.pods.environment import Expander
+from nodeagent.pods.errors import CONFIG_FAILED, SetupError, failing_as
 from nodeagent.pods.features.common import gate_is_off
-from nodeagent.pods.lifecycle.extension import Extension
-from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.setup.environment import Expander
-from nodeagent.pods.setup.errors import SetupError, failing_as
-from nodeagent.pods.setup.mounts import CONFIG_FAILED
-from nodeagent.pods.volumes.site import check_stays_inside
+from nodeagent.pods.hooks import ContainerRequest, PodHook
+from nodeagent.pods.setup.pull_secrets import PullSecrets
+from nodeagent.pods.volumes.plugin import cannot_mount
+from nodeagent.waiting import Live
 
 GATE = "ImageVolume"
 
 
-class ImageVolumes(Extension):
-    def __init__(self, services: Services) -> None:
-        self._services = services
+class ImageVolumes(PodHook):
+    def __init__(
+        self, puller: ImagePuller, secrets: PullSecrets, view: RuntimeView, settings: Live[Settings]
+    ) -> None:
+        self._puller = puller
+        self._secrets = secrets
+        self._view = view
+        self._settings = settings
 
-    def check(self, pod: Pod) -> Rejection | None:
+    def serves(self, volume: Volume) -> bool:
+        return volume.image is not None
+
+    async def admit(self, pod: Pod) -> Rejection | None:
         mounts = [mount for container in pod.spec.all_containers() for mount in container.volume_mounts]
         used = (v for v in pod.spec.volumes if pod.is_static or any(m.name == v.name for m in mounts))
         lacks = {v.name: lack for v in used if v.image and (lack := self._lack(v.name, mounts))}
         return unsupported(" ".join(lacks.values()), lacks) if lacks else None
 
-    async def container(
-        self, pod: Pod, container: Container, config: ContainerConfig, sandbox: SandboxConfig
-    ) -> ContainerConfig:
+    async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
+        pod, container = request.pod, request.container
         mounts: list[Mount] = []
         for volume in pod.spec.volumes:
             wanted = [mount for mount in container.volume_mounts if mount.name == volume.name]
@@ -38,16 +49,16 @@ class ImageVolumes(Extension):
                 raise SetupError(CONFIG_FAILED, lack)
             # Beyond this block the image is safe too: an admitted pod holds all that its spec names.
             source, subject = volume.image, pod.subject(container.name)
-            secrets = await self._services.setup.pull_secrets(pod)
-            async with self._services.puller.ready(
-                subject, source.reference, source.pull_policy, sandbox, secrets
+            secrets = await self._secrets.of(pod)
+            async with self._puller.ready(
+                subject, source.reference, source.pull_policy, request.sandbox, secrets
             ) as image:
                 mounts += (_mount(asked, image.id, config.env) for asked in wanted)
         return replace(config, mounts=(*config.mounts, *mounts)) if mounts else config
 
     def _lack(self, volume: str, mounts: list[VolumeMount]) -> str:
-        asked, info = f'The image volume "{volume}"', self._services.view.info.value
-        if GATE not in self._services.settings.value.gates:
+        asked, info = f'The image volume "{volume}"', self._view.info.value
+        if GATE not in self._settings.value.gates:
             return gate_is_off(asked, GATE)
         has_sub_path = any(mount.sub_path or mount.sub_path_expr for mount in mounts if mount.name == volume)
         if info and has_sub_path and info.is_containerd_before(2, 2):  # 2.1 would mount the whole image
@@ -60,7 +71,7 @@ class ImageVolumes(Extension):
 
 
 def _mount(asked: VolumeMount, image_id: str, variables: dict[str, str]) -> Mount:
-    with failing_as(CONFIG_FAILED, f'cannot mount volume "{asked.name}" at {asked.mount_path}'):
+    with failing_as(CONFIG_FAILED, cannot_mount(asked)):
         sub_path = Expander(variables).expand_strictly(asked.sub_path_expr) or asked.sub_path
         try:
             check_stays_inside(sub_path, "subPath")

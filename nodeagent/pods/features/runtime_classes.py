@@ -6,18 +6,16 @@ from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import ContainerConfig, SandboxConfig
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.view import RuntimeView
-from nodeagent.model.pod import Container, Pod
+from nodeagent.model.pod import Pod
 from nodeagent.pods.admission import Rejection
+from nodeagent.pods.errors import CONFIG_FAILED, SANDBOX_FAILED, SetupError
 from nodeagent.pods.features.common import existing_sandbox, refusal
-from nodeagent.pods.lifecycle.extension import Extension
+from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.resources import overhead_resources
-from nodeagent.pods.setup.errors import SetupError
-from nodeagent.pods.setup.mounts import CONFIG_FAILED
-from nodeagent.pods.setup.pod_setup import SANDBOX_FAILED
 from nodeagent.waiting import Live
 
 
-class RuntimeClasses(Extension):
+class RuntimeClasses(PodHook):
     def __init__(
         self,
         handlers: Live[dict[str, str] | None],
@@ -36,7 +34,7 @@ class RuntimeClasses(Extension):
         name = pod.spec.runtime_class_name
         return (self._handlers.value or {}).get(name) if name else ""
 
-    def check(self, pod: Pod) -> Rejection | None:
+    async def admit(self, pod: Pod) -> Rejection | None:
         """In a cluster the class may yet come, so there the pod waits for its sandbox, as in the kubelet."""
         if self.handler_of(pod) is None and not self._settings.value.cluster.kubeconfig:
             return refusal(self._why_unknown(pod.spec.runtime_class_name))
@@ -54,10 +52,9 @@ class RuntimeClasses(Extension):
             raise SetupError(SANDBOX_FAILED, self._why_unknown(pod.spec.runtime_class_name))
         return replace(config, runtime_handler=handler)
 
-    async def container(
-        self, pod: Pod, container: Container, config: ContainerConfig, sandbox: SandboxConfig
-    ) -> ContainerConfig:
+    async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
         """The mounts were made for the default handler, which may be able to do more."""
+        container, sandbox = request.container, request.sandbox
         if not sandbox.runtime_handler:
             return config
         handler = (await self._view.connected()).handler(sandbox.runtime_handler)

@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import ContainerConfig, IdRange, SandboxConfig, Security
-from nodeagent.model.pod import Container, Pod
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.model.pod import Pod
 from nodeagent.pods.admission import Rejection
+from nodeagent.pods.errors import CONFIG_FAILED, SANDBOX_FAILED, SetupError, failing_as
 from nodeagent.pods.features.common import existing_sandbox, gate_is_off, refusal
 from nodeagent.pods.features.runtime_classes import RuntimeClasses
-from nodeagent.pods.lifecycle.extension import Extension
-from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.setup.errors import SetupError, failing_as
-from nodeagent.pods.setup.mounts import CONFIG_FAILED
-from nodeagent.pods.setup.pod_setup import SANDBOX_FAILED
+from nodeagent.pods.hooks import ContainerRequest, PodHook
+from nodeagent.waiting import Live
 
 if TYPE_CHECKING:
     from nodeagent.pods.features.id_ranges import IdRanges
@@ -24,14 +27,22 @@ _ASKED = "hostUsers: false"
 _NEEDS = "containerd 2.0 or later, with runc 1.2 or crun 1.9 or later"
 
 
-class UserNamespaces(Extension):
-    """It maps every mount that it is shown, so it comes after the extensions that add any."""
+class UserNamespaces(PodHook):
+    """It maps every mount that it is shown, so it comes after the hooks that add any."""
 
-    def __init__(self, services: Services, classes: RuntimeClasses) -> None:
-        self._services = services
-        self._classes = classes
+    def __init__(
+        self,
+        classes: RuntimeClasses,
+        runtime: RuntimeReader,
+        view: RuntimeView,
+        host: Host,
+        settings: Live[Settings],
+        journal: Journal,
+    ) -> None:
+        self._classes, self._runtime, self._view = classes, runtime, view
+        self._host, self._settings, self._journal = host, settings, journal
 
-    def check(self, pod: Pod) -> Rejection | None:
+    async def admit(self, pod: Pod) -> Rejection | None:
         return None if pod.spec.host_users else refusal(self._lack(self._classes.handler_of(pod)))
 
     async def sandbox(self, pod: Pod, config: SandboxConfig) -> SandboxConfig:
@@ -39,7 +50,7 @@ class UserNamespaces(Extension):
             return config
         if lack := self._lack(config.runtime_handler):  # things can change after admission
             raise SetupError(SANDBOX_FAILED, lack)
-        existing = await existing_sandbox(self._services.runtime, config)
+        existing = await existing_sandbox(self._runtime, config)
         if existing is None:
             with failing_as(SANDBOX_FAILED, "cannot find IDs for the pod's user namespace"):
                 ids = await self._ranges.allocate(pod.uid)
@@ -50,10 +61,8 @@ class UserNamespaces(Extension):
             raise SetupError(CONFIG_FAILED, f"{message} {_ASKED} needs {_NEEDS}.")
         return replace(config, security=_within(config.security, ids))
 
-    async def container(
-        self, pod: Pod, container: Container, config: ContainerConfig, sandbox: SandboxConfig
-    ) -> ContainerConfig:
-        if (ids := sandbox.security.namespaces.user) is None:
+    async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
+        if (ids := request.sandbox.security.namespaces.user) is None:
             return config
         mounts = tuple(replace(mount, id_map=ids) for mount in config.mounts)
         return replace(config, mounts=mounts, security=_within(config.security, ids))
@@ -67,13 +76,12 @@ class UserNamespaces(Extension):
     def _ranges(self) -> "IdRanges":
         from nodeagent.pods.features.id_ranges import IdRanges
 
-        services = self._services
-        return IdRanges(services.runtime, services.host, services.settings, services.journal)
+        return IdRanges(self._runtime, self._host, self._settings, self._journal)
 
     def _lack(self, handler_name: str | None) -> str:
         """With None, only what is wrong under any handler."""
-        info = self._services.view.info.value
-        if GATE not in self._services.settings.value.gates:
+        info = self._view.info.value
+        if GATE not in self._settings.value.gates:
             return gate_is_off(_ASKED, GATE)
         if info is None:
             return ""

@@ -9,9 +9,9 @@ from nodeagent.cri.errors import RuntimeFailure, TimedOut
 from nodeagent.cri.runtime import Runtime
 from nodeagent.host.network import BadHost, HttpRequest, Network, PlainAnswer, authority
 from nodeagent.model.pod import Container, Hook, HttpAction, Pod, Port, Probe
+from nodeagent.pods.environment import expand_literals
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.state import Instance
-from nodeagent.pods.setup.environment import expand_literals
 
 OUTPUT_BYTES = 10 * 1024
 SHIM_PATIENCE = 2  # seconds

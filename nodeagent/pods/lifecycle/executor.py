@@ -94,10 +94,8 @@ class Executor:
                 await self._runtime.remove_sandbox(sandbox_id)
         if isinstance(step, steps.FinishPod):
             await self._services.setup.release(pod)
-            for extension in self._services.extensions:
-                await extension.release(pod)
         if isinstance(step, steps.RemovePod):
-            await self._services.setup.remove(pod.metadata)
+            await self._services.setup.remove(pod)
 
     async def _remove(self, pod: Pod, instance: Instance) -> None:
         """Files first: once the container has gone, only the pod's removal leads back to them."""

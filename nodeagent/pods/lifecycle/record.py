@@ -2,6 +2,8 @@
 
 from msgspec import Raw, Struct
 
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod, Resources
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.pods.lifecycle.resize import resources_by_name
@@ -31,15 +33,15 @@ class PodRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
     resizing: bool = False
 
 
-def record_file(services: Services, path: str) -> StateFile[PodRecord]:
-    return StateFile(services.host, services.journal, path, PodRecord, FORMAT)
+def record_file(host: Host, journal: Journal, path: str) -> StateFile[PodRecord]:
+    return StateFile(host, journal, path, PodRecord, FORMAT)
 
 
 class PodRecorder:
     """Keeps one pod's record current, writing only when it has changed."""
 
     def __init__(self, services: Services, path: str, saved: PodRecord | None) -> None:
-        self._file = record_file(services, path)
+        self._file = record_file(services.host, services.journal, path)
         self._saved = saved
         self.is_new = saved is None
         clock = services.clock

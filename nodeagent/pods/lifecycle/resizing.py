@@ -3,12 +3,12 @@
 from nodeagent.cri.usage import MemoryUsage
 from nodeagent.model.pod import Pod
 from nodeagent.model.quantity import format_bytes
+from nodeagent.pods.errors import SetupError
 from nodeagent.pods.lifecycle import resize
 from nodeagent.pods.lifecycle.probes import Prober
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.state import PodState
 from nodeagent.pods.resources import container_limits, pod_memory_limit
-from nodeagent.pods.setup import SetupError
 
 STATS_TIMEOUT = 10
 

@@ -1,6 +1,6 @@
 """What every pod worker is given to work with."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.runtime import Runtime
@@ -11,10 +11,10 @@ from nodeagent.host.seam import Host
 from nodeagent.images.puller import ImagePuller
 from nodeagent.journal import Journal
 from nodeagent.model.node import Node
-from nodeagent.pods.lifecycle.extension import Extension
 from nodeagent.pods.lifecycle.meters import PodMeters
 from nodeagent.pods.logs.rotation import LogRotator
-from nodeagent.pods.setup import PodSetup
+from nodeagent.pods.setup.pod_setup import PodSetup
+from nodeagent.pods.setup.pull_secrets import PullSecrets
 from nodeagent.waiting import Live
 
 
@@ -32,4 +32,4 @@ class Services:
     setup: PodSetup
     logs: LogRotator
     meters: PodMeters
-    extensions: list[Extension] = field(default_factory=list)
+    pull_secrets: PullSecrets

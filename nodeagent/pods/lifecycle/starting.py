@@ -6,14 +6,15 @@ import re
 from msgspec import json, structs
 
 from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable
-from nodeagent.cri.requests import ContainerConfig, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Resources
 from nodeagent.pods.lifecycle import resize, steps
-from nodeagent.pods.lifecycle.failures import StepFailed, fails_as, uninterrupted
+from nodeagent.pods.lifecycle.failures import StepFailed, fails_as
 from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.state import RESOURCES_ANNOTATION, RESTART_DELAY_ANNOTATION, PodState
 from nodeagent.pods.lifecycle.status import pod_ips
 from nodeagent.pods.paths import CONTAINER_LINKS, PodPaths
+from nodeagent.waiting import uninterrupted
 
 _LOG_NAME = re.compile(r"(\d{1,9})\.log")
 
@@ -37,7 +38,7 @@ class Starter:
                 remedy = "add a CNI configuration to /etc/cni/net.d, or set hostNetwork"
                 raise StepFailed("NetworkNotReady", f"network is not ready: {info.network_message}; {remedy}")
         await self._prepare(pod)
-        config = await self._sandbox_config(pod, step.attempt)
+        config = await self._services.setup.sandbox_config(pod, step.attempt)
         self._services.meters.sandboxes.inc()
         with self._services.meters.sandbox_errors.count_exceptions(RuntimeFailure):
             await uninterrupted(self._runtime.run_sandbox(config))
@@ -70,16 +71,8 @@ class Starter:
         return max((int(found[1]) + 1 for found in map(_LOG_NAME.match, names) if found), default=0)
 
     async def _prepare(self, pod: Pod) -> None:
-        await uninterrupted(self._services.setup.prepare(pod))
-        for extension in self._services.extensions:
-            await extension.prepare(pod)
+        await self._services.setup.prepare(pod)
         self._is_prepared = True
-
-    async def _sandbox_config(self, pod: Pod, attempt: int) -> SandboxConfig:
-        config = await self._services.setup.sandbox_config(pod, attempt)
-        for extension in self._services.extensions:
-            config = await extension.sandbox(pod, config)
-        return config
 
     async def _create(self, pod: Pod, step: steps.StartContainer, now: PodState) -> str:
         services, container, subject = self._services, step.container, pod.subject(step.slot)
@@ -87,18 +80,15 @@ class Starter:
         if container.resources != Resources():
             marks[RESOURCES_ANNOTATION] = json.encode(container.resources).decode()
         ips = pod_ips(pod.spec, now, services.node.value)
-        sandbox = await self._sandbox_config(pod, now.sandboxes[0].attempt)
-        secrets = await services.setup.pull_secrets(pod)
+        sandbox = await services.setup.sandbox_config(pod, now.sandboxes[0].attempt)
+        secrets = await services.pull_secrets.of(pod)
         async with services.puller.ready(
             subject, container.image, container.image_pull_policy, sandbox, secrets
         ) as image:
-            # It binds sub-paths in a thread, which must not outlast the step and so the clean-up.
-            config = await uninterrupted(
-                services.setup.container_config(pod, container, image, step.attempt, ips, marks)
+            config = await services.setup.container_config(
+                pod, container, sandbox, image, step.attempt, ips, marks
             )
             config = _aimed(config, container, now)
-            for extension in services.extensions:
-                config = await extension.container(pod, container, config, sandbox)
             created = await uninterrupted(self._runtime.create_container(now.sandbox_id, config, sandbox))
         self._journal.normal(subject, "Created", f"Created container: {container.name}")
         return created

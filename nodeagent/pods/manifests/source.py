@@ -20,11 +20,12 @@ from nodeagent.pods.manifests.decode import seen_time
 from nodeagent.pods.manifests.directory import ManifestFile, Scan
 from nodeagent.pods.manifests.put_back import PutBack
 from nodeagent.pods.manifests.selection import ManifestReport, Selection
+from nodeagent.pods.sources import PodUpdate
 from nodeagent.waiting import Live, Wakeup
 
 __all__ = ["ManifestReport", "StaticPods"]
 
-Publish = Callable[[Sequence[Pod]], None]
+Publish = Callable[[PodUpdate], None]
 
 _RETRY_SECONDS = 5.0
 
@@ -47,7 +48,7 @@ class StaticPods:
         self._wakeup = Wakeup()
         self._selection = Selection(())
         self._reports: dict[str, ManifestReport] = {}
-        self._published: list[Pod] | None = None
+        self._published: dict[str, Pod] | None = None  # by UID
         self._parent_inode: int | None = None
         self._rejected = Gauge(
             "nodeagent_rejected_manifests", "Files in staticPodPath that are rejected.", registry=registry
@@ -57,18 +58,21 @@ class StaticPods:
         """The files that are rejected or have warnings."""
         return list(self._reports.values())
 
+    def has_rejected(self) -> bool:
+        return any(report.rejected for report in self._reports.values())
+
     def remember(self, pods: Sequence[Pod]) -> None:
         """Those that ran before the agent started. An argument of `run` would stay in memory for good."""
         self._selection = Selection(pods if self._settings.value.pods.static_path else ())
 
     async def run(self, publish: Publish, restart: Callable[[str], None]) -> NoReturn:
-        """`publish` gets every wanted pod on each change.
+        """`publish` gets each change, and first the complete list.
 
         `restart` gets the UID of a pod whose manifest was away for less time than a removal takes to settle.
         """
         settings = self._settings.value.pods
         if not settings.static_path:
-            publish([])
+            publish(PodUpdate(is_complete=True))
             while True:
                 await self._wakeup.wait()
         path, selection = posixpath.normpath(settings.static_path), self._selection
@@ -102,12 +106,13 @@ class StaticPods:
             message = f"{path} has been moved or removed, so its pods are stopped. Put it back to run them."
             self._journal.warning(Subject("File", path), "ManifestWarning", message)
         self._report(selection.reports)
-        wanted = list(selection.wanted.values())
+        wanted, before = {pod.uid: pod for pod in selection.wanted.values()}, self._published or {}
         # After a reboot, a first list that held a pod about to be dropped would start it.
         premature = self._published is None and selection.is_about_to_drop_a_pod
         if wanted != self._published and not premature:
             self._published = wanted
-            publish(wanted)
+            changed = [pod for uid, pod in wanted.items() if before.get(uid) != pod]
+            publish(PodUpdate(changed, [uid for uid in before if uid not in wanted], is_complete=True))
         deadline = selection.next_deadline
         return None if deadline is None else max(deadline - self._clock.monotonic(), 0.001)
 

@@ -4,34 +4,35 @@ import posixpath
 from collections.abc import Sequence
 from functools import partial
 
-from nodeagent.cri.requests import ContainerConfig, LinuxResources
+from nodeagent.cri.requests import ContainerConfig, LinuxResources, Mount
 from nodeagent.cri.state import Image
 from nodeagent.model.pod import Container
+from nodeagent.pods.context import PRIVATE_FOLDER, PodContext
+from nodeagent.pods.environment import Environment
+from nodeagent.pods.errors import CONFIG_FAILED, failing_as
 from nodeagent.pods.resources import container_resources
-from nodeagent.pods.setup import labels, mounts
-from nodeagent.pods.setup.environment import Environment
+from nodeagent.pods.setup import labels
+from nodeagent.pods.setup.hosts import ETC_HOSTS, write_hosts_file
 from nodeagent.pods.setup.security import container_security
-from nodeagent.pods.setup.volume_manager import VolumeManager
-from nodeagent.pods.volumes.site import PodContext
 
 
 async def container_config(
-    volumes: VolumeManager,
+    context: PodContext,
     container: Container,
     image: Image,
     attempt: int,
     pod_ips: Sequence[str],
     annotations: dict[str, str],
-) -> ContainerConfig:
-    site = volumes.site
-    pod, host = site.pod, site.host
-    secure = partial(container_security, site, container, image)
-    profile = _seccomp_profile(site, container)
+) -> tuple[ContainerConfig, bool]:
+    """Before any hook has added to it; and whether any of its variables comes from a Secret."""
+    pod, host = context.pod, context.host
+    secure = partial(container_security, context, container, image)
+    profile = _seccomp_profile(context, container)
     security = await (host.offload_at(profile, secure) if profile else host.offload(secure))
-    environment = await host.offload(Environment, site, container, pod_ips)
-    log = site.paths.log(container.name, attempt)
-    await host.offload_at(site.paths.logs, host.files.make_directory, posixpath.dirname(log))
-    return ContainerConfig(
+    environment = await host.offload(Environment, context, container, pod_ips)
+    log = context.paths.log(container.name, attempt)
+    await host.offload_at(context.paths.logs, host.files.make_directory, posixpath.dirname(log))
+    config = ContainerConfig(
         name=container.name,
         image_id=image.id,
         image=container.image,
@@ -41,38 +42,65 @@ async def container_config(
         working_dir=container.working_dir,
         env=environment.variables,
         mounts=(
-            *await mounts.volume_mounts(volumes, container, environment),
-            *await mounts.hosts_mount(site, container, pod_ips),
-            *await mounts.termination_message_mount(site, container, attempt),
+            *await _hosts_mount(context, container, pod_ips),
+            *await _termination_message_mount(context, container, attempt),
         ),
         labels=labels.container_labels(pod, container),
         annotations=labels.container_annotations(pod, container, attempt) | annotations,
-        log_path=log.removeprefix(f"{site.paths.logs}/"),
+        log_path=log.removeprefix(f"{context.paths.logs}/"),
         stdin=container.stdin,
         stdin_once=container.stdin_once,
         tty=container.tty,
-        resources=resources_for(site, container),
+        resources=resources_for(context, container),
         security=security,
     )
+    return config, environment.holds_secrets
 
 
-def _seccomp_profile(site: PodContext, container: Container) -> str:
+async def _hosts_mount(context: PodContext, container: Container, pod_ips: Sequence[str]) -> list[Mount]:
+    """None if the container brings its own, or the pod has no address to put there."""
+    brings_own = any(each.place == ETC_HOSTS for each in container.volume_mounts)
+    if brings_own or not (pod_ips or context.pod.spec.host_network):
+        return []
+    with failing_as(CONFIG_FAILED, "cannot write the pod's /etc/hosts"):
+        await write_hosts_file(context, pod_ips)
+    return [Mount(ETC_HOSTS, context.paths.hosts_file, selinux_relabel=True)]
+
+
+async def _termination_message_mount(context: PodContext, container: Container, attempt: int) -> list[Mount]:
+    if not container.termination_message_path:
+        return []
+    files, path = context.host.files, context.paths.termination_message(container.name, attempt)
+
+    def make() -> None:
+        files.make_directory(posixpath.dirname(path), PRIVATE_FOLDER)
+        files.overwrite(path, b"", 0o666)  # whoever the container runs as may write it
+
+    with failing_as(CONFIG_FAILED, "cannot make the termination message file"):
+        await context.host.offload_at(path, make)
+    inside = posixpath.join("/", container.termination_message_path)
+    return [Mount(inside, path, selinux_relabel=True)]
+
+
+def _seccomp_profile(context: PodContext, container: Container) -> str:
     """The file that is looked for, if any."""
-    asked = container.security_context.seccomp_profile or site.pod.spec.security_context.seccomp_profile
+    asked = container.security_context.seccomp_profile or context.pod.spec.security_context.seccomp_profile
     return (
-        f"{site.settings.root_dir}/seccomp/{asked.localhost_profile}"
+        f"{context.settings.root_dir}/seccomp/{asked.localhost_profile}"
         if asked and asked.type == "Localhost"
         else ""
     )
 
 
-def resources_for(site: PodContext, container: Container) -> LinuxResources:
-    facts = site.host.machine.facts
-    return container_resources(site.pod, container, site.settings.cgroups, facts, _swap_accounted(site))
+def resources_for(context: PodContext, container: Container) -> LinuxResources:
+    facts = context.host.machine.facts
+    return container_resources(
+        context.pod, container, context.settings.cgroups, facts, _swap_accounted(context)
+    )
 
 
-def _swap_accounted(site: PodContext) -> bool:
+def _swap_accounted(context: PodContext) -> bool:
     """Only a cgroup below the root has the files that tell."""
-    machine = site.host.machine
-    cgroup = site.cgroup or machine.cgroup_of(0)
+    machine = context.host.machine
+    cgroup = context.cgroup or machine.cgroup_of(0)
     return cgroup != "/" and machine.cgroup_swap(cgroup) is not None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nodeagent.host.seam import Files
 from nodeagent.model.pod import Pod
-from nodeagent.pods.volumes.site import PodContext
+from nodeagent.pods.context import PodContext
 
 ETC_HOSTS = "/etc/hosts"
 _MAX_LABEL = 63
@@ -42,13 +42,13 @@ def kernel_host_name(pod: Pod, cluster_domain: str) -> str:
     return name
 
 
-async def write_hosts_file(site: PodContext, pod_ips: Sequence[str]) -> None:
-    host, spec, path = site.host, site.pod.spec, site.paths.hosts_file
+async def write_hosts_file(context: PodContext, pod_ips: Sequence[str]) -> None:
+    host, spec, path = context.host, context.pod.spec, context.paths.hosts_file
     if spec.host_network:
         nodes = await host.offload_at(ETC_HOSTS, host.files.read, ETC_HOSTS)
         content = b"# Kubernetes-managed hosts file (host network).\n" + nodes
     else:
-        own = [(ip, *host_names(site.pod, site.settings.pods.cluster_domain)) for ip in pod_ips]
+        own = [(ip, *host_names(context.pod, context.settings.pods.cluster_domain)) for ip in pod_ips]
         content = b"# Kubernetes-managed hosts file.\n" + _lines([*_LOOPBACK, *own])
     if spec.host_aliases:
         aliases = [(alias.ip, *alias.hostnames) for alias in spec.host_aliases]

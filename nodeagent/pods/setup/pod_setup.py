@@ -1,154 +1,124 @@
-"""What a pod's worker asks of the node before it calls the runtime, and after."""
+"""What a pod's worker asks of the node before it calls the runtime, and after. It runs the hooks."""
 
-import asyncio
 from collections.abc import Sequence
 from functools import partial
-from weakref import WeakValueDictionary
 
-from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import ContainerConfig, Dns, LinuxResources, SandboxConfig
-from nodeagent.cri.state import Image, RuntimeInfo
-from nodeagent.host.seam import Host
-from nodeagent.images.credentials import Keyring
+from nodeagent.cri.state import Image
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
-from nodeagent.model.node import Node
-from nodeagent.model.pod import Container, Metadata, Pod
+from nodeagent.model.pod import Container, Pod
 from nodeagent.pods.cgroups import PodCgroups
-from nodeagent.pods.paths import PodPaths
-from nodeagent.pods.references import ReferenceCache
+from nodeagent.pods.context import PodContext, PodContexts
+from nodeagent.pods.errors import (
+    CLEANUP_FAILED,
+    CONFIG_FAILED,
+    SANDBOX_FAILED,
+    Job,
+    attempt_all,
+    failing_as,
+)
+from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.setup import dns
 from nodeagent.pods.setup.container import container_config, resources_for
-from nodeagent.pods.setup.errors import failing_as
-from nodeagent.pods.setup.mounts import CONFIG_FAILED
-from nodeagent.pods.setup.pull_secrets import read_pull_secrets
 from nodeagent.pods.setup.sandbox import sandbox_config
-from nodeagent.pods.setup.teardown import CLEANUP_FAILED, Job, Teardown, attempt_all
-from nodeagent.pods.setup.volume_manager import MOUNT_FAILED, VolumeManager
-from nodeagent.pods.volumes.site import PRIVATE_FOLDER, PodContext
-from nodeagent.waiting import Live
+from nodeagent.pods.volumes.folders import home_removal, log_removals
+from nodeagent.pods.volumes.plugin import cannot_mount
+from nodeagent.waiting import uninterrupted
 
-FOLDERS_FAILED = "FailedToMakePodDataDirectories"
-SANDBOX_FAILED = "FailedCreatePodSandBox"
 _MAX_RESOLV_CONF = 1 << 20
 
 
 class PodSetup:
-    """Every call is safe to repeat, and raises only SetupError."""
+    """Every call is safe to repeat. It raises SetupError, or what a hook's call to the runtime does."""
 
     def __init__(
-        self,
-        host: Host,
-        settings: Live[Settings],
-        node: Live[Node],
-        info: Live[RuntimeInfo | None],
-        cgroups: PodCgroups,
-        journal: Journal,
+        self, hooks: Sequence[PodHook], contexts: PodContexts, cgroups: PodCgroups, journal: Journal
     ) -> None:
-        self._host = host
-        self._settings = settings
-        self._node = node
-        self._info = info
+        self._hooks = hooks
+        self._contexts = contexts
+        self._host = contexts.host
         self._cgroups = cgroups
         self._journal = journal
         self._told_of_dns = False
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self.supplier = ReferenceCache()  # a cluster puts its own here
 
     async def prepare(self, pod: Pod) -> None:
-        """Folders, volumes and the cgroup. Never wipes a volume."""
-        await self.supplier.gather(pod)
-        with failing_as(FOLDERS_FAILED, "cannot make the pod's folder"):
-            volumes = self._volumes(pod)
-            await self._host.offload_at(volumes.site.paths.home, _make_folders, volumes.site)
-        with failing_as(FOLDERS_FAILED, "cannot make the pod's log folder"):
-            await self._host.offload_at(volumes.site.paths.logs, _make_log_folder, volumes.site)
-        await volumes.set_up()
-        with failing_as("FailedToCreatePodContainer", "cannot make the pod's cgroup"):
-            await self._cgroups.ensure(pod)
+        for hook in self._hooks:
+            await hook.prepare(pod)
 
     async def refresh(self, pod: Pod) -> bool:
         """Bring the files that we put in its volumes up to date. False if trying again may help."""
-        failures = await self._volumes(pod).refresh()
+        failures = [failure for hook in self._hooks for failure in await hook.refresh(pod)]
         for failure in failures:
             self._journal.warning(pod.subject(), failure.reason, failure.message)
         return not any(isinstance(failure.__cause__, OSError) for failure in failures)
-
-    async def pull_secrets(self, pod: Pod) -> Sequence[Keyring]:
-        """Those that can be used: the image may need none of the others."""
-        if not pod.spec.image_pull_secrets:
-            return ()
-        await self.supplier.gather(pod)
-        keyrings, faults = read_pull_secrets(pod, self.supplier.supplies(pod))
-        for fault in faults:
-            self._journal.warning(pod.subject(), "FailedToRetrieveImagePullSecret", fault)
-        return keyrings
 
     async def resize(self, pod: Pod) -> None:
         with failing_as("ResizeError", "cannot change the pod's cgroup"):
             await self._cgroups.ensure(pod)
 
     async def container_resources(self, pod: Pod, container: Container) -> LinuxResources:
-        return await self._host.offload(resources_for, self._site(pod), container)
+        return await self._host.offload(resources_for, self._contexts.of(pod), container)
 
     async def sandbox_config(self, pod: Pod, attempt: int) -> SandboxConfig:
-        resolver = await self._dns(pod)
         with failing_as(SANDBOX_FAILED, ""):
-            return sandbox_config(self._site(pod), attempt, resolver)
+            resolver = await self._dns(self._contexts.of(pod))
+            config = sandbox_config(self._contexts.of(pod), attempt, resolver)
+        for hook in self._hooks:
+            config = await hook.sandbox(pod, config)
+        return config
 
     async def container_config(
         self,
         pod: Pod,
         container: Container,
+        sandbox: SandboxConfig,
         image: Image,
         attempt: int,
         pod_ips: Sequence[str],
         annotations: dict[str, str],
     ) -> ContainerConfig:
         """Call it after `prepare`, just before each creation: it binds sub-paths anew."""
-        await self.supplier.gather(pod)
+        self._require_volumes(pod, container)
+        await self._contexts.references.prepare(pod)
         with failing_as(CONFIG_FAILED, ""):
-            return await container_config(self._volumes(pod), container, image, attempt, pod_ips, annotations)
+            context = self._contexts.of(pod)
+            config, has_secrets = await uninterrupted(
+                container_config(context, container, image, attempt, pod_ips, annotations)
+            )
+        request = ContainerRequest(pod, container, sandbox, has_secrets)
+        for hook in self._hooks:
+            config = await hook.container(request, config)
+        return config
 
     async def release(self, pod: Pod) -> None:
         """The pod has finished for good and its sandbox is stopped. Logs and termination messages stay."""
-        await self._clean_up(pod.metadata, entirely=False)
+        async with self._contexts.volume_lock(pod.uid):
+            await attempt_all(self._releases(pod))
 
-    async def remove(self, metadata: Metadata) -> None:
+    async def remove(self, pod: Pod) -> None:
         """All that is left of a pod of ours, once the runtime has none of it."""
-        await self._clean_up(metadata, entirely=True)
+        releases, paths = self._releases(pod), self._contexts.paths(pod)
+        async with self._contexts.volume_lock(pod.uid):
+            await attempt_all([*releases, *log_removals(self._host, paths)])
+            await attempt_all([home_removal(self._host, paths)])
 
-    def say_stale(self, pod: Pod, message: str) -> None:
-        """Something that its volumes or variables come from cannot be kept current."""
-        self._journal.warning(pod.subject(), MOUNT_FAILED, message)
-
-    def _volumes(self, pod: Pod) -> VolumeManager:
-        return VolumeManager(partial(self._site, pod), self._lock_of(pod.uid))
-
-    def _lock_of(self, uid: str) -> asyncio.Lock:
-        """A refresh comes at any time."""
-        return self._locks.setdefault(uid, asyncio.Lock())
-
-    def _site(self, pod: Pod) -> PodContext:
-        settings = self._settings.value
-        paths, cgroup = PodPaths.of(settings, pod.metadata), self._cgroups.parent(pod)
-        supplies = self.supplier.supplies(pod)
-        return PodContext(
-            self._host, settings, self._node.value, self._info.value, pod, paths, cgroup, supplies
-        )
-
-    async def _clean_up(self, metadata: Metadata, entirely: bool) -> None:
+    def _releases(self, pod: Pod) -> list[Job]:
         with failing_as(CLEANUP_FAILED, "cannot clean up after the pod"):
-            teardown = Teardown(self._host, PodPaths.of(self._settings.value, metadata))
-        # First, since a stray process could go on writing to a volume.
-        cgroup: Job = ("remove the pod's cgroup", partial(self._cgroups.remove, metadata.uid))
-        async with self._lock_of(metadata.uid):
-            await attempt_all([cgroup, *teardown.of_volumes(), *(teardown.of_logs() if entirely else ())])
-            if entirely:
-                await attempt_all(teardown.of_home())
+            self._contexts.paths(pod)  # refuses a name that would lead elsewhere
+        return [("clean up after the pod", partial(hook.release, pod)) for hook in reversed(self._hooks)]
 
-    async def _dns(self, pod: Pod) -> Dns:
-        settings = self._settings.value.pods
+    def _require_volumes(self, pod: Pod, container: Container) -> None:
+        volumes = {volume.name: volume for volume in pod.spec.volumes}
+        for asked in container.volume_mounts:
+            with failing_as(CONFIG_FAILED, cannot_mount(asked)):
+                if asked.name not in volumes:
+                    raise ValueError("the pod has no such volume; add it to spec.volumes")
+                if not any(hook.serves(volumes[asked.name]) for hook in self._hooks):
+                    raise ValueError("its type is not supported; docs/volumes.md lists those that are")
+
+    async def _dns(self, context: PodContext) -> Dns:
+        pod, settings = context.pod, context.settings.pods
         if settings.resolv_conf and pod.spec.dns_policy != "None":
             with failing_as(SANDBOX_FAILED, "cannot read the node's resolvConf"):
                 content = await self._host.offload_at(
@@ -156,7 +126,7 @@ class PodSetup:
                 )
             node = dns.parse_resolv_conf(content)
         else:
-            node = dns.local_resolver(self._node.value.ips)
+            node = dns.local_resolver(context.node.ips)
         if dns.wants_cluster_dns(pod.spec) and not (settings.cluster_dns or self._told_of_dns):
             self._told_of_dns = True
             # Said of the node, and so said once: without a cluster it is true of nearly every pod.
@@ -166,13 +136,3 @@ class PodSetup:
         for warning in warnings:
             self._journal.warning(pod.subject(), "DNSConfigForming", warning)
         return resolver
-
-
-def _make_folders(site: PodContext) -> None:
-    for folder in (site.paths.home, site.paths.volumes, site.paths.plugins):
-        site.host.files.make_directory(folder, PRIVATE_FOLDER)
-
-
-def _make_log_folder(site: PodContext) -> None:
-    site.host.files.make_directory(site.settings.logs.directory, PRIVATE_FOLDER)
-    site.host.files.make_directory(site.paths.logs)

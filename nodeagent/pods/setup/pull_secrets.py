@@ -1,22 +1,32 @@
 """A pod's imagePullSecrets, as credentials for registries."""
 
 from nodeagent.images.credentials import Keyring, parse_keyring
+from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod, Reference
-from nodeagent.pods.references import Data, PodReferences
+from nodeagent.pods.references import Data, ReferenceCache
 
 _CONFIG_JSON = "kubernetes.io/dockerconfigjson"
 _KEYS = {_CONFIG_JSON: ".dockerconfigjson", "kubernetes.io/dockercfg": ".dockercfg"}
 
 
-def read_pull_secrets(pod: Pod, supplies: PodReferences) -> tuple[list[Keyring], list[str]]:
-    """Those that can be used, and what is wrong with each of the others."""
-    keyrings, faults = [], []
-    for name in filter(None, (secret.name for secret in pod.spec.image_pull_secrets)):
-        try:
-            keyrings.append(_keyring(supplies.data("secret", Reference(name)) or Data()))
-        except ValueError as error:
-            faults.append(f'Images are pulled without the secret "{name}": {error}')
-    return keyrings, faults
+class PullSecrets:
+    def __init__(self, references: ReferenceCache, journal: Journal) -> None:
+        self._references = references
+        self._journal = journal
+
+    async def of(self, pod: Pod) -> list[Keyring]:
+        """Those that can be used: the image may need none of the others."""
+        if not pod.spec.image_pull_secrets:
+            return []
+        await self._references.prepare(pod)
+        known, keyrings = self._references.of(pod), []
+        for name in filter(None, (secret.name for secret in pod.spec.image_pull_secrets)):
+            try:
+                keyrings.append(_keyring(known.data("secret", Reference(name)) or Data()))
+            except ValueError as error:
+                message = f'Images are pulled without the secret "{name}": {error}'
+                self._journal.warning(pod.subject(), "FailedToRetrieveImagePullSecret", message)
+        return keyrings
 
 
 def _keyring(secret: Data) -> Keyring:

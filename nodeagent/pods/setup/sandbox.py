@@ -2,28 +2,28 @@
 
 from nodeagent.cri.requests import Dns, PortMapping, SandboxConfig
 from nodeagent.model.pod import PodSpec
+from nodeagent.pods.context import PodContext
 from nodeagent.pods.resources import sandbox_resources
 from nodeagent.pods.setup.hosts import kernel_host_name
 from nodeagent.pods.setup.labels import sandbox_labels
 from nodeagent.pods.setup.security import sandbox_security
-from nodeagent.pods.volumes.site import PodContext
 
 
-def sandbox_config(site: PodContext, attempt: int, dns: Dns) -> SandboxConfig:
-    pod, settings = site.pod, site.settings
+def sandbox_config(context: PodContext, attempt: int, dns: Dns) -> SandboxConfig:
+    pod, settings = context.pod, context.settings
     return SandboxConfig(
         name=pod.metadata.name,
         namespace=pod.metadata.namespace,
         uid=pod.uid,
         attempt=attempt,
         hostname=kernel_host_name(pod, settings.pods.cluster_domain),
-        log_directory=site.paths.logs,
+        log_directory=context.paths.logs,
         dns=dns,
         ports=_ports(pod.spec),
         labels=sandbox_labels(pod, settings.root_dir),
         annotations=pod.metadata.annotations,
-        cgroup_parent=site.cgroup,
-        security=sandbox_security(pod.spec, site.runtime),
+        cgroup_parent=context.cgroup,
+        security=sandbox_security(pod.spec, context.runtime),
         sysctls={each.dotted_name: each.value for each in pod.spec.security_context.sysctls},
         resources=sandbox_resources(pod.spec, settings.cgroups),
     )

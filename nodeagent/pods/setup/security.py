@@ -9,7 +9,7 @@ from nodeagent.cri.requests import Namespaces, Security, SecurityProfile, SELinu
 from nodeagent.cri.state import Image, RuntimeInfo
 from nodeagent.host.seam import Host
 from nodeagent.model.pod import Container, Pod, PodSpec, SELinuxOptions
-from nodeagent.pods.volumes.site import PodContext
+from nodeagent.pods.context import PodContext
 
 T = TypeVar("T")
 
@@ -59,9 +59,9 @@ def sandbox_security(spec: PodSpec, runtime: RuntimeInfo | None) -> Security:
     )
 
 
-def container_security(site: PodContext, container: Container, image: Image) -> Security:
+def container_security(context: PodContext, container: Container, image: Image) -> Security:
     """Blocks: it looks at the node's files."""
-    pod, host = site.pod, site.host
+    pod, host = context.pod, context.host
     own, shared = container.security_context, pod.spec.security_context
     masked = own.proc_mount == "Default"
     if not masked and pod.spec.host_users:
@@ -71,13 +71,13 @@ def container_security(site: PodContext, container: Container, image: Image) -> 
         _check_not_root(user, image)
     by_name = user is None and image.uid is None and image.username
     return structs.replace(
-        sandbox_security(pod.spec, site.runtime),
+        sandbox_security(pod.spec, context.runtime),
         privileged=own.privileged,
         run_as_user=None if by_name else _first(user, image.uid) or 0,
         run_as_username=by_name or "",
         run_as_group=_first(own.run_as_group, shared.run_as_group),
         selinux=_selinux(own.se_linux_options or shared.se_linux_options),
-        seccomp=_seccomp(pod, container, host, site.settings),
+        seccomp=_seccomp(pod, container, host, context.settings),
         apparmor=_apparmor(pod, container, host),
         add_capabilities=own.capabilities.add,
         drop_capabilities=own.capabilities.drop,

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from nodeagent.host.seam import Files
-from nodeagent.pods.volumes.site import PodContext, check_stays_inside
+from nodeagent.pods.context import PodContext, check_stays_inside
 
 DATA = "..data"
 _DRAFT = "..draft"
@@ -31,29 +31,29 @@ def is_published(files: Files, volume: str) -> bool:
     return files.info(f"{volume}/{DATA}") is not None
 
 
-def publish(site: PodContext, name: str, volume: str, payload: Payload) -> None:
+def publish(context: PodContext, name: str, volume: str, payload: Payload) -> None:
     """Rewrites nothing if the content is the same, and finishes whatever an interrupted call left."""
-    files = site.host.files
+    files = context.host.files
     payload = {_checked(path): content for path, content in payload.items()}
     current = files.link_target(f"{volume}/{DATA}") if is_published(files, volume) else ""
     visible = {path.partition("/")[0] for path in payload}
     if not current or _data(published(files, volume)) != _data(payload):
         current = _write_version(files, volume, payload)
         # A container that starts just after the swap needs those that lie among the files.
-        inner = (point for point in _nested_mount_points(site, name) if point.partition("/")[0] in visible)
+        inner = (point for point in _nested_mount_points(context, name) if point.partition("/")[0] in visible)
         _make_missing(files, f"{volume}/{current}", inner)
-        site.apply_fs_group(volume, read_only=True)
+        context.apply_fs_group(volume, read_only=True)
         files.link(current, f"{volume}/{DATA}")
     _tidy(files, volume, current, visible)
-    make_mount_points(site, name, volume)
+    make_mount_points(context, name, volume)
 
 
 def published(files: Files, volume: str) -> Payload:
     return dict(_read_tree(files, f"{volume}/{DATA}"))
 
 
-def make_mount_points(site: PodContext, name: str, volume: str) -> None:
-    _make_missing(site.host.files, volume, _nested_mount_points(site, name))
+def make_mount_points(context: PodContext, name: str, volume: str) -> None:
+    _make_missing(context.host.files, volume, _nested_mount_points(context, name))
 
 
 def write_files(files: Files, folder: str, payload: Payload) -> None:
@@ -121,9 +121,9 @@ def _tidy(files: Files, volume: str, current: str, visible: set[str]) -> None:
             files.remove(f"{volume}/{name}")
 
 
-def _nested_mount_points(site: PodContext, name: str) -> Iterator[str]:
+def _nested_mount_points(context: PodContext, name: str) -> Iterator[str]:
     """Where containers mount things inside this volume. The runtime cannot make them: it is read-only."""
-    for container in site.pod.spec.every_container():
+    for container in context.pod.spec.every_container():
         places = [each.place for each in container.volume_mounts]
         for mount in container.volume_mounts:
             if mount.name == name and not (mount.sub_path or mount.sub_path_expr):

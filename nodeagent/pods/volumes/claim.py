@@ -4,6 +4,7 @@ Containers mount the volume's own path. The pod's folder gets only a note of it,
 reach the data. The notes also say who holds a volume, and outlast the agent and the API server.
 """
 
+import posixpath
 import stat
 import threading
 from contextlib import suppress
@@ -12,14 +13,16 @@ import msgspec
 from msgspec import Struct, structs
 
 from nodeagent.host.seam import Files
-from nodeagent.model.pod import ClaimVolume, HostPath
+from nodeagent.model.pod import ClaimVolume, HostPath, Volume
+from nodeagent.pods.context import PRIVATE_FOLDER, PodContext
 from nodeagent.pods.paths import pods_directory
 from nodeagent.pods.references import BoundVolume
 from nodeagent.pods.selectors import why_not_selected
-from nodeagent.pods.volumes import host_path
-from nodeagent.pods.volumes.site import PRIVATE_FOLDER, PodContext
+from nodeagent.pods.volumes.folders import remove_tree
+from nodeagent.pods.volumes.host_path import check_or_create
+from nodeagent.pods.volumes.plugin import VolumePlugin, require_answer
 
-_NOTES = "plugins/nodeagent~claim"
+_PLUGIN = "nodeagent~claim"
 _taking = threading.Lock()  # pods are set up side by side
 
 
@@ -31,45 +34,72 @@ class ClaimRecord(Struct, frozen=True, omit_defaults=True):
     awaits_group: bool = False  # fsGroup has yet to reach every file
 
 
-def set_up(site: PodContext, name: str, path: str, source: ClaimVolume) -> None:
-    if note := _held(site, name):
-        host_path.set_up(site, name, note.path, HostPath(note.path, note.type))
+class ClaimPlugin(VolumePlugin):
+    field = "persistent_volume_claim"
+
+    async def set_up(self, context: PodContext, volume: Volume) -> None:
+        await self._place(context, volume)
+
+    async def path_for_container(self, context: PodContext, volume: Volume, is_late: bool) -> str:
+        path = await self._place(context, volume)
+        await require_answer(context.host, path)
+        return path
+
+    async def tear_down(self, context: PodContext, volume: Volume) -> None:
+        await remove_tree(context.host, context.paths.volume_note(_PLUGIN, volume.name))
+
+    def is_read_only(self, volume: Volume) -> bool:
+        return bool(volume.persistent_volume_claim and volume.persistent_volume_claim.read_only)
+
+    async def _place(self, context: PodContext, volume: Volume) -> str:
+        host, source = context.host, volume.persistent_volume_claim
+        assert source
+        path = await host.offload_at(context.paths.home, _location, context, volume.name, source)
+        await host.offload_at(path, _set_up, context, volume.name, source)
+        return path
+
+
+def _set_up(context: PodContext, name: str, source: ClaimVolume) -> None:
+    if note := _held(context, name):
+        check_or_create(context, HostPath(note.path, note.type))
     else:
-        note = _take(site, name, source)
+        note = _take(context, name, source)
     if note.awaits_group:
-        _apply_fs_group(site, note.path)
-        _write(site, name, structs.replace(note, awaits_group=False))
+        _apply_fs_group(context, note.path)
+        _write(context, name, structs.replace(note, awaits_group=False))
 
 
-def location(site: PodContext, name: str, source: ClaimVolume) -> str:
-    return (_held(site, name) or _usable_place(site, site.supplies.bound_volume(source.claim_name))).path
+def _location(context: PodContext, name: str, source: ClaimVolume) -> str:
+    return (
+        _held(context, name) or _usable_place(context, context.references.bound_volume(source.claim_name))
+    ).path
 
 
-def _take(site: PodContext, name: str, source: ClaimVolume) -> ClaimRecord:
-    volume = site.supplies.bound_volume(source.claim_name)
-    place = _usable_place(site, volume)
-    host_path.set_up(site, name, place.path, place)
-    pod = f"{site.pod.metadata.namespace}/{site.pod.metadata.name}"
-    has_group = site.pod.spec.security_context.fs_group is not None
+def _take(context: PodContext, name: str, source: ClaimVolume) -> ClaimRecord:
+    volume = context.references.bound_volume(source.claim_name)
+    place = _usable_place(context, volume)
+    check_or_create(context, place)
+    pod = f"{context.pod.metadata.namespace}/{context.pod.metadata.name}"
+    has_group = context.pod.spec.security_context.fs_group is not None
     awaits_group = has_group and volume.type == "local" and not source.read_only
     note = ClaimRecord(pod, volume.name, place.path, place.type, awaits_group)
     with _taking:
-        if volume.is_exclusive and (holder := _other_holder(site, volume.name)):
+        if volume.is_exclusive and (holder := _other_holder(context, volume.name)):
             raise ValueError(
                 f'claim "{source.claim_name}" is ReadWriteOncePod, and pod {holder} has it; stop that pod'
             )
-        _write(site, name, note)
+        _write(context, name, note)
     return note
 
 
-def _held(site: PodContext, name: str) -> ClaimRecord | None:
-    return _read(site.host.files, f"{site.paths.home}/{_NOTES}/{name}")
+def _held(context: PodContext, name: str) -> ClaimRecord | None:
+    return _read(context.host.files, context.paths.volume_note(_PLUGIN, name))
 
 
-def _write(site: PodContext, name: str, note: ClaimRecord) -> None:
-    folder = f"{site.paths.home}/{_NOTES}"
-    site.host.files.make_directory(folder, PRIVATE_FOLDER)
-    site.host.files.write(f"{folder}/{name}", msgspec.json.encode(note))
+def _write(context: PodContext, name: str, note: ClaimRecord) -> None:
+    path = context.paths.volume_note(_PLUGIN, name)
+    context.host.files.make_directory(posixpath.dirname(path), PRIVATE_FOLDER)
+    context.host.files.write(path, msgspec.json.encode(note))
 
 
 def _read(files: Files, path: str) -> ClaimRecord | None:
@@ -79,21 +109,21 @@ def _read(files: Files, path: str) -> ClaimRecord | None:
         return None
 
 
-def _usable_place(site: PodContext, volume: BoundVolume) -> HostPath:
+def _usable_place(context: PodContext, volume: BoundVolume) -> HostPath:
     bound = f'its claim is bound to volume "{volume.name}"'
     if volume.place is None:
         raise ValueError(f"{bound} of type {volume.type}, which is not supported; use hostPath or local")
     if volume.is_block:
         raise ValueError(f"{bound} with volumeMode Block, which is not supported; use Filesystem")
-    if miss := why_not_selected(volume.nodes, site.node):
+    if miss := why_not_selected(volume.nodes, context.node):
         raise ValueError(f"{bound}, whose nodeAffinity wants {miss}; run the pod on such a node")
     return volume.place
 
 
-def _other_holder(site: PodContext, volume: str) -> str:
-    files, pods = site.host.files, pods_directory(site.settings)
-    for uid in set(files.names(pods)) - {site.pod.uid}:
-        folder = f"{pods}/{uid}/{_NOTES}"
+def _other_holder(context: PodContext, volume: str) -> str:
+    files, pods = context.host.files, pods_directory(context.settings)
+    for uid in sorted(set(files.names(pods)) - {context.pod.uid}):
+        folder = f"{pods}/{uid}/plugins/{_PLUGIN}"
         with suppress(FileNotFoundError, NotADirectoryError):
             for name in files.names(folder):
                 if (note := _read(files, f"{folder}/{name}")) and note.volume == volume:
@@ -101,9 +131,9 @@ def _other_holder(site: PodContext, volume: str) -> str:
     return ""
 
 
-def _apply_fs_group(site: PodContext, path: str) -> None:
-    security, root = site.pod.spec.security_context, site.host.files.info(path)
+def _apply_fs_group(context: PodContext, path: str) -> None:
+    security, root = context.pod.spec.security_context, context.host.files.info(path)
     wanted = stat.S_ISGID | stat.S_IRWXU | stat.S_IRWXG
     root_fits = root is not None and root.gid == security.fs_group and root.mode & wanted == wanted
     if not (root_fits and security.fs_group_change_policy == "OnRootMismatch"):
-        site.apply_fs_group(f"{path}/.", read_only=False)  # the volume's own path may be a link
+        context.apply_fs_group(f"{path}/.", read_only=False)  # the volume's own path may be a link

@@ -3,8 +3,9 @@
 import posixpath
 
 from nodeagent.host.seam import FileKind
-from nodeagent.model.pod import HostPath
-from nodeagent.pods.volumes.site import PodContext
+from nodeagent.model.pod import HostPath, Volume
+from nodeagent.pods.context import PodContext
+from nodeagent.pods.volumes.plugin import VolumePlugin, require_answer
 
 _KINDS: dict[str, FileKind] = {
     "Directory": "directory",
@@ -18,17 +19,33 @@ _KINDS: dict[str, FileKind] = {
 _WORDS = {"char": "character device", "block": "block device", "fifo": "pipe"}
 
 
-def set_up(site: PodContext, name: str, path: str, source: HostPath) -> None:
+class HostPathPlugin(VolumePlugin):
+    field = "host_path"
+
+    async def set_up(self, context: PodContext, volume: Volume) -> None:
+        assert volume.host_path
+        await context.host.offload_at(volume.host_path.path, check_or_create, context, volume.host_path)
+
+    async def path_for_container(self, context: PodContext, volume: Volume, is_late: bool) -> str:
+        assert volume.host_path
+        if is_late:
+            await self.set_up(context, volume)
+        await require_answer(context.host, volume.host_path.path)
+        return volume.host_path.path
+
+
+def check_or_create(context: PodContext, source: HostPath) -> None:
+    path = source.path
     if not path.startswith("/") or ".." in path.split("/"):
         raise ValueError(f"hostPath.path is {path!r}; write an absolute path without '..'")
     if not source.type:
         return  # the runtime makes a folder where nothing is
     if source.type not in _KINDS:
         raise ValueError(f"hostPath.type {source.type!r} is unknown; use one of {', '.join(_KINDS)}")
-    wanted, found = _KINDS[source.type], site.host.files.info(path)
+    wanted, found = _KINDS[source.type], context.host.files.info(path)
     failed = f"hostPath type check failed: {path} is not a {_WORDS.get(wanted, wanted)}"
     if found is None and source.type.endswith("OrCreate"):
-        _create(site, path, wanted)
+        _create(context, path, wanted)
     elif found is None:
         remedy = f", or use type {source.type}OrCreate" if f"{source.type}OrCreate" in _KINDS else ""
         raise ValueError(f"{failed}: it does not exist; create it{remedy}")
@@ -36,8 +53,8 @@ def set_up(site: PodContext, name: str, path: str, source: HostPath) -> None:
         raise ValueError(f"{failed} but a {_WORDS.get(found.kind, found.kind)}; correct the path or the type")
 
 
-def _create(site: PodContext, path: str, kind: FileKind) -> None:
-    files, folder = site.host.files, posixpath.dirname(path)
+def _create(context: PodContext, path: str, kind: FileKind) -> None:
+    files, folder = context.host.files, posixpath.dirname(path)
     if kind == "directory":
         files.make_directory(path)
     elif files.info(folder) is None:

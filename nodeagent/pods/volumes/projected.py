@@ -2,32 +2,39 @@
 
 import re
 
-from nodeagent.model.pod import PodSpec, ProjectedVolume, TrustBundleFile
+from nodeagent.model.pod import PodSpec, TrustBundleFile, Volume
+from nodeagent.pods.context import PodContext
 from nodeagent.pods.references import ReferenceMissing, TrustBundleKey, either
 from nodeagent.pods.selectors import selects
-from nodeagent.pods.volumes import downward_api, key_files
 from nodeagent.pods.volumes.atomic import FileProjection, Payload, publish
+from nodeagent.pods.volumes.downward_api import downward_payload
 from nodeagent.pods.volumes.empty_dir import mount_memory
-from nodeagent.pods.volumes.site import PodContext
+from nodeagent.pods.volumes.key_files import key_payload
+from nodeagent.pods.volumes.refreshed import RefreshedPlugin
 
 _BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 _PEM_WIDTH = 64
 
 
-def set_up(site: PodContext, name: str, path: str, source: ProjectedVolume) -> None:
-    files: Payload = {}
-    spec, mode = site.pod.spec, source.default_mode
-    for projection in source.sources:
-        if projection.downward_api:
-            files |= downward_api.payload(site, projection.downward_api.items, mode)
-        for kind, keys in either(projection.config_map, projection.secret):
-            files |= key_files.payload(site, kind, keys, mode)
-        if token := projection.service_account_token:
-            files[token.path] = _private(site.supplies.token(token), spec, mode)
-        if trust := projection.cluster_trust_bundle:
-            files[trust.path] = _private(_trust_anchors(site, trust), spec, mode)
-    mount_memory(site, path)
-    publish(site, name, path, files)
+class ProjectedPlugin(RefreshedPlugin):
+    field, folder = "projected", "projected"
+
+    def fill(self, context: PodContext, volume: Volume, path: str) -> None:
+        source = volume.projected
+        assert source
+        files: Payload = {}
+        spec, mode = context.pod.spec, source.default_mode
+        for projection in source.sources:
+            if projection.downward_api:
+                files |= downward_payload(context, projection.downward_api.items, mode)
+            for kind, keys in either(projection.config_map, projection.secret):
+                files |= key_payload(context, kind, keys, mode)
+            if token := projection.service_account_token:
+                files[token.path] = _private(context.references.token(token), spec, mode)
+            if trust := projection.cluster_trust_bundle:
+                files[trust.path] = _private(_trust_anchors(context, trust), spec, mode)
+        mount_memory(context, path)
+        publish(context, volume.name, path, files)
 
 
 def _private(data: bytes, spec: PodSpec, default_mode: int) -> FileProjection:
@@ -39,12 +46,12 @@ def _private(data: bytes, spec: PodSpec, default_mode: int) -> FileProjection:
     return FileProjection(data, default_mode if owner is None and shared.fs_group is None else 0o600, owner)
 
 
-def _trust_anchors(site: PodContext, file: TrustBundleFile) -> bytes:
+def _trust_anchors(context: PodContext, file: TrustBundleFile) -> bytes:
     """Each certificate once, without the text between them, in an order that depends on nothing else."""
     selector = file.label_selector
     bundles = [
         bundle
-        for bundle in site.supplies.trust_bundles(file)
+        for bundle in context.references.trust_bundles(file)
         if file.name or (selector and selects(selector, bundle.labels))
     ]
     if not bundles and not file.optional:

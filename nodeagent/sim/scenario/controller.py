@@ -8,12 +8,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from nodeagent.agent.parts import Parts
+from nodeagent.agent.core import Core
 from nodeagent.backoff import Backoff
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.manifests.decode import pod_from_api, static_pod
+from nodeagent.pods.sources import PodUpdate
 from nodeagent.pressure.admission import admit
 from nodeagent.sim.scenario.model import PodRun
 from nodeagent.sim.scenario.read_pods import MAIN
@@ -28,7 +29,7 @@ class Controller:
     def __init__(self, stage: Stage, node_name: str) -> None:
         self._stage = stage
         self._node_name = node_name
-        self._parts: Parts | None = None  # None while the agent is down
+        self._core: Core | None = None  # None while the agent is down
         self._wanted: dict[str, Pod] = {}
         self._failures: dict[str, asyncio.Event] = {}
         self._held: list[Wakeup] = []
@@ -36,14 +37,14 @@ class Controller:
         self.running: Live[frozenset[str]] = Live(frozenset())
         self.on_failure: Callable[[PodRun, PodStatus], None] = lambda run, status: None
 
-    def attach(self, parts: Parts | None) -> None:
+    def attach(self, core: Core | None) -> None:
         """Before the agent runs, or it would stop its pods for want of a source."""
-        self._parts = parts
-        if parts and parts.manager:
-            del parts.loops["manifests"]
-            parts.manager.subscribe(self._pod_changed)
-            parts.pressure.subscribe(self._release)
-            self._publish()
+        self._core = core
+        if core:
+            core.manager.subscribe(self._pod_changed)
+            core.conditions.subscribe(self._release)
+            for pod in self._wanted.values():
+                self._publish(pod, PodUpdate([pod]))
             self._release()
 
     async def keep(self, run: PodRun) -> None:
@@ -70,21 +71,19 @@ class Controller:
         self.runs[pod.uid], self._wanted[pod.uid] = run, pod
         failed = self._failures[pod.uid] = asyncio.Event()
         self._stage.runtime.behave(run.behaviour, pod.metadata.name, MAIN)
-        self._publish()
+        self._publish(pod, PodUpdate([pod]))
         try:
             await (asyncio.Event() if run.static else failed).wait()
         finally:
             del self._wanted[pod.uid], self._failures[pod.uid]
             self._stage.runtime.drop_rule(pod.metadata.name, MAIN)
-            self._publish()
+            self._publish(pod, PodUpdate(removed=[pod.uid]))
 
     async def _until_welcome(self, pod: Pod) -> None:
         """A scheduler keeps pods from a node that is tainted by pressure."""
         self._held.append(wakeup := Wakeup())
         try:
-            while not (parts := self._parts) or admit(
-                pod, parts.pressure.value, parts.settings.value.eviction
-            ):
+            while not (core := self._core) or admit(pod, core.conditions.value, core.settings.value.eviction):
                 await wakeup.wait()
         finally:
             self._held.remove(wakeup)
@@ -93,15 +92,14 @@ class Controller:
         for wakeup in self._held:
             wakeup.set()
 
-    def _publish(self) -> None:
-        if self._parts and (manager := self._parts.manager):
-            manager.set_wanted("api", [pod for pod in self._wanted.values() if not pod.is_static])
-            manager.set_wanted("file", [pod for pod in self._wanted.values() if pod.is_static])
+    def _publish(self, pod: Pod, update: PodUpdate) -> None:
+        if self._core:
+            self._core.sources.publish("file" if pod.is_static else "api", update)
 
     def _pod_changed(self, uid: str) -> None:
-        if not self._parts or not self._parts.manager:
+        if not self._core:
             return
-        view, others = self._parts.manager.view(uid), self.running.value - {uid}
+        view, others = self._core.manager.view(uid), self.running.value - {uid}
         self.running.replace(others | {uid} if view and view.status.phase == "Running" else others)
         failed = self._failures.get(uid)
         if view and view.status.phase == "Failed" and failed and not failed.is_set():
@@ -119,7 +117,8 @@ class Controller:
         spec = {"containers": containers, "priority": run.priority, "dnsPolicy": "Default"}
         manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
         if run.static:
-            return static_pod(manifest, run.workload, self._node_name, rfc3339(self._stage.clock.wall()))
+            file = f"{len(self.runs):09}-{run.workload}"  # so that they are admitted as they came
+            return static_pod(manifest, file, self._node_name, rfc3339(self._stage.clock.wall()))
         metadata["uid"] = hashlib.sha256(f"{run.namespace}/{run.name}/{attempt}".encode()).hexdigest()[:32]
         metadata["annotations"] = {"kubernetes.io/config.source": "api"}
         return pod_from_api(manifest)

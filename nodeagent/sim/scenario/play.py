@@ -4,9 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from prometheus_client import CollectorRegistry
-
-from nodeagent.agent.wiring import assemble
+from nodeagent.agent.build import build_agent
 from nodeagent.config.settings import Settings
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.quantity import format_bytes
@@ -92,13 +90,14 @@ class _Performance:
         await self._one_life(None)
 
     async def _one_life(self, seconds: float | None) -> None:
-        parts = await assemble(Live(self._settings), self._stage.seams, CollectorRegistry())
-        stop_hearing = parts.journal.subscribe(self._recorder.hear)
-        parts.pressure.subscribe(lambda: self._recorder.conditions(parts.pressure.value))
-        self._controller.attach(parts)
+        agent = await build_agent(Live(self._settings), self._stage.seams)
+        core = agent.core
+        stop_hearing = core.journal.subscribe(self._recorder.hear)
+        core.conditions.subscribe(lambda: self._recorder.conditions(core.conditions.value))
+        self._controller.attach(core)
         try:
             async with asyncio.timeout(seconds) as life:
-                await parts.run()
+                await agent.run()
         except TimeoutError:
             if not life.expired():
                 raise

@@ -1,10 +1,11 @@
 """The simulated node as a scenario describes it at its start."""
 
 from collections.abc import Collection
+from random import Random
 
 from msgspec.structs import replace
 
-from nodeagent.agent.parts import Seams
+from nodeagent.agent.seams import Seams
 from nodeagent.config.settings import ClusterSettings, Settings
 from nodeagent.host.cgroup_values import CgroupUsage
 from nodeagent.host.seam import Disk
@@ -53,7 +54,7 @@ class Stage:
         self.runtime.behave(Behaviour(memory=0))  # sidecars only hold their images
         self.runtime.registry.bytes_per_second = int(machine.bandwidth)
         self.seams = Seams(
-            self.runtime, self.host, SimNetwork(self.runtime.answers), self.clock, self.host.files
+            self.runtime, self.host, SimNetwork(self.runtime.answers), self.clock, self.host.files, Random(0)
         )
 
     async def furnish(self, scenario: Scenario, settings: Settings) -> None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from nodeagent.cri.usage import ContainerUsage
 from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure
-from nodeagent.host.seam import Disk, Interface, Machine
+from nodeagent.host.seam import Disk, Host, Interface
 
 Labels = tuple[tuple[str, str], ...]
 
@@ -49,9 +49,10 @@ class Row(Struct, gc=False):
     stamp: int = 0  # milliseconds since the epoch
 
 
-def read_row(machine: Machine, target: CgroupTarget, with_pressure: bool) -> Row | None:
+def read_row(host: Host, target: CgroupTarget, with_pressure: bool) -> Row | None:
     """None if the cgroup is gone."""
     path = target.identity.id
+    machine = host.machine
     details = machine.cgroup_details(path)
     pressure = machine.cgroup_pressure(path) if with_pressure else {}
     interfaces: Iterable[Interface] = ()
@@ -61,7 +62,7 @@ def read_row(machine: Machine, target: CgroupTarget, with_pressure: bool) -> Row
         elif target.network_pid and machine.cgroup_of(target.network_pid) == path:  # PIDs are used again
             interfaces = machine.interfaces_of(target.network_pid)
     # Last, since a limit that could not be read would pass for no limit.
-    if (usage := machine.cgroup_usage(path)) is None:
+    if (usage := host.usage.cgroup_usage(path)) is None:
         return None
     return Row(target.identity, target.started_at, usage, details, pressure, tuple(interfaces))
 

@@ -151,12 +151,12 @@ class CgroupSurveyor(SampleScheduler[CgroupSurvey, Literal["text"]]):
         report: RuntimeMetricsReport,
         disks: list[Disk],
     ) -> list[Row]:
-        machine, with_pressure = self._host.machine, PSI_GATE in self._settings.value.gates
+        with_pressure = PSI_GATE in self._settings.value.gates
         rows = []
         for target in targets:
             key = target.identity.name
             row = (
-                read_row(machine, target, with_pressure)
+                read_row(self._host, target, with_pressure)
                 if target.has_cgroup
                 else row_from_stats(target, stats.get(key))
             )

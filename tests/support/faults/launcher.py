@@ -84,10 +84,10 @@ def _leak():
 
 
 @contextlib.asynccontextmanager
-async def _steered_seams(settings, registry):
+async def _steered_seams(settings):
     asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, _list_tasks)
     asyncio.get_running_loop().add_signal_handler(signal.SIGUSR2, _leak)
-    async with real_seams(settings, registry) as seams:
+    async with real_seams(settings) as seams:
         yield dataclasses.replace(seams, runtime=LateRuntime(seams.runtime), clock=SettableClock())
 
 

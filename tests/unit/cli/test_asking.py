@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from nodeagent.agent.routes import all_routes
 from nodeagent.cli import ask, printing
 from nodeagent.cli.main import COMMANDS, main
 from nodeagent.config import places
@@ -59,7 +58,7 @@ async def node(run_dir):
     await node.start()
     await node.until("web")
     await node.until("big", is_finished)
-    routes = all_routes(node.parts, node.seams, node.config, node.registry, lambda: [Problem("swap is on")])
+    routes = node.built.routes(node.config, lambda: [Problem("swap is on")])
     async with Server(SOCKET_ONLY, str(run_dir / "simulated.sock"), routes):
         yield node
     await world.close()
@@ -115,7 +114,7 @@ async def test_pods_lists_ours_foreign_ones_and_rejected_files(node, cli):
 
 
 async def test_events_can_be_narrowed(node, cli):
-    journal = node.parts.journal
+    journal = node.core.journal
     journal.warning(NODE, "Trouble", "one")
     journal.normal(Subject("Pod", "shop", "default"), "Started", "two")
     journal.warning(Subject("Pod", "shop", "default"), "BackOff", "three")
@@ -132,7 +131,7 @@ async def test_events_can_be_narrowed(node, cli):
 
 
 async def test_followed_events_have_no_gap_and_no_repeat(node, run_dir):
-    journal = node.parts.journal
+    journal = node.core.journal
     command = (
         sys.executable,
         "-m",
@@ -174,7 +173,7 @@ async def test_a_follower_that_falls_behind_is_told_so_and_misses_nothing_silent
     following = asyncio.create_task(cli("events", "-f", status=1))
     while not following.done():
         for _ in range(60):
-            node.parts.journal.normal(NODE, "Tick", "again")
+            node.core.journal.normal(NODE, "Tick", "again")
         await asyncio.wait([following], timeout=0.05)
     assert "the answer broke off" in following.result().err
 
@@ -231,10 +230,12 @@ async def test_top_has_a_rate_on_the_first_call_and_after_a_long_pause(world, tm
     await node.run(
         "web", Behaviour(millicores=250, memory=32 * MIB), containers=[container(resources=limits)]
     )
-    gauge = top.TopSampler(node.parts.sampler, world.clock)
+    gauge = top.TopSampler(node.core.sampler, world.clock)
 
     async def use():
-        return top.top_answer((await gauge.read()).sample, node.parts.node.value, node.parts.pods()).pods[0]
+        return top.top_answer(
+            (await gauge.read()).sample, node.core.node.value, node.core.manager.pods()
+        ).pods[0]
 
     (first,) = (await use()).containers
     assert first.cpu_millicores == pytest.approx(250, abs=2)
@@ -294,9 +295,7 @@ def test_asking_loads_neither_grpc_nor_aiohttp():
 
 
 async def test_users_text_stays_text_and_fits_the_screen(node, cli):
-    node.parts.journal.warning(
-        Subject("Pod", "x" * 253), "Odd", "\x1b[2J[bold]\x9b\u202e\r\n" + " word" * 100
-    )
+    node.core.journal.warning(Subject("Pod", "x" * 253), "Odd", "\x1b[2J[bold]\x9b\u202e\r\n" + " word" * 100)
     table, as_json = (await cli("events")).out, (await cli("events", "-o", "json")).out
     assert r"\x1b[2J[bold]\x9b\u202e\r\n" in table
     assert table.count("word") == 100

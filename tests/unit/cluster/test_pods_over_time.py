@@ -3,15 +3,14 @@
 import asyncio
 import copy
 import json
+from unittest import mock
 
 from msgspec import structs
 
-from nodeagent.agent.cluster_pods import add_cluster_pods
-from nodeagent.agent.parts import Seams
+from nodeagent.agent.pods import Membership
 from nodeagent.cluster.api import Changed, Listed
 from nodeagent.cluster.errors import Unreachable
 from nodeagent.pods.paths import PodPaths
-from nodeagent.sim.network import SimNetwork
 from tests.support.pods import container, manifest
 from tests.support.sim import HOUR, simulated, until
 from tests.support.sim_agent import SimAgent, is_finished, is_held_back
@@ -83,10 +82,9 @@ async def join(world, *pods, node_uid="node-uid"):
     for item in pods:
         api.put(PODS, item)
     world.configure(cluster={"kubeconfig": "/kubeconfig"})
-    agent = await SimAgent(world).start()  # its loops are read when the task first runs
-    seams = Seams(world.runtime, world.host, SimNetwork(world.runtime.answers), world.clock, world.files)
-    add_cluster_pods(agent.parts, seams, api)
-    agent.parts.node.replace(structs.replace(agent.parts.node.value, uid=node_uid))
+    with mock.patch("nodeagent.agent.cluster._node_half", mock.AsyncMock(return_value=Membership())):
+        agent = await SimAgent(world, api).start()
+    agent.core.node.replace(structs.replace(agent.core.node.value, uid=node_uid))
     return agent, api
 
 
@@ -153,7 +151,7 @@ async def test_pods_wait_for_the_node_and_the_oldest_gets_the_room(world):
     agent, _ = await join(world, *pods, node_uid="")
     await asyncio.sleep(30)
     assert "Waiting for the Node" in agent.status("b-old").message
-    agent.parts.node.replace(structs.replace(agent.parts.node.value, uid="node-uid"))
+    agent.core.node.replace(structs.replace(agent.core.node.value, uid="node-uid"))
     await agent.until("b-old")
     assert agent.status("a-young").reason == "OutOfpods"
 

@@ -61,10 +61,10 @@ async def test_a_pod_that_we_cannot_serve_stays_pending_until_it_is_deleted(worl
     agent, api = await join(world, item := copy.deepcopy(LACKS[lack]))
     name = item["metadata"]["name"]
     status = await agent.until(name, lambda status: status.reason)
-    agent.parts.pressure.replace({"DiskPressure": "the disk is full"})
+    agent.core.conditions.replace({"DiskPressure": "the disk is full"})
     await asyncio.sleep(60)
     assert phases_sent(api) == {"Pending"} and agent.status(name) == status
-    assert [event.count for event in agent.parts.journal.events() if event.reason == status.reason] == [1]
+    assert [event.count for event in agent.core.journal.events() if event.reason == status.reason] == [1]
     api.put(PODS, deleted(item))
     await until(lambda: api.sent("delete"))
     assert phases_sent(api) == {"Pending", "Failed"} and len(await world.runtime.sandboxes()) == len(foreign)
@@ -86,7 +86,7 @@ async def test_a_pod_that_we_cannot_serve_looks_like_one_that_the_kubelet_cannot
         "ContainersReady": "False",
         "PodScheduled": "True",
     }
-    assert sent["hostIP"] == agent.parts.node.value.ips[0]
+    assert sent["hostIP"] == agent.core.node.value.ips[0]
     opening = "Unable to attach or mount volumes: unmounted volumes=[v], unattached volumes=[], failed to"
     assert [each.startswith(opening) for each in agent.messages("FailedMount")] == [True] * (lack != "claim")
 
@@ -227,9 +227,7 @@ async def test_a_pod_runs_without_sources_that_are_newer_than_the_kubelet_and_ea
     item["metadata"]["labels"] = {"edited": "yes"}
     api.put(PODS, item)
     await until(lambda: agent.view("web").pod.metadata.labels)
-    assert [event.count for event in agent.parts.journal.events() if event.reason == "FieldIgnored"] == [
-        1
-    ] * 4
+    assert [event.count for event in agent.core.journal.events() if event.reason == "FieldIgnored"] == [1] * 4
 
 
 def restore(api, *items):

@@ -6,13 +6,10 @@ import logging
 import pytest
 from msgspec import structs
 
-from nodeagent.agent.devices import add_devices
-from nodeagent.agent.wiring import assemble
 from nodeagent.devices.inventory import GRACE_SECONDS
 from nodeagent.devices.plugin import ContainerEdits, DeviceNode, HostMount, ListedDevice, PluginFailure
 from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.sim.programs import Behaviour
-from tests.support import sim_agent
 from tests.support.devices import RESOURCE, asking
 from tests.support.pods import manifest
 from tests.support.sim import simulated, until
@@ -69,7 +66,7 @@ class DeviceAgent(SimAgent):
 
     async def plug(self, devices):
         plugin = FakePlugin(devices)
-        self.world.start(self.parts.inventory.follow(plugin))
+        self.world.start(self.built.pods.devices.follow(plugin))
         await asyncio.sleep(1)
         return plugin
 
@@ -89,18 +86,12 @@ class DeviceAgent(SimAgent):
         return status.reason, status.message
 
     def amounts(self):
-        node = self.parts.node.value
+        node = self.core.node.value
         return node.capacity[RESOURCE], node.allocatable[RESOURCE]
 
 
 @pytest.fixture(autouse=True)
-def with_devices(monkeypatch, caplog):
-    async def assemble_with_devices(settings, seams, registry):
-        parts = await assemble(settings, seams, registry)
-        parts.inventory = await add_devices(parts, seams)
-        return parts
-
-    monkeypatch.setattr(sim_agent, "assemble", assemble_with_devices)
+def no_errors_logged(caplog):
     yield
     assert [r.exc_text for r in caplog.get_records("call") if r.levelno >= logging.ERROR] == []
 

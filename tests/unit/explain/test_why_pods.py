@@ -31,7 +31,7 @@ def seconds_to(answer, world):
 
 async def forget_events(node):
     for number in range(MAX_EVENTS):
-        node.parts.journal.normal(NODE, "Noise", str(number))
+        node.core.journal.normal(NODE, "Noise", str(number))
 
 
 async def restart(node):
@@ -328,7 +328,7 @@ async def test_a_pending_resize(world, tmp_path):
     node = AskedNode(world, tmp_path)
     world.configure(cluster={"kubeconfig": "/kubeconfig"})
     await node.start()
-    cpu = node.parts.node.value.allocatable["cpu"]
+    cpu = node.core.node.value.allocatable["cpu"]
     web_pod, hog = (
         from_api(make_pod(name, containers=[container(resources={"requests": {"cpu": f"{share}m"}})]))
         for name, share in (("web", 100), ("hog", cpu - 200))
@@ -359,7 +359,7 @@ async def test_while_the_runtime_is_down_nothing_is_passed_off_as_current(world,
     node = await AskedNode(world, tmp_path).start()
     await node.run("web")
     node.runtime.stop()
-    await until(lambda: node.parts.view.error.value)
+    await until(lambda: node.core.view.error.value)
     answer = await node.why("web")
     assert answer.cause == "RuntimeDown"
     assert "Last known: The pod is running and ready." in told(answer)

@@ -5,7 +5,7 @@ import errno
 
 import pytest
 
-from nodeagent.pods.setup import SetupError
+from nodeagent.pods.errors import SetupError
 from tests.support.pod_setup import Bench
 from tests.support.pods import make_pod
 from tests.support.sim import simulated, until
@@ -75,7 +75,7 @@ async def test_a_hung_host_path_does_not_delay_the_pods_refresh_or_clean_up(worl
     preparing = asyncio.create_task(bench.setup.prepare(pod))
     await asyncio.sleep(1)
     assert await bench.setup.refresh(pod)
-    await bench.setup.remove(pod.metadata)
+    await bench.setup.remove(pod)
     assert not preparing.done() and world.files.info(bench.paths(pod).home) is None
     with pytest.raises(SetupError, match=SHARE):
         await preparing
@@ -95,6 +95,6 @@ async def test_volumes_are_freed_though_another_part_of_the_clean_up_fails(world
     else:
         world.host.hang("/var/log")
     with pytest.raises(SetupError, match=obstacle):
-        await bench.setup.remove(pod.metadata)
+        await bench.setup.remove(pod)
     paths = bench.paths(pod)
     assert world.files.info(paths.volumes) is None and world.files.info(paths.home)

@@ -5,13 +5,13 @@ import asyncio
 import pytest
 
 from nodeagent.pods.cgroups import PodCgroups
-from nodeagent.pods.entry import Entry
 from nodeagent.pods.lifecycle.observer import Observer
+from nodeagent.pods.sync.admitter import Admitter
 from tests.support.sim import simulated, until
 from tests.support.sim_agent import SimAgent
 
 
-@pytest.mark.parametrize(("part", "method"), [(Entry, "obstacle"), (Observer, "look")])
+@pytest.mark.parametrize(("part", "method"), [(Admitter, "admit"), (Observer, "look")])
 @simulated
 async def test_a_fault_of_ours_with_one_pod_is_named_once_and_costs_no_other(
     world, monkeypatch, part, method
@@ -29,13 +29,13 @@ async def test_a_fault_of_ours_with_one_pod_is_named_once_and_costs_no_other(
     agent.add("fine")
     await agent.until("fine")
     await asyncio.sleep(60)
-    (problem,) = agent.parts.manager.problems()
+    (problem,) = agent.built.duties.problems()
     assert problem.source == "pod/default/odd-node" and "surprise" in problem.message
-    assert [event.count for event in agent.parts.journal.events() if event.reason == "FailedSync"] == [1]
+    assert [event.count for event in agent.core.journal.events() if event.reason == "FailedSync"] == [1]
     monkeypatch.undo()
-    agent.parts.manager.reconsider()
+    agent.core.manager.reconsider()
     await agent.until("odd")
-    assert (agent.parts.manager.problems(), agent.parts.manager.fault()) == ([], "")
+    assert (agent.built.duties.problems(), agent.built.pods.fault()) == ([], "")
 
 
 @pytest.mark.parametrize(("hangs", "expected"), [(True, "has taken over 60 s"), (False, "Read-only")])
@@ -50,7 +50,7 @@ async def test_without_the_nodes_cgroups_no_pod_can_be_tended(world, monkeypatch
         await sound(*arguments)
 
     monkeypatch.setattr(PodCgroups, "start", start)
-    manager = (await SimAgent(world).start()).parts.manager
-    assert expected in await until(manager.fault, within=70)
+    pods = (await SimAgent(world).start()).built.pods
+    assert expected in await until(pods.fault, within=70)
     mended.set()
-    await until(lambda: not manager.fault())
+    await until(lambda: not pods.fault())

@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.model.pod import EphemeralContainer, HostPath, VolumeMount
+from nodeagent.pods.errors import SetupError
 from nodeagent.pods.references import BoundVolume, ClaimKey, PodReferences
-from nodeagent.pods.setup import SetupError
-from tests.support.pod_setup import POD_IP, ROOT_IMAGE, Bench
+from tests.support.pod_setup import POD_IP, ROOT_IMAGE, SANDBOX, Bench
 from tests.support.pods import make_pod
 from tests.support.sim import HOUR, simulated
 from tests.support.volumes import cluster_pod, mounting, supply
@@ -29,7 +29,7 @@ def pod_with(source, spec=None, **mount):
 async def source_for(bench, pod, which=None):
     """Without `prepare`, as at a restart."""
     config = await bench.setup.container_config(
-        pod, which or pod.spec.containers[0], ROOT_IMAGE, 1, [POD_IP], {}
+        pod, which or pod.spec.containers[0], SANDBOX, ROOT_IMAGE, 1, [POD_IP], {}
     )
     return config.mounts[0].host_path
 
@@ -50,7 +50,7 @@ async def test_a_sub_path_outlasts_an_update_and_a_restart_gets_the_new_files(wo
     assert info.inode != files.info(f"{volume}/folder/file").inode
     assert len(files.names(volume)) == 3  # no older version lingers for others to read
     assert files.read(f"{await source_for(bench, pod)}/file") == b"two"
-    await bench.setup.remove(pod.metadata)
+    await bench.setup.remove(pod)
     assert world.host.mounts.under("/var/lib/kubelet/pods") == []
 
 
@@ -126,7 +126,7 @@ async def test_fs_group_reaches_a_local_volume_behind_a_link_though_it_was_cut_s
     world.files.put("/disk/data/file", "")
     world.files.link("/disk/data", "/volume")
     volume = BoundVolume("v", "local", HostPath("/volume", "Directory"), False, False, None)
-    bench.setup.supplier.supplies = lambda pod: PodReferences(pod, {ClaimKey("default", "c"): volume})
+    bench.references.of = lambda pod: PodReferences(pod, {ClaimKey("default", "c"): volume})
     with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
         patch.setattr(world.files, "give_to_group", killed)
         await bench.setup.prepare(pod)
@@ -141,7 +141,7 @@ async def test_a_token_that_cannot_be_renewed_is_reported_once(world):
     await agent.until("web")
     api.is_down = True
     await asyncio.sleep(HOUR)
-    (event,) = (event for event in agent.parts.journal.events() if event.reason == "FailedMount")
+    (event,) = (event for event in agent.core.journal.events() if event.reason == "FailedMount")
     assert event.count == 1 and "token" in event.message and "connection refused" in event.message
 
 

@@ -17,7 +17,7 @@ async def in_cluster(world, **classes):
     )
     agent = await SimAgent(world).start()
     agent.want()
-    agent.parts.runtime_classes.replace(classes)
+    agent.core.runtime_classes.replace(classes)
     return agent
 
 
@@ -62,7 +62,7 @@ async def test_pod_waits_for_its_class_and_then_outlives_it(world):
     agent.add("web", runtimeClassName="fast")
     [message] = await until(lambda: agent.messages("FailedCreatePodSandBox"))
     assert '"fast" not found' in message and await world.runtime.sandboxes() == []
-    agent.parts.runtime_classes.replace({"fast": "crun"})
+    agent.core.runtime_classes.replace({"fast": "crun"})
     await agent.until("web")
     await agent.restart()
     agent.process("web").exit(1)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from nodeagent.cri.requests import Dns, PortMapping, SecurityProfile
 from nodeagent.cri.state import OWNER_LABEL, POD_UID_LABEL, Image
-from nodeagent.pods.setup import SetupError
+from nodeagent.pods.errors import SetupError
 from tests.support.pod_setup import POD_IP, Bench
 from tests.support.pods import make_pod
 from tests.support.sim import simulated

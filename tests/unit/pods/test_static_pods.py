@@ -48,7 +48,7 @@ async def test_a_refused_one_starts_once_the_pod_in_its_way_has_gone(world, spec
     assert (await agent.until("new", is_finished)).reason == reason
     agent.add("bystander")
     await agent.until("bystander")
-    assert [event.count for event in agent.parts.journal.events() if event.reason == reason] == [1]
+    assert [event.count for event in agent.core.journal.events() if event.reason == reason] == [1]
     agent.remove("old")
     await agent.until("new", within=10)
 
@@ -58,7 +58,7 @@ async def test_a_refused_one_starts_once_the_node_has_the_label(world):
     agent = await SimAgent(world).start()
     agent.add("web", nodeSelector={"zone": "a"})
     assert (await agent.until("web", is_finished)).reason == "NodeAffinity"
-    agent.parts.node.replace(replace(agent.parts.node.value, labels={"zone": "a"}))
+    agent.core.node.replace(replace(agent.core.node.value, labels={"zone": "a"}))
     await agent.until("web", within=5)
 
 
@@ -67,10 +67,10 @@ async def test_a_refused_one_starts_once_the_pressure_is_over(world):
     world.configure(eviction={"evict_static_pods": True, "hard": {}})
     agent = await SimAgent(world).start()
     await asyncio.sleep(5)
-    agent.parts.pressure.replace({"DiskPressure": "the disk is full"})
+    agent.core.conditions.replace({"DiskPressure": "the disk is full"})
     agent.add("web")
     assert (await agent.until("web", is_finished)).reason == "Evicted"
-    agent.parts.pressure.replace({})
+    agent.core.conditions.replace({})
     await agent.until("web", within=5)
 
 
@@ -149,9 +149,9 @@ async def test_one_that_no_longer_fits_when_it_is_put_back_leaves_nothing_once_i
     agent = await SimAgent(world).start()
     agent.add("web", nodeSelector={"kubernetes.io/os": "linux"})
     await agent.until("web")
-    await until(lambda: agent.parts.view.listing.value.pods)
+    await until(lambda: agent.core.view.listing.value.pods)
     paths = paths_of(agent, "web")
-    agent.parts.node.replace(replace(agent.parts.node.value, labels={}))
+    agent.core.node.replace(replace(agent.core.node.value, labels={}))
     await put_back(agent, "web")
     await agent.until("web", lambda status: status.reason == "NodeAffinity")
     agent.remove("web")

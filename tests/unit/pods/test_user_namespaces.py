@@ -131,7 +131,7 @@ async def test_range_survives_a_reboot_that_leaves_no_sandbox(world):
     await run(agent, "a")
     second = await run(agent, "b")
     agent.remove("a")
-    await until(lambda: len(agent.parts.pods()) == 1)
+    await until(lambda: len(agent.core.manager.pods()) == 1)
     await agent.stop()
     await world.runtime.remove_sandbox(agent.process("b").sandbox.id)
     await agent.start()
@@ -188,7 +188,7 @@ async def test_gate_turned_off_refuses_new_pods_and_never_restarts_old_ones_as_r
 @simulated
 async def test_no_container_starts_where_the_runtime_ignored_the_request(world):
     agent = await start(world)
-    await agent.parts.view.connected()
+    await agent.core.view.connected()
     world.runtime.description = replace(world.runtime.description, handlers=(Handler(""),))
     agent.add("web", hostUsers=False)
     assert "without a user namespace" in await held_up(agent, "web")

@@ -4,8 +4,8 @@ import itertools
 import pytest
 from msgspec.structs import replace
 
+from nodeagent.pods.errors import SetupError
 from nodeagent.pods.paths import CONTAINER_LINKS
-from nodeagent.pods.setup import SetupError
 from tests.support.pod_setup import Bench
 from tests.support.pods import make_pod
 from tests.support.sim import GIB, MIB, World, simulated
@@ -133,7 +133,7 @@ async def test_a_host_path_is_created_once_and_never_changed_or_removed(world):
     await bench.setup.prepare(pod)
     world.files.append("/etc/made", b"kept")
     await bench.setup.prepare(pod)
-    await bench.setup.remove(pod.metadata)
+    await bench.setup.remove(pod)
     assert (world.files.read("/etc/made"), world.files.info("/etc/made").gid) == (b"kept", 0)
 
 
@@ -234,12 +234,12 @@ async def test_release_drops_volumes_and_cgroup_but_keeps_logs_and_messages(worl
 @simulated
 async def test_remove_spares_the_log_links_of_a_successor_with_the_same_name(world):
     bench, old, new = await Bench.start(world), mounting(DISK), make_pod("web")
-    await bench.setup.remove(old.metadata)  # never set up
+    await bench.setup.remove(old)  # never set up
     world.files.make_directory(CONTAINER_LINKS)
     for pod, container_id in ((old, "01d"), (new, "2e3")):
         await bench.container(pod)
         world.files.link(bench.paths(pod).log("main", 0), bench.paths(pod).log_link("main", container_id))
-    await bench.setup.remove(old.metadata)
+    await bench.setup.remove(old)
     assert world.files.names(CONTAINER_LINKS) == ["web-node_default_main-2e3.log"]
     assert world.files.names("/var/lib/kubelet/pods") == [new.uid]
     assert world.files.names("/var/log/pods") == [f"default_web-node_{new.uid}"]
@@ -259,5 +259,5 @@ async def test_a_removal_that_fails_leaves_the_mark_by_which_it_is_tried_again(w
 
     monkeypatch.setattr(world.files, "remove", refuse)
     with pytest.raises(SetupError, match="stuck: busy"):
-        await bench.setup.remove(pod.metadata)
+        await bench.setup.remove(pod)
     assert world.files.info(paths.record)

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from nodeagent.images.holds import ImageHolds
-from nodeagent.pods.admission import Rejection
 from nodeagent.sim.images import ImageStore
 from nodeagent.sim.programs import Behaviour
+from tests.support.cri_pods import CriPod
 from tests.support.pods import container
 from tests.support.pressure import IMAGES, NODE, pressure_node
 from tests.support.sim import DAY, GIB, MIB, MINUTE, simulated, until
@@ -166,9 +166,9 @@ async def test_growing_memory_evicts_the_pod_over_its_request_which_stays_failed
     )
     await node.run("leak", Behaviour(memory_growth=20 * MIB), priority=9)
     await node.until("leak", is_finished, within=10 * MINUTE)
-    assert list(node.parts.pressure.value) == ["MemoryPressure"]
+    assert list(node.core.conditions.value) == ["MemoryPressure"]
     await asyncio.sleep(6 * MINUTE)
-    assert (node.evicted(), node.parts.pressure.value) == (["leak"], {})
+    assert (node.evicted(), node.core.conditions.value) == (["leak"], {})
     await node.restart()
     await asyncio.sleep(MINUTE)
     assert node.status("leak").reason == "Evicted"
@@ -183,7 +183,7 @@ async def test_a_soft_threshold_waits_out_its_grace_and_gives_the_pod_its_own(wo
     await node.run("many", Behaviour(stop_seconds=None), containers=[container("a"), container("b")])
     await node.impose(f"{signal}=99")
     await asyncio.sleep(59)
-    assert (list(node.parts.pressure.value), node.evicted()) == (["PIDPressure"], [])
+    assert (list(node.core.conditions.value), node.evicted()) == (["PIDPressure"], [])
     await asyncio.sleep(19)
     assert (node.evicted(), node.status("many").phase) == (["many"], "Running")
     await asyncio.sleep(MINUTE)
@@ -231,15 +231,14 @@ async def test_an_eviction_that_had_to_wait_for_another_ranks_by_fresh_figures(w
 @simulated
 async def test_a_pod_that_waits_to_be_admitted_is_not_evicted_and_can_be_later(world):
     node = await pressure_node(world, hard={"memory.available": "100Mi"})
-    gate = [Rejection("", "Not yet", lasting=False)]
-    node.parts.manager.add_check(lambda pod: next(iter(gate), None))
+    namesake = await CriPod(node.runtime, "late-node").start()
     node.add("late", containers=[container(resources={"requests": {"memory": "1Mi"}})])
     await until(lambda: node.status("late"))
     await node.impose("memory.available=50Mi")
     await asyncio.sleep(MINUTE)
     assert node.metric("kubelet_evictions", eviction_signal="memory.available") is None
-    gate.clear()
-    node.parts.manager.reconsider()
+    await node.runtime.stop_sandbox(namesake.id)
+    await node.runtime.remove_sandbox(namesake.id)
     assert (await node.until("late", is_finished, within=10 * MINUTE)).reason == "Evicted"
 
 
@@ -247,7 +246,7 @@ async def test_a_pod_that_waits_to_be_admitted_is_not_evicted_and_can_be_later(w
 async def test_new_pods_are_refused_until_the_condition_has_cleared(world):
     node = await pressure_node(world, hard={"nodefs.available": "10%"})
     node.leave(NODE, 9)
-    await until(lambda: node.parts.pressure.value)
+    await until(lambda: node.core.conditions.value)
     node.leave(NODE, 50)
     await asyncio.sleep(4 * MINUTE)
     node.add("early")
@@ -276,7 +275,7 @@ async def test_nothing_is_evicted_while_the_runtime_is_away_but_conditions_still
     node.runtime.stop()
     await asyncio.sleep(5)
     node.leave(IMAGES, 14)
-    await until(lambda: node.parts.pressure.value)
+    await until(lambda: node.core.conditions.value)
     node.runtime.start()
     await asyncio.sleep(MINUTE)
     assert (await node.spare_images(), node.evicted()) == ([], [])
@@ -289,7 +288,7 @@ async def test_an_observer_raises_conditions_and_removes_nothing(world):
     await add_spares(node, "a")
     node.leave(NODE, 9)
     await asyncio.sleep(MINUTE)
-    assert (list(node.parts.pressure.value), await node.spare_images()) == (["DiskPressure"], ["a"])
+    assert (list(node.core.conditions.value), await node.spare_images()) == (["DiskPressure"], ["a"])
 
 
 @simulated
@@ -328,7 +327,7 @@ async def test_storage_limits_hold_in_every_layout(world, layout):
     assert sorted(node.evicted()) == ["pair", "sidecar", "volume", "whole"]
     assert "Container side has 20.0 MiB in its writable layer" in node.status("sidecar").message
     assert not node.status("pair").holds("DisruptionTarget")
-    assert node.parts.pressure.value == {}
+    assert node.core.conditions.value == {}
     labels = ("emptydirfs.limit", "ephemeralpodfs.limit", "ephemeralcontainerfs.limit")
     assert [node.metric("kubelet_evictions", eviction_signal=label) for label in labels] == [1, 1, 2]
 
@@ -411,7 +410,7 @@ async def test_the_ranking_waits_until_the_runtime_has_measured_a_sudden_writer(
         return measured[owner]
 
     monkeypatch.setattr(ImageStore, "writable_layer", remembered)
-    await node.parts.sampler.fresh()
+    await node.core.sampler.fresh()
     await asyncio.sleep(1)
     node.runtime.behave(Behaviour(written=3 * GIB), "sudden-*")
     await asyncio.sleep(9)

@@ -12,7 +12,7 @@ SIGNAL = "imagefs.available"
 
 
 async def seen(node, signal=SIGNAL):
-    report = await node.parts.pressure_desk.report()
+    report = await node.built.pressure.report()
     return next(each.available for each in report.signals if each.signal == signal)
 
 
@@ -28,7 +28,7 @@ async def test_image_gc_sees_the_figure_and_what_it_frees_counts(world):
     await node.impose(f"{SIGNAL}=15Gi")
     await asyncio.sleep(MINUTE)
     assert (await node.spare_images(), await seen(node)) == (["d", "e"], 21 * GIB)
-    assert (await node.parts.sampler.fresh()).sample.disks.images.available == 21 * GIB
+    assert (await node.core.sampler.fresh()).sample.disks.images.available == 21 * GIB
     assert await seen(node, "nodefs.available") > DISK * 0.9
 
 
@@ -53,9 +53,9 @@ async def test_an_override_shows_until_it_ends(world, end):
         await node.impose(f"{SIGNAL}=8Gi", seconds=120 if end == "time" else 0)
     await asyncio.sleep(119)
     assert (await seen(node), node.metric("nodeagent_pressure_override", signal=SIGNAL)) == (8 * GIB, 1)
-    assert [f"{SIGNAL}=8Gi" in problem.message for problem in node.parts.overrides.problems()] == [True]
+    assert [f"{SIGNAL}=8Gi" in problem.message for problem in node.core.overrides.problems()] == [True]
     if end == "clear":
-        await node.parts.pressure_desk.clear([])
+        await node.built.pressure.clear([])
     elif end == "restart":
         await node.restart()
     elif end == "setting":
@@ -80,7 +80,7 @@ async def test_a_refused_request_changes_nothing(world, allowed, figures, compla
     await node.run("web")
     with pytest.raises(Refusal, match=complaint):
         await node.impose(*figures)
-    assert node.parts.overrides.in_force.value == ()
+    assert node.core.overrides.in_force.value == ()
 
 
 @pytest.mark.parametrize(

@@ -209,15 +209,16 @@ async def test_it_is_named_once_and_published_without_a_total_until_it_can_be_me
     async def totals():
         for _ in range(2):
             await asyncio.sleep(70)
-            pods = json.loads((await node.parts.sampler.answer("summary"))[0])["pods"]
+            pods = json.loads((await node.core.sampler.answer("summary"))[0])["pods"]
         return {pod["podRef"]["name"]: pod["ephemeral-storage"].get("usedBytes", -MIB) // MIB for pod in pods}
 
     assert await totals() == {"bucket-node": -1, "web-node": 2}
-    [problem] = node.problems()
+    problem, *hung_paths = node.problems()
+    assert all("/scratch: has not answered for" in each for each in hung_paths)
     assert problem.startswith(
         'pod default/bucket-node: Cannot measure its volume "scratch" (/var/lib/kubelet'
     )
-    assert [event.count for event in node.parts.journal.events() if event.reason == "StatsUnavailable"] == [1]
+    assert [event.count for event in node.core.journal.events() if event.reason == "StatsUnavailable"] == [1]
     mend()
     await until(lambda: not node.problems(), 70)
     assert await totals() == {"bucket-node": 1, "web-node": 2}
@@ -232,11 +233,13 @@ async def test_a_hung_image_disk_costs_only_its_own_signals_and_figures(world):
     mend = world.host.hang(IMAGES)
     await node.impose("memory.available=50Mi")
     assert await until(node.evicted, 20) == ["hog"]
-    [problem] = node.problems()
+    problem, hung_path = (each for each in node.problems() if "override" not in each.lower())
+    assert hung_path.startswith(IMAGES) and "has not answered for" in hung_path
     assert "Cannot read imagefs.available, containerfs.available" in problem and "does not answer" in problem
-    summary = json.loads((await node.parts.sampler.answer("summary"))[0])["node"]
+    summary = json.loads((await node.core.sampler.answer("summary"))[0])["node"]
     assert ("fs" in summary, "runtime" in summary) == (True, False)
     mend()
+    await node.built.pressure.clear([])
     await until(lambda: not node.problems())
 
 
@@ -246,14 +249,14 @@ async def test_a_condition_does_not_end_because_its_disk_cannot_be_read(world):
         world, "dedicated-image", hard={"imagefs.available": "15%"}, transition_period=1
     )
     node.leave(IMAGES, 10)
-    await until(lambda: node.parts.pressure.value)
+    await until(lambda: node.core.conditions.value)
     mend = world.host.hang(IMAGES)
-    await node.parts.pressure_desk.report()
+    await node.built.pressure.report()
     await asyncio.sleep(MINUTE)
-    assert list(node.parts.pressure.value) == ["DiskPressure"]
+    assert list(node.core.conditions.value) == ["DiskPressure"]
     node.leave(IMAGES, 50)
     mend()
-    await until(lambda: not node.parts.pressure.value)
+    await until(lambda: not node.core.conditions.value)
 
 
 @pytest.mark.parametrize("call", ["images", "image_filesystems", "remove_image", "remove_sandbox"])
@@ -269,7 +272,7 @@ async def test_a_runtime_call_that_fails_for_good_does_not_stop_eviction(world, 
     node.leave(NODE, 14)
     await asyncio.sleep(2 * MINUTE)
     assert node.evicted() == ["hog"]
-    assert f"simulated failure of {call}" in " ".join(event.message for event in node.parts.journal.events())
+    assert f"simulated failure of {call}" in " ".join(event.message for event in node.core.journal.events())
 
 
 @simulated
@@ -296,7 +299,7 @@ async def test_an_image_disk_that_the_runtime_moves_to_is_watched(world, monkeyp
     node.runtime.preload("spare.test/hint:1", MIB)
     await asyncio.sleep(MINUTE)
     node.leave("/mnt/images", 10)
-    assert "on /mnt/images" in (await until(lambda: node.parts.pressure.value))["DiskPressure"]
+    assert "on /mnt/images" in (await until(lambda: node.core.conditions.value))["DiskPressure"]
 
 
 @pytest.mark.parametrize("blind", ["hog", "small"])
@@ -305,14 +308,14 @@ async def test_a_pod_without_a_memory_figure_is_ranked_by_what_is_unaccounted_fo
     node = await pressure_node(world, hard={"memory.available": "100Mi"})
     await node.run("small", Behaviour(memory=100 * MIB))
     await node.run("hog")
-    uid, collect = node.view(blind).pod.uid, node.parts.sampler._collect
+    uid, collect = node.view(blind).pod.uid, node.core.sampler._collect
 
     async def without_it():
         sample = await collect()
         pods = (replace(pod, figures=None) if pod.sandbox.uid == uid else pod for pod in sample.pods)
         return replace(sample, pods=tuple(pods))
 
-    monkeypatch.setattr(node.parts.sampler, "_collect", without_it)
+    monkeypatch.setattr(node.core.sampler, "_collect", without_it)
     left = node.metric("nodeagent_eviction_signal_available", signal="memory.available")
     node.runtime.behave(Behaviour(memory=left), "hog-*")
     assert await until(node.evicted) == ["hog"]

@@ -9,13 +9,13 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 from prometheus_client import CollectorRegistry
 
-from nodeagent.agent.monitoring import monitoring_routes
-from nodeagent.agent.parts import Seams
 from nodeagent.cluster.metrics import CertificateState, ClusterCollector
+from nodeagent.config.load import load
 from nodeagent.pressure.metrics import EvictionMetrics
 from nodeagent.server.handling import accepts_gzip
 from nodeagent.server.metrics import page
 from nodeagent.sim.programs import Behaviour
+from nodeagent.waiting import Live
 from tests.support.machine import ROOT, require_program
 from tests.support.scrapes import Page
 from tests.support.sim import GIB, simulated
@@ -26,8 +26,7 @@ ALERTS = ROOT / "configs/prometheus/alerts.yml"
 
 async def served(world):
     agent = await SimAgent(world).start()
-    seams = Seams(world.runtime, world.host, None, world.clock, world.files)
-    handlers = {route.path: route.handler for route in monitoring_routes(agent.parts, seams, agent.registry)}
+    handlers = {route.path: route.handler for route in agent.built.routes(Live(load([])), list)}
 
     async def get(path):
         request = make_mocked_request("GET", path, headers={"Accept-Encoding": "gzip"})

@@ -21,7 +21,7 @@ def every_status_follows_the_rules(monkeypatch):
 
     async def audited(agent):
         await start(agent)
-        audit.follow(agent.parts.manager)
+        audit.follow(agent.core.manager)
         return agent
 
     monkeypatch.setattr(SimAgent, "start", audited)

@@ -122,7 +122,7 @@ async def test_a_pod_whose_manifest_went_meanwhile_is_removed_with_all_its_files
     await agent.stop()
     agent.remove("web")
     await agent.start()
-    await until(lambda: not agent.parts.pods())
+    await until(lambda: not agent.core.manager.pods())
     assert await world.runtime.sandboxes() == []
     assert [world.files.names(path) for path in (PODS, "/var/log/pods", "/var/log/containers")] == [
         [],
@@ -172,7 +172,5 @@ async def test_a_pod_whose_status_call_fails_is_named_and_holds_up_no_other(worl
     await until(lambda: agent.messages("FailedSync"))
     agent.add("other")
     await agent.until("other", within=1)
-    assert [e.subject.name for e in agent.parts.journal.events() if e.reason == "FailedSync"] == [
-        "stuck-node"
-    ]
+    assert [e.subject.name for e in agent.core.journal.events() if e.reason == "FailedSync"] == ["stuck-node"]
     await agent.until("stuck")

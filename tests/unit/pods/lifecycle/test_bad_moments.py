@@ -6,20 +6,14 @@ import json
 import pytest
 
 from nodeagent.cri.errors import RuntimeFailure, TimedOut
-from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.sim.programs import Behaviour
-from tests.support.pods import manifest
+from tests.support.pods import api_pod
 from tests.support.sim import MIB, simulated, until
 from tests.support.sim_agent import SimAgent, is_finished
 
 ROOT = "/var/lib/kubelet"
 PODS = f"{ROOT}/pods"
 EXEC_LIVENESS = {"livenessProbe": {"exec": {"command": ["check"]}, "periodSeconds": 2}}
-
-
-def api_pod(name, **spec):
-    metadata = {"uid": name, "annotations": {"kubernetes.io/config.source": "api"}}
-    return pod_from_api(manifest(name, metadata, **spec), "api")
 
 
 def in_cluster(world):
@@ -112,7 +106,7 @@ async def test_why_a_container_is_stopped_is_on_disk_before_it_is(world):
     before_each(world.host, "offload_at", slow_disk)
     sandbox = agent.process("job").sandbox
     sandbox.ready = False
-    agent.parts.view.look_again()
+    agent.core.view.look_again()
     await until(lambda: health)
     assert health[0].get("failure") == "the pod's sandbox has stopped"
 
@@ -125,7 +119,7 @@ async def test_a_finished_pod_keeps_its_containers_until_its_outcome_is_on_disk(
     await agent.until("job")
     world.files.allocate(f"{ROOT}/filler", world.files.disk(ROOT).available)
     await agent.until("job", is_finished)
-    await agent.parts.manager.remove_dead_containers()
+    await agent.core.manager.remove_dead_containers()
     await agent.stop()
     world.files.remove(f"{ROOT}/filler")
     await agent.start()
@@ -161,7 +155,7 @@ async def test_a_pod_that_is_wanted_again_during_the_last_look_is_no_leftover(wo
     async def want_it():
         agent.want(web)
 
-    before_each(agent.parts.view, "refresh", want_it)
+    before_each(agent.core.view, "refresh", want_it)
     agent.want()
     await asyncio.sleep(60)
     assert process.state == "running"
@@ -268,6 +262,6 @@ async def test_a_removal_waits_for_mounts_that_are_being_made(world):
     agent.add("web", containers=[{"volumeMounts": [mount]}], volumes=[{"name": "data", "emptyDir": {}}])
     await until(lambda: binding)
     agent.remove("web")
-    await until(lambda: not agent.parts.pods())
+    await until(lambda: not agent.core.manager.pods())
     assert binding[0].done()
     assert (world.files.names(PODS), world.host.mounts.under(PODS)) == ([], [])

@@ -4,16 +4,10 @@ import asyncio
 
 from nodeagent.config.gates import enabled_gates
 from nodeagent.pods.lifecycle.state import PodFailure
-from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.sim.programs import Behaviour
-from tests.support.pods import container, manifest
+from tests.support.pods import api_pod, container
 from tests.support.sim import MIB, simulated, until
 from tests.support.sim_agent import SimAgent, is_finished
-
-
-def api_pod(name, metadata=None, **spec):
-    source = {"uid": name, "generation": 1, "annotations": {"kubernetes.io/config.source": "api"}}
-    return pod_from_api(manifest(name, source | (metadata or {}), **spec), "api")
 
 
 def sized(name, cpu, memory="64Mi", generation=1, **fields):
@@ -63,7 +57,7 @@ async def test_a_second_deletion_shortens_the_grace_period(world):
     assert (await agent.until("web", is_finished, within=6)).phase == "Failed"
     assert await world.runtime.sandboxes() != []
     agent.want()
-    await until(lambda: not agent.parts.pods())
+    await until(lambda: not agent.core.manager.pods())
 
 
 @simulated
@@ -84,7 +78,7 @@ async def test_until_the_api_server_reports_only_static_pods_are_removed(world):
 @simulated
 async def test_an_evicted_pod_loses_its_containers_and_stays_failed(world):
     agent = await running(world, api_pod("web"))
-    await agent.parts.manager.evict("web", PodFailure("Evicted", "no room", grace=1, disruption=True))
+    await agent.core.manager.evict("web", PodFailure("Evicted", "no room", grace=1, disruption=True))
     assert (await world.runtime.containers(), world.files.names("/var/log/containers")) == ([], [])
     await agent.restart()
     agent.want(api_pod("web"))

@@ -22,7 +22,7 @@ def timeline(agent, reason):
         if event.reason == reason:
             times[event.subject.container] = agent.world.clock.elapsed()
 
-    agent.parts.journal.subscribe(note)
+    agent.core.journal.subscribe(note)
     return times
 
 
@@ -51,7 +51,7 @@ async def test_sidecars_stop_last_in_reverse_order_and_do_not_hold_back_completi
     await agent.until("web")
     processes = [agent.process("web", name) for name in ("main", "second", "first")]
     agent.remove("web")
-    await until(lambda: not agent.parts.pods())
+    await until(lambda: not agent.core.manager.pods())
     ends = [process.status().finished_at / 1e9 for process in processes]
     assert [round(end - ends[0]) for end in ends] == [0, 3, 6]
 
@@ -189,4 +189,4 @@ async def test_removal_does_not_wait_for_a_slow_pull(world):
     agent.add("quick")
     await agent.until("quick", within=2)
     agent.remove("slow")
-    await until(lambda: len(agent.parts.pods()) == 1, within=5)
+    await until(lambda: len(agent.core.manager.pods()) == 1, within=5)

@@ -69,7 +69,7 @@ async def test_an_https_hook_falls_back_to_http_without_its_authorization(world,
     agent.add("web", containers=[{"lifecycle": {"postStart": HOOK, "preStop": HOOK}}])
     await agent.until("web")
     agent.remove("web")
-    await until(lambda: not agent.parts.pods())
+    await until(lambda: not agent.core.manager.pods())
     assert [(request.tls, len(request.headers)) for request in asked] == [(True, 2), (False, 1)] * 2
     assert asked[1].headers == (("Cookie", "c"),)
     assert agent.messages("LifecycleHTTPFallback", "FailedPreStopHook")[0].startswith(
@@ -119,6 +119,6 @@ async def test_a_pre_stop_hook_that_outlasts_the_grace_period_fails_only_without
     await agent.until("web")
     began = asyncio.get_running_loop().time()
     agent.remove("web")
-    await until(lambda: not agent.parts.pods())
+    await until(lambda: not agent.core.manager.pods())
     assert 30 <= asyncio.get_running_loop().time() - began < 39
     assert len(agent.messages("FailedPreStopHook")) == (0 if has_status else 1)

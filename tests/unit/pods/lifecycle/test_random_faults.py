@@ -221,7 +221,7 @@ async def test_faults_restart_double_and_leak_nothing(world, seed):
     for name in trial.passing():
         await trial.agent.until(name, lambda status: status.phase != "Pending")
         trial.take(name)
-    await until(lambda: len(trial.agent.parts.pods()) == len(SHAPES) + 1, within=300)
+    await until(lambda: len(trial.agent.core.manager.pods()) == len(SHAPES) + 1, within=300)
     await asyncio.sleep(15)
 
     assert [process.state for process in healthy] == ["running"] * 3

@@ -17,7 +17,7 @@ def script(name, text, **fields):
 
 def start_times(agent):
     times = []
-    agent.parts.journal.subscribe(
+    agent.core.journal.subscribe(
         lambda e: e.reason == "Started" and times.append(agent.world.clock.elapsed())
     )
     return times

@@ -39,7 +39,7 @@ async def given(world, pod):
 
 def history(agent):
     seen = []
-    agent.parts.manager.subscribe(lambda uid: seen.append(agent.status("web")))
+    agent.core.manager.subscribe(lambda uid: seen.append(agent.status("web")))
     return seen
 
 
@@ -108,7 +108,7 @@ async def test_a_pod_whose_state_cannot_be_read_is_left_alone_but_can_be_deleted
     agent.want(api_pod({"deletionTimestamp": "2026-01-01T00:00:00Z"}))
     await agent.until("web", is_finished, within=60)
     agent.want()
-    await until(lambda: not agent.parts.pods(), within=60)
+    await until(lambda: not agent.core.manager.pods(), within=60)
     assert await world.runtime.sandboxes() == []
 
 
@@ -144,7 +144,7 @@ async def test_a_finished_container_is_not_discarded_until_its_end_is_recorded(w
     world.files.set_read_only(ROOT)
     (done := agent.process("web")).exit(0)
     await asyncio.sleep(1)
-    agent.parts.manager.remove_containers("web", [done.id])
+    agent.core.manager.remove_containers("web", [done.id])
     await asyncio.sleep(30)
     assert len(await world.runtime.containers()) == 2
     world.files.set_read_only(ROOT, False)
@@ -228,7 +228,7 @@ async def test_removing_the_sandbox_ends_a_back_off_but_making_room_does_not(wor
     await agent.until("web", restarted(5), within=300)
     await asyncio.sleep(1)
     if by_us:
-        agent.parts.manager.remove_containers("web", [agent.process("web").id])
+        agent.core.manager.remove_containers("web", [agent.process("web").id])
     else:
         await remove_sandboxes(world.runtime)
     await asyncio.sleep(5)
@@ -257,7 +257,7 @@ async def test_a_pod_is_evicted_and_shown_failed_on_a_read_only_disk(world):
     await agent.until("web")
     volumes = paths(agent).volumes
     world.files.set_read_only(ROOT)
-    agent.parts.manager.fail("web", PodFailure("Evicted", "no room"))
+    agent.core.manager.fail("web", PodFailure("Evicted", "no room"))
     assert (await agent.until("web", is_finished)).reason == "Evicted"
     assert "read-only" in " ".join(agent.messages("FailedCleanup")).lower()
     world.files.set_read_only(ROOT, False)
@@ -303,7 +303,7 @@ async def test_an_ephemeral_container_gets_its_volume_and_leaves_its_message(wor
 async def test_the_nodes_new_address_reaches_pods_that_run(world):
     agent = await given(world, api_pod(hostNetwork=True))
     await agent.until("web")
-    node = agent.parts.node
+    node = agent.core.node
     node.replace(structs.replace(node.value, ips=("192.0.2.7", "192.0.2.8")))
     await agent.until("web", lambda status: status.host_ip == status.pod_ip == "192.0.2.7", within=1)
 
@@ -330,7 +330,7 @@ async def test_a_failing_call_is_shown_in_a_status_that_can_be_sent_and_backs_of
 async def test_a_removed_pods_memory_does_not_wait_for_the_garbage_collector(world):
     agent = await given(world, api_pod())
     await agent.until("web")
-    worker = weakref.ref(agent.parts.manager._workers["web"])
+    worker = weakref.ref(agent.core.manager._workers["web"])
     gc.disable()
     try:
         for uid in ("second", "third"):  # the manager's loop may hold on to the last one
@@ -413,14 +413,14 @@ async def test_any_run_of_mishaps_gives_lawful_statuses(world, policy):
     trial = Mishaps(agent, policy)
     for life in range(LIVES):
         agent.want()
-        await until(lambda: not agent.parts.pods(), within=300)
+        await until(lambda: not agent.core.manager.pods(), within=300)
         trial.want(metadata := {"uid": f"life-{life}"})
         await asyncio.sleep(trial.chance.choice([1, 5]))
         for mishap in trial.chance.choices(Mishaps.ALL, k=6):
             await mishap(trial)
             await asyncio.sleep(trial.chance.choice([0, 0.01, 1, 20]))
         if life % 2:
-            agent.parts.manager.fail(trial.pod.uid, PodFailure("Evicted", "no room"))
+            agent.core.manager.fail(trial.pod.uid, PodFailure("Evicted", "no room"))
         else:
             trial.want(metadata | {"deletionTimestamp": "2026-01-01T00:00:00Z"})
         await agent.until("web", is_finished)

@@ -25,7 +25,7 @@ async def settle():
 
 
 class Source:
-    """A running StaticPods, and every list that it has published."""
+    """A running StaticPods, and what is wanted after each of its updates."""
 
     def __init__(self, world, remembered=(), path=FOLDER):
         world.configure(pods={"static_path": path})
@@ -34,7 +34,16 @@ class Source:
             world.files, world.host, world.settings, world.clock, world.journal, self.registry
         )
         self.pods.remember(remembered)
-        self.task = world.start(self.pods.run(self.lists.append, self.restarted.append))
+        self.task = world.start(self.pods.run(self._hear, self.restarted.append))
+
+    def _hear(self, update):
+        assert update.is_complete
+        pods = {pod.uid: pod for pod in (self.lists[-1] if self.lists else ())}
+        assert all(pods.get(pod.uid) != pod for pod in update.pods), "only changes are published"
+        for uid in update.removed:
+            del pods[uid]
+        pods |= {pod.uid: pod for pod in update.pods}
+        self.lists.append(sorted(pods.values(), key=lambda pod: pod.source))
 
     @property
     def history(self):

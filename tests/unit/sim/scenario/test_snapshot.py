@@ -1,7 +1,6 @@
 import pytest
 import yaml
 from msgspec.structs import replace
-from prometheus_client import CollectorRegistry
 
 from nodeagent.config.settings import Settings
 from nodeagent.images.reports import ImageReport
@@ -61,7 +60,7 @@ def test_listed_sizes_that_count_shared_layers_many_times_are_shrunk_to_fit():
 
 @simulated
 async def test_the_simulated_nodes_sandbox_image_is_its_only_pause_image():
-    async with simulated_seams(Settings(), CollectorRegistry()) as seams:
+    async with simulated_seams(Settings()) as seams:
         names = [tag for listed in await seams.runtime.images() for tag in listed.tags if "pause" in tag]
         assert names == [(await seams.runtime.info()).sandbox_image] == ["localhost/pause:1"]
 

@@ -4,13 +4,14 @@ import asyncio
 
 from msgspec import Raw, Struct, structs
 
-from nodeagent.host.seam import Files
+from nodeagent.config.settings import Settings
+from nodeagent.host.seam import Files, Host
+from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.pod import Metadata, Pod
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.pods.lifecycle.record import PodRecord, record_file
 from nodeagent.pods.lifecycle.resize import with_resources
-from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.manifests.decode import pod_from_json
 from nodeagent.pods.paths import RECORD_NAME, pods_directory
 
@@ -22,8 +23,8 @@ class Recalled(Struct, frozen=True):
     unreadable: dict[str, Metadata]  # by UID: folders that are ours, but whose record says nothing
 
 
-async def recall_pods(services: Services) -> Recalled:
-    host, directory = services.host, pods_directory(services.settings.value)
+async def recall_pods(host: Host, settings: Settings, journal: Journal) -> Recalled:
+    directory = pods_directory(settings)
     try:
         uids = await host.offload_at(directory, _names, host.files, directory)
     except OSError as error:
@@ -33,7 +34,7 @@ async def recall_pods(services: Services) -> Recalled:
 
     async def recall(uid: str) -> tuple[Pod, PodRecord] | Metadata | None:
         async with turns:
-            return await _recall(services, uid, f"{directory}/{uid}")
+            return await _recall(host, settings, journal, uid)
 
     for found in await asyncio.gather(*map(recall, uids)):
         if isinstance(found, Metadata):
@@ -43,19 +44,24 @@ async def recall_pods(services: Services) -> Recalled:
     return recalled
 
 
-async def _recall(services: Services, uid: str, folder: str) -> tuple[Pod, PodRecord] | Metadata | None:
+async def _recall(
+    host: Host, settings: Settings, journal: Journal, uid: str
+) -> tuple[Pod, PodRecord] | Metadata | None:
     """Only its name if its record is no use, and None if the folder is not known to be ours."""
-    host, path = services.host, f"{folder}/{RECORD_NAME}"
+    folder = f"{pods_directory(settings)}/{uid}"
+    path = f"{folder}/{RECORD_NAME}"
     try:
         if not await host.offload_at(folder, _is_marked, host.files, folder):
             return None
     except OSError as error:
         message = f"cannot read it ({error.strerror}); it is left alone, and so is its pod if that is wanted"
-        services.journal.warning(Subject("File", folder), "StateDamaged", message)
+        journal.warning(Subject("File", folder), "StateDamaged", message)
         return None
-    record = await record_file(services, path).load()
-    pod = _pod_of(services, path, record) if record else None
-    return (pod, record) if record and pod and pod.uid == uid else await _named_by_logs(services, uid)
+    record = await record_file(host, journal, path).load()
+    pod = _pod_of(journal, path, record) if record else None
+    if record and pod and pod.uid == uid:
+        return pod, record
+    return await _named_by_logs(host, settings.logs.directory, journal, uid)
 
 
 def _names(files: Files, directory: str) -> list[str]:
@@ -68,9 +74,8 @@ def _is_marked(files: Files, folder: str) -> bool:
     return is_folder and any(name.startswith(RECORD_NAME) for name in files.names(folder))
 
 
-async def _named_by_logs(services: Services, uid: str) -> Metadata:
+async def _named_by_logs(host: Host, logs: str, journal: Journal, uid: str) -> Metadata:
     """Its log folder is called namespace_name_uid, and neither of the first two holds an underscore."""
-    host, logs = services.host, services.settings.value.logs.directory
     try:
         for folder in await host.offload_at(logs, _names, host.files, logs):
             match folder.split("_", 2):
@@ -78,17 +83,17 @@ async def _named_by_logs(services: Services, uid: str) -> Metadata:
                     return Metadata(name, namespace, uid)
     except OSError as error:
         message = f"cannot read it ({error.strerror}); the logs of a pod whose record is lost may stay behind"
-        services.journal.warning(Subject("File", logs), "StateDamaged", message)
+        journal.warning(Subject("File", logs), "StateDamaged", message)
     return Metadata("lost", "lost", uid)
 
 
-def _pod_of(services: Services, path: str, record: PodRecord) -> Pod | None:
+def _pod_of(journal: Journal, path: str, record: PodRecord) -> Pod | None:
     if record.spec == Raw(b"{}"):
         return None  # written for a leftover, which is to be found again
     try:
         pod = pod_from_json(record.metadata, record.spec, record.source)
     except Refusal as refusal:
-        services.journal.warning(Subject("File", path), "StateDamaged", f"{refusal}; going on without it")
+        journal.warning(Subject("File", path), "StateDamaged", f"{refusal}; going on without it")
         return None
     return structs.replace(
         with_resources(pod, record.allocated or {}), gate_conditions=record.gate_conditions

@@ -1,8 +1,15 @@
 """The one way in which set-up fails."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+
+MOUNT_FAILED = "FailedMount"
+SANDBOX_FAILED = "FailedCreatePodSandBox"
+CONFIG_FAILED = "CreateContainerConfigError"
+CLEANUP_FAILED = "FailedCleanup"
+
+Job = tuple[str, Callable[[], Awaitable[None]]]  # what it does, in words
 
 _NEEDS_ROOT = "run the agent as root, in the runtime's mount namespace"
 _REMOUNT = "the server of its mount has gone, so mount it again"
@@ -41,6 +48,19 @@ def failing_as(reason: str, what: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         cause = _describe(error) if isinstance(error, OSError) else str(error)
         raise SetupError(reason, f"{what}: {cause}" if what else cause) from error
+
+
+async def attempt_all(jobs: Iterable[Job]) -> None:
+    """Of a clean-up: one that fails must not keep the others from freeing space. Raises the first failure."""
+    failures = []
+    for what, job in jobs:
+        try:
+            with failing_as(CLEANUP_FAILED, f"cannot {what}"):
+                await job()
+        except SetupError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
 
 
 def _describe(error: OSError) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from nodeagent.model.pod import Container, EnvVar, Reference
+from nodeagent.pods.context import PodContext
 from nodeagent.pods.downward import field_value, resource_value
 from nodeagent.pods.references import DataKind, either, missing_key
-from nodeagent.pods.volumes.site import PodContext
 
 # The most that Linux passes to a new program. Forty variables that each double the last would fill memory.
 MAX_EXPANSION = 6 << 20
@@ -47,9 +47,9 @@ class Expander:
 class Environment(Expander):
     """Of Services' variables, envFrom and env, the later wins. A variable sees only those before it."""
 
-    def __init__(self, site: PodContext, container: Container, pod_ips: Sequence[str]) -> None:
-        super().__init__(dict(site.supplies.service_variables()))
-        self._site = site
+    def __init__(self, context: PodContext, container: Container, pod_ips: Sequence[str]) -> None:
+        super().__init__(dict(context.references.service_variables()))
+        self._context = context
         self.holds_secrets = False
         for source in container.env_from:
             for kind, reference in either(source.config_map_ref, source.secret_ref):
@@ -63,7 +63,7 @@ class Environment(Expander):
                 raise ValueError(f"env {variable.name}: {error}") from error
 
     def _value(self, variable: EnvVar, container: Container, pod_ips: Sequence[str]) -> str | None:
-        source, pod, node = variable.value_from, self._site.pod, self._site.node
+        source, pod, node = variable.value_from, self._context.pod, self._context.node
         if variable.value or source is None:
             return self.expand(variable.value)
         if source.field_ref:
@@ -79,7 +79,7 @@ class Environment(Expander):
 
     def _read(self, kind: DataKind, reference: Reference) -> Mapping[str, bytes] | None:
         self.holds_secrets |= kind == "secret"
-        found = self._site.supplies.data(kind, reference)
+        found = self._context.references.data(kind, reference)
         return found.data if found else None
 
 

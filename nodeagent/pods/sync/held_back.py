@@ -1,9 +1,10 @@
-"""The status of a pod that has not been admitted. Pure."""
+"""The status and the events of a pod that has not been admitted."""
 
 from datetime import datetime
 
 from msgspec import structs
 
+from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.times import rfc3339
@@ -36,7 +37,24 @@ def held_back_status(
     return structs.replace(status, reason=said.reason, message=said.message, start_time=start_time)
 
 
-def failed_mount(rejection: Rejection) -> str:
+def announce_rejection(
+    journal: Journal, pod: Pod, rejection: Rejection, earlier: PodStatus | None, status: PodStatus
+) -> None:
+    # The figures in a refusal move with every other pod, and are no news.
+    is_news = (
+        not earlier
+        or earlier.reason != status.reason
+        or (earlier.message != status.message and not status.finished)
+    )
+    if status.reason and is_news:
+        journal.warning(
+            pod.subject(), status.reason, rejection.message if rejection.lasting else status.message
+        )
+        if rejection.volumes and not status.finished:
+            journal.warning(pod.subject(), "FailedMount", _failed_mount(rejection))
+
+
+def _failed_mount(rejection: Rejection) -> str:
     """The event's message, which opens as the kubelet's does for a volume that it has no plugin for."""
     names = f"[{' '.join(rejection.volumes)}]"
     lists = f"unmounted volumes={names}, unattached volumes=[], failed to process volumes={names}"

@@ -1,0 +1,69 @@
+"""Builds the whole agent on the seams that it is given, real or simulated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NoReturn
+
+from nodeagent.agent.core import Core, build_core
+from nodeagent.agent.duties import Duties, ProblemSource
+from nodeagent.agent.pods import Membership, Pods, build_pods
+from nodeagent.agent.pressure import build_pressure
+from nodeagent.agent.routes import Cadvisor, build_explainer, build_routes
+from nodeagent.agent.seams import Seams
+from nodeagent.config.load import Config
+from nodeagent.config.settings import Settings
+from nodeagent.host.seam import HungPath
+from nodeagent.model.problem import Problem
+from nodeagent.model.times import format_age
+from nodeagent.pressure.control import PressureControl
+from nodeagent.server.server import Route
+from nodeagent.server.why import Explainer
+from nodeagent.waiting import Live
+
+
+@dataclass(frozen=True)
+class Agent:
+    core: Core
+    membership: Membership
+    pods: Pods
+    pressure: PressureControl
+    duties: Duties
+    # These name the file and line of a setting, which only a process that has read files knows.
+    explainer: Callable[[Live[Config]], Explainer]
+    routes: Callable[[Live[Config], ProblemSource], list[Route]]  # the source: all that `status` warns of
+
+    async def run(self, beside: Duties | None = None) -> NoReturn:
+        """Until cancelled, which stops no pod, or until a loop fails."""
+        try:
+            await (self.duties + (beside or Duties())).run()
+        finally:
+            await self.core.images.flush()
+
+
+async def build_agent(settings: Live[Settings], seams: Seams) -> Agent:
+    """Reads what an earlier run left, and starts nothing. Raises Refusal."""
+    core, core_duties = await build_core(settings, seams)
+    membership = Membership()
+    if seams.api:
+        from nodeagent.agent.cluster import join_cluster  # late, so that a standalone node saves its memory
+
+        membership = await join_cluster(core, seams, seams.api)
+    pods = await build_pods(core, seams, membership)
+    pressure, pressure_duties = build_pressure(core, seams)
+    cadvisor = Cadvisor(core, seams)
+    rest = Duties({"cadvisor": cadvisor.run}, (lambda: map(_hung_path_problem, seams.host.hung_paths()),))
+    return Agent(
+        core,
+        membership,
+        pods,
+        pressure,
+        core_duties + pods.duties + pressure_duties + membership.duties + rest,
+        partial(build_explainer, core, pods, seams),
+        partial(build_routes, core, membership, pods, pressure, cadvisor, seams),
+    )
+
+
+def _hung_path_problem(hung: HungPath) -> Problem:
+    remedy = "Mend or unmount the hung mount on the way to it. Only what needs this path waits."
+    return Problem(f"has not answered for {format_age(hung.seconds)}", remedy, hung.path)

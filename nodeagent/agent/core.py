@@ -1,0 +1,98 @@
+"""The parts that every agent has, whether it runs pods or only observes."""
+
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry
+
+from nodeagent.agent.duties import Duties
+from nodeagent.agent.seams import Seams
+from nodeagent.config.settings import Settings
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.seam import Host
+from nodeagent.images.collector import ImageCollector
+from nodeagent.images.holds import ImageHolds
+from nodeagent.images.layout import LayoutFinder
+from nodeagent.journal import Journal
+from nodeagent.model.node import Node
+from nodeagent.pods.manager import PodManager
+from nodeagent.pods.node import describe_node
+from nodeagent.pods.node_follower import NodeFollower
+from nodeagent.pods.sources import PodSources
+from nodeagent.pressure.overridden_host import OverriddenHost
+from nodeagent.pressure.overrides import Overrides
+from nodeagent.stats.sampler import Sampler
+from nodeagent.stats.storage import StorageMeter
+from nodeagent.stats.timed_view import TimedView
+from nodeagent.waiting import Live
+
+
+@dataclass(frozen=True)
+class Core:
+    """For the builder and whoever runs the agent. No part is ever given this."""
+
+    settings: Live[Settings]
+    node: Live[Node]
+    journal: Journal
+    registry: CollectorRegistry
+    probe_registry: CollectorRegistry
+    view: RuntimeView
+    overrides: Overrides
+    measured_host: Host  # with the overrides, for those who judge or report how full the node is
+    layouts: LayoutFinder
+    holds: ImageHolds
+    images: ImageCollector
+    storage: StorageMeter
+    sampler: Sampler
+    sources: PodSources
+    manager: PodManager  # an observer's stays empty
+    conditions: Live[dict[str, str]]  # the pressure conditions that are raised, and why
+    pod_cidr: Live[str]
+    runtime_classes: Live[dict[str, str] | None]  # the handler of each; None until a cluster has said
+
+
+async def build_core(settings: Live[Settings], seams: Seams) -> tuple[Core, Duties]:
+    runtime, host, clock = seams.runtime, seams.host, seams.clock
+    journal, registry = Journal(clock), CollectorRegistry()
+    for collector in seams.collectors:
+        registry.register(collector)
+    overrides = Overrides(settings, clock, journal)
+    measured = OverriddenHost(host, overrides)
+    view = TimedView(runtime, clock, registry)
+    node = Live(await host.offload(describe_node, settings.value, host))
+    follower = NodeFollower(node, settings, host, clock, journal)
+    await follower.start()
+    holds = ImageHolds()
+    layouts = LayoutFinder(runtime, view, host, settings)
+    images = ImageCollector(runtime, view, measured, holds, layouts, settings, clock, journal, registry)
+    storage = StorageMeter(measured, settings, clock, journal)
+    sampler = Sampler(runtime, view, measured, layouts, storage, settings, clock, journal)
+    is_in_cluster = seams.api is not None or bool(settings.value.cluster.kubeconfig)
+    core = Core(
+        settings=settings,
+        node=node,
+        journal=journal,
+        registry=registry,
+        probe_registry=CollectorRegistry(),
+        view=view,
+        overrides=overrides,
+        measured_host=measured,
+        layouts=layouts,
+        holds=holds,
+        images=images,
+        storage=storage,
+        sampler=sampler,
+        sources=PodSources(["file", "api"] if is_in_cluster else ["file"]),
+        manager=PodManager(),
+        conditions=Live({}),
+        pod_cidr=Live(settings.value.pods.pod_cidr),
+        runtime_classes=Live(None),
+    )
+    loops = {
+        "runtime": view.run,
+        "images": images.run,
+        "stats": sampler.run,
+        "storage": storage.run,
+        "node": follower.run,
+        "overrides": overrides.run,
+    }
+    return core, Duties(loops, (follower.problems, storage.problems, overrides.problems))

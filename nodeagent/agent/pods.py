@@ -1,0 +1,186 @@
+"""Builds what runs pods: the hooks in their order, the workers and the sync loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from nodeagent.agent.core import Core
+from nodeagent.agent.duties import Duties, Loop, ProblemSource
+from nodeagent.agent.folders import NodeFolders
+from nodeagent.agent.seams import Seams
+from nodeagent.devices.checkpoint import DeviceCheckpoint
+from nodeagent.devices.inventory import DeviceInventory
+from nodeagent.devices.plugin_watcher import PluginWatcher
+from nodeagent.devices.pod_resources import PodResources
+from nodeagent.devices.registration import RegistrationServer
+from nodeagent.images.puller import ImagePuller
+from nodeagent.model.caller import Reviewer
+from nodeagent.pods.cgroups import PodCgroups
+from nodeagent.pods.context import PodContexts
+from nodeagent.pods.devices import DeviceAdmission, DeviceSetup
+from nodeagent.pods.features.ephemeral_containers import EphemeralContainers
+from nodeagent.pods.features.image_volumes import ImageVolumes
+from nodeagent.pods.features.runtime_classes import RuntimeClasses
+from nodeagent.pods.features.user_namespaces import UserNamespaces
+from nodeagent.pods.hooks import PodHook
+from nodeagent.pods.lifecycle.meters import PodMeters
+from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.lifecycle.worker import PodWorker
+from nodeagent.pods.logs.rotation import LogRotator
+from nodeagent.pods.manifests.source import ManifestReport, StaticPods
+from nodeagent.pods.network import keep_pod_cidr
+from nodeagent.pods.references import ReferenceCache
+from nodeagent.pods.setup.pod_setup import PodSetup
+from nodeagent.pods.setup.pull_secrets import PullSecrets
+from nodeagent.pods.sync.admitter import Admitter
+from nodeagent.pods.sync.loop import NewWorker, SyncLoop
+from nodeagent.pods.sync.ownership import Leftovers, Ownership
+from nodeagent.pods.sync.recall import recall_pods
+from nodeagent.pods.volumes import volume_hooks
+from nodeagent.pressure.admission import PressureAdmission
+from nodeagent.waiting import Live
+
+
+@dataclass(frozen=True)
+class Membership:
+    """What being in a cluster adds. The defaults are a standalone node's."""
+
+    references: ReferenceCache = field(default_factory=ReferenceCache)
+    hooks: tuple[PodHook, ...] = ()
+    serving_pair: Live[str] = field(default_factory=lambda: Live(""))  # in PEM, issued by the cluster
+    reviewer: Reviewer | None = None  # asks the cluster about callers
+    failing_calls: ProblemSource = list
+    duties: Duties = field(default_factory=Duties)
+
+
+@dataclass(frozen=True)
+class Pods:
+    """The defaults are an observer's."""
+
+    devices: DeviceInventory
+    manifests: Callable[[], list[ManifestReport]] = list
+    fault: Callable[[], str] = str  # why no pod can be tended
+    root_dir_fault: Callable[[], str] = str
+    duties: Duties = field(default_factory=Duties)
+
+
+async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
+    runtime, host, clock = seams.runtime, seams.host, seams.clock
+    settings, node, view, journal, manager = core.settings, core.node, core.view, core.journal, core.manager
+    inventory = DeviceInventory(node, clock, journal)
+    if settings.value.mode == "observe":
+        core.holds.sources_reported()
+        return Pods(inventory)
+    cgroups = PodCgroups(host, settings, settings.value.cgroups.driver)
+    cgroups.follow(view)
+    core.registry.register(cgroups.seconds)
+    references = membership.references
+    contexts = PodContexts(host, settings, node, view.info, cgroups, references)
+    puller = ImagePuller(runtime, host, core.holds, settings, clock, journal, core.registry)
+    secrets = PullSecrets(references, journal)
+    classes = RuntimeClasses(core.runtime_classes, runtime, view, settings)
+    device_hooks, device_duties = await _build_devices(core, seams, inventory)
+    for checked in (core.runtime_classes, core.conditions):
+        checked.subscribe(manager.reconsider)
+    hooks = (
+        PressureAdmission(core.conditions, settings),  # as in the kubelet, the first reason to refuse a pod
+        references,
+        *volume_hooks(contexts),
+        EphemeralContainers(settings),
+        classes,
+        *device_hooks,
+        ImageVolumes(puller, secrets, view, settings),
+        UserNamespaces(classes, runtime, view, host, settings, journal),  # after all that add mounts
+        *membership.hooks,
+        cgroups,  # released first, since a stray process could go on using a volume or a device
+    )
+    setup = PodSetup(hooks, contexts, cgroups, journal)
+    logs = LogRotator(runtime, host, settings, clock, journal)
+    meters = PodMeters(core.registry, core.probe_registry)
+    services = Services(
+        settings,
+        node,
+        runtime,
+        view,
+        host,
+        seams.network,
+        clock,
+        journal,
+        puller,
+        setup,
+        logs,
+        meters,
+        secrets,
+    )
+    static = StaticPods(seams.manifests, host, settings, clock, journal, core.registry)
+    sync = _build_sync_loop(core, seams, hooks, partial(PodWorker, services), cgroups, static)
+    recalled = await sync.adopt(await recall_pods(host, settings.value, journal))
+    static.remember([pod for pod in recalled if pod.is_static])
+    loops: dict[str, Loop] = {
+        "manifests": partial(static.run, partial(core.sources.publish, "file"), sync.restart),
+        "pods": sync.run,
+        "pod-references": partial(references.run, setup.refresh),
+        "logs": logs.run,
+        "pod-cidr": partial(keep_pod_cidr, runtime, view, journal, core.pod_cidr),
+    }
+    duties = Duties(loops, (sync.problems,)) + device_duties
+    if settings.value.mode != "act":
+        return Pods(inventory, static.reports, sync.fault, duties=duties)
+    folders = NodeFolders(host, settings.value, journal)
+    await folders.check()
+    duties += Duties({"folders": folders.run}, (lambda: folders.problems,))
+    return Pods(inventory, static.reports, sync.fault, lambda: folders.fault, duties)
+
+
+def _build_sync_loop(
+    core: Core,
+    seams: Seams,
+    hooks: tuple[PodHook, ...],
+    new_worker: NewWorker,
+    cgroups: PodCgroups,
+    static: StaticPods,
+) -> SyncLoop:
+    ownership = Ownership(core.view, core.settings.value.root_dir)
+    return SyncLoop(
+        core.sources,
+        core.manager,
+        Admitter(hooks, ownership, core.node, core.settings, core.journal),
+        ownership,
+        Leftovers(ownership, core.sources, core.manager.workers, static.has_rejected),
+        new_worker,
+        cgroups,
+        core.holds,
+        core.view,
+        core.node,
+        core.settings,
+        seams.clock,
+        core.journal,
+    )
+
+
+async def _build_devices(
+    core: Core, seams: Seams, inventory: DeviceInventory
+) -> tuple[tuple[PodHook, ...], Duties]:
+    settings, journal, manager, host = core.settings.value, core.journal, core.manager, seams.host
+    checkpoint = DeviceCheckpoint(host, journal, settings.state_dir, seams.clock.boot_id)
+    await checkpoint.load()
+    for resource in sorted(checkpoint.resources):
+        inventory.expect(resource)
+    admission = DeviceAdmission(
+        manager, inventory, checkpoint, seams.runtime, core.view, core.settings, journal
+    )
+    hooks = admission, DeviceSetup(manager, inventory, checkpoint, admission.recovered, core.view, journal)
+    duties = Duties({"devices": admission.run, "device-grace": inventory.run})
+    if not seams.plugins:
+        return hooks, duties
+    registration = RegistrationServer(settings.root_dir, inventory, host, journal)
+    watcher = PluginWatcher(settings.root_dir, inventory, host, journal)
+    lister = PodResources(manager.pods, inventory, checkpoint, core.settings, host, journal)
+    return hooks, duties + Duties(
+        {
+            "plugin-registration": registration.run,
+            "plugin-discovery": watcher.run,
+            "pod-resources": lister.run,
+        },
+        (lambda: [*registration.server.problems, *watcher.problems, *lister.server.problems],),
+    )

@@ -1,0 +1,28 @@
+"""Everything outside the agent. Each seam is real or simulated, and the agent cannot tell which."""
+
+from dataclasses import dataclass
+from random import Random
+from typing import TYPE_CHECKING
+
+from prometheus_client.registry import Collector
+
+from nodeagent.cri.runtime import Runtime
+from nodeagent.host.clock import Clock
+from nodeagent.host.network import Network
+from nodeagent.host.seam import Files, Host
+
+if TYPE_CHECKING:
+    from nodeagent.cluster.api import ApiClient
+
+
+@dataclass(frozen=True)
+class Seams:
+    runtime: Runtime
+    host: Host
+    network: Network
+    clock: Clock
+    manifests: Files  # the real disk's, even where the host is simulated
+    random: Random
+    api: "ApiClient | None" = None  # None: the node is in no cluster
+    plugins: bool = False  # whether plugins' sockets may be opened
+    collectors: tuple[Collector, ...] = ()  # what the seams count, for /metrics

@@ -1,0 +1,108 @@
+"""A pod's folders and mounts, whatever its volumes. Taking them down needs no free space and no spec."""
+
+from functools import partial
+
+from nodeagent.host.seam import Files, Host
+from nodeagent.model.pod import Pod
+from nodeagent.pods.context import PRIVATE_FOLDER, PodContext, PodContexts
+from nodeagent.pods.errors import Job, attempt_all, failing_as
+from nodeagent.pods.hooks import PodHook
+from nodeagent.pods.paths import CONTAINER_LINKS, RECORD_NAME, PodPaths
+from nodeagent.waiting import uninterrupted
+
+FOLDERS_FAILED = "FailedToMakePodDataDirectories"
+
+
+class PodFolders(PodHook):
+    def __init__(self, contexts: PodContexts) -> None:
+        self._contexts = contexts
+
+    async def prepare(self, pod: Pod) -> None:
+        await uninterrupted(self._make(pod))
+
+    async def release(self, pod: Pod) -> None:
+        """Logs and termination messages stay."""
+        host, paths = self._contexts.host, self._contexts.paths(pod)
+        folders = (paths.sub_paths, paths.volumes, paths.plugins)
+        await attempt_all(("remove the pod's volumes", partial(remove_tree, host, each)) for each in folders)
+
+    async def _make(self, pod: Pod) -> None:
+        with failing_as(FOLDERS_FAILED, "cannot make the pod's folder"):
+            context = self._contexts.of(pod)
+            await context.host.offload_at(context.paths.home, _make_home, context)
+        with failing_as(FOLDERS_FAILED, "cannot make the pod's log folder"):
+            await context.host.offload_at(context.paths.logs, _make_log_folder, context)
+
+
+class Unmounter(PodHook):
+    """Volumes, sub-paths, and whatever the pod's containers have mounted within them."""
+
+    def __init__(self, contexts: PodContexts) -> None:
+        self._contexts = contexts
+
+    async def release(self, pod: Pod) -> None:
+        await attempt_all(
+            [("unmount the pod's volumes", partial(self._unmount, self._contexts.paths(pod).home))]
+        )
+
+    async def _unmount(self, home: str) -> None:
+        host = self._contexts.host
+        before: list[str] = []
+        # One mount can hide another, which shows only in the next round.
+        while (points := await host.offload_at(_going(home), host.mounts.under, home)) not in ([], before):
+            jobs = (
+                partial(host.offload_at, _going(each), host.mounts.unmount, each, home) for each in points
+            )
+            await attempt_all(("unmount the pod's volumes", job) for job in jobs)
+            before = points
+
+
+def log_removals(host: Host, paths: PodPaths) -> list[Job]:
+    unlink = partial(host.offload_at, CONTAINER_LINKS, _remove_log_links, host.files, paths)
+    return [
+        ("remove the links to the pod's logs", unlink),
+        ("remove the pod's logs", partial(remove_tree, host, paths.logs)),
+    ]
+
+
+def home_removal(host: Host, paths: PodPaths) -> Job:
+    """Only after all else: the record in it is what leads back to the rest."""
+    remove = partial(host.offload_at, _going(paths.home), _remove_home, host.files, paths.home)
+    return "remove the pod's folder", remove
+
+
+async def remove_tree(host: Host, path: str) -> None:
+    await host.offload_at(_going(path), host.files.remove, path)
+
+
+def _make_home(context: PodContext) -> None:
+    for folder in (context.paths.home, context.paths.volumes, context.paths.plugins):
+        context.host.files.make_directory(folder, PRIVATE_FOLDER)
+
+
+def _make_log_folder(context: PodContext) -> None:
+    context.host.files.make_directory(context.settings.logs.directory, PRIVATE_FOLDER)
+    context.host.files.make_directory(context.paths.logs)
+
+
+def _remove_log_links(files: Files, paths: PodPaths) -> None:
+    for name in files.names(CONTAINER_LINKS) if files.info(CONTAINER_LINKS) else ():
+        link = f"{CONTAINER_LINKS}/{name}"
+        if not name.startswith(paths.link_prefix):
+            continue
+        # A successor has the same name and namespace; only the target tells the two apart.
+        found = files.info(link, follow=False)
+        if found and found.kind == "link" and files.link_target(link).startswith(f"{paths.logs}/"):
+            files.remove(link)
+
+
+def _remove_home(files: Files, home: str) -> None:
+    for name in files.names(home) if files.info(home) else ():
+        if name != RECORD_NAME:
+            files.remove(f"{home}/{name}")
+    files.remove(home)
+
+
+def _going(path: str) -> str:
+    """Unmounting and removal do not touch a mount, so they must not queue behind a call that hangs on one."""
+    return f"{path} (being removed)"
