@@ -35,6 +35,7 @@ from nodeagent.host.systemd_notify import notify, watchdog_interval
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
+from nodeagent.plugins.grpc_sockets import GrpcPluginSockets
 from nodeagent.server.server import Server
 from nodeagent.waiting import Live, Wakeup
 
@@ -57,7 +58,7 @@ async def real_seams(settings: Settings) -> AsyncIterator[Seams]:
             SystemClock(),
             host.files,
             Random(),
-            plugins=acts,
+            plugins=GrpcPluginSockets() if acts else None,
             collectors=(calls,),
         )
 

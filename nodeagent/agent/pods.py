@@ -10,11 +10,11 @@ from nodeagent.agent.folders import NodeFolders
 from nodeagent.agent.seams import Seams
 from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory
-from nodeagent.devices.plugin_watcher import PluginWatcher
 from nodeagent.devices.pod_resources import PodResources
-from nodeagent.devices.registration import RegistrationServer
+from nodeagent.devices.registration import DEVICE_PLUGIN, DevicePluginHandler, RegistrationServer
 from nodeagent.images.puller import ImagePuller
 from nodeagent.model.caller import Reviewer
+from nodeagent.plugins.registry import PluginRegistry
 from nodeagent.pods.cgroups import PodCgroups
 from nodeagent.pods.context import PodContexts
 from nodeagent.pods.devices import DeviceAdmission, DeviceSetup
@@ -171,16 +171,17 @@ async def _build_devices(
     )
     hooks = admission, DeviceSetup(manager, inventory, checkpoint, admission.recovered, core.view, journal)
     duties = Duties({"devices": admission.run, "device-grace": inventory.run})
-    if not seams.plugins:
+    if (sockets := seams.plugins) is None:
         return hooks, duties
-    registration = RegistrationServer(settings.root_dir, inventory, host, journal)
-    watcher = PluginWatcher(settings.root_dir, inventory, host, journal)
-    lister = PodResources(manager.pods, inventory, checkpoint, core.settings, host, journal)
+    registration = RegistrationServer(settings.root_dir, inventory, sockets, host, journal)
+    handlers = {DEVICE_PLUGIN: DevicePluginHandler(inventory, sockets)}
+    registry = PluginRegistry(settings.root_dir, handlers, sockets, host, journal)
+    lister = PodResources(manager.pods, inventory, checkpoint, core.settings, sockets, host, journal)
     return hooks, duties + Duties(
         {
             "plugin-registration": registration.run,
-            "plugin-discovery": watcher.run,
+            "plugin-discovery": registry.run,
             "pod-resources": lister.run,
         },
-        (lambda: [*registration.server.problems, *watcher.problems, *lister.server.problems],),
+        (lambda: [*registration.server.problems, *registry.problems, *lister.server.problems],),
     )

@@ -10,6 +10,7 @@ from nodeagent.cri.runtime import Runtime
 from nodeagent.host.clock import Clock
 from nodeagent.host.network import Network
 from nodeagent.host.seam import Files, Host
+from nodeagent.plugins.seam import PluginSockets
 
 if TYPE_CHECKING:
     from nodeagent.cluster.api import ApiClient
@@ -24,5 +25,5 @@ class Seams:
     manifests: Files  # the real disk's, even where the host is simulated
     random: Random
     api: "ApiClient | None" = None  # None: the node is in no cluster
-    plugins: bool = False  # whether plugins' sockets may be opened
+    plugins: PluginSockets | None = None  # None: no plugin can come, so no socket is opened or watched
     collectors: tuple[Collector, ...] = ()  # what the seams count, for /metrics

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from nodeagent.devices.checkpoint import DeviceAllocation, DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory, PluginResource
-from nodeagent.devices.plugin import DevicePlugin, PluginAway
+from nodeagent.devices.plugin import DevicePlugin
 from nodeagent.model.pod import Container, Pod
+from nodeagent.plugins.seam import PluginAway
 
 
 class Shortage(Exception):

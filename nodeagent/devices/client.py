@@ -1,96 +1,41 @@
-"""Calls to a device plugin, over gRPC."""
+"""Calls to a device plugin, in the device plugin API."""
 
-import asyncio
-import os
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
 
-import grpc
+from nodeagent.devices.plugin import ContainerEdits, DeviceNode, HostMount, ListedDevice
+from nodeagent.plugins.seam import PluginChannel, PluginFailure, Rpc, call
+from nodeagent.plugins.stubs import deviceplugin_pb2 as pb
 
-from nodeagent.cri.connection import target
-from nodeagent.devices.plugin import (
-    ContainerEdits,
-    DeviceNode,
-    HostMount,
-    ListedDevice,
-    PluginAway,
-    PluginFailure,
+_SERVICE = "v1beta1.DevicePlugin"
+GET_OPTIONS = Rpc(_SERVICE, "GetDevicePluginOptions", pb.Empty, pb.DevicePluginOptions)
+LIST_AND_WATCH = Rpc(_SERVICE, "ListAndWatch", pb.Empty, pb.ListAndWatchResponse)
+GET_PREFERRED = Rpc(
+    _SERVICE, "GetPreferredAllocation", pb.PreferredAllocationRequest, pb.PreferredAllocationResponse
 )
-from nodeagent.devices.stubs import deviceplugin_pb2 as pb
-from nodeagent.devices.stubs.deviceplugin_pb2_grpc import DevicePluginStub
-
-CONNECT_SECONDS = 10
-CALL_SECONDS = 30
-LONGEST_SOCKET_PATH = 107
-_OPTIONS = (
-    ("grpc.default_authority", "localhost"),  # grpc's own is the escaped path, which Rust servers refuse
-    ("grpc.max_receive_message_length", 16 << 20),  # some plugins list a device for each MiB of a GPU
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 500),
-    ("grpc.use_local_subchannel_pool", 1),  # a restarted plugin must not inherit the last one's back-off
-)
+ALLOCATE = Rpc(_SERVICE, "Allocate", pb.AllocateRequest, pb.AllocateResponse)
+PRE_START = Rpc(_SERVICE, "PreStartContainer", pb.PreStartContainerRequest, pb.PreStartContainerResponse)
 
 
-def open_channel(path: str) -> grpc.aio.Channel:
-    if len(os.fsencode(path)) > LONGEST_SOCKET_PATH:
-        raise PluginFailure(f"{path} is longer than the {LONGEST_SOCKET_PATH} bytes of a socket's address")
-    return grpc.aio.insecure_channel(target(path), _OPTIONS)
-
-
-@contextmanager
-def _failures(method: str) -> Iterator[None]:
-    try:
-        yield
-    except grpc.aio.AioRpcError as error:
-        if error.code() == grpc.StatusCode.UNAVAILABLE:
-            raise PluginAway(f"{method}: the plugin is unavailable ({error.details()})") from None
-        raise PluginFailure(f"{method}: {error.details() or error.code().name}") from None
-    except (asyncio.CancelledError, grpc.aio.UsageError):
-        # That is also how grpc ends the calls of a channel that someone has closed.
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        raise PluginAway(f"{method}: the plugin has gone") from None
-
-
-async def call(stub: object, method: str, request: object, patient: bool = False) -> Any:
-    """`patient` waits for a plugin that does not listen yet."""
-    seconds = CONNECT_SECONDS if patient else CALL_SECONDS
-    try:
-        async with asyncio.timeout(seconds):
-            with _failures(method):
-                answer = await getattr(stub, method)(request, wait_for_ready=patient)
-    except TimeoutError:
-        raise PluginFailure(f"{method}: no answer within {seconds} s") from None
-    if answer is None:  # what grpc hands over where it cannot parse
-        raise PluginFailure(f"{method}: the answer cannot be read")
-    return answer
-
-
-class GrpcPlugin:
-    def __init__(self, resource: str, path: str) -> None:
+class DevicePluginClient:
+    def __init__(self, resource: str, channel: PluginChannel, options: pb.DevicePluginOptions) -> None:
         self.resource = resource
-        self.wants_pre_start = self._has_preferences = False
-        self._channel = open_channel(path)
-        self._stub = DevicePluginStub(self._channel)  # type: ignore[no-untyped-call]
+        self.wants_pre_start = options.pre_start_required
+        self._has_preferences = options.get_preferred_allocation_available
+        self._channel = channel
 
     @classmethod
-    async def connect(cls, resource: str, path: str) -> "GrpcPlugin":
-        plugin = cls(resource, path)
+    async def connect(cls, resource: str, channel: PluginChannel) -> "DevicePluginClient":
+        """It owns the channel from now on."""
         try:
-            options = await call(plugin._stub, "GetDevicePluginOptions", pb.Empty(), patient=True)
+            return cls(resource, channel, await call(channel, GET_OPTIONS, pb.Empty(), patient=True))
         except BaseException:
-            await plugin.close()
+            await channel.aclose()
             raise
-        plugin.wants_pre_start = options.pre_start_required
-        plugin._has_preferences = options.get_preferred_allocation_available
-        return plugin
 
     async def listings(self) -> AsyncIterator[dict[str, ListedDevice]]:
-        with _failures("ListAndWatch"):
-            async for listing in self._stub.ListAndWatch(pb.Empty()):
-                if listing is None:
-                    raise PluginFailure("ListAndWatch: the answer cannot be read")
+        async with aclosing(self._channel.stream(LIST_AND_WATCH, pb.Empty())) as listings:
+            async for listing in listings:
                 yield {
                     each.ID: ListedDevice(
                         each.health == "Healthy", tuple(node.ID for node in each.topology.nodes)
@@ -105,21 +50,21 @@ class GrpcPlugin:
         request.container_requests.add(
             available_deviceIDs=available, must_include_deviceIDs=required, allocation_size=count
         )
-        answers = (await call(self._stub, "GetPreferredAllocation", request)).container_responses
+        answers = (await call(self._channel, GET_PREFERRED, request)).container_responses
         return tuple(answers[0].deviceIDs) if answers else ()
 
     async def allocate(self, ids: Sequence[str]) -> ContainerEdits:
         request = pb.AllocateRequest(container_requests=[pb.ContainerAllocateRequest(devices_ids=ids)])
-        answers = (await call(self._stub, "Allocate", request)).container_responses
+        answers = (await call(self._channel, ALLOCATE, request)).container_responses
         if not answers:
             raise PluginFailure("Allocate: the answer has no container in it")
         return _edits(answers[0])
 
     async def pre_start(self, ids: Sequence[str]) -> None:
-        await call(self._stub, "PreStartContainer", pb.PreStartContainerRequest(devices_ids=ids))
+        await call(self._channel, PRE_START, pb.PreStartContainerRequest(devices_ids=ids))
 
     async def close(self) -> None:
-        await self._channel.close()
+        await self._channel.aclose()
 
 
 def _edits(answer: pb.ContainerAllocateResponse) -> ContainerEdits:

@@ -4,11 +4,12 @@ from typing import NoReturn
 
 from msgspec import Struct, structs
 
-from nodeagent.devices.plugin import DevicePlugin, ListedDevice, PluginFailure
+from nodeagent.devices.plugin import DevicePlugin, ListedDevice
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.node import Node
+from nodeagent.plugins.seam import PluginFailure
 from nodeagent.waiting import Live, Wakeup
 
 GRACE_SECONDS = 300  # the kubelet's: so long a plugin's devices stay in the capacity, as unhealthy

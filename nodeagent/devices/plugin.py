@@ -6,14 +6,6 @@ from typing import Protocol
 from msgspec import Struct
 
 
-class PluginFailure(Exception):
-    """The plugin refused, answered nonsense or took too long. The text says which."""
-
-
-class PluginAway(PluginFailure):
-    """It has gone or been replaced, so another try may succeed."""
-
-
 class ListedDevice(Struct, frozen=True):
     healthy: bool
     numa_nodes: tuple[int, ...] = ()

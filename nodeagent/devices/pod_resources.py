@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import NoReturn
-
-import grpc
 
 from nodeagent.config.settings import Settings
 from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory, PluginResource
-from nodeagent.devices.serving import Context, SocketServer
-from nodeagent.devices.stubs import podresources_pb2 as pb
-from nodeagent.devices.stubs.podresources_pb2_grpc import add_PodResourcesListerServicer_to_server
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
+from nodeagent.plugins.seam import PluginFailure, PluginSockets, Rpc
+from nodeagent.plugins.serving import SocketServer
+from nodeagent.plugins.stubs import podresources_pb2 as pb
 from nodeagent.waiting import Live
+
+_SERVICE = "v1.PodResourcesLister"
+LIST = Rpc(_SERVICE, "List", pb.ListPodResourcesRequest, pb.ListPodResourcesResponse)
+GET_ALLOCATABLE = Rpc(
+    _SERVICE, "GetAllocatableResources", pb.AllocatableResourcesRequest, pb.AllocatableResourcesResponse
+)
+GET = Rpc(_SERVICE, "Get", pb.GetPodResourcesRequest, pb.GetPodResourcesResponse)
 
 FOLDER = "pod-resources"
 GET_GATE = "KubeletPodResourcesGet"
@@ -31,6 +35,7 @@ class PodResources:
         inventory: DeviceInventory,
         checkpoint: DeviceCheckpoint,
         settings: Live[Settings],
+        sockets: PluginSockets,
         host: Host,
         journal: Journal,
     ) -> None:
@@ -39,29 +44,36 @@ class PodResources:
         self._checkpoint = checkpoint
         self._settings = settings
         folder = os.path.join(settings.value.root_dir, FOLDER)
-        self.server = SocketServer(folder, 0o750, "monitoring tools cannot list pods' devices", host, journal)
+        self.server = SocketServer(
+            folder, 0o750, "monitoring tools cannot list pods' devices", sockets, host, journal
+        )
 
     async def run(self) -> NoReturn:
-        await self.server.run(partial(add_PodResourcesListerServicer_to_server, self))
+        await self.server.run(
+            [
+                LIST.answered_by(self._list),
+                GET_ALLOCATABLE.answered_by(self._allocatable),
+                GET.answered_by(self._get),
+            ]
+        )
 
-    async def List(self, _: object, context: Context) -> pb.ListPodResourcesResponse:
+    async def _list(self, _: object) -> pb.ListPodResourcesResponse:
         lists_all = ACTIVE_ONLY_GATE not in self._settings.value.gates
         pods = [view.pod for view in self._pods() if lists_all or not view.status.finished]
         return pb.ListPodResourcesResponse(pod_resources=map(self._describe, pods))
 
-    async def GetAllocatableResources(self, _: object, context: Context) -> pb.AllocatableResourcesResponse:
+    async def _allocatable(self, _: object) -> pb.AllocatableResourcesResponse:
         offers = self._inventory.offers.value
         devices = [each for name, offer in offers.items() for each in self._devices(name, offer.healthy)]
         return pb.AllocatableResourcesResponse(devices=devices)
 
-    async def Get(self, request: pb.GetPodResourcesRequest, context: Context) -> pb.GetPodResourcesResponse:
+    async def _get(self, request: pb.GetPodResourcesRequest) -> pb.GetPodResourcesResponse:
         if GET_GATE not in self._settings.value.gates:
-            await context.abort(grpc.StatusCode.UNKNOWN, f"Get needs the feature gate {GET_GATE}")
+            raise PluginFailure(f"Get needs the feature gate {GET_GATE}")
         name, namespace = request.pod_name, request.pod_namespace
         pods = {(view.pod.metadata.name, view.pod.metadata.namespace): view.pod for view in self._pods()}
         if (name, namespace) not in pods:
-            message = f"pod {name[:253]} in namespace {namespace[:63]} not found"
-            await context.abort(grpc.StatusCode.UNKNOWN, message)
+            raise PluginFailure(f"pod {name[:253]} in namespace {namespace[:63]} not found")
         return pb.GetPodResourcesResponse(pod_resources=self._describe(pods[name, namespace]))
 
     def _describe(self, pod: Pod) -> pb.PodResources:

@@ -1,34 +1,31 @@
-"""Plugins that announce themselves on device-plugins/kubelet.sock, and the rules for every plugin."""
+"""How a device plugin registers: by calling device-plugins/kubelet.sock, or through the plugin registry."""
 
 import asyncio
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import NoReturn
 
-import grpc
-
-from nodeagent.devices.client import GrpcPlugin
+from nodeagent.devices.client import DevicePluginClient
 from nodeagent.devices.inventory import DeviceInventory
-from nodeagent.devices.plugin import PluginFailure
-from nodeagent.devices.serving import SOCKET_NAME, Context, SocketServer
-from nodeagent.devices.stubs import deviceplugin_pb2 as pb
-from nodeagent.devices.stubs.deviceplugin_pb2_grpc import add_RegistrationServicer_to_server
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
-from nodeagent.model.event import NODE
+from nodeagent.plugins.registry import Follow, Unacceptable, confined, report_refusal
+from nodeagent.plugins.seam import PluginFailure, PluginSockets, Rpc
+from nodeagent.plugins.serving import SOCKET_NAME, SocketServer
+from nodeagent.plugins.stubs import deviceplugin_pb2 as pb
 
+REGISTER = Rpc("v1beta1.Registration", "Register", pb.RegisterRequest, pb.Empty)
+
+DEVICE_PLUGIN = "DevicePlugin"  # its type, in the plugin registry
 VERSION = "v1beta1"
 FOLDER = "device-plugins"
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 # A quota puts "requests." in front, and the domain must still fit 253 characters.
 _RESOURCE = rf"(?!requests\.)(?=[^/]{{1,244}}/){_LABEL}(\.{_LABEL})*(?<!kubernetes\.io)/"
 _RESOURCE += r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-
-
-class Unacceptable(PluginFailure):
-    """Trying again would change nothing."""
 
 
 def check_plugin(resource: str, versions: Sequence[str]) -> None:
@@ -42,50 +39,52 @@ def check_plugin(resource: str, versions: Sequence[str]) -> None:
         )
 
 
-async def confined(host: Host, path: str, folders: Sequence[str]) -> str:
-    """The path itself, provided that it stays within the folders when its links are followed."""
+class DevicePluginHandler:
+    """The plugin registry's handler for device plugins."""
 
-    def is_within() -> bool:
-        real = os.path.realpath(path)
-        return any(real.startswith(f"{os.path.realpath(folder)}/") for folder in folders)
+    def __init__(self, inventory: DeviceInventory, sockets: PluginSockets) -> None:
+        self._inventory = inventory
+        self._sockets = sockets
 
-    try:
-        if "\0" not in path and os.path.isabs(path) and await host.offload_at(path, is_within):
-            return path
-    except OSError as error:
-        raise PluginFailure(f"its endpoint {path[:200]!r} cannot be reached: {error.strerror}") from None
-    raise Unacceptable(f"its endpoint {path[:200]!r} is not within {' or '.join(folders)}")
+    def validate(self, name: str, versions: Sequence[str]) -> None:
+        check_plugin(name, versions)
 
-
-def report_refusal(journal: Journal, resource: str, failure: PluginFailure) -> str:
-    message = f"The plugin for {resource[:320]!r} is refused: {failure}"
-    journal.warning(NODE, "DevicePluginRefused", message)
-    return message
+    @asynccontextmanager
+    async def connect(self, name: str, endpoint: str) -> AsyncIterator[Follow]:
+        plugin = await DevicePluginClient.connect(name, self._sockets.dial(endpoint))
+        try:
+            yield partial(self._inventory.follow, plugin)
+        finally:
+            await plugin.close()
 
 
 class RegistrationServer:
-    def __init__(self, root_dir: str, inventory: DeviceInventory, host: Host, journal: Journal) -> None:
+    def __init__(
+        self, root_dir: str, inventory: DeviceInventory, sockets: PluginSockets, host: Host, journal: Journal
+    ) -> None:
         self._folder = os.path.join(root_dir, FOLDER)
         self._inventory = inventory
+        self._sockets = sockets
         self._host = host
         self._journal = journal
         self._followers = asyncio.TaskGroup()
-        self.server = SocketServer(self._folder, 0o755, "device plugins cannot register", host, journal)
+        self.server = SocketServer(
+            self._folder, 0o755, "device plugins cannot register", sockets, host, journal
+        )
 
     async def run(self) -> NoReturn:
         async with self._followers:
-            await self.server.run(partial(add_RegistrationServicer_to_server, self))
+            await self.server.run([REGISTER.answered_by(self._register)])
         raise AssertionError("unreachable")
 
-    async def Register(self, request: pb.RegisterRequest, context: Context) -> pb.Empty:
+    async def _register(self, request: pb.RegisterRequest) -> pb.Empty:
         try:
             check_plugin(request.resource_name, [request.version])
             if "/" in request.endpoint or request.endpoint == SOCKET_NAME:
                 raise Unacceptable(f"its endpoint must be the bare name of its own socket in {self._folder}")
             path = await confined(self._host, f"{self._folder}/{request.endpoint}", [self._folder])
-            plugin = await GrpcPlugin.connect(request.resource_name, path)
+            plugin = await DevicePluginClient.connect(request.resource_name, self._sockets.dial(path))
         except PluginFailure as failure:
-            message = report_refusal(self._journal, request.resource_name, failure)
-            await context.abort(grpc.StatusCode.UNKNOWN, message)  # the kubelet's code for all of these
+            raise PluginFailure(report_refusal(self._journal, request.resource_name, failure)) from None
         self._followers.create_task(self._inventory.follow(plugin), name=f"plugin-{plugin.resource}")
         return pb.Empty()

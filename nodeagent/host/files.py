@@ -102,6 +102,9 @@ class LinuxFiles:
     def link_target(self, path: str) -> str:
         return os.readlink(path)
 
+    def without_links(self, path: str) -> str:
+        return os.path.realpath(path)
+
     def rename(self, old: str, new: str) -> None:
         progress()
         os.rename(old, new)

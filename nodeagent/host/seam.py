@@ -100,6 +100,9 @@ class Files(Protocol):
 
     def link_target(self, path: str) -> str: ...
 
+    def without_links(self, path: str) -> str:
+        """Where a path leads. Its last name need not exist."""
+
     def rename(self, old: str, new: str) -> None: ...
 
     def compress(self, source: str, target: str) -> None:

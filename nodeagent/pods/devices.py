@@ -16,10 +16,11 @@ from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.devices.allocator import DeviceAllocator, Shortage
 from nodeagent.devices.checkpoint import DEVICES_ANNOTATION, DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory, PluginResource
-from nodeagent.devices.plugin import ContainerEdits, PluginAway, PluginFailure
+from nodeagent.devices.plugin import ContainerEdits
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.pod import Container, Pod
+from nodeagent.plugins.seam import PluginAway, PluginFailure
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.environment import Expander
 from nodeagent.pods.errors import CONFIG_FAILED, SetupError, failing_as

@@ -64,6 +64,13 @@ class SimFiles:
         self._tree.resize(place, end + len(data))
         entry.data += bytes(end - len(entry.data)) + data
 
+    def make_socket(self, path: str) -> int:
+        """Returns its inode. It replaces a socket and nothing else, in a directory that exists."""
+        place = self._tree.locate(path, follow=False)
+        if place.entry and place.entry.kind != "socket":
+            raise failure(errno.EADDRINUSE, path)
+        return self._tree.create(place, "socket", 0o755).inode
+
     def set_read_only(self, path: str, read_only: bool = True) -> None:
         """Applies to the whole disk that holds `path`."""
         self._entry(path).disk.read_only = read_only

@@ -6,7 +6,7 @@
         plugin.answer = {"envs": {"A": "b"}}    the fields of each Allocate answer; IDS is always in its env
         plugin.calls                            [("Allocate", ["a"]), ...]
 
-A socket in plugins_registry/ needs no `register`: the verdict arrives in `plugin.verdicts`.
+A socket in plugins_registry/ needs no `register`: the answer arrives in `plugin.registrations`.
 """
 
 import queue
@@ -15,10 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 
 from nodeagent.cri.connection import target
-from nodeagent.devices.stubs import deviceplugin_pb2 as pb
-from nodeagent.devices.stubs import deviceplugin_pb2_grpc as rpc
-from nodeagent.devices.stubs import pluginregistration_pb2, pluginregistration_pb2_grpc, podresources_pb2
-from nodeagent.devices.stubs.podresources_pb2_grpc import PodResourcesListerStub
+from nodeagent.plugins.stubs import deviceplugin_pb2 as pb
+from nodeagent.plugins.stubs import deviceplugin_pb2_grpc as rpc
+from nodeagent.plugins.stubs import pluginregistration_pb2, pluginregistration_pb2_grpc, podresources_pb2
+from nodeagent.plugins.stubs.podresources_pb2_grpc import PodResourcesListerStub
 
 RESOURCE = "example.com/widget"
 
@@ -37,7 +37,7 @@ class ScriptedPlugin:
 
     def __init__(self, path, devices, resource=RESOURCE, **info):
         self.path, self.resource = path, resource
-        self.answer, self.calls, self.verdicts, self.refusal = {}, [], [], ""
+        self.answer, self.calls, self.registrations, self.refusal = {}, [], [], ""
         self._info = {"type": "DevicePlugin", "name": resource, "supported_versions": ["v1beta1"]} | info
         self._health = dict.fromkeys(devices, True)
         self._streams = []
@@ -69,7 +69,7 @@ class ScriptedPlugin:
         return pluginregistration_pb2.PluginInfo(**self._info)
 
     def NotifyRegistrationStatus(self, request, context):
-        self.verdicts.append((request.plugin_registered, request.error))
+        self.registrations.append((request.plugin_registered, request.error))
         return pluginregistration_pb2.RegistrationStatusResponse()
 
     def GetDevicePluginOptions(self, request, context):

@@ -1,74 +1,60 @@
 """Pods and devices, with the whole agent on virtual time."""
 
 import asyncio
+import dataclasses
 import logging
+from contextlib import aclosing
 
 import pytest
 from msgspec import structs
 
+from nodeagent.devices import pod_resources
 from nodeagent.devices.inventory import GRACE_SECONDS
-from nodeagent.devices.plugin import ContainerEdits, DeviceNode, HostMount, ListedDevice, PluginFailure
+from nodeagent.plugins.seam import call
 from nodeagent.pods.manifests.decode import pod_from_api
+from nodeagent.sim.plugins import SimDevicePlugin, SimPluginSockets
 from nodeagent.sim.programs import Behaviour
-from tests.support.devices import RESOURCE, asking
+from tests.support.devices import RESOURCE, asking, device_ids
 from tests.support.pods import manifest
 from tests.support.sim import simulated, until
 from tests.support.sim_agent import SimAgent, is_finished
 
-STATE = "/var/lib/kubelet/nodeagent/devices.json"
+ROOT_DIR = "/var/lib/kubelet"
+STATE = f"{ROOT_DIR}/nodeagent/devices.json"
 REFUSED = "UnexpectedAdmissionError"
-
-
-class FakePlugin:
-    resource, wants_pre_start = RESOURCE, False
-
-    def __init__(self, devices):
-        self.advice, self.edits, self.refusal, self.allocated = (), ContainerEdits(), "", []
-        self._health, self._listings = dict.fromkeys(devices, True), asyncio.Queue()
-        self.set_health()
-
-    def set_health(self, **health):
-        self._health |= health
-        self._listings.put_nowait({name: ListedDevice(healthy) for name, healthy in self._health.items()})
-
-    async def listings(self):
-        while (listing := await self._listings.get()) is not None:
-            yield listing
-
-    async def preferred(self, available, required, count):
-        await asyncio.sleep(1)
-        return self.advice
-
-    async def allocate(self, ids):
-        await asyncio.sleep(1)
-        if self.refusal:
-            raise PluginFailure(self.refusal)
-        self.allocated.append("".join(ids))
-        return structs.replace(self.edits, env=self.edits.env | {"IDS": "".join(ids)})
-
-    async def pre_start(self, ids):
-        raise PluginFailure("too hot")
-
-    async def close(self):
-        self._listings.put_nowait(None)
 
 
 class DeviceAgent(SimAgent):
     def __init__(self, world):
         super().__init__(world)
         world.configure(mode="simulate", cluster={"kubeconfig": "unused"})
-        self._from_api = []
+        self.sockets = SimPluginSockets(world.files)
+        self._from_api, self._plugins = [], []
+
+    def seams(self):
+        return dataclasses.replace(super().seams(), plugins=self.sockets)
 
     async def start(self):
         await super().start()
         self.want(*self._from_api)
         return self
 
-    async def plug(self, devices):
-        plugin = FakePlugin(devices)
-        self.world.start(self.built.pods.devices.follow(plugin))
+    async def stop(self):
+        self.unplug()
+        await super().stop()
+
+    async def plug(self, devices, pre_start=False):
+        plugin = SimDevicePlugin(RESOURCE, devices)
+        plugin.delay, plugin.wants_pre_start = 1, pre_start
+        path = f"{ROOT_DIR}/device-plugins/{len(self._plugins)}.sock"
+        self._plugins.append(self.world.start(plugin.run(self.sockets, self.world.files, path)))
+        await until(lambda: plugin.registrations)
         await asyncio.sleep(1)
         return plugin
+
+    def unplug(self):
+        for task in self._plugins:
+            task.cancel()
 
     def schedule(self, name, count=1, resource=RESOURCE):
         source = {"uid": name, "annotations": {"kubernetes.io/config.source": "api"}}
@@ -96,6 +82,10 @@ def no_errors_logged(caplog):
     assert [r.exc_text for r in caplog.get_records("call") if r.levelno >= logging.ERROR] == []
 
 
+def allocated(plugin):
+    return ["".join(ids) for method, ids in plugin.calls if method == "Allocate"]
+
+
 def is_waiting(status):
     return (status.phase, status.reason) == ("Pending", "WaitingForDevices")
 
@@ -111,13 +101,13 @@ async def test_a_static_pod_waits_for_its_plugin_and_for_health_and_says_why(wor
     agent.add("later", containers=[asking(2)])
     assert "lists 2, of which 1 are healthy" in (await agent.until("later", is_waiting)).message
     plugin.set_health(b=True)
-    assert await agent.ids("later") == "ab"
+    assert await agent.ids("later") == "a,b"
 
 
 @simulated
 async def test_pods_that_come_at_once_share_nothing_whatever_the_plugin_advises(world):
     agent = await DeviceAgent(world).start()
-    (await agent.plug("abc")).advice = ("c", "c", "unheard-of")
+    (await agent.plug("abc")).preferred = ("c", "c", "unheard-of")
     for name in "pqrs":
         agent.schedule(name)
     assert sorted([await agent.ids(name) for name in "pqr"]) == ["a", "b", "c"]
@@ -133,7 +123,7 @@ async def test_an_init_containers_devices_are_used_again_and_a_sidecars_are_not(
     inits = [asking(2, name="init", command=["true"]), asking(name="side", restartPolicy="Always")]
     agent.add("web", initContainers=inits, containers=[asking(2), asking(name="other")])
     await agent.until("web")
-    assert plugin.allocated == ["ab", "a", "bc", "d"]
+    assert allocated(plugin) == ["ab", "a", "bc", "d"]
 
 
 @simulated
@@ -169,9 +159,9 @@ async def test_a_pod_waits_for_the_device_of_one_that_is_stopping(world):
 @simulated
 async def test_a_plugin_that_goes_keeps_its_capacity_for_the_grace(world):
     agent = await DeviceAgent(world).start()
-    plugin = await agent.plug("ab")
+    await agent.plug("ab")
     assert agent.amounts() == (2, 2)
-    await plugin.close()
+    agent.unplug()
     await asyncio.sleep(GRACE_SECONDS - 30)
     assert agent.amounts() == (2, 0)
     agent.schedule("early")
@@ -216,21 +206,21 @@ async def test_a_held_device_that_falls_ill_costs_neither_its_pod_nor_the_next(w
 async def test_a_refused_allocation_fails_an_api_pod_and_delays_a_static_one(world):
     agent = await DeviceAgent(world).start()
     plugin = await agent.plug("ab")
-    plugin.refusal = "no firmware"
+    plugin.refusals["Allocate"] = "no firmware"
     agent.schedule("scheduled")
     agent.add("static", containers=[asking()])
     reason, message = await agent.refusal("scheduled")
     assert reason == REFUSED and "no firmware" in message
     await asyncio.sleep(60)
     assert agent.status("static").phase == "Pending"
-    plugin.refusal = ""
+    plugin.refusals.clear()
     assert await agent.ids("static") == "a"
 
 
 @simulated
 async def test_a_container_does_not_start_while_pre_start_fails(world):
     agent = await DeviceAgent(world).start()
-    (await agent.plug("a")).wants_pre_start = True
+    (await agent.plug("a", pre_start=True)).refusals["PreStartContainer"] = "too hot"
     agent.add("web", containers=[asking()])
     await asyncio.sleep(30)
     assert "too hot" in agent.container("web").state.waiting.message
@@ -240,12 +230,12 @@ async def test_a_container_does_not_start_while_pre_start_fails(world):
 @simulated
 async def test_the_pods_own_settings_win_over_the_plugins(world):
     agent = await DeviceAgent(world).start()
-    (await agent.plug("a")).edits = ContainerEdits(
-        env={"MODE": "plugin"},
-        mounts=(HostMount("/data", "/plugin", False), HostMount("/driver", "/plugin", True)),
-        devices=(DeviceNode("/dev/x", "/dev/zero", "r"), DeviceNode("/dev/x", "/dev/null", "r")),
-        annotations={"nodeagent.devices": "{}", "example.com/note": "kept"},
-    )
+    (await agent.plug("a")).answer = {
+        "envs": {"MODE": "plugin"},
+        "mounts": [{"container_path": path, "host_path": "/plugin"} for path in ("/data", "/driver")],
+        "devices": [{"container_path": "/dev/x", "host_path": path} for path in ("/dev/zero", "/dev/null")],
+        "annotations": {"nodeagent.devices": "{}", "example.com/note": "kept"},
+    }
     main = asking(
         env=[{"name": "MODE", "value": "pod"}],
         command=["serve", "$(IDS)", "$$(IDS)"],
@@ -262,16 +252,15 @@ async def test_the_pods_own_settings_win_over_the_plugins(world):
 
 
 @pytest.mark.parametrize(
-    "edits",
-    [ContainerEdits(cdi_devices=("a.b/c=d",)), ContainerEdits(annotations={"cdi.k8s.io/a": "a.b/c=d"})],
+    "answer", [{"cdi_devices": [{"name": "a.b/c=d"}]}, {"annotations": {"cdi.k8s.io/a": "a.b/c=d"}}]
 )
 @simulated
-async def test_a_container_is_not_started_where_cdi_would_be_ignored(world, edits):
+async def test_a_container_is_not_started_where_cdi_would_be_ignored(world, answer):
     world.runtime.description = structs.replace(
         world.runtime.description, name="containerd", version="1.7.24", cdi=False
     )
     agent = await DeviceAgent(world).start()
-    (await agent.plug("a")).edits = edits
+    (await agent.plug("a")).answer = answer
     agent.add("web", containers=[asking()])
     await asyncio.sleep(30)
     assert "enable_cdi = true" in agent.container("web").state.waiting.message
@@ -303,7 +292,7 @@ async def test_a_held_device_stays_held_over_a_restart_whatever_became_of_the_fi
 @simulated
 async def test_a_container_restarts_with_its_devices_while_the_plugin_is_away(world):
     agent = await DeviceAgent(world).start()
-    (await agent.plug("ab")).advice = ("b",)
+    (await agent.plug("ab")).preferred = ("b",)
     agent.add("web", containers=[asking(command=["sleep", "20"])])
     await agent.until("web")
     await agent.restart()
@@ -314,7 +303,7 @@ async def test_a_container_restarts_with_its_devices_while_the_plugin_is_away(wo
 @simulated
 async def test_after_a_reboot_a_pod_waits_for_the_plugin_to_prepare_the_same_devices(world):
     agent = await DeviceAgent(world).start()
-    (await agent.plug("ab")).advice = ("b",)
+    (await agent.plug("ab")).preferred = ("b",)
     agent.schedule("web")
     await agent.until("web")
     await agent.stop()
@@ -324,7 +313,7 @@ async def test_after_a_reboot_a_pod_waits_for_the_plugin_to_prepare_the_same_dev
     await asyncio.sleep(2 * GRACE_SECONDS)
     assert not agent.status("web").holds("Ready")
     plugin = await agent.plug("ab")
-    assert (await agent.ids("web"), plugin.allocated) == ("b", ["b"])
+    assert (await agent.ids("web"), allocated(plugin)) == ("b", ["b"])
 
 
 @simulated
@@ -345,3 +334,18 @@ async def test_the_devices_of_a_pod_that_is_found_gone_are_freed(world):
     await agent.plug("a")
     assert await agent.ids("second") == "a"
     assert uid.encode() not in world.files.read(STATE)
+
+
+@simulated
+async def test_monitoring_tools_are_told_who_holds_which_device(world):
+    agent = await DeviceAgent(world).start()
+    await agent.plug("ab")
+    agent.schedule("web")
+    await agent.until("web")
+    async with aclosing(agent.sockets.dial(f"{ROOT_DIR}/pod-resources/kubelet.sock")) as channel:
+        listed, offered = [
+            await call(channel, rpc, rpc.request())
+            for rpc in (pod_resources.LIST, pod_resources.GET_ALLOCATABLE)
+        ]
+    (pod,) = listed.pod_resources
+    assert (pod.name, device_ids(pod.containers[0]), device_ids(offered)) == ("web", ["a"], ["a", "b"])

@@ -12,16 +12,23 @@ from types import SimpleNamespace
 import grpc
 import pytest
 
-from nodeagent.devices import client, plugin_watcher, serving
+from nodeagent.devices.client import DevicePluginClient
 from nodeagent.devices.inventory import DeviceInventory
-from nodeagent.devices.plugin import PluginAway, PluginFailure
-from nodeagent.devices.plugin_watcher import PluginWatcher
-from nodeagent.devices.registration import RegistrationServer, Unacceptable, check_plugin
+from nodeagent.devices.registration import (
+    DEVICE_PLUGIN,
+    DevicePluginHandler,
+    RegistrationServer,
+    check_plugin,
+)
 from nodeagent.host.clock import SystemClock
 from nodeagent.host.linux import LinuxHost
 from nodeagent.host.seam import PathHung
 from nodeagent.journal import Journal
 from nodeagent.model.node import Node
+from nodeagent.plugins import registry, seam, serving
+from nodeagent.plugins.grpc_sockets import GrpcPluginSockets
+from nodeagent.plugins.registry import PluginRegistry, Unacceptable
+from nodeagent.plugins.seam import PluginAway, PluginFailure
 from nodeagent.waiting import Live
 from tests.support.devices import RESOURCE, ScriptedPlugin
 from tests.support.waiting import wait_until
@@ -31,8 +38,18 @@ async def eventually(condition):
     await asyncio.to_thread(wait_until, condition, "the agent to notice")
 
 
+def both_ways(root, inventory, host, journal):
+    sockets = GrpcPluginSockets()
+    return (
+        RegistrationServer(root, inventory, sockets, host, journal),
+        PluginRegistry(
+            root, {DEVICE_PLUGIN: DevicePluginHandler(inventory, sockets)}, sockets, host, journal
+        ),
+    )
+
+
 @pytest.fixture
-async def site(monkeypatch):
+async def agent(monkeypatch):
     monkeypatch.setattr(serving, "FIRST_RETRY_SECONDS", 0.01)
     # pytest's own folders can be too long for a socket. A URI would take this name apart.
     with tempfile.TemporaryDirectory(prefix="a %41?#") as folder:
@@ -44,10 +61,7 @@ async def site(monkeypatch):
         (plugins / "notes").write_text("kept")
         node, journal = Live(Node("node", (), {}, {}, {})), Journal(clock)
         inventory = DeviceInventory(node, clock, journal)
-        tasks = [
-            asyncio.create_task(p(folder, inventory, host, journal).run())
-            for p in (RegistrationServer, PluginWatcher)
-        ]
+        tasks = [asyncio.create_task(part.run()) for part in both_ways(folder, inventory, host, journal)]
         await eventually(lambda: (plugins / "kubelet.sock").exists() and registry.exists())
 
         def healthy():
@@ -85,54 +99,54 @@ def test_a_name_that_is_no_extended_resource_is_refused(name):
         check_plugin(name, ["v1beta1"])
 
 
-def test_a_start_removes_old_sockets_and_nothing_else(site):
-    assert sorted(path.name for path in site.plugins.iterdir()) == ["kubelet.sock", "notes"]
+def test_a_start_removes_old_sockets_and_nothing_else(agent):
+    assert sorted(path.name for path in agent.plugins.iterdir()) == ["kubelet.sock", "notes"]
 
 
-async def test_health_is_followed_until_the_plugin_goes(site):
-    with ScriptedPlugin(site.plugins / "a.sock", "abc") as plugin:
+async def test_health_is_followed_until_the_plugin_goes(agent):
+    with ScriptedPlugin(agent.plugins / "a.sock", "abc") as plugin:
         await asyncio.to_thread(plugin.register)
-        await eventually(lambda: site.healthy() == 3)
+        await eventually(lambda: agent.healthy() == 3)
         plugin.set_health(b=False)
-        await eventually(lambda: site.healthy() == 2)
-    await eventually(lambda: site.healthy() == 0)
+        await eventually(lambda: agent.healthy() == 2)
+    await eventually(lambda: agent.healthy() == 0)
 
 
-async def test_a_wrong_version_and_endpoints_that_lead_out_of_the_folder_are_refused(site):
-    outside = site.root / "outside.sock"
-    (site.plugins / "link.sock").symlink_to(outside)
+async def test_a_wrong_version_and_endpoints_that_lead_out_of_the_folder_are_refused(agent):
+    outside = agent.root / "outside.sock"
+    (agent.plugins / "link.sock").symlink_to(outside)
     endpoints = ["../outside.sock", str(outside), "link.sock", "kubelet.sock", "", ".", "..", "a\0"]
-    with ScriptedPlugin(site.plugins / "a.sock", "a") as plugin, ScriptedPlugin(outside, "a"):
+    with ScriptedPlugin(agent.plugins / "a.sock", "a") as plugin, ScriptedPlugin(outside, "a"):
         for fields in [{"version": "v1alpha2"}, *({"endpoint": each} for each in endpoints)]:
             with pytest.raises(grpc.RpcError, match=f"refused: .*{next(iter(fields))}"):
                 await asyncio.to_thread(plugin.register, **fields)
-    assert site.inventory.offers.value == {}
+    assert agent.inventory.offers.value == {}
 
 
-async def test_a_plugin_in_the_registry_is_found_and_goes_with_its_socket(site):
-    with ScriptedPlugin(site.registry / "a.sock", "ab") as plugin:
-        await eventually(lambda: site.healthy() == 2)
-        assert plugin.verdicts == [(True, "")]
+async def test_a_plugin_in_the_registry_is_found_and_goes_with_its_socket(agent):
+    with ScriptedPlugin(agent.registry / "a.sock", "ab") as plugin:
+        await eventually(lambda: agent.healthy() == 2)
+        assert plugin.registrations == [(True, "")]
         plugin.path.unlink()
-        await eventually(lambda: site.healthy() == 0)
+        await eventually(lambda: agent.healthy() == 0)
 
 
 @pytest.mark.parametrize("fault", ["type", "version", "name", "endpoint"])
-async def test_a_plugin_in_the_registry_is_told_why_it_is_refused(site, fault):
+async def test_a_plugin_in_the_registry_is_told_why_it_is_refused(agent, fault):
     info = {
         "type": {"type": "CSIPlugin"},
         "version": {"supported_versions": ["v2"]},
         "name": {"name": "gpu"},
-        "endpoint": {"endpoint": f"{site.registry}/../outside.sock"},
+        "endpoint": {"endpoint": f"{agent.registry}/../outside.sock"},
     }[fault]
-    with ScriptedPlugin(site.registry / "a.sock", "a", **info) as plugin:
-        await eventually(lambda: plugin.verdicts)
-    ((is_registered, error),) = plugin.verdicts
+    with ScriptedPlugin(agent.registry / "a.sock", "a", **info) as plugin:
+        await eventually(lambda: plugin.registrations)
+    ((is_registered, error),) = plugin.registrations
     assert not is_registered and fault in error
-    assert site.inventory.offers.value == {}
+    assert agent.inventory.offers.value == {}
 
 
-async def test_a_call_that_hangs_ends_at_its_deadline_or_when_the_plugin_is_replaced(site, monkeypatch):
+async def test_a_call_that_hangs_ends_at_its_deadline_or_when_the_plugin_is_replaced(agent, monkeypatch):
     entered, released = threading.Event(), threading.Event()
 
     class Stuck(ScriptedPlugin):
@@ -142,15 +156,15 @@ async def test_a_call_that_hangs_ends_at_its_deadline_or_when_the_plugin_is_repl
             return super().Allocate(request, context)
 
     with (
-        Stuck(site.plugins / "a.sock", "a") as first,
-        ScriptedPlugin(site.plugins / "b.sock", "ab") as second,
+        Stuck(agent.plugins / "a.sock", "a") as first,
+        ScriptedPlugin(agent.plugins / "b.sock", "ab") as second,
     ):
         await asyncio.to_thread(first.register)
-        await eventually(site.healthy)
-        stuck = site.inventory.offers.value[RESOURCE].plugin
+        await eventually(agent.healthy)
+        stuck = agent.inventory.offers.value[RESOURCE].plugin
         pending = asyncio.create_task(stuck.allocate(["a"]))
         await eventually(entered.is_set)
-        monkeypatch.setattr(client, "CALL_SECONDS", 0.05)
+        monkeypatch.setattr(seam, "CALL_SECONDS", 0.05)
         with pytest.raises(PluginFailure, match="Allocate: no answer within"):
             await stuck.allocate(["a"])
         await asyncio.to_thread(second.register)
@@ -159,7 +173,7 @@ async def test_a_call_that_hangs_ends_at_its_deadline_or_when_the_plugin_is_repl
         with pytest.raises(PluginAway):
             await stuck.pre_start(["a"])
         released.set()
-        await eventually(lambda: site.healthy() == 2)
+        await eventually(lambda: agent.healthy() == 2)
 
 
 @pytest.mark.parametrize("obstacle", ["a long path", "a file"])
@@ -169,7 +183,7 @@ async def test_a_socket_that_cannot_be_opened_is_reported_and_stops_nothing(tmp_
         root.write_text("")
     journal = Journal(clock)
     inventory = DeviceInventory(Live(Node("node", (), {}, {}, {})), clock, journal)
-    task = asyncio.create_task(RegistrationServer(str(root), inventory, LinuxHost(), journal).run())
+    task = asyncio.create_task(both_ways(str(root), inventory, LinuxHost(), journal)[0].run())
     await eventually(journal.events)
     assert [event.reason for event in journal.events()] == ["FailedListen"]
     assert task.cancel()
@@ -189,7 +203,7 @@ async def test_a_plugin_is_called_with_the_authority_localhost():
 
         async with await asyncio.start_unix_server(listen, f"{folder}/a.sock"):
             with pytest.raises(PluginFailure):
-                await client.GrpcPlugin.connect(RESOURCE, f"{folder}/a.sock")
+                await DevicePluginClient.connect(RESOURCE, GrpcPluginSockets().dial(f"{folder}/a.sock"))
     assert heard.result() == b"\x09localhost"
 
 
@@ -203,7 +217,7 @@ async def test_a_plugin_is_called_with_the_authority_localhost():
 )
 async def test_plugins_can_register_once_the_disk_is_mended(monkeypatch, error, remedy):
     monkeypatch.setattr(serving, "FIRST_RETRY_SECONDS", 0.001)
-    monkeypatch.setattr(plugin_watcher, "TROUBLED_RESCAN_SECONDS", 0.01)
+    monkeypatch.setattr(registry, "FAILED_RESCAN_SECONDS", 0.01)
     clock, host, tries = SystemClock(), LinuxHost(), []
 
     def refuse(*_):
@@ -213,9 +227,7 @@ async def test_plugins_can_register_once_the_disk_is_mended(monkeypatch, error, 
     journal = Journal(clock)
     inventory = DeviceInventory(Live(Node("node", (), {}, {}, {})), clock, journal)
     with tempfile.TemporaryDirectory() as root:
-        registration, finder = (
-            part(root, inventory, host, journal) for part in (RegistrationServer, PluginWatcher)
-        )
+        registration, finder = both_ways(root, inventory, host, journal)
         with monkeypatch.context() as broken:
             broken.setattr(type(host.files), "make_directory", refuse)
             tasks = [asyncio.create_task(part.run()) for part in (registration, finder)]
@@ -232,31 +244,31 @@ async def test_plugins_can_register_once_the_disk_is_mended(monkeypatch, error, 
         await asyncio.wait(tasks)
 
 
-async def test_an_entry_of_the_registry_that_hangs_hides_no_plugin_and_drops_none(site, monkeypatch):
-    real = type(site.host.files).info
+async def test_an_entry_of_the_registry_that_hangs_hides_no_plugin_and_drops_none(agent, monkeypatch):
+    real = type(agent.host.files).info
 
     def info(files, path, follow=True):
         if path.endswith("a.sock"):
             raise PathHung(path)
         return real(files, path, follow)
 
-    with ScriptedPlugin(site.registry / "a.sock", "ab"):
-        await eventually(lambda: site.healthy() == 2)
-        monkeypatch.setattr(type(site.host.files), "info", info)
-        with ScriptedPlugin(site.registry / "b.sock", "a", name="example.com/other") as other:
-            await eventually(lambda: other.verdicts)
-        assert site.healthy() == 2
-    assert [e.subject.name for e in site.journal.events() if e.reason == "FailedPluginScan"] == [
-        f"{site.registry}/a.sock"
+    with ScriptedPlugin(agent.registry / "a.sock", "ab"):
+        await eventually(lambda: agent.healthy() == 2)
+        monkeypatch.setattr(type(agent.host.files), "info", info)
+        with ScriptedPlugin(agent.registry / "b.sock", "a", name="example.com/other") as other:
+            await eventually(lambda: other.registrations)
+        assert agent.healthy() == 2
+    assert [e.subject.name for e in agent.journal.events() if e.reason == "FailedPluginScan"] == [
+        f"{agent.registry}/a.sock"
     ]
 
 
 @pytest.mark.parametrize("remove", [lambda folder: (folder / "kubelet.sock").unlink(), shutil.rmtree])
-async def test_a_socket_that_is_deleted_comes_back(site, remove):
-    remove(site.plugins)
-    await eventually(lambda: "Listening" in [event.reason for event in site.journal.events()])
-    with ScriptedPlugin(site.plugins / "a.sock", "ab") as plugin:
+async def test_a_socket_that_is_deleted_comes_back(agent, remove):
+    remove(agent.plugins)
+    await eventually(lambda: "Listening" in [event.reason for event in agent.journal.events()])
+    with ScriptedPlugin(agent.plugins / "a.sock", "ab") as plugin:
         await asyncio.to_thread(plugin.register)
-        await eventually(lambda: site.healthy() == 2)
-    (said,) = [event.message for event in site.journal.events() if event.reason == "FailedListen"]
+        await eventually(lambda: agent.healthy() == 2)
+    (said,) = [event.message for event in agent.journal.events() if event.reason == "FailedListen"]
     assert "the socket was deleted" in said

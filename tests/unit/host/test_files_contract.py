@@ -93,6 +93,7 @@ def test_a_link_is_replaced_and_not_followed(files, top):
     files.link("first", f"{top}/data")
     files.link("second", f"{top}/data")
     assert files.link_target(f"{top}/data") == "second"
+    assert files.without_links(f"{top}/first/../data") == f"{files.without_links(top)}/second"
     assert (files.info(f"{top}/data"), files.info(f"{top}/data", follow=False).kind) == (None, "link")
     assert files.names(f"{top}/first") == []
 

@@ -3,7 +3,7 @@
 import grpc
 import warnings
 
-from nodeagent.devices.stubs import podresources_pb2 as nodeagent_dot_devices_dot_stubs_dot_podresources__pb2
+from nodeagent.plugins.stubs import podresources_pb2 as nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -18,7 +18,7 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in nodeagent/devices/stubs/podresources_pb2_grpc.py depends on'
+        + ' but the generated code in nodeagent/plugins/stubs/podresources_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
@@ -36,18 +36,18 @@ class PodResourcesListerStub:
         """
         self.List = channel.unary_unary(
                 '/v1.PodResourcesLister/List',
-                request_serializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.ListPodResourcesRequest.SerializeToString,
-                response_deserializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.ListPodResourcesResponse.FromString,
+                request_serializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.ListPodResourcesRequest.SerializeToString,
+                response_deserializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.ListPodResourcesResponse.FromString,
                 _registered_method=True)
         self.GetAllocatableResources = channel.unary_unary(
                 '/v1.PodResourcesLister/GetAllocatableResources',
-                request_serializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.AllocatableResourcesRequest.SerializeToString,
-                response_deserializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.AllocatableResourcesResponse.FromString,
+                request_serializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.AllocatableResourcesRequest.SerializeToString,
+                response_deserializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.AllocatableResourcesResponse.FromString,
                 _registered_method=True)
         self.Get = channel.unary_unary(
                 '/v1.PodResourcesLister/Get',
-                request_serializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.GetPodResourcesRequest.SerializeToString,
-                response_deserializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.GetPodResourcesResponse.FromString,
+                request_serializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.GetPodResourcesRequest.SerializeToString,
+                response_deserializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.GetPodResourcesResponse.FromString,
                 _registered_method=True)
 
 
@@ -77,18 +77,18 @@ def add_PodResourcesListerServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'List': grpc.unary_unary_rpc_method_handler(
                     servicer.List,
-                    request_deserializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.ListPodResourcesRequest.FromString,
-                    response_serializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.ListPodResourcesResponse.SerializeToString,
+                    request_deserializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.ListPodResourcesRequest.FromString,
+                    response_serializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.ListPodResourcesResponse.SerializeToString,
             ),
             'GetAllocatableResources': grpc.unary_unary_rpc_method_handler(
                     servicer.GetAllocatableResources,
-                    request_deserializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.AllocatableResourcesRequest.FromString,
-                    response_serializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.AllocatableResourcesResponse.SerializeToString,
+                    request_deserializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.AllocatableResourcesRequest.FromString,
+                    response_serializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.AllocatableResourcesResponse.SerializeToString,
             ),
             'Get': grpc.unary_unary_rpc_method_handler(
                     servicer.Get,
-                    request_deserializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.GetPodResourcesRequest.FromString,
-                    response_serializer=nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.GetPodResourcesResponse.SerializeToString,
+                    request_deserializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.GetPodResourcesRequest.FromString,
+                    response_serializer=nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.GetPodResourcesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -116,8 +116,8 @@ class PodResourcesLister:
             request,
             target,
             '/v1.PodResourcesLister/List',
-            nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.ListPodResourcesRequest.SerializeToString,
-            nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.ListPodResourcesResponse.FromString,
+            nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.ListPodResourcesRequest.SerializeToString,
+            nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.ListPodResourcesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -143,8 +143,8 @@ class PodResourcesLister:
             request,
             target,
             '/v1.PodResourcesLister/GetAllocatableResources',
-            nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.AllocatableResourcesRequest.SerializeToString,
-            nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.AllocatableResourcesResponse.FromString,
+            nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.AllocatableResourcesRequest.SerializeToString,
+            nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.AllocatableResourcesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -170,8 +170,8 @@ class PodResourcesLister:
             request,
             target,
             '/v1.PodResourcesLister/Get',
-            nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.GetPodResourcesRequest.SerializeToString,
-            nodeagent_dot_devices_dot_stubs_dot_podresources__pb2.GetPodResourcesResponse.FromString,
+            nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.GetPodResourcesRequest.SerializeToString,
+            nodeagent_dot_plugins_dot_stubs_dot_podresources__pb2.GetPodResourcesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -3,7 +3,7 @@
 import grpc
 import warnings
 
-from nodeagent.devices.stubs import pluginregistration_pb2 as nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2
+from nodeagent.plugins.stubs import pluginregistration_pb2 as nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -18,7 +18,7 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in nodeagent/devices/stubs/pluginregistration_pb2_grpc.py depends on'
+        + ' but the generated code in nodeagent/plugins/stubs/pluginregistration_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
@@ -36,13 +36,13 @@ class RegistrationStub:
         """
         self.GetInfo = channel.unary_unary(
                 '/pluginregistration.Registration/GetInfo',
-                request_serializer=nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.InfoRequest.SerializeToString,
-                response_deserializer=nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.PluginInfo.FromString,
+                request_serializer=nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.InfoRequest.SerializeToString,
+                response_deserializer=nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.PluginInfo.FromString,
                 _registered_method=True)
         self.NotifyRegistrationStatus = channel.unary_unary(
                 '/pluginregistration.Registration/NotifyRegistrationStatus',
-                request_serializer=nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.RegistrationStatus.SerializeToString,
-                response_deserializer=nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.RegistrationStatusResponse.FromString,
+                request_serializer=nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.RegistrationStatus.SerializeToString,
+                response_deserializer=nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.RegistrationStatusResponse.FromString,
                 _registered_method=True)
 
 
@@ -66,13 +66,13 @@ def add_RegistrationServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'GetInfo': grpc.unary_unary_rpc_method_handler(
                     servicer.GetInfo,
-                    request_deserializer=nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.InfoRequest.FromString,
-                    response_serializer=nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.PluginInfo.SerializeToString,
+                    request_deserializer=nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.InfoRequest.FromString,
+                    response_serializer=nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.PluginInfo.SerializeToString,
             ),
             'NotifyRegistrationStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.NotifyRegistrationStatus,
-                    request_deserializer=nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.RegistrationStatus.FromString,
-                    response_serializer=nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.RegistrationStatusResponse.SerializeToString,
+                    request_deserializer=nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.RegistrationStatus.FromString,
+                    response_serializer=nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.RegistrationStatusResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -100,8 +100,8 @@ class Registration:
             request,
             target,
             '/pluginregistration.Registration/GetInfo',
-            nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.InfoRequest.SerializeToString,
-            nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.PluginInfo.FromString,
+            nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.InfoRequest.SerializeToString,
+            nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.PluginInfo.FromString,
             options,
             channel_credentials,
             insecure,
@@ -127,8 +127,8 @@ class Registration:
             request,
             target,
             '/pluginregistration.Registration/NotifyRegistrationStatus',
-            nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.RegistrationStatus.SerializeToString,
-            nodeagent_dot_devices_dot_stubs_dot_pluginregistration__pb2.RegistrationStatusResponse.FromString,
+            nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.RegistrationStatus.SerializeToString,
+            nodeagent_dot_plugins_dot_stubs_dot_pluginregistration__pb2.RegistrationStatusResponse.FromString,
             options,
             channel_credentials,
             insecure,

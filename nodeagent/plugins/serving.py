@@ -1,29 +1,23 @@
-"""A gRPC server on a Unix socket."""
+"""Keeps one of the agent's own sockets open, through deletions and a disk that fails."""
 
 import asyncio
 import contextlib
 import errno
-import os
 import posixpath
-from collections.abc import Callable
-from typing import Any, NoReturn
-
-import grpc
+from collections.abc import Sequence
+from typing import NoReturn
 
 from nodeagent.backoff import Backoff
-from nodeagent.cri.connection import target
-from nodeagent.devices.client import LONGEST_SOCKET_PATH
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.problem import Problem
+from nodeagent.plugins.seam import PluginSockets, RpcHandler, check_servable
 from nodeagent.waiting import Wakeup
 
 SOCKET_NAME = "kubelet.sock"
 FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 1, 10
 RESCAN_SECONDS = 300
-
-Context = grpc.aio.ServicerContext[Any, Any]
 
 
 def remedy_for(error: OSError) -> str:
@@ -40,19 +34,22 @@ def remedy_for(error: OSError) -> str:
 class SocketServer:
     """Each socket has a server of its own: who may read pod-resources must not be able to register."""
 
-    def __init__(self, folder: str, mode: int, loss: str, host: Host, journal: Journal) -> None:
+    def __init__(
+        self, folder: str, mode: int, loss: str, sockets: PluginSockets, host: Host, journal: Journal
+    ) -> None:
         """`loss` says what does not work without the socket."""
         self._folder, self._mode, self._loss = folder, mode, loss
         self._path = posixpath.join(folder, SOCKET_NAME)
+        self._sockets = sockets
         self._host = host
         self._journal = journal
         self.problems: list[Problem] = []
 
-    async def run(self, add_service: Callable[[grpc.aio.Server], None]) -> NoReturn:
+    async def run(self, handlers: Sequence[RpcHandler]) -> NoReturn:
         backoff, subject = Backoff(FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS), Subject("File", self._path)
         while True:
             try:
-                await self._serve(add_service, subject)
+                await self._serve(handlers, subject)
             except OSError as error:
                 problem = Problem(f"{self._loss} ({error.strerror})", remedy_for(error), self._path)
                 if problem not in self.problems:
@@ -63,23 +60,14 @@ class SocketServer:
                 self.problems = [problem]
             await backoff.sleep()
 
-    async def _serve(self, add_service: Callable[[grpc.aio.Server], None], subject: Subject) -> None:
+    async def _serve(self, handlers: Sequence[RpcHandler], subject: Subject) -> None:
         await self._host.offload_at(self._folder, self._prepare)
-        server = grpc.aio.server()
-        try:
-            add_service(server)
-            try:
-                server.add_insecure_port(target(self._path))
-            except RuntimeError:
-                raise OSError(errno.EINVAL, "no socket can be made there") from None
-            await server.start()
+        async with self._sockets.serve(self._path, handlers):
             if self.problems:
                 self.problems = []
                 self._journal.normal(subject, "Listening", "The socket is open again")
             await self._until_deleted()
             raise OSError(errno.ENOENT, "the socket was deleted")
-        finally:
-            await server.stop(None)
 
     async def _until_deleted(self) -> None:
         files, changed = self._host.files, Wakeup()
@@ -96,8 +84,7 @@ class SocketServer:
     def _prepare(self) -> None:
         """Plugins take the loss of their socket, or a new kubelet.sock, as the sign to register again."""
         files = self._host.files
-        if len(os.fsencode(self._path)) > LONGEST_SOCKET_PATH:
-            raise OSError(errno.ENAMETOOLONG, f"a socket's path holds at most {LONGEST_SOCKET_PATH} bytes")
+        check_servable(self._path)
         files.make_directory(self._folder, self._mode)
         for path in (posixpath.join(self._folder, name) for name in files.names(self._folder)):
             if (info := files.info(path, follow=False)) and info.kind == "socket":
