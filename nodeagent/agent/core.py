@@ -18,8 +18,7 @@ from nodeagent.pods.manager import PodManager
 from nodeagent.pods.node import describe_node
 from nodeagent.pods.node_follower import NodeFollower
 from nodeagent.pods.sources import PodSources
-from nodeagent.pressure.overridden_host import OverriddenHost
-from nodeagent.pressure.overrides import Overrides
+from nodeagent.pressure.overrides import OverriddenHost, Overrides
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.storage import StorageMeter
 from nodeagent.stats.timed_view import TimedView

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import NoReturn
 
-from nodeagent.devices.client import DevicePluginClient
 from nodeagent.devices.inventory import DeviceInventory
+from nodeagent.devices.plugin import DevicePlugin
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.plugins.registry import Follow, Unacceptable, confined, report_refusal
@@ -51,7 +51,7 @@ class DevicePluginHandler:
 
     @asynccontextmanager
     async def connect(self, name: str, endpoint: str) -> AsyncIterator[Follow]:
-        plugin = await DevicePluginClient.connect(name, self._sockets.dial(endpoint))
+        plugin = await DevicePlugin.connect(name, self._sockets.dial(endpoint))
         try:
             yield partial(self._inventory.follow, plugin)
         finally:
@@ -83,7 +83,7 @@ class RegistrationServer:
             if "/" in request.endpoint or request.endpoint == SOCKET_NAME:
                 raise Unacceptable(f"its endpoint must be the bare name of its own socket in {self._folder}")
             path = await confined(self._host, f"{self._folder}/{request.endpoint}", [self._folder])
-            plugin = await DevicePluginClient.connect(request.resource_name, self._sockets.dial(path))
+            plugin = await DevicePlugin.connect(request.resource_name, self._sockets.dial(path))
         except PluginFailure as failure:
             raise PluginFailure(report_refusal(self._journal, request.resource_name, failure)) from None
         self._followers.create_task(self._inventory.follow(plugin), name=f"plugin-{plugin.resource}")

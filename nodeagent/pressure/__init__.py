@@ -1,5 +1,5 @@
 """A node that runs short protects itself.
 
-`signals`, `thresholds`, `ranking`, `limits` and `admission` decide, and are pure. `observer` and `monitor`
+`signals`, `thresholds`, `ranking` and `pod_usage` decide, and are pure. `observer` and `monitor`
 watch; `evictor` and `local_storage` act; `overrides` imposes figures for a test.
 """

@@ -2,7 +2,10 @@
 
 import asyncio
 import math
+from collections.abc import Mapping
 from typing import NoReturn
+
+from msgspec import Struct
 
 from nodeagent.config.settings import EvictionSettings, Settings
 from nodeagent.cri.errors import Unavailable
@@ -10,17 +13,64 @@ from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Files
 from nodeagent.journal import Journal
-from nodeagent.model.pod import Pod
+from nodeagent.model.pod import Pod, PodSpec
+from nodeagent.model.quantity import format_bytes, to_units
 from nodeagent.pods.lifecycle.state import PodFailure
+from nodeagent.pods.resources import container_limits, pod_limits
 from nodeagent.pressure.evictions import Evictions, storage_key
 from nodeagent.pressure.layers import LayerMeter
-from nodeagent.pressure.limits import Excess, find_excess, pod_limit, volume_limits
 from nodeagent.pressure.ranking import EVICTED, SHORTEST_GRACE
 from nodeagent.stats.storage import PodStorage, StorageMeter
 from nodeagent.waiting import Live, Wakeup, first_of
 
+_RESOURCE = "ephemeral-storage"
+
+
 LAYER_SECONDS = 10.0  # containerd measures writable layers this often
 CHECK_SECONDS = 15.0  # a pod that takes longer to measure is judged when that is done, and nobody waits
+
+
+class Excess(Struct, frozen=True):
+    label: str  # in kubelet_evictions
+    message: str
+
+
+def volume_limits(spec: PodSpec) -> dict[str, int]:
+    """Of the emptyDirs on disk. One in memory is a tmpfs of that size, so the kernel holds its limit."""
+    on_disk = {v.name: v.empty_dir for v in spec.volumes if v.empty_dir and not v.empty_dir.medium}
+    return {
+        name: limit for name, source in on_disk.items() if (limit := to_units(source.size_limit or 0)) > 0
+    }
+
+
+def pod_limit(spec: PodSpec) -> int:
+    """0 if no container has one."""
+    return pod_limits(spec).get(_RESOURCE, 0)
+
+
+def find_excess(spec: PodSpec, storage: PodStorage, layers: Mapping[str, int]) -> Excess | None:
+    """The first limit that is passed. `layers` has the bytes of each running container's writable layer."""
+    for name, limit in volume_limits(spec).items():
+        if (volume := storage.volumes.get(name)) and volume.bytes > limit:
+            message = f'The emptyDir "{name}" holds {format_bytes(volume.bytes)}'
+            return Excess("emptydirfs.limit", f"{message}, and its sizeLimit is {format_bytes(limit)}.")
+    written, kept = sum(layers.values()), sum(part.bytes for part in storage.ephemeral())
+    if 0 < (limit := pod_limit(spec)) < written + kept:
+        return Excess(
+            "ephemeralpodfs.limit",
+            f"The pod has {format_bytes(written)} in writable layers and {format_bytes(kept)} in logs and"
+            f" volumes, and its containers' {_RESOURCE} limits add up to {format_bytes(limit)}.",
+        )
+    for container in spec.all_containers():
+        written = layers.get(container.name, 0)
+        logged = logs.bytes if (logs := storage.logs.get(container.name)) else 0
+        if 0 < (limit := container_limits(container).get(_RESOURCE, 0)) < written + logged:
+            return Excess(
+                "ephemeralcontainerfs.limit",
+                f"Container {container.name} has {format_bytes(written)} in its writable layer and"
+                f" {format_bytes(logged)} in logs, and its {_RESOURCE} limit is {format_bytes(limit)}.",
+            )
+    return None
 
 
 class LocalStorageEvictor:

@@ -13,7 +13,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from typing import Any, NoReturn
 
 from nodeagent.backoff import Backoff
-from nodeagent.devices import client, registration
+from nodeagent.devices import plugin, registration
 from nodeagent.host.seam import Files
 from nodeagent.plugins import registry
 from nodeagent.plugins.seam import (
@@ -205,11 +205,11 @@ class SimDevicePlugin:
         return [
             registry.GET_INFO.answered_by(self._info),
             registry.NOTIFY_STATUS.answered_by(self._note_status),
-            client.GET_OPTIONS.answered_by(self._options),
-            client.LIST_AND_WATCH.streamed_by(self._listings),
-            client.GET_PREFERRED.answered_by(self._preference),
-            client.ALLOCATE.answered_by(self._allocate),
-            client.PRE_START.answered_by(self._pre_start),
+            plugin.GET_OPTIONS.answered_by(self._options),
+            plugin.LIST_AND_WATCH.streamed_by(self._listings),
+            plugin.GET_PREFERRED.answered_by(self._preference),
+            plugin.ALLOCATE.answered_by(self._allocate),
+            plugin.PRE_START.answered_by(self._pre_start),
         ]
 
     async def _info(self, _: object) -> registry_pb.PluginInfo:
@@ -243,19 +243,19 @@ class SimDevicePlugin:
             self._watchers.remove(changed)
 
     async def _preference(self, _: object) -> pb.PreferredAllocationResponse:
-        await self._hesitate(client.GET_PREFERRED.name)
+        await self._hesitate(plugin.GET_PREFERRED.name)
         return pb.PreferredAllocationResponse(container_responses=[{"deviceIDs": self.preferred}])
 
     async def _allocate(self, request: pb.AllocateRequest) -> pb.AllocateResponse:
-        await self._hesitate(client.ALLOCATE.name)
+        await self._hesitate(plugin.ALLOCATE.name)
         ids = tuple(request.container_requests[0].devices_ids)
-        self.calls.append((client.ALLOCATE.name, ids))
+        self.calls.append((plugin.ALLOCATE.name, ids))
         envs = self.answer.get("envs", {}) | {"IDS": ",".join(ids)}
         return pb.AllocateResponse(container_responses=[self.answer | {"envs": envs}])
 
     async def _pre_start(self, request: pb.PreStartContainerRequest) -> pb.PreStartContainerResponse:
-        await self._hesitate(client.PRE_START.name)
-        self.calls.append((client.PRE_START.name, tuple(request.devices_ids)))
+        await self._hesitate(plugin.PRE_START.name)
+        self.calls.append((plugin.PRE_START.name, tuple(request.devices_ids)))
         return pb.PreStartContainerResponse()
 
     async def _hesitate(self, method: str) -> None:

@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import grpc
 import pytest
 
-from nodeagent.devices.client import DevicePluginClient
 from nodeagent.devices.inventory import DeviceInventory
+from nodeagent.devices.plugin import DevicePlugin
 from nodeagent.devices.registration import (
     DEVICE_PLUGIN,
     DevicePluginHandler,
@@ -203,7 +203,7 @@ async def test_a_plugin_is_called_with_the_authority_localhost():
 
         async with await asyncio.start_unix_server(listen, f"{folder}/a.sock"):
             with pytest.raises(PluginFailure):
-                await DevicePluginClient.connect(RESOURCE, GrpcPluginSockets().dial(f"{folder}/a.sock"))
+                await DevicePlugin.connect(RESOURCE, GrpcPluginSockets().dial(f"{folder}/a.sock"))
     assert heard.result() == b"\x09localhost"
 
 

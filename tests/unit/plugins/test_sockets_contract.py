@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, aclosing
 import pytest
 from google.protobuf import descriptor_pool
 
-from nodeagent.devices import client, pod_resources, registration
+from nodeagent.devices import plugin, pod_resources, registration
 from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.registration import DevicePluginHandler, RegistrationServer
 from nodeagent.host.clock import SystemClock
@@ -245,7 +245,7 @@ async def test_the_simulated_device_plugin_registers_both_ways_and_again_after_a
     await until(lambda: node.value.allocatable[found.resource] == 0)
 
 
-@pytest.mark.parametrize("module", [client, pod_resources, registration, registry])
+@pytest.mark.parametrize("module", [plugin, pod_resources, registration, registry])
 def test_each_call_is_declared_as_in_its_proto_file(module):
     rpcs = [value for value in vars(module).values() if isinstance(value, Rpc)]
     assert rpcs
