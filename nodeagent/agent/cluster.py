@@ -1,20 +1,26 @@
 """Builds what makes the agent a Node of a cluster, and runs the pods that are bound to it."""
 
-from dataclasses import replace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 
 from nodeagent.agent.core import Core
 from nodeagent.agent.duties import Duties, Loop
 from nodeagent.agent.pods import Membership
 from nodeagent.agent.seams import Seams
-from nodeagent.cluster.api import ApiClient
-from nodeagent.cluster.client_certificate import ClientCertificate
+from nodeagent.cluster.api.client import ApiClient, RestClient
+from nodeagent.cluster.api.seam import ApiServer
+from nodeagent.cluster.auth.credentials import Credentials, KubeconfigAccess
+from nodeagent.cluster.auth.kubeconfig import Kubeconfig
+from nodeagent.cluster.certificates.client import ClientCertificate
+from nodeagent.cluster.certificates.serving import ServingCertificate
+from nodeagent.cluster.certificates.signing import CertificateSigning
 from nodeagent.cluster.events import EventPoster
 from nodeagent.cluster.failing_calls import FailingCalls
-from nodeagent.cluster.lease import LeaseKeeper
-from nodeagent.cluster.metrics import ClusterCollector
-from nodeagent.cluster.node import NodeReporter, NodeWatcher
-from nodeagent.cluster.node_facts import NodeFacts, describe_machine
+from nodeagent.cluster.metrics import CertificateState, ClusterCollector
+from nodeagent.cluster.node.facts import NodeFacts, describe_machine
+from nodeagent.cluster.node.lease import LeaseKeeper
+from nodeagent.cluster.node.reporter import NodeReporter, NodeWatcher
 from nodeagent.cluster.pods.cache import ApiPodCache
 from nodeagent.cluster.pods.references import WatchedReferences
 from nodeagent.cluster.pods.service_links import ServiceLinks
@@ -22,63 +28,91 @@ from nodeagent.cluster.pods.source import ApiPodSource, NodeKnown
 from nodeagent.cluster.pods.status_manager import StatusManager
 from nodeagent.cluster.reviews import ApiReviewer
 from nodeagent.cluster.runtime_classes import follow_runtime_classes
-from nodeagent.cluster.serving_certificate import ServingCertificate
+from nodeagent.config.settings import ClusterSettings
 from nodeagent.waiting import Live
 
 
-async def join_cluster(core: Core, seams: Seams, api: ApiClient) -> Membership:
+async def join_cluster(core: Core, seams: Seams, server: ApiServer) -> Membership:
     """Makes no call: the loops do. Raises Refusal over a kubeconfig that cannot be used."""
-    node = await _node_half(core, seams, api)
-    references, duties = _pod_half(core, seams, api)
-    return replace(node, references=references, hooks=(NodeKnown(core.node),), duties=node.duties + duties)
+    cluster, calls = core.settings.value.cluster, FailingCalls(core.journal)
+    api = ApiClient(server, cluster.qps, cluster.burst, seams.random)
+    failing = Duties(problem_sources=(calls.problems, api.problems))
+    serving_pair = Live("")
+    certificates = await _certificates(core, seams, server, api, serving_pair, calls)
+    node = await _node(core, seams, api, calls)
+    references, pods = _pods(core, seams, api)
+    name, reviews = core.node.value.name, RestClient(server, "reviews", cluster.qps, cluster.burst)
+    events = RestClient(server, "events", cluster.event_qps, cluster.event_burst)
+    poster = EventPoster(events, name, core.manager.view, seams.clock, seams.random, core.journal)
+    return Membership(
+        references=references,
+        hooks=(NodeKnown(core.node),),
+        serving_pair=serving_pair,
+        reviewer=ApiReviewer(reviews, name, core.settings.value.server, calls),
+        failing_calls=failing.problems,
+        duties=failing + certificates + node + Duties({"events": poster.run}) + pods,
+    )
 
 
-async def _node_half(core: Core, seams: Seams, api: ApiClient) -> Membership:
-    host, clock = seams.host, seams.clock
-    settings, node, journal = core.settings, core.node, core.journal
-    cluster = settings.value.cluster
-    calls = FailingCalls(journal)
-    certificate = ClientCertificate(api, api.credentials, settings.value, host, clock, journal, calls)
-    await certificate.load()
+async def _certificates(
+    core: Core, seams: Seams, server: ApiServer, api: ApiClient, serving_pair: Live[str], calls: FailingCalls
+) -> Duties:
+    settings, host, clock, journal = core.settings.value, seams.host, seams.clock, core.journal
+    signing = CertificateSigning(settings.node_name, seams.children, clock, seams.random, journal)
+    duties, client_state, serving_state = Duties(), CertificateState(), None
+    if access := seams.kubeconfig_access:
+        connect = partial(_bootstrap_client, seams, access, settings.cluster)
+        client = ClientCertificate(
+            api, access.credentials, connect, signing, settings, host, clock, journal, calls
+        )
+        await client.load()
+        duties += Duties({"client-certificate": client.run}, (access.credentials.problems, client.problems))
+        client_state = client.state
+    if settings.cluster.request_serving_certificate:
+        cert_dir = settings.server.cert_dir
+        serving = ServingCertificate(api, signing, core.node, cert_dir, serving_pair, host, clock, calls)
+        duties += Duties({"serving-certificate": serving.run})
+        serving_state = serving.state
+    core.registry.register(ClusterCollector(server.answers, client_state, serving_state, clock))
+    return duties
+
+
+@asynccontextmanager
+async def _bootstrap_client(
+    seams: Seams, access: KubeconfigAccess, settings: ClusterSettings, kubeconfig: Kubeconfig
+) -> AsyncIterator[ApiClient]:
+    credentials = Credentials(seams.host, seams.clock, seams.children)
+    await credentials.use(kubeconfig)
+    async with access.connect(credentials) as server:
+        yield ApiClient(server, settings.qps, settings.burst, seams.random)
+
+
+async def _node(core: Core, seams: Seams, api: ApiClient, calls: FailingCalls) -> Duties:
+    host, clock, random, settings, node = seams.host, seams.clock, seams.random, core.settings, core.node
     machine = await host.offload(describe_machine, host, clock.boot_id)
     facts = NodeFacts(machine, node, core.conditions, seams.runtime, core.view, settings)
     watcher = NodeWatcher(api, node, core.pod_cidr, calls)
-    reporter = NodeReporter(api.heartbeats, facts, watcher.stored, settings, clock, journal, calls)
-    event_lane = api.lane(cluster.event_qps, cluster.event_burst)
-    reviewer = ApiReviewer(
-        api.lane(cluster.qps, cluster.burst), node.value.name, settings.value.server, calls
+    reporter = NodeReporter(
+        api.heartbeats, facts, watcher.stored, settings, clock, random, core.journal, calls
     )
     loops: dict[str, Loop] = {
-        "client-certificate": certificate.run,
         "node-images": facts.follow_images,
         "node-machine": partial(facts.follow_machine, host, clock.boot_id),
         "node-outages": facts.follow_outages,
         "node-watch": watcher.run,
         "node-status": reporter.run,
-        "lease": LeaseKeeper(api.heartbeats, node, settings, clock, calls, api.start_afresh).run,
+        "lease": LeaseKeeper(api.heartbeats, node, settings, clock, random, calls, api.start_afresh).run,
         "runtime-classes": partial(follow_runtime_classes, api, core.runtime_classes),
-        "events": EventPoster(event_lane, node.value.name, core.manager.pods, clock, journal).run,
     }
-    serving, pair = None, Live("")
-    if cluster.request_serving_certificate:
-        serving = ServingCertificate(
-            api, node, settings.value.server.cert_dir, pair, host, clock, journal, calls
-        )
-        loops["serving-certificate"] = serving.run
-    core.registry.register(
-        ClusterCollector(api.answers, certificate.state, serving.state if serving else None, clock)
-    )
-    failing = Duties(problem_sources=(calls.problems, api.problems))
-    duties = failing + Duties(loops, (api.credentials.problems, certificate.problems))
-    return Membership(serving_pair=pair, reviewer=reviewer, failing_calls=failing.problems, duties=duties)
+    return Duties(loops)
 
 
-def _pod_half(core: Core, seams: Seams, api: ApiClient) -> tuple[WatchedReferences, Duties]:
+def _pods(core: Core, seams: Seams, api: ApiClient) -> tuple[WatchedReferences, Duties]:
     settings, manager, journal = core.settings.value, core.manager, core.journal
     links = ServiceLinks(api, seams.host, journal, settings.state_dir, manager.retry_all)
-    references = WatchedReferences(api, seams.clock, links, manager, journal)
+    references = WatchedReferences(api, seams.clock, seams.random, links, manager, journal)
     cache, calls = ApiPodCache(), FailingCalls(journal)
-    statuses = StatusManager(api, cache, manager, core.node, journal)
+    statuses = StatusManager(api, cache, manager, core.node, seams.random, journal)
     source = ApiPodSource(
         api,
         settings.node_name,

@@ -26,6 +26,7 @@ from nodeagent.config import places
 from nodeagent.config.load import Config
 from nodeagent.config.settings import Settings
 from nodeagent.cri.client import CriRuntime
+from nodeagent.host.children import Subprocesses
 from nodeagent.host.clock import SystemClock
 from nodeagent.host.connections import SocketNetwork
 from nodeagent.host.files import UNWRITABLE
@@ -59,6 +60,7 @@ async def real_seams(settings: Settings) -> AsyncIterator[Seams]:
             host.files,
             Random(),
             plugins=GrpcPluginSockets() if acts else None,
+            children=Subprocesses(),
             collectors=(calls,),
         )
 
@@ -82,7 +84,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         if settings.mode == "act":
             machine_problems += _adjust_oom_score(settings.oom_score_adj)
         if settings.cluster.kubeconfig:
-            seams = await _with_api(seams, settings, held)
+            seams = await _with_api(seams, held)
         agent = await build_agent(Live(settings), seams)
         core = agent.core
         reloader = Reloader(config, argv, seams.host, core.settings, core.node, core.journal)
@@ -102,6 +104,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
             agent.membership.reviewer,
             addresses=lambda: core.node.value.ips,
             host=seams.host,
+            children=seams.children,
             journal=core.journal,
         )
         await held.enter_async_context(server)
@@ -121,13 +124,14 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
     raise AssertionError("unreachable")
 
 
-async def _with_api(seams: Seams, settings: Settings, held: AsyncExitStack) -> Seams:
+async def _with_api(seams: Seams, held: AsyncExitStack) -> Seams:
     # Late, so that a standalone node does without their memory.
-    from nodeagent.cluster.api import ApiClient
-    from nodeagent.cluster.credentials import Credentials
+    from nodeagent.cluster.api.transport import HttpApiServer
+    from nodeagent.cluster.auth.credentials import Credentials, KubeconfigAccess
 
-    client = ApiClient(Credentials(seams.host, seams.clock), settings.cluster.qps, settings.cluster.burst)
-    return dataclasses.replace(seams, api=await held.enter_async_context(client))
+    access = KubeconfigAccess(Credentials(seams.host, seams.clock, seams.children), HttpApiServer)
+    api = await held.enter_async_context(access.connect(access.credentials))
+    return dataclasses.replace(seams, api=api, kubeconfig_access=access)
 
 
 def _announce_start(journal: Journal, config: Config, warnings: Sequence[Problem]) -> None:

@@ -1,19 +1,21 @@
 """Everything outside the agent. Each seam is real or simulated, and the agent cannot tell which."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import TYPE_CHECKING
 
 from prometheus_client.registry import Collector
 
 from nodeagent.cri.runtime import Runtime
+from nodeagent.host.children import ChildProcesses
 from nodeagent.host.clock import Clock
 from nodeagent.host.network import Network
 from nodeagent.host.seam import Files, Host
 from nodeagent.plugins.seam import PluginSockets
 
 if TYPE_CHECKING:
-    from nodeagent.cluster.api import ApiClient
+    from nodeagent.cluster.api.seam import ApiServer
+    from nodeagent.cluster.auth.credentials import KubeconfigAccess
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Seams:
     clock: Clock
     manifests: Files  # the real disk's, even where the host is simulated
     random: Random
-    api: "ApiClient | None" = None  # None: the node is in no cluster
+    children: ChildProcesses = field(kw_only=True)
+    api: "ApiServer | None" = None  # None: the node is in no cluster
+    kubeconfig_access: "KubeconfigAccess | None" = field(default=None, kw_only=True)  # None: `api` needs none
     plugins: PluginSockets | None = None  # None: no plugin can come, so no socket is opened or watched
     collectors: tuple[Collector, ...] = ()  # what the seams count, for /metrics

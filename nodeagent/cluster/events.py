@@ -3,12 +3,21 @@
 import contextlib
 import logging
 from collections.abc import Callable
+from random import Random
 from typing import NoReturn, TypeVar
 
+from nodeagent.backoff import TokenBucket
 from nodeagent.cluster import failing_calls
-from nodeagent.cluster.api import Json, Lane
-from nodeagent.cluster.errors import ApiError, Conflict, NotFound, Unauthorized, Unreachable
-from nodeagent.cluster.pacing import Backoff, TokenBucket
+from nodeagent.cluster.api.client import RestClient
+from nodeagent.cluster.api.errors import (
+    ApiError,
+    Conflict,
+    NotFound,
+    Unauthorized,
+    Unreachable,
+    retry_backoff,
+)
+from nodeagent.cluster.api.seam import Json
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import Event, Subject
@@ -40,9 +49,16 @@ def is_for_the_cluster(event: Event) -> bool:
 
 class EventPoster:
     def __init__(
-        self, lane: Lane, node_name: str, pods: Callable[[], list[PodView]], clock: Clock, journal: Journal
+        self,
+        api: RestClient,
+        node_name: str,
+        view_of: Callable[[str], PodView | None],
+        clock: Clock,
+        random: Random,
+        journal: Journal,
     ) -> None:
-        self._lane, self._node_name, self._pods, self._clock = lane, node_name, pods, clock
+        self._api, self._node_name, self._view_of = api, node_name, view_of
+        self._clock, self._random = clock, random
         self._waiting: dict[int, Event] = {}  # oldest first; a repeat takes the place of what still waits
         self._names: dict[int, str] = {}  # of the Events that may exist
         self._allowances: dict[tuple[str, str], TokenBucket] = {}
@@ -53,7 +69,7 @@ class EventPoster:
         journal.subscribe(self._offer)
 
     async def run(self) -> NoReturn:
-        backoff, complaints = Backoff(), TokenBucket(1 / SECONDS_PER_EVENT, 1)
+        backoff, complaints = retry_backoff(self._random), TokenBucket(1 / SECONDS_PER_EVENT, 1)
         while True:
             while not self._waiting:
                 await self._wakeup.wait()
@@ -65,9 +81,8 @@ class EventPoster:
                     log.warning("Events have to wait: %s", error)
                 await backoff.sleep()
                 continue
-            except (
-                ApiError
-            ) as error:  # usual while a namespace is being deleted, and so said only now and then
+            except ApiError as error:
+                # Usual while a namespace is being deleted, and so said only now and then.
                 level = logging.WARNING if complaints.try_take() else logging.DEBUG
                 log.log(level, "The event %s of %s was refused: %s", event.reason, event.subject, error)
             backoff.reset()
@@ -98,7 +113,7 @@ class EventPoster:
         _remember(self._names, key, name, _REMEMBERED)
         if known:
             with contextlib.suppress(NotFound):  # it has expired, or never arrived
-                await self._lane.patch(f"{path}/{name}", progress)
+                await self._api.patch(f"{path}/{name}", progress)
                 return
         body = {
             "metadata": {"name": name},
@@ -112,7 +127,7 @@ class EventPoster:
             "reportingInstance": self._node_name,
         }
         with contextlib.suppress(Conflict):
-            await self._lane.create(path, body | progress)
+            await self._api.create(path, body | progress)
 
     def _new_name(self, subject: Subject) -> str:
         """Names rise with time: within one second, kubectl shows events in their order."""
@@ -134,7 +149,8 @@ class EventPoster:
 
     def _field_path(self, subject: Subject) -> str:
         group = "containers"
-        for spec in (view.pod.spec for view in self._pods() if view.pod.uid == subject.uid):
+        if view := self._view_of(subject.uid):
+            spec = view.pod.spec
             if any(container.name == subject.container for container in spec.init_containers):
                 group = "initContainers"
             elif any(container.name == subject.container for container in spec.ephemeral_containers):

@@ -1,4 +1,4 @@
-"""Asks the API server whose a token is and what a caller may do, and remembers the verdicts."""
+"""Asks the API server whose a token is and what a caller may do, and remembers the answers."""
 
 import asyncio
 import hashlib
@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from nodeagent.cluster.api import Lane
-from nodeagent.cluster.errors import ApiError
+from nodeagent.cluster.api.client import RestClient
+from nodeagent.cluster.api.errors import ApiError
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.config.settings import ServerSettings
 from nodeagent.model.caller import Caller, ReviewFailed
@@ -40,7 +40,7 @@ class _Review(msgspec.Struct):
     status: _Status
 
 
-class _Verdicts(Generic[T]):
+class _ReviewCache(Generic[T]):
     """Kept under a hash of the question. Those who ask the same at the same time share one review."""
 
     def __init__(self, yes_seconds: float, no_seconds: float) -> None:
@@ -53,9 +53,9 @@ class _Verdicts(Generic[T]):
         key = hashlib.sha256(msgspec.json.encode(question)).digest()
         for known in self._known.values():
             if key in known:
-                until, verdict = known[key]
+                until, answer = known[key]
                 if asyncio.get_running_loop().time() < until:
-                    return verdict
+                    return answer
                 del known[key]
         if key not in self._under_way:
             if len(self._under_way) >= MAX_UNDER_WAY:
@@ -68,27 +68,29 @@ class _Verdicts(Generic[T]):
 
     async def _learn(self, key: bytes, ask: Callable[[], Awaitable[T]]) -> T | ReviewFailed:
         try:
-            verdict = await ask()
+            answer = await ask()
         except ReviewFailed as failure:
             return failure  # not raised: everyone who asked may have left
         finally:
             del self._under_way[key]
-        known = self._known[bool(verdict)]
-        known[key] = (asyncio.get_running_loop().time() + self._seconds[bool(verdict)], verdict)
+        known = self._known[bool(answer)]
+        known[key] = (asyncio.get_running_loop().time() + self._seconds[bool(answer)], answer)
         if len(known) > MAX_REMEMBERED:
             del known[next(iter(known))]
-        return verdict
+        return answer
 
 
 class ApiReviewer:
     """A model.caller.Reviewer."""
 
-    def __init__(self, lane: Lane, node_name: str, settings: ServerSettings, troubles: FailingCalls) -> None:
-        self._lane, self._node_name = lane, node_name
-        self._tokens = _Verdicts[Caller | None](settings.token_cache_time, settings.token_cache_time)
-        self._rights = _Verdicts[bool](settings.allowed_cache_time, settings.denied_cache_time)
+    def __init__(
+        self, api: RestClient, node_name: str, settings: ServerSettings, failures: FailingCalls
+    ) -> None:
+        self._api, self._node_name = api, node_name
+        self._tokens = _ReviewCache[Caller | None](settings.token_cache_time, settings.token_cache_time)
+        self._rights = _ReviewCache[bool](settings.allowed_cache_time, settings.denied_cache_time)
         self._turns = asyncio.Semaphore(MAX_AT_ONCE)
-        self._trouble = troubles.about("check who is calling")
+        self._failure = failures.about("check who is calling")
 
     async def authenticate(self, token: str) -> Caller | None:
         async def ask() -> Caller | None:
@@ -123,10 +125,10 @@ class ApiReviewer:
     async def _review(self, path: str, spec: object, secret: str = "") -> _Status:
         try:
             async with asyncio.timeout(REVIEW_SECONDS), self._turns:
-                review = await self._lane.create(path, {"spec": spec}, _Review)
+                review = await self._api.create(path, {"spec": spec}, _Review)
         except (ApiError, TimeoutError) as error:
             cause = str(error) or f"no answer within {REVIEW_SECONDS} s"
-            self._trouble.failed(cause.replace(secret, "<token>") if secret else cause)
+            self._failure.failed(cause.replace(secret, "<token>") if secret else cause)
             raise ReviewFailed("the API server gave no verdict; see 'nodeagent events'") from None
-        self._trouble.over()
+        self._failure.over()
         return review.status

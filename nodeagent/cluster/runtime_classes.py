@@ -2,7 +2,8 @@
 
 from typing import NoReturn
 
-from nodeagent.cluster.api import ApiClient, Listed
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.api.reflector import Listed
 from nodeagent.waiting import Live
 
 PATH = "/apis/node.k8s.io/v1/runtimeclasses"

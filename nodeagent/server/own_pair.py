@@ -1,26 +1,23 @@
 """The self-signed pair in --cert-dir: whether a new one is due, and having it made."""
 
-import asyncio
-import contextlib
 import errno
 import ipaddress
 import os
 import re
 import socket
 import ssl
-import sys
 import time
 from collections.abc import Sequence
 
 import msgspec
 
+from nodeagent.host.children import ChildFailed, ChildProcesses
 from nodeagent.host.files import UNWRITABLE
 from nodeagent.host.syscalls import memory_file
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.tls_context import Pair
 
 RENEW_BEFORE = 7 * 86400
-_MAKING_SECONDS = 60
 _TOOL = os.path.join(os.path.dirname(__file__), "self_signed.py")
 _REMEDY = "Choose a writable --cert-dir, or set tlsCertFile and tlsPrivateKeyFile."
 _IP_ADDRESS_TAG = 0x87  # of a subject's alternative name, in DER
@@ -56,11 +53,17 @@ def _covers(chain: bytes, name: str) -> bool:
     return bytes((_IP_ADDRESS_TAG, len(address))) + address in leaf
 
 
-async def make_pair(cert_dir: str, names: Sequence[str], disk_answers: bool) -> tuple[Pair, Problem | None]:
+async def make_pair(
+    children: ChildProcesses, cert_dir: str, names: Sequence[str], disk_answers: bool
+) -> tuple[Pair, Problem | None]:
     """With why it is not on disk, if that is the disk's fault. Raises Refusal over anything else."""
     files = own_files(cert_dir)
     names = (*names, socket.gethostname(), "localhost", "127.0.0.1", "::1")
-    output = await _run_tool(*(files if disk_answers else ("", "")), *filter(None, dict.fromkeys(names)))
+    arguments = (*(files if disk_answers else ("", "")), *filter(None, dict.fromkeys(names)))
+    try:
+        output = await children.run_script(_TOOL, *arguments)
+    except ChildFailed as error:
+        raise Refusal(Problem(f"cannot make a self-signed certificate: {error}", _REMEDY)) from None
     chain, key, code = msgspec.json.decode(output, type=tuple[str, str, int | None])
     pair = Pair(chain.encode(), key.encode(), *files, is_self_signed=True)
     if disk_answers and not code:
@@ -69,30 +72,3 @@ async def make_pair(cert_dir: str, names: Sequence[str], disk_answers: bool) -> 
     if code and code not in (*UNWRITABLE, errno.EIO):
         raise Refusal(Problem(message, _REMEDY, cert_dir))
     return pair, Problem(message, "Check that disk. Until then, one is kept in memory only.", cert_dir)
-
-
-async def _run_tool(*arguments: str) -> bytes:
-    try:
-        # -P: the working directory must not supply code to a process that runs as root.
-        command, pipe = (sys.executable, "-P", _TOOL, *arguments), asyncio.subprocess.PIPE
-        child = await asyncio.create_subprocess_exec(*command, stdout=pipe, stderr=pipe)
-    except OSError as error:
-        raise _not_made(str(error)) from None
-    try:
-        output, complaint = await asyncio.wait_for(child.communicate(), _MAKING_SECONDS)
-    except asyncio.CancelledError:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(child.communicate(), 5)  # it is brief, and a kill could leave half a pair
-        raise
-    except TimeoutError:
-        raise _not_made(f"that took more than {_MAKING_SECONDS} s") from None
-    finally:
-        if child.returncode is None:
-            child.kill()
-    if child.returncode:
-        raise _not_made(complaint.decode(errors="replace").strip().rpartition("\n")[2])
-    return output
-
-
-def _not_made(cause: str) -> Refusal:
-    return Refusal(Problem(f"cannot make a self-signed certificate: {cause}", _REMEDY))

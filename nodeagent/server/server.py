@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler, Middleware
 from msgspec.structs import replace
 
 from nodeagent.config.settings import ServerSettings
+from nodeagent.host.children import ChildProcesses, Subprocesses
 from nodeagent.host.clock import SystemClock
 from nodeagent.host.linux import LinuxHost
 from nodeagent.host.seam import Host
@@ -67,6 +68,7 @@ class Server:
         *,
         addresses: Callable[[], Sequence[str]] = tuple,
         host: Host | None = None,
+        children: ChildProcesses | None = None,
         journal: Journal | None = None,
     ) -> None:
         self._settings = settings
@@ -77,6 +79,7 @@ class Server:
             lambda: (*names, *addresses()),
             issued_pair or Live(""),
             host or LinuxHost(),
+            children or Subprocesses(),
             journal or Journal(SystemClock()),
         )
         self._reviewer = reviewer

@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from nodeagent.config.settings import ServerSettings
+from nodeagent.host.children import ChildProcesses
 from nodeagent.host.seam import Host, PathHung
 from nodeagent.journal import Journal, StandingProblems
 from nodeagent.model.event import NODE
@@ -49,11 +50,12 @@ class ServingTls:
         names: Callable[[], Sequence[str]],
         issued: Live[str],
         host: Host,
+        children: ChildProcesses,
         journal: Journal,
     ) -> None:
         """`names` go in a self-signed certificate. `issued` is a pair from the cluster as PEM, or empty."""
         self._settings, self._names, self._issued = settings, names, issued
-        self._host, self._journal = host, journal
+        self._host, self._children, self._journal = host, children, journal
         self._standing = StandingProblems(journal)
         self._pair: Pair | None = None
         self._authorities = b""
@@ -187,7 +189,9 @@ class ServingTls:
 
     async def _make_own_pair(self, names: Sequence[str], disk_answers: bool) -> Pair:
         try:
-            pair, problem = await own_pair.make_pair(self._settings.cert_dir, names, disk_answers)
+            pair, problem = await own_pair.make_pair(
+                self._children, self._settings.cert_dir, names, disk_answers
+            )
         except Refusal as refusal:
             if not self._pair:
                 raise

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from nodeagent.agent.seams import Seams
 from nodeagent.config.settings import Settings
+from nodeagent.host.children import Subprocesses
 from nodeagent.host.files import LinuxFiles
 from nodeagent.host.threads import Threads
 from nodeagent.sim.clock import SimClock
@@ -22,7 +23,7 @@ SAMPLE_IMAGES = (PAUSE_IMAGE, "localhost/busybox:1", "localhost/unused:1")
 
 @contextlib.asynccontextmanager
 async def simulated_seams(settings: Settings) -> AsyncIterator[Seams]:
-    """Nothing is real but the manifests, which are only read."""
+    """Nothing is real but the manifests, which are only read, and the maker of the server's certificate."""
     clock = SimClock(time.time())
     host = SimHost(clock)
     if settings.pods.resolv_conf:
@@ -32,4 +33,12 @@ async def simulated_seams(settings: Settings) -> AsyncIterator[Seams]:
     await runtime.remove_image(SANDBOX_IMAGE)
     for name in SAMPLE_IMAGES:
         runtime.preload(name)
-    yield Seams(runtime, host, SimNetwork(runtime.answers), clock, LinuxFiles(Threads()), Random())
+    yield Seams(
+        runtime,
+        host,
+        SimNetwork(runtime.answers),
+        clock,
+        LinuxFiles(Threads()),
+        Random(),
+        children=Subprocesses(),
+    )

@@ -6,8 +6,8 @@ import stat
 
 import pytest
 
-from nodeagent.cluster.lease import LEASES
-from nodeagent.cluster.signing import REQUESTS
+from nodeagent.cluster.certificates.signing import REQUESTS
+from nodeagent.cluster.node.lease import LEASES
 from nodeagent.lab.blueprint import CONTAINERD_SOCKET, NODE_IP
 from nodeagent.lab.cluster_files import API_PORT, AUTHORITY, NODE_KUBECONFIG
 from tests.support.agent import Agent

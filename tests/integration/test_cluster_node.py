@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from nodeagent.cluster.lease import LEASES
+from nodeagent.cluster.node.lease import LEASES
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
 from tests.support.agent import is_ready
 from tests.support.cluster import NODES

@@ -3,21 +3,19 @@
 import asyncio
 import signal
 from contextlib import aclosing
+from random import Random
 from urllib.parse import urlsplit
 
 import pytest
 from msgspec.structs import replace
 
-from nodeagent.cluster import streams
-from nodeagent.cluster.api import ApiClient, Listed
-from nodeagent.cluster.credentials import Credentials
-from nodeagent.cluster.kubeconfig import load_kubeconfig
-from nodeagent.cluster.lease import LEASES
-from nodeagent.host.clock import SystemClock
-from nodeagent.host.linux import LinuxHost
+from nodeagent.cluster.api import streams
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.api.reflector import Listed
+from nodeagent.cluster.node.lease import LEASES
 from nodeagent.lab import cluster_files
 from tests.support.balancer import Balancer
-from tests.support.cluster import DEFAULT, NODES
+from tests.support.cluster import DEFAULT, NODES, connected
 from tests.support.lab import pod
 from tests.support.sim import until
 from tests.support.waiting import wait_until
@@ -34,17 +32,17 @@ def node(cluster):
 
 async def test_the_api_server_answers_pings_and_a_silent_watch_is_replaced(cluster, monkeypatch):
     monkeypatch.setattr(streams, "PING_SECONDS", 0.1)
-    host = LinuxHost()
-    config, credentials = load_kubeconfig(host.files, cluster.publish()), Credentials(host, SystemClock())
-    async with asyncio.timeout(50), Balancer(urlsplit(config.server).port) as balancer:
-        await credentials.use(replace(config, server=f"https://127.0.0.1:{balancer.port}"))
-        async with (
-            ApiClient(credentials, 0, 0) as api,
-            aclosing(api.watch(MAPS, "metadata.name=m")) as updates,
-        ):
+    config = cluster.kubeconfig()
+    async with (
+        asyncio.timeout(50),
+        Balancer(urlsplit(config.server).port) as balancer,
+        connected(replace(config, server=f"https://127.0.0.1:{balancer.port}")) as server,
+    ):
+        api = ApiClient(server, 0, 0, Random(0))
+        async with aclosing(api.watch(MAPS, "metadata.name=m")) as updates:
             assert await anext(updates) == Listed([])
             update = asyncio.ensure_future(anext(updates))
-            await until(lambda: api._link.pings_work)
+            await until(lambda: server._link.pings_work)
             monkeypatch.setattr(streams, "PONG_SECONDS", 1)
             balancer.hang()
             await api.heartbeats.create(MAPS, {"metadata": {"name": "m"}})

@@ -1,19 +1,17 @@
-"""The real API server's rules for a pod's status, and what the agent does when one is refused."""
-
-import itertools
+"""What the agent does about the real API server's rules for a pod's status."""
 
 import pytest
 
+from nodeagent.sim.api.pods import INITS, MAINS
 from tests.support.agent import is_ready
+from tests.support.api_contract import ended, entry
 from tests.support.cluster import DEFAULT
 from tests.support.lab import pod
-from tests.support.status_rules import DEBUGGERS, INITS, MAINS, refusals
 from tests.support.waiting import wait_until
 
 PODS = f"{DEFAULT}/pods"
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 OTHER = "localhost/other:1"
-RUNNING = {"running": {}}
 
 
 @pytest.fixture(scope="module")
@@ -25,61 +23,12 @@ def node(cluster):
     agent.kill()
 
 
-def ended(code):
-    return {"terminated": {"exitCode": code}}
-
-
-def entry(name, state, **more):
-    return {
-        "name": name,
-        "state": state,
-        "image": "i",
-        "imageID": "",
-        "ready": False,
-        "restartCount": 0,
-    } | more
-
-
 def first(found, field=MAINS):
     return found["status"].get(field, [{}])[0]
 
 
 def runs_again(found):
     return is_ready(found) and first(found)["restartCount"] == 1
-
-
-def pairs():
-    kinds = ((INITS, "init"), (INITS, "sidecar"), (MAINS, "main"), (DEBUGGERS, "debug"))
-    for (field, name), old in itertools.product(kinds, (RUNNING, ended(0), ended(1))):
-        for new in (RUNNING, {"waiting": {"reason": "CrashLoopBackOff"}}, ended(2), None):
-            yield {field: [entry(name, old)]}, {field: [entry(name, new)] if new else None}
-    for user in ({"uid": 2**31 - 1}, {"uid": 2**31}, {"gid": 2**31}, {"supplementalGroups": [2**31]}):
-        yield {}, {MAINS: [entry("main", RUNNING, user={"linux": {"uid": 0, "gid": 0} | user})]}
-    for kind, second in itertools.product(("pod", "host"), ("10.0.0.2", "fd00::2")):
-        yield {}, {f"{kind}IP": "10.0.0.1", f"{kind}IPs": [{"ip": "10.0.0.1"}, {"ip": second}]}
-    yield {}, {"hostIP": "10.0.0.9", "hostIPs": [{"ip": "10.0.0.1"}]}
-    yield {"podIP": "10.0.0.1"}, {"podIP": "10.0.0.2"}
-    yield {"qosClass": "BestEffort"}, {"qosClass": "Burstable"}
-    yield {}, {"observedGeneration": -1}
-    yield {"phase": "Failed"}, {"phase": "Running"}
-
-
-@pytest.mark.parametrize("policy", ["Always", "OnFailure", "Never"])
-def test_the_rules_that_the_unit_tests_apply_are_the_servers(cluster, policy):
-    inits = [{"name": "init", "image": "i"}, {"name": "sidecar", "image": "i", "restartPolicy": "Always"}]
-    manifest = pod(name := f"rules-{policy.lower()}", restartPolicy=policy, initContainers=inits)
-    cluster.run_pod(manifest, node="elsewhere")
-    debugger = {"spec": {"ephemeralContainers": [{"name": "debug", "image": "i"}]}}
-    cluster.patch(f"{PODS}/{name}/ephemeralcontainers", debugger)
-    path, differences = f"{PODS}/{name}/status", []
-    blank = dict.fromkeys((INITS, MAINS, DEBUGGERS, "podIP", "podIPs", "hostIP", "hostIPs"))
-    for old, new in pairs():
-        cluster.patch(path, {"status": blank})
-        cluster.patch(path, {"status": old})
-        code, answer = cluster.request("PATCH", path, {"status": new})
-        if code != (422 if refusals(manifest["spec"], old, new) else 200):
-            differences.append((old, new, code, answer[:200]))
-    assert differences == []
 
 
 def test_containers_that_are_stopped_to_run_again_are_shown_running_again(cluster, node):

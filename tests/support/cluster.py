@@ -28,10 +28,16 @@ scheduler and no controllers until asked, so give pods a nodeName; namespace "de
 """
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 
 import yaml
 
+from nodeagent.cluster.api.transport import HttpApiServer
+from nodeagent.cluster.auth.credentials import Credentials
+from nodeagent.cluster.auth.kubeconfig import load_kubeconfig
+from nodeagent.host.children import Subprocesses
+from nodeagent.host.clock import SystemClock
+from nodeagent.host.linux import LinuxHost
 from nodeagent.lab import control_plane
 from nodeagent.lab.blueprint import HOSTNAME
 from nodeagent.lab.cluster_files import ADMIN_KUBECONFIG, AUDIT_LOG, AUTHORITY, NODE_KUBECONFIG, role_binding
@@ -42,6 +48,15 @@ from tests.support.waiting import wait_until
 DEFAULT = "/api/v1/namespaces/default"
 NODES = "/api/v1/nodes"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
+
+
+@asynccontextmanager
+async def connected(kubeconfig):
+    """The real API server seam."""
+    credentials = Credentials(LinuxHost(), SystemClock(), Subprocesses())
+    await credentials.use(kubeconfig)
+    async with HttpApiServer(credentials) as server:
+        yield server
 
 
 class NodeAgent(Agent):
@@ -82,6 +97,10 @@ class Cluster(control_plane.ControlPlane):
         if enrolled:
             self.enrol(lab)
         return lab
+
+    def kubeconfig(self):
+        """The administrator's, for `connected`."""
+        return load_kubeconfig(LinuxHost().files, self.publish())
 
     def stop_api_server(self):
         self.api_server.kill()

@@ -20,6 +20,7 @@ from nodeagent.config.settings import Settings
 from nodeagent.journal import Journal
 from nodeagent.sim.clock import SimClock, run_simulated
 from nodeagent.sim.host import SimHost
+from nodeagent.sim.identity import LONE_NODE
 from nodeagent.waiting import Live
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -29,9 +30,9 @@ MIB, GIB = 1 << 20, 1 << 30
 class World:
     """A simulated node. `runtime` and `view` are built at first use, so add disks before that."""
 
-    def __init__(self):
-        self.clock = SimClock()
-        self.host = SimHost(self.clock)
+    def __init__(self, identity=LONE_NODE):
+        self.clock = SimClock(identity=identity)
+        self.host = SimHost(self.clock, identity)
         self.files = self.host.files
         self.journal = Journal(self.clock)
         self.settings = Live(Settings())

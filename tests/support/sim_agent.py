@@ -14,6 +14,7 @@ from random import Random
 from nodeagent.agent.build import build_agent
 from nodeagent.agent.seams import Seams
 from nodeagent.pods.sources import PodUpdate
+from nodeagent.sim.children import SimChildProcesses
 from nodeagent.sim.network import SimNetwork
 from nodeagent.waiting import Live
 from tests.support.pods import IMAGE, NODE_NAME, manifest
@@ -36,8 +37,12 @@ def is_held_back(status):
 
 
 class SimAgent:
-    def __init__(self, world, api=None):
-        self.world, self.runtime, self.api = world, world.runtime, api
+    def __init__(self, world, api=None, seed=0, **seams):
+        """`api` is a SimApiServer to join, and `seams` are further fields of Seams."""
+        self.world, self.runtime, self.api, self._random = world, world.runtime, api, Random(seed)
+        self._seams = {"children": SimChildProcesses()} | seams
+        if api and not world.settings.value.cluster.kubeconfig:
+            world.configure(cluster={"kubeconfig": "simulated"})
         world.files.make_directory(MANIFESTS)
         world.configure(pods={"static_path": MANIFESTS})
         self.runtime.preload(IMAGE)
@@ -45,7 +50,10 @@ class SimAgent:
     def seams(self):
         world = self.world
         network = SimNetwork(self.runtime.answers)
-        return Seams(self.runtime, world.host, network, world.clock, world.files, Random(0), self.api)
+        api = self.api and self.api.connect(world.settings.value.node_name)
+        return Seams(
+            self.runtime, world.host, network, world.clock, world.files, self._random, api, **self._seams
+        )
 
     async def start(self):
         self.built = await build_agent(Live(self.world.settings.value), self.seams())
@@ -100,6 +108,9 @@ class SimAgent:
     def process(self, name, container="main"):
         """The simulated container behind that status."""
         return self.runtime.container(self.container(name, container).container_id.partition("://")[2])
+
+    def problems(self):
+        return self.built.duties.problems()
 
     def messages(self, *reasons):
         return [event.message for event in self.core.journal.events() if event.reason in reasons]

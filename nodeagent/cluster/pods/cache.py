@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct, structs
 
-from nodeagent.cluster.api import Json
+from nodeagent.cluster.api.seam import Json
 
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 
@@ -49,6 +49,7 @@ def pods_path(namespace: str) -> str:
 class ApiPodCache:
     def __init__(self) -> None:
         self._by_name: dict[Name, ApiPod] = {}
+        self._names: dict[str, Name] = {}  # by UID
         self.are_listed = False
 
     def __iter__(self) -> Iterator[ApiPod]:
@@ -57,21 +58,27 @@ class ApiPodCache:
     def get(self, name: Name) -> ApiPod | None:
         return self._by_name.get(name)
 
-    def replace_all(self, remotes: list[ApiPod]) -> None:
-        self._by_name = {remote.name: remote for remote in remotes}
+    def name_of(self, uid: str) -> Name | None:
+        return self._names.get(uid)
+
+    def replace_all(self, listed: list[ApiPod]) -> None:
+        self._by_name = {stored.name: stored for stored in listed}
+        self._names = {stored.uid: stored.name for stored in listed}
         self.are_listed = True
 
-    def note(self, remote: ApiPod) -> None:
+    def note(self, stored: ApiPod) -> None:
         """The answer to a write of ours may overtake the watch, and the other way round."""
-        known = self._by_name.get(remote.name)
-        if known is None or remote.version >= known.version:
-            self._by_name[remote.name] = remote
+        known = self._by_name.get(stored.name)
+        if known is None or stored.version >= known.version:
+            if known:
+                self._names.pop(known.uid, None)
+            self._by_name[stored.name], self._names[stored.uid] = stored, stored.name
 
-    def note_deletion(self, remote: ApiPod) -> None:
+    def note_deletion(self, stored: ApiPod) -> None:
         """We have deleted it for good. It stays until the watch agrees, so that no older news revives it."""
-        if (known := self._by_name.get(remote.name)) and known.uid == remote.uid:
+        if (known := self._by_name.get(stored.name)) and known.uid == stored.uid:
             self.note(structs.replace(known, deletion_grace=0, version=known.version + 1))
 
-    def forget(self, remote: ApiPod) -> None:
-        if (known := self._by_name.get(remote.name)) and known.uid == remote.uid:
-            del self._by_name[remote.name]
+    def forget(self, stored: ApiPod) -> None:
+        if (known := self._by_name.get(stored.name)) and known.uid == stored.uid:
+            del self._by_name[stored.name], self._names[stored.uid]

@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import structs
 
-from nodeagent.cluster.api import Json
+from nodeagent.cluster.api.seam import Json
 from nodeagent.model.pod import Metadata, Pod, PodSpec
 from nodeagent.model.problem import Refusal
 from nodeagent.pods.manifests.decode import SEEN_ANNOTATION, accepted_pod

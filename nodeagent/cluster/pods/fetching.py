@@ -1,46 +1,88 @@
-"""How each kind of need is met. These run until cancelled, or until the answer can no longer change."""
+"""Keeps one thing that pods refer to current: a ConfigMap, a Secret, a token, a claim or trust bundles."""
 
 import asyncio
 import logging
-import random
 from base64 import b64decode
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
-from typing import TypeVar
+from contextlib import aclosing, suppress
+from random import Random
+from typing import Any, TypeVar
 
 import msgspec
 
-from nodeagent.cluster.api import ApiClient, Changed, Json, Listed
-from nodeagent.cluster.errors import ApiError, Expired, Unreachable
-from nodeagent.cluster.pacing import Backoff
-from nodeagent.cluster.pods.cached_object import CachedObject
-from nodeagent.cluster.watching import sole_item
+from nodeagent.backoff import Backoff
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.api.errors import ApiError, Expired, Forbidden, Unreachable, retry_backoff
+from nodeagent.cluster.api.reflector import Listed, sole_item
+from nodeagent.cluster.api.seam import Changed, Json
 from nodeagent.host.clock import Clock
 from nodeagent.model.pod import HostPath, NodeSelector
 from nodeagent.pods import references
 from nodeagent.pods.manifests.fields import TYPES
 from nodeagent.pods.manifests.scalars import SCALARS
+from nodeagent.pods.references import NO_ANSWER, Unanswered
 
 T = TypeVar("T")
 
 TRUST_BUNDLES = "/apis/certificates.k8s.io/v1beta1/clustertrustbundles"
+PATIENCE = 5  # seconds that pods wait for a first answer before they say that there is none
 _RENEW_AT = 0.8  # of a token's life
 _RENEW_WITHIN = 24 * 3600
 _RENEW_JITTER = 10
 _CLOCK_CHECK_SECONDS = 60
 _FIRST_PAUSE = 0.05
+_LONGEST_RETRY_PAUSE = 7
 _LONGEST_PAUSE = 60
 
 log = logging.getLogger(__name__)
 
 
-class _Outlet:
-    """A feed keeps its last answer through a failure, so this says, once, that the answer is going stale."""
+class CachedObject:
+    """The latest answer to one question, shared by all who ask it."""
 
-    def __init__(self, need: references.ObjectKey, feed: CachedObject, tell: Callable[[str], bool]) -> None:
-        self._feed = feed
+    def __init__(self, changed: Callable[[], None]) -> None:
+        self.answer: Any = NO_ANSWER
+        self._changed = changed
+        self._heard: asyncio.Event | None = None  # only while someone may wait: each pod has one of these
+        self._patient_until = 0.0
+
+    def expect(self) -> None:
+        """The question is about to be put."""
+        self._heard = self._heard or asyncio.Event()
+        self._patient_until = asyncio.get_running_loop().time() + PATIENCE
+
+    async def wait(self) -> None:
+        if self._heard:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(self._patient_until):
+                    await self._heard.wait()
+
+    def give(self, answer: object) -> None:
+        self._stop_waiting()
+        if answer != self.answer:
+            self.answer = answer
+            self._changed()
+
+    def fail(self, error: ApiError) -> None:
+        """An answer that we have stays good."""
+        if isinstance(self.answer, Unanswered):
+            self.answer = Unanswered(str(error))
+        if not isinstance(error, Forbidden):  # the authorizer hears of a new pod when we do, or just after
+            self._stop_waiting()
+
+    def _stop_waiting(self) -> None:
+        if self._heard:
+            self._heard.set()
+            self._heard = None
+
+
+class _StaleWarner:
+    """A CachedObject keeps its last answer through a failure, so this says, once, that it is going stale."""
+
+    def __init__(self, key: references.ObjectKey, cached: CachedObject, tell: Callable[[str], bool]) -> None:
+        self._feed = cached
         self._tell = tell
-        self._expires = isinstance(need, references.TokenKey)
+        self._expires = isinstance(key, references.TokenKey)
         self._told: type[ApiError] | None = None
 
     def give(self, answer: object) -> None:
@@ -55,33 +97,43 @@ class _Outlet:
 
 
 async def follow(
-    api: ApiClient, clock: Clock, need: references.ObjectKey, feed: CachedObject, tell: Callable[[str], bool]
+    api: ApiClient,
+    clock: Clock,
+    random: Random,
+    key: references.ObjectKey,
+    cached: CachedObject,
+    tell: Callable[[str], bool],
 ) -> None:
-    """`tell` is given the cause of a failure, and returns whether it concerned any pod."""
-    backoff, outlet, logged = Backoff(longest=_LONGEST_PAUSE), _Outlet(need, feed, tell), ""
+    """Until cancelled, or until the answer can no longer change.
+
+    `tell` is given the cause of a failure, and returns whether it concerned any pod.
+    """
+    backoff, warner, logged = retry_backoff(random, _LONGEST_PAUSE), _StaleWarner(key, cached, tell), ""
     while True:
         try:
-            return await _follow(api, clock, need, outlet)
+            return await _follow(api, clock, random, key, warner)
         except Exception as error:  # one object that we cannot read must not end the agent
             if logged != (logged := repr(error)):
-                log.exception("cannot read %s, and will try again", need)
-            outlet.fail(ApiError("the answer cannot be read; the agent's log says why"))
+                log.exception("cannot read %s, and will try again", key)
+            warner.fail(ApiError("the answer cannot be read; the agent's log says why"))
         await backoff.sleep()
 
 
-async def _follow(api: ApiClient, clock: Clock, need: references.ObjectKey, feed: _Outlet) -> None:
-    match need:
+async def _follow(
+    api: ApiClient, clock: Clock, random: Random, key: references.ObjectKey, cached: _StaleWarner
+) -> None:
+    match key:
         case references.DataKey():
-            await _follow_data(api, need, feed)
+            await _follow_data(api, key, cached)
         case references.TokenKey():
-            await _keep_token(api, clock, need, feed)
+            await _keep_token(api, clock, random, key, cached)
         case references.ClaimKey():
-            feed.give(await _insist(lambda: _bound_volume(api, need), feed))
+            cached.give(await _insist(lambda: _bound_volume(api, key), cached, random))
         case references.TrustBundleKey():
-            await _follow_trust(api, need, feed)
+            await _follow_trust(api, key, cached)
 
 
-def apply(update: Listed | Changed, known: dict[str, T], read: Callable[[Json], T]) -> dict[str, T]:
+def _apply(update: Listed | Changed, known: dict[str, T], read: Callable[[Json], T]) -> dict[str, T]:
     """What is known of a collection after an update, by UID. `known` is left as it is."""
     if isinstance(update, Listed):
         return {item["metadata"]["uid"]: read(item) for item in update.items}
@@ -91,33 +143,33 @@ def apply(update: Listed | Changed, known: dict[str, T], read: Callable[[Json], 
     return known | {uid: read(update.item)}
 
 
-async def _follow_data(api: ApiClient, need: references.DataKey, feed: _Outlet) -> None:
+async def _follow_data(api: ApiClient, key: references.DataKey, cached: _StaleWarner) -> None:
     def read(item: Json) -> references.Data:
-        as_bytes: Callable[[str], bytes] = b64decode if need.kind == "secret" else str.encode
-        data = {key: as_bytes(value or "") for key, value in (item.get("data") or {}).items()}
-        binary = {key: b64decode(value or "") for key, value in (item.get("binaryData") or {}).items()}
+        as_bytes: Callable[[str], bytes] = b64decode if key.kind == "secret" else str.encode
+        data = {name: as_bytes(value or "") for name, value in (item.get("data") or {}).items()}
+        binary = {name: b64decode(value or "") for name, value in (item.get("binaryData") or {}).items()}
         return references.Data(data, binary, item.get("type", ""))
 
-    path = f"/api/v1/namespaces/{need.namespace}/{need.kind}s"
-    async with aclosing(api.watch(path, _equals("metadata.name", need.name), feed.fail)) as updates:
+    path = f"/api/v1/namespaces/{key.namespace}/{key.kind}s"
+    async with aclosing(api.watch(path, _equals("metadata.name", key.name), cached.fail)) as updates:
         async for update in updates:
             item = sole_item(update)
-            feed.give(read(item) if item else None)
+            cached.give(read(item) if item else None)
             if item and item.get("immutable"):
                 return
             del update, item  # else a second copy is kept until the next edit
 
 
-async def _follow_trust(api: ApiClient, need: references.TrustBundleKey, feed: _Outlet) -> None:
+async def _follow_trust(api: ApiClient, key: references.TrustBundleKey, cached: _StaleWarner) -> None:
     def read(item: Json) -> references.TrustBundle:
         return references.TrustBundle(item["metadata"].get("labels", {}), item["spec"]["trustBundle"])
 
-    selector = _equals("metadata.name", need.name) if need.name else _equals("spec.signerName", need.signer)
+    selector = _equals("metadata.name", key.name) if key.name else _equals("spec.signerName", key.signer)
     bundles: dict[str, references.TrustBundle] = {}
-    async with aclosing(api.watch(TRUST_BUNDLES, selector, feed.fail)) as updates:
+    async with aclosing(api.watch(TRUST_BUNDLES, selector, cached.fail)) as updates:
         async for update in updates:
-            bundles = apply(update, bundles, read)
-            feed.give(tuple(bundles.values()))
+            bundles = _apply(update, bundles, read)
+            cached.give(tuple(bundles.values()))
 
 
 def _equals(field: str, value: str) -> str:
@@ -125,10 +177,12 @@ def _equals(field: str, value: str) -> str:
     return f"{field}={escaped}"
 
 
-async def _keep_token(api: ApiClient, clock: Clock, need: references.TokenKey, feed: _Outlet) -> None:
+async def _keep_token(
+    api: ApiClient, clock: Clock, random: Random, key: references.TokenKey, cached: _StaleWarner
+) -> None:
     while True:
-        token, seconds = await _insist(lambda: _request_token(api, need), feed)
-        feed.give(token)
+        token, seconds = await _insist(lambda: _request_token(api, key), cached, random)
+        cached.give(token)
         await _let_pass(clock, min(seconds * _RENEW_AT, _RENEW_WITHIN) - random.uniform(0, _RENEW_JITTER))
 
 
@@ -140,22 +194,22 @@ async def _let_pass(clock: Clock, seconds: float) -> None:
         await asyncio.sleep(min(left, _CLOCK_CHECK_SECONDS - clock.monotonic() % _CLOCK_CHECK_SECONDS))
 
 
-async def _request_token(api: ApiClient, need: references.TokenKey) -> tuple[bytes, int]:
+async def _request_token(api: ApiClient, key: references.TokenKey) -> tuple[bytes, int]:
     """With its life in seconds, which the server may have shortened."""
     spec = {
-        "audiences": [need.audience] if need.audience else [],
-        "expirationSeconds": need.seconds,
-        "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": need.pod_name, "uid": need.pod_uid},
+        "audiences": [key.audience] if key.audience else [],
+        "expirationSeconds": key.seconds,
+        "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": key.pod_name, "uid": key.pod_uid},
     }
-    path = f"/api/v1/namespaces/{need.namespace}/serviceaccounts/{_segment(need.account)}/token"
+    path = f"/api/v1/namespaces/{key.namespace}/serviceaccounts/{_segment(key.account)}/token"
     request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec}
     answer = await api.create(path, request)
     return answer["status"]["token"].encode(), answer["spec"]["expirationSeconds"]
 
 
-async def _bound_volume(api: ApiClient, need: references.ClaimKey) -> references.BoundVolume:
+async def _bound_volume(api: ApiClient, key: references.ClaimKey) -> references.BoundVolume:
     """A node may not watch claims, so one that is not ready is asked for again."""
-    claim = await api.get(f"/api/v1/namespaces/{need.namespace}/persistentvolumeclaims/{_segment(need.name)}")
+    claim = await api.get(f"/api/v1/namespaces/{key.namespace}/persistentvolumeclaims/{_segment(key.name)}")
     name = claim["spec"].get("volumeName")
     if not name or claim.get("status", {}).get("phase") != "Bound":
         raise ApiError("it is not bound to a volume yet")
@@ -185,11 +239,11 @@ def _segment(name: str) -> str:
     return name
 
 
-async def _insist(call: Callable[[], Awaitable[T]], feed: _Outlet) -> T:
-    backoff = Backoff(_FIRST_PAUSE)
+async def _insist(call: Callable[[], Awaitable[T]], cached: _StaleWarner, random: Random) -> T:
+    backoff = Backoff(_FIRST_PAUSE, _LONGEST_RETRY_PAUSE, random)
     while True:
         try:
             return await call()
         except ApiError as error:
-            feed.fail(error)
+            cached.fail(error)
         await backoff.sleep()

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from nodeagent.cluster.api import Json
+from nodeagent.cluster.api.seam import Json
 from nodeagent.cluster.pods.cache import MIRROR_ANNOTATION, ApiPod
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod

@@ -1,42 +1,62 @@
 """Gets what admitted pods need from the cluster, while they need it, and keeps their volumes current."""
 
 import asyncio
+from collections.abc import Iterator
 from functools import partial
+from random import Random
 from typing import NoReturn
 
 from msgspec import structs
 
-from nodeagent.cluster.api import ApiClient
-from nodeagent.cluster.pods.cached_object import CachedObject
-from nodeagent.cluster.pods.fetching import follow
-from nodeagent.cluster.pods.needs import needs_of
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.pods.fetching import CachedObject, follow
 from nodeagent.cluster.pods.service_links import ServiceLinks
 from nodeagent.cluster.pods.work_queue import WorkQueue
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
-from nodeagent.model.pod import Metadata, Pod
+from nodeagent.model.pod import Metadata, Pod, PodSpec, Reference
 from nodeagent.pods.errors import MOUNT_FAILED
 from nodeagent.pods.manager import PodManager
-from nodeagent.pods.references import ObjectKey, PodReferences, ReferenceCache, Refresh
+from nodeagent.pods.references import (
+    ClaimKey,
+    DataKey,
+    DataKind,
+    ObjectKey,
+    PodReferences,
+    ReferenceCache,
+    Refresh,
+    TokenKey,
+    TrustBundleKey,
+    either,
+)
+from nodeagent.pods.volumes.plugin import mounted_volumes
 from nodeagent.waiting import Wakeup
 
 
 class WatchedReferences(ReferenceCache):
     def __init__(
-        self, api: ApiClient, clock: Clock, links: ServiceLinks, manager: PodManager, journal: Journal
+        self,
+        api: ApiClient,
+        clock: Clock,
+        random: Random,
+        links: ServiceLinks,
+        manager: PodManager,
+        journal: Journal,
     ) -> None:
         self._api = api
         self._clock = clock
+        self._random = random
         self._links = links
         self._manager = manager
         self._journal = journal
-        self._needs: dict[str, tuple[ObjectKey, ...]] = {}  # by pod
-        self._feeds: dict[ObjectKey, CachedObject] = {}
+        self._keys: dict[str, tuple[ObjectKey, ...]] = {}  # by pod
+        self._users: dict[ObjectKey, dict[str, None]] = {}  # the other way round
+        self._objects: dict[ObjectKey, CachedObject] = {}
         self._followers: dict[ObjectKey, asyncio.Task[None]] = {}
-        self._to_follow: set[ObjectKey] = set()
+        self._to_follow: dict[ObjectKey, None] = {}
         self._edits: dict[str, Metadata] = {}
         self._wakeup = Wakeup()
-        self._refreshes = WorkQueue(self._refresh)
+        self._refreshes = WorkQueue(self._refresh, random)
         self._refresher: asyncio.Future[Refresh] = asyncio.Future()
         manager.subscribe(self._pod_changed)
 
@@ -44,11 +64,11 @@ class WatchedReferences(ReferenceCache):
         if pod.is_static:
             return
         self._hold(pod)
-        for feed in [self._links.feed, *(self._feeds[need] for need in self._needs[pod.uid])]:
-            await feed.wait()
+        for cached in [self._links.cached, *(self._objects[key] for key in self._keys[pod.uid])]:
+            await cached.wait()
 
     def of(self, pod: Pod) -> PodReferences:
-        answers = {need: self._feeds[need].answer for need in self._needs.get(pod.uid, ())}
+        answers = {key: self._objects[key].answer for key in self._keys.get(pod.uid, ())}
         return PodReferences(pod, answers, partial(self._links.variables, pod))
 
     def edited(self, pod: Pod) -> None:
@@ -62,10 +82,10 @@ class WatchedReferences(ReferenceCache):
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._refreshes.run(), name="refresh-volumes")
             while True:
-                for need in self._to_follow & self._feeds.keys():
-                    tell = partial(self._cannot_get, need)
-                    following = follow(self._api, self._clock, need, self._feeds[need], tell)
-                    self._followers[need] = tasks.create_task(following, name="follow")
+                for key in self._to_follow:
+                    tell = partial(self._cannot_get, key)
+                    following = follow(self._api, self._clock, self._random, key, self._objects[key], tell)
+                    self._followers[key] = tasks.create_task(following, name="follow")
                 self._to_follow.clear()
                 await self._wakeup.wait()
         raise AssertionError("unreachable")
@@ -80,48 +100,77 @@ class WatchedReferences(ReferenceCache):
                 self._refreshes.add(uid)
 
     def _hold(self, pod: Pod) -> None:
-        """A pod's needs only grow, with its ephemeral containers."""
-        held = self._needs.get(pod.uid, ())
-        new = needs_of(pod).difference(held)
-        self._needs[pod.uid] = (*held, *new)
-        for need in new:
-            if need not in self._feeds:
-                self._feeds[need] = CachedObject(partial(self._answer_changed, need))
-            elif need in self._to_follow or not self._followers[need].done():
+        """What a pod refers to only grows, with its ephemeral containers."""
+        held = self._keys.get(pod.uid, ())
+        new = [key for key in dict.fromkeys(referred_to_by(pod)) if key not in held]
+        self._keys[pod.uid] = (*held, *new)
+        for key in new:
+            self._users.setdefault(key, {})[pod.uid] = None
+            if key not in self._objects:
+                self._objects[key] = CachedObject(partial(self._answer_changed, key))
+            elif key in self._to_follow or not self._followers[key].done():
                 continue
             # What cannot change can still be deleted and made anew, so each new pod has it read again.
-            self._feeds[need].expect()
-            self._to_follow.add(need)
+            self._objects[key].expect()
+            self._to_follow[key] = None
             self._wakeup.set()
 
     def _release(self, uid: str) -> None:
         self._edits.pop(uid, None)
-        if dropped := set(self._needs.pop(uid, ())):
-            for need in dropped.difference(*self._needs.values()):
-                del self._feeds[need]
-                if follower := self._followers.pop(need, None):
+        for key in self._keys.pop(uid, ()):
+            del self._users[key][uid]
+            if not self._users[key]:
+                del self._users[key], self._objects[key]
+                self._to_follow.pop(key, None)
+                if follower := self._followers.pop(key, None):
                     follower.cancel()
 
-    def _answer_changed(self, need: ObjectKey) -> None:
-        for uid, needs in self._needs.items():
-            if need in needs:
-                self._refreshes.add(uid)
-                self._manager.retry(uid)
+    def _answer_changed(self, key: ObjectKey) -> None:
+        for uid in self._users.get(key, ()):
+            self._refreshes.add(uid)
+            self._manager.retry(uid)
 
-    def _cannot_get(self, need: ObjectKey, cause: str) -> bool:
+    def _cannot_get(self, key: ObjectKey, cause: str) -> bool:
         """A pod that has yet to start says so in its status. One that runs goes on with what it has."""
-        views = (self._manager.view(uid) for uid, needs in self._needs.items() if need in needs)
+        views = map(self._manager.view, self._users.get(key, ()))
         pods = [
             view.pod for view in views if view and view.status.phase == "Running" and not view.pod.is_deleted
         ]
         for pod in pods:
-            self._journal.warning(pod.subject(), MOUNT_FAILED, f"cannot keep {need} current: {cause}")
+            self._journal.warning(pod.subject(), MOUNT_FAILED, f"cannot keep {key} current: {cause}")
         return bool(pods)
 
     async def _refresh(self, uid: str) -> bool:
         view = self._manager.view(uid)
-        if view is None or uid not in self._needs:
+        if view is None or uid not in self._keys:
             return True
         # The worker has the resources that are in force, but may not have heard of the last edit yet.
         pod = structs.replace(view.pod, metadata=self._edits.get(uid, view.pod.metadata))
         return await self._refresher.result()(pod)
+
+
+def referred_to_by(pod: Pod) -> Iterator[ObjectKey]:
+    namespace = pod.metadata.namespace
+    yield from (DataKey(kind, namespace, each.name) for kind, each in _data_references(pod.spec) if each.name)
+    for volume in mounted_volumes(pod.spec):
+        if volume.persistent_volume_claim:
+            yield ClaimKey(namespace, volume.persistent_volume_claim.claim_name)
+        for source in volume.projected.sources if volume.projected else ():
+            if source.service_account_token:
+                yield TokenKey.of(pod, source.service_account_token)
+            if trust := source.cluster_trust_bundle:
+                yield TrustBundleKey(trust.name, trust.signer_name)
+
+
+def _data_references(spec: PodSpec) -> Iterator[tuple[DataKind, Reference]]:
+    for secret in spec.image_pull_secrets:
+        yield "secret", Reference(secret.name)
+    for container in spec.every_container():
+        for whole in container.env_from:
+            yield from either(whole.config_map_ref, whole.secret_ref)
+        for one in filter(None, (variable.value_from for variable in container.env)):
+            yield from either(one.config_map_key_ref, one.secret_key_ref)
+    for volume in mounted_volumes(spec):
+        yield from either(volume.config_map, volume.secret)
+        for source in volume.projected.sources if volume.projected else ():
+            yield from either(source.config_map, source.secret)

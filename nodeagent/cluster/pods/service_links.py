@@ -6,9 +6,10 @@ from typing import NoReturn
 
 from msgspec import Struct
 
-from nodeagent.cluster.api import ApiClient, Json
-from nodeagent.cluster.pods.cached_object import CachedObject
-from nodeagent.cluster.pods.fetching import apply
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.api.reflector import Listed
+from nodeagent.cluster.api.seam import Changed, Json
+from nodeagent.cluster.pods.fetching import CachedObject
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
@@ -42,37 +43,63 @@ class ServiceLinks:
         self._file = StateFile(host, journal, f"{state_dir}/services.json", Saved, FORMAT)
         self._first_known = first_known
         self._unsaved = Wakeup()
-        self.feed = CachedObject(self._unsaved.set)
-        self.feed.expect()
+        self.cached = CachedObject(self._unsaved.set)
+        self.cached.expect()
 
     def variables(self, pod: Pod) -> dict[str, str] | Unanswered:
         """A static pod does without: it may be the API server."""
-        known = self.feed.answer
+        known = self.cached.answer
         if isinstance(known, Unanswered):
             return {} if pod.is_static else known
-        return service_variables(known.values(), pod)
+        api_server = known.get("default", {}).get("kubernetes")
+        neighbours = known.get(pod.metadata.namespace, {}).values()
+        return service_variables(filter(None, (api_server, *neighbours)), pod)
 
     async def run(self) -> NoReturn:
         if saved := await self._file.load():
-            self.feed.answer = {f"{each.namespace}/{each.name}": each for each in saved.services}
+            self.cached.answer = _by_namespace(saved.services)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._save(), name="save-services")
-            known: dict[str, Service] = {}
-            async for update in self._api.watch("/api/v1/services", "spec.clusterIP!=None", self.feed.fail):
-                is_first = isinstance(self.feed.answer, Unanswered)
-                known = apply(update, known, _read)
+            async for update in self._api.watch("/api/v1/services", "spec.clusterIP!=None", self.cached.fail):
+                is_first = isinstance(self.cached.answer, Unanswered)
+                if isinstance(update, Listed):
+                    self.cached.give(_by_namespace(map(_read, update.items)))
+                else:
+                    self._take_change(update)
                 del update
-                self.feed.give(known)
                 if is_first:
                     self._first_known()
         raise AssertionError("a watch never ends")
 
+    def _take_change(self, change: Changed) -> None:
+        service = _read(change.item)
+        known = self.cached.answer.setdefault(service.namespace, {})
+        if change.kind == "DELETED":
+            known.pop(service.name, None)
+        elif known.get(service.name) == service:
+            return
+        else:
+            known[service.name] = service
+        if not known:
+            del self.cached.answer[service.namespace]
+        self._unsaved.set()
+
+    def _saved(self) -> Saved:
+        return Saved(tuple(each for known in self.cached.answer.values() for each in known.values()))
+
     async def _save(self) -> NoReturn:
         while True:
             await self._unsaved.wait()
-            while not await self._file.save(Saved(tuple(self.feed.answer.values()))):
+            while not await self._file.save(self._saved()):
                 await asyncio.sleep(_RETRY_PAUSE)
             await asyncio.sleep(_SAVE_PAUSE)
+
+
+def _by_namespace(services: Iterable[Service]) -> dict[str, dict[str, Service]]:
+    found: dict[str, dict[str, Service]] = {}
+    for service in services:
+        found.setdefault(service.namespace, {})[service.name] = service
+    return found
 
 
 def service_variables(services: Iterable[Service], pod: Pod) -> dict[str, str]:

@@ -6,7 +6,9 @@ from typing import NoReturn
 
 from msgspec import Struct
 
-from nodeagent.cluster.api import ApiClient, Changed, Json, Listed
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.api.reflector import Listed
+from nodeagent.cluster.api.seam import Changed, Json
 from nodeagent.cluster.failing_calls import FailingCall
 from nodeagent.cluster.pods.cache import ApiPod, ApiPodCache, Name
 from nodeagent.cluster.pods.decoding import decode_pod, fingerprint, with_gate_conditions
@@ -33,32 +35,32 @@ class ApiPodSource:
         self,
         api: ApiClient,
         node_name: str,
-        remotes: ApiPodCache,
+        cache: ApiPodCache,
         manager: PodManager,
         publish: Callable[[PodUpdate], None],
         clock: Clock,
         journal: Journal,
-        trouble: FailingCall,
+        failure: FailingCall,
         heard_of: Callable[[Name], None],
         edited: Callable[[Pod], None],
     ) -> None:
         """`heard_of` is told of every change, and `edited` of those to a known pod's metadata or spec."""
         self._api = api
         self._node_name = node_name
-        self._remotes = remotes
+        self._cache = cache
         self._manager = manager
         self._publish = publish
         self._clock = clock
         self._journal = journal
-        self._trouble = trouble
+        self._failure = failure
         self._heard_of = heard_of
         self._edited = edited
         self._wanted: dict[str, _Wanted] = {}
 
     async def run(self) -> NoReturn:
         selector = f"spec.nodeName={self._node_name}"
-        async for update in self._api.watch("/api/v1/pods", selector, self._trouble.failed):
-            self._trouble.over()
+        async for update in self._api.watch("/api/v1/pods", selector, self._failure.failed):
+            self._failure.over()
             if isinstance(update, Listed):
                 await self._take_list(update.items)
             else:
@@ -67,44 +69,44 @@ class ApiPodSource:
         raise AssertionError("a watch never ends")
 
     async def _take_list(self, items: list[Json]) -> None:
-        remotes, wanted = [ApiPod.of(item) for item in items], {}
-        for remote, item in zip(remotes, items, strict=True):
-            if entry := self._entry(remote, item):
-                wanted[remote.uid] = entry
+        listed, wanted = [ApiPod.of(item) for item in items], {}
+        for stored, item in zip(listed, items, strict=True):
+            if entry := self._entry(stored, item):
+                wanted[stored.uid] = entry
             await asyncio.sleep(0)  # decoding a full node takes a while
         removed, self._wanted = [uid for uid in self._wanted if uid not in wanted], wanted
-        names = {remote.name for remote in (*self._remotes, *remotes)}
+        names = {stored.name for stored in (*self._cache, *listed)}
         names |= {(view.pod.metadata.namespace, view.pod.metadata.name) for view in self._manager.pods()}
-        self._remotes.replace_all(remotes)
+        self._cache.replace_all(listed)
         oldest_first = sorted(wanted.values(), key=lambda entry: entry.created)  # the order of admission
         self._publish(PodUpdate([entry.pod for entry in oldest_first], removed, is_complete=True))
-        for name in names:
+        for name in sorted(names):
             self._heard_of(name)
 
     def _take_change(self, change: Changed) -> None:
-        remote = ApiPod.of(change.item)
-        before = self._wanted.get(remote.uid)
+        stored = ApiPod.of(change.item)
+        before = self._wanted.get(stored.uid)
         if change.kind == "DELETED":
-            self._remotes.forget(remote)
+            self._cache.forget(stored)
             entry = None
         else:
-            self._remotes.note(remote)
-            entry = self._entry(remote, change.item)
+            self._cache.note(stored)
+            entry = self._entry(stored, change.item)
         if entry:
-            self._wanted[remote.uid] = entry
+            self._wanted[stored.uid] = entry
         else:
-            self._wanted.pop(remote.uid, None)
+            self._wanted.pop(stored.uid, None)
         if entry != before:
-            self._publish(PodUpdate([entry.pod]) if entry else PodUpdate(removed=[remote.uid]))
-        self._heard_of(remote.name)
+            self._publish(PodUpdate([entry.pod]) if entry else PodUpdate(removed=[stored.uid]))
+        self._heard_of(stored.name)
 
-    def _entry(self, remote: ApiPod, item: Json) -> _Wanted | None:
+    def _entry(self, stored: ApiPod, item: Json) -> _Wanted | None:
         """None for a pod that must not run."""
-        view = self._manager.view(remote.uid)
+        view = self._manager.view(stored.uid)
         has_finished_here = view is not None and view.status.finished and not view.terminating
-        if remote.mirrors is not None or (remote.is_finished and not has_finished_here):
+        if stored.mirrors is not None or (stored.is_finished and not has_finished_here):
             return None
-        known, digest = self._wanted.get(remote.uid), fingerprint(item)
+        known, digest = self._wanted.get(stored.uid), fingerprint(item)
         if known and known.fingerprint == digest:
             pod = known.pod
         else:

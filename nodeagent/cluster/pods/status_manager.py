@@ -2,16 +2,17 @@
 
 import asyncio
 from contextlib import suppress
+from random import Random
 from typing import NoReturn
 
 import msgspec
 
-from nodeagent.cluster.api import Json, Lane
-from nodeagent.cluster.errors import ApiError, Conflict, Forbidden, Invalid, NotFound, Unreachable
+from nodeagent.cluster.api.client import RestClient
+from nodeagent.cluster.api.errors import ApiError, Conflict, Forbidden, Invalid, NotFound, Unreachable
+from nodeagent.cluster.api.seam import Json
 from nodeagent.cluster.pods.cache import ApiPod, ApiPodCache, Name, pods_path
 from nodeagent.cluster.pods.mirror import is_true_to, mirror_of
-from nodeagent.cluster.pods.status_patch import in_parts, status_patch
-from nodeagent.cluster.pods.transitions import allowed_after
+from nodeagent.cluster.pods.status_patch import allowed_after, in_parts, status_patch
 from nodeagent.cluster.pods.work_queue import WorkQueue
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
@@ -32,14 +33,20 @@ class StatusManager:
     """It works by name, which is how the API server takes its calls, and sends the UID with each."""
 
     def __init__(
-        self, api: Lane, remotes: ApiPodCache, manager: PodManager, node: Live[Node], journal: Journal
+        self,
+        api: RestClient,
+        cache: ApiPodCache,
+        manager: PodManager,
+        node: Live[Node],
+        random: Random,
+        journal: Journal,
     ) -> None:
         self._api = api
-        self._remotes = remotes
+        self._cache = cache
         self._manager = manager
         self._node = node
         self._journal = journal
-        self._chores = WorkQueue(self._attend)
+        self._queue = WorkQueue(self._sync_pod, random)
         self._refusals: dict[Name, int] = {}
         self._standing: dict[Name, str] = {}  # the refusals that have lasted
         self._node_uid = node.value.uid
@@ -48,7 +55,7 @@ class StatusManager:
         node.subscribe(self._node_changed)
 
     def look_at(self, name: Name) -> None:
-        self._chores.add(name)
+        self._queue.add(name)
 
     def problems(self) -> list[Problem]:
         problems = [
@@ -62,13 +69,13 @@ class StatusManager:
     async def run(self) -> NoReturn:
         self._static_names |= {v.pod.uid: _name(v.pod) for v in self._manager.pods() if v.pod.is_static}
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._chores.run(), name="pod-reports")
+            tasks.create_task(self._queue.run(), name="pod-reports")
             await self._manager.settled.wait()
             self._look_at_all()
         raise AssertionError("unreachable")
 
     def _look_at_all(self) -> None:
-        for name in (*self._static_names.values(), *(remote.name for remote in self._remotes)):
+        for name in (*self._static_names.values(), *(stored.name for stored in self._cache)):
             self.look_at(name)
 
     def _node_changed(self) -> None:
@@ -81,21 +88,19 @@ class StatusManager:
             if view.pod.is_static:
                 self._static_names[uid] = _name(view.pod)
             self.look_at(_name(view.pod))
-        elif name := self._static_names.pop(uid, None) or next(
-            (r.name for r in self._remotes if r.uid == uid), None
-        ):
+        elif name := self._static_names.pop(uid, None) or self._cache.name_of(uid):
             self.look_at(name)
 
-    async def _attend(self, name: Name) -> bool:
-        remote = self._remotes.get(name)
+    async def _sync_pod(self, name: Name) -> bool:
+        stored = self._cache.get(name)
         try:
-            if remote and remote.mirrors is None:
-                await self._report_pod(remote)
-            elif self._remotes.are_listed and self._node.value.uid:
-                await self._report_static(name, remote)
+            if stored and stored.mirrors is None:
+                await self._report_pod(stored)
+            elif self._cache.are_listed and self._node.value.uid:
+                await self._report_static(name, stored)
         except ApiError as error:
             if _is_refusal(error):
-                self._note_refusal(name, remote, error)
+                self._note_refusal(name, stored, error)
             if isinstance(error, Unreachable):
                 raise
             return False
@@ -103,35 +108,35 @@ class StatusManager:
         self._standing.pop(name, None)
         return True
 
-    def _note_refusal(self, name: Name, remote: ApiPod | None, error: ApiError) -> None:
+    def _note_refusal(self, name: Name, stored: ApiPod | None, error: ApiError) -> None:
         self._refusals[name] = self._refusals.get(name, 0) + 1
         if self._refusals[name] > _QUIET_REFUSALS:
-            static = self._static_pod(name) if remote is None or remote.mirrors else None
-            uid = static.pod.uid if static else remote.uid if remote else ""
+            static = self._static_pod(name) if stored is None or stored.mirrors else None
+            uid = static.pod.uid if static else stored.uid if stored else ""
             message = self._standing[name] = f"The API server refuses our report: {error}"
             self._journal.warning(Subject("Pod", name[1], name[0], uid), "FailedReport", message)
 
-    async def _report_pod(self, remote: ApiPod) -> None:
-        view, now = self._manager.view(remote.uid), self._manager.state_of(remote.uid)
+    async def _report_pod(self, stored: ApiPod) -> None:
+        view, now = self._manager.view(stored.uid), self._manager.state_of(stored.uid)
         is_released = now is None or now.finished
-        has_stopped = view.status.finished and is_released if view else remote.is_finished
-        is_due = remote.deletion_grace is not None and has_stopped
+        has_stopped = view.status.finished and is_released if view else stored.is_finished
+        is_due = stored.deletion_grace is not None and has_stopped
         try:
             if view:
-                await self._send_status(remote, view)
+                await self._send_status(stored, view)
         except ApiError as error:
-            if is_due and _is_refusal(error) and remote.name in self._standing:
-                await self._delete(remote)  # a last status that will never be taken must not keep it
+            if is_due and _is_refusal(error) and stored.name in self._standing:
+                await self._delete(stored)  # a last status that will never be taken must not keep it
             raise
         if is_due:
-            await self._delete(remote)
+            await self._delete(stored)
 
     async def _report_static(self, name: Name, mirror: ApiPod | None) -> None:
         static, node = self._static_pod(name), self._node.value
         if mirror is None:
             if static and not static.terminating and not (static.is_held_back and static.status.finished):
                 made = await self._api.create(pods_path(name[0]), mirror_of(static.pod, node))
-                self._remotes.note(ApiPod.of(made))
+                self._cache.note(ApiPod.of(made))
                 self.look_at(name)
         elif static and is_true_to(mirror, static, node):
             await self._send_status(mirror, static)
@@ -148,41 +153,41 @@ class StatusManager:
         )
         return min(judged, key=lambda view: view.terminating, default=None)
 
-    async def _send_status(self, remote: ApiPod, view: PodView) -> None:
+    async def _send_status(self, stored: ApiPod, view: PodView) -> None:
         if not view.is_held_back and self._manager.state_of(view.pod.uid) is None:
             return  # a guess: the runtime has yet to be asked
-        theirs, spec = msgspec.json.decode(remote.status_json), view.pod.spec
+        theirs, spec = msgspec.json.decode(stored.status_json), view.pod.spec
         try:  # where this falls short of our status, the watch's news of it brings the next step
-            await self._patch(remote, status_patch(allowed_after(view.status, theirs, spec), theirs))
+            await self._patch(stored, status_patch(allowed_after(view.status, theirs, spec), theirs))
         except (Invalid, Forbidden):
-            if remote.name in self._standing:  # one field that it objects to must not hold back the others
+            if stored.name in self._standing:  # one field that it objects to must not hold back the others
                 cautious = allowed_after(view.status, theirs, spec, trusts_policy=False)
                 for part in in_parts(status_patch(cautious, theirs)):
                     with suppress(Invalid, Forbidden):
-                        await self._patch(remote, part)
+                        await self._patch(stored, part)
             raise
 
-    async def _patch(self, remote: ApiPod, patch: Json) -> None:
+    async def _patch(self, stored: ApiPod, patch: Json) -> None:
         if not patch:
             return
-        body = {"metadata": {"uid": remote.uid}, "status": patch}
+        body = {"metadata": {"uid": stored.uid}, "status": patch}
         try:
-            answer = ApiPod.of(await self._api.patch(f"{remote.path}/status", body))
+            answer = ApiPod.of(await self._api.patch(f"{stored.path}/status", body))
         except NotFound:
-            self._remotes.forget(remote)
-            self.look_at(remote.name)
+            self._cache.forget(stored)
+            self.look_at(stored.name)
             return
-        if self._remotes.get(remote.name):  # else the watch has seen it go meanwhile
-            self._remotes.note(answer)
+        if self._cache.get(stored.name):  # else the watch has seen it go meanwhile
+            self._cache.note(answer)
 
-    async def _delete(self, remote: ApiPod) -> None:
-        if remote.deletion_grace == 0:
+    async def _delete(self, stored: ApiPod) -> None:
+        if stored.deletion_grace == 0:
             return  # it is going already, or only finalizers keep it
         with suppress(NotFound, Conflict):  # either way, the pod of this UID has gone
             await self._api.delete(
-                remote.path, {"gracePeriodSeconds": 0, "preconditions": {"uid": remote.uid}}
+                stored.path, {"gracePeriodSeconds": 0, "preconditions": {"uid": stored.uid}}
             )
-        self._remotes.note_deletion(remote)
+        self._cache.note_deletion(stored)
 
 
 def _is_refusal(error: ApiError) -> bool:

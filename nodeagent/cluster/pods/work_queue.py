@@ -3,10 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Hashable
+from random import Random
 from typing import Generic, NoReturn, TypeVar
 
-from nodeagent.cluster.errors import Unreachable
-from nodeagent.cluster.pacing import Backoff
+from nodeagent.cluster.api.errors import Unreachable, retry_backoff
 from nodeagent.waiting import Wakeup
 
 K = TypeVar("K", bound=Hashable)
@@ -18,30 +18,35 @@ log = logging.getLogger(__name__)
 
 
 class WorkQueue(Generic[K]):
-    def __init__(self, do: Callable[[K], Awaitable[bool]]) -> None:
+    def __init__(self, do: Callable[[K], Awaitable[bool]], random: Random) -> None:
         """`do` returns whether it is done, or raises Unreachable. Calls for one key never overlap."""
-        self._do = do
+        self._do, self._random = do, random
         self._due: dict[K, None] = {}
         self._under_way: dict[K, Wakeup] = {}
+        self._unstarted: list[K] = []
         self._wakeup = Wakeup()
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
     def add(self, key: K) -> None:
         self._due[key] = None
-        self._under_way.get(key, self._wakeup).set()
+        if key in self._under_way:
+            self._under_way[key].set()
+        else:
+            self._under_way[key] = Wakeup()
+            self._unstarted.append(key)
+            self._wakeup.set()
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             while True:
-                for key in self._due:
-                    if key not in self._under_way:
-                        self._under_way[key] = Wakeup()
-                        tasks.create_task(self._see_through(key), name=f"chore-{key}")
+                for key in self._unstarted:
+                    tasks.create_task(self._see_through(key), name=f"work-{key}")
+                self._unstarted.clear()
                 await self._wakeup.wait()
         raise AssertionError("unreachable")
 
     async def _see_through(self, key: K) -> None:
-        outage, refusal = Backoff(), Backoff(longest=_LONGEST_PAUSE)
+        outage, refusal = retry_backoff(self._random), retry_backoff(self._random, _LONGEST_PAUSE)
         while True:
             try:
                 is_done = await self._attempt(key)

@@ -11,6 +11,7 @@ from nodeagent.host.cgroup_values import CgroupUsage
 from nodeagent.host.seam import Disk
 from nodeagent.images.records import ImageRecords
 from nodeagent.journal import Journal
+from nodeagent.sim.children import SimChildProcesses
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.host import SimHost
 from nodeagent.sim.images import ROOT, Storage
@@ -54,7 +55,13 @@ class Stage:
         self.runtime.behave(Behaviour(memory=0))  # sidecars only hold their images
         self.runtime.registry.bytes_per_second = int(machine.bandwidth)
         self.seams = Seams(
-            self.runtime, self.host, SimNetwork(self.runtime.answers), self.clock, self.host.files, Random(0)
+            self.runtime,
+            self.host,
+            SimNetwork(self.runtime.answers),
+            self.clock,
+            self.host.files,
+            Random(0),
+            children=SimChildProcesses(),
         )
 
     async def furnish(self, scenario: Scenario, settings: Settings) -> None:

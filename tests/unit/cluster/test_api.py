@@ -4,19 +4,21 @@ import asyncio
 import json
 import ssl
 from contextlib import AsyncExitStack, aclosing
+from random import Random
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from nodeagent.cluster.api import ApiClient, Changed, Listed
-from nodeagent.cluster.credentials import Credentials
-from nodeagent.cluster.errors import Unauthorized, Unreachable
-from nodeagent.cluster.kubeconfig import EXEC_VERSIONS, load_kubeconfig
-from nodeagent.cluster.pacing import TokenBucket
-from nodeagent.host.clock import SystemClock
+from nodeagent.cluster.api.client import ApiClient, RestClient
+from nodeagent.cluster.api.errors import Unauthorized, Unreachable
+from nodeagent.cluster.api.reflector import Listed
+from nodeagent.cluster.api.seam import Changed
+from nodeagent.cluster.auth.kubeconfig import EXEC_VERSIONS, load_kubeconfig
 from nodeagent.host.linux import LinuxHost
+from nodeagent.sim.api.server import SimApiServer
 from tests.support.certificates import Authority
+from tests.support.cluster import connected
 from tests.support.sim import simulated
 
 
@@ -48,10 +50,10 @@ async def connect(tmp_path):
                 "users": [{"name": "u", "user": user or {"token": "t"}}],
             }
             (tmp_path / "config").write_text(json.dumps(config))
-            host = LinuxHost()
-            credentials = Credentials(host, SystemClock())
-            await credentials.use(load_kubeconfig(host.files, str(tmp_path / "config")))
-            return await held.enter_async_context(ApiClient(credentials, qps, 1)), requests
+            kubeconfig = load_kubeconfig(LinuxHost().files, str(tmp_path / "config"))
+            return ApiClient(
+                await held.enter_async_context(connected(kubeconfig)), qps, 1, Random(0)
+            ), requests
 
         yield connect
 
@@ -116,13 +118,13 @@ async def test_a_heartbeat_passes_calls_that_wait_for_the_rate_limit(connect):
 
 
 @simulated
-async def test_the_rate_limit_lets_a_burst_through_and_then_paces():
-    loop, bucket = asyncio.get_running_loop(), TokenBucket(5, 3)
+async def test_the_rate_limit_lets_a_burst_through_and_then_paces(world):
+    loop, api = asyncio.get_running_loop(), RestClient(SimApiServer(world.clock).connect(), "", 5, 3)
     began = loop.time()
 
     async def served():
-        await bucket.take()
-        return round(loop.time() - began, 3)
+        await api.get("/api/v1/namespaces/default/services/kubernetes")
+        return round(loop.time() - began, 2)
 
     assert await asyncio.gather(*(served() for _ in range(6))) == [0, 0, 0, 0.2, 0.4, 0.6]
 

@@ -3,20 +3,20 @@
 import asyncio
 import json
 from contextlib import AsyncExitStack, aclosing
+from random import Random
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from nodeagent.cluster import connectivity, streams, transport, watching
-from nodeagent.cluster.api import ApiClient, Changed, Listed
-from nodeagent.cluster.credentials import Credentials
-from nodeagent.cluster.errors import Unreachable
-from nodeagent.cluster.kubeconfig import Kubeconfig
-from nodeagent.cluster.pacing import Backoff
-from nodeagent.host.clock import SystemClock
-from nodeagent.host.linux import LinuxHost
+from nodeagent.cluster.api import connectivity, reflector, streams, transport
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.api.errors import Unreachable
+from nodeagent.cluster.api.reflector import Listed
+from nodeagent.cluster.api.seam import Changed
+from nodeagent.cluster.auth.kubeconfig import Kubeconfig
 from tests.support.balancer import Balancer
+from tests.support.cluster import connected
 from tests.support.sim import until
 
 PODS = "/api/v1/pods"
@@ -60,8 +60,9 @@ class Server:
 
 
 class Setting:
-    def __init__(self, server, balancer, api):
-        self.server, self.balancer, self.api, self.seen = server, balancer, api, []
+    def __init__(self, server, balancer, seam):
+        self.server, self.balancer, self.seam, self.seen = server, balancer, seam, []
+        self.api = ApiClient(seam, 0, 0, Random(0))
 
     async def follow(self):
         async with aclosing(self.api.watch(PODS)) as updates:
@@ -72,7 +73,7 @@ class Setting:
         await until(lambda: len(self.server.open) >= count, 10)
 
     async def ponged(self):
-        await until(lambda: self.api._link.pings_work, 10)
+        await until(lambda: self.seam._link.pings_work, 10)
 
     def problems(self):
         return " ".join(map(str, self.api.problems()))
@@ -81,15 +82,13 @@ class Setting:
 @pytest.fixture
 async def at(monkeypatch):
     """A client that follows the pods from the test's first wait on."""
-    monkeypatch.setattr(watching, "Backoff", lambda longest: Backoff(0.01, 0.01))
-    monkeypatch.setattr(watching, "_PACE", (0, 0))
+    monkeypatch.setattr(reflector, "_PACE", (0, 0.01))
     async with AsyncExitStack() as held:
         server = Server()
         http = await held.enter_async_context(RawTestServer(server.handle))
         balancer = await held.enter_async_context(Balancer(http.port))
-        credentials = Credentials(LinuxHost(), SystemClock())
-        await credentials.use(Kubeconfig(f"http://127.0.0.1:{balancer.port}"))
-        setting = Setting(server, balancer, await held.enter_async_context(ApiClient(credentials, 0, 0)))
+        seam = await held.enter_async_context(connected(Kubeconfig(f"http://127.0.0.1:{balancer.port}")))
+        setting = Setting(server, balancer, seam)
         tasks = []
         setting.start = lambda: tasks.append(asyncio.create_task(setting.follow()))
         yield setting
@@ -129,7 +128,7 @@ async def test_one_late_call_has_every_watch_checked_and_every_idle_connection_d
     monkeypatch.setattr(streams, "PING_SECONDS", 1e9)
     at.start()
     await at.ponged()
-    await asyncio.gather(*(lane.get("/x") for lane in (at.api, at.api.heartbeats) for _ in range(3)))
+    await asyncio.gather(*(client.get("/x") for client in (at.api, at.api.heartbeats) for _ in range(3)))
     at.balancer.hang()
     monkeypatch.setattr(streams, "PONG_SECONDS", 0.1)
     with monkeypatch.context() as hurried, pytest.raises(Unreachable, match="in time"):

@@ -4,21 +4,28 @@ import asyncio
 import base64
 import errno
 import json
+from contextlib import nullcontext
+from random import Random
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from nodeagent.cluster import client_certificate, serving_certificate
-from nodeagent.cluster.api import Listed
-from nodeagent.cluster.credentials import Credentials
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.auth.credentials import Credentials, KubeconfigAccess
+from nodeagent.cluster.auth.kubeconfig import Kubeconfig, KubeconfigField, Material
+from nodeagent.cluster.certificates.serving import ServingCertificate
+from nodeagent.cluster.certificates.signing import REQUESTS, CertificateSigning, Validity
 from nodeagent.cluster.failing_calls import FailingCalls
-from nodeagent.cluster.kubeconfig import Kubeconfig, KubeconfigField, Material
-from nodeagent.cluster.pods.service_links import ServiceLinks
-from nodeagent.cluster.signing import Validity
 from nodeagent.model.node import Node
+from nodeagent.sim.api.server import SimApiServer
+from nodeagent.sim.children import SimChildProcesses
 from nodeagent.waiting import Live
 from tests.support.certificates import Authority
 from tests.support.sim import DAY, HOUR, MINUTE, simulated
+from tests.support.sim_agent import SimAgent
+from tests.support.sim_cluster import (
+    join,
+)
 
 PKI = "/var/lib/kubelet/pki"
 
@@ -36,7 +43,7 @@ async def test_files_are_followed_and_bad_or_hung_ones_leave_the_last_good_in_us
     old, new = Authority("old"), Authority("new")
     world.files.put("/keys/ca", old.pem.decode())
     world.files.put("/keys/token", "first")
-    credentials = Credentials(world.host, world.clock)
+    credentials = Credentials(world.host, world.clock, SimChildProcesses())
     await credentials.use(Kubeconfig("https://x", from_file("/keys/ca"), token=from_file("/keys/token")))
 
     async def in_use():
@@ -60,47 +67,70 @@ async def test_files_are_followed_and_bad_or_hung_ones_leave_the_last_good_in_us
 
 
 class Signer:
-    """Stands in for the cluster, and for the child process that reads certificates."""
+    """The cluster's signer, and a child process that makes keys and reads what that signer has issued."""
 
-    def __init__(self, world, monkeypatch, module):
+    def __init__(self, world):
         self.world, self.asked, self.issued, self.keeps = world, [], {}, slice(None)
+        self.api, self.children = SimApiServer(world.clock), SimChildProcesses()
+        self.children.installed["signing_request.py"] = self._tool
         self.approving = asyncio.Event()
         self.approving.set()
-        monkeypatch.setattr(module, "obtain_pair", self.obtain_pair)
-        monkeypatch.setattr(module, "validity_of", self.validity_of)
+        self.api.subscribe(self._written)
 
-    async def obtain_pair(self, api, node_name, names, journal):
-        self.asked.append(tuple(names))
-        await self.approving.wait()
-        return self.issue(names[self.keeps])
-
-    def issue(self, names=(), seconds=30 * DAY):
-        pair, now = Authority().issue("node"), self.world.clock.wall()
+    def issue(self, names=(), seconds=30 * DAY, pair=None):
+        pair, now = pair or Authority().issue("node"), self.world.clock.wall()
         self.issued[pair] = Validity(now, now + seconds, names)
         return pair
 
-    async def validity_of(self, pem):
-        return self.issued.get(pem)
+    async def _tool(self, arguments, stdin, _):
+        if arguments[0] == "read":
+            found = [each for pair, each in self.issued.items() if stdin.startswith(split(pair)[0])]
+            return json.dumps(astuple(found[0]) if found else None).encode()
+        pair = Authority().issue("node")
+        request = json.dumps([arguments[2:], pair.decode()])
+        return json.dumps({"key": split(pair)[1].decode(), "request": request}).encode()
+
+    def _written(self, write):
+        if write.resource == "certificatesigningrequests" and write.old is None:
+            names, pair = json.loads(base64.b64decode(write.new["spec"]["request"]))
+            self.asked.append(tuple(names))
+            self.world.start(self._sign(write.name, tuple(names), pair.encode()))
+
+    async def _sign(self, request, names, pair):
+        await self.approving.wait()
+        certificate, _ = split(self.issue(names[self.keeps], pair=pair))
+        self.api.patch(f"{REQUESTS}/{request}/status", {"status": {"certificate": inline(certificate)}})
+
+
+def split(pair):
+    start = pair.index(b"-----BEGIN PRIVATE KEY")
+    return pair[:start], pair[start:]
 
 
 def refuse_writes(world, monkeypatch, code):
-    def write(path, *_, **__):
-        raise OSError(code, "No room", path)
+    real = world.files.write
+
+    def write(path, *arguments, **options):
+        if not path.startswith("/var/lib/containerd"):
+            raise OSError(code, "No room", path)
+        real(path, *arguments, **options)
 
     monkeypatch.setattr(world.files, "write", write)
 
 
-def serve(world, *ips):
-    node, issued, troubles = Live(Node("n", ips, {}, {}, {})), Live(""), FailingCalls(world.journal)
-    seams = (world.host, world.clock, world.journal, troubles)
-    world.start(serving_certificate.ServingCertificate(None, node, PKI, issued, *seams).run())
-    return node, issued, troubles
+def serve(signer, *ips):
+    world, random = signer.world, Random(1)
+    node, issued, failures = Live(Node("n", ips, {}, {}, {})), Live(""), FailingCalls(world.journal)
+    api = ApiClient(signer.api.connect(), 0, 0, random)
+    signing = CertificateSigning("n", signer.children, world.clock, random, world.journal)
+    world.start(ServingCertificate(api, signing, node, PKI, issued, world.host, world.clock, failures).run())
+    return node, issued, failures
 
 
 @simulated
-async def test_a_serving_certificate_is_asked_for_with_the_addresses_of_the_moment(world, monkeypatch):
-    signer = Signer(world, monkeypatch, serving_certificate)
-    node, issued, _ = serve(world)
+async def test_a_serving_certificate_is_asked_for_with_the_addresses_of_the_moment(world):
+    signer = Signer(world)
+    node, issued, _ = serve(signer)
     for ip, approves in (("10.0.0.1", True), ("10.0.0.2", False), ("10.0.0.3", True)):
         await asyncio.sleep(MINUTE)
         node.replace(replace(node.value, ips=(ip,)))
@@ -114,13 +144,11 @@ async def test_a_serving_certificate_is_asked_for_with_the_addresses_of_the_mome
 
 
 @simulated
-async def test_a_stored_pair_for_another_address_is_replaced_once_whatever_the_signer_leaves_out(
-    world, monkeypatch
-):
-    signer = Signer(world, monkeypatch, serving_certificate)
+async def test_a_stored_pair_for_another_address_is_replaced_once_whatever_the_signer_leaves_out(world):
+    signer = Signer(world)
     world.files.put(f"{PKI}/kubelet-server-current.pem", signer.issue(("n", "10.0.0.1")).decode())
     signer.keeps = slice(1)
-    serve(world, "10.0.0.2")
+    serve(signer, "10.0.0.2")
     await asyncio.sleep(DAY)
     assert signer.asked == [("n", "10.0.0.2")]
 
@@ -128,27 +156,27 @@ async def test_a_stored_pair_for_another_address_is_replaced_once_whatever_the_s
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
 @simulated
 async def test_a_serving_pair_that_cannot_be_written_is_used_and_written_later(world, monkeypatch, code):
-    signer = Signer(world, monkeypatch, serving_certificate)
+    signer = Signer(world)
     with monkeypatch.context() as full:
         refuse_writes(world, full, code)
-        _, issued, troubles = serve(world, "10.0.0.1")
+        _, issued, failures = serve(signer, "10.0.0.1")
         await asyncio.sleep(HOUR)
     assert [issued.value.encode()] == list(signer.issued)
-    assert "in memory only" in str(*troubles.problems())
+    assert "in memory only" in str(*failures.problems())
     await asyncio.sleep(2 * MINUTE)
     assert world.files.read(f"{PKI}/kubelet-server-current.pem") == issued.value.encode()
-    assert not troubles.problems()
+    assert not failures.problems()
 
 
-async def join(world, **cluster):
+async def join_by_kubeconfig(signer, **cluster):
+    world = signer.world
     world.configure(cluster={"kubeconfig": "/etc/node.conf", **cluster}, server={"cert_dir": PKI})
-    credentials, troubles = Credentials(world.host, world.clock), FailingCalls(world.journal)
-    seams = (world.host, world.clock, world.journal, troubles)
-    certificate = client_certificate.ClientCertificate(None, credentials, world.settings.value, *seams)
-    await certificate.load()
-    world.start(certificate.run())
+    world.files.make_directory(PKI)
+    credentials = Credentials(world.host, world.clock, signer.children)
+    access = KubeconfigAccess(credentials, lambda _: nullcontext(signer.api.connect("bootstrap")))
+    agent = await SimAgent(world, signer.api, children=signer.children, kubeconfig_access=access).start()
     await asyncio.sleep(MINUTE)
-    return credentials, troubles, certificate
+    return credentials, agent
 
 
 def put_kubeconfig(world, path, user, server="https://x", authority=None):
@@ -166,31 +194,34 @@ def put_kubeconfig(world, path, user, server="https://x", authority=None):
 
 @simulated
 async def test_a_node_joins_from_a_disk_that_takes_nothing(world, monkeypatch):
-    signer = Signer(world, monkeypatch, client_certificate)
+    signer = Signer(world)
     put_kubeconfig(world, "/etc/bootstrap.conf", {"token": "t"})
     with monkeypatch.context() as full:
         refuse_writes(world, full, errno.ENOSPC)
-        credentials, troubles, _ = await join(
-            world, bootstrap_kubeconfig="/etc/bootstrap.conf", rotate_client_certificate=True
+        credentials, agent = await join_by_kubeconfig(
+            signer, bootstrap_kubeconfig="/etc/bootstrap.conf", rotate_client_certificate=True
         )
     assert [(await credentials.current()).secrets.certificate] == list(signer.issued)
-    assert len(troubles.problems()) == 2
+    assert [call.client for call in signer.api.trace if (call.verb, call.path) == ("create", REQUESTS)] == [
+        "bootstrap"
+    ]
+    assert sum(problem.message.startswith("Cannot write") for problem in agent.problems()) == 2
     await asyncio.sleep(2 * MINUTE)
     assert f"{PKI}/kubelet-client-current.pem" in world.files.read("/etc/node.conf").decode()
     assert [world.files.read(f"{PKI}/kubelet-client-current.pem")] == list(signer.issued)
-    assert not troubles.problems() and "KubeconfigUnusable" not in world.reasons()
+    assert not agent.problems() and not agent.messages("KubeconfigUnusable")
 
 
 @simulated
-async def test_an_expired_client_certificate_that_is_replaced_on_disk_is_taken_up(world, monkeypatch):
-    signer = Signer(world, monkeypatch, client_certificate)
+async def test_an_expired_client_certificate_that_is_replaced_on_disk_is_taken_up(world):
+    signer = Signer(world)
     world.files.put("/keys/pair", signer.issue(seconds=-1).decode())
     put_kubeconfig(world, "/etc/node.conf", dict.fromkeys(("client-certificate", "client-key"), "/keys/pair"))
-    _, troubles, _ = await join(world, rotate_client_certificate=True)
-    assert "has expired" in str(*troubles.problems())
+    _, agent = await join_by_kubeconfig(signer, rotate_client_certificate=True)
+    assert "has expired" in str(*agent.problems())
     world.files.put("/keys/pair", signer.issue().decode())
     await asyncio.sleep(MINUTE)
-    assert not troubles.problems() and signer.asked == [()]
+    assert not agent.problems() and signer.asked == [()]
 
 
 @simulated
@@ -205,10 +236,10 @@ async def test_an_edited_kubeconfig_is_taken_up_unless_it_is_bad_or_names_anothe
     async def in_use(after=2 * MINUTE):
         await asyncio.sleep(after)
         secrets = (await credentials.current()).secrets
-        return secrets.certificate, secrets.authority, " ".join(map(str, certificate.problems()))
+        return secrets.certificate, secrets.authority, " ".join(map(str, agent.problems()))
 
     put(first, old)
-    credentials, _, certificate = await join(world)
+    credentials, agent = await join_by_kubeconfig(Signer(world))
     identity = await credentials.current()
     await asyncio.sleep(HOUR)
     assert await credentials.current() is identity
@@ -227,15 +258,15 @@ async def test_an_edited_kubeconfig_is_taken_up_unless_it_is_bad_or_names_anothe
         assert secrets == [second, new.pem] and cause in problem
     put(first, old)
     assert await in_use() == (first, old.pem, "")
-    assert world.reasons() == ["KubeconfigUnusable"] * 4
+    assert len(agent.messages("KubeconfigUnusable")) == 4
 
 
 @simulated
-async def test_a_rotation_that_is_under_way_keeps_an_authority_that_was_edited_meanwhile(world, monkeypatch):
-    signer, new = Signer(world, monkeypatch, client_certificate), Authority("new")
+async def test_a_rotation_that_is_under_way_keeps_an_authority_that_was_edited_meanwhile(world):
+    signer, new = Signer(world), Authority("new")
     signer.approving.clear()
     put_kubeconfig(world, "/etc/node.conf", {"token": "t"}, authority=Authority("old").pem)
-    credentials, *_ = await join(world, rotate_client_certificate=True)
+    credentials, _ = await join_by_kubeconfig(signer, rotate_client_certificate=True)
     put_kubeconfig(world, "/etc/node.conf", {"token": "t"}, authority=new.pem)
     await asyncio.sleep(2 * MINUTE)
     signer.approving.set()
@@ -245,17 +276,11 @@ async def test_a_rotation_that_is_under_way_keeps_an_authority_that_was_edited_m
 
 
 @simulated
-async def test_services_that_cannot_be_saved_are_used_and_saved_later(world, monkeypatch):
-    class Api:
-        async def watch(self, *_):
-            yield Listed([{"metadata": {"namespace": "a", "name": "web", "uid": "u"}, "spec": {}}])
-            await asyncio.Event().wait()
-
-    links = ServiceLinks(Api(), world.host, world.journal, "/state", lambda: None)
+async def test_services_that_cannot_be_saved_are_saved_later(world, monkeypatch):
     with monkeypatch.context() as full:
         refuse_writes(world, full, errno.ENOSPC)
-        world.start(links.run())
-        await asyncio.sleep(HOUR)
-    assert list(links.feed.answer) == ["u"] and world.reasons() == ["StateNotSaved"]
+        agent, _ = await join(world)
+        await asyncio.sleep(10 * MINUTE)
+    assert sum("services.json" in str(event) for event in agent.core.journal.events()) == 1
     await asyncio.sleep(2 * MINUTE)
-    assert b"web" in world.files.read("/state/services.json")
+    assert b"kubernetes" in world.files.read(f"{world.settings.value.state_dir}/services.json")

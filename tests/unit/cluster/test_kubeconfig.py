@@ -2,9 +2,10 @@ import base64
 
 import pytest
 
-from nodeagent.cluster.credentials import Credentials
-from nodeagent.cluster.kubeconfig import load_kubeconfig
+from nodeagent.cluster.auth.credentials import Credentials
+from nodeagent.cluster.auth.kubeconfig import load_kubeconfig
 from nodeagent.model.problem import Refusal
+from nodeagent.sim.children import SimChildProcesses
 from tests.support.certificates import Authority
 from tests.support.sim import simulated
 
@@ -35,7 +36,7 @@ def text(cluster=SERVER, user=f"token: {SECRET}"):
 async def identity(world, content):
     world.files.make_directory("/etc/kubernetes")
     world.files.write(PATH, content.encode())
-    credentials = Credentials(world.host, world.clock)
+    credentials = Credentials(world.host, world.clock, SimChildProcesses())
     await credentials.use(load_kubeconfig(world.files, PATH))
     return await credentials.current()
 

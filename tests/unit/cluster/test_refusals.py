@@ -1,13 +1,11 @@
 """Pods that this node cannot serve, pods of a newer API server, and a listing that goes back in time."""
 
 import asyncio
-import copy
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
-from nodeagent.cluster.api import Listed
 from nodeagent.cluster.pods.decoding import decode_pod
 from nodeagent.cluster.pods.status_patch import status_patch
 from nodeagent.config.settings import Settings
@@ -18,11 +16,20 @@ from nodeagent.model.pod import EnvVar
 from nodeagent.pods.admission import AdmittedPods, admit
 from nodeagent.pods.manifests.decode import pod_from_json
 from nodeagent.pods.manifests.fields import TYPES
+from nodeagent.sim.api.server import SimApiServer
 from nodeagent.sim.programs import Behaviour
 from tests.support.pods import SEEN, container
 from tests.support.sim import GIB, HOUR, simulated, until
 from tests.support.sim_agent import SimAgent, is_finished, is_held_back
-from tests.unit.cluster.test_pods_over_time import PODS, api_pod, deleted, join, with_volume
+from tests.support.sim_cluster import (
+    PODS,
+    api_pod,
+    gone,
+    join,
+    sent,
+    stored,
+    with_volume,
+)
 
 ROOM = {"cpu": 2000, "memory": GIB, "pods": 3}
 NODE = Node("node", ("10.0.0.1",), {"cores": "4"}, ROOM, ROOM)
@@ -48,45 +55,50 @@ def decoded(**spec):
 
 
 def phases_sent(api):
-    return {patch["status"]["phase"] for patch in api.sent("patch") if "phase" in patch["status"]}
+    return {patch["status"]["phase"] for patch in sent(api, "patch", "/pods/") if "phase" in patch["status"]}
 
 
 @pytest.mark.parametrize("lack", LACKS)
 @simulated
 async def test_a_pod_that_we_cannot_serve_stays_pending_until_it_is_deleted(world, lack):
     world.runtime.description = replace(world.runtime.description, handlers=())
-    foreign = [SandboxConfig("taken", "default", "theirs"), SandboxConfig("other", "default", "uid-twin")]
+    api = SimApiServer(world.clock)
+    metadata = api.create(PODS, LACKS[lack])["metadata"]
+    twin = metadata["uid"] if lack == "uid" else "another"
+    foreign = [SandboxConfig("taken", "default", "theirs"), SandboxConfig("other", "default", twin)]
     for sandbox in foreign:
         await world.runtime.run_sandbox(sandbox)
-    agent, api = await join(world, item := copy.deepcopy(LACKS[lack]))
-    name = item["metadata"]["name"]
+    agent, _ = await join(world, api=api)
+    name = metadata["name"]
     status = await agent.until(name, lambda status: status.reason)
     agent.core.conditions.replace({"DiskPressure": "the disk is full"})
     await asyncio.sleep(60)
-    assert phases_sent(api) == {"Pending"} and agent.status(name) == status
+    assert phases_sent(api) == set() and agent.status(name) == status
+    assert {"phase": "Pending", "reason": status.reason}.items() <= api.get(f"{PODS}/{name}")[
+        "status"
+    ].items()
     assert [event.count for event in agent.core.journal.events() if event.reason == status.reason] == [1]
-    api.put(PODS, deleted(item))
-    await until(lambda: api.sent("delete"))
-    assert phases_sent(api) == {"Pending", "Failed"} and len(await world.runtime.sandboxes()) == len(foreign)
+    api.delete(f"{PODS}/{name}")
+    await gone(api, name)
+    assert phases_sent(api) == {"Failed"} and len(await world.runtime.sandboxes()) == len(foreign)
 
 
 @pytest.mark.parametrize("lack", ["volume", "image-volume", "trust-bundle", "medium", "claim"])
 @simulated
 async def test_a_pod_that_we_cannot_serve_looks_like_one_that_the_kubelet_cannot_set_up(world, lack):
-    agent, api = await join(world, copy.deepcopy(LACKS[lack]))
-    await until(lambda: any("containerStatuses" in patch["status"] for patch in api.sent("patch")))
-    sent = api.sent("patch")[-1]["status"]
-    assert [each["state"] for each in sent["containerStatuses"]] == [
+    agent, api = await join(world, LACKS[lack])
+    status = await stored(api, "web", lambda status: "containerStatuses" in status)
+    assert [each["state"] for each in status["containerStatuses"]] == [
         {"waiting": {"reason": "ContainerCreating"}}
     ]
-    assert {each["type"]: each["status"] for each in sent["conditions"]} == {
+    assert {each["type"]: each["status"] for each in status["conditions"]} == {
         "PodReadyToStartContainers": "False",
         "Initialized": "True",
         "Ready": "False",
         "ContainersReady": "False",
         "PodScheduled": "True",
     }
-    assert sent["hostIP"] == agent.core.node.value.ips[0]
+    assert status["hostIP"] == agent.core.node.value.ips[0]
     opening = "Unable to attach or mount volumes: unmounted volumes=[v], unattached volumes=[], failed to"
     assert [each.startswith(opening) for each in agent.messages("FailedMount")] == [True] * (lack != "claim")
 
@@ -95,10 +107,10 @@ async def test_a_pod_that_we_cannot_serve_looks_like_one_that_the_kubelet_cannot
 async def test_a_restart_of_the_agent_is_no_news_of_a_pod_that_waits(world):
     agent = await SimAgent(world).start()
     agent.add("web", volumes=[{"name": "v", **NFS}])
-    stored = msgspec.json.decode(msgspec.json.encode(await agent.until("web", is_held_back)))
+    before = msgspec.json.decode(msgspec.json.encode(await agent.until("web", is_held_back)))
     await asyncio.sleep(HOUR)
     await agent.restart()
-    assert status_patch(await agent.until("web", is_held_back), stored) == {}
+    assert status_patch(await agent.until("web", is_held_back), before) == {}
 
 
 @simulated
@@ -124,12 +136,10 @@ async def test_a_pod_that_waits_is_still_held_to_its_deadline(world):
 @pytest.mark.parametrize("source", [NFS, {"futureDisk": {}}, {"image": {"reference": "data:1"}}])
 @simulated
 async def test_a_volume_that_we_lack_holds_up_only_a_container_that_mounts_it(world, source):
-    agent, api = await join(world, item := api_pod("web", volumes=[{"name": "v", **source}]))
+    agent, api = await join(world, api_pod("web", volumes=[{"name": "v", **source}]))
     await agent.until("web")
-    item["spec"]["ephemeralContainers"] = [
-        container("debug", volumeMounts=[{"name": "v", "mountPath": "/v"}])
-    ]
-    api.put(PODS, item)
+    debugger = container("debug", volumeMounts=[{"name": "v", "mountPath": "/v"}])
+    api.patch(f"{PODS}/web/ephemeralcontainers", {"spec": {"ephemeralContainers": [debugger]}})
     await until(lambda: agent.messages("CreateContainerConfigError"))
     await agent.restart()
     agent.process("web").exit(1)
@@ -224,48 +234,41 @@ async def test_a_pod_runs_without_sources_that_are_newer_than_the_kubelet_and_ea
     agent, api = await join(world, item)
     await agent.until("web")
     assert agent.view("web").pod.spec.containers[0].env == (EnvVar("A"),)
-    item["metadata"]["labels"] = {"edited": "yes"}
-    api.put(PODS, item)
+    api.patch(f"{PODS}/web", {"metadata": {"labels": {"edited": "yes"}}})
     await until(lambda: agent.view("web").pod.metadata.labels)
     assert [event.count for event in agent.core.journal.events() if event.reason == "FieldIgnored"] == [1] * 4
 
 
-def restore(api, *items):
-    api.objects[PODS] = {item["metadata"]["name"]: copy.deepcopy(item) for item in items}
-    dict(api.watches)[PODS].put_nowait(Listed(copy.deepcopy(list(items))))
-
-
-def at_version(version, item):
-    item["metadata"]["resourceVersion"] = str(version)
-    return item
-
-
 @simulated
 async def test_after_a_restore_pods_follow_the_older_listing_and_its_lower_versions(world):
-    gone, stays = at_version(5, api_pod("gone")), at_version(6, api_pod("stays"))
-    agent, api = await join(world, at_version(900, api_pod("stays")), at_version(901, api_pod("young")))
+    agent, api = await join(world, api_pod("gone"), api_pod("stays"))
+    backup = api.snapshot()
+    api.delete(f"{PODS}/gone")
+    api.create(PODS, api_pod("young"))
     young, staying = [await agent.until(name) and agent.process(name) for name in ("young", "stays")]
-    restore(api, gone, stays)
+    await asyncio.sleep(HOUR)
+    api.restore(backup)
     await agent.until("gone")
     await until(lambda: young.state == "exited")
-    assert staying.state == "running" and api.objects[PODS]["stays"]["status"]["phase"] == "Running"
-    api.put(PODS, at_version(7, deleted(stays)))
-    await until(lambda: api.sent("delete"))
+    await stored(api, "stays", lambda status: status["phase"] == "Running")
+    assert staying.state == "running"
+    api.delete(f"{PODS}/stays")
+    await gone(api, "stays")
 
 
-@pytest.mark.parametrize("was", ["deleted", "forgotten"])
+@pytest.mark.parametrize("grace", [30, 0])
 @simulated
-async def test_a_pod_that_a_restore_brings_back_while_it_stops_runs_again(world, was):
-    agent, api = await join(world, item := api_pod("web"))
+async def test_a_pod_that_a_restore_brings_back_while_it_stops_runs_again(world, grace):
+    agent, api = await join(world, api_pod("web"))
     world.runtime.behave(Behaviour(stop_seconds=20))
-    await agent.until("web")
-    first, backup = agent.process("web"), copy.deepcopy(api.objects[PODS]["web"])
-    api.put(PODS, deleted(item)) if was == "deleted" else api.put(PODS, item, "DELETED")
-    await asyncio.sleep(5)
-    assert first.state == "running"
-    restore(api, backup)
+    await stored(api, "web", lambda status: status["phase"] == "Running")
+    first, backup = agent.process("web"), api.snapshot()
+    api.delete(f"{PODS}/web", gracePeriodSeconds=grace)
+    await asyncio.sleep(0.5)
+    assert first.state == "running" and agent.core.manager.pods()[0].pod.is_deleted == bool(grace)
+    api.restore(backup)
     await until(lambda: first.state == "exited")
     await agent.until(
         "web", lambda s: s.holds("Ready") and first.id not in s.container_statuses[0].container_id
     )
-    assert not api.sent("delete") and not phases_sent(api) & {"Failed", "Succeeded"}
+    assert not sent(api, "delete") and not phases_sent(api) & {"Failed", "Succeeded"}

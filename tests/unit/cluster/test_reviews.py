@@ -2,56 +2,45 @@
 
 import asyncio
 
-import msgspec
 import pytest
 
-from nodeagent.cluster.errors import Invalid, Unreachable
+from nodeagent.cluster.api.client import RestClient
+from nodeagent.cluster.api.errors import Invalid
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.reviews import MAX_REMEMBERED, MAX_UNDER_WAY, ApiReviewer
 from nodeagent.config.settings import ServerSettings
 from nodeagent.model.caller import Caller, ReviewFailed
-from tests.support.sim import HOUR, simulated
+from nodeagent.sim.api.server import SimApiServer
+from tests.support.sim import simulated
 
 ALICE = Caller("alice", ("staff",), "7", (("scopes", ("read",)),))
 
 
-class Lane:
-    """Knows the token "good", whose holder may read metrics."""
-
-    def __init__(self):
-        self.asked, self.seconds, self.error = [], 0, None
-
-    async def create(self, path, body, into):
-        spec = body["spec"]
-        self.asked.append(spec)
-        await asyncio.sleep(self.seconds)
-        if self.error:
-            raise self.error
-        if "token" in spec:
-            user = {"username": "alice", "uid": "7", "groups": ["staff"], "extra": {"scopes": ["read"]}}
-            status = {"authenticated": True, "user": user} if spec["token"] == "good" else {"user": {}}
-        else:
-            status = {"allowed": spec["resourceAttributes"]["subresource"] == "metrics"}
-        return msgspec.convert({"status": status}, into)
-
-
 def make(world):
-    lane = Lane()
-    return lane, ApiReviewer(lane, "node-1", ServerSettings(), FailingCalls(world.journal))
+    """The server knows the token "good", whose holder may read metrics."""
+    api = SimApiServer(world.clock)
+    api.users["good"] = {"username": "alice", "uid": "7", "groups": ["staff"], "extra": {"scopes": ["read"]}}
+    api.allows = lambda spec: spec["resourceAttributes"]["subresource"] == "metrics"
+    client = RestClient(api.connect(), "reviews", 0, 0)
+    return api, ApiReviewer(client, "node-1", ServerSettings(), FailingCalls(world.journal))
+
+
+def asked(api):
+    return [call.body["spec"] for call in api.trace]
 
 
 @simulated
 async def test_all_that_is_known_of_a_caller_reaches_the_authorizer(world):
-    lane, reviewer = make(world)
+    api, reviewer = make(world)
     assert await reviewer.authenticate("good") == ALICE
     assert await reviewer.authorize(ALICE, "get", "metrics")
     node = {"version": "v1", "resource": "nodes", "name": "node-1", "subresource": "metrics", "verb": "get"}
-    known = {"user": "alice", "uid": "7", "groups": ("staff",), "extra": {"scopes": ("read",)}}
-    assert lane.asked[1] == known | {"resourceAttributes": node}
+    known = {"user": "alice", "uid": "7", "groups": ["staff"], "extra": {"scopes": ["read"]}}
+    assert asked(api)[1] == known | {"resourceAttributes": node}
 
 
 @pytest.mark.parametrize(
-    ("ask", "verdict", "seconds"),
+    ("ask", "answer", "seconds"),
     [
         (lambda reviewer: reviewer.authenticate("good"), ALICE, 120),
         (lambda reviewer: reviewer.authenticate("bad"), None, 120),
@@ -60,45 +49,45 @@ async def test_all_that_is_known_of_a_caller_reaches_the_authorizer(world):
     ],
 )
 @simulated
-async def test_a_verdict_is_shared_lasts_its_time_and_no_longer_even_in_an_outage(
-    world, ask, verdict, seconds
+async def test_an_answer_is_shared_lasts_its_time_and_no_longer_even_in_an_outage(
+    world, ask, answer, seconds
 ):
-    lane, reviewer = make(world)
-    assert await asyncio.gather(*(ask(reviewer) for _ in range(50))) == [verdict] * 50
-    lane.error = Unreachable("down")
+    api, reviewer = make(world)
+    assert await asyncio.gather(*(ask(reviewer) for _ in range(50))) == [answer] * 50
+    api.faults.outage()
     await asyncio.sleep(seconds - 1)
-    assert await ask(reviewer) == verdict
-    assert len(lane.asked) == 1
+    assert await ask(reviewer) == answer
+    assert len(asked(api)) == 1
     await asyncio.sleep(2)
     with pytest.raises(ReviewFailed):
         await ask(reviewer)
-    lane.error = None
-    assert await ask(reviewer) == verdict
+    api.faults.heal()
+    assert await ask(reviewer) == answer
 
 
 @simulated
-async def test_a_verdict_serves_no_other_caller_or_verb(world):
-    lane, reviewer = make(world)
+async def test_an_answer_serves_no_other_caller_or_verb(world):
+    api, reviewer = make(world)
     for caller, verb in ((ALICE, "get"), (ALICE, "create"), (Caller("alice", ("other",)), "get")):
         await reviewer.authorize(caller, verb, "metrics")
-    assert len(lane.asked) == 3
+    assert len(asked(api)) == 3
 
 
 @simulated
 async def test_bad_tokens_push_out_only_each_other(world):
-    lane, reviewer = make(world)
+    api, reviewer = make(world)
     for token in ("good", *map(str, range(MAX_REMEMBERED + 1))):
         await reviewer.authenticate(token)
-    lane.asked.clear()
+    api.trace.clear()
     for token in ("good", "1", "0"):
         await reviewer.authenticate(token)
-    assert lane.asked == [{"token": "0"}]
+    assert asked(api) == [{"token": "0"}]
 
 
 @simulated
 async def test_a_caller_who_leaves_does_not_end_the_review_for_others(world):
-    lane, reviewer = make(world)
-    lane.seconds = 2
+    api, reviewer = make(world)
+    api.faults.latency = lambda: 1
     first, second = (asyncio.create_task(reviewer.authenticate("good")) for _ in range(2))
     await asyncio.sleep(1)
     first.cancel()
@@ -107,8 +96,8 @@ async def test_a_caller_who_leaves_does_not_end_the_review_for_others(world):
 
 @simulated
 async def test_reviews_that_hang_are_limited_in_number_and_time(world):
-    lane, reviewer = make(world)
-    lane.seconds = HOUR
+    api, reviewer = make(world)
+    api.faults.hang(times=None)
     hanging = asyncio.gather(
         *map(reviewer.authenticate, map(str, range(MAX_UNDER_WAY))), return_exceptions=True
     )
@@ -120,8 +109,8 @@ async def test_reviews_that_hang_are_limited_in_number_and_time(world):
 
 @simulated
 async def test_an_error_that_quotes_the_token_is_told_without_it(world):
-    lane, reviewer = make(world)
-    lane.error = Invalid('spec.token: "hunter2" is odd')
+    api, reviewer = make(world)
+    api.faults.fail(error=Invalid('spec.token: "hunter2" is odd'))
     with pytest.raises(ReviewFailed) as raised:
         await reviewer.authenticate("hunter2")
     (event,) = world.journal.events()

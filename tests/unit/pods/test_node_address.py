@@ -6,7 +6,7 @@ import socket
 import pytest
 from msgspec.structs import replace
 
-from nodeagent.cluster.node_status import NodeObservation, wanted_status
+from nodeagent.cluster.node.status import NodeObservation, wanted_status
 from nodeagent.pods.node import describe_node
 from nodeagent.pods.node_follower import CAPACITY_SECONDS, LOOKUP_LATE, NodeFollower
 from nodeagent.waiting import Live
@@ -89,7 +89,7 @@ async def test_a_resolver_that_rotates_its_answers_does_not_move_the_node(world)
 @simulated
 async def test_a_given_address_counts_once_the_machine_has_it(world):
     followed = await Followed(world, given=(OTHER,), assigned=(ROUTED,)).start()
-    assert "addresses" not in wanted_status(NodeObservation(followed.node.value, {}, 1, None, "", {}, None))
+    assert wanted_status(NodeObservation(followed.node.value, None, 1, None, "", {}, None)).addresses is None
     assert await followed.change(assigned=(ROUTED, OTHER)) == (OTHER,)
 
 

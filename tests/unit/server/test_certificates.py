@@ -16,6 +16,7 @@ from nodeagent.host.linux import LinuxHost
 from nodeagent.host.seam import PathHung
 from nodeagent.journal import Journal
 from nodeagent.server import own_pair, self_signed, tls
+from nodeagent.sim.children import SimChildProcesses
 from nodeagent.waiting import Live
 from tests.support.certificates import Authority
 from tests.support.waiting import wait_until
@@ -171,16 +172,18 @@ class Own:
     def __init__(self, site, monkeypatch):
         self.names, self.issued, self.host = ["node-1"], Live(""), LinuxHost()
         settings = ServerSettings(cert_dir=str(site.pki))
+        children = SimChildProcesses()
+        children.installed["self_signed.py"] = self._make
         self.tls = tls.ServingTls(
-            settings, lambda: self.names, self.issued, self.host, Journal(SystemClock())
+            settings, lambda: self.names, self.issued, self.host, children, Journal(SystemClock())
         )
         key = self_signed.serialization.load_pem_private_key(
             (site.pki / "kubelet.key").read_bytes(), None, unsafe_skip_rsa_key_validation=True
         )
         monkeypatch.setattr(self_signed.rsa, "generate_private_key", lambda *_: key)
-        monkeypatch.setattr(own_pair, "_run_tool", self._run_tool)
 
-    async def _run_tool(self, cert_file, key_file, *names):
+    async def _make(self, arguments, *_):
+        cert_file, key_file, *names = arguments
         return self_signed.json.dumps(self_signed.write_pair(cert_file, key_file, names)).encode()
 
     async def __aenter__(self):

@@ -1,23 +1,23 @@
-"""The one path that every request takes: rate limit, credentials, deadline, 401 and 429."""
+"""The real API server, over HTTP: connections, credentials, deadlines, 401 and 429."""
 
 import asyncio
 import contextlib
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
 
 from nodeagent import __version__
-from nodeagent.cluster.connectivity import ApiConnectivity
-from nodeagent.cluster.credentials import ClientIdentity, Credentials
-from nodeagent.cluster.errors import ApiError, Unreachable, error_for
-from nodeagent.cluster.pacing import TokenBucket
-from nodeagent.cluster.streams import PlainStream, SocketStream, WatchStream
+from nodeagent.cluster.api.connectivity import ApiConnectivity
+from nodeagent.cluster.api.errors import ApiError, Unreachable, error_for
+from nodeagent.cluster.api.seam import METHODS, ApiRequest, Bookmark, Changed, Json, version_of
+from nodeagent.cluster.api.streams import PlainStream, SocketStream, WatchStream
+from nodeagent.cluster.auth.credentials import ClientIdentity, Credentials
+from nodeagent.model.problem import Problem
 
-Json = dict[str, Any]
 A = TypeVar("A", bound=aiohttp.ClientResponse | aiohttp.ClientWebSocketResponse)
 
 _ATTEMPTS = 10
@@ -27,6 +27,104 @@ _IDLE_SECONDS = 30
 _SILENT_SECONDS = 30
 _WATCH_ANSWER_SECONDS = 20  # a busy server queues a request for up to 15 s
 _LONGEST_MESSAGE = 1024
+_OVERDUE_SECONDS = 30
+_NOT_ABOUT_THE_UPGRADE = (401, 410, 429, 504)
+
+
+class HttpApiServer:
+    """An ApiServer, and an async context manager. Only 429 and a first 401 are retried here."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials, self._link = credentials, ApiConnectivity()
+        self._transports: dict[str, Transport] = {}
+        self.answers = self._link.answers
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for transport in list(self._transports.values()):
+            await transport.close()
+
+    async def wait_for_credentials(self) -> None:
+        await self._credentials.given.wait()
+
+    async def call(self, request: ApiRequest) -> Json:
+        return await self._transport(request.pool).call(request)
+
+    def watch(self, path: str, field_selector: str) -> "HttpWatch":
+        return HttpWatch(self._transport(""), path, field_selector)
+
+    def drop_idle_connections(self) -> None:
+        self._link.drop_idle()
+
+    def problems(self) -> list[Problem]:
+        return self._link.problems()
+
+    def _transport(self, pool: str) -> "Transport":
+        if pool not in self._transports:
+            self._transports[pool] = Transport(self._credentials, self._link)
+        return self._transports[pool]
+
+
+class HttpWatch:
+    """An ApiWatch."""
+
+    def __init__(self, transport: "Transport", path: str, field_selector: str) -> None:
+        self._transport, self._link, self._path = transport, transport.link, path
+        self._selector = {"fieldSelector": field_selector} if field_selector else {}
+        self._upgrade = True
+        self._stream: WatchStream | None = None
+        self._until = 0.0
+
+    @contextlib.asynccontextmanager
+    async def open(self, version: str, seconds: int, is_resumed: bool) -> AsyncIterator[None]:
+        self._until = asyncio.get_running_loop().time() + seconds + _OVERDUE_SECONDS
+        query = self._selector | {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": str(seconds),
+        }
+        name, stream, status = f"the watch of {self._path.rpartition('/')[2]}", None, 0
+        try:
+            async with self._transport.watch(self._path, query, name, self._upgrade) as stream:
+                self._stream = stream
+                self._link.checks[stream.check] = None
+                yield
+        except ApiError as error:
+            status = error.status
+            raise
+        finally:
+            self._stream = None
+            if stream:
+                del self._link.checks[stream.check]
+            if status not in _NOT_ABOUT_THE_UPGRADE:
+                self._choose_manner(stream, is_resumed)
+
+    async def next(self) -> Changed | Bookmark | None:
+        assert self._stream, "it is not open"
+        while (data := await self._stream.read(self._until)) is not None:
+            event = decode(data)
+            kind, item = event.get("type"), event.get("object") or {}
+            if kind == "ERROR":
+                raise error_for(item.get("code") or 500, item.get("message") or "the watch failed")
+            if kind == "BOOKMARK":
+                return Bookmark(version_of(item))
+            if kind in ("ADDED", "MODIFIED", "DELETED"):  # any other is of a newer server
+                return Changed(kind, item)
+        return None
+
+    def fail(self, error: ApiError) -> None:
+        if self._stream:
+            self._stream.fail(error)
+
+    def _choose_manner(self, last: WatchStream | None, is_resumed: bool) -> None:
+        """A proxy may refuse, drop or mangle a WebSocket. If one fails just after a good list, do without."""
+        if not self._upgrade:
+            self._upgrade = last is None or self._link.pings_work
+        elif not is_resumed and not (last and last.was_ponged):
+            self._upgrade = False
 
 
 class _NotUpgraded(Exception):
@@ -48,20 +146,19 @@ class _Pool:
 
 
 class Transport:
-    """A pool of connections with a rate limit of its own."""
+    """A pool of connections."""
 
-    def __init__(self, credentials: Credentials, limit: TokenBucket, link: ApiConnectivity) -> None:
-        self.credentials, self._limit, self.link = credentials, limit, link
+    def __init__(self, credentials: Credentials, link: ApiConnectivity) -> None:
+        self.credentials, self.link = credentials, link
         self._pools: list[_Pool] = []  # all but the last only wait for their calls to end
 
     async def close(self) -> None:
         while self._pools:
             await self._pools.pop().session.close()
 
-    async def call(
-        self, method: str, path: str, query: Mapping[str, str], body: Json | None, seconds: float
-    ) -> Json:
+    async def call(self, call: ApiRequest) -> Json:
         """Raises ApiError."""
+        method, path, body = METHODS[call.verb], call.path, call.body
 
         async def send(identity: ClientIdentity) -> aiohttp.ClientResponse:
             options = _options(identity)
@@ -69,10 +166,10 @@ class Transport:
                 patch = "strategic-merge-patch+" if method == "PATCH" else ""
                 options["headers"]["Content-Type"] = f"application/{patch}json"
                 options["data"] = msgspec.json.encode(body)
-            timeout = aiohttp.ClientTimeout(seconds, _CONNECT_SECONDS, sock_read=_SILENT_SECONDS)
+            timeout = aiohttp.ClientTimeout(call.seconds, _CONNECT_SECONDS, sock_read=_SILENT_SECONDS)
             url = identity.config.server + path
             return await session().request(
-                method, url, params=query, allow_redirects=False, timeout=timeout, **options
+                method, url, params=call.query, allow_redirects=False, timeout=timeout, **options
             )
 
         name = f"{method} {path}"
@@ -148,8 +245,6 @@ class Transport:
         attempts, renewed = 0, False
         while True:
             attempts += 1
-            if not is_watch:
-                await self._limit.take()
             identity = await self.credentials.current()
             host = urlsplit(identity.config.server).netloc.rpartition("@")[2]
             try:

@@ -1,5 +1,10 @@
 """How a call to the API server fails. Callers branch on the kind, never on the text."""
 
+from collections import Counter
+from random import Random
+
+from nodeagent.backoff import Backoff
+
 
 class ApiError(Exception):
     def __init__(self, message: str, status: int = 0) -> None:
@@ -44,3 +49,14 @@ _KINDS = {401: Unauthorized, 403: Forbidden, 404: NotFound, 409: Conflict, 410: 
 def error_for(status: int, message: str) -> ApiError:
     fallback = Invalid if 400 <= status < 500 and status not in (408, 429) else Unreachable
     return _KINDS.get(status, fallback)(message, status)
+
+
+def retry_backoff(jitter: Random, longest: float = 7.0) -> Backoff:
+    """For trying a call again."""
+    return Backoff(0.2, longest, jitter)
+
+
+def listed_counts(counts: Counter[str], most: int = 8) -> str:
+    """For a message about many calls or watches that fail alike."""
+    named = [name if count == 1 else f"{name} ({count})" for name, count in counts.items()]
+    return ", ".join(named[:most]) + (f" and {len(named) - most} more" if named[most:] else "")

@@ -10,8 +10,8 @@ from abc import ABC, abstractmethod
 
 from aiohttp import ClientResponse, ClientWebSocketResponse, WSMsgType
 
-from nodeagent.cluster.connectivity import ApiConnectivity
-from nodeagent.cluster.errors import ApiError, Unreachable
+from nodeagent.cluster.api.connectivity import ApiConnectivity
+from nodeagent.cluster.api.errors import ApiError, Unreachable
 
 PING_SECONDS = 30
 PONG_SECONDS = 10

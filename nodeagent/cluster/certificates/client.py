@@ -3,28 +3,28 @@
 import asyncio
 import base64
 import os
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from typing import NoReturn
 
 import yaml
 from msgspec.structs import replace
 
-from nodeagent.cluster.api import ApiClient
-from nodeagent.cluster.child import ChildFailed
-from nodeagent.cluster.credentials import Credentials, read_secrets
-from nodeagent.cluster.failing_calls import FailingCalls
-from nodeagent.cluster.kubeconfig import Kubeconfig, KubeconfigField, Material, load_kubeconfig
-from nodeagent.cluster.metrics import CertificateState
-from nodeagent.cluster.pacing import Backoff
-from nodeagent.cluster.pair_store import PairStore, retry_unsaved
-from nodeagent.cluster.signing import (
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.auth.credentials import Credentials, read_secrets
+from nodeagent.cluster.auth.kubeconfig import Kubeconfig, KubeconfigField, Material, load_kubeconfig
+from nodeagent.cluster.certificates.signing import (
     SIGNING_FAILURES,
+    CertificateSigning,
     NotSigned,
     Validity,
-    obtain_pair,
-    validity_of,
 )
+from nodeagent.cluster.certificates.store import PairStore, retry_unsaved
+from nodeagent.cluster.failing_calls import FailingCalls
+from nodeagent.cluster.metrics import CertificateState
 from nodeagent.config.settings import Settings
 from nodeagent.documents import MAX_BYTES
+from nodeagent.host.children import ChildFailed
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Files, Host
 from nodeagent.journal import Journal, StandingProblems
@@ -44,18 +44,21 @@ class ClientCertificate:
         self,
         api: ApiClient,
         credentials: Credentials,
+        connect: Callable[[Kubeconfig], AbstractAsyncContextManager[ApiClient]],
+        signing: CertificateSigning,
         settings: Settings,
         host: Host,
         clock: Clock,
         journal: Journal,
-        troubles: FailingCalls,
+        failures: FailingCalls,
     ) -> None:
+        """`connect` gives a client for a bootstrap kubeconfig, or raises Refusal over the files it names."""
         self._api, self._credentials, self._host = api, credentials, host
-        self._settings, self._node_name = settings.cluster, settings.node_name
+        self._settings, self._connect, self._signing = settings.cluster, connect, signing
         self._clock, self._journal = clock, journal
-        self._store = PairStore(host, settings.server.cert_dir, "kubelet-client", clock, troubles)
-        self._config_trouble = troubles.about("write the kubeconfig")
-        self._trouble = troubles.about("get a client certificate")
+        self._store = PairStore(host, settings.server.cert_dir, "kubelet-client", clock, failures)
+        self._config_failure = failures.about("write the kubeconfig")
+        self._failure = failures.about("get a client certificate")
         self._standing = StandingProblems(journal)
         self._text = b""  # of the kubeconfig, when it was last taken up or written
         self._adopting = asyncio.Lock()
@@ -80,12 +83,13 @@ class ClientCertificate:
             if not self._settings.bootstrap_kubeconfig:
                 raise
             try:
-                await self._bootstrap_credentials()
+                async with self._connect(await self._read_bootstrap()):
+                    pass
             except Refusal as second:
                 raise Refusal(*refusal.problems, *second.problems) from None
 
     async def run(self) -> NoReturn:
-        backoff = Backoff(1, 16)
+        backoff = self._signing.backoff(1)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(
                 retry_unsaved(self._store.unsaved, self._store.save), name="save-client-certificate"
@@ -135,7 +139,7 @@ class ClientCertificate:
             await asyncio.Event().wait()
         # As in the kubelet, credentials from elsewhere are exchanged at once for a pair in the store.
         if self._validity and self._uses_stored_pair:
-            await self._validity.wait_for_renewal(self._clock)
+            await self._signing.wait_for_renewal(self._validity)
 
     def _is_current(self) -> bool:
         return not self._validity or self._validity.ends > self._clock.wall()
@@ -145,9 +149,9 @@ class ClientCertificate:
             await self._renew()
         except SIGNING_FAILURES as error:
             self.state.failures += 1
-            self._trouble.failed(error)
+            self._failure.failed(error)
             return False
-        self._trouble.over()
+        self._failure.over()
         until = f", valid until {rfc3339(self._validity.ends)}" if self._validity else ""
         self._journal.normal(NODE, "CertificateIssued", f"Got a client certificate{until}")
         return True
@@ -158,8 +162,8 @@ class ClientCertificate:
             async with self._adopting:
                 await self._adopt(self._config)
         elif not await self._was_replaced():
-            bootstrap, credentials = await self._bootstrap_credentials()
-            async with ApiClient(credentials, self._settings.qps, self._settings.burst) as api:
+            bootstrap = await self._read_bootstrap()
+            async with self._connect(bootstrap) as api:
                 await self._obtain(api)
             authority = await bootstrap.authority.read(self._host) if bootstrap.authority else b""
             # kubeadm removes the bootstrap files once the node has joined.
@@ -182,15 +186,12 @@ class ClientCertificate:
         return self._is_current()
 
     async def _obtain(self, api: ApiClient) -> None:
-        await self._store.save(await obtain_pair(api, self._node_name, (), self._journal))
+        await self._store.save(await self._signing.obtain_pair(api, ()))
 
-    async def _bootstrap_credentials(self) -> tuple[Kubeconfig, Credentials]:
+    async def _read_bootstrap(self) -> Kubeconfig:
         if not self._settings.bootstrap_kubeconfig:
             raise NotSigned(_EXPIRED)
-        config = await self._read(self._settings.bootstrap_kubeconfig)
-        credentials = Credentials(self._host, self._clock)
-        await credentials.use(config)
-        return config, credentials
+        return await self._read(self._settings.bootstrap_kubeconfig)
 
     async def _read_text(self) -> bytes:
         path = os.path.abspath(self._settings.kubeconfig)
@@ -209,11 +210,11 @@ class ClientCertificate:
 
     async def _adopt(self, config: Kubeconfig) -> None:
         rotates, validity = self._settings.rotate_client_certificate, None
-        stored = await validity_of(await self._store.read()) if rotates else None
+        stored = await self._signing.validity_of(await self._store.read()) if rotates else None
         if is_stored := bool(stored and stored.ends > self._clock.wall()):
             config, validity = self._with_stored_pair(config), stored
         elif rotates or self._settings.bootstrap_kubeconfig:
-            validity = await validity_of((await read_secrets(self._host, config)).certificate)
+            validity = await self._signing.validity_of((await read_secrets(self._host, config)).certificate)
         await self._credentials.use(config)
         self._config, self._validity, self._uses_stored_pair = config, validity, is_stored
         self.state.ends = validity.ends if validity else None
@@ -232,10 +233,10 @@ class ClientCertificate:
         try:
             await self._host.offload_at(path, _replace_file, self._host.files, path, text)
         except OSError as error:
-            self._config_trouble.failed(f"{path}: {error.strerror}. The node goes on without it")
+            self._config_failure.failed(f"{path}: {error.strerror}. The node goes on without it")
             self._unsaved_config.replace(text)
         else:
-            self._config_trouble.over()
+            self._config_failure.over()
             self._unsaved_config.replace(b"")
 
     def _kubeconfig_text(self, bootstrap: Kubeconfig, authority: bytes) -> bytes:

@@ -5,13 +5,17 @@ import logging
 import math
 import re
 import ssl
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from nodeagent.cluster.errors import Unreachable
-from nodeagent.cluster.exec_plugin import Issued, ask_plugin
-from nodeagent.cluster.kubeconfig import Kubeconfig, KubeconfigField
+from nodeagent.cluster.api.errors import Unreachable
+from nodeagent.cluster.api.seam import ApiServer
+from nodeagent.cluster.auth.exec_plugin import Issued, ask_plugin
+from nodeagent.cluster.auth.kubeconfig import Kubeconfig, KubeconfigField
+from nodeagent.host.children import ChildProcesses
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.host.syscalls import memory_file
@@ -42,8 +46,8 @@ class ClientIdentity:
 class Credentials:
     """Without a kubeconfig, as before a bootstrap has ended, every call is Unreachable."""
 
-    def __init__(self, host: Host, clock: Clock) -> None:
-        self._host, self._clock = host, clock
+    def __init__(self, host: Host, clock: Clock, children: ChildProcesses) -> None:
+        self._host, self._clock, self._children = host, clock, children
         self._identity: ClientIdentity | None = None
         self._good_until = self._renewed_at = -math.inf
         self._failure = "the node has no credentials yet"
@@ -104,13 +108,21 @@ class Credentials:
         secrets = await read_secrets(self._host, config)
         place, lifetime = _certificate_place(config), float(_REREAD_SECONDS)
         if config.plugin and not (secrets.token or secrets.certificate):
-            issued = await ask_plugin(config.plugin, config, secrets.authority)
+            issued = await ask_plugin(self._children, config.plugin, config, secrets.authority)
             place, expiry = config.plugin.place, issued.expiration_timestamp
             secrets = _issued_secrets(issued, secrets.authority, place)
             lifetime = expiry.timestamp() - self._clock.wall() if expiry else math.inf
         if secrets == old.secrets:
             return old, lifetime
         return await self._host.offload(_identity, config, secrets, place), lifetime
+
+
+@dataclass(frozen=True)
+class KubeconfigAccess:
+    """For a node that gets into the cluster by a kubeconfig of its own."""
+
+    credentials: Credentials  # those that its API server seam shows, and that the node keeps current
+    connect: Callable[[Credentials], AbstractAsyncContextManager[ApiServer]]  # with others, to bootstrap
 
 
 async def read_secrets(host: Host, config: Kubeconfig) -> Secrets:

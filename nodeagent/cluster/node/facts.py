@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from nodeagent import KUBELET_VERSION
-from nodeagent.cluster.node_status import NodeObservation, describe_images
-from nodeagent.cluster.transport import Json
+from nodeagent.cluster.node.api_node import NodeImage, NodeSwap, NodeSystemInfo
+from nodeagent.cluster.node.status import NodeObservation, describe_images
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import Runtime
@@ -27,28 +27,29 @@ _MACHINE_SECONDS = 300
 log = logging.getLogger(__name__)
 
 
-def describe_machine(host: Host, boot_id: str) -> Json:
+def describe_machine(host: Host, boot_id: str) -> NodeSystemInfo:
     """Blocks."""
     files, facts = host.files, host.machine.facts
     release = first_text(files, "/etc/os-release", "/usr/lib/os-release")
     name = re.search(r"^PRETTY_NAME=(.*)", release, re.MULTILINE)
-    return {
-        "machineID": machine_id(files),
-        "systemUUID": system_uuid(files),
-        "bootID": boot_id,
-        "kernelVersion": facts.kernel,
-        "osImage": name[1].strip("\"' \r") if name else "Linux",
-        "operatingSystem": "linux",
-        "architecture": facts.architecture,
-        "kubeletVersion": KUBELET_VERSION,
-        "kubeProxyVersion": "",
-    } | ({"swap": {"capacity": facts.swap}} if facts.swap else {})
+    return NodeSystemInfo(
+        machine_id=machine_id(files),
+        system_uuid=system_uuid(files),
+        boot_id=boot_id,
+        kernel_version=facts.kernel,
+        os_image=name[1].strip("\"' \r") if name else "Linux",
+        operating_system="linux",
+        architecture=facts.architecture,
+        kubelet_version=KUBELET_VERSION,
+        kube_proxy_version="",
+        swap=NodeSwap(facts.swap) if facts.swap else None,
+    )
 
 
 class NodeFacts:
     def __init__(
         self,
-        machine: Json,
+        machine: NodeSystemInfo,
         node: Live[Node],
         pressure: Live[dict[str, str]],
         runtime: Runtime,
@@ -58,7 +59,7 @@ class NodeFacts:
         self._machine, self._node, self._pressure = Live(machine), node, pressure
         self._runtime, self._view, self._settings = runtime, view, settings
         self._outage = Live("")
-        self._images: Live[list[Json] | None] = Live(None)
+        self._images: Live[tuple[NodeImage, ...] | None] = Live(None)
         self._listed = asyncio.Event()
         self._images_changed, self._error_changed = Wakeup(), Wakeup()
         view.subscribe(self._hint)

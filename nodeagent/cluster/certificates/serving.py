@@ -4,15 +4,13 @@ import asyncio
 import contextlib
 from typing import NoReturn
 
-from nodeagent.cluster.api import ApiClient
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.certificates.signing import SIGNING_FAILURES, CertificateSigning
+from nodeagent.cluster.certificates.store import PairStore, retry_unsaved
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.metrics import CertificateState
-from nodeagent.cluster.pacing import Backoff
-from nodeagent.cluster.pair_store import PairStore, retry_unsaved
-from nodeagent.cluster.signing import SIGNING_FAILURES, obtain_pair, validity_of
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
-from nodeagent.journal import Journal
 from nodeagent.model.node import Node
 from nodeagent.waiting import Live
 
@@ -23,18 +21,18 @@ class ServingCertificate:
     def __init__(
         self,
         api: ApiClient,
+        signing: CertificateSigning,
         node: Live[Node],
         cert_dir: str,
         issued: Live[str],
         host: Host,
         clock: Clock,
-        journal: Journal,
-        troubles: FailingCalls,
+        failures: FailingCalls,
     ) -> None:
         """`issued` gets the latest certificate and its key, as PEM."""
-        self._api, self._node, self._issued, self._clock, self._journal = api, node, issued, clock, journal
-        self._store = PairStore(host, cert_dir, "kubelet-server", clock, troubles)
-        self._trouble = troubles.about("get a serving certificate")
+        self._api, self._node, self._issued, self._clock, self._signing = api, node, issued, clock, signing
+        self._store = PairStore(host, cert_dir, "kubelet-server", clock, failures)
+        self._failure = failures.about("get a serving certificate")
         self._ips = Live(node.value.ips)
         self._round: asyncio.Timeout | None = None
         self._granted: tuple[bytes, tuple[str, ...]] = (b"", ())  # the last pair, and the names asked for
@@ -43,7 +41,7 @@ class ServingCertificate:
         self._ips.subscribe(self._end_round)
 
     async def run(self) -> NoReturn:
-        backoff = Backoff(2, 32)
+        backoff = self._signing.backoff(2)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(retry_unsaved(self._store.unsaved, self._store.save), name="save-serving-pair")
             while True:
@@ -51,17 +49,17 @@ class ServingCertificate:
                     await self._renew_when_due()
                 except SIGNING_FAILURES as error:
                     self.state.failures += 1
-                    self._trouble.failed(error)
+                    self._failure.failed(error)
                     await backoff.sleep()
                 else:
-                    self._trouble.over()
+                    self._failure.over()
                     backoff.reset()
         raise AssertionError("unreachable")
 
     async def _renew_when_due(self) -> None:
         """Returns early when the node's addresses change: a request for the old ones is of no use."""
         stored = await self._store.read()
-        validity = await validity_of(stored)
+        validity = await self._signing.validity_of(stored)
         self.state.ends = validity.ends if validity else None
         current = validity if validity and validity.ends > self._clock.wall() else None
         if current:
@@ -76,8 +74,8 @@ class ServingCertificate:
                     if not self._ips.value:
                         await asyncio.Event().wait()
                     if current and fits:
-                        await current.wait_for_renewal(self._clock)
-                    pair = await obtain_pair(self._api, names[0], names, self._journal)
+                        await self._signing.wait_for_renewal(current)
+                    pair = await self._signing.obtain_pair(self._api, names)
             finally:
                 self._round = None
         if pair:

@@ -21,11 +21,11 @@ log = logging.getLogger(__name__)
 class PairStore:
     """<name>-current.pem is a link to the newest of the dated files."""
 
-    def __init__(self, host: Host, directory: str, name: str, clock: Clock, troubles: FailingCalls) -> None:
+    def __init__(self, host: Host, directory: str, name: str, clock: Clock, failures: FailingCalls) -> None:
         self._host, self._directory, self._name, self._clock = host, os.path.abspath(directory), name, clock
         self.current = f"{self._directory}/{name}-current.pem"
         self.unsaved = Live(b"")
-        self._trouble = troubles.about(f"write {self.current}")
+        self._failure = failures.about(f"write {self.current}")
 
     async def read(self) -> bytes:
         """Empty if there is none to be had."""
@@ -43,10 +43,10 @@ class PairStore:
         try:
             await self._host.offload_at(self._directory, self._write, pair)
         except OSError as error:
-            self._trouble.failed(f"{error.strerror}. The certificate is in use, but in memory only")
+            self._failure.failed(f"{error.strerror}. The certificate is in use, but in memory only")
             self.unsaved.replace(pair)
         else:
-            self._trouble.over()
+            self._failure.over()
             self.unsaved.replace(b"")
 
     def _write(self, pair: bytes) -> None:

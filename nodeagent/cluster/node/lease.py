@@ -1,15 +1,15 @@
 """The node's heartbeat."""
 
 import contextlib
-import random
 from collections.abc import Callable
 from datetime import UTC, datetime
+from random import Random
 from typing import NoReturn
 
-from nodeagent.cluster.api import Json, Lane
-from nodeagent.cluster.errors import ApiError, Conflict, Invalid, NotFound
+from nodeagent.cluster.api.client import RestClient
+from nodeagent.cluster.api.errors import ApiError, Conflict, Invalid, NotFound, retry_backoff
+from nodeagent.cluster.api.seam import Json
 from nodeagent.cluster.failing_calls import FailingCalls
-from nodeagent.cluster.pacing import Backoff
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
 from nodeagent.model.node import Node
@@ -21,24 +21,25 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 class LeaseKeeper:
     def __init__(
         self,
-        lane: Lane,
+        api: RestClient,
         node: Live[Node],
         settings: Live[Settings],
         clock: Clock,
-        troubles: FailingCalls,
+        random: Random,
+        failures: FailingCalls,
         went_back: Callable[[], None],
     ) -> None:
         """`went_back` is called when the server turns out to have forgotten a renewal."""
-        self._went_back = went_back
-        self._lane, self._settings, self._clock = lane, settings, clock
+        self._went_back, self._random = went_back, random
+        self._api, self._settings, self._clock = api, settings, clock
         self._name = node.value.name
-        self._trouble = troubles.about("renew the node's Lease")
+        self._failure = failures.about("renew the node's Lease")
         self._metadata: Json | None = None  # as last stored
         self._owner = Live(node.value.uid)
         node.subscribe(lambda: self._owner.replace(node.value.uid))
 
     async def run(self) -> NoReturn:
-        backoff, new_owner = Backoff(), Wakeup()
+        backoff, new_owner = retry_backoff(self._random), Wakeup()
         self._owner.subscribe(new_owner.set)
         while not self._owner.value:  # a Lease without an owner would outlive its Node
             await new_owner.wait()
@@ -47,26 +48,26 @@ class LeaseKeeper:
             try:
                 await self._renew()
             except ApiError as error:
-                self._trouble.failed(error)
+                self._failure.failed(error)
                 await new_owner.wait(min(backoff.next(), interval))
             else:
-                self._trouble.over()
+                self._failure.over()
                 backoff.reset()
-                await new_owner.wait(interval * random.uniform(1, 1.04))
+                await new_owner.wait(interval * self._random.uniform(1, 1.04))
 
     async def _renew(self) -> None:
         path = f"{LEASES}/{self._name}"
         if self._metadata:
             with contextlib.suppress(Conflict, NotFound, Invalid):  # it is not as we left it
-                self._note(await self._lane.replace(path, self._lease(self._metadata)))
+                self._note(await self._api.replace(path, self._lease(self._metadata)))
                 return
         try:
-            stored = await self._lane.get(path)
+            stored = await self._api.get(path)
         except NotFound:
-            stored = await self._lane.create(LEASES, self._lease({"name": self._name}))
+            stored = await self._api.create(LEASES, self._lease({"name": self._name}))
         else:
             self._note(stored)
-            stored = await self._lane.replace(path, self._lease(stored["metadata"]))
+            stored = await self._api.replace(path, self._lease(stored["metadata"]))
         self._note(stored)
 
     def _note(self, lease: Json) -> None:

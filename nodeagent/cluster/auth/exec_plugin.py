@@ -6,8 +6,8 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from nodeagent.cluster.child import ChildFailed, output_of
-from nodeagent.cluster.kubeconfig import ExecPlugin, Kubeconfig
+from nodeagent.cluster.auth.kubeconfig import ExecPlugin, Kubeconfig
+from nodeagent.host.children import ChildFailed, ChildProcesses
 
 
 class Issued(Struct, frozen=True, rename="camel"):
@@ -22,7 +22,9 @@ class _Answer(Struct, frozen=True, rename="camel"):
     status: Issued
 
 
-async def ask_plugin(plugin: ExecPlugin, config: Kubeconfig, authority: bytes) -> Issued:
+async def ask_plugin(
+    children: ChildProcesses, plugin: ExecPlugin, config: Kubeconfig, authority: bytes
+) -> Issued:
     """Raises Refusal."""
     spec: dict[str, object] = {"interactive": False}
     if plugin.wants_cluster:
@@ -38,7 +40,7 @@ async def ask_plugin(plugin: ExecPlugin, config: Kubeconfig, authority: bytes) -
     variables = plugin.environment | {"KUBERNETES_EXEC_INFO": question.decode()}
     remedy = "Run it by hand to see what it does."
     try:
-        answer = msgspec.json.decode(await output_of(plugin.command, b"", variables), type=_Answer)
+        answer = msgspec.json.decode(await children.run_program(plugin.command, variables), type=_Answer)
     except ChildFailed as error:
         raise plugin.place.refusal(str(error), plugin.install_hint or remedy) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

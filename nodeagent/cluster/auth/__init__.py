@@ -1,0 +1,1 @@
+"""How the node proves who it is to the real API server."""

@@ -1,0 +1,1 @@
+"""Certificates that the cluster signs, and their rotation."""

@@ -1,0 +1,71 @@
+"""The seam for short-lived child processes, and the real ones."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from subprocess import PIPE
+from typing import Protocol
+
+CHILD_SECONDS = 60
+_SECONDS_TO_FINISH = 5
+
+
+class ChildFailed(Exception):
+    pass
+
+
+class ChildProcesses(Protocol):
+    """Each call gives the child's output within CHILD_SECONDS, or raises ChildFailed."""
+
+    async def run_program(self, command: Sequence[str], variables: Mapping[str, str]) -> bytes:
+        """A user's. Its stderr goes where ours goes, and never into a message that others may read."""
+
+    async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
+        """One of our own, in Python. A failure quotes the last line of its stderr."""
+
+
+class Subprocesses:
+    async def run_program(self, command: Sequence[str], variables: Mapping[str, str]) -> bytes:
+        return await _output_of(command, b"", variables, is_ours=False)
+
+    async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
+        # -P: the working directory must not supply code to a process that runs as root.
+        return await _output_of((sys.executable, "-P", path, *arguments), stdin, {}, is_ours=True)
+
+
+async def _output_of(
+    command: Sequence[str], stdin: bytes, variables: Mapping[str, str], is_ours: bool
+) -> bytes:
+    try:
+        child = await asyncio.create_subprocess_exec(
+            *command,
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE if is_ours else None,
+            env={**os.environ, **variables},
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise ChildFailed(f"cannot run {command[0]}: {getattr(error, 'strerror', error)}") from None
+    try:
+        async with asyncio.timeout(CHILD_SECONDS):
+            output, complaint = await child.communicate(stdin)
+    except asyncio.CancelledError:
+        if is_ours:  # it is brief, and a kill could leave its files half written
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(child.communicate(), _SECONDS_TO_FINISH)
+        raise
+    except TimeoutError:
+        raise ChildFailed(f"{command[0]} did not end within {CHILD_SECONDS} s") from None
+    finally:
+        if child.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            await child.wait()
+    if child.returncode:
+        last_line = (complaint or b"").decode(errors="replace").strip().rpartition("\n")[2]
+        raise ChildFailed(last_line or f"{command[0]} exited with status {child.returncode}")
+    return output

@@ -1,0 +1,1 @@
+"""A simulated Kubernetes API server, with just what a node uses."""
