@@ -14,6 +14,7 @@ from nodeagent.devices.pod_resources import PodResources
 from nodeagent.devices.registration import DEVICE_PLUGIN, DevicePluginHandler, RegistrationServer
 from nodeagent.images.puller import ImagePuller
 from nodeagent.model.caller import Reviewer
+from nodeagent.model.pod import Pod
 from nodeagent.plugins.registry import PluginRegistry
 from nodeagent.pods.cgroups import PodCgroups
 from nodeagent.pods.context import PodContexts
@@ -23,12 +24,23 @@ from nodeagent.pods.features.image_volumes import ImageVolumes
 from nodeagent.pods.features.runtime_classes import RuntimeClasses
 from nodeagent.pods.features.user_namespaces import UserNamespaces
 from nodeagent.pods.hooks import PodHook
-from nodeagent.pods.lifecycle.meters import PodMeters
-from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.lifecycle.executor import Executor
+from nodeagent.pods.lifecycle.handlers import Handlers
+from nodeagent.pods.lifecycle.health import HealthTracker
+from nodeagent.pods.lifecycle.metrics import PodMetrics
+from nodeagent.pods.lifecycle.observer import Observer
+from nodeagent.pods.lifecycle.prober import Prober
+from nodeagent.pods.lifecycle.record import PodRecord, PodRecorder, record_file
+from nodeagent.pods.lifecycle.reporter import StatusReporter
+from nodeagent.pods.lifecycle.resizing import Resizer
+from nodeagent.pods.lifecycle.runner import StepRunner
+from nodeagent.pods.lifecycle.starting import Starter
+from nodeagent.pods.lifecycle.stopping import Stopper
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.logs.rotation import LogRotator
 from nodeagent.pods.manifests.source import ManifestReport, StaticPods
 from nodeagent.pods.network import keep_pod_cidr
+from nodeagent.pods.paths import PodPaths
 from nodeagent.pods.references import ReferenceCache
 from nodeagent.pods.setup.pod_setup import PodSetup
 from nodeagent.pods.setup.pull_secrets import PullSecrets
@@ -38,7 +50,7 @@ from nodeagent.pods.sync.ownership import Leftovers, Ownership
 from nodeagent.pods.sync.recall import recall_pods
 from nodeagent.pods.volumes import volume_hooks
 from nodeagent.pressure.admission import PressureAdmission
-from nodeagent.waiting import Live
+from nodeagent.waiting import Live, Wakeup
 
 
 @dataclass(frozen=True)
@@ -96,24 +108,9 @@ async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
     )
     setup = PodSetup(hooks, contexts, cgroups, journal)
     logs = LogRotator(runtime, host, settings, clock, journal)
-    meters = PodMeters(core.registry, core.probe_registry)
-    services = Services(
-        settings,
-        node,
-        runtime,
-        view,
-        host,
-        seams.network,
-        clock,
-        journal,
-        puller,
-        setup,
-        logs,
-        meters,
-        secrets,
-    )
+    new_worker = _worker_factory(core, seams, setup, puller, secrets, logs)
     static = StaticPods(seams.manifests, host, settings, clock, journal, core.registry)
-    sync = _build_sync_loop(core, seams, hooks, partial(PodWorker, services), cgroups, static)
+    sync = _build_sync_loop(core, seams, hooks, new_worker, cgroups, static)
     recalled = await sync.adopt(await recall_pods(host, settings.value, journal))
     static.remember([pod for pod in recalled if pod.is_static])
     loops: dict[str, Loop] = {
@@ -130,6 +127,48 @@ async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
     await folders.check()
     duties += Duties({"folders": folders.run}, (lambda: folders.problems,))
     return Pods(inventory, static.reports, sync.fault, lambda: folders.fault, duties)
+
+
+def _worker_factory(
+    core: Core, seams: Seams, setup: PodSetup, puller: ImagePuller, secrets: PullSecrets, logs: LogRotator
+) -> NewWorker:
+    """What keeps no state is built once, for all pods."""
+    runtime, host, clock = seams.runtime, seams.host, seams.clock
+    settings, node, view, journal = core.settings, core.node, core.view, core.journal
+    owner, metrics = settings.value.root_dir, PodMetrics(core.registry, core.probe_registry)
+    handlers = Handlers(runtime, seams.network, journal, metrics)
+    starter = Starter(runtime, view, host, setup, puller, secrets, handlers, node, journal, metrics)
+    stopper = Stopper(runtime, host, setup, handlers, clock, journal, owner)
+    resizer = Resizer(runtime, setup, journal)
+    reporter = StatusReporter(view, node, settings, clock, journal, metrics)
+
+    def new_worker(
+        pod: Pod, record: PodRecord | None, turned: Callable[[PodWorker, bool], None]
+    ) -> PodWorker:
+        paths, wakeup = PodPaths.of(settings.value, pod.metadata), Wakeup()
+        wake = wakeup.set  # not the worker's method: in a cycle, a removed pod's memory would be freed late
+        health = HealthTracker(record.health if record else None, wake)
+        executor = Executor(starter, stopper, resizer, setup, journal, paths)
+        known = record.instances if record else ()
+        return PodWorker(
+            pod,
+            record,
+            turned,
+            wakeup=wakeup,
+            observer=Observer(runtime, host, clock, logs, owner, paths, known, wake),
+            health=health,
+            prober=Prober(handlers, settings, clock, journal, metrics, health.probed),
+            runner=StepRunner(executor, view, clock, journal, metrics, wake),
+            recorder=PodRecorder(record_file(host, journal, paths.record), clock, record),
+            reporter=reporter,
+            view=view,
+            node=node,
+            settings=settings,
+            clock=clock,
+            journal=journal,
+        )
+
+    return new_worker
 
 
 def _build_sync_loop(

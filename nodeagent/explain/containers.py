@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
+from nodeagent.explain.backoffs import backoff_finding
 from nodeagent.explain.endings import describe_probe, ending_of, log_of
 from nodeagent.explain.explanation import Evidence, Finding, shown
 from nodeagent.explain.facts import Facts
 from nodeagent.explain.outlook import outlook
-from nodeagent.explain.setbacks import setback_finding
 from nodeagent.model.event import Event
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Probe
 from nodeagent.model.times import format_age
@@ -65,9 +65,9 @@ class ContainerCase:
     def finding(self) -> Finding | None:
         """None if all is well with it."""
         name, last = self._container.name, self._runs[0] if self._runs else None
-        if name in self._now.setbacks:
+        if name in self._now.backoffs:
             who = f"{self._who} cannot {'be stopped' if last and last.is_alive else 'start'}"
-            return setback_finding(self._pod, self._now, name, who, self._facts)
+            return backoff_finding(self._pod, self._now, name, who, self._facts)
         if last and last.is_alive:
             return self._alive(last)
         starts_over = self._container in self._pod.spec.init_containers

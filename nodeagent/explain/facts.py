@@ -23,7 +23,7 @@ class Facts(Struct, frozen=True):
     started_at: float  # the agent, on the wall clock
     config: Config
     pods: Sequence[PodView]
-    situations: dict[str, PodState]  # by UID, of the admitted pods that have been looked at
+    states: dict[str, PodState]  # by UID, of the admitted pods that have been looked at
     listed: dict[str, PodListing]  # by UID, ours or not
     manifests: Sequence[ManifestReport]
     events: Sequence[Event]  # oldest first

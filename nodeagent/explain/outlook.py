@@ -8,7 +8,7 @@ from nodeagent.explain.facts import Facts
 from nodeagent.model.pod import Pod
 from nodeagent.model.times import format_age
 from nodeagent.pods.lifecycle import steps
-from nodeagent.pods.lifecycle.plan import plan_pod
+from nodeagent.pods.lifecycle.pod_actions import compute_pod_actions
 from nodeagent.pods.lifecycle.state import PodState
 
 _DOINGS: dict[type[steps.Step], str] = {
@@ -19,7 +19,7 @@ _DOINGS: dict[type[steps.Step], str] = {
     steps.StartContainer: "starts the container",
     steps.RunPostStart: "runs the postStart hook",
     steps.StopContainer: "stops the container",
-    steps.Tidy: "removes old containers",
+    steps.Prune: "removes old containers",
     steps.Resize: "applies the new resources",
 }
 
@@ -29,7 +29,7 @@ def next_step(pod: Pod, now: PodState, slot: str, facts: Facts) -> tuple[steps.S
     idle = structs.replace(now, busy=frozenset())
     time: float | None = facts.monotonic
     while time is not None:
-        plan = plan_pod(pod.spec, idle, facts.config.settings.pods, time)
+        plan = compute_pod_actions(pod.spec, idle, facts.config.settings.pods, time)
         if step := next((step for step in plan.steps if step.slot == slot), None):
             return step, time - facts.monotonic
         if any(isinstance(step, steps.FailPod) for step in plan.steps):
@@ -46,7 +46,7 @@ def outlook(pod: Pod, now: PodState, slot: str, facts: Facts) -> tuple[str, floa
     step, wait = found
     if isinstance(step, steps.FailPod):
         return f"The agent fails the pod {when(wait)}: {step.reason}.", wait
-    if slot in now.setbacks:
+    if slot in now.backoffs:
         return f"The agent tries again {when(wait)}.", wait
     text = f"The agent {_DOINGS[type(step)]} {when(wait)}."
     if isinstance(step, steps.StartContainer) and step.attempt and step.restart_delay:

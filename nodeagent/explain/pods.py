@@ -5,18 +5,18 @@ import posixpath
 from msgspec import structs
 
 from nodeagent.cri.view import PodListing
-from nodeagent.explain import verdicts
+from nodeagent.explain import failures
+from nodeagent.explain.backoffs import backoff_finding
 from nodeagent.explain.containers import RESTARTED, container_findings, ephemeral_findings, title_of
 from nodeagent.explain.endings import ending_of
 from nodeagent.explain.explanation import Evidence, Finding, sentence, shown
 from nodeagent.explain.facts import Facts
 from nodeagent.explain.outlook import next_step, outlook, when
-from nodeagent.explain.setbacks import setback_finding
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import format_age
 from nodeagent.pods.lifecycle import rules, steps
-from nodeagent.pods.lifecycle.state import WHOLE_POD, PodState
+from nodeagent.pods.lifecycle.state import RESIZING, WHOLE_POD, PodState
 
 EVENTS_SHOWN = 4
 COMPARED = 40  # characters of a warning's detail, by which it is known to have been said
@@ -48,17 +48,17 @@ def _runtime_down(facts: Facts) -> Finding:
 
 def _findings(view: PodView, facts: Facts) -> list[Finding]:
     """At least one."""
-    pod, now = view.pod, facts.situations.get(view.pod.uid)
+    pod, now = view.pod, facts.states.get(view.pod.uid)
     if view.is_held_back:
-        return [verdicts.held_back(view, facts)]
+        return [failures.held_back(view, facts)]
     if now is None:
         summary = f"The pod is admitted, and was {view.status.phase}; the agent has yet to look at it."
         return [Finding("Starting", summary, "The agent does so in a moment.")]
     stuck = []
     is_ending = now.is_leaving or now.finished or rules.outcome(pod.spec, now)
-    if WHOLE_POD in now.setbacks:
+    if WHOLE_POD in now.backoffs:
         who = "The pod cannot be stopped or cleaned up" if is_ending or now.alive else "The pod cannot start"
-        stuck = [setback_finding(pod, now, WHOLE_POD, who, facts)]
+        stuck = [backoff_finding(pod, now, WHOLE_POD, who, facts)]
     if now.is_leaving:
         return [*stuck, _terminating(pod, now, facts)]
     if is_ending:
@@ -99,7 +99,7 @@ def _terminating(pod: Pod, now: PodState, facts: Facts) -> Finding:
 
 def _ended(view: PodView, now: PodState, facts: Facts) -> Finding:
     pod = view.pod
-    finding = verdicts.failed_by_us(pod, now.verdict, facts) if now.verdict else _work_done(pod, now, facts)
+    finding = failures.failed_by_us(pod, now.failure, facts) if now.failure else _work_done(pod, now, facts)
     if now.alive:
         names = ", ".join(sorted(run.name for run in now.alive))
         return structs.replace(finding, next=f"The agent is still stopping {names}. {finding.next}")
@@ -111,15 +111,15 @@ def _work_done(pod: Pod, now: PodState, facts: Facts) -> Finding:
     runs = [(container, run) for container in workers if (run := now.latest(container.name))]
     policy = f"restartPolicy is {pod.spec.restart_policy}"
     if not runs:
-        return Finding("Failed", "The pod has ended, and none of its containers ran.", verdicts.for_good(pod))
+        return Finding("Failed", "The pod has ended, and none of its containers ran.", failures.for_good(pod))
     container, run = next((pair for pair in runs if not pair[1].succeeded), runs[-1])
     ending = ending_of(container, run, now, facts)
     if run.succeeded and ending.cause == "Exited":
         summary = f"The pod has completed: every container exited with code 0, and {policy}."
-        return Finding("Completed", summary, verdicts.for_good(pod), ending.evidence)
+        return Finding("Completed", summary, failures.for_good(pod), ending.evidence)
     summary = f"{title_of(pod, container)} {ending.phrase}. As {policy}, that ended the pod."
     cause = "Failed" if ending.cause == "Exited" else ending.cause
-    return Finding(cause, summary, f"{verdicts.for_good(pod)} {ending.remedy}".strip(), ending.evidence)
+    return Finding(cause, summary, f"{failures.for_good(pod)} {ending.remedy}".strip(), ending.evidence)
 
 
 def _resizing(pod: Pod, now: PodState, facts: Facts) -> list[Finding]:
@@ -129,8 +129,8 @@ def _resizing(pod: Pod, now: PodState, facts: Facts) -> list[Finding]:
         )
         summary = f"The pod runs with its old resources: its resize is {refusal.reason.lower()}."
         return [Finding("ResizePending", f"{summary} {sentence(refusal.message)}", coming)]
-    if steps.RESIZING in now.setbacks:
-        return [setback_finding(pod, now, steps.RESIZING, "The pod's resize is not complete", facts)]
+    if RESIZING in now.backoffs:
+        return [backoff_finding(pod, now, RESIZING, "The pod's resize is not complete", facts)]
     return []
 
 

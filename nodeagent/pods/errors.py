@@ -1,8 +1,10 @@
-"""The one way in which set-up fails."""
+"""The one way in which set-up, and any other step of a pod, fails."""
 
 import errno
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+
+from nodeagent.cri.errors import RuntimeFailure, Unavailable
 
 MOUNT_FAILED = "FailedMount"
 SANDBOX_FAILED = "FailedCreatePodSandBox"
@@ -48,6 +50,17 @@ def failing_as(reason: str, what: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         cause = _describe(error) if isinstance(error, OSError) else str(error)
         raise SetupError(reason, f"{what}: {cause}" if what else cause) from error
+
+
+@contextmanager
+def step_fails_as(reason: str, prefix: str = "") -> Iterator[None]:
+    """Turns what the runtime or the host refuses into a SetupError. An outage is no failure of the step."""
+    try:
+        yield
+    except Unavailable:
+        raise
+    except (RuntimeFailure, OSError) as error:
+        raise SetupError(reason, f"{prefix}{error}") from error
 
 
 async def attempt_all(jobs: Iterable[Job]) -> None:

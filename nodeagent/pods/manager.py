@@ -45,7 +45,7 @@ class PodManager:
 
     def state_of(self, uid: str) -> PodState | None:
         """What its status and plan were last made from. None for a pod that has not been admitted."""
-        return self._workers[uid].situation if uid in self._workers else None
+        return self._workers[uid].state if uid in self._workers else None
 
     def subscribe(self, listener: Callable[[str], None]) -> None:
         """Hear the UID of each pod that comes, goes or changes its status."""
@@ -83,16 +83,14 @@ class PodManager:
     async def remove_dead_containers(self) -> int:
         """Those of finished pods; a pod that goes on keeps its last log. Returns how many pods had any."""
         finished = [
-            w
-            for w in self._workers.values()
-            if w.is_outcome_recorded and w.situation and w.situation.sandboxes
+            w for w in self._workers.values() if w.is_outcome_recorded and w.state and w.state.sandboxes
         ]
         await self._purge(finished)
         return len(finished)
 
     async def _purge(self, workers: list[PodWorker]) -> None:
         def is_purged(worker: PodWorker) -> bool:
-            now = worker.situation
+            now = worker.state
             return self._workers.get(worker.pod.uid) is not worker or bool(
                 now and now.finished and not now.sandboxes
             )

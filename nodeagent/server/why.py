@@ -39,7 +39,7 @@ class Explainer:
         self,
         config: Live[Config],
         pods: Callable[[], Sequence[PodView]],
-        situation: Callable[[str], PodState | None],
+        state_of: Callable[[str], PodState | None],
         manifests: Callable[[], Sequence[ManifestReport]],
         pressure: Live[dict[str, str]],
         view: RuntimeView,
@@ -48,7 +48,7 @@ class Explainer:
         host: Host,
         clock: Clock,
     ) -> None:
-        self._config, self._pods, self._situation, self._manifests = config, pods, situation, manifests
+        self._config, self._pods, self._state_of, self._manifests = config, pods, state_of, manifests
         self._pressure, self._view, self._images, self._journal = pressure, view, images, journal
         self._host, self._clock = host, clock
         self._started_at = clock.wall()
@@ -71,7 +71,7 @@ class Explainer:
                 raise web.HTTPServiceUnavailable(text=_lines(text, facts.images_error, *notes)) from None
             text = f"no pod, manifest or image is called {quoted(name)}. {unknown.hint}"
             raise web.HTTPNotFound(text=_lines(text, *notes)) from None
-        if (pod := chosen.thing.pod) and (now := facts.situations.get(pod.uid)):
+        if (pod := chosen.thing.pod) and (now := facts.states.get(pod.uid)):
             facts = structs.replace(facts, logs=await self._logs(pod, now))
         return subjects.explain(chosen, facts)
 
@@ -83,7 +83,7 @@ class Explainer:
             started_at=self._started_at,
             config=self._config.value,
             pods=pods,
-            situations={view.pod.uid: now for view in pods if (now := self._situation(view.pod.uid))},
+            states={view.pod.uid: now for view in pods if (now := self._state_of(view.pod.uid))},
             listed=listing.pods if listing else {},
             manifests=self._manifests(),
             events=self._journal.events(),

@@ -1,114 +1,79 @@
-"""Carries out the steps of a pod's plan. It decides nothing."""
+"""Carries out one pod's steps. It decides nothing."""
 
-from collections.abc import Callable
-from functools import partial
-from posixpath import dirname
+from collections.abc import AsyncIterator
 
-from nodeagent.cri.errors import RuntimeFailure, Unavailable
-from nodeagent.model.pod import Pod
-from nodeagent.pods.lifecycle import steps
-from nodeagent.pods.lifecycle.actions import ProbeTarget, Unanswerable, run_hook
-from nodeagent.pods.lifecycle.failures import StepFailed, fails_as
-from nodeagent.pods.lifecycle.probes import Prober
-from nodeagent.pods.lifecycle.resizing import resize_pod
-from nodeagent.pods.lifecycle.services import Services
+from nodeagent.journal import Journal
+from nodeagent.model.pod import EphemeralContainer, Pod
+from nodeagent.pods.errors import step_fails_as
+from nodeagent.pods.lifecycle import resize, steps
+from nodeagent.pods.lifecycle.resizing import Resizer
 from nodeagent.pods.lifecycle.starting import Starter
-from nodeagent.pods.lifecycle.state import Instance, PodState
-from nodeagent.pods.lifecycle.status import pod_ips
-from nodeagent.pods.lifecycle.stopping import stop_containers
-from nodeagent.pods.logs.files import remove_logs
+from nodeagent.pods.lifecycle.state import PodState
+from nodeagent.pods.lifecycle.stopping import Stopper
 from nodeagent.pods.paths import PodPaths
+from nodeagent.pods.setup.pod_setup import PodSetup
 
 
 class Executor:
-    """Raises StepFailed, ImageError or Unavailable; every step is safe to repeat."""
+    def __init__(
+        self,
+        starter: Starter,
+        stopper: Stopper,
+        resizer: Resizer,
+        setup: PodSetup,
+        journal: Journal,
+        paths: PodPaths,
+    ) -> None:
+        self._starter, self._stopper, self._resizer = starter, stopper, resizer
+        self._setup, self._journal, self._paths = setup, journal, paths
+        self._is_prepared = False
 
-    def __init__(self, services: Services, paths: PodPaths, prober: Prober, failed_starts: set[str]) -> None:
-        self._services = services
-        self._runtime = services.runtime
-        self._paths = paths
-        self._prober = prober
-        self._starter = Starter(services, paths, failed_starts)
-        self.stopped_sandboxes: frozenset[str] = frozenset()
-
-    async def carry_out(self, step: steps.Step, pod: Pod, now: PodState) -> None:
-        ip = next(iter(pod_ips(pod.spec, now, self._services.node.value)), "")
+    async def carry_out(
+        self, step: steps.Step, pod: Pod, now: PodState, ip: str
+    ) -> AsyncIterator[steps.StepResult]:
+        """Raises SetupError, ImageError or Unavailable. Every step is safe to repeat."""
         match step:
             case steps.CreateSandbox():
-                with fails_as("FailedCreatePodSandBox", "Failed to create pod sandbox: "):
-                    await self._starter.create_sandbox(pod, step)
+                with step_fails_as("FailedCreatePodSandBox", "Failed to create pod sandbox: "):
+                    await self._create_sandbox(pod, step)
             case steps.StartContainer():
-                with fails_as("CreateContainerError"):
-                    if step.leftover and step.discards_leftover(now.sandbox_id):
-                        await self._remove(pod, step.leftover)
-                    await self._starter.start_container(pod, step, now)
+                with step_fails_as("CreateContainerError"):
+                    failed = await self._start_container(pod, step, now)
+                if failed:
+                    yield failed
             case steps.RunPostStart():
-                await self._post_start(pod, step, ip)
+                yield await self._starter.post_start(pod, step, ip)
             case steps.Resize():
-                with fails_as("ResizeError"):
-                    await resize_pod(self._services, self._prober, pod, now)
+                with step_fails_as("ResizeError"):
+                    async for resized in self._resizer.resize_pod(pod, now):
+                        yield resized
             case steps.StopContainer():
-                with fails_as("KillContainerError"):
-                    await stop_containers(self._services, pod, ip, [step.instance], step.grace, step.reason)
+                with step_fails_as("KillContainerError"):
+                    await self._stopper.stop_containers(pod, ip, [step.instance], step.grace, step.reason)
             case steps.StopPod():
-                with fails_as("FailedKillPod"):
-                    await self._stop_pod(pod, step, ip)
+                with step_fails_as("FailedKillPod"):
+                    await self._stopper.stop_pod(pod, step, ip)
             case _:
-                with fails_as("FailedCleanUp"):
-                    await self._clean_up(pod, step)
+                with step_fails_as("FailedCleanUp"):
+                    await self._stopper.clean_up(pod, self._paths, step)
 
-    async def _post_start(self, pod: Pod, step: steps.RunPostStart, ip: str) -> None:
-        hook, target = step.container.lifecycle.post_start, ProbeTarget(step.container, step.instance, ip)
-        assert hook
-        try:
-            failure = await run_hook(self._services, pod, hook, target)
-        except Unavailable:
-            raise
-        except (RuntimeFailure, Unanswerable) as error:
-            failure = str(error)
-        if failure:
-            message = f"PostStartHook failed: {failure}"
-            self._services.journal.warning(pod.subject(step.slot), "FailedPostStartHook", message)
-            self._prober.note(step.instance.id, failure=f"its postStart hook failed: {failure[:200]}")
-        else:
-            self._prober.note(step.instance.id, hook_done=True)
+    async def _create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
+        if step.attempt:
+            self._journal.normal(pod.subject(), "SandboxChanged", f"Making a new sandbox: {step.reason}")
+        await self._starter.require_network(pod)
+        await self._prepare(pod)
+        await self._starter.create_sandbox(pod, step)
 
-    async def _stop_pod(self, pod: Pod, step: steps.StopPod, ip: str) -> None:
-        await stop_containers(self._services, pod, ip, step.instances, step.grace, step.reason)
-        for sandbox_id in step.sandbox_ids:
-            await self._runtime.stop_sandbox(sandbox_id)
-        self.stopped_sandboxes = frozenset(step.sandbox_ids)
+    async def _start_container(
+        self, pod: Pod, step: steps.StartContainer, now: PodState
+    ) -> steps.StartFailed | None:
+        if step.leftover and step.discards_leftover(now.sandbox_id):
+            await self._stopper.remove_container(pod, self._paths, step.leftover)
+        # An ephemeral container may mount a volume that no other did.
+        if now.resizing or not self._is_prepared or isinstance(step.container, EphemeralContainer):
+            await self._prepare(resize.widest(pod, now))
+        return await self._starter.start_container(pod, self._paths, step, now)
 
-    async def _clean_up(self, pod: Pod, step: steps.Step) -> None:
-        owner = self._services.settings.value.root_dir
-        if any(sandbox.owner != owner for sandbox in await self._runtime.sandboxes(pod.uid)):
-            raise StepFailed(
-                "NameTaken", "Another's sandbox has this pod's UID, so its cgroup and files stay"
-            )
-        if isinstance(step, steps.Tidy):
-            for instance in step.instances:
-                await self._remove(pod, instance)
-        if isinstance(step, steps.Tidy | steps.RemovePod):
-            for sandbox_id in step.sandbox_ids:
-                await self._runtime.stop_sandbox(sandbox_id)
-                await self._runtime.remove_sandbox(sandbox_id)
-        if isinstance(step, steps.FinishPod):
-            await self._services.setup.release(pod)
-        if isinstance(step, steps.RemovePod):
-            await self._services.setup.remove(pod)
-
-    async def _remove(self, pod: Pod, instance: Instance) -> None:
-        """Files first: once the container has gone, only the pod's removal leads back to them."""
-        host, paths, name = self._services.host, self._paths, instance.name
-        removals: dict[str, Callable[[str], None]] = {
-            paths.log_link(name, instance.id): host.files.remove,
-            paths.termination_message(name, instance.attempt): host.files.remove,
-            paths.log(name, instance.attempt): partial(remove_logs, host.files),
-        }
-        for path, remove in removals.items():
-            try:
-                await host.offload_at(dirname(path), remove, path)
-            except OSError as error:
-                message = f"Cannot remove {path}: {error.strerror}. It stays until the pod is removed."
-                self._services.journal.warning(pod.subject(name), "FailedCleanUp", message)
-        await self._runtime.remove_container(instance.id)
+    async def _prepare(self, pod: Pod) -> None:
+        await self._setup.prepare(pod)
+        self._is_prepared = True

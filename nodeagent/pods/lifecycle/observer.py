@@ -2,21 +2,25 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
+from posixpath import dirname
 
 from msgspec import json, structs
 
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, Unavailable
+from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.state import RuntimeContainer, RuntimeContainerStatus, Sandbox
 from nodeagent.cri.view import PodListing
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Files, Host
 from nodeagent.model.pod import Pod, Resources
-from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.state import (
     RESOURCES_ANNOTATION,
     RESTART_DELAY_ANNOTATION,
     Instance,
     PodState,
 )
-from nodeagent.pods.lifecycle.termination import termination_message
+from nodeagent.pods.logs.files import log_tail
+from nodeagent.pods.logs.rotation import LogRotator
 from nodeagent.pods.paths import PodPaths
 from nodeagent.pods.setup.labels import HASH_ANNOTATION
 
@@ -24,12 +28,29 @@ RUNS_REMEMBERED = 2  # a status shows the current run and the one before
 START_ERROR = 128  # the exit code of a container whose start call did not succeed
 EXIT_PATIENCE = 10  # seconds for which an ended process is expected to show up as exited
 
+# The kubelet's limits on a termination message.
+FILE_BYTES, POD_BYTES = 4096, 12 * 1024
+LOG_LINES, LOG_BYTES = 80, 2048
+
 
 class Observer:
     def __init__(
-        self, services: Services, paths: PodPaths, known: Iterable[Instance], wake: Callable[[], None]
-    ):
-        self._services = services
+        self,
+        runtime: Runtime,
+        host: Host,
+        clock: Clock,
+        logs: LogRotator,
+        owner: str,
+        paths: PodPaths,
+        known: Iterable[Instance],
+        wake: Callable[[], None],
+    ) -> None:
+        """`owner` is our --root-dir, as our sandboxes' label has it."""
+        self._runtime = runtime
+        self._host = host
+        self._clock = clock
+        self._logs = logs
+        self._owner = owner
         self._paths = paths
         self._wake = wake
         self._known = {instance.id: instance for instance in known}
@@ -38,16 +59,26 @@ class Observer:
         self._ended: dict[str, float] = {}
         self._watches: dict[str, Callable[[], None]] = {}  # by container or sandbox ID: ends the watch
         self._dying: dict[str, float] = {}
-        self.failed_starts: set[str] = set()  # the runtime answered our start call with an error
-        self.discarded: set[str] = set()  # we remove them ourselves, for their disk space
+        self._failed_starts: set[str] = set()
+        self._discarded: set[str] = set()
+
+    def start_failed(self, instance_id: str) -> None:
+        """The runtime answered our start call with an error."""
+        self._failed_starts.add(instance_id)
+
+    def expect_removal(self, instance_ids: Iterable[str]) -> None:
+        """We remove them ourselves, for their disk space, so their going ends no back-off."""
+        self._discarded.update(instance_ids)
+
+    async def has_image(self, reference: str) -> bool:
+        return await self._runtime.image(reference) is not None
 
     async def look(self, pod: Pod, roughly: bool) -> PodState:
-        """The runtime's part of the situation.
+        """The runtime's part of the pod's state.
 
         `roughly` makes do with the listing where a status call fails: enough to stop a pod, not to run one.
         """
-        runtime = self._services.runtime
-        owner = self._services.settings.value.root_dir
+        runtime, owner = self._runtime, self._owner
         containers = await runtime.containers(pod.uid)
         sandboxes = {s.id: s for s in await runtime.sandboxes(pod.uid) if s.owner == owner}
         listing = PodListing.of(sandboxes.values(), (c for c in containers if c.sandbox_id in sandboxes))
@@ -70,7 +101,7 @@ class Observer:
 
     def look_again_at(self) -> float | None:
         """A process has ended, and a runtime without events will not tell us when it has noticed."""
-        now = self._services.clock.monotonic()
+        now = self._clock.monotonic()
         waits = [now - since for since in self._dying.values() if now - since < EXIT_PATIENCE]
         return now + max(0.015, min(waits) / 3) if waits else None
 
@@ -85,7 +116,7 @@ class Observer:
         if not sandbox.ready:
             return ()
         if self._ips[0] != sandbox.id:
-            status = await self._services.runtime.sandbox_status(sandbox.id)
+            status = await self._runtime.sandbox_status(sandbox.id)
             self._ips = (sandbox.id, status.ips)
             self._watch(sandbox.id, status.pid)
         return self._ips[1]
@@ -94,15 +125,15 @@ class Observer:
         known = self._known.get(container.id)
         if known and self._asked.get(container.id) == container.state:
             return self._classified(known)
-        status = await self._services.runtime.container_status(container.id)
+        status = await self._runtime.container_status(container.id)
         instance = instance_of(status, container.sandbox_id)
         if status.state == "running":
             self._watch(status.id, status.pid)
-            self._services.logs.track(status.id, status.log_path)
+            self._logs.track(status.id, status.log_path)
         elif known and known.state == "exited":
             instance = structs.replace(known, lost=False)
         elif status.state == "exited" and (status.started_at or status.exit_code != START_ERROR):
-            message = await termination_message(self._services.host, pod, self._paths, instance)
+            message = await _termination_message(self._host, pod, self._paths, instance)
             instance = structs.replace(instance, message=message)
         elif status.state == "exited":
             instance = structs.replace(instance, state="aborted")
@@ -121,8 +152,8 @@ class Observer:
 
     def _classified(self, instance: Instance) -> Instance:
         """A start that failed and one that was cut off look alike; only the caller knows which it was."""
-        if instance.state == "aborted" and instance.id in self.failed_starts:
-            self.failed_starts.discard(instance.id)
+        if instance.state == "aborted" and instance.id in self._failed_starts:
+            self._failed_starts.discard(instance.id)
             instance = self._known[instance.id] = structs.replace(instance, state="exited")
         return instance
 
@@ -135,12 +166,12 @@ class Observer:
             if not instance.lost or sum(run.has_run for run in newer) < RUNS_REMEMBERED:
                 by_name[instance.name] = (*newer, instance)
         self._known = {instance.id: instance for runs in by_name.values() for instance in runs}
-        self.discarded &= present.keys()
+        self._discarded &= present.keys()
         self._asked = {key: state for key, state in self._asked.items() if key in present}
         return by_name
 
     def _as_lost(self, instance: Instance) -> Instance:
-        if not instance.lost and instance.id not in self.discarded:
+        if not instance.lost and instance.id not in self._discarded:
             instance = structs.replace(instance, restart_delay=0)  # how operators end a back-off
         if instance.is_alive:
             message = "The container was running, and has been removed from the runtime"
@@ -152,7 +183,7 @@ class Observer:
             instance,
             state="exited",
             exit_code=137,
-            finished_at=int(self._services.clock.wall() * 1e9),
+            finished_at=int(self._clock.wall() * 1e9),
             reason="ContainerStatusUnknown",
             message=message,
         )
@@ -161,22 +192,22 @@ class Observer:
         """Converted once, so that a later jump of the wall clock does not move a restart."""
         if instance.id in self._ended:
             return self._ended[instance.id]
-        clock = self._services.clock
+        clock = self._clock
         return clock.monotonic() - max(0, clock.wall() - instance.finished_at / 1e9)
 
     def _watch(self, key: str, pid: int) -> None:
         def exited() -> None:
-            self._dying[key] = self._services.clock.monotonic()
+            self._dying[key] = self._clock.monotonic()
             self._wake()
 
         if key not in self._watches:
-            self._watches[key] = self._services.host.machine.on_exit(pid, exited) if pid else lambda: None
+            self._watches[key] = self._host.machine.on_exit(pid, exited) if pid else lambda: None
 
     def _keep_watching(self, keys: set[str]) -> None:
         for key in self._watches.keys() - keys:
             self._watches.pop(key)()
             self._dying.pop(key, None)
-            self._services.logs.forget(key)
+            self._logs.forget(key)
 
 
 @contextlib.contextmanager
@@ -208,3 +239,29 @@ def instance_of(status: RuntimeContainerStatus, sandbox_id: str) -> Instance:
         resources=json.decode(resources, type=Resources) if resources else None,
         user=status.user,
     )
+
+
+async def _termination_message(host: Host, pod: Pod, paths: PodPaths, run: Instance) -> str:
+    """The runtime's message, then the container's own."""
+    containers = {container.name: container for container in pod.spec.every_container()}
+    if run.name not in containers:
+        return run.message
+    path = paths.termination_message(run.name, run.attempt)
+    try:
+        text = await host.offload_at(dirname(path), _file_tail, host.files, path)
+        if not text and run.exit_code != 0 and containers[run.name].termination_message_policy != "File":
+            path = paths.log(run.name, run.attempt)
+            text = await host.offload_at(dirname(path), log_tail, host.files, path, LOG_LINES, LOG_BYTES)
+    except OSError as error:
+        text = f"cannot read {path}: {error.strerror}".encode()
+    whole = b": ".join(filter(None, (run.message.encode(), text)))
+    return whole[: POD_BYTES // len(containers)].decode(errors="replace")
+
+
+def _file_tail(files: Files, path: str) -> bytes:
+    try:
+        with files.open(path) as file:
+            file.seek(max(0, file.seek(0, 2) - FILE_BYTES))
+            return file.read(FILE_BYTES)
+    except FileNotFoundError:
+        return b""

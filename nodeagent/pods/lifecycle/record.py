@@ -1,14 +1,14 @@
 """What we store about a pod, because the runtime cannot."""
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
+from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod, Resources
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.pods.lifecycle.resize import resources_by_name
-from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.state import Health, Instance, PodFailure, PodState
+from nodeagent.pods.lifecycle.state import Health, Instance, PodFailure, PodState, ResizeRefusal
 from nodeagent.state import StateFile
 
 FORMAT = 1
@@ -24,12 +24,12 @@ class PodRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
     status: PodStatus
     instances: tuple[Instance, ...] = ()  # each container's last two runs
     health: dict[str, Health] = {}
-    verdict: PodFailure | None = None
+    failure: PodFailure | None = field(default=None, name="verdict")
     finished: bool = False
     unwanted: bool = False  # its removal has begun
     gate_conditions: dict[str, bool] = {}
     allocated: dict[str, Resources] | None = None  # by container, where the spec asks for something else
-    resize_refusal: PodFailure | None = None
+    resize_refusal: ResizeRefusal | None = None
     resizing: bool = False
 
 
@@ -40,11 +40,10 @@ def record_file(host: Host, journal: Journal, path: str) -> StateFile[PodRecord]
 class PodRecorder:
     """Keeps one pod's record current, writing only when it has changed."""
 
-    def __init__(self, services: Services, path: str, saved: PodRecord | None) -> None:
-        self._file = record_file(services.host, services.journal, path)
+    def __init__(self, file: StateFile[PodRecord], clock: Clock, saved: PodRecord | None) -> None:
+        self._file = file
         self._saved = saved
         self.is_new = saved is None
-        clock = services.clock
         self._boot_id = clock.boot_id
         self._admitted_at_wall = saved.admitted_at_wall if saved else clock.wall()
         if saved and saved.boot_id == clock.boot_id:
@@ -70,7 +69,7 @@ class PodRecorder:
             status=status,
             instances=instances,
             health=now.health,
-            verdict=now.verdict,
+            failure=now.failure,
             finished=now.finished,
             unwanted=now.unwanted,
             gate_conditions=pod.gate_conditions,

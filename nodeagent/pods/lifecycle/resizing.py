@@ -1,52 +1,59 @@
 """Changes the resources of running containers."""
 
+from collections.abc import AsyncIterator
+
+from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.usage import MemoryUsage
+from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
 from nodeagent.model.quantity import format_bytes
 from nodeagent.pods.errors import SetupError
 from nodeagent.pods.lifecycle import resize
-from nodeagent.pods.lifecycle.probes import Prober
-from nodeagent.pods.lifecycle.services import Services
 from nodeagent.pods.lifecycle.state import PodState
+from nodeagent.pods.lifecycle.steps import Resized
 from nodeagent.pods.resources import container_limits, pod_memory_limit
+from nodeagent.pods.setup.pod_setup import PodSetup
 
 STATS_TIMEOUT = 10
 
 
-async def resize_pod(services: Services, prober: Prober, pod: Pod, now: PodState) -> None:
-    """The pod's cgroup grows before its containers do, and shrinks after them."""
-    await _check_memory_fits(services, pod, now)
-    await services.setup.resize(resize.widest(pod, now))
-    for container, run in resize.containers_behind(pod.spec, now):
-        await services.runtime.update_container(
-            run.id, await services.setup.container_resources(pod, container)
-        )
-        prober.note(run.id, resized_to=container.resources)
-    await services.setup.resize(pod)
-    services.journal.normal(pod.subject(), "ResizeCompleted", "Pod resize completed")
+class Resizer:
+    def __init__(self, runtime: Runtime, setup: PodSetup, journal: Journal) -> None:
+        self._runtime, self._setup, self._journal = runtime, setup, journal
 
+    async def resize_pod(self, pod: Pod, now: PodState) -> AsyncIterator[Resized]:
+        """The pod's cgroup grows before its containers do, and shrinks after them."""
+        await self._check_memory_fits(pod, now)
+        await self._setup.resize(resize.widest(pod, now))
+        for container, run in resize.containers_behind(pod.spec, now):
+            await self._runtime.update_container(
+                run.id, await self._setup.container_resources(pod, container)
+            )
+            yield Resized(run.id, container.resources)
+        await self._setup.resize(pod)
+        self._journal.normal(pod.subject(), "ResizeCompleted", "Pod resize completed")
 
-async def _check_memory_fits(services: Services, pod: Pod, now: PodState) -> None:
-    """Under cgroup v2 the kernel meets a limit below current use by killing."""
-    lowered = []
-    for container, run in resize.containers_behind(pod.spec, now):
-        before = resize.with_resources(pod, {container.name: now.resources_of(run)})
-        old = next(
-            container_limits(c).get("memory")
-            for c in before.spec.all_containers()
-            if c.name == container.name
-        )
-        new = container_limits(container).get("memory")
-        if new and (not old or new < old):
-            lowered.append((container.name, run.id, new))
-    if not lowered:
-        return
-    usage = await services.runtime.sandbox_usage(now.sandbox_id, STATS_TIMEOUT)
-    used = {container.id: container.memory for container in usage.containers}
-    for name, container_id, limit in lowered:
-        _require_room(f"container {name}", used.get(container_id), limit)
-    if pod_limit := pod_memory_limit(pod.spec):
-        _require_room("the pod", usage.memory, pod_limit)
+    async def _check_memory_fits(self, pod: Pod, now: PodState) -> None:
+        """Under cgroup v2 the kernel meets a limit below current use by killing."""
+        lowered = []
+        for container, run in resize.containers_behind(pod.spec, now):
+            before = resize.with_resources(pod, {container.name: now.resources_of(run)})
+            old = next(
+                container_limits(c).get("memory")
+                for c in before.spec.all_containers()
+                if c.name == container.name
+            )
+            new = container_limits(container).get("memory")
+            if new and (not old or new < old):
+                lowered.append((container.name, run.id, new))
+        if not lowered:
+            return
+        usage = await self._runtime.sandbox_usage(now.sandbox_id, STATS_TIMEOUT)
+        used = {container.id: container.memory for container in usage.containers}
+        for name, container_id, limit in lowered:
+            _require_room(f"container {name}", used.get(container_id), limit)
+        if pod_limit := pod_memory_limit(pod.spec):
+            _require_room("the pod", usage.memory, pod_limit)
 
 
 def _require_room(who: str, memory: MemoryUsage | None, limit: int) -> None:

@@ -1,4 +1,4 @@
-"""The lifecycle rules that the plan and the status share."""
+"""The lifecycle rules that a pod's actions and its status share."""
 
 from typing import Literal
 
@@ -36,7 +36,7 @@ def has_changed(container: Container, instance: Instance) -> bool:
 
 def grace_period(spec: PodSpec, now: PodState) -> int:
     own = spec.termination_grace_period_seconds if now.deletion_grace is None else now.deletion_grace
-    return min(own, now.verdict.grace) if now.verdict and now.verdict.grace is not None else own
+    return min(own, now.failure.grace) if now.failure and now.failure.grace is not None else own
 
 
 def back_off(ended: Instance, settings: PodSettings) -> float:
@@ -55,7 +55,7 @@ def next_back_off(delay: float, settings: PodSettings) -> float:
 
 def outcome(spec: PodSpec, now: PodState) -> Literal["Succeeded", "Failed"] | None:
     """How the pod's work has ended, or None while there is more to do. Sidecars do not count."""
-    if now.verdict:
+    if now.failure:
         return "Failed"
     for container in spec.init_containers:
         if (last := _final_run(spec, container, now)) and _has_failed(last, now):

@@ -1,92 +1,135 @@
-"""Runs a pod's steps as tasks beside its loop, so that a slow pull or hook never freezes its status."""
+"""Runs a pod's steps as tasks beside its loop, and keeps the back-off of those that fail.
+
+So a slow pull or hook never freezes the pod's status.
+"""
 
 import asyncio
 import logging
 from collections.abc import Callable
 
+from msgspec import structs
+
+from nodeagent.backoff import next_delay
 from nodeagent.cri.errors import Unavailable
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.clock import Clock
 from nodeagent.images.puller import ImageError
+from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
-from nodeagent.pods.lifecycle import setbacks, steps
+from nodeagent.model.text import encodable
+from nodeagent.pods.errors import SetupError
+from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.executor import Executor
-from nodeagent.pods.lifecycle.failures import StepFailed
-from nodeagent.pods.lifecycle.services import Services
-from nodeagent.pods.lifecycle.state import PodState, StepBackoff
+from nodeagent.pods.lifecycle.metrics import PodMetrics
+from nodeagent.pods.lifecycle.pod_actions import PodActions
+from nodeagent.pods.lifecycle.state import PULL_BACK_OFF, PodState, StepBackoff
+
+FIRST_PULL_DELAY, MAX_PULL_DELAY = 10, 300  # the kubelet's
+FIRST_DELAY, MAX_DELAY = 0.5, 10
+MESSAGE_BYTES = 4096  # it goes into the pod's status, and the API server limits the size of a pod
 
 log = logging.getLogger(__name__)
 
 
 class StepRunner:
-    def __init__(self, services: Services, executor: Executor, wake: Callable[[], None]) -> None:
-        self._services = services
-        self._executor = executor
-        self._succeeded: list[tuple[steps.Step, Pod]] = []
-        self._wake = wake
+    def __init__(
+        self,
+        executor: Executor,
+        view: RuntimeView,
+        clock: Clock,
+        journal: Journal,
+        metrics: PodMetrics,
+        wake: Callable[[], None],
+    ) -> None:
+        self._executor, self._view, self._clock = executor, view, clock
+        self._journal, self._metrics, self._wake = journal, metrics, wake
+        self._results: list[steps.StepResult] = []
+        # These are by slot.
         self._under_way: dict[str, tuple[steps.Step, asyncio.Task[None]]] = {}
         self._failed: dict[str, steps.Step] = {}
-        self.setbacks: dict[str, StepBackoff] = {}
+        self._backoffs: dict[str, StepBackoff] = {}
 
-    def still_busy(self) -> frozenset[str]:
-        """Ask before looking: a step counts as under way until a look that began after its end."""
+    def collect(self) -> tuple[frozenset[str], list[steps.StepResult]]:
+        """The slots that are busy, and the results since the last call.
+
+        Ask before looking: a step counts as under way until a look that began after its end.
+        """
         self._under_way = {slot: work for slot, work in self._under_way.items() if not work[1].done()}
-        return frozenset(self._under_way)
+        results, self._results = self._results, []
+        return frozenset(self._under_way), results
 
-    def take_successes(self) -> list[tuple[steps.Step, Pod]]:
-        """Each with the pod as it was when the step began."""
-        succeeded, self._succeeded = self._succeeded, []
-        return succeeded
+    def backoffs(self) -> dict[str, StepBackoff]:
+        return dict(self._backoffs)
 
-    def drop_overtaken_setbacks(self, seen: PodState) -> None:
+    @property
+    def awaits_pull(self) -> bool:
+        return any(backoff.reason == PULL_BACK_OFF for backoff in self._backoffs.values())
+
+    def end_backoff(self, slot: str) -> None:
+        self._backoffs.pop(slot, None)
+
+    def end_overtaken_backoffs(self, seen: PodState) -> None:
         for slot in [slot for slot, step in self._failed.items() if step.took_effect(seen)]:
             del self._failed[slot]
-            self.setbacks.pop(slot, None)
+            self.end_backoff(slot)
 
-    def interrupt(self, plan: steps.PodActions) -> None:
+    def retry_now(self) -> None:
+        """All but pulls."""
+        for slot, backoff in self._backoffs.items():
+            if backoff.reason != PULL_BACK_OFF:
+                self._backoffs[slot] = structs.replace(backoff, retry_at=0)
+                self._wake()
+
+    def interrupt(self, actions: PodActions) -> None:
         for step, task in self._under_way.values():
-            if plan.interrupts(step) and not task.cancelling():
+            if actions.interrupts(step) and not task.cancelling():
                 task.cancel()
 
-    def launch(self, step: steps.Step, pod: Pod, now: PodState, tasks: asyncio.TaskGroup) -> None:
-        task = tasks.create_task(self._attempt(step, pod, now), name=f"step-{pod.metadata.name}")
+    def launch(self, step: steps.Step, pod: Pod, now: PodState, ip: str, tasks: asyncio.TaskGroup) -> None:
+        task = tasks.create_task(self._attempt(step, pod, now, ip), name=f"step-{pod.metadata.name}")
         task.add_done_callback(lambda _: self._wake())
         self._under_way[step.slot] = (step, task)
 
-    async def _attempt(self, step: steps.Step, pod: Pod, now: PodState) -> None:
-        services = self._services
+    async def _attempt(self, step: steps.Step, pod: Pod, now: PodState, ip: str) -> None:
         log.debug("%s: %s because %s", pod.subject(), type(step).__name__, step.reason)
-        began, error_code = services.clock.monotonic(), ""
+        began, error_code = self._clock.monotonic(), ""
         try:
-            await self._executor.carry_out(step, pod, now)
+            async for result in self._executor.carry_out(step, pod, now, ip):
+                self._results.append(result)
+                if isinstance(result, steps.Resized):  # the others end their step, and that wakes the worker
+                    self._wake()
         except Unavailable:
-            services.view.look_again()
-            await asyncio.sleep(setbacks.FIRST_DELAY)
+            self._view.look_again()
+            await asyncio.sleep(FIRST_DELAY)
             return
-        except (ImageError, StepFailed) as error:
+        except (ImageError, SetupError) as error:
             self._failed[step.slot] = step
-            self._set_back(step, pod, error)
+            self._back_off(step, pod, error)
             error_code = error.reason
         else:
-            self.setbacks.pop(step.slot, None)
+            self.end_backoff(step.slot)
             if isinstance(step, steps.CreateSandbox):  # what failed in the old one says nothing of this
-                self.setbacks = {k: s for k, s in self.setbacks.items() if s.reason == setbacks.PULL_BACK_OFF}
-            self._succeeded.append((step, pod))
+                self._backoffs = {k: b for k, b in self._backoffs.items() if b.reason == PULL_BACK_OFF}
+            self._results.append(steps.Succeeded(step, pod))
         kind = "create" if isinstance(step, steps.CreateSandbox) else "sync"
-        services.meters.step_seconds.labels(kind).observe(services.clock.monotonic() - began)
+        self._metrics.step_seconds.labels(kind).observe(self._clock.monotonic() - began)
         if isinstance(step, steps.StartContainer):
-            services.meters.started(pod.spec, step.container, error_code)
+            self._metrics.started(pod.spec, step.container, error_code)
 
-    def _set_back(self, step: steps.Step, pod: Pod, error: ImageError | StepFailed) -> None:
-        journal, earlier, time = (
-            self._services.journal,
-            self.setbacks.get(step.slot),
-            self._services.clock.monotonic(),
-        )
+    def _back_off(self, step: steps.Step, pod: Pod, error: ImageError | SetupError) -> None:
         subject = pod.subject(step.slot if isinstance(step, steps.ContainerStep) else "")
-        if isinstance(error, StepFailed):
-            self.setbacks[step.slot] = setbacks.after_failure(error.reason, error.message, earlier, time)
-            journal.warning(subject, error.reason, error.message)
-            return
-        image = error.image
-        setback = self.setbacks[step.slot] = setbacks.after_image_error(error, image, earlier, time)
-        if setback.reason == setbacks.PULL_BACK_OFF:
-            journal.normal(subject, "BackOff", f'Back-off pulling image "{image}"')
+        reason, message, delays = error.reason, error.message, (FIRST_DELAY, MAX_DELAY)
+        if isinstance(error, SetupError):
+            self._journal.warning(subject, reason, message)
+        elif reason not in ("ErrImageNeverPull", "InvalidImageName", "ImageInspectError"):
+            backing_off = f'Back-off pulling image "{error.image}"'
+            self._journal.normal(subject, "BackOff", backing_off)
+            reason, message = PULL_BACK_OFF, f"{backing_off}: {reason}: {message}"
+            delays = (FIRST_PULL_DELAY, MAX_PULL_DELAY)
+        earlier = self._backoffs.get(step.slot)
+        delay = next_delay(earlier.delay if earlier and earlier.reason == reason else 0, *delays)
+        self._backoffs[step.slot] = StepBackoff(reason, _fit(message), delay, self._clock.monotonic() + delay)
+
+
+def _fit(message: str) -> str:
+    return encodable(message).encode()[:MESSAGE_BYTES].decode(errors="ignore")

@@ -1,4 +1,4 @@
-"""Makes a pod's sandboxes and starts its containers."""
+"""Makes sandboxes, starts containers and runs their postStart hooks."""
 
 import posixpath
 import re
@@ -7,85 +7,112 @@ from msgspec import json, structs
 
 from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable
 from nodeagent.cri.requests import ContainerConfig
+from nodeagent.cri.runtime import Runtime
+from nodeagent.cri.view import RuntimeView
+from nodeagent.host.seam import Host
+from nodeagent.images.puller import ImagePuller
+from nodeagent.journal import Journal
+from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Resources
-from nodeagent.pods.lifecycle import resize, steps
-from nodeagent.pods.lifecycle.failures import StepFailed, fails_as
-from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.errors import SetupError, step_fails_as
+from nodeagent.pods.lifecycle import steps
+from nodeagent.pods.lifecycle.handlers import Handlers, ProbeTarget, Unanswerable
+from nodeagent.pods.lifecycle.metrics import PodMetrics
 from nodeagent.pods.lifecycle.state import RESOURCES_ANNOTATION, RESTART_DELAY_ANNOTATION, PodState
 from nodeagent.pods.lifecycle.status import pod_ips
 from nodeagent.pods.paths import CONTAINER_LINKS, PodPaths
-from nodeagent.waiting import uninterrupted
+from nodeagent.pods.setup.pod_setup import PodSetup
+from nodeagent.pods.setup.pull_secrets import PullSecrets
+from nodeagent.waiting import Live, uninterrupted
 
 _LOG_NAME = re.compile(r"(\d{1,9})\.log")
 
 
 class Starter:
-    def __init__(self, services: Services, paths: PodPaths, failed_starts: set[str]) -> None:
-        self._services = services
-        self._runtime = services.runtime
-        self._journal = services.journal
-        self._paths = paths
-        self._failed_starts = failed_starts
-        self._is_prepared = False
+    def __init__(
+        self,
+        runtime: Runtime,
+        view: RuntimeView,
+        host: Host,
+        setup: PodSetup,
+        puller: ImagePuller,
+        pull_secrets: PullSecrets,
+        handlers: Handlers,
+        node: Live[Node],
+        journal: Journal,
+        metrics: PodMetrics,
+    ) -> None:
+        self._runtime, self._view, self._host = runtime, view, host
+        self._setup, self._puller, self._pull_secrets = setup, puller, pull_secrets
+        self._handlers, self._node, self._journal, self._metrics = handlers, node, journal, metrics
 
-    async def create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
-        if step.attempt:
-            self._journal.normal(pod.subject(), "SandboxChanged", f"Making a new sandbox: {step.reason}")
-        info = await self._services.view.connected()
+    async def require_network(self, pod: Pod) -> None:
+        info = await self._view.connected()
         if not pod.spec.host_network and not info.network_ready:
             info = await self._runtime.info()
             if not info.network_ready:
                 remedy = "add a CNI configuration to /etc/cni/net.d, or set hostNetwork"
-                raise StepFailed("NetworkNotReady", f"network is not ready: {info.network_message}; {remedy}")
-        await self._prepare(pod)
-        config = await self._services.setup.sandbox_config(pod, step.attempt)
-        self._services.meters.sandboxes.inc()
-        with self._services.meters.sandbox_errors.count_exceptions(RuntimeFailure):
+                raise SetupError("NetworkNotReady", f"network is not ready: {info.network_message}; {remedy}")
+
+    async def create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
+        config = await self._setup.sandbox_config(pod, step.attempt)
+        self._metrics.sandboxes.inc()
+        with self._metrics.sandbox_errors.count_exceptions(RuntimeFailure):
             await uninterrupted(self._runtime.run_sandbox(config))
 
-    async def start_container(self, pod: Pod, step: steps.StartContainer, now: PodState) -> None:
-        # An ephemeral container may mount a volume that no other did.
-        if now.resizing or not self._is_prepared or isinstance(step.container, EphemeralContainer):
-            await self._prepare(resize.widest(pod, now))
+    async def start_container(
+        self, pod: Pod, paths: PodPaths, step: steps.StartContainer, now: PodState
+    ) -> steps.StartFailed | None:
         if now.latest(step.slot) is None:
-            step = structs.replace(step, attempt=await self._runs_logged(step.slot))
+            step = structs.replace(step, attempt=await self._runs_logged(paths, step.slot))
         leftover = None if step.discards_leftover(now.sandbox_id) else step.leftover
         container_id = leftover.id if leftover else await self._create(pod, step, now)
-        with fails_as("RunContainerError"):
+        with step_fails_as("RunContainerError"):
             try:
-                await uninterrupted(self._run(pod, step, container_id))
+                await uninterrupted(self._run(pod, paths, step, container_id))
             except RuntimeFailure as error:
                 # An earlier start of a leftover may still be under way, so there an error proves nothing.
                 if leftover or isinstance(error, TimedOut | Unavailable):
                     raise
-                self._failed_starts.add(container_id)
                 self._journal.warning(pod.subject(step.slot), "Failed", f"Error: {error}")
+                return steps.StartFailed(container_id)
+        return None
 
-    async def _runs_logged(self, name: str) -> int:
+    async def post_start(self, pod: Pod, step: steps.RunPostStart, ip: str) -> steps.PostStartEnded:
+        hook, target = step.container.lifecycle.post_start, ProbeTarget(step.container, step.instance, ip)
+        assert hook
+        try:
+            failure = await self._handlers.hook(pod, hook, target)
+        except Unavailable:
+            raise
+        except (RuntimeFailure, Unanswerable) as error:
+            failure = str(error)
+        if failure:
+            message = f"PostStartHook failed: {failure}"
+            self._journal.warning(pod.subject(step.slot), "FailedPostStartHook", message)
+        return steps.PostStartEnded(step.instance.id, failure)
+
+    async def _runs_logged(self, paths: PodPaths, name: str) -> int:
         """Where the runtime and the record have both forgotten, the logs still count the earlier runs."""
-        host, folder = self._services.host, posixpath.dirname(self._paths.log(name, 0))
+        host, folder = self._host, posixpath.dirname(paths.log(name, 0))
         try:
             names = await host.offload_at(folder, host.files.names, folder)
         except FileNotFoundError:
             return 0
         return max((int(found[1]) + 1 for found in map(_LOG_NAME.match, names) if found), default=0)
 
-    async def _prepare(self, pod: Pod) -> None:
-        await self._services.setup.prepare(pod)
-        self._is_prepared = True
-
     async def _create(self, pod: Pod, step: steps.StartContainer, now: PodState) -> str:
-        services, container, subject = self._services, step.container, pod.subject(step.slot)
+        container, subject = step.container, pod.subject(step.slot)
         marks = {RESTART_DELAY_ANNOTATION: f"{step.restart_delay:g}"}
         if container.resources != Resources():
             marks[RESOURCES_ANNOTATION] = json.encode(container.resources).decode()
-        ips = pod_ips(pod.spec, now, services.node.value)
-        sandbox = await services.setup.sandbox_config(pod, now.sandboxes[0].attempt)
-        secrets = await services.pull_secrets.of(pod)
-        async with services.puller.ready(
+        ips = pod_ips(pod.spec, now, self._node.value)
+        sandbox = await self._setup.sandbox_config(pod, now.sandboxes[0].attempt)
+        secrets = await self._pull_secrets.of(pod)
+        async with self._puller.ready(
             subject, container.image, container.image_pull_policy, sandbox, secrets
         ) as image:
-            config = await services.setup.container_config(
+            config = await self._setup.container_config(
                 pod, container, sandbox, image, step.attempt, ips, marks
             )
             config = _aimed(config, container, now)
@@ -93,20 +120,20 @@ class Starter:
         self._journal.normal(subject, "Created", f"Created container: {container.name}")
         return created
 
-    async def _run(self, pod: Pod, step: steps.StartContainer, container_id: str) -> None:
+    async def _run(self, pod: Pod, paths: PodPaths, step: steps.StartContainer, container_id: str) -> None:
         subject = pod.subject(step.slot)
         try:
-            link = self._paths.log_link(step.slot, container_id)
-            await self._services.host.offload_at(CONTAINER_LINKS, self._link_log, step, link)
+            log, link = paths.log(step.slot, step.attempt), paths.log_link(step.slot, container_id)
+            await self._host.offload_at(CONTAINER_LINKS, self._link_log, log, link)
         except OSError as error:
             self._journal.warning(subject, "FailedLogLink", f"No link in {CONTAINER_LINKS}: {error.strerror}")
         await self._runtime.start_container(container_id)
         self._journal.normal(subject, "Started", f"Started container {step.slot}")
 
-    def _link_log(self, step: steps.StartContainer, link: str) -> None:
-        files = self._services.host.files
+    def _link_log(self, log: str, link: str) -> None:
+        files = self._host.files
         files.make_directory(CONTAINER_LINKS)
-        files.link(self._paths.log(step.slot, step.attempt), link)
+        files.link(log, link)
 
 
 def _aimed(config: ContainerConfig, container: Container, now: PodState) -> ContainerConfig:
@@ -116,6 +143,6 @@ def _aimed(config: ContainerConfig, container: Container, now: PodState) -> Cont
         return config
     target = now.latest(name)
     if target is None or target.state != "running":
-        raise StepFailed("CreateContainerConfigError", f"its target, container {name}, is not running")
+        raise SetupError("CreateContainerConfigError", f"its target, container {name}, is not running")
     namespaces = structs.replace(config.security.namespaces, pid="target", target_id=target.id)
     return structs.replace(config, security=structs.replace(config.security, namespaces=namespaces))

@@ -1,4 +1,4 @@
-"""All that is known about one pod at one moment. The plan and the status are functions of it."""
+"""All that is known about one pod at one moment. Its actions and its status are functions of it."""
 
 from typing import Literal
 
@@ -10,6 +10,9 @@ from nodeagent.model.pod import Resources
 RESTART_DELAY_ANNOTATION = "nodeagent.restart-delay"
 RESOURCES_ANNOTATION = "nodeagent.resources"
 WHOLE_POD = ""  # stands where a container's name would, for work on the pod itself
+PRUNING = "/prune"  # no container can have this name
+RESIZING = "/resize"
+PULL_BACK_OFF = "ImagePullBackOff"
 # Values of Health.failure, and so a stored format. The run is not at fault, and a new one always follows.
 IMAGE_CHANGED = "its image has changed"
 NEEDS_RESTART = "its resizePolicy asks for a restart"
@@ -83,17 +86,24 @@ class PodFailure(Struct, frozen=True, rename="camel", omit_defaults=True):
     disruption: bool = False  # no fault of the pod's: it gets the DisruptionTarget condition
 
 
+class ResizeRefusal(Struct, frozen=True):
+    """Why a pod is not allocated what its spec asks for. Stored in the pod's record."""
+
+    reason: Literal["Infeasible", "Deferred"]
+    message: str
+
+
 class PodState(Struct, frozen=True):
     sandboxes: tuple[Sandbox, ...] = ()  # ours, newest first
     ips: tuple[str, ...] = ()
     instances: dict[str, tuple[Instance, ...]] = {}  # by container name, newest first
     ended: dict[str, float] = {}  # by instance ID: when it exited, on the monotonic clock
     health: dict[str, Health] = {}  # by instance ID
-    setbacks: dict[str, StepBackoff] = {}  # by container name
+    backoffs: dict[str, StepBackoff] = {}  # by slot: a container's name, or one of those above
     busy: frozenset[str] = frozenset()  # container names with a step under way
     stopped_sandboxes: frozenset[str] = frozenset()  # a dead one holds its address until it is stopped
     admitted_at: float = 0  # monotonic
-    verdict: PodFailure | None = None
+    failure: PodFailure | None = None
     finished: bool = False  # the outcome is recorded, and volumes and cgroup are released
     unwanted: bool = False  # no source lists it any more
     deleted: bool = False  # it is to stop, and stays listed until it has
@@ -101,7 +111,7 @@ class PodState(Struct, frozen=True):
     purge: bool = False  # the disk is short: a finished pod keeps no dead container
     discarded: frozenset[str] = frozenset()  # IDs of dead containers whose disk space is needed
     resizing: bool = False  # its allocation has changed, and its cgroup has yet to follow
-    resize_refusal: PodFailure | None = None  # why it is not allocated what its spec asks for
+    resize_refusal: ResizeRefusal | None = None
 
     @property
     def is_leaving(self) -> bool:

@@ -1,4 +1,4 @@
-"""Derives a pod's status from its situation. Pure: no I/O and no clock."""
+"""Derives a pod's status, conditions included, from its state. Pure: no I/O and no clock."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,8 +11,8 @@ from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec
 from nodeagent.model.times import format_duration, rfc3339
 from nodeagent.pods.lifecycle import rules
-from nodeagent.pods.lifecycle.conditions import pod_conditions
-from nodeagent.pods.lifecycle.state import WHOLE_POD, Health, Instance, PodState
+from nodeagent.pods.lifecycle.resize import containers_behind
+from nodeagent.pods.lifecycle.state import NEEDS_RESTART, RESIZING, WHOLE_POD, Health, Instance, PodState
 from nodeagent.pods.resources import qos_class
 
 _NOT_LOCATED = "The container could not be located when the pod was terminated"
@@ -24,6 +24,9 @@ _NO_TRACE = (
 MUST_HAVE_COMPLETED = api.State(terminated=api.Terminated(0, None, None, "Completed", _NO_TRACE))
 HANDOVER_SECONDS = 10  # for which a run that we have stopped is still shown, while its successor starts
 _HIGHEST_ID = 2**31 - 1  # the API server refuses a status with a higher user or group
+
+_Outcome = tuple[bool, str, str]  # of a condition: holds, reason, message
+_HOLDS: _Outcome = (True, "", "")
 
 
 class StatusContext(Struct, frozen=True):
@@ -53,8 +56,8 @@ def pod_status(pod: Pod, now: PodState, before: api.PodStatus | None, around: St
         ips = tuple(address.ip for address in before.pod_ips)
     status = api.PodStatus(
         phase=before.phase if before and had_ended else _phase(spec, now, inits),
-        reason=now.verdict.reason if now.verdict else "",
-        message=now.verdict.message if now.verdict else "",
+        reason=now.failure.reason if now.failure else "",
+        message=now.failure.message if now.failure else "",
         host_ip=host_ips[0] if host_ips else "",
         host_ips=tuple(map(api.Address, host_ips)),
         pod_ip=ips[0] if ips else "",
@@ -66,7 +69,7 @@ def pod_status(pod: Pod, now: PodState, before: api.PodStatus | None, around: St
         qos_class=qos_class(spec),
         observed_generation=0 if pod.is_static else pod.metadata.generation,
     )
-    conditions = pod_conditions(pod, status, now, before.conditions if before else (), rfc3339(around.wall))
+    conditions = _conditions(pod, status, now, before.conditions if before else (), rfc3339(around.wall))
     return structs.replace(status, conditions=conditions)
 
 
@@ -86,7 +89,7 @@ def _was_stopped(instance_id: str, now: PodState) -> bool:
 
 def _only_clean_up_is_left(spec: PodSpec, now: PodState) -> bool:
     """A disk that refuses the clean-up must not hide that the pod has ended."""
-    is_stuck = WHOLE_POD in now.setbacks and now.is_quiet and not now.busy
+    is_stuck = WHOLE_POD in now.backoffs and now.is_quiet and not now.busy
     return is_stuck and (now.is_leaving or rules.outcome(spec, now) is not None)
 
 
@@ -165,7 +168,7 @@ def _container_status(
 
 def _has_had_its_turn(spec: PodSpec, container: Container, now: PodState) -> bool:
     is_init = container in spec.init_containers and not container.is_sidecar
-    return is_init and container.name not in now.setbacks and any(now.latest(c.name) for c in spec.containers)
+    return is_init and container.name not in now.backoffs and any(now.latest(c.name) for c in spec.containers)
 
 
 def _is_handing_over(
@@ -177,7 +180,7 @@ def _is_handing_over(
         and _was_stopped(last.id, now)
         and around.monotonic < now.ended[last.id] + HANDOVER_SECONDS
         and any(sandbox.ready and sandbox.id == last.sandbox_id for sandbox in now.sandboxes)
-        and container.name not in now.setbacks
+        and container.name not in now.backoffs
         and not (now.finished or now.is_leaving or rules.outcome(spec, now))
         and rules.runs_again(spec, container, last, now)
         and not _back_off(last, now, around)
@@ -229,12 +232,12 @@ def _waiting(
 ) -> api.Waiting | None:
     """Why the container is not running, if it is meant to."""
     spec = pod.spec
-    held_up = now.setbacks.get(WHOLE_POD)
+    held_up = now.backoffs.get(WHOLE_POD)
     reason = "PodInitializing" if spec.init_containers else "ContainerCreating"
     not_yet = api.Waiting(reason, held_up.message if held_up else "")
-    setback = now.setbacks.get(container.name)
+    backoff = now.backoffs.get(container.name)
     if last is None:
-        return api.Waiting(setback.reason, setback.message) if setback and not now.finished else not_yet
+        return api.Waiting(backoff.reason, backoff.message) if backoff and not now.finished else not_yet
     health = now.health_of(last)
     awaits_hook = _awaits_hook(container, health)
     if last.is_alive:
@@ -243,8 +246,8 @@ def _waiting(
         return None
     runs_again = rules.runs_again(spec, container, last, now)
     starts_over = container in spec.init_containers and last.sandbox_id != now.sandbox_id
-    if setback and (runs_again or starts_over):
-        return api.Waiting(setback.reason, setback.message)
+    if backoff and (runs_again or starts_over):
+        return api.Waiting(backoff.reason, backoff.message)
     if not runs_again:
         return None  # an init container that starts over stays completed until it does, as in the kubelet
     if starts_over:
@@ -259,3 +262,91 @@ def _waiting(
     # Not `terminated`: with code 0, or under Never, the API server would hold it to that for good.
     hook_failed = awaits_hook and not health.is_replaced
     return api.Waiting("PostStartHookError", health.failure) if hook_failed else not_yet
+
+
+def _conditions(
+    pod: Pod, status: api.PodStatus, now: PodState, before: Sequence[api.Condition], time: str
+) -> tuple[api.Condition, ...]:
+    """In the kubelet's order and words."""
+    spec = pod.spec
+    earlier = {condition.type: condition for condition in before}
+    was_initialised = "Initialized" in earlier and earlier["Initialized"].status == "True"
+    containers_ready = _containers_ready(spec, status)
+    outcomes = {
+        "PodReadyToStartContainers": (bool(now.sandboxes and now.sandboxes[0].ready), "", ""),
+        "Initialized": _initialised(spec, status, was_initialised),
+        "Ready": containers_ready,
+        "ContainersReady": containers_ready,
+        "PodScheduled": _HOLDS,
+    }
+    if containers_ready == _HOLDS:
+        outcomes["Ready"] = _gates(
+            spec, pod.gate_conditions | {name: outcome[0] for name, outcome in outcomes.items()}
+        )
+    outcomes |= _passing(spec, now)
+    conditions = []
+    for name, (holds, reason, message) in outcomes.items():
+        old = earlier.get(name)
+        since = old.last_transition_time if old and (old.status == "True") == holds else time
+        conditions.append(
+            api.Condition(
+                name, "True" if holds else "False", None, since, reason, message, status.observed_generation
+            )
+        )
+    return tuple(conditions)
+
+
+def _passing(spec: PodSpec, now: PodState) -> dict[str, _Outcome]:
+    """The conditions that a pod has only while they hold."""
+    outcomes: dict[str, _Outcome] = {}
+    if now.failure and now.failure.disruption:
+        outcomes["DisruptionTarget"] = (True, "TerminationByKubelet", now.failure.message)
+    if now.finished:
+        return outcomes
+    if now.resize_refusal:
+        outcomes["PodResizePending"] = (True, now.resize_refusal.reason, now.resize_refusal.message)
+    if now.resizing or containers_behind(spec, now) or _restarts_for_its_size(now):
+        backoff = now.backoffs.get(RESIZING)
+        outcomes["PodResizeInProgress"] = (True, "Error", backoff.message) if backoff else _HOLDS
+    return outcomes
+
+
+def _restarts_for_its_size(now: PodState) -> bool:
+    last_runs = (next((run for run in runs if run.has_run), None) for runs in now.instances.values())
+    return any(run and now.health_of(run).failure == NEEDS_RESTART for run in last_runs)
+
+
+def _initialised(spec: PodSpec, status: api.PodStatus, was_initialised: bool) -> _Outcome:
+    if status.phase == "Succeeded":
+        return True, "PodCompleted", ""
+    incomplete = [
+        container.name
+        for container, state in zip(spec.init_containers, status.init_container_statuses, strict=True)
+        if not (state.started if container.is_sidecar else state.ready)
+    ]
+    if not incomplete or was_initialised or any(state.container_id for state in status.container_statuses):
+        return _HOLDS
+    return False, "ContainersNotInitialized", f"containers with incomplete status: [{' '.join(incomplete)}]"
+
+
+def _containers_ready(spec: PodSpec, status: api.PodStatus) -> _Outcome:
+    if status.finished:
+        return False, "PodCompleted" if status.phase == "Succeeded" else "PodFailed", ""
+    ready = {
+        state.name for state in status.init_container_statuses + status.container_statuses if state.ready
+    }
+    serving = [c for c in spec.init_containers if c.is_sidecar] + list(spec.containers)
+    if unready := [container.name for container in serving if container.name not in ready]:
+        return False, "ContainersNotReady", f"containers with unready status: [{' '.join(unready)}]"
+    return _HOLDS
+
+
+def _gates(spec: PodSpec, holding: dict[str, bool]) -> _Outcome:
+    unmet = []
+    for gate in spec.readiness_gates:
+        name = gate.condition_type
+        if name not in holding:
+            unmet.append(f'corresponding condition of pod readiness gate "{name}" does not exist.')
+        elif not holding[name]:
+            unmet.append(f'the status of pod readiness gate "{name}" is not "True", but False')
+    return (False, "ReadinessGatesNotReady", ", ".join(unmet)) if unmet else _HOLDS

@@ -1,12 +1,9 @@
-"""The steps of a pod's plan. Each carries its reason."""
+"""The steps of a pod's actions, each with its reason, and the results that they hand back."""
 
 from msgspec import Struct
 
-from nodeagent.model.pod import Container
-from nodeagent.pods.lifecycle.state import WHOLE_POD, Instance, PodFailure, PodState
-
-TIDYING = "/tidy"  # no container can have this name
-RESIZING = "/resize"
+from nodeagent.model.pod import Container, Pod, Resources
+from nodeagent.pods.lifecycle.state import PRUNING, RESIZING, WHOLE_POD, Instance, PodFailure, PodState
 
 
 class Step(Struct, frozen=True):
@@ -48,7 +45,7 @@ class StopPod(Step, frozen=True):
 
 
 class FailPod(Step, frozen=True):
-    verdict: PodFailure
+    failure: PodFailure
 
 
 class FinishPod(Step, frozen=True):
@@ -98,13 +95,15 @@ class StopContainer(ContainerStep, frozen=True):
         return all(instance.id != self.instance.id for instance in now.alive)
 
 
-class Tidy(Step, frozen=True):
+class Prune(Step, frozen=True):
+    """Remove dead containers with their logs, and dead sandboxes."""
+
     instances: tuple[Instance, ...]
     sandbox_ids: tuple[str, ...]
 
     @property
     def slot(self) -> str:
-        return TIDYING
+        return PRUNING
 
 
 class Resize(Step, frozen=True):
@@ -115,13 +114,26 @@ class Resize(Step, frozen=True):
         return RESIZING
 
 
-class PodActions(Struct, frozen=True):
-    steps: tuple[Step, ...] = ()
-    wake_at: float | None = None  # when the plan would change with nothing else changing
-    interrupt_starts: bool = False  # give up pulls and postStart hooks that are under way
-    longest_grace: int | None = None  # begin again any stop under way that allows longer
+class StartFailed(Struct, frozen=True):
+    """The runtime answered the call to start this run with an error."""
 
-    def interrupts(self, step: Step) -> bool:
-        if isinstance(step, StopPod | StopContainer):
-            return self.longest_grace is not None and step.grace > self.longest_grace
-        return self.interrupt_starts and isinstance(step, StartContainer | RunPostStart)
+    instance_id: str
+
+
+class PostStartEnded(Struct, frozen=True):
+    instance_id: str
+    failure: str  # empty if it passed
+
+
+class Resized(Struct, frozen=True):
+    instance_id: str
+    resources: Resources
+
+
+class Succeeded(Struct, frozen=True):
+    step: Step
+    pod: Pod  # as it was when the step began
+
+
+# What a step hands back to its worker, because no look at the runtime would show it.
+StepResult = StartFailed | PostStartEnded | Resized | Succeeded

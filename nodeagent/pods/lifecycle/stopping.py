@@ -1,53 +1,115 @@
-"""Stops containers gracefully: hooks, order and the grace period."""
+"""Stops containers gracefully, with hooks, order and grace period, and removes what they leave."""
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from posixpath import dirname
 
 from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.runtime import Runtime
+from nodeagent.host.clock import Clock
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
 from nodeagent.model.pod import Hook, Pod
-from nodeagent.pods.lifecycle.actions import ProbeTarget, Unanswerable, run_hook
-from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.errors import SetupError
+from nodeagent.pods.lifecycle import steps
+from nodeagent.pods.lifecycle.handlers import Handlers, ProbeTarget, Unanswerable
 from nodeagent.pods.lifecycle.state import Instance
+from nodeagent.pods.logs.files import remove_logs
+from nodeagent.pods.paths import PodPaths
+from nodeagent.pods.setup.pod_setup import PodSetup
 
 MINIMUM_GRACE = 2  # the kubelet leaves this long between SIGTERM and SIGKILL, whatever hooks used up
 
 
-async def stop_containers(
-    services: Services, pod: Pod, ip: str, instances: Sequence[Instance], grace: int, reason: str
-) -> None:
-    """All at once, but sidecars after the rest and in reverse order. They share one grace period."""
-    deadline = services.clock.monotonic() + grace
-    containers = {container.name: container for container in pod.spec.all_containers()}
-    sidecars = [container.name for container in pod.spec.init_containers if container.is_sidecar]
+class Stopper:
+    def __init__(
+        self,
+        runtime: Runtime,
+        host: Host,
+        setup: PodSetup,
+        handlers: Handlers,
+        clock: Clock,
+        journal: Journal,
+        owner: str,
+    ) -> None:
+        """`owner` is our --root-dir, as our sandboxes' label has it."""
+        self._runtime, self._host, self._setup, self._handlers = runtime, host, setup, handlers
+        self._clock, self._journal, self._owner = clock, journal, owner
 
-    def left() -> float:
-        return max(0, deadline - services.clock.monotonic())
+    async def stop_pod(self, pod: Pod, step: steps.StopPod, ip: str) -> None:
+        await self.stop_containers(pod, ip, step.instances, step.grace, step.reason)
+        for sandbox_id in step.sandbox_ids:
+            await self._runtime.stop_sandbox(sandbox_id)
 
-    async def stop(instance: Instance, after: list[asyncio.Task[None]]) -> None:
-        subject = pod.subject(instance.name)
-        services.journal.normal(subject, "Killing", f"Stopping container {instance.name}: {reason}")
-        container = containers.get(instance.name)
-        if container and container.lifecycle.pre_stop and grace > 0:
-            target = ProbeTarget(container, instance, ip)
-            if failure := await _pre_stop(services, pod, container.lifecycle.pre_stop, target, left()):
-                services.journal.warning(subject, "FailedPreStopHook", f"PreStopHook failed: {failure}")
-        if after:
-            await asyncio.wait(after, timeout=left())
-        await services.runtime.stop_container(instance.id, max(MINIMUM_GRACE, math.ceil(left())))
+    async def stop_containers(
+        self, pod: Pod, ip: str, instances: Sequence[Instance], grace: int, reason: str
+    ) -> None:
+        """All at once, but sidecars after the rest and in reverse order. They share one grace period."""
+        deadline = self._clock.monotonic() + grace
+        containers = {container.name: container for container in pod.spec.all_containers()}
+        sidecars = [container.name for container in pod.spec.init_containers if container.is_sidecar]
 
-    stops = [asyncio.create_task(stop(i, [])) for i in instances if i.name not in sidecars]
-    for name in reversed(sidecars):
-        stops += [asyncio.create_task(stop(i, list(stops))) for i in instances if i.name == name]
-    for result in await asyncio.gather(*stops, return_exceptions=True):
-        if result:
-            raise result
+        def left() -> float:
+            return max(0, deadline - self._clock.monotonic())
 
+        async def stop(instance: Instance, after: list[asyncio.Task[None]]) -> None:
+            subject = pod.subject(instance.name)
+            self._journal.normal(subject, "Killing", f"Stopping container {instance.name}: {reason}")
+            container = containers.get(instance.name)
+            if container and container.lifecycle.pre_stop and grace > 0:
+                target = ProbeTarget(container, instance, ip)
+                if failure := await self._pre_stop(pod, container.lifecycle.pre_stop, target, left()):
+                    self._journal.warning(subject, "FailedPreStopHook", f"PreStopHook failed: {failure}")
+            if after:
+                await asyncio.wait(after, timeout=left())
+            await self._runtime.stop_container(instance.id, max(MINIMUM_GRACE, math.ceil(left())))
 
-async def _pre_stop(services: Services, pod: Pod, hook: Hook, target: ProbeTarget, seconds: float) -> str:
-    try:
-        return await run_hook(services, pod, hook, target, seconds)
-    except TimeoutError:
-        return "it used up the grace period"
-    except (RuntimeFailure, Unanswerable) as error:
-        return str(error)
+        stops = [asyncio.create_task(stop(i, [])) for i in instances if i.name not in sidecars]
+        for name in reversed(sidecars):
+            stops += [asyncio.create_task(stop(i, list(stops))) for i in instances if i.name == name]
+        for result in await asyncio.gather(*stops, return_exceptions=True):
+            if result:
+                raise result
+
+    async def _pre_stop(self, pod: Pod, hook: Hook, target: ProbeTarget, seconds: float) -> str:
+        try:
+            return await self._handlers.hook(pod, hook, target, seconds)
+        except TimeoutError:
+            return "it used up the grace period"
+        except (RuntimeFailure, Unanswerable) as error:
+            return str(error)
+
+    async def clean_up(self, pod: Pod, paths: PodPaths, step: steps.Step) -> None:
+        if any(sandbox.owner != self._owner for sandbox in await self._runtime.sandboxes(pod.uid)):
+            raise SetupError(
+                "NameTaken", "Another's sandbox has this pod's UID, so its cgroup and files stay"
+            )
+        if isinstance(step, steps.Prune):
+            for instance in step.instances:
+                await self.remove_container(pod, paths, instance)
+        if isinstance(step, steps.Prune | steps.RemovePod):
+            for sandbox_id in step.sandbox_ids:
+                await self._runtime.stop_sandbox(sandbox_id)
+                await self._runtime.remove_sandbox(sandbox_id)
+        if isinstance(step, steps.FinishPod):
+            await self._setup.release(pod)
+        if isinstance(step, steps.RemovePod):
+            await self._setup.remove(pod)
+
+    async def remove_container(self, pod: Pod, paths: PodPaths, instance: Instance) -> None:
+        """Files first: once the container has gone, only the pod's removal leads back to them."""
+        host, name = self._host, instance.name
+        removals: dict[str, Callable[[str], None]] = {
+            paths.log_link(name, instance.id): host.files.remove,
+            paths.termination_message(name, instance.attempt): host.files.remove,
+            paths.log(name, instance.attempt): partial(remove_logs, host.files),
+        }
+        for path, remove in removals.items():
+            try:
+                await host.offload_at(dirname(path), remove, path)
+            except OSError as error:
+                message = f"Cannot remove {path}: {error.strerror}. It stays until the pod is removed."
+                self._journal.warning(pod.subject(name), "FailedCleanUp", message)
+        await self._runtime.remove_container(instance.id)

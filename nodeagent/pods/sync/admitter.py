@@ -14,7 +14,7 @@ from nodeagent.model.pod import Pod
 from nodeagent.pods.admission import AdmittedPods, Rejection, admit, check_room
 from nodeagent.pods.hooks import PodHook
 from nodeagent.pods.lifecycle.resize import resources_by_name, with_resources
-from nodeagent.pods.lifecycle.state import WHOLE_POD, PodFailure
+from nodeagent.pods.lifecycle.state import WHOLE_POD, ResizeRefusal
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.resources import pod_requests, qos_class
 from nodeagent.pods.sync.ownership import Ownership, Place, places_of
@@ -129,22 +129,22 @@ class Admitter:
                 for hook in reversed(self._hooks):
                     await self._tell(hook, hook.unreserve, pod)
 
-    def allocate(self, wanted: Pod, worker: PodWorker) -> tuple[Pod, PodFailure | None]:
+    def allocate(self, wanted: Pod, worker: PodWorker) -> tuple[Pod, ResizeRefusal | None]:
         """The pod with the resources that it may have, and why those are not the ones it asks for."""
         allocated = resources_by_name(worker.pod.spec)
         if resources_by_name(wanted.spec) == allocated:
             return wanted, None
         others = self._admitted.other_than(wanted)
         if wanted.is_static:
-            refusal = PodFailure(
+            refusal = ResizeRefusal(
                 "Infeasible", "A static pod cannot be resized. Remove metadata.uid from its manifest."
             )
         elif RESIZE_GATE not in self._settings.value.gates:
-            refusal = PodFailure("Infeasible", f"The feature gate {RESIZE_GATE} is off on this node.")
+            refusal = ResizeRefusal("Infeasible", f"The feature gate {RESIZE_GATE} is off on this node.")
         elif rejection := check_room(wanted, AdmittedPods(), self._node.value):
-            refusal = PodFailure("Infeasible", rejection.message)
+            refusal = ResizeRefusal("Infeasible", rejection.message)
         elif (rejection := check_room(wanted, others, self._node.value)) and rejection.reason != "OutOfpods":
-            refusal = PodFailure("Deferred", rejection.message)
+            refusal = ResizeRefusal("Deferred", rejection.message)
         else:
             return wanted, None
         return with_resources(wanted, allocated), refusal
@@ -235,8 +235,8 @@ def _name_clash(pod: Pod, foreign: Iterable[Sandbox]) -> Rejection | None:
 
 
 def _is_stuck_in_clean_up(worker: PodWorker) -> bool:
-    now = worker.situation
-    return bool(now and now.is_leaving and worker.status.finished and WHOLE_POD in now.setbacks)
+    now = worker.state
+    return bool(now and now.is_leaving and worker.status.finished and WHOLE_POD in now.backoffs)
 
 
 def _yields_to(pod: Pod, critical: Pod) -> bool:

@@ -9,7 +9,7 @@ from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.admission import Rejection
-from nodeagent.pods.lifecycle.plan import DEADLINE_EXCEEDED
+from nodeagent.pods.lifecycle.pod_actions import DEADLINE_EXCEEDED
 from nodeagent.pods.lifecycle.state import PodFailure, PodState
 from nodeagent.pods.lifecycle.status import StatusContext, pod_status
 from nodeagent.pods.resources import qos_class
@@ -21,16 +21,16 @@ def held_back_status(
     pod: Pod, rejection: Rejection, earlier: PodStatus | None, around: StatusContext
 ) -> PodStatus:
     start_time = earlier.start_time if earlier else rfc3339(around.wall)
-    verdict = _verdict(pod, rejection, deadline_of(pod, start_time), around.wall)
-    said = verdict or rejection
+    failure = _failure(pod, rejection, deadline_of(pod, start_time), around.wall)
+    said = failure or rejection
     # The kubelet would have admitted it. One that it refuses, or has yet to judge, shows no containers.
     waits_for_a_lack = bool(rejection.reason) and not rejection.lasting
     if pod.spec.containers and (waits_for_a_lack or (earlier and earlier.container_statuses)):
-        before = None if earlier and earlier.finished and not verdict else earlier
-        status = pod_status(pod, PodState(verdict=verdict, finished=bool(verdict)), before, around)
+        before = None if earlier and earlier.finished and not failure else earlier
+        status = pod_status(pod, PodState(failure=failure, finished=bool(failure)), before, around)
     else:
         status = PodStatus(
-            phase="Failed" if verdict else "Pending",
+            phase="Failed" if failure else "Pending",
             qos_class=qos_class(pod.spec),
             observed_generation=0 if pod.is_static else pod.metadata.generation,
         )
@@ -61,7 +61,7 @@ def _failed_mount(rejection: Rejection) -> str:
     return f"Unable to attach or mount volumes: {lists}: {rejection.message}"
 
 
-def _verdict(pod: Pod, rejection: Rejection, deadline: float | None, wall: float) -> PodFailure | None:
+def _failure(pod: Pod, rejection: Rejection, deadline: float | None, wall: float) -> PodFailure | None:
     """None while it waits."""
     if rejection.lasting:
         return PodFailure(rejection.reason, f"Pod was rejected: {rejection.message}")

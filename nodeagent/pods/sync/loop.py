@@ -103,8 +103,7 @@ class SyncLoop:
     def restart(self, uid: str) -> None:
         """Stop a static pod that is still wanted, so that it starts anew."""
         if worker := self._workers.get(uid):
-            worker.retire()
-            worker.leaves_remains = _lives_on(worker.pod, self._sources.get(uid))
+            worker.retire(keep_files=_lives_on(worker.pod, self._sources.get(uid)))
             self._look_at([uid])
 
     def fault(self) -> str:
@@ -264,7 +263,7 @@ class SyncLoop:
 
     def _update(self, worker: PodWorker, wanted: Pod | None) -> None:
         if worker.unwanted:
-            worker.leaves_remains = _lives_on(worker.pod, wanted)
+            worker.retire(keep_files=_lives_on(worker.pod, wanted))
         elif wanted:
             self._unallocated[wanted.uid] = None
             with self._apart(worker.pod):
@@ -387,7 +386,7 @@ class SyncLoop:
                 break
             await asyncio.sleep(RETRY_SECONDS)
         pod = worker.pod
-        if worker.has_left_remains:
+        if worker.has_kept_files:
             self._restarting.add(pod.uid)
             self._leftovers.add_folder(pod.metadata)  # in case it is never admitted again
         else:

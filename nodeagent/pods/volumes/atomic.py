@@ -44,7 +44,7 @@ def publish(context: PodContext, name: str, volume: str, payload: Payload) -> No
         _make_missing(files, f"{volume}/{current}", inner)
         context.apply_fs_group(volume, read_only=True)
         files.link(current, f"{volume}/{DATA}")
-    _tidy(files, volume, current, visible)
+    _prune(files, volume, current, visible)
     make_mount_points(context, name, volume)
 
 
@@ -110,7 +110,7 @@ def _version_name(nanoseconds: int) -> str:
     return f"..{datetime.fromtimestamp(seconds, UTC):%Y_%m_%d_%H_%M_%S}.{rest:09}"
 
 
-def _tidy(files: Files, volume: str, current: str, visible: set[str]) -> None:
+def _prune(files: Files, volume: str, current: str, visible: set[str]) -> None:
     """Link what is visible; drop other links and older versions."""
     present = set(files.names(volume))
     for name in sorted(visible - present):

@@ -208,17 +208,17 @@ def from_api(**spec):
 
 
 def test_only_a_no_execute_taint_keeps_a_pod_out_and_never_a_static_one():
-    def verdict(pod, effect="NoExecute"):
+    def refusal(pod, effect="NoExecute"):
         rejection = admit(
             pod, AdmittedPods(), replace(NODE, taints=(Taint("busy", effect, "yes"),)), Settings()
         )
         return rejection.reason if rejection else None
 
-    assert verdict(from_api()) == "TaintToleration"
-    assert verdict(from_api(tolerations=[{"key": "busy", "value": "no"}])) == "TaintToleration"
-    assert verdict(from_api(tolerations=[{"key": "busy", "value": "yes"}])) is None
-    assert verdict(from_api(), "NoSchedule") is None
-    assert verdict(make_pod("web")) is None
+    assert refusal(from_api()) == "TaintToleration"
+    assert refusal(from_api(tolerations=[{"key": "busy", "value": "no"}])) == "TaintToleration"
+    assert refusal(from_api(tolerations=[{"key": "busy", "value": "yes"}])) is None
+    assert refusal(from_api(), "NoSchedule") is None
+    assert refusal(make_pod("web")) is None
 
 
 def test_an_extended_resource_is_counted_if_the_node_lists_it():

@@ -1,4 +1,4 @@
-"""What holds of the plan for any situation, likely or not."""
+"""What holds of the plan for any state, likely or not."""
 
 import random
 from collections import Counter
@@ -6,7 +6,7 @@ from collections import Counter
 from nodeagent.config.settings import PodSettings
 from nodeagent.cri.state import Sandbox
 from nodeagent.pods.lifecycle import steps
-from nodeagent.pods.lifecycle.plan import plan_pod
+from nodeagent.pods.lifecycle.pod_actions import compute_pod_actions
 from nodeagent.pods.lifecycle.state import WHOLE_POD, Health, Instance, PodFailure, PodState, StepBackoff
 from tests.support.pods import make_pod
 
@@ -33,7 +33,7 @@ def any_runs(chance, name, sandboxes):
     return tuple(runs)
 
 
-def any_situation(chance, spec):
+def any_state(chance, spec):
     def rarely(share=0.08):
         return chance.random() < share
 
@@ -51,11 +51,11 @@ def any_situation(chance, spec):
         instances,
         ended={key: NOW - chance.choice([0, 5, 500]) for key in ids},
         health={key: Health(rarely(0.7), rarely(0.7), failure="probe" * rarely()) for key in ids},
-        setbacks={slot: StepBackoff("", "", 1, NOW + 1) for slot in (WHOLE_POD, *names) if rarely()},
+        backoffs={slot: StepBackoff("", "", 1, NOW + 1) for slot in (WHOLE_POD, *names) if rarely()},
         busy=frozenset(slot for slot in (WHOLE_POD, *names) if rarely(0.05)),
         stopped_sandboxes=frozenset(each.id for each in sandboxes if not each.ready and rarely(0.8)),
         admitted_at=NOW - chance.choice([0, 50, 200]),
-        verdict=PodFailure("Evicted", "no room") if rarely() else None,
+        failure=PodFailure("Evicted", "no room") if rarely() else None,
         finished=rarely(0.15),
         unwanted=rarely(0.15),
         deleted=rarely(),
@@ -81,10 +81,10 @@ def check_start(step, spec, now):
 
 
 def check(step, spec, now):
-    is_ending = now.finished or now.is_leaving or now.verdict
+    is_ending = now.finished or now.is_leaving or now.failure
     assert step.reason
     if not isinstance(step, steps.FailPod):
-        assert step.slot not in now.busy and step.slot not in now.setbacks
+        assert step.slot not in now.busy and step.slot not in now.backoffs
     match step:
         case steps.StartContainer():
             assert not is_ending
@@ -103,7 +103,7 @@ def check(step, spec, now):
             assert now.is_quiet and not now.busy
         case steps.RemovePod():
             assert now.unwanted and now.finished and now.is_quiet and not now.busy
-        case steps.Tidy():
+        case steps.Prune():
             assert not any(run.is_alive for run in step.instances)
             assert not any(run.sandbox_id in step.sandbox_ids for run in now.alive)
             assert (now.is_quiet and now.purge) or not any(
@@ -115,8 +115,8 @@ def test_no_plan_doubles_revives_or_removes_what_runs():
     chance, kinds = random.Random(8), Counter()
     for _ in range(3000):
         spec = chance.choice(SPECS)
-        now = any_situation(chance, spec)
-        plan = plan_pod(spec, now, PodSettings(), NOW)
+        now = any_state(chance, spec)
+        plan = compute_pod_actions(spec, now, PodSettings(), NOW)
         assert plan.wake_at is None or plan.wake_at > NOW
         assert len({step.slot for step in plan.steps}) == len(plan.steps)
         if now.unwanted and not now.busy:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from nodeagent.config.settings import PodSettings
 from nodeagent.model.pod import Container, PodSpec
@@ -15,7 +15,7 @@ from nodeagent.pods.lifecycle.state import (
     PodFailure,
     PodState,
 )
-from nodeagent.pods.lifecycle.steps import PodActions, Step
+from nodeagent.pods.lifecycle.steps import Step
 
 DEADLINE_EXCEEDED = PodFailure(
     "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
@@ -29,11 +29,23 @@ _SPACE_NEEDED = "their disk space is needed"
 Proposal = tuple[Step, float]
 
 
-def plan_pod(spec: PodSpec, now: PodState, settings: PodSettings, time: float) -> PodActions:
+class PodActions(Struct, frozen=True):
+    steps: tuple[Step, ...] = ()
+    wake_at: float | None = None  # when they would change with nothing else changing
+    interrupt_starts: bool = False  # give up pulls and postStart hooks that are under way
+    longest_grace: int | None = None  # begin again any stop under way that allows longer
+
+    def interrupts(self, step: Step) -> bool:
+        if isinstance(step, steps.StopPod | steps.StopContainer):
+            return self.longest_grace is not None and step.grace > self.longest_grace
+        return self.interrupt_starts and isinstance(step, steps.StartContainer | steps.RunPostStart)
+
+
+def compute_pod_actions(spec: PodSpec, now: PodState, settings: PodSettings, time: float) -> PodActions:
     """`time` is the monotonic time of `now`."""
     if ending := _why_it_ends(spec, now):
-        plan = _schedule(_wind_down(spec, now, ending), now, time, interrupt_starts=True)
-        return structs.replace(plan, longest_grace=rules.grace_period(spec, now))
+        actions = _schedule(_wind_down(spec, now, ending), now, time, interrupt_starts=True)
+        return structs.replace(actions, longest_grace=rules.grace_period(spec, now))
     if fault := _sandbox_fault(spec, now):
         proposals = _replace_sandbox(spec, now, fault)
     elif WHOLE_POD in now.busy:
@@ -46,7 +58,7 @@ def plan_pod(spec: PodSpec, now: PodState, settings: PodSettings, time: float) -
         if time >= deadline:
             return PodActions((fail,))
         proposals.append((fail, deadline))
-    return _schedule(proposals + _tidy(now, settings), now, time, interrupt_starts=bool(fault and now.alive))
+    return _schedule(proposals + _prune(now, settings), now, time, interrupt_starts=bool(fault and now.alive))
 
 
 def _schedule(proposals: list[Proposal], now: PodState, time: float, interrupt_starts: bool) -> PodActions:
@@ -55,8 +67,8 @@ def _schedule(proposals: list[Proposal], now: PodState, time: float, interrupt_s
         if not isinstance(step, steps.FailPod):
             if step.slot in now.busy:
                 continue
-            if setback := now.setbacks.get(step.slot):
-                not_before = max(not_before, setback.retry_at)
+            if backoff := now.backoffs.get(step.slot):
+                not_before = max(not_before, backoff.retry_at)
         if not_before <= time:
             due.append(step)
         else:
@@ -69,8 +81,8 @@ def _why_it_ends(spec: PodSpec, now: PodState) -> str:
         return "the pod is no longer wanted"
     if now.deleted:
         return "the pod has been deleted"
-    if now.verdict:
-        return now.verdict.message
+    if now.failure:
+        return now.failure.message
     if now.finished or rules.outcome(spec, now):
         return "the pod's work has ended"
     return ""
@@ -91,15 +103,15 @@ def _wind_down(spec: PodSpec, now: PodState, reason: str) -> list[Proposal]:
         return _stop_pod(spec, now, reason, for_good=True)
     present = (i for runs in now.instances.values() for i in runs if not i.lost)
     dead = tuple(i for i in present if now.purge or i.id in now.discarded)
-    tidy: list[Proposal] = [(steps.Tidy(_SPACE_NEEDED, dead, ()), 0)] if dead else []
+    prune: list[Proposal] = [(steps.Prune(_SPACE_NEEDED, dead, ()), 0)] if dead else []
     if not now.finished:  # a volume that cannot be released must not keep the containers' layers
-        return [(steps.FinishPod(reason), 0), *tidy]
+        return [(steps.FinishPod(reason), 0), *prune]
     sandbox_ids = tuple(sandbox.id for sandbox in now.sandboxes)
     if now.unwanted:
         return [(steps.RemovePod(reason, sandbox_ids), 0)]
     if now.purge and sandbox_ids:
-        return [(steps.Tidy(_SPACE_NEEDED, dead, sandbox_ids), 0)]
-    return tidy
+        return [(steps.Prune(_SPACE_NEEDED, dead, sandbox_ids), 0)]
+    return prune
 
 
 def _sandbox_fault(spec: PodSpec, now: PodState) -> str:
@@ -140,7 +152,7 @@ def _container_steps(spec: PodSpec, now: PodState, settings: PodSettings) -> Ite
             yield proposal
         # As in the kubelet, containers first start in order, each after the postStart hook of the
         # one before; one that fails holds up no other.
-        if proposal and container in spec.containers and container.name not in now.setbacks:
+        if proposal and container in spec.containers and container.name not in now.backoffs:
             is_first_run = last is None or not last.has_run
             queue_is_held |= is_first_run or isinstance(proposal[0], steps.RunPostStart)
 
@@ -196,7 +208,7 @@ def _resize(spec: PodSpec, now: PodState) -> Iterator[Proposal]:
         yield steps.Resize("the pod's resources have changed"), 0
 
 
-def _tidy(now: PodState, settings: PodSettings) -> list[Proposal]:
+def _prune(now: PodState, settings: PodSettings) -> list[Proposal]:
     present = [[i for i in runs if not i.lost] for runs in now.instances.values()]
     surplus: list[Instance] = []
     if settings.dead_containers_kept >= 0:
@@ -209,4 +221,4 @@ def _tidy(now: PodState, settings: PodSettings) -> list[Proposal]:
     if not surplus and not empty:
         return []
     reason = _SPACE_NEEDED if discarded else "newer ones have taken their place"
-    return [(steps.Tidy(reason, tuple(surplus), empty), 0)]
+    return [(steps.Prune(reason, tuple(surplus), empty), 0)]

@@ -7,8 +7,7 @@ from nodeagent.explain.facts import Facts
 from nodeagent.explain.names import listed_name
 from nodeagent.explain.outlook import outlook
 from nodeagent.model.pod import Pod
-from nodeagent.pods.lifecycle.setbacks import PULL_BACK_OFF
-from nodeagent.pods.lifecycle.state import PodState
+from nodeagent.pods.lifecycle.state import PULL_BACK_OFF, PodState
 
 _PULL = re.compile(r'Back-off pulling image "(?P<image>[^"]*)": \w+: (?P<error>.*)', re.DOTALL)
 
@@ -30,11 +29,11 @@ _PULL_ERRORS = (
 _LOAD_IT = "Load it (ctr -n k8s.io images import FILE), or change imagePullPolicy."
 
 
-def setback_finding(pod: Pod, now: PodState, slot: str, who: str, facts: Facts) -> Finding:
+def backoff_finding(pod: Pod, now: PodState, slot: str, who: str, facts: Facts) -> Finding:
     """`who` begins the summary, as in "Container web cannot start"."""
-    setback = now.setbacks[slot]
+    backoff = now.backoffs[slot]
     coming, wait = outlook(pod, now, slot, facts)
-    if setback.reason == PULL_BACK_OFF and (pull := _PULL.fullmatch(setback.message)):
+    if backoff.reason == PULL_BACK_OFF and (pull := _PULL.fullmatch(backoff.message)):
         gist, remedy = next(
             (
                 (f"; {gist}", remedy)
@@ -47,13 +46,13 @@ def setback_finding(pod: Pod, now: PodState, slot: str, who: str, facts: Facts) 
         return Finding(
             "PullFailed", summary, f"{coming} {remedy}".strip(), shown("Error", pull["error"]), wait
         )
-    if setback.reason == "ErrImageNeverPull":
-        image = setback.message.split('"')[1]
+    if backoff.reason == "ErrImageNeverPull":
+        image = backoff.message.split('"')[1]
         summary = f"{who}: its image {image} is not on the node, and its pull policy is Never."
         return Finding(
             "ImageMissing", summary, f"{coming} {_LOAD_IT}", shown("Earlier", *_removals(image, facts)), wait
         )
-    return Finding(setback.reason, sentence(f"{who}: {setback.message}"), coming, (), wait)
+    return Finding(backoff.reason, sentence(f"{who}: {backoff.message}"), coming, (), wait)
 
 
 def _removals(image: str, facts: Facts) -> list[str]:

@@ -14,7 +14,7 @@ START_BUCKETS = (
 )
 
 
-class PodMeters:
+class PodMetrics:
     def __init__(self, registry: CollectorRegistry, probe_registry: CollectorRegistry) -> None:
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(f"kubelet_{name}", text, labels, registry=registry)

@@ -7,14 +7,14 @@ from nodeagent.explain.facts import Facts
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.admission import UNSUPPORTED
-from nodeagent.pods.lifecycle.plan import DEADLINE_EXCEEDED
+from nodeagent.pods.lifecycle.pod_actions import DEADLINE_EXCEEDED
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.sync.admitter import NAME_TAKEN
 from nodeagent.pods.sync.held_back import DELETED_UNSTARTED
 from nodeagent.pressure.ranking import EVICTED
 from nodeagent.pressure.signals import MEMORY, PODS_MEMORY, RESOURCES
 
-# A verdict is stored as text, and outlasts both the journal and the settings it was made under.
+# A failure is stored as text, and outlasts both the journal and the settings it was made under.
 _BREACH = re.compile(
     rf"({'|'.join(map(re.escape, RESOURCES))})(?: on .*?)? fell below the (hard|soft) threshold"
 )
@@ -57,13 +57,13 @@ def held_back(view: PodView, facts: Facts) -> Finding:
     return Finding("Refused", f"The node refused the pod. {sentence(message)}", coming, evidence)
 
 
-def failed_by_us(pod: Pod, verdict: PodFailure, facts: Facts) -> Finding:
-    if verdict.reason != EVICTED:
-        seconds = pod.spec.active_deadline_seconds if verdict.reason == "DeadlineExceeded" else None
+def failed_by_us(pod: Pod, failure: PodFailure, facts: Facts) -> Finding:
+    if failure.reason != EVICTED:
+        seconds = pod.spec.active_deadline_seconds if failure.reason == "DeadlineExceeded" else None
         evidence = shown("Deadline", f"activeDeadlineSeconds is {seconds}" if seconds else "")
-        summary = f"The agent failed the pod. {sentence(verdict.message)}"
-        return Finding(verdict.reason, summary, for_good(pod), evidence)
-    cause, parted, choice = verdict.message.partition(" This pod has ")
+        summary = f"The agent failed the pod. {sentence(failure.message)}"
+        return Finding(failure.reason, summary, for_good(pod), evidence)
+    cause, parted, choice = failure.message.partition(" This pod has ")
     evidence = shown("Why this pod", parted.lstrip() + choice) + _thresholds(cause, facts)
     if pod.is_static:
         evidence += shown("Static pod", facts.setting("nodeagent.evictStaticPods"))

@@ -1,4 +1,4 @@
-"""One try of a probe or a hook against a container."""
+"""The handlers of probes and lifecycle hooks: one try against a container."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,9 +8,10 @@ from msgspec import Struct, structs
 from nodeagent.cri.errors import RuntimeFailure, TimedOut
 from nodeagent.cri.runtime import Runtime
 from nodeagent.host.network import BadHost, HttpRequest, Network, PlainAnswer, authority
+from nodeagent.journal import Journal
 from nodeagent.model.pod import Container, Hook, HttpAction, Pod, Port, Probe
 from nodeagent.pods.environment import expand_literals
-from nodeagent.pods.lifecycle.services import Services
+from nodeagent.pods.lifecycle.metrics import PodMetrics
 from nodeagent.pods.lifecycle.state import Instance
 
 OUTPUT_BYTES = 10 * 1024
@@ -30,26 +31,14 @@ class Unanswerable(Exception):
     """The action cannot even be tried, or has no clear result. That says nothing about the container."""
 
 
-async def run_hook(
-    services: Services, pod: Pod, hook: Hook, target: ProbeTarget, seconds: float | None = None
-) -> str:
-    """As `Actions.hook`, and reports a fall-back to plain HTTP."""
-
-    def fell_back(address: str) -> None:
-        services.meters.http_fallbacks.inc()
-        message = f"request to HTTPS lifecycle hook {address} got HTTP response, retry with HTTP succeeded"
-        remedy = f"Set scheme: HTTP in the hook of container {target.container.name}."
-        services.journal.warning(pod.subject(), "LifecycleHTTPFallback", f"{message}. {remedy}")
-
-    return await Actions(services.runtime, services.network).hook(hook, target, fell_back, seconds)
-
-
-class Actions:
+class Handlers:
     """Each call returns why it failed, or "" if it passed, and may raise Unanswerable or RuntimeFailure."""
 
-    def __init__(self, runtime: Runtime, network: Network) -> None:
+    def __init__(self, runtime: Runtime, network: Network, journal: Journal, metrics: PodMetrics) -> None:
         self._runtime = runtime
         self._network = network
+        self._journal = journal
+        self._metrics = metrics
 
     async def probe(self, probe: Probe, target: ProbeTarget, warn: Callable[[str], None]) -> str:
         """`warn` hears of a pass that is doubtful."""
@@ -83,10 +72,17 @@ class Actions:
             return str(error) or f"no answer within {timeout}s"
         raise Unanswerable("the probe has no handler that Kubernetes 1.34 knows")
 
-    async def hook(
-        self, hook: Hook, target: ProbeTarget, fell_back: Callable[[str], object], seconds: float | None
-    ) -> str:
+    async def hook(self, pod: Pod, hook: Hook, target: ProbeTarget, seconds: float | None = None) -> str:
         """A command or a sleep that outlasts `seconds` raises TimeoutError."""
+
+        def fell_back(address: str) -> None:
+            self._metrics.http_fallbacks.inc()
+            message = (
+                f"request to HTTPS lifecycle hook {address} got HTTP response, retry with HTTP succeeded"
+            )
+            remedy = f"Set scheme: HTTP in the hook of container {target.container.name}."
+            self._journal.warning(pod.subject(), "LifecycleHTTPFallback", f"{message}. {remedy}")
+
         async with asyncio.timeout(seconds):
             if hook.exec:
                 return await self._exec(list(hook.exec.command), target, 0)
