@@ -89,6 +89,10 @@ class RuntimeControls:
     def container(self, container_id: str) -> SimContainer:
         return self._containers.require(container_id)
 
+    def has(self, id: str) -> bool:
+        """A sandbox, a container or an image."""
+        return bool(self._sandboxes.get(id) or self._containers.get(id) or id in self._store.images)
+
     def answers(self, host: str, port: int) -> bool:
         """Whether a healthy container listens there."""
         if sandbox_id := self._around.addresses.holders.get(host):

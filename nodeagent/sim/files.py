@@ -100,13 +100,17 @@ class SimFiles:
         return io.BufferedReader(_Reader(_regular(self._tree.locate(path))))
 
     def write(self, path: str, data: bytes, mode: int = 0o644, durable: bool = False) -> None:
-        self._tree.create(self._tree.locate(path, follow=False), "file", mode, len(data)).data[:] = data
+        entry = self._tree.create(self._tree.locate(path, follow=False), "file", mode, len(data))
+        entry.data[:] = data
+        if not durable:
+            self._tree.dirty(entry)
 
     def overwrite(self, path: str, data: bytes, mode: int = 0o644) -> None:
         place = self._tree.locate(path, follow=False)
         entry = _regular(place) if place.entry else self._tree.create(place, "file", mode)
         self._tree.resize(place, len(data))
         entry.data[:], entry.mode = data, mode
+        self._tree.dirty(entry)
 
     def make_directory(self, path: str, mode: int = 0o755) -> None:
         try:
@@ -188,7 +192,7 @@ class SimFiles:
         moved: Callable[[Move], None] | None = None,
     ) -> NoReturn:
         def concerns(other: str) -> bool:
-            return is_within(other, self.without_links(path)) or is_within(path, other)
+            return is_within(path, other) or is_within(other, self.without_links(path))
 
         def tell(directory: str, move: Move) -> None:
             home = (

@@ -14,6 +14,7 @@ from nodeagent.sim.files import SimFiles
 from nodeagent.sim.identity import LONE_NODE, NodeIdentity
 from nodeagent.sim.machine import SimCgroups, SimMachine
 from nodeagent.sim.mounts import SimMounts
+from nodeagent.sim.power import DiskCheckpoint
 from nodeagent.sim.tree import FileTree, failure
 
 P = ParamSpec("P")
@@ -29,13 +30,15 @@ class SimHost:
         self._tree = FileTree(clock, ROOT_CAPACITY, INODES)
         self._locks: set[str] = set()
         self._clock = clock
+        self._disks: set[str] = set()  # their mount points
         self._hanging: dict[str, asyncio.Event] = {}  # folder -> its recovery
         self._stuck_since: dict[str, float] = {}
         self.files = SimFiles(self._tree)
         self.mounts = SimMounts(self._tree, self.files)
         self.machine = SimMachine(clock, identity.address)
         self.usage = UsageReader(self.files, self.machine)
-        self.files.put("/etc/hosts", "127.0.0.1 localhost\n")
+        self.files.make_directory("/etc")
+        self.files.write("/etc/hosts", b"127.0.0.1 localhost\n", durable=True)
         self.files.put("/etc/resolv.conf", "")
 
     def add_disk(self, mountpoint: str, capacity: int, inodes: int = INODES) -> None:
@@ -48,6 +51,22 @@ class SimHost:
             self._tree.announce(place.path)
         else:
             self._tree.mount(place, self._tree.new_disk(place.path, capacity, inodes))
+            self._disks.add(place.path)
+
+    def checkpoint(self) -> DiskCheckpoint:
+        """The root disk as it is now, for `cut_power`."""
+        return DiskCheckpoint(self._tree.locate("/").existing())
+
+    def cut_power(self, committed: DiskCheckpoint, is_lost: Callable[[], bool]) -> int:
+        """Mounts and cgroups go, and the root disk is as `committed`. Returns how many files were emptied.
+
+        `is_lost` decides for each file whose data may not have reached the disk. Reboot the runtime first.
+        """
+        for point in [point for point in self._tree.mounted if point not in self._disks]:
+            self._tree.mounted.pop(point).covered_by = None
+        for path in list(self.machine.cgroups):
+            self.machine.remove_cgroup(path)
+        return committed.restore(self._clock.monotonic(), is_lost)
 
     def hang(self, folder: str) -> Callable[[], None]:
         """`offload_at` gets no answer at or below a folder. Returns the call that ends this."""

@@ -81,6 +81,12 @@ class SimPluginSockets:
         self._files = files
         self._listeners: dict[int, _SimListener] = {}  # by inode
 
+    def through(self, files: SimFiles) -> "SimPluginSockets":
+        """The same sockets, for a process that reaches the node's files its own way."""
+        other = SimPluginSockets(files)
+        other._listeners = self._listeners
+        return other
+
     def dial(self, path: str) -> "SimPluginChannel":
         check_dialable(path)
         return SimPluginChannel(self, path)

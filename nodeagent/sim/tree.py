@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -60,6 +61,7 @@ class Inode:
     uid: int = 0
     size: int = 0  # whatever exceeds `data` reads as zeros
     data: bytearray = field(default_factory=bytearray)
+    dirty_since: float = -math.inf  # when data was written and not flushed, on the monotonic clock
     target: str = ""
     children: dict[str, "Inode"] = field(default_factory=dict)
     covered_by: "Inode | None" = None  # what is mounted here
@@ -114,6 +116,21 @@ class FileTree:
 
     def locate(self, path: str, follow: bool = True) -> ResolvedPath:
         """Raises if a directory on the way is missing."""
+        root, *folders, name = path.split("/") if "/" in path else (path, "")
+        if root or name in ("", ".", ".."):
+            return self._resolve(path, follow)
+        # The short way, for a path of plain names.
+        directory = self._top.children[""].visible()
+        for folder in folders:
+            inner = directory.children.get(folder)
+            if inner is None or inner.kind != "directory":
+                return self._resolve(path, follow)
+            directory = inner.visible() if inner.covered_by else inner
+        if follow and (entry := directory.children.get(name)) and entry.kind == "link":
+            return self._resolve(path, follow)
+        return ResolvedPath(path, directory, name)
+
+    def _resolve(self, path: str, follow: bool) -> ResolvedPath:
         trail = [ResolvedPath("", self._top, "")]
         pending = path.split("/")[::-1]
         links = 0
@@ -159,6 +176,9 @@ class FileTree:
         entry.disk.used += size - entry.size
         entry.size, entry.modified_ns = size, int(self._clock.wall() * 1e9)
         self.announce(place.path)
+
+    def dirty(self, entry: Inode) -> None:
+        entry.dirty_since = self._clock.monotonic()
 
     def delete(self, place: ResolvedPath, is_replaced: bool = False) -> None:
         top = place.parent.children[place.name]

@@ -49,6 +49,8 @@ class LogRotator:
     def forget(self, container_id: str) -> None:
         self._inodes.pop(self._paths.pop(container_id, ""), None)
         self._unchecked.discard(container_id)
+        if not self._paths:
+            self._wakeup.set()  # or it would go on polling for nothing
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:

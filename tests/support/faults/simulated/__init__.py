@@ -1,0 +1,1 @@
+"""Whole agents on virtual time, under faults that a seed fixes. docs/faults.md describes it."""
