@@ -13,7 +13,7 @@ from msgspec import Struct
 from nodeagent.cluster.api.errors import ApiError, Unreachable
 from nodeagent.cluster.api.seam import METHODS, ApiRequest, Bookmark, Changed, Json, Verb
 from nodeagent.model.problem import Problem
-from nodeagent.sim.api.storage import FieldSelector, Storage, Write, parse_path
+from nodeagent.sim.api.storage import ApiStorage, FieldSelector, Write, parse_path
 
 LATENCY = 0.001
 _WATCH_ANSWER_SECONDS = 20
@@ -279,7 +279,7 @@ class SimWatch:
 class WatchCache:
     """The open watches, kept so that a write visits only those that it may concern."""
 
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: ApiStorage) -> None:
         self._storage = storage
         self._open: dict[tuple[str, str], dict[SimWatch, None]] = {}  # by resource, and the name if just one
         storage.listeners.append(self._dispatch)

@@ -21,7 +21,7 @@ from nodeagent.model.times import rfc3339
 from nodeagent.sim.api import pods
 from nodeagent.sim.api.connection import ApiFaults, SimApiConnection, TracedCall, WatchCache, copied
 from nodeagent.sim.api.patches import patched
-from nodeagent.sim.api.storage import EtcdSnapshot, FieldSelector, ResourcePath, Storage, Write, parse_path
+from nodeagent.sim.api.storage import ApiStorage, EtcdSnapshot, FieldSelector, ResourcePath, Write, parse_path
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _LONGEST_NAME = 253
@@ -39,7 +39,7 @@ class BadStatus(Struct, frozen=True):
 
 class SimApiServer:
     def __init__(self, clock: Clock) -> None:
-        self._clock, self._storage, self._serial = clock, Storage(), 0
+        self._clock, self._storage, self._serial = clock, ApiStorage(), 0
         self._watches = WatchCache(self._storage)
         self.faults = ApiFaults(self._watches)
         self.trace: list[TracedCall] = []  # of calls through a connection, as they reach the server

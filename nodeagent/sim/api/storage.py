@@ -71,7 +71,7 @@ class EtcdSnapshot(NamedTuple):
     objects: dict[str, dict[tuple[str, str], Json]]
 
 
-class Storage:
+class ApiStorage:
     """A stored object is never changed, only replaced, so that history and snapshots can share it."""
 
     def __init__(self) -> None:
