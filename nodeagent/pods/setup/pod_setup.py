@@ -100,7 +100,7 @@ class PodSetup:
         """All that is left of a pod of ours, once the runtime has none of it."""
         releases, paths = self._releases(pod), self._contexts.paths(pod)
         async with self._contexts.volume_lock(pod.uid):
-            await attempt_all([*releases, *log_removals(self._host, paths)])
+            await attempt_all([*releases, *log_removals(self._host, paths, pod)])
             await attempt_all([home_removal(self._host, paths)])
 
     def _releases(self, pod: Pod) -> list[Job]:

@@ -82,7 +82,7 @@ async def _named_by_logs(host: Host, logs: str, journal: Journal, uid: str) -> M
                 case [namespace, name, owner] if owner == uid:
                     return Metadata(name, namespace, uid)
     except OSError as error:
-        message = f"cannot read it ({error.strerror}); the logs of a pod whose record is lost may stay behind"
+        message = f"cannot read it ({error.strerror}); a pod whose record is lost is shown without its name"
         journal.warning(Subject("File", logs), "StateDamaged", message)
     return Metadata("lost", "lost", uid)
 

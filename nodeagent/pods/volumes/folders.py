@@ -1,6 +1,8 @@
 """A pod's folders and mounts, whatever its volumes. Taking them down needs no free space and no spec."""
 
+from collections.abc import Iterator
 from functools import partial
+from posixpath import dirname
 
 from nodeagent.host.seam import Files, Host
 from nodeagent.model.pod import Pod
@@ -57,11 +59,34 @@ class Unmounter(PodHook):
             before = points
 
 
-def log_removals(host: Host, paths: PodPaths) -> list[Job]:
+def log_removals(host: Host, paths: PodPaths, pod: Pod) -> list[Job]:
+    if not pod.spec.containers:  # its record is lost, and with it, maybe, its name
+        return _log_removals_by_uid(host, dirname(paths.logs), pod.uid)
     unlink = partial(host.offload_at, CONTAINER_LINKS, _remove_log_links, host.files, paths)
     return [
         ("remove the links to the pod's logs", unlink),
         ("remove the pod's logs", partial(remove_tree, host, paths.logs)),
+    ]
+
+
+def _log_removals_by_uid(host: Host, logs: str, uid: str) -> list[Job]:
+    files = host.files
+
+    def is_its(folder: str) -> bool:
+        return folder.split("_", 2)[2:] == [uid]  # after its namespace and name, which hold no underscore
+
+    def remove_links() -> None:
+        for link, target in _log_links(files, ""):
+            if target.startswith(f"{logs}/") and is_its(target.removeprefix(f"{logs}/").partition("/")[0]):
+                files.remove(link)
+
+    def remove_folders() -> None:
+        for folder in filter(is_its, files.names(logs) if files.info(logs) else ()):
+            files.remove(f"{logs}/{folder}")
+
+    return [
+        ("remove the links to the pod's logs", partial(host.offload_at, CONTAINER_LINKS, remove_links)),
+        ("remove the pod's logs", partial(host.offload_at, _going(logs), remove_folders)),
     ]
 
 
@@ -86,14 +111,18 @@ def _make_log_folder(context: PodContext) -> None:
 
 
 def _remove_log_links(files: Files, paths: PodPaths) -> None:
+    # A successor has the same name and namespace; only the target tells the two apart.
+    for link, target in _log_links(files, paths.link_prefix):
+        if target.startswith(f"{paths.logs}/"):
+            files.remove(link)
+
+
+def _log_links(files: Files, prefix: str) -> Iterator[tuple[str, str]]:
+    """Each with its target."""
     for name in files.names(CONTAINER_LINKS) if files.info(CONTAINER_LINKS) else ():
         link = f"{CONTAINER_LINKS}/{name}"
-        if not name.startswith(paths.link_prefix):
-            continue
-        # A successor has the same name and namespace; only the target tells the two apart.
-        found = files.info(link, follow=False)
-        if found and found.kind == "link" and files.link_target(link).startswith(f"{paths.logs}/"):
-            files.remove(link)
+        if name.startswith(prefix) and (found := files.info(link, follow=False)) and found.kind == "link":
+            yield link, files.link_target(link)
 
 
 def _remove_home(files: Files, home: str) -> None:
