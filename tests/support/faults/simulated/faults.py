@@ -1,9 +1,11 @@
 """The kinds of fault, and when each strikes. One counts as fired only once it has hit something."""
 
 import asyncio
+import contextlib
 from collections import Counter
 from dataclasses import dataclass
 
+from nodeagent.cri.errors import RuntimeFailure
 from tests.support.faults.simulated.seams import RUNTIME_CHANGES
 
 _RUNTIME_READS = ("sandboxes", "containers", "sandbox_status", "container_status", "images", "image", "exec")
@@ -165,6 +167,14 @@ class Injector:
             self.fire("container is killed", self._node.describe(container.id))
             container.exit(137)
 
+    async def _remains_removed(self):
+        """As by `crictl rmp`. From then on, only the record says that the pod has run."""
+        await self._a_while()
+        if sandbox := self._one_of(self._node.safety.finished_sandboxes()):
+            with contextlib.suppress(RuntimeFailure):
+                await self._node.runtime.remove_sandbox(sandbox.id)
+                self.fire("finished sandbox is removed", sandbox.config.name)
+
     async def _full_disk(self):
         await self._a_moment()
         mountpoint, of_inodes = self._chance.choice(self._node.FILLABLE), self._chance.random() < 0.3
@@ -254,6 +264,7 @@ EVENTS = {
     "shim is frozen": Injector._frozen_shim,
     "sandbox dies": Injector._sandbox_dies,
     "container is killed": Injector._container_killed,
+    "finished sandbox is removed": Injector._remains_removed,
     "disk is full": Injector._full_disk,
     "disk is read-only": Injector._read_only_disk,
     "clock jumps": Injector._clock_jump,

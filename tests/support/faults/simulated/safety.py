@@ -9,7 +9,7 @@ from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.host.paths import is_within
 from nodeagent.sim.runtime import SANDBOX_IMAGE
 from tests.support.faults.simulated.seams import TEMPORARY
-from tests.support.faults.simulated.workload import DEVICE, HOST_PATH
+from tests.support.faults.simulated.workload import DEVICE, HOST_PATH, JOBS
 
 POD_FOLDERS, POD_LOGS, LOG_LINKS = "/var/lib/kubelet/pods", "/var/log/pods", "/var/log/containers"
 RECORD = "nodeagent.json"
@@ -81,6 +81,9 @@ class Safety:
 
     def ready_sandboxes(self):
         return [sandbox for each in self.sandboxes.values() for sandbox in each if sandbox.ready]
+
+    def finished_sandboxes(self):
+        return [each for pod in self._ended for each in self.sandboxes[pod] if self._runtime.has(each.id)]
 
     # What faults have done, where that rightly changes what the agent may do.
 
@@ -282,7 +285,11 @@ class Safety:
         if any(run.state == "running" for run in runs):
             return "a container of it runs"
         if phase == "Succeeded":
-            has_worked = all(any(map(self.has_succeeded, self.runs[pod, name])) for name in pod.mains)
+            # Under Never it counts, as under the kubelet, that a container exits with 0 when told to stop.
+            could_work = pod.policy == "Never" or all(name in JOBS for name in pod.mains)
+            has_worked = could_work and all(
+                any(map(self.has_succeeded, self.runs[pod, n])) for n in pod.mains
+            )
             return "" if has_worked and pod.policy != "Always" else "its work is not done"
         has_failed = any(not self.has_succeeded(run) or run.id in self.stopped for run in runs)
         if self._may_be_failed(pod) or (pod.policy == "Never" and (has_failed or pod in self.lost_sandbox)):

@@ -1,0 +1,148 @@
+"""Bugs to plant in a copy of the product, one at a time, so as to measure what the seeds can find.
+
+Each replaces a piece of source that occurs once in the package. A unit test fails when one no longer does.
+"""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+PROJECT = Path(__file__).parents[4]
+
+
+class Bug(NamedTuple):
+    name: str
+    right: str
+    wrong: str
+
+
+BUGS = (
+    Bug("an outcome is not flushed", "durable=status.finished", "durable=False"),
+    Bug(
+        "a finished pod is forgotten at a restart",
+        "failure=record.failure, finished=record.finished",
+        "failure=None, finished=False",
+    ),
+    Bug(
+        "a new sandbox is made while containers run in the dead one",
+        "    if now.busy or not now.is_quiet:\n        return _stop_pod(spec, now, fault",
+        "    if now.busy:\n        return _stop_pod(spec, now, fault",
+    ),
+    Bug(
+        "init containers do not run again in a new sandbox",
+        "if instances[0].sandbox_id == now.sandbox_id",
+        "if instances",
+    ),
+    Bug(
+        "a static pod's successor does not wait for it",
+        "frozenset((pod.uid, name) if pod.is_static else (pod.uid,))",
+        "frozenset((pod.uid,))",
+    ),
+    Bug(
+        "pods are stopped before their source has reported",
+        'elif self._sources.has_listed("file" if worker.pod.is_static else "api"):',
+        'elif self._sources.has_listed("file"):',
+    ),
+    Bug(
+        "a folder without our mark counts as ours",
+        "return is_folder and any(name.startswith(RECORD_NAME) for name in files.names(folder))",
+        "return is_folder",
+    ),
+    Bug("a pinned image is collected", "        if image.pinned:\n", "        if False:\n"),
+    Bug(
+        "a stop for a failed probe counts as success",
+        "return ended.exit_code != 0 or bool(now.health_of(ended).failure)",
+        "return ended.exit_code != 0",
+    ),
+    Bug(
+        "a status ignores what the API server holds to be final",
+        "status_patch(allowed_after(view.status, theirs, spec), theirs)",
+        "status_patch(view.status, theirs)",
+    ),
+    Bug(
+        "a deletion names no UID",
+        '{"gracePeriodSeconds": 0, "preconditions": {"uid": stored.uid}}',
+        '{"gracePeriodSeconds": 0}',
+    ),
+    Bug(
+        "a new listing removes no pod",
+        "[uid for uid in self._wanted if uid not in wanted], wanted",
+        "[], wanted",
+    ),
+    Bug(
+        "a broken watch resumes without listing",
+        '                self._version = ""\n                self._note(error, failed)',
+        "                self._note(error, failed)",
+    ),
+    Bug(
+        "a pod's record goes before its logs",
+        "[*releases, *log_removals(self._host, paths, pod)]",
+        "[*releases, home_removal(self._host, paths), *log_removals(self._host, paths, pod)]",
+    ),
+    Bug(
+        "a tmpfs is not mounted again after a reboot",
+        "if present and files.info(ready):",
+        "if files.info(ready):",
+    ),
+    Bug(
+        "a volume that could not be refreshed is not tried again",
+        "return not any(isinstance(failure.__cause__, OSError) for failure in failures)",
+        "return True",
+    ),
+    Bug(
+        "a worker that cannot read its pod's state waits for a hint",
+        "self._clock.monotonic())\n            return RETRY_SECONDS",
+        "self._clock.monotonic())\n            return None",
+    ),
+    Bug(
+        "a back-off is counted on the wall clock",
+        "clock.monotonic() - max(0, clock.wall() - instance.finished_at / 1e9)",
+        "clock.monotonic() - (clock.wall() - instance.finished_at / 1e9)",
+    ),
+    Bug(
+        "a watch of a ConfigMap outlives its pods",
+        "                    follower.cancel()\n",
+        "                    pass\n",
+    ),
+    Bug(
+        "a full disk escapes from saving a state file",
+        'except OSError as error:\n            self._warn("StateNotSaved"',
+        'except PathHung as error:\n            self._warn("StateNotSaved"',
+    ),
+)
+
+
+def places_of(bug, package=PROJECT / "nodeagent"):
+    """A file for each time that its piece of source occurs."""
+    return [path for path, text in _sources(package).items() for _ in range(text.count(bug.right))]
+
+
+@functools.lru_cache(1)
+def _sources(package):
+    return {path: path.read_text() for path in package.rglob("*.py")}
+
+
+def hunt(bug, seeds):
+    """The first of the seeds that fails with this bug, and how; None if they all pass."""
+    with tempfile.TemporaryDirectory() as folder:
+        package = Path(shutil.copytree(PROJECT / "nodeagent", f"{folder}/nodeagent"))
+        (path,) = places_of(bug, package)
+        path.write_text(path.read_text().replace(bug.right, bug.wrong))
+        options = ("--first", str(seeds.start), "--seeds", str(len(seeds)), "--jobs", "1", "--stop-early")
+        run = subprocess.run(
+            [sys.executable, "-m", __package__, *options],
+            cwd=folder,  # which comes first on the module path
+            env=os.environ | {"PYTHONPATH": str(PROJECT)},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+    if found := re.search(r"^Seed (\d+) FAILED: (.*)", run.stdout, re.MULTILINE):
+        return int(found[1]), found[2]
+    run.check_returncode()
+    return None
