@@ -82,24 +82,28 @@ class StaticPods:
             tasks.create_task(watch, name="manifest-watch")
             while True:
                 returned = dict(put_back.returned)
-                pause = await self._look(path, selection, publish)
+                try:
+                    readings = await self._read(path, selection)
+                except OSError as error:  # what was put back may not be what was last read
+                    self._note_unreadable(path, error)
+                    await self._wakeup.wait(_RETRY_SECONDS)
+                    continue
+                pause = self._take(path, readings, publish)
                 for pod in put_back.due(returned):
                     message = f"{pod.source} was taken away and put back, so its pod is restarted"
                     self._journal.normal(pod.subject(), "ManifestPutBack", message)
                     restart(pod.uid)
                 await self._wakeup.wait(pause)
 
-    async def _look(self, path: str, selection: Selection, publish: Publish) -> float | None:
+    def _note_unreadable(self, path: str, error: OSError) -> None:
+        self._selection.interrupt()
+        message = f"cannot read the manifest directory: {error.strerror or error}"
+        remedy = "Its pods are left alone until it is back. To stop them, make it an empty directory."
+        self._report({path: ManifestReport(path, True, (Problem(message, remedy, path),))})
+
+    def _take(self, path: str, readings: dict[str, ManifestFile] | None, publish: Publish) -> float | None:
         """Returns the seconds until the next look, if one is due without a change."""
-        try:
-            readings = await self._read(path, selection)
-        except OSError as error:
-            selection.interrupt()
-            message = f"cannot read the manifest directory: {error.strerror or error}"
-            remedy = "Its pods are left alone until it is back. To stop them, make it an empty directory."
-            problem = Problem(message, remedy, path)
-            self._report({path: ManifestReport(path, True, (problem,))})
-            return _RETRY_SECONDS
+        selection = self._selection
         had_pods = _has_pods(path, selection)
         selection.update(readings or {}, self._clock.monotonic())
         if readings is None and had_pods and not selection.wanted:

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from typing import NoReturn
 
 from nodeagent.config.settings import Settings
@@ -19,7 +19,7 @@ from nodeagent.images.holds import ImageHolds
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE, Subject
 from nodeagent.model.node import Node
-from nodeagent.model.pod import Pod, PodSpec
+from nodeagent.model.pod import Metadata, Pod, PodSpec
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.problem import Problem
 from nodeagent.pods.admission import Rejection
@@ -78,6 +78,7 @@ class SyncLoop:
         self._faults: dict[str, Problem] = {}  # what our own code keeps raising for that pod
         self._unstarted: list[PodWorker] = []
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._late_folders: AsyncIterator[Metadata] | None = None
         self._may_have_room = False
         self._retry_at = math.inf
         self._cgroup_fault = ""
@@ -95,6 +96,7 @@ class SyncLoop:
         """Call this first. Returns the pods that were wanted before this start."""
         for metadata in recalled.unreadable.values():
             self._leftovers.add_folder(metadata)
+        self._late_folders = recalled.late
         workers = [self._add_worker(pod, record) for pod, record in recalled.pods]
         self._look_at(self._workers)
         await self._admitter.settle()
@@ -121,6 +123,8 @@ class SyncLoop:
                 async with asyncio.timeout(SOURCE_PATIENCE):
                     await self._all_listed.wait()
         async with asyncio.TaskGroup() as tasks:
+            if self._late_folders:
+                tasks.create_task(self._claim(self._late_folders), name="late-folders")
             while True:
                 await self._view.connected()
                 with self._within(PASS_PATIENCE, "looking over the pods"):
@@ -128,6 +132,12 @@ class SyncLoop:
                 self._start_workers(tasks)
                 await self._wakeup.wait(self._until_due())
         raise AssertionError("unreachable")
+
+    async def _claim(self, folders: AsyncIterator[Metadata]) -> None:
+        async for metadata in folders:
+            if metadata.uid not in self._workers:
+                self._leftovers.add_folder(metadata)
+                self._wakeup.set()
 
     def _look_at(self, uids: Iterable[str]) -> None:
         for uid in uids:

@@ -1,6 +1,8 @@
 """Finds the pods that this agent ran before it last stopped."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 
 from msgspec import Raw, Struct, structs
 
@@ -16,11 +18,13 @@ from nodeagent.pods.manifests.decode import pod_from_json
 from nodeagent.pods.paths import RECORD_NAME, pods_directory
 
 _AT_ONCE = 8  # each takes a thread
+_RETRY_SECONDS = 10
 
 
 class Recalled(Struct, frozen=True):
     pods: list[tuple[Pod, PodRecord]]
     unreadable: dict[str, Metadata]  # by UID: folders that are ours, but whose record says nothing
+    late: AsyncIterator[Metadata]  # folders that could not be looked into, as each proves to be ours
 
 
 async def recall_pods(host: Host, settings: Settings, journal: Journal) -> Recalled:
@@ -30,11 +34,20 @@ async def recall_pods(host: Host, settings: Settings, journal: Journal) -> Recal
     except OSError as error:
         problem = Problem(f"cannot be read: {error.strerror}", "Check that disk and --root-dir.", directory)
         raise Refusal(problem) from error
-    recalled, turns = Recalled([], {}), asyncio.Semaphore(_AT_ONCE)
+    unseen: list[str] = []
+    recalled, turns = Recalled([], {}, _marked_later(host, directory, unseen)), asyncio.Semaphore(_AT_ONCE)
 
     async def recall(uid: str) -> tuple[Pod, PodRecord] | Metadata | None:
         async with turns:
-            return await _recall(host, settings, journal, uid)
+            folder = f"{directory}/{uid}"
+            try:
+                is_marked = await host.offload_at(folder, _is_marked, host.files, folder)
+            except OSError as error:
+                message = f"cannot read it ({error.strerror}); it is left alone until it can be read"
+                journal.warning(Subject("File", folder), "StateDamaged", message)
+                unseen.append(uid)
+                return None
+            return await _recall(host, settings, journal, uid) if is_marked else None
 
     for found in await asyncio.gather(*map(recall, uids)):
         if isinstance(found, Metadata):
@@ -44,19 +57,23 @@ async def recall_pods(host: Host, settings: Settings, journal: Journal) -> Recal
     return recalled
 
 
+async def _marked_later(host: Host, directory: str, uids: list[str]) -> AsyncIterator[Metadata]:
+    while uids:
+        await asyncio.sleep(_RETRY_SECONDS)
+        for uid in list(uids):
+            folder = f"{directory}/{uid}"
+            with contextlib.suppress(OSError):
+                is_marked = await host.offload_at(folder, _is_marked, host.files, folder)
+                uids.remove(uid)
+                if is_marked:
+                    yield _nameless(uid)
+
+
 async def _recall(
     host: Host, settings: Settings, journal: Journal, uid: str
-) -> tuple[Pod, PodRecord] | Metadata | None:
-    """Only its name if its record is no use, and None if the folder is not known to be ours."""
-    folder = f"{pods_directory(settings)}/{uid}"
-    path = f"{folder}/{RECORD_NAME}"
-    try:
-        if not await host.offload_at(folder, _is_marked, host.files, folder):
-            return None
-    except OSError as error:
-        message = f"cannot read it ({error.strerror}); it is left alone, and so is its pod if that is wanted"
-        journal.warning(Subject("File", folder), "StateDamaged", message)
-        return None
+) -> tuple[Pod, PodRecord] | Metadata:
+    """Only its name if its record is no use."""
+    path = f"{pods_directory(settings)}/{uid}/{RECORD_NAME}"
     record = await record_file(host, journal, path).load()
     pod = _pod_of(journal, path, record) if record else None
     if record and pod and pod.uid == uid:
@@ -84,6 +101,10 @@ async def _named_by_logs(host: Host, logs: str, journal: Journal, uid: str) -> M
     except OSError as error:
         message = f"cannot read it ({error.strerror}); a pod whose record is lost is shown without its name"
         journal.warning(Subject("File", logs), "StateDamaged", message)
+    return _nameless(uid)
+
+
+def _nameless(uid: str) -> Metadata:
     return Metadata("lost", "lost", uid)
 
 
