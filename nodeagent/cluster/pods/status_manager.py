@@ -12,17 +12,24 @@ from nodeagent.cluster.api.errors import ApiError, Conflict, Forbidden, Invalid,
 from nodeagent.cluster.api.seam import Json
 from nodeagent.cluster.pods.cache import ApiPod, ApiPodCache, Name, pods_path
 from nodeagent.cluster.pods.mirror import is_true_to, mirror_of
-from nodeagent.cluster.pods.status_patch import allowed_after, in_parts, status_patch
+from nodeagent.cluster.pods.status_patch import (
+    allowed_after,
+    in_parts,
+    is_only_about_the_sandbox,
+    status_patch,
+)
 from nodeagent.cluster.pods.work_queue import WorkQueue
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
+from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.problem import Problem
 from nodeagent.pods.manager import PodManager
 from nodeagent.waiting import Live
 
+SANDBOX_NEWS_SECONDS = 2  # for so long it waits for other news, with which alone the kubelet sends it
 _QUIET_REFUSALS = 3  # the authorizer may not know a new pod yet, and the watch may be about to end an old one
 _SERVER_ERROR = 500  # also the answer when an admission webhook fails, which may concern one pod only
 _PROBLEMS_SHOWN = 5
@@ -51,6 +58,8 @@ class StatusManager:
         self._standing: dict[Name, str] = {}  # the refusals that have lasted
         self._node_uid = node.value.uid
         self._static_names: dict[str, Name] = {}  # by UID
+        self._static_uids: dict[Name, dict[str, None]] = {}  # the other way round
+        self._deferred: dict[Name, asyncio.TimerHandle | None] = {}  # None: it has waited long enough
         manager.subscribe(self._pod_changed)
         node.subscribe(self._node_changed)
 
@@ -67,7 +76,8 @@ class StatusManager:
         return problems
 
     async def run(self) -> NoReturn:
-        self._static_names |= {v.pod.uid: _name(v.pod) for v in self._manager.pods() if v.pod.is_static}
+        for view in self._manager.pods():
+            self._note_if_static(view.pod)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._queue.run(), name="pod-reports")
             await self._manager.settled.wait()
@@ -85,11 +95,20 @@ class StatusManager:
 
     def _pod_changed(self, uid: str) -> None:
         if view := self._manager.view(uid):
-            if view.pod.is_static:
-                self._static_names[uid] = _name(view.pod)
+            self._note_if_static(view.pod)
             self.look_at(_name(view.pod))
-        elif name := self._static_names.pop(uid, None) or self._cache.name_of(uid):
+        elif name := self._static_names.pop(uid, None):
+            del self._static_uids[name][uid]
+            if not self._static_uids[name]:
+                del self._static_uids[name]
             self.look_at(name)
+        elif name := self._cache.name_of(uid):
+            self.look_at(name)
+
+    def _note_if_static(self, pod: Pod) -> None:
+        if pod.is_static:
+            name = self._static_names.setdefault(pod.uid, _name(pod))
+            self._static_uids.setdefault(name, {})[pod.uid] = None
 
     async def _sync_pod(self, name: Name) -> bool:
         stored = self._cache.get(name)
@@ -106,6 +125,8 @@ class StatusManager:
             return False
         self._refusals.pop(name, None)
         self._standing.pop(name, None)
+        if not self._deferred.get(name):
+            self._deferred.pop(name, None)
         return True
 
     def _note_refusal(self, name: Name, stored: ApiPod | None, error: ApiError) -> None:
@@ -145,7 +166,7 @@ class StatusManager:
 
     def _static_pod(self, name: Name) -> PodView | None:
         """The one to mirror: not one that only waits its turn, nor one that has yet to be looked at."""
-        views = (self._manager.view(uid) for uid, its_name in self._static_names.items() if its_name == name)
+        views = map(self._manager.view, self._static_uids.get(name, ()))
         judged = (
             view
             for view in filter(None, views)
@@ -157,8 +178,11 @@ class StatusManager:
         if not view.is_held_back and self._manager.state_of(view.pod.uid) is None:
             return  # a guess: the runtime has yet to be asked
         theirs, spec = msgspec.json.decode(stored.status_json), view.pod.spec
+        patch = status_patch(allowed_after(view.status, theirs, spec), theirs)
+        if self._defers(stored.name, view.status, patch):
+            return
         try:  # where this falls short of our status, the watch's news of it brings the next step
-            await self._patch(stored, status_patch(allowed_after(view.status, theirs, spec), theirs))
+            await self._patch(stored, patch)
         except (Invalid, Forbidden):
             if stored.name in self._standing:  # one field that it objects to must not hold back the others
                 cautious = allowed_after(view.status, theirs, spec, trusts_policy=False)
@@ -166,6 +190,21 @@ class StatusManager:
                     with suppress(Invalid, Forbidden):
                         await self._patch(stored, part)
             raise
+
+    def _defers(self, name: Name, status: PodStatus, patch: Json) -> bool:
+        """A sandbox comes just before its containers start, and goes just before the final phase."""
+        if status.finished or status.holds("Ready") or not is_only_about_the_sandbox(patch):
+            if timer := self._deferred.pop(name, None):
+                timer.cancel()
+            return False
+        if name not in self._deferred:
+            loop = asyncio.get_running_loop()
+            self._deferred[name] = loop.call_later(SANDBOX_NEWS_SECONDS, self._end_deferral, name)
+        return self._deferred[name] is not None
+
+    def _end_deferral(self, name: Name) -> None:
+        self._deferred[name] = None
+        self.look_at(name)
 
     async def _patch(self, stored: ApiPod, patch: Json) -> None:
         if not patch:

@@ -11,6 +11,7 @@ _CLEARED_WHEN_UNSET = ("reason", "message", "podIP", "podIPs")
 _WRITTEN_ONCE = ("startTime", "qosClass")
 _MERGED_LISTS = ("podIPs", "hostIPs")  # the server would add to these
 _PASSING_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
+_SANDBOX_FIELDS = {"conditions", "$setElementOrder/conditions", "podIP", "podIPs"}
 _PARTS = (
     ("initContainerStatuses",),
     ("containerStatuses",),
@@ -39,6 +40,11 @@ def status_patch(status: PodStatus, theirs: Json) -> Json:
         if value != theirs.get(name) and not (name in _WRITTEN_ONCE and theirs.get(name)):
             patch[name] = [*value, {"$patch": "replace"}] if value and name in _MERGED_LISTS else value
     return patch
+
+
+def is_only_about_the_sandbox(patch: Json) -> bool:
+    conditions = [each["type"] for each in patch.get("conditions", ())]
+    return conditions == ["PodReadyToStartContainers"] and patch.keys() <= _SANDBOX_FIELDS
 
 
 def in_parts(patch: Json) -> list[Json]:
