@@ -37,4 +37,4 @@ class FailingCalls:
         return self._all[-1]
 
     def problems(self) -> list[Problem]:
-        return [Problem(trouble.standing) for trouble in self._all if trouble.standing]
+        return [Problem(call.standing) for call in self._all if call.standing]

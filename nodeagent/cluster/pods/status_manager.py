@@ -29,7 +29,7 @@ from nodeagent.model.problem import Problem
 from nodeagent.pods.manager import PodManager
 from nodeagent.waiting import Live
 
-SANDBOX_NEWS_SECONDS = 2  # for so long it waits for other news, with which alone the kubelet sends it
+SANDBOX_NEWS_SECONDS = 5  # how long it waits for other news; the kubelet sends it after containers start
 _QUIET_REFUSALS = 3  # the authorizer may not know a new pod yet, and the watch may be about to end an old one
 _SERVER_ERROR = 500  # also the answer when an admission webhook fails, which may concern one pod only
 _PROBLEMS_SHOWN = 5
