@@ -52,7 +52,10 @@ class _Known(Generic[Item]):
         self.items: dict[str, Item] = {}
         self.details: dict[str, verbose.Details] = {}
 
-    def keep_only(self, listed: list[Item]) -> None:
+    def note(self, listed: list[Item], is_all: bool) -> None:
+        if not is_all:
+            self.items.update((item.id, item) for item in listed)
+            return
         self.items = {item.id: item for item in listed}
         for gone in self.details.keys() - self.items.keys():
             del self.details[gone]
@@ -98,7 +101,11 @@ class CriRuntime:
         return decode.runtime_info(version, status, config)
 
     async def watch(self, hint: Callable[[Change], None]) -> NoReturn:
-        await watch(self._pods, self._events, hint)
+        await watch(self._pods, self._events, hint, self._uid_of)
+
+    def _uid_of(self, sandbox_id: str) -> str:
+        sandbox = self._sandboxes.items.get(sandbox_id)
+        return sandbox.uid if sandbox and sandbox.owner else ""  # another's may lack the label
 
     async def set_pod_cidr(self, cidr: str) -> None:
         config = pb.RuntimeConfig(network_config=pb.NetworkConfig(pod_cidr=cidr))
@@ -107,8 +114,7 @@ class CriRuntime:
 
     async def sandboxes(self, pod_uid: str = "") -> list[Sandbox]:
         listed = await self._sandbox_lister.all(pod_uid)
-        if not pod_uid:
-            self._sandboxes.keep_only(listed)
+        self._sandboxes.note(listed, is_all=not pod_uid)
         return listed
 
     async def sandbox_status(self, sandbox_id: str) -> SandboxStatus:
@@ -151,8 +157,7 @@ class CriRuntime:
     async def containers(self, pod_uid: str = "") -> list[RuntimeContainer]:
         listed = await self._container_lister.all(pod_uid)
         self._sandbox_lister.note(container.sandbox_id for container in listed)
-        if not pod_uid:
-            self._containers.keep_only(listed)
+        self._containers.note(listed, is_all=not pod_uid)
         return listed
 
     async def container_status(self, container_id: str) -> RuntimeContainerStatus:

@@ -7,6 +7,7 @@ from nodeagent.cri import verbose
 from nodeagent.cri.requests import IdRange, LinuxResources
 from nodeagent.cri.state import (
     OWNER_LABEL,
+    POD_UID_LABEL,
     ContainerState,
     ContainerUser,
     Handler,
@@ -86,6 +87,7 @@ def container(message: pb.Container, known: RuntimeContainer | None) -> RuntimeC
         state=state,
         created_at=message.created_at,
         image_id=intern(message.image_id or message.image_ref),
+        pod_uid=intern(message.labels.get(POD_UID_LABEL, "")),
     )
 
 

@@ -79,6 +79,7 @@ class RuntimeContainer(Struct, frozen=True):
     state: ContainerState
     created_at: int
     image_id: str
+    pod_uid: str = ""  # its POD_UID_LABEL, which one that was made by hand may lack
 
 
 class ContainerUser(Struct, frozen=True):
@@ -134,4 +135,4 @@ class Change(Struct, frozen=True):
     """A hint to look again. It proves nothing, and may be lost or repeated."""
 
     topic: Literal["pods", "images", "runtime"]
-    pod_uid: str = ""  # empty: any pod
+    pod_uid: str = ""  # as in its POD_UID_LABEL; empty: any pod

@@ -1,6 +1,10 @@
-"""One shared, current listing of the runtime's sandboxes and containers."""
+"""One shared, current listing of the runtime's sandboxes and containers: the kubelet's PLEG.
+
+A hint about one pod has that pod listed. Any other has all of them listed, which catches what was missed.
+"""
 
 import asyncio
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -17,6 +21,8 @@ RETRY_SECONDS = 0.5
 UNREADY_SECONDS = 2
 REST_SECONDS = 0.25  # between listings, so that a burst of events costs few of them
 RECENT_SECONDS = 0.1
+WORKER_SECONDS = 0.1  # in which a hinted pod's worker, if it has one, will list it
+PODS_PER_CALL = 20  # a full listing of so many pods costs about as much as a listing of one
 
 
 class PodListing(Struct, frozen=True):
@@ -33,10 +39,25 @@ class PodListing(Struct, frozen=True):
             tuple(sorted(containers, key=lambda c: (c.attempt, c.created_at, c.id), reverse=True)),
         )
 
+    def owned_by(self, owner: str) -> "PodListing":
+        ids = {sandbox.id for sandbox in self.sandboxes if sandbox.owner == owner}
+        return PodListing(
+            tuple(sandbox for sandbox in self.sandboxes if sandbox.id in ids),
+            tuple(container for container in self.containers if container.sandbox_id in ids),
+        )
+
 
 class Listing(Struct, frozen=True):
+    """Never changed, so it may be read across an `await`."""
+
     pods: dict[str, PodListing]  # by UID
-    image_ids: frozenset[str]  # of every container, running or not, with a listed sandbox or without
+    stray_image_ids: frozenset[str] = frozenset()  # of the containers whose sandbox is not listed
+
+
+PodListener = Callable[[str, PodListing, PodListing], None]  # the UID, its listing before, and now
+
+_NOTHING = PodListing()
+_MOST_GONE = 100
 
 
 class RuntimeView:
@@ -46,21 +67,35 @@ class RuntimeView:
         self.listing: Live[Listing | None] = Live(None)
         self.error: Live[str] = Live("not asked yet")  # empty while the runtime answers
         self._listeners: list[Callable[[Change], None]] = []
+        self._pod_listeners: list[PodListener] = []
         self._wakeup = Wakeup()
         self._images_wakeup = Wakeup()
         self._listing_lock = asyncio.Lock()
-        self._listed: frozenset[Sandbox | RuntimeContainer] = frozenset()  # what `listing` was made from
-        self._listed_at = -math.inf  # when that listing began
-        self._hints = self._hints_before_listing = 0  # counts of those that may concern pods
+        # Hints and listings are numbered as they begin, so that an older answer never replaces a newer.
+        self._numbers = itertools.count(1)
+        self._full_number = 0  # of the last full listing that has ended
+        self._pod_numbers: dict[str, int] = {}  # of the listings of single pods that began after it
+        self._hinted: dict[str, int] = {}  # by UID: the last hint, if no listing has followed it
+        self._news_number = 0  # of the last hint, or change that a single pod's listing showed
+        self._full = Listing({})  # the last full listing, and when it began
+        self._listed_at = -math.inf
         self._answered = asyncio.Event()
-        self._info_is_stale = True
+        self._info_is_stale = self._listing_is_stale = True
 
     def subscribe(self, listener: Callable[[Change], None]) -> None:
         """Hear of each pod that may have changed, by UID, and of hints about images."""
         self._listeners.append(listener)
 
+    def subscribe_to_pods(self, listener: PodListener) -> None:
+        """Hear of each pod whose part of `listing` has changed."""
+        self._pod_listeners.append(listener)
+
+    def pod(self, uid: str) -> PodListing:
+        """As last listed."""
+        return self.listing.value.pods.get(uid, _NOTHING) if self.listing.value else _NOTHING
+
     def look_again(self) -> None:
-        self._hints += 1
+        self._news_number, self._listing_is_stale = next(self._numbers), True
         self._wakeup.set()
 
     async def connected(self) -> RuntimeInfo:
@@ -70,32 +105,64 @@ class RuntimeView:
         return self.info.value
 
     async def refresh(self) -> Listing:
-        """A listing begun after this call, for decisions that cannot be taken back."""
+        """A full listing begun after this call, for decisions that cannot be taken back."""
         async with self._listing_lock:
-            began, hints = asyncio.get_running_loop().time(), self._hints
+            began, number = asyncio.get_running_loop().time(), next(self._numbers)
             # Containers first: each one's sandbox is then listed too, unless both have gone.
             containers = await self._runtime.containers()
-            sandboxes = await self._runtime.sandboxes()
-            self._listed_at, self._hints_before_listing = began, hints
-            listed = frozenset[Sandbox | RuntimeContainer](
-                (*sandboxes, *containers)
-            )  # they come in no fixed order
-            if self.listing.value and listed == self._listed:
-                return self.listing.value
-            self._listed, listing = listed, _group(sandboxes, containers)
-            before = self.listing.value.pods if self.listing.value else {}
-            self.listing.replace(listing)
-        for uid in sorted(before.keys() | listing.pods.keys()):
-            if before.get(uid) != listing.pods.get(uid):
+            listing = _group(await self._runtime.sandboxes(), containers)
+        self._listed_at, self._full_number = began, number
+        self._hinted = {uid: hint for uid, hint in self._hinted.items() if hint > number}
+        self._pod_numbers = {uid: later for uid, later in self._pod_numbers.items() if later > number}
+        before = self.listing.value or Listing({})
+        self._full = before if listing == before else listing
+        if self._full is self.listing.value:
+            return before
+        merged = _with_pods(listing, {uid: self.pod(uid) for uid in self._pod_numbers})
+        self.listing.replace(merged)
+        for uid in sorted(before.pods.keys() | merged.pods.keys()):
+            if (earlier := before.pods.get(uid, _NOTHING)) != merged.pods.get(uid, _NOTHING):
+                self._tell_listed(uid, earlier)
                 self._tell(Change("pods", uid))
         return listing
 
     async def recent(self) -> Listing:
-        """As `refresh`, unless a listing began within RECENT_SECONDS and nothing has been hinted since."""
+        """As `refresh`, unless one began within RECENT_SECONDS and there has been no news since."""
         age = asyncio.get_running_loop().time() - self._listed_at
-        if self.listing.value and age < RECENT_SECONDS and self._hints == self._hints_before_listing:
-            return self.listing.value
+        if age < RECENT_SECONDS and self._news_number < self._full_number:
+            return self._full
         return await self.refresh()
+
+    async def refresh_pod(self, uid: str) -> PodListing:
+        """What carries this UID's label, listed after this call.
+
+        For the pod's worker alone: `subscribe` tells nothing of what it finds, lest the worker wake itself.
+        """
+        number, hint = next(self._numbers), self._hinted.pop(uid, None)
+        try:
+            containers = await self._runtime.containers(uid)
+            sandboxes = await self._runtime.sandboxes(uid)
+        except BaseException:
+            if hint:
+                self._note_hint(uid)
+            raise
+        ids = {sandbox.id for sandbox in sandboxes}
+        found = PodListing.of(sandboxes, (each for each in containers if each.sandbox_id in ids))
+        before = self.pod(uid)
+        if number < self._pod_numbers.get(uid, self._full_number):
+            return found
+        if not self.listing.value or not (_is_labelled(uid, before) and _is_labelled(uid, found)):
+            if hint or not {*found.sandboxes, *found.containers} <= {*before.sandboxes, *before.containers}:
+                self.look_again()
+            return found
+        self._pod_numbers[uid] = number
+        if len(self._pod_numbers) > 2 * len(self.listing.value.pods) + _MOST_GONE:
+            self.look_again()  # which forgets those that have gone
+        if found != before:
+            self._news_number = next(self._numbers)
+            self.listing.replace(_with_pods(self.listing.value, {uid: found}))
+            self._tell_listed(uid, before)
+        return found
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
@@ -104,7 +171,8 @@ class RuntimeView:
             while True:
                 answered = await self._look()
                 await asyncio.sleep(REST_SECONDS)
-                await self._wakeup.wait(self._patience() if answered else RETRY_SECONDS)
+                if not await self._wakeup.wait(self._patience() if answered else RETRY_SECONDS):
+                    self._listing_is_stale = True
         raise AssertionError("unreachable")
 
     async def _tell_of_images(self) -> NoReturn:
@@ -127,9 +195,13 @@ class RuntimeView:
             if self._info_is_stale:
                 self._info_is_stale = False
                 self.info.replace(await self._runtime.info())
-            await self.refresh()
+            if not self._listing_is_stale:
+                await self._follow_hints()
+            if self._listing_is_stale:
+                self._listing_is_stale = False
+                await self.refresh()
         except RuntimeFailure as failure:
-            self._info_is_stale = True
+            self._info_is_stale = self._listing_is_stale = True
             self._answered.clear()
             self.error.replace(str(failure) or type(failure).__name__)
             return False
@@ -137,19 +209,60 @@ class RuntimeView:
         self.error.replace("")
         return True
 
+    async def _follow_hints(self) -> None:
+        """List the hinted pods that no worker does."""
+        hinted = list(self._hinted)
+        await asyncio.sleep(WORKER_SECONDS)
+        uids = [uid for uid in hinted if uid in self._hinted]
+        pods = len(self.listing.value.pods) if self.listing.value else 0
+        self._listing_is_stale |= len(uids) > 1 + pods // PODS_PER_CALL
+        for uid in uids:
+            if uid in self._hinted and not self._listing_is_stale:
+                before = self.pod(uid)
+                try:
+                    await self.refresh_pod(uid)
+                except RuntimeFailure:
+                    self._listing_is_stale = True  # which shows whether it is an outage
+                if self.pod(uid) != before:
+                    self._tell(Change("pods", uid))
+
     def _hint(self, change: Change) -> None:
         if change.topic == "images":
             self._images_wakeup.set()
-            return
-        if change.topic == "runtime":
-            self._info_is_stale = True
-        self.look_again()
-        if change.pod_uid:
+        elif change.pod_uid:
+            self._note_hint(change.pod_uid)
             self._tell(change)
+        else:
+            self._info_is_stale |= change.topic == "runtime"
+            self.look_again()
+
+    def _note_hint(self, uid: str) -> None:
+        self._hinted[uid] = self._news_number = next(self._numbers)
+        self._wakeup.set()
 
     def _tell(self, change: Change) -> None:
         for listener in self._listeners:
             listener(change)
+
+    def _tell_listed(self, uid: str, before: PodListing) -> None:
+        for listener in self._pod_listeners:
+            listener(uid, before, self.pod(uid))
+
+
+def _is_labelled(uid: str, pod: PodListing) -> bool:
+    """A single pod is listed by a label, which what others have made may lack."""
+    is_an_agents = all(sandbox.owner and sandbox.uid == uid for sandbox in pod.sandboxes)
+    return is_an_agents and all(container.pod_uid == uid for container in pod.containers)
+
+
+def _with_pods(listing: Listing, changes: dict[str, PodListing]) -> Listing:
+    if not changes:
+        return listing
+    pods = listing.pods | changes
+    for uid, pod in changes.items():
+        if not pod.sandboxes:
+            del pods[uid]
+    return Listing(pods, listing.stray_image_ids)
 
 
 def _group(sandboxes: list[Sandbox], containers: list[RuntimeContainer]) -> Listing:
@@ -161,4 +274,4 @@ def _group(sandboxes: list[Sandbox], containers: list[RuntimeContainer]) -> List
         if container.sandbox_id in uid_of:
             groups[uid_of[container.sandbox_id]][1].append(container)
     pods = {uid: PodListing.of(*group) for uid, group in groups.items()}
-    return Listing(pods, frozenset(container.image_id for container in containers))
+    return Listing(pods, frozenset(each.image_id for each in containers if each.sandbox_id not in uid_of))

@@ -9,7 +9,7 @@ from nodeagent.backoff import Backoff
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri.connection import CriConnection
 from nodeagent.cri.errors import RuntimeFailure, Unavailable, Unimplemented
-from nodeagent.cri.state import Change
+from nodeagent.cri.state import POD_UID_LABEL, Change
 
 log = logging.getLogger(__name__)
 
@@ -18,9 +18,10 @@ OBSERVER_PODS_PERIOD = 2  # an observer has neither events nor pod workers to te
 RESUBSCRIBE_SECONDS = 0.5
 
 Hint = Callable[[Change], None]
+UidOf = Callable[[str], str]  # from the ID of a sandbox; empty if it is not known
 
 
-async def watch(connection: CriConnection, events: bool, hint: Hint) -> NoReturn:
+async def watch(connection: CriConnection, events: bool, hint: Hint, uid_of: UidOf) -> NoReturn:
     async with asyncio.TaskGroup() as tasks:
         for topic, period in PERIODS.items():
             seconds = OBSERVER_PODS_PERIOD if topic == "pods" and not events else period
@@ -29,7 +30,9 @@ async def watch(connection: CriConnection, events: bool, hint: Hint) -> NoReturn
             await connection.until_connected(True)
             _hint_everything(hint)
             # One subscription a connection: the runtime may have been upgraded in between.
-            relay = tasks.create_task(_relay(connection, hint), name="runtime-events") if events else None
+            relay = (
+                tasks.create_task(_relay(connection, hint, uid_of), name="runtime-events") if events else None
+            )
             await connection.until_connected(False)
             if relay:
                 relay.cancel()
@@ -48,14 +51,16 @@ async def _repeat(change: Change, seconds: float, hint: Hint) -> NoReturn:
         hint(change)
 
 
-async def _relay(connection: CriConnection, hint: Hint) -> None:
+async def _relay(connection: CriConnection, hint: Hint, uid_of: UidOf) -> None:
     backoff, told = Backoff(RESUBSCRIBE_SECONDS, PERIODS["pods"]), ""
     while True:
         events = connection.stream("GetContainerEvents", pb.GetEventsRequest(), pb.ContainerEventResponse)
         try:
             async for event in events:
                 backoff.reset()
-                hint(Change("pods", event.pod_sandbox_status.metadata.uid))
+                # The event of a sandbox's removal has only its ID.
+                uid = event.pod_sandbox_status.labels.get(POD_UID_LABEL) or uid_of(event.container_id)
+                hint(Change("pods", uid))
         except Unimplemented:
             return
         except Unavailable as failure:

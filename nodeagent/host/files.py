@@ -158,8 +158,9 @@ class LinuxFiles:
         changed: Callable[[], None],
         rescan: float,
         moved: Callable[[Move], None] | None = None,
+        entry_changed: Callable[[str], None] | None = None,
     ) -> NoReturn:
-        await watch(self.guard, path, changed, rescan, moved)
+        await watch(self.guard, path, changed, rescan, moved, entry_changed)
 
     async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:
         while not wanted(disk := await self.guard.run(path, partial(self.disk, path))):

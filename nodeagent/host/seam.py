@@ -134,10 +134,12 @@ class Files(Protocol):
         changed: Callable[[], None],
         rescan: float,
         moved: Callable[[Move], None] | None = None,
+        entry_changed: Callable[[str], None] | None = None,
     ) -> NoReturn:
         """Call `changed` whenever a file, or anything in a directory, may have; it need not exist yet.
 
         `moved` hears, in order, of the names that come and go in the directory, or else beside the file.
+        `entry_changed` is called instead of `changed`, with the name, where only an entry is concerned.
         """
 
     async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:

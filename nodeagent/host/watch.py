@@ -36,6 +36,7 @@ async def watch(
     changed: Callable[[], None],
     rescan: float,
     moved: Callable[[Move], None] | None,
+    entry_changed: Callable[[str], None] | None,
 ) -> NoReturn:
     try:
         inotify = Inotify(sync_timeout=0)
@@ -48,7 +49,7 @@ async def watch(
             changed()
             await asyncio.sleep(rescan)
     with inotify:
-        watcher = _Watcher(guard, inotify, os.path.abspath(path), moved)
+        watcher = _Watcher(guard, inotify, os.path.abspath(path), moved, entry_changed)
         while True:
             await watcher.arm()
             is_outdated = await watcher.catch_up()
@@ -61,12 +62,18 @@ class _Watcher:
     """Whatever looks a path up does so off the loop, since a mount on the way may hang."""
 
     def __init__(
-        self, guard: PathGuard, inotify: Inotify, path: str, moved: Callable[[Move], None] | None
+        self,
+        guard: PathGuard,
+        inotify: Inotify,
+        path: str,
+        moved: Callable[[Move], None] | None,
+        entry_changed: Callable[[str], None] | None,
     ) -> None:
         self._guard = guard
         self._inotify = inotify
         self._path = path
         self._moved = moved
+        self._entry_changed = entry_changed
         self._names: dict[Watch, set[str]] = {}  # what matters in each directory; "" is everything
         self._home: Watch | None = None  # of the directory, or else of the file's
         self._being_written: set[str] = set()
@@ -152,7 +159,12 @@ class _Watcher:
             self._being_written.add(path)
         elif not event.mask & Mask.ATTRIB:
             self._being_written.discard(path)
-        return path not in self._being_written
+        if path in self._being_written:
+            return False
+        if self._entry_changed and event.name and names == {""}:
+            self._entry_changed(str(event.name))
+            return False
+        return True
 
     async def _is_new_file(self, path: str) -> bool:
         """Its writer will close it. No such event follows a new link or directory."""

@@ -90,15 +90,16 @@ class ImageCollector:
         )
         self._one_round = asyncio.Lock()
         self._wakeup = Wakeup()
-        self._users: tuple[frozenset[str], set[str]] | None = None
+        self._is_round_due = True
+        self._is_at_ease = False  # the last round left no goal, failure or warning that a pod could change
         self._idle: tuple[tuple[ImageFacts, ...], ImageGcPlan] | None = None  # facts that left nothing to do
         self._findings: tuple[ImageGcWarning, ...] = ()
         self._explained: set[str] = set()  # paths of the disks whose shortfall has been told
         self._foretold: set[str] = set()  # IDs of the images that an observer has named
         view.subscribe(self._on_hint)
-        view.listing.subscribe(self._on_listing)
-        for source in (view.info, view.error, holds, settings):
-            source.subscribe(self._wakeup.set)
+        self._surveyor.subscribe(self._wakeup.set)
+        for source in (view.info, view.error, settings):
+            source.subscribe(self._ask_for_round)
 
     @property
     def awaits_pods(self) -> bool:
@@ -124,7 +125,7 @@ class ImageCollector:
         survey = await self._surveyor.survey()
         planned = self._plan(survey)
         if self._ledger.unsaved:
-            self._wakeup.set()
+            self._ask_for_round()
         policy, now, wall = self._settings.value.image_gc, self._clock.monotonic(), self._clock.wall()
         shortfalls = _shortfalls(planned, rehearse(planned)[1]) if not planned.spare else ()
         return ImagesReport(
@@ -170,14 +171,11 @@ class ImageCollector:
 
     def _on_hint(self, change: Change) -> None:
         if change.topic == "images":
-            self._wakeup.set()
+            self._ask_for_round()
 
-    def _on_listing(self) -> None:
-        if listing := self._view.listing.value:
-            users = listing.image_ids, {s.id for pod in listing.pods.values() for s in pod.sandboxes}
-            if users != self._users:
-                self._users = users
-                self._wakeup.set()
+    def _ask_for_round(self) -> None:
+        self._is_round_due = True
+        self._wakeup.set()
 
     def _plan(self, survey: ImageSurvey) -> ImageGcPlan:
         policy = self._settings.value.image_gc
@@ -195,6 +193,7 @@ class ImageCollector:
 
     async def _scheduled_round(self) -> tuple[float, tuple[WatchedDisk, ...]]:
         """Returns when the next round is due, and the disks as this one found them."""
+        self._is_round_due = self._is_at_ease = False
         async with self._one_round:
             survey = await self._surveyor.survey(fresh=False)
             planned = self._scheduled_plan(survey)
@@ -211,12 +210,13 @@ class ImageCollector:
             wait = RETRY_SECONDS
         elif outcome.failed or self._ledger.unsaved:
             wait = REFUSAL_RETRY_SECONDS
+        self._is_at_ease = math.isinf(wait) and not (planned.goals or planned.expired or survey.findings)
         return min(
             planned.next_due, self._checkpoint_at(planned), self._clock.monotonic() + wait
         ), survey.disks
 
     async def _requested_round(self, survey: ImageSurvey, planned: ImageGcPlan, dry_run: bool) -> RoundReport:
-        self._wakeup.set()  # this survey may have seen what the loop has not
+        self._ask_for_round()  # this survey may have seen what the loop has not
         outcome = await self._carry_out(planned, dry_run)
         dry_run = dry_run or self._remover is None
         disks = [replace(watched, disk=await disk_at(self._host, watched.path)) for watched in survey.disks]
@@ -240,7 +240,7 @@ class ImageCollector:
             return RemovalResult(steps, [], unmet)
         outcome = await self._remover.carry_out(planned, backs_off)
         if outcome.removed:
-            self._wakeup.set()  # a quiet round follows, so the disks are watched from a true starting point
+            self._ask_for_round()  # a quiet one, so that the disks are watched from a true starting point
             await self._save_changes()
         return outcome
 
@@ -251,15 +251,35 @@ class ImageCollector:
     def _checkpoint_at(self, planned: ImageGcPlan) -> float:
         if not any(v.expires_at is not None and v.state != "Expired" for v in planned.verdicts):
             return math.inf
+        return self._next_checkpoint()
+
+    def _next_checkpoint(self) -> float:
         share = self._settings.value.image_gc.maximum_age / CHECKPOINTS_PER_MAXIMUM_AGE
         return self._ledger.saved_at + max(SHORTEST_CHECKPOINT, share)
 
     async def _sleep(self, deadline: float, disks: tuple[WatchedDisk, ...]) -> None:
         async with asyncio.TaskGroup() as tasks:
             watchers = [tasks.create_task(self._watch(watched), name="image-disk") for watched in disks]
-            await self._wakeup.wait(None if math.isinf(deadline) else deadline - self._clock.monotonic())
+            await self._follow_uses(deadline)
             for watcher in watchers:
                 watcher.cancel()
+
+    async def _follow_uses(self, deadline: float) -> None:
+        """Until a round is due. A pod that comes or goes as a rule changes only its own images' records."""
+        while True:
+            await self._wakeup.wait(None if math.isinf(deadline) else deadline - self._clock.monotonic())
+            if self._is_round_due or not self._is_at_ease or self._clock.monotonic() >= deadline:
+                return
+            if (records := self._surveyor.note_changed_uses()) is None:
+                return
+            await self._save_changes()
+            maximum_age = self._settings.value.image_gc.maximum_age
+            if maximum_age and (idle_since := [each.idle_since for each in records if not each.in_use]):
+                deadline = min(deadline, min(idle_since) + maximum_age, self._next_checkpoint())
+            if self._ledger.unsaved:
+                self._is_at_ease = False
+                deadline = min(deadline, self._clock.monotonic() + REFUSAL_RETRY_SECONDS)
+            await asyncio.sleep(REST_SECONDS)
 
     async def _watch(self, watched: WatchedDisk) -> None:
         """Wake the loop when the disk crosses the high mark, either way."""
@@ -267,7 +287,7 @@ class ImageCollector:
         was_over = is_over(watched.disk, policy)
         with contextlib.suppress(OSError):  # the next round reports it
             await self._host.usage.wait_for_disk(watched.path, lambda disk: is_over(disk, policy) != was_over)
-        self._wakeup.set()
+        self._ask_for_round()
 
     def _tell_findings(self, findings: tuple[ImageGcWarning, ...]) -> None:
         for finding in findings:

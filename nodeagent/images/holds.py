@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 
 from nodeagent.cri.state import Image
 from nodeagent.model.event import Subject
@@ -34,11 +35,12 @@ class ImageHolds:
     def __init__(self) -> None:
         self.complete = False  # every pod source has reported; until then any image may be wanted
         self._wanted: dict[Subject, Hold] = {}
+        self._wanted_uids: Counter[str] = Counter()
         self._by_key: dict[str, dict[Hold, None]] = {}
         self._released: set[str] = set()
         self._removing: dict[str, asyncio.Event] = {}
         self._removals_ended = 0
-        self._listeners: list[Callable[[], None]] = []
+        self._listeners: list[Callable[[Collection[str] | None], None]] = []
 
     def want(self, pod: Subject, references: Iterable[str]) -> None:
         """Keep these images for an admitted pod, in place of those it wanted before."""
@@ -47,22 +49,27 @@ class ImageHolds:
             return
         self.release(pod)
         self._wanted[pod] = self._open(pod, keys)
+        self._wanted_uids[pod.uid] += 1
 
     def release(self, pod: Subject) -> None:
         """May be repeated."""
         if pod in self._wanted:
+            self._wanted_uids[pod.uid] -= 1
+            if not self._wanted_uids[pod.uid]:
+                del self._wanted_uids[pod.uid]
             self._close(self._wanted.pop(pod))
 
     def knows(self, pod_uid: str) -> bool:
         """Whether every image that this pod names is held."""
-        return any(pod.uid == pod_uid for pod in self._wanted)
+        return pod_uid in self._wanted_uids
 
     def sources_reported(self) -> None:
         if not self.complete:
             self.complete = True
-            self._changed()
+            self._changed(None)
 
-    def subscribe(self, listener: Callable[[], None]) -> None:
+    def subscribe(self, listener: Callable[[Collection[str] | None], None]) -> None:
+        """Hear the names and IDs of each hold that begins or ends, and None when `complete` turns true."""
         self._listeners.append(listener)
 
     def holder(self, image: Image) -> Subject | None:
@@ -115,7 +122,7 @@ class ImageHolds:
         hold = Hold(pod, set())
         for key in keys:
             self._add(hold, key)
-        self._changed()
+        self._changed(keys)
         return hold
 
     def _add(self, hold: Hold, key: str) -> None:
@@ -128,8 +135,8 @@ class ImageHolds:
             if not self._by_key[key]:
                 del self._by_key[key]
         self._released |= hold.keys
-        self._changed()
+        self._changed(hold.keys)
 
-    def _changed(self) -> None:
+    def _changed(self, keys: Collection[str] | None) -> None:
         for listener in self._listeners:
-            listener()
+            listener(keys)

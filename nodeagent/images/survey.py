@@ -1,6 +1,8 @@
 """Gathers the facts that the planner needs. It can only read the runtime."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Callable, Collection
 
 from msgspec import Struct
 
@@ -8,13 +10,13 @@ from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import Image, RuntimeInfo
-from nodeagent.cri.view import Listing, RuntimeView
+from nodeagent.cri.view import Listing, PodListing, RuntimeView
 from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds, keys_for, keys_of
 from nodeagent.images.keep import KeepList
 from nodeagent.images.layout import Layout, LayoutFinder, disk_at
 from nodeagent.images.plan import ImageFacts, Protection, WatchedDisk
-from nodeagent.images.records import ImageRecords
+from nodeagent.images.records import ImageRecord, ImageRecords
 from nodeagent.images.users import (
     PER_HANDLER_GATE,
     STATUS_TIMEOUT,
@@ -48,10 +50,12 @@ class _Users(Struct, frozen=True):
     listing: Listing
     containers: dict[str, set[ImageUser]]  # by image name or ID
     sandbox_keys: set[str]
+    standing_keys: set[str]  # in use other than as a pod's container's image; only a survey renews these
 
 
 class _Assessment(Struct, frozen=True):
     images: frozenset[Image]  # the runtime lists them in no fixed order
+    by_key: dict[str, Image]  # by each name and ID
     users: _Users
     facts: tuple[ImageFacts, ...]
     findings: list[ImageGcWarning]
@@ -83,13 +87,26 @@ class ImageSurveyor:
         self._last_users: _Users | None = None
         self._last: _Assessment | None = None
         self._is_outdated = True  # `_last` is, even if the runtime answers the same
-        view.listing.subscribe(self._note_containers)
-        for source in (view.listing, holds, settings):
-            source.subscribe(self._outdate)
+        self._containers: Counter[str] = Counter()  # how many are listed, by image ID
+        self._stray_image_ids: frozenset[str] = frozenset()
+        self._changed_keys: set[str] | None = None  # whose use may have changed; None: only a survey can tell
+        self._listeners: list[Callable[[], None]] = []
+        for uid, pod in view.listing.value.pods.items() if view.listing.value else ():
+            self._note_pod(uid, PodListing(), pod)
+        view.subscribe_to_pods(self._note_pod)
+        view.listing.subscribe(self._note_strays)
+        holds.subscribe(self._note_change)
+        settings.subscribe(self._outdate)
+
+    def subscribe(self, listener: Callable[[], None]) -> None:
+        """Hear when an image may have come into use, or gone out of it."""
+        self._listeners.append(listener)
 
     async def survey(self, fresh: bool = True) -> ImageSurvey:
         """Without `fresh`, the view's last listing will do: each removal is checked afresh anyway."""
         await self._ledger.load()
+        if not fresh:
+            self._changed_keys = set()
         images = await self._runtime.images()
         info, listing = self._view.info.value, self._view.listing.value
         if fresh or info is None or listing is None:
@@ -109,9 +126,31 @@ class ImageSurveyor:
         self._outdate()
         return self._facts(image, users)
 
+    def note_changed_uses(self) -> list[ImageRecord] | None:
+        """Record the uses that have begun or ended, without asking the runtime. None if that takes a survey.
+
+        Nothing is removed on these records alone: a survey comes first.
+        """
+        keys, last = self._changed_keys, self._last
+        if keys is None or last is None or PER_HANDLER_GATE in self._settings.value.gates:
+            return None
+        if any(key in self._containers and key not in last.by_key for key in keys):
+            return None  # a new image
+        self._changed_keys, records = set(), []
+        self._note_released()
+        for image in dict.fromkeys(last.by_key[key] for key in sorted(keys) if key in last.by_key):
+            names = keys_of(image)
+            is_run = any(name in self._containers or name in last.users.standing_keys for name in names)
+            in_use = is_run or self._holds.holder(image) is not None
+            records.append(self._ledger.note(image.key, in_use, was_used=True))
+            for name in names:
+                self._used_lately.pop(name, None)
+        return records
+
     def note_latest_uses(self) -> None:
         """Record the uses heard of since the last survey, without asking the runtime."""
-        self._note_containers()
+        if listing := self._view.listing.value:
+            self._note_used(listing)
         for image in self._last.images if self._last else ():
             if self._was_used(image) or self._holder(image):
                 self._ledger.note(image.key, in_use=True, was_used=True)
@@ -126,16 +165,61 @@ class ImageSurveyor:
         self._used_lately.clear()
         self._ledger.keep_only(image.key for image in images)
         self._is_outdated = False
-        return _Assessment(frozenset(images), users, facts, self._missing_images(images, users))
+        by_key = {key: image for image in images for key in keys_of(image)}
+        return _Assessment(frozenset(images), by_key, users, facts, self._missing_images(images, users))
 
-    def _note_containers(self) -> None:
-        if listing := self._view.listing.value:
-            for key, users in users_of_containers(listing, self._mounted.by_container).items():
-                self._used_lately.setdefault(key, set()).update(user.handler for user in users)
+    def _note_pod(self, uid: str, before: PodListing, now: PodListing) -> None:
+        self._outdate()
+        self._note_used(Listing({uid: now}))
+        were, are = ({each.id: each.image_id for each in pod.containers} for pod in (before, now))
+        self._containers.update(are.values())
+        for image_id in were.values():
+            self._containers[image_id] -= 1
+            if not self._containers[image_id]:
+                del self._containers[image_id]
+        old, new = ({each.id for each in pod.sandboxes} for pod in (before, now))
+        # Only their statuses tell which images another's pod mounts, and which its sandbox runs.
+        is_unknown = bool(are.keys() - were.keys() or new - old) and not self._holds.knows(uid)
+        unmounts = any(self._mounted.by_container.get(key) for key in were.keys() - are.keys())
+        frees_sandbox_image = [key for key in old - new if self._forget_sandbox(key)]
+        is_first_sandbox = bool(new - old) and not (self._last and self._last.users.sandbox_keys)
+        if is_unknown or unmounts or frees_sandbox_image or is_first_sandbox:
+            self._note_change(None)
+        elif were != are:
+            self._note_change({image_id for _, image_id in were.items() ^ are.items()})
 
-    def _was_used(self, image: Image) -> bool:
+    def _forget_sandbox(self, sandbox_id: str) -> bool:
+        """True if it was the last that is known to run its image."""
+        image = self._sandbox_images.pop(sandbox_id, "")
+        configured = self._view.info.value.sandbox_image if self._view.info.value else ""
+        return image not in ("", configured) and image not in self._sandbox_images.values()
+
+    def _note_strays(self) -> None:
+        listing = self._view.listing.value
+        if listing and listing.stray_image_ids != self._stray_image_ids:
+            self._stray_image_ids = listing.stray_image_ids
+            self._note_used(Listing({}, listing.stray_image_ids))
+            self._note_change(None)
+
+    def _note_used(self, listing: Listing) -> None:
+        for key, users in users_of_containers(listing, self._mounted.by_container).items():
+            self._used_lately.setdefault(key, set()).update(user.handler for user in users)
+
+    def _note_change(self, keys: Collection[str] | None) -> None:
+        self._outdate()
+        if keys is None:
+            self._changed_keys = None
+        elif self._changed_keys is not None:
+            self._changed_keys.update(keys)
+        for listener in self._listeners:
+            listener()
+
+    def _note_released(self) -> None:
         for key in self._holds.take_released():
             self._used_lately.setdefault(key, set()).add(None)
+
+    def _was_used(self, image: Image) -> bool:
+        self._note_released()
         handlers = (handler for key in keys_of(image) for handler in self._used_lately.get(key, ()))
         return any(self._copies.serves(image, handler) for handler in handlers)
 
@@ -185,7 +269,9 @@ class ImageSurveyor:
         sandbox_images = await self._images_of_sandboxes(listing, another_is_known=bool(configured))
         mounted = {} if info.is_containerd_before(2, 1) else await self._mounted.look(listing)
         containers = users_of_containers(listing, mounted)
-        self._last_users = _Users(info, listing, containers, keys_for({configured, *sandbox_images}))
+        sandbox_keys = keys_for({configured, *sandbox_images})
+        standing_keys = sandbox_keys.union(listing.stray_image_ids, *mounted.values())
+        self._last_users = _Users(info, listing, containers, sandbox_keys, standing_keys)
         return self._last_users
 
     async def _images_of_sandboxes(self, listing: Listing, another_is_known: bool) -> set[str]:

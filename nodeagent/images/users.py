@@ -43,7 +43,7 @@ def users_of_containers(listing: Listing, mounted: dict[str, tuple[str, ...]]) -
             user = ImageUser(f"pod {sandbox.namespace}/{sandbox.name}", sandbox.runtime_handler)
             for key in (container.image_id, *mounted.get(container.id, ())):
                 users[key].add(user)
-    for image_id in listing.image_ids - users.keys():
+    for image_id in listing.stray_image_ids - users.keys():
         users[image_id].add(ImageUser("a container", None))
     return dict(users)
 

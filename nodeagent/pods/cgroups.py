@@ -37,6 +37,7 @@ class PodCgroups(PodHook):
             "BestEffort": (*self._kubepods, "besteffort"),
         }
         self._burstable_millicores: dict[str, int] = {}  # by pod UID
+        self._burstable_total = 0
         self._made: dict[str, CgroupDriver] = {}  # by pod UID: the driver that its cgroup was made with
         self._knows_every_pod = False
         self._written_shares: tuple[CgroupDriver, int] | None = None
@@ -104,7 +105,7 @@ class PodCgroups(PodHook):
             with self.seconds.labels("destroy").time():
                 await self._host.offload(self._remove_from_every_class, pod_uid, trees)
             self._made.pop(pod_uid, None)
-            self._burstable_millicores.pop(pod_uid, None)
+            self._burstable_total -= self._burstable_millicores.pop(pod_uid, 0)
             await self._update_burstable()
 
     def _name(self, pod: Pod) -> CgroupName:
@@ -120,7 +121,9 @@ class PodCgroups(PodHook):
     def _count(self, pod: Pod, driver: CgroupDriver) -> None:
         self._made[pod.uid] = driver
         if qos_class(pod.spec) == "Burstable":
-            self._burstable_millicores[pod.uid] = pod_requests(pod.spec).get("cpu", 0)
+            millicores = pod_requests(pod.spec).get("cpu", 0)
+            self._burstable_total += millicores - self._burstable_millicores.get(pod.uid, 0)
+            self._burstable_millicores[pod.uid] = millicores
 
     async def _tree(self, driver: CgroupDriver) -> Cgroups:
         """Its top grows with the machine. To shrink it would kill pods before eviction has its turn."""
@@ -158,7 +161,7 @@ class PodCgroups(PodHook):
 
     async def _update_burstable(self) -> None:
         async with self._writing_shares:  # or an older sum could be written last
-            driver, shares = self._driver, cpu_shares(sum(self._burstable_millicores.values()))
+            driver, shares = self._driver, cpu_shares(self._burstable_total)
             if self._knows_every_pod and (driver, shares) != self._written_shares:
                 self._written_shares = None
                 cgroups, limits = await self._tree(driver), CgroupLimits(cpu_shares=shares)

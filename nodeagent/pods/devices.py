@@ -65,7 +65,7 @@ class DeviceAdmission(PodHook):
         self._offers.subscribe(self._wakeup.set)
         self._offers.subscribe(manager.reconsider)
         manager.subscribe(self._pod_changed)
-        view.subscribe(lambda change: self._pod_changed(change.pod_uid))
+        view.subscribe_to_pods(lambda uid, *_: self._pod_changed(uid))
 
     async def admit(self, pod: Pod) -> Rejection | None:
         wanted = _extended(pod_requests(pod.spec))

@@ -1,6 +1,7 @@
 """The pods that may be evicted, and the one way to do it."""
 
 import asyncio
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -35,6 +36,19 @@ class Evictions:
 
     def candidates(self) -> list[Pod]:
         return [pod for pod in self.running() if not is_protected(pod, self._settings.value.eviction)]
+
+    def candidate(self, uid: str) -> Pod | None:
+        if not self._manager.is_admitted(uid):
+            self._leaving.discard(uid)
+            return None
+        if uid in self._leaving:
+            return None
+        pod = self._manager.workers[uid].pod
+        return None if is_protected(pod, self._settings.value.eviction) else pod
+
+    def subscribe(self, listener: Callable[[str], None]) -> None:
+        """Hear the UID of each pod that may have become a candidate."""
+        self._manager.subscribe(listener)
 
     def others(self) -> list[Pod]:
         """All that are no candidates: protected, on their way out, or finished."""

@@ -102,7 +102,8 @@ class LocalStorageEvictor:
         self._evicted_at = -math.inf
         self._walks: dict[str, PodStorage] = {}  # the last of each pod
         self._unanswered: set[str] = set()  # UIDs of the pods whose layers the runtime fails to give
-        view.listing.subscribe(self._wakeup.set)
+        view.subscribe_to_pods(lambda uid, *_: self._pod_changed(uid))
+        evictions.subscribe(self._pod_changed)
         settings.subscribe(self._wakeup.set)
 
     async def run(self) -> NoReturn:
@@ -114,6 +115,10 @@ class LocalStorageEvictor:
                     self._walks.clear()
                     await self._wakeup.wait()
         raise AssertionError("unreachable")
+
+    def _pod_changed(self, uid: str) -> None:
+        if (pod := self._evictions.candidate(uid)) and _has_limits(pod):
+            self._wakeup.set()
 
     async def _one_period(self) -> None:
         """From one walk of volumes and logs to the next. Layers are checked in between, after writes."""
@@ -163,7 +168,7 @@ class LocalStorageEvictor:
 
     def _limited_pods(self) -> list[Pod]:
         pods = self._evictions.candidates() if self._settings.value.eviction.storage_limits else []
-        return [pod for pod in pods if pod_limit(pod.spec) or volume_limits(pod.spec)]
+        return [pod for pod in pods if _has_limits(pod)]
 
     async def _excess(self, pod: Pod, walk_again: bool) -> Excess | None:
         layers = await self._layers(pod) if pod_limit(pod.spec) else {}
@@ -176,8 +181,7 @@ class LocalStorageEvictor:
 
     async def _layers(self, pod: Pod) -> dict[str, int]:
         """By container name. As in the kubelet, a dead container's does not count against a limit."""
-        listed = self._view.listing.value.pods.get(pod.uid) if self._view.listing.value else None
-        running = [each for each in listed.containers if each.state == "running"] if listed else []
+        running = [each for each in self._view.pod(pod.uid).containers if each.state == "running"]
         try:
             layers = await self._layer_meter.measure(running)
         except Unavailable:
@@ -190,3 +194,7 @@ class LocalStorageEvictor:
             message = f"Cannot measure a writable layer, so its storage limits count only the rest: {cause}"
             self._journal.warning(pod.subject(), "StatsUnavailable", message)
         return {c.name: layer.used_bytes or 0 for c in running if (layer := layers.measured.get(c.id))}
+
+
+def _has_limits(pod: Pod) -> bool:
+    return bool(pod_limit(pod.spec) or volume_limits(pod.spec))

@@ -11,6 +11,7 @@ from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.requests import ContainerConfig, IdRange, LinuxResources, SandboxConfig
 from nodeagent.cri.state import (
     OWNER_LABEL,
+    POD_UID_LABEL,
     ContainerState,
     RuntimeContainer,
     RuntimeContainerStatus,
@@ -38,7 +39,7 @@ class ContainerHost:
     clock: SimClock
     store: ImageStore
     addresses: Addresses
-    changed: Callable[[str], None]  # takes the pod's UID
+    changed: Callable[[SandboxConfig], None]
 
     def now(self) -> int:
         return int(self.clock.wall() * 1e9)
@@ -71,7 +72,7 @@ class SimSandbox:
             self.ready = False
             self._around.host.machine.exit(self._pid)
             self._around.host.machine.set_cgroup_usage(self.cgroup_of(self.id), None)
-            self._around.changed(self.config.uid)
+            self._around.changed(self.config)
 
     def stop(self) -> None:
         for container in self.containers:
@@ -180,7 +181,7 @@ class SimContainer:
         for line in behaviour.output:
             self.log.write(line)
         self.behave(behaviour)
-        self._around.changed(self.sandbox.config.uid)
+        self._around.changed(self.sandbox.config)
 
     def behave(self, behaviour: Behaviour) -> None:
         """Carry on as if it had started with this, except that no counter runs backwards."""
@@ -252,6 +253,7 @@ class SimContainer:
             self.state,
             self._created_at,
             self._image_id,
+            config.labels.get(POD_UID_LABEL, ""),
         )
 
     def status(self) -> RuntimeContainerStatus:
@@ -293,7 +295,7 @@ class SimContainer:
     def _finish(self, code: int, reason: str, message: str = "") -> None:
         self.state, self._finished_at = "exited", self._around.now()
         self._exit_code, self._reason, self._message = code, reason, message
-        self._around.changed(self.sandbox.config.uid)
+        self._around.changed(self.sandbox.config)
 
     def _age(self) -> float:
         return self._around.clock.elapsed() - self._began

@@ -11,7 +11,8 @@ runtime.stop(), .start(), .reboot(), .freeze(sandbox_id)
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
-from nodeagent.cri.state import Change, Handler, RuntimeInfo
+from nodeagent.cri.requests import SandboxConfig
+from nodeagent.cri.state import POD_UID_LABEL, Change, Handler, RuntimeInfo
 from nodeagent.model.image_reference import normalise
 from nodeagent.sim.addresses import Addresses
 from nodeagent.sim.catalogue import Catalogue
@@ -45,9 +46,7 @@ class RuntimeControls:
         self.registry = SimRegistry()
         self.pod_cidr = host.identity.pod_cidr  # one for each family, with commas between
         self._store = ImageStore(storage, storage.space or host.files)
-        self._around = ContainerHost(
-            host, clock, self._store, Addresses(), lambda uid: self._hint(Change("pods", uid))
-        )
+        self._around = ContainerHost(host, clock, self._store, Addresses(), self._hint_pod)
         self._sandboxes: Catalogue[SimSandbox] = Catalogue("sandbox")
         self._containers: Catalogue[SimContainer] = Catalogue("container")
         self._rules: dict[tuple[str, str], Behaviour] = {}  # by pod and container pattern, oldest first
@@ -142,6 +141,9 @@ class RuntimeControls:
     def _hint_everything(self) -> None:
         for change in (Change("runtime"), Change("pods"), Change("images")):
             self._hint(change)
+
+    def _hint_pod(self, config: SandboxConfig) -> None:
+        self._hint(Change("pods", config.labels.get(POD_UID_LABEL, "")))
 
     def _hint(self, change: Change) -> None:
         self.faults.wake()

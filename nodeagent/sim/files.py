@@ -7,6 +7,7 @@ import gzip
 import io
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import Any, BinaryIO, NoReturn
 
 from nodeagent.host.paths import is_within
@@ -39,6 +40,41 @@ class _Reader(io.RawIOBase):
 
 
 _LONGEST_QUIET = 3600.0  # a container that writes steadily touches the disk only now and then
+
+
+class _WatchedSizes:
+    """The files of one `wait_for_size`, so that a look costs only what has changed since the last."""
+
+    def __init__(self, without_links: Callable[[str], str]) -> None:
+        self._without_links = without_links
+        self.limits: dict[str, int] = {}
+        self._ways: dict[str, set[str]] = {}  # by file: itself and the folders above it
+        self._below: dict[str, set[str]] = {}  # the reverse
+        self._touched: set[str] = set()
+
+    def touch(self, path: str) -> set[str]:
+        """Returns the files at or below that path."""
+        files = self._below.get(path, set())
+        self._touched |= files
+        return files
+
+    def take_touched(self, limits: dict[str, int]) -> list[str]:
+        """With those whose limit is new."""
+        touched, self._touched = self._touched, set()
+        if limits != self.limits:
+            touched.update(path for path, _ in limits.items() ^ self.limits.items())
+            self.limits = dict(limits)
+        for path in touched:
+            for way in self._ways.pop(path, ()):
+                self._below[way].remove(path)
+                if not self._below[way]:
+                    del self._below[way]
+            if path in limits:
+                ends = map(PurePosixPath, {path, self._without_links(path)})
+                self._ways[path] = {str(way) for end in ends for way in (end, *end.parents)}
+                for way in self._ways[path]:
+                    self._below.setdefault(way, set()).add(path)
+        return sorted(path for path in touched if path in limits)
 
 
 class SimFiles:
@@ -190,9 +226,16 @@ class SimFiles:
         changed: Callable[[], None],
         rescan: float,
         moved: Callable[[Move], None] | None = None,
+        entry_changed: Callable[[str], None] | None = None,
     ) -> NoReturn:
         def concerns(other: str) -> bool:
-            return is_within(path, other) or is_within(other, self.without_links(path))
+            if is_within(path, other):
+                return True
+            resolved = self.without_links(path)
+            if entry_changed and other.startswith(f"{resolved}/"):
+                entry_changed(other[len(resolved) + 1 :].partition("/")[0])
+                return False
+            return is_within(other, resolved)
 
         def tell(directory: str, move: Move) -> None:
             home = (
@@ -226,20 +269,19 @@ class SimFiles:
     async def wait_for_size(
         self, limits: Callable[[], dict[str, int]], slowest: float, inodes: Mapping[str, int] | None = None
     ) -> list[str]:
-        watched: dict[str, int] = {}
+        watched = _WatchedSizes(self.without_links)
 
         def has_filled(path: str) -> bool:
-            return path in watched and self._reached(path, watched[path])
+            return any(self._reached(each, watched.limits[each]) for each in watched.touch(path))
 
-        def is_due(path: str, limit: int) -> bool:
+        def is_due(path: str) -> bool:
             if inodes and path in inodes and ((found := self._found(path)) and found.inode) != inodes[path]:
                 return True
-            return self._reached(path, limit)
+            return self._reached(path, watched.limits[path])
 
         with self._changes() as changed, self._changes(has_filled) as filled:
             recently_changed = True
-            while not (full := [path for path, limit in limits().items() if is_due(path, limit)]):
-                watched = {self.without_links(path): limit for path, limit in limits().items()}
+            while not (full := list(filter(is_due, watched.take_touched(limits())))):
                 if not recently_changed:
                     await changed.wait()
                 # Other changes earn a later look: the caller may hear of a file after it is written.

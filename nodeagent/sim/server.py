@@ -123,7 +123,7 @@ class _Service:
         try:
             while True:
                 if (change := await changes.get()).topic == "pods":
-                    status = pb.PodSandboxStatus(metadata=pb.PodSandboxMetadata(uid=change.pod_uid))
+                    status = pb.PodSandboxStatus(labels={POD_UID_LABEL: change.pod_uid})
                     yield pb.ContainerEventResponse(pod_sandbox_status=status)
         finally:
             watching.cancel()

@@ -15,6 +15,7 @@ from nodeagent.cri.requests import (
 )
 from nodeagent.cri.state import (
     OWNER_LABEL,
+    POD_UID_LABEL,
     Handler,
     Image,
     RuntimeContainer,
@@ -131,6 +132,7 @@ def container(value: RuntimeContainer) -> pb.Container:
         image_ref=value.image_id,
         state=f"CONTAINER_{value.state.upper()}",
         created_at=value.created_at,
+        labels={POD_UID_LABEL: value.pod_uid} if value.pod_uid else {},
     )
 
 

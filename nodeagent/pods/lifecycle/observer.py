@@ -73,15 +73,12 @@ class Observer:
     async def has_image(self, reference: str) -> bool:
         return await self._runtime.image(reference) is not None
 
-    async def look(self, pod: Pod, roughly: bool) -> PodState:
+    async def look(self, pod: Pod, listing: PodListing, roughly: bool) -> PodState:
         """The runtime's part of the pod's state.
 
         `roughly` makes do with the listing where a status call fails: enough to stop a pod, not to run one.
         """
-        runtime, owner = self._runtime, self._owner
-        containers = await runtime.containers(pod.uid)
-        sandboxes = {s.id: s for s in await runtime.sandboxes(pod.uid) if s.owner == owner}
-        listing = PodListing.of(sandboxes.values(), (c for c in containers if c.sandbox_id in sandboxes))
+        listing = listing.owned_by(self._owner)
         ips: tuple[str, ...] = ()
         if listing.sandboxes:
             with _excused(roughly):

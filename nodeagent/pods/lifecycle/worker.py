@@ -254,7 +254,8 @@ class PodWorker:
                     self._runner.end_backoff(container.name)
         unreadable_for = self._clock.monotonic() - self._unreadable_since
         roughly = self.is_ending and unreadable_for >= UNREADABLE_SECONDS
-        seen = await self._observer.look(self.pod, roughly)
+        listing = await self._view.refresh_pod(self.pod.uid)
+        seen = await self._observer.look(self.pod, listing, roughly)
         if not roughly:
             self._unreadable_since = math.inf
         return seen

@@ -32,10 +32,12 @@ class LogRotator:
         self._journal = journal
         self._paths: dict[str, str] = {}  # by container ID
         self._inodes: dict[str, int] = {}  # of the files that the runtime writes to, unless they are busy
-        self._unchecked: set[str] = set()
-        self._busy: set[str] = set()
+        self._unchecked: dict[str, None] = {}  # container IDs, as a queue without repeats
+        self._busy: dict[str, str] = {}  # paths, by container ID
+        self._passed_over: set[str] = set()  # IDs of those that were busy when sizes were last polled
         self._to_compress: dict[str, None] = {}  # a queue without repeats
         self._wakeup = Wakeup()
+        self._check_wakeup = Wakeup()
         self._compress_wakeup = Wakeup()
         settings.subscribe(self._wakeup.set)
 
@@ -43,26 +45,38 @@ class LogRotator:
         """May be repeated."""
         if log_path and container_id not in self._paths:
             self._paths[container_id] = log_path
-            self._unchecked.add(container_id)
-            self._wakeup.set()
+            self._unchecked[container_id] = None
+            self._check_wakeup.set()
+            if len(self._paths) == 1:  # a poll that is under way takes up further ones by itself
+                self._wakeup.set()
 
     def forget(self, container_id: str) -> None:
         self._inodes.pop(self._paths.pop(container_id, ""), None)
-        self._unchecked.discard(container_id)
+        self._unchecked.pop(container_id, None)
         if not self._paths:
             self._wakeup.set()  # or it would go on polling for nothing
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._compress(), name="log-compression")
+            tasks.create_task(self._check_new_logs(tasks), name="log-check")
             while True:
-                full = await self._wait_for_full_logs()
-                for container_id, path in self._paths.items():
-                    if container_id not in self._busy and (path in full or container_id in self._unchecked):
-                        self._busy.add(container_id)
-                        self._unchecked.discard(container_id)
-                        tending = self._tend(container_id, path, self._inodes.pop(path, None))
-                        tasks.create_task(tending, name="log-rotation")
+                if full := set(await self._wait_for_full_logs()):
+                    for container_id in [key for key, path in self._paths.items() if path in full]:
+                        self._start_tending(container_id, tasks)
+
+    async def _check_new_logs(self, tasks: asyncio.TaskGroup) -> NoReturn:
+        while True:
+            await self._check_wakeup.wait()
+            for container_id in list(self._unchecked):
+                self._start_tending(container_id, tasks)
+
+    def _start_tending(self, container_id: str, tasks: asyncio.TaskGroup) -> None:
+        if container_id not in self._busy:
+            path = self._busy[container_id] = self._paths[container_id]
+            self._unchecked.pop(container_id, None)
+            tending = self._tend(container_id, path, self._inodes.pop(path, None))
+            tasks.create_task(tending, name="log-rotation")
 
     async def _wait_for_full_logs(self) -> list[str]:
         """Empty if woken for another reason."""
@@ -73,10 +87,9 @@ class LogRotator:
 
         def limits() -> dict[str, int]:
             # A busy log stays listed, so that its rate of growth is remembered.
-            return {
-                path: sys.maxsize if container_id in self._busy else logs.max_size
-                for container_id, path in self._paths.items()
-            }
+            self._passed_over = self._busy.keys() & self._paths.keys()
+            busy = {self._busy[container_id]: sys.maxsize for container_id in self._passed_over}
+            return dict.fromkeys(self._paths.values(), logs.max_size) | busy
 
         wait = self._host.files.wait_for_size(limits, logs.monitor_interval, self._inodes)
         return await self._unless_woken(wait)
@@ -103,10 +116,13 @@ class LogRotator:
                 await asyncio.sleep(self._settings.value.logs.monitor_interval)
                 if container_id in self._paths:  # else it failed because the container had just ended
                     self._warn(path, f"Cannot rotate the log: {error}")
-        self._busy.discard(container_id)
+        del self._busy[container_id]
         self._to_compress[path] = None
         self._compress_wakeup.set()
-        self._wakeup.set()
+        if container_id in self._unchecked:
+            self._check_wakeup.set()
+        if container_id in self._passed_over:
+            self._wakeup.set()
 
     async def _reopen_if_lost(self, container_id: str, path: str, inode: int | None) -> int:
         """Else the runtime writes on to a file that nobody can read or rotate. Returns the log's inode."""

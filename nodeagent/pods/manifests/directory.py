@@ -5,7 +5,7 @@ import hashlib
 import logging
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from msgspec import Struct
@@ -42,19 +42,29 @@ def is_backup(path: str) -> bool:
     return bool(_BACKUP.search(posixpath.basename(path)))
 
 
+def is_read_alone(name: str) -> bool:
+    """Whether a change of this entry can be judged without listing the directory."""
+    return name.isprintable() and "\\" not in name and not _HIDDEN_MANIFEST.fullmatch(name)
+
+
 class Scan(Struct, frozen=True):
     files: Files
     host: Host
     node_name: str
     now: str
     earlier: Mapping[str, ManifestFile]  # by path; a file whose content is the same is not parsed again
-    first_seen: Mapping[str, str]  # by UID
+    first_seen: Callable[[str], str]  # from a UID
+    unwatched: set[str]  # it adds the files that may change with no event: links, and those it cannot read
 
     async def read(self, path: str) -> dict[str, ManifestFile] | None:
         """By path. None if nothing is at `path`; OSError if it cannot be listed."""
         names = await self.host.offload_at(path, self._names, path)
         if names is None:
             return await self._read_each([path]) or None
+        return await self.read_entries(path, names)
+
+    async def read_entries(self, path: str, names: Iterable[str]) -> dict[str, ManifestFile]:
+        """A name for which `is_read_alone` is false is taken to exist."""
         readings, files = {}, []
         for name in names:
             file = posixpath.join(path, name if name.isprintable() else ascii(name)[1:-1])
@@ -107,6 +117,7 @@ class Scan(Struct, frozen=True):
         except FileNotFoundError:
             return None
         except OSError as error:
+            self.unwatched.add(path)
             return _rejected(
                 path, f"cannot read it: {error.strerror or error}", "Check the file and its disk."
             )
@@ -119,10 +130,14 @@ class Scan(Struct, frozen=True):
 
     def _content(self, path: str) -> bytes | ManifestFile | None:
         """Or why it has none."""
-        info = self.files.info(path)
+        info = self.files.info(path, follow=False)
         if info is None:
-            dangling = self.files.info(path, follow=False)
-            return _rejected(path, "the link leads nowhere", "Repair or remove it.") if dangling else None
+            return None
+        if info.kind == "link":
+            self.unwatched.add(path)
+            info = self.files.info(path)
+        if info is None:
+            return _rejected(path, "the link leads nowhere", "Repair or remove it.")
         if info.kind == "directory":
             return _skipped(path, "subdirectories are not read", "Move its manifests up to run them.")
         if info.kind != "file":
@@ -136,7 +151,7 @@ class Scan(Struct, frozen=True):
         try:
             document = parse_first_document(data, path)
             pod, problems = read_static_pod(document, path, self.node_name, self.now)
-            if seen := self.first_seen.get(pod.uid):
+            if seen := self.first_seen(pod.uid):
                 pod, _ = read_static_pod(document, path, self.node_name, seen)
         except Refusal as refusal:
             return ManifestFile(None, refusal.problems, True, digest)

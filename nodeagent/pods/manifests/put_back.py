@@ -20,7 +20,8 @@ class _Absence:
 
 
 class PutBack:
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, path: str, selection: Selection) -> None:
+        self._path = path
         self._selection = selection
         self._absent: dict[str, _Absence] = {}  # by the name that the file had
         self.returned: dict[str, str] = {}  # name -> UID, until the file has been read
@@ -30,20 +31,19 @@ class PutBack:
             self._arrived(move)
         elif aside := next((each for each in self._absent.values() if each.renamed_to == move.name), None):
             aside.rename, aside.renamed_to = move.rename, ""
-        elif pod := self._running().get(move.name):
+        elif pod := self._selection.wanted.get(self._path_of(move.name)):
             self._absent[move.name] = _Absence(pod.uid, move.rename)
 
     def due(self, returned: Mapping[str, str]) -> list[Pod]:
         """The pods to restart. `returned` is a copy from before the files were last read."""
-        selection, running = self._selection, self._running()
-        uids, pods = {pod.uid for pod in running.values()}, []
-        self._absent = {name: absence for name, absence in self._absent.items() if absence.uid in uids}
+        selection, pods = self._selection, []
+        self._absent = {name: each for name, each in self._absent.items() if selection.wanted_pod(each.uid)}
         for name, uid in returned.items():
-            path = next((path for path in selection.readings if posixpath.basename(path) == name), "")
-            pod = selection.readings[path].pod if path else None
-            if pod and pod.uid == uid and pod == running.get(name):
+            path = self._path_of(name)
+            pod = selection.readings[path].pod if path in selection.readings else None
+            if pod and pod.uid == uid and pod == selection.wanted.get(path):
                 pods.append(pod)
-            elif uid in uids and selection.is_settling(path):
+            elif selection.wanted_pod(uid) and path in selection.readings and path in selection.settling:
                 continue  # it may be half written
             self.returned.pop(name, None)
         return pods
@@ -55,5 +55,7 @@ class PutBack:
         if (own := self._absent.pop(move.name, None)) and own.renamed_to in ("", move.name):
             self.returned[move.name] = own.uid
 
-    def _running(self) -> dict[str, Pod]:
-        return {posixpath.basename(path): pod for path, pod in self._selection.wanted.items()}
+    def _path_of(self, name: str) -> str:
+        """staticPodPath may be one file, and the names are then those beside it."""
+        is_the_file = name == posixpath.basename(self._path) and self._path in self._selection.wanted
+        return self._path if is_the_file else posixpath.join(self._path, name)

@@ -3,7 +3,7 @@
 import asyncio
 import errno
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
 from prometheus_client import CollectorRegistry, Gauge
@@ -17,7 +17,7 @@ from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
 from nodeagent.pods.manifests.absence import may_be_unmounted, parent_inode
 from nodeagent.pods.manifests.decode import seen_time
-from nodeagent.pods.manifests.directory import ManifestFile, Scan
+from nodeagent.pods.manifests.directory import ManifestFile, Scan, is_read_alone
 from nodeagent.pods.manifests.put_back import PutBack
 from nodeagent.pods.manifests.selection import ManifestReport, Selection
 from nodeagent.pods.sources import PodUpdate
@@ -49,6 +49,10 @@ class StaticPods:
         self._selection = Selection(())
         self._reports: dict[str, ManifestReport] = {}
         self._published: dict[str, Pod] | None = None  # by UID
+        self._unpublished: set[str] = set()  # UIDs
+        self._changed_names: set[str] | None = None  # since the last look; None if any may have
+        self._unwatched: set[str] = set()  # files that are read at every look
+        self._inode: int | None = None  # of the directory, when it was last listed
         self._parent_inode: int | None = None
         self._rejected = Gauge(
             "nodeagent_rejected_manifests", "Files in staticPodPath that are rejected.", registry=registry
@@ -76,56 +80,101 @@ class StaticPods:
             while True:
                 await self._wakeup.wait()
         path, selection = posixpath.normpath(settings.static_path), self._selection
-        put_back = PutBack(selection)
+        put_back = PutBack(path, selection)
         async with asyncio.TaskGroup() as tasks:
-            watch = self._files.watch(path, self._wakeup.set, settings.file_check_interval, put_back.note)
+            watch = self._files.watch(
+                path, self._any_changed, settings.file_check_interval, put_back.note, self._entry_changed
+            )
             tasks.create_task(watch, name="manifest-watch")
             while True:
                 returned = dict(put_back.returned)
                 try:
-                    readings = await self._read(path, selection)
+                    readings, only = await self._read(path, selection, returned)
                 except OSError as error:  # what was put back may not be what was last read
                     self._note_unreadable(path, error)
                     await self._wakeup.wait(_RETRY_SECONDS)
                     continue
-                pause = self._take(path, readings, publish)
+                pause = self._take(path, readings, only, publish)
                 for pod in put_back.due(returned):
                     message = f"{pod.source} was taken away and put back, so its pod is restarted"
                     self._journal.normal(pod.subject(), "ManifestPutBack", message)
                     restart(pod.uid)
                 await self._wakeup.wait(pause)
 
+    def _any_changed(self) -> None:
+        self._changed_names = None
+        self._wakeup.set()
+
+    def _entry_changed(self, name: str) -> None:
+        if self._changed_names is not None:
+            self._changed_names.add(name)
+        self._wakeup.set()
+
     def _note_unreadable(self, path: str, error: OSError) -> None:
+        self._changed_names = None
         self._selection.interrupt()
         message = f"cannot read the manifest directory: {error.strerror or error}"
         remedy = "Its pods are left alone until it is back. To stop them, make it an empty directory."
         self._report({path: ManifestReport(path, True, (Problem(message, remedy, path),))})
 
-    def _take(self, path: str, readings: dict[str, ManifestFile] | None, publish: Publish) -> float | None:
+    def _take(
+        self, path: str, readings: dict[str, ManifestFile] | None, only: list[str] | None, publish: Publish
+    ) -> float | None:
         """Returns the seconds until the next look, if one is due without a change."""
         selection = self._selection
-        had_pods = _has_pods(path, selection)
-        selection.update(readings or {}, self._clock.monotonic())
-        if readings is None and had_pods and not selection.wanted:
+        had_pods = readings is None and _has_pods(path, selection)
+        self._unpublished |= selection.update(readings or {}, self._clock.monotonic(), only)
+        if had_pods and not selection.wanted:
             message = f"{path} has been moved or removed, so its pods are stopped. Put it back to run them."
             self._journal.warning(Subject("File", path), "ManifestWarning", message)
         self._report(selection.reports)
-        wanted, before = {pod.uid: pod for pod in selection.wanted.values()}, self._published or {}
         # After a reboot, a first list that held a pod about to be dropped would start it.
-        premature = self._published is None and selection.is_about_to_drop_a_pod
-        if wanted != self._published and not premature:
-            self._published = wanted
-            changed = [pod for uid, pod in wanted.items() if before.get(uid) != pod]
-            publish(PodUpdate(changed, [uid for uid in before if uid not in wanted], is_complete=True))
+        if self._published is not None or not selection.is_about_to_drop_a_pod:
+            self._publish(selection, publish)
         deadline = selection.next_deadline
         return None if deadline is None else max(deadline - self._clock.monotonic(), 0.001)
 
-    async def _read(self, path: str, selection: Selection) -> dict[str, ManifestFile] | None:
-        """None if nothing is at `path`."""
-        now = seen_time(self._clock.wall())
-        node_name = self._settings.value.node_name
-        earlier, first_seen = selection.readings, selection.first_seen()
-        scan = Scan(self._files, self._host, node_name, now, earlier, first_seen)
+    def _publish(self, selection: Selection, publish: Publish) -> None:
+        is_first, published = self._published is None, self._published or {}
+        changed, removed = [], []
+        for uid in sorted(self._unpublished):
+            pod = selection.wanted_pod(uid)
+            if pod is None and published.pop(uid, None):
+                removed.append(uid)
+            elif pod and pod != published.get(uid):
+                changed.append(pod)
+            if pod:
+                published[uid] = pod
+        self._published, self._unpublished = published, set()
+        if changed or removed or is_first:
+            publish(PodUpdate(sorted(changed, key=lambda pod: pod.source), removed, is_complete=True))
+
+    async def _read(
+        self, path: str, selection: Selection, returned: Iterable[str]
+    ) -> tuple[dict[str, ManifestFile] | None, list[str] | None]:
+        """The readings, None if nothing is at `path`; and the files that were looked for, None if all."""
+        now, node_name = seen_time(self._clock.wall()), self._settings.value.node_name
+        changed, self._changed_names = self._changed_names, set()
+        again, self._unwatched = {*selection.settling, *self._unwatched}, set()
+        scan = Scan(
+            self._files, self._host, node_name, now, selection.readings, selection.first_seen, self._unwatched
+        )
+        if changed is not None and self._inode is not None:
+            names = sorted(changed.union(returned, map(posixpath.basename, again)))
+            only = [posixpath.join(path, name) for name in names]
+            if all(map(is_read_alone, names)) and again.issubset(only):
+                readings = await scan.read_entries(path, names)
+                # Asked last: a file that is missing because its directory is has not been removed.
+                if await self._host.offload_at(path, self._directory_inode, path) == self._inode:
+                    return readings, only
+        self._inode = await self._host.offload_at(path, self._directory_inode, path)
+        return await self._read_all(path, selection, scan), None
+
+    def _directory_inode(self, path: str) -> int | None:
+        info = self._files.info(path)
+        return info.inode if info and info.kind == "directory" else None
+
+    async def _read_all(self, path: str, selection: Selection, scan: Scan) -> dict[str, ManifestFile] | None:
         readings = await scan.read(path)
         if readings is not None and path not in readings:
             self._parent_inode = await self._host.offload_at(path, parent_inode, self._files, path)

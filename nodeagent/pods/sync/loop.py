@@ -13,7 +13,7 @@ from typing import NoReturn
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.state import Change
-from nodeagent.cri.view import RuntimeView
+from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.images.holds import ImageHolds
 from nodeagent.journal import Journal
@@ -87,6 +87,7 @@ class SyncLoop:
         self._all_listed = asyncio.Event()
         sources.subscribe(self._sources_changed)
         view.subscribe(self._runtime_changed)
+        view.subscribe_to_pods(self._pod_listed)
         manager.on_reconsider(self._reconsider)
         node.subscribe(self._look_at_all)
         settings.subscribe(self._reconsider)
@@ -173,13 +174,15 @@ class SyncLoop:
             for each in self._workers.values():
                 each.images_changed()
             return
-        if self._ownership.note(change.pod_uid):
-            self._reconsider()  # a name may be free
         worker = self._workers.get(change.pod_uid)
         if worker and not self._ownership.is_anothers(change.pod_uid):
             worker.wake()
-        else:
-            self._look_at([change.pod_uid])
+
+    def _pod_listed(self, uid: str, _before: PodListing, _now: PodListing) -> None:
+        if self._ownership.note(uid):
+            self._reconsider()  # a name may be free
+        if uid not in self._workers or self._ownership.is_anothers(uid):
+            self._look_at([uid])
 
     async def _start_cgroups(self) -> None:
         while True:

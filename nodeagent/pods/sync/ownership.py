@@ -42,8 +42,7 @@ class Ownership:
         return any(sandbox.owner != self._owner for sandbox in self._sandboxes(uid))
 
     def _sandboxes(self, uid: str) -> tuple[Sandbox, ...]:
-        listing = self._view.listing.value
-        return listing.pods[uid].sandboxes if listing and uid in listing.pods else ()
+        return self._view.pod(uid).sandboxes
 
 
 class Leftovers:

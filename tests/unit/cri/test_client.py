@@ -347,7 +347,7 @@ async def test_watch_hints_at_loss_and_return_and_subscribes_again(server, clien
     await until(lambda: set(hints) == EVERYTHING, within=5)
     hints.clear()
     server.answers["GetContainerEvents"] = pb.ContainerEventResponse(
-        pod_sandbox_status={"metadata": {"uid": "u"}}
+        pod_sandbox_status={"labels": {"io.kubernetes.pod.uid": "u"}}
     )
     await server.start()
     await until(lambda: set(hints) == {*EVERYTHING, Change("pods", "u")}, within=5)

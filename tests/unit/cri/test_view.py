@@ -34,7 +34,7 @@ async def test_only_the_pod_that_changed_is_told_of(world):
     container_id = await maker.start(changing)
     listing = await view.refresh()
     assert [container.id for container in listing.pods["changing"].containers] == [container_id]
-    assert listing.image_ids == {(await world.runtime.image(BUSYBOX)).id}
+    assert listing.pods["changing"].containers[0].image_id == (await world.runtime.image(BUSYBOX)).id
     await world.runtime.remove_sandbox(changing)
     assert list((await view.refresh()).pods) == ["quiet"]
     assert heard == [Change("pods", "changing")] * 2
@@ -47,7 +47,7 @@ async def test_image_of_a_container_without_a_sandbox_is_still_in_use(world, mon
 
     monkeypatch.setattr(world.runtime, "containers", containers)
     listing = await RuntimeView(world.runtime).refresh()
-    assert (listing.pods, listing.image_ids) == ({}, {"sha256:1"})
+    assert (listing.pods, listing.stray_image_ids) == ({}, {"sha256:1"})
 
 
 @simulated
@@ -125,9 +125,9 @@ async def test_recent_listing_lasts_a_tenth_of_a_second_from_its_beginning(world
     maker, _ = await settled(world)
     view, sandboxes = RuntimeView(world.runtime), world.runtime.sandboxes  # it hears no hints
 
-    async def slowly():
+    async def slowly(*uid):
         await asyncio.sleep(0.06)
-        return await sandboxes()
+        return await sandboxes(*uid)
 
     monkeypatch.setattr(world.runtime, "sandboxes", slowly)
     await view.refresh()

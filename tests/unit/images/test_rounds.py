@@ -61,5 +61,6 @@ async def test_round_that_finds_nothing_new_judges_nothing(world, monkeypatch):
     await asyncio.sleep(10)
     assert (world.runtime.faults.calls["images"], len(plans)) == (1, 0)
     parts.holds.want(POD, NAMES[:1])
+    world.runtime.preload(NAMES[0], MIB)
     await asyncio.sleep(10)
     assert len(plans) == 1

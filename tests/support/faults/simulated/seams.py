@@ -269,10 +269,10 @@ class _Files(_Changes):
     make_socket = _change("make_socket")
     give_to_group, give_to_user = _change("give_to_group"), _change("give_to_user")
 
-    async def watch(self, path, changed, rescan, moved=None):
+    async def watch(self, path, changed, rescan, moved=None, entry_changed=None):
         """Here and below with the real one's timers."""
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._part.watch(path, changed, rescan, moved))
+            tasks.create_task(self._part.watch(path, changed, rescan, moved, entry_changed))
             while True:
                 await asyncio.sleep(rescan)
                 changed()

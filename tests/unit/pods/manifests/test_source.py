@@ -248,6 +248,8 @@ async def test_what_cannot_be_read_is_not_taken_for_absent(world, monkeypatch, o
     source = await running_web(world)
     monkeypatch.setattr(world.files, operation, fail)
     world.files.put(WEB, text(version="2"))
+    world.files.put(f"{FOLDER}/.hidden.yaml", "")  # which has the directory listed
+    world.files.remove(f"{FOLDER}/.hidden.yaml")
     await asyncio.sleep(60)
     assert (len(source.lists), source.rejected) == (1, 1)
     assert "Input/output error" in source.report().problems[0].message
