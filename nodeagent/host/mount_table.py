@@ -24,40 +24,51 @@ class MountEntry(Struct, frozen=True):
 
 
 def read_mount_table() -> list[MountEntry]:
-    with open(MOUNT_TABLE, "rb") as file:
-        return [_parse(line) for line in file]
+    return [_parse(line) for line in _read().split("\n") if line]
+
+
+def mounts_of_types(prefixes: tuple[str, ...]) -> list[MountEntry]:
+    """The table is long and changes with every container, so it is searched before it is parsed."""
+    table, marks = _read(), re.compile(f" - (?:{'|'.join(map(re.escape, prefixes))})")
+    lines = filter(marks.search, table.split("\n")) if marks.search(table) else ()
+    return [entry for entry in map(_parse, lines) if entry.filesystem.startswith(prefixes)]
 
 
 def filesystem_at(point: str) -> str:
-    """The type of the last mount at a path without links. A full node's table is long, so it is searched."""
-    with open(MOUNT_TABLE, "rb") as file:
-        table = file.read()
-    field = re.sub(rb"[ \t\n\\]", lambda special: b"\\%03o" % special[0][0], os.fsencode(point))
-    lines = (_parse(line) for line in reversed(table.split(b"\n")) if field in line)
+    """The type of the last mount at a path without links."""
+    field = re.sub(r"[ \t\n\\]", lambda special: f"\\{ord(special[0]):03o}", point)
+    lines = (_parse(line) for line in reversed(_read().split("\n")) if field in line)
     return next((entry.filesystem for entry in lines if entry.point == point), "")
 
 
-def _parse(line: bytes) -> MountEntry:
-    fields = line.rstrip(b"\n").split(b" ")
-    dash = fields.index(b"-", 6)
-    tags = dict(tag.partition(b":")[::2] for tag in fields[6:dash])
+def _read() -> str:
+    with open(MOUNT_TABLE, "rb", buffering=0) as file:
+        return os.fsdecode(file.readall())
+
+
+def _parse(line: str) -> MountEntry:
+    fields = line.split(" ")
+    dash = fields.index("-", 6)
+    if "\\" in line:
+        fields = [_unescaped(field) for field in fields]
+    tags = dict(tag.partition(":")[::2] for tag in fields[6:dash]) if dash > 6 else {}
     return MountEntry(
         id=int(fields[0]),
-        root=_text(fields[3]),
-        point=_text(fields[4]),
-        filesystem=_text(fields[dash + 1]),
-        options=(*_text(fields[-1]).split(","),),
+        root=fields[3],
+        point=fields[4],
+        filesystem=fields[dash + 1],
+        options=tuple(fields[-1].split(",")),
         parent=int(fields[1]),
-        device=fields[2].decode(),
-        peers=int(tags.get(b"shared", 0)),
-        master=int(tags.get(b"master", 0)),
+        device=fields[2],
+        peers=int(tags.get("shared", 0)),
+        master=int(tags.get("master", 0)),
     )
 
 
-def _text(field: bytes) -> str:
-    if b"\\" in field:
-        field = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), field)
-    return os.fsdecode(field)
+def _unescaped(field: str) -> str:
+    return os.fsdecode(
+        re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), os.fsencode(field))
+    )
 
 
 def mount_id(descriptor: int) -> int:

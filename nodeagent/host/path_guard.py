@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from nodeagent.host.mount_table import MOUNT_TABLE, read_mount_table
+from nodeagent.host.mount_table import MOUNT_TABLE, mounts_of_types
 from nodeagent.host.seam import PATH_DEADLINE_SECONDS, HungPath, PathHung
 from nodeagent.host.threads import MOST_THREADS, Threads
 
@@ -138,8 +138,8 @@ class RemoteMounts:
         if self._changes.poll(0) or self._points is None:
             self._points = {
                 entry.point: entry.id
-                for entry in read_mount_table()
-                if entry.filesystem.startswith(_SERVED) and entry.filesystem not in _KERNELS_OWN
+                for entry in mounts_of_types(_SERVED)
+                if entry.filesystem not in _KERNELS_OWN
             }
         return self._points
 

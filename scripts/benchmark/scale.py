@@ -9,17 +9,23 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import psutil
-from msgspec import structs
 
 from nodeagent.sim.clock import run_simulated
 from scripts.benchmark.report import Measure
-from tests.support.sim import GIB, MIB, World, until
+from tests.support.scale import FullNode, enlarge
+from tests.support.sim import MIB, World, until
 from tests.support.sim_agent import SimAgent
 
 MEASURES = (
+    Measure("static-add", "CPU (ms) to add a static pod: 110 and 1,100", 2),
+    Measure("static-remove", "CPU (ms) to remove one", 2),
+    Measure("cluster-add", "CPU (ms) to add a cluster pod", 2),
+    Measure("cluster-remove", "CPU (ms) to remove one", 2),
     Measure("cpu", "CPU (s): 110 pods and 500 images, and ten times", 12),
     Measure("memory", "memory (MiB): 1,000 and 5,000 pod lifetimes", 1.02),
 )
+SIZES = {"small": (110, 500), "large": (1100, 5000)}  # pods and images
+ROUNDS, SINGLY = 10, 10
 WAVES = 11
 CONTAINER = {
     "readinessProbe": {"httpGet": {"port": 8080}},
@@ -33,42 +39,62 @@ def run(_options):
         with ProcessPoolExecutor(1) as pool:
             return pool.submit(simulate, work, *arguments).result()
 
-    early, late = alone(lifetimes)
-    small = statistics.median(alone(busy_node, 110, 500) for _ in range(3))  # short, and therefore noisy
-    return {
-        "small": {"cpu": small, "memory": early},
-        "large": {"cpu": alone(busy_node, 1100, 5000), "memory": late},
-    }
+    results = {size: {"memory": memory} for size, memory in zip(SIZES, alone(lifetimes), strict=True)}
+    for size, figures in results.items():
+        for kind in ("static", "cluster"):
+            figures[f"{kind}-add"], figures[f"{kind}-remove"] = alone(one_more_pod, kind, *SIZES[size])
+        runs = 3 if size == "small" else 1  # short, and therefore noisy
+        figures["cpu"] = statistics.median(alone(busy_node, *SIZES[size]) for _ in range(runs))
+    return results
 
 
 def simulate(work, *arguments):
     async def main():
         world = World()
-        world.host.add_disk("/", 1000 * GIB, inodes=10**7)
-        world.host.machine.facts = structs.replace(world.host.machine.facts, memory=1000 * GIB)
-        world.configure(pods={"max_pods": 2000}, image_gc={"maximum_age": 240, "minimum_age": 60})
         try:
-            agent = await SimAgent(world).start()
-            gc.freeze()  # as the daemon does
-            return await work(world, agent, *arguments)
+            return await work(world, *arguments)
         finally:
             await world.close()
 
     logging.disable()
+    gc.freeze()  # as the daemon does
     return run_simulated(main())
+
+
+async def one_more_pod(world, kind, pods, images):
+    """The mean milliseconds to add a pod, and to remove one. All that the process does meanwhile counts."""
+    node = await FullNode(world, in_cluster=kind == "cluster").fill(pods, images)
+    adding = removing = 0
+    for first in range(pods, pods + ROUNDS * SINGLY, SINGLY):
+        began = time.process_time()
+        await node.add_singly(range(first, first + SINGLY))
+        adding += time.process_time() - began
+        assert node.ready() == pods + SINGLY
+        began = time.process_time()
+        await node.remove_singly(range(first, first + SINGLY))
+        removing += time.process_time() - began
+        assert len(node.agent.core.manager.pods()) == pods
+    assert node.present() == pods
+    return adding * 1000 / (ROUNDS * SINGLY), removing * 1000 / (ROUNDS * SINGLY)
+
+
+async def ageing_agent(world):
+    enlarge(world)
+    world.configure(image_gc={"maximum_age": 240, "minimum_age": 60})
+    return await SimAgent(world).start()
 
 
 def all_ready(agent, count):
     return sum(view.status.holds("Ready") for view in agent.core.manager.pods()) == count
 
 
-async def busy_node(world, agent, pods, images):
+async def busy_node(world, pods, images):
     """Five minutes of probes and scrapes, in which the unused images age out.
 
     Half of the pods come at once, and the rest in waves, one before each of the first scrapes. Both sizes
-    keep the same timetable, so a pod or an image means the same work in each. Each wave costs a look at every
-    manifest, pod and image, so ten times the waves as well would cost far more than ten times as much.
+    keep the same timetable, so a pod or an image means the same work in each.
     """
+    agent = await ageing_agent(world)
     for number in range(images):
         world.runtime.preload(f"localhost/image:{number}", MIB)
     late = range(pods // 2, pods)
@@ -85,7 +111,8 @@ async def busy_node(world, agent, pods, images):
     return spent
 
 
-async def lifetimes(world, agent):
+async def lifetimes(world):
+    agent = await ageing_agent(world)
     sizes = []
     for batch in range(100):
         names = [f"web-{batch}-{number}" for number in range(50)]

@@ -25,8 +25,9 @@ class EphemeralContainers(PodHook):
     def _lacks(self, pod: Pod, name: str) -> list[str]:
         given = {"spec": msgspec.json.decode(pod.spec_json)}
         scope = fates.scope_of_ephemeral_container(given, name)
-        gates = [gate for gate in fates.gates_needed(given, scope) if gate in self._settings.value.gates]
+        fields = fates.Fates(given)
+        gates = [gate for gate in fields.gates_needed(scope) if gate in self._settings.value.gates]
         return [
-            *fates.unsupported(given, scope),
+            *fields.unsupported(scope),
             *(f"The feature gate {gate} is on, but its fields are not available." for gate in gates),
         ]

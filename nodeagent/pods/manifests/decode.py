@@ -155,8 +155,8 @@ def _mark_static(pod: Mapping, seen: str) -> None:
 
 
 def _build(pod: Mapping, source: str) -> Pod:
-    scope = fates.scope_of_pod(pod)
-    unsupported = fates.unsupported(pod, scope)
+    scope, fields = fates.scope_of_pod(pod), fates.Fates(pod)
+    unsupported = fields.unsupported(scope)
     try:
         return Pod(
             msgspec.convert(fates.acted_on("ObjectMeta", pod["metadata"], ("metadata",)), Metadata),
@@ -165,9 +165,9 @@ def _build(pod: Mapping, source: str) -> Pod:
             msgspec.Raw(msgspec.json.encode(pod["metadata"], order="sorted")),
             msgspec.Raw(msgspec.json.encode(pod["spec"], order="sorted")),
             unsupported,
-            fates.gates_needed(pod, scope),
-            ignored=fates.ignored(pod),
-            unsupported_volumes=fates.unsupported_volumes(pod, scope) if unsupported else (),
+            fields.gates_needed(scope),
+            ignored=fields.ignored(),
+            unsupported_volumes=fields.unsupported_volumes(scope) if unsupported else (),
         )
     except (msgspec.ValidationError, UnicodeError) as error:
         raise Refusal(Problem(f"the pod cannot be used: {error}", source=source)) from None

@@ -49,27 +49,31 @@ def scope_of_ephemeral_container(pod: Mapping, name: str) -> Scope:
     return lambda path: path[:3] in own
 
 
-def unsupported(pod: Mapping, counts: Scope) -> tuple[str, ...]:
-    """What the pod asks for that we cannot give, each with its remedy."""
-    return tuple(f"{format_path(path)}: {text}" for path, text in _refusals(pod) if counts(path))
+class Fates:
+    """What becomes of the fields that one pod sets."""
 
+    def __init__(self, pod: Mapping) -> None:
+        self._pod = pod
+        self._fields = list(_fields_set(pod))
 
-def unsupported_volumes(pod: Mapping, counts: Scope) -> tuple[str, ...]:
-    places = {path[2] for path, _ in _refusals(pod) if path[:2] == ("spec", "volumes") and counts(path)}
-    return tuple(pod["spec"]["volumes"][index]["name"] for index in sorted(places))
+    def unsupported(self, counts: Scope) -> tuple[str, ...]:
+        """What the pod asks for that we cannot give, each with its remedy."""
+        refusals = _refusals(self._pod, self._fields)
+        return tuple(f"{format_path(path)}: {text}" for path, text in refusals if counts(path))
 
+    def unsupported_volumes(self, counts: Scope) -> tuple[str, ...]:
+        paths = (path for path, _ in _refusals(self._pod, self._fields))
+        places = {path[2] for path in paths if path[:2] == ("spec", "volumes") and counts(path)}
+        return tuple(self._pod["spec"]["volumes"][index]["name"] for index in sorted(places))
 
-def gates_needed(pod: Mapping, counts: Scope) -> tuple[str, ...]:
-    gates = {
-        each.field.gate for each in _fields_set(pod) if each.field and each.field.gate and counts(each.path)
-    }
-    return tuple(sorted(gates))
+    def gates_needed(self, counts: Scope) -> tuple[str, ...]:
+        gates = {field.gate for field, _, path, _ in self._fields if field and field.gate and counts(path)}
+        return tuple(sorted(gates))
 
-
-def ignored(pod: Mapping) -> tuple[str, ...]:
-    """What a pod of the cluster runs without. For a manifest, `judge_static` has said it with the line."""
-    notes = islice(_ignored(pod), MAX_PROBLEMS if _is_from_api(pod) else 0)
-    return tuple(f"{format_path(path)}: {text}" for path, text in notes)
+    def ignored(self) -> tuple[str, ...]:
+        """What a pod of the cluster runs without. For a manifest, `judge_static` has said it, by line."""
+        notes = islice(_ignored(self._pod, self._fields), MAX_PROBLEMS if _is_from_api(self._pod) else 0)
+        return tuple(f"{format_path(path)}: {text}" for path, text in notes)
 
 
 def judge_static(pod: Mapping, findings: Findings) -> None:
@@ -146,8 +150,8 @@ def _is_volume_type(pod: Mapping, path: KeyPath) -> bool:
     return bool(pod["spec"]["volumes"][path[2]].keys() & TYPES["Volume"].keys() == {"name"})
 
 
-def _refusals(pod: Mapping) -> Iterator[tuple[KeyPath, str]]:
-    for field, value, path, treated in _fields_set(pod):
+def _refusals(pod: Mapping, fields: list[_Set]) -> Iterator[tuple[KeyPath, str]]:
+    for field, value, path, treated in fields:
         name = str(path[-1])
         if field is None:
             if _is_volume_type(pod, path):
@@ -164,8 +168,8 @@ def _refusals(pod: Mapping) -> Iterator[tuple[KeyPath, str]]:
                     yield path[:-1], f"The resource {quoted(resource)} is not available. Remove it."
 
 
-def _ignored(pod: Mapping) -> Iterator[tuple[KeyPath, str]]:
-    for field, value, path, treated in _fields_set(pod):
+def _ignored(pod: Mapping, fields: list[_Set]) -> Iterator[tuple[KeyPath, str]]:
+    for field, value, path, treated in fields:
         if field is None:
             if path[0] == "spec" and not _is_volume_type(pod, path):
                 yield path, f"{_RELEASE} has no such field, so it is ignored."

@@ -139,7 +139,8 @@ class StaticPods:
         changed, removed = [], []
         for uid in sorted(self._unpublished):
             pod = selection.wanted_pod(uid)
-            if pod is None and published.pop(uid, None):
+            if pod is None and uid in published:
+                del published[uid]
                 removed.append(uid)
             elif pod and pod != published.get(uid):
                 changed.append(pod)
