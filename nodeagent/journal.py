@@ -4,7 +4,10 @@ import logging
 from collections.abc import Callable
 from typing import Literal
 
+from msgspec import UNSET, structs
+
 from nodeagent.host.clock import Clock
+from nodeagent.model.causes import Cause, Quoting
 from nodeagent.model.event import NODE, Event, Subject
 from nodeagent.model.problem import Problem
 from nodeagent.model.text import encodable
@@ -23,11 +26,11 @@ class Journal:
         self._sequence = 0
         self._listeners: dict[Callable[[Event], None], None] = {}
 
-    def normal(self, subject: Subject, reason: str, message: str) -> None:
-        self._record("Normal", subject, reason, message)
+    def normal(self, subject: Subject, reason: str, what: Cause | str) -> None:
+        self._record("Normal", subject, reason, what)
 
-    def warning(self, subject: Subject, reason: str, message: str) -> None:
-        self._record("Warning", subject, reason, message)
+    def warning(self, subject: Subject, reason: str, what: Cause | str) -> None:
+        self._record("Warning", subject, reason, what)
 
     def events(self) -> list[Event]:
         """Oldest first. A repeat raises the count of its first entry and moves it to the end."""
@@ -39,17 +42,20 @@ class Journal:
         return lambda: self._listeners.pop(listener, None)
 
     def _record(
-        self, kind: Literal["Normal", "Warning"], subject: Subject, reason: str, message: str
+        self, kind: Literal["Normal", "Warning"], subject: Subject, reason: str, what: Cause | str
     ) -> None:
-        message = encodable(message)
-        if len(message) > MAX_MESSAGE:
-            message = message[: MAX_MESSAGE - 3] + "..."
+        message, cause = _clipped(str(what), MAX_MESSAGE), what if isinstance(what, Cause) else UNSET
+        if isinstance(cause, Quoting):  # it keeps as much of the output as the message does
+            room = MAX_MESSAGE - (len(str(cause)) - len(cause.output))
+            cause = structs.replace(cause, output=_clipped(cause.output, room))
         key = (subject, reason, message)
         earlier = self._events.pop(key, None)
         now = rfc3339(self._clock.wall())
         first, count = (earlier.first_time, earlier.count + 1) if earlier else (now, 1)
         self._sequence += 1
-        event = self._events[key] = Event(self._sequence, kind, subject, reason, message, first, now, count)
+        event = self._events[key] = Event(
+            self._sequence, kind, subject, reason, message, first, now, count, cause
+        )
         if len(self._events) > MAX_EVENTS:
             del self._events[next(iter(self._events))]
         if count & (count - 1) == 0:  # 1, 2, 4, 8...: a probe that fails all day does not fill the log
@@ -58,6 +64,11 @@ class Journal:
             log.log(level, "%s", message, extra={"fields": fields})
         for listener in tuple(self._listeners):
             listener(event)
+
+
+def _clipped(text: str, length: int) -> str:
+    text = encodable(text)
+    return text if len(text) <= length else text[: max(0, length - 3)] + "..."
 
 
 class StandingProblems:

@@ -13,6 +13,7 @@ from nodeagent.images.collector import ImageCollector
 from nodeagent.images.holds import ImageHolds
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.journal import Journal
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.node import Node
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.node import describe_node
@@ -44,7 +45,7 @@ class Core:
     sampler: Sampler
     sources: PodSources
     manager: PodManager  # an observer's stays empty
-    conditions: Live[dict[str, str]]  # the pressure conditions that are raised, and why
+    conditions: Live[dict[str, ThresholdCrossed]]  # the pressure conditions that are raised, and why
     pod_cidr: Live[str]
     runtime_classes: Live[dict[str, str] | None]  # the handler of each; None until a cluster has said
 

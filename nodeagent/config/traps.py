@@ -50,6 +50,7 @@ def _dropped_thresholds(values: Values) -> Iterator[Problem]:
     ]
     if not given or not missing or not (values.get("--config") or any(entry.value for entry in given)):
         return
+    or_else = ""
     if values.origin("evictionHard").source.startswith("--"):
         culprit, cause = given[-1], "this flag drops the default thresholds"
     elif not values.get("--config"):
@@ -58,9 +59,9 @@ def _dropped_thresholds(values: Values) -> Iterator[Problem]:
         culprit, cause = given[-1], "null in a drop-in drops the default thresholds"
     else:
         culprit, cause = given[0], "giving evictionHard in --config drops the default thresholds"
+        or_else = ", or set mergeDefaultEvictionSettings in --config"
     dropped = ", ".join(f"{signal}<{HARD_THRESHOLDS[signal]}" for signal in missing)
-    remedy = "List each one (0% turns one off)"
-    remedy += ", or set mergeDefaultEvictionSettings in --config." if cause.startswith("giving") else "."
+    remedy = f"List each one (0% turns one off){or_else}."
     yield culprit.origin.problem(("evictionHard",), f"{cause}; not in force: {dropped}", remedy)
 
 

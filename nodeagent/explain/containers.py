@@ -9,7 +9,7 @@ from nodeagent.explain.endings import describe_probe, ending_of, log_of
 from nodeagent.explain.explanation import Evidence, Finding, shown
 from nodeagent.explain.facts import Facts
 from nodeagent.explain.outlook import outlook
-from nodeagent.model.event import Event
+from nodeagent.model.causes import ProbeKind, ProbeTryFailed
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Probe
 from nodeagent.model.times import format_age
 from nodeagent.pods.lifecycle import rules
@@ -119,7 +119,7 @@ class ContainerCase:
             again = rules.runs_again(self._pod.spec, container, run, self._now)
             coming = f"It is killed if it outlasts its grace period of {format_age(grace)}, and is"
             coming += " then started again." if again else " not started again."
-            summary = f"{self._who} {ending.phrase.replace('was stopped', 'is being stopped')}."
+            summary = f"{self._who} {ending.phrase}."
             return Finding(ending.cause, summary, coming, ending.evidence)
         if run.state == "unknown":
             return self._planned("StateUnknown", f"{self._who} is in a state the runtime does not know.", ())
@@ -141,22 +141,14 @@ class ContainerCase:
         return self._restarted(run)
 
     def _probing(
-        self, cause: str, summary: str, kind: str, probe: Probe, run: Instance, then: str
+        self, cause: str, summary: str, kind: ProbeKind, probe: Probe, run: Instance, then: str
     ) -> Finding:
-        failure = self._last_failure(kind)
-        if failure:
-            said = [
-                *failure.message.partition(": ")[2].splitlines()[:5],
-                f"({self._facts.ago(failure.last_time)})",
-            ]
-        else:
-            said = ["(no failure is on record: it has yet to run, or that event is no longer kept)"]
+        said = ["(no failure is on record: it has yet to run, or that event is no longer kept)"]
+        for event in self._events:
+            if isinstance(event.cause, ProbeTryFailed) and event.cause.probe == kind:
+                said = [*event.cause.output.splitlines()[:5], f"({self._facts.ago(event.last_time)})"]
         evidence = shown("Probe", describe_probe(probe)) + shown("Probe said", *said) + self._so_far(run)
         return Finding(cause, summary, f"The probe runs every {probe.period_seconds}s. {then}", evidence)
-
-    def _last_failure(self, kind: str) -> Event | None:
-        failures = [e for e in self._events if e.reason == "Unhealthy" and e.message.startswith(kind)]
-        return failures[-1] if failures else None
 
     def _so_far(self, run: Instance) -> tuple[Evidence, ...]:
         before = ""

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from nodeagent.explain.explanation import Evidence, shown
 from nodeagent.explain.facts import Facts
+from nodeagent.model.causes import HookFailed, PostStartFailed, ProbeFailed, ProbeTryFailed, Quoting
 from nodeagent.model.pod import Container, Probe
 from nodeagent.model.quantity import format_bytes
 from nodeagent.model.times import format_age
@@ -36,18 +37,19 @@ def ending_of(container: Container, run: Instance, now: PodState, facts: Facts) 
 def _reason(
     container: Container, run: Instance, now: PodState, facts: Facts
 ) -> tuple[str, str, tuple[Evidence, ...], str]:
-    failure, _, kept = now.health_of(run).failure.partition(": ")
-    output = _in_full(kept, now, run, facts)
     if run.reason == "OOMKilled":
         return "OOMKilled", *_out_of_memory(container, run, now)
-    for kind, probe in (("liveness", container.liveness_probe), ("startup", container.startup_probe)):
-        if probe and failure.endswith(f"{kind} probe"):
-            evidence = shown("Probe", describe_probe(probe)) + shown("Probe said", *output)
-            return "ProbeFailed", f"was stopped because {failure}", evidence, ""
-    if "postStart" in failure:
-        return "HookFailed", f"was stopped because {failure}", shown("Hook said", *output), ""
-    if failure:
-        return "Stopped", f"was stopped because {failure}", (), ""
+    if failure := now.health_of(run).failure:
+        because = failure.headline if isinstance(failure, Quoting) else failure
+        phrase = f"{'is being' if run.is_alive else 'was'} stopped because {because}"
+        if isinstance(failure, PostStartFailed):
+            return "HookFailed", phrase, shown("Hook said", *_in_full(failure.output, now, run, facts)), ""
+        if isinstance(failure, ProbeFailed):
+            probe = container.liveness_probe if failure.probe == "Liveness" else container.startup_probe
+            if probe:
+                said = shown("Probe said", *_in_full(failure.output, now, run, facts))
+                return "ProbeFailed", phrase, shown("Probe", describe_probe(probe)) + said, ""
+        return "Stopped", phrase, (), ""
     if run.reason == "ContainerStatusUnknown":
         return "ContainerLost", "was removed from the runtime, and not by the agent", (), ""
     if not run.started_at:
@@ -59,9 +61,9 @@ def _in_full(kept: str, now: PodState, run: Instance, facts: Facts) -> list[str]
     """A pod's record keeps the start of what a probe or hook said. The journal may still have more."""
     uid = now.sandboxes[0].uid if now.sandboxes else ""
     said = (
-        e.message.partition(": ")[2]
+        e.cause.output
         for e in reversed(facts.events_of(uid))
-        if e.subject.container == run.name and e.type == "Warning"
+        if e.subject.container == run.name and isinstance(e.cause, ProbeTryFailed | HookFailed)
     )
     return next((text for text in said if kept and text.startswith(kept)), kept).splitlines()[-10:]
 

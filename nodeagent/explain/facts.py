@@ -10,6 +10,7 @@ from nodeagent.config.load import Config
 from nodeagent.cri.view import PodListing
 from nodeagent.images.reports import ImagesReport
 from nodeagent.journal import MAX_EVENTS
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.event import Event
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import format_age
@@ -27,7 +28,7 @@ class Facts(Struct, frozen=True):
     listed: dict[str, PodListing]  # by UID, ours or not
     manifests: Sequence[ManifestReport]
     events: Sequence[Event]  # oldest first
-    pressure: dict[str, str]  # raised conditions, and why
+    pressure: dict[str, ThresholdCrossed]  # raised conditions, and why
     runtime_error: str
     images: ImagesReport | None = None
     images_error: str = ""

@@ -1,23 +1,25 @@
 """Pods that the agent itself has refused, evicted or failed."""
 
-import re
+from collections.abc import Iterable
 
 from nodeagent.explain.explanation import Evidence, Finding, sentence, shown
 from nodeagent.explain.facts import Facts
+from nodeagent.model.causes import (
+    EVICTED,
+    DeadlineExceeded,
+    DeletedBeforeStart,
+    FailureCause,
+    PressureEviction,
+    Rejected,
+    ThresholdCrossed,
+    UnderPressure,
+)
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.admission import UNSUPPORTED
-from nodeagent.pods.lifecycle.pod_actions import DEADLINE_EXCEEDED
-from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.sync.admitter import NAME_TAKEN
-from nodeagent.pods.sync.held_back import DELETED_UNSTARTED
-from nodeagent.pressure.ranking import EVICTED
-from nodeagent.pressure.signals import MEMORY, PODS_MEMORY, RESOURCES
+from nodeagent.pressure.signals import MEMORY, PODS_MEMORY
 
-# A failure is stored as text, and outlasts both the journal and the settings it was made under.
-_BREACH = re.compile(
-    rf"({'|'.join(map(re.escape, RESOURCES))})(?: on .*?)? fell below the (hard|soft) threshold"
-)
 _RESERVED = ("systemReserved", "kubeReserved")
 _SETTINGS_BEHIND = {
     "OutOfpods": ("maxPods", "podsPerCore"),
@@ -34,40 +36,49 @@ _OUR_OWN = {
 
 def held_back(view: PodView, facts: Facts) -> Finding:
     status = view.status
-    message = status.message.removeprefix("Pod was rejected: ")
+    match view.failure:
+        case Rejected() as rejected:
+            return _rejected(view.pod, rejected, facts)
+        case DeletedBeforeStart() as deleted:
+            return Finding("Terminating", sentence(str(deleted)), "The agent removes it from the API server.")
+        case failure if failure:
+            return failed_by_us(view.pod, failure, facts)
     if status.reason in _OUR_OWN:
         coming = _OUR_OWN[status.reason].format(
             "change its manifest" if view.pod.is_static else "delete it, and make one without that"
         )
-        summary = sentence(f"The node cannot run the pod: {message}")
+        summary = sentence(f"The node cannot run the pod: {status.message}")
         return Finding("Refused", summary, coming, shown("Reason", status.reason))
-    if not status.finished:
-        summary = f"The pod is not admitted yet. {sentence(message)}"
-        return Finding("WaitingForAdmission", summary, "It starts as soon as that changes.")
-    if status.reason == DELETED_UNSTARTED:
-        return Finding("Terminating", sentence(message), "The agent removes it from the API server.")
-    if status.reason == DEADLINE_EXCEEDED.reason:
-        return failed_by_us(view.pod, DEADLINE_EXCEEDED, facts)
-    settings = map(facts.setting, _SETTINGS_BEHIND.get(status.reason, ()))
-    evidence = shown("Reason", status.reason) + shown("Settings", *settings) + _thresholds(message, facts)
+    summary = f"The pod is not admitted yet. {sentence(status.message)}"
+    return Finding("WaitingForAdmission", summary, "It starts as soon as that changes.")
+
+
+def _rejected(pod: Pod, cause: Rejected, facts: Facts) -> Finding:
+    settings = map(facts.setting, _SETTINGS_BEHIND.get(cause.reason, ()))
+    evidence = shown("Reason", cause.reason) + shown("Settings", *settings)
+    if isinstance(cause.shortage, UnderPressure):
+        conditions = cause.shortage.conditions
+        evidence += _thresholds((conditions[name] for name in sorted(conditions)), facts)
     again = (
         "It is tried again whenever a pod ends or the node changes, and starts once nothing is in the way."
     )
-    coming = again if view.pod.is_static else for_good(view.pod)
-    return Finding("Refused", f"The node refused the pod. {sentence(message)}", coming, evidence)
+    coming = again if pod.is_static else for_good(pod)
+    return Finding("Refused", f"The node refused the pod. {sentence(cause.grounds)}", coming, evidence)
 
 
-def failed_by_us(pod: Pod, failure: PodFailure, facts: Facts) -> Finding:
-    if failure.reason != EVICTED:
-        seconds = pod.spec.active_deadline_seconds if failure.reason == "DeadlineExceeded" else None
+def failed_by_us(pod: Pod, cause: FailureCause, facts: Facts) -> Finding:
+    if cause.reason != EVICTED:
+        seconds = pod.spec.active_deadline_seconds if isinstance(cause, DeadlineExceeded) else None
         evidence = shown("Deadline", f"activeDeadlineSeconds is {seconds}" if seconds else "")
-        summary = f"The agent failed the pod. {sentence(failure.message)}"
-        return Finding(failure.reason, summary, for_good(pod), evidence)
-    cause, parted, choice = failure.message.partition(" This pod has ")
-    evidence = shown("Why this pod", parted.lstrip() + choice) + _thresholds(cause, facts)
+        summary = f"The agent failed the pod. {sentence(str(cause))}"
+        return Finding(cause.reason, summary, for_good(pod), evidence)
+    why, evidence = str(cause), ()
+    if isinstance(cause, PressureEviction):
+        why = cause.shortage
+        evidence = shown("Why this pod", cause.choice) + _thresholds([cause.threshold], facts)
     if pod.is_static:
         evidence += shown("Static pod", facts.setting("nodeagent.evictStaticPods"))
-    return Finding(EVICTED, f"The pod was evicted. {cause}", for_good(pod), evidence)
+    return Finding(EVICTED, f"The pod was evicted. {why}", for_good(pod), evidence)
 
 
 def for_good(pod: Pod) -> str:
@@ -76,11 +87,8 @@ def for_good(pod: Pod) -> str:
     return "The pod stays as it is until it is deleted. Only a new pod runs again."
 
 
-def _thresholds(message: str, facts: Facts) -> tuple[Evidence, ...]:
-    breaches = dict.fromkeys(_BREACH.findall(message))
-    if not breaches:
-        return ()
-    fields = [field for signal, kind in breaches for field in _fields(signal, kind)]
+def _thresholds(crossed: Iterable[ThresholdCrossed], facts: Facts) -> tuple[Evidence, ...]:
+    fields = [field for each in crossed for field in _fields(each.signal, each.kind)]
     raised = [f"{condition}: {why}" for condition, why in sorted(facts.pressure.items())]
     overrides = [facts.told(event) for event in facts.events if event.reason.startswith("PressureOverride")]
     return (

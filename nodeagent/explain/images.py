@@ -7,6 +7,7 @@ from nodeagent.explain.outlook import when
 from nodeagent.explain.pods import explain_pod
 from nodeagent.images.plan import State
 from nodeagent.images.reports import SHORT_ID, ImageReport, ImagesReport
+from nodeagent.model.causes import ImageRemoved, RemovalTrigger
 from nodeagent.model.event import Event
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.quantity import format_bytes
@@ -14,6 +15,11 @@ from nodeagent.model.quantity import format_bytes
 MAXIMUM_AGE, MINIMUM_AGE = "imageMaximumGCAge", "imageMinimumGCAge"
 MARKS = ("imageGCHighThresholdPercent", "imageGCLowThresholdPercent")
 
+_SETTINGS_BEHIND: dict[RemovalTrigger, tuple[str, ...]] = {
+    "age": (MAXIMUM_AGE,),
+    "highMark": MARKS,
+    "eviction": ("evictionHard", "evictionSoft"),
+}
 _UNTIL_UNUSED = "It begins to age once no pod wants it and no container, running or dead, has it."
 _WHILE_PROTECTED: dict[State, str] = {
     "InUse": _UNTIL_UNUSED,
@@ -73,16 +79,11 @@ def explain_absent(name: str, removal: Event | None, facts: Facts) -> Finding:
     coming, wait = "It is pulled when a pod needs it, if that pod's pull policy allows.", None
     if waiting:
         coming, wait = waiting[0][1].next, waiting[0][1].next_in
-    if removal is None:
+    if removal is None or not isinstance(removal.cause, ImageRemoved):
         summary = "The image is not on the node, though a pod names it."
         return Finding("Absent", summary, coming, evidence + shown("Not known", facts.horizon), wait)
-    reason = removal.message.partition(": ")[2]
-    if MAXIMUM_AGE in reason:
-        fields: tuple[str, ...] = (MAXIMUM_AGE,)
-    else:
-        fields = MARKS if "high mark" in reason else ("evictionHard", "evictionSoft")
-    evidence += shown("Settings now", *map(facts.setting, fields))
-    summary = sentence(f"The agent removed the image {facts.ago(removal.last_time)}: {reason}")
+    evidence += shown("Settings now", *map(facts.setting, _SETTINGS_BEHIND[removal.cause.trigger]))
+    summary = sentence(f"The agent removed the image {facts.ago(removal.last_time)}: {removal.cause.figures}")
     return Finding("Removed", summary, coming, evidence, wait)
 
 

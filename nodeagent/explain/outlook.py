@@ -45,7 +45,7 @@ def outlook(pod: Pod, now: PodState, slot: str, facts: Facts) -> tuple[str, floa
         return "Nothing is planned.", None
     step, wait = found
     if isinstance(step, steps.FailPod):
-        return f"The agent fails the pod {when(wait)}: {step.reason}.", wait
+        return f"The agent fails the pod {when(wait)}: {step.cause}.", wait
     if slot in now.backoffs:
         return f"The agent tries again {when(wait)}.", wait
     text = f"The agent {_DOINGS[type(step)]} {when(wait)}."

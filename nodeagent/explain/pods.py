@@ -12,6 +12,8 @@ from nodeagent.explain.endings import ending_of
 from nodeagent.explain.explanation import Evidence, Finding, sentence, shown
 from nodeagent.explain.facts import Facts
 from nodeagent.explain.outlook import next_step, outlook, when
+from nodeagent.model.causes import Quoting
+from nodeagent.model.event import Event
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import format_age
@@ -67,7 +69,7 @@ def _findings(view: PodView, facts: Facts) -> list[Finding]:
         return stuck
     planned = next_step(pod, now, WHOLE_POD, facts)
     if planned and isinstance(planned[0], steps.CreateSandbox | steps.StopPod):
-        summary = f"The pod is being set up{' anew' if now.sandboxes else ''}: {planned[0].reason}."
+        summary = f"The pod is being set up{' anew' if now.sandboxes else ''}: {planned[0].cause}."
         return [Finding("Starting", summary, outlook(pod, now, WHOLE_POD, facts)[0])]
     found = [*container_findings(pod, now, facts), *_resizing(pod, now, facts), *_gates(view)]
     found = sorted(found, key=lambda finding: finding.cause == RESTARTED) or [_healthy(view, now, facts)]
@@ -99,7 +101,9 @@ def _terminating(pod: Pod, now: PodState, facts: Facts) -> Finding:
 
 def _ended(view: PodView, now: PodState, facts: Facts) -> Finding:
     pod = view.pod
-    finding = failures.failed_by_us(pod, now.failure, facts) if now.failure else _work_done(pod, now, facts)
+    finding = (
+        failures.failed_by_us(pod, now.failure.cause, facts) if now.failure else _work_done(pod, now, facts)
+    )
     if now.alive:
         names = ", ".join(sorted(run.name for run in now.alive))
         return structs.replace(finding, next=f"The agent is still stopping {names}. {finding.next}")
@@ -166,11 +170,15 @@ def _warnings(
         event
         for event in facts.events_of(pod.uid)
         if event.type == "Warning" and event.reason not in known_reasons
-        if event.message.split(": ", 1)[-1][:COMPARED].partition("\n")[0] not in said
+        if _detail(event)[:COMPARED].partition("\n")[0] not in said
     ]
     # That the cluster shows something else than we do matters most.
     events.sort(key=lambda event: event.reason == "FailedReport")
     return shown("Warnings", *map(facts.told, events[-EVENTS_SHOWN:]))
+
+
+def _detail(event: Event) -> str:
+    return event.cause.output if isinstance(event.cause, Quoting) else event.message
 
 
 def _manifest(pod: Pod, facts: Facts) -> tuple[Evidence, ...]:

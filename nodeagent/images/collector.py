@@ -155,7 +155,7 @@ class ImageCollector:
         async with self._one_round:
             survey = await self._surveyor.survey()
             goals = [
-                FreeSpaceGoal(w, available, reason, inodes_free)
+                FreeSpaceGoal(w, available, reason, inodes_free, "eviction")
                 for w in survey.disks
                 if w.disk.device == device
             ]

@@ -12,6 +12,7 @@ from nodeagent.config.settings import ImageGcSettings
 from nodeagent.cri.state import Image
 from nodeagent.host.seam import Disk
 from nodeagent.images.records import ImageRecord
+from nodeagent.model.causes import RemovalTrigger
 from nodeagent.model.quantity import format_bytes
 from nodeagent.model.times import format_age
 
@@ -63,6 +64,7 @@ class FreeSpaceGoal(Struct, frozen=True):
     available: int
     reason: str
     inodes_free: int = 0
+    trigger: RemovalTrigger = "highMark"
 
     def missing(self, disk: Disk) -> int:
         """In bytes."""
@@ -74,8 +76,12 @@ class FreeSpaceGoal(Struct, frozen=True):
 
 class ImageRemoval(Struct, frozen=True, gc=False):
     verdict: ImageDecision
-    cause: Cause
+    trigger: RemovalTrigger
     reason: str
+
+    @property
+    def cause(self) -> Cause:
+        return "age" if self.trigger == "age" else "space"
 
 
 class ImageGcPlan(Struct, frozen=True):
@@ -161,7 +167,7 @@ def goals_for(disks: Iterable[WatchedDisk], policy: ImageGcSettings) -> list[Fre
 
 
 def space_step(verdict: ImageDecision, goal: FreeSpaceGoal) -> ImageRemoval:
-    return ImageRemoval(verdict, "space", f"{goal.reason}; {verdict.reason}")
+    return ImageRemoval(verdict, goal.trigger, f"{goal.reason}; {verdict.reason}")
 
 
 def rehearse(planned: ImageGcPlan) -> tuple[list[ImageRemoval], list[tuple[FreeSpaceGoal, int]]]:

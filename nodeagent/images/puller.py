@@ -1,6 +1,7 @@
 """Makes a container's image present, by its pull policy, and holds it until the container exists."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Sequence
 
 from prometheus_client import CollectorRegistry, Histogram
@@ -17,6 +18,7 @@ from nodeagent.images.holds import Hold, ImageHolds
 from nodeagent.images.pull_queue import Pulled, PullQueue, RateExceeded
 from nodeagent.images.users import PER_HANDLER_GATE
 from nodeagent.journal import Journal
+from nodeagent.model.causes import BackoffCause, ImageAbsent, PullBackOff, PullFailed, PullFault, StepFailed
 from nodeagent.model.event import Subject
 from nodeagent.model.image_reference import ImageReference, parse_reference
 from nodeagent.model.problem import Problem
@@ -45,16 +47,27 @@ _NAMED_FAILURES = {
     "RegistryUnavailable": "the registry is unavailable",
     "SignatureValidationFailed": "the signature validation failed",
 }
+# Nor has it any for these, so the runtime's words are all there is.
+_PULL_FAULTS: dict[PullFault, str] = {
+    "denied": (
+        r"\b40[13] [A-Z]|[Uu]nauthorized|authoriz\w+ failed|authentication required|access denied|denied:"
+    ),
+    "notFound": r"not found|manifest unknown",
+    "diskFull": r"no space left",
+    "unreachable": r"dial tcp|no such host|i/o timeout|[Uu]navailable",
+}
 
 
 class ImageError(Exception):
-    """Why a container waits for its image: the reason and message of its status."""
+    """Why a container waits for its image. `reason` and `message` are those of this one try."""
 
-    def __init__(self, reason: str, message: str, image: str = "") -> None:
-        super().__init__(message)
-        self.reason = reason
-        self.message = message
-        self.image = image  # that could not be pulled: the container's own, or a volume's
+    def __init__(self, cause: BackoffCause) -> None:
+        self.cause = cause
+        if isinstance(cause, PullBackOff):
+            self.reason, self.message = cause.pull_reason, cause.output
+        else:
+            self.reason, self.message = cause.reason, str(cause)
+        super().__init__(self.message)
 
 
 class ImagePuller:
@@ -105,9 +118,9 @@ class ImagePuller:
                 message = f'Container image "{reference}" already present on machine'
                 self._journal.normal(subject, "Pulled", message)
             elif policy == "Never":
-                message = f'Container image "{reference}" is not present with pull policy of Never'
-                self._journal.warning(subject, "ErrImageNeverPull", message)
-                raise ImageError("ErrImageNeverPull", message)
+                absent = ImageAbsent(reference)
+                self._journal.warning(subject, absent.reason, absent)
+                raise ImageError(absent)
             else:
                 own = tuple(auth for keyring in secrets for auth in keyring.lookup(name))
                 image = await self._pull(hold, reference, name, sandbox_config, own, fresh=policy == "Always")
@@ -122,7 +135,7 @@ class ImagePuller:
                 f' couldn\'t parse image name "{reference}": {error}'
             )
             self._journal.warning(subject, "InspectFailed", message)
-            raise ImageError("InvalidImageName", message) from None
+            raise ImageError(StepFailed(message, "InvalidImageName")) from None
 
     def _handler(self, sandbox: SandboxConfig | None) -> str:
         return sandbox.runtime_handler if sandbox and PER_HANDLER_GATE in self._settings.value.gates else ""
@@ -137,7 +150,7 @@ class ImagePuller:
         except RuntimeFailure as failure:
             message = f'Failed to inspect image "{reference}": {failure}'
             self._journal.warning(hold.pod, "InspectFailed", message)
-            raise ImageError("ImageInspectError", message) from None
+            raise ImageError(StepFailed(message, "ImageInspectError")) from None
 
     async def _pull(
         self,
@@ -203,15 +216,14 @@ class ImagePuller:
             f" ({_go_duration(total)} including waiting). Image size: {image.size} bytes.",
         )
 
-    def _failed(self, pod: Subject, reference: str, cause: str) -> ImageError:
-        self._journal.warning(pod, "Failed", f'Failed to pull image "{reference}": {cause}')
+    def _failed(self, pod: Subject, reference: str, error: str) -> ImageError:
+        fault: PullFault = next((k for k, words in _PULL_FAULTS.items() if re.search(words, error)), "other")
+        self._journal.warning(pod, "Failed", PullFailed(error, reference, fault))
         for reason, meaning in _NAMED_FAILURES.items():
-            if cause.startswith(reason):
-                detail = cause.removeprefix(reason)
-                return ImageError(
-                    reason, f"image pull failed for {reference} because {meaning}{detail}", reference
-                )
-        return ImageError("ErrImagePull", cause, reference)
+            if error.startswith(reason):
+                message = f"image pull failed for {reference} because {meaning}{error.removeprefix(reason)}"
+                return ImageError(PullBackOff(message, reference, fault, reason))
+        return ImageError(PullBackOff(error, reference, fault, "ErrImagePull"))
 
 
 def _with_tag(reference: str, name: ImageReference) -> str:

@@ -18,6 +18,7 @@ from nodeagent.images.records import ImageRecords
 from nodeagent.images.reports import subject_of
 from nodeagent.images.survey import ImageSurveyor
 from nodeagent.journal import Journal
+from nodeagent.model.causes import ImageRemoved
 from nodeagent.waiting import Live
 
 REFUSAL_RETRY_SECONDS = 60.0  # after a refused removal, or a ledger that could not be written
@@ -109,6 +110,6 @@ class Remover:
             return
         self._ledger.forget([image.key])
         self._removals.labels(step.cause).inc()
-        copy = f" for handler {image.handler}" if image.handler else ""
-        self._journal.normal(subject, "ImageRemoved", f"Removed {subject.name}{copy}: {step.reason}")
+        removed = ImageRemoved(subject.name, step.trigger, step.reason, image.handler)
+        self._journal.normal(subject, "ImageRemoved", removed)
         outcome.removed.append(step)

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType, structs
+
+from nodeagent.model.causes import Cause
 
 
 class Subject(Struct, frozen=True, omit_defaults=True):
@@ -28,3 +30,8 @@ class Event(Struct, frozen=True, rename="camel"):
     first_time: str
     last_time: str
     count: int = 1
+    cause: Cause | UnsetType = UNSET  # what `message` was made from, where code needs more than `reason`
+
+    def published(self) -> "Event":
+        """As our API shows it. Causes may change between releases, so they stay inside."""
+        return structs.replace(self, cause=UNSET)

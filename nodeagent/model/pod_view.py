@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, json
 
+from nodeagent.model.causes import FailureCause
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import PodStatus
 
@@ -13,6 +14,7 @@ class PodView(Struct, frozen=True):
     status: PodStatus
     terminating: bool = False  # no source wants it any more
     is_held_back: bool = False  # refused, or waiting to be admitted
+    failure: FailureCause | None = None  # of one that is held back; an admitted pod's is in its PodState
 
 
 def pod_list_json(views: Iterable[PodView]) -> bytes:

@@ -15,6 +15,12 @@ _MAX_EXPONENT = 100
 _MAX_LENGTH = 100
 
 
+class BadQuantity(ValueError):
+    def __init__(self, fault: str, advice: str) -> None:
+        super().__init__(f"{fault}; {advice}")
+        self.fault, self.advice = fault, advice
+
+
 def parse_quantity(value: str | int | float) -> Fraction:
     """The exact amount, rounded away from zero to a billionth as Kubernetes does. Raises ValueError."""
     return _parse(value)[0]
@@ -64,7 +70,7 @@ def _parse(value: str | int | float) -> tuple[Fraction, str]:
         raise ValueError(f"a quantity has at most {_MAX_LENGTH} characters, and this has {len(text)}")
     parts = _PARTS.fullmatch(text)
     if not text or parts is None:
-        raise ValueError("an empty text is not a quantity; write a number such as 100Mi or 250m")
+        raise BadQuantity("an empty text is not a quantity", "write a number such as 100Mi or 250m")
     sign, whole, decimals, suffix = parts.groups("")
     amount = Fraction(int(whole + decimals or "0"), 10 ** len(decimals)) * _multiplier(text, suffix)
     amount = Fraction(math.ceil(amount * _NANO), _NANO)
@@ -79,9 +85,9 @@ def _multiplier(text: str, suffix: str) -> Fraction:
     if suffix in _BINARY:
         return Fraction(1024) ** _BINARY.index(suffix)
     if not _EXPONENT.fullmatch(suffix):
-        raise ValueError(f"{text!r} is not a quantity; {_advice(text.removesuffix(suffix), suffix)}")
+        raise BadQuantity(f"{text!r} is not a quantity", _advice(text.removesuffix(suffix), suffix))
     if abs(int(suffix[1:])) > _MAX_EXPONENT:
-        raise ValueError(f"{text!r} is out of range; the exponent may be at most {_MAX_EXPONENT}")
+        raise BadQuantity(f"{text!r} is out of range", f"the exponent may be at most {_MAX_EXPONENT}")
     return Fraction(10) ** int(suffix[1:])
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from nodeagent.config.settings import Settings
+from nodeagent.model.causes import OutOfResource, UnderPressure
 from nodeagent.model.node import Node
 from nodeagent.model.pod import ContainerPort, Pod, PodSpec, Resources, Sysctl
 from nodeagent.model.quantity import format_bytes
@@ -41,6 +42,12 @@ class Rejection(Struct, frozen=True):
     # once, to meet the same end. Otherwise it stays Pending, and is looked at again when things change.
     lasting: bool = True
     volumes: tuple[str, ...] = ()  # those that cannot be mounted
+    shortage: UnderPressure | OutOfResource | None = None  # what `message` was made from
+
+
+def _out_of(resource: str, figures: str) -> Rejection:
+    shortage = OutOfResource(resource, figures)
+    return Rejection(f"OutOf{resource}", str(shortage), shortage=shortage)
 
 
 def unsupported(message: str, volumes: Iterable[str] = ()) -> Rejection:
@@ -143,13 +150,13 @@ def _check_os(pod: Pod, node: Node) -> Rejection | None:
 def check_room(pod: Pod, others: AdmittedPods, node: Node) -> Rejection | None:
     if len(others.pods) >= node.allocatable["pods"]:
         message = f"The node takes {node.allocatable['pods']} pods and has {len(others.pods)}."
-        return Rejection("OutOfpods", f"{message} Remove one, or raise maxPods or podsPerCore.")
+        return _out_of("pods", f"{message} Remove one, or raise maxPods or podsPerCore.")
     wanted = pod_requests(pod.spec)
     # An extended resource that the node does not list is for the check of whoever provides devices.
     for resource in dict.fromkeys(("cpu", "memory", "ephemeral-storage", *node.allocatable)):
         used, allocatable = others.requested[resource], node.allocatable.get(resource, 0)
         if resource in wanted.keys() - node.plugin_resources and wanted[resource] > allocatable - used:
-            return Rejection(f"OutOf{resource}", _shortage(resource, wanted[resource], allocatable, others))
+            return _out_of(resource, _shortage(resource, wanted[resource], allocatable, others))
     return None
 
 

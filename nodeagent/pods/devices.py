@@ -18,6 +18,7 @@ from nodeagent.devices.checkpoint import DEVICES_ANNOTATION, DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory, PluginResource
 from nodeagent.devices.plugin import ContainerEdits
 from nodeagent.journal import Journal
+from nodeagent.model.causes import Rejected
 from nodeagent.model.event import NODE
 from nodeagent.model.pod import Container, Pod
 from nodeagent.plugins.seam import PluginAway, PluginFailure
@@ -223,7 +224,7 @@ class DeviceSetup(PodHook):
             message = f"Cannot allocate {resource} to container {container.name}: {failure}"
             if not (pod.is_static or isinstance(failure, PluginAway) or self._has_sandbox(pod)):
                 # As in the kubelet, so that its controller makes another. A static pod has none.
-                self._manager.fail(pod.uid, PodFailure(REFUSED, f"Pod was rejected: {message}"))
+                self._manager.fail(pod.uid, PodFailure(Rejected(REFUSED, message)))
             raise SetupError("FailedDeviceAllocation", message) from failure
         if grant:
             await self._checkpoint.save()

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
+from nodeagent.model.causes import StepFailed
 
 MOUNT_FAILED = "FailedMount"
 SANDBOX_FAILED = "FailedCreatePodSandBox"
@@ -33,10 +34,12 @@ _REMEDIES: dict[int | None, str] = {
 class SetupError(Exception):
     """`reason` is one CamelCase word for events and statuses; `message` names the cause and the remedy."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: str, message: str, attempt: str = "") -> None:
+        """`attempt` says what could not be done, and goes in front."""
         super().__init__(reason, message)
+        self.cause = StepFailed(message, reason, attempt)
         self.reason = reason
-        self.message = message
+        self.message = str(self.cause)
 
     def __str__(self) -> str:
         return self.message
@@ -49,18 +52,18 @@ def failing_as(reason: str, what: str) -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         cause = _describe(error) if isinstance(error, OSError) else str(error)
-        raise SetupError(reason, f"{what}: {cause}" if what else cause) from error
+        raise SetupError(reason, cause, what) from error
 
 
 @contextmanager
-def step_fails_as(reason: str, prefix: str = "") -> Iterator[None]:
+def step_fails_as(reason: str, what: str = "") -> Iterator[None]:
     """Turns what the runtime or the host refuses into a SetupError. An outage is no failure of the step."""
     try:
         yield
     except Unavailable:
         raise
     except (RuntimeFailure, OSError) as error:
-        raise SetupError(reason, f"{prefix}{error}") from error
+        raise SetupError(reason, str(error), what) from error
 
 
 async def attempt_all(jobs: Iterable[Job]) -> None:
@@ -79,4 +82,4 @@ async def attempt_all(jobs: Iterable[Job]) -> None:
 def _describe(error: OSError) -> str:
     text = ": ".join(str(part) for part in (error.filename, error.strerror) if part) or str(error)
     remedy = _REMEDIES.get(error.errno)
-    return f"{text}; {remedy}" if remedy and ";" not in text else text
+    return f"{text}; {remedy}" if remedy else text

@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 
 from nodeagent.config.settings import EvictionSettings, Settings
+from nodeagent.model.causes import EVICTED, ThresholdCrossed, UnderPressure
 from nodeagent.model.pod import Pod
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.hooks import PodHook
 from nodeagent.pods.resources import qos_class
-from nodeagent.pressure.ranking import EVICTED, is_protected
+from nodeagent.pressure.ranking import is_protected
 from nodeagent.waiting import Live
 
 _MEMORY_TAINT = ("node.kubernetes.io/memory-pressure", "", "NoSchedule")
 
 
 class PressureAdmission(PodHook):
-    def __init__(self, conditions: Live[dict[str, str]], settings: Live[Settings]) -> None:
+    def __init__(self, conditions: Live[dict[str, ThresholdCrossed]], settings: Live[Settings]) -> None:
         self._conditions = conditions
         self._settings = settings
 
@@ -22,14 +23,15 @@ class PressureAdmission(PodHook):
         return admit(pod, self._conditions.value, self._settings.value.eviction)
 
 
-def admit(pod: Pod, conditions: Mapping[str, str], settings: EvictionSettings) -> Rejection | None:
-    """`conditions` are those that are raised, with their messages."""
+def admit(
+    pod: Pod, conditions: Mapping[str, ThresholdCrossed], settings: EvictionSettings
+) -> Rejection | None:
+    """`conditions` are those that are raised."""
     if not conditions or is_protected(pod, settings):
         return None
     if conditions.keys() == {"MemoryPressure"}:
         tolerant = any(toleration.covers(*_MEMORY_TAINT) for toleration in pod.spec.tolerations)
         if tolerant or qos_class(pod.spec) != "BestEffort":
             return None
-    names = sorted(conditions)
-    causes = "; ".join(conditions[name] for name in names)
-    return Rejection(EVICTED, f"The node had condition: [{' '.join(names)}]. {causes}.")
+    pressure = UnderPressure(dict(conditions))
+    return Rejection(EVICTED, str(pressure), shortage=pressure)

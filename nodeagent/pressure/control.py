@@ -75,5 +75,5 @@ class PressureControl:
     def _condition(self, name: str, raised: RaisedCondition) -> ConditionReport:
         left = raised.relieved_at + self._settings.value.eviction.transition_period - self._clock.monotonic()
         return ConditionReport(
-            name, raised.message, "" if math.isinf(left) else rfc3339(self._clock.wall() + left)
+            name, str(raised.cause), "" if math.isinf(left) else rfc3339(self._clock.wall() + left)
         )

@@ -92,7 +92,7 @@ class Evictor:
                         await self._monitor.settle(breach, looks=None)
                     return True
             except (RuntimeFailure, OSError) as error:
-                self._journal.warning(NODE, "EvictionFailed", f"{breach.headline}, but cannot act: {error}")
+                self._journal.warning(NODE, "EvictionFailed", f"{breach.cause}, but cannot act: {error}")
         return False
 
     async def _relieve(self, found: MetThreshold) -> bool:
@@ -105,7 +105,7 @@ class Evictor:
             and self._clock.monotonic() < breach.since + LAYOUT_PATIENCE
         ):
             raise RuntimeFailure(f"it is not known which disk holds the images: {observer.layout_failure}")
-        message = f"The node must free {breach.reading.resource}: {breach.headline}"
+        message = f"The node must free {breach.reading.resource}: {breach.cause}"
         self._journal.warning(NODE, "EvictionThresholdMet", message)
         if filesystem:
             if not await self._reclaimer.reclaim(breach, filesystem):
@@ -159,7 +159,7 @@ class Evictor:
             self._urgent.clear()
 
     def _tell_nobody_can_go(self, breach: MetThreshold) -> None:
-        message = f"{breach.headline}, but no pod may be evicted."
+        message = f"{breach.cause}, but no pod may be evicted."
         has_static = any(pod.is_static for pod in self._evictions.running())
         if has_static and not self._settings.value.eviction.evict_static_pods:
             message += " Static pods are critical unless nodeagent.evictStaticPods is true."

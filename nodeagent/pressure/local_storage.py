@@ -13,13 +13,14 @@ from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Files
 from nodeagent.journal import Journal
+from nodeagent.model.causes import StorageLimitEviction
 from nodeagent.model.pod import Pod, PodSpec
 from nodeagent.model.quantity import format_bytes, to_units
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.resources import container_limits, pod_limits
 from nodeagent.pressure.evictions import Evictions, storage_key
 from nodeagent.pressure.layers import LayerMeter
-from nodeagent.pressure.ranking import EVICTED, SHORTEST_GRACE
+from nodeagent.pressure.ranking import SHORTEST_GRACE
 from nodeagent.stats.storage import PodStorage, StorageMeter
 from nodeagent.waiting import Live, Wakeup, first_of
 
@@ -163,7 +164,8 @@ class LocalStorageEvictor:
             departure.add_done_callback(self._departures.discard)
 
     async def _evict(self, pod: Pod, excess: Excess) -> None:
-        await self._evictions.evict(pod, PodFailure(EVICTED, excess.message, SHORTEST_GRACE), excess.label)
+        failure = PodFailure(StorageLimitEviction(excess.message), SHORTEST_GRACE)
+        await self._evictions.evict(pod, failure, excess.label)
         self._evicted_at = self._clock.monotonic()
 
     def _limited_pods(self) -> list[Pod]:

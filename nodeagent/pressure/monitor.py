@@ -10,6 +10,7 @@ from nodeagent.config.settings import Settings
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem
 from nodeagent.pressure.observer import SignalObserver
@@ -34,7 +35,7 @@ class PressureMonitor:
         self,
         observer: SignalObserver,
         view: RuntimeView,
-        conditions: Live[dict[str, str]],
+        conditions: Live[dict[str, ThresholdCrossed]],
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
@@ -74,7 +75,7 @@ class PressureMonitor:
                 self.rules, readings, self.assessment.value, transition, now, self.observer.unreadable
             )
             self._tell_problems()
-            self._publish({name: raised.message for name, raised in assessment.conditions.items()})
+            self._publish({name: raised.cause for name, raised in assessment.conditions.items()})
             self.assessment.replace(assessment)
             return assessment
 
@@ -155,7 +156,7 @@ class PressureMonitor:
             if problem not in told:
                 self._journal.warning(NODE, "SignalUnavailable", problem.message)
 
-    def _publish(self, conditions: dict[str, str]) -> None:
+    def _publish(self, conditions: dict[str, ThresholdCrossed]) -> None:
         before = self._conditions.value
         for name, (raised, cleared) in _REASONS.items():
             if name in conditions and name not in before:

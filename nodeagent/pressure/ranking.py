@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from nodeagent.config.settings import EvictionSettings
+from nodeagent.model.causes import PressureEviction
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.resources import pod_requests
@@ -12,7 +13,6 @@ from nodeagent.pressure.signals import Resource, SignalObservation, format_amoun
 from nodeagent.pressure.thresholds import MetThreshold
 from nodeagent.stats.storage import Unmeasured
 
-EVICTED = "Evicted"
 SHORTEST_GRACE = 1
 
 _CRITICAL_PRIORITY = 2_000_000_000
@@ -53,12 +53,15 @@ def rank(candidates: Iterable[EvictionCandidate], resource: Resource) -> list[Ev
 def _keys(each: EvictionCandidate, resource: Resource) -> list[tuple[int, str]]:
     """Each sort key, with the reason to give where it decides between two pods."""
     excess = (each.usage or 0) - each.request
-    by_priority = (each.priority, "it has a lower priority")
+    by_priority = (each.priority, "it has a lower priority than")
     by_stats = (each.usage is not None, "it has no stats, unlike")
     if resource == "pids":
-        return [by_priority, by_stats, (-excess, "it has more processes and threads")]
+        return [by_priority, by_stats, (-excess, "it has more processes and threads than")]
     by_request = (excess <= 0, "it uses more than it requests, unlike")
-    by_excess = (-excess, "it is further over its request" if excess > 0 else "it is closer to its request")
+    by_excess = (
+        -excess,
+        "it is further over its request than" if excess > 0 else "it is closer to its request than",
+    )
     return [by_stats, by_request, by_priority, by_excess]
 
 
@@ -67,11 +70,9 @@ def failure_for(
 ) -> PodFailure:
     """For the first of `ranked`."""
     first, resource = ranked[0], breach.reading.resource
-    message = (
-        f"The node was low on resource: {resource}. {breach.headline} ({breach.figures})."
-        f" {_describe(first, breach.reading)} {_compare(ranked, resource)}"
-    )
-    return PodFailure(EVICTED, message, _grace(breach, first.pod, settings), disruption=True)
+    choice = f"{_describe(first, breach.reading)} {_compare(ranked, resource)}"
+    cause = PressureEviction(resource, breach.cause, breach.figures, choice)
+    return PodFailure(cause, _grace(breach, first.pod, settings), disruption=True)
 
 
 def _describe(each: EvictionCandidate, reading: SignalObservation) -> str:
@@ -95,8 +96,7 @@ def _compare(ranked: Sequence[EvictionCandidate], resource: Resource) -> str:
     other = f"{second.pod.metadata.namespace}/{second.pod.metadata.name}"
     pairs = zip(_keys(first, resource), _keys(second, resource), strict=True)
     reason = next((reason for (own, reason), (others, _) in pairs if own != others), "it ties with")
-    joint = "" if reason.endswith(("unlike", "with")) else " than"
-    return f"It is first of {len(ranked)} pods: {reason}{joint} the next, {other}."
+    return f"It is first of {len(ranked)} pods: {reason} the next, {other}."
 
 
 def _grace(breach: MetThreshold, pod: Pod, settings: EvictionSettings) -> int:

@@ -65,7 +65,7 @@ class Reclaimer:
         if await self._monitor.still(breach):
             return True
         if breach.rule.signal in self._monitor.observer.latest:
-            message = f"{breach.headline}; enough is free now without an eviction"
+            message = f"{breach.cause}; enough is free now without an eviction"
             self._journal.normal(NODE, "Reclaimed", message)
         return False
 
@@ -80,7 +80,7 @@ class Reclaimer:
             if not await self._monitor.still(breach):
                 break
             try:
-                work = self._images.reclaim(disk.path, available, breach.headline, inodes_free)
+                work = self._images.reclaim(disk.path, available, str(breach.cause), inodes_free)
                 await self._while_it_frees(work, breach, "unused images", IMAGE_SECONDS)
                 break
             except Unavailable:
@@ -150,10 +150,10 @@ class Reclaimer:
         amount = "an unknown amount" if size is None else format_amount(breach.reading.resource, size)
         message = (
             f"Removing dead container {container.name} (restart count {container.attempt}) and its log,"
-            f" which hold {amount}: {breach.headline}"
+            f" which hold {amount}: {breach.cause}"
         )
         self._journal.normal(pod.subject(), "DeadContainerRemoved", message)
 
     def _tell_failure(self, breach: MetThreshold, what: str, cause: str) -> None:
-        message = f"{breach.headline}, and {what} could not be removed, so a pod may have to go: {cause}"
+        message = f"{breach.cause}, and {what} could not be removed, so a pod may have to go: {cause}"
         self._journal.warning(NODE, "ReclaimFailed", message)

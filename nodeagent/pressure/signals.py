@@ -61,10 +61,6 @@ class SignalObservation(Struct, frozen=True):
     def resource(self) -> Resource:
         return RESOURCES[self.signal]
 
-    @property
-    def title(self) -> str:
-        return f"{self.signal} on {self.filesystem.mountpoint}" if self.filesystem else self.signal
-
 
 def disk_readings(name: str, filesystem: Filesystem, disk: Disk) -> dict[str, SignalObservation]:
     """Without what the filesystem does not count: btrfs, for one, reports no inodes."""

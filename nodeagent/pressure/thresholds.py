@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from nodeagent.config.settings import EvictionSettings, Settings, Threshold
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.pressure.signals import (
     CONDITIONS,
     MEMORY,
@@ -32,10 +33,6 @@ class Rule(Struct, frozen=True):
     def key(self) -> tuple[str, Kind]:
         return self.signal, self.kind
 
-    @property
-    def title(self) -> str:
-        return f"the {self.kind} threshold of {self.threshold.text}"
-
     def goal(self, capacity: int) -> int:
         """What must be available again, once the threshold has been acted on."""
         return self.threshold.of(capacity) + self.minimum_reclaim.of(capacity)
@@ -50,9 +47,9 @@ class MetThreshold(Struct, frozen=True):
     due: bool  # its grace period is over
 
     @property
-    def headline(self) -> str:
-        """It has no figure that changes, so that repeats of an event fold into one."""
-        return f"{self.reading.title} fell below {self.rule.title}"
+    def cause(self) -> ThresholdCrossed:
+        rule, disk = self.rule, self.reading.filesystem
+        return ThresholdCrossed(rule.signal, rule.kind, rule.threshold.text, disk.mountpoint if disk else "")
 
     @property
     def figures(self) -> str:
@@ -66,9 +63,8 @@ class MetThreshold(Struct, frozen=True):
 
 
 class RaisedCondition(Struct, frozen=True):
-    message: str
+    cause: ThresholdCrossed  # the most urgent of its thresholds
     relieved_at: float = math.inf  # when the last of its thresholds ceased to be met
-    signal: str = ""  # the most urgent of them
 
 
 class Assessment(Struct, frozen=True):
@@ -122,18 +118,16 @@ def assess(
             breaches.append(MetThreshold(rule, reading, since, due=now >= since + rule.grace))
     breaches.sort(key=_urgency)
     conditions = {
-        name: RaisedCondition(raised.message, relieved_at)
+        name: RaisedCondition(raised.cause, relieved_at)
         for name, raised in before.conditions.items()
         if now < (relieved_at := min(raised.relieved_at, now)) + transition
     }
     blind = {rule.signal for rule in rules if rule.signal in unreadable}
     for name, raised in before.conditions.items():
-        if raised.signal in blind and math.isinf(raised.relieved_at):
+        if raised.cause.signal in blind and math.isinf(raised.relieved_at):
             conditions[name] = raised
     for breach in reversed(breaches):
-        conditions[CONDITIONS[breach.reading.resource]] = RaisedCondition(
-            breach.headline, signal=breach.rule.signal
-        )
+        conditions[CONDITIONS[breach.reading.resource]] = RaisedCondition(breach.cause)
     deadlines = [breach.since + breach.rule.grace for breach in breaches if not breach.due]
     deadlines += [raised.relieved_at + transition for raised in conditions.values()]
     return Assessment(tuple(breaches), conditions, min(deadlines, default=math.inf))

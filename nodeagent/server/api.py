@@ -39,7 +39,7 @@ def event_routes(journal: Journal) -> list[web.RouteDef]:
     async def events(request: web.Request) -> web.StreamResponse:
         if flag(request, "follow"):
             return await _follow(request, journal)
-        return json_response(EventsAnswer(tuple(journal.events())))
+        return json_response(EventsAnswer(tuple(event.published() for event in journal.events())))
 
     return [web.get(f"{API}/events", events, allow_head=False)]
 
@@ -62,7 +62,7 @@ async def _follow(request: web.Request, journal: Journal) -> web.StreamResponse:
         with contextlib.suppress(ConnectionError):
             await response.prepare(request)
             while True:
-                lines = msgspec.json.Encoder().encode_lines(unsent)
+                lines = msgspec.json.Encoder().encode_lines(event.published() for event in unsent)
                 unsent.clear()
                 await response.write(lines)
                 await wakeup.wait()

@@ -18,6 +18,7 @@ from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.collector import ImageCollector
 from nodeagent.journal import Journal
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.lifecycle.state import PodState
@@ -41,7 +42,7 @@ class Explainer:
         pods: Callable[[], Sequence[PodView]],
         state_of: Callable[[str], PodState | None],
         manifests: Callable[[], Sequence[ManifestReport]],
-        pressure: Live[dict[str, str]],
+        pressure: Live[dict[str, ThresholdCrossed]],
         view: RuntimeView,
         images: ImageCollector,
         journal: Journal,

@@ -17,6 +17,7 @@ from nodeagent.cri.state import Change
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.identity import first_text, machine_id, system_uuid
 from nodeagent.host.seam import Host
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.node import Node
 from nodeagent.waiting import Live, Wakeup
 
@@ -51,7 +52,7 @@ class NodeFacts:
         self,
         machine: NodeSystemInfo,
         node: Live[Node],
-        pressure: Live[dict[str, str]],
+        pressure: Live[dict[str, ThresholdCrossed]],
         runtime: Runtime,
         view: RuntimeView,
         settings: Live[Settings],

@@ -19,6 +19,7 @@ from nodeagent.cluster.node.api_node import (
     NodeSystemInfo,
 )
 from nodeagent.cri.state import Image, RuntimeInfo
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.node import Node
 from nodeagent.model.quantity import canonical_quantity
 
@@ -45,7 +46,7 @@ class NodeObservation(Struct, frozen=True):
     port: int
     runtime: RuntimeInfo | None
     outage: str  # why the runtime counts as down; empty if it does not
-    pressure: dict[str, str]
+    pressure: dict[str, ThresholdCrossed]
     images: tuple[NodeImage, ...] | None  # None: not listed yet
 
 
@@ -132,9 +133,9 @@ def _quantity(resource: str, amount: int) -> str:
     )
 
 
-def _pressure(kind: str, raised: Mapping[str, str]) -> NodeCondition:
+def _pressure(kind: str, raised: Mapping[str, ThresholdCrossed]) -> NodeCondition:
     reason = _PRESSURES[kind][kind not in raised]
-    return _condition(kind, kind in raised, reason, raised.get(kind, _ALL_WELL[kind]))
+    return _condition(kind, kind in raised, reason, str(raised.get(kind, _ALL_WELL[kind])))
 
 
 def _readiness(seen: NodeObservation) -> NodeCondition:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from nodeagent.journal import Journal
 from nodeagent.model.pod import EphemeralContainer, Pod
-from nodeagent.pods.errors import step_fails_as
+from nodeagent.pods.errors import CLEANUP_FAILED, step_fails_as
 from nodeagent.pods.lifecycle import resize, steps
 from nodeagent.pods.lifecycle.resizing import Resizer
 from nodeagent.pods.lifecycle.starting import Starter
@@ -34,7 +34,7 @@ class Executor:
         """Raises SetupError, ImageError or Unavailable. Every step is safe to repeat."""
         match step:
             case steps.CreateSandbox():
-                with step_fails_as("FailedCreatePodSandBox", "Failed to create pod sandbox: "):
+                with step_fails_as("FailedCreatePodSandBox", "Failed to create pod sandbox"):
                     await self._create_sandbox(pod, step)
             case steps.StartContainer():
                 with step_fails_as("CreateContainerError"):
@@ -49,17 +49,17 @@ class Executor:
                         yield resized
             case steps.StopContainer():
                 with step_fails_as("KillContainerError"):
-                    await self._stopper.stop_containers(pod, ip, [step.instance], step.grace, step.reason)
+                    await self._stopper.stop_containers(pod, ip, [step.instance], step.grace, step.cause)
             case steps.StopPod():
                 with step_fails_as("FailedKillPod"):
                     await self._stopper.stop_pod(pod, step, ip)
             case _:
-                with step_fails_as("FailedCleanUp"):
+                with step_fails_as(CLEANUP_FAILED):
                     await self._stopper.clean_up(pod, self._paths, step)
 
     async def _create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
         if step.attempt:
-            self._journal.normal(pod.subject(), "SandboxChanged", f"Making a new sandbox: {step.reason}")
+            self._journal.normal(pod.subject(), "SandboxChanged", f"Making a new sandbox: {step.cause}")
         await self._starter.require_network(pod)
         await self._prepare(pod)
         await self._starter.create_sandbox(pod, step)

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Literal
 
 from msgspec import Struct, structs
 
+from nodeagent.model.causes import PostStartFailed, ProbeFailed, ProbeKind, StopCause
 from nodeagent.model.pod import Container, PodSpec, Resources
 from nodeagent.pods.lifecycle.state import Health, Instance, PodState
 from nodeagent.pods.lifecycle.steps import Step
 
-ProbeKind = Literal["Startup", "Liveness", "Readiness"]
+OUTPUT_KEPT = 200  # characters of what a probe or hook said; they go into the pod's record
 
 
 class ProbeResult(Struct, frozen=True):
@@ -38,14 +38,14 @@ class HealthTracker:
         if result.kind == "Readiness":
             self._note(result.instance_id, ready=not result.failure)
         elif result.failure:
-            reason = f"it failed its {result.kind.lower()} probe: {result.failure[:200]}"
-            self._note(result.instance_id, failure=reason, grace=result.grace)
+            cause = ProbeFailed(result.failure[:OUTPUT_KEPT], result.kind)
+            self._note(result.instance_id, failure=cause, grace=result.grace)
         elif result.kind == "Startup":
             self._note(result.instance_id, started=True)
 
     def post_start_ended(self, instance_id: str, failure: str) -> None:
         if failure:
-            self._change(instance_id, failure=f"its postStart hook failed: {failure[:200]}")
+            self._change(instance_id, failure=PostStartFailed(failure[:OUTPUT_KEPT]))
         else:
             self._change(instance_id, hook_done=True)
 
@@ -66,7 +66,8 @@ class HealthTracker:
         """Noted before the stop: after a kill, an exit with 0 would otherwise pass for success."""
         for step in steps:
             for instance in step.cuts_short:
-                self._note(instance.id, failure=step.reason)
+                assert isinstance(step.cause, StopCause)
+                self._note(instance.id, failure=step.cause)
                 self._cut_short_at.setdefault(instance.id, int(wall * 1e9))
 
     def _clear_those_that_ended_by_themselves(self, runs: dict[str, Instance]) -> None:
@@ -75,7 +76,7 @@ class HealthTracker:
         for key, health in self._health.items():
             run = runs.get(key) if health.failure else None
             if run and run.succeeded and run.finished_at < self._cut_short_at.get(key, math.inf):
-                self._note(key, failure="")
+                self._note(key, failure=None)
 
     def _settled(self, container: Container, instance: Instance) -> Health:
         """With all that needs no hook or probe to be true."""

@@ -5,25 +5,23 @@ from collections.abc import Iterator
 from msgspec import Struct, structs
 
 from nodeagent.config.settings import PodSettings
+from nodeagent.model.causes import (
+    DeadlineExceeded,
+    ImageChanged,
+    ResizeNeedsRestart,
+    SandboxLost,
+    SandboxUnusable,
+    StateUnknown,
+)
 from nodeagent.model.pod import Container, PodSpec
 from nodeagent.pods.lifecycle import resize, rules, steps
 from nodeagent.pods.lifecycle.state import (
-    IMAGE_CHANGED,
-    NEEDS_RESTART,
     WHOLE_POD,
     Instance,
     PodFailure,
     PodState,
 )
-from nodeagent.pods.lifecycle.steps import Step
-
-DEADLINE_EXCEEDED = PodFailure(
-    "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
-)
-SANDBOX_LOST = PodFailure(
-    "SandboxLost", "The pod's sandbox died, and restartPolicy Never forbids starting over"
-)
-_SPACE_NEEDED = "their disk space is needed"
+from nodeagent.pods.lifecycle.steps import Routine, Step, StepCause
 
 # A step, and the time before which it must not begin.
 Proposal = tuple[Step, float]
@@ -53,7 +51,7 @@ def compute_pod_actions(spec: PodSpec, now: PodState, settings: PodSettings, tim
     else:
         proposals = [*_container_steps(spec, now, settings), *_resize(spec, now)]
     if spec.active_deadline_seconds is not None:
-        fail = steps.FailPod("activeDeadlineSeconds has passed", DEADLINE_EXCEEDED)
+        fail = steps.FailPod(Routine.DEADLINE_PASSED, PodFailure(DeadlineExceeded()))
         deadline = now.admitted_at + spec.active_deadline_seconds
         if time >= deadline:
             return PodActions((fail,))
@@ -76,61 +74,59 @@ def _schedule(proposals: list[Proposal], now: PodState, time: float, interrupt_s
     return PodActions(tuple(due), min(later, default=None), interrupt_starts)
 
 
-def _why_it_ends(spec: PodSpec, now: PodState) -> str:
+def _why_it_ends(spec: PodSpec, now: PodState) -> StepCause | None:
     if now.unwanted:
-        return "the pod is no longer wanted"
+        return Routine.UNWANTED
     if now.deleted:
-        return "the pod has been deleted"
+        return Routine.DELETED
     if now.failure:
-        return now.failure.message
+        return now.failure.cause
     if now.finished or rules.outcome(spec, now):
-        return "the pod's work has ended"
-    return ""
+        return Routine.WORK_ENDED
+    return None
 
 
-def _stop_pod(spec: PodSpec, now: PodState, reason: str, for_good: bool) -> list[Proposal]:
+def _stop_pod(spec: PodSpec, now: PodState, cause: StepCause, for_good: bool) -> list[Proposal]:
     # A step under way could still add a container, or is giving one its grace period.
     if now.busy:
         return []
     sandbox_ids = tuple(sandbox.id for sandbox in now.sandboxes)
-    return [
-        (steps.StopPod(reason, tuple(now.alive), sandbox_ids, for_good, rules.grace_period(spec, now)), 0)
-    ]
+    return [(steps.StopPod(cause, tuple(now.alive), sandbox_ids, for_good, rules.grace_period(spec, now)), 0)]
 
 
-def _wind_down(spec: PodSpec, now: PodState, reason: str) -> list[Proposal]:
+def _wind_down(spec: PodSpec, now: PodState, cause: StepCause) -> list[Proposal]:
     if now.busy or not now.is_quiet:
-        return _stop_pod(spec, now, reason, for_good=True)
+        return _stop_pod(spec, now, cause, for_good=True)
     present = (i for runs in now.instances.values() for i in runs if not i.lost)
     dead = tuple(i for i in present if now.purge or i.id in now.discarded)
-    prune: list[Proposal] = [(steps.Prune(_SPACE_NEEDED, dead, ()), 0)] if dead else []
+    prune: list[Proposal] = [(steps.Prune(Routine.SPACE_NEEDED, dead, ()), 0)] if dead else []
     if not now.finished:  # a volume that cannot be released must not keep the containers' layers
-        return [(steps.FinishPod(reason), 0), *prune]
+        return [(steps.FinishPod(cause), 0), *prune]
     sandbox_ids = tuple(sandbox.id for sandbox in now.sandboxes)
     if now.unwanted:
-        return [(steps.RemovePod(reason, sandbox_ids), 0)]
+        return [(steps.RemovePod(cause, sandbox_ids), 0)]
     if now.purge and sandbox_ids:
-        return [(steps.Prune(_SPACE_NEEDED, dead, sandbox_ids), 0)]
+        return [(steps.Prune(Routine.SPACE_NEEDED, dead, sandbox_ids), 0)]
     return prune
 
 
-def _sandbox_fault(spec: PodSpec, now: PodState) -> str:
+def _sandbox_fault(spec: PodSpec, now: PodState) -> SandboxUnusable | None:
     if not now.sandboxes:
-        return "the pod has no sandbox"
+        return SandboxUnusable("missing")
     if not now.sandboxes[0].ready:
-        return "the pod's sandbox has stopped"
+        return SandboxUnusable("stopped")
     if any(sandbox.ready for sandbox in now.sandboxes[1:]):
-        return "the pod has more than one sandbox"
+        return SandboxUnusable("doubled")
     if not spec.host_network and not now.ips:
-        return "the pod's sandbox has no address"
-    return ""
+        return SandboxUnusable("unaddressed")
+    return None
 
 
-def _replace_sandbox(spec: PodSpec, now: PodState, fault: str) -> list[Proposal]:
+def _replace_sandbox(spec: PodSpec, now: PodState, fault: SandboxUnusable) -> list[Proposal]:
     if now.busy or not now.is_quiet:
         return _stop_pod(spec, now, fault, for_good=False)
     if spec.restart_policy == "Never" and any(i.has_run for runs in now.instances.values() for i in runs):
-        return [(steps.FailPod(fault, SANDBOX_LOST), 0)]
+        return [(steps.FailPod(fault, PodFailure(SandboxLost())), 0)]
     attempt = now.sandboxes[0].attempt + 1 if now.sandboxes else 0
     return [(steps.CreateSandbox(fault, attempt), 0)]
 
@@ -162,25 +158,25 @@ def _container_step(
 ) -> Proposal | None:
     last = now.latest(container.name)
     if last is None:
-        return steps.StartContainer("it has not run yet", container, 0), 0
+        return steps.StartContainer(Routine.FIRST_RUN, container, 0), 0
     if not last.has_run:
         return steps.StartContainer(
-            "its start was cut off", container, last.attempt, last.restart_delay, last
+            Routine.START_CUT_OFF, container, last.attempt, last.restart_delay, last
         ), 0
     if last.is_alive:
         step = _tend(spec, container, last, now)
         return (step, 0) if step else None
     if container in spec.init_containers and last.sandbox_id != now.sandbox_id:
-        return steps.StartContainer("the pod has a new sandbox", container, last.attempt + 1), 0
+        return steps.StartContainer(Routine.NEW_SANDBOX, container, last.attempt + 1), 0
     if not rules.runs_again(spec, container, last, now):
         return None
     if rules.has_changed(container, last):
-        return steps.StartContainer(IMAGE_CHANGED, container, last.attempt + 1), 0
-    if (health := now.health_of(last)).is_replaced:
+        return steps.StartContainer(ImageChanged(), container, last.attempt + 1), 0
+    if (health := now.health_of(last)).failure and health.is_replaced:
         return steps.StartContainer(health.failure, container, last.attempt + 1, last.restart_delay), 0
     delay = rules.back_off(last, settings)
-    reason = f"it exited with code {last.exit_code}"
-    restart = steps.StartContainer(reason, container, last.attempt + 1, rules.next_back_off(delay, settings))
+    cause = steps.RunEnded(last.exit_code)
+    restart = steps.StartContainer(cause, container, last.attempt + 1, rules.next_back_off(delay, settings))
     return restart, now.ended[last.id] + delay
 
 
@@ -189,15 +185,15 @@ def _tend(spec: PodSpec, container: Container, instance: Instance, now: PodState
     grace = spec.termination_grace_period_seconds if health.grace is None else health.grace
     runs_to_its_end = container in spec.init_containers and not container.is_sidecar  # as in the kubelet
     if rules.has_changed(container, instance) and not runs_to_its_end:
-        return steps.StopContainer(IMAGE_CHANGED, container, instance, grace)
+        return steps.StopContainer(ImageChanged(), container, instance, grace)
     if health.failure:
         return steps.StopContainer(health.failure, container, instance, grace)
     if instance.state == "unknown":
-        return steps.StopContainer("the runtime does not know its state", container, instance, grace)
+        return steps.StopContainer(StateUnknown(), container, instance, grace)
     if resize.needs_restart(container, now.resources_of(instance)):
-        return steps.StopContainer(NEEDS_RESTART, container, instance, grace)
+        return steps.StopContainer(ResizeNeedsRestart(), container, instance, grace)
     if container.lifecycle.post_start and not health.hook_done:
-        return steps.RunPostStart("it has started", container, instance)
+        return steps.RunPostStart(Routine.STARTED, container, instance)
     return None
 
 
@@ -205,7 +201,7 @@ def _resize(spec: PodSpec, now: PodState) -> Iterator[Proposal]:
     behind = resize.containers_behind(spec, now)
     awaits_restart = any(resize.needs_restart(container, now.resources_of(run)) for container, run in behind)
     if (behind or now.resizing) and not awaits_restart:
-        yield steps.Resize("the pod's resources have changed"), 0
+        yield steps.Resize(Routine.RESOURCES_CHANGED), 0
 
 
 def _prune(now: PodState, settings: PodSettings) -> list[Proposal]:
@@ -220,5 +216,5 @@ def _prune(now: PodState, settings: PodSettings) -> list[Proposal]:
     empty = tuple(s.id for s in now.sandboxes[1:] if not s.ready and s.id not in occupied)
     if not surplus and not empty:
         return []
-    reason = _SPACE_NEEDED if discarded else "newer ones have taken their place"
-    return [(steps.Prune(reason, tuple(surplus), empty), 0)]
+    cause = Routine.SPACE_NEEDED if discarded else Routine.SUPERSEDED
+    return [(steps.Prune(cause, tuple(surplus), empty), 0)]

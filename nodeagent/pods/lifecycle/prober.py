@@ -11,9 +11,10 @@ from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
+from nodeagent.model.causes import ProbeKind, ProbeTryFailed
 from nodeagent.model.pod import Container, Pod, Probe
 from nodeagent.pods.lifecycle.handlers import Handlers, ProbeTarget, Unanswerable
-from nodeagent.pods.lifecycle.health import ProbeKind, ProbeResult
+from nodeagent.pods.lifecycle.health import ProbeResult
 from nodeagent.pods.lifecycle.metrics import PodMetrics
 from nodeagent.pods.lifecycle.state import Health, Instance, PodState
 from nodeagent.waiting import Live
@@ -88,7 +89,7 @@ class Prober:
                     self._report(ProbeResult(instance.id, kind))
             elif counts:
                 passes, failures = 0, failures + 1
-                self._journal.warning(subject, "Unhealthy", f"{kind} probe failed: {failure}")
+                self._journal.warning(subject, "Unhealthy", ProbeTryFailed(failure, kind))
                 if failures == probe.failure_threshold:
                     grace = probe.termination_grace_period_seconds
                     self._report(ProbeResult(instance.id, kind, failure, grace))
@@ -105,7 +106,7 @@ class Prober:
             failure = await self._handlers.probe(probe, target, warn)
         except (RuntimeFailure, Unanswerable) as error:
             if not isinstance(error, Unavailable):
-                self._journal.warning(subject, "Unhealthy", f"{kind} probe errored: {error}")
+                self._journal.warning(subject, "Unhealthy", ProbeTryFailed(str(error), kind, is_error=True))
             failure = None
         result = "unknown" if failure is None else "failed" if failure else "successful"
         self._metrics.probed(subject, kind, result, self._clock.monotonic() - began)

@@ -1,17 +1,74 @@
 """What we store about a pod, because the runtime cannot."""
 
+from typing import Any
+
+import msgspec
 from msgspec import Raw, Struct, field
 
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
+from nodeagent.model.causes import FailureCause, StopCause
 from nodeagent.model.pod import Pod, Resources
 from nodeagent.model.pod_status import PodStatus
+from nodeagent.pods.lifecycle import migration
 from nodeagent.pods.lifecycle.resize import resources_by_name
 from nodeagent.pods.lifecycle.state import Health, Instance, PodFailure, PodState, ResizeRefusal
 from nodeagent.state import StateFile
 
 FORMAT = 1
+
+
+class StoredHealth(Struct, frozen=True, rename="camel", omit_defaults=True):
+    hook_done: bool = False
+    started: bool = False
+    ready: bool = False
+    failure: str = ""  # the message of `cause`, for a release that does not know it
+    cause: dict[str, Any] | None = None
+    grace: int | None = None
+    resized_to: Resources | None = None
+
+    @classmethod
+    def of(cls, health: Health) -> "StoredHealth":
+        message, cause = (
+            (str(health.failure), msgspec.to_builtins(health.failure)) if health.failure else ("", None)
+        )
+        return cls(
+            health.hook_done, health.started, health.ready, message, cause, health.grace, health.resized_to
+        )
+
+    def opened(self) -> Health:
+        cause = (
+            (_known(self.cause, StopCause) or migration.stop_cause_of(self.failure)) if self.failure else None
+        )
+        return Health(self.hook_done, self.started, self.ready, cause, self.grace, self.resized_to)
+
+
+class StoredFailure(Struct, frozen=True, rename="camel", omit_defaults=True):
+    reason: str
+    message: str  # of `cause`, for a release that does not know it
+    grace: int | None = None
+    disruption: bool = False
+    cause: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, failure: PodFailure) -> "StoredFailure":
+        cause = msgspec.to_builtins(failure.cause)
+        return cls(failure.reason, failure.message, failure.grace, failure.disruption, cause)
+
+    def opened(self) -> PodFailure:
+        cause = _known(self.cause, FailureCause) or migration.failure_cause_of(
+            self.reason, self.message, self.disruption
+        )
+        return PodFailure(cause, self.grace, self.disruption)
+
+
+def _known(cause: dict[str, Any] | None, kinds: Any) -> Any:
+    """None for none, and for a later release's: that must not cost the whole record."""
+    try:
+        return msgspec.convert(cause, kinds)
+    except msgspec.ValidationError:
+        return None
 
 
 class PodRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -23,14 +80,20 @@ class PodRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
     admitted_at_wall: float
     status: PodStatus
     instances: tuple[Instance, ...] = ()  # each container's last two runs
-    health: dict[str, Health] = {}
-    failure: PodFailure | None = field(default=None, name="verdict")
+    health: dict[str, StoredHealth] = {}
+    failure: StoredFailure | None = field(default=None, name="verdict")
     finished: bool = False
     unwanted: bool = False  # its removal has begun
     gate_conditions: dict[str, bool] = {}
     allocated: dict[str, Resources] | None = None  # by container, where the spec asks for something else
     resize_refusal: ResizeRefusal | None = None
     resizing: bool = False
+
+    def run_health(self) -> dict[str, Health]:
+        return {key: health.opened() for key, health in self.health.items()}
+
+    def pod_failure(self) -> PodFailure | None:
+        return self.failure.opened() if self.failure else None
 
 
 def record_file(host: Host, journal: Journal, path: str) -> StateFile[PodRecord]:
@@ -68,8 +131,8 @@ class PodRecorder:
             admitted_at_wall=self._admitted_at_wall,
             status=status,
             instances=instances,
-            health=now.health,
-            failure=now.failure,
+            health={key: StoredHealth.of(health) for key, health in now.health.items()},
+            failure=StoredFailure.of(now.failure) if now.failure else None,
             finished=now.finished,
             unwanted=now.unwanted,
             gate_conditions=pod.gate_conditions,

@@ -4,6 +4,7 @@ from nodeagent.config.settings import Settings
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
+from nodeagent.model.causes import ContainerExited
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import ContainerStatus, PodStatus, Terminated
@@ -49,18 +50,14 @@ class StatusReporter:
             ended, known = _last_end(status), _last_end(old) if old else None
             if ended and not (known and known.container_id == ended.container_id):
                 record = journal.warning if ended.exit_code else journal.normal
-                record(
-                    subject,
-                    "Exited",
-                    f"Container {status.name} exited with code {ended.exit_code} ({ended.reason})",
-                )
+                record(subject, "Exited", ContainerExited(status.name, ended.exit_code, ended.reason))
             waiting = status.state.waiting
             if (
                 waiting
                 and waiting.reason == "CrashLoopBackOff"
                 and not (old and old.state.waiting == waiting and known == ended)
             ):
-                journal.warning(subject, "BackOff", waiting.message.replace("back-off", "Back-off", 1))
+                journal.warning(subject, "BackOff", waiting.message[:1].upper() + waiting.message[1:])
 
     def announce_ignored_images(self, before: Pod, after: Pod, now: PodState) -> None:
         for old, new in zip(before.spec.init_containers, after.spec.init_containers, strict=False):

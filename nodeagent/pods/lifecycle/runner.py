@@ -15,18 +15,17 @@ from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.images.puller import ImageError
 from nodeagent.journal import Journal
+from nodeagent.model.causes import PullBackOff, Quoting
 from nodeagent.model.pod import Pod
-from nodeagent.model.text import encodable
 from nodeagent.pods.errors import SetupError
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.executor import Executor
 from nodeagent.pods.lifecycle.metrics import PodMetrics
 from nodeagent.pods.lifecycle.pod_actions import PodActions
-from nodeagent.pods.lifecycle.state import PULL_BACK_OFF, PodState, StepBackoff
+from nodeagent.pods.lifecycle.state import PodState, StepBackoff, fit_for_status
 
 FIRST_PULL_DELAY, MAX_PULL_DELAY = 10, 300  # the kubelet's
 FIRST_DELAY, MAX_DELAY = 0.5, 10
-MESSAGE_BYTES = 4096  # it goes into the pod's status, and the API server limits the size of a pod
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +62,7 @@ class StepRunner:
 
     @property
     def awaits_pull(self) -> bool:
-        return any(backoff.reason == PULL_BACK_OFF for backoff in self._backoffs.values())
+        return any(backoff.is_pull for backoff in self._backoffs.values())
 
     def end_backoff(self, slot: str) -> None:
         self._backoffs.pop(slot, None)
@@ -76,7 +75,7 @@ class StepRunner:
     def retry_now(self) -> None:
         """All but pulls."""
         for slot, backoff in self._backoffs.items():
-            if backoff.reason != PULL_BACK_OFF:
+            if not backoff.is_pull:
                 self._backoffs[slot] = structs.replace(backoff, retry_at=0)
                 self._wake()
 
@@ -91,7 +90,7 @@ class StepRunner:
         self._under_way[step.slot] = (step, task)
 
     async def _attempt(self, step: steps.Step, pod: Pod, now: PodState, ip: str) -> None:
-        log.debug("%s: %s because %s", pod.subject(), type(step).__name__, step.reason)
+        log.debug("%s: %s because %s", pod.subject(), type(step).__name__, step.cause)
         began, error_code = self._clock.monotonic(), ""
         try:
             async for result in self._executor.carry_out(step, pod, now, ip):
@@ -109,7 +108,7 @@ class StepRunner:
         else:
             self.end_backoff(step.slot)
             if isinstance(step, steps.CreateSandbox):  # what failed in the old one says nothing of this
-                self._backoffs = {k: b for k, b in self._backoffs.items() if b.reason == PULL_BACK_OFF}
+                self._backoffs = {k: b for k, b in self._backoffs.items() if b.is_pull}
             self._results.append(steps.Succeeded(step, pod))
         kind = "create" if isinstance(step, steps.CreateSandbox) else "sync"
         self._metrics.step_seconds.labels(kind).observe(self._clock.monotonic() - began)
@@ -118,18 +117,14 @@ class StepRunner:
 
     def _back_off(self, step: steps.Step, pod: Pod, error: ImageError | SetupError) -> None:
         subject = pod.subject(step.slot if isinstance(step, steps.ContainerStep) else "")
-        reason, message, delays = error.reason, error.message, (FIRST_DELAY, MAX_DELAY)
-        if isinstance(error, SetupError):
-            self._journal.warning(subject, reason, message)
-        elif reason not in ("ErrImageNeverPull", "InvalidImageName", "ImageInspectError"):
-            backing_off = f'Back-off pulling image "{error.image}"'
-            self._journal.normal(subject, "BackOff", backing_off)
-            reason, message = PULL_BACK_OFF, f"{backing_off}: {reason}: {message}"
+        cause, delays = error.cause, (FIRST_DELAY, MAX_DELAY)
+        if isinstance(error, SetupError):  # the puller journals its own
+            self._journal.warning(subject, cause.reason, cause)
+        elif isinstance(cause, PullBackOff):
+            self._journal.normal(subject, "BackOff", cause.notice)
             delays = (FIRST_PULL_DELAY, MAX_PULL_DELAY)
+        if isinstance(cause, Quoting):
+            cause = structs.replace(cause, output=fit_for_status(cause.output))
         earlier = self._backoffs.get(step.slot)
-        delay = next_delay(earlier.delay if earlier and earlier.reason == reason else 0, *delays)
-        self._backoffs[step.slot] = StepBackoff(reason, _fit(message), delay, self._clock.monotonic() + delay)
-
-
-def _fit(message: str) -> str:
-    return encodable(message).encode()[:MESSAGE_BYTES].decode(errors="ignore")
+        delay = next_delay(earlier.delay if earlier and earlier.reason == cause.reason else 0, *delays)
+        self._backoffs[step.slot] = StepBackoff(cause, delay, self._clock.monotonic() + delay)

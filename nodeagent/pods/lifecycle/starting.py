@@ -12,6 +12,7 @@ from nodeagent.cri.view import RuntimeView
 from nodeagent.host.seam import Host
 from nodeagent.images.puller import ImagePuller
 from nodeagent.journal import Journal
+from nodeagent.model.causes import HookFailed, StepFailed
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Resources
 from nodeagent.pods.errors import SetupError, step_fails_as
@@ -74,7 +75,9 @@ class Starter:
                 # An earlier start of a leftover may still be under way, so there an error proves nothing.
                 if leftover or isinstance(error, TimedOut | Unavailable):
                     raise
-                self._journal.warning(pod.subject(step.slot), "Failed", f"Error: {error}")
+                self._journal.warning(
+                    pod.subject(step.slot), "Failed", StepFailed(str(error), "RunContainerError", "Error")
+                )
                 return steps.StartFailed(container_id)
         return None
 
@@ -88,8 +91,9 @@ class Starter:
         except (RuntimeFailure, Unanswerable) as error:
             failure = str(error)
         if failure:
-            message = f"PostStartHook failed: {failure}"
-            self._journal.warning(pod.subject(step.slot), "FailedPostStartHook", message)
+            self._journal.warning(
+                pod.subject(step.slot), "FailedPostStartHook", HookFailed(failure, "PostStart")
+            )
         return steps.PostStartEnded(step.instance.id, failure)
 
     async def _runs_logged(self, paths: PodPaths, name: str) -> int:

@@ -5,17 +5,23 @@ from typing import Literal
 from msgspec import Struct
 
 from nodeagent.cri.state import ContainerUser, Sandbox
+from nodeagent.model.causes import (
+    BackoffCause,
+    FailureCause,
+    ImageChanged,
+    PullBackOff,
+    ResizeNeedsRestart,
+    StopCause,
+)
 from nodeagent.model.pod import Resources
+from nodeagent.model.text import encodable
 
 RESTART_DELAY_ANNOTATION = "nodeagent.restart-delay"
 RESOURCES_ANNOTATION = "nodeagent.resources"
 WHOLE_POD = ""  # stands where a container's name would, for work on the pod itself
 PRUNING = "/prune"  # no container can have this name
 RESIZING = "/resize"
-PULL_BACK_OFF = "ImagePullBackOff"
-# Values of Health.failure, and so a stored format. The run is not at fault, and a new one always follows.
-IMAGE_CHANGED = "its image has changed"
-NEEDS_RESTART = "its resizePolicy asks for a restart"
+MESSAGE_BYTES = 4096  # of a message in a pod's status; the API server limits the size of a pod
 
 
 class Instance(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -53,37 +59,60 @@ class Instance(Struct, frozen=True, rename="camel", omit_defaults=True):
         return self.state == "exited" and self.exit_code == 0
 
 
-class Health(Struct, frozen=True, rename="camel", omit_defaults=True):
-    """What hooks and probes have found about one run. Stored in the pod's record."""
+class Health(Struct, frozen=True):
+    """What hooks and probes have found about one run."""
 
     hook_done: bool = False
     started: bool = False
     ready: bool = False
-    failure: str = ""  # why it must be stopped
+    failure: StopCause | None = None  # why it must be stopped
     grace: int | None = None  # the failed probe's own grace period
     resized_to: Resources | None = None
 
     @property
     def is_replaced(self) -> bool:
-        return self.failure in (IMAGE_CHANGED, NEEDS_RESTART)
+        """The run is not at fault, and a new one always follows."""
+        return isinstance(self.failure, ImageChanged | ResizeNeedsRestart)
 
 
 class StepBackoff(Struct, frozen=True):
     """A step failed, and waits to be tried again."""
 
-    reason: str
-    message: str
+    cause: BackoffCause
     delay: float
     retry_at: float
 
+    @property
+    def reason(self) -> str:
+        return self.cause.reason
 
-class PodFailure(Struct, frozen=True, rename="camel", omit_defaults=True):
-    """Why the agent itself fails a pod. Stored in the pod's record."""
+    @property
+    def message(self) -> str:
+        return fit_for_status(str(self.cause))
 
-    reason: str
-    message: str
+    @property
+    def is_pull(self) -> bool:
+        return isinstance(self.cause, PullBackOff)
+
+
+def fit_for_status(message: str) -> str:
+    return encodable(message).encode()[:MESSAGE_BYTES].decode(errors="ignore")
+
+
+class PodFailure(Struct, frozen=True):
+    """The agent itself fails a pod."""
+
+    cause: FailureCause
     grace: int | None = None  # the most that its containers get
     disruption: bool = False  # no fault of the pod's: it gets the DisruptionTarget condition
+
+    @property
+    def reason(self) -> str:
+        return self.cause.reason
+
+    @property
+    def message(self) -> str:
+        return str(self.cause)
 
 
 class ResizeRefusal(Struct, frozen=True):

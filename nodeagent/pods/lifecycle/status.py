@@ -7,12 +7,13 @@ from msgspec import Struct, structs
 from nodeagent.config.settings import PodSettings
 from nodeagent.cri.state import ContainerUser
 from nodeagent.model import pod_status as api
+from nodeagent.model.causes import ResizeNeedsRestart
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec
 from nodeagent.model.times import format_duration, rfc3339
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.resize import containers_behind
-from nodeagent.pods.lifecycle.state import NEEDS_RESTART, RESIZING, WHOLE_POD, Health, Instance, PodState
+from nodeagent.pods.lifecycle.state import RESIZING, WHOLE_POD, Health, Instance, PodState
 from nodeagent.pods.resources import qos_class
 
 _NOT_LOCATED = "The container could not be located when the pod was terminated"
@@ -261,7 +262,7 @@ def _waiting(
         return None
     # Not `terminated`: with code 0, or under Never, the API server would hold it to that for good.
     hook_failed = awaits_hook and not health.is_replaced
-    return api.Waiting("PostStartHookError", health.failure) if hook_failed else not_yet
+    return api.Waiting("PostStartHookError", str(health.failure)) if hook_failed else not_yet
 
 
 def _conditions(
@@ -313,7 +314,7 @@ def _passing(spec: PodSpec, now: PodState) -> dict[str, _Outcome]:
 
 def _restarts_for_its_size(now: PodState) -> bool:
     last_runs = (next((run for run in runs if run.has_run), None) for runs in now.instances.values())
-    return any(run and now.health_of(run).failure == NEEDS_RESTART for run in last_runs)
+    return any(run and isinstance(now.health_of(run).failure, ResizeNeedsRestart) for run in last_runs)
 
 
 def _initialised(spec: PodSpec, status: api.PodStatus, was_initialised: bool) -> _Outcome:

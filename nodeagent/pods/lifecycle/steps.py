@@ -1,13 +1,45 @@
-"""The steps of a pod's actions, each with its reason, and the results that they hand back."""
+"""The steps of a pod's actions, each with its cause, and the results that they hand back."""
+
+from enum import Enum
 
 from msgspec import Struct
 
+from nodeagent.model.causes import Cause
 from nodeagent.model.pod import Container, Pod, Resources
 from nodeagent.pods.lifecycle.state import PRUNING, RESIZING, WHOLE_POD, Instance, PodFailure, PodState
 
 
+class Routine(Enum):
+    """The causes of steps that have nothing more to say, and that no record keeps."""
+
+    UNWANTED = "the pod is no longer wanted"
+    DELETED = "the pod has been deleted"
+    WORK_ENDED = "the pod's work has ended"
+    DEADLINE_PASSED = "activeDeadlineSeconds has passed"
+    FIRST_RUN = "it has not run yet"
+    START_CUT_OFF = "its start was cut off"
+    NEW_SANDBOX = "the pod has a new sandbox"
+    STARTED = "it has started"
+    RESOURCES_CHANGED = "the pod's resources have changed"
+    SPACE_NEEDED = "their disk space is needed"
+    SUPERSEDED = "newer ones have taken their place"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class RunEnded(Cause, frozen=True):
+    exit_code: int
+
+    def __str__(self) -> str:
+        return f"it exited with code {self.exit_code}"
+
+
+StepCause = Cause | Routine
+
+
 class Step(Struct, frozen=True):
-    reason: str
+    cause: StepCause
 
     @property
     def slot(self) -> str:

@@ -11,8 +11,9 @@ from nodeagent.cri.runtime import Runtime
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
+from nodeagent.model.causes import HookFailed
 from nodeagent.model.pod import Hook, Pod
-from nodeagent.pods.errors import SetupError
+from nodeagent.pods.errors import CLEANUP_FAILED, SetupError
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.handlers import Handlers, ProbeTarget, Unanswerable
 from nodeagent.pods.lifecycle.state import Instance
@@ -39,12 +40,12 @@ class Stopper:
         self._clock, self._journal, self._owner = clock, journal, owner
 
     async def stop_pod(self, pod: Pod, step: steps.StopPod, ip: str) -> None:
-        await self.stop_containers(pod, ip, step.instances, step.grace, step.reason)
+        await self.stop_containers(pod, ip, step.instances, step.grace, step.cause)
         for sandbox_id in step.sandbox_ids:
             await self._runtime.stop_sandbox(sandbox_id)
 
     async def stop_containers(
-        self, pod: Pod, ip: str, instances: Sequence[Instance], grace: int, reason: str
+        self, pod: Pod, ip: str, instances: Sequence[Instance], grace: int, cause: steps.StepCause
     ) -> None:
         """All at once, but sidecars after the rest and in reverse order. They share one grace period."""
         deadline = self._clock.monotonic() + grace
@@ -56,12 +57,12 @@ class Stopper:
 
         async def stop(instance: Instance, after: list[asyncio.Task[None]]) -> None:
             subject = pod.subject(instance.name)
-            self._journal.normal(subject, "Killing", f"Stopping container {instance.name}: {reason}")
+            self._journal.normal(subject, "Killing", f"Stopping container {instance.name}: {cause}")
             container = containers.get(instance.name)
             if container and container.lifecycle.pre_stop and grace > 0:
                 target = ProbeTarget(container, instance, ip)
                 if failure := await self._pre_stop(pod, container.lifecycle.pre_stop, target, left()):
-                    self._journal.warning(subject, "FailedPreStopHook", f"PreStopHook failed: {failure}")
+                    self._journal.warning(subject, "FailedPreStopHook", HookFailed(failure, "PreStop"))
             if after:
                 await asyncio.wait(after, timeout=left())
             await self._runtime.stop_container(instance.id, max(MINIMUM_GRACE, math.ceil(left())))
@@ -111,5 +112,5 @@ class Stopper:
                 await host.offload_at(dirname(path), remove, path)
             except OSError as error:
                 message = f"Cannot remove {path}: {error.strerror}. It stays until the pod is removed."
-                self._journal.warning(pod.subject(name), "FailedCleanUp", message)
+                self._journal.warning(pod.subject(name), CLEANUP_FAILED, message)
         await self._runtime.remove_container(instance.id)

@@ -63,7 +63,7 @@ class PodWorker:
         # The part of the pod's state that is our own doing, not the runtime's.
         self._intent = PodState(admitted_at=recorder.admitted_at)
         if record:
-            self._intend(failure=record.failure, finished=record.finished, resizing=record.resizing)
+            self._intend(failure=record.pod_failure(), finished=record.finished, resizing=record.resizing)
             self._intend(resize_refusal=record.resize_refusal, unwanted=record.unwanted)
         self._unreadable_since = math.inf
         self._images_may_have_changed = False
@@ -126,7 +126,7 @@ class PodWorker:
             return
         if (first := self._intent.failure) is None:
             self._intend(failure=failure)
-            self._journal.warning(self.pod.subject(), failure.reason, failure.message)
+            self._journal.warning(self.pod.subject(), failure.reason, failure.cause)
         elif failure.grace is not None and (first.grace is None or failure.grace < first.grace):
             self._intend(failure=structs.replace(first, grace=failure.grace))
 
@@ -240,7 +240,7 @@ class PodWorker:
         if not needed:
             self._runner.launch(step, pod, now, self._ip_of(pod, now), tasks)
         elif spare := tuple(run for run in step.instances if run not in needed):
-            self._runner.launch(steps.Prune(step.reason, spare, ()), pod, now, self._ip_of(pod, now), tasks)
+            self._runner.launch(steps.Prune(step.cause, spare, ()), pod, now, self._ip_of(pod, now), tasks)
 
     async def _look(self) -> PodState:
         if self._images_may_have_changed:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from nodeagent.documents import KeyPath
-from nodeagent.model.quantity import canonical_quantity, parse_quantity
+from nodeagent.model.quantity import BadQuantity, canonical_quantity, parse_quantity
 from nodeagent.pods.manifests.fields import TYPES, Mapping, PodField
 from nodeagent.pods.manifests.findings import Findings, quoted
 from nodeagent.pods.manifests.scalars import Scalar, scalar
@@ -110,9 +110,11 @@ def _type_remedy(value: Any, kind: Scalar) -> str:
 def _quantity(value: str | float, path: KeyPath, findings: Findings) -> str:
     try:
         return canonical_quantity(value.strip() if isinstance(value, str) else value)
+    except BadQuantity as error:
+        findings.error(path, error.fault, f"{error.advice[0].upper()}{error.advice[1:]}.")
+        return "0"
     except ValueError as error:
-        cause, _, advice = str(error).rpartition("; ")
-        findings.error(path, cause or advice, f"{advice[0].upper()}{advice[1:]}." if cause else "Shorten it.")
+        findings.error(path, str(error), "Shorten it.")
         return "0"
 
 

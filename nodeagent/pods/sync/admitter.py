@@ -9,6 +9,7 @@ from msgspec import Struct
 from nodeagent.config.settings import Settings
 from nodeagent.cri.state import Sandbox
 from nodeagent.journal import Journal
+from nodeagent.model.causes import OutOfResource
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
 from nodeagent.pods.admission import AdmittedPods, Rejection, admit, check_room
@@ -164,7 +165,11 @@ class Admitter:
         staying = self._staying()
         if len(staying) < len(self._active) and self._fit(pod, staying) is None:
             return _wait(f"Waiting for other pods to stop: {rejection.message}")
-        if pod.is_critical and rejection.reason.startswith("OutOf") and (victims := self._victims(pod)):
+        if (
+            pod.is_critical
+            and isinstance(rejection.shortage, OutOfResource)
+            and (victims := self._victims(pod))
+        ):
             return _wait(f"Making room for this critical pod: {rejection.message}", victims)
         return Obstacle(rejection)
 

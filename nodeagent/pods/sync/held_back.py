@@ -5,23 +5,23 @@ from datetime import datetime
 from msgspec import structs
 
 from nodeagent.journal import Journal
+from nodeagent.model.causes import DeadlineExceeded, DeletedBeforeStart, FailureCause, Rejected
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import PodStatus
+from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.admission import Rejection
-from nodeagent.pods.lifecycle.pod_actions import DEADLINE_EXCEEDED
 from nodeagent.pods.lifecycle.state import PodFailure, PodState
 from nodeagent.pods.lifecycle.status import StatusContext, pod_status
 from nodeagent.pods.resources import qos_class
 
-DELETED_UNSTARTED = "DeletedBeforeStart"
 
-
-def held_back_status(
+def held_back_view(
     pod: Pod, rejection: Rejection, earlier: PodStatus | None, around: StatusContext
-) -> PodStatus:
+) -> PodView:
     start_time = earlier.start_time if earlier else rfc3339(around.wall)
-    failure = _failure(pod, rejection, deadline_of(pod, start_time), around.wall)
+    cause = _failure(pod, rejection, deadline_of(pod, start_time), around.wall)
+    failure = PodFailure(cause) if cause else None
     said = failure or rejection
     # The kubelet would have admitted it. One that it refuses, or has yet to judge, shows no containers.
     waits_for_a_lack = bool(rejection.reason) and not rejection.lasting
@@ -34,7 +34,8 @@ def held_back_status(
             qos_class=qos_class(pod.spec),
             observed_generation=0 if pod.is_static else pod.metadata.generation,
         )
-    return structs.replace(status, reason=said.reason, message=said.message, start_time=start_time)
+    status = structs.replace(status, reason=said.reason, message=said.message, start_time=start_time)
+    return PodView(pod, status, is_held_back=True, failure=cause)
 
 
 def announce_rejection(
@@ -48,7 +49,9 @@ def announce_rejection(
     )
     if status.reason and is_news:
         journal.warning(
-            pod.subject(), status.reason, rejection.message if rejection.lasting else status.message
+            pod.subject(),
+            status.reason,
+            (rejection.shortage or rejection.message) if rejection.lasting else status.message,
         )
         if rejection.volumes and not status.finished:
             journal.warning(pod.subject(), "FailedMount", _failed_mount(rejection))
@@ -61,13 +64,13 @@ def _failed_mount(rejection: Rejection) -> str:
     return f"Unable to attach or mount volumes: {lists}: {rejection.message}"
 
 
-def _failure(pod: Pod, rejection: Rejection, deadline: float | None, wall: float) -> PodFailure | None:
+def _failure(pod: Pod, rejection: Rejection, deadline: float | None, wall: float) -> FailureCause | None:
     """None while it waits."""
     if rejection.lasting:
-        return PodFailure(rejection.reason, f"Pod was rejected: {rejection.message}")
+        return Rejected(rejection.reason, rejection.message, rejection.shortage)
     if pod.is_deleted:  # only a final phase lets it go
-        return PodFailure(DELETED_UNSTARTED, f"The pod was deleted while it waited. {rejection.message}")
-    return DEADLINE_EXCEEDED if deadline is not None and wall >= deadline else None
+        return DeletedBeforeStart(rejection.message)
+    return DeadlineExceeded() if deadline is not None and wall >= deadline else None
 
 
 def deadline_of(pod: Pod, start_time: str) -> float | None:

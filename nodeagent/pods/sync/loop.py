@@ -17,6 +17,7 @@ from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.images.holds import ImageHolds
 from nodeagent.journal import Journal
+from nodeagent.model.causes import Preempted
 from nodeagent.model.event import NODE, Subject
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Metadata, Pod, PodSpec
@@ -31,7 +32,7 @@ from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.sources import PodSources
 from nodeagent.pods.sync.admitter import Admitter
-from nodeagent.pods.sync.held_back import announce_rejection, deadline_of, held_back_status
+from nodeagent.pods.sync.held_back import announce_rejection, deadline_of, held_back_view
 from nodeagent.pods.sync.ownership import Leftovers, Ownership
 from nodeagent.pods.sync.recall import Recalled
 from nodeagent.waiting import Live, Wakeup
@@ -39,7 +40,7 @@ from nodeagent.waiting import Live, Wakeup
 SOURCE_PATIENCE = 3  # seconds that recalled pods wait for the sources, lest one be started only to be stopped
 RETRY_SECONDS = 10
 CGROUP_PATIENCE, PASS_PATIENCE = 60, 120  # seconds after which such work counts as stuck
-PREEMPTED = PodFailure("Preempting", "Preempted in order to admit critical pod", disruption=True)
+PREEMPTED = PodFailure(Preempted(), disruption=True)
 
 NewWorker = Callable[[Pod, PodRecord | None, Callable[[PodWorker, bool], None]], PodWorker]
 
@@ -306,7 +307,7 @@ class SyncLoop:
     async def _consider(self, pod: Pod) -> None:
         earlier = self._manager.held_back.get(pod.uid)
         if earlier and earlier.status.finished and not pod.is_static:  # in a cluster, Failed is final
-            self._manager.hold_back(PodView(pod, earlier.status, is_held_back=True))
+            self._manager.hold_back(PodView(pod, earlier.status, is_held_back=True, failure=earlier.failure))
             self._stop_waiting(pod.uid)
             return
         obstacle = None if self._is_exempt(pod) else await self._admitter.admit(pod)
@@ -335,12 +336,13 @@ class SyncLoop:
         around = StatusContext(
             self._node.value, self._settings.value.pods, "", clock.wall(), clock.monotonic()
         )
-        status = held_back_status(pod, rejection, before, around)
+        view = held_back_view(pod, rejection, before, around)
+        status = view.status
         self._deadlines.pop(pod.uid, None)
         if not status.finished and (deadline := deadline_of(pod, status.start_time)) is not None:
             self._deadlines[pod.uid] = deadline
         announce_rejection(self._journal, pod, rejection, before, status)
-        self._manager.hold_back(PodView(pod, status, is_held_back=True))
+        self._manager.hold_back(view)
 
     def _stop_waiting(self, uid: str) -> None:
         self._waiting.pop(uid, None)

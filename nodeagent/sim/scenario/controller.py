@@ -11,7 +11,7 @@ from typing import Any
 from nodeagent.agent.core import Core
 from nodeagent.backoff import Backoff
 from nodeagent.model.pod import Pod
-from nodeagent.model.pod_status import PodStatus
+from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.manifests.decode import pod_from_api, static_pod
 from nodeagent.pods.sources import PodUpdate
@@ -35,7 +35,7 @@ class Controller:
         self._held: list[Wakeup] = []
         self.runs: dict[str, PodRun] = {}  # by the UID of every pod so far
         self.running: Live[frozenset[str]] = Live(frozenset())
-        self.on_failure: Callable[[PodRun, PodStatus], None] = lambda run, status: None
+        self.on_failure: Callable[[PodRun, PodView], None] = lambda run, view: None
 
     def attach(self, core: Core | None) -> None:
         """Before the agent runs, or it would stop its pods for want of a source."""
@@ -104,7 +104,7 @@ class Controller:
         failed = self._failures.get(uid)
         if view and view.status.phase == "Failed" and failed and not failed.is_set():
             failed.set()
-            self.on_failure(self.runs[uid], view.status)
+            self.on_failure(self.runs[uid], view)
 
     def _make(self, run: PodRun, attempt: int) -> Pod:
         name = f"{run.name}.r{attempt}" if attempt else run.name

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from nodeagent.config.settings import Settings
 from nodeagent.host.seam import Disk
 from nodeagent.images.plan import collects_for_space
-from nodeagent.pressure.signals import MEMORY, PODS_MEMORY
+from nodeagent.pressure.signals import FILESYSTEMS, MEMORY, PODS_MEMORY
 from nodeagent.sim.scenario.model import DiskName, ScenarioMachine
 from nodeagent.sim.scenario.outcome import Mark, UsageSeries
 from nodeagent.sim.scenario.stage import MOUNTPOINTS, Stage
@@ -65,7 +65,8 @@ def _disk_gauge(name: DiskName, machine: ScenarioMachine, settings: Settings) ->
         size,
         tuple(marks),
         [],
-        (f"available on {MOUNTPOINTS[name]} ",),
+        tuple(f"{filesystem}.available" for filesystem in FILESYSTEMS),
+        MOUNTPOINTS[name],
     )
 
 

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.event import Subject
 
 
@@ -41,10 +42,11 @@ class UsageSeries(Struct, frozen=True):
     capacity: int
     marks: tuple[Mark, ...]
     points: list[tuple[float, int]]  # each change
-    signals: tuple[str, ...] = ()  # how the agent's messages name those that watch it
+    signals: tuple[str, ...] = ()  # those that watch it
+    mountpoint: str = ""
 
-    def is_named_in(self, message: str) -> bool:
-        return any(signal in message for signal in self.signals)
+    def is_watched_by(self, threshold: ThresholdCrossed) -> bool:
+        return threshold.signal in self.signals and threshold.mountpoint == self.mountpoint
 
     @property
     def peak(self) -> int:
@@ -57,6 +59,7 @@ class ScenarioOutcome(Struct, frozen=True):
     disks: list[UsageSeries]
     memory: UsageSeries
     pods: UsageSeries  # those that are running
-    pressure: list[Span]  # by the condition's message
+    pressure: list[tuple[Span, ThresholdCrossed]]
+    evictions: list[tuple[TimelineEntry, ThresholdCrossed]]  # for pressure, of pods that had been admitted
     images: list[Span]  # on the node
     image_uses: list[Span]

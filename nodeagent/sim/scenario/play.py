@@ -139,7 +139,8 @@ class _Performance:
             disks=list(gauges.disks.values()),
             memory=gauges.memory,
             pods=gauges.pods,
-            pressure=recorder.pressure.until_now(),
+            pressure=recorder.pressure_until_now(),
+            evictions=list(recorder.evictions),
             images=recorder.on_node.until_now(),
             image_uses=recorder.in_use.until_now(),
         )

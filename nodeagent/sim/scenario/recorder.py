@@ -3,9 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from nodeagent.model.causes import (
+    ContainerExited,
+    ImageRemoved,
+    PressureEviction,
+    PullFailed,
+    ThresholdCrossed,
+)
 from nodeagent.model.event import NODE, Event, Subject
 from nodeagent.model.image_reference import repository_of
-from nodeagent.model.pod_status import PodStatus
+from nodeagent.model.pod_view import PodView
 from nodeagent.model.quantity import format_bytes
 from nodeagent.model.times import format_age
 from nodeagent.sim.clock import SimClock
@@ -53,7 +60,9 @@ class TimelineRecorder:
         self._running: frozenset[str] = frozenset()
         self.timeline: list[TimelineEntry] = []
         self.tallies: list[Tally] = []
-        self.on_node, self.in_use, self.pressure = Spans(clock), Spans(clock), Spans(clock)
+        self.evictions: list[tuple[TimelineEntry, ThresholdCrossed]] = []
+        self._thresholds: dict[str, ThresholdCrossed] = {}  # by the name of their spans
+        self.on_node, self.in_use, self._pressure = Spans(clock), Spans(clock), Spans(clock)
         for image in scenario.images.values():
             if image.present:
                 self._arrive(image)
@@ -71,8 +80,8 @@ class TimelineRecorder:
         if event.reason in _ROUTINE or (event.reason == "Exited" and event.type == "Normal"):
             return
         group = run.workload if run else ""
-        if event.reason == "ImageRemoved":
-            group = self._removed(subject.name, message)
+        if isinstance(event.cause, ImageRemoved):
+            group = self._removed(subject.name, for_age=event.cause.trigger == "age")
         elif run and event.reason == "Pulled":
             image = self._images[run.images[subject.container]]
             if image.name in self.on_node.open:
@@ -82,10 +91,11 @@ class TimelineRecorder:
         elif run:
             self._count_mishap(event, run)
         self.note(event.reason, message, subject, group, event.type == "Warning")
+        if isinstance(event.cause, PressureEviction):
+            self.evictions.append((self.timeline[-1], event.cause.threshold))
 
-    def pod_failed(self, run: PodRun, status: PodStatus) -> None:
-        was_admitted = bool(status.container_statuses)
-        self.tallies.append(Tally("evictions" if was_admitted else "refusals", run.workload))
+    def pod_failed(self, run: PodRun, view: PodView) -> None:
+        self.tallies.append(Tally("refusals" if view.is_held_back else "evictions", run.workload))
 
     def pods_running(self, uids: frozenset[str]) -> None:
         for changed, change in (
@@ -97,17 +107,20 @@ class TimelineRecorder:
                     change(image)
         self._running = uids
 
-    def conditions(self, raised: Mapping[str, str]) -> None:
-        causes = set(raised.values())
-        for cause in sorted(causes ^ self.pressure.open.keys()):
-            (self.pressure.begin if cause in causes else self.pressure.end)(cause)
+    def conditions(self, raised: Mapping[str, ThresholdCrossed]) -> None:
+        named = {str(threshold): threshold for threshold in raised.values()}
+        self._thresholds |= named
+        for name in sorted(named.keys() ^ self._pressure.open.keys()):
+            (self._pressure.begin if name in named else self._pressure.end)(name)
+
+    def pressure_until_now(self) -> list[tuple[Span, ThresholdCrossed]]:
+        return [(span, self._thresholds[span.name]) for span in self._pressure.until_now()]
 
     def _count_mishap(self, event: Event, run: PodRun) -> None:
-        if event.reason == "Exited" and "(OOMKilled)" in event.message:
-            self.tallies.append(Tally("oomKills", run.workload))
-        elif event.reason == "Exited":
-            self.tallies.append(Tally("crashes", run.workload))
-        elif event.reason == "Failed" and event.message.startswith("Failed to pull"):
+        if isinstance(event.cause, ContainerExited):
+            total = "oomKills" if event.cause.runtime_reason == "OOMKilled" else "crashes"
+            self.tallies.append(Tally(total, run.workload))
+        elif isinstance(event.cause, PullFailed):
             self.tallies.append(Tally("failedPulls", run.images[event.subject.container]))
 
     def _arrive(self, image: ScenarioImage) -> None:
@@ -135,8 +148,7 @@ class TimelineRecorder:
         since = format_age(self._clock.elapsed() - self._removed_at[image.name])
         return f"Pulled {image.name} again, {since} after its removal ({sizes})"
 
-    def _removed(self, name: str, message: str) -> str:
-        for_age = "imageMaximumGCAge" in message
+    def _removed(self, name: str, for_age: bool) -> str:
         name = next(
             image.name for image in self._images.values() if name == image.name or name in image.aliases
         )

@@ -1,6 +1,6 @@
 """One page with a scenario's results. It has no script, and loads nothing."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -56,7 +56,8 @@ def _body(scenario: Scenario, runs: Sequence[Run]) -> Iterator[str]:
     yield _tag("p", scenario.description)
     cards = (_card(name, runs) for name in results.total_names(scenario) if name in _HEADLINES)
     yield f'<div class="cards">{"".join(cards)}</div>'
-    yield from _table("Expectations", ("Expect", *labels), results.check_rows(runs))
+    tones = {results.show_check(each): "good" if each.met else "bad" for run in runs for each in run.checks}
+    yield from _table("Expectations", ("Expect", *labels), results.check_rows(runs), tones=tones)
     yield _tag("h2", "Over time") + _tag("p", _LEGEND, "faint")
     yield from _plots(scenario, runs)
     yield from _table("Totals", ("Total", "Name", *labels), results.total_rows(scenario, runs))
@@ -108,25 +109,23 @@ def _plots(scenario: Scenario, runs: Sequence[Run]) -> Iterator[str]:
 
 def _usage(index: int, duration: float, outcome: ScenarioOutcome) -> str:
     gauge = (*outcome.disks, outcome.memory)[index]
-    pressure = [span for span in outcome.pressure if gauge.is_named_in(span.name)]
-    evictions = [
-        entry for entry in outcome.timeline if entry.reason == "Evicted" and gauge.is_named_in(entry.message)
-    ]
+    pressure = [span for span, threshold in outcome.pressure if gauge.is_watched_by(threshold)]
+    evictions = [entry for entry, threshold in outcome.evictions if gauge.is_watched_by(threshold)]
     return plot_gauge(gauge, duration, gauge.capacity, format_bytes, pressure, evictions)
 
 
 def _table(
-    title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], style: str = ""
+    title: str,
+    headings: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    style: str = "",
+    tones: Mapping[str, str] = {},
 ) -> Iterator[str]:
     if body := "\n".join(
-        f"<tr>{''.join(_tag('td', cell, _tone(cell)) for cell in row)}</tr>" for row in rows
+        f"<tr>{''.join(_tag('td', cell, tones.get(cell, '')) for cell in row)}</tr>" for row in rows
     ):
         head = "".join(_tag("th", heading) for heading in headings)
         yield f'{_tag("h2", title)}<table class="{style}"><tr>{head}</tr>\n{body}</table>'
-
-
-def _tone(cell: str) -> str:
-    return "bad" if cell.startswith(results.NOT_MET) else "good" if cell.startswith(results.MET) else ""
 
 
 def _tag(name: str, text: str, style: str = "") -> str:

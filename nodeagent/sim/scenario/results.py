@@ -14,7 +14,6 @@ from nodeagent.sim.scenario.outcome import ScenarioOutcome, TimelineEntry
 from nodeagent.sim.scenario.totals import TOTALS, Check, check, totals_of
 
 READABLE_LENGTH = 40  # folded entries
-MET, NOT_MET = "met: ", "NOT MET: "
 
 _WINDOWS = (units.HOUR, units.DAY, units.WEEK)
 
@@ -74,9 +73,13 @@ def total_rows(scenario: Scenario, runs: Sequence[Run]) -> list[tuple[str, ...]]
     ]
 
 
+def show_check(checked: Check) -> str:
+    return f"{'met' if checked.met else 'NOT MET'}: {checked.shown}"
+
+
 def check_rows(runs: Sequence[Run]) -> list[tuple[str, ...]]:
     return [
-        (checks[0].expect, *((MET if each.met else NOT_MET) + each.shown for each in checks))
+        (checks[0].expect, *map(show_check, checks))
         for checks in zip(*(run.checks for run in runs), strict=True)
     ]
 

@@ -114,7 +114,7 @@ def totals_of(outcome: ScenarioOutcome) -> dict[str, float]:
     peaks = {"peakDisk": outcome.disks[0], "peakImageDisk": outcome.disks[-1], "peakMemory": outcome.memory}
     totals = {name: _sum(outcome, name, None) for name in TOTALS}
     totals |= {name: round(100 * gauge.peak / gauge.capacity, 1) for name, gauge in peaks.items()}
-    return totals | {"timeUnderPressure": round(_covered(outcome.pressure))}
+    return totals | {"timeUnderPressure": round(_covered([span for span, _ in outcome.pressure]))}
 
 
 def check(expectation: Expectation, outcome: ScenarioOutcome) -> Check:

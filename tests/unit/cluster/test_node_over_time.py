@@ -10,6 +10,7 @@ from nodeagent.cluster.node.api_node import NodeImage
 from nodeagent.cluster.node.facts import OUTAGE_SECONDS
 from nodeagent.cluster.node.status import describe_images
 from nodeagent.cri.state import Image
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.event import NODE, Subject
 from nodeagent.pods.network import keep_pod_cidr
 from nodeagent.waiting import Live
@@ -96,13 +97,13 @@ async def test_pressure_images_and_resources_are_reported_as_they_change(world):
     agent.core.node.replace(
         replace(plain, capacity=plain.capacity | devices, allocatable=plain.allocatable | devices)
     )
-    agent.core.conditions.replace({"DiskPressure": "nodefs is full"})
+    agent.core.conditions.replace({"DiskPressure": ThresholdCrossed("nodefs.available", "hard", "10%", "/")})
     await asyncio.sleep(0.1)
     raised = condition(api, "DiskPressure")
     assert (raised["status"], raised["reason"], raised["message"]) == (
         "True",
         "KubeletHasDiskPressure",
-        "nodefs is full",
+        "nodefs.available on / fell below the hard threshold of 10%",
     )
     assert node_status(api)["allocatable"]["example.com/gpu"] == "2"
 
@@ -133,7 +134,7 @@ async def test_an_outage_of_the_api_server_is_told_once_and_the_status_catches_u
     agent, api = await join(world)
     await asyncio.sleep(MINUTE)
     api.faults.fail("", "nodes/status", Unreachable("down"), times=None)
-    agent.core.conditions.replace({"PIDPressure": "few PIDs"})
+    agent.core.conditions.replace({"PIDPressure": ThresholdCrossed("pid.available", "hard", "100")})
     await asyncio.sleep(10 * MINUTE)
     assert warnings(agent) == [("Cannot report the Node's status: down", 1)]
     assert [problem.message for problem in agent.problems()] == ["Cannot report the Node's status: down"]

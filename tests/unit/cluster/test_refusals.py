@@ -11,6 +11,7 @@ from nodeagent.cluster.pods.status_patch import status_patch
 from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import SandboxConfig
 from nodeagent.documents import format_path
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.node import Node, Taint
 from nodeagent.model.pod import EnvVar
 from nodeagent.pods.admission import AdmittedPods, admit
@@ -71,7 +72,7 @@ async def test_a_pod_that_we_cannot_serve_stays_pending_until_it_is_deleted(worl
     agent, _ = await join(world, api=api)
     name = metadata["name"]
     status = await agent.until(name, lambda status: status.reason)
-    agent.core.conditions.replace({"DiskPressure": "the disk is full"})
+    agent.core.conditions.replace({"DiskPressure": ThresholdCrossed("nodefs.available", "hard", "10%", "/")})
     await asyncio.sleep(60)
     assert phases_sent(api) == set() and agent.status(name) == status
     assert {"phase": "Pending", "reason": status.reason}.items() <= api.get(f"{PODS}/{name}")[

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.cri.state import Handler
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.pods.paths import PodPaths
 from nodeagent.sim.programs import Behaviour
@@ -67,7 +68,7 @@ async def test_a_refused_one_starts_once_the_pressure_is_over(world):
     world.configure(eviction={"evict_static_pods": True, "hard": {}})
     agent = await SimAgent(world).start()
     await asyncio.sleep(5)
-    agent.core.conditions.replace({"DiskPressure": "the disk is full"})
+    agent.core.conditions.replace({"DiskPressure": ThresholdCrossed("nodefs.available", "hard", "10%", "/")})
     agent.add("web")
     assert (await agent.until("web", is_finished)).reason == "Evicted"
     agent.core.conditions.replace({})

@@ -1,6 +1,7 @@
 import pytest
 
 from nodeagent.config.settings import EvictionSettings, Threshold
+from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.pressure.admission import admit
 from nodeagent.pressure.ranking import EvictionCandidate, failure_for, is_protected, rank
 from nodeagent.pressure.signals import SignalObservation
@@ -89,5 +90,6 @@ def test_which_static_pods_are_protected(spec, settings, protected):
     ],
 )
 def test_admission_under_pressure(conditions, spec, admitted):
-    rejection = admit(make_pod("web", **spec), dict.fromkeys(conditions, "why"), EVICTABLE)
+    crossed = ThresholdCrossed("nodefs.available", "hard", "10%", "/")
+    rejection = admit(make_pod("web", **spec), dict.fromkeys(conditions, crossed), EVICTABLE)
     assert (rejection and rejection.reason) == (None if admitted else "Evicted")

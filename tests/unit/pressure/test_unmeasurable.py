@@ -299,7 +299,7 @@ async def test_an_image_disk_that_the_runtime_moves_to_is_watched(world, monkeyp
     node.runtime.preload("spare.test/hint:1", MIB)
     await asyncio.sleep(MINUTE)
     node.leave("/mnt/images", 10)
-    assert "on /mnt/images" in (await until(lambda: node.core.conditions.value))["DiskPressure"]
+    assert (await until(lambda: node.core.conditions.value))["DiskPressure"].mountpoint == "/mnt/images"
 
 
 @pytest.mark.parametrize("blind", ["hog", "small"])

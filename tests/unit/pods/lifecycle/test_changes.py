@@ -3,6 +3,7 @@
 import asyncio
 
 from nodeagent.config.gates import enabled_gates
+from nodeagent.model.causes import StorageLimitEviction
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.sim.programs import Behaviour
 from tests.support.pods import api_pod, container
@@ -78,7 +79,9 @@ async def test_until_the_api_server_reports_only_static_pods_are_removed(world):
 @simulated
 async def test_an_evicted_pod_loses_its_containers_and_stays_failed(world):
     agent = await running(world, api_pod("web"))
-    await agent.core.manager.evict("web", PodFailure("Evicted", "no room", grace=1, disruption=True))
+    await agent.core.manager.evict(
+        "web", PodFailure(StorageLimitEviction("no room"), grace=1, disruption=True)
+    )
     assert (await world.runtime.containers(), world.files.names("/var/log/containers")) == ([], [])
     await agent.restart()
     agent.want(api_pod("web"))

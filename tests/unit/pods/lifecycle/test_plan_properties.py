@@ -5,6 +5,7 @@ from collections import Counter
 
 from nodeagent.config.settings import PodSettings
 from nodeagent.cri.state import Sandbox
+from nodeagent.model.causes import ProbeFailed, StepFailed, StopCause, StorageLimitEviction
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.pod_actions import compute_pod_actions
 from nodeagent.pods.lifecycle.state import WHOLE_POD, Health, Instance, PodFailure, PodState, StepBackoff
@@ -50,12 +51,19 @@ def any_state(chance, spec):
         () if rarely() else ("10.0.0.2",),
         instances,
         ended={key: NOW - chance.choice([0, 5, 500]) for key in ids},
-        health={key: Health(rarely(0.7), rarely(0.7), failure="probe" * rarely()) for key in ids},
-        backoffs={slot: StepBackoff("", "", 1, NOW + 1) for slot in (WHOLE_POD, *names) if rarely()},
+        health={
+            key: Health(rarely(0.7), rarely(0.7), failure=ProbeFailed("no", "Liveness") if rarely() else None)
+            for key in ids
+        },
+        backoffs={
+            slot: StepBackoff(StepFailed("no", "Failed"), 1, NOW + 1)
+            for slot in (WHOLE_POD, *names)
+            if rarely()
+        },
         busy=frozenset(slot for slot in (WHOLE_POD, *names) if rarely(0.05)),
         stopped_sandboxes=frozenset(each.id for each in sandboxes if not each.ready and rarely(0.8)),
         admitted_at=NOW - chance.choice([0, 50, 200]),
-        failure=PodFailure("Evicted", "no room") if rarely() else None,
+        failure=PodFailure(StorageLimitEviction("no room")) if rarely() else None,
         finished=rarely(0.15),
         unwanted=rarely(0.15),
         deleted=rarely(),
@@ -82,7 +90,8 @@ def check_start(step, spec, now):
 
 def check(step, spec, now):
     is_ending = now.finished or now.is_leaving or now.failure
-    assert step.reason
+    assert str(step.cause)
+    assert not step.cuts_short or isinstance(step.cause, StopCause), "a record must be able to keep it"
     if not isinstance(step, steps.FailPod):
         assert step.slot not in now.busy and step.slot not in now.backoffs
     match step:

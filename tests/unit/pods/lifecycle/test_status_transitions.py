@@ -10,6 +10,7 @@ from msgspec import structs
 
 from nodeagent.config.gates import enabled_gates
 from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.model.causes import StorageLimitEviction
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.pods.paths import PodPaths
@@ -257,7 +258,7 @@ async def test_a_pod_is_evicted_and_shown_failed_on_a_read_only_disk(world):
     await agent.until("web")
     volumes = paths(agent).volumes
     world.files.set_read_only(ROOT)
-    agent.core.manager.fail("web", PodFailure("Evicted", "no room"))
+    agent.core.manager.fail("web", PodFailure(StorageLimitEviction("no room")))
     assert (await agent.until("web", is_finished)).reason == "Evicted"
     assert "read-only" in " ".join(agent.messages("FailedCleanup")).lower()
     world.files.set_read_only(ROOT, False)
@@ -282,7 +283,7 @@ async def test_hung_logs_and_links_hold_up_no_restart(world):
     recover()
     await agent.until("web", restarted(4), within=300)
     assert len(await world.runtime.containers()) <= 2
-    assert agent.messages("FailedLogLink") and agent.messages("FailedCleanUp")
+    assert agent.messages("FailedLogLink") and agent.messages("FailedCleanup")
 
 
 @simulated
@@ -420,7 +421,7 @@ async def test_any_run_of_mishaps_gives_lawful_statuses(world, policy):
             await mishap(trial)
             await asyncio.sleep(trial.chance.choice([0, 0.01, 1, 20]))
         if life % 2:
-            agent.core.manager.fail(trial.pod.uid, PodFailure("Evicted", "no room"))
+            agent.core.manager.fail(trial.pod.uid, PodFailure(StorageLimitEviction("no room")))
         else:
             trial.want(metadata | {"deletionTimestamp": "2026-01-01T00:00:00Z"})
         await agent.until("web", is_finished)

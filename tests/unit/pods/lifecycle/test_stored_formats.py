@@ -13,21 +13,22 @@ from google.protobuf.json_format import Parse
 from nodeagent.cluster.pods import service_links
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import decode
-from nodeagent.cri.requests import IdRange
+from nodeagent.cri.requests import ContainerConfig, IdRange, SandboxConfig
 from nodeagent.cri.verbose import Details
 from nodeagent.devices import checkpoint as devices
 from nodeagent.images import records as images
+from nodeagent.model.causes import DeadlineExceeded
 from nodeagent.model.problem import Refusal
 from nodeagent.pods.features import id_ranges
 from nodeagent.pods.lifecycle import record, rules
 from nodeagent.pods.lifecycle.observer import instance_of
 from nodeagent.pods.lifecycle.resize import differing
 from nodeagent.pods.manifests.decode import pod_from_api, pod_from_json, static_pod
-from nodeagent.pods.setup.labels import container_annotations, sandbox_labels
+from nodeagent.pods.setup.labels import container_annotations, container_labels, sandbox_labels
 from nodeagent.state import StateFile
-from tests.support.pods import SEEN
+from tests.support.pods import IMAGE, SEEN
 from tests.support.sim import simulated
-from tests.support.sim_agent import SimAgent
+from tests.support.sim_agent import MANIFESTS, SimAgent
 
 SAMPLES = Path(__file__).parents[3] / "cases/state/1"
 ROOT = "/var/lib/kubelet"
@@ -62,11 +63,15 @@ def web():
     return static_pod(yaml.safe_load(sample("web.yaml")), "web.yaml", "lab", SEEN)
 
 
-async def started_with(world, data):
-    """An agent that finds this record, and hears nothing from its API server."""
+def put_record(world, data):
     text = json.dumps(data).encode()
     envelope = b'{"version":1,"data":%s,"crc32":%d}' % (text, zlib.crc32(text))
     world.files.put(f"{ROOT}/pods/{data['metadata']['uid']}/nodeagent.json", envelope)
+
+
+async def started_with(world, data):
+    """An agent that finds this record, and hears nothing from its API server."""
+    put_record(world, data)
     world.configure(cluster={"kubeconfig": "/etc/kubernetes/kubeconfig"})
     return await SimAgent(world).start()
 
@@ -92,6 +97,7 @@ async def test_a_pod_that_was_recorded_as_finished_stays_so(world):
     await asyncio.sleep(60)
     assert (agent.status("job").phase, agent.status("job").reason) == ("Failed", "DeadlineExceeded")
     assert await world.runtime.sandboxes() == []
+    assert agent.core.manager.state_of(agent.view("job").pod.uid).failure.cause == DeadlineExceeded()
 
 
 @simulated
@@ -103,6 +109,33 @@ async def test_a_record_opens_even_if_its_manifest_would_now_be_refused(world):
     agent = await started_with(world, data)
     assert agent.view("job").pod.spec.active_deadline_seconds == -1
     assert agent.messages("StateDamaged") == []
+
+
+@simulated
+async def test_an_agent_started_on_a_running_pod_and_its_record_restarts_nothing(world):
+    world.configure(node_name="lab")
+    agent, runtime = SimAgent(world), world.runtime
+    old_sandbox, old_container = (json.loads(sample(name)) for name in ("sandbox.json", "container.json"))
+    config = SandboxConfig("web-lab", "default", web().uid, labels=old_sandbox["labels"])
+    sandbox_id, image = await runtime.run_sandbox(config), await runtime.image(IMAGE)
+    labels = container_labels(web(), web().spec.containers[0])
+    main = ContainerConfig(
+        "main", image.id, IMAGE, 1, ("httpd", "-f"), labels=labels, annotations=old_container["annotations"]
+    )
+    await runtime.start_container(main_id := await runtime.create_container(sandbox_id, main, config))
+    # The simulated runtime chooses its own IDs.
+    text = json.dumps(stored("pod-running.json"))
+    put_record(
+        world, json.loads(text.replace(old_sandbox["id"], sandbox_id).replace(old_container["id"], main_id))
+    )
+    world.files.put(f"{MANIFESTS}/web.yaml", sample("web.yaml"))
+    await agent.start()
+    await asyncio.sleep(60)
+    [status] = agent.status("web-lab").container_statuses
+    assert (status.container_id.partition("://")[2], status.ready, status.restart_count) == (main_id, True, 1)
+    assert status.last_state.terminated.message == "first try\n"
+    calls = ("run_sandbox", "start_container", "stop_container", "stop_sandbox")
+    assert [runtime.faults.calls[name] for name in calls] == [1, 1, 0, 0]
 
 
 def test_a_running_sandbox_is_still_ours():

@@ -4,8 +4,9 @@ import pytest
 
 from nodeagent.model.problem import Refusal
 from nodeagent.sim.scenario import play
+from nodeagent.sim.scenario.report import render_report
 from nodeagent.sim.scenario.results import fold, tell
-from tests.support.scenarios import entries, played, said
+from tests.support.scenarios import entries, played, read, said
 from tests.support.sim import DAY, GIB, HOUR, MIB
 
 APP = "images: [{name: 'r.example/app:1', size: 100Mi}]"
@@ -58,7 +59,8 @@ def test_a_writable_layer_fills_the_disk_that_the_layout_gives_it(node, signal):
     """)
     (eviction,) = said(run, "Evicted")
     assert signal in eviction
-    assert [disk.is_named_in(eviction) for disk in run.outcome.disks].count(True) == 1
+    ((_, threshold),) = run.outcome.evictions
+    assert [disk.is_watched_by(threshold) for disk in run.outcome.disks].count(True) == 1
     assert run.totals["timeUnderPressure"] == pytest.approx(300, abs=15)
 
 
@@ -87,6 +89,21 @@ def test_a_pod_that_comes_under_pressure_is_refused_and_comes_again_after_it():
     """)
     assert (run.totals["refusals"], run.totals["evictions"], run.totals["peakDisk"]) == (1, 0, 100)
     assert entries(run, "Pulled")[0].at_seconds == pytest.approx(3 * HOUR + 300, abs=15)
+
+
+@pytest.mark.parametrize(("comes", "evictions", "refusals"), [("0s", 1, 0), ("2h", 0, 1)])
+def test_only_a_pod_that_ran_is_drawn_and_counted_as_evicted(comes, evictions, refusals):
+    text = f"""
+        duration: 4h
+        node: {{disk: 10Gi}}
+        {APP}
+        files: [{{size: 20Gi, at: 1h, for: 2h}}]
+        pods: [{{name: web, image: 'r.example/app:1', at: {comes}, replace: false}}]
+    """
+    run = played(text)
+    assert len(entries(run, "Evicted")) == 1, "the kubelet gives both this reason"
+    assert (run.totals["evictions"], run.totals["refusals"]) == (evictions, refusals)
+    assert render_report(read(text), [run]).count('class="eviction"') == evictions
 
 
 def test_crashes_and_oom_kills_are_counted_by_pod():
