@@ -105,7 +105,7 @@ class DeviceAdmission(PodHook):
         free = max(len(healthy - held) - promised, 0)
         if free >= count:
             return _wait(f"Waiting for other pods to stop and give back {resource}.")
-        facts = f"The pod requests {count} of {resource}, and {_supply(offer, free)}."
+        facts = f"The pod requests {count} of {resource}, and {_describe_free(offer, free)}."
         if pod.is_static and (not offer.devices or len(offer.devices.keys() - held) - promised >= count):
             return _wait(f"{facts} It starts once enough are healthy.")
         return Rejection(REFUSED, f"{facts} Lower the request, remove a pod, or look at the plugin.")
@@ -181,7 +181,7 @@ def _wait(message: str) -> Rejection:
     return Rejection(WAITING, message, lasting=False)
 
 
-def _supply(offer: PluginResource, free: int) -> str:
+def _describe_free(offer: PluginResource, free: int) -> str:
     if offer.plugin is None:
         return "its device plugin is not registered"
     return (

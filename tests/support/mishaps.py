@@ -27,6 +27,7 @@ async def evicted(node):
 
 async def over_its_limit(node):
     await node.run("web", volumes=[{"name": "scratch", "emptyDir": {"sizeLimit": "1Mi"}}])
+    await asyncio.sleep(1)  # past the first walk of its volumes
     node.write_volume("web", 2 << 20)
     await node.until("web", is_finished)
 

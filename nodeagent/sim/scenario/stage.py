@@ -89,8 +89,8 @@ class Stage:
 
     async def _add_images(self, images: Collection[ScenarioImage], state_dir: str) -> None:
         past = _Past(self.clock)
-        ledger = ImageRecords(self.host, past, Journal(past), state_dir)
-        await ledger.load()
+        records = ImageRecords(self.host, past, Journal(past), state_dir)
+        await records.load()
         for image in images:
             self.runtime.registry.publish(image.name, layers=image.layers)
             if image.present:
@@ -98,9 +98,9 @@ class Stage:
                     image.name, layers=image.layers, aliases=image.aliases, pinned=image.pinned
                 )
                 past.ago = image.idle
-                ledger.note(image_id, in_use=False, was_used=image.idle > 0)
+                records.note(image_id, in_use=False, was_used=image.idle > 0)
         past.ago = 0
-        await ledger.save()
+        await records.save()
 
 
 class _Past:

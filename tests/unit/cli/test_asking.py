@@ -15,6 +15,7 @@ from nodeagent.cli import ask, printing
 from nodeagent.cli.main import COMMANDS, main
 from nodeagent.config import places
 from nodeagent.config.settings import ServerSettings
+from nodeagent.model.causes import ProbeTryFailed
 from nodeagent.model.event import NODE, Subject
 from nodeagent.model.problem import Problem
 from nodeagent.server import api, top
@@ -130,6 +131,13 @@ async def test_events_can_be_narrowed(node, cli):
     assert await messages("shop", "--warnings") == ["three"]
 
 
+async def test_an_events_cause_shows_only_as_its_message(node, cli):
+    node.core.journal.warning(NODE, "Unhealthy", ProbeTryFailed("no \udc80" * 500, "Liveness"))
+    event = json.loads((await cli("events", "-o", "json")).out)["events"][-1]
+    assert event["message"].startswith("Liveness probe failed: no") and "cause" not in event
+    assert event["message"] == str(node.core.journal.events()[-1].cause)
+
+
 async def test_followed_events_have_no_gap_and_no_repeat(node, run_dir):
     journal = node.core.journal
     command = (
@@ -161,11 +169,13 @@ async def test_followed_events_have_no_gap_and_no_repeat(node, run_dir):
             await asyncio.sleep(0.05)
         for number in range(sent, sent + 2500):  # more than the journal holds
             journal.normal(NODE, "Tick", str(number))
-        await until(lambda: len(ticks()) >= sent + 2500)
+        journal.warning(NODE, "Unhealthy", ProbeTryFailed("no", "Liveness"))
+        await until(lambda: seen[-1]["reason"] == "Unhealthy")
     finally:
         follower.terminate()
         await asyncio.gather(reading, follower.wait())
     assert ticks() == list(range(sent + 2500))
+    assert seen[-1]["message"] == "Liveness probe failed: no" and "cause" not in seen[-1]
 
 
 async def test_a_follower_that_falls_behind_is_told_so_and_misses_nothing_silently(node, cli, monkeypatch):

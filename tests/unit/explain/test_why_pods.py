@@ -215,7 +215,7 @@ async def test_a_waiting_sidecar_and_a_failing_init_container_name_what_they_hol
 
 
 @simulated
-async def test_of_several_troubles_the_worst_leads(world, tmp_path):
+async def test_of_several_findings_the_worst_leads(world, tmp_path):
     node = await AskedNode(world, tmp_path).start()
     node.runtime.behave(SICK, container="slow")
     slow = container("slow", startupProbe=CHECK | {"failureThreshold": 99})

@@ -153,6 +153,6 @@ async def test_a_running_container_keeps_its_history_and_is_not_taken_for_change
     assert instance.hash and not rules.has_changed(main, instance)
     assert instance.resources.limits and differing(main.resources, instance.resources) == []
     assert holds(status.annotations, container_annotations(web(), main, 1))
-    ledger = devices.DeviceCheckpoint(world.host, world.journal, "/state", "boot")
-    ledger.recover("uid", "main", status.annotations[devices.DEVICES_ANNOTATION])
-    assert ledger.held("example.com/zero") == {"zero0", "zero1"}
+    checkpoint = devices.DeviceCheckpoint(world.host, world.journal, "/state", "boot")
+    checkpoint.recover("uid", "main", status.annotations[devices.DEVICES_ANNOTATION])
+    assert checkpoint.held("example.com/zero") == {"zero0", "zero1"}
