@@ -61,6 +61,7 @@ class SimSandbox:
         machine = around.host.machine
         self._pid = machine.spawn(self.cgroup_of(id))
         machine.set_cgroup_usage(self.cgroup_of(id), lambda: _figures(_START_CPU, _PAUSE_MEMORY))
+        machine.usage_is_steady(self.cgroup_of(id), cores=0)
         machine.on_exit(self._pid, self.die)
 
     def cgroup_of(self, id: str) -> str:
@@ -192,6 +193,8 @@ class SimContainer:
         self._keep_writing()
         machine = self._around.host.machine
         machine.usage_changed(self.sandbox.cgroup_of(self.id), behaviour.memory_growth)
+        if not behaviour.memory_growth:
+            machine.usage_is_steady(self.sandbox.cgroup_of(self.id), self._cores())
 
     def update(self, resources: LinuxResources) -> None:
         is_running = self.state == "running"
@@ -232,12 +235,15 @@ class SimContainer:
     def healthy(self) -> bool:
         return self.behaviour.healthy and self._age() >= self.behaviour.healthy_after
 
-    def cpu(self) -> int:
+    def _cores(self) -> float:
         resources, cores = self.config.resources, self.behaviour.millicores / 1000
         if resources.cpu_quota > 0:
             cores = min(cores, resources.cpu_quota / (resources.cpu_period or 100_000))
+        return cores
+
+    def cpu(self) -> int:
         age, spent = self._cpu_mark
-        return spent + int((self._age() - age) * cores * 1e9)
+        return spent + int((self._age() - age) * self._cores() * 1e9)
 
     def memory(self) -> int:
         wanted = int(self.behaviour.memory + self.behaviour.memory_growth * self._age())

@@ -7,12 +7,12 @@ import gzip
 import io
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import PurePosixPath
 from typing import Any, BinaryIO, NoReturn
 
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Disk, FileInfo, Move, TreeUsage
 from nodeagent.host.trees import group_mode
+from nodeagent.sim.path_map import PathMap
 from nodeagent.sim.tree import FileTree, Inode, ResolvedPath, failure
 from nodeagent.waiting import Wakeup
 
@@ -48,13 +48,13 @@ class _WatchedSizes:
     def __init__(self, without_links: Callable[[str], str]) -> None:
         self._without_links = without_links
         self.limits: dict[str, int] = {}
-        self._ways: dict[str, set[str]] = {}  # by file: itself and the folders above it
-        self._below: dict[str, set[str]] = {}  # the reverse
+        self._resolved: dict[str, str] = {}  # each file's path without links
+        self._files: PathMap[set[str]] = PathMap()  # by either of those paths
         self._touched: set[str] = set()
 
     def touch(self, path: str) -> set[str]:
         """Returns the files at or below that path."""
-        files = self._below.get(path, set())
+        files = {file for each in self._files.within(path) for file in self._files[each]}
         self._touched |= files
         return files
 
@@ -64,16 +64,15 @@ class _WatchedSizes:
         if limits != self.limits:
             touched.update(path for path, _ in limits.items() ^ self.limits.items())
             self.limits = dict(limits)
-        for path in touched:
-            for way in self._ways.pop(path, ()):
-                self._below[way].remove(path)
-                if not self._below[way]:
-                    del self._below[way]
+        for path in sorted(touched):
+            for way in {path, self._resolved.pop(path)} if path in self._resolved else ():
+                self._files[way].remove(path)
+                if not self._files[way]:
+                    del self._files[way]
             if path in limits:
-                ends = map(PurePosixPath, {path, self._without_links(path)})
-                self._ways[path] = {str(way) for end in ends for way in (end, *end.parents)}
-                for way in self._ways[path]:
-                    self._below.setdefault(way, set()).add(path)
+                self._resolved[path] = self._without_links(path)
+                for way in (path, self._resolved[path]):
+                    self._files.setdefault(way, set()).add(path)
         return sorted(path for path in touched if path in limits)
 
 

@@ -4,8 +4,9 @@ import asyncio
 import errno
 import itertools
 import posixpath
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from nodeagent.host.cgroup_values import (
     CgroupDetails,
@@ -18,9 +19,9 @@ from nodeagent.host.cgroup_values import (
     cgroup_path,
 )
 from nodeagent.host.clock import Clock
-from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts
 from nodeagent.sim.addressing import SimAddressing
+from nodeagent.sim.path_map import PathMap
 from nodeagent.sim.tree import failure
 from nodeagent.waiting import Wakeup
 
@@ -29,6 +30,36 @@ _SYSTEM_TASKS = 120
 _SHORTEST_STEP = 2.0  # seconds
 _MEMORY_STEPS = 500
 _ADDED_UP = ("cpu_nanoseconds", "memory_usage", "working_set", "rss", "page_faults", "major_page_faults")
+
+
+class _SteadySum:
+    """The running total that the kernel keeps, of the cgroups in which only CPU time grows."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, dict[str, int]] = {}  # by path: its figures at time 0, and its CPU rate
+        self._totals = dict.fromkeys((*_ADDED_UP, "rate"), 0)
+
+    def add(self, path: str, usage: CgroupUsage, cores: float, now: float) -> None:
+        part = {name: getattr(usage, name) or 0 for name in _ADDED_UP} | {"rate": round(cores * 1e9)}
+        part["cpu_nanoseconds"] -= round(part["rate"] * now)
+        self._parts[path] = part
+        self._totals = {name: total + part[name] for name, total in self._totals.items()}
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def remove(self, path: str) -> None:
+        part = self._parts.pop(path)
+        self._totals = {name: total - part[name] for name, total in self._totals.items()}
+
+    def at(self, now: float) -> CgroupUsage:
+        totals: dict[str, Any] = dict(self._totals)
+        totals["cpu_nanoseconds"] += round(totals.pop("rate") * now)
+        return CgroupUsage(**totals)
+
+
+def _tops(path: str) -> set[str]:
+    return {"/", "/".join(path.split("/")[:2])}
 
 
 class SimMachine:
@@ -46,29 +77,35 @@ class SimMachine:
             architecture="amd64",
             kernel="6.1.0-simulated",
         )
-        self.cgroups: dict[str, tuple[CgroupName, CgroupLimits]] = {}  # those made by a driver, by path
+        self.cgroups: PathMap[tuple[CgroupName, CgroupLimits]] = PathMap()  # those made by a driver
         self._pids = itertools.count(1000)
         self._processes: dict[int, str] = {}  # their cgroups
+        self._members: PathMap[list[int]] = PathMap()  # the reverse
         self._exit_listeners: dict[int, list[Callable[[], None]]] = {}
-        self._readers: dict[str, Callable[[], CgroupUsage]] = {
-            "/init.scope": lambda: self._steady(millicores=40, memory=400 << 20),
-            _AGENT_CGROUP: lambda: self._steady(millicores=10, memory=64 << 20),
-        }
+        self._readers: PathMap[Callable[[], CgroupUsage]] = PathMap()
+        self._steady_sums: dict[str, _SteadySum] = defaultdict(_SteadySum)  # of "/" and its children
+        self._varying: PathMap[Callable[[], CgroupUsage]] = PathMap()  # the readers that are in no sum
         self._spent: dict[str, int] = {}  # CPU time of removed cgroups, by the ancestors that keep it
         self._growth: dict[str, float] = {}
         self._waiters: list[Wakeup] = []
         self.addressing = SimAddressing(address)
+        self.set_cgroup_usage("/init.scope", lambda: self._steady(millicores=40, memory=400 << 20))
+        self.set_cgroup_usage(_AGENT_CGROUP, lambda: self._steady(millicores=10, memory=64 << 20))
 
     # What the simulated runtime does to the machine.
 
     def spawn(self, cgroup: str = "/") -> int:
         pid = next(self._pids)
         self._processes[pid] = cgroup
+        self._members.setdefault(cgroup, []).append(pid)
         self._announce()
         return pid
 
     def exit(self, pid: int) -> None:
-        self._processes.pop(pid, None)
+        if (cgroup := self._processes.pop(pid, None)) is not None:
+            self._members[cgroup].remove(pid)
+            if not self._members[cgroup]:
+                del self._members[cgroup]
         for listener in self._exit_listeners.pop(pid, ()):
             listener()
         self._announce()
@@ -78,8 +115,9 @@ class SimMachine:
         path = as_path(path)
         self.usage_changed(path, growth=0)
         if read:
-            self._readers[path] = read
+            self._readers[path] = self._varying[path] = read
         elif last := self._readers.pop(path, None):
+            del self._varying[path]
             spent = last().cpu_nanoseconds or 0
             while path != "/":
                 path = posixpath.dirname(path)
@@ -88,21 +126,31 @@ class SimMachine:
 
     def usage_changed(self, path: str, growth: float) -> None:
         """While any cgroup's memory grows (bytes a second), waits look again at each small step of it."""
+        if (read := self._readers.get(as_path(path))) and as_path(path) not in self._varying:
+            self._varying[as_path(path)] = read
+            for top in _tops(as_path(path)):
+                self._steady_sums[top].remove(as_path(path))
         self._growth.pop(as_path(path), None)
         if growth:
             self._growth[as_path(path)] = growth
         self._announce()
+
+    def usage_is_steady(self, path: str, cores: float) -> None:
+        """Until `usage_changed`, only its CPU time grows. The node's figures then need no look at it."""
+        if read := self._varying.pop(as_path(path), None):
+            for top in _tops(as_path(path)):
+                self._steady_sums[top].add(as_path(path), read(), cores, self._clock.monotonic())
 
     def _announce(self) -> None:
         for wakeup in self._waiters:
             wakeup.set()
 
     def remove_cgroup(self, path: str) -> None:
-        for pid in [pid for pid, cgroup in self._processes.items() if is_within(cgroup, path)]:
+        for pid in sorted(pid for cgroup in self._members.within(path) for pid in self._members[cgroup]):
             self.exit(pid)
-        for below in [below for below in self._readers if is_within(below, path)]:
+        for below in self._readers.within(path):
             self.set_cgroup_usage(below, None)
-        for below in [below for below in self.cgroups if is_within(below, path)]:
+        for below in self.cgroups.within(path):
             del self.cgroups[below]
             self._spent.pop(below, None)
 
@@ -140,7 +188,11 @@ class SimMachine:
         path = as_path(path)
         if read := self._readers.get(path):
             return read()
-        parts = [read() for below, read in self._readers.items() if is_within(below, path)]
+        if steady := self._steady_sums.get(path):
+            parts = [self._varying[below]() for below in self._varying.within(path)]
+            parts.append(steady.at(self._clock.monotonic()))
+        else:
+            parts = [self._readers[below]() for below in self._readers.within(path)]
         if not parts and path not in self.cgroups:
             return None
         totals = {name: sum(getattr(part, name) or 0 for part in parts) for name in _ADDED_UP}
@@ -157,15 +209,15 @@ class SimMachine:
         path = as_path(path)
         if (usage := self.cgroup_usage(path)) is None:
             return CgroupDetails()
-        cgroups, cpu = self._processes.values(), usage.cpu_nanoseconds or 0
+        cpu = usage.cpu_nanoseconds or 0
         return CgroupDetails(
             limits=self.cgroups[path][1] if path in self.cgroups else CgroupLimits(memory=usage.memory_limit),
             user_nanoseconds=cpu - cpu // 4,
             system_nanoseconds=cpu // 4,
             cache=(usage.memory_usage or 0) - (usage.rss or 0),
             swap=0,
-            processes=sum(cgroup == path for cgroup in cgroups),
-            threads=sum(is_within(cgroup, path) for cgroup in cgroups),
+            processes=len(self._members.get(path, ())),
+            threads=sum(len(self._members[cgroup]) for cgroup in self._members.within(path)),
         )
 
     def cgroup_pressure(self, path: str) -> Pressure:

@@ -17,7 +17,7 @@ class SimMounts:
 
     def under(self, path: str) -> list[str]:
         real = self._without_links(path)
-        points = outermost(point for point in self._tree.mounted if is_within(point, real))
+        points = outermost(self._tree.mounted.within(real))
         return [path + point.removeprefix(real) for point in points]
 
     def make_shared(self, path: str) -> None:
@@ -48,7 +48,7 @@ class SimMounts:
     def unmount(self, path: str, doomed: str = "") -> None:
         if (path := self._without_links(path)) not in self._tree.mounted:
             return
-        for point in [point for point in self._tree.mounted if is_within(point, path)]:
+        for point in self._tree.mounted.within(path):
             self._tree.mounted.pop(point).covered_by = None
             self._tree.announce(point)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Disk, FileKind, Move
+from nodeagent.sim.path_map import PathMap
 
 _MAX_LINKS = 40
 
@@ -103,7 +104,7 @@ class FileTree:
         self._numbers = itertools.count(1)
         self.listeners: list[Callable[[str], None]] = []
         self.move_listeners: list[Callable[[str, Move], None]] = []  # given the directory too
-        self.mounted: dict[str, Inode] = {}  # the covered entries, by path
+        self.mounted: PathMap[Inode] = PathMap()  # the covered entries, by path
         # Holds "/" under the empty name, so that the root has a Place like any other entry.
         self._top = self.new_disk("/", capacity, inodes)
         self._top.children[""] = self.new_entry("directory", self._top.disk, 0o755)
