@@ -15,15 +15,33 @@ class Wakeup:
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
 
     def set(self) -> None:
         self._event.set()
 
+    def set_within(self, seconds: float) -> None:
+        """For news that can wait: a look that begins sooner will do for it too."""
+        loop = asyncio.get_running_loop()
+        if self._timer and self._timer.when() <= loop.time() + seconds:
+            return
+        self._stop_timer()
+        self._timer = loop.call_later(seconds, self._event.set)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
     async def wait(self, seconds: float | None = None) -> bool:
         """True if woken, False if the time ran out. None waits for ever."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._event.wait()
+        if seconds is None:
+            await self._event.wait()
+        elif not self._event.is_set():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._event.wait()
+        self._stop_timer()
         woken = self._event.is_set()
         self._event.clear()
         return woken

@@ -155,7 +155,7 @@ def _worker_factory(
             record,
             turned,
             wakeup=wakeup,
-            observer=Observer(runtime, host, clock, logs, owner, paths, known, wake),
+            observer=Observer(runtime, host, clock, logs, owner, paths, known, view, wakeup),
             health=health,
             prober=Prober(handlers, settings, clock, journal, metrics, health.probed),
             runner=StepRunner(executor, view, clock, journal, metrics, wake),

@@ -4,10 +4,11 @@ A hint about one pod has that pod listed. Any other has all of them listed, whic
 """
 
 import asyncio
+import contextlib
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn
 
 from msgspec import Struct
@@ -21,7 +22,6 @@ RETRY_SECONDS = 0.5
 UNREADY_SECONDS = 2
 REST_SECONDS = 0.25  # between listings, so that a burst of events costs few of them
 RECENT_SECONDS = 0.1
-WORKER_SECONDS = 0.1  # in which a hinted pod's worker, if it has one, will list it
 PODS_PER_CALL = 20  # a full listing of so many pods costs about as much as a listing of one
 
 
@@ -66,6 +66,7 @@ class RuntimeView:
         self.info: Live[RuntimeInfo | None] = Live(None)  # None until the runtime has first answered
         self.listing: Live[Listing | None] = Live(None)
         self.error: Live[str] = Live("not asked yet")  # empty while the runtime answers
+        self.has_events = False  # since its last outage, the runtime has told of a pod's change
         self._listeners: list[Callable[[Change], None]] = []
         self._pod_listeners: list[PodListener] = []
         self._wakeup = Wakeup()
@@ -76,6 +77,7 @@ class RuntimeView:
         self._full_number = 0  # of the last full listing that has ended
         self._pod_numbers: dict[str, int] = {}  # of the listings of single pods that began after it
         self._hinted: dict[str, int] = {}  # by UID: the last hint, if no listing has followed it
+        self._claimed: Counter[str] = Counter()
         self._news_number = 0  # of the last hint, or change that a single pod's listing showed
         self._full = Listing({})  # the last full listing, and when it began
         self._listed_at = -math.inf
@@ -89,6 +91,19 @@ class RuntimeView:
     def subscribe_to_pods(self, listener: PodListener) -> None:
         """Hear of each pod whose part of `listing` has changed."""
         self._pod_listeners.append(listener)
+
+    @contextlib.contextmanager
+    def claim(self, uid: str) -> Iterator[None]:
+        """Meanwhile the pod's worker answers the hints about it, with `refresh_pod`."""
+        self._claimed[uid] += 1
+        try:
+            yield
+        finally:
+            self._claimed[uid] -= 1
+            if not self._claimed[uid]:
+                del self._claimed[uid]
+            if uid in self._hinted:
+                self._wakeup.set()
 
     def pod(self, uid: str) -> PodListing:
         """As last listed."""
@@ -203,6 +218,7 @@ class RuntimeView:
         except RuntimeFailure as failure:
             self._info_is_stale = self._listing_is_stale = True
             self._answered.clear()
+            self.has_events = False
             self.error.replace(str(failure) or type(failure).__name__)
             return False
         self._answered.set()
@@ -211,9 +227,7 @@ class RuntimeView:
 
     async def _follow_hints(self) -> None:
         """List the hinted pods that no worker does."""
-        hinted = list(self._hinted)
-        await asyncio.sleep(WORKER_SECONDS)
-        uids = [uid for uid in hinted if uid in self._hinted]
+        uids = [uid for uid in self._hinted if uid not in self._claimed]
         pods = len(self.listing.value.pods) if self.listing.value else 0
         self._listing_is_stale |= len(uids) > 1 + pods // PODS_PER_CALL
         for uid in uids:
@@ -230,6 +244,7 @@ class RuntimeView:
         if change.topic == "images":
             self._images_wakeup.set()
         elif change.pod_uid:
+            self.has_events = True
             self._note_hint(change.pod_uid)
             self._tell(change)
         else:
@@ -238,7 +253,8 @@ class RuntimeView:
 
     def _note_hint(self, uid: str) -> None:
         self._hinted[uid] = self._news_number = next(self._numbers)
-        self._wakeup.set()
+        if uid not in self._claimed:
+            self._wakeup.set()
 
     def _tell(self, change: Change) -> None:
         for listener in self._listeners:

@@ -6,13 +6,14 @@ is unmounted the call stands in nobody's way, though after `umount -l` it may ne
 """
 
 import asyncio
+import contextlib
 import errno
 import os
 import select
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from nodeagent.host.mount_table import MOUNT_TABLE, mounts_of_types
@@ -38,7 +39,8 @@ _MOST_LINKS = 40  # as in the kernel
 class _Call:
     path: str
     share: int | None  # its mount ID
-    ended: asyncio.Future[None]
+    waiters: list[asyncio.Future[None]] = field(default_factory=list)
+    has_ended: bool = False
     moved_at: float | None = None  # None until a thread has taken it
     abandoned: bool = False
 
@@ -62,7 +64,7 @@ class PathGuard:
         self._calls: list[_Call] = []
 
     def hung(self) -> list[HungPath]:
-        silences = ((call.path, call.silent_for()) for call in self._still_mounted())
+        silences = ((call.path, call.silent_for()) for call in self._still_mounted(self._calls))
         return [HungPath(path, seconds) for path, seconds in silences if seconds >= self._deadline]
 
     async def run(self, path: str, work: Callable[[], T]) -> T:
@@ -74,26 +76,32 @@ class PathGuard:
     async def _run(self, path: str, share: int | None, work: Callable[[], T]) -> T:
         while ahead := self._ahead_of(path, share):
             await self._one_of(ahead, path)
-        call = _Call(path, share, asyncio.get_running_loop().create_future())
+        call, loop = _Call(path, share), asyncio.get_running_loop()
+
+        def tell_loop(_: object) -> None:
+            with contextlib.suppress(RuntimeError):  # it has closed
+                loop.call_soon_threadsafe(self._end, call)
+
         self._calls.append(call)
-        outcome = asyncio.wrap_future(self._threads.submit(lambda: _as_call(call, work)))
-        outcome.add_done_callback(lambda _: self._end(call, outcome))
+        outcome = self._threads.submit(lambda: _as_call(call, work))
+        outcome.add_done_callback(tell_loop)
         try:
-            while not call.ended.done():
+            while not call.has_ended:
                 await self._one_of([call], path)
         finally:
             call.abandoned = True
         return outcome.result()
 
-    def _still_mounted(self) -> list[_Call]:
+    def _still_mounted(self, calls: list[_Call]) -> list[_Call]:
         """All calls but those that hang in a share that has gone."""
         mounted = {None, *self._shares.mount_points().values()}
-        return [call for call in self._calls if call.share in mounted or call.silent_for() < self._deadline]
+        return [call for call in calls if call.share in mounted or call.silent_for() < self._deadline]
 
     def _ahead_of(self, path: str, share: int | None) -> list[_Call]:
         """The calls of which one must end before another on this path may begin."""
-        if on_path := [call for call in self._still_mounted() if call.path == path]:
-            return on_path
+        on_path = [call for call in self._calls if call.path == path]
+        if on_path and (still := self._still_mounted(on_path)):
+            return still
         on_share = [call for call in self._calls if call.share == share]
         if share is not None and len(on_share) >= _CALLS_PER_SHARE:
             return on_share
@@ -104,12 +112,29 @@ class PathGuard:
         left = self._deadline - min(call.silent_for() for call in calls)
         if left <= 0:
             raise PathHung(path)
-        await asyncio.wait([call.ended for call in calls], timeout=left, return_when=asyncio.FIRST_COMPLETED)
+        # Every file operation comes by here, and `asyncio.wait` would cost each two more turns of the loop.
+        loop = asyncio.get_running_loop()
+        waiter = loop.create_future()
+        timer = loop.call_later(left, _release, waiter)
+        for call in calls:
+            call.waiters.append(waiter)
+        try:
+            await waiter
+        finally:
+            timer.cancel()
+            for call in calls:
+                call.waiters.remove(waiter)
 
-    def _end(self, call: _Call, outcome: asyncio.Future[T]) -> None:
-        outcome.exception()  # else asyncio logs that of an abandoned call
+    def _end(self, call: _Call) -> None:
         self._calls.remove(call)
-        call.ended.set_result(None)
+        call.has_ended = True
+        for waiter in call.waiters:
+            _release(waiter)
+
+
+def _release(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
 
 
 def _as_call(call: _Call, work: Callable[[], T]) -> T:

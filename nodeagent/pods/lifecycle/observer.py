@@ -9,7 +9,7 @@ from msgspec import json, structs
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, Unavailable
 from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.state import RuntimeContainer, RuntimeContainerStatus, Sandbox
-from nodeagent.cri.view import PodListing
+from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Files, Host
 from nodeagent.model.pod import Pod, Resources
@@ -23,9 +23,11 @@ from nodeagent.pods.logs.files import log_tail
 from nodeagent.pods.logs.rotation import LogRotator
 from nodeagent.pods.paths import PodPaths
 from nodeagent.pods.setup.labels import HASH_ANNOTATION
+from nodeagent.waiting import Wakeup
 
 RUNS_REMEMBERED = 2  # a status shows the current run and the one before
 START_ERROR = 128  # the exit code of a container whose start call did not succeed
+EVENT_PATIENCE = 1  # seconds after which the event of an exit may have been lost
 EXIT_PATIENCE = 10  # seconds for which an ended process is expected to show up as exited
 
 # The kubelet's limits on a termination message.
@@ -43,7 +45,8 @@ class Observer:
         owner: str,
         paths: PodPaths,
         known: Iterable[Instance],
-        wake: Callable[[], None],
+        view: RuntimeView,
+        wakeup: Wakeup,
     ) -> None:
         """`owner` is our --root-dir, as our sandboxes' label has it."""
         self._runtime = runtime
@@ -52,7 +55,8 @@ class Observer:
         self._logs = logs
         self._owner = owner
         self._paths = paths
-        self._wake = wake
+        self._view = view
+        self._wakeup = wakeup
         self._known = {instance.id: instance for instance in known}
         self._asked: dict[str, str] = {}  # container ID -> its state when we last asked for details
         self._ips: tuple[str, tuple[str, ...]] = ("", ())  # of which sandbox, and the addresses
@@ -100,7 +104,13 @@ class Observer:
         """A process has ended, and a runtime without events will not tell us when it has noticed."""
         now = self._clock.monotonic()
         waits = [now - since for since in self._dying.values() if now - since < EXIT_PATIENCE]
-        return now + max(0.015, min(waits) / 3) if waits else None
+        shortest = EVENT_PATIENCE if self._view.has_events else 0.015
+        return now + max(shortest, min(waits) / 3) if waits else None
+
+    @property
+    def awaits_exit(self) -> bool:
+        """A container's process has ended, and the runtime has not said so yet."""
+        return not self._known.keys().isdisjoint(self._dying)
 
     def remembered(self) -> tuple[Instance, ...]:
         return tuple(instance for instance in self._known.values() if instance.has_run)
@@ -195,7 +205,10 @@ class Observer:
     def _watch(self, key: str, pid: int) -> None:
         def exited() -> None:
             self._dying[key] = self._clock.monotonic()
-            self._wake()
+            if self._view.has_events:  # the runtime has yet to notice, and says when it has
+                self._wakeup.set_within(EVENT_PATIENCE)
+            else:
+                self._wakeup.set()
 
         if key not in self._watches:
             self._watches[key] = self._host.machine.on_exit(pid, exited) if pid else lambda: None

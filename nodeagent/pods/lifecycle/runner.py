@@ -64,6 +64,11 @@ class StepRunner:
     def awaits_pull(self) -> bool:
         return any(backoff.is_pull for backoff in self._backoffs.values())
 
+    @property
+    def is_busy(self) -> bool:
+        """If so, a wake-up is to come."""
+        return not all(task.done() for _, task in self._under_way.values())
+
     def end_backoff(self, slot: str) -> None:
         self._backoffs.pop(slot, None)
 

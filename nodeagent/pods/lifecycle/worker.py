@@ -1,6 +1,7 @@
 """One pod's loop: observe, compute its actions, act, report."""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Callable, Collection
 
@@ -28,6 +29,7 @@ from nodeagent.waiting import Live, Wakeup
 
 OUTAGE_RETRY_SECONDS = 0.5
 RETRY_SECONDS = 2
+STEP_PATIENCE = 2
 SAVE_RETRY_SECONDS = 10
 UNREADABLE_SECONDS = 10  # after which a pod that is to end is stopped without knowing its full state
 
@@ -95,6 +97,13 @@ class PodWorker:
     def wake(self) -> None:
         self._wakeup.set()
 
+    def runtime_changed(self) -> None:
+        """During a step, that is as a rule the step's own doing, and its end brings a look anyway."""
+        if self._runner.is_busy and not self._observer.awaits_exit:
+            self._wakeup.set_within(STEP_PATIENCE)
+        else:
+            self.wake()
+
     def update(self, pod: Pod, resize_refusal: ResizeRefusal | None = None) -> None:
         if self._node_ips != self._node.value.ips:
             self._node_ips = self._node.value.ips
@@ -149,10 +158,13 @@ class PodWorker:
 
     async def run(self) -> None:
         try:
-            async with asyncio.TaskGroup() as tasks:
-                while not self._is_removed:
-                    await self._wakeup.wait(await self._turn(tasks))
-                self._prober.close(self.pod.uid)
+            with self._view.claim(self.pod.uid):
+                async with asyncio.TaskGroup() as tasks:
+                    while not self._is_removed:
+                        await self._wakeup.wait(await self._turn(tasks))
+                    self._prober.close(self.pod.uid)
+                with contextlib.suppress(RuntimeFailure):  # or its sandbox would pass for a leftover
+                    await self._view.refresh_pod(self.pod.uid)
         finally:
             self._prober.close(self.pod.uid)
             self._observer.close()
@@ -172,7 +184,7 @@ class PodWorker:
             case steps.Succeeded(steps.StopPod(sandbox_ids=stopped)):
                 self._intent = structs.replace(self._intent, stopped_sandboxes=frozenset(stopped))
             case steps.Succeeded(steps.FinishPod()):
-                self._intend(finished=True)
+                self._intent = structs.replace(self._intent, finished=True)
             case steps.Succeeded(steps.RemovePod()):
                 self._is_removed = True
             case steps.Succeeded(steps.Resize(), pod):
