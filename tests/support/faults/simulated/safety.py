@@ -277,8 +277,10 @@ class Safety:
 
     def _may_be_overdue(self, pod):
         node, deadline = self._node, pod.spec.get("activeDeadlineSeconds")
-        is_time_lost = node.injector.fired["power cut"] and node.injector.fired["clock jumps"]
-        return deadline is not None and (is_time_lost or node.clock.elapsed() - pod.made_at >= deadline)
+        fired = node.injector.fired
+        # Across a reboot, and until a pod is admitted, there is only the wall clock, in whole seconds.
+        is_time_lost = fired["clock jumps"] and (fired["power cut"] or not self.sandboxes[pod])
+        return deadline is not None and (is_time_lost or node.clock.elapsed() - pod.made_at >= deadline - 1)
 
     def _untruth(self, pod, phase, reason):
         runs = [run for name in (*pod.inits, *pod.mains) for run in self.runs[pod, name]]
