@@ -77,7 +77,7 @@ class MountedImages:
                     passed_over[container.id] = failure
         if passed_over and not found:
             raise next(iter(passed_over.values()))
-        for container_id in passed_over.keys() - self._told:
+        for container_id in sorted(passed_over.keys() - self._told):
             log.warning(
                 "cannot see container %s's image volumes: %s", container_id, passed_over[container_id]
             )

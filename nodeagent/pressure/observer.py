@@ -132,7 +132,7 @@ class SignalObserver:
         disks = {name: disk for name, path in paths.items() if isinstance(disk := outcomes[path], Disk)}
         failures = {name: cause for name, path in paths.items() if isinstance(cause := outcomes[path], str)}
         found = {}
-        for name in disks.keys() & FILESYSTEMS:
+        for name in sorted(disks.keys() & FILESYSTEMS):
             disk = disks[name]
             roles = {role for role, other in disks.items() if other.device == disk.device}
             filesystem = Filesystem(

@@ -15,7 +15,7 @@ async def measure_disks(layouts: LayoutFinder, host: Host) -> Disks:
     async with asyncio.timeout(PATIENCE_SECONDS):
         layout = await layouts.find()
         paths = (layout.node_path, layout.image_path, layout.container_path, layout.content_path)
-        disks = {path: await disk_at(host, path) for path in set(paths) if path}
+        disks = {path: await disk_at(host, path) for path in dict.fromkeys(paths) if path}
     images, content = disks[layout.image_path], disks.get(layout.content_path)
     separate = content if content and content.device != images.device else None
     return Disks(layout, disks[layout.node_path], images, disks[layout.container_path], separate)

@@ -214,7 +214,7 @@ class Observer:
             self._watches[key] = self._host.machine.on_exit(pid, exited) if pid else lambda: None
 
     def _keep_watching(self, keys: set[str]) -> None:
-        for key in self._watches.keys() - keys:
+        for key in sorted(self._watches.keys() - keys):
             self._watches.pop(key)()
             self._dying.pop(key, None)
             self._logs.forget(key)

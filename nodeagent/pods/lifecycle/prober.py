@@ -62,7 +62,7 @@ class Prober:
                     target = ProbeTarget(container, instance, ip or loopback, loopback)
                     work = self._run(pod, kind, probe, target, health.ready)
                     self._tasks[key] = tasks.create_task(work, name=f"probe-{pod.metadata.name}")
-        for key in self._tasks.keys() - wanted:
+        for key in sorted(self._tasks.keys() - wanted):
             self._tasks.pop(key).cancel()
 
     def close(self, pod_uid: str) -> None:

@@ -115,7 +115,7 @@ def _prune(files: Files, volume: str, current: str, visible: set[str]) -> None:
     present = set(files.names(volume))
     for name in sorted(visible - present):
         files.link(f"{DATA}/{name}", f"{volume}/{name}")
-    for name in present - visible - {DATA, current}:
+    for name in sorted(present - visible - {DATA, current}):
         found = files.info(f"{volume}/{name}", follow=False)
         if name.startswith("..") or (found and found.kind == "link"):
             files.remove(f"{volume}/{name}")

@@ -62,8 +62,7 @@ def leaked(node, idle_tasks):
                 yield f"{path} is left"
     if node.settings.image_gc.maximum_age and node.runtime.has(safety.unused_image):
         yield "an image that was never used is left"
-    if idle_tasks is not None:
-        yield from (f"a task is left: {name}" for name in sorted(tasks_of(node) - idle_tasks))
+    yield from (f"a task is left: {name}" for name in sorted(tasks_of(node) - idle_tasks))
 
 
 def tasks_of(node):
@@ -86,7 +85,9 @@ def _pod_lacks(node, pod, spec, status, calm_since):
     safety, phase = node.safety, status["phase"]
     safety.shown(pod, phase, status.get("reason", ""))
     sandboxes = [each for each in safety.sandboxes[pod] if each.ready]
-    if phase in FINAL:
+    if any(each.ips and not each.ready for each in safety.sandboxes[pod]):
+        yield "a dead sandbox holds its address"
+    elif phase in FINAL:
         uids = {each.config.uid for each in safety.sandboxes[pod]}
         held = [*node.host.machine.cgroups, *node.host.mounts.under(POD_FOLDERS)]
         if sandboxes or any(uid in path for uid in uids for path in held):
@@ -128,7 +129,7 @@ def _containers_lack(node, pod, spec, status, calm_since):
 
 def _server_lacks(node, container, run, status):
     name = container["name"]
-    if run.state != "running" or run.config.image != container["image"]:
+    if run.state != "running" or not run.sandbox.ready or run.config.image != container["image"]:
         yield f"{name} does not run its image"
         return
     if not (status.get("ready") and status["containerID"].endswith(run.id) and "running" in status["state"]):

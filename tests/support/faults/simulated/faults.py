@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.host.cgroup_values import CgroupUsage
 from tests.support.faults.simulated.seams import RUNTIME_CHANGES
 
 _RUNTIME_READS = ("sandboxes", "containers", "sandbox_status", "container_status", "images", "image", "exec")
@@ -55,6 +56,7 @@ class Injector:
     def __init__(self, node):
         self._node, self._chance = node, node.chance
         self.fired = Counter()
+        self.kinds = ()  # those that are on
         self.fuse = None
         self._spells = []
         self._under_way = {}  # by kind: the task that will end it
@@ -65,8 +67,14 @@ class Injector:
             task = self._under_way[kind] = asyncio.create_task(fault)
             task.add_done_callback(lambda _: self._under_way.pop(kind))
 
+    def agent_restarts(self):
+        """It is most open to harm while it finds out what it had been doing."""
+        for kind in self.kinds:
+            if self._chance.random() < 0.4:
+                self.strike(kind)
+
     async def stop(self):
-        self.fuse = None
+        self.kinds, self.fuse = (), None
         tasks = list(self._under_way.values())
         for task in tasks:
             task.cancel()
@@ -77,6 +85,17 @@ class Injector:
     def fire(self, kind, *details):
         self.fired[kind] += 1
         self._node.note("FAULT", kind, *details)
+
+    async def remove_remains(self, sandbox):
+        """As by `crictl rmp`, or CRI-O after a power cut. Then only the record says that the pod has run."""
+        with contextlib.suppress(RuntimeFailure):
+            await self._node.runtime.remove_sandbox(sandbox.id)
+            self.fire("finished sandbox is removed", sandbox.config.name)
+
+    def kill_now(self, cuts_power):
+        self.fuse = Fuse(0, False, "", cuts_power)
+        self._node.commit()
+        self._node.die("at an await")
 
     def strikes(self, seam, operation, changes=False):
         """The kind of fault that hits this call, if any."""
@@ -144,36 +163,29 @@ class Injector:
             self._node.note("world", "the runtime is back")
 
     async def _frozen_shim(self):
-        if sandbox := self._one_of(self._node.safety.ready_sandboxes()):
-            self.fire("shim is frozen", sandbox.config.name)
-            self._node.safety.excuse(*(container.id for container in sandbox.containers))
-            sandbox.frozen = True
-            try:
-                await self._a_while()
-            finally:
-                sandbox.frozen = False
-                self._node.runtime.faults.wake()
+        sandbox = await self._one_of(self._node.safety.ready_sandboxes)
+        self.fire("shim is frozen", sandbox.config.name)
+        self._node.safety.excuse(*(container.id for container in sandbox.containers))
+        sandbox.frozen = True
+        try:
+            await self._a_while()
+        finally:
+            sandbox.frozen = False
+            self._node.runtime.faults.wake()
 
     async def _sandbox_dies(self):
-        await self._a_moment()
-        if sandbox := self._one_of(self._node.safety.ready_sandboxes()):
-            self.fire("sandbox dies", sandbox.config.name)
-            self._node.safety.sandbox_lost(sandbox)
-            sandbox.die()
+        sandbox = await self._one_of(self._node.safety.ready_sandboxes)
+        self.fire("sandbox dies", sandbox.config.name)
+        self._node.safety.sandbox_lost(sandbox)
+        sandbox.die()
 
     async def _container_killed(self):
-        await self._a_moment()
-        if container := self._one_of(self._node.safety.running()):
-            self.fire("container is killed", self._node.describe(container.id))
-            container.exit(137)
+        container = await self._one_of(self._node.safety.running)
+        self.fire("container is killed", self._node.describe(container.id))
+        container.exit(137)
 
     async def _remains_removed(self):
-        """As by `crictl rmp`. From then on, only the record says that the pod has run."""
-        await self._a_while()
-        if sandbox := self._one_of(self._node.safety.finished_sandboxes()):
-            with contextlib.suppress(RuntimeFailure):
-                await self._node.runtime.remove_sandbox(sandbox.id)
-                self.fire("finished sandbox is removed", sandbox.config.name)
+        await self.remove_remains(await self._one_of(self._node.safety.finished_sandboxes))
 
     async def _full_disk(self):
         await self._a_moment()
@@ -192,6 +204,18 @@ class Injector:
         finally:
             host.add_disk(mountpoint, disk.capacity, disk.inodes)
             self._node.note("world", "the disk has room")
+
+    async def _memory_short(self):
+        await self._one_of(self._node.safety.running)
+        machine = self._node.host.machine
+        used = machine.facts.memory - (450 << 20)  # with the system's own, about all
+        self.fire("memory runs short")
+        machine.set_cgroup_usage("/hog", lambda: CgroupUsage(0, used, used, used, 0, 0))
+        try:
+            await self._a_while()
+        finally:
+            machine.set_cgroup_usage("/hog", None)
+            self._node.note("world", "there is memory again")
 
     async def _read_only_disk(self):
         await self._a_moment()
@@ -219,7 +243,8 @@ class Injector:
             self._node.start_plugin()
 
     async def _api_outage(self):
-        await self._a_moment()
+        if self._node.agent:
+            await self._a_moment()
         self.fire("API server is down")
         self._node.api.faults.outage()
         try:
@@ -229,17 +254,16 @@ class Injector:
             self._node.note("world", "the API server is back")
 
     async def _stale_watch(self):
-        if path := self._one_of(self._node.api.watched()):
-            resource = self._chance.choice(("", "pods", path.rpartition("/")[2]))
-            self.fire("watch goes stale", resource)
-            self._node.api.faults.silence_watches(resource, noticed_in=self._chance.uniform(1, 40))
+        resource = (await self._one_of(self._node.api.watched)).rpartition("/")[2]
+        resource = self._chance.choice(("", resource))
+        self.fire("watch goes stale", resource)
+        self._node.api.faults.silence_watches(resource, noticed_in=self._chance.uniform(1, 40))
 
     async def _broken_watch(self):
-        await self._a_moment()
-        if self._node.api.watched():
-            self.fire("watch breaks")
-            self._node.api.compact()
-            self._node.api.faults.break_watches()
+        await self._one_of(self._node.api.watched)
+        self.fire("watch breaks")
+        self._node.api.compact()
+        self._node.api.faults.break_watches()
 
     async def _etcd_restore(self):
         node = self._node
@@ -252,8 +276,12 @@ class Injector:
             with node.workload.going_back():
                 node.api.restore(snapshot, bump)
 
-    def _one_of(self, candidates):
-        return self._chance.choice(candidates) if candidates else None
+    async def _one_of(self, candidates):
+        """Once there is one."""
+        await self._a_moment()
+        while not (found := candidates()):
+            await asyncio.sleep(self._chance.uniform(0, 1.5))
+        return self._chance.choice(found)
 
 
 EVENTS = {
@@ -266,6 +294,7 @@ EVENTS = {
     "container is killed": Injector._container_killed,
     "finished sandbox is removed": Injector._remains_removed,
     "disk is full": Injector._full_disk,
+    "memory runs short": Injector._memory_short,
     "disk is read-only": Injector._read_only_disk,
     "clock jumps": Injector._clock_jump,
     "device plugin is away": Injector._plugin_away,

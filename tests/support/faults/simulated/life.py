@@ -46,21 +46,30 @@ async def _play(node, idle_tasks):
     # Swarm testing: with every kind on at once, some would always get in the way of others.
     kinds = chance.sample(kinds_for(node), chance.choice((1, 2, 3, 5, 8)))
     kinds += [kind for kind, share in (("crash", 0.5), ("power cut", 0.15)) if chance.random() < share]
+    node.injector.kinds = kinds
     node.note("seed", "in a cluster" if node.api else "alone", "with", ", ".join(kinds))
-    for _ in range(chance.randint(3, 7)):
-        for kind in chance.choices(kinds, k=chance.choice((0, 1, 1, 2))):
+    for _ in range(chance.randint(3, 6)):
+        for kind in chance.choices(kinds, k=chance.choice((0, 1, 1, 2, 3))):
             node.injector.strike(kind)
-        if chance.random() < 0.75:
-            node.workload.change()
+        node.workload.change()
         await asyncio.sleep(chance.choice((0.05, 0.5, 3, 6)) * chance.uniform(0.5, 1.5))
         _look(node)
+    await _settle(node)
+    if chance.random() < 0.3:  # by now pods have had the time to end, which few do among the faults
+        node.injector.kinds = kinds
+        node.injector.kill_now(cuts_power=chance.random() < 0.5)
+        await asyncio.sleep(chance.uniform(1, 8))
+        await _settle(node)
+    node.workload.clear()
+    await _until_none(node, "the node is not left clean", lambda: convergence.leaked(node, idle_tasks))
+    node.note("seed", "all is well")
+
+
+async def _settle(node):
     await node.injector.stop()
     node.note("seed", "the faults have stopped")
     calm_since = node.clock.elapsed()
     await _until_none(node, "the node does not settle", lambda: convergence.unsettled(node, calm_since))
-    node.workload.clear()
-    await _until_none(node, "the node is not left clean", lambda: convergence.leaked(node, idle_tasks))
-    node.note("seed", "all is well")
 
 
 def _look(node):
@@ -91,9 +100,7 @@ def _idle_tasks(shape):
             seen |= convergence.tasks_of(node)
         return seen
 
-    node, tasks = _on_a_node(random.Random(0), shape, idle)
-    assert not node.failure, node.failure
-    return tasks
+    return _on_a_node(random.Random(0), shape, idle)[1] or Counter()  # if even that fails, so will the seed
 
 
 def _on_a_node(chance, shape, play):

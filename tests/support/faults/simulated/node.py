@@ -93,6 +93,7 @@ class NodeUnderTest:
             finally:
                 self._end(process)
             await asyncio.sleep(self.chance.choice((0.1, 1, 6)))
+            self.injector.agent_restarts()
 
     def start_plugin(self):
         self.stop_plugin()
@@ -152,6 +153,9 @@ class NodeUnderTest:
         if emptied := self.host.cut_power(self._committed, lambda: self.chance.random() < share):
             self.injector.fire("power cut empties a file", emptied)
         self.clock.reboot()
+        if self.chance.random() < 0.5:
+            for sandbox in self.safety.finished_sandboxes():
+                outside(self.injector.remove_remains(sandbox))
         if self.sockets:
             self.start_plugin()
 
@@ -189,8 +193,9 @@ class NodeUnderTest:
 
 
 def _settings(chance, in_cluster):
-    evicts = chance.random() < 0.3
-    hard = {"nodefs.available": settings.Threshold("10%", fraction=0.1)} if evicts else {}
+    hard = {"memory.available": settings.Threshold("100Mi", count=100 << 20)}
+    if chance.random() < 0.5:
+        hard["nodefs.available"] = settings.Threshold("10%", fraction=0.1)
     return settings.Settings(
         runtime_timeout=RUNTIME_TIMEOUT,
         gates=enabled_gates({}),

@@ -26,7 +26,7 @@ BUGS = (
     Bug("an outcome is not flushed", "durable=status.finished", "durable=False"),
     Bug(
         "a finished pod is forgotten at a restart",
-        "failure=record.failure, finished=record.finished",
+        "failure=record.pod_failure(), finished=record.finished",
         "failure=None, finished=False",
     ),
     Bug(

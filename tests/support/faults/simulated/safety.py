@@ -40,7 +40,7 @@ class Safety:
         self._excused = set()  # IDs of containers whose probe or hook a fault has hit
         self._ended = {}  # by pod: the final phase that was shown
         self._refused_records = set()  # UIDs
-        self._forgotten = set()  # UIDs: the agent started after the disk had refused their record
+        self._forgotten = set()  # UIDs: at a start, their record had been refused or could not be read
         self._filled = set()  # the emptyDirs that a container has written to: UID and mount path
         self._protected = {}  # by image ID: why
         self._foreign = set()  # IDs
@@ -102,6 +102,14 @@ class Safety:
         if path.endswith(RECORD):
             self._refused_records.add(path.split("/")[-2])
 
+    def disk_took(self, path):
+        if path.endswith(RECORD):
+            self._refused_records.discard(path.split("/")[-2])
+
+    def read_failed(self, path):
+        if path.endswith(RECORD):
+            self._forgotten.add(path.split("/")[-2])
+
     def agent_starts(self):
         self._forgotten |= self._refused_records
         names = self._files.names
@@ -113,7 +121,11 @@ class Safety:
 
     def asked(self, call, target, *_):
         """A removal is judged when the agent decides on it, however late the runtime carries it out."""
-        if call == "remove_image":
+        if call == "run_sandbox":
+            for sandbox in self.sandboxes[self._node.workload.of(target.labels)]:
+                if sandbox.running() and sandbox.config.attempt < target.attempt:
+                    self._node.fail(f"{target.name} gets a new sandbox while containers run in the last")
+        elif call == "remove_image":
             self._check_image_removal(target)
         elif isinstance(target, str) and target in self._foreign:
             self._node.fail(f"{call} on another's pod")
@@ -207,10 +219,15 @@ class Safety:
                 )
 
     def _why_not_again(self, pod, run):
-        name = run.config.name
-        if pod in self._ended and not (pod.is_static and run.sandbox.config.uid in self._forgotten):
+        name, fired = run.config.name, self._node.injector.fired
+        is_forgotten = run.sandbox.config.uid in self._forgotten and (
+            pod.is_static or fired["etcd is restored"]
+        )
+        if pod in self._ended and not is_forgotten:
             return f"its pod was shown as {self._ended[pod][0]}"
         earlier = [each for each in self.runs[pod, name] if each is not run and each.id in self.started_at]
+        if is_forgotten:
+            earlier = [each for each in earlier if self._runtime.has(each.id)]
         if not earlier or name == "sidecar" or name in pod.edited:
             return ""
         if pod.policy == "Never" or name == "debugger":
@@ -268,12 +285,9 @@ class Safety:
         return self._may_be_evicted(pod) or self._may_be_overdue(pod)
 
     def _may_be_evicted(self, pod):
-        node = self._node
-        return (
-            not pod.is_static
-            and bool(node.settings.eviction.hard)
-            and node.injector.fired["disk is full"] > 0
-        )
+        fired, thresholds = self._node.injector.fired, self._node.settings.eviction.hard
+        is_short = fired["memory runs short"] or (fired["disk is full"] and "nodefs.available" in thresholds)
+        return not pod.is_static and bool(is_short)
 
     def _may_be_overdue(self, pod):
         node, deadline = self._node, pod.spec.get("activeDeadlineSeconds")
@@ -289,6 +303,7 @@ class Safety:
         if phase == "Succeeded":
             # Under Never it counts, as under the kubelet, that a container exits with 0 when told to stop.
             could_work = pod.policy == "Never" or all(name in JOBS for name in pod.mains)
+            could_work |= any(sandbox.config.uid in self._forgotten for sandbox in self.sandboxes[pod])
             has_worked = could_work and all(
                 any(map(self.has_succeeded, self.runs[pod, n])) for n in pod.mains
             )

@@ -284,7 +284,7 @@ class _Files(_Changes):
 
     def read(self, path, limit=-1):
         if self._node.injector.strikes("disk", "read"):
-            self._node.safety.disk_refused(path)
+            self._node.safety.read_failed(path)
             raise failure(errno.EIO, path)
         return self._part.read(path, limit)
 
@@ -295,6 +295,7 @@ class _Files(_Changes):
         except OSError:
             self._node.safety.disk_refused(path)
             raise
+        self._node.safety.disk_took(path)
         if durable:
             self._node.flush()
 

@@ -30,6 +30,10 @@ PROGRAMS = {
 SERVERS = ("server", "slow", "deaf", "sidecar")
 JOBS = ("job", "quick")
 
+# What a seed does most of. Left to chance alone, a pod would seldom be fit for the change that comes.
+_THEMES = ("leaving", "replacing", "putting back", "logs", "jobs", "sickness", "deadlines")
+_CLUSTER_THEMES = ("images", "resizing", "resizing", "data", "data", "debugging")
+
 _TOKEN = {"serviceAccountToken": {"path": "token"}}
 _NAME_FILE = {"path": "name", "fieldRef": {"fieldPath": "metadata.name"}}
 # By name: the volume, and the part of it that a subPath takes.
@@ -44,6 +48,7 @@ _CLUSTER_VOLUMES = {
     "secrets": ({"secret": {"secretName": "shared"}}, "key"),
     "token": ({"projected": {"sources": [_TOKEN]}}, "token"),
 }
+_THEME_OF = {"configmaps": "data"}
 
 
 @dataclass(eq=False)
@@ -81,7 +86,9 @@ class Workload:
         self.pods = {}  # all that there have been, by serial
         self._static = {}  # by name
         self._versions = 0
-        self._richness = self._chance.choice((0.15, 0.35, 0.6))
+        self._richness = self._chance.choice((0.1, 0.25, 0.5))
+        self._theme = self._chance.choice(_THEMES + _CLUSTER_THEMES * bool(self._api))
+        self._static_share = 0 if self._theme in _CLUSTER_THEMES else self._chance.choice((0, 0.4, 0.8))
         node.host.files.make_directory(MANIFESTS)
         for name, behaviour in PROGRAMS.items():
             node.runtime.behave(behaviour, container=name)
@@ -103,23 +110,19 @@ class Workload:
         return self.pods.get(labels.get(SERIAL))
 
     def change(self):
-        wanted = self.wanted()
-        if self._chance.random() >= len(wanted) / MOST_PODS + 0.15 * bool(wanted):
-            self._add(f"pod{len(self.pods)}", is_static=not self._api or self._chance.random() < 0.3)
+        wanted, chance = self.wanted(), self._chance
+        if not wanted or (len(wanted) < MOST_PODS and chance.random() < 0.3):
+            self._add(f"pod{len(self.pods)}", is_static=not self._api or chance.random() < self._static_share)
             return
-        pod, spec = self._chance.choice(wanted)
+        pod, spec = chance.choice(wanted)
+        changes = {"leaving": self._take_away, "replacing": self._replace, "logs": self._log_a_lot}
         if pod.is_static:
-            changes = (self._take_away, self._replace, self._put_back)
+            changes["putting back"] = self._put_back
         else:
-            changes = (
-                self._take_away,
-                self._replace,
-                self._new_image,
-                self._resize,
-                self._new_data,
-                self._debug,
-            )
-        self._chance.choice((*changes, self._log_a_lot))(pod, spec)
+            changes |= {"images": self._new_image, "resizing": self._resize}
+            changes |= {"data": self._new_data, "debugging": self._debug}
+        is_on_theme = self._theme in changes and chance.random() < 0.6
+        changes[self._theme if is_on_theme else chance.choice(list(changes))](pod, spec)
 
     def clear(self):
         for pod, spec in self.wanted():
@@ -220,19 +223,25 @@ class Workload:
         text = f"version {self._versions}"
         return {"data": {"key": base64.b64encode(text.encode()).decode() if kind == "secrets" else text}}
 
-    def _maybe(self, weight=1.0):
-        return self._chance.random() < self._richness * weight
+    def _maybe(self, weight=1.0, theme=None):
+        return self._chance.random() < (0.8 if theme == self._theme else self._richness * weight)
 
     def _spec(self, is_static):
         chance = self._chance
         policy = chance.choice(("Always", "Always", "OnFailure", "Never", "Never"))
         usual = SERVERS[:3] if policy == "Always" else JOBS
+        if self._maybe(0, "jobs"):
+            policy, usual = chance.choice(("OnFailure", "Never")), JOBS
+        elif self._maybe(0, "sickness"):
+            policy, usual = chance.choice(("OnFailure", "OnFailure", policy)), ("sick",)
+        elif self._theme in (*_CLUSTER_THEMES, "logs", "replacing", "deadlines"):
+            usual = SERVERS[:3]
         names = [chance.choice((*usual, *usual, chance.choice(("failer", "sick", "server", "job"))))]
         if self._maybe(0.7):
             names.append(chance.choice([name for name in (*SERVERS[:3], *JOBS) if name not in names]))
         inits = [name for name in chance.sample(("init", "sidecar"), 2) if self._maybe(0.7)]
         kinds = _VOLUMES if is_static else _VOLUMES | _CLUSTER_VOLUMES
-        volumes = {name: kind for name, kind in kinds.items() if self._maybe(0.7)}
+        volumes = {name: kind for name, kind in kinds.items() if self._maybe(0.7, _THEME_OF.get(name))}
         spec = {
             "restartPolicy": policy,
             "terminationGracePeriodSeconds": chance.choice((0, 3, 5)),
@@ -242,7 +251,7 @@ class Workload:
             spec["initContainers"] = [self._container(name, volumes, is_static, policy) for name in inits]
         if volumes:
             spec["volumes"] = [{"name": name, **source} for name, (source, _) in volumes.items()]
-        if self._maybe(0.2):
+        if self._maybe(0.2, "deadlines"):
             spec["activeDeadlineSeconds"] = chance.choice((3, 15))
         if self._maybe(0.2):
             spec["hostUsers"] = False
@@ -257,7 +266,7 @@ class Workload:
                 {"name": volume, "mountPath": f"/{volume}"} | ({"subPath": part} if self._maybe() else {})
                 for volume, (_, part) in volumes.items()
             ]
-        if self._maybe(1.3):
+        if self._maybe(1.3, "resizing"):
             container["resources"] = self._resources()
             if policy != "Never" and name != "init" and self._maybe():
                 container["resizePolicy"] = [{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
