@@ -123,7 +123,17 @@ def kill_processes(tree: CgroupTree, path: str) -> None:
                 os.write(state, b"THAWED")
 
 
+def _remove_if_empty(directory: str) -> bool:
+    try:
+        os.rmdir(directory)
+    except OSError as error:
+        return error.errno == errno.ENOENT
+    return True
+
+
 def remove_cgroup(tree: CgroupTree, path: str) -> None:
+    if all(_remove_if_empty(mount + path) for mount in tree.mounts):
+        return  # as a rule; a walk reads every control file's name in every hierarchy
     deadline = time.monotonic() + _REMOVAL_SECONDS
     while True:
         try:
