@@ -50,10 +50,17 @@ class CallMetrics:
             registry=registry,
             buckets=_BUCKETS,
         )
+        self._series: dict[str, tuple[Counter, Histogram]] = {}  # by method; `labels` is slow
 
     def finished(self, method: str, seconds: float) -> None:
-        self._calls.labels(OPERATIONS[method]).inc()
-        self._seconds.labels(OPERATIONS[method]).observe(seconds)
+        if method not in self._series:
+            self._series[method] = (
+                self._calls.labels(OPERATIONS[method]),
+                self._seconds.labels(OPERATIONS[method]),
+            )
+        calls, durations = self._series[method]
+        calls.inc()
+        durations.observe(seconds)
 
     def failed(self, method: str) -> None:
         self._errors.labels(OPERATIONS[method]).inc()

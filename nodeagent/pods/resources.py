@@ -43,6 +43,8 @@ def containers_requests(spec: PodSpec) -> dict[str, int]:
 
 
 def qos_class(spec: PodSpec) -> QosClass:
+    if not spec.resources and all(each.resources == _NONE for each in spec.all_containers()):
+        return "BestEffort"
     asked = [(container_requests(each), container_limits(each)) for each in spec.all_containers()]
     if own := _own_requests(spec):
         asked = [(own, _own_limits(spec))]
@@ -166,6 +168,8 @@ def _own_requests(spec: PodSpec) -> dict[str, int]:
 
 
 def _amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
+    if not quantities:
+        return {}
     amounts = {name: (to_millis if name == "cpu" else to_units)(value) for name, value in quantities.items()}
     return {name: amount for name, amount in amounts.items() if amount}
 

@@ -10,14 +10,27 @@ from msgspec import structs
 from nodeagent.cluster.api.seam import Json
 from nodeagent.model.pod import Metadata, Pod, PodSpec
 from nodeagent.model.problem import Refusal
-from nodeagent.pods.manifests.decode import SEEN_ANNOTATION, accepted_pod
+from nodeagent.pods.manifests.decode import BOOKKEEPING, SEEN_ANNOTATION, accepted_pod, with_bookkeeping
 
 log = logging.getLogger(__name__)
 
 
-def fingerprint(item: Json) -> bytes:
-    """The same after a change of the status alone."""
-    return hashlib.sha256(msgspec.json.encode([_lasting_metadata(item), item["spec"]])).digest()
+def fingerprint(item: Json) -> tuple[bytes, bytes]:
+    """Of what we act on, and of the bookkeeping. Both are the same after a change of the status alone."""
+    metadata = _lasting_metadata(item)
+    bookkeeping = [metadata.pop(name, None) for name in BOOKKEEPING]
+    return _digest([metadata, item["spec"]]), _digest(bookkeeping)
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(msgspec.json.encode(value)).digest()
+
+
+def with_new_bookkeeping(pod: Pod, item: Json) -> Pod | None:
+    """As when a Job takes its finalizer away. None if the pod must be decoded again."""
+    with suppress(Refusal):
+        return with_bookkeeping(pod, item["metadata"]) if pod.spec.containers else None
+    return None
 
 
 def decode_pod(item: Json, earlier: Pod | None, now: str) -> tuple[Pod, str]:

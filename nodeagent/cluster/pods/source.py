@@ -11,7 +11,12 @@ from nodeagent.cluster.api.reflector import Listed
 from nodeagent.cluster.api.seam import Changed, Json
 from nodeagent.cluster.failing_calls import FailingCall
 from nodeagent.cluster.pods.cache import ApiPod, ApiPodCache, Name
-from nodeagent.cluster.pods.decoding import decode_pod, fingerprint, with_gate_conditions
+from nodeagent.cluster.pods.decoding import (
+    decode_pod,
+    fingerprint,
+    with_gate_conditions,
+    with_new_bookkeeping,
+)
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.node import Node
@@ -27,7 +32,7 @@ from nodeagent.waiting import Live
 class _Wanted(Struct, frozen=True):
     pod: Pod
     created: str
-    fingerprint: bytes
+    fingerprint: tuple[bytes, bytes]
 
 
 class ApiPodSource:
@@ -107,9 +112,10 @@ class ApiPodSource:
         if stored.mirrors is not None or (stored.is_finished and not has_finished_here):
             return None
         known, digest = self._wanted.get(stored.uid), fingerprint(item)
-        if known and known.fingerprint == digest:
-            pod = known.pod
-        else:
+        pod = None
+        if known and known.fingerprint[0] == digest[0]:
+            pod = known.pod if known.fingerprint == digest else with_new_bookkeeping(known.pod, item)
+        if pod is None:
             pod = self._decode(item, known.pod if known else view.pod if view else None)
         created = item["metadata"].get("creationTimestamp") or ""
         return _Wanted(with_gate_conditions(pod, item.get("status") or {}), created, digest)

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
-from nodeagent.cri.view import RuntimeView
+from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.node import Node
@@ -68,6 +68,8 @@ class PodWorker:
             self._intend(failure=record.pod_failure(), finished=record.finished, resizing=record.resizing)
             self._intend(resize_refusal=record.resize_refusal, unwanted=record.unwanted)
         self._unreadable_since = math.inf
+        self._listing = PodListing()
+        self._is_listing_outdated = True
         self._images_may_have_changed = False
         self._keeps_files = False
         self._is_being_removed = False
@@ -99,6 +101,7 @@ class PodWorker:
 
     def runtime_changed(self) -> None:
         """During a step, that is as a rule the step's own doing, and its end brings a look anyway."""
+        self._is_listing_outdated = True
         if self._runner.is_busy and not self._observer.awaits_exit:
             self._wakeup.set_within(STEP_PATIENCE)
         else:
@@ -200,7 +203,7 @@ class PodWorker:
         if self._is_removed:
             return 0
         try:
-            seen = await self._look()
+            seen = await self._look(bool(busy))
         except Unavailable:
             self._view.look_again()
             return OUTAGE_RETRY_SECONDS
@@ -221,6 +224,7 @@ class PodWorker:
         is_saved = await self._report(pod, now)
         self._runner.interrupt(actions)
         for step in actions.steps:
+            self._is_listing_outdated |= not isinstance(step, steps.FinishPod)
             if isinstance(step, steps.FailPod):
                 self.fail(step.failure)
             elif isinstance(step, steps.RemovePod) and self._keeps_files and not self._is_being_removed:
@@ -254,7 +258,7 @@ class PodWorker:
         elif spare := tuple(run for run in step.instances if run not in needed):
             self._runner.launch(steps.Prune(step.cause, spare, ()), pod, now, self._ip_of(pod, now), tasks)
 
-    async def _look(self) -> PodState:
+    async def _look(self, is_busy: bool) -> PodState:
         if self._images_may_have_changed:
             # An image that someone has loaded by hand needs no pull, so its back-off is over.
             self._images_may_have_changed = False
@@ -266,11 +270,21 @@ class PodWorker:
                     self._runner.end_backoff(container.name)
         unreadable_for = self._clock.monotonic() - self._unreadable_since
         roughly = self.is_ending and unreadable_for >= UNREADABLE_SECONDS
-        listing = await self._view.refresh_pod(self.pod.uid)
-        seen = await self._observer.look(self.pod, listing, roughly)
+        seen = await self._observer.look(self.pod, await self._list(is_busy), roughly)
         if not roughly:
             self._unreadable_since = math.inf
         return seen
+
+    async def _list(self, is_busy: bool) -> PodListing:
+        """Afresh, unless the pod has finished and stays, and neither we nor a hint have changed it since."""
+        if self._is_listing_outdated or self.is_ending or not self._intent.finished or self._intent.purge:
+            self._is_listing_outdated = is_busy
+            try:
+                self._listing = await self._view.refresh_pod(self.pod.uid)
+            except BaseException:
+                self._is_listing_outdated = True
+                raise
+        return self._listing
 
     def _state_of(self, pod: Pod, seen: PodState, busy: frozenset[str]) -> PodState:
         return structs.replace(

@@ -14,9 +14,10 @@ from nodeagent.model.times import rfc3339
 from nodeagent.pods.manifests import fates
 from nodeagent.pods.manifests.fields import Mapping
 from nodeagent.pods.manifests.findings import Findings, quoted
-from nodeagent.pods.manifests.normalize import normalize
+from nodeagent.pods.manifests.normalize import normalize, normalize_metadata
 from nodeagent.pods.manifests.validation import check_pod_resources, validate
 
+BOOKKEEPING = ("finalizers", "managedFields")  # of the metadata: they change often, and nothing acts on them
 SEEN_ANNOTATION = "kubernetes.io/config.seen"
 
 _STAY_ON_NODE = {"operator": "Exists", "effect": "NoExecute"}
@@ -41,6 +42,16 @@ def accepted_pod(mapping: Mapping, source: str = "") -> Pod:
     Like the kubelet, we do not validate it again: their rules may be looser than ours.
     """
     return _named_pod(mapping, Findings(source, Document(mapping), is_validated=True), source)
+
+
+def with_bookkeeping(pod: Pod, metadata: Mapping) -> Pod:
+    """An accepted pod with these BOOKKEEPING fields, without decoding the rest again. Raises Refusal."""
+    kept = {k: v for k, v in msgspec.json.decode(pod.metadata_json).items() if k not in BOOKKEEPING}
+    merged = kept | {name: metadata[name] for name in BOOKKEEPING if name in metadata}
+    normal = normalize_metadata(merged, Findings(pod.source, Document(merged), is_validated=True))
+    return msgspec.structs.replace(
+        pod, metadata_json=msgspec.Raw(msgspec.json.encode(normal, order="sorted"))
+    )
 
 
 def pod_from_json(metadata_json: bytes | msgspec.Raw, spec_json: bytes | msgspec.Raw, source: str) -> Pod:

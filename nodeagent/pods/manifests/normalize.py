@@ -30,6 +30,12 @@ def normalize(pod: Mapping, findings: Findings) -> Mapping:
     return result
 
 
+def normalize_metadata(metadata: Mapping, findings: Findings) -> Mapping:
+    result = _object("ObjectMeta", metadata, ("metadata",), findings)
+    findings.refuse_on_error()
+    return result
+
+
 def all_containers(spec: Mapping) -> list[tuple[Mapping, KeyPath]]:
     return [
         (container, ("spec", group, index))
