@@ -8,7 +8,7 @@ from typing import Generic, NoReturn, Self, TypeVar
 from prometheus_client import CollectorRegistry
 
 from nodeagent.cri import api_pb2 as pb
-from nodeagent.cri import decode, decode_usage, encode, verbose
+from nodeagent.cri import decode, encode, verbose
 from nodeagent.cri.connection import CriConnection
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, Unavailable, Unimplemented
 from nodeagent.cri.listing import Item, Lister
@@ -255,26 +255,26 @@ class CriRuntime:
     async def sandbox_metrics(self) -> list[SandboxMetrics]:
         request = pb.ListPodSandboxMetricsRequest()
         response = await self._pods.call("ListPodSandboxMetrics", request, pb.ListPodSandboxMetricsResponse)
-        return [decode_usage.sandbox_metrics(each) for each in response.pod_metrics]
+        return [decode.sandbox_metrics(each) for each in response.pod_metrics]
 
     async def all_sandbox_usage(self, timeout: float) -> list[SandboxUsage]:
         request = pb.ListPodSandboxStatsRequest(filter=pb.PodSandboxStatsFilter())  # 1.6 needs a filter
         response = await self._pods.call(
             "ListPodSandboxStats", request, pb.ListPodSandboxStatsResponse, timeout
         )
-        return [decode_usage.sandbox(stats) for stats in response.stats]
+        return [decode.sandbox_usage(stats) for stats in response.stats]
 
     async def sandbox_usage(self, sandbox_id: str, timeout: float) -> SandboxUsage:
         request = pb.PodSandboxStatsRequest(pod_sandbox_id=sandbox_id)
         response = await self._pods.call("PodSandboxStats", request, pb.PodSandboxStatsResponse, timeout)
-        return decode_usage.sandbox(response.stats)
+        return decode.sandbox_usage(response.stats)
 
     async def container_usage(self, timeout: float, sandbox_id: str = "") -> list[ContainerUsage]:
         request = pb.ListContainerStatsRequest(filter=pb.ContainerStatsFilter(pod_sandbox_id=sandbox_id))
         response = await self._pods.call(
             "ListContainerStats", request, pb.ListContainerStatsResponse, timeout
         )
-        return [decode_usage.container(stats) for stats in response.stats]
+        return [decode.container_usage(stats) for stats in response.stats]
 
     async def images(self) -> list[Image]:
         response = await self._images.call("ListImages", pb.ListImagesRequest(), pb.ListImagesResponse)
@@ -288,7 +288,7 @@ class CriRuntime:
 
     async def image_filesystems(self) -> ImageFilesystems:
         response = await self._images.call("ImageFsInfo", pb.ImageFsInfoRequest(), pb.ImageFsInfoResponse)
-        return decode_usage.image_filesystems(response)
+        return decode.image_filesystems(response)
 
     async def pull_image(
         self, reference: str, auth: RegistryAuth | None, sandbox: SandboxConfig | None, handler: str = ""

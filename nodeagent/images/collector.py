@@ -73,14 +73,14 @@ class ImageCollector:
         self._clock = clock
         self._journal = journal
         self._holds = holds
-        self._ledger = ImageRecords(host, clock, journal, settings.value.state_dir)
-        self._surveyor = ImageSurveyor(runtime, view, host, holds, layouts, settings, self._ledger)
+        self._records = ImageRecords(host, clock, journal, settings.value.state_dir)
+        self._surveyor = ImageSurveyor(runtime, view, host, holds, layouts, settings, self._records)
         # Only the remover is given a runtime that can be changed, and an observer has no remover.
         self._remover = (
             None
             if settings.value.mode == "observe"
             else Remover(
-                runtime, host, holds, self._surveyor, self._ledger, settings, clock, journal, registry
+                runtime, host, holds, self._surveyor, self._records, settings, clock, journal, registry
             )
         )
         self._shortfall = Gauge(
@@ -124,7 +124,7 @@ class ImageCollector:
         """Raises RuntimeFailure, as do `collect` and `reclaim`; those two also OSError."""
         survey = await self._surveyor.survey()
         planned = self._plan(survey)
-        if self._ledger.unsaved:
+        if self._records.unsaved:
             self._ask_for_round()
         policy, now, wall = self._settings.value.image_gc, self._clock.monotonic(), self._clock.wall()
         shortfalls = _shortfalls(planned, rehearse(planned)[1]) if not planned.spare else ()
@@ -136,7 +136,7 @@ class ImageCollector:
             minimum_age_seconds=policy.minimum_age,
             maximum_age_seconds=policy.maximum_age,
             disks=tuple(DiskReport.of(watched, policy) for watched in survey.disks),
-            images=tuple(ImageReport.of(verdict, now, wall) for verdict in planned.verdicts),
+            images=tuple(ImageReport.of(decision, now, wall) for decision in planned.decisions),
             warnings=(*(finding.message for finding in survey.findings), *shortfalls),
         )
 
@@ -161,13 +161,13 @@ class ImageCollector:
             ]
             planned = plan(survey.images, goals, self._settings.value.image_gc, self._clock.monotonic())
             return await self._requested_round(
-                survey, with_undated(planned, self._ledger.undated), dry_run=False
+                survey, with_undated(planned, self._records.undated), dry_run=False
             )
 
     async def flush(self) -> None:
-        """Save the ledger for a clean exit, so that the uptime until now counts after a reboot."""
+        """Save the records for a clean exit, so that the uptime until now counts after a reboot."""
         self._surveyor.note_latest_uses()
-        await self._ledger.save()
+        await self._records.save()
 
     def _on_hint(self, change: Change) -> None:
         if change.topic == "images":
@@ -204,11 +204,11 @@ class ImageCollector:
             elif self._holds.complete:
                 self._tell_shortfalls(planned, outcome)
             if self._clock.monotonic() >= self._checkpoint_at(planned):
-                await self._ledger.save()
+                await self._records.save()
         wait = math.inf
         if survey.layout is None:
             wait = RETRY_SECONDS
-        elif outcome.failed or self._ledger.unsaved:
+        elif outcome.failed or self._records.unsaved:
             wait = REFUSAL_RETRY_SECONDS
         self._is_at_ease = math.isinf(wait) and not (planned.goals or planned.expired or survey.findings)
         return min(
@@ -226,7 +226,7 @@ class ImageCollector:
             observe_only=self._remover is None,
             removed=tuple(map(RemovalReport.of, outcome.removed)),
             failed=tuple(RemovalReport.of(step, error) for step, error in outcome.failed),
-            remaining=len(planned.verdicts) - len(outcome.removed),
+            remaining=len(planned.decisions) - len(outcome.removed),
             freed_bytes=max(0, freed) if outcome.removed and not dry_run else 0,
             disks=tuple(DiskReport.of(watched, self._settings.value.image_gc) for watched in disks),
             shortfalls=_shortfalls(planned, outcome.unmet),
@@ -245,17 +245,17 @@ class ImageCollector:
         return outcome
 
     async def _save_changes(self) -> None:
-        if self._ledger.unsaved:
-            await self._ledger.save()
+        if self._records.unsaved:
+            await self._records.save()
 
     def _checkpoint_at(self, planned: ImageGcPlan) -> float:
-        if not any(v.expires_at is not None and v.state != "Expired" for v in planned.verdicts):
+        if not any(v.expires_at is not None and v.state != "Expired" for v in planned.decisions):
             return math.inf
         return self._next_checkpoint()
 
     def _next_checkpoint(self) -> float:
         share = self._settings.value.image_gc.maximum_age / CHECKPOINTS_PER_MAXIMUM_AGE
-        return self._ledger.saved_at + max(SHORTEST_CHECKPOINT, share)
+        return self._records.saved_at + max(SHORTEST_CHECKPOINT, share)
 
     async def _sleep(self, deadline: float, disks: tuple[WatchedDisk, ...]) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -276,7 +276,7 @@ class ImageCollector:
             maximum_age = self._settings.value.image_gc.maximum_age
             if maximum_age and (idle_since := [each.idle_since for each in records if not each.in_use]):
                 deadline = min(deadline, min(idle_since) + maximum_age, self._next_checkpoint())
-            if self._ledger.unsaved:
+            if self._records.unsaved:
                 self._is_at_ease = False
                 deadline = min(deadline, self._clock.monotonic() + REFUSAL_RETRY_SECONDS)
             await asyncio.sleep(REST_SECONDS)
@@ -302,16 +302,16 @@ class ImageCollector:
         for goal, missing in outcome.unmet:
             if goal.watched.path not in self._explained and not outcome.failed:
                 self._explained.add(goal.watched.path)
-                message = explain_shortfall(goal, missing, planned.verdicts)
+                message = explain_shortfall(goal, missing, planned.decisions)
                 self._journal.warning(NODE, "FreeDiskSpaceFailed", message)
 
     def _tell_what_would_go(self, outcome: RemovalResult) -> None:
         for step in outcome.removed:
-            subject = subject_of(step.verdict.image)
+            subject = subject_of(step.decision.image)
             if subject.uid not in self._foretold:
                 self._journal.normal(subject, "WouldRemove", f"Would remove {subject.name}: {step.reason}")
-        self._foretold = {step.verdict.image.id for step in outcome.removed}
+        self._foretold = {step.decision.image.id for step in outcome.removed}
 
 
 def _shortfalls(planned: ImageGcPlan, unmet: list[tuple[FreeSpaceGoal, int]]) -> tuple[str, ...]:
-    return tuple(explain_shortfall(goal, missing, planned.verdicts) for goal, missing in unmet)
+    return tuple(explain_shortfall(goal, missing, planned.decisions) for goal, missing in unmet)

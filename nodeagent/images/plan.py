@@ -75,7 +75,7 @@ class FreeSpaceGoal(Struct, frozen=True):
 
 
 class ImageRemoval(Struct, frozen=True, gc=False):
-    verdict: ImageDecision
+    decision: ImageDecision
     trigger: RemovalTrigger
     reason: str
 
@@ -85,7 +85,7 @@ class ImageRemoval(Struct, frozen=True, gc=False):
 
 
 class ImageGcPlan(Struct, frozen=True):
-    verdicts: tuple[ImageDecision, ...]  # longest idle first
+    decisions: tuple[ImageDecision, ...]  # longest idle first
     expired: tuple[ImageRemoval, ...]  # all of these go
     spare: tuple[ImageDecision, ...]  # then these, in order, while a goal is unmet
     goals: tuple[FreeSpaceGoal, ...]
@@ -95,17 +95,19 @@ class ImageGcPlan(Struct, frozen=True):
 def plan(
     images: Iterable[ImageFacts], goals: Sequence[FreeSpaceGoal], policy: ImageGcSettings, now: float
 ) -> ImageGcPlan:
-    verdicts = sorted(
+    decisions = sorted(
         (judge(facts, policy, now) for facts in images),
         key=lambda v: (v.use.in_use, v.use.idle_since, v.use.first_seen.uptime, v.image.id),
     )
-    deadlines = [v.expires_at for v in verdicts if v.expires_at is not None and v.state != "Expired"]
+    deadlines = [v.expires_at for v in decisions if v.expires_at is not None and v.state != "Expired"]
     if goals:
-        deadlines += [v.use.first_seen.uptime + policy.minimum_age for v in verdicts if v.state == "TooYoung"]
+        deadlines += [
+            v.use.first_seen.uptime + policy.minimum_age for v in decisions if v.state == "TooYoung"
+        ]
     return ImageGcPlan(
-        verdicts=tuple(verdicts),
-        expired=tuple(ImageRemoval(v, "age", v.reason) for v in verdicts if v.state == "Expired"),
-        spare=tuple(v for v in verdicts if v.state == "Unused"),
+        decisions=tuple(decisions),
+        expired=tuple(ImageRemoval(v, "age", v.reason) for v in decisions if v.state == "Expired"),
+        spare=tuple(v for v in decisions if v.state == "Unused"),
         goals=tuple(goals),
         next_due=min(deadlines, default=math.inf),
     )
@@ -116,7 +118,7 @@ def with_undated(planned: ImageGcPlan, undated: Collection[str]) -> ImageGcPlan:
     reason = "unused since the agent started"
     more = (
         replace(v, reason=reason)
-        for v in planned.verdicts
+        for v in planned.decisions
         if v.state == "TooYoung" and v.image.key in undated
     )
     return replace(planned, spare=(*planned.spare, *more))
@@ -166,33 +168,33 @@ def goals_for(disks: Iterable[WatchedDisk], policy: ImageGcSettings) -> list[Fre
     ]
 
 
-def space_step(verdict: ImageDecision, goal: FreeSpaceGoal) -> ImageRemoval:
-    return ImageRemoval(verdict, goal.trigger, f"{goal.reason}; {verdict.reason}")
+def space_step(decision: ImageDecision, goal: FreeSpaceGoal) -> ImageRemoval:
+    return ImageRemoval(decision, goal.trigger, f"{goal.reason}; {decision.reason}")
 
 
 def rehearse(planned: ImageGcPlan) -> tuple[list[ImageRemoval], list[tuple[FreeSpaceGoal, int]]]:
     """The steps, and the bytes each unmet goal would lack, if every image freed its listed size."""
     steps = list(planned.expired)
-    freed = sum(step.verdict.image.size for step in steps)
+    freed = sum(step.decision.image.size for step in steps)
 
     def unmet() -> list[tuple[FreeSpaceGoal, int]]:
         return [
             (goal, left) for goal in planned.goals if (left := goal.missing(goal.watched.disk) - freed) > 0
         ]
 
-    for verdict in planned.spare:
+    for decision in planned.spare:
         if not (goals := unmet()):
             break
-        steps.append(space_step(verdict, goals[0][0]))
-        freed += verdict.image.size
+        steps.append(space_step(decision, goals[0][0]))
+        freed += decision.image.size
     return steps, unmet()
 
 
-def explain_shortfall(goal: FreeSpaceGoal, missing: int, verdicts: Iterable[ImageDecision]) -> str:
+def explain_shortfall(goal: FreeSpaceGoal, missing: int, decisions: Iterable[ImageDecision]) -> str:
     sizes: dict[str, list[int]] = defaultdict(list)
-    for verdict in verdicts:
-        if verdict.state in _SHORTFALL_GROUPS:
-            sizes[_SHORTFALL_GROUPS[verdict.state]].append(verdict.image.size)
+    for decision in decisions:
+        if decision.state in _SHORTFALL_GROUPS:
+            sizes[_SHORTFALL_GROUPS[decision.state]].append(decision.image.size)
     groups = [f"{len(group)} {name} ({format_bytes(sum(group))})" for name, group in sorted(sizes.items())]
     amount = f"{format_bytes(missing)} more" if missing else "More inodes"
     text = f"{goal.reason}. {amount} must be freed, but no further image can go."

@@ -21,7 +21,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.causes import ImageRemoved
 from nodeagent.waiting import Live
 
-REFUSAL_RETRY_SECONDS = 60.0  # after a refused removal, or a ledger that could not be written
+REFUSAL_RETRY_SECONDS = 60.0  # after a refused removal, or records that could not be written
 
 
 class RemovalResult(Struct, frozen=True):
@@ -37,7 +37,7 @@ class Remover:
         host: Host,
         holds: ImageHolds,
         surveyor: ImageSurveyor,
-        ledger: ImageRecords,
+        records: ImageRecords,
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
@@ -47,7 +47,7 @@ class Remover:
         self._host = host
         self._holds = holds
         self._surveyor = surveyor
-        self._ledger = ledger
+        self._records = records
         self._settings = settings
         self._clock = clock
         self._journal = journal
@@ -71,10 +71,10 @@ class Remover:
         outcome = RemovalResult([], [], [])
         for step in plan.expired:
             await self._attempt(step, outcome)
-        for verdict in plan.spare:
+        for decision in plan.spare:
             if not (unmet := await self._unmet(plan.goals)):
                 return outcome
-            await self._attempt(space_step(verdict, unmet[0][0]), outcome)
+            await self._attempt(space_step(decision, unmet[0][0]), outcome)
         outcome.unmet.extend(await self._unmet(plan.goals))
         return outcome
 
@@ -87,15 +87,15 @@ class Remover:
         return unmet
 
     async def _attempt(self, step: ImageRemoval, outcome: RemovalResult) -> None:
-        image = step.verdict.image
+        image = step.decision.image
         if refused := self._refused.get(image.key):
             outcome.failed.append((step, refused[1]))
             return
         facts = await self._surveyor.recheck(image)
-        if facts is None or facts.use != step.verdict.use:
+        if facts is None or facts.use != step.decision.use:
             return
         state = judge(facts, self._settings.value.image_gc, self._clock.monotonic()).state
-        if state not in ("Expired", step.verdict.state):
+        if state not in ("Expired", step.decision.state):
             return
         subject = subject_of(image)
         try:
@@ -108,7 +108,7 @@ class Remover:
             outcome.failed.append((step, str(failure)))
             self._refused[image.key] = self._clock.monotonic() + REFUSAL_RETRY_SECONDS, str(failure)
             return
-        self._ledger.forget([image.key])
+        self._records.forget([image.key])
         self._removals.labels(step.cause).inc()
         removed = ImageRemoved(subject.name, step.trigger, step.reason, image.handler)
         self._journal.normal(subject, "ImageRemoved", removed)

@@ -60,22 +60,22 @@ class ImageReport(Struct, frozen=True, rename="camel"):
     handler: str = ""  # only where the runtime keeps a copy for each
 
     @classmethod
-    def of(cls, verdict: ImageDecision, now: float, wall: float) -> "ImageReport":
-        use = verdict.use
+    def of(cls, decision: ImageDecision, now: float, wall: float) -> "ImageReport":
+        use = decision.use
         last_used = rfc3339(wall if use.in_use else use.last_used.wall) if use.last_used else None
-        left = None if verdict.expires_at is None else max(0.0, verdict.expires_at - now)
+        left = None if decision.expires_at is None else max(0.0, decision.expires_at - now)
         return cls(
-            id=verdict.image.id,
-            names=names_of(verdict.image),
-            size_bytes=verdict.image.size,
+            id=decision.image.id,
+            names=names_of(decision.image),
+            size_bytes=decision.image.size,
             first_seen=rfc3339(use.first_seen.wall),
             last_used=last_used,
             in_use=use.in_use,
-            state=verdict.state,
-            reason=verdict.reason,
+            state=decision.state,
+            reason=decision.reason,
             expires_at=None if left is None else rfc3339(wall + left),
             expires_in_seconds=None if left is None else round(left),
-            handler=verdict.image.handler,
+            handler=decision.image.handler,
         )
 
 
@@ -102,7 +102,7 @@ class RemovalReport(Struct, frozen=True, rename="camel"):
 
     @classmethod
     def of(cls, step: ImageRemoval, error: str = "") -> "RemovalReport":
-        image = step.verdict.image
+        image = step.decision.image
         return cls(image.id, names_of(image), image.size, step.cause, step.reason, error, image.handler)
 
 

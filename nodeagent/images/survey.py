@@ -70,7 +70,7 @@ class ImageSurveyor:
         holds: ImageHolds,
         layouts: LayoutFinder,
         settings: Live[Settings],
-        ledger: ImageRecords,
+        records: ImageRecords,
     ) -> None:
         self._runtime = runtime
         self._view = view
@@ -78,7 +78,7 @@ class ImageSurveyor:
         self._holds = holds
         self._layouts = layouts
         self._settings = settings
-        self._ledger = ledger
+        self._records = records
         self._keep = KeepList(())
         self._sandbox_images: dict[str, str] = {}  # by sandbox ID; a sandbox never changes its image
         self._mounted = MountedImages(runtime, holds)
@@ -104,7 +104,7 @@ class ImageSurveyor:
 
     async def survey(self, fresh: bool = True) -> ImageSurvey:
         """Without `fresh`, the view's last listing will do: each removal is checked afresh anyway."""
-        await self._ledger.load()
+        await self._records.load()
         if not fresh:
             self._changed_keys = set()
         images = await self._runtime.images()
@@ -142,7 +142,7 @@ class ImageSurveyor:
             names = keys_of(image)
             is_run = any(name in self._containers or name in last.users.standing_keys for name in names)
             in_use = is_run or self._holds.holder(image) is not None
-            records.append(self._ledger.note(image.key, in_use, was_used=True))
+            records.append(self._records.note(image.key, in_use, was_used=True))
             for name in names:
                 self._used_lately.pop(name, None)
         return records
@@ -153,7 +153,7 @@ class ImageSurveyor:
             self._note_used(listing)
         for image in self._last.images if self._last else ():
             if self._was_used(image) or self._holder(image):
-                self._ledger.note(image.key, in_use=True, was_used=True)
+                self._records.note(image.key, in_use=True, was_used=True)
 
     def _outdate(self) -> None:
         self._is_outdated = True
@@ -163,7 +163,7 @@ class ImageSurveyor:
         self._copies = Copies(frozenset((image.id, image.handler) for image in per_handler))
         facts = tuple(self._facts(image, users) for image in images)
         self._used_lately.clear()
-        self._ledger.keep_only(image.key for image in images)
+        self._records.keep_only(image.key for image in images)
         self._is_outdated = False
         by_key = {key: image for image in images for key in keys_of(image)}
         return _Assessment(frozenset(images), by_key, users, facts, self._missing_images(images, users))
@@ -234,7 +234,7 @@ class ImageSurveyor:
 
     def _facts(self, image: Image, users: _Users) -> ImageFacts:
         protection = self._need_for(image, users)
-        use = self._ledger.note(image.key, in_use=protection is not None, was_used=self._was_used(image))
+        use = self._records.note(image.key, in_use=protection is not None, was_used=self._was_used(image))
         return ImageFacts(image, use, protection or self._rule_for(image))
 
     def _need_for(self, image: Image, users: _Users) -> Protection | None:
@@ -277,19 +277,19 @@ class ImageSurveyor:
     async def _images_of_sandboxes(self, listing: Listing, another_is_known: bool) -> set[str]:
         ids = [sandbox.id for pod in listing.pods.values() for sandbox in pod.sandboxes]
         known = {i: self._sandbox_images[i] for i in ids if i in self._sandbox_images}
-        trouble: RuntimeFailure | None = None
+        last_failure: RuntimeFailure | None = None
         for sandbox_id in (i for i in ids if i not in known):
             try:
                 known[sandbox_id] = await self._image_of_sandbox(sandbox_id)
             except Unavailable:
                 raise
             except RuntimeFailure as failure:
-                trouble = failure
+                last_failure = failure
                 if isinstance(failure, TimedOut):  # to ask again would slow every round
                     known[sandbox_id] = ""
         # One stuck sandbox must not stop collection for good, unless only it could name the image.
-        if trouble and not another_is_known and not any(known.values()):
-            raise trouble
+        if last_failure and not another_is_known and not any(known.values()):
+            raise last_failure
         self._sandbox_images = known
         return set(known.values())
 

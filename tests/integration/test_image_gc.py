@@ -75,8 +75,8 @@ def test_ages_survive_a_restart_and_a_kill(new_lab):
     lab = new_lab()
     agent = Agent(lab).start(settings={"imageMaximumGCAge": "1h"})
     first = images(agent)[BUSYBOX_IMAGE]
-    ledger = lab.path("/var/lib/kubelet/nodeagent/images.json")
-    wait_until(lambda: first["id"] in ledger.read_text(), "the ledger to be written")
+    records = lab.path("/var/lib/kubelet/nodeagent/images.json")
+    wait_until(lambda: first["id"] in records.read_text(), "the records to be written")
     for end in (agent.kill, agent.stop):
         end()
         later = images(agent.start())[BUSYBOX_IMAGE]

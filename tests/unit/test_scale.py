@@ -1,15 +1,19 @@
 """Work grows with what has changed, not with what is there. This counts; `scripts/bench scale` times."""
 
+import asyncio
 import cProfile
 import pstats
 from collections import Counter
 
 import pytest
 
+from nodeagent.cluster.pods.decoding import decode_pod
 from nodeagent.pods.manifests import decode
 from nodeagent.sim.clock import run_simulated
+from nodeagent.sim.programs import Behaviour
 from tests.support.scale import FullNode
-from tests.support.sim import World
+from tests.support.sim import World, simulated
+from tests.support.sim_cluster import PODS, api_pod, join, stored
 
 FEW, MANY, MORE = 20, 120, 4
 
@@ -71,4 +75,25 @@ def test_a_pod_costs_the_same_on_a_fuller_node(monkeypatch, in_cluster):
         assert on_many == on_few
         assert on_many["listed images"] == 0
     coming, going = large
-    assert (coming["_build"], going["_build"]) == (MORE, MORE if in_cluster else 0)
+    assert (coming["_build"], going["_build"]) == (MORE, 2 * MORE if in_cluster else 0)  # its grace ends too
+
+
+@simulated
+async def test_a_jobs_pod_takes_few_listings_and_one_decoding(world, monkeypatch):
+    agent, api = await join(world)
+    await asyncio.sleep(60)
+    built, build = [], decode._build
+    monkeypatch.setattr(decode, "_build", lambda *arguments: built.append(arguments) or build(*arguments))
+    world.runtime.behave(Behaviour(exit_after=0.5))
+    world.runtime.faults.calls.clear()
+    job = api_pod("job", restartPolicy="Never")
+    job["metadata"]["finalizers"] = ["batch.kubernetes.io/job-tracking"]
+    api.create(PODS, job)
+    await stored(api, "job", lambda status: status["phase"] == "Succeeded")
+    await asyncio.sleep(10)
+    before = agent.view("job").pod
+    api.patch(f"{PODS}/job", {"metadata": {"finalizers": None}})
+    await asyncio.sleep(10)
+    assert len(built) == 1
+    assert world.runtime.faults.calls["containers"] <= 5  # at first, and after each of its four changes
+    assert agent.view("job").pod == decode_pod(api.get(f"{PODS}/job"), before, "")[0] != before

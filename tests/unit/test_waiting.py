@@ -26,3 +26,14 @@ def test_listeners_hear_of_changes_only_and_see_the_new_value():
     for value in (1, 2, 2, 3):
         live.replace(value)
     assert seen == [2, 3]
+
+
+@simulated
+async def test_news_that_can_wait_comes_by_its_first_deadline_or_with_an_earlier_wakeup(world):
+    wakeup = Wakeup()
+    for seconds in (3, 2, 4):
+        wakeup.set_within(seconds)
+    assert (await wakeup.wait(), world.clock.elapsed()) == (True, 2)
+    wakeup.set_within(1)
+    wakeup.set()
+    assert (await wakeup.wait(), await wakeup.wait(5)) == (True, False)

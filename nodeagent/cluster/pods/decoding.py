@@ -23,7 +23,7 @@ def fingerprint(item: Json) -> tuple[bytes, bytes]:
 
 
 def _digest(value: object) -> bytes:
-    return hashlib.sha256(msgspec.json.encode(value)).digest()
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).digest()
 
 
 def with_new_bookkeeping(pod: Pod, item: Json) -> Pod | None:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import structs
 
@@ -11,7 +11,6 @@ from nodeagent.documents import KeyPath, format_path
 from nodeagent.model.quantity import parse_quantity
 from nodeagent.pods.manifests.fields import TYPES, Mapping, PodField, parts
 from nodeagent.pods.manifests.findings import MAX_PROBLEMS, Findings, quoted
-from nodeagent.pods.manifests.newer_values import FALLBACKS, Treatment, treatment
 from nodeagent.pods.manifests.scalars import scalar
 
 NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
@@ -22,6 +21,24 @@ _SYNONYMS = {("divisor", "0"): "1", ("fieldPath", "spec.host"): "spec.nodeName"}
 _EPHEMERAL = "ephemeralContainers"
 _RESTART_RULES = structs.replace(TYPES["Container"]["restartPolicyRules"], type="string", shape="one")
 _RELEASE = "Kubernetes 1.34"
+
+# What becomes of a value that kubelet 1.34 does not know, but that a newer API server lets through.
+# unset: it counts as not set. unmatched: it stays, and matches nothing. refused: the pod waits.
+Treatment = Literal["unset", "unmatched", "refused"]
+
+# The kubelet looks for the words it knows, and for any other does what is named here.
+FALLBACKS = {
+    "dnsPolicy": "ClusterFirst",
+    "fsGroupChangePolicy": "Always",
+    "imagePullPolicy": "IfNotPresent",
+    "procMount": "Default",
+    "protocol": "TCP",
+    "pullPolicy": "IfNotPresent",
+    "restartPolicy": "the default",
+    "terminationMessagePolicy": "File",
+}
+_ONLY_COMPARED = ("Toleration", "NodeSelectorRequirement", "PodOS")
+_PATHS = ("path", "relativePath")  # whoever has vouched for the pod, none may lead out of its folder
 
 
 class _Set(NamedTuple):
@@ -179,3 +196,13 @@ def _ignored(pod: Mapping, fields: list[_Set]) -> Iterator[tuple[KeyPath, str]]:
             yield path, f"{_RELEASE} has no {quoted(value)}, so {FALLBACKS[str(path[-1])]} holds."
         elif treated == "unmatched":
             yield path, f"{_RELEASE} has no {quoted(value)}, so this matches nothing."
+
+
+def treatment(type_name: str, name: str, field: PodField, value: Any) -> Treatment | None:
+    """None for a value that we know. Numbers and names of any form are passed on, as by the kubelet."""
+    is_checked = field.fate == "supported" and ("|" in field.type or field.type in _PATHS)
+    if not is_checked or value == field.default or scalar(field.type).accepts(value):
+        return None
+    if name in FALLBACKS or not (value or field.required):
+        return "unset"
+    return "unmatched" if type_name in _ONLY_COMPARED or name == "resourceName" else "refused"

@@ -15,9 +15,14 @@ from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
-from nodeagent.pods.manifests.absence import may_be_unmounted, parent_inode
 from nodeagent.pods.manifests.decode import seen_time
-from nodeagent.pods.manifests.directory import ManifestFile, Scan, is_read_alone
+from nodeagent.pods.manifests.directory import (
+    ManifestFile,
+    Scan,
+    is_read_alone,
+    may_be_unmounted,
+    parent_inode,
+)
 from nodeagent.pods.manifests.put_back import PutBack
 from nodeagent.pods.manifests.selection import ManifestReport, Selection
 from nodeagent.pods.sources import PodUpdate

@@ -354,6 +354,19 @@ async def test_watch_hints_at_loss_and_return_and_subscribes_again(server, clien
     watching.cancel()
 
 
+@pytest.mark.parametrize(("labels", "uid"), [({"nodeagent.owner": "/k"}, "u"), ({}, "")])
+async def test_removal_of_a_sandbox_hints_at_its_pod_if_that_is_an_agents(server, client, labels, uid):
+    listed = {"id": "s", "metadata": {"uid": "u"}, "labels": labels}
+    server.answers["ListPodSandbox"] = pb.ListPodSandboxResponse(items=[listed])
+    server.answers["GetContainerEvents"] = pb.ContainerEventResponse(container_id="s")
+    await client.sandboxes("u")
+    hints = []
+    watching = asyncio.create_task(client.watch(hints.append))
+    await until(lambda: len(hints) > len(EVERYTHING), within=5)
+    watching.cancel()
+    assert hints[len(EVERYTHING)] == Change("pods", uid)
+
+
 async def test_observer_polls_and_takes_no_events(server, registry, monkeypatch):
     monkeypatch.setattr(watch, "OBSERVER_PODS_PERIOD", 0.02)
     hints = []

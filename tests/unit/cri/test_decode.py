@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nodeagent.cri import api_pb2 as pb
-from nodeagent.cri import decode, decode_usage, verbose
+from nodeagent.cri import decode, verbose
 from nodeagent.cri.state import ContainerUser
 from nodeagent.cri.usage import ContainerUsage, FilesystemUsage, MemoryUsage, SandboxUsage, SwapUsage
 
@@ -75,8 +75,8 @@ def test_zeroed_or_absent_figures_are_not_reported():
         swap={"timestamp": 5},
         writable_layer={"fs_id": {"mountpoint": "/m"}, "used_bytes": ZERO, "inodes_used": ZERO},
     )
-    assert decode_usage.container(stats) == ContainerUsage("", writable_layer=FilesystemUsage(0, "/m"))
-    assert decode_usage.sandbox(pb.PodSandboxStats()) == SandboxUsage("")
+    assert decode.container_usage(stats) == ContainerUsage("", writable_layer=FilesystemUsage(0, "/m"))
+    assert decode.sandbox_usage(pb.PodSandboxStats()) == SandboxUsage("")
 
 
 def test_measured_zeros_are_kept():
@@ -89,5 +89,5 @@ def test_measured_zeros_are_kept():
     stats = pb.ContainerStats(
         memory=memory | {"available_bytes": ZERO}, swap={"timestamp": 5, "swap_usage_bytes": ZERO}
     )
-    usage = decode_usage.container(stats)
+    usage = decode.container_usage(stats)
     assert (usage.memory, usage.swap) == (MemoryUsage(5, 0, usage=9, major_page_faults=0), SwapUsage(5, 0))

@@ -1,7 +1,10 @@
 import asyncio
 
+import pytest
+
 from nodeagent.cri.errors import TimedOut
-from nodeagent.cri.state import Change, RuntimeContainer, Sandbox
+from nodeagent.cri.requests import ContainerConfig
+from nodeagent.cri.state import OWNER_LABEL, POD_UID_LABEL, Change, RuntimeContainer, Sandbox
 from nodeagent.cri.view import PodListing, RuntimeView
 from tests.support.runtime_contract import BUSYBOX, Subject
 from tests.support.sim import DAY, simulated, until
@@ -151,3 +154,89 @@ async def test_hint_during_a_listing_ends_its_reuse(world, monkeypatch):
     monkeypatch.setattr(world.runtime, "sandboxes", overtaken)
     assert not (await world.view.refresh()).pods
     assert "new" in (await world.view.recent()).pods
+
+
+async def ours(maker, uid):
+    return await maker.sandbox(uid=uid, labels={POD_UID_LABEL: uid, OWNER_LABEL: "/var/lib/kubelet"})
+
+
+def listings(world, monkeypatch):
+    """The UID that each listing of sandboxes asks for from now on; empty for all."""
+    asked, sandboxes = [], world.runtime.sandboxes
+    monkeypatch.setattr(world.runtime, "sandboxes", lambda uid="": asked.append(uid) or sandboxes(uid))
+    return asked
+
+
+@simulated
+async def test_hint_about_one_pod_lists_that_pod(world, monkeypatch):
+    maker, _ = await settled(world)
+    asked, sandbox_id = listings(world, monkeypatch), await ours(maker, "u")
+    await until(lambda: world.view.pod("u").sandboxes)
+    before = world.view.listing.value
+    await world.runtime.remove_sandbox(sandbox_id)
+    await until(lambda: not world.view.listing.value.pods)
+    assert asked == ["u", "u"]
+    assert list(before.pods) == ["u"], "a listing that someone holds never changes"
+
+
+@simulated
+async def test_claimed_pod_is_left_to_its_worker_until_the_claim_ends(world, monkeypatch):
+    maker, heard = await settled(world)
+    asked = listings(world, monkeypatch)
+    with world.view.claim("u"):
+        sandbox_id = await ours(maker, "u")
+        await asyncio.sleep(5)
+        assert (asked, heard) == ([], [Change("pods", "u")])
+        assert await world.view.refresh_pod("u") == world.view.pod("u") != PodListing()
+        assert len(heard) == 1, "the worker is not told of what it has seen itself"
+        await world.runtime.remove_sandbox(sandbox_id)
+    await until(lambda: not world.view.listing.value.pods)
+
+
+@simulated
+async def test_what_lacks_the_label_is_not_lost_by_a_listing_of_one_pod(world):
+    maker, _ = await settled(world)
+    await maker.sandbox(uid="by-hand", labels={})
+    sandbox_id, image = await ours(maker, "u"), await world.runtime.image(BUSYBOX)
+    await world.runtime.create_container(
+        sandbox_id, ContainerConfig("c", image.id), maker.configs[sandbox_id]
+    )
+    before = await world.view.refresh()
+    assert (len(before.pods["by-hand"].sandboxes), len(before.pods["u"].containers)) == (1, 1)
+    for uid in before.pods:
+        await world.view.refresh_pod(uid)
+    assert world.view.listing.value == before
+
+
+@pytest.mark.parametrize("slow_uid", ["", "u"], ids=["slow full listing", "slow listing of the pod"])
+@simulated
+async def test_older_answer_never_replaces_a_newer(world, monkeypatch, slow_uid):
+    maker, _ = await settled(world)
+    view, sandboxes, may_answer = RuntimeView(world.runtime), world.runtime.sandboxes, asyncio.Event()
+    await view.refresh()
+    await ours(maker, "other")
+
+    async def overtaken(uid=""):
+        listed = await sandboxes(uid)
+        monkeypatch.undo()
+        await may_answer.wait()
+        return listed
+
+    monkeypatch.setattr(world.runtime, "sandboxes", overtaken)
+    slow = world.start(view.refresh_pod("u") if slow_uid else view.refresh())
+    await until(lambda: world.runtime.sandboxes is not overtaken)
+    await ours(maker, "u")
+    await (view.refresh() if slow_uid else view.refresh_pod("u"))
+    may_answer.set()
+    await slow
+    assert sorted(view.listing.value.pods) == ["other", "u"]
+
+
+@simulated
+async def test_listing_of_one_pod_never_passes_for_a_recent_full_one(world):
+    maker, _ = await settled(world)
+    view = RuntimeView(world.runtime)  # it hears no hints
+    await view.refresh()
+    await ours(maker, "u"), await ours(maker, "unheard")
+    await view.refresh_pod("u")
+    assert sorted((await view.recent()).pods) == ["u", "unheard"]

@@ -221,6 +221,28 @@ async def test_a_watch_tells_of_names_that_come_and_go_in_order(files, top, watc
     assert heard[1].rename != heard[2].rename == heard[3].rename != heard[4].rename == heard[5].rename == 0
 
 
+async def test_a_watch_can_name_the_entry_that_changed(files, top):
+    files.make_directory(f"{top}/pods")
+    files.write(f"{top}/pods/a", b"")
+    heard = asyncio.Queue()
+    watch = asyncio.create_task(
+        files.watch(f"{top}/pods", lambda: heard.put_nowait("any"), 3600, entry_changed=heard.put_nowait)
+    )
+
+    async def hears(wanted, among=()):
+        while (name := await asyncio.wait_for(heard.get(), 10)) != wanted:
+            assert name in among
+
+    await hears("any")
+    files.overwrite(f"{top}/pods/a", b"new")
+    await hears("a")
+    files.rename(f"{top}/pods/a", f"{top}/pods/b")
+    await hears("b", among=["a"])
+    files.rename(f"{top}/pods", f"{top}/away")
+    await hears("any", among=["b"])
+    watch.cancel()
+
+
 async def test_waiting_for_a_disk_asks_again_until_the_condition_holds(files, top, monkeypatch):
     monkeypatch.setattr(linux_files, "DISK_POLL_SECONDS", 0.01)
     waiting = asyncio.create_task(files.wait_for_disk(top, lambda disk: bool(files.names(top))))

@@ -1,4 +1,4 @@
-"""Collection by age: restarts, reboots, clocks and the ledger."""
+"""Collection by age: restarts, reboots, clocks and the records."""
 
 import asyncio
 import re
@@ -11,7 +11,7 @@ from tests.support.images import POD, ImageParts, create_container, messages
 from tests.support.sim import DAY, HOUR, MIB, MINUTE, simulated
 
 APP = "r.example/app:1"
-LEDGER = "/var/lib/kubelet/nodeagent/images.json"
+RECORDS = "/var/lib/kubelet/nodeagent/images.json"
 
 
 def start(world):
@@ -100,12 +100,12 @@ async def test_a_jump_of_the_wall_clock_changes_nothing(world, jump):
     ids=["cut", "empty", "newer format", "altered figure"],
 )
 @simulated
-async def test_a_damaged_ledger_starts_the_ages_again(world, damage):
+async def test_damaged_records_start_the_ages_again(world, damage):
     world.runtime.preload(APP)
     parts = start(world)
     await asyncio.sleep(9 * MINUTE)
     await parts.kill()
-    world.files.put(LEDGER, damage(world.files.read(LEDGER)))
+    world.files.put(RECORDS, damage(world.files.read(RECORDS)))
     start(world)
     await goes_in(world, 10 * MINUTE)
     assert len(messages(world, "StateDamaged")) == 1
@@ -184,9 +184,9 @@ async def test_a_node_whose_images_are_all_in_use_writes_and_lists_nothing(world
     await create_container(world.runtime, world.runtime.preload(APP))
     start(world)
     await asyncio.sleep(MINUTE)
-    before = world.files.info(LEDGER), world.runtime.faults.calls["images"]
+    before = world.files.info(RECORDS), world.runtime.faults.calls["images"]
     await asyncio.sleep(30 * DAY)
-    assert (world.files.info(LEDGER), world.runtime.faults.calls["images"]) == before
+    assert (world.files.info(RECORDS), world.runtime.faults.calls["images"]) == before
 
 
 @simulated

@@ -37,8 +37,8 @@ def disk(available, capacity=1000):
     ],
 )
 def test_an_image_ages_from_its_last_use_or_else_its_first_sighting(facts, state, expires_in):
-    verdict = judge(facts, POLICY, NOW)
-    assert (verdict.state, verdict.expires_at) == (state, None if expires_in is None else NOW + expires_in)
+    decision = judge(facts, POLICY, NOW)
+    assert (decision.state, decision.expires_at) == (state, None if expires_in is None else NOW + expires_in)
 
 
 def test_without_a_maximum_age_nothing_comes_due():
@@ -72,7 +72,7 @@ def test_space_takes_the_longest_idle_first_and_counts_what_age_freed():
         image("young", seen=5, size=500),
     ]
     steps, unmet = rehearse(plan(images, goals_for([disk(120)], POLICY), POLICY, NOW))
-    order = [(step.verdict.image.id, step.cause) for step in steps]
+    order = [(step.decision.image.id, step.cause) for step in steps]
     assert (order, unmet) == ([("expired", "age"), ("idle", "space"), ("never-used", "space")], [])
     assert steps[1].reason == "/ was 88% full (high mark 85%, low mark 80%); unused for 6m40s"
 
@@ -98,9 +98,9 @@ def test_any_plan_spares_the_protected_and_young_and_takes_no_more_than_it_needs
         steps, unmet = rehearse(plan(images, goals_for([disk(available)], policy), policy, NOW))
 
         allowed = {name for name, (seen, _) in ages.items() if seen >= policy.minimum_age} - kept
-        gone = [step.verdict.image.id for step in steps]
+        gone = [step.decision.image.id for step in steps]
         assert set(gone) <= allowed and len(set(gone)) == len(gone)
-        assert {s.verdict.image.id for s in steps if s.cause == "age"} == {
+        assert {s.decision.image.id for s in steps if s.cause == "age"} == {
             name for name in allowed if 0 < policy.maximum_age <= ages[name][1]
         }
         assert [ages[name][1] for name in gone] == sorted((ages[n][1] for n in allowed), reverse=True)[
@@ -109,7 +109,7 @@ def test_any_plan_spares_the_protected_and_young_and_takes_no_more_than_it_needs
         free = available
         for step in steps:
             assert step.reason and (step.cause == "age" or (available < 160 and free < 200))
-            free += step.verdict.image.size
+            free += step.decision.image.size
             causes.add(step.cause)
         assert bool(unmet) == (available < 160 and free < 200)
         assert not unmet or set(gone) == allowed

@@ -1,6 +1,7 @@
 """What a round of collection may take over from the one before, and what it may not."""
 
 import asyncio
+import json
 
 from nodeagent.images import collector
 from tests.support.images import POD, ImageParts, create_container
@@ -64,3 +65,39 @@ async def test_round_that_finds_nothing_new_judges_nothing(world, monkeypatch):
     world.runtime.preload(NAMES[0], MIB)
     await asyncio.sleep(10)
     assert len(plans) == 1
+
+
+@simulated
+async def test_use_is_recorded_without_a_survey_and_the_image_ages_from_its_end(world):
+    parts, ids = await ageing(world)
+    world.runtime.faults.calls.clear()
+    parts.holds.want(POD, NAMES[:1])
+    await asyncio.sleep(10)
+    saved = json.loads(world.files.read("/var/lib/kubelet/nodeagent/images.json"))["data"]["images"]
+    assert [key for key in ids if saved[key].get("inUse")] == ids[:1]
+    assert world.runtime.faults.calls["images"] == 0
+    await asyncio.sleep(2 * HOUR)
+    world.runtime.faults.calls.clear()
+    parts.holds.release(POD)
+    await asyncio.sleep(10)
+    assert world.runtime.faults.calls["images"] == 0
+    await asyncio.sleep(HOUR - 11)
+    assert await left(world) == ids[:1]
+    await asyncio.sleep(10)
+    assert await left(world) == []
+
+
+@simulated
+async def test_image_that_another_still_uses_does_not_age_when_one_user_goes(world):
+    parts, ids = await ageing(world)
+    sandbox_id = await create_container(world.runtime, ids[0])
+    parts.holds.want(POD, NAMES[:1])
+    await asyncio.sleep(2 * HOUR)
+    parts.holds.release(POD)
+    await asyncio.sleep(10)
+    saved = json.loads(world.files.read("/var/lib/kubelet/nodeagent/images.json"))["data"]["images"]
+    assert saved[ids[0]]["inUse"]
+    await asyncio.sleep(2 * HOUR)
+    await world.runtime.remove_sandbox(sandbox_id)
+    await asyncio.sleep(HOUR - 1)
+    assert await left(world) == ids[:1]

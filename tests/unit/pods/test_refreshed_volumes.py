@@ -139,7 +139,7 @@ async def test_a_token_that_cannot_be_renewed_is_reported_once(world):
     token = {"projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}
     agent, api = await join(world, with_volume("web", token))
     await agent.until("web")
-    api.is_down = True
+    api.faults.outage()
     await asyncio.sleep(HOUR)
     (event,) = (event for event in agent.core.journal.events() if event.reason == "FailedMount")
     assert event.count == 1 and "token" in event.message and "connection refused" in event.message

@@ -446,3 +446,17 @@ async def test_a_file_that_hangs_keeps_its_pod_and_the_others_are_still_read(wor
     world.files.put(f"{FOLDER}/cache.yaml", text("cache"))
     await asyncio.sleep(MOMENT)
     assert len(source.lists[-1]) == 3
+
+
+@simulated
+async def test_a_link_is_read_again_when_an_entry_on_its_way_changes(world):
+    for version in "12":
+        world.files.put(f"/versions/{version}/web.yaml", text(version=version))
+    world.files.make_directory(FOLDER)
+    world.files.link("/versions/1", f"{FOLDER}/..data")
+    world.files.link("..data/web.yaml", WEB)
+    source = Source(world)
+    await settle()
+    world.files.link("/versions/2", f"{FOLDER}/..data")
+    await settle()
+    assert [[each.split()[1] for each in pods] for pods in source.history] == [["app:1"], ["app:2"]]
