@@ -16,6 +16,7 @@ class Wakeup:
     def __init__(self) -> None:
         self._event = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
+        self._due_at = 0.0
 
     def set(self) -> None:
         self._event.set()
@@ -23,10 +24,10 @@ class Wakeup:
     def set_within(self, seconds: float) -> None:
         """For news that can wait: a look that begins sooner will do for it too."""
         loop = asyncio.get_running_loop()
-        if self._timer and self._timer.when() <= loop.time() + seconds:
+        if self._timer and self._due_at <= loop.time() + seconds:
             return
         self._stop_timer()
-        self._timer = loop.call_later(seconds, self._event.set)
+        self._timer, self._due_at = loop.call_later(seconds, self._event.set), loop.time() + seconds
 
     def _stop_timer(self) -> None:
         if self._timer:
