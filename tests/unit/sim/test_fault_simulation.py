@@ -1,4 +1,4 @@
-"""The means of `scripts/faults --simulated`. Its seeds run with the integration tests."""
+"""The means of `scripts/faults --simulated`. CI runs its seeds apart from the tests."""
 
 import asyncio
 import os
@@ -12,6 +12,7 @@ from tests.support.faults.simulated.faults import Fuse
 from tests.support.faults.simulated.life import live
 from tests.support.faults.simulated.loop import AgentProcess, RepeatableLoop
 from tests.support.faults.simulated.node import NodeUnderTest
+from tests.support.faults.simulated.planted import BUGS, places_of
 from tests.support.faults.simulated.seams import FaultyHost, FaultyRuntime
 
 DIGESTS = "from tests.support.faults.simulated.life import live; print(*(live(s).digest() for s in {}))"
@@ -29,6 +30,10 @@ def test_a_seed_gives_one_trace_whatever_ran_before_and_however_strings_hash():
     )
     assert elsewhere.stdout.split() == here[::-1]
     assert len(set(here)) == len(seeds)
+
+
+def test_every_planted_bug_still_has_its_one_place_in_the_source():
+    assert [bug.name for bug in BUGS if len(places_of(bug)) != 1] == []
 
 
 def on_a_node(test):

@@ -76,6 +76,11 @@ def _without_trace(seed):
     return life, time.process_time() - began
 
 
+def _in_a_line(failure):
+    first, *rest = failure.splitlines()
+    return f"{first} {rest[-1].strip()}" if "Traceback" in failure else first
+
+
 def lives(seeds, jobs):
     """Each with the CPU time that it took."""
     gc.freeze()  # so that a collection need not walk the modules
@@ -94,7 +99,7 @@ def _run(seeds, jobs, stops_early):
         cpu, lived = cpu + seconds, lived + life.seconds
         if life.failure:
             failed.append(life.seed)
-            print(f"Seed {life.seed} FAILED: {life.failure.splitlines()[0]}", flush=True)
+            print(f"Seed {life.seed} FAILED: {_in_a_line(life.failure)}", flush=True)
             if stops_early:
                 return 1
         if number % 1000 == 0:

@@ -23,14 +23,17 @@ class Spinning(Exception):
 
 
 class _Callback:
-    __slots__ = ("args", "context", "function")
+    __slots__ = ("args", "context", "due", "function")
 
-    def __init__(self, function, args, context):
-        self.function, self.args = function, args
+    def __init__(self, function, args, context, due=None):
+        self.function, self.args, self.due = function, args, due
         self.context = contextvars.copy_context() if context is None else context
 
     def cancel(self):
         self.function = self.args = None
+
+    def when(self):
+        return self.due
 
     def cancelled(self):
         return self.function is None
@@ -100,7 +103,7 @@ class RepeatableLoop(asyncio.AbstractEventLoop):
     def call_later(self, delay, callback, *args, context=None):
         when = self._now + (delay if delay > _SHORTEST_SLEEP else _SHORTEST_SLEEP)
         heapq.heappush(
-            self._timers, (when, next(self._numbers), handle := _Callback(callback, args, context))
+            self._timers, (when, next(self._numbers), handle := _Callback(callback, args, context, when))
         )
         return handle
 

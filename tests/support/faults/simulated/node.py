@@ -35,6 +35,7 @@ class NodeUnderTest:
         self.chance = chance
         self.trace = []  # of (seconds, words)
         self.failure = ""
+        self.updating = asyncio.Lock()
         self.failed = asyncio.Event()
         self.agent = self.process = self._main = self._committed = self._plugin = None
         self._connection = None

@@ -112,7 +112,11 @@ class FaultyRuntime(_Seam):
     async def _serve(self, name, args, options, fault, delay):
         node = self._node
         boot = node.clock.boot_id
-        await asyncio.sleep(node.latency() + delay)
+        if name == "update_container":  # containerd takes these in turn
+            async with node.updating:
+                await asyncio.sleep(node.latency() + delay)
+        else:
+            await asyncio.sleep(node.latency() + delay)
         try:
             if node.clock.boot_id != boot:
                 raise TimedOut("the power was cut")
