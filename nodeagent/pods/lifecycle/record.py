@@ -140,8 +140,18 @@ class PodRecorder:
             resize_refusal=now.resize_refusal,
             resizing=now.resizing,
         )
-        # Only an outcome must survive a power cut: the pod would otherwise run again.
-        if record != self._saved and not await self._file.save(record, durable=status.finished):
+        # An outcome must survive a power cut, or the pod would run again. So must a stop of ours.
+        if record != self._saved and not await self._file.save(
+            record, durable=status.finished or _would_pass_for_success(pod, now)
+        ):
             return False
         self._saved = record
         return True
+
+
+def _would_pass_for_success(pod: Pod, now: PodState) -> bool:
+    """A container's last run was cut short, and only the record says that its exit with 0 means nothing."""
+    last_runs = (next((run for run in runs if run.has_run), None) for runs in now.instances.values())
+    return pod.spec.restart_policy != "Always" and any(
+        run and now.health_of(run).failure for run in last_runs
+    )

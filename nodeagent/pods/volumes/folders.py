@@ -101,8 +101,12 @@ async def remove_tree(host: Host, path: str) -> None:
 
 
 def _make_home(context: PodContext) -> None:
-    for folder in (context.paths.home, context.paths.volumes, context.paths.plugins):
-        context.host.files.make_directory(folder, PRIVATE_FOLDER)
+    files, paths = context.host.files, context.paths
+    files.make_directory(paths.home, PRIVATE_FOLDER)
+    if not files.info(paths.record):  # without a mark, nothing would lead back to what is set up next
+        files.write(f"{paths.record}.unsaved", b"", 0o600)
+    for folder in (paths.volumes, paths.plugins):
+        files.make_directory(folder, PRIVATE_FOLDER)
 
 
 def _make_log_folder(context: PodContext) -> None:
@@ -127,7 +131,7 @@ def _log_links(files: Files, prefix: str) -> Iterator[tuple[str, str]]:
 
 def _remove_home(files: Files, home: str) -> None:
     for name in files.names(home) if files.info(home) else ():
-        if name != RECORD_NAME:
+        if not name.startswith(RECORD_NAME):
             files.remove(f"{home}/{name}")
     files.remove(home)
 

@@ -226,7 +226,7 @@ async def test_release_drops_volumes_and_cgroup_but_keeps_logs_and_messages(worl
     for _ in range(2):
         await bench.setup.release(pod)
     assert world.host.mounts.under(paths.home) == []
-    assert world.files.names(paths.home) == ["containers", "etc-hosts"]
+    assert world.files.names(paths.home) == ["containers", "etc-hosts", "nodeagent.json.unsaved"]
     assert world.files.names(paths.logs) == ["main"]
     assert bench.cgroups.parent(pod) not in world.host.machine.cgroups
 

@@ -23,7 +23,7 @@ class Bug(NamedTuple):
 
 
 BUGS = (
-    Bug("an outcome is not flushed", "durable=status.finished", "durable=False"),
+    Bug("an outcome is not flushed", "durable=status.finished or ", "durable="),
     Bug(
         "a finished pod is forgotten at a restart",
         "failure=record.pod_failure(), finished=record.finished",

@@ -2,8 +2,11 @@
 
 import asyncio
 
+from nodeagent.sim.api.server import SimApiServer
+from nodeagent.sim.programs import Behaviour
 from tests.support.sim import simulated, until
 from tests.support.sim_agent import MANIFESTS, SimAgent, is_finished
+from tests.support.sim_cluster import MAPS, join, with_volume
 
 PODS, LOGS, LINKS = "/var/lib/kubelet/pods", "/var/log/pods", "/var/log/containers"
 JOB = {"restartPolicy": "Never", "containers": [{"command": ["true"]}]}
@@ -66,3 +69,61 @@ async def test_a_manifest_that_is_put_back_restarts_nothing_until_it_has_been_re
     recover()
     await agent.until("job")
     assert agent.messages("ManifestPutBack") == []
+
+
+@simulated
+async def test_a_pod_whose_first_record_was_refused_leaves_nothing_behind_after_a_kill(world):
+    world.host.add_disk("/var/lib/kubelet", 100)
+    agent = await SimAgent(world).start()
+    world.runtime.faults.fail("run_sandbox", times=None)
+    mount, volume = {"name": "v", "mountPath": "/v"}, {"name": "v", "emptyDir": {"medium": "Memory"}}
+    agent.add("web", containers=[{"volumeMounts": [mount]}], volumes=[volume])
+    await until(lambda: world.runtime.faults.calls["run_sandbox"])
+    assert world.host.mounts.under(PODS)
+    await agent.stop()
+    agent.remove("web")
+    await agent.start()
+    await until(lambda: not world.files.names(PODS))
+    assert world.files.names(LOGS) == []
+    assert world.host.cgroups("cgroupfs").children(("kubepods", "besteffort")) == []
+
+
+@simulated
+async def test_a_power_cut_does_not_turn_a_stop_for_a_failed_probe_into_success(world):
+    agent = await SimAgent(world).start()
+    probe = {"tcpSocket": {"port": 80}, "failureThreshold": 1}
+    agent.add("task", restartPolicy="OnFailure", containers=[{"livenessProbe": probe}])
+    await agent.until("task")
+    first = agent.process("task")
+    world.runtime.faults.fail("create_container", times=None)
+    first.behave(Behaviour(healthy=False))
+    await until(lambda: first.state == "exited")
+    await agent.stop()
+    world.runtime.reboot()
+    world.host.cut_power(world.host.checkpoint(), is_lost=lambda: True)
+    world.runtime.faults.heal()
+    agent.add("task", restartPolicy="OnFailure", containers=[{"livenessProbe": probe}])
+    await agent.start()
+    await agent.until("task", lambda status: status.container_statuses[0].restart_count == 1)
+
+
+@simulated
+async def test_an_adopted_pod_gets_a_new_config_map_that_another_pod_has_already_fetched(world):
+    api = SimApiServer(world.clock)
+    api.create(MAPS, {"metadata": {"name": "shared"}, "data": {"key": "old"}})
+    pods = (with_volume(name, {"configMap": {"name": "shared"}}) for name in ("quick", "slow"))
+    agent, _ = await join(world, *pods, api=api)
+    for name in ("quick", "slow"):
+        await agent.until(name)
+    slow, container_status = agent.process("slow"), world.runtime.container_status
+    await agent.stop()
+    api.patch(f"{MAPS}/shared", {"data": {"key": "new"}})
+
+    async def slowly(container_id):
+        await asyncio.sleep(5 * (container_id == slow.id))
+        return await container_status(container_id)
+
+    world.runtime.container_status = slowly
+    await agent.start()
+    (volume,) = (mount.host_path for mount in slow.config.mounts if mount.container_path == "/v")
+    await until(lambda: world.files.read(f"{volume}/key") == b"new")
