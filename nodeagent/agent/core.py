@@ -31,6 +31,7 @@ class Core:
     """For the builder and whoever runs the agent. No part is ever given this."""
 
     settings: Live[Settings]
+    is_in_cluster: bool
     node: Live[Node]
     journal: Journal
     registry: CollectorRegistry
@@ -69,6 +70,7 @@ async def build_core(settings: Live[Settings], seams: Seams) -> tuple[Core, Duti
     is_in_cluster = seams.api is not None or bool(settings.value.cluster.kubeconfig)
     core = Core(
         settings=settings,
+        is_in_cluster=is_in_cluster,
         node=node,
         journal=journal,
         registry=registry,

@@ -61,12 +61,12 @@ class NodeFolders:
         root = self._root
         try:
             disk = await self._host.offload_at(root, self._host.files.disk, root)
-            trouble = "is read-only" if disk.read_only else ""
+            complaint = "is read-only" if disk.read_only else ""
         except OSError as error:
-            trouble = f"cannot be used ({error.strerror})"
-        self.fault = trouble and f"{root} {trouble}"
-        if trouble:
-            return [Problem(f"{trouble}, {_LOST}", "Repair that disk; running containers go on.", root)]
+            complaint = f"cannot be used ({error.strerror})"
+        self.fault = complaint and f"{root} {complaint}"
+        if complaint:
+            return [Problem(f"{complaint}, {_LOST}", "Repair that disk; running containers go on.", root)]
         if disk.inodes and not disk.inodes_free:
             remedy = "Remove files, or set a threshold on nodefs.inodesFree so that eviction does."
             return [Problem("has no free inodes, so no container can start or restart", remedy, root)]

@@ -90,8 +90,8 @@ async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
     contexts = PodContexts(host, settings, node, view.info, cgroups, references)
     puller = ImagePuller(runtime, host, core.holds, settings, clock, journal, core.registry)
     secrets = PullSecrets(references, journal)
-    classes = RuntimeClasses(core.runtime_classes, runtime, view, settings)
-    device_hooks, device_duties = await _build_devices(core, seams, inventory)
+    classes = RuntimeClasses(core.runtime_classes, runtime, view, settings, core.is_in_cluster)
+    device_setup, device_admission, device_duties = await _build_devices(core, seams, inventory)
     for checked in (core.runtime_classes, core.conditions):
         checked.subscribe(manager.reconsider)
     hooks = (
@@ -100,9 +100,10 @@ async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
         *volume_hooks(contexts),
         EphemeralContainers(settings),
         classes,
-        *device_hooks,
+        device_setup,
         ImageVolumes(puller, secrets, view, settings),
         UserNamespaces(classes, runtime, view, host, settings, journal),  # after all that add mounts
+        device_admission,  # what the node cannot do is named before a device that may yet come
         *membership.hooks,
         cgroups,  # released first, since a stray process could go on using a volume or a device
     )
@@ -157,7 +158,7 @@ def _worker_factory(
             wakeup=wakeup,
             observer=Observer(runtime, host, clock, logs, owner, paths, known, view, wakeup),
             health=health,
-            prober=Prober(handlers, settings, clock, journal, metrics, health.probed),
+            prober=Prober(handlers, core.is_in_cluster, clock, journal, metrics, health.probed),
             runner=StepRunner(executor, view, clock, journal, metrics, wake),
             recorder=PodRecorder(record_file(host, journal, paths.record), clock, record),
             reporter=reporter,
@@ -199,7 +200,7 @@ def _build_sync_loop(
 
 async def _build_devices(
     core: Core, seams: Seams, inventory: DeviceInventory
-) -> tuple[tuple[PodHook, ...], Duties]:
+) -> tuple[DeviceSetup, DeviceAdmission, Duties]:
     settings, journal, manager, host = core.settings.value, core.journal, core.manager, seams.host
     checkpoint = DeviceCheckpoint(host, journal, settings.state_dir, seams.clock.boot_id)
     await checkpoint.load()
@@ -208,19 +209,24 @@ async def _build_devices(
     admission = DeviceAdmission(
         manager, inventory, checkpoint, seams.runtime, core.view, core.settings, journal
     )
-    hooks = admission, DeviceSetup(manager, inventory, checkpoint, admission.recovered, core.view, journal)
+    setup = DeviceSetup(manager, inventory, checkpoint, admission.recovered, core.view, journal)
     duties = Duties({"devices": admission.run, "device-grace": inventory.run})
     if (sockets := seams.plugins) is None:
-        return hooks, duties
+        return setup, admission, duties
     registration = RegistrationServer(settings.root_dir, inventory, sockets, host, journal)
     handlers = {DEVICE_PLUGIN: DevicePluginHandler(inventory, sockets)}
     registry = PluginRegistry(settings.root_dir, handlers, sockets, host, journal)
     lister = PodResources(manager.pods, inventory, checkpoint, core.settings, sockets, host, journal)
-    return hooks, duties + Duties(
-        {
-            "plugin-registration": registration.run,
-            "plugin-discovery": registry.run,
-            "pod-resources": lister.run,
-        },
-        (lambda: [*registration.server.problems, *registry.problems, *lister.server.problems],),
+    return (
+        setup,
+        admission,
+        duties
+        + Duties(
+            {
+                "plugin-registration": registration.run,
+                "plugin-discovery": registry.run,
+                "pod-resources": lister.run,
+            },
+            (lambda: [*registration.server.problems, *registry.problems, *lister.server.problems],),
+        ),
     )

@@ -92,6 +92,7 @@ def build_routes(
             pressure,
             views,
             warnings,
+            core.is_in_cluster,
             membership.failing_calls,
         ),
         *pod_routes(name, views, view, pods.manifests),

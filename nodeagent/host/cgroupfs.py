@@ -9,6 +9,7 @@ import time
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, cgroup_path
 from nodeagent.host.descriptors import opened
+from nodeagent.host.seam import RemediedError
 
 _REMOVAL_SECONDS = 10.0
 _CONTROLLERS = ("cpu", "cpuacct", "memory", "pids")  # the OCI runtime adds the others that it wants
@@ -49,7 +50,7 @@ class CgroupfsDriver:
             if error.errno != errno.EBUSY:
                 raise
             reason = "a cgroup that holds processes cannot have limited children; move them into a child"
-            raise OSError(errno.EBUSY, reason, self._tree.directory("", path)) from None
+            raise RemediedError(errno.EBUSY, reason, self._tree.directory("", path)) from None
 
 
 def own_path(name: CgroupName, path: str) -> str:

@@ -31,6 +31,10 @@ class PathHung(OSError):
         super().__init__(errno.ETIMEDOUT, "it does not answer; is a mount on the way to it hung?", path)
 
 
+class RemediedError(OSError):
+    """Its message ends in a remedy of its own, so the usual one for its errno does not apply."""
+
+
 class HungPath(Struct, frozen=True):
     path: str
     seconds: float  # since work on it last moved

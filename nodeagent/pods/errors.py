@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
+from nodeagent.host.seam import RemediedError
 from nodeagent.model.causes import StepFailed
 
 MOUNT_FAILED = "FailedMount"
@@ -81,5 +82,5 @@ async def attempt_all(jobs: Iterable[Job]) -> None:
 
 def _describe(error: OSError) -> str:
     text = ": ".join(str(part) for part in (error.filename, error.strerror) if part) or str(error)
-    remedy = _REMEDIES.get(error.errno)
+    remedy = None if isinstance(error, RemediedError) else _REMEDIES.get(error.errno)
     return f"{text}; {remedy}" if remedy else text

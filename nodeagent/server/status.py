@@ -44,6 +44,7 @@ def status_routes(
     pressure_control: PressureControl,
     pods: Callable[[], Sequence[PodView]],
     warnings: Callable[[], Iterable[Problem]],
+    is_in_cluster: bool,
     cluster_problems: Callable[[], Iterable[Problem]],
 ) -> list[web.RouteDef]:
     async def status(_: web.Request) -> web.Response:
@@ -72,7 +73,7 @@ def status_routes(
             stats=_stats(snapshot),
             pods=_counts(pods(), view),
             pressure=pressure,
-            cluster=cluster if cluster.kubeconfig else None,
+            cluster=cluster if is_in_cluster else None,
             warnings=tuple(warnings()),
         )
         return json_response(answer)

@@ -41,8 +41,6 @@ class SimAgent:
         """`api` is a SimApiServer to join, and `seams` are further fields of Seams."""
         self.world, self.runtime, self.api, self._random = world, world.runtime, api, Random(seed)
         self._seams = {"children": SimChildProcesses()} | seams
-        if api and not world.settings.value.cluster.kubeconfig:
-            world.configure(cluster={"kubeconfig": "simulated"})
         world.files.make_directory(MANIFESTS)
         world.configure(pods={"static_path": MANIFESTS})
         self.runtime.preload(IMAGE)

@@ -22,12 +22,14 @@ class RuntimeClasses(PodHook):
         runtime: RuntimeReader,
         view: RuntimeView,
         settings: Live[Settings],
+        is_in_cluster: bool,
     ) -> None:
         """`handlers` is by class name, and None until the API server has listed them."""
         self._handlers = handlers
         self._runtime = runtime
         self._view = view
         self._settings = settings
+        self._is_in_cluster = is_in_cluster
 
     def handler_of(self, pod: Pod) -> str | None:
         """Empty for the default one. None if its class is not known."""
@@ -36,7 +38,7 @@ class RuntimeClasses(PodHook):
 
     async def admit(self, pod: Pod) -> Rejection | None:
         """In a cluster the class may yet come, so there the pod waits for its sandbox, as in the kubelet."""
-        if self.handler_of(pod) is None and not self._settings.value.cluster.kubeconfig:
+        if self.handler_of(pod) is None and not self._is_in_cluster:
             return refusal(self._why_unknown(pod.spec.runtime_class_name))
         return None
 
@@ -66,7 +68,7 @@ class RuntimeClasses(PodHook):
         return replace(config, mounts=tuple(replace(m, recursive_read_only=False) for m in config.mounts))
 
     def _why_unknown(self, name: str) -> str:
-        if not self._settings.value.cluster.kubeconfig:
+        if not self._is_in_cluster:
             return (
                 f"runtimeClassName: only an API server can say which handler {name} stands for. Start the"
                 " agent with --kubeconfig, or remove the field and set containerd's default_runtime_name."

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable, Iterator
 
 from msgspec import structs
 
-from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
@@ -17,7 +16,6 @@ from nodeagent.pods.lifecycle.handlers import Handlers, ProbeTarget, Unanswerabl
 from nodeagent.pods.lifecycle.health import ProbeResult
 from nodeagent.pods.lifecycle.metrics import PodMetrics
 from nodeagent.pods.lifecycle.state import Health, Instance, PodState
-from nodeagent.waiting import Live
 
 # Extra tries of a readiness probe, in seconds after it may first run. Their failures do not count;
 # without them a server that needs 50 ms to listen would wait a whole period to be called ready.
@@ -29,14 +27,14 @@ class Prober:
     def __init__(
         self,
         handlers: Handlers,
-        settings: Live[Settings],
+        is_in_cluster: bool,
         clock: Clock,
         journal: Journal,
         metrics: PodMetrics,
         report: Callable[[ProbeResult], None],
     ) -> None:
         self._handlers = handlers
-        self._settings = settings
+        self._is_in_cluster = is_in_cluster
         self._clock = clock
         self._journal = journal
         self._metrics = metrics
@@ -48,8 +46,7 @@ class Prober:
         """Have exactly those probes running that the pod's state calls for."""
         self._ip = ip  # that of a pod on the node's network can change
         # A kubelet without a cluster knows no address for such a pod, and probes it on loopback.
-        is_alone = not self._settings.value.cluster.kubeconfig
-        loopback = "127.0.0.1" if pod.spec.host_network and (is_alone or not ip) else ""
+        loopback = "127.0.0.1" if pod.spec.host_network and not (self._is_in_cluster and ip) else ""
         wanted = set()
         for container in (*pod.spec.all_containers(), *pod.spec.ephemeral_containers):
             instance = now.latest(container.name)

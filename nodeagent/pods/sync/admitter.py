@@ -1,6 +1,7 @@
 """Whether a pod starts now, waits or is refused, and whether a running one gets a new size."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
@@ -24,6 +25,8 @@ from nodeagent.waiting import Live
 NAME_TAKEN = "NameTaken"
 RESIZE_GATE = "InPlacePodVerticalScaling"
 HOOK_SECONDS = 2
+
+log = logging.getLogger(__name__)
 
 
 class Obstacle(Struct, frozen=True):
@@ -187,6 +190,10 @@ class Admitter:
             await _in_time(hook, call, pod)
         except _HookLate as late:
             self._journal.warning(pod.subject(), "FailedSync", f"Its reservations may be wrong: {late}")
+        except Exception as error:  # a fault of ours, which must not take down the other hooks and pods
+            log.exception("%s failed on %s", type(hook).__name__, pod.subject())
+            message = f"Its reservations may be wrong: {type(hook).__name__} fails with {error!r}"
+            self._journal.warning(pod.subject(), "FailedSync", f"{message}. Report this as a bug.")
 
     def _staying(self) -> list[PodWorker]:
         return [worker for worker in self._active.values() if not worker.is_ending]

@@ -305,6 +305,7 @@ class SyncLoop:
         await self._admitter.settle()
 
     async def _consider(self, pod: Pod) -> None:
+        self._deadlines.pop(pod.uid, None)  # first, or after a fault one that has passed would stay due
         earlier = self._manager.held_back.get(pod.uid)
         if earlier and earlier.status.finished and not pod.is_static:  # in a cluster, Failed is final
             self._manager.hold_back(PodView(pod, earlier.status, is_held_back=True, failure=earlier.failure))
@@ -338,7 +339,6 @@ class SyncLoop:
         )
         view = held_back_view(pod, rejection, before, around)
         status = view.status
-        self._deadlines.pop(pod.uid, None)
         if not status.finished and (deadline := deadline_of(pod, status.start_time)) is not None:
             self._deadlines[pod.uid] = deadline
         announce_rejection(self._journal, pod, rejection, before, status)

@@ -105,6 +105,14 @@ async def test_a_static_pod_waits_for_its_plugin_and_for_health_and_says_why(wor
 
 
 @simulated
+async def test_what_the_node_cannot_do_is_named_before_a_device_that_may_yet_come(world):
+    world.configure(gates=frozenset())
+    agent = await DeviceAgent(world).start()
+    agent.add("web", hostUsers=False, containers=[asking()])
+    assert (await agent.until("web", lambda status: status.reason)).reason == "UnsupportedFeature"
+
+
+@simulated
 async def test_pods_that_come_at_once_share_nothing_whatever_the_plugin_advises(world):
     agent = await DeviceAgent(world).start()
     (await agent.plug("abc")).preferred = ("c", "c", "unheard-of")

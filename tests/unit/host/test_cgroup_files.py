@@ -1,7 +1,10 @@
 """cgroup v2 and systemd, which the machine that runs the tests may lack, against a kubelet's values."""
 
+import errno
+
 import pytest
 
+from nodeagent.host import cgroupfs
 from nodeagent.host.cgroup_stats import read_swap, read_usage
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import (
@@ -14,6 +17,7 @@ from nodeagent.host.cgroup_values import (
 )
 from nodeagent.host.cgroupfs import CgroupfsDriver, cpu_weight
 from nodeagent.host.systemd_slices import slice_properties
+from nodeagent.pods.errors import SetupError, failing_as
 
 MEMORY_STAT = "anon 1000\nfile 500\ninactive_file 300\npgfault 9\npgmajfault 2\n"
 
@@ -62,6 +66,16 @@ def test_cgroupfs_hands_down_controllers_and_writes_the_limits(tree, tmp_path):
     CgroupfsDriver(tree).ensure(("pod",), CgroupLimits(512, 50000, memory=64 << 20))
     assert {name: (tmp_path / "pod" / name).read_text() for name in wanted} == wanted
     assert (tmp_path / "cgroup.subtree_control").read_text() == "+memory +pids"
+
+
+def test_a_cgroup_that_holds_processes_is_given_one_remedy(tree, tmp_path, monkeypatch):
+    def busy(*_):
+        raise OSError(errno.EBUSY, "Device or resource busy")
+
+    monkeypatch.setattr(cgroupfs, "_write", busy)
+    fill(tmp_path, {"cgroup.controllers": "cpu\n", "cgroup.subtree_control": ""})
+    with pytest.raises(SetupError, match=r"; move them into a child$"), failing_as("Failed", ""):
+        CgroupfsDriver(tree).ensure(("pod",), CgroupLimits())
 
 
 @pytest.mark.parametrize("name", [(), ("",), ("kubepods", ".."), ("a/..",)])

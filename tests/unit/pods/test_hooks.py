@@ -127,6 +127,37 @@ async def test_a_hook_that_hangs_in_admission_costs_only_its_pod(world, hooks, c
 
 
 @simulated
+async def test_a_hook_that_raises_in_unreserve_costs_no_other_hook_or_pod(world, hooks):
+    async def crash():
+        raise KeyError("surprise")
+
+    hooks.b.acts["unreserve"] = crash
+    agent = await SimAgent(world).start()
+    agent.add("odd", restartPolicy="Never", containers=[container(command=["true"])])
+    await until(lambda: ("odd", "a.unreserve") in hooks.calls)
+    assert "surprise" in agent.messages("FailedSync")[0]
+    agent.add("web")
+    await agent.until("web")
+
+
+@simulated
+async def test_a_hook_that_raises_after_a_pods_deadline_sets_off_no_busy_loop(world, hooks):
+    crashes = []
+
+    async def wait_then_crash():
+        if agent.status("odd") and len(crashes) < 100:
+            crashes.append(world.clock.monotonic())
+            raise KeyError("surprise")
+        return Rejection("", "Not yet", lasting=False)
+
+    hooks.b.acts["admit"] = wait_then_crash
+    agent = await SimAgent(world).start()
+    agent.want(api_pod("odd", activeDeadlineSeconds=30))
+    await asyncio.sleep(MINUTE)
+    assert 0 < len(crashes) < 10
+
+
+@simulated
 async def test_a_pod_that_is_removed_while_a_hook_thinks_is_not_started(world, hooks):
     agent = await SimAgent(world).start()
 

@@ -7,6 +7,7 @@ from nodeagent.pods.resources import pod_cgroup_limits, pod_requests, sandbox_re
 from tests.support.pods import container, make_pod
 from tests.support.sim import MIB, simulated, until
 from tests.support.sim_agent import SimAgent, is_finished, is_held_back
+from tests.support.sim_cluster import join
 
 OVERHEAD = {"cpu": "100m", "memory": "16Mi"}
 
@@ -54,6 +55,14 @@ async def test_class_without_a_cluster_is_refused(world):
     agent.add("web", runtimeClassName="crun")
     assert "--kubeconfig" in (await agent.until("web", is_held_back)).message
     assert await world.runtime.sandboxes() == []
+
+
+@simulated
+async def test_a_node_with_an_api_server_and_no_kubeconfig_waits_for_the_class(world):
+    agent, _ = await join(world)
+    agent.add("web", runtimeClassName="fast")
+    await until(lambda: any('"fast" not found' in each for each in agent.messages("FailedCreatePodSandBox")))
+    assert not is_held_back(agent.status("web"))
 
 
 @simulated

@@ -8,6 +8,7 @@ from nodeagent.host.network import BadHost, HttpAnswer, PlainAnswer
 from nodeagent.sim.network import SimNetwork
 from tests.support.sim import simulated, until
 from tests.support.sim_agent import SimAgent
+from tests.support.sim_cluster import join
 
 PROBE = {"httpGet": {"port": 80}, "periodSeconds": 1, "failureThreshold": 1}
 HEADERS = [{"name": "authorization", "value": "secret"}, {"name": "Cookie", "value": "c"}]
@@ -97,6 +98,15 @@ async def test_without_a_cluster_a_pod_on_the_nodes_network_may_listen_on_loopba
     await agent.until("host")
     await until(lambda: agent.messages("Unhealthy"))
     assert not agent.status("own").holds("Ready")
+
+
+@simulated
+async def test_in_a_cluster_even_without_a_kubeconfig_it_is_probed_on_the_nodes_address_only(world, serve):
+    asked = serve(lambda request: ConnectionRefusedError("no"))
+    agent, _ = await join(world)
+    agent.add("host", hostNetwork=True, containers=[{"readinessProbe": PROBE}])
+    await until(lambda: agent.messages("Unhealthy"))
+    assert {request.host for request in asked} == {agent.core.node.value.ips[0]}
 
 
 @pytest.mark.parametrize("has_status", [True, False])
