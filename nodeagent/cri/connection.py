@@ -39,7 +39,7 @@ _VAGUE = (grpc.StatusCode.UNKNOWN, grpc.StatusCode.CANCELLED, grpc.StatusCode.DE
 _LONGEST_SOCKET_PATH = 107
 _PING_SECONDS = 2
 _TOO_LARGE = re.compile(r"message (?:after decompression )?larger than max(?: \((\d+) vs)?")  # grpc's words
-_STARTING = "server is not initialized yet"  # containerd listens before CRI is up, and says so as Unknown
+_STARTING = "server is not initialized yet"  # containerd listens before CRI is up, and begins an error so
 
 
 def target(socket_path: str) -> str:
@@ -124,12 +124,14 @@ class CriConnection:
         try:  # the channel's state may lag behind a connection that has just closed
             await self._methods["Version"](VersionRequest(), timeout=_PING_SECONDS)
         except grpc.aio.AioRpcError as error:
-            return error.code() != grpc.StatusCode.UNAVAILABLE and error.details() != _STARTING
+            return error.code() != grpc.StatusCode.UNAVAILABLE and not (error.details() or "").startswith(
+                _STARTING
+            )
         return True
 
     async def _failure(self, method: str, error: grpc.aio.AioRpcError) -> RuntimeFailure:
         code, text = error.code(), error.details() or error.code().name
-        if text == _STARTING or (code == grpc.StatusCode.UNAVAILABLE and not await self._answers()):
+        if text.startswith(_STARTING) or (code == grpc.StatusCode.UNAVAILABLE and not await self._answers()):
             where = f"at {self._endpoint}: {self._cause(text)}"
             if self._only_images:
                 return RuntimeFailure(f"cannot reach the image service {where}")
@@ -150,7 +152,7 @@ class CriConnection:
         return RuntimeFailure(text)
 
     def _cause(self, text: str) -> str:
-        if text == _STARTING:
+        if text.startswith(_STARTING):
             return "it is still starting"
         if self._path_is_too_long:
             return f"a socket's path cannot be longer than {_LONGEST_SOCKET_PATH} bytes"

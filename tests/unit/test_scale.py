@@ -70,8 +70,8 @@ async def costs(monkeypatch, in_cluster, pods):
 def test_a_pod_costs_the_same_on_a_fuller_node(monkeypatch, in_cluster):
     small, large = (run_simulated(costs(monkeypatch, in_cluster, pods)) for pods in (FEW, MANY))
     for on_few, on_many in zip(small, large, strict=True):
-        # Only the search for a pod's log links, in a folder that all share, costs a call for each pod there.
-        assert on_many.pop("function calls") - on_few.pop("function calls") < 2 * MORE * (MANY - FEW)
+        # One call for each pod that is there, at each change, would be too many.
+        assert on_many.pop("function calls") - on_few.pop("function calls") < MORE * (MANY - FEW)
         assert on_many == on_few
         assert on_many["listed images"] == 0
     coming, going = large

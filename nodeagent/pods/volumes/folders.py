@@ -1,7 +1,9 @@
 """A pod's folders and mounts, whatever its volumes. Taking them down needs no free space and no spec."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
 from posixpath import dirname
 
 from nodeagent.host.seam import Files, Host
@@ -123,9 +125,10 @@ def _remove_log_links(files: Files, paths: PodPaths) -> None:
 
 def _log_links(files: Files, prefix: str) -> Iterator[tuple[str, str]]:
     """Each with its target."""
-    for name in files.names(CONTAINER_LINKS) if files.info(CONTAINER_LINKS) else ():
+    names = files.names(CONTAINER_LINKS) if files.info(CONTAINER_LINKS) else []
+    for name in takewhile(lambda name: name.startswith(prefix), names[bisect_left(names, prefix) :]):
         link = f"{CONTAINER_LINKS}/{name}"
-        if name.startswith(prefix) and (found := files.info(link, follow=False)) and found.kind == "link":
+        if (found := files.info(link, follow=False)) and found.kind == "link":
             yield link, files.link_target(link)
 
 
