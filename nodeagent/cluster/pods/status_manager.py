@@ -177,6 +177,8 @@ class StatusManager:
     async def _send_status(self, stored: ApiPod, view: PodView) -> None:
         if not view.is_held_back and self._manager.state_of(view.pod.uid) is None:
             return  # a guess: the runtime has yet to be asked
+        if view.terminating and not view.pod.spec.containers:
+            return  # it stands in for a pod whose record is lost, and would pass for one that has succeeded
         theirs, spec = msgspec.json.decode(stored.status_json), view.pod.spec
         patch = status_patch(allowed_after(view.status, theirs, spec), theirs)
         if self._defers(stored.name, view.status, patch):

@@ -5,16 +5,17 @@ from collections.abc import AsyncIterator
 from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.usage import MemoryUsage
 from nodeagent.journal import Journal
-from nodeagent.model.pod import Pod
+from nodeagent.model.pod import Container, Pod
 from nodeagent.model.quantity import format_bytes
 from nodeagent.pods.errors import SetupError
 from nodeagent.pods.lifecycle import resize
-from nodeagent.pods.lifecycle.state import PodState
+from nodeagent.pods.lifecycle.state import Instance, PodState
 from nodeagent.pods.lifecycle.steps import Resized
 from nodeagent.pods.resources import container_limits, pod_memory_limit
 from nodeagent.pods.setup.pod_setup import PodSetup
 
 STATS_TIMEOUT = 10
+_RESIZED = ("cpu_shares", "cpu_quota", "memory_limit")
 
 
 class Resizer:
@@ -25,13 +26,30 @@ class Resizer:
         """The pod's cgroup grows before its containers do, and shrinks after them."""
         await self._check_memory_fits(pod, now)
         await self._setup.resize(resize.widest(pod, now))
-        for container, run in resize.containers_behind(pod.spec, now):
+        behind = resize.containers_behind(pod.spec, now)
+        for container, run in behind:
             await self._runtime.update_container(
                 run.id, await self._setup.container_resources(pod, container)
             )
             yield Resized(run.id, container.resources)
+        for container in pod.spec.all_containers():
+            if (last := now.latest(container.name)) and last.is_alive and (container, last) not in behind:
+                await self._undo_unseen_update(pod, container, last)
         await self._setup.resize(pod)
         self._journal.normal(pod.subject(), "ResizeCompleted", "Pod resize completed")
+
+    async def _undo_unseen_update(self, pod: Pod, container: Container, run: Instance) -> None:
+        """A call may have timed out yet succeeded, for a size that has been taken back since."""
+        actual = (await self._runtime.container_status(run.id)).resources
+        wanted = await self._setup.container_resources(pod, container)
+        # The runtime leaves alone a value that is asked for as 0.
+        if not actual or all(getattr(wanted, name) in (0, getattr(actual, name)) for name in _RESIZED):
+            return
+        if 0 < wanted.memory_limit < actual.memory_limit:
+            usage = await self._runtime.sandbox_usage(run.sandbox_id, STATS_TIMEOUT)
+            used = next((each.memory for each in usage.containers if each.id == run.id), None)
+            _require_room(f"container {container.name}", used, wanted.memory_limit)
+        await self._runtime.update_container(run.id, wanted)
 
     async def _check_memory_fits(self, pod: Pod, now: PodState) -> None:
         """Under cgroup v2 the kernel meets a limit below current use by killing."""

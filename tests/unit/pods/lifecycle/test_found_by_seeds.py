@@ -2,11 +2,13 @@
 
 import asyncio
 
+from nodeagent.config.gates import enabled_gates
 from nodeagent.sim.api.server import SimApiServer
 from nodeagent.sim.programs import Behaviour
-from tests.support.sim import simulated, until
+from tests.support.sim import MIB, simulated, until
 from tests.support.sim_agent import MANIFESTS, SimAgent, is_finished
-from tests.support.sim_cluster import MAPS, join, with_volume
+from tests.support.sim_cluster import MAPS, api_pod, join, stored, with_volume
+from tests.support.sim_cluster import PODS as API_PODS
 
 PODS, LOGS, LINKS = "/var/lib/kubelet/pods", "/var/log/pods", "/var/log/containers"
 JOB = {"restartPolicy": "Never", "containers": [{"command": ["true"]}]}
@@ -127,3 +129,40 @@ async def test_an_adopted_pod_gets_a_new_config_map_that_another_pod_has_already
     await agent.start()
     (volume,) = (mount.host_path for mount in slow.config.mounts if mount.container_path == "/v")
     await until(lambda: world.files.read(f"{volume}/key") == b"new")
+
+
+@simulated
+async def test_a_resize_that_timed_out_yet_succeeded_is_undone_when_it_is_taken_back(world):
+    def resize(memory):
+        pod = api.get(f"{API_PODS}/web")
+        pod["spec"]["containers"][0]["resources"]["limits"]["memory"] = memory
+        api.replace(f"{API_PODS}/web", pod)
+
+    world.configure(gates=enabled_gates({}))
+    agent, api = await join(
+        world, api_pod("web", containers=[{"resources": {"limits": {"memory": "100Mi"}}}])
+    )
+    await agent.until("web")
+    process = agent.process("web")
+    world.runtime.faults.time_out("update_container")
+    resize("200Mi")
+    await until(lambda: process.config.resources.memory_limit == 200 * MIB)
+    resize("100Mi")
+    await until(lambda: process.config.resources.memory_limit == 100 * MIB)
+
+
+@simulated
+async def test_a_removed_static_pod_whose_record_is_lost_is_not_shown_as_succeeded(world):
+    agent, api = await join(world)
+    agent.add("web")
+    await until(lambda: api.get(f"{API_PODS}/web-node"))
+    await stored(api, "web-node", lambda status: status["phase"] == "Running")
+    uid, phases = agent.view("web").pod.uid, []
+    await agent.stop()
+    agent.remove("web")
+    world.files.put(f"{PODS}/{uid}/nodeagent.json", "")
+    world.runtime.behave(Behaviour(stop_seconds=5))
+    api.subscribe(lambda write: write.resource == "pods" and write.new and phases.append(write.new["status"]))
+    await agent.start()
+    await until(lambda: not api.get(f"{API_PODS}/web-node"))
+    assert {status["phase"] for status in phases} <= {"Running"}
