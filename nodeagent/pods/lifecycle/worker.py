@@ -215,8 +215,12 @@ class PodWorker:
     def _tidy_what_is_recorded(
         self, step: steps.Tidy, pod: Pod, now: Situation, tasks: asyncio.TaskGroup
     ) -> None:
-        """Until its end is in the record, only the dead container keeps finished work from running again."""
-        needed = [run for run in rules.final_runs(pod.spec, now) if not self._recorder.holds(run)]
+        """Until its end is in the record, only the dead container keeps finished work from running again.
+
+        A finished pod's goes all the same as the last resort before an eviction: that makes room to write.
+        """
+        unrecorded = (run for run in rules.final_runs(pod.spec, now) if not self._recorder.holds(run))
+        needed = [run for run in unrecorded if not (now.finished and run.id in now.discarded)]
         if not needed:
             self._runner.launch(step, pod, now, tasks)
         elif spare := tuple(run for run in step.instances if run not in needed):
