@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import os
 
 import pytest
 
+from nodeagent.host.seam import Disk
 from nodeagent.lab.blueprint import SNAPSHOTS
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.host import SimHost
@@ -97,6 +99,15 @@ class LabSpace:
 
     def __init__(self, lab):
         self._lab, self._space = lab, RealSpace()
+
+    def disk(self, path):
+        """Its mount point cannot be looked for from outside the lab."""
+        inside = self._lab.path(path)
+        disk = os.statvfs(inside)
+        sizes = (
+            blocks * disk.f_frsize for blocks in (disk.f_blocks, disk.f_bavail, disk.f_blocks - disk.f_bfree)
+        )
+        return Disk(inside.stat().st_dev, path, *sizes, disk.f_files, disk.f_ffree)
 
     def __getattr__(self, operation):
         return lambda path, *rest: getattr(self._space, operation)(str(self._lab.path(path)), *rest)

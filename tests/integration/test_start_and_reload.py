@@ -54,5 +54,5 @@ def test_an_observer_that_cannot_lock_names_the_flag_that_moves_the_lock(lab):
     flags = ("--config-dir", DROP_INS, "--observe-only", "--state-dir", "/etc/kubernetes/file")
     refused = lab.run(*NODEAGENT, *flags, check=False)
     assert refused.returncode == 1
-    assert "/etc/kubernetes/file/lock: cannot be locked" in refused.stderr
+    assert "/etc/kubernetes/file: cannot be locked: File exists" in refused.stderr
     assert "or choose another --state-dir." in refused.stderr
