@@ -97,18 +97,25 @@ class StatusManager:
         if view := self._manager.view(uid):
             self._note_if_static(view.pod)
             self.look_at(_name(view.pod))
-        elif name := self._static_names.pop(uid, None):
-            del self._static_uids[name][uid]
-            if not self._static_uids[name]:
-                del self._static_uids[name]
-            self.look_at(name)
+        elif uid in self._static_names:
+            self._forget_static(uid)
         elif name := self._cache.name_of(uid):
             self.look_at(name)
 
     def _note_if_static(self, pod: Pod) -> None:
+        name = _name(pod)
+        if self._static_names.get(pod.uid, name) != name:  # a manifest may fix its UID, and change its name
+            self._forget_static(pod.uid)
         if pod.is_static:
-            name = self._static_names.setdefault(pod.uid, _name(pod))
+            self._static_names[pod.uid] = name
             self._static_uids.setdefault(name, {})[pod.uid] = None
+
+    def _forget_static(self, uid: str) -> None:
+        name = self._static_names.pop(uid)
+        del self._static_uids[name][uid]
+        if not self._static_uids[name]:
+            del self._static_uids[name]
+        self.look_at(name)
 
     async def _sync_pod(self, name: Name) -> bool:
         stored = self._cache.get(name)
@@ -161,8 +168,12 @@ class StatusManager:
                 self.look_at(name)
         elif static and is_true_to(mirror, static, node):
             await self._send_status(mirror, static)
-        elif static or (self._manager.settled.is_set() and not self._manager.view(mirror.mirrors or "")):
+        elif static or (self._manager.settled.is_set() and self._is_orphan(mirror)):
             await self._delete(mirror)  # the watch will say when the name is free
+
+    def _is_orphan(self, mirror: ApiPod) -> bool:
+        view = self._manager.view(mirror.mirrors or "")
+        return view is None or _name(view.pod) != mirror.name
 
     def _static_pod(self, name: Name) -> PodView | None:
         """The one to mirror: not one that only waits its turn, nor one that has yet to be looked at."""
