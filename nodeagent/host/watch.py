@@ -163,6 +163,9 @@ class _Watcher:
             return False
         if self._entry_changed and event.name and names == {""}:
             self._entry_changed(str(event.name))
+            if event.mask & Mask.DELETE:  # a hard link to it passes for a new file, but no close follows
+                for other in sorted(self._being_written):
+                    self._entry_changed(os.path.basename(other))
             return False
         return True
 

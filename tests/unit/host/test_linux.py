@@ -75,6 +75,20 @@ async def test_a_watch_keeps_quiet_until_the_writer_closes_the_file(host, tmp_pa
     watch.cancel()
 
 
+async def test_a_watch_names_a_file_that_is_renamed_by_link_and_unlink(host, tmp_path):
+    (tmp_path / "old").touch()
+    heard = asyncio.Queue()
+    watch = asyncio.create_task(
+        host.files.watch(str(tmp_path), lambda: heard.put_nowait("any"), 3600, entry_changed=heard.put_nowait)
+    )
+    await heard.get()
+    os.link(tmp_path / "old", tmp_path / "new")
+    os.unlink(tmp_path / "old")
+    async with asyncio.timeout(10):
+        assert {await heard.get(), await heard.get()} == {"old", "new"}
+    watch.cancel()
+
+
 async def test_a_watch_rescans_when_nothing_is_reported(host, tmp_path):
     calls = asyncio.Queue()
     watch = asyncio.create_task(host.files.watch(f"{tmp_path}/none", lambda: calls.put_nowait(None), 0.01))
