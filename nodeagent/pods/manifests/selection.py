@@ -75,7 +75,8 @@ class Selection:
 
         `readings` has every file, or those that exist of `only`, which must include all that are settling.
         """
-        paths = {*readings, *self.readings, *self._last_good, *self.settling} if only is None else set(only)
+        known = (readings, self.readings, self._last_good, self.settling, self.reports)
+        paths = set[str]().union(*known) if only is None else set(only)
         claims = set()
         for path in paths:
             claims |= self._unindex(path)

@@ -460,3 +460,21 @@ async def test_a_link_is_read_again_when_an_entry_on_its_way_changes(world):
     world.files.link("/versions/2", f"{FOLDER}/..data")
     await settle()
     assert [[each.split()[1] for each in pods] for pods in source.history] == [["app:1"], ["app:2"]]
+
+
+@simulated
+async def test_a_rejected_file_that_goes_while_its_directory_fails_is_reported_no_more(world, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.EIO, "Input/output error")
+
+    world.files.put(WEB, "broken")
+    source = Source(world)
+    await asyncio.sleep(MOMENT)
+    assert source.report().file == WEB
+    monkeypatch.setattr(world.files, "info", fail)
+    await settle()
+    assert source.report().file == FOLDER
+    monkeypatch.undo()
+    world.files.remove(WEB)
+    await asyncio.sleep(60)
+    assert (source.pods.reports(), source.pods.has_rejected()) == ([], False)
