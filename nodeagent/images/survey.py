@@ -143,6 +143,7 @@ class ImageSurveyor:
             is_run = any(name in self._containers or name in last.users.standing_keys for name in names)
             in_use = is_run or self._holds.holder(image) is not None
             records.append(self._records.note(image.key, in_use, was_used=True))
+            self._outdate()  # a survey since the change has kept the record that this one replaces
             for name in names:
                 self._used_lately.pop(name, None)
         return records

@@ -101,3 +101,21 @@ async def test_image_that_another_still_uses_does_not_age_when_one_user_goes(wor
     await world.runtime.remove_sandbox(sandbox_id)
     await asyncio.sleep(HOUR - 1)
     assert await left(world) == ids[:1]
+
+
+@simulated
+async def test_image_whose_use_ends_during_a_round_still_expires(world, monkeypatch):
+    parts, _ = await ageing(world)
+    parts.holds.want(POD, NAMES)
+    await asyncio.sleep(2 * HOUR)
+    images = world.runtime.images
+
+    async def overtaken():
+        monkeypatch.undo()
+        parts.holds.release(POD)
+        return await images()
+
+    monkeypatch.setattr(world.runtime, "images", overtaken)
+    world.configure(image_gc={"maximum_age": HOUR / 2})  # which starts a round
+    await asyncio.sleep(HOUR)
+    assert await left(world) == []
