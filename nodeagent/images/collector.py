@@ -93,7 +93,7 @@ class ImageCollector:
         self._is_round_due = True
         self._is_at_ease = False  # the last round left no goal, failure or warning that a pod could change
         self._idle: tuple[tuple[ImageFacts, ...], ImageGcPlan] | None = None  # facts that left nothing to do
-        self._findings: tuple[ImageGcWarning, ...] = ()
+        self._warnings: tuple[ImageGcWarning, ...] = ()
         self._explained: set[str] = set()  # paths of the disks whose shortfall has been told
         self._foretold: set[str] = set()  # IDs of the images that an observer has named
         view.subscribe(self._on_hint)
@@ -137,7 +137,7 @@ class ImageCollector:
             maximum_age_seconds=policy.maximum_age,
             disks=tuple(DiskReport.of(watched, policy) for watched in survey.disks),
             images=tuple(ImageReport.of(decision, now, wall) for decision in planned.decisions),
-            warnings=(*(finding.message for finding in survey.findings), *shortfalls),
+            warnings=(*(warning.message for warning in survey.warnings), *shortfalls),
         )
 
     async def collect(self, dry_run: bool) -> RoundReport:
@@ -197,40 +197,40 @@ class ImageCollector:
         async with self._one_round:
             survey = await self._surveyor.survey(fresh=False)
             planned = self._scheduled_plan(survey)
-            self._tell_findings(survey.findings)
-            outcome = await self._carry_out(planned, dry_run=False, backs_off=True)
+            self._tell_warnings(survey.warnings)
+            result = await self._carry_out(planned, dry_run=False, backs_off=True)
             if self._remover is None:
-                self._tell_what_would_go(outcome)
+                self._tell_what_would_go(result)
             elif self._holds.complete:
-                self._tell_shortfalls(planned, outcome)
+                self._tell_shortfalls(planned, result)
             if self._clock.monotonic() >= self._checkpoint_at(planned):
                 await self._records.save()
         wait = math.inf
         if survey.layout is None:
             wait = RETRY_SECONDS
-        elif outcome.failed or self._records.unsaved:
+        elif result.failed or self._records.unsaved:
             wait = REFUSAL_RETRY_SECONDS
-        self._is_at_ease = math.isinf(wait) and not (planned.goals or planned.expired or survey.findings)
+        self._is_at_ease = math.isinf(wait) and not (planned.goals or planned.expired or survey.warnings)
         return min(
             planned.next_due, self._checkpoint_at(planned), self._clock.monotonic() + wait
         ), survey.disks
 
     async def _requested_round(self, survey: ImageSurvey, planned: ImageGcPlan, dry_run: bool) -> RoundReport:
         self._ask_for_round()  # this survey may have seen what the loop has not
-        outcome = await self._carry_out(planned, dry_run)
+        result = await self._carry_out(planned, dry_run)
         dry_run = dry_run or self._remover is None
         disks = [replace(watched, disk=await disk_at(self._host, watched.path)) for watched in survey.disks]
         freed = sum(w.disk.available for w in disks) - sum(w.disk.available for w in survey.disks)
         return RoundReport(
             dry_run=dry_run,
             observe_only=self._remover is None,
-            removed=tuple(map(RemovalReport.of, outcome.removed)),
-            failed=tuple(RemovalReport.of(step, error) for step, error in outcome.failed),
-            remaining=len(planned.decisions) - len(outcome.removed),
-            freed_bytes=max(0, freed) if outcome.removed and not dry_run else 0,
+            removed=tuple(map(RemovalReport.of, result.removed)),
+            failed=tuple(RemovalReport.of(step, error) for step, error in result.failed),
+            remaining=len(planned.decisions) - len(result.removed),
+            freed_bytes=max(0, freed) if result.removed and not dry_run else 0,
             disks=tuple(DiskReport.of(watched, self._settings.value.image_gc) for watched in disks),
-            shortfalls=_shortfalls(planned, outcome.unmet),
-            warnings=tuple(finding.message for finding in survey.findings),
+            shortfalls=_shortfalls(planned, result.unmet),
+            warnings=tuple(warning.message for warning in survey.warnings),
         )
 
     async def _carry_out(self, planned: ImageGcPlan, dry_run: bool, backs_off: bool = False) -> RemovalResult:
@@ -238,18 +238,18 @@ class ImageCollector:
         if dry_run or self._remover is None:
             steps, unmet = rehearse(planned)
             return RemovalResult(steps, [], unmet)
-        outcome = await self._remover.carry_out(planned, backs_off)
-        if outcome.removed:
+        result = await self._remover.carry_out(planned, backs_off)
+        if result.removed:
             self._ask_for_round()  # a quiet one, so that the disks are watched from a true starting point
             await self._save_changes()
-        return outcome
+        return result
 
     async def _save_changes(self) -> None:
         if self._records.unsaved:
             await self._records.save()
 
     def _checkpoint_at(self, planned: ImageGcPlan) -> float:
-        if not any(v.expires_at is not None and v.state != "Expired" for v in planned.decisions):
+        if not any(each.expires_at is not None and each.state != "Expired" for each in planned.decisions):
             return math.inf
         return self._next_checkpoint()
 
@@ -289,28 +289,28 @@ class ImageCollector:
             await self._host.usage.wait_for_disk(watched.path, lambda disk: is_over(disk, policy) != was_over)
         self._ask_for_round()
 
-    def _tell_findings(self, findings: tuple[ImageGcWarning, ...]) -> None:
-        for finding in findings:
-            if finding not in self._findings:
-                self._journal.warning(NODE, finding.reason, finding.message)
-        self._findings = findings
+    def _tell_warnings(self, warnings: tuple[ImageGcWarning, ...]) -> None:
+        for warning in warnings:
+            if warning not in self._warnings:
+                self._journal.warning(NODE, warning.reason, warning.message)
+        self._warnings = warnings
 
-    def _tell_shortfalls(self, planned: ImageGcPlan, outcome: RemovalResult) -> None:
+    def _tell_shortfalls(self, planned: ImageGcPlan, result: RemovalResult) -> None:
         """Once for each stay above the high mark."""
-        self._shortfall.set(sum(missing for _, missing in outcome.unmet))
+        self._shortfall.set(sum(missing for _, missing in result.unmet))
         self._explained &= {goal.watched.path for goal in planned.goals}
-        for goal, missing in outcome.unmet:
-            if goal.watched.path not in self._explained and not outcome.failed:
+        for goal, missing in result.unmet:
+            if goal.watched.path not in self._explained and not result.failed:
                 self._explained.add(goal.watched.path)
                 message = explain_shortfall(goal, missing, planned.decisions)
                 self._journal.warning(NODE, "FreeDiskSpaceFailed", message)
 
-    def _tell_what_would_go(self, outcome: RemovalResult) -> None:
-        for step in outcome.removed:
+    def _tell_what_would_go(self, result: RemovalResult) -> None:
+        for step in result.removed:
             subject = subject_of(step.decision.image)
             if subject.uid not in self._foretold:
                 self._journal.normal(subject, "WouldRemove", f"Would remove {subject.name}: {step.reason}")
-        self._foretold = {step.decision.image.id for step in outcome.removed}
+        self._foretold = {step.decision.image.id for step in result.removed}
 
 
 def _shortfalls(planned: ImageGcPlan, unmet: list[tuple[FreeSpaceGoal, int]]) -> tuple[str, ...]:

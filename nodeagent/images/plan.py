@@ -38,7 +38,7 @@ class Protection(Struct, frozen=True):
 
 class ImageFacts(Struct, frozen=True, gc=False):
     image: Image
-    use: ImageRecord
+    record: ImageRecord
     protection: Protection | None = None
 
 
@@ -51,7 +51,7 @@ class WatchedDisk(Struct, frozen=True):
 
 class ImageDecision(Struct, frozen=True, gc=False):
     image: Image
-    use: ImageRecord
+    record: ImageRecord
     state: State
     reason: str
     expires_at: float | None = None  # monotonic; None unless it is ageing towards a maximum age
@@ -97,17 +97,28 @@ def plan(
 ) -> ImageGcPlan:
     decisions = sorted(
         (judge(facts, policy, now) for facts in images),
-        key=lambda v: (v.use.in_use, v.use.idle_since, v.use.first_seen.uptime, v.image.id),
+        key=lambda each: (
+            each.record.in_use,
+            each.record.idle_since,
+            each.record.first_seen.uptime,
+            each.image.id,
+        ),
     )
-    deadlines = [v.expires_at for v in decisions if v.expires_at is not None and v.state != "Expired"]
+    deadlines = [
+        each.expires_at for each in decisions if each.expires_at is not None and each.state != "Expired"
+    ]
     if goals:
         deadlines += [
-            v.use.first_seen.uptime + policy.minimum_age for v in decisions if v.state == "TooYoung"
+            each.record.first_seen.uptime + policy.minimum_age
+            for each in decisions
+            if each.state == "TooYoung"
         ]
     return ImageGcPlan(
         decisions=tuple(decisions),
-        expired=tuple(ImageRemoval(v, "age", v.reason) for v in decisions if v.state == "Expired"),
-        spare=tuple(v for v in decisions if v.state == "Unused"),
+        expired=tuple(
+            ImageRemoval(each, "age", each.reason) for each in decisions if each.state == "Expired"
+        ),
+        spare=tuple(each for each in decisions if each.state == "Unused"),
         goals=tuple(goals),
         next_due=min(deadlines, default=math.inf),
     )
@@ -117,28 +128,28 @@ def with_undated(planned: ImageGcPlan, undated: Collection[str]) -> ImageGcPlan:
     """Before a pod is evicted, an image of unknown age goes too, as under a kubelet that has just started."""
     reason = "unused since the agent started"
     more = (
-        replace(v, reason=reason)
-        for v in planned.decisions
-        if v.state == "TooYoung" and v.image.key in undated
+        replace(each, reason=reason)
+        for each in planned.decisions
+        if each.state == "TooYoung" and each.image.key in undated
     )
     return replace(planned, spare=(*planned.spare, *more))
 
 
 def judge(facts: ImageFacts, policy: ImageGcSettings, now: float) -> ImageDecision:
-    image, use = facts.image, facts.use
+    image, record = facts.image, facts.record
     if facts.protection:
-        return ImageDecision(image, use, facts.protection.state, facts.protection.reason)
-    adult_at = use.first_seen.uptime + policy.minimum_age
-    expires_at = max(adult_at, use.idle_since + policy.maximum_age) if policy.maximum_age else None
-    idle = format_age(now - use.idle_since)
-    idle = f"unused for {idle}" if use.last_used else f"never used in {idle}"
+        return ImageDecision(image, record, facts.protection.state, facts.protection.reason)
+    adult_at = record.first_seen.uptime + policy.minimum_age
+    expires_at = max(adult_at, record.idle_since + policy.maximum_age) if policy.maximum_age else None
+    idle = format_age(now - record.idle_since)
+    idle = f"unused for {idle}" if record.last_used else f"never used in {idle}"
     if now < adult_at:
         reason = f"younger than imageMinimumGCAge ({format_age(policy.minimum_age)})"
-        return ImageDecision(image, use, "TooYoung", reason, expires_at)
+        return ImageDecision(image, record, "TooYoung", reason, expires_at)
     if expires_at is not None and now >= expires_at:
         reason = f"{idle}, and imageMaximumGCAge is {format_age(policy.maximum_age)}"
-        return ImageDecision(image, use, "Expired", reason, expires_at)
-    return ImageDecision(image, use, "Unused", idle, expires_at)
+        return ImageDecision(image, record, "Expired", reason, expires_at)
+    return ImageDecision(image, record, "Unused", idle, expires_at)
 
 
 def used_percent(disk: Disk) -> int:

@@ -42,7 +42,7 @@ class ImageRecords:
         self._clock = clock
         self._path = f"{state_dir}/{FILE_NAME}"
         self._file = StateFile(host, journal, self._path, _Saved, FORMAT)
-        self._uses: dict[str, ImageRecord] = {}
+        self._by_image: dict[str, ImageRecord] = {}
         self._io = asyncio.Lock()
         self._loaded = False
         self._is_first_survey = True
@@ -57,40 +57,40 @@ class ImageRecords:
         async with self._io:
             if not self._loaded:
                 saved = await self._file.load()
-                self._uses = self._restore(saved) if saved else {}
+                self._by_image = self._restore(saved) if saved else {}
                 self._loaded = True
 
     def note(self, image_id: str, in_use: bool, was_used: bool) -> ImageRecord:
         """Record a sighting. `was_used`: it has been in use at some time since the last one."""
         now = Moment(self._clock.monotonic(), self._clock.wall())
-        before = self._uses.get(image_id)
-        use = before or ImageRecord(now)
+        before = self._by_image.get(image_id)
+        record = before or ImageRecord(now)
         if before is None and self._is_first_survey:
             self.undated.add(image_id)
-        if in_use != use.in_use or (was_used and not in_use):
-            use = ImageRecord(use.first_seen, now, in_use)
-        if use is not before:
-            self._uses[image_id] = use
+        if in_use != record.in_use or (was_used and not in_use):
+            record = ImageRecord(record.first_seen, now, in_use)
+        if record is not before:
+            self._by_image[image_id] = record
             self.unsaved = True
-        return use
+        return record
 
     def forget(self, image_ids: Iterable[str]) -> None:
         for image_id in image_ids:
             self.undated.discard(image_id)
-            if self._uses.pop(image_id, None):
+            if self._by_image.pop(image_id, None):
                 self.unsaved = True
 
     def keep_only(self, image_ids: Iterable[str]) -> None:
         """Ends a survey."""
         self._is_first_survey = False
-        self.forget(self._uses.keys() - image_ids)
+        self.forget(self._by_image.keys() - image_ids)
 
     async def save(self) -> None:
         async with self._io:
             if not self._loaded:
                 return
             self.unsaved, self.saved_at = False, self._clock.monotonic()
-            saved = _Saved(self._clock.boot_id, self.saved_at, dict(self._uses))
+            saved = _Saved(self._clock.boot_id, self.saved_at, dict(self._by_image))
             if not await self._file.save(saved):
                 self.unsaved = True
                 # The old file lacks the latest uses, so the next start would remove images too early.
@@ -103,11 +103,13 @@ class ImageRecords:
             return saved.images
         # The moment of the last save becomes the moment of this boot: nothing in between is counted.
         self.unsaved = True
-        return {image_id: _earlier(use, saved.uptime) for image_id, use in saved.images.items()}
+        return {image_id: _earlier(record, saved.uptime) for image_id, record in saved.images.items()}
 
 
-def _earlier(use: ImageRecord, seconds: float) -> ImageRecord:
+def _earlier(record: ImageRecord, seconds: float) -> ImageRecord:
     def moved(moment: Moment) -> Moment:
         return Moment(moment.uptime - seconds, moment.wall)
 
-    return ImageRecord(moved(use.first_seen), moved(use.last_used) if use.last_used else None, use.in_use)
+    return ImageRecord(
+        moved(record.first_seen), moved(record.last_used) if record.last_used else None, record.in_use
+    )

@@ -68,15 +68,15 @@ class Remover:
         """
         now = self._clock.monotonic()
         self._refused = {key: each for key, each in self._refused.items() if backs_off and now < each[0]}
-        outcome = RemovalResult([], [], [])
+        result = RemovalResult([], [], [])
         for step in plan.expired:
-            await self._attempt(step, outcome)
+            await self._attempt(step, result)
         for decision in plan.spare:
             if not (unmet := await self._unmet(plan.goals)):
-                return outcome
-            await self._attempt(space_step(decision, unmet[0][0]), outcome)
-        outcome.unmet.extend(await self._unmet(plan.goals))
-        return outcome
+                return result
+            await self._attempt(space_step(decision, unmet[0][0]), result)
+        result.unmet.extend(await self._unmet(plan.goals))
+        return result
 
     async def _unmet(self, goals: Sequence[FreeSpaceGoal]) -> list[tuple[FreeSpaceGoal, int]]:
         unmet = []
@@ -86,13 +86,13 @@ class Remover:
                 unmet.append((goal, goal.missing(disk)))
         return unmet
 
-    async def _attempt(self, step: ImageRemoval, outcome: RemovalResult) -> None:
+    async def _attempt(self, step: ImageRemoval, result: RemovalResult) -> None:
         image = step.decision.image
         if refused := self._refused.get(image.key):
-            outcome.failed.append((step, refused[1]))
+            result.failed.append((step, refused[1]))
             return
         facts = await self._surveyor.recheck(image)
-        if facts is None or facts.use != step.decision.use:
+        if facts is None or facts.record != step.decision.record:
             return
         state = judge(facts, self._settings.value.image_gc, self._clock.monotonic()).state
         if state not in ("Expired", step.decision.state):
@@ -105,11 +105,11 @@ class Remover:
             raise
         except RuntimeFailure as failure:
             self._journal.warning(subject, "ImageGCFailed", f"Cannot remove {subject.name}: {failure}")
-            outcome.failed.append((step, str(failure)))
+            result.failed.append((step, str(failure)))
             self._refused[image.key] = self._clock.monotonic() + REFUSAL_RETRY_SECONDS, str(failure)
             return
         self._records.forget([image.key])
         self._removals.labels(step.cause).inc()
         removed = ImageRemoved(subject.name, step.trigger, step.reason, image.handler)
         self._journal.normal(subject, "ImageRemoved", removed)
-        outcome.removed.append(step)
+        result.removed.append(step)

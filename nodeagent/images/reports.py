@@ -61,16 +61,16 @@ class ImageReport(Struct, frozen=True, rename="camel"):
 
     @classmethod
     def of(cls, decision: ImageDecision, now: float, wall: float) -> "ImageReport":
-        use = decision.use
-        last_used = rfc3339(wall if use.in_use else use.last_used.wall) if use.last_used else None
+        record = decision.record
+        last_used = rfc3339(wall if record.in_use else record.last_used.wall) if record.last_used else None
         left = None if decision.expires_at is None else max(0.0, decision.expires_at - now)
         return cls(
             id=decision.image.id,
             names=names_of(decision.image),
             size_bytes=decision.image.size,
-            first_seen=rfc3339(use.first_seen.wall),
+            first_seen=rfc3339(record.first_seen.wall),
             last_used=last_used,
-            in_use=use.in_use,
+            in_use=record.in_use,
             state=decision.state,
             reason=decision.reason,
             expires_at=None if left is None else rfc3339(wall + left),

@@ -40,7 +40,7 @@ class ImageSurvey(Struct, frozen=True):
     images: tuple[ImageFacts, ...]
     layout: Layout | None  # None if the disks could not be measured
     disks: tuple[WatchedDisk, ...]
-    findings: tuple[ImageGcWarning, ...]
+    warnings: tuple[ImageGcWarning, ...]
 
 
 class _Users(Struct, frozen=True):
@@ -58,7 +58,7 @@ class _Assessment(Struct, frozen=True):
     by_key: dict[str, Image]  # by each name and ID
     users: _Users
     facts: tuple[ImageFacts, ...]
-    findings: list[ImageGcWarning]
+    warnings: list[ImageGcWarning]
 
 
 class ImageSurveyor:
@@ -112,11 +112,11 @@ class ImageSurveyor:
         if fresh or info is None or listing is None:
             info, listing = await self._runtime.info(), await self._view.refresh()
         users = await self._users(info, listing)  # first: finding the layout may need a listed sandbox
-        layout, disks, findings = await self._disks(images)
+        layout, disks, warnings = await self._disks(images)
         last = self._last
         if fresh or self._is_outdated or not last or last.users is not users or last.images != set(images):
             last = self._last = self._assess(images, users)
-        return ImageSurvey(last.facts, layout, disks, (*findings, *last.findings))
+        return ImageSurvey(last.facts, layout, disks, (*warnings, *last.warnings))
 
     async def recheck(self, listed: Image) -> ImageFacts | None:
         """Fresh facts about one image, None if it has gone. Holds are read after the last `await`."""
@@ -235,8 +235,8 @@ class ImageSurveyor:
 
     def _facts(self, image: Image, users: _Users) -> ImageFacts:
         protection = self._need_for(image, users)
-        use = self._records.note(image.key, in_use=protection is not None, was_used=self._was_used(image))
-        return ImageFacts(image, use, protection or self._rule_for(image))
+        record = self._records.note(image.key, in_use=protection is not None, was_used=self._was_used(image))
+        return ImageFacts(image, record, protection or self._rule_for(image))
 
     def _need_for(self, image: Image, users: _Users) -> Protection | None:
         keys = keys_of(image)
@@ -314,15 +314,15 @@ class ImageSurveyor:
         except (RuntimeFailure, OSError) as error:
             message = f"Cannot measure the image disk, so images go by age only: {error}"
             return None, (), [ImageGcWarning("ImageDiskUnknown", message)]
-        findings = [] if layout.image_disk_known else [ImageGcWarning("ImageDiskUnknown", layout.reason)]
-        findings += [
+        warnings = [] if layout.image_disk_known else [ImageGcWarning("ImageDiskUnknown", layout.reason)]
+        warnings += [
             ImageGcWarning(
                 "InvalidDiskCapacity", f"{watched.path} is on a filesystem that reports a capacity of 0"
             )
             for watched in disks
             if not watched.disk.capacity
         ]
-        return layout, disks, findings
+        return layout, disks, warnings
 
     async def _measure(self, layout: Layout, compressed: int) -> tuple[WatchedDisk, ...]:
         disks = []
@@ -342,17 +342,17 @@ class ImageSurveyor:
         return tuple(disks)
 
     def _missing_images(self, images: list[Image], users: _Users) -> list[ImageGcWarning]:
-        findings = []
+        warnings = []
         sandbox_keys = keys_for([users.info.sandbox_image])
         if sandbox_keys and all(sandbox_keys.isdisjoint(keys_of(image)) for image in images):
             message = (
                 f"The sandbox image {users.info.sandbox_image} is not on this node. No pod can start"
                 " until the runtime has pulled it, or it is imported."
             )
-            findings.append(ImageGcWarning("SandboxImageMissing", message))
+            warnings.append(ImageGcWarning("SandboxImageMissing", message))
         keep = self._keep_list()
         matched = {entry for image in images for entry in keep.matches(image)}
-        findings += [
+        warnings += [
             ImageGcWarning(
                 "KeepImagesUnmatched",
                 f'nodeagent.keepImages: "{entry}" matches no image on this node. A name without a tag'
@@ -361,4 +361,4 @@ class ImageSurveyor:
             for entry in keep.entries
             if entry not in matched
         ]
-        return findings
+        return warnings

@@ -16,8 +16,8 @@ POLICY = ImageGcSettings(minimum_age=120, maximum_age=600)
 
 def image(name, seen, used=None, size=10, protection=None):
     """`seen` and `used` are seconds ago."""
-    use = ImageRecord(Moment(NOW - seen, 0), None if used is None else Moment(NOW - used, 0))
-    return ImageFacts(Image(name, size=size), use, protection)
+    record = ImageRecord(Moment(NOW - seen, 0), None if used is None else Moment(NOW - used, 0))
+    return ImageFacts(Image(name, size=size), record, protection)
 
 
 def disk(available, capacity=1000):
