@@ -42,6 +42,10 @@ class ImageContent(Struct, frozen=True):
     def digest(self) -> str:
         return f"sha256:{digest_of('manifest', self)}"
 
+    def __repr__(self) -> str:
+        """This text is hashed into the ID and the digest, which users name images by: it must not change."""
+        return f"Content(layers={self.layers!r}, user={self.user!r})"
+
 
 class HostedImage(Struct, frozen=True):
     content: ImageContent

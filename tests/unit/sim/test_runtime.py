@@ -8,7 +8,7 @@ from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unav
 from nodeagent.cri.requests import LinuxResources, RegistryAuth
 from nodeagent.sim.images import EMPTY_LAYER, ROOT, SNAPSHOTS, Storage
 from nodeagent.sim.programs import Behaviour, guess
-from nodeagent.sim.registry import Layer
+from nodeagent.sim.registry import Layer, SimRegistry
 from nodeagent.sim.runtime import SimRuntime
 from tests.support.runtime_contract import BUSYBOX, Subject
 from tests.support.sim import DAY, GIB, MIB, simulated
@@ -262,3 +262,9 @@ async def test_lowest_free_address_is_given_out_until_there_is_none(world):
     await runtime.set_pod_cidr("10.1.0.0/28")
     given = [runtime.sandbox(await maker.sandbox()).ips for _ in range(3)]
     assert given == [("10.1.0.3",), ("10.1.0.5",), ("10.1.0.7",)]
+
+
+def test_an_image_keeps_the_id_and_digest_that_settings_and_manifests_name_it_by():
+    content = SimRegistry().resolve("docker.io/library/busybox:1", None).content
+    assert content.id == "sha256:1a22e84118cefe9056e5d26b4c321c2fe3992bf96e9c9463a5a99f10734cd509"
+    assert content.digest == "sha256:92c625ce26b315a991c0d0602e059e2c956827ffc704da6212708b09426142f8"
