@@ -61,8 +61,11 @@ class Live(Generic[T]):
     def replace(self, value: T) -> None:
         if value != self.value:
             self.value = value
-            for listener in self._listeners:
-                listener()
+            self.notify()
+
+    def notify(self) -> None:
+        for listener in self._listeners:
+            listener()
 
 
 async def first_of(*waits: Coroutine[Any, Any, object]) -> None:

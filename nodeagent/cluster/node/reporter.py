@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from nodeagent.backoff import TokenBucket
 from nodeagent.cluster.api.client import ApiClient, RestClient, typed
 from nodeagent.cluster.api.errors import ApiError, NotFound, retry_backoff
-from nodeagent.cluster.api.reflector import sole_item
+from nodeagent.cluster.api.reflector import Listed, sole_item
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.node.api_node import ApiNode, NodeMetadata, NodeSpec, NodeStatus, NodeTaint
 from nodeagent.cluster.node.facts import NodeFacts
@@ -52,6 +52,8 @@ class NodeWatcher:
                 self._failure.failed(error)
             else:
                 self._failure.over()
+                if isinstance(update, Listed):
+                    self.stored.notify()  # an etcd restore may have undone a write that the watch never saw
         raise AssertionError("a watch never ends")
 
     def _copy_back(self) -> None:
@@ -158,6 +160,8 @@ class NodeReporter:
         self._reported, self._resources = wanted, tuple(wanted.capacity or ())
         period = self._settings.value.cluster.status_report_period
         self._due = self._clock.monotonic() + period * self._random.uniform(1, 1.04)
+        if node_status_patch(status, self._stored.status, self._resources).keys() - patch.keys():
+            self._due = 0  # the patch was made for another state than the server's, as after an etcd restore
         self._announce(stored.status, self._stored.status)
 
     def _announce(self, before: NodeStatus, after: NodeStatus) -> None:

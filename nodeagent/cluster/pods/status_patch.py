@@ -11,11 +11,11 @@ _CLEARED_WHEN_UNSET = ("reason", "message", "podIP", "podIPs")
 _WRITTEN_ONCE = ("startTime", "qosClass")
 _MERGED_LISTS = ("podIPs", "hostIPs")  # the server would add to these
 _PASSING_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
+_READINESS = ("Ready", "ContainersReady")
 _SANDBOX_FIELDS = {"conditions", "$setElementOrder/conditions", "podIP", "podIPs"}
+_CONTAINER_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 _PARTS = (
-    ("initContainerStatuses",),
-    ("containerStatuses",),
-    ("ephemeralContainerStatuses",),
+    *((name,) for name in _CONTAINER_LISTS),
     ("podIP", "podIPs"),
     ("hostIP", "hostIPs"),
     ("conditions", "$setElementOrder/conditions"),
@@ -30,7 +30,13 @@ def status_patch(status: PodStatus, theirs: Json) -> Json:
             return {}
         ours |= {name: theirs.get(name) for name in ("phase", "reason", "message")}
     if status.conditions:  # else it is refused or waits its turn, and has nothing to say of its containers
-        ours.setdefault("containerStatuses", None)
+        ours = dict.fromkeys(_CONTAINER_LISTS) | ours
+    elif status.finished and _shows_running(theirs):  # it has run here, and no trace of it is left
+        ours |= dict.fromkeys(_CONTAINER_LISTS)
+        over = {"status": "False", "reason": "PodFailed", "lastTransitionTime": status.start_time}
+        ours["conditions"] = [
+            each | over for each in theirs.get("conditions") or () if each["type"] in _READINESS
+        ]
     # Such a pod may have no record, and then a restart of the agent forgets since when it has been so.
     is_unstarted = status.phase == "Pending" and not any(
         each.container_id for each in status.all_containers()
@@ -39,7 +45,18 @@ def status_patch(status: PodStatus, theirs: Json) -> Json:
     for name, value in (dict.fromkeys(_CLEARED_WHEN_UNSET) | ours).items():
         if value != theirs.get(name) and not (name in _WRITTEN_ONCE and theirs.get(name)):
             patch[name] = [*value, {"$patch": "replace"}] if value and name in _MERGED_LISTS else value
+    if "phase" in patch and status.finished:
+        # After an etcd restore the server has less than `theirs`, and no container may run in an ended pod.
+        patch |= {name: ours[name] for name in _CONTAINER_LISTS if ours.get(name)}
     return patch
+
+
+def _shows_running(theirs: Json) -> bool:
+    return any("running" in (each.get("state") or ()) for each in _containers(theirs))
+
+
+def _containers(theirs: Json) -> list[Json]:
+    return [each for name in _CONTAINER_LISTS for each in theirs.get(name) or ()]
 
 
 def is_only_about_the_sandbox(patch: Json) -> bool:
@@ -87,13 +104,19 @@ def allowed_after(status: PodStatus, theirs: Json, spec: PodSpec, trusts_policy:
     debuggers = _ended(theirs, "ephemeralContainerStatuses", "Never")
     kept = tuple(_kept_ended(s, inits) for s in status.init_container_statuses)
     hides_init = kept != status.init_container_statuses and theirs.get("phase") == "Running"
+    counts = {each["name"]: each.get("restartCount", 0) for each in _containers(theirs)}
+
+    def counted(s: ContainerStatus) -> ContainerStatus:
+        """As under the kubelet, a container of which the node has no trace keeps its count."""
+        return s if s.container_id else structs.replace(s, restart_count=counts.get(s.name, 0))
+
     return structs.replace(
         status,
         phase="Running" if hides_init and status.phase == "Pending" else status.phase,
-        init_container_statuses=kept,
+        init_container_statuses=tuple(map(counted, kept)),
         # Its stored end is untrue, and would stay so for the pod's life. Left out once, it can come back.
         container_statuses=tuple(
-            s for s in status.container_statuses if s.state.terminated or s.name not in mains
+            counted(s) for s in status.container_statuses if s.state.terminated or s.name not in mains
         ),
         ephemeral_container_statuses=tuple(
             _kept_ended(s, debuggers) for s in status.ephemeral_container_statuses

@@ -150,8 +150,7 @@ class PodRecorder:
 
 
 def _would_pass_for_success(pod: Pod, now: PodState) -> bool:
-    """A container's last run was cut short, and only the record says that its exit with 0 means nothing."""
+    """We cut the pod or a last run short, and only the record says that an exit with 0 means nothing."""
     last_runs = (next((run for run in runs if run.has_run), None) for runs in now.instances.values())
-    return pod.spec.restart_policy != "Always" and any(
-        run and now.health_of(run).failure for run in last_runs
-    )
+    is_cut_short = now.failure is not None or any(run and now.health_of(run).failure for run in last_runs)
+    return pod.spec.restart_policy != "Always" and is_cut_short

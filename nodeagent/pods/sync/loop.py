@@ -34,12 +34,13 @@ from nodeagent.pods.sources import PodSources
 from nodeagent.pods.sync.admitter import Admitter
 from nodeagent.pods.sync.held_back import announce_rejection, deadline_of, held_back_view
 from nodeagent.pods.sync.ownership import Leftovers, Ownership
-from nodeagent.pods.sync.recall import Recalled
+from nodeagent.pods.sync.recall import Found, Recalled
 from nodeagent.waiting import Live, Wakeup
 
 SOURCE_PATIENCE = 3  # seconds that recalled pods wait for the sources, lest one be started only to be stopped
 RETRY_SECONDS = 10
 CGROUP_PATIENCE, PASS_PATIENCE = 60, 120  # seconds after which such work counts as stuck
+UNSEEN = Rejection("", "Waiting for its folder to be readable, to learn whether it has run", lasting=False)
 PREEMPTED = PodFailure(Preempted(), disruption=True)
 
 NewWorker = Callable[[Pod, PodRecord | None, Callable[[PodWorker, bool], None]], PodWorker]
@@ -79,7 +80,9 @@ class SyncLoop:
         self._faults: dict[str, Problem] = {}  # what our own code keeps raising for that pod
         self._unstarted: list[PodWorker] = []
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._late_folders: AsyncIterator[Metadata] | None = None
+        self._unseen: set[str] = set()  # their folders could not be looked into at the start
+        self._late_folders: AsyncIterator[tuple[str, Found]] | None = None
+        self._late_records: dict[str, tuple[Pod, PodRecord]] = {}  # found there since, and not yet asked for
         self._may_have_room = False
         self._retry_at = math.inf
         self._cgroup_fault = ""
@@ -98,7 +101,7 @@ class SyncLoop:
         """Call this first. Returns the pods that were wanted before this start."""
         for metadata in recalled.unreadable.values():
             self._leftovers.add_folder(metadata)
-        self._late_folders = recalled.late
+        self._unseen, self._late_folders = set(recalled.unseen), recalled.late
         workers = [self._add_worker(pod, record) for pod, record in recalled.pods]
         self._look_at(self._workers)
         await self._admitter.settle()
@@ -135,11 +138,17 @@ class SyncLoop:
                 await self._wakeup.wait(self._until_due())
         raise AssertionError("unreachable")
 
-    async def _claim(self, folders: AsyncIterator[Metadata]) -> None:
-        async for metadata in folders:
-            if metadata.uid not in self._workers:
-                self._leftovers.add_folder(metadata)
-                self._wakeup.set()
+    async def _claim(self, folders: AsyncIterator[tuple[str, Found]]) -> None:
+        async for uid, found in folders:
+            if uid not in self._unseen:
+                continue  # a worker has had it meanwhile
+            self._unseen.remove(uid)
+            if isinstance(found, Metadata):
+                self._leftovers.add_folder(found)
+            elif found:
+                self._late_records[uid] = found
+                self._leftovers.add_folder(found[0].metadata)
+            self._look_at([uid])
 
     def _look_at(self, uids: Iterable[str]) -> None:
         for uid in uids:
@@ -311,6 +320,13 @@ class SyncLoop:
             self._manager.hold_back(PodView(pod, earlier.status, is_held_back=True, failure=earlier.failure))
             self._stop_waiting(pod.uid)
             return
+        if pod.uid in self._unseen and not (pod.is_deleted or self._ownership.has_ready_sandbox(pod.uid)):
+            self._hold_back(pod, UNSEEN, earlier)
+            return
+        if (late := self._late_records.get(pod.uid)) and not self._ownership.is_anothers(pod.uid):
+            self._add_worker(*late)
+            self._look_at([pod.uid])
+            return
         obstacle = None if self._is_exempt(pod) else await self._admitter.admit(pod)
         if self._sources.get(pod.uid) is not pod:
             return  # it has changed while a hook thought, and the next pass has it
@@ -371,6 +387,8 @@ class SyncLoop:
         self._stop_waiting(pod.uid)
         self._leftovers.claim(pod.uid)
         self._restarting.discard(pod.uid)
+        self._unseen.discard(pod.uid)
+        self._late_records.pop(pod.uid, None)
         return worker
 
     def _start_workers(self, tasks: asyncio.TaskGroup) -> None:

@@ -37,6 +37,9 @@ class Ownership:
     def own_sandbox(self, uid: str) -> Sandbox | None:
         return next((sandbox for sandbox in self._sandboxes(uid) if sandbox.owner == self._owner), None)
 
+    def has_ready_sandbox(self, uid: str) -> bool:
+        return any(sandbox.ready for sandbox in self._sandboxes(uid))
+
     def is_anothers(self, uid: str) -> bool:
         """Another's sandbox has this UID, and with it the pod's cgroup, volumes and logs."""
         return any(sandbox.owner != self._owner for sandbox in self._sandboxes(uid))

@@ -20,11 +20,15 @@ from nodeagent.pods.paths import RECORD_NAME, pods_directory
 _AT_ONCE = 8  # each takes a thread
 _RETRY_SECONDS = 10
 
+# What a folder tells: its pod, only the name if the record is no use, or nothing if it is not ours.
+Found = tuple[Pod, PodRecord] | Metadata | None
+
 
 class Recalled(Struct, frozen=True):
     pods: list[tuple[Pod, PodRecord]]
     unreadable: dict[str, Metadata]  # by UID: folders that are ours, but whose record says nothing
-    late: AsyncIterator[Metadata]  # folders that could not be looked into, as each proves to be ours
+    unseen: list[str]  # the UIDs of folders that could not be looked into
+    late: AsyncIterator[tuple[str, Found]]  # each of those, once it can be
 
 
 async def recall_pods(host: Host, settings: Settings, journal: Journal) -> Recalled:
@@ -35,9 +39,10 @@ async def recall_pods(host: Host, settings: Settings, journal: Journal) -> Recal
         problem = Problem(f"cannot be read: {error.strerror}", "Check that disk and --root-dir.", directory)
         raise Refusal(problem) from error
     unseen: list[str] = []
-    recalled, turns = Recalled([], {}, _marked_later(host, directory, unseen)), asyncio.Semaphore(_AT_ONCE)
+    recalled = Recalled([], {}, unseen, _recall_later(host, settings, journal, unseen))
+    turns = asyncio.Semaphore(_AT_ONCE)
 
-    async def recall(uid: str) -> tuple[Pod, PodRecord] | Metadata | None:
+    async def recall(uid: str) -> Found:
         async with turns:
             folder = f"{directory}/{uid}"
             try:
@@ -57,16 +62,17 @@ async def recall_pods(host: Host, settings: Settings, journal: Journal) -> Recal
     return recalled
 
 
-async def _marked_later(host: Host, directory: str, uids: list[str]) -> AsyncIterator[Metadata]:
+async def _recall_later(
+    host: Host, settings: Settings, journal: Journal, uids: list[str]
+) -> AsyncIterator[tuple[str, Found]]:
     while uids:
         await asyncio.sleep(_RETRY_SECONDS)
         for uid in list(uids):
-            folder = f"{directory}/{uid}"
+            folder = f"{pods_directory(settings)}/{uid}"
             with contextlib.suppress(OSError):
                 is_marked = await host.offload_at(folder, _is_marked, host.files, folder)
                 uids.remove(uid)
-                if is_marked:
-                    yield _nameless(uid)
+                yield uid, await _recall(host, settings, journal, uid) if is_marked else None
 
 
 async def _recall(
@@ -101,10 +107,6 @@ async def _named_by_logs(host: Host, logs: str, journal: Journal, uid: str) -> M
     except OSError as error:
         message = f"cannot read it ({error.strerror}); a pod whose record is lost is shown without its name"
         journal.warning(Subject("File", logs), "StateDamaged", message)
-    return _nameless(uid)
-
-
-def _nameless(uid: str) -> Metadata:
     return Metadata("lost", "lost", uid)
 
 

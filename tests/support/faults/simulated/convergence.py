@@ -112,6 +112,8 @@ def _containers_lack(node, pod, spec, status, calm_since):
         last = max(reversed(runs), key=lambda run: run.config.attempt)
         is_once = name == "debugger" or (name != "sidecar" and pod.policy == "Never")
         is_done = name == "init" or (name in JOBS and pod.policy == "OnFailure")
+        # If the disk has lost that the agent stopped it, its exit with 0 passes for success.
+        is_done |= pod.policy == "OnFailure" and safety.is_forgotten(last) and safety.has_succeeded(last)
         if last.state == "exited" and (is_once or (is_done and safety.has_succeeded(last))):
             end = shown.get(name, {}).get("state", {}).get("terminated", {})
             if end.get("exitCode") != last.status().exit_code:

@@ -275,6 +275,7 @@ class Injector:
             self.fire("etcd is restored", f"revisions +{bump}")
             with node.workload.going_back():
                 node.api.restore(snapshot, bump)
+            node.safety.etcd_is_restored()
 
     async def _one_of(self, candidates):
         """Once there is one."""

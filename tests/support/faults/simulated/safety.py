@@ -24,6 +24,7 @@ FOREIGN_FILES = (
 FINAL = ("Succeeded", "Failed")
 _FOREIGN_CGROUP = ("kubepods", "besteffort", "podforeign")
 _NO_DEVICES = ("UnexpectedAdmissionError", f"OutOf{DEVICE}")
+_STARTED = ("initContainerStatuses", "containerStatuses")
 _EMPTY_DIRS = ("/scratch", "/memory")
 
 
@@ -102,6 +103,10 @@ class Safety:
         if path.endswith(RECORD):
             self._refused_records.add(path.split("/")[-2])
 
+    def folder_refused(self, path):
+        if posixpath.dirname(path) == POD_FOLDERS:
+            self.disk_refused(f"{path}/{RECORD}")
+
     def disk_took(self, path):
         if path.endswith(RECORD):
             self._refused_records.discard(path.split("/")[-2])
@@ -109,6 +114,13 @@ class Safety:
     def read_failed(self, path):
         if path.endswith(RECORD):
             self._forgotten.add(path.split("/")[-2])
+
+    def is_forgotten(self, run):
+        return run.sandbox.config.uid in self._forgotten
+
+    def etcd_is_restored(self):
+        """A refusal of a pod that never ran is recorded only there."""
+        self._ended = {pod: end for pod, end in self._ended.items() if pod.is_static or self.sandboxes[pod]}
 
     def agent_starts(self):
         self._forgotten |= self._refused_records
@@ -175,7 +187,15 @@ class Safety:
             for bad in api.refused_statuses:
                 self._node.fail(f"the API server has refused a status: {bad.faults}\n{bad.old}\n{bad.new}")
             for bad in api.untrue_statuses:
-                self._node.fail(f"a status cannot be true: {bad.faults}\n{bad.old}\n{bad.new}")
+                if not self._starts_from_nothing(bad):
+                    self._node.fail(f"a status cannot be true: {bad.faults}\n{bad.old}\n{bad.new}")
+
+    def _starts_from_nothing(self, bad):
+        """An etcd restore brings back a pod that the node had removed. The kubelet counts anew too."""
+        pods = [pod for pod, each in self.sandboxes.items() if any(s.config.uid == bad.pod for s in each)]
+        has_run = any("containerID" in each for name in _STARTED for each in bad.new.get(name, ()))
+        is_only_the_count = all(fault.startswith("the restartCount") for fault in bad.faults)
+        return is_only_the_count and has_run and any(pod.came_back for pod in pods)
 
     def _api_written(self, write):
         if write.resource == "pods" and write.new:
@@ -220,9 +240,7 @@ class Safety:
 
     def _why_not_again(self, pod, run):
         name, fired = run.config.name, self._node.injector.fired
-        is_forgotten = run.sandbox.config.uid in self._forgotten and (
-            pod.is_static or fired["etcd is restored"]
-        )
+        is_forgotten = self.is_forgotten(run) and (pod.is_static or fired["etcd is restored"])
         if pod in self._ended and not is_forgotten:
             return f"its pod was shown as {self._ended[pod][0]}"
         earlier = [each for each in self.runs[pod, name] if each is not run and each.id in self.started_at]

@@ -310,8 +310,12 @@ class _Files(_Changes):
     def make_directory(self, path, mode=0o755):
         found = self._part.info(path)
         if not found or found.kind != "directory":
-            self._host.before_change("make_directory", path)
-            self._part.make_directory(path, mode)
+            try:
+                self._host.before_change("make_directory", path)
+                self._part.make_directory(path, mode)
+            except OSError:
+                self._node.safety.folder_refused(path)
+                raise
 
     def remove(self, path):
         if self._part.info(path, follow=False):

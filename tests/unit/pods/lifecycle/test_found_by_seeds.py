@@ -2,12 +2,16 @@
 
 import asyncio
 
+import pytest
+
 from nodeagent.config.gates import enabled_gates
+from nodeagent.model.causes import Preempted
+from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.sim.api.server import SimApiServer
 from nodeagent.sim.programs import Behaviour
 from tests.support.sim import MIB, simulated, until
 from tests.support.sim_agent import MANIFESTS, SimAgent, is_finished
-from tests.support.sim_cluster import MAPS, api_pod, join, stored, with_volume
+from tests.support.sim_cluster import MAPS, NODE_PATH, api_pod, gone, join, stored, with_volume
 from tests.support.sim_cluster import PODS as API_PODS
 
 PODS, LOGS, LINKS = "/var/lib/kubelet/pods", "/var/log/pods", "/var/log/containers"
@@ -166,3 +170,117 @@ async def test_a_removed_static_pod_whose_record_is_lost_is_not_shown_as_succeed
     await agent.start()
     await until(lambda: not api.get(f"{API_PODS}/web-node"))
     assert {status["phase"] for status in phases} <= {"Running"}
+
+
+@simulated
+async def test_a_finished_pod_whose_folder_hangs_at_the_start_does_not_run_again(world):
+    agent = await SimAgent(world).start()
+    agent.add("overdue", activeDeadlineSeconds=5)
+    await agent.until("overdue", is_finished)
+    uid = agent.view("overdue").pod.uid
+    await agent.stop()
+    recover = world.host.hang(f"{PODS}/{uid}")
+    await agent.start()
+    await agent.until("overdue", lambda status: "folder" in status.message)
+    recover()
+    status = await agent.until("overdue", is_finished)
+    assert (status.reason, status.container_statuses[0].restart_count) == ("DeadlineExceeded", 0)
+    assert agent.messages("SandboxChanged", "Started") == []
+
+
+@simulated
+async def test_a_running_pod_whose_folder_hangs_at_the_start_is_tended(world):
+    agent = await SimAgent(world).start()
+    agent.add("web")
+    await agent.until("web")
+    uid = agent.view("web").pod.uid
+    await agent.stop()
+    world.host.hang(f"{PODS}/{uid}")
+    await agent.start()
+    await agent.until("web")
+
+
+@simulated
+async def test_a_power_cut_does_not_turn_an_eviction_into_success(world):
+    agent = await SimAgent(world).start()
+    agent.add("task", restartPolicy="OnFailure")
+    await agent.until("task")
+    first = agent.process("task")
+    world.runtime.faults.fail("stop_sandbox", times=None)
+    agent.core.manager.fail(agent.view("task").pod.uid, PodFailure(Preempted()))
+    await until(lambda: first.state == "exited")
+    await agent.stop()
+    world.runtime.reboot()
+    world.host.cut_power(world.host.checkpoint(), is_lost=lambda: True)
+    world.runtime.faults.heal()
+    agent.add("task", restartPolicy="OnFailure")
+    await agent.start()
+    assert (await agent.until("task", is_finished)).phase == "Failed"
+
+
+@simulated
+async def test_a_node_that_a_restore_undoes_before_the_watch_has_seen_it_registers_again(world):
+    api = SimApiServer(world.clock)
+    empty = api.snapshot()
+    api.faults.fail("list", "nodes", times=None)
+    await join(world, api=api)
+    await until(lambda: api.get(NODE_PATH))
+    await asyncio.sleep(1)
+    api.restore(empty)
+    api.faults.heal()
+    await until(lambda: api.get(NODE_PATH), within=60)
+
+
+@simulated
+async def test_a_node_patch_that_was_made_for_the_state_before_a_restore_is_followed_by_the_rest(world):
+    _, api = await join(world)
+    await asyncio.sleep(60)
+    wanted = api.get(NODE_PATH)["status"]["nodeInfo"]["bootID"]
+    api.faults.silence_watches()
+    api.patch(f"{NODE_PATH}/status", {"status": {"nodeInfo": {"bootID": "earlier"}}})
+    world.runtime.preload("news")
+    await until(lambda: "news" in str(api.get(NODE_PATH)["status"].get("images")))
+    await until(lambda: api.get(NODE_PATH)["status"]["nodeInfo"]["bootID"] == wanted, within=5)
+
+
+@simulated
+async def test_a_final_phase_leaves_no_container_running_in_a_status_that_a_restore_has_put_back(world):
+    agent, api = await join(world, api_pod("job", restartPolicy="Never"))
+    await stored(api, "job", lambda status: status["phase"] == "Running")
+    backup = api.snapshot()
+    world.runtime.faults.fail("stop_sandbox", times=None)
+    agent.process("job").exit(0)
+    await stored(api, "job", lambda status: "terminated" in status["containerStatuses"][0]["state"])
+    await asyncio.sleep(0.1)
+    api.faults.silence_watches()
+    api.restore(backup, 10**6)
+    world.runtime.faults.heal()
+    await stored(api, "job", lambda status: status["phase"] == "Succeeded")
+    assert api.untrue_statuses == []
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+@simulated
+async def test_a_pod_that_the_node_has_removed_and_a_restore_brings_back_gets_a_true_status(
+    world, is_refused
+):
+    agent, api = await join(world, api_pod("web"))
+    await agent.until("web")
+    agent.process("web").exit(1)
+    await stored(api, "web", lambda status: status["containerStatuses"][0]["restartCount"] == 1)
+    if is_refused:
+        api.patch(f"{API_PODS}/web", {"spec": {"nodeSelector": {"no": "match"}}})
+    else:
+        api.delete(f"{API_PODS}/web")
+    backup = api.snapshot()
+    api.delete(f"{API_PODS}/web")
+    await gone(api, "web")
+    await until(lambda: world.files.names(PODS) == [])
+    api.restore(backup, 10**6)
+    statuses = []
+    api.subscribe(
+        lambda write: write.resource == "pods" and write.new and statuses.append(write.new["status"])
+    )
+    await until(lambda: statuses and statuses[-1]["phase"] == "Failed")
+    assert api.untrue_statuses == []
+    assert [each["status"] for each in statuses[-1]["conditions"] if each["type"] == "Ready"] == ["False"]
