@@ -32,6 +32,7 @@ _OPTIONS = (
     ("grpc.max_metadata_size", 1 << 20),  # an error's text travels as metadata, and can be long
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),  # by default it grows to two minutes
+    ("grpc.enable_retries", 0),  # we make none, and their filter costs every call CPU
     ("grpc.use_local_subchannel_pool", 1),  # a new channel must not inherit another's back-off
 )
 _DEADLINE_DOUBT = 0.01

@@ -155,8 +155,12 @@ class RuntimeView:
         """
         number, hint = next(self._numbers), self._hinted.pop(uid, None)
         try:
-            containers = await self._runtime.containers(uid)
-            sandboxes = await self._runtime.sandboxes(uid)
+            if self.pod(uid).sandboxes:
+                containers = await self._runtime.containers(uid)
+                sandboxes = await self._runtime.sandboxes(uid)
+            else:  # a new pod, which as a rule has nothing yet
+                sandboxes = await self._runtime.sandboxes(uid)
+                containers = await self._runtime.containers(uid) if sandboxes else []
         except BaseException:
             if hint:
                 self._note_hint(uid)

@@ -23,8 +23,10 @@ class MountEntry(Struct, frozen=True):
     master: int = 0  # the group from which it only receives them
 
 
-def read_mount_table() -> list[MountEntry]:
-    return [_parse(line) for line in _read().split("\n") if line]
+def read_mount_table(if_it_has: str = "") -> list[MountEntry]:
+    """Empty if that text is nowhere in it, which spares the parsing."""
+    table = _read()
+    return [_parse(line) for line in table.split("\n") if line] if _escaped(if_it_has) in table else []
 
 
 def mounts_of_types(prefixes: tuple[str, ...]) -> list[MountEntry]:
@@ -36,7 +38,7 @@ def mounts_of_types(prefixes: tuple[str, ...]) -> list[MountEntry]:
 
 def filesystem_at(point: str) -> str:
     """The type of the last mount at a path without links."""
-    field = re.sub(r"[ \t\n\\]", lambda special: f"\\{ord(special[0]):03o}", point)
+    field = _escaped(point)
     lines = (_parse(line) for line in reversed(_read().split("\n")) if field in line)
     return next((entry.filesystem for entry in lines if entry.point == point), "")
 
@@ -63,6 +65,10 @@ def _parse(line: str) -> MountEntry:
         peers=int(tags.get("shared", 0)),
         master=int(tags.get("master", 0)),
     )
+
+
+def _escaped(field: str) -> str:
+    return re.sub(r"[ \t\n\\]", lambda special: f"\\{ord(special[0]):03o}", field)
 
 
 def _unescaped(field: str) -> str:

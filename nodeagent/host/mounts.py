@@ -30,7 +30,7 @@ class LinuxMounts:
 
     def under(self, path: str) -> list[str]:
         path, real = os.path.normpath(path), _without_links(path)
-        points = _points_in(real, Propagation(read_mount_table()))
+        points = _points_in(real, Propagation(read_mount_table(if_it_has=os.path.basename(real))))
         return [path + point.removeprefix(real) if is_within(point, real) else point for point in points]
 
     def filesystem_at(self, path: str) -> str:

@@ -16,7 +16,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from nodeagent.backoff import TokenBucket
 from nodeagent.host.mount_table import MOUNT_TABLE, mounts_of_types
+from nodeagent.host.paths import is_within
 from nodeagent.host.seam import PATH_DEADLINE_SECONDS, HungPath, PathHung
 from nodeagent.host.threads import MOST_THREADS, Threads
 
@@ -33,6 +35,7 @@ _SERVED = (
 )
 _KERNELS_OWN = ("fusectl", "nfsd")
 _MOST_LINKS = 40  # as in the kernel
+_READS_A_SECOND, _READS_AT_ONCE = 2, 10  # of the mount table, which every container's start and end changes
 
 
 @dataclass(eq=False)
@@ -90,6 +93,9 @@ class PathGuard:
                 await self._one_of([call], path)
         finally:
             call.abandoned = True
+            if not call.has_ended and share is None:  # its share may have been too new to be known
+                shares = self._shares.mount_points()
+                call.share = shares.get(max((p for p in shares if is_within(path, p)), key=len, default=""))
         return outcome.result()
 
     def _still_mounted(self, calls: list[_Call]) -> list[_Call]:
@@ -99,6 +105,8 @@ class PathGuard:
 
     def _ahead_of(self, path: str, share: int | None) -> list[_Call]:
         """The calls of which one must end before another on this path may begin."""
+        if not self._calls:
+            return []
         on_path = [call for call in self._calls if call.path == path]
         if on_path and (still := self._still_mounted(on_path)):
             return still
@@ -150,7 +158,9 @@ class RemoteMounts:
     """Mounts that a daemon or another machine serves. When it hangs, every path on them does."""
 
     def __init__(self) -> None:
-        self._points: dict[str, int] | None = None
+        self._points: dict[str, int] = {}
+        self._is_outdated = True
+        self._reads = TokenBucket(_READS_A_SECOND, _READS_AT_ONCE)
         self._table = open(MOUNT_TABLE, "rb", buffering=0)  # noqa: SIM115
         self._changes = select.poll()
         self._changes.register(self._table, select.POLLPRI)
@@ -160,7 +170,9 @@ class RemoteMounts:
 
     def mount_points(self) -> Mapping[str, int]:
         """Each with its mount's ID, which is not given out again while a call is stuck in that mount."""
-        if self._changes.poll(0) or self._points is None:
+        self._is_outdated = self._is_outdated or bool(self._changes.poll(0))
+        if self._is_outdated and self._reads.try_take():
+            self._is_outdated = False
             self._points = {
                 entry.point: entry.id
                 for entry in mounts_of_types(_SERVED)

@@ -169,7 +169,13 @@ class Transport:
             timeout = aiohttp.ClientTimeout(call.seconds, _CONNECT_SECONDS, sock_read=_SILENT_SECONDS)
             url = identity.config.server + path
             return await session().request(
-                method, url, params=call.query, allow_redirects=False, timeout=timeout, **options
+                method,
+                url,
+                params=call.query,
+                allow_redirects=False,
+                timeout=timeout,
+                middlewares=(),
+                **options,
             )
 
         name = f"{method} {path}"

@@ -1,6 +1,7 @@
 """Gets what admitted pods need from the cluster, while they need it, and keeps their volumes current."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from random import Random
@@ -55,6 +56,7 @@ class WatchedReferences(ReferenceCache):
         self._followers: dict[ObjectKey, asyncio.Task[None]] = {}
         self._to_follow: dict[ObjectKey, None] = {}
         self._edits: dict[str, Metadata] = {}
+        self._preparing: Counter[str] = Counter()  # by pod: the set-ups that wait for their answers
         self._wakeup = Wakeup()
         self._refreshes = WorkQueue(self._refresh, random)
         self._refresher: asyncio.Future[Refresh] = asyncio.Future()
@@ -64,8 +66,12 @@ class WatchedReferences(ReferenceCache):
         if pod.is_static:
             return
         self._hold(pod)
-        for cached in [self._links.cached, *(self._objects[key] for key in self._keys[pod.uid])]:
-            await cached.wait()
+        self._preparing[pod.uid] += 1
+        try:
+            for cached in [self._links.cached, *(self._objects[key] for key in self._keys[pod.uid])]:
+                await cached.wait()
+        finally:
+            self._preparing -= Counter([pod.uid])
 
     def of(self, pod: Pod) -> PodReferences:
         answers = {key: self._objects[key].answer for key in self._keys.get(pod.uid, ())}
@@ -129,7 +135,11 @@ class WatchedReferences(ReferenceCache):
 
     def _answer_changed(self, key: ObjectKey) -> None:
         for uid in self._users.get(key, ()):
-            self._refreshes.add(uid)
+            state = self._manager.state_of(uid)
+            if (
+                uid not in self._preparing or not state or state.sandboxes
+            ):  # else set-up is about to fill them
+                self._refreshes.add(uid)
             self._manager.retry(uid)
 
     def _cannot_get(self, key: ObjectKey, cause: str) -> bool:

@@ -115,7 +115,9 @@ class PodWorker:
             self._intend(resize_refusal=resize_refusal)
             if resize_refusal:
                 self._journal.warning(pod.subject(), f"Resize{resize_refusal.reason}", resize_refusal.message)
-        if pod != self.pod:
+        if structs.replace(pod, metadata_json=self.pod.metadata_json) == self.pod:
+            self.pod = pod  # at most its finalizers and the like have changed, which nothing here acts on
+        else:
             if resources_by_name(pod.spec) != resources_by_name(self.pod.spec):
                 self._intend(resizing=True)
                 self._runner.end_backoff(RESIZING)

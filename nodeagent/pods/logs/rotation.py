@@ -14,7 +14,7 @@ from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, TimedOut
 from nodeagent.cri.runtime import Runtime
 from nodeagent.host.clock import Clock
-from nodeagent.host.seam import Host
+from nodeagent.host.seam import FileInfo, Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.pods.logs import rotated
@@ -107,8 +107,9 @@ class LogRotator:
     async def _tend(self, container_id: str, path: str, inode: int | None) -> None:
         while container_id in self._paths:
             try:
-                inode = await self._reopen_if_lost(container_id, path, inode)
-                inode = await self._rotate_if_due(container_id, path) or inode
+                log = await self._reopen_if_lost(container_id, path, inode)
+                inode = log.inode
+                inode = (await self._rotate_if_due(container_id, path, log)).inode
                 if container_id in self._paths:
                     self._inodes[path] = inode
                 break
@@ -124,26 +125,25 @@ class LogRotator:
         if container_id in self._passed_over:
             self._wakeup.set()
 
-    async def _reopen_if_lost(self, container_id: str, path: str, inode: int | None) -> int:
-        """Else the runtime writes on to a file that nobody can read or rotate. Returns the log's inode."""
+    async def _reopen_if_lost(self, container_id: str, path: str, inode: int | None) -> FileInfo:
+        """Else the runtime writes on to a file that nobody can read or rotate."""
         files = self._host.files
         info = await self._host.offload_at(path, files.info, path)
         if info and inode in (None, info.inode):
-            return info.inode
+            return info
         if container_id in self._paths:  # else its folder may be gone for good
             await self._host.offload_at(path, files.make_directory, posixpath.dirname(path))
         await self._runtime.reopen_log(container_id)
-        reopened = await self._inode_of(path)
+        reopened = await self._made_anew(path)
         message = "The log was missing or had been replaced, so the runtime has opened it again"
         self._journal.normal(Subject("File", path), "LogReopened", message)
         return reopened
 
-    async def _rotate_if_due(self, container_id: str, path: str) -> int | None:
-        """Returns the new file's inode."""
+    async def _rotate_if_due(self, container_id: str, path: str, log: FileInfo) -> FileInfo:
+        """Returns the file that the runtime writes to now."""
         files, offload_at, logs = self._host.files, self._host.offload_at, self._settings.value.logs
-        info = await offload_at(path, files.info, path)
-        if info is None or not 0 < logs.max_size <= info.size:
-            return None
+        if not 0 < logs.max_size <= log.size:
+            return log
         renamed = await offload_at(path, rotated.rotate, files, path, logs.max_files, self._clock.wall())
         try:
             await self._runtime.reopen_log(container_id)
@@ -152,11 +152,11 @@ class LogRotator:
         except RuntimeFailure:
             await offload_at(path, rotated.undo_rotation, files, path, renamed)
             raise
-        return await self._inode_of(path)
+        return await self._made_anew(path)
 
-    async def _inode_of(self, path: str) -> int:
+    async def _made_anew(self, path: str) -> FileInfo:
         if info := await self._host.offload_at(path, self._host.files.info, path):
-            return info.inode
+            return info
         raise FileNotFoundError(errno.ENOENT, "the runtime has not made it anew", path)
 
     async def _compress(self) -> NoReturn:

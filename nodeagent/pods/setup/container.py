@@ -2,9 +2,8 @@
 
 import posixpath
 from collections.abc import Sequence
-from functools import partial
 
-from nodeagent.cri.requests import ContainerConfig, LinuxResources, Mount
+from nodeagent.cri.requests import ContainerConfig, LinuxResources, Mount, Security
 from nodeagent.cri.state import Image
 from nodeagent.model.pod import Container
 from nodeagent.pods.context import PRIVATE_FOLDER, PodContext
@@ -26,10 +25,12 @@ async def container_config(
 ) -> tuple[ContainerConfig, bool]:
     """Before any hook has added to it; and whether any of its variables comes from a Secret."""
     pod, host = context.pod, context.host
-    secure = partial(container_security, context, container, image)
+
+    def work_out() -> tuple[Security, Environment]:
+        return container_security(context, container, image), Environment(context, container, pod_ips)
+
     profile = _seccomp_profile(context, container)
-    security = await (host.offload_at(profile, secure) if profile else host.offload(secure))
-    environment = await host.offload(Environment, context, container, pod_ips)
+    security, environment = await (host.offload_at(profile, work_out) if profile else host.offload(work_out))
     log = context.paths.log(container.name, attempt)
     await host.offload_at(context.paths.logs, host.files.make_directory, posixpath.dirname(log))
     config = ContainerConfig(

@@ -1,7 +1,8 @@
 """A pod's folders and mounts, whatever its volumes. Taking them down needs no free space and no spec."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from itertools import takewhile
 from posixpath import dirname
@@ -9,7 +10,7 @@ from posixpath import dirname
 from nodeagent.host.seam import Files, Host
 from nodeagent.model.pod import Pod
 from nodeagent.pods.context import PRIVATE_FOLDER, PodContext, PodContexts
-from nodeagent.pods.errors import Job, attempt_all, failing_as
+from nodeagent.pods.errors import CLEANUP_FAILED, Job, attempt_all, failing_as
 from nodeagent.pods.hooks import PodHook
 from nodeagent.pods.paths import CONTAINER_LINKS, RECORD_NAME, PodPaths
 from nodeagent.waiting import uninterrupted
@@ -28,7 +29,8 @@ class PodFolders(PodHook):
         """Logs and termination messages stay."""
         host, paths = self._contexts.host, self._contexts.paths(pod)
         folders = (paths.sub_paths, paths.volumes, paths.plugins)
-        await attempt_all(("remove the pod's volumes", partial(remove_tree, host, each)) for each in folders)
+        with failing_as(CLEANUP_FAILED, "cannot remove the pod's volumes"):
+            await host.offload_at(_going(paths.volumes), _remove_each, host.files, folders)
 
     async def _make(self, pod: Pod) -> None:
         with failing_as(FOLDERS_FAILED, "cannot make the pod's folder"):
@@ -130,6 +132,13 @@ def _log_links(files: Files, prefix: str) -> Iterator[tuple[str, str]]:
         link = f"{CONTAINER_LINKS}/{name}"
         if (found := files.info(link, follow=False)) and found.kind == "link":
             yield link, files.link_target(link)
+
+
+def _remove_each(files: Files, paths: Sequence[str]) -> None:
+    """One that fails must not keep the others from freeing space."""
+    with ExitStack() as removals:
+        for path in reversed(paths):
+            removals.callback(files.remove, path)
 
 
 def _remove_home(files: Files, home: str) -> None:
