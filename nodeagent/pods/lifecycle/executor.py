@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 
-from nodeagent.cri.requests import SandboxConfig
 from nodeagent.journal import Journal
 from nodeagent.model.pod import EphemeralContainer, Pod
 from nodeagent.pods.errors import CLEANUP_FAILED, step_fails_as
@@ -28,7 +27,6 @@ class Executor:
         self._starter, self._stopper, self._resizer = starter, stopper, resizer
         self._setup, self._journal, self._paths = setup, journal, paths
         self._is_prepared = False
-        self._new_sandbox: tuple[Pod, SandboxConfig] | None = None  # kept for its first container
 
     async def carry_out(
         self, step: steps.Step, pod: Pod, now: PodState, ip: str
@@ -64,7 +62,7 @@ class Executor:
             self._journal.normal(pod.subject(), "SandboxChanged", f"Making a new sandbox: {step.cause}")
         await self._starter.require_network(pod)
         await self._prepare(pod)
-        self._new_sandbox = pod, await self._starter.create_sandbox(pod, step)
+        await self._starter.create_sandbox(pod, step)
 
     async def _start_container(
         self, pod: Pod, step: steps.StartContainer, now: PodState
@@ -74,9 +72,7 @@ class Executor:
         # An ephemeral container may mount a volume that no other did.
         if now.resizing or not self._is_prepared or isinstance(step.container, EphemeralContainer):
             await self._prepare(resize.widest(pod, now))
-        made, self._new_sandbox = self._new_sandbox, None
-        sandbox = made[1] if made and made[0] is pod else None
-        return await self._starter.start_container(pod, self._paths, step, now, sandbox)
+        return await self._starter.start_container(pod, self._paths, step, now)
 
     async def _prepare(self, pod: Pod) -> None:
         await self._setup.prepare(pod)

@@ -6,7 +6,7 @@ import re
 from msgspec import json, structs
 
 from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable
-from nodeagent.cri.requests import ContainerConfig, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig
 from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.seam import Host
@@ -55,26 +55,19 @@ class Starter:
                 remedy = "add a CNI configuration to /etc/cni/net.d, or set hostNetwork"
                 raise SetupError("NetworkNotReady", f"network is not ready: {info.network_message}; {remedy}")
 
-    async def create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> SandboxConfig:
+    async def create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
         config = await self._setup.sandbox_config(pod, step.attempt)
         self._metrics.sandboxes.inc()
         with self._metrics.sandbox_errors.count_exceptions(RuntimeFailure):
             await uninterrupted(self._runtime.run_sandbox(config))
-        return config
 
     async def start_container(
-        self,
-        pod: Pod,
-        paths: PodPaths,
-        step: steps.StartContainer,
-        now: PodState,
-        sandbox: SandboxConfig | None,
+        self, pod: Pod, paths: PodPaths, step: steps.StartContainer, now: PodState
     ) -> steps.StartFailed | None:
-        """`sandbox` is the request that made the pod's sandbox, if that is at hand."""
         if now.latest(step.slot) is None:
             step = structs.replace(step, attempt=await self._runs_logged(paths, step.slot))
         leftover = None if step.discards_leftover(now.sandbox_id) else step.leftover
-        container_id = leftover.id if leftover else await self._create(pod, step, now, sandbox)
+        container_id = leftover.id if leftover else await self._create(pod, step, now)
         with step_fails_as("RunContainerError"):
             try:
                 await uninterrupted(self._run(pod, paths, step, container_id))
@@ -112,16 +105,13 @@ class Starter:
             return 0
         return max((int(found[1]) + 1 for found in map(_LOG_NAME.match, names) if found), default=0)
 
-    async def _create(
-        self, pod: Pod, step: steps.StartContainer, now: PodState, sandbox: SandboxConfig | None
-    ) -> str:
+    async def _create(self, pod: Pod, step: steps.StartContainer, now: PodState) -> str:
         container, subject = step.container, pod.subject(step.slot)
         marks = {RESTART_DELAY_ANNOTATION: f"{step.restart_delay:g}"}
         if container.resources != Resources():
             marks[RESOURCES_ANNOTATION] = json.encode(container.resources).decode()
         ips = pod_ips(pod.spec, now, self._node.value)
-        if sandbox is None or sandbox.attempt != now.sandboxes[0].attempt:
-            sandbox = await self._setup.sandbox_config(pod, now.sandboxes[0].attempt)
+        sandbox = await self._setup.sandbox_config(pod, now.sandboxes[0].attempt)
         secrets = await self._pull_secrets.of(pod)
         async with self._puller.ready(
             subject, container.image, container.image_pull_policy, sandbox, secrets
