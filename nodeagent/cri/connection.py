@@ -33,6 +33,7 @@ _OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),  # by default it grows to two minutes
     ("grpc.enable_retries", 0),  # we make none, and their filter costs every call CPU
+    ("grpc.enable_channelz", 0),  # figures that nobody reads
     ("grpc.use_local_subchannel_pool", 1),  # a new channel must not inherit another's back-off
 )
 _DEADLINE_DOUBT = 0.01

@@ -131,8 +131,12 @@ class Image(Struct, frozen=True):
         return f"{self.id},{self.handler}" if self.handler else self.id
 
 
+PodPart = Literal["sandboxes", "containers", "both"]
+
+
 class Change(Struct, frozen=True):
     """A hint to look again. It proves nothing, and may be lost or repeated."""
 
     topic: Literal["pods", "images", "runtime"]
     pod_uid: str = ""  # as in its POD_UID_LABEL; empty: any pod
+    part: PodPart = "both"  # of that pod

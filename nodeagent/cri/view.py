@@ -8,14 +8,14 @@ import contextlib
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NoReturn
 
 from msgspec import Struct
 
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Change, RuntimeContainer, RuntimeInfo, Sandbox
+from nodeagent.cri.state import Change, PodPart, RuntimeContainer, RuntimeInfo, Sandbox
 from nodeagent.waiting import Live, Wakeup
 
 RETRY_SECONDS = 0.5
@@ -148,19 +148,14 @@ class RuntimeView:
             return self._full
         return await self.refresh()
 
-    async def refresh_pod(self, uid: str) -> PodListing:
-        """What carries this UID's label, listed after this call.
+    async def refresh_pod(self, uid: str, part: PodPart = "both", rest: PodListing = _NOTHING) -> PodListing:
+        """What carries this UID's label, listed after this call; or one part so, and the other from `rest`.
 
         For the pod's worker alone: `subscribe` tells nothing of what it finds, lest the worker wake itself.
         """
         number, hint = next(self._numbers), self._hinted.pop(uid, None)
         try:
-            if self.pod(uid).sandboxes:
-                containers = await self._runtime.containers(uid)
-                sandboxes = await self._runtime.sandboxes(uid)
-            else:  # a new pod, which as a rule has nothing yet
-                sandboxes = await self._runtime.sandboxes(uid)
-                containers = await self._runtime.containers(uid) if sandboxes else []
+            sandboxes, containers = await self._list_pod(uid, part, rest)
         except BaseException:
             if hint:
                 self._note_hint(uid)
@@ -193,6 +188,20 @@ class RuntimeView:
                 if not await self._wakeup.wait(self._patience() if answered else RETRY_SECONDS):
                     self._listing_is_stale = True
         raise AssertionError("unreachable")
+
+    async def _list_pod(
+        self, uid: str, part: PodPart, rest: PodListing
+    ) -> tuple[Sequence[Sandbox], Sequence[RuntimeContainer]]:
+        runtime = self._runtime
+        if part == "sandboxes":
+            return await runtime.sandboxes(uid), rest.containers
+        if part == "containers":
+            return rest.sandboxes, await runtime.containers(uid)
+        if self.pod(uid).sandboxes:
+            containers = await runtime.containers(uid)
+            return await runtime.sandboxes(uid), containers
+        sandboxes = await runtime.sandboxes(uid)  # of a new pod, which as a rule has nothing yet
+        return sandboxes, await runtime.containers(uid) if sandboxes else []
 
     async def _tell_of_images(self) -> NoReturn:
         """A burst of hints is passed on as few, because each makes the listeners look at every pod."""

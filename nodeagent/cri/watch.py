@@ -9,7 +9,7 @@ from nodeagent.backoff import Backoff
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri.connection import CriConnection
 from nodeagent.cri.errors import RuntimeFailure, Unavailable, Unimplemented
-from nodeagent.cri.state import POD_UID_LABEL, Change
+from nodeagent.cri.state import POD_UID_LABEL, Change, PodPart
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ async def _relay(connection: CriConnection, hint: Hint, uid_of: UidOf) -> None:
                 backoff.reset()
                 # The event of a sandbox's removal has only its ID.
                 uid = event.pod_sandbox_status.labels.get(POD_UID_LABEL) or uid_of(event.container_id)
-                hint(Change("pods", uid))
+                hint(Change("pods", uid, _part(event) if uid else "both"))
         except Unimplemented:
             return
         except Unavailable as failure:
@@ -71,3 +71,9 @@ async def _relay(connection: CriConnection, hint: Hint, uid_of: UidOf) -> None:
                 log.warning("The runtime's events have failed, so changes may be noticed late: %s", told)
         await backoff.sleep()
         hint(Change("pods"))  # for what happened in the gap
+
+
+def _part(event: pb.ContainerEventResponse) -> PodPart:
+    """A sandbox's events have its own ID where others have a container's."""
+    sandbox_id = event.pod_sandbox_status.id
+    return "both" if not sandbox_id else "sandboxes" if sandbox_id == event.container_id else "containers"

@@ -33,10 +33,10 @@ def is_looking_up(host: str) -> bool:
 
 async def _look_up(host: str, port: int) -> list[Address]:
     if (lookup := _lookups.get(host)) is None:
-        job = _lookup_threads.submit(lambda: socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
-        lookup = _lookups[host] = asyncio.wrap_future(job)
+        job = _lookup_threads.run(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+        lookup = _lookups[host] = asyncio.create_task(job)
         # Reading the exception keeps asyncio from logging one that nobody waits for any more.
-        lookup.add_done_callback(lambda _: _lookups.pop(host).exception())
+        lookup.add_done_callback(lambda done: _lookups.pop(host).cancelled() or done.exception())
     await asyncio.wait([lookup])  # which, unlike a plain await, leaves it running for others
     return [(family, (address[0], port, *address[2:])) for family, *_, address in lookup.result()]
 

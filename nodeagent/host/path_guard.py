@@ -6,7 +6,6 @@ is unmounted the call stands in nobody's way, though after `umount -l` it may ne
 """
 
 import asyncio
-import contextlib
 import errno
 import os
 import select
@@ -14,7 +13,8 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from nodeagent.backoff import TokenBucket
 from nodeagent.host.mount_table import MOUNT_TABLE, mounts_of_types
@@ -44,11 +44,18 @@ class _Call:
     share: int | None  # its mount ID
     waiters: list[asyncio.Future[None]] = field(default_factory=list)
     has_ended: bool = False
+    result: Any = None
+    error: BaseException | None = None
     moved_at: float | None = None  # None until a thread has taken it
     abandoned: bool = False
 
     def silent_for(self) -> float:
         return 0.0 if self.moved_at is None else time.monotonic() - self.moved_at
+
+    def wake_waiters(self) -> None:
+        for waiter in self.waiters:
+            if not waiter.done():
+                waiter.set_result(None)
 
 
 def progress() -> None:
@@ -65,6 +72,7 @@ class PathGuard:
         self._deadline = deadline
         self._shares = RemoteMounts()
         self._calls: list[_Call] = []
+        self._alarm: tuple[asyncio.AbstractEventLoop, asyncio.TimerHandle] | None = None
 
     def hung(self) -> list[HungPath]:
         silences = ((call.path, call.silent_for()) for call in self._still_mounted(self._calls))
@@ -79,15 +87,9 @@ class PathGuard:
     async def _run(self, path: str, share: int | None, work: Callable[[], T]) -> T:
         while ahead := self._ahead_of(path, share):
             await self._one_of(ahead, path)
-        call, loop = _Call(path, share), asyncio.get_running_loop()
-
-        def tell_loop(_: object) -> None:
-            with contextlib.suppress(RuntimeError):  # it has closed
-                loop.call_soon_threadsafe(self._end, call)
-
+        call = _Call(path, share)
         self._calls.append(call)
-        outcome = self._threads.submit(lambda: _as_call(call, work))
-        outcome.add_done_callback(tell_loop)
+        self._threads.submit(partial(_as_call, call, work), partial(self._end, call))
         try:
             while not call.has_ended:
                 await self._one_of([call], path)
@@ -96,7 +98,10 @@ class PathGuard:
             if not call.has_ended and share is None:  # its share may have been too new to be known
                 shares = self._shares.mount_points()
                 call.share = shares.get(max((p for p in shares if is_within(path, p)), key=len, default=""))
-        return outcome.result()
+        if call.error:
+            raise call.error
+        result: T = call.result
+        return result
 
     def _still_mounted(self, calls: list[_Call]) -> list[_Call]:
         """All calls but those that hang in a share that has gone."""
@@ -123,26 +128,32 @@ class PathGuard:
         # Every file operation comes by here, and `asyncio.wait` would cost each two more turns of the loop.
         loop = asyncio.get_running_loop()
         waiter = loop.create_future()
-        timer = loop.call_later(left, _release, waiter)
+        self._wake_all_by(loop, loop.time() + left)
         for call in calls:
             call.waiters.append(waiter)
         try:
             await waiter
         finally:
-            timer.cancel()
             for call in calls:
                 call.waiters.remove(waiter)
 
-    def _end(self, call: _Call) -> None:
+    def _wake_all_by(self, loop: asyncio.AbstractEventLoop, time: float) -> None:
+        """One timer serves every waiter: those that it wakes too soon set it again."""
+        if self._alarm:
+            if self._alarm[0] is loop and self._alarm[1].when() <= time:
+                return
+            self._alarm[1].cancel()
+        self._alarm = loop, loop.call_at(time, self._wake_all)
+
+    def _wake_all(self) -> None:
+        self._alarm = None
+        for call in self._calls:
+            call.wake_waiters()
+
+    def _end(self, call: _Call, result: object, error: BaseException | None) -> None:
         self._calls.remove(call)
-        call.has_ended = True
-        for waiter in call.waiters:
-            _release(waiter)
-
-
-def _release(waiter: asyncio.Future[None]) -> None:
-    if not waiter.done():
-        waiter.set_result(None)
+        call.has_ended, call.result, call.error = True, result, error
+        call.wake_waiters()
 
 
 def _as_call(call: _Call, work: Callable[[], T]) -> T:

@@ -6,7 +6,6 @@ import logging
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -17,6 +16,9 @@ _USUAL_THREADS = 2
 _STALL_SECONDS = 0.05
 _IDLE_SECONDS = 30.0
 
+Ended = Callable[[Any, BaseException | None], None]  # takes what the work returned, or what it raised
+_Job = tuple[Callable[[], object], Ended, asyncio.AbstractEventLoop]
+
 log = logging.getLogger(__name__)
 
 
@@ -24,7 +26,7 @@ class Threads:
     """They are daemons, so a call that hangs on a dead disk does not keep the agent from exiting."""
 
     def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._threads = 0
         self._unfinished = 0
@@ -34,19 +36,29 @@ class Threads:
 
     async def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Cancelling drops work that has not begun; work that has runs to its end."""
-        return await asyncio.wrap_future(self.submit(lambda: work(*args, **kwargs)))
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
-    def submit(self, work: Callable[[], T]) -> Future[T]:
-        future: Future[T] = Future()
+        def ended(result: T, error: BaseException | None) -> None:
+            if future.cancelled():
+                return
+            if error:
+                future.set_exception(error)
+            else:
+                future.set_result(result)
+
+        self.submit(lambda: future.cancelled() or work(*args, **kwargs), ended)
+        return await future
+
+    def submit(self, work: Callable[[], object], ended: Ended) -> None:
+        """`ended` is called on the loop."""
         with self._lock:
-            self._jobs.put((future, work))
             self._unfinished += 1
             if self._threads < min(self._unfinished, _USUAL_THREADS):
                 self._add_thread()
             must_wait = self._unfinished > self._threads
+            self._jobs.put((work, ended, asyncio.get_running_loop()))
         if must_wait and self._stall_check is None:
             self._check_soon()
-        return future
 
     def _check_soon(self) -> None:
         self._stall_check = asyncio.get_running_loop().call_later(_STALL_SECONDS, self._check, self._taken)
@@ -72,21 +84,28 @@ class Threads:
 
     def _serve(self) -> None:
         while True:
-            with contextlib.suppress(queue.Empty):
+            try:
                 self._do(*self._jobs.get(timeout=_IDLE_SECONDS))
-                continue
-            with self._lock:
-                if self._jobs.empty() and self._threads > 1:
-                    self._threads -= 1
-                    return
+            except queue.Empty:
+                with self._lock:
+                    if self._jobs.empty() and self._threads > 1:
+                        self._threads -= 1
+                        return
 
-    def _do(self, future: Future[T], work: Callable[[], T]) -> None:
+    def _do(self, work: Callable[[], object], ended: Ended, loop: asyncio.AbstractEventLoop) -> None:
         self._taken += 1
-        try:
-            if future.set_running_or_notify_cancel():
-                future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-        finally:
-            with self._lock:
-                self._unfinished -= 1
+        outcome = _outcome_of(work)
+        with self._lock:
+            self._unfinished -= 1
+        # Last, so that this thread is asleep by the time that the loop wants the GIL.
+        with contextlib.suppress(RuntimeError):  # it has closed
+            loop.call_soon_threadsafe(ended, *outcome)
+
+
+def _outcome_of(work: Callable[[], object]) -> tuple[object, BaseException | None]:
+    try:
+        return work(), None
+    except StopIteration as error:  # which a future refuses to carry
+        return None, RuntimeError(repr(error))
+    except BaseException as error:
+        return None, error

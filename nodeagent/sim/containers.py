@@ -13,6 +13,7 @@ from nodeagent.cri.state import (
     OWNER_LABEL,
     POD_UID_LABEL,
     ContainerState,
+    PodPart,
     RuntimeContainer,
     RuntimeContainerStatus,
     Sandbox,
@@ -39,7 +40,7 @@ class ContainerHost:
     clock: SimClock
     store: ImageStore
     addresses: Addresses
-    changed: Callable[[SandboxConfig], None]
+    changed: Callable[[SandboxConfig, PodPart], None]
 
     def now(self) -> int:
         return int(self.clock.wall() * 1e9)
@@ -73,7 +74,7 @@ class SimSandbox:
             self.ready = False
             self._around.host.machine.exit(self._pid)
             self._around.host.machine.set_cgroup_usage(self.cgroup_of(self.id), None)
-            self._around.changed(self.config)
+            self._around.changed(self.config, "sandboxes")
 
     def stop(self) -> None:
         for container in self.containers:
@@ -182,7 +183,7 @@ class SimContainer:
         for line in behaviour.output:
             self.log.write(line)
         self.behave(behaviour)
-        self._around.changed(self.sandbox.config)
+        self._around.changed(self.sandbox.config, "containers")
 
     def behave(self, behaviour: Behaviour) -> None:
         """Carry on as if it had started with this, except that no counter runs backwards."""
@@ -301,7 +302,7 @@ class SimContainer:
     def _finish(self, code: int, reason: str, message: str = "") -> None:
         self.state, self._finished_at = "exited", self._around.now()
         self._exit_code, self._reason, self._message = code, reason, message
-        self._around.changed(self.sandbox.config)
+        self._around.changed(self.sandbox.config, "containers")
 
     def _age(self) -> float:
         return self._around.clock.elapsed() - self._began

@@ -106,7 +106,7 @@ class SimRuntime(RuntimeControls):
         if handler.user_namespaces:  # otherwise ignored, as by containerd 1.6
             sandbox.user_namespace = config.security.namespaces.user
         self._sandboxes.add(name, sandbox)
-        self._around.changed(config)
+        self._around.changed(config, "sandboxes")
         return sandbox_id
 
     @_operation
@@ -125,7 +125,7 @@ class SimRuntime(RuntimeControls):
             for container in tuple(sandbox.containers):
                 self._forget(container)
             self._store.unmount(sandbox_id)
-            self._around.changed(sandbox.config)
+            self._around.changed(sandbox.config, "both")
 
     @_operation
     async def containers(self, pod_uid: str = "") -> list[RuntimeContainer]:
@@ -151,7 +151,7 @@ class SimRuntime(RuntimeControls):
         self._store.mount(container.id, image.content)
         self._containers.add(name, container)
         parent.containers.append(container)
-        self._around.changed(parent.config)
+        self._around.changed(parent.config, "containers")
         return container.id
 
     @_operation
@@ -312,7 +312,7 @@ class SimRuntime(RuntimeControls):
         self._containers.remove(container)
         container.sandbox.containers.remove(container)
         self._store.unmount(container.id)
-        self._around.changed(container.sandbox.config)
+        self._around.changed(container.sandbox.config, "containers")
 
     def _take_addresses(self, sandbox_id: str) -> tuple[str, ...]:
         if not self.description.network_ready:

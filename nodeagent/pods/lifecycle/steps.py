@@ -4,6 +4,7 @@ from enum import Enum
 
 from msgspec import Struct
 
+from nodeagent.cri.state import PodPart
 from nodeagent.model.causes import Cause
 from nodeagent.model.pod import Container, Pod, Resources
 from nodeagent.pods.lifecycle.state import PRUNING, RESIZING, WHOLE_POD, Instance, PodFailure, PodState
@@ -47,6 +48,11 @@ class Step(Struct, frozen=True):
         return WHOLE_POD
 
     @property
+    def changes(self) -> PodPart | None:
+        """What must be listed again after it."""
+        return "both"
+
+    @property
     def cuts_short(self) -> tuple[Instance, ...]:
         """The runs that count as failed after this step, however politely they exit."""
         return ()
@@ -58,6 +64,10 @@ class Step(Struct, frozen=True):
 
 class CreateSandbox(Step, frozen=True):
     attempt: int
+
+    @property
+    def changes(self) -> PodPart:
+        return "sandboxes"
 
     def took_effect(self, now: PodState) -> bool:
         return any(sandbox.ready and sandbox.attempt == self.attempt for sandbox in now.sandboxes)
@@ -72,6 +82,10 @@ class StopPod(Step, frozen=True):
     grace: int
 
     @property
+    def changes(self) -> PodPart:
+        return "both" if self.instances else "sandboxes"
+
+    @property
     def cuts_short(self) -> tuple[Instance, ...]:
         return () if self.for_good else self.instances
 
@@ -82,6 +96,10 @@ class FailPod(Step, frozen=True):
 
 class FinishPod(Step, frozen=True):
     """Release what a pod that will never run again still holds."""
+
+    @property
+    def changes(self) -> None:
+        return None
 
 
 class RemovePod(Step, frozen=True):
@@ -94,6 +112,10 @@ class ContainerStep(Step, frozen=True):
     @property
     def slot(self) -> str:
         return self.container.name
+
+    @property
+    def changes(self) -> PodPart:
+        return "containers"
 
 
 class StartContainer(ContainerStep, frozen=True):

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
+from nodeagent.cri.state import PodPart
 from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
@@ -69,7 +70,7 @@ class PodWorker:
             self._intend(resize_refusal=record.resize_refusal, unwanted=record.unwanted)
         self._unreadable_since = math.inf
         self._listing = PodListing()
-        self._is_listing_outdated = True
+        self._outdated: PodPart | None = "both"  # the part of it that a hint or a step may have changed
         self._images_may_have_changed = False
         self._keeps_files = False
         self._is_being_removed = False
@@ -99,9 +100,9 @@ class PodWorker:
     def wake(self) -> None:
         self._wakeup.set()
 
-    def runtime_changed(self) -> None:
+    def runtime_changed(self, part: PodPart) -> None:
         """During a step, that is as a rule the step's own doing, and its end brings a look anyway."""
-        self._is_listing_outdated = True
+        self._outdate(part)
         if self._runner.is_busy and not self._observer.awaits_exit:
             self._wakeup.set_within(STEP_PATIENCE)
         else:
@@ -226,7 +227,7 @@ class PodWorker:
         is_saved = await self._report(pod, now)
         self._runner.interrupt(actions)
         for step in actions.steps:
-            self._is_listing_outdated |= not isinstance(step, steps.FinishPod)
+            self._outdate(step.changes)
             if isinstance(step, steps.FailPod):
                 self.fail(step.failure)
             elif isinstance(step, steps.RemovePod) and self._keeps_files and not self._is_being_removed:
@@ -277,15 +278,27 @@ class PodWorker:
             self._unreadable_since = math.inf
         return seen
 
+    def _outdate(self, part: PodPart | None) -> None:
+        if part:
+            self._outdated = part if self._outdated in (None, part) else "both"
+
     async def _list(self, is_busy: bool) -> PodListing:
-        """Afresh, unless the pod has finished and stays, and neither we nor a hint have changed it since."""
-        if self._is_listing_outdated or self.is_ending or not self._intent.finished or self._intent.purge:
-            self._is_listing_outdated = is_busy
-            try:
-                self._listing = await self._view.refresh_pod(self.pod.uid)
-            except BaseException:
-                self._is_listing_outdated = True
-                raise
+        """Afresh, unless the pod has finished and stays, and neither we nor a hint have changed it since.
+
+        Where the runtime has events, news of one part has only that listed: the other's would follow.
+        """
+        part, is_leaving = self._outdated, self.is_ending or self._intent.purge
+        if part is None and self._intent.finished and not is_leaving:
+            return self._listing
+        if part is None or is_leaving or not self._view.has_events:
+            part = "both"
+        if not is_busy:
+            self._outdated = None
+        try:
+            self._listing = await self._view.refresh_pod(self.pod.uid, part, self._listing)
+        except BaseException:
+            self._outdated = "both"
+            raise
         return self._listing
 
     def _state_of(self, pod: Pod, seen: PodState, busy: frozenset[str]) -> PodState:

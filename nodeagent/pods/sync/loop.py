@@ -186,7 +186,7 @@ class SyncLoop:
             return
         worker = self._workers.get(change.pod_uid)
         if worker and not self._ownership.is_anothers(change.pod_uid):
-            worker.runtime_changed()
+            worker.runtime_changed(change.part)
 
     def _pod_listed(self, uid: str, _before: PodListing, _now: PodListing) -> None:
         if self._ownership.note(uid):
