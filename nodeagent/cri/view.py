@@ -15,7 +15,15 @@ from msgspec import Struct
 
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Change, PodPart, RuntimeContainer, RuntimeInfo, Sandbox
+from nodeagent.cri.state import (
+    Change,
+    PodPart,
+    RuntimeContainer,
+    RuntimeContainerStatus,
+    RuntimeInfo,
+    Sandbox,
+    SandboxStatus,
+)
 from nodeagent.waiting import Live, Wakeup
 
 RETRY_SECONDS = 0.5
@@ -55,6 +63,7 @@ class Listing(Struct, frozen=True):
 
 
 PodListener = Callable[[str, PodListing, PodListing], None]  # the UID, its listing before, and now
+Status = SandboxStatus | RuntimeContainerStatus
 
 _NOTHING = PodListing()
 _MOST_GONE = 100
@@ -69,6 +78,7 @@ class RuntimeView:
         self.has_events = False  # since its last outage, the runtime has told of a pod's change
         self._listeners: list[Callable[[Change], None]] = []
         self._pod_listeners: list[PodListener] = []
+        self._status_listeners: list[Callable[[Status], None]] = []
         self._wakeup = Wakeup()
         self._images_wakeup = Wakeup()
         self._listing_lock = asyncio.Lock()
@@ -91,6 +101,14 @@ class RuntimeView:
     def subscribe_to_pods(self, listener: PodListener) -> None:
         """Hear of each pod whose part of `listing` has changed."""
         self._pod_listeners.append(listener)
+
+    def subscribe_to_statuses(self, listener: Callable[[Status], None]) -> None:
+        """Hear the statuses that pod workers get, so as not to ask again for what never changes."""
+        self._status_listeners.append(listener)
+
+    def share(self, status: Status) -> None:
+        for listener in self._status_listeners:
+            listener(status)
 
     @contextlib.contextmanager
     def claim(self, uid: str) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -48,6 +49,7 @@ def _read() -> str:
         return os.fsdecode(file.readall())
 
 
+@lru_cache(maxsize=256)  # a pod's end reads the table twice, and few lines change in between
 def _parse(line: str) -> MountEntry:
     fields = line.split(" ")
     dash = fields.index("-", 6)

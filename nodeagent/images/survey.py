@@ -1,6 +1,7 @@
 """Gathers the facts that the planner needs. It can only read the runtime."""
 
 import asyncio
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection
 
@@ -9,8 +10,8 @@ from msgspec import Struct
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Image, RuntimeInfo
-from nodeagent.cri.view import Listing, PodListing, RuntimeView
+from nodeagent.cri.state import Image, RuntimeInfo, SandboxStatus
+from nodeagent.cri.view import Listing, PodListing, RuntimeView, Status
 from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds, keys_for, keys_of
 from nodeagent.images.keep import KeepList
@@ -94,6 +95,7 @@ class ImageSurveyor:
         for uid, pod in view.listing.value.pods.items() if view.listing.value else ():
             self._note_pod(uid, PodListing(), pod)
         view.subscribe_to_pods(self._note_pod)
+        view.subscribe_to_statuses(self._note_status)
         view.listing.subscribe(self._note_strays)
         holds.subscribe(self._note_change)
         settings.subscribe(self._outdate)
@@ -189,6 +191,14 @@ class ImageSurveyor:
         elif were != are:
             self._note_change({image_id for _, image_id in were.items() ^ are.items()})
 
+    def _note_status(self, status: Status) -> None:
+        info = self._view.info.value
+        if isinstance(status, SandboxStatus):
+            if status.image:
+                self._sandbox_images[status.id] = sys.intern(status.image)
+        elif info and _tells_image_volumes(info):
+            self._mounted.note(status)
+
     def _forget_sandbox(self, sandbox_id: str) -> bool:
         """True if it was the last that is known to run its image."""
         image = self._sandbox_images.pop(sandbox_id, "")
@@ -268,7 +278,7 @@ class ImageSurveyor:
             return last
         configured = info.sandbox_image
         sandbox_images = await self._images_of_sandboxes(listing, another_is_known=bool(configured))
-        mounted = {} if info.is_containerd_before(2, 1) else await self._mounted.look(listing)
+        mounted = await self._mounted.look(listing) if _tells_image_volumes(info) else {}
         containers = users_of_containers(listing, mounted)
         sandbox_keys = keys_for({configured, *sandbox_images})
         standing_keys = sandbox_keys.union(listing.stray_image_ids, *mounted.values())
@@ -362,3 +372,7 @@ class ImageSurveyor:
             if entry not in matched
         ]
         return warnings
+
+
+def _tells_image_volumes(info: RuntimeInfo) -> bool:
+    return not info.is_containerd_before(2, 1)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Image
+from nodeagent.cri.state import Image, RuntimeContainerStatus
 from nodeagent.cri.view import Listing
 from nodeagent.images.holds import ImageHolds, keys_for
 
@@ -57,6 +57,9 @@ class MountedImages:
         self._told: set[str] = set()
         self.by_container: dict[str, tuple[str, ...]] = {}
 
+    def note(self, status: RuntimeContainerStatus) -> None:
+        self.by_container[status.id] = _mounted_in(status)
+
     async def look(self, listing: Listing) -> dict[str, tuple[str, ...]]:
         """Raises RuntimeFailure if any image may be mounted without our knowing, or no container answers.
 
@@ -89,9 +92,12 @@ class MountedImages:
     async def _ask(self, container_id: str) -> tuple[str, ...]:
         try:
             async with asyncio.timeout(STATUS_TIMEOUT):
-                references = (await self._runtime.container_status(container_id)).mounted_images
+                return _mounted_in(await self._runtime.container_status(container_id))
         except RuntimeNotFound:
             return ()
         except TimeoutError:
             raise TimedOut(f"no status for container {container_id} within {STATUS_TIMEOUT:g} s") from None
-        return (*references, *keys_for(references))
+
+
+def _mounted_in(status: RuntimeContainerStatus) -> tuple[str, ...]:
+    return (*status.mounted_images, *keys_for(status.mounted_images))

@@ -124,6 +124,7 @@ class Observer:
             return ()
         if self._ips[0] != sandbox.id:
             status = await self._runtime.sandbox_status(sandbox.id)
+            self._view.share(status)
             self._ips = (sandbox.id, status.ips)
             self._watch(sandbox.id, status.pid)
         return self._ips[1]
@@ -133,6 +134,7 @@ class Observer:
         if known and self._asked.get(container.id) == container.state:
             return self._classified(known)
         status = await self._runtime.container_status(container.id)
+        self._view.share(status)
         instance = instance_of(status, container.sandbox_id)
         if status.state == "running":
             self._watch(status.id, status.pid)

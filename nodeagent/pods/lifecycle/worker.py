@@ -224,7 +224,7 @@ class PodWorker:
         self._health.cut_short(actions.steps, self._clock.wall())
         now = structs.replace(now, health=self._health.snapshot())
         # The record comes first: it marks the folder as ours, and what we show must survive a kill.
-        is_saved = await self._report(pod, now)
+        is_saved = await self._report(pod, now, bool(actions.steps))
         self._runner.interrupt(actions)
         for step in actions.steps:
             self._outdate(step.changes)
@@ -318,13 +318,13 @@ class PodWorker:
     def _ip_of(self, pod: Pod, now: PodState) -> str:
         return next(iter(pod_ips(pod.spec, now, self._node.value)), "")
 
-    async def _report(self, pod: Pod, now: PodState) -> bool:
+    async def _report(self, pod: Pod, now: PodState, has_steps: bool) -> bool:
         before = self.status
         status = self._reporter.status_of(pod, now, before)
         is_saved = True
         # Saving during the removal would bring the pod's folder back.
         if not self._is_being_removed:
-            is_saved = await self._recorder.save(pod, status, self._observer.remembered(), now)
+            is_saved = await self._recorder.save(pod, status, self._observer.remembered(), now, has_steps)
         is_news = status != before or self.state is None or self.state.finished != now.finished
         self.status, self.state = status, now
         self._reporter.announce(pod, now, before, status, self._recorder.is_new)
