@@ -1,5 +1,7 @@
 """The one way to take part in a pod's life. `agent/pods.py` puts the hooks in order."""
 
+from collections.abc import Callable, Iterable
+
 from msgspec import Struct
 
 from nodeagent.cri.requests import ContainerConfig, SandboxConfig
@@ -58,3 +60,8 @@ class PodHook:
 
         It may never have been prepared, and its spec may be lost.
         """
+
+
+def overriding(call: Callable[..., object], hooks: Iterable[PodHook]) -> list[PodHook]:
+    """Those that have their own version of a method of PodHook. Most take part in few."""
+    return [hook for hook in hooks if getattr(getattr(hook, call.__name__), "__func__", None) is not call]

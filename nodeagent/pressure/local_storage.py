@@ -46,7 +46,8 @@ def volume_limits(spec: PodSpec) -> dict[str, int]:
 
 def pod_limit(spec: PodSpec) -> int:
     """0 if no container has one."""
-    return pod_limits(spec).get(_RESOURCE, 0)
+    has_one = any(_RESOURCE in container.resources.limits for container in spec.all_containers())
+    return pod_limits(spec).get(_RESOURCE, 0) if has_one or spec.resources else 0
 
 
 def find_excess(spec: PodSpec, storage: PodStorage, layers: Mapping[str, int]) -> Excess | None:

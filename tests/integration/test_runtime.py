@@ -236,7 +236,7 @@ async def test_view_notices_an_outage_and_carries_on_after_it(subject, lab):
         return view.error.value
 
     async def events_about(uid):
-        return heard.count(Change("pods", uid)) >= 2  # a listing alone would tell of it once
+        return Change("pods", uid, "sandboxes") in heard  # a listing would tell of both parts
 
     try:
         await view.connected()

@@ -402,9 +402,13 @@ async def watch_hints_at_a_change(subject):
     try:
         await eventually(lambda: hinted(Change("runtime")))
         hints.clear()
-        uid = subject.configs[await subject.sandbox()].uid
-        expected = Change("pods", uid if await subject.has_events() else "")
-        await eventually(lambda: hinted(expected))
+        sandbox_id, has_events = await subject.sandbox(), await subject.has_events()
+        uid = subject.configs[sandbox_id].uid
+        await eventually(lambda: hinted(Change("pods", uid, "sandboxes") if has_events else Change("pods")))
+        if has_events:
+            assert Change("pods", uid, "containers") not in hints
+            await subject.start(sandbox_id)
+            await eventually(lambda: hinted(Change("pods", uid, "containers")))
     finally:
         watching.cancel()
 

@@ -166,7 +166,8 @@ class Transport:
                 patch = "strategic-merge-patch+" if method == "PATCH" else ""
                 options["headers"]["Content-Type"] = f"application/{patch}json"
                 options["data"] = msgspec.json.encode(body)
-            timeout = aiohttp.ClientTimeout(call.seconds, _CONNECT_SECONDS, sock_read=_SILENT_SECONDS)
+            silence = None if call.seconds and call.seconds <= _SILENT_SECONDS else _SILENT_SECONDS
+            timeout = aiohttp.ClientTimeout(call.seconds, _CONNECT_SECONDS, sock_read=silence)
             url = identity.config.server + path
             return await session().request(
                 method,

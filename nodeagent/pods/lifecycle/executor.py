@@ -55,7 +55,7 @@ class Executor:
                     await self._stopper.stop_pod(pod, step, ip)
             case _:
                 with step_fails_as(CLEANUP_FAILED):
-                    await self._stopper.clean_up(pod, self._paths, step)
+                    await self._stopper.clean_up(pod, self._paths, step, now)
 
     async def _create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
         if step.attempt:

@@ -141,6 +141,7 @@ class PodState(Struct, frozen=True):
     discarded: frozenset[str] = frozenset()  # IDs of dead containers whose disk space is needed
     resizing: bool = False  # its allocation has changed, and its cgroup has yet to follow
     resize_refusal: ResizeRefusal | None = None
+    has_uid_to_itself: bool = False  # this very look has listed the sandboxes, and none is another's
 
     @property
     def is_leaving(self) -> bool:

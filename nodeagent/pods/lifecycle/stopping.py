@@ -16,7 +16,7 @@ from nodeagent.model.pod import Hook, Pod
 from nodeagent.pods.errors import CLEANUP_FAILED, SetupError
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.handlers import Handlers, ProbeTarget, Unanswerable
-from nodeagent.pods.lifecycle.state import Instance
+from nodeagent.pods.lifecycle.state import Instance, PodState
 from nodeagent.pods.logs.files import remove_logs
 from nodeagent.pods.paths import PodPaths
 from nodeagent.pods.setup.pod_setup import PodSetup
@@ -82,8 +82,9 @@ class Stopper:
         except (RuntimeFailure, Unanswerable) as error:
             return str(error)
 
-    async def clean_up(self, pod: Pod, paths: PodPaths, step: steps.Step) -> None:
-        if any(sandbox.owner != self._owner for sandbox in await self._runtime.sandboxes(pod.uid)):
+    async def clean_up(self, pod: Pod, paths: PodPaths, step: steps.Step, now: PodState) -> None:
+        is_known = isinstance(step, steps.FinishPod) and now.has_uid_to_itself
+        if not is_known and any(each.owner != self._owner for each in await self._runtime.sandboxes(pod.uid)):
             raise SetupError(
                 "NameTaken", "Another's sandbox has this pod's UID, so its cgroup and files stay"
             )

@@ -71,6 +71,7 @@ class PodWorker:
         self._unreadable_since = math.inf
         self._listing = PodListing()
         self._outdated: PodPart | None = "both"  # the part of it that a hint or a step may have changed
+        self._has_just_listed_sandboxes = False
         self._images_may_have_changed = False
         self._keeps_files = False
         self._is_being_removed = False
@@ -288,6 +289,7 @@ class PodWorker:
         Where the runtime has events, news of one part has only that listed: the other's would follow.
         """
         part, is_leaving = self._outdated, self.is_ending or self._intent.purge
+        self._has_just_listed_sandboxes = False
         if part is None and self._intent.finished and not is_leaving:
             return self._listing
         if part is None or is_leaving or not self._view.has_events:
@@ -299,6 +301,7 @@ class PodWorker:
         except BaseException:
             self._outdated = "both"
             raise
+        self._has_just_listed_sandboxes = part != "containers"
         return self._listing
 
     def _state_of(self, pod: Pod, seen: PodState, busy: frozenset[str]) -> PodState:
@@ -311,6 +314,7 @@ class PodWorker:
             health=self._health.snapshot(),
             backoffs=self._runner.backoffs(),
             busy=busy,
+            has_uid_to_itself=self._has_just_listed_sandboxes and seen.sandboxes == self._listing.sandboxes,
             deleted=pod.is_deleted,
             deletion_grace=pod.metadata.deletion_grace_period_seconds if pod.is_deleted else None,
         )

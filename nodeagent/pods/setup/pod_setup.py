@@ -18,7 +18,7 @@ from nodeagent.pods.errors import (
     attempt_all,
     failing_as,
 )
-from nodeagent.pods.hooks import ContainerRequest, PodHook
+from nodeagent.pods.hooks import ContainerRequest, PodHook, overriding
 from nodeagent.pods.setup import dns
 from nodeagent.pods.setup.container import container_config, resources_for
 from nodeagent.pods.setup.sandbox import sandbox_config
@@ -106,7 +106,8 @@ class PodSetup:
     def _releases(self, pod: Pod) -> list[Job]:
         with failing_as(CLEANUP_FAILED, "cannot clean up after the pod"):
             self._contexts.paths(pod)  # refuses a name that would lead elsewhere
-        return [("clean up after the pod", partial(hook.release, pod)) for hook in reversed(self._hooks)]
+        releasing = overriding(PodHook.release, reversed(self._hooks))
+        return [("clean up after the pod", partial(hook.release, pod)) for hook in releasing]
 
     def _require_volumes(self, pod: Pod, container: Container) -> None:
         volumes = {volume.name: volume for volume in pod.spec.volumes}

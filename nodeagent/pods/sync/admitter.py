@@ -14,7 +14,7 @@ from nodeagent.model.causes import OutOfResource
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
 from nodeagent.pods.admission import AdmittedPods, Rejection, admit, check_room
-from nodeagent.pods.hooks import PodHook
+from nodeagent.pods.hooks import PodHook, overriding
 from nodeagent.pods.lifecycle.resize import resources_by_name, with_resources
 from nodeagent.pods.lifecycle.state import WHOLE_POD, ResizeRefusal
 from nodeagent.pods.lifecycle.worker import PodWorker
@@ -57,7 +57,9 @@ class Admitter:
         settings: Live[Settings],
         journal: Journal,
     ) -> None:
-        self._hooks = hooks
+        self._admitting = overriding(PodHook.admit, hooks)
+        self._reserving = overriding(PodHook.reserve, hooks)
+        self._unreserving = overriding(PodHook.unreserve, reversed(hooks))
         self._ownership = ownership
         self._node = node
         self._settings = settings
@@ -113,7 +115,7 @@ class Admitter:
                 self._successors.append(pod)
             return _wait("Waiting for the earlier pod of this name to stop")
         try:
-            answers = [await _in_time(hook, hook.admit, pod) for hook in self._hooks]
+            answers = [await _in_time(hook, hook.admit, pod) for hook in self._admitting]
             return self._judge(pod, answers) or await self._reserve(pod)
         except _HookLate as late:
             return Obstacle(
@@ -126,11 +128,11 @@ class Admitter:
             del self._unsettled[uid := next(iter(self._unsettled))]
             if uid in self._active and uid not in self._reserved:
                 pod = self._reserved[uid] = self._active[uid].pod
-                for hook in self._hooks:
+                for hook in self._reserving:
                     await self._tell(hook, hook.reserve, pod)
             elif uid not in self._active and uid in self._reserved:
                 pod = self._reserved.pop(uid)
-                for hook in reversed(self._hooks):
+                for hook in self._unreserving:
                     await self._tell(hook, hook.unreserve, pod)
 
     def allocate(self, wanted: Pod, worker: PodWorker) -> tuple[Pod, ResizeRefusal | None]:
@@ -178,7 +180,7 @@ class Admitter:
 
     async def _reserve(self, pod: Pod) -> Obstacle | None:
         self._reserved[pod.uid], self._unsettled[pod.uid] = pod, None
-        for hook in self._hooks:
+        for hook in self._reserving:
             if rejection := await _in_time(hook, hook.reserve, pod):
                 return Obstacle(rejection)
         return None
@@ -226,8 +228,6 @@ class Admitter:
 async def _in_time(
     hook: PodHook, call: Callable[[Pod], Awaitable[Rejection | None]], pod: Pod
 ) -> Rejection | None:
-    if getattr(call, "__func__", None) in (PodHook.admit, PodHook.reserve, PodHook.unreserve):
-        return None  # most take no part in admission, and a timer costs more than all the rest
     try:
         async with asyncio.timeout(HOOK_SECONDS):
             return await call(pod)

@@ -186,7 +186,7 @@ async def test_claimed_pod_is_left_to_its_worker_until_the_claim_ends(world, mon
     with world.view.claim("u"):
         sandbox_id = await ours(maker, "u")
         await asyncio.sleep(5)
-        assert (asked, heard) == ([], [Change("pods", "u")])
+        assert (asked, heard) == ([], [Change("pods", "u", "sandboxes")])
         assert await world.view.refresh_pod("u") == world.view.pod("u") != PodListing()
         assert len(heard) == 1, "the worker is not told of what it has seen itself"
         await world.runtime.remove_sandbox(sandbox_id)
