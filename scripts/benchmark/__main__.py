@@ -4,10 +4,10 @@ import argparse
 import json
 import sys
 
-from scripts.benchmark import cluster, node, scale
+from scripts.benchmark import cluster, job, node, scale
 from scripts.benchmark.report import print_table
 
-SUITES = {"node": node, "cluster": cluster, "scale": scale}
+SUITES = {"node": node, "cluster": cluster, "job": job, "scale": scale}
 
 
 def main():

@@ -38,7 +38,7 @@ def commands():
 
 @contextmanager
 def fresh_lab(name, options):
-    print(f"measuring {name} with {options.pods} pods on containerd {options.containerd}", file=sys.stderr)
+    print(f"measuring {name} on containerd {options.containerd}", file=sys.stderr)
     with VersionedLab(options.containerd) as lab:
         for sysctl, value in SYSCTLS.items():
             if os.path.exists(f"/proc/sys/{sysctl}"):

@@ -2,10 +2,11 @@
 
 import asyncio
 import threading
+from types import SimpleNamespace
 
 import pytest
 
-from nodeagent.host import path_guard
+from nodeagent.host import path_guard, threads
 from nodeagent.host.path_guard import PathGuard, RemoteMounts, progress, share_on_the_way_to
 from nodeagent.host.seam import PathHung
 from nodeagent.host.threads import Threads
@@ -171,3 +172,51 @@ async def test_a_node_out_of_pids_is_named_once_and_the_work_is_done_later(monke
     monkeypatch.setattr(threading.Thread, "start", start_unless_refused)
     assert await Threads().run(lambda: 7) == 7
     assert caplog.text.count("out of PIDs") == 1
+
+
+async def test_work_that_is_cancelled_before_it_begins_is_dropped(share, monkeypatch):
+    monkeypatch.setattr(threads, "MOST_THREADS", 2)
+    pool, done = Threads(), []
+    stuck = [asyncio.create_task(pool.run(share.touch)) for _ in range(2)]
+    waiting = asyncio.create_task(pool.run(done.append, "dropped"))
+    await until(lambda: share.entered == 2)
+    waiting.cancel()
+    share.recover()
+    await asyncio.gather(*stuck, pool.run(done.append, "later"))
+    assert done == ["later"]
+
+
+@pytest.mark.parametrize(("error", "raised"), [(KeyError, KeyError), (StopIteration, RuntimeError)])
+async def test_what_the_work_raises_reaches_the_caller(guard, error, raised):
+    def fail():
+        raise error
+
+    for call in (Threads().run(fail), guard.run("/a", fail)):
+        with pytest.raises(raised):
+            await call
+
+
+async def test_a_call_is_given_up_in_time_after_earlier_ones_have_ended(guard, clock, share):
+    assert await guard.run("/quick", lambda: 1) == 1
+    await give_up(guard, clock, share, ["/stuck"], entered=1)
+    assert [each.path for each in guard.hung()] == ["/stuck"]
+
+
+async def test_a_mount_table_that_keeps_changing_is_read_at_a_limited_rate(monkeypatch):
+    reads = []
+    monkeypatch.setattr(path_guard, "mounts_of_types", lambda types: reads.append(types) or [])
+    monkeypatch.setattr(path_guard, "_READS_A_SECOND", 1e-6)
+    mounts = RemoteMounts()
+    mounts._changes = SimpleNamespace(poll=lambda _: ["changed"])
+    for _ in range(100):
+        mounts.mount_points()
+    assert len(reads) == path_guard._READS_AT_ONCE
+
+
+async def test_a_call_stuck_in_a_share_too_new_to_be_known_is_released_by_its_unmounting(
+    guard, clock, share, monkeypatch
+):
+    monkeypatch.setattr(RemoteMounts, "mount_points", lambda _: {"/share": 7} if share.entered else {})
+    await give_up(guard, clock, share, ["/share/pod"], entered=1)
+    monkeypatch.setattr(RemoteMounts, "mount_points", lambda _: {})
+    assert await guard.run("/share/pod", lambda: "fine") == "fine"
