@@ -148,7 +148,7 @@ def _worker_factory(
     ) -> PodWorker:
         paths, wakeup = PodPaths.of(settings.value, pod.metadata), Wakeup()
         wake = wakeup.set  # not the worker's method: in a cycle, a removed pod's memory would be freed late
-        health = HealthTracker(record.run_health() if record else None, wake)
+        health = HealthTracker(record.run_health() if record else None, clock, wake)
         executor = Executor(starter, stopper, resizer, setup, journal, paths)
         known = record.instances if record else ()
         return PodWorker(

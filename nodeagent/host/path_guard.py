@@ -18,7 +18,6 @@ from typing import Any, TypeVar
 
 from nodeagent.backoff import TokenBucket
 from nodeagent.host.mount_table import MOUNT_TABLE, mounts_of_types
-from nodeagent.host.paths import is_within
 from nodeagent.host.seam import PATH_DEADLINE_SECONDS, HungPath, PathHung
 from nodeagent.host.threads import MOST_THREADS, Threads
 
@@ -95,13 +94,22 @@ class PathGuard:
                 await self._one_of([call], path)
         finally:
             call.abandoned = True
-            if not call.has_ended and share is None:  # its share may have been too new to be known
-                shares = self._shares.mount_points()
-                call.share = shares.get(max((p for p in shares if is_within(path, p)), key=len, default=""))
+            if not call.has_ended and share is None:
+                self._find_share(call)
         if call.error:
             raise call.error
         result: T = call.result
         return result
+
+    def _find_share(self, call: _Call) -> None:
+        """It may have been too new to be known when the call began."""
+
+        def found(point: str, _: BaseException | None) -> None:
+            call.share = shares.get(point)
+
+        self._shares.catch_up()
+        if shares := self._shares.mount_points():
+            self._threads.submit(partial(share_on_the_way_to, call.path, shares), found)
 
     def _still_mounted(self, calls: list[_Call]) -> list[_Call]:
         """All calls but those that hang in a share that has gone."""
@@ -181,15 +189,23 @@ class RemoteMounts:
 
     def mount_points(self) -> Mapping[str, int]:
         """Each with its mount's ID, which is not given out again while a call is stuck in that mount."""
-        self._is_outdated = self._is_outdated or bool(self._changes.poll(0))
-        if self._is_outdated and self._reads.try_take():
+        if self._has_changed() and self._reads.try_take():
+            self.catch_up()
+        return self._points
+
+    def catch_up(self) -> None:
+        """However often the table has been read lately."""
+        if self._has_changed():
             self._is_outdated = False
             self._points = {
                 entry.point: entry.id
                 for entry in mounts_of_types(_SERVED)
                 if entry.filesystem not in _KERNELS_OWN
             }
-        return self._points
+
+    def _has_changed(self) -> bool:
+        self._is_outdated = bool(self._changes.poll(0)) or self._is_outdated
+        return self._is_outdated
 
 
 def share_on_the_way_to(path: str, shares: Collection[str]) -> str:

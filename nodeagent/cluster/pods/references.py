@@ -28,6 +28,7 @@ from nodeagent.pods.references import (
     Refresh,
     TokenKey,
     TrustBundleKey,
+    Unanswered,
     either,
 )
 from nodeagent.pods.volumes.plugin import mounted_volumes
@@ -135,12 +136,16 @@ class WatchedReferences(ReferenceCache):
 
     def _answer_changed(self, key: ObjectKey) -> None:
         for uid in self._users.get(key, ()):
-            state = self._manager.state_of(uid)
-            if (
-                uid not in self._preparing or not state or state.sandboxes
-            ):  # else set-up is about to fill them
+            if not self._is_first_token(uid, key):
                 self._refreshes.add(uid)
             self._manager.retry(uid)
+
+    def _is_first_token(self, uid: str, key: ObjectKey) -> bool:
+        """Every new pod waits for one, and its set-up is about to write it."""
+        state, answer = self._manager.state_of(uid), self._objects[key].answer
+        is_new = state is not None and not state.sandboxes and not state.instances
+        is_token = isinstance(key, TokenKey) and not isinstance(answer, Unanswered)
+        return is_token and is_new and uid in self._preparing
 
     def _cannot_get(self, key: ObjectKey, cause: str) -> bool:
         """A pod that has yet to start says so in its status. One that runs goes on with what it has."""

@@ -59,7 +59,6 @@ class StatusManager:
         self._node_uid = node.value.uid
         self._static_names: dict[str, Name] = {}  # by UID
         self._static_uids: dict[Name, dict[str, None]] = {}  # the other way round
-        self._taken: dict[Name, tuple[PodStatus, str, int]] = {}  # ours, the UID, and a hash of the answer's
         self._deferred: dict[Name, asyncio.TimerHandle | None] = {}  # None: it has waited long enough
         manager.subscribe(self._pod_changed)
         node.subscribe(self._node_changed)
@@ -119,8 +118,7 @@ class StatusManager:
         self.look_at(name)
 
     async def _sync_pod(self, name: Name) -> bool:
-        if (stored := self._cache.get(name)) is None:
-            self._taken.pop(name, None)
+        stored = self._cache.get(name)
         try:
             if stored and stored.mirrors is None:
                 await self._report_pod(stored)
@@ -192,16 +190,12 @@ class StatusManager:
             return  # a guess: the runtime has yet to be asked
         if view.terminating and not view.pod.spec.containers:
             return  # it stands in for a pod whose record is lost, and would pass for one that has succeeded
-        if self._taken.get(stored.name) == (view.status, stored.uid, hash(stored.status_json)):
-            return  # the watch's news of our own write
         theirs, spec = msgspec.json.decode(stored.status_json), view.pod.spec
-        allowed = allowed_after(view.status, theirs, spec)
-        patch = status_patch(allowed, theirs)
+        patch = status_patch(allowed_after(view.status, theirs, spec), theirs)
         if self._defers(stored.name, view.status, patch):
             return
         try:  # where this falls short of our status, the watch's news of it brings the next step
-            if (answer := await self._patch(stored, patch)) and allowed == view.status:
-                self._taken[stored.name] = allowed, answer.uid, hash(answer.status_json)
+            await self._patch(stored, patch)
         except (Invalid, Forbidden):
             if stored.name in self._standing:  # one field that it objects to must not hold back the others
                 cautious = allowed_after(view.status, theirs, spec, trusts_policy=False)
@@ -225,20 +219,18 @@ class StatusManager:
         self._deferred[name] = None
         self.look_at(name)
 
-    async def _patch(self, stored: ApiPod, patch: Json) -> ApiPod | None:
+    async def _patch(self, stored: ApiPod, patch: Json) -> None:
         if not patch:
-            return None
+            return
         body = {"metadata": {"uid": stored.uid}, "status": patch}
         try:
             answer = ApiPod.of(await self._api.patch(f"{stored.path}/status", body))
         except NotFound:
             self._cache.forget(stored)
             self.look_at(stored.name)
-            return None
-        if not self._cache.get(stored.name):  # the watch has seen it go meanwhile
-            return None
-        self._cache.note(answer)
-        return answer
+            return
+        if self._cache.get(stored.name):  # else the watch has seen it go meanwhile
+            self._cache.note(answer)
 
     async def _delete(self, stored: ApiPod) -> None:
         if stored.deletion_grace == 0:

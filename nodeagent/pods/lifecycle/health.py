@@ -1,10 +1,10 @@
 """Keeps the Health of each run of a pod: what probes and hooks have found, and which runs we cut short."""
 
-import math
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct, structs
 
+from nodeagent.host.clock import Clock
 from nodeagent.model.causes import PostStartFailed, ProbeFailed, ProbeKind, StopCause
 from nodeagent.model.pod import Container, PodSpec, Resources
 from nodeagent.pods.lifecycle.state import Health, Instance, PodState
@@ -22,14 +22,26 @@ class ProbeResult(Struct, frozen=True):
     grace: int | None = None
 
 
+class _Moment(Struct, frozen=True):
+    wall: float
+    monotonic: float
+
+    def came_after(self, stamp: float, clock: Clock) -> bool:
+        """`stamp` is from the wall clock, which may have been set back since."""
+        wall = clock.wall()
+        return stamp < self.wall and not wall - (clock.monotonic() - self.monotonic) <= stamp <= wall
+
+
 class HealthTracker:
-    def __init__(self, recorded: dict[str, Health] | None, wake: Callable[[], None]) -> None:
+    def __init__(self, recorded: dict[str, Health] | None, clock: Clock, wake: Callable[[], None]) -> None:
         """`recorded` is None where the pod's record has been lost."""
         self._health = dict(recorded or {})
-        self._wake = wake
+        self._clock, self._wake = clock, wake
         self._trusts_what_runs = recorded is None
-        # By instance ID: when we began to stop it, in the runtime's nanoseconds. 0 is before this start.
-        self._cut_short_at = {key: 0 for key, health in self._health.items() if health.failure}
+        # By instance ID: when we began to stop it. None: before this start, or surely before its end.
+        self._cut_short_at: dict[str, _Moment | None] = {
+            key: None for key, health in self._health.items() if health.failure
+        }
 
     def snapshot(self) -> dict[str, Health]:
         return dict(self._health)
@@ -62,21 +74,30 @@ class HealthTracker:
         self._health = {key: health for key, health in self._health.items() if key in runs}
         self._trusts_what_runs = False
 
-    def cut_short(self, steps: Iterable[Step], wall: float) -> None:
+    def cut_short(self, steps: Iterable[Step]) -> None:
         """Noted before the stop: after a kill, an exit with 0 would otherwise pass for success."""
         for step in steps:
             for instance in step.cuts_short:
                 assert isinstance(step.cause, StopCause)
                 self._note(instance.id, failure=step.cause)
-                self._cut_short_at.setdefault(instance.id, int(wall * 1e9))
+                self._cut_short_at.setdefault(
+                    instance.id, _Moment(self._clock.wall(), self._clock.monotonic())
+                )
 
     def _clear_those_that_ended_by_themselves(self, runs: dict[str, Instance]) -> None:
         """A probe or hook also fails when the container has just done its work, which must not run twice."""
         self._cut_short_at = {key: at for key, at in self._cut_short_at.items() if key in runs}
         for key, health in self._health.items():
             run = runs.get(key) if health.failure else None
-            if run and run.succeeded and run.finished_at < self._cut_short_at.get(key, math.inf):
+            if not (run and run.succeeded):
+                continue
+            stop = self._cut_short_at.get(key)
+            if key not in self._cut_short_at or (
+                stop and stop.came_after(run.finished_at / 1e9, self._clock)
+            ):
                 self._note(key, failure=None)
+            else:
+                self._cut_short_at[key] = None
 
     def _settled(self, container: Container, instance: Instance) -> Health:
         """With all that needs no hook or probe to be true."""

@@ -222,7 +222,7 @@ class PodWorker:
         is_ending = now.is_leaving or rules.outcome(pod.spec, now) is not None
         self._prober.follow(pod, now, self._ip_of(pod, now), tasks, is_ending)
         actions = compute_pod_actions(pod.spec, now, self._settings.value.pods, time)
-        self._health.cut_short(actions.steps, self._clock.wall())
+        self._health.cut_short(actions.steps)
         now = structs.replace(now, health=self._health.snapshot())
         # The record comes first: it marks the folder as ours, and what we show must survive a kill.
         is_saved = await self._report(pod, now, bool(actions.steps))

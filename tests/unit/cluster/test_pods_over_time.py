@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+from msgspec import structs
+
 from nodeagent.pods.paths import PodPaths
 from nodeagent.sim.api.server import SimApiServer
 from tests.support.pods import container
@@ -169,3 +171,36 @@ async def test_a_volume_type_of_a_newer_api_server_is_waited_for_by_name(world):
     agent, _ = await join(world, with_volume("web", {"futureDisk": {"id": "1"}}))
     status = await agent.until("web", is_held_back)
     assert "spec.volumes[0].futureDisk" in status.message
+
+
+@simulated
+async def test_anothers_mark_is_put_right_though_it_came_back_in_the_answer_to_our_patch(world):
+    def is_ready(status):
+        return any(
+            (each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions", ())
+        )
+
+    agent, api = await join(world, api_pod("web"))
+    await stored(api, "web", is_ready)
+    api.faults.silence_watches("pods", noticed_in=30)
+    api.patch(f"{PODS}/web/status", {"status": {"conditions": [{"type": "Ready", "status": "False"}]}})
+    agent.core.node.replace(structs.replace(agent.core.node.value, ips=("10.9.9.9",)))
+    await stored(api, "web", lambda status: status["hostIP"] == "10.9.9.9")
+    await stored(api, "web", is_ready)
+
+
+@simulated
+async def test_pod_that_starts_on_the_old_files_of_a_volume_is_told_that_their_source_has_gone(world):
+    agent, api = await join(world)
+    api.create(MAPS, {"metadata": {"name": "m"}, "data": {"k": "1"}})
+    api.create(PODS, with_volume("web", {"configMap": {"name": "m"}}))
+    await agent.until("web")
+    await agent.stop()
+    for sandbox in await world.runtime.sandboxes():
+        await world.runtime.stop_sandbox(sandbox.id)
+        await world.runtime.remove_sandbox(sandbox.id)
+    api.delete(f"{MAPS}/m")
+    api.faults.latency = lambda: 0.05
+    await agent.start()
+    await until(lambda: any("not found" in message for message in agent.messages("FailedMount")))
+    await agent.until("web")

@@ -213,10 +213,18 @@ async def test_a_mount_table_that_keeps_changing_is_read_at_a_limited_rate(monke
     assert len(reads) == path_guard._READS_AT_ONCE
 
 
+@pytest.mark.parametrize("folder", ["real", "link"])
 async def test_a_call_stuck_in_a_share_too_new_to_be_known_is_released_by_its_unmounting(
-    guard, clock, share, monkeypatch
+    clock, share, monkeypatch, tmp_path, folder
 ):
-    monkeypatch.setattr(RemoteMounts, "mount_points", lambda _: {"/share": 7} if share.entered else {})
-    await give_up(guard, clock, share, ["/share/pod"], entered=1)
-    monkeypatch.setattr(RemoteMounts, "mount_points", lambda _: {})
-    assert await guard.run("/share/pod", lambda: "fine") == "fine"
+    (tmp_path / "link").symlink_to(tmp_path / "real")
+    table, path = [], f"{tmp_path}/{folder}/share/pod"
+    monkeypatch.setattr(path_guard, "mounts_of_types", lambda _: table)
+    guard = PathGuard(Threads(), DEADLINE)
+    guard._shares._changes = SimpleNamespace(poll=lambda _: ["changed"])
+    guard._shares._reads = SimpleNamespace(try_take=lambda: not table)
+    table.append(SimpleNamespace(point=f"{tmp_path}/real/share", id=7, filesystem="nfs"))
+    await give_up(guard, clock, share, [path], entered=1)
+    table.clear()
+    await until(lambda: not guard.hung())
+    assert await guard.run(path, lambda: "fine") == "fine"

@@ -62,8 +62,8 @@ BUGS = (
     ),
     Bug(
         "a status ignores what the API server holds to be final",
-        "allowed = allowed_after(view.status, theirs, spec)",
-        "allowed = view.status",
+        "status_patch(allowed_after(view.status, theirs, spec), theirs)",
+        "status_patch(view.status, theirs)",
     ),
     Bug(
         "a deletion names no UID",

@@ -284,3 +284,17 @@ async def test_a_pod_that_the_node_has_removed_and_a_restore_brings_back_gets_a_
     await until(lambda: statuses and statuses[-1]["phase"] == "Failed")
     assert api.untrue_statuses == []
     assert [each["status"] for each in statuses[-1]["conditions"] if each["type"] == "Ready"] == ["False"]
+
+
+@pytest.mark.parametrize("jump", [-90, -1.5, 90])
+@simulated
+async def test_a_run_that_we_stop_is_no_success_though_the_clock_jumps_meanwhile(world, jump):
+    world.runtime.behave(Behaviour(stop_seconds=1))
+    agent, api = await join(world, api_pod("job", restartPolicy="OnFailure"))
+    await agent.until("job")
+    world.runtime.preload("other:1")
+    api.patch(f"{API_PODS}/job", {"spec": {"containers": [{"name": "main", "image": "other:1"}]}})
+    await until(lambda: agent.messages("Killing"))
+    world.clock.jump(jump)
+    await asyncio.sleep(60)
+    assert (agent.status("job").phase, agent.container("job").restart_count) == ("Running", 1)
