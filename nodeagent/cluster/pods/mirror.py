@@ -4,6 +4,7 @@ import msgspec
 
 from nodeagent.cluster.api.seam import Json
 from nodeagent.cluster.pods.cache import MIRROR_ANNOTATION, ApiPod
+from nodeagent.cluster.pods.status_patch import shows_later_runs
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
@@ -32,4 +33,5 @@ def is_true_to(mirror: ApiPod, static: PodView, node: Node) -> bool:
         and mirror.deletion_grace is None
         and node.uid in mirror.owners
         and (static.status.finished or not mirror.is_finished)  # a final phase cannot be taken back
+        and not shows_later_runs(msgspec.json.decode(mirror.status_json), static.status)  # of an earlier life
     )

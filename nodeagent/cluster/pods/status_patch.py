@@ -24,6 +24,8 @@ _PARTS = (
 
 def status_patch(status: PodStatus, theirs: Json) -> Json:
     """Empty if there is nothing to say. What others have written stays."""
+    if theirs.get("phase") in ("Succeeded", "Failed") and shows_later_runs(theirs, status):
+        return {}  # ours is from a record that the disk did not let us bring up to date
     ours = msgspec.json.decode(msgspec.json.encode(status))
     if theirs.get("phase") in ("Succeeded", "Failed") and theirs["phase"] != status.phase:
         if not status.finished:
@@ -49,6 +51,11 @@ def status_patch(status: PodStatus, theirs: Json) -> Json:
         # After an etcd restore the server has less than `theirs`, and no container may run in an ended pod.
         patch |= {name: ours[name] for name in _CONTAINER_LISTS if ours.get(name)}
     return patch
+
+
+def shows_later_runs(theirs: Json, status: PodStatus) -> bool:
+    counts = {each["name"]: each.get("restartCount", 0) for each in _containers(theirs)}
+    return any(s.container_id and s.restart_count < counts.get(s.name, 0) for s in status.all_containers())
 
 
 def _shows_running(theirs: Json) -> bool:

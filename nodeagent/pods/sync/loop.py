@@ -320,7 +320,7 @@ class SyncLoop:
             self._manager.hold_back(PodView(pod, earlier.status, is_held_back=True, failure=earlier.failure))
             self._stop_waiting(pod.uid)
             return
-        if pod.uid in self._unseen and not (pod.is_deleted or self._ownership.has_ready_sandbox(pod.uid)):
+        if pod.uid in self._unseen and not (pod.is_deleted or self._can_do_without_record(pod)):
             self._hold_back(pod, UNSEEN, earlier)
             return
         if (late := self._late_records.get(pod.uid)) and not self._ownership.is_anothers(pod.uid):
@@ -390,6 +390,14 @@ class SyncLoop:
         self._unseen.discard(pod.uid)
         self._late_records.pop(pod.uid, None)
         return worker
+
+    def _can_do_without_record(self, pod: Pod) -> bool:
+        """Only the record tells whether an exit with 0 was the end of its work, or a stop of ours."""
+        exited = {each.name for each in self._view.pod(pod.uid).containers if each.state == "exited"}
+        may_be_done = pod.spec.restart_policy != "Always" and any(
+            c.name in exited for c in pod.spec.containers
+        )
+        return self._ownership.has_ready_sandbox(pod.uid) and not may_be_done
 
     def _start_workers(self, tasks: asyncio.TaskGroup) -> None:
         for worker in self._unstarted:

@@ -49,3 +49,17 @@ async def test_a_static_pod_that_returns_while_its_nameless_folder_is_removed_is
     agent.core.manager.subscribe(put_back)
     await asyncio.sleep(MINUTE)
     assert mirrors(api) == {"web": "Running"}
+
+
+@simulated
+async def test_a_mirror_that_counts_the_restarts_of_an_earlier_life_is_replaced(world):
+    agent, api = await join(world)
+    agent.add("web")
+    await asyncio.sleep(MINUTE)
+    (old,) = api.items(PODS)
+    counted = [old["status"]["containerStatuses"][0] | {"restartCount": 3}]
+    api.patch(f"{PODS}/web-{NODE_NAME}/status", {"status": {"containerStatuses": counted}})
+    await asyncio.sleep(MINUTE)
+    (new,) = api.items(PODS)
+    assert new["metadata"]["uid"] != old["metadata"]["uid"]
+    assert new["status"]["containerStatuses"] == old["status"]["containerStatuses"]

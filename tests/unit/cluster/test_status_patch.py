@@ -1,5 +1,7 @@
+from msgspec import convert
+
 from nodeagent.cluster.pods.status_patch import status_patch
-from nodeagent.model.pod_status import Address, Condition, PodStatus
+from nodeagent.model.pod_status import Address, Condition, ContainerStatus, PodStatus
 
 
 def stored(name, status="True", since="then", **more):
@@ -34,3 +36,15 @@ def test_a_new_address_replaces_the_old_and_a_past_message_goes():
         "podIP": "10.0.0.2",
         "podIPs": [{"ip": "10.0.0.2"}, {"$patch": "replace"}],
     }
+
+
+def test_an_ended_pod_keeps_a_later_run_than_the_one_that_we_remember():
+    run = convert(
+        {"name": "main", "containerID": "x://old", "restartCount": 0, "image": "i", "imageID": ""}
+        | {"state": {}, "lastState": {}, "ready": False, "started": False},
+        ContainerStatus,
+    )
+    ours = PodStatus("Failed", (Condition("Ready", "False", None, "now"),), container_statuses=(run,))
+    theirs = {"phase": "Failed", "containerStatuses": [{"name": "main", "restartCount": 1}]}
+    assert status_patch(ours, theirs) == {}
+    assert "containerStatuses" in status_patch(ours, theirs | {"containerStatuses": [{"name": "main"}]})

@@ -138,6 +138,7 @@ class NodeUnderTest:
 
     def _end(self, process):
         process.kill()
+        self.safety.agent_ends()
         self.agent = None
         if self._connection:
             self._connection.close()

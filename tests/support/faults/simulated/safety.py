@@ -122,6 +122,10 @@ class Safety:
         """A refusal of a pod that never ran is recorded only there."""
         self._ended = {pod: end for pod, end in self._ended.items() if pod.is_static or self.sandboxes[pod]}
 
+    def agent_ends(self):
+        """It may have recorded a stop and not yet sent it. Its successor cannot tell that from one sent."""
+        self.stopped.update(run.id for run in self.running() if not run.sandbox.ready)
+
     def agent_starts(self):
         self._forgotten |= self._refused_records
         names = self._files.names

@@ -298,3 +298,21 @@ async def test_a_run_that_we_stop_is_no_success_though_the_clock_jumps_meanwhile
     world.clock.jump(jump)
     await asyncio.sleep(60)
     assert (agent.status("job").phase, agent.container("job").restart_count) == ("Running", 1)
+
+
+@simulated
+async def test_a_run_that_we_stopped_is_no_success_though_the_folder_hangs_at_the_start(world):
+    world.runtime.behave(Behaviour(stop_seconds=2))
+    agent = await SimAgent(world).start()
+    probe = {"exec": {"command": ["false"]}, "failureThreshold": 1, "initialDelaySeconds": 20}
+    agent.add("task", restartPolicy="OnFailure", containers=[{"livenessProbe": probe}])
+    await agent.until("task")
+    uid, process = agent.view("task").pod.uid, agent.process("task")
+    await until(lambda: agent.messages("Killing"))
+    await agent.stop()
+    process.exit(0)
+    recover = world.host.hang(f"{PODS}/{uid}")
+    await agent.start()
+    await agent.until("task", lambda status: "folder" in status.message)
+    recover()
+    await agent.until("task", lambda status: any(each.restart_count for each in status.container_statuses))
