@@ -397,7 +397,7 @@ async def watch_hints_at_a_change(subject):
     watching = asyncio.create_task(subject.runtime.watch(hints.append))
 
     async def hinted(change):
-        return change in hints
+        return change in hints or replace(change, part="both") in hints
 
     try:
         await eventually(lambda: hinted(Change("runtime")))
@@ -407,6 +407,7 @@ async def watch_hints_at_a_change(subject):
         await eventually(lambda: hinted(Change("pods", uid, "sandboxes") if has_events else Change("pods")))
         if has_events:
             assert Change("pods", uid, "containers") not in hints
+            hints.clear()
             await subject.start(sandbox_id)
             await eventually(lambda: hinted(Change("pods", uid, "containers")))
     finally:

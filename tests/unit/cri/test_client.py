@@ -367,6 +367,19 @@ async def test_removal_of_a_sandbox_hints_at_its_pod_if_that_is_an_agents(server
     assert hints[len(EVERYTHING)] == Change("pods", uid)
 
 
+@pytest.mark.parametrize(("subject", "part"), [("s", "sandboxes"), ("c", "containers")])
+async def test_event_hints_at_the_part_of_the_pod_that_it_names(server, client, subject, part):
+    status = {"id": "s", "labels": {"io.kubernetes.pod.uid": "u"}}
+    server.answers["GetContainerEvents"] = pb.ContainerEventResponse(
+        container_id=subject, pod_sandbox_status=status
+    )
+    hints = []
+    watching = asyncio.create_task(client.watch(hints.append))
+    await until(lambda: len(hints) > len(EVERYTHING), within=5)
+    watching.cancel()
+    assert hints[len(EVERYTHING)] == Change("pods", "u", part)
+
+
 async def test_observer_polls_and_takes_no_events(server, registry, monkeypatch):
     monkeypatch.setattr(watch, "OBSERVER_PODS_PERIOD", 0.02)
     hints = []
