@@ -25,8 +25,8 @@ OWNER = """
 import sys
 from pathlib import Path
 from nodeagent.lab.blueprint import Options
-from nodeagent.lab.node import Node
-with Node(Options(image_disk=64 << 20)) as node:
+from nodeagent.lab.node import LabNode
+with LabNode(Options(image_disk=64 << 20)) as node:
     node.run("ctr", "-n", "k8s.io", "run", "--detach", "--null-io", "localhost/pause:1", "sleeper")
     node.link(Path(sys.argv[1]), "/run/nodeagent/lab.sock")
     print(node.folder, flush=True)
