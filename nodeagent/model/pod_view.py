@@ -1,6 +1,6 @@
 """A pod with what has become of it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from msgspec import Struct, json
 
@@ -17,10 +17,18 @@ class PodView(Struct, frozen=True):
     failure: FailureCause | None = None  # of one that is held back; an admitted pod's is in its PodState
 
 
-def pod_list_json(views: Iterable[PodView]) -> bytes:
-    """The body of /pods. As in the kubelet, a pod leaves it with its manifest, before it has stopped."""
+def pod_list_json(views: Collection[PodView]) -> bytes:
+    """The body of /pods. As in the kubelet, a pod leaves it with its manifest, before it has stopped.
+
+    A static pod that is back before then shows the containers that are still stopping.
+    """
+    stopping = {view.pod.uid: view.status for view in views if view.terminating and view.pod.is_static}
     items = [
-        {"metadata": view.pod.metadata_json, "spec": view.pod.spec_json, "status": view.status}
+        {
+            "metadata": view.pod.metadata_json,
+            "spec": view.pod.spec_json,
+            "status": stopping.get(view.pod.uid, view.status),
+        }
         for view in views
         if not view.terminating
     ]

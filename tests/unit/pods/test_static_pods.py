@@ -1,12 +1,14 @@
 """Static pods in the whole agent: other tries, restarts by hand, and stopping without the API server."""
 
 import asyncio
+import json
 
 import pytest
 from msgspec.structs import replace
 
 from nodeagent.cri.state import Handler
 from nodeagent.model.causes import ThresholdCrossed
+from nodeagent.model.pod_view import pod_list_json
 from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.pods.paths import PodPaths
 from nodeagent.sim.programs import Behaviour
@@ -103,6 +105,19 @@ async def test_one_that_is_put_back_restarts_with_its_count_and_logs_but_not_its
     assert status.restart_count == 1 and status.last_state.terminated.container_id.endswith(first.id)
     assert world.files.names(f"{paths.logs}/main") == ["0.log", "1.log"]
     assert world.files.names(paths.volume("empty-dir", "v")) == []
+
+
+@simulated
+async def test_one_that_is_put_back_is_listed_with_the_container_that_is_still_stopping(world):
+    agent = await SimAgent(world).start()
+    world.runtime.behave(Behaviour(stop_seconds=20))
+    agent.add("web")
+    await agent.until("web")
+    first = agent.process("web")
+    await put_back(agent, "web")
+    await until(lambda: agent.core.manager.held_back)
+    (listed,) = json.loads(pod_list_json(agent.core.manager.pods()))["items"]
+    assert listed["status"]["containerStatuses"][0]["containerID"].endswith(first.id)
 
 
 @simulated
