@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 
 from scripts.benchmark import cluster, job, node, scale
@@ -20,12 +21,18 @@ def main():
     options = parser.parse_args()
     if options.pods < 10 or options.steady < 15:
         parser.error("it takes at least 10 pods and 15 seconds")
-    suite = SUITES[options.suite]
-    results = suite.run(options)
+    suites = [SUITES[options.suite]]
+    if options.suite == "scale" and os.geteuid() == 0:
+        suites.append(job)
+    elif options.suite == "scale":
+        print("bench: leaving out the Job on real containerd, which needs root", file=sys.stderr)
+    results = {}
+    for suite in suites:
+        results |= (figures := suite.run(options))
+        if options.output == "table":
+            print_table(suite.MEASURES, figures)
     if options.output == "json":
         print(json.dumps(results, indent=2))
-    else:
-        print_table(suite.MEASURES, results)
 
 
 try:
