@@ -183,7 +183,7 @@ class ImageSurveyor:
         old, new = ({each.id for each in pod.sandboxes} for pod in (before, now))
         # Only their statuses tell which images another's pod mounts, and which its sandbox runs.
         is_unknown = bool(are.keys() - were.keys() or new - old) and not self._holds.knows(uid)
-        unmounts = any(self._mounted.by_container.get(key) for key in were.keys() - are.keys())
+        unmounts = [key for key in were.keys() - are.keys() if self._mounted.forget(key)]
         frees_sandbox_image = [key for key in old - new if self._forget_sandbox(key)]
         is_first_sandbox = bool(new - old) and not (self._last and self._last.users.sandbox_keys)
         if is_unknown or unmounts or frees_sandbox_image or is_first_sandbox:

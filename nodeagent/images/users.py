@@ -60,6 +60,10 @@ class MountedImages:
     def note(self, status: RuntimeContainerStatus) -> None:
         self.by_container[status.id] = _mounted_in(status)
 
+    def forget(self, container_id: str) -> bool:
+        """True if it mounted any."""
+        return bool(self.by_container.pop(container_id, ()))
+
     async def look(self, listing: Listing) -> dict[str, tuple[str, ...]]:
         """Raises RuntimeFailure if any image may be mounted without our knowing, or no container answers.
 

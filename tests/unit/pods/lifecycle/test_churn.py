@@ -55,6 +55,17 @@ async def test_image_collection_asks_for_no_status_that_a_worker_has_had(world):
 
 
 @simulated
+async def test_image_collection_keeps_nothing_of_a_container_that_has_gone(world):
+    agent = await settled(world)
+    await run_to_its_end(agent)
+    mounted = agent.core.images._surveyor._mounted.by_container
+    assert len(mounted) == 2
+    agent.remove("short")
+    await until(lambda: len(agent.core.manager.pods()) == 1)
+    assert list(mounted) == [agent.process("first").id]
+
+
+@simulated
 async def test_news_of_the_sandbox_alone_is_not_written_between_two_steps(world, monkeypatch):
     agent, written, write = await settled(world), [], world.files.write
     monkeypatch.setattr(world.files, "write", lambda path, *rest: written.append(path) or write(path, *rest))
