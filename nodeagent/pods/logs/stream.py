@@ -18,7 +18,7 @@ class OpenLogs:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._to_close: list[LogReader] = []
+        self._left_open: list[LogReader] = []
 
     async def open(self, log_path: str, query: Query) -> LogReader:
         return await self._host.offload_at(
@@ -27,16 +27,18 @@ class OpenLogs:
 
     async def close(self, reader: LogReader) -> None:
         """One that hangs is kept, and tried again along with the next."""
-        self._to_close.append(reader)
-        for each in self._to_close[::-1]:
-            try:
-                await self._host.offload_at(_being_read(each.path), each.close)
-            except PathHung:
-                continue
-            except OSError:
-                pass  # the descriptor is released all the same
-            if each in self._to_close:
-                self._to_close.remove(each)
+        pending, self._left_open = [*self._left_open, reader], []
+        try:
+            while pending:
+                try:
+                    await self._host.offload_at(_being_read(pending[-1].path), pending[-1].close)
+                except PathHung:
+                    self._left_open.append(pending[-1])
+                except OSError:
+                    pass  # the descriptor is released all the same
+                pending.pop()
+        finally:
+            self._left_open += pending
 
 
 def _being_read(log_path: str) -> str:
