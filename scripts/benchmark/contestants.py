@@ -6,25 +6,8 @@ from contextlib import contextmanager
 
 from nodeagent.lab import programs
 from nodeagent.lab.blueprint import DROP_INS
+from tests.support.kubelet import SETTINGS, shield_sysctls
 from tests.support.versions import VersionedLab
-
-# The kubelet rewrites these for the whole machine, unless they already read as it wants.
-SYSCTLS = {
-    "vm/overcommit_memory": 1,
-    "vm/panic_on_oom": 0,
-    "kernel/panic": 10,
-    "kernel/panic_on_oops": 1,
-    "kernel/keys/root_maxkeys": 1000000,
-    "kernel/keys/root_maxbytes": 25000000,
-}
-SETTINGS = {
-    "oomScoreAdj": 0,
-    "readOnlyPort": 10255,
-    "makeIPTablesUtilChains": False,
-    "volumePluginDir": "/var/lib/kubelet/volume-plugins",
-    "evictionHard": {"memory.available": "100Mi"},
-    "protectKernelDefaults": True,  # should a shield be missing, the kubelet refuses to start
-}
 
 
 def commands():
@@ -40,9 +23,6 @@ def commands():
 def fresh_lab(name, options):
     print(f"measuring {name} on containerd {options.containerd}", file=sys.stderr)
     with VersionedLab(options.containerd) as lab:
-        for sysctl, value in SYSCTLS.items():
-            if os.path.exists(f"/proc/sys/{sysctl}"):
-                lab.write(stand_in := f"/run/{os.path.basename(sysctl)}", f"{value}\n")
-                lab.run("mount", "--bind", stand_in, f"/proc/sys/{sysctl}")
+        shield_sysctls(lab)
         lab.write_drop_in("90-bench", SETTINGS | {"maxPods": options.pods})
         yield lab
