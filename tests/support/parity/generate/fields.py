@@ -1,0 +1,56 @@
+"""Which of the supported fields of the field table some cases reach. A field is named as "Type.field"."""
+
+from msgspec import Struct
+
+from nodeagent.pods.manifests.fields import TYPES, parts
+
+# Field -> why no case sets it.
+EXCUSED = {
+    "ObjectMeta.uid": "the API server sets it",
+    "ObjectMeta.generation": "the API server sets it, and raises it at a change of image or resources",
+    "ObjectMeta.deletionTimestamp": "the API server sets it at a deletion or an eviction",
+    "ObjectMeta.deletionGracePeriodSeconds": "the API server sets it at a deletion or an eviction",
+    "AppArmorProfile.localhostProfile": "it needs a profile in the machine's own kernel",
+}
+
+
+class Coverage(Struct, frozen=True):
+    reached: frozenset[str]
+    missed: frozenset[str]  # the excused ones too
+
+    @property
+    def share(self):
+        return len(self.reached) / (len(self.reached) + len(self.missed))
+
+    def __str__(self):
+        total = len(self.reached) + len(self.missed)
+        return f"{len(self.reached)} of {total} supported Pod fields ({self.share:.0%})"
+
+
+def coverage(cases):
+    supported = frozenset(_supported("Pod"))
+    found = {
+        _name(type_name, field)
+        for case in cases
+        for type_name, part, _ in parts("Pod", _with_ephemeral_containers(case))
+        for field in part
+    }
+    return Coverage(supported & found, supported - found)
+
+
+def _supported(type_name):
+    for name, field in TYPES[type_name].items():
+        if field.fate == "supported":
+            yield _name(type_name, name)
+            if field.type in TYPES:
+                yield from _supported(field.type)
+
+
+def _name(type_name, field):
+    is_inherited = type_name == "EphemeralContainer" and field in TYPES["Container"]
+    return f"{'Container' if is_inherited else type_name}.{field}"
+
+
+def _with_ephemeral_containers(case):
+    added = [each.arguments["container"] for each in case.happenings if each.kind == "debug"]
+    return case.pod | {"spec": case.pod["spec"] | ({"ephemeralContainers": added} if added else {})}

@@ -1,0 +1,62 @@
+"""What generated cases need of a lab.
+
+with started(agent, api_server_flags=API_SERVER_FLAGS, **LAB_OPTIONS) as side:
+    prepare(side, cases)      before the agent starts, and again for any later cases
+    bind_claims(side, case)   after the case's objects have been made, and before its pod
+"""
+
+import json
+import os
+import stat
+
+API_SERVER_FLAGS = (
+    "--feature-gates=ImageVolume=true,ClusterTrustBundle=true,ClusterTrustBundleProjection=true",
+    "--runtime-config=certificates.k8s.io/v1beta1=true",
+)
+LAB_OPTIONS = {"new_runc": True}  # for user namespaces
+
+HOST_FOLDERS = "/run/parity"  # private to the lab
+RESOLV_CONF = "/etc/kubernetes/resolv.conf"
+SECCOMP_PROFILE = "profiles/allow.json"
+_RESOLVER = """\
+# a comment
+nameserver 10.250.0.2
+nameserver 10.250.0.53 ; another
+search old.example
+search corp.example lab.example.
+options ndots:2 edns0
+options timeout:1
+"""
+
+
+def folder_of(case_name):
+    return f"{HOST_FOLDERS}/{case_name}"
+
+
+def prepare(side, cases):
+    lab = side.lab
+    lab.write(RESOLV_CONF, _RESOLVER)
+    lab.write(f"/var/lib/kubelet/seccomp/{SECCOMP_PROFILE}", json.dumps({"defaultAction": "SCMP_ACT_ALLOW"}))
+    for case in cases:
+        folder = lab.path(folder_of(case.name))
+        if folder.exists():
+            continue
+        for name in ("folder", "claimed"):
+            (folder / name / "inner").mkdir(parents=True)
+            (folder / name / "inner" / "note").write_text("from the node\n")
+        (folder / "file").write_text("a file of the node\n")
+        (folder / "link").symlink_to("folder")
+        os.mknod(folder / "socket", stat.S_IFSOCK | 0o600)
+        os.mknod(folder / "null", stat.S_IFCHR | 0o600, os.stat(os.devnull).st_rdev)
+
+
+def bind_claims(side, case):
+    """What the controller manager would do."""
+    for claim in (each for each in case.objects if each["kind"] == "PersistentVolumeClaim"):
+        name, volume = claim["metadata"]["name"], claim["spec"]["volumeName"]
+        path = f"/api/v1/namespaces/{case.name}/persistentvolumeclaims/{name}"
+        bound = {"phase": "Bound", "accessModes": claim["spec"]["accessModes"]}
+        uid = side.cluster.patch(f"{path}/status", {"status": bound})["metadata"]["uid"]
+        if any(each["kind"] == "PersistentVolume" for each in case.objects):
+            reference = {"namespace": case.name, "name": name, "uid": uid}
+            side.cluster.patch(f"/api/v1/persistentvolumes/{volume}", {"spec": {"claimRef": reference}})

@@ -1,0 +1,75 @@
+"""The routes that give no figures of use: /pods, /runningpods, /containerLogs and /metrics/probes."""
+
+import hashlib
+
+from tests.support.scrapes import Page
+
+_LOG_QUERIES = ("", "?tailLines=2", "?limitBytes=5", "?timestamps=true&tailLines=1", "?previous=true")
+_STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+
+
+class Answers:
+    def __init__(self, side):
+        self._side = side
+        self._lists = {name: side.get(f"/{name}/").json() for name in ("pods", "runningpods")}
+        self._probes = Page(side.get("/metrics/probes").body)
+
+    def of_pod(self, pod):
+        uid = pod["metadata"]["uid"]
+        listed, running = (
+            next((each for each in answer["items"] or () if each["metadata"]["uid"] == uid), None)
+            for answer in self._lists.values()
+        )
+        if running:
+            running["spec"]["containers"] = {
+                each["name"]: each for each in running["spec"]["containers"] or ()
+            }
+        return {
+            "pods": listed and _beside(listed, pod),
+            "runningpods": running,
+            "containerLogs": self._logs(pod),
+            "probes": self._probe_series(uid),
+        }
+
+    def of_node(self):
+        envelopes = {name: answer | {"items": "..."} for name, answer in self._lists.items()}
+        absent = self._side.get("/containerLogs/absent/absent/absent")
+        return envelopes | {"containerLogs": {"of no pod": _text(absent)}}
+
+    def _logs(self, pod):
+        path = "/containerLogs/{namespace}/{name}".format_map(pod["metadata"])
+        names = [status["name"] for kind in _STATUS_LISTS for status in pod["status"].get(kind, ())]
+        return {
+            name: {query or "all": _text(self._side.get(f"{path}/{name}{query}")) for query in _LOG_QUERIES}
+            for name in names
+        }
+
+    def _probe_series(self, uid):
+        """How often a probe has run is chance, and so is a failure on the way."""
+        samples = [s for s in self._probes.samples if s.labels.get("pod_uid") == uid]
+        pods = {(s.labels["namespace"], s.labels["pod"]) for s in samples}
+        samples += [
+            s for s in self._probes.samples if (s.labels.get("namespace"), s.labels.get("pod")) in pods
+        ]
+        series = {}
+        for sample in samples:
+            labels = {key: value for key, value in sample.labels.items() if key not in ("le", "result")}
+            series[f"{labels['container']}/{labels['probe_type']}/{sample.name}"] = labels
+        return series
+
+
+def _beside(listed, known):
+    """Where /pods departs from the API's pod. The statuses themselves are compared elsewhere."""
+    if isinstance(listed, dict) and isinstance(known, dict):
+        keys = (listed.keys() | known.keys()) - {"managedFields", "resourceVersion"}
+        return {
+            key: _beside(listed.get(key), known.get(key)) for key in keys if listed.get(key) != known.get(key)
+        }
+    return "left out" if listed is None else listed
+
+
+def _text(answer):
+    text = answer.body.decode(errors="backslashreplace")
+    if len(text) > 2000:
+        text = f"{len(text)} characters that end in {hashlib.sha256(answer.body[-1000:]).hexdigest()[:8]}"
+    return f"{answer.status} {text}"
