@@ -17,6 +17,7 @@ scheduler and no controllers until asked, so give pods a nodeName; namespace "de
     cluster.create(f"{DEFAULT}/configmaps", {...}), .replace(path, body), .delete(path, gracePeriodSeconds=0)
     cluster.patch(path, {...})                        a merge patch; or kind="strategic-merge", kind="json"
     cluster.wait_for(path, lambda found: ...)         -> the object;  cluster.wait_for_none(path)
+    cluster.watch("/api/v1/pods")                     yields (type, object) until the API server ends
 
     cluster.run_pod(pod("web"))                       creates it, bound to node="lab" -> the pod
     cluster.wait_for_pod("web")                       until Ready, or a condition of your own -> the pod
@@ -27,8 +28,9 @@ scheduler and no controllers until asked, so give pods a nodeName; namespace "de
     cluster.publish()                                 the path of an administrator's kubeconfig for the host
 """
 
+import http.client
 import json
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 
 import yaml
 
@@ -38,9 +40,16 @@ from nodeagent.cluster.auth.kubeconfig import load_kubeconfig
 from nodeagent.host.children import Subprocesses
 from nodeagent.host.clock import SystemClock
 from nodeagent.host.linux import LinuxHost
-from nodeagent.lab import control_plane
+from nodeagent.lab import control_plane, ports
 from nodeagent.lab.blueprint import HOSTNAME
-from nodeagent.lab.cluster_files import ADMIN_KUBECONFIG, AUDIT_LOG, AUTHORITY, NODE_KUBECONFIG, role_binding
+from nodeagent.lab.cluster_files import (
+    ADMIN_KUBECONFIG,
+    API_PORT,
+    AUDIT_LOG,
+    AUTHORITY,
+    NODE_KUBECONFIG,
+    role_binding,
+)
 from tests.support.agent import Agent, is_ready
 from tests.support.machine import unavailable
 from tests.support.waiting import wait_until
@@ -135,6 +144,25 @@ class Cluster(control_plane.ControlPlane):
 
     def delete(self, path, **options):
         return self._call("DELETE", path, {"apiVersion": "v1", "kind": "DeleteOptions", **options})
+
+    def watch(self, path):
+        """The watch is open when this returns, so nothing that happens from then on is missed."""
+        connection = http.client.HTTPConnection(HOSTNAME)
+        peer = ports.connect(self.lab.pid, API_PORT)
+        connection.sock = self._tls.wrap_socket(peer, server_hostname=ports.LOOPBACK)
+        connection.request("GET", f"{path}?watch=true&resourceVersion=0&timeoutSeconds=86400")
+        answer = connection.getresponse()
+        assert answer.status == 200, f"watch {path}: {answer.status} {answer.read().decode()}"
+
+        def changes():
+            with closing(connection), suppress(OSError, http.client.HTTPException):
+                for line in answer:
+                    if line.endswith(b"\n"):
+                        change = json.loads(line)
+                        assert change["type"] != "ERROR", f"watch {path}: {change}"
+                        yield change["type"], change["object"]
+
+        return changes()
 
     def wait_for(self, path, condition=bool, timeout=60):
         __tracebackhide__ = True

@@ -1,0 +1,107 @@
+"""Tells differences from timing, by playing again, on both sides, the cases in which the two disagreed."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tests.support.parity import differences
+from tests.support.parity.case import PodCase
+from tests.support.parity.compare import Disagreement, disagreements, kind_of
+from tests.support.parity.history import NODE
+
+# Plays on each side after each round -> how many of ours must have deviated for another round to be worth it.
+ROUNDS = {1: 1, 3: 2, 6: 3, 16: 17}
+_SIGNIFICANT = 0.005
+_NODE_PLAYS = 3  # each takes a lab of its own; all must agree
+
+
+class Finding(NamedTuple):
+    case: PodCase | None  # None for the Node
+    disagreement: Disagreement
+
+    @property
+    def name(self):
+        return self.case.name if self.case else NODE
+
+    @property
+    def kind(self):
+        return kind_of(self.disagreement.mismatch, self.case)
+
+
+@dataclass
+class Verdict:
+    unlisted: list = field(default_factory=list)  # of Finding
+    undecided: list = field(default_factory=list)  # the rounds were cut short
+    listed: dict = field(default_factory=dict)  # an entry's ID -> the names of the cases that it was met in
+    suspected: set = field(default_factory=set)  # the names of the cases with any other disagreement
+
+    @property
+    def noise(self):
+        return self.suspected - {one.name for one in self.unlisted + self.undecided}
+
+
+def judge(twins, names=None, most_plays=None, use_list=True, only=None, say=print):
+    """`names` are those of the cases to play, and NODE; all, if there are none. `only` filters findings."""
+    cases = {case.name: case for case in twins.batch.cases} | {NODE: None}
+    verdict, suspects, wanted = Verdict(), [], set(names or cases)
+    for plays, needed in ROUNDS.items():
+        if not wanted or plays > (most_plays or plays):
+            verdict.undecided = suspects
+            break
+        if plays > 1:
+            say(f"  playing {len(wanted)} of them up to {plays} times")
+        twins.play_up_to({name: min(plays, _NODE_PLAYS) if name == NODE else plays for name in wanted})
+        found = [one for name in sorted(wanted) for one in _findings(twins, name, cases[name])]
+        found = list(filter(only, found))
+        found = _without_listed(found, twins.batch, verdict.listed) if use_list else found
+        verdict.unlisted += filter(_is_proven, found)
+        verdict.suspected |= {one.name for one in found}
+        known = {one.kind for one in verdict.unlisted}
+        suspects = [one for one in suspects if one.name not in wanted]
+        suspects += [one for one in found if _is_promising(one, plays, needed)]
+        verdict.unlisted += [one for one in suspects if one.kind in known and not _is_proven(one)]
+        suspects = [one for one in suspects if one.kind not in known]
+        wanted = {one.name for one in suspects} if plays == 1 else _one_case_for_each_kind(suspects)
+    return verdict
+
+
+def _findings(twins, name, case):
+    return [Finding(case, one) for one in disagreements(twins.kubelet.facts(name), twins.ours.facts(name))]
+
+
+def _without_listed(findings, batch, met):
+    unlisted = []
+    for one in findings:
+        if entry := differences.listed(one.disagreement.mismatch, _context(batch, one.case)):
+            met.setdefault(entry, set()).add(one.name)
+        else:
+            unlisted.append(one)
+    return unlisted
+
+
+def _context(batch, case):
+    """What an entry's `when` is searched in."""
+    return {"case": case, "settings": batch.settings, "happenings": batch.happenings}
+
+
+def _is_proven(finding):
+    one = finding.disagreement
+    if finding.case is None:
+        return min(one.kubelet_plays, one.deviating) >= _NODE_PLAYS
+    return one.chance <= _SIGNIFICANT
+
+
+def _is_promising(finding, plays, needed):
+    return finding.disagreement.deviating >= needed and (finding.case is not None or plays < _NODE_PLAYS)
+
+
+def _one_case_for_each_kind(suspects):
+    """Few cases, among which each kind of disagreement occurs."""
+    kinds = {}
+    for one in suspects:
+        kinds.setdefault(one.name, set()).add(one.kind)
+    chosen, left = set(), set().union(*kinds.values())
+    while left:
+        best = max(kinds, key=lambda name: len(kinds[name] & left))
+        chosen.add(best)
+        left -= kinds[best]
+    return chosen

@@ -1,0 +1,87 @@
+"""Plays random pods, and what happens to them, on the kubelet and on nodeagent, and compares."""
+
+import functools
+import random
+import time
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from tests.support.parity import generate, planted, recorded, report
+from tests.support.parity.history import NODE
+from tests.support.parity.judge import ROUNDS, judge
+from tests.support.parity.shrink import shrink
+from tests.support.parity.side import KUBELET, OURS
+from tests.support.parity.twins import CACHE, Twins
+
+_say = functools.partial(print, flush=True)
+
+
+def add_arguments(parser):
+    add = parser.add_argument
+    add("--seed", type=int, default=random.randrange(10000), help="of the first batch (default: any)")
+    add("--batches", type=int, default=1, help="how many, with the seeds that follow (default: 1)")
+    add("--size", type=int, default=40, help="cases in a batch (default: 40)")
+    add("--case", action="append", help=f"play only this case of the batch, or '{NODE}'; may be repeated")
+    add(
+        "--plays",
+        type=int,
+        choices=ROUNDS,
+        default=max(ROUNDS),
+        help="of one case at most; 1 is a quick look",
+    )
+    add("--no-cache", action="store_true", help="play the kubelet anew")
+    ways = parser.add_mutually_exclusive_group().add_argument
+    ways("--record", metavar="NAME", help="shrink the first difference, and save it in tests/cases/parity")
+    ways("--against-itself", action="store_true", help="the kubelet on both sides: nothing may be found")
+    ways(
+        "--planted",
+        action="store_true",
+        help="plant differences in a copy of nodeagent, and count the caught",
+    )
+    add("--path", default="*", metavar="GLOB", help="with --record: the first difference at such a path")
+
+
+def run(options):
+    began, verdicts, cases = time.monotonic(), [], []
+    cache = None if options.no_cache else CACHE
+    for seed in range(options.seed, options.seed + options.batches):
+        batch = generate.batch(seed, options.size)
+        if unknown := set(options.case or ()) - {NODE, *(case.name for case in batch.cases)}:
+            raise SystemExit(f"seed {seed} with size {options.size} has no case {', '.join(sorted(unknown))}")
+        chosen = [case for case in batch.cases if case.name in (options.case or [case.name])]
+        _say(f"Seed {seed}: {len(chosen)} cases")
+        if options.planted:
+            return planted.hunt(batch, cache, options.plays, _say)
+        twins = Twins(batch, cache, rival=KUBELET if options.against_itself else OURS)
+        verdict = judge(twins, options.case, options.plays, use_list=not options.against_itself, say=_say)
+        report.print_findings(verdict.undecided, batch, "NOT DECIDED")
+        report.print_findings(verdict.unlisted, batch, "DIFFERENCE")
+        verdicts.append(verdict)
+        cases += chosen
+        found = verdict.unlisted + verdict.undecided
+        found = [one for one in found if fnmatchcase(one.disagreement.mismatch.path, options.path)]
+        if options.record and found:
+            record(options.record, batch, found[0])
+            break
+    report.print_summary(verdicts, cases, generate.coverage(cases), time.monotonic() - began)
+    return int(any(verdict.unlisted or verdict.undecided for verdict in verdicts))
+
+
+def record(name, batch, finding):
+    _say(f"Shrinking {finding.name} for {finding.kind}")
+    whole = msgspec.structs.replace(batch, cases=[finding.case] if finding.case else [])
+    small = shrink(whole, finding.case, finding.kind, _twins, _say) if finding.case else whole
+    # Shrinking goes by single plays, which chance can mislead.
+    for candidate in (small, whole):
+        verdict = judge(
+            _twins(candidate), [finding.name], only=lambda one: one.kind == finding.kind, say=_say
+        )
+        if proven := verdict.unlisted:
+            _say(f"Saved {recorded.save(name, candidate, [one.disagreement for one in proven])}")
+            return
+    _say("Nothing is saved: it did not show again")
+
+
+def _twins(batch):
+    return Twins(batch, cache=None)

@@ -1,0 +1,88 @@
+"""The plays of a batch's cases on both sides, as many of each as are asked for.
+
+The kubelet's are kept under .cache, so that a run after a fix plays only our side.
+"""
+
+import functools
+import gzip
+import hashlib
+import os
+import subprocess
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+
+from tests.support import kubelet
+from tests.support.machine import ROOT
+from tests.support.parity import facts
+from tests.support.parity.copies import Copier
+from tests.support.parity.history import NODE
+from tests.support.parity.play import play
+from tests.support.parity.side import KUBELET, OURS
+
+CACHE = ROOT / ".cache" / "parity"
+_MOST_IN_A_LAB = 45
+# What decides how a batch is played and seen. Comparing is done afterwards, and may change freely.
+_PLAYING = ("play", "case_play", "happenings", "settle", "side", "inspect_node/*", "generate/stage")
+
+
+class Twin:
+    def __init__(self, agent, batch, program=None, cache=None):
+        self.agent, self.batch, self._program = agent, batch, program
+        self._file = cache and cache / f"{_key(batch)}.json.gz"
+        self.seen = defaultdict(list)  # a case's name, or NODE -> what each play of it saw
+        if self._file and self._file.exists():
+            self.seen.update(msgspec.json.decode(gzip.decompress(self._file.read_bytes())))
+        self._facts = defaultdict(list)
+
+    def facts(self, name):
+        read = facts.of_node if name == NODE else facts.of_case
+        self._facts[name] += map(read, self.seen[name][len(self._facts[name]) :])
+        return self._facts[name]
+
+    def play_up_to(self, wanted):
+        """`wanted` maps names to numbers of plays. The Node is seen once in each lab."""
+        cases = [case for case in self.batch.cases if case.name in wanted]
+        due = [case for case in cases for _ in range(wanted[case.name] - len(self.seen[case.name]))]
+        labs = max(-(-len(due) // _MOST_IN_A_LAB), wanted.get(NODE, 0) - len(self.seen[NODE]))
+        for number in range(labs):
+            self._play(due[number::labs])
+
+    def _play(self, cases):
+        copier = Copier()
+        copies = [copier.copy(case) for case in cases]
+        seen = play(self.agent, msgspec.structs.replace(self.batch, cases=copies), self._program)
+        self.seen[NODE].append(seen[NODE])
+        for case, copy in zip(cases, copies, strict=True):
+            self.seen[case.name].append(copier.as_original(copy, seen[copy.name]))
+        if self._file:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            draft = self._file.with_suffix(f".{os.getpid()}")
+            draft.write_bytes(gzip.compress(msgspec.json.encode(self.seen), compresslevel=3))
+            draft.rename(self._file)
+
+
+class Twins:
+    def __init__(self, batch, cache=CACHE, program=None, rival=OURS):
+        self.batch = batch
+        self.kubelet = Twin(KUBELET, batch, cache=cache)
+        self.ours = Twin(rival, batch, program)
+
+    def play_up_to(self, wanted):
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(lambda twin: twin.play_up_to(wanted), (self.kubelet, self.ours)))
+
+
+def _key(batch):
+    return hashlib.sha256(msgspec.json.encode(batch) + _circumstances()).hexdigest()[:32]
+
+
+@functools.cache
+def _circumstances():
+    version = subprocess.run([kubelet.program(), "--version"], capture_output=True, check=True).stdout
+    sources = sorted(path for name in _PLAYING for path in Path(__file__).parent.glob(f"{name}.py"))
+    # The Node and the pods' cgroups show the machine, so its plays hold only until it boots again.
+    boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+    return b"".join([version, boot, *(path.read_bytes() for path in sources)])
