@@ -43,7 +43,7 @@ def add_arguments(parser):
 
 
 def run(options):
-    began, verdicts, cases = time.monotonic(), [], []
+    began, verdicts, cases, steps = time.monotonic(), [], [], []
     cache = None if options.no_cache else CACHE
     for seed in range(options.seed, options.seed + options.batches):
         batch = generate.batch(seed, options.size)
@@ -59,12 +59,13 @@ def run(options):
         report.print_findings(verdict.unlisted, batch, "DIFFERENCE")
         verdicts.append(verdict)
         cases += chosen
+        steps += [step for case in chosen for step in twins.kubelet.seen[case.name][0]["steps"]]
         found = verdict.unlisted + verdict.undecided
         found = [one for one in found if fnmatchcase(one.disagreement.mismatch.path, options.path)]
         if options.record and found:
             record(options.record, batch, found[0])
             break
-    report.print_summary(verdicts, cases, generate.coverage(cases), time.monotonic() - began)
+    report.print_summary(verdicts, cases, steps, generate.coverage(cases), time.monotonic() - began)
     return int(any(verdict.unlisted or verdict.undecided for verdict in verdicts))
 
 

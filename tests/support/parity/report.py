@@ -25,12 +25,16 @@ def print_findings(findings, batch, title):
         print(f"To shrink a case and save it as a test: {again} --case {findings[0].name} --record NAME")
 
 
-def print_summary(verdicts, cases, coverage, seconds):
+def print_summary(verdicts, cases, steps, coverage, seconds):
+    """`steps` are those of the kubelet's first plays."""
     listed = Counter(entry for verdict in verdicts for entry, names in verdict.listed.items() for _ in names)
     unlisted = {one.kind for verdict in verdicts for one in verdict.unlisted}
     undecided = {one.kind for verdict in verdicts for one in verdict.undecided}
-    happenings = sum(len(case.happenings) for case in cases)
-    print(f"{len(cases)} cases with {happenings} happenings in {seconds:.0f} s")
+    skipped, unsettled = (sum(outcome in step for step in steps) for outcome in ("skipped", "unsettled"))
+    print(f"{len(cases)} cases in {seconds:.0f} s")
+    print(
+        f"{len(steps)} steps, of which {skipped} did not apply and {unsettled} did not settle on the kubelet"
+    )
     print(f"{sum(len(verdict.noise) for verdict in verdicts)} disagreed only by timing")
     print(
         f"{len(listed)} listed differences", *(f"  {name}: {n}" for name, n in listed.most_common()), sep="\n"
