@@ -61,7 +61,8 @@ EFFECTS = {
 
 @pytest.fixture(scope="module")
 def seen():
-    return play(OURS, Batch(0, {}, CASES, {1: Happening("restart_agent"), 2: Happening("restart_runtime")}))
+    restarts = {1: Happening("restart_agent"), 2: Happening("restart_runtime")}
+    return play(OURS, Batch(0, {}, CASES, restarts), sampled=False)
 
 
 @pytest.mark.parametrize("kind", TO_A_POD)

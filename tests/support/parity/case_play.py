@@ -9,7 +9,7 @@ from tests.support.parity import pod_view, settle
 from tests.support.parity.generate import stage
 from tests.support.parity.happenings import TO_A_POD, Skipped
 
-PATIENCE = 100  # seconds for one step: the third restart of a container alone waits 20
+PATIENCE = 50  # seconds without news, after which a step is given up. The third restart alone waits 20
 # Conditions cannot tell that nothing more will come. So a step also ends only after this many seconds
 # without a new kind of status or event; the kubelet lists containers once a second.
 _QUIET, _QUIET_WHEN_STUCK, _QUIET_UNTIL_RETRY = 2.5, 6, 20
@@ -85,14 +85,15 @@ class CasePlay:
         if self.uid is None:
             return self._end(skipped=("the pod is gone",))
         seen, awaited = set(), "quiet"
-        began = stirred = time.monotonic()
-        while (now := time.monotonic()) < began + PATIENCE:
+        in_vain = {step.get("unsettled") for step in self.steps} - {"an answer"}
+        last_news = stirred = time.monotonic()
+        while (now := time.monotonic()) < last_news + (_QUIET_WHEN_STUCK if awaited in in_vain else PATIENCE):
             if news := self._look() - seen:
-                seen, stirred = seen | news, now
+                seen, last_news, stirred = seen | news, now, now
             try:
                 if self._is_behind() or (is_answered and self.pod and not is_answered()):
                     raise settle.UnderWay("an answer")
-                is_answered = None
+                is_answered, awaited = None, "quiet"
                 if now - stirred >= (self._quiet_when_stuck if settle.is_stuck(self) else self._quiet):
                     return self._end()
             except settle.UnderWay as under_way:

@@ -54,6 +54,10 @@ class Claim(NamedTuple):
     is_news: bool  # False if another fact already says as much
 
 
+def needs_samples(path):
+    return path.removeprefix(LATER).startswith("routes/")
+
+
 def fact(path, value):
     return Fact(path, json.dumps(value, sort_keys=True, ensure_ascii=False))
 

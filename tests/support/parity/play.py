@@ -26,8 +26,8 @@ SETTINGS = {"registryPullQPS": 0, "syncFrequency": "10s", "volumeStatsAggPeriod"
 _STARTING_AT_ONCE = 3
 
 
-def play(agent, batch, program=None):
-    """`program` replaces the agent's command."""
+def play(agent, batch, program=None, sampled=True):
+    """`program` replaces the agent's command. `sampled` adds the routes that give figures, which is slow."""
     lab = started(agent, api_server_flags=stage.API_SERVER_FLAGS, **stage.LAB_OPTIONS)
     with lab as side, ThreadPoolExecutor(len(batch.cases) + 1) as threads:
         side.program = program or side.program
@@ -53,7 +53,7 @@ def play(agent, batch, program=None):
             each(CasePlay.settle)
             done = index
         each(_happenings(done, None))
-        _inspect(side, plays, inspected, sampled=True)
+        _inspect(side, plays, inspected, sampled)
         history.require_complete()
         seen = {one.case.name: _seen(one, inspected[one.case.name]) for one in plays}
         node = {
@@ -61,7 +61,7 @@ def play(agent, batch, program=None):
             "last": side.cluster.wait_for_node(),
             "events": list(history.events[NODE]),
         }
-        seen[NODE] = node | {"inspected": inspect_node.observe_node(side)}
+        seen[NODE] = node | {"inspected": inspect_node.observe_node(side, sampled)}
         text = msgspec.json.encode(seen).decode()
     return msgspec.json.decode(re.sub("|".join(placeholders), lambda found: placeholders[found[0]], text))
 

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from tests.support.parity import generate, planted, recorded, report
+from tests.support.parity.facts import needs_samples
 from tests.support.parity.history import NODE
 from tests.support.parity.judge import ROUNDS, judge
 from tests.support.parity.shrink import shrink
@@ -71,18 +72,15 @@ def run(options):
 
 def record(name, batch, finding):
     _say(f"Shrinking {finding.name} for {finding.kind}")
+    twins_of = functools.partial(Twins, cache=None, sampled=needs_samples(finding.disagreement.fact.path))
     whole = msgspec.structs.replace(batch, cases=[finding.case] if finding.case else [])
-    small = shrink(whole, finding.case, finding.kind, _twins, _say) if finding.case else whole
+    small = shrink(whole, finding.case, finding.kind, twins_of, _say) if finding.case else whole
     # Shrinking goes by single plays, which chance can mislead.
     for candidate in (small, whole):
-        verdict = judge(
-            _twins(candidate), [finding.name], only=lambda one: one.kind == finding.kind, say=_say
-        )
+        twins = twins_of(candidate)
+        twins.play_up_to({finding.name: 6 if finding.case else 1})  # in one lab, not three
+        verdict = judge(twins, [finding.name], only=lambda one: one.kind == finding.kind, say=_say)
         if proven := verdict.unlisted:
             _say(f"Saved {recorded.save(name, candidate, [one.disagreement for one in proven])}")
             return
     _say("Nothing is saved: it did not show again")
-
-
-def _twins(batch):
-    return Twins(batch, cache=None)

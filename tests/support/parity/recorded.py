@@ -13,7 +13,7 @@ from msgspec import Struct
 from tests.support.machine import ROOT
 from tests.support.parity.case import Batch
 from tests.support.parity.compare import in_the_words_of, testimony
-from tests.support.parity.facts import fact
+from tests.support.parity.facts import fact, needs_samples
 from tests.support.parity.history import NODE
 from tests.support.parity.side import OURS
 from tests.support.parity.twins import Twin
@@ -67,7 +67,9 @@ def replay(recordings, program=None):
     amiss = {}
     for lab in (lab for sharing in labs.values() for lab in sharing):
         cases = [case for recording in lab.values() for case in recording.batch.cases]
-        ours = Twin(OURS, msgspec.structs.replace(next(iter(lab.values())).batch, cases=cases), program)
+        sampled = any(needs_samples(one.path) for recording in lab.values() for one in recording.expected)
+        batch = msgspec.structs.replace(next(iter(lab.values())).batch, cases=cases)
+        ours = Twin(OURS, batch, program, sampled=sampled)
         ours.play_up_to({case.name: _PLAYS for case in cases} | {NODE: 1})
         for name, recording in lab.items():
             about = recording.batch.cases[0].name if recording.batch.cases else NODE

@@ -29,9 +29,9 @@ _PLAYING = ("play", "case_play", "happenings", "settle", "side", "inspect_node/*
 
 
 class Twin:
-    def __init__(self, agent, batch, program=None, cache=None):
-        self.agent, self.batch, self._program = agent, batch, program
-        self._file = cache and cache / f"{_key(batch)}.json.gz"
+    def __init__(self, agent, batch, program=None, cache=None, sampled=True):
+        self.agent, self.batch, self._how = agent, batch, (program, sampled)
+        self._file = cache and cache / f"{_key([batch, sampled])}.json.gz"
         self.seen = defaultdict(list)  # a case's name, or NODE -> what each play of it saw
         if self._file and self._file.exists():
             self.seen.update(msgspec.json.decode(gzip.decompress(self._file.read_bytes())))
@@ -53,7 +53,7 @@ class Twin:
     def _play(self, cases):
         copier = Copier()
         copies = [copier.copy(case) for case in cases]
-        seen = play(self.agent, msgspec.structs.replace(self.batch, cases=copies), self._program)
+        seen = play(self.agent, msgspec.structs.replace(self.batch, cases=copies), *self._how)
         self.seen[NODE].append(seen[NODE])
         for case, copy in zip(cases, copies, strict=True):
             self.seen[case.name].append(copier.as_original(copy, seen[copy.name]))
@@ -65,18 +65,18 @@ class Twin:
 
 
 class Twins:
-    def __init__(self, batch, cache=CACHE, program=None, rival=OURS):
+    def __init__(self, batch, cache=CACHE, program=None, rival=OURS, sampled=True):
         self.batch = batch
-        self.kubelet = Twin(KUBELET, batch, cache=cache)
-        self.ours = Twin(rival, batch, program)
+        self.kubelet = Twin(KUBELET, batch, cache=cache, sampled=sampled)
+        self.ours = Twin(rival, batch, program, sampled=sampled)
 
     def play_up_to(self, wanted):
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda twin: twin.play_up_to(wanted), (self.kubelet, self.ours)))
 
 
-def _key(batch):
-    return hashlib.sha256(msgspec.json.encode(batch) + _circumstances()).hexdigest()[:32]
+def _key(request):
+    return hashlib.sha256(msgspec.json.encode(request) + _circumstances()).hexdigest()[:32]
 
 
 @functools.cache
