@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import UNSET, structs
 
 from nodeagent.host.clock import Clock
-from nodeagent.model.causes import Cause, Quoting
+from nodeagent.model.causes import Cause, ProbeTryFailed, Quoting
 from nodeagent.model.event import NODE, Event, Subject
 from nodeagent.model.problem import Problem
 from nodeagent.model.text import encodable
@@ -48,6 +48,8 @@ class Journal:
         if isinstance(cause, Quoting):  # it keeps as much of the output as the message does
             room = MAX_MESSAGE - (len(str(cause)) - len(cause.output))
             cause = structs.replace(cause, output=_clipped(cause.output, room))
+        if isinstance(cause, ProbeTryFailed):
+            cause = structs.replace(cause, kubelet_output=_clipped(cause.kubelet_output, MAX_MESSAGE))
         key = (subject, reason, message)
         earlier = self._events.pop(key, None)
         now = rfc3339(self._clock.wall())

@@ -18,6 +18,7 @@ from nodeagent.cluster.certificates.signing import CertificateSigning
 from nodeagent.cluster.events import EventPoster
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.metrics import CertificateState, ClusterCollector
+from nodeagent.cluster.node.announcer import announce_node
 from nodeagent.cluster.node.facts import NodeFacts, describe_machine
 from nodeagent.cluster.node.lease import LeaseKeeper
 from nodeagent.cluster.node.reporter import NodeReporter, NodeWatcher
@@ -101,6 +102,7 @@ async def _node(core: Core, seams: Seams, api: ApiClient, calls: FailingCalls) -
         "node-outages": facts.follow_outages,
         "node-watch": watcher.run,
         "node-status": reporter.run,
+        "node-events": partial(announce_node, facts, host.machine.facts, watcher.stored, core.journal),
         "lease": LeaseKeeper(api.heartbeats, node, settings, clock, random, calls, api.start_afresh).run,
         "runtime-classes": partial(follow_runtime_classes, api, core.runtime_classes),
     }

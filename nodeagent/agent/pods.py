@@ -107,7 +107,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
         *membership.hooks,
         cgroups,  # released first, since a stray process could go on using a volume or a device
     )
-    setup = PodSetup(hooks, contexts, cgroups, journal)
+    setup = PodSetup(hooks, contexts, cgroups, journal, core.is_in_cluster)
     logs = LogRotator(runtime, host, settings, clock, journal)
     new_worker = _worker_factory(core, seams, setup, puller, secrets, logs)
     static = StaticPods(seams.manifests, host, settings, clock, journal, core.registry)

@@ -4,10 +4,9 @@ import contextlib
 import logging
 from collections.abc import Callable
 from random import Random
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from nodeagent.backoff import TokenBucket
-from nodeagent.cluster import failing_calls
 from nodeagent.cluster.api.client import RestClient
 from nodeagent.cluster.api.errors import (
     ApiError,
@@ -18,33 +17,17 @@ from nodeagent.cluster.api.errors import (
     retry_backoff,
 )
 from nodeagent.cluster.api.seam import Json
+from nodeagent.cluster.event_correlator import SECONDS_PER_EVENT, EventCorrelator, Series, remember
+from nodeagent.cluster.kubelet_events import kubelet_events
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import Event, Subject
 from nodeagent.model.pod_view import PodView
 from nodeagent.waiting import Wakeup
 
-K = TypeVar("K")
-V = TypeVar("V")
-
 MAX_WAITING = 1000
-BURST_PER_OBJECT = 25
-SECONDS_PER_EVENT = 300  # for an object that has used up its burst
-_REMEMBERED = 2000
-_LONGEST_NAME = 253
-# Every warning is posted, but of normal entries only those whose reason begins like one of these.
-_NORMAL_REASONS = (
-    *("Pulling", "Pulled", "BackOff", "Created", "Started", "Killing", "SandboxChanged", "Resize"),
-    *("Starting", "Node", "Reloaded", "PressureOverride"),
-)
 
 log = logging.getLogger(__name__)
-
-
-def is_for_the_cluster(event: Event) -> bool:
-    if event.subject.kind not in ("Pod", "Node") or event.reason == failing_calls.FAILED:
-        return False
-    return event.type == "Warning" or event.reason.startswith(_NORMAL_REASONS)
 
 
 class EventPoster:
@@ -57,12 +40,10 @@ class EventPoster:
         random: Random,
         journal: Journal,
     ) -> None:
-        self._api, self._node_name, self._view_of = api, node_name, view_of
-        self._clock, self._random = clock, random
-        self._waiting: dict[int, Event] = {}  # oldest first; a repeat takes the place of what still waits
-        self._names: dict[int, str] = {}  # of the Events that may exist
-        self._allowances: dict[tuple[str, str], TokenBucket] = {}
-        self._last_stamp = 0
+        self._api, self._node_name, self._view_of, self._random = api, node_name, view_of, random
+        self._correlator = EventCorrelator(node_name, clock)
+        # By name, oldest first, each with its involved object. A repeat takes the place of what still waits.
+        self._waiting: dict[str, tuple[Series, Json]] = {}
         self._wakeup = Wakeup()
         for event in journal.events():
             self._offer(event)
@@ -73,9 +54,9 @@ class EventPoster:
         while True:
             while not self._waiting:
                 await self._wakeup.wait()
-            key, event = next(iter(self._waiting.items()))
+            series, involved = next(iter(self._waiting.values()))
             try:
-                await self._post(key, event)
+                await self._post(series, involved)
             except (Unreachable, Unauthorized) as error:
                 if complaints.try_take():
                     log.warning("Events have to wait: %s", error)
@@ -83,45 +64,38 @@ class EventPoster:
                 continue
             except ApiError as error:
                 # Usual while a namespace is being deleted, and so said only now and then.
-                level = logging.WARNING if complaints.try_take() else logging.DEBUG
+                level, event = logging.WARNING if complaints.try_take() else logging.DEBUG, series.latest
                 log.log(level, "The event %s of %s was refused: %s", event.reason, event.subject, error)
             backoff.reset()
-            if self._waiting.get(key) is event:
-                del self._waiting[key]
+            if (newest := self._waiting.get(series.name)) and newest[0] is series:
+                del self._waiting[series.name]
 
-    def _offer(self, event: Event) -> None:
-        if not is_for_the_cluster(event):
-            return
-        key = hash((event.subject, event.reason, event.message, event.first_time))
-        if key in self._waiting:
-            self._waiting[key] = event
-        elif self._is_allowed(event):
-            _remember(self._waiting, key, event, MAX_WAITING)
-            self._wakeup.set()
+    def _offer(self, entry: Event) -> None:
+        view = self._view_of(entry.subject.uid) if entry.subject.kind == "Pod" else None
+        for event in kubelet_events(entry, view, self._node_name):
+            if series := self._correlator.observe(event, entry.last_time):
+                waiting = series, self._reference(event.subject, view)
+                if series.name in self._waiting:
+                    self._waiting[series.name] = waiting
+                else:
+                    remember(self._waiting, series.name, waiting, MAX_WAITING)
+                    self._wakeup.set()
 
-    def _is_allowed(self, event: Event) -> bool:
-        key = (event.subject.uid, event.type)
-        allowance = self._allowances.get(key) or TokenBucket(1 / SECONDS_PER_EVENT, BURST_PER_OBJECT)
-        _remember(self._allowances, key, allowance, _REMEMBERED)
-        return allowance.try_take()
-
-    async def _post(self, key: int, event: Event) -> None:
+    async def _post(self, series: Series, involved: Json) -> None:
+        event = series.latest
         path = f"/api/v1/namespaces/{event.subject.namespace or 'default'}/events"
-        progress = {"count": event.count, "lastTimestamp": event.last_time}
-        known = key in self._names
-        name = self._names[key] if known else self._new_name(event.subject)
-        _remember(self._names, key, name, _REMEMBERED)
-        if known:
+        progress = {"count": series.count, "lastTimestamp": series.last_time, "message": event.message}
+        if series.count > 1:
             with contextlib.suppress(NotFound):  # it has expired, or never arrived
-                await self._api.patch(f"{path}/{name}", progress)
+                await self._api.patch(f"{path}/{series.name}", progress)
                 return
         body = {
-            "metadata": {"name": name},
-            "involvedObject": self._reference(event.subject),
+            "metadata": {"name": series.name}
+            | ({"annotations": event.annotations} if event.annotations else {}),
+            "involvedObject": involved,
             "type": event.type,
             "reason": event.reason,
-            "message": event.message,
-            "firstTimestamp": event.first_time,
+            "firstTimestamp": series.first_time,
             "source": {"component": "kubelet", "host": self._node_name},
             "reportingComponent": "kubelet",
             "reportingInstance": self._node_name,
@@ -129,15 +103,9 @@ class EventPoster:
         with contextlib.suppress(Conflict):
             await self._api.create(path, body | progress)
 
-    def _new_name(self, subject: Subject) -> str:
-        """Names rise with time: within one second, kubectl shows events in their order."""
-        self._last_stamp = max(int(self._clock.wall() * 1e9), self._last_stamp + 1)
-        suffix = f".{self._last_stamp:x}"
-        return (subject.name or self._node_name)[: _LONGEST_NAME - len(suffix)].rstrip(".-") + suffix
-
-    def _reference(self, subject: Subject) -> Json:
+    def _reference(self, subject: Subject, view: PodView | None) -> Json:
         if subject.kind == "Node":  # `kubectl describe node` looks for the name in place of the UID
-            return {"apiVersion": "v1", "kind": "Node", "name": self._node_name, "uid": self._node_name}
+            return {"kind": "Node", "name": self._node_name, "uid": self._node_name}
         pod = {
             "apiVersion": "v1",
             "kind": "Pod",
@@ -145,22 +113,13 @@ class EventPoster:
             "name": subject.name,
             "uid": subject.uid,
         }
-        return pod | ({"fieldPath": self._field_path(subject)} if subject.container else {})
-
-    def _field_path(self, subject: Subject) -> str:
-        group = "containers"
-        if view := self._view_of(subject.uid):
-            spec = view.pod.spec
-            if any(container.name == subject.container for container in spec.init_containers):
-                group = "initContainers"
-            elif any(container.name == subject.container for container in spec.ephemeral_containers):
-                group = "ephemeralContainers"
-        return f"spec.{group}{{{subject.container}}}"
+        return pod | ({"fieldPath": _field_path(subject.container, view)} if subject.container else {})
 
 
-def _remember(recent: dict[K, V], key: K, value: V, limit: int) -> None:
-    """As the newest; the oldest makes room."""
-    recent.pop(key, None)
-    recent[key] = value
-    if len(recent) > limit:
-        del recent[next(iter(recent))]
+def _field_path(name: str, view: PodView | None) -> str:
+    group = "containers"
+    if view and any(container.name == name for container in view.pod.spec.init_containers):
+        group = "initContainers"
+    elif view and any(container.name == name for container in view.pod.spec.ephemeral_containers):
+        group = "ephemeralContainers"
+    return f"spec.{group}{{{name}}}"

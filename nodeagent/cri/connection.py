@@ -151,7 +151,9 @@ class CriConnection:
             )
         if code == grpc.StatusCode.UNIMPLEMENTED:
             return Unimplemented(text)
-        return RuntimeFailure(text)
+        failure = RuntimeFailure(text)
+        failure.code = code.name.title().replace("_", "").replace("Cancelled", "Canceled")
+        return failure
 
     def _cause(self, text: str) -> str:
         if text.startswith(_STARTING):

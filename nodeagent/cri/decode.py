@@ -54,6 +54,7 @@ def runtime_info(
         ready=conditions.get("RuntimeReady", pb.RuntimeCondition()).status,
         network_ready=network.status,
         network_message=network.message or network.reason,
+        network_reason=network.reason,
         cgroup_driver=driver,
         sandbox_image=settings.sandbox_image,
         root_dir=settings.containerd_root_dir,

@@ -4,6 +4,8 @@
 class RuntimeFailure(Exception):
     """The runtime answered with an error. The text is the runtime's own."""
 
+    code = "Unknown"  # gRPC's, as Go spells it
+
 
 class Unavailable(RuntimeFailure):
     """The runtime cannot be reached, which the view reports for everyone.
@@ -15,13 +17,17 @@ class Unavailable(RuntimeFailure):
 class TimedOut(RuntimeFailure):
     """The deadline passed. The call may still take effect, so look again before repeating it."""
 
+    code = "DeadlineExceeded"
+
 
 class RuntimeNotFound(RuntimeFailure):
-    pass
+    code = "NotFound"
 
 
 class TooLarge(RuntimeFailure):
     """The request or its answer is more than one gRPC message may hold."""
+
+    code = "ResourceExhausted"
 
     def __init__(self, message: str, size: int = 0) -> None:
         super().__init__(message)
@@ -29,4 +35,4 @@ class TooLarge(RuntimeFailure):
 
 
 class Unimplemented(RuntimeFailure):
-    pass
+    code = "Unimplemented"

@@ -36,6 +36,13 @@ class RuntimeInfo(Struct, frozen=True):
     recursive_read_only_mounts: bool = False  # under the default handler
     handlers: tuple[Handler, ...] = ()  # containerd lists them from 2.0
     cdi: bool = False  # whether CDI devices would take effect
+    network_reason: str = ""
+
+    @property
+    def network_failure(self) -> str:
+        """In the kubelet's words."""
+        condition = f"NetworkReady=false reason:{self.network_reason} message:{self.network_message}"
+        return f"container runtime network not ready: {condition}"
 
     def handler(self, name: str) -> Handler | None:
         return next((handler for handler in self.handlers if handler.name == name), None)

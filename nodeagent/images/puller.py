@@ -18,7 +18,15 @@ from nodeagent.images.holds import Hold, ImageHolds
 from nodeagent.images.pull_queue import Pulled, PullQueue, RateExceeded
 from nodeagent.images.users import PER_HANDLER_GATE
 from nodeagent.journal import Journal
-from nodeagent.model.causes import BackoffCause, ImageAbsent, PullBackOff, PullFailed, PullFault, StepFailed
+from nodeagent.model.causes import (
+    BackoffCause,
+    ImageAbsent,
+    PullBackOff,
+    PullFailed,
+    PullFault,
+    StepFailed,
+    rpc_error,
+)
 from nodeagent.model.event import Subject
 from nodeagent.model.image_reference import ImageReference, parse_reference
 from nodeagent.model.problem import Problem
@@ -134,8 +142,11 @@ class ImagePuller:
                 f'Failed to apply default image tag "{reference}":'
                 f' couldn\'t parse image name "{reference}": {error}'
             )
-            self._journal.warning(subject, "InspectFailed", message)
-            raise ImageError(StepFailed(message, "InvalidImageName")) from None
+            raise self._not_inspected(subject, StepFailed(message, "InvalidImageName")) from None
+
+    def _not_inspected(self, subject: Subject, cause: StepFailed) -> ImageError:
+        self._journal.warning(subject, "InspectFailed", cause)
+        return ImageError(cause)
 
     def _handler(self, sandbox: SandboxConfig | None) -> str:
         return sandbox.runtime_handler if sandbox and PER_HANDLER_GATE in self._settings.value.gates else ""
@@ -148,9 +159,8 @@ class ImagePuller:
         except Unavailable:
             raise
         except RuntimeFailure as failure:
-            message = f'Failed to inspect image "{reference}": {failure}'
-            self._journal.warning(hold.pod, "InspectFailed", message)
-            raise ImageError(StepFailed(message, "ImageInspectError")) from None
+            message = f'Failed to inspect image "{reference}": {rpc_error(failure.code, str(failure))}'
+            raise self._not_inspected(hold.pod, StepFailed(message, "ImageInspectError")) from None
 
     async def _pull(
         self,
@@ -194,7 +204,10 @@ class ImagePuller:
             except Unavailable:
                 raise
             except RuntimeFailure as failure:
-                failures[str(failure)] = None
+                # As the kubelet quotes it.
+                failures[
+                    str(failure) if failure.code == "Unknown" else rpc_error(failure.code, str(failure))
+                ] = None
         raise RuntimeFailure(f"[{', '.join(failures)}]" if len(failures) > 1 else next(iter(failures)))
 
     async def _credentials(self, name: ImageReference) -> list[RegistryAuth | None]:

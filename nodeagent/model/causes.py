@@ -220,9 +220,15 @@ FailureCause = (
 PullFault = Literal["denied", "notFound", "diskFull", "unreachable", "other"]
 
 
+def rpc_error(code: str, text: str) -> str:
+    """A runtime's error as Go prints it."""
+    return f"rpc error: code = {code} desc = {text}"
+
+
 class StepFailed(Quoting, frozen=True):
     reason: str
     attempt: str = ""  # what could not be done
+    rpc_code: str = ""  # if `output` is the runtime's answer
 
     @property
     def headline(self) -> str:
@@ -270,6 +276,7 @@ class PullFailed(Quoting, frozen=True):
 class ProbeTryFailed(Quoting, frozen=True):
     probe: ProbeKind
     is_error: bool = False  # it could not be tried, and so does not count
+    kubelet_output: str = ""  # where the kubelet would put it otherwise
 
     @property
     def headline(self) -> str:

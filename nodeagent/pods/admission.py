@@ -33,6 +33,12 @@ UNSUPPORTED = "UnsupportedFeature"
 _TRUST_GATE = "ClusterTrustBundleProjection"
 _OS_LABEL = "kubernetes.io/os"
 _EVERY_ADDRESS = ("", "0.0.0.0")
+# A refusal opens with the kubelet's words, in the pod's status as in its event.
+_PREDICATES = {
+    "NodeAffinity": "didn't match Pod's node affinity/selector",
+    "NodePorts": "didn't have free ports for the requested pod ports",
+    "TaintToleration": "had taints that the pod didn't tolerate",
+}
 
 
 class Rejection(Struct, frozen=True):
@@ -45,9 +51,14 @@ class Rejection(Struct, frozen=True):
     shortage: UnderPressure | OutOfResource | None = None  # what `message` was made from
 
 
-def _out_of(resource: str, figures: str) -> Rejection:
-    shortage = OutOfResource(resource, figures)
+def _out_of(resource: str, wanted: int, used: int, capacity: int, explanation: str) -> Rejection:
+    figures = f"{resource}, requested: {wanted}, used: {used}, capacity: {capacity}"
+    shortage = OutOfResource(resource, f"Node didn't have enough resource: {figures}. {explanation}")
     return Rejection(f"OutOf{resource}", str(shortage), shortage=shortage)
+
+
+def _predicate_failed(name: str, explanation: str) -> Rejection:
+    return Rejection(name, f"Predicate {name} failed: node(s) {_PREDICATES[name]}. {explanation}")
 
 
 def unsupported(message: str, volumes: Iterable[str] = ()) -> Rejection:
@@ -122,10 +133,11 @@ def _check_sysctls(spec: PodSpec, allowed: Sequence[str]) -> Rejection | None:
     for sysctl in spec.security_context.sysctls:
         name = sysctl.dotted_name
         if {"hostNetwork": spec.host_network, "hostIPC": spec.host_ipc}.get(sysctl.shared_by):
-            message = f"The sysctl {name} would change the node itself, as the pod sets {sysctl.shared_by}."
-            return Rejection("SysctlForbidden", f"{message} Remove one of them.")
+            shared = "net" if sysctl.shared_by == "hostNetwork" else "ipc"
+            message = f'forbidden sysctl: "{name}" not allowed with host {shared} enabled.'
+            return Rejection("SysctlForbidden", f"{message} Remove it, or {sysctl.shared_by}.")
         if name not in SAFE_SYSCTLS and not any(_covers(pattern, name) for pattern in allowed):
-            message = f"The sysctl {name} is not known to be safe."
+            message = f'forbidden sysctl: "{name}" not allowlisted.'
             return Rejection("SysctlForbidden", f"{message} Remove it, or add it to allowedUnsafeSysctls.")
     return None
 
@@ -139,24 +151,26 @@ def _check_os(pod: Pod, node: Node) -> Rejection | None:
     labelled = pod.metadata.labels.get(_OS_LABEL, "linux")
     if labelled != "linux":
         message = f"The pod's label {_OS_LABEL} is {labelled!r}, and {node.name} runs linux."
-        return Rejection("PodOSSelectorNodeLabelDoesNotMatch", message)
+        opening = f"Failed to admit pod as the `{_OS_LABEL}` label doesn't match node label."
+        return Rejection("PodOSSelectorNodeLabelDoesNotMatch", f"{opening} {message}")
     if pod.spec.os and pod.spec.os.name != "linux":
-        return Rejection(
-            "PodOSNotSupported", f"The pod is for {pod.spec.os.name}, and {node.name} runs linux."
-        )
+        message = f"The pod is for {pod.spec.os.name}, and {node.name} runs linux."
+        opening = "Failed to admit pod as the OS field doesn't match node OS."
+        return Rejection("PodOSNotSupported", f"{opening} {message}")
     return None
 
 
 def check_room(pod: Pod, others: AdmittedPods, node: Node) -> Rejection | None:
     if len(others.pods) >= node.allocatable["pods"]:
-        message = f"The node takes {node.allocatable['pods']} pods and has {len(others.pods)}."
-        return _out_of("pods", f"{message} Remove one, or raise maxPods or podsPerCore.")
+        remedy = "Remove a pod, or raise maxPods or podsPerCore."
+        return _out_of("pods", 1, len(others.pods), node.allocatable["pods"], remedy)
     wanted = pod_requests(pod.spec)
     # An extended resource that the node does not list is for the check of whoever provides devices.
     for resource in dict.fromkeys(("cpu", "memory", "ephemeral-storage", *node.allocatable)):
         used, allocatable = others.requested[resource], node.allocatable.get(resource, 0)
         if resource in wanted.keys() - node.plugin_resources and wanted[resource] > allocatable - used:
-            return _out_of(resource, _shortage(resource, wanted[resource], allocatable, others))
+            explanation = _shortage(resource, wanted[resource], allocatable, others)
+            return _out_of(resource, wanted[resource], used, allocatable, explanation)
     return None
 
 
@@ -182,10 +196,14 @@ def _check_affinity(spec: PodSpec, node: Node) -> Rejection | None:
         if node.labels.get(key) != value:
             has = f"has {key}={node.labels[key]}" if key in node.labels else "has no such label"
             message = f"The pod's nodeSelector wants {key}={value}, and the node {has}."
-            return Rejection("NodeAffinity", f"{message} Change it, or start the agent with --node-labels.")
+            return _predicate_failed(
+                "NodeAffinity", f"{message} Change it, or start the agent with --node-labels."
+            )
     if misses := why_not_selected(spec.affinity.node_affinity.required, node):
         message = f"The node meets no term of the pod's required node affinity: {misses}."
-        return Rejection("NodeAffinity", f"{message} Change it, or start the agent with --node-labels.")
+        return _predicate_failed(
+            "NodeAffinity", f"{message} Change it, or start the agent with --node-labels."
+        )
     return None
 
 
@@ -195,7 +213,7 @@ def _check_taints(pod: Pod, node: Node) -> Rejection | None:
         is_tolerated = any(each.covers(taint.key, taint.value, taint.effect) for each in pod.spec.tolerations)
         if taint.effect == "NoExecute" and not is_tolerated:
             message = f"The node has the taint {taint.key}={taint.value}:NoExecute."
-            return Rejection(
+            return _predicate_failed(
                 "TaintToleration", f"{message} Add a toleration to the pod, or remove the taint."
             )
     return None
@@ -211,7 +229,7 @@ def _check_ports(pod: Pod, others: AdmittedPods) -> Rejection | None:
         for other in others.pods.values():
             if any(_collide(port, held) for held in _host_ports(other.spec)):
                 message = f"Host port {port.host_port}/{port.protocol} is taken by {_name(other)}."
-                return Rejection("NodePorts", f"{message} Choose another port, or remove that pod.")
+                return _predicate_failed("NodePorts", f"{message} Choose another port, or remove that pod.")
     return None
 
 

@@ -60,6 +60,10 @@ class PodCgroups(PodHook):
         view.info.subscribe(note_driver)
         note_driver()
 
+    @property
+    def enforces_allocatable(self) -> bool:
+        return self._enabled and self._settings.value.cgroups.enforce_allocatable
+
     async def start(self) -> None:
         """Make the top of the tree. Pods from before a restart keep their shares until `adopt`."""
         if self._enabled:

@@ -108,7 +108,13 @@ class DeviceAdmission(PodHook):
         facts = f"The pod requests {count} of {resource}, and {_describe_free(offer, free)}."
         if pod.is_static and (not offer.devices or len(offer.devices.keys() - held) - promised >= count):
             return _wait(f"{facts} It starts once enough are healthy.")
-        return Rejection(REFUSED, f"{facts} Lower the request, remove a pod, or look at the plugin.")
+        fault = (
+            f"requested number of devices unavailable for {resource}. Requested: {count}, Available: {free}"
+        )
+        if not healthy:
+            fault = f"no healthy devices present; cannot allocate unhealthy devices {resource}"
+        remedy = "Lower the request, remove a pod, or look at the plugin."
+        return Rejection(REFUSED, f"{_allocate_failed(fault)} {facts} {remedy}")
 
     async def _free(self, uid: str) -> None:
         if self._checkpoint.free(uid):
@@ -177,6 +183,10 @@ class DeviceAdmission(PodHook):
                 self._checkpoint.recover(uid, name, status.annotations.get(DEVICES_ANNOTATION, "{}"))
 
 
+def _allocate_failed(fault: str) -> str:
+    return f"Allocate failed due to {fault}, which is unexpected."  # the kubelet's words
+
+
 def _wait(message: str) -> Rejection:
     return Rejection(WAITING, message, lasting=False)
 
@@ -222,9 +232,12 @@ class DeviceSetup(PodHook):
             grant = await self._allocator.allocate(pod, container, resource, count)
         except (Shortage, PluginFailure) as failure:
             message = f"Cannot allocate {resource} to container {container.name}: {failure}"
+            concern = f"Container {container.name} asks for {resource}."
             if not (pod.is_static or isinstance(failure, PluginAway) or self._has_sandbox(pod)):
                 # As in the kubelet, so that its controller makes another. A static pod has none.
-                self._manager.fail(pod.uid, PodFailure(Rejected(REFUSED, message)))
+                self._manager.fail(
+                    pod.uid, PodFailure(Rejected(REFUSED, f"{_allocate_failed(str(failure))} {concern}"))
+                )
             raise SetupError("FailedDeviceAllocation", message) from failure
         if grant:
             await self._checkpoint.save()

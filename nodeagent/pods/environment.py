@@ -60,7 +60,7 @@ class Environment(Expander):
                 if (text := self._value(variable, container, pod_ips)) is not None:
                     self.variables[variable.name] = text
             except ValueError as error:
-                raise ValueError(f"env {variable.name}: {error}") from error
+                raise ValueError(f"{error} (env {variable.name})") from error
 
     def _value(self, variable: EnvVar, container: Container, pod_ips: Sequence[str]) -> str | None:
         source, pod, node = variable.value_from, self._context.pod, self._context.node
@@ -73,7 +73,7 @@ class Environment(Expander):
         for kind, reference in either(source.config_map_key_ref, source.secret_key_ref):
             value = (self._read(kind, reference) or {}).get(reference.key)
             if value is None and not reference.optional:
-                raise missing_key(kind, reference, reference.key)
+                raise missing_key(kind, pod.metadata.namespace, reference, reference.key)
             return None if value is None else _text(value, reference.key, kind, reference)
         raise ValueError("this valueFrom is not supported; docs/pod-fields.md lists those that are")
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.host.seam import RemediedError
 from nodeagent.model.causes import StepFailed
+from nodeagent.model.event_causes import MountFailed, MountStage
 
 MOUNT_FAILED = "FailedMount"
 SANDBOX_FAILED = "FailedCreatePodSandBox"
@@ -35,10 +36,10 @@ _REMEDIES: dict[int | None, str] = {
 class SetupError(Exception):
     """`reason` is one CamelCase word for events and statuses; `message` names the cause and the remedy."""
 
-    def __init__(self, reason: str, message: str, attempt: str = "") -> None:
+    def __init__(self, reason: str, message: str, attempt: str = "", rpc_code: str = "") -> None:
         """`attempt` says what could not be done, and goes in front."""
         super().__init__(reason, message)
-        self.cause = StepFailed(message, reason, attempt)
+        self.cause = StepFailed(message, reason, attempt, rpc_code)
         self.reason = reason
         self.message = str(self.cause)
 
@@ -56,6 +57,29 @@ def failing_as(reason: str, what: str) -> Iterator[None]:
         raise SetupError(reason, cause, what) from error
 
 
+class ClaimFault(ValueError):
+    """`volume` is the PersistentVolume, once that is known."""
+
+    def __init__(self, message: str, stage: MountStage, volume: str = "") -> None:
+        super().__init__(message)
+        self.stage, self.volume = stage, volume
+
+
+@contextmanager
+def mount_fails_as(what: str, volume: str) -> Iterator[None]:
+    """As `failing_as`, for work on one of the pod's volumes."""
+    try:
+        with failing_as(MOUNT_FAILED, f'{what} "{volume}"'):
+            yield
+    except SetupError as error:
+        fault, cause = error.__cause__, error.cause
+        stage, named = (fault.stage, fault.volume) if isinstance(fault, ClaimFault) else ("setUp", "")
+        error.cause = MountFailed(
+            cause.output, cause.reason, cause.attempt, volume=named or volume, stage=stage
+        )
+        raise
+
+
 @contextmanager
 def step_fails_as(reason: str, what: str = "") -> Iterator[None]:
     """Turns what the runtime or the host refuses into a SetupError. An outage is no failure of the step."""
@@ -64,7 +88,8 @@ def step_fails_as(reason: str, what: str = "") -> Iterator[None]:
     except Unavailable:
         raise
     except (RuntimeFailure, OSError) as error:
-        raise SetupError(reason, str(error), what) from error
+        code = error.code if isinstance(error, RuntimeFailure) else ""
+        raise SetupError(reason, str(error), what, code) from error
 
 
 async def attempt_all(jobs: Iterable[Job]) -> None:

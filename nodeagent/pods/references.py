@@ -139,7 +139,7 @@ class PodReferences(Struct, frozen=True):
     def _answer(self, need: ObjectKey) -> Any:
         answer = self.answers.get(need, NO_ANSWER)
         if isinstance(answer, Unanswered):
-            raise NotAnswered(f"cannot get {need}: {answer.cause}")
+            raise NotAnswered(_not_answered(need, answer.cause))
         return answer
 
 
@@ -158,6 +158,14 @@ class ReferenceCache(PodHook):
             await asyncio.Event().wait()
 
 
+def _not_answered(need: ObjectKey, cause: str) -> str:
+    if isinstance(need, ClaimKey):
+        return f"error processing PVC {need.namespace}/{need.name}: {cause}"
+    if isinstance(need, TokenKey):
+        return f"failed to fetch token: {cause}"
+    return f"cannot get {need}: {cause}"
+
+
 def either(config_map: R | None, secret: R | None) -> Iterator[tuple[DataKind, R]]:
     if config_map:
         yield "configmap", config_map
@@ -165,7 +173,15 @@ def either(config_map: R | None, secret: R | None) -> Iterator[tuple[DataKind, R
         yield "secret", secret
 
 
-def missing_key(kind: DataKind, reference: Reference, key: str) -> ReferenceMissing:
-    return ReferenceMissing(
-        f'couldn\'t find key {key} in {kind} "{reference.name}"; add it, or set optional: true'
+def missing_key(kind: DataKind, namespace: str, reference: Reference, key: str) -> ReferenceMissing:
+    """For a variable. Like the next, it opens with the kubelet's words."""
+    source = f"{'Secret' if kind == 'secret' else 'ConfigMap'} {namespace}/{reference.name}"
+    return ReferenceMissing(f"couldn't find key {key} in {source}; add it, or set optional: true")
+
+
+def missing_item(kind: DataKind, reference: Reference, key: str) -> ReferenceMissing:
+    """For a volume."""
+    fault = (
+        "references non-existent secret" if kind == "secret" else "configmap references non-existent config"
     )
+    return ReferenceMissing(f'{fault} key: {key}; add it to {kind} "{reference.name}", or set optional: true')

@@ -23,7 +23,7 @@ SETTLE_SECONDS = 2.0
 SETTLE_LOOKS = 10
 
 # The kubelet's event reasons: raised, cleared.
-_REASONS = {
+EVENT_REASONS = {
     "MemoryPressure": ("NodeHasInsufficientMemory", "NodeHasSufficientMemory"),
     "DiskPressure": ("NodeHasDiskPressure", "NodeHasNoDiskPressure"),
     "PIDPressure": ("NodeHasInsufficientPID", "NodeHasSufficientPID"),
@@ -158,7 +158,7 @@ class PressureMonitor:
 
     def _publish(self, conditions: dict[str, ThresholdCrossed]) -> None:
         before = self._conditions.value
-        for name, (raised, cleared) in _REASONS.items():
+        for name, (raised, cleared) in EVENT_REASONS.items():
             if name in conditions and name not in before:
                 self._journal.normal(NODE, raised, f"{name} is raised: {conditions[name]}")
             elif name in before and name not in conditions:

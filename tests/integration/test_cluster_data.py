@@ -314,7 +314,7 @@ def test_a_claim_keeps_its_data_and_serves_one_pod_at_a_time_if_it_says_so(clust
     wait_until(lambda: (disk / "file").read_text(), "the first pod to write")
 
     cluster.run_pod(mounting("next", only, "cat /data/file", restartPolicy="Never"))
-    cluster.wait_for_pod("next", waits_for("ReadWriteOncePod, and pod default/first has it"))
+    cluster.wait_for_pod("next", waits_for("already in use by another pod; stop pod default/first"))
     cluster.delete(f"{PODS}/first")
     assert output_of(cluster, node, "next") == "kept\n"
     wait_until(lambda: not home(cluster, first).exists(), "the first pod's folder to go")

@@ -27,6 +27,7 @@ class NodeSpec(NodePart, frozen=True):
     taints: tuple[NodeTaint, ...] | None = None
     provider_id: str | None = field(default=None, name="providerID")
     pod_cidrs: tuple[str, ...] | None = field(default=None, name="podCIDRs")
+    unschedulable: bool = False
 
 
 class NodeCondition(NodePart, frozen=True):

@@ -209,10 +209,14 @@ async def _request_token(api: ApiClient, key: references.TokenKey) -> tuple[byte
 
 async def _bound_volume(api: ApiClient, key: references.ClaimKey) -> references.BoundVolume:
     """A node may not watch claims, so one that is not ready is asked for again."""
-    claim = await api.get(f"/api/v1/namespaces/{key.namespace}/persistentvolumeclaims/{_segment(key.name)}")
+    path = f"/api/v1/namespaces/{key.namespace}/persistentvolumeclaims/{_segment(key.name)}"
+    try:
+        claim = await api.get(path)
+    except ApiError as error:
+        raise type(error)(f"failed to fetch PVC from API server: {error}", error.status) from None
     name = claim["spec"].get("volumeName")
     if not name or claim.get("status", {}).get("phase") != "Bound":
-        raise ApiError("it is not bound to a volume yet")
+        raise ApiError("PVC is not bound")
     spec = (await api.get(f"/api/v1/persistentvolumes/{_segment(name)}"))["spec"]
     if spec.get("claimRef", {}).get("uid") != claim["metadata"]["uid"]:
         raise ApiError(f'its volume "{name}" is bound to another claim')

@@ -9,12 +9,11 @@ from nodeagent.images.puller import ImagePuller
 from nodeagent.model.pod import Pod, Volume, VolumeMount
 from nodeagent.pods.admission import Rejection, unsupported
 from nodeagent.pods.context import check_stays_inside
-from nodeagent.pods.environment import Expander
 from nodeagent.pods.errors import CONFIG_FAILED, SetupError, failing_as
 from nodeagent.pods.features.common import gate_is_off
 from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.setup.pull_secrets import PullSecrets
-from nodeagent.pods.volumes.plugin import cannot_mount
+from nodeagent.pods.volumes.plugin import cannot_mount, sub_path_of
 from nodeagent.waiting import Live
 
 GATE = "ImageVolume"
@@ -72,7 +71,7 @@ class ImageVolumes(PodHook):
 
 def _mount(asked: VolumeMount, image_id: str, variables: dict[str, str]) -> Mount:
     with failing_as(CONFIG_FAILED, cannot_mount(asked)):
-        sub_path = Expander(variables).expand_strictly(asked.sub_path_expr) or asked.sub_path
+        sub_path = sub_path_of(asked, variables)
         try:
             check_stays_inside(sub_path, "subPath")
         except ValueError:

@@ -11,6 +11,7 @@ from nodeagent.host.network import BadHost, HttpRequest, Network, PlainAnswer, a
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Container, Hook, HttpAction, Pod, Port, Probe
 from nodeagent.pods.environment import expand_literals
+from nodeagent.pods.lifecycle import probe_output
 from nodeagent.pods.lifecycle.metrics import PodMetrics
 from nodeagent.pods.lifecycle.state import Instance
 
@@ -27,12 +28,21 @@ class ProbeTarget(Struct, frozen=True):
     spare_ip: str = ""  # a probe tries this one if `ip` refuses the connection
 
 
+class Outcome(Struct, frozen=True):
+    failure: str = ""  # empty if it passed
+    kubelet_output: str = ""  # where the kubelet would put it otherwise
+
+
 class Unanswerable(Exception):
     """The action cannot even be tried, or has no clear result. That says nothing about the container."""
 
+    def __init__(self, message: str, kubelet_opening: str = "") -> None:
+        super().__init__(message)
+        self.kubelet_output = f"{kubelet_opening}; {message}" if kubelet_opening else ""
+
 
 class Handlers:
-    """Each call returns why it failed, or "" if it passed, and may raise Unanswerable or RuntimeFailure."""
+    """Each call may raise Unanswerable or RuntimeFailure."""
 
     def __init__(self, runtime: Runtime, network: Network, journal: Journal, metrics: PodMetrics) -> None:
         self._runtime = runtime
@@ -40,7 +50,7 @@ class Handlers:
         self._journal = journal
         self._metrics = metrics
 
-    async def probe(self, probe: Probe, target: ProbeTarget, warn: Callable[[str], None]) -> str:
+    async def probe(self, probe: Probe, target: ProbeTarget, warn: Callable[[str], None]) -> Outcome:
         """`warn` hears of a pass that is doubtful."""
         timeout = probe.timeout_seconds
         if probe.exec:
@@ -51,16 +61,16 @@ class Handlers:
             return await self._exec(command, target, timeout)
         try:
             if probe.http_get:
-                return await self._http_probe(_request(probe.http_get, target), timeout, warn)
+                return Outcome(await self._http_probe(_request(probe.http_get, target), timeout, warn))
             if probe.tcp_socket:
                 port = _port(probe.tcp_socket.port, target)
                 await self._network.tcp_connect(probe.tcp_socket.host or target.ip, port, timeout)
-                return ""
+                return Outcome()
             if probe.grpc:
                 state = await self._network.grpc_health(
                     target.ip, probe.grpc.port, probe.grpc.service, timeout
                 )
-                return "" if state == "SERVING" else f'service unhealthy (responded with "{state}")'
+                return Outcome("" if state == "SERVING" else f'service unhealthy (responded with "{state}")')
         except BadHost as error:
             raise Unanswerable(f"{error}; correct httpGet.host") from None
         except OSError as error:
@@ -69,11 +79,13 @@ class Handlers:
                 return await self.probe(
                     probe, ProbeTarget(target.container, target.instance, target.spare_ip), warn
                 )
-            return str(error) or f"no answer within {timeout}s"
+            return Outcome(
+                str(error) or f"no answer within {timeout}s", _kubelet_output(probe, target, error)
+            )
         raise Unanswerable("the probe has no handler that Kubernetes 1.34 knows")
 
     async def hook(self, pod: Pod, hook: Hook, target: ProbeTarget, seconds: float | None = None) -> str:
-        """A command or a sleep that outlasts `seconds` raises TimeoutError."""
+        """Why it failed, or "". A command or a sleep that outlasts `seconds` raises TimeoutError."""
 
         def fell_back(address: str) -> None:
             self._metrics.http_fallbacks.inc()
@@ -85,7 +97,7 @@ class Handlers:
 
         async with asyncio.timeout(seconds):
             if hook.exec:
-                return await self._exec(list(hook.exec.command), target, 0)
+                return (await self._exec(list(hook.exec.command), target, 0)).failure
             if hook.sleep:
                 await asyncio.sleep(hook.sleep.seconds)
                 return ""
@@ -125,16 +137,18 @@ class Handlers:
                 raise OSError(f"{refusal}; and without TLS: {error}") from None
             fell_back(authority(request.host, request.port))
 
-    async def _exec(self, command: list[str], target: ProbeTarget, timeout: int) -> str:
+    async def _exec(self, command: list[str], target: ProbeTarget, timeout: int) -> Outcome:
         try:
             result = await self._runtime.exec(target.instance.id, command, timeout)
         except TimedOut:
             await self._require_shim(target)
-            return f"command {command} timed out after {timeout}s"
+            failure = f"command {command} timed out after {timeout}s"
+            return Outcome(failure, probe_output.of_slow_command(command, timeout))
         if result.exit_code == 0:
-            return ""
-        output = (result.stdout + result.stderr)[:OUTPUT_BYTES].decode(errors="replace").strip()
-        return f"command {command} exited with {result.exit_code}" + (f": {output}" if output else "")
+            return Outcome()
+        output = (result.stdout + result.stderr)[:OUTPUT_BYTES].decode(errors="replace")
+        failure = f"command {command} exited with {result.exit_code}"
+        return Outcome(f"{failure}: {output.strip()}" if output.strip() else failure, output)
 
     async def _require_shim(self, target: ProbeTarget) -> None:
         """An exec also times out when the runtime hangs. Stats take the same way, and need no process."""
@@ -144,6 +158,15 @@ class Handlers:
             raise Unanswerable("the runtime does not answer for this pod; is its shim stuck?") from None
         except RuntimeFailure:
             return  # an answer, too
+
+
+def _kubelet_output(probe: Probe, target: ProbeTarget, error: OSError) -> str:
+    if probe.http_get:
+        return probe_output.of_http(_request(probe.http_get, target), error)
+    if action := probe.tcp_socket:
+        return probe_output.of_tcp(action.host or target.ip, _port(action.port, target), error)
+    assert probe.grpc
+    return probe_output.of_grpc(target.ip, probe.grpc.port, probe.timeout_seconds, error)
 
 
 def _request(action: HttpAction, target: ProbeTarget, hook: bool = False) -> HttpRequest:
@@ -160,4 +183,7 @@ def _port(port: Port, target: ProbeTarget) -> int:
     for declared in target.container.ports:
         if declared.name == port:
             return declared.container_port
-    raise Unanswerable(f"the container has no port named {port!r}; add it under ports, or give a number")
+    raise Unanswerable(
+        f"the container has no port named {port!r}; add it under ports, or give a number",
+        f'strconv.Atoi: parsing "{port}": invalid syntax',
+    )

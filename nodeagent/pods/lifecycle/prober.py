@@ -10,9 +10,9 @@ from msgspec import structs
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
-from nodeagent.model.causes import ProbeKind, ProbeTryFailed
+from nodeagent.model.causes import ProbeKind, ProbeTryFailed, rpc_error
 from nodeagent.model.pod import Container, Pod, Probe
-from nodeagent.pods.lifecycle.handlers import Handlers, ProbeTarget, Unanswerable
+from nodeagent.pods.lifecycle.handlers import Handlers, Outcome, ProbeTarget, Unanswerable
 from nodeagent.pods.lifecycle.health import ProbeResult
 from nodeagent.pods.lifecycle.metrics import PodMetrics
 from nodeagent.pods.lifecycle.state import Health, Instance, PodState
@@ -77,22 +77,23 @@ class Prober:
                 continue  # successThreshold means that many periods
             if self._ip and target.ip != self._ip:
                 target = structs.replace(target, ip=self._ip)
-            failure = await self._try(pod, kind, probe, target)
-            if failure is None:
+            if (outcome := await self._try(pod, kind, probe, target)) is None:
                 continue
-            if not failure:
+            if not (failure := outcome.failure):
                 passes, failures = passes + 1, 0
                 if passes == probe.success_threshold:
                     self._report(ProbeResult(instance.id, kind))
             elif counts:
                 passes, failures = 0, failures + 1
-                self._journal.warning(subject, "Unhealthy", ProbeTryFailed(failure, kind))
+                self._journal.warning(
+                    subject, "Unhealthy", ProbeTryFailed(failure, kind, kubelet_output=outcome.kubelet_output)
+                )
                 if failures == probe.failure_threshold:
                     grace = probe.termination_grace_period_seconds
                     self._report(ProbeResult(instance.id, kind, failure, grace))
 
-    async def _try(self, pod: Pod, kind: ProbeKind, probe: Probe, target: ProbeTarget) -> str | None:
-        """Why it failed, "" if it passed, or None if it says nothing about the container."""
+    async def _try(self, pod: Pod, kind: ProbeKind, probe: Probe, target: ProbeTarget) -> Outcome | None:
+        """None if it says nothing about the container."""
         subject = pod.subject(target.container.name)
         began = self._clock.monotonic()
 
@@ -100,14 +101,19 @@ class Prober:
             self._journal.warning(subject, "ProbeWarning", f"{kind} probe warning: {doubt}")
 
         try:
-            failure = await self._handlers.probe(probe, target, warn)
+            outcome = await self._handlers.probe(probe, target, warn)
         except (RuntimeFailure, Unanswerable) as error:
             if not isinstance(error, Unavailable):
-                self._journal.warning(subject, "Unhealthy", ProbeTryFailed(str(error), kind, is_error=True))
-            failure = None
-        result = "unknown" if failure is None else "failed" if failure else "successful"
+                words = (
+                    error.kubelet_output
+                    if isinstance(error, Unanswerable)
+                    else rpc_error(error.code, str(error))
+                )
+                self._journal.warning(subject, "Unhealthy", ProbeTryFailed(str(error), kind, True, words))
+            outcome = None
+        result = "unknown" if outcome is None else "failed" if outcome.failure else "successful"
         self._metrics.probed(subject, kind, result, self._clock.monotonic() - began)
-        return failure
+        return outcome
 
     async def _turns(self, probe: Probe, instance: Instance, tries_early: bool) -> AsyncIterator[bool]:
         """Sleeps until each try is due, and says whether a failure of it counts."""

@@ -5,6 +5,7 @@ from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.causes import ContainerExited
+from nodeagent.model.event_causes import CrashLoopBackOff
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_status import ContainerStatus, PodStatus, Terminated
@@ -57,7 +58,7 @@ class StatusReporter:
                 and waiting.reason == "CrashLoopBackOff"
                 and not (old and old.state.waiting == waiting and known == ended)
             ):
-                journal.warning(subject, "BackOff", waiting.message[:1].upper() + waiting.message[1:])
+                journal.warning(subject, "BackOff", CrashLoopBackOff(waiting.message))
 
     def announce_ignored_images(self, before: Pod, after: Pod, now: PodState) -> None:
         for old, new in zip(before.spec.init_containers, after.spec.init_containers, strict=False):

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.usage import MemoryUsage
 from nodeagent.journal import Journal
+from nodeagent.model.event_causes import ResizeCompleted
 from nodeagent.model.pod import Container, Pod
 from nodeagent.model.quantity import format_bytes
 from nodeagent.pods.errors import SetupError
@@ -36,7 +37,9 @@ class Resizer:
             if (last := now.latest(container.name)) and last.is_alive and (container, last) not in behind:
                 await self._undo_unseen_update(pod, container, last)
         await self._setup.resize(pod)
-        self._journal.normal(pod.subject(), "ResizeCompleted", "Pod resize completed")
+        groups = pod.spec.init_containers, pod.spec.containers
+        completed = ResizeCompleted(*({each.name: each.resources for each in group} for group in groups))
+        self._journal.normal(pod.subject(), "ResizeCompleted", completed)
 
     async def _undo_unseen_update(self, pod: Pod, container: Container, run: Instance) -> None:
         """A call may have timed out yet succeeded, for a size that has been taken back since."""

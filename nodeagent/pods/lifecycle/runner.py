@@ -16,6 +16,7 @@ from nodeagent.host.clock import Clock
 from nodeagent.images.puller import ImageError
 from nodeagent.journal import Journal
 from nodeagent.model.causes import PullBackOff, Quoting
+from nodeagent.model.event_causes import PullPostponed
 from nodeagent.model.pod import Pod
 from nodeagent.pods.errors import SetupError
 from nodeagent.pods.lifecycle import steps
@@ -126,7 +127,7 @@ class StepRunner:
         if isinstance(error, SetupError):  # the puller journals its own
             self._journal.warning(subject, cause.reason, cause)
         elif isinstance(cause, PullBackOff):
-            self._journal.normal(subject, "BackOff", cause.notice)
+            self._journal.normal(subject, "BackOff", PullPostponed(cause.notice, cause.pull_reason))
             delays = (FIRST_PULL_DELAY, MAX_PULL_DELAY)
         if isinstance(cause, Quoting):
             cause = structs.replace(cause, output=fit_for_status(cause.output))

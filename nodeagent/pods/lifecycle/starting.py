@@ -53,7 +53,7 @@ class Starter:
             info = await self._runtime.info()
             if not info.network_ready:
                 remedy = "add a CNI configuration to /etc/cni/net.d, or set hostNetwork"
-                raise SetupError("NetworkNotReady", f"network is not ready: {info.network_message}; {remedy}")
+                raise SetupError("NetworkNotReady", f"network is not ready: {info.network_failure}; {remedy}")
 
     async def create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
         config = await self._setup.sandbox_config(pod, step.attempt)

@@ -11,7 +11,8 @@ from nodeagent.cri.runtime import Runtime
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
-from nodeagent.model.causes import HookFailed
+from nodeagent.model.causes import HookFailed, StopCause
+from nodeagent.model.event_causes import ContainerStopping
 from nodeagent.model.pod import Hook, Pod
 from nodeagent.pods.errors import CLEANUP_FAILED, SetupError
 from nodeagent.pods.lifecycle import steps
@@ -57,7 +58,8 @@ class Stopper:
 
         async def stop(instance: Instance, after: list[asyncio.Task[None]]) -> None:
             subject = pod.subject(instance.name)
-            self._journal.normal(subject, "Killing", f"Stopping container {instance.name}: {cause}")
+            stop = cause if isinstance(cause, StopCause) else None
+            self._journal.normal(subject, "Killing", ContainerStopping(instance.name, str(cause), stop))
             container = containers.get(instance.name)
             if container and container.lifecycle.pre_stop and grace > 0:
                 target = ProbeTarget(container, instance, ip)

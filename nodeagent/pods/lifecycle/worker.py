@@ -13,6 +13,7 @@ from nodeagent.cri.state import PodPart
 from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
+from nodeagent.model.causes import StepFailed
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle import rules, steps
@@ -212,7 +213,8 @@ class PodWorker:
             self._view.look_again()
             return OUTAGE_RETRY_SECONDS
         except RuntimeFailure as failure:
-            self._journal.warning(self.pod.subject(), "FailedSync", f"Cannot read its state: {failure}")
+            cause = StepFailed(str(failure), "FailedSync", "Cannot read its state", failure.code)
+            self._journal.warning(self.pod.subject(), cause.reason, cause)
             self._unreadable_since = min(self._unreadable_since, self._clock.monotonic())
             return RETRY_SECONDS
         pod, time = self.pod, self._clock.monotonic()

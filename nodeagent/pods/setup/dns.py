@@ -64,10 +64,14 @@ def within_limits(dns: Dns) -> tuple[Dns, list[str]]:
         searches.pop()
     warnings = []
     if dropped := dns.servers[MAX_SERVERS:]:
-        warnings.append(f"a resolver takes {MAX_SERVERS} name servers; left out: {' '.join(dropped)}")
+        warnings.append(
+            "Nameserver limits were exceeded, some nameservers have been omitted, the applied nameserver "
+            f"line is: {' '.join(dns.servers[:MAX_SERVERS])}; left out: {' '.join(dropped)}"
+        )
     if dropped := tuple(domain for domain in dns.searches if domain not in searches):
         warnings.append(
-            f"a resolver takes {MAX_SEARCHES} search domains of {MAX_DOMAIN} characters, "
+            "Search Line limits were exceeded, some search paths have been omitted, the applied search line "
+            f"is: {' '.join(searches)}; a resolver takes {MAX_SEARCHES} domains of {MAX_DOMAIN} characters, "
             f"{MAX_SEARCH_LINE} in all; left out: {' '.join(dropped)}"
         )
     return Dns(dns.servers[:MAX_SERVERS], tuple(searches), dns.options), warnings

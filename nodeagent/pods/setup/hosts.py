@@ -36,8 +36,9 @@ def kernel_host_name(pod: Pod, cluster_domain: str) -> str:
     name = host_names(pod, cluster_domain)[0 if pod.spec.set_hostname_as_fqdn else -1]
     if len(name) > _MAX_KERNEL_NAME:
         raise ValueError(
-            f"setHostnameAsFQDN: {name} has {len(name)} characters, and Linux allows {_MAX_KERNEL_NAME}; "
-            "shorten hostname or subdomain"
+            f"failed to construct FQDN from pod hostname and cluster domain, FQDN {name} is too long "
+            f"({_MAX_KERNEL_NAME} characters is the max, {len(name)} characters requested); "
+            "shorten hostname or subdomain, or leave out setHostnameAsFQDN"
         )
     return name
 

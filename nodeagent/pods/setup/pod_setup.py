@@ -33,7 +33,12 @@ class PodSetup:
     """Every call is safe to repeat. It raises SetupError, or what a hook's call to the runtime does."""
 
     def __init__(
-        self, hooks: Sequence[PodHook], contexts: PodContexts, cgroups: PodCgroups, journal: Journal
+        self,
+        hooks: Sequence[PodHook],
+        contexts: PodContexts,
+        cgroups: PodCgroups,
+        journal: Journal,
+        is_in_cluster: bool = False,
     ) -> None:
         self._hooks = hooks
         self._contexts = contexts
@@ -41,6 +46,7 @@ class PodSetup:
         self._cgroups = cgroups
         self._journal = journal
         self._told_of_dns = False
+        self._is_in_cluster = is_in_cluster
 
     async def prepare(self, pod: Pod) -> None:
         for hook in self._hooks:
@@ -50,7 +56,7 @@ class PodSetup:
         """Bring the files that we put in its volumes up to date. False if trying again may help."""
         failures = [failure for hook in self._hooks for failure in await hook.refresh(pod)]
         for failure in failures:
-            self._journal.warning(pod.subject(), failure.reason, failure.message)
+            self._journal.warning(pod.subject(), failure.reason, failure.cause)
         return not any(isinstance(failure.__cause__, OSError) for failure in failures)
 
     async def resize(self, pod: Pod) -> None:
@@ -133,6 +139,11 @@ class PodSetup:
             # Said of the node, and so said once: without a cluster it is true of nearly every pod.
             message = "clusterDNS is not set, so pods with dnsPolicy ClusterFirst use the node's resolver"
             self._journal.normal(NODE, "MissingClusterDNS", message)
+        if self._is_in_cluster and dns.wants_cluster_dns(pod.spec) and not settings.cluster_dns:
+            message = (
+                "clusterDNS is not set, so the pod uses the node's resolver and finds no Service by name"
+            )
+            self._journal.normal(pod.subject(), "MissingClusterDNS", message)
         resolver, warnings = dns.within_limits(dns.pod_dns(pod, settings, node))
         for warning in warnings:
             self._journal.warning(pod.subject(), "DNSConfigForming", warning)

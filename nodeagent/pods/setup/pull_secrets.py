@@ -3,8 +3,9 @@
 from nodeagent.images.credentials import Keyring, parse_keyring
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod, Reference
-from nodeagent.pods.references import Data, ReferenceCache
+from nodeagent.pods.references import Data, ReferenceCache, ReferenceMissing
 
+_UNUSABLE = "FailedToRetrieveImagePullSecret"
 _CONFIG_JSON = "kubernetes.io/dockerconfigjson"
 _KEYS = {_CONFIG_JSON: ".dockerconfigjson", "kubernetes.io/dockercfg": ".dockercfg"}
 
@@ -19,13 +20,21 @@ class PullSecrets:
         if not pod.spec.image_pull_secrets:
             return []
         await self._references.prepare(pod)
-        known, keyrings = self._references.of(pod), []
+        known, keyrings, missing = self._references.of(pod), [], {}
         for name in filter(None, (secret.name for secret in pod.spec.image_pull_secrets)):
             try:
                 keyrings.append(_keyring(known.data("secret", Reference(name)) or Data()))
+            except ReferenceMissing as error:
+                missing[name] = str(error)
             except ValueError as error:
                 message = f'Images are pulled without the secret "{name}": {error}'
-                self._journal.warning(pod.subject(), "FailedToRetrieveImagePullSecret", message)
+                self._journal.warning(pod.subject(), _UNUSABLE, message)
+        if missing:
+            message = (
+                f"Unable to retrieve some image pull secrets ({', '.join(missing)}); attempting to pull the"
+                f" image may not succeed. {'. '.join(missing.values())}"
+            )
+            self._journal.warning(pod.subject(), _UNUSABLE, message)
         return keyrings
 
 

@@ -68,7 +68,7 @@ def container_security(context: PodContext, container: Container, image: Image) 
         raise ValueError("securityContext.procMount: Unmasked needs a user namespace; set hostUsers: false")
     user = _first(own.run_as_user, shared.run_as_user)
     if _first(own.run_as_non_root, shared.run_as_non_root):
-        _check_not_root(user, image)
+        _check_not_root(user, image, pod, container)
     by_name = user is None and image.uid is None and image.username
     return structs.replace(
         sandbox_security(pod.spec, context.runtime),
@@ -92,17 +92,18 @@ def _first(own: T | None, fallback: T | None) -> T | None:
     return fallback if own is None else own
 
 
-def _check_not_root(user: int | None, image: Image) -> None:
-    remedy = "set securityContext.runAsUser to a number above 0"
+def _check_not_root(user: int | None, image: Image, pod: Pod, container: Container) -> None:
+    where = f'(pod: "{pod.metadata.name}_{pod.metadata.namespace}({pod.uid})", container: {container.name})'
+    remedy = f"{where}; set securityContext.runAsUser to a number above 0"
     if user == 0:
-        raise ValueError(f"container's runAsUser breaks non-root policy; {remedy}")
+        raise ValueError(f"container's runAsUser breaks non-root policy {remedy}")
     if user is None and image.uid is None and image.username:
         raise ValueError(
             f"container has runAsNonRoot and image has non-numeric user ({image.username}), "
-            f"cannot verify user is non-root; {remedy}"
+            f"cannot verify user is non-root {remedy}"
         )
     if user is None and not image.uid:
-        raise ValueError(f"container has runAsNonRoot and image will run as root; {remedy}")
+        raise ValueError(f"container has runAsNonRoot and image will run as root {remedy}")
 
 
 def _selinux(options: SELinuxOptions | None) -> SELinux | None:

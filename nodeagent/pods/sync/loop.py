@@ -202,6 +202,10 @@ class SyncLoop:
                     await self._cgroups.start()
                     await self._cgroups.adopt(view.pod for view in self._manager.admitted())
                 self._cgroup_fault = ""
+                if self._cgroups.enforces_allocatable:
+                    self._journal.normal(
+                        NODE, "NodeAllocatableEnforced", "Updated Node Allocatable limit across pods"
+                    )
                 return
             except OSError as error:
                 self._cgroup_fault = f"cannot make the node's cgroups: {error}"

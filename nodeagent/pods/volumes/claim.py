@@ -15,8 +15,9 @@ from msgspec import Struct, structs
 from nodeagent.host.seam import Files
 from nodeagent.model.pod import ClaimVolume, HostPath, Volume
 from nodeagent.pods.context import PRIVATE_FOLDER, PodContext
+from nodeagent.pods.errors import ClaimFault
 from nodeagent.pods.paths import pods_directory
-from nodeagent.pods.references import BoundVolume
+from nodeagent.pods.references import BoundVolume, ReferenceMissing
 from nodeagent.pods.selectors import why_not_selected
 from nodeagent.pods.volumes.folders import remove_tree
 from nodeagent.pods.volumes.host_path import check_or_create
@@ -61,7 +62,7 @@ class ClaimPlugin(VolumePlugin):
 
 def _set_up(context: PodContext, name: str, source: ClaimVolume) -> None:
     if note := _held(context, name):
-        check_or_create(context, HostPath(note.path, note.type))
+        _check(context, note.volume, HostPath(note.path, note.type))
     else:
         note = _take(context, name, source)
     if note.awaits_group:
@@ -70,24 +71,38 @@ def _set_up(context: PodContext, name: str, source: ClaimVolume) -> None:
 
 
 def _location(context: PodContext, name: str, source: ClaimVolume) -> str:
-    return (
-        _held(context, name) or _usable_place(context, context.references.bound_volume(source.claim_name))
-    ).path
+    return (_held(context, name) or _usable_place(context, _bound_volume(context, source))).path
+
+
+def _bound_volume(context: PodContext, source: ClaimVolume) -> BoundVolume:
+    try:
+        return context.references.bound_volume(source.claim_name)
+    except ReferenceMissing as error:
+        raise ClaimFault(str(error), "claim") from None
+
+
+def _check(context: PodContext, volume: str, place: HostPath) -> None:
+    try:
+        check_or_create(context, place)
+    except ValueError as error:
+        raise ClaimFault(str(error), "setUp", volume) from None
 
 
 def _take(context: PodContext, name: str, source: ClaimVolume) -> ClaimRecord:
-    volume = context.references.bound_volume(source.claim_name)
+    volume = _bound_volume(context, source)
     place = _usable_place(context, volume)
-    check_or_create(context, place)
+    if volume.type == "local" and context.host.files.info(place.path) is None:
+        raise ClaimFault(f'path "{place.path}" does not exist; create it', "path", volume.name)
+    _check(context, volume.name, place)
     pod = f"{context.pod.metadata.namespace}/{context.pod.metadata.name}"
     has_group = context.pod.spec.security_context.fs_group is not None
     awaits_group = has_group and volume.type == "local" and not source.read_only
     note = ClaimRecord(pod, volume.name, place.path, place.type, awaits_group)
     with _taking:
         if volume.is_exclusive and (holder := _other_holder(context, volume.name)):
-            raise ValueError(
-                f'claim "{source.claim_name}" is ReadWriteOncePod, and pod {holder} has it; stop that pod'
-            )
+            fault = "volume uses the ReadWriteOncePod access mode and is already in use by another pod"
+            remedy = f'stop pod {holder}, which has claim "{source.claim_name}"'
+            raise ClaimFault(f"{fault}; {remedy}", "setUp", volume.name)
         _write(context, name, note)
     return note
 
@@ -112,11 +127,14 @@ def _read(files: Files, path: str) -> ClaimRecord | None:
 def _usable_place(context: PodContext, volume: BoundVolume) -> HostPath:
     bound = f'its claim is bound to volume "{volume.name}"'
     if volume.place is None:
-        raise ValueError(f"{bound} of type {volume.type}, which is not supported; use hostPath or local")
+        raise ClaimFault(
+            f"{bound} of type {volume.type}, which is not supported; use hostPath or local", "claim"
+        )
     if volume.is_block:
-        raise ValueError(f"{bound} with volumeMode Block, which is not supported; use Filesystem")
+        raise ClaimFault(f"{bound} with volumeMode Block, which is not supported; use Filesystem", "claim")
     if miss := why_not_selected(volume.nodes, context.node):
-        raise ValueError(f"{bound}, whose nodeAffinity wants {miss}; run the pod on such a node")
+        message = f"no matching NodeSelectorTerms: {bound}, whose nodeAffinity wants {miss}"
+        raise ClaimFault(f"{message}; run the pod on such a node", "affinity", volume.name)
     return volume.place
 
 

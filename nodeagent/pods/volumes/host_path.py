@@ -16,7 +16,7 @@ _KINDS: dict[str, FileKind] = {
     "CharDevice": "char",
     "BlockDevice": "block",
 }
-_WORDS = {"char": "character device", "block": "block device", "fifo": "pipe"}
+_WORDS = {"char": "character device", "block": "block device", "fifo": "pipe", "socket": "socket file"}
 
 
 class HostPathPlugin(VolumePlugin):
@@ -58,6 +58,7 @@ def _create(context: PodContext, path: str, kind: FileKind) -> None:
     if kind == "directory":
         files.make_directory(path)
     elif files.info(folder) is None:
-        raise ValueError(f"type FileOrCreate does not create the folder {folder}; create it first")
+        remedy = f"type FileOrCreate does not create the folder {folder}; create it first"
+        raise ValueError(f"open {path}: no such file or directory: {remedy}")
     else:
         files.overwrite(path, b"")

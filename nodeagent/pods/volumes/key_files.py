@@ -2,7 +2,7 @@
 
 from nodeagent.model.pod import KeyFiles, Volume
 from nodeagent.pods.context import PodContext
-from nodeagent.pods.references import DataKind, missing_key
+from nodeagent.pods.references import DataKind, missing_item
 from nodeagent.pods.volumes.atomic import FileProjection, Payload, publish
 from nodeagent.pods.volumes.empty_dir import mount_memory
 from nodeagent.pods.volumes.refreshed import RefreshedPlugin
@@ -42,5 +42,5 @@ def key_payload(context: PodContext, kind: DataKind, source: KeyFiles, default_m
                 values[item.key], default_mode if item.mode is None else item.mode
             )
         elif not source.optional:
-            raise missing_key(kind, source, item.key)
+            raise missing_item(kind, source, item.key)
     return files

@@ -16,7 +16,7 @@ from nodeagent.host.seam import Host, PathHung
 from nodeagent.model.pod import EphemeralContainer, Pod, PodSpec, Volume, VolumeMount
 from nodeagent.pods.context import PodContext, PodContexts, check_stays_inside
 from nodeagent.pods.environment import Expander
-from nodeagent.pods.errors import CONFIG_FAILED, MOUNT_FAILED, attempt_all, failing_as
+from nodeagent.pods.errors import CONFIG_FAILED, attempt_all, failing_as, mount_fails_as
 from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.volumes.folders import remove_tree
 from nodeagent.waiting import uninterrupted
@@ -65,7 +65,7 @@ class VolumePlugin(PodHook, ABC):
 
     async def prepare(self, pod: Pod) -> None:
         for volume in self._volumes_of(pod):
-            with failing_as(MOUNT_FAILED, f'cannot set up volume "{volume.name}"'):
+            with mount_fails_as("cannot set up volume", volume.name):
                 await uninterrupted(self.set_up(self._contexts.of(pod), volume))
 
     async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
@@ -102,10 +102,13 @@ class VolumePlugin(PodHook, ABC):
         asked = container.volume_mounts[index]
         recursive = _recursive_read_only(asked, context.runtime)
         source = await self.path_for_container(context, volume, isinstance(container, EphemeralContainer))
-        if sub_path := Expander(variables).expand_strictly(asked.sub_path_expr) or asked.sub_path:
+        if sub_path := sub_path_of(asked, variables):
             target = context.paths.sub_path(asked.name, container.name, index)
             is_secret = bool(asked.sub_path_expr) and request.has_secret_variables
-            with _explained(is_secret):
+            failed = (
+                f'failed to prepare subPath for volumeMount "{asked.name}" of container "{container.name}"'
+            )
+            with failing_as(CONFIG_FAILED, failed), _explained(is_secret):
                 check_stays_inside(sub_path, "subPath")
                 shown = target if is_secret else posixpath.join(source, sub_path)
                 await self.bind(
@@ -138,6 +141,11 @@ class PodFolderPlugin(VolumePlugin, ABC):
 def queue_of(path: str) -> str:
     """For `offload_at`, so that work on a volume does not queue behind a measurement of it."""
     return f"{path}/"
+
+
+def sub_path_of(asked: VolumeMount, variables: dict[str, str]) -> str:
+    with failing_as(CONFIG_FAILED, ""):
+        return Expander(variables).expand_strictly(asked.sub_path_expr) or asked.sub_path
 
 
 def cannot_mount(asked: VolumeMount) -> str:

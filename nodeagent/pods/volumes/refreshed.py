@@ -9,7 +9,7 @@ from contextlib import suppress
 from nodeagent.host.paths import is_within
 from nodeagent.model.pod import Pod, Volume
 from nodeagent.pods.context import PRIVATE_FOLDER, PodContext
-from nodeagent.pods.errors import MOUNT_FAILED, SetupError, failing_as
+from nodeagent.pods.errors import SetupError, mount_fails_as
 from nodeagent.pods.references import NotAnswered, ReferenceMissing
 from nodeagent.pods.volumes import atomic
 from nodeagent.pods.volumes.plugin import PodFolderPlugin, queue_of
@@ -33,7 +33,7 @@ class RefreshedPlugin(PodFolderPlugin, ABC):
         failures = []
         for volume in self._volumes_of(pod):
             try:
-                with failing_as(MOUNT_FAILED, f'cannot update volume "{volume.name}"'):
+                with mount_fails_as("cannot update volume", volume.name):
                     await self._work_on(self._contexts.of(pod), volume, self._renew)
             except SetupError as error:
                 failures.append(error)

@@ -21,7 +21,7 @@ from nodeagent.sim.scenario.model import PodRun, Scenario, ScenarioImage
 from nodeagent.sim.scenario.outcome import Span, Tally, TimelineEntry
 
 # Every pod has these, and they would bury the decisions.
-_ROUTINE = frozenset({"Pulling", "Created", "Started", "Killing", "Removed"})
+_ROUTINE = frozenset({"Pulling", "Created", "Started", "Killing", "Removed", "NodeAllocatableEnforced"})
 
 
 class Spans:

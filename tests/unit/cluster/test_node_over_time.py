@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from nodeagent.cluster import events
 from nodeagent.cluster.api.errors import Forbidden, Unreachable
+from nodeagent.cluster.event_correlator import BURST_PER_OBJECT, SECONDS_PER_EVENT
 from nodeagent.cluster.node.api_node import NodeImage
 from nodeagent.cluster.node.facts import OUTAGE_SECONDS
 from nodeagent.cluster.node.status import describe_images
@@ -186,8 +187,8 @@ async def test_a_probe_that_fails_all_the_time_is_throttled_and_hides_nothing_el
         journal.warning(WEB, "Unhealthy", "no answer")
         await asyncio.sleep(1)
     journal.normal(WEB, "Killing", "stopping")
-    await asyncio.sleep(events.SECONDS_PER_EVENT)
-    assert counts(api) == [("Unhealthy", events.BURST_PER_OBJECT), ("Killing", 1)]
+    await asyncio.sleep(SECONDS_PER_EVENT)
+    assert counts(api) == [("Unhealthy", BURST_PER_OBJECT), ("Killing", 1)]
     expire(api)
     journal.warning(WEB, "Unhealthy", "no answer")
     await asyncio.sleep(1)

@@ -58,7 +58,7 @@ async def test_the_policy_decides_whether_to_pull(world, policy, present, reason
     [
         ("app", "Never", None, "ErrImageNeverPull", "ErrImageNeverPull", "with pull policy of Never"),
         ("App", "Always", None, "InvalidImageName", "InspectFailed", "(library/App) must be lowercase"),
-        ("app", "Never", ("image", "odd"), "ImageInspectError", "InspectFailed", 'image "app:latest": odd'),
+        ("app", "Never", ("image", "odd"), "ImageInspectError", "InspectFailed", "Unknown desc = odd"),
         ("app", "Always", ("pull_image", "no such host"), "ErrImagePull", "Failed", "no such host"),
         (
             *("app", "Always", ("pull_image", "RegistryUnavailable: 503"), "RegistryUnavailable", "Failed"),

@@ -142,7 +142,7 @@ async def test_references_expand_as_in_the_kubelet(world):
 @simulated
 async def test_variables_that_double_each_other_are_refused_before_they_fill_memory(world):
     pod = one(env=env(V0="x", **{f"V{n + 1}": f"$(V{n})$(V{n})" for n in range(60)}))
-    with pytest.raises(SetupError, match=r"env V\d+: .* over 6 MiB"):
+    with pytest.raises(SetupError, match=r"over 6 MiB.*env V\d+"):
         await (await Bench.start(world)).container(pod)
 
 

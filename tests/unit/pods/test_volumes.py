@@ -185,12 +185,17 @@ async def test_a_projected_volume_is_read_only_and_its_items_have_their_modes(wo
 
 
 @pytest.mark.parametrize(
-    ("value", "said"), [("../x", "leads out"), ("/etc", "leads out"), ("", "missing value for PART")]
+    ("value", "said"),
+    [
+        ("../x", 'volumeMount "data".*leads out'),
+        ("/etc", 'volumeMount "data".*leads out'),
+        ("", "^missing value for PART"),
+    ],
 )
 @simulated
 async def test_a_sub_path_expression_is_checked_after_it_is_expanded(world, value, said):
     pod = mounting(DISK, {"subPathExpr": "$(PART)"}, {"env": [{"name": "PART", "value": value}]})
-    with pytest.raises(SetupError, match=f'volume "data" at /data.*{said}'):
+    with pytest.raises(SetupError, match=said):
         await (await Bench.start(world)).container(pod)
 
 
