@@ -19,5 +19,6 @@ class Node(Struct, frozen=True):
     # Known only in a cluster.
     uid: str = ""
     taints: tuple[Taint, ...] = ()
+    advertised: dict[str, int] = {}  # the extended resources in the Node, such as an administrator adds
     # Resources whose devices are counted one by one, by whoever hands them out.
     plugin_resources: frozenset[str] = frozenset()

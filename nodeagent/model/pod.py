@@ -475,6 +475,8 @@ class Pod(Struct, frozen=True):
     ignored: tuple[str, ...] = ()
     # The names of the volumes that `unsupported` speaks of.
     unsupported_volumes: tuple[str, ...] = ()
+    # The startTime of its status in the cluster, if it has an activeDeadlineSeconds to count from there.
+    start_time: str = ""
 
     @property
     def uid(self) -> str:

@@ -166,8 +166,9 @@ def check_room(pod: Pod, others: AdmittedPods, node: Node) -> Rejection | None:
         return _out_of("pods", 1, len(others.pods), node.allocatable["pods"], remedy)
     wanted = pod_requests(pod.spec)
     # An extended resource that the node does not list is for the check of whoever provides devices.
-    for resource in dict.fromkeys(("cpu", "memory", "ephemeral-storage", *node.allocatable)):
-        used, allocatable = others.requested[resource], node.allocatable.get(resource, 0)
+    offered = node.allocatable if pod.is_static else node.advertised | node.allocatable
+    for resource in dict.fromkeys(("cpu", "memory", "ephemeral-storage", *offered)):
+        used, allocatable = others.requested[resource], offered.get(resource, 0)
         if resource in wanted.keys() - node.plugin_resources and wanted[resource] > allocatable - used:
             explanation = _shortage(resource, wanted[resource], allocatable, others)
             return _out_of(resource, wanted[resource], used, allocatable, explanation)

@@ -18,6 +18,7 @@ from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.node import Node, Taint
+from nodeagent.model.quantity import to_units
 from nodeagent.model.times import rfc3339
 from nodeagent.waiting import Live, Wakeup
 
@@ -61,7 +62,10 @@ class NodeWatcher:
             return
         taints = tuple(Taint(t.key or "", t.effect or "", t.value or "") for t in stored.spec.taints or ())
         uid, labels = stored.metadata.uid, stored.metadata.labels or {}
-        self._node.replace(replace(self._node.value, uid=uid, labels=labels, taints=taints))
+        advertised = {k: to_units(v) for k, v in (stored.status.capacity or {}).items() if "/" in k}
+        self._node.replace(
+            replace(self._node.value, uid=uid, labels=labels, taints=taints, advertised=advertised)
+        )
         if ranges := stored.spec.pod_cidrs:
             self._pod_cidr.replace(",".join(ranges))
 

@@ -65,5 +65,10 @@ def with_gate_conditions(pod: Pod, status: Json) -> Pod:
     return pod if holding == pod.gate_conditions else structs.replace(pod, gate_conditions=holding)
 
 
+def with_start_time(pod: Pod, status: Json) -> Pod:
+    start_time = (status.get("startTime") or "") if pod.spec.active_deadline_seconds is not None else ""
+    return pod if start_time == pod.start_time else structs.replace(pod, start_time=start_time)
+
+
 def _lasting_metadata(item: Json) -> Json:
     return {name: value for name, value in item["metadata"].items() if name != "resourceVersion"}

@@ -16,6 +16,7 @@ from nodeagent.cluster.pods.decoding import (
     fingerprint,
     with_gate_conditions,
     with_new_bookkeeping,
+    with_start_time,
 )
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
@@ -118,7 +119,8 @@ class ApiPodSource:
         if pod is None:
             pod = self._decode(item, known.pod if known else view.pod if view else None)
         created = item["metadata"].get("creationTimestamp") or ""
-        return _Wanted(with_gate_conditions(pod, item.get("status") or {}), created, digest)
+        status = item.get("status") or {}
+        return _Wanted(with_start_time(with_gate_conditions(pod, status), status), created, digest)
 
     def _decode(self, item: Json, earlier: Pod | None) -> Pod:
         pod, fault = decode_pod(item, earlier, seen_time(self._clock.wall()))

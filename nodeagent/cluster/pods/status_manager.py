@@ -12,24 +12,17 @@ from nodeagent.cluster.api.errors import ApiError, Conflict, Forbidden, Invalid,
 from nodeagent.cluster.api.seam import Json
 from nodeagent.cluster.pods.cache import ApiPod, ApiPodCache, Name, pods_path
 from nodeagent.cluster.pods.mirror import is_true_to, mirror_of
-from nodeagent.cluster.pods.status_patch import (
-    allowed_after,
-    in_parts,
-    is_only_about_the_sandbox,
-    status_patch,
-)
+from nodeagent.cluster.pods.status_patch import allowed_after, in_parts, status_patch
 from nodeagent.cluster.pods.work_queue import WorkQueue
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
-from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.problem import Problem
 from nodeagent.pods.manager import PodManager
 from nodeagent.waiting import Live
 
-SANDBOX_NEWS_SECONDS = 5  # how long it waits for other news; the kubelet sends it after containers start
 _QUIET_REFUSALS = 3  # the authorizer may not know a new pod yet, and the watch may be about to end an old one
 _SERVER_ERROR = 500  # also the answer when an admission webhook fails, which may concern one pod only
 _PROBLEMS_SHOWN = 5
@@ -59,7 +52,6 @@ class StatusManager:
         self._node_uid = node.value.uid
         self._static_names: dict[str, Name] = {}  # by UID
         self._static_uids: dict[Name, dict[str, None]] = {}  # the other way round
-        self._deferred: dict[Name, asyncio.TimerHandle | None] = {}  # None: it has waited long enough
         manager.subscribe(self._pod_changed)
         node.subscribe(self._node_changed)
 
@@ -132,8 +124,6 @@ class StatusManager:
             return False
         self._refusals.pop(name, None)
         self._standing.pop(name, None)
-        if not self._deferred.get(name):
-            self._deferred.pop(name, None)
         return True
 
     def _note_refusal(self, name: Name, stored: ApiPod | None, error: ApiError) -> None:
@@ -192,8 +182,6 @@ class StatusManager:
             return  # it stands in for a pod whose record is lost, and would pass for one that has succeeded
         theirs, spec = msgspec.json.decode(stored.status_json), view.pod.spec
         patch = status_patch(allowed_after(view.status, theirs, spec), theirs)
-        if self._defers(stored.name, view.status, patch):
-            return
         try:  # where this falls short of our status, the watch's news of it brings the next step
             await self._patch(stored, patch)
         except (Invalid, Forbidden):
@@ -203,21 +191,6 @@ class StatusManager:
                     with suppress(Invalid, Forbidden):
                         await self._patch(stored, part)
             raise
-
-    def _defers(self, name: Name, status: PodStatus, patch: Json) -> bool:
-        """A sandbox comes just before its containers start, and goes just before the final phase."""
-        if status.finished or status.holds("Ready") or not is_only_about_the_sandbox(patch):
-            if timer := self._deferred.pop(name, None):
-                timer.cancel()
-            return False
-        if name not in self._deferred:
-            loop = asyncio.get_running_loop()
-            self._deferred[name] = loop.call_later(SANDBOX_NEWS_SECONDS, self._end_deferral, name)
-        return self._deferred[name] is not None
-
-    def _end_deferral(self, name: Name) -> None:
-        self._deferred[name] = None
-        self.look_at(name)
 
     async def _patch(self, stored: ApiPod, patch: Json) -> None:
         if not patch:

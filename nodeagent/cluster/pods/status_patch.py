@@ -12,7 +12,6 @@ _WRITTEN_ONCE = ("startTime", "qosClass")
 _MERGED_LISTS = ("podIPs", "hostIPs")  # the server would add to these
 _PASSING_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
 _READINESS = ("Ready", "ContainersReady")
-_SANDBOX_FIELDS = {"conditions", "$setElementOrder/conditions", "podIP", "podIPs"}
 _CONTAINER_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 _PARTS = (
     *((name,) for name in _CONTAINER_LISTS),
@@ -27,6 +26,8 @@ def status_patch(status: PodStatus, theirs: Json) -> Json:
     if theirs.get("phase") in ("Succeeded", "Failed") and shows_later_runs(theirs, status):
         return {}  # ours is from a record that the disk did not let us bring up to date
     ours = msgspec.json.decode(msgspec.json.encode(status))
+    for debugger in ours.get("ephemeralContainerStatuses", ()):
+        del debugger["started"]  # the kubelet gives none
     if theirs.get("phase") in ("Succeeded", "Failed") and theirs["phase"] != status.phase:
         if not status.finished:
             return {}
@@ -66,11 +67,6 @@ def _containers(theirs: Json) -> list[Json]:
     return [each for name in _CONTAINER_LISTS for each in theirs.get(name) or ()]
 
 
-def is_only_about_the_sandbox(patch: Json) -> bool:
-    conditions = [each["type"] for each in patch.get("conditions", ())]
-    return conditions == ["PodReadyToStartContainers"] and patch.keys() <= _SANDBOX_FIELDS
-
-
 def in_parts(patch: Json) -> list[Json]:
     """Patches that each stand alone. The phase comes last: whoever sees it end reads the rest at once."""
     parts = [{name: patch[name] for name in names if name in patch} for names in _PARTS]
@@ -86,6 +82,8 @@ def _conditions_patch(ours: list[Json], theirs: list[Json], keeps_times: bool) -
         is_schedulers = condition["type"] == "PodScheduled"
         if (keeps_times or is_schedulers) and old.get("status") == condition["status"]:
             condition["lastTransitionTime"] = old.get("lastTransitionTime")
+        if condition["type"] in _PASSING_CONDITIONS:  # the only ones to which the kubelet gives this
+            condition["lastProbeTime"] = condition["lastTransitionTime"]
         if condition != old:
             changes.append(dict.fromkeys(old) | condition)
     kept = [condition["type"] for condition in ours]
@@ -110,7 +108,9 @@ def allowed_after(status: PodStatus, theirs: Json, spec: PodSpec, trusts_policy:
     mains = _ended(theirs, "containerStatuses", policy)
     debuggers = _ended(theirs, "ephemeralContainerStatuses", "Never")
     kept = tuple(_kept_ended(s, inits) for s in status.init_container_statuses)
-    hides_init = kept != status.init_container_statuses and theirs.get("phase") == "Running"
+    # Neither an init container that cannot be shown to run nor the wait for a final phase makes it Pending.
+    is_ending = any(condition.reason in ("PodCompleted", "PodFailed") for condition in status.conditions)
+    stays_running = (kept != status.init_container_statuses or is_ending) and theirs.get("phase") == "Running"
     counts = {each["name"]: each.get("restartCount", 0) for each in _containers(theirs)}
 
     def counted(s: ContainerStatus) -> ContainerStatus:
@@ -119,7 +119,7 @@ def allowed_after(status: PodStatus, theirs: Json, spec: PodSpec, trusts_policy:
 
     return structs.replace(
         status,
-        phase="Running" if hides_init and status.phase == "Pending" else status.phase,
+        phase="Running" if stays_running and status.phase == "Pending" else status.phase,
         init_container_statuses=tuple(map(counted, kept)),
         # Its stored end is untrue, and would stay so for the pod's life. Left out once, it can come back.
         container_statuses=tuple(

@@ -107,7 +107,8 @@ class Handlers:
                 await self._http_hook(request, fell_back, HOOK_HTTP_TIMEOUT if seconds is None else seconds)
             except OSError as error:
                 return str(error) or "no answer"
-        return ""
+            return ""
+        return "invalid handler: only exec, httpGet and sleep hooks can be run"
 
     async def _http_probe(self, request: HttpRequest, timeout: int, warn: Callable[[str], None]) -> str:
         for _ in range(BODY_TRIES):

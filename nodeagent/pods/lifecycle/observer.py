@@ -16,6 +16,7 @@ from nodeagent.model.pod import Pod, Resources
 from nodeagent.pods.lifecycle.state import (
     RESOURCES_ANNOTATION,
     RESTART_DELAY_ANNOTATION,
+    START_ERROR,
     Instance,
     PodState,
 )
@@ -26,7 +27,6 @@ from nodeagent.pods.setup.labels import HASH_ANNOTATION
 from nodeagent.waiting import Wakeup
 
 RUNS_REMEMBERED = 2  # a status shows the current run and the one before
-START_ERROR = 128  # the exit code of a container whose start call did not succeed
 EVENT_PATIENCE = 1  # seconds after which the event of an exit may have been lost
 EXIT_PATIENCE = 10  # seconds for which an ended process is expected to show up as exited
 
@@ -111,6 +111,12 @@ class Observer:
     def awaits_exit(self) -> bool:
         """A container's process has ended, and the runtime has not said so yet."""
         return not self._known.keys().isdisjoint(self._dying)
+
+    @property
+    def awaits_sandbox_exit(self) -> bool:
+        """The same of the sandbox, whose containers may have ended with it and cannot start in it."""
+        since = self._dying.get(self._ips[0])
+        return since is not None and self._clock.monotonic() - since < EXIT_PATIENCE
 
     def remembered(self) -> tuple[Instance, ...]:
         return tuple(instance for instance in self._known.values() if instance.has_run)

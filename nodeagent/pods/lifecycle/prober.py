@@ -137,8 +137,9 @@ class Prober:
 
 
 def _probes_due(container: Container, health: Health, ending: bool) -> Iterator[tuple[ProbeKind, Probe]]:
-    if health.failure or not health.hook_done:
+    if not health.hook_done:
         return
+    ending = ending or health.failure is not None
     if container.startup_probe and not health.started and not ending:
         yield "Startup", container.startup_probe
     if container.liveness_probe and health.started and not ending:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct, field, structs
+from msgspec import Raw, Struct, field
 
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
@@ -121,10 +121,7 @@ class PodRecorder:
     def holds(self, instance: Instance) -> bool:
         return self._saved is not None and instance in self._saved.instances
 
-    async def save(
-        self, pod: Pod, status: PodStatus, instances: tuple[Instance, ...], now: PodState, has_steps: bool
-    ) -> bool:
-        """News of the sandbox alone, which the runtime can tell again, waits for the steps that follow it."""
+    async def save(self, pod: Pod, status: PodStatus, instances: tuple[Instance, ...], now: PodState) -> bool:
         record = PodRecord(
             source=pod.source,
             metadata=pod.metadata_json,
@@ -143,8 +140,6 @@ class PodRecorder:
             resize_refusal=now.resize_refusal,
             resizing=now.resizing,
         )
-        if has_steps and self._saved and _but_for_sandbox(record) == _but_for_sandbox(self._saved):
-            return True
         # An outcome must survive a power cut, or the pod would run again. So must a stop of ours.
         if record != self._saved and not await self._file.save(
             record, durable=status.finished or _would_pass_for_success(pod, now)
@@ -152,12 +147,6 @@ class PodRecorder:
             return False
         self._saved = record
         return True
-
-
-def _but_for_sandbox(record: PodRecord) -> PodRecord:
-    conditions = tuple(each for each in record.status.conditions if each.type != "PodReadyToStartContainers")
-    status = structs.replace(record.status, conditions=conditions, pod_ip="", pod_ips=())
-    return structs.replace(record, status=status)
 
 
 def _would_pass_for_success(pod: Pod, now: PodState) -> bool:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from nodeagent.backoff import next_delay
 from nodeagent.config.settings import PodSettings
+from nodeagent.model.causes import ProbeFailed, SandboxUnusable
 from nodeagent.model.pod import Container, EphemeralContainer, PodSpec
 from nodeagent.pods.lifecycle.state import Instance, PodState
 from nodeagent.pods.setup.labels import container_hash
@@ -39,18 +40,36 @@ def grace_period(spec: PodSpec, now: PodState) -> int:
     return min(own, now.failure.grace) if now.failure and now.failure.grace is not None else own
 
 
-def back_off(ended: Instance, settings: PodSettings) -> float:
+def back_off(ended: Instance, now: PodState, settings: PodSettings) -> float:
     """How long after its exit a container waits to run again."""
+    if now.health_of(ended).is_replaced:
+        return 0
+    delay = _delay_due(ended, settings)
+    # The kubelet decides before it stops a run, and so counts from the end of the one before.
+    before = next((run for run in now.instances[ended.name] if run.attempt < ended.attempt), None)
+    if before and _is_stopped_to_restart(ended, now):
+        return delay if ended.finished_at - before.finished_at < delay * 1e9 else 0
+    return delay
+
+
+def next_back_off(ended: Instance, now: PodState, settings: PodSettings) -> float:
+    """That which is due if the run after this one ends early too."""
+    if ended.attempt == 0 and _is_stopped_to_restart(ended, now):
+        return 0
+    return next_delay(_delay_due(ended, settings), settings.first_restart_delay, settings.max_restart_delay)
+
+
+def _is_stopped_to_restart(ended: Instance, now: PodState) -> bool:
+    return isinstance(now.health_of(ended).failure, ProbeFailed | SandboxUnusable)
+
+
+def _delay_due(ended: Instance, settings: PodSettings) -> float:
     return min(ended.restart_delay, settings.max_restart_delay) if _owes_back_off(ended) else 0
 
 
 def _owes_back_off(ended: Instance) -> bool:
     ran = (ended.finished_at - ended.started_at) / 1e9 if ended.started_at else 0
     return ended.restart_delay > 0 and ran < STEADY_SECONDS
-
-
-def next_back_off(delay: float, settings: PodSettings) -> float:
-    return next_delay(delay, settings.first_restart_delay, settings.max_restart_delay)
 
 
 def outcome(spec: PodSpec, now: PodState) -> Literal["Succeeded", "Failed"] | None:

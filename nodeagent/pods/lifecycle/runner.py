@@ -73,6 +73,11 @@ class StepRunner:
     def end_backoff(self, slot: str) -> None:
         self._backoffs.pop(slot, None)
 
+    def reset_backoff(self, slot: str) -> None:
+        """The step is due at once, and its failure is shown until it has been tried again."""
+        if backoff := self._backoffs.get(slot):
+            self._backoffs[slot] = structs.replace(backoff, delay=0, retry_at=0)
+
     def end_overtaken_backoffs(self, seen: PodState) -> None:
         for slot in [slot for slot, step in self._failed.items() if step.took_effect(seen)]:
             del self._failed[slot]
@@ -133,4 +138,5 @@ class StepRunner:
             cause = structs.replace(cause, output=fit_for_status(cause.output))
         earlier = self._backoffs.get(step.slot)
         delay = next_delay(earlier.delay if earlier and earlier.reason == cause.reason else 0, *delays)
-        self._backoffs[step.slot] = StepBackoff(cause, delay, self._clock.monotonic() + delay)
+        time = self._clock.monotonic()
+        self._backoffs[step.slot] = StepBackoff(cause, delay, time + delay, time)

@@ -21,6 +21,7 @@ RESOURCES_ANNOTATION = "nodeagent.resources"
 WHOLE_POD = ""  # stands where a container's name would, for work on the pod itself
 PRUNING = "/prune"  # no container can have this name
 RESIZING = "/resize"
+START_ERROR = 128  # the exit code of a container whose start call did not succeed
 MESSAGE_BYTES = 4096  # of a message in a pod's status; the API server limits the size of a pod
 
 
@@ -55,6 +56,10 @@ class Instance(Struct, frozen=True, rename="camel", omit_defaults=True):
         return self.state in ("running", "unknown")
 
     @property
+    def failed_to_start(self) -> bool:
+        return self.state == "exited" and not self.started_at and self.exit_code == START_ERROR
+
+    @property
     def succeeded(self) -> bool:
         return self.state == "exited" and self.exit_code == 0
 
@@ -81,6 +86,7 @@ class StepBackoff(Struct, frozen=True):
     cause: BackoffCause
     delay: float
     retry_at: float
+    failed_at: float = 0
 
     @property
     def reason(self) -> str:
@@ -142,6 +148,12 @@ class PodState(Struct, frozen=True):
     resizing: bool = False  # its allocation has changed, and its cgroup has yet to follow
     resize_refusal: ResizeRefusal | None = None
     has_uid_to_itself: bool = False  # this very look has listed the sandboxes, and none is another's
+    held: frozenset[str] = frozenset()  # the slots of a sync under way; see pacing.py
+    news: frozenset[str] = frozenset()  # containers whose failure is too new to be shown as a back-off
+
+    def is_held(self, slot: str) -> bool:
+        """Whether this part of the status stays as it was last shown."""
+        return not self.held.isdisjoint((slot, WHOLE_POD, RESIZING))
 
     @property
     def is_leaving(self) -> bool:

@@ -19,6 +19,7 @@ from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle import rules, steps
 from nodeagent.pods.lifecycle.health import HealthTracker
 from nodeagent.pods.lifecycle.observer import Observer
+from nodeagent.pods.lifecycle.pacing import StatusPacer
 from nodeagent.pods.lifecycle.pod_actions import compute_pod_actions
 from nodeagent.pods.lifecycle.prober import Prober
 from nodeagent.pods.lifecycle.record import PodRecord, PodRecorder
@@ -26,11 +27,12 @@ from nodeagent.pods.lifecycle.reporter import StatusReporter
 from nodeagent.pods.lifecycle.resize import resources_by_name
 from nodeagent.pods.lifecycle.runner import StepRunner
 from nodeagent.pods.lifecycle.state import RESIZING, PodFailure, PodState, ResizeRefusal
-from nodeagent.pods.lifecycle.status import next_change, pod_ips
+from nodeagent.pods.lifecycle.status import pod_ips
 from nodeagent.waiting import Live, Wakeup
 
 OUTAGE_RETRY_SECONDS = 0.5
 RETRY_SECONDS = 2
+SANDBOX_EXIT_SECONDS = 0.2
 STEP_PATIENCE = 2
 SAVE_RETRY_SECONDS = 10
 UNREADABLE_SECONDS = 10  # after which a pod that is to end is stopped without knowing its full state
@@ -69,6 +71,7 @@ class PodWorker:
         if record:
             self._intend(failure=record.pod_failure(), finished=record.finished, resizing=record.resizing)
             self._intend(resize_refusal=record.resize_refusal, unwanted=record.unwanted)
+        self._pacer = StatusPacer()
         self._unreadable_since = math.inf
         self._listing = PodListing()
         self._outdated: PodPart | None = "both"  # the part of it that a hint or a step may have changed
@@ -124,6 +127,10 @@ class PodWorker:
             if resources_by_name(pod.spec) != resources_by_name(self.pod.spec):
                 self._intend(resizing=True)
                 self._runner.end_backoff(RESIZING)
+            images = {container.name: container.image for container in self.pod.spec.every_container()}
+            for container in pod.spec.every_container():
+                if container.image != images.get(container.name):
+                    self._runner.reset_backoff(container.name)
             self._reporter.announce_ignored_images(self.pod, pod, self.state or PodState())
             self.pod = pod
             self.wake()
@@ -217,6 +224,9 @@ class PodWorker:
             self._journal.warning(self.pod.subject(), cause.reason, cause)
             self._unreadable_since = min(self._unreadable_since, self._clock.monotonic())
             return RETRY_SECONDS
+        if self._observer.awaits_sandbox_exit and not self.is_ending:
+            self._outdate("both")
+            return SANDBOX_EXIT_SECONDS
         pod, time = self.pod, self._clock.monotonic()
         self._runner.end_overtaken_backoffs(seen)
         self._health.follow(pod.spec, seen)
@@ -226,10 +236,11 @@ class PodWorker:
         actions = compute_pod_actions(pod.spec, now, self._settings.value.pods, time)
         self._health.cut_short(actions.steps)
         now = structs.replace(now, health=self._health.snapshot())
+        now, due = self._pacer.pace(pod.spec, now, actions.steps, self.status, time)
         # The record comes first: it marks the folder as ours, and what we show must survive a kill.
-        is_saved = await self._report(pod, now, bool(actions.steps))
+        is_saved = await self._report(pod, now)
         self._runner.interrupt(actions)
-        for step in actions.steps:
+        for step in due:
             self._outdate(step.changes)
             if isinstance(step, steps.FailPod):
                 self.fail(step.failure)
@@ -243,7 +254,7 @@ class PodWorker:
                 self._runner.launch(step, pod, now, self._ip_of(pod, now), tasks)
         times = (
             actions.wake_at,
-            next_change(now, time),
+            self._pacer.next_change(time),
             self._observer.look_again_at(),
             None if is_saved else time + SAVE_RETRY_SECONDS,
         )
@@ -273,7 +284,7 @@ class PodWorker:
                     container.name in self._runner.backoffs() and container.image_pull_policy != "Always"
                 )
                 if is_waiting and await self._observer.has_image(container.image):
-                    self._runner.end_backoff(container.name)
+                    self._runner.reset_backoff(container.name)
         unreadable_for = self._clock.monotonic() - self._unreadable_since
         roughly = self.is_ending and unreadable_for >= UNREADABLE_SECONDS
         seen = await self._observer.look(self.pod, await self._list(is_busy), roughly)
@@ -324,13 +335,13 @@ class PodWorker:
     def _ip_of(self, pod: Pod, now: PodState) -> str:
         return next(iter(pod_ips(pod.spec, now, self._node.value)), "")
 
-    async def _report(self, pod: Pod, now: PodState, has_steps: bool) -> bool:
+    async def _report(self, pod: Pod, now: PodState) -> bool:
         before = self.status
         status = self._reporter.status_of(pod, now, before)
         is_saved = True
         # Saving during the removal would bring the pod's folder back.
         if not self._is_being_removed:
-            is_saved = await self._recorder.save(pod, status, self._observer.remembered(), now, has_steps)
+            is_saved = await self._recorder.save(pod, status, self._observer.remembered(), now)
         is_news = status != before or self.state is None or self.state.finished != now.finished
         self.status, self.state = status, now
         self._reporter.announce(pod, now, before, status, self._recorder.is_new)

@@ -19,7 +19,7 @@ from nodeagent.pods.resources import qos_class
 def held_back_view(
     pod: Pod, rejection: Rejection, earlier: PodStatus | None, around: StatusContext
 ) -> PodView:
-    start_time = earlier.start_time if earlier else rfc3339(around.wall)
+    start_time = earlier.start_time if earlier else pod.start_time or rfc3339(around.wall)
     cause = _failure(pod, rejection, deadline_of(pod, start_time), around.wall)
     failure = PodFailure(cause) if cause else None
     said = failure or rejection

@@ -5,7 +5,7 @@ import os
 import sys
 
 from nodeagent import cluster
-from nodeagent.cluster.pods.status_manager import SANDBOX_NEWS_SECONDS
+from nodeagent.pods.lifecycle.pacing import HOLD_SECONDS
 from nodeagent.sim.clock import run_simulated
 from tests.support.sim import World, simulated, until
 from tests.support.sim_cluster import DEFAULT, MAPS, PODS, api_pod, gone, join, sent, stored, with_volume
@@ -49,8 +49,8 @@ async def test_the_address_of_a_pod_whose_container_is_slow_to_come_is_told_all_
     world.runtime.registry.publish("example.com/large:1", size=1 << 30)
     world.runtime.registry.bytes_per_second = 1 << 20
     agent, api = await join(world, api_pod("web", containers=[{"image": "example.com/large:1"}]))
-    await agent.until("web", lambda status: status.pod_ip)
-    status = await stored(api, "web", has_sandbox, within=SANDBOX_NEWS_SECONDS + 0.1)
+    await until(lambda: world.runtime.faults.calls["pull_image"])
+    status = await stored(api, "web", has_sandbox, within=HOLD_SECONDS + 0.1)
     assert (status["phase"], status["podIP"]) == ("Pending", agent.status("web").pod_ip)
 
 

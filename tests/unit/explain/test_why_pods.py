@@ -166,7 +166,7 @@ async def test_a_failed_probe_or_hook_is_quoted(world, tmp_path, lapse, fields, 
     node = await AskedNode(world, tmp_path).start()
     node.runtime.behave(SICK)
     node.add("web", containers=[container(**fields)])
-    await node.until("web", lambda status: "CrashLoopBackOff" in str(status))
+    await node.until("web", lambda status: "CrashLoopBackOff" in str(status), within=300)
     await lapse(node)
     answer = await node.why("web")
     assert answer.cause == cause
@@ -179,7 +179,7 @@ async def test_a_long_probe_command_does_not_hide_its_result(world, tmp_path):
     node = await AskedNode(world, tmp_path).start()
     node.runtime.behave(SICK)
     node.add("web", containers=[container(livenessProbe={"exec": {"command": ["x" * 300]}})])
-    await node.until("web", lambda status: "CrashLoopBackOff" in str(status))
+    await node.until("web", lambda status: "CrashLoopBackOff" in str(status), within=300)
     assert (
         "'] exited with 1"
         in next(e for e in (await node.why("web")).evidence if e.label == "Probe said").lines[0]

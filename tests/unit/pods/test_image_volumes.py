@@ -58,7 +58,9 @@ async def test_back_off_names_the_volumes_image(world):
     agent = await start(world)
     agent.add("web", **mounting())
     await until(lambda: agent.messages("BackOff"))
-    waiting = await until(lambda: (now := agent.container("web").state.waiting).message and now)
+    waiting = await until(
+        lambda: (now := agent.container("web").state.waiting).reason != "ErrImagePull" and now.message and now
+    )
     assert waiting.reason == "ImagePullBackOff"
     assert waiting.message.startswith(f'Back-off pulling image "{DATA}": ErrImagePull: ')
 

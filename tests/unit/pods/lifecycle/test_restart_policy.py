@@ -45,12 +45,14 @@ async def test_the_policy_decides_what_follows_an_exit(world, policy, code, phas
 
 
 @simulated
-async def test_back_off_doubles_to_five_minutes_and_is_shown_for_the_whole_wait(world):
+async def test_back_off_doubles_to_five_minutes_and_is_shown_after_the_exit(world):
     agent = await SimAgent(world).start()
     times = start_times(agent)
     agent.add("crash", containers=[script("main", "exit 7")])
     await until(lambda: len(times) == 3)
-    for _ in range(19):
+    await asyncio.sleep(1.5)
+    assert agent.container("crash").state.terminated.exit_code == 7
+    for _ in range(18):
         await asyncio.sleep(1)
         assert agent.container("crash").state.waiting.message.startswith("back-off 20s restarting")
     await until(lambda: len(times) == 9, HOUR)

@@ -11,6 +11,7 @@ from msgspec import structs
 from nodeagent.config.gates import enabled_gates
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.model.causes import StorageLimitEviction
+from nodeagent.pods.lifecycle.pacing import HOLD_SECONDS
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.manifests.decode import pod_from_api
 from nodeagent.pods.paths import PodPaths
@@ -190,7 +191,7 @@ async def test_a_long_pull_of_the_new_image_is_shown_as_a_wait_also_across_a_res
     agent = await given(world, api_pod(restartPolicy="Never"))
     await agent.until("web")
     agent.want(changed := api_pod(restartPolicy="Never", containers=[{"image": "example.test/slow:1"}]))
-    await agent.until("web", lambda status: not status.holds("Ready"), within=15)
+    await agent.until("web", lambda status: not status.holds("Ready"), within=HOLD_SECONDS + 5)
     await agent.restart()
     agent.want(changed)
     await asyncio.sleep(5)
