@@ -67,6 +67,8 @@ def pod_status(pod: Pod, now: PodState, before: api.PodStatus | None, around: St
         qos_class=qos_class(spec),
         observed_generation=0 if pod.is_static else pod.metadata.generation,
     )
+    if before and had_ended:  # the kubelet no longer looks at its spec
+        status = structs.replace(status, observed_generation=before.observed_generation)
     if before and not status.finished and verdict(spec, status, now):
         status = structs.replace(status, phase=before.phase)  # the next phase is the final one
     conditions = conditions_of(pod, status, now, before.conditions if before else (), rfc3339(around.wall))

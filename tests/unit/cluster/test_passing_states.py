@@ -142,6 +142,16 @@ async def test_the_conditions_tell_the_outcome_before_the_phase_does(world, code
 
 
 @simulated
+async def test_a_change_to_a_finished_pod_is_not_observed(world):
+    pod = await Watched(world).start(restartPolicy="Never", containers=[script("true")])
+    await pod.after(10)
+    pod.edit(image=OTHER)
+    await pod.after(10)
+    found = pod.api.get(WEB)
+    assert (found["metadata"]["generation"], found["status"]["observedGeneration"]) == (2, 1)
+
+
+@simulated
 async def test_a_failed_init_container_ends_a_pending_pod(world):
     failing = script("sleep 3; exit 1", name="init")
     pod = await Watched(world).start(restartPolicy="Never", initContainers=[failing])
