@@ -24,7 +24,10 @@ class _Envelope(msgspec.Struct):
 class StateFile(Generic[T]):
     """A versioned JSON file, replaced atomically. Trouble with it is reported and never raised."""
 
-    def __init__(self, host: Host, journal: Journal, path: str, kind: type[T], version: int) -> None:
+    def __init__(
+        self, host: Host, journal: Journal, path: str, kind: type[T], version: int, folder_mode: int = 0o700
+    ) -> None:
+        self._folder_mode = folder_mode
         self._host = host
         self._journal = journal
         self._path = path
@@ -84,7 +87,7 @@ class StateFile(Generic[T]):
         files.rename(self._path, aside)
 
     def _write(self, text: bytes, durable: bool) -> None:
-        self._host.files.make_directory(self._path.rpartition("/")[0], 0o700)
+        self._host.files.make_directory(self._path.rpartition("/")[0], self._folder_mode)
         self._host.files.write(self._path, text, 0o600, durable)
 
     def _warn(self, reason: str, message: str) -> None:

@@ -40,7 +40,7 @@ def sandbox_config(config: SandboxConfig) -> pb.PodSandboxConfig:
             security_context=pb.LinuxSandboxSecurityContext(**_shared_security(config.security)),
             sysctls=config.sysctls,
             resources=resources(config.resources) if config.resources else None,
-            overhead=resources(config.overhead) if config.overhead else None,
+            overhead=resources(config.overhead or LinuxResources()),
         ),
     )
 
@@ -78,6 +78,12 @@ def pull_request(
     )
 
 
+def _mounted_image(mount: Mount) -> pb.ImageSpec:
+    return pb.ImageSpec(
+        image=mount.image_id, user_specified_image=mount.image, annotations=mount.image_annotations
+    )
+
+
 def _mount(mount: Mount) -> pb.Mount:
     return pb.Mount(
         container_path=mount.container_path,
@@ -88,7 +94,7 @@ def _mount(mount: Mount) -> pb.Mount:
         recursive_read_only=mount.recursive_read_only,
         uidMappings=_mappings(mount.id_map),
         gidMappings=_mappings(mount.id_map),
-        image=pb.ImageSpec(image=mount.image_id) if mount.image_id else None,
+        image=_mounted_image(mount) if mount.image_id else None,
         image_sub_path=mount.image_sub_path,
     )
 
@@ -100,7 +106,7 @@ def namespaces(wanted: Namespaces) -> pb.NamespaceOption:
         pid=wanted.pid.upper(),
         ipc=wanted.ipc.upper(),
         target_id=wanted.target_id,
-        userns_options=pb.UserNamespace(mode=pb.POD, uids=ids, gids=ids) if ids else None,
+        userns_options=pb.UserNamespace(mode=pb.POD if ids else pb.NODE, uids=ids, gids=ids),
     )
 
 
@@ -124,6 +130,7 @@ def _container_security(security: Security) -> pb.LinuxContainerSecurityContext:
     return pb.LinuxContainerSecurityContext(
         **_shared_security(security),
         run_as_username=security.run_as_username,
+        apparmor_profile=_apparmor_name(security.apparmor) if security.apparmor else "",
         capabilities=pb.Capability(
             add_capabilities=security.add_capabilities, drop_capabilities=security.drop_capabilities
         ),
@@ -147,6 +154,11 @@ def _shared_security(security: Security) -> dict[str, Any]:
         "seccomp": _profile(security.seccomp),
         "apparmor": _profile(security.apparmor),
     }
+
+
+def _apparmor_name(profile: SecurityProfile) -> str:
+    names = {"RuntimeDefault": "runtime/default", "Unconfined": "unconfined"}
+    return names.get(profile.type, f"localhost/{profile.localhost_ref}")
 
 
 def _optional(value: int | None) -> pb.Int64Value | None:

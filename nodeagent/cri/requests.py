@@ -110,6 +110,8 @@ class Mount(Struct, frozen=True):
     selinux_relabel: bool = False
     id_map: IdRange | None = None
     image_id: str = ""  # mounted instead of `host_path`, which is then empty
+    image: str = ""  # as the manifest wrote it
+    image_annotations: dict[str, str] = {}
     image_sub_path: str = ""  # containerd ignores it before 2.2
 
 

@@ -98,7 +98,7 @@ def _details_v2(tree: CgroupTree, path: str) -> CgroupDetails:
         oom_kills=events.get("oom_kill"),
         swap_limit=tree.number(path, "memory.swap.max"),
         reservation=tree.number(path, "memory.min"),
-        processes=_process_count(tree, path),
+        processes=count_processes(tree, path),
         threads=tree.number(path, "pids.current"),
         disks=tuple(
             DiskTraffic(device_name(number), *(int(row[key]) for key in ("rios", "wios", "rbytes", "wbytes")))
@@ -138,7 +138,7 @@ def _details_v1(tree: CgroupTree, path: str) -> CgroupDetails:
         oom_kills=tree.table(path, "memory.oom_control").get("oom_kill"),
         swap_limit=tree.number(path, "memory.memsw.limit_in_bytes"),
         reservation=tree.number(path, "memory.soft_limit_in_bytes"),
-        processes=_process_count(tree, path),
+        processes=count_processes(tree, path),
         threads=tree.number(path, "pids.current"),
         disks=_traffic_v1(tree, path),
     )
@@ -171,7 +171,7 @@ def _traffic_v1(tree: CgroupTree, path: str) -> tuple[DiskTraffic, ...]:
     )
 
 
-def _process_count(tree: CgroupTree, path: str) -> int | None:
+def count_processes(tree: CgroupTree, path: str) -> int | None:
     try:
         with open(f"{tree.directory('memory', path)}/cgroup.procs", "rb", buffering=0) as file:
             return file.read().count(b"\n")

@@ -12,7 +12,14 @@ import psutil
 from msgspec.structs import replace
 
 from nodeagent.host.addressing import POD_SIDE, LinuxAddressing, route_rows, routed_addresses
-from nodeagent.host.cgroup_stats import device_name, read_details, read_pressure, read_swap, read_usage
+from nodeagent.host.cgroup_stats import (
+    count_processes,
+    device_name,
+    read_details,
+    read_pressure,
+    read_swap,
+    read_usage,
+)
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure, as_path
 from nodeagent.host.paths import is_within
@@ -62,6 +69,7 @@ class LinuxMachine:
             architecture=_GO_ARCHITECTURES.get(system.machine, system.machine),
             kernel=system.release,
             apparmor=os.path.exists("/sys/kernel/security/apparmor") and apparmor.read_text().startswith("Y"),
+            selinux=os.path.exists("/sys/fs/selinux/enforce"),
         )
 
     def addresses(self) -> Sequence[str]:
@@ -103,6 +111,9 @@ class LinuxMachine:
 
     def cgroup_details(self, path: str) -> CgroupDetails:
         return read_details(self._tree, as_path(path))
+
+    def cgroup_processes(self, path: str) -> int | None:
+        return count_processes(self._tree, as_path(path))
 
     def cgroup_pressure(self, path: str) -> Pressure:
         return read_pressure(self._tree, as_path(path))

@@ -216,6 +216,7 @@ class MachineFacts(Struct, frozen=True):
     architecture: str  # Go's name for it
     kernel: str
     apparmor: bool = False
+    selinux: bool = False
 
 
 class Interface(Struct, frozen=True):
@@ -267,6 +268,9 @@ class Machine(Protocol):
 
     def cgroup_details(self, path: str) -> CgroupDetails:
         """Empty if there is no such cgroup."""
+
+    def cgroup_processes(self, path: str) -> int | None:
+        """Its own, without their threads. Cheaper than `cgroup_details`."""
 
     def cgroup_pressure(self, path: str) -> Pressure:
         """Empty on cgroup v1, and where the kernel's PSI is off."""

@@ -13,6 +13,7 @@ _NANO = 10**9
 _LARGEST_BINARY = 2**63 - 1
 _MAX_EXPONENT = 100
 _MAX_LENGTH = 100
+_MAX_EXACT_DIGITS = 18
 
 
 class BadQuantity(ValueError):
@@ -43,6 +44,8 @@ def canonical_quantity(value: str | int | float) -> str:
     amount, suffix = _parse(value)
     if amount == 0:
         return "0"
+    if _passes_for_canonical(str(value), suffix):
+        return str(value)
     if suffix.endswith("i") and amount.denominator == 1 and abs(amount) >= 1024:
         number, power = int(amount), 0
         while number % 1024 == 0:
@@ -54,6 +57,17 @@ def canonical_quantity(value: str | int | float) -> str:
     if exponent > _DECIMAL["E"] or (exponent and _EXPONENT.fullmatch(suffix)):
         return f"{number}e{exponent}"
     return f"{number}{next(name for name, power in _DECIMAL.items() if power == exponent)}"
+
+
+def _passes_for_canonical(text: str, suffix: str) -> bool:
+    """Kubernetes keeps a decimal spelling whose digits need no regrouping, such as "1.5e7" or "1.500"."""
+    if suffix.endswith("i"):
+        return False
+    whole, _, decimals = text.removesuffix(suffix).lstrip("+-").partition(".")
+    digits = (whole.lstrip("0") or "0") + decimals
+    scale = (_DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])) - len(decimals)
+    is_small = len(digits) <= _MAX_EXACT_DIGITS and scale >= _DECIMAL["n"]
+    return is_small and scale % 3 == 0 and digits[0] != "0" and not digits.endswith("000")
 
 
 def format_bytes(n: int) -> str:

@@ -32,8 +32,14 @@ class PodContext(Struct, frozen=True):
     references: PodReferences
 
     def make_volume_folder(self, path: str) -> None:
-        self.host.files.make_directory(posixpath.dirname(path), PRIVATE_FOLDER)
+        self.make_private_folder(self.paths.volumes)
         self.host.files.make_directory(path, 0o777)
+
+    def make_private_folder(self, path: str) -> None:
+        """And those between it and the pod's folder."""
+        if (parent := posixpath.dirname(path)).startswith(f"{self.paths.home}/"):
+            self.make_private_folder(parent)
+        self.host.files.make_directory(path, PRIVATE_FOLDER)
 
     def apply_fs_group(self, path: str, read_only: bool) -> None:
         if (group := self.pod.spec.security_context.fs_group) is not None:

@@ -105,6 +105,20 @@ async def attempt_all(jobs: Iterable[Job]) -> None:
         raise failures[0]
 
 
+async def each_despite_mounts(jobs: Iterable[Callable[[], Awaitable[None]]]) -> None:
+    """Of a set-up: a volume that cannot be mounted holds up no other job. Raises the first failure."""
+    failures = []
+    for job in jobs:
+        try:
+            await job()
+        except SetupError as error:
+            failures.append(error)
+            if error.reason != MOUNT_FAILED:
+                break
+    if failures:
+        raise failures[0]
+
+
 def _describe(error: OSError) -> str:
     text = ": ".join(str(part) for part in (error.filename, error.strerror) if part) or str(error)
     remedy = None if isinstance(error, RemediedError) else _REMEDIES.get(error.errno)

@@ -189,8 +189,16 @@ def _peak(spec: PodSpec, amounts: Callable[[Container], dict[str, int]]) -> dict
 
 
 def _binding_limits(spec: PodSpec) -> dict[str, int]:
-    """One container without a limit leaves the whole pod without it."""
-    each = [limits_in_force(spec, container) for container in spec.all_containers()]
+    """One container without a limit leaves the whole pod without it.
+
+    As in the kubelet, a sidecar's limit also stands for the init containers that come after it.
+    """
+    each = [limits_in_force(spec, container) for container in spec.containers]
+    of_sidecars: dict[str, int] = {}
+    for container in spec.init_containers:
+        each.append(of_sidecars | limits_in_force(spec, container))
+        if container.is_sidecar:
+            of_sidecars = each[-1]
     return {name: total for name, total in pod_limits(spec).items() if all(name in one for one in each)}
 
 

@@ -47,7 +47,7 @@ def find_pod(views: Sequence[PodView], path: Mapping[str, str]) -> PodView:
         and path.get("uid") in (None, view.pod.uid)
     ]
     if not named:
-        raise web.HTTPNotFound(text=f'pod "{path["pod"]}" does not exist\n')
+        raise web.HTTPNotFound(text=f'pod "{path["pod"]}" does not exist')
     # A pod that waits for its predecessor to stop has no containers yet.
     return min(named, key=lambda view: (not view.status.container_statuses, view.terminating))
 
@@ -61,4 +61,4 @@ def find_container(view: PodView, name: str) -> ContainerStatus:
     for status in view.status.all_containers():
         if status.name == name:
             return status
-    raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is not available\n')
+    raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is not available')

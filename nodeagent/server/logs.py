@@ -110,14 +110,14 @@ def _choose_run(view: PodView, name: str, previous: bool) -> str:
     if previous:
         if last and last.container_id:
             return last.container_id
-        raise web.HTTPBadRequest(text=f'previous terminated container "{name}" in pod "{pod}" not found\n')
+        raise web.HTTPBadRequest(text=f'previous terminated container "{name}" in pod "{pod}" not found')
     if state.running:
         return status.container_id
     for ended in (state.terminated, last):
         if ended and ended.container_id:
             return ended.container_id
     condition = f"waiting to start: {state.waiting.reason}" if state.waiting else "terminated"
-    raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is {condition}\n')
+    raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is {condition}')
 
 
 def _is_running(views: Sequence[PodView], uid: str, container_id: str) -> bool:

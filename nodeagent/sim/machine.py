@@ -220,6 +220,9 @@ class SimMachine:
             threads=sum(len(self._members[cgroup]) for cgroup in self._members.within(path)),
         )
 
+    def cgroup_processes(self, path: str) -> int | None:
+        return self.cgroup_details(path).processes
+
     def cgroup_pressure(self, path: str) -> Pressure:
         """Nothing ever waits."""
         if self.facts.cgroup_version == 1 or self.cgroup_usage(path) is None:

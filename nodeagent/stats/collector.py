@@ -55,7 +55,10 @@ class StatsReader:
             "kubelet": self._read("the agent's cgroup", lambda: machine.cgroup_of(0)) or "",
             "pods": kubepods,
         }
-        system = {name: self._in_cgroup(self._cgroup(path), path) for name, path in paths.items()}
+        system = {
+            name: figures if path == "/" else self._in_cgroup(self._cgroup(path), path)
+            for name, path in paths.items()
+        }
         return NodeReadings(
             figures,
             {name: found for name, found in system.items() if found},

@@ -12,7 +12,7 @@ _HELP = {
     "container_cpu_usage_seconds_total": "[STABLE] CPU time that the container has used, in core-seconds",
     "container_memory_working_set_bytes": "[STABLE] Working set of the container, in bytes",
     "container_start_time_seconds": "[STABLE] When the container was created, in seconds since the epoch",
-    "container_swap_limit_bytes": "[ALPHA] Swap that the container may use, in bytes",
+    "container_swap_limit_bytes": "[ALPHA] Swap that the container may use, in bytes; 0 is no limit",
     "container_swap_usage_bytes": "[ALPHA] Swap that the container uses, in bytes",
     "node_cpu_usage_seconds_total": "[STABLE] CPU time that the node has used, in core-seconds",
     "node_memory_working_set_bytes": "[STABLE] Working set of the node, in bytes",
@@ -53,8 +53,8 @@ def _add_pod(lines: _Lines, pod: PodSample) -> None:
         _add_figures(lines, "container", labels, figures)
         if container.created_at > 0:
             lines["container_start_time_seconds"].append(f"{labels} {container.created_at / SECOND}")
-        if figures.swap and figures.swap.available is not None:
-            limit = figures.swap.usage + figures.swap.available
+        if swap := figures.swap:
+            limit = 0 if swap.available is None else swap.usage + swap.available
             lines["container_swap_limit_bytes"].append(f"{labels} {limit} {figures.time // MILLISECOND}")
 
 

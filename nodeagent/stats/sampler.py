@@ -54,5 +54,6 @@ class Sampler(SampleScheduler[Sample, SampleForm]):
         from nodeagent.stats.summary import Summary  # most nodes are never asked for one
 
         stored = self._storage.latest(running_pods(self._view)) if form == "summary" else {}
-        machine = self._host.machine if PSI_GATE in self._settings.value.gates else None
-        return await self._host.offload(Summary(sample, form == "summary", stored, machine).render)
+        with_psi = PSI_GATE in self._settings.value.gates
+        summary = Summary(sample, form == "summary", stored, self._host.machine, with_psi)
+        return await self._host.offload(summary.render)

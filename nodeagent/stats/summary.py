@@ -5,6 +5,7 @@ import functools
 import msgspec
 
 from nodeagent.cri.usage import FilesystemUsage, InterfaceUsage
+from nodeagent.host.cgroup_values import Pressure, Stall
 from nodeagent.host.seam import Disk, Interface, Machine
 from nodeagent.model.times import rfc3339
 from nodeagent.stats.history import SECOND
@@ -13,18 +14,22 @@ from nodeagent.stats.storage import PodStorage, StorageUsage
 
 Json = dict[str, object]
 
+# What the kubelet answers on cgroup v1.
+_NO_STALLS = {name: dict.fromkeys(("full", "some"), Stall(0, 0, 0, 0)) for name in ("cpu", "memory", "io")}
+
 _second = functools.lru_cache(maxsize=64)(rfc3339)  # most of the times of a sample are the same
 
 
 class Summary:
     def __init__(
-        self, sample: Sample, full: bool, stored: dict[str, PodStorage], psi_source: Machine | None
+        self, sample: Sample, full: bool, stored: dict[str, PodStorage], machine: Machine, with_psi: bool
     ) -> None:
         """Unless `full`, it has only CPU, memory and swap. `stored` is by pod UID."""
         self._sample = sample
         self._full = full
         self._stored = stored
-        self._psi_source = psi_source
+        self._machine = machine
+        self._with_psi = with_psi
         self._now = sample.node.time
         self._disks = sample.disks if full else None
         self._node_disk = sample.node_disk if full else None
@@ -72,9 +77,15 @@ class Summary:
             summary["volume"] = [_kept(volume) | {"name": name} for name, volume in stored.volumes.items()]
         if stored and self._node_disk:
             summary["ephemeral-storage"] = _ephemeral_storage(pod, stored, self._node_disk, self._now)
-        if pod.process_count is not None:
-            summary["process_stats"] = {"process_count": pod.process_count}
+        if (processes := self._processes(pod)) is not None:
+            summary["process_stats"] = {"process_count": processes}
         return summary
+
+    def _processes(self, pod: PodSample) -> int | None:
+        """Those of its containers. The runtime's figure, which counts threads too, is the last resort."""
+        cgroups = (container.figures.cgroup for container in pod.containers)
+        counts = [self._machine.cgroup_processes(cgroup) if cgroup else None for cgroup in cgroups]
+        return pod.process_count if None in counts or not counts else sum(filter(None, counts))
 
     def _container(self, container: ContainerSample, stored: PodStorage | None) -> Json:
         summary: Json = {"name": container.name, "startTime": _time(container.created_at)}
@@ -91,7 +102,7 @@ class Summary:
         if figures is None:
             return {}
         time, memory, swap = _time(figures.time), figures.memory, figures.swap
-        psi = self._psi_source.cgroup_pressure(figures.cgroup) if self._psi_source and figures.cgroup else {}
+        psi = self._psi(figures.cgroup)
         return _known(
             cpu=_known(
                 time=time,
@@ -114,6 +125,12 @@ class Summary:
             if swap
             else None,
         )
+
+    def _psi(self, cgroup: str) -> Pressure:
+        if not (self._with_psi and cgroup):
+            return {}
+        is_counted = self._machine.facts.cgroup_version == 2
+        return self._machine.cgroup_pressure(cgroup) if is_counted else _NO_STALLS
 
 
 def _network(interfaces: tuple[Interface | InterfaceUsage, ...], now: int) -> Json | None:

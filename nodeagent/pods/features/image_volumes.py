@@ -1,7 +1,5 @@
 """Volumes of type image, which the runtime mounts from its own store."""
 
-from msgspec.structs import replace
-
 from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import ContainerConfig, Mount
 from nodeagent.cri.view import RuntimeView
@@ -13,7 +11,7 @@ from nodeagent.pods.errors import CONFIG_FAILED, SetupError, failing_as
 from nodeagent.pods.features.common import gate_is_off
 from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.setup.pull_secrets import PullSecrets
-from nodeagent.pods.volumes.plugin import cannot_mount, sub_path_of
+from nodeagent.pods.volumes.plugin import cannot_mount, container_path, sub_path_of, with_mounts
 from nodeagent.waiting import Live
 
 GATE = "ImageVolume"
@@ -52,8 +50,8 @@ class ImageVolumes(PodHook):
             async with self._puller.ready(
                 subject, source.reference, source.pull_policy, request.sandbox, secrets
             ) as image:
-                mounts += (_mount(asked, image.id, config.env) for asked in wanted)
-        return replace(config, mounts=(*config.mounts, *mounts)) if mounts else config
+                mounts += (_mount(asked, image.id, source.reference, pod, config.env) for asked in wanted)
+        return with_mounts(config, container, mounts)
 
     def _lack(self, volume: str, mounts: list[VolumeMount]) -> str:
         asked, info = f'The image volume "{volume}"', self._view.info.value
@@ -69,7 +67,7 @@ class ImageVolumes(PodHook):
         return ""
 
 
-def _mount(asked: VolumeMount, image_id: str, variables: dict[str, str]) -> Mount:
+def _mount(asked: VolumeMount, image_id: str, image: str, pod: Pod, variables: dict[str, str]) -> Mount:
     with failing_as(CONFIG_FAILED, cannot_mount(asked)):
         sub_path = sub_path_of(asked, variables)
         try:
@@ -78,4 +76,12 @@ def _mount(asked: VolumeMount, image_id: str, variables: dict[str, str]) -> Moun
             if asked.sub_path_expr:  # the error quotes the path, which may hold a secret
                 raise ValueError("subPathExpr does not expand to a usable path within the volume") from None
             raise
-    return Mount(asked.place, "", read_only=True, image_id=image_id, image_sub_path=sub_path)
+    return Mount(
+        container_path(asked),
+        "",
+        read_only=True,
+        image_id=image_id,
+        image=image,
+        image_annotations=pod.metadata.annotations,
+        image_sub_path=sub_path,
+    )

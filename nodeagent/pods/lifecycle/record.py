@@ -11,6 +11,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.causes import FailureCause, StopCause
 from nodeagent.model.pod import Pod, Resources
 from nodeagent.model.pod_status import PodStatus
+from nodeagent.pods.context import PRIVATE_FOLDER
 from nodeagent.pods.lifecycle import migration
 from nodeagent.pods.lifecycle.resize import resources_by_name
 from nodeagent.pods.lifecycle.state import Health, Instance, PodFailure, PodState, ResizeRefusal
@@ -97,7 +98,7 @@ class PodRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
 
 
 def record_file(host: Host, journal: Journal, path: str) -> StateFile[PodRecord]:
-    return StateFile(host, journal, path, PodRecord, FORMAT)
+    return StateFile(host, journal, path, PodRecord, FORMAT, PRIVATE_FOLDER)
 
 
 class PodRecorder:

@@ -33,9 +33,14 @@ def differing(wanted: Resources, actual: Resources) -> list[str]:
     return [
         name
         for name in RESIZABLE
-        if (wanted.requests.get(name), wanted.limits.get(name))
-        != (actual.requests.get(name), actual.limits.get(name))
+        if _differs(wanted.requests.get(name), actual.requests.get(name))
+        or _differs(wanted.limits.get(name), actual.limits.get(name))
     ]
+
+
+def _differs(one: Quantity | None, other: Quantity | None) -> bool:
+    """Another spelling of the same amount is no resize."""
+    return one != other and (one is None or other is None or parse_quantity(one) != parse_quantity(other))
 
 
 def needs_restart(container: Container, actual: Resources) -> bool:

@@ -57,6 +57,7 @@ class Starter:
 
     async def create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
         config = await self._setup.sandbox_config(pod, step.attempt)
+        await self._setup.make_log_folder(pod)
         self._metrics.sandboxes.inc()
         with self._metrics.sandbox_errors.count_exceptions(RuntimeFailure):
             await uninterrupted(self._runtime.run_sandbox(config))

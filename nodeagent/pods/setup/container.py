@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from nodeagent.cri.requests import ContainerConfig, LinuxResources, Mount, Security
 from nodeagent.cri.state import Image
 from nodeagent.model.pod import Container
-from nodeagent.pods.context import PRIVATE_FOLDER, PodContext
+from nodeagent.pods.context import PodContext
 from nodeagent.pods.environment import Environment
 from nodeagent.pods.errors import CONFIG_FAILED, failing_as
 from nodeagent.pods.resources import container_resources
@@ -65,7 +65,7 @@ async def _hosts_mount(context: PodContext, container: Container, pod_ips: Seque
         return []
     with failing_as(CONFIG_FAILED, "cannot write the pod's /etc/hosts"):
         await write_hosts_file(context, pod_ips)
-    return [Mount(ETC_HOSTS, context.paths.hosts_file, selinux_relabel=True)]
+    return [Mount(ETC_HOSTS, context.paths.hosts_file, selinux_relabel=context.host.machine.facts.selinux)]
 
 
 async def _termination_message_mount(context: PodContext, container: Container, attempt: int) -> list[Mount]:
@@ -74,13 +74,13 @@ async def _termination_message_mount(context: PodContext, container: Container, 
     files, path = context.host.files, context.paths.termination_message(container.name, attempt)
 
     def make() -> None:
-        files.make_directory(posixpath.dirname(path), PRIVATE_FOLDER)
+        context.make_private_folder(posixpath.dirname(path))
         files.overwrite(path, b"", 0o666)  # whoever the container runs as may write it
 
     with failing_as(CONFIG_FAILED, "cannot make the termination message file"):
         await context.host.offload_at(path, make)
     inside = posixpath.join("/", container.termination_message_path)
-    return [Mount(inside, path, selinux_relabel=True)]
+    return [Mount(inside, path, selinux_relabel=context.host.machine.facts.selinux)]
 
 
 def _seccomp_profile(context: PodContext, container: Container) -> str:

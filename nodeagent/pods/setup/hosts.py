@@ -52,7 +52,7 @@ async def write_hosts_file(context: PodContext, pod_ips: Sequence[str]) -> None:
         own = [(ip, *host_names(context.pod, context.settings.pods.cluster_domain)) for ip in pod_ips]
         content = b"# Kubernetes-managed hosts file.\n" + _lines([*_LOOPBACK, *own])
     if spec.host_aliases:
-        aliases = [(alias.ip, *alias.hostnames) for alias in spec.host_aliases]
+        aliases = [(alias.ip, "\t".join(alias.hostnames)) for alias in spec.host_aliases]
         content += b"\n# Entries added by HostAliases.\n" + _lines(aliases)
     await host.offload_at(path, _write_if_changed, host.files, path, content)
 

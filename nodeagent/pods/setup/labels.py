@@ -12,6 +12,13 @@ from nodeagent.cri.state import (
 from nodeagent.model.pod import Container, Pod
 
 HASH_ANNOTATION = "io.kubernetes.container.hash"
+# The fields of a port and of a hook.
+_API_ORDER = (
+    *("name", "value", "hostPort", "containerPort", "protocol", "hostIP"),
+    *("exec", "command", "httpGet", "path", "port", "host", "scheme", "httpHeaders", "sleep", "seconds"),
+)
+_NEVER_OMITTED = ("value", "seconds")
+_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
 def sandbox_labels(pod: Pod, owner: str) -> dict[str, str]:
@@ -53,12 +60,14 @@ def _identity(pod: Pod) -> dict[str, str]:
 
 
 def _json(value: object) -> str:
-    return msgspec.json.encode(_without_empty(msgspec.to_builtins(value))).decode()
+    """As Go writes it."""
+    return msgspec.json.encode(_in_api_form(msgspec.to_builtins(value))).decode().translate(_GO_ESCAPES)
 
 
-def _without_empty(value: object) -> object:
+def _in_api_form(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _without_empty(item) for key, item in value.items() if item}
+        keys = (key for key in _API_ORDER if value.get(key) or (key in value and key in _NEVER_OMITTED))
+        return {key: _in_api_form(value[key]) for key in keys}
     if isinstance(value, list | tuple):
-        return [_without_empty(item) for item in value]
+        return [_in_api_form(item) for item in value]
     return value

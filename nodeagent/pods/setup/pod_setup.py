@@ -16,13 +16,14 @@ from nodeagent.pods.errors import (
     SANDBOX_FAILED,
     Job,
     attempt_all,
+    each_despite_mounts,
     failing_as,
 )
 from nodeagent.pods.hooks import ContainerRequest, PodHook, overriding
 from nodeagent.pods.setup import dns
 from nodeagent.pods.setup.container import container_config, resources_for
 from nodeagent.pods.setup.sandbox import sandbox_config
-from nodeagent.pods.volumes.folders import home_removal, log_removals
+from nodeagent.pods.volumes.folders import home_removal, log_removals, make_log_folder
 from nodeagent.pods.volumes.plugin import cannot_mount
 from nodeagent.waiting import uninterrupted
 
@@ -49,8 +50,11 @@ class PodSetup:
         self._is_in_cluster = is_in_cluster
 
     async def prepare(self, pod: Pod) -> None:
-        for hook in self._hooks:
-            await hook.prepare(pod)
+        await each_despite_mounts(partial(hook.prepare, pod) for hook in self._hooks)
+
+    async def make_log_folder(self, pod: Pod) -> None:
+        """Just before its sandbox."""
+        await uninterrupted(make_log_folder(self._contexts.of(pod)))
 
     async def refresh(self, pod: Pod) -> bool:
         """Bring the files that we put in its volumes up to date. False if trying again may help."""

@@ -1,7 +1,9 @@
 """The request that makes a pod's sandbox."""
 
+from collections.abc import Iterable
+
 from nodeagent.cri.requests import Dns, PortMapping, SandboxConfig
-from nodeagent.model.pod import PodSpec
+from nodeagent.model.pod import Container, PodSpec
 from nodeagent.pods.context import PodContext
 from nodeagent.pods.resources import sandbox_resources
 from nodeagent.pods.setup.hosts import kernel_host_name
@@ -30,10 +32,16 @@ def sandbox_config(context: PodContext, attempt: int, dns: Dns) -> SandboxConfig
 
 
 def _ports(spec: PodSpec) -> tuple[PortMapping, ...]:
-    lasting = (*(each for each in spec.init_containers if each.is_sidecar), *spec.containers)
-    mappings = (
+    """The kubelet passes over a sidecar's, although it reserves their host ports."""
+    sidecars = (_mappings(each) for each in spec.init_containers if each.is_sidecar and not spec.host_network)
+    return (
+        *(mapping for container in spec.containers for mapping in _mappings(container)),
+        *(mapping for mappings in sidecars for mapping in mappings if mapping.host_port),
+    )
+
+
+def _mappings(container: Container) -> Iterable[PortMapping]:
+    return dict.fromkeys(
         PortMapping(port.protocol, port.container_port, port.host_port, port.host_ip)
-        for container in lasting
         for port in container.ports
     )
-    return tuple(dict.fromkeys(mappings))

@@ -120,9 +120,7 @@ def _seccomp(pod: Pod, container: Container, host: Host, settings: Settings) -> 
     field = "securityContext.seccompProfile.localhostProfile"
     if not name or name.startswith("/") or ".." in name.split("/"):
         raise ValueError(f"{field} is {name!r}; name a file under {folder}")
-    # The runtime does not read the profile of a privileged container.
-    if not container.security_context.privileged and host.files.info(f"{folder}/{name}") is None:
-        raise ValueError(f"{field}: {folder}/{name} does not exist; put the profile there")
+    host.files.info(f"{folder}/{name}")  # the runtime says if it is missing, but would not say that it hangs
     return SecurityProfile("Localhost", f"{folder}/{name}")
 
 

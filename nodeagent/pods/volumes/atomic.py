@@ -40,8 +40,9 @@ def publish(context: PodContext, name: str, volume: str, payload: Payload) -> No
     if not current or _data(published(files, volume)) != _data(payload):
         current = _write_version(files, volume, payload)
         # A container that starts just after the swap needs those that lie among the files.
-        inner = (point for point in _nested_mount_points(context, name) if point.partition("/")[0] in visible)
-        _make_missing(files, f"{volume}/{current}", inner)
+        for point in _nested_mount_points(context, name):
+            is_inner = point.partition("/")[0] in visible
+            _make_missing(files, f"{volume}/{current}" if is_inner else volume, [point])
         context.apply_fs_group(volume, read_only=True)
         files.link(current, f"{volume}/{DATA}")
     _prune(files, volume, current, visible)

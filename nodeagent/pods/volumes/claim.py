@@ -33,6 +33,7 @@ class ClaimRecord(Struct, frozen=True, omit_defaults=True):
     path: str
     type: str  # as a hostPath's
     awaits_group: bool = False  # fsGroup has yet to reach every file
+    is_frozen: bool = False  # a local volume, claimed read-only: not even a sub-path is made in it
 
 
 class ClaimPlugin(VolumePlugin):
@@ -48,6 +49,15 @@ class ClaimPlugin(VolumePlugin):
 
     async def tear_down(self, context: PodContext, volume: Volume) -> None:
         await remove_tree(context.host, context.paths.volume_note(_PLUGIN, volume.name))
+
+    async def may_make(self, context: PodContext, volume: Volume, source: str, part: str) -> bool:
+        def check() -> bool:
+            note = _held(context, volume.name)
+            return not (note and note.is_frozen) or bool(
+                context.host.files.info(f"{source}/{part}", follow=False)
+            )
+
+        return not self.is_read_only(volume) or await context.host.offload_at(source, check)
 
     def is_read_only(self, volume: Volume) -> bool:
         return bool(volume.persistent_volume_claim and volume.persistent_volume_claim.read_only)
@@ -96,8 +106,9 @@ def _take(context: PodContext, name: str, source: ClaimVolume) -> ClaimRecord:
     _check(context, volume.name, place)
     pod = f"{context.pod.metadata.namespace}/{context.pod.metadata.name}"
     has_group = context.pod.spec.security_context.fs_group is not None
+    is_frozen = volume.type == "local" and source.read_only
     awaits_group = has_group and volume.type == "local" and not source.read_only
-    note = ClaimRecord(pod, volume.name, place.path, place.type, awaits_group)
+    note = ClaimRecord(pod, volume.name, place.path, place.type, awaits_group, is_frozen)
     with _taking:
         if volume.is_exclusive and (holder := _other_holder(context, volume.name)):
             fault = "volume uses the ReadWriteOncePod access mode and is already in use by another pod"

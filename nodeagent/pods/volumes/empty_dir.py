@@ -4,7 +4,7 @@ import posixpath
 
 from nodeagent.model.pod import EmptyDir, Quantity, Volume
 from nodeagent.model.quantity import to_units
-from nodeagent.pods.context import PRIVATE_FOLDER, PodContext
+from nodeagent.pods.context import PodContext
 from nodeagent.pods.resources import pod_memory_limit
 from nodeagent.pods.volumes.plugin import PodFolderPlugin, queue_of, require_answer
 
@@ -43,7 +43,7 @@ def _set_up(context: PodContext, volume: Volume, path: str) -> None:
     else:
         context.make_volume_folder(path)
     context.apply_fs_group(path, read_only=False)
-    files.make_directory(posixpath.dirname(ready), PRIVATE_FOLDER)
+    context.make_private_folder(posixpath.dirname(ready))
     files.write(ready, b"")
 
 

@@ -36,8 +36,6 @@ class PodFolders(PodHook):
         with failing_as(FOLDERS_FAILED, "cannot make the pod's folder"):
             context = self._contexts.of(pod)
             await context.host.offload_at(context.paths.home, _make_home, context)
-        with failing_as(FOLDERS_FAILED, "cannot make the pod's log folder"):
-            await context.host.offload_at(context.paths.logs, _make_log_folder, context)
 
 
 class Unmounter(PodHook):
@@ -61,6 +59,11 @@ class Unmounter(PodHook):
             )
             await attempt_all(("unmount the pod's volumes", job) for job in jobs)
             before = points
+
+
+async def make_log_folder(context: PodContext) -> None:
+    with failing_as(FOLDERS_FAILED, "cannot make the pod's log folder"):
+        await context.host.offload_at(context.paths.logs, _make_log_folder, context)
 
 
 def log_removals(host: Host, paths: PodPaths, pod: Pod) -> list[Job]:

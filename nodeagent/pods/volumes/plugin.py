@@ -3,7 +3,7 @@
 import errno
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import ClassVar
@@ -13,10 +13,17 @@ from msgspec import structs
 from nodeagent.cri.requests import ContainerConfig, Mount
 from nodeagent.cri.state import RuntimeInfo
 from nodeagent.host.seam import Host, PathHung
-from nodeagent.model.pod import EphemeralContainer, Pod, PodSpec, Volume, VolumeMount
+from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec, Volume, VolumeMount
 from nodeagent.pods.context import PodContext, PodContexts, check_stays_inside
 from nodeagent.pods.environment import Expander
-from nodeagent.pods.errors import CONFIG_FAILED, attempt_all, failing_as, mount_fails_as
+from nodeagent.pods.errors import (
+    CONFIG_FAILED,
+    SetupError,
+    attempt_all,
+    each_despite_mounts,
+    failing_as,
+    mount_fails_as,
+)
 from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.volumes.folders import remove_tree
 from nodeagent.waiting import uninterrupted
@@ -54,19 +61,30 @@ class VolumePlugin(PodHook, ABC):
     def is_read_only(self, volume: Volume) -> bool:
         return False
 
+    async def may_make(self, context: PodContext, volume: Volume, source: str, part: str) -> bool:
+        """False for a sub-path that is missing, and must not be made."""
+        return True
+
     async def bind(
         self, context: PodContext, source: str, part: str, target: str, two_way: bool, shown: str
     ) -> None:
         """The runtime gets a mount, which the pod cannot swap for a link between our check and its use."""
-        await context.host.offload_at(shown, context.host.mounts.bind_sub_path, source, part, target, two_way)
+
+        def bind() -> None:
+            context.make_private_folder(posixpath.dirname(target))
+            context.host.mounts.bind_sub_path(source, part, target, two_way)
+
+        await context.host.offload_at(shown, bind)
 
     def serves(self, volume: Volume) -> bool:
         return getattr(volume, self.field) is not None
 
     async def prepare(self, pod: Pod) -> None:
-        for volume in self._volumes_of(pod):
-            with mount_fails_as("cannot set up volume", volume.name):
-                await uninterrupted(self.set_up(self._contexts.of(pod), volume))
+        await each_despite_mounts(partial(self._prepare, pod, volume) for volume in self._volumes_of(pod))
+
+    async def _prepare(self, pod: Pod, volume: Volume) -> None:
+        with mount_fails_as("cannot set up volume", volume.name):
+            await uninterrupted(self.set_up(self._contexts.of(pod), volume))
 
     async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
         volumes = {volume.name: volume for volume in request.pod.spec.volumes if self.serves(volume)}
@@ -76,13 +94,7 @@ class VolumePlugin(PodHook, ABC):
                 with failing_as(CONFIG_FAILED, cannot_mount(asked)):
                     # It binds in a thread, which must not outlast the step and so the clean-up.
                     mounts.append(await uninterrupted(self._mount(request, config.env, volume, index)))
-        if not mounts:
-            return config
-        order = {_container_path(asked): index for index, asked in enumerate(asked_for)}
-        mounts = sorted(
-            (*mounts, *config.mounts), key=lambda each: order.get(each.container_path, len(order))
-        )
-        return structs.replace(config, mounts=tuple(mounts))
+        return with_mounts(config, request.container, mounts)
 
     async def release(self, pod: Pod) -> None:
         await attempt_all(
@@ -105,23 +117,24 @@ class VolumePlugin(PodHook, ABC):
         if sub_path := sub_path_of(asked, variables):
             target = context.paths.sub_path(asked.name, container.name, index)
             is_secret = bool(asked.sub_path_expr) and request.has_secret_variables
-            failed = (
-                f'failed to prepare subPath for volumeMount "{asked.name}" of container "{container.name}"'
-            )
-            with failing_as(CONFIG_FAILED, failed), _explained(is_secret):
+            which = f'volumeMount "{asked.name}" of container "{container.name}"'
+            with failing_as(CONFIG_FAILED, f"failed to prepare subPath for {which}"), _explained(is_secret):
                 check_stays_inside(sub_path, "subPath")
+                if not await self.may_make(context, volume, source, sub_path):
+                    cause = "its claim is read-only, so create that folder on the node"
+                    raise SetupError(CONFIG_FAILED, cause, f"failed to create subPath directory for {which}")
                 shown = target if is_secret else posixpath.join(source, sub_path)
                 await self.bind(
                     context, source, sub_path, target, asked.mount_propagation == "Bidirectional", shown
                 )
             source = target
         return Mount(
-            container_path=_container_path(asked),
+            container_path=container_path(asked),
             host_path=source,
             read_only=asked.read_only or self.is_read_only(volume),
             propagation=asked.mount_propagation,
             recursive_read_only=recursive,
-            selinux_relabel=self.is_relabelled,
+            selinux_relabel=self.is_relabelled and context.host.machine.facts.selinux,
         )
 
 
@@ -136,6 +149,15 @@ class PodFolderPlugin(VolumePlugin, ABC):
 
     async def tear_down(self, context: PodContext, volume: Volume) -> None:
         await remove_tree(context.host, self.path(context, volume))
+
+
+def with_mounts(config: ContainerConfig, container: Container, mounts: Sequence[Mount]) -> ContainerConfig:
+    """Those of volumes come first, in the order of the container's spec."""
+    if not mounts:
+        return config
+    order = {container_path(asked): index for index, asked in enumerate(container.volume_mounts)}
+    mounts = sorted((*mounts, *config.mounts), key=lambda each: order.get(each.container_path, len(order)))
+    return structs.replace(config, mounts=tuple(mounts))
 
 
 def queue_of(path: str) -> str:
@@ -162,7 +184,7 @@ async def require_answer(host: Host, path: str) -> None:
         pass  # the runtime judges whether it will do
 
 
-def _container_path(asked: VolumeMount) -> str:
+def container_path(asked: VolumeMount) -> str:
     return posixpath.join("/", asked.mount_path)
 
 

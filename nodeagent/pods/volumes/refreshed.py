@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from nodeagent.host.paths import is_within
 from nodeagent.model.pod import Pod, Volume
-from nodeagent.pods.context import PRIVATE_FOLDER, PodContext
+from nodeagent.pods.context import PodContext
 from nodeagent.pods.errors import SetupError, mount_fails_as
 from nodeagent.pods.references import NotAnswered, ReferenceMissing
 from nodeagent.pods.volumes import atomic
@@ -97,8 +97,7 @@ def _bind_copy(context: PodContext, volume: str, sub_path: str, target: str) -> 
     payload = {path: content for path, content in published if is_within(path, wanted)}
     size = sum((len(content.data) + _LARGEST_PAGE for content in payload.values()), _LARGEST_PAGE)
     mounts.unmount(copy)
-    files.make_directory(posixpath.dirname(copy), PRIVATE_FOLDER)
-    files.make_directory(copy, PRIVATE_FOLDER)
+    context.make_private_folder(copy)
     mounts.mount_tmpfs(copy, size, 0o777)
     try:
         atomic.write_files(files, copy, payload)

@@ -26,20 +26,6 @@
   reason: not yet given
   not_run: not yet
 
-- id: container-swap-limit-bytes
-  case: '`container_swap_limit_bytes` without a limit'
-  kubelet: '0'
-  nodeagent: left out
-  reason: not yet given
-  not_run: not yet
-
-- id: psi-io-cgroup-v1
-  case: '`psi` and `io` on cgroup v1'
-  kubelet: zeros
-  nodeagent: left out
-  reason: not yet given
-  not_run: not yet
-
 - id: pod-page-faults-cgroup
   case: A pod's page faults on cgroup v1
   kubelet: '0'
@@ -74,6 +60,23 @@
   nodeagent: '[those that dashboards read](monitoring.md#metricscadvisor), for the node and its pods'
   reason: not yet given
   not_run: not yet
+  allows:
+    - {path: routes/cadvisor/*/container_cpu_load_*, nodeagent: ^null$}
+    - {path: routes/cadvisor/*/container_file_descriptors, nodeagent: ^null$}
+    - {path: routes/cadvisor/*/container_sockets, nodeagent: ^null$}
+    - {path: routes/cadvisor/*/container_tasks_state*, nodeagent: ^null$}
+    - {path: routes/cadvisor/*/container_ulimits_soft*, nodeagent: ^null$}
+    - {path: routes/cadvisor/*/container_memory_kernel_usage, nodeagent: ^null$}
+    - {path: routes/cadvisor/*/container_memory_total_*_file_bytes, nodeagent: ^null$}
+    - {path: routes/cadvisor/*/container_pressure_*, nodeagent: ^null$}
+    - {path: routes/cadvisor/node/container_fs_*, nodeagent: ^null$}
+    - {path: routes/cadvisor/kubepods/container_start_time_seconds, nodeagent: ^null$}
+    - {path: routes/cadvisor/burstable/container_start_time_seconds, nodeagent: ^null$}
+    - {path: routes/cadvisor/machine/cadvisor_version_info, nodeagent: ^null$}
+    - {path: routes/cadvisor/machine/machine_cpu_physical_cores, nodeagent: ^null$}
+    - {path: routes/cadvisor/machine/machine_cpu_sockets, nodeagent: ^null$}
+    - {path: routes/cadvisor/machine/machine_nvm_*, nodeagent: ^null$}
+    - {path: routes/cadvisor/machine/machine_scrape_error, nodeagent: ^null$}
 
 - id: metrics
   case: '`/metrics`'

@@ -29,7 +29,11 @@ async def test_image_is_pulled_and_mounted_read_only(world):
     await agent.until("web")
     image_id = (await world.runtime.image(DATA)).id
     expected = Mount("/data", "", read_only=True, image_id=image_id, image_sub_path="models/small")
-    assert expected in agent.process("web").config.mounts
+    config = agent.process("web").config
+    assert config.mounts[0] == replace(
+        expected, image=DATA, image_annotations=config.mounts[0].image_annotations
+    )
+    assert config.mounts[0].image_annotations["kubernetes.io/config.source"] == "file"
 
 
 @simulated

@@ -118,9 +118,10 @@ async def test_etc_hosts_follows_a_new_address_in_the_file_that_containers_have_
 @simulated
 async def test_a_sidecars_host_port_is_mapped_too(world):
     side = {"name": "side", "restartPolicy": "Always", "ports": [{"containerPort": 81, "hostPort": 8081}]}
+    side["ports"].append({"containerPort": 82})
     pod = one({"initContainers": [side]}, ports=[{"containerPort": 53, "protocol": "UDP"}])
     ports = (await (await Bench.start(world)).sandbox(pod)).ports
-    assert ports == (PortMapping("TCP", 81, 8081), PortMapping("UDP", 53))
+    assert ports == (PortMapping("UDP", 53), PortMapping("TCP", 81, 8081))
 
 
 @simulated
@@ -221,9 +222,7 @@ async def test_seccomp_profiles(world):
     assert (await bench.container(one())).security.seccomp == SecurityProfile("Unconfined")
     world.configure(pods={"seccomp_default": True})
     assert (await bench.container(one())).security.seccomp == SecurityProfile("RuntimeDefault")
-    with pytest.raises(SetupError, match=r"seccomp/a\.json does not exist"):
-        await bench.container(local)
-    world.files.put("/var/lib/kubelet/seccomp/a.json", "{}")
+    # Whether it exists is for the runtime to say, as under the kubelet.
     assert (await bench.container(local)).security.seccomp == SecurityProfile(
         "Localhost", "/var/lib/kubelet/seccomp/a.json"
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 
 import msgspec
 import pytest
@@ -188,6 +189,7 @@ async def test_only_our_own_sandbox_has_its_ports_forwarded(site):
 async def test_a_wrong_request_is_explained_and_never_reaches_the_runtime(site, path, headers, status, text):
     async with serving(site) as runtime:
         reader, _ = await runtime.call(None, path, headers)
-        assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 %d " % status)
-        assert text.encode() in await reader.readline()
+        head = await reader.readuntil(b"\r\n\r\n")
+        assert head.startswith(b"HTTP/1.1 %d " % status)
+        assert text.encode() in await reader.readexactly(int(re.search(rb"Content-Length: (\d+)", head)[1]))
     assert runtime.asked == []

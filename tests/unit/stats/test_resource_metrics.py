@@ -74,7 +74,7 @@ async def test_swap_comes_from_cgroups_that_are_looked_up_once(world, parent, po
         scrape = await node.scrape(after=20)
         assert scrape.get("pod_swap_usage_bytes", "web").value == 2
         assert scrape.get("container_swap_usage_bytes", "web", "main").value == 1
-        assert scrape.get("container_swap_limit_bytes", "web", "main") is None
+        assert scrape.get("container_swap_limit_bytes", "web", "main").value == 0
     assert node.runtime.faults.calls["sandbox_status"] == 1
 
 

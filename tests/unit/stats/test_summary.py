@@ -2,6 +2,7 @@ import asyncio
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from nodeagent.cri.requests import Namespaces, Security
 from nodeagent.cri.usage import FilesystemUsage, ImageFilesystems, MemoryUsage
@@ -54,6 +55,21 @@ async def test_the_summary_has_the_kubelets_shape(world):
 async def test_there_is_no_psi_with_its_gate_off(world):
     node = await pod_with_files(world)
     assert not any(".psi." in path or ".io." in path for path in key_paths(await node.summary()))
+
+
+@simulated
+async def test_psi_is_zero_on_cgroup_v1(world):
+    world.configure(gates=frozenset({PSI_GATE}))
+    world.host.machine.facts = replace(world.host.machine.facts, cgroup_version=1)
+    node = (await (await pod_with_files(world)).summary())["node"]
+    assert node["io"]["psi"]["some"] == {"total": 0, "avg10": 0, "avg60": 0, "avg300": 0}
+
+
+@simulated
+async def test_the_process_count_adds_up_the_containers_cgroups(world):
+    node = await pod_with_files(world)
+    world.host.machine.cgroup_processes = lambda path: 7
+    assert (await node.summary(after=20))["pods"][0]["process_stats"] == {"process_count": 7}
 
 
 @simulated

@@ -43,7 +43,7 @@ def pod(draft):
 
 
 def _namespaces(draft):
-    if draft.wants(0.08):
+    if draft.wants(0.06):
         return {"hostUsers": False} | draft.some(0.2, shareProcessNamespace=True)
     drawn = draft.maybe(0.1, hostNetwork=True, hostIPC=True, hostPID=True, hostUsers=True)
     return drawn if "hostPID" in drawn else drawn | draft.maybe(0.15, shareProcessNamespace=(True, False))

@@ -13,7 +13,10 @@ _UNSAFE_SYSCTLS = {"kernel.msgmax": "4096", "net.core.somaxconn": "512"}
 
 
 def of_pod(draft):
-    return _common(draft) | draft.some(
+    drawn = _common(draft)
+    if "runAsGroup" in drawn:  # without a user, the kubelet never gets a sandbox: a listed difference
+        drawn.setdefault("runAsUser", 1000)
+    return drawn | draft.some(
         0.3,
         fsGroup=(0, 2000, 2000, 65534),
         fsGroupChangePolicy=("Always", "OnRootMismatch"),

@@ -18,6 +18,7 @@ LAB_OPTIONS = {"new_runc": True}  # for user namespaces
 HOST_FOLDERS = "/run/parity"  # private to the lab
 RESOLV_CONF = "/etc/kubernetes/resolv.conf"
 SECCOMP_PROFILE = "profiles/allow.json"
+_SPARE_PROC = "/run/spare-proc"
 _RESOLVER = """\
 # a comment
 nameserver 10.250.0.2
@@ -35,6 +36,9 @@ def folder_of(case_name):
 
 def prepare(side, cases):
     lab = side.lab
+    # The kernel lets a user namespace mount a /proc only where one is in full view, and the lab's is not.
+    if not lab.path(_SPARE_PROC).exists():
+        lab.run("mount", "--mkdir", "-t", "proc", "proc", _SPARE_PROC)
     lab.write(RESOLV_CONF, _RESOLVER)
     lab.write(f"/var/lib/kubelet/seccomp/{SECCOMP_PROFILE}", json.dumps({"defaultAction": "SCMP_ACT_ALLOW"}))
     for case in cases:
@@ -55,8 +59,9 @@ def bind_claims(side, case):
     for claim in (each for each in case.objects if each["kind"] == "PersistentVolumeClaim"):
         name, volume = claim["metadata"]["name"], claim["spec"]["volumeName"]
         path = f"/api/v1/namespaces/{case.name}/persistentvolumeclaims/{name}"
-        bound = {"phase": "Bound", "accessModes": claim["spec"]["accessModes"]}
+        modes, size = claim["spec"]["accessModes"], claim["spec"]["resources"]["requests"]
+        bound = {"phase": "Bound", "accessModes": modes, "capacity": size}
         uid = side.cluster.patch(f"{path}/status", {"status": bound})["metadata"]["uid"]
-        if any(each["kind"] == "PersistentVolume" for each in case.objects):
+        if any(each["kind"] == "PersistentVolume" for each in case.objects):  # shrinking may have taken it
             reference = {"namespace": case.name, "name": name, "uid": uid}
             side.cluster.patch(f"/api/v1/persistentvolumes/{volume}", {"spec": {"claimRef": reference}})

@@ -23,15 +23,14 @@ def of_pod(draft, pod):
         if container["name"] in draft.steered and "restartPolicy" not in container:
             story += [_exit(container, code) for code in draft.pick([0], [0], [1, 0])]
             restarts += story[0].arguments["code"]
-    for _ in range(draft.randint(0, max(0, _MOST - len(story)))):
+    wanted, has_ending = draft.pick(0, 1, 2, 2, _MOST, _MOST), draft.chance(0.35)
+    while len(story) < wanted - has_ending:
         kind = draft.choices(list(_KINDS), list(_KINDS.values()))[0]
-        restarts += kind in _RESTARTING
-        if restarts <= _MOST_RESTARTS or kind not in _RESTARTING:
-            story += kind(draft, spec, draft.choice(_lasting(spec)), len(story))
-    story = story[:_MOST]
-    if len(story) < _MOST and draft.chance(0.35):
-        story.append(_ending(draft))
-    return story
+        if restarts < _MOST_RESTARTS or kind not in _RESTARTING:
+            drawn = kind(draft, spec, draft.choice(_lasting(spec)), len(story))
+            story += drawn
+            restarts += bool(drawn) and kind in _RESTARTING
+    return [*story[:_MOST], _ending(draft)][:_MOST] if has_ending else story[:_MOST]
 
 
 def _lasting(spec):
@@ -124,7 +123,7 @@ def _ending(draft):
     )
 
 
-# With their weights. Many do not apply to a given pod, and then nothing happens.
+# With their weights. Many do not apply to a given pod, and then another is drawn.
 _KINDS = {
     _exits: 4,
     _probe_flips: 5,

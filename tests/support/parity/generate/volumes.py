@@ -6,6 +6,7 @@ from tests.support.parity.generate.environment import reference
 
 _MODES = (0, 0o400, 0o440, 0o600, 0o644, 0o755, 0o777)
 _PATHS = ("one", "deep/er/two", "with space", ".dot", "a..b")
+_FILLED = {"configMap", "secret", "downwardAPI", "projected"}  # the agent makes the mount points within these
 # In the case's folder on the node; see stage.py.
 _HOST_PATHS = (
     ("folder", "Directory"),
@@ -119,21 +120,23 @@ def _image(draft):
 
 def mount(draft, container, sub_paths=True):
     """Gives it most of the pod's volumes."""
-    mounts = []
+    mounts, hosts = [], [each["name"] for each in draft.spec.get("volumes", ()) if each.keys() & _FILLED]
     for volume in draft.spec.get("volumes", ()):
-        for place in draft.few(_places(volume, mounts), draft.pick(1, 1, 2)) if draft.chance(0.8) else ():
+        for place in (
+            draft.few(_places(volume, mounts, hosts), draft.pick(1, 1, 2)) if draft.chance(0.8) else ()
+        ):
             asked = {"name": volume["name"], "mountPath": place} | _access(draft, container, volume)
             mounts.append(asked | (_sub_path(draft, container, volume) if sub_paths else {}))
     if mounts:
         container["volumeMounts"] = mounts
 
 
-def _places(volume, earlier):
+def _places(volume, earlier, hosts):
     name = volume["name"]
     places = [f"/mnt/{name}", f"/srv/{name}/", f"relative/{name}", f"/odd place/.//{name}"]
-    # The runtime can make a mount point within another volume only if that is the pod's own folder.
-    if earlier and earlier[0].keys() == {"name", "mountPath"} and earlier[0]["name"] != name:
-        places += [f"{earlier[0]['mountPath']}/nested-{name}"] * ("hostPath" not in volume)
+    whole = (each for each in earlier if each["name"] in hosts and "subPath" not in each)
+    if "hostPath" not in volume and (outer := next(whole, None)):
+        places.append(f"{outer['mountPath']}/nested-{name}")
     return places
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 _CLASSES = ("/kubepods", "/kubepods/burstable", "/kubepods/besteffort")
 _LIMITS = (
-    *("cpu.shares", "cpu.cfs_quota_us", "cpu.cfs_period_us", "cpuset.cpus", "cpuset.mems", "pids.max"),
+    *("cpu.shares", "cpu.cfs_quota_us", "cpu.cfs_period_us", "pids.max"),
     *("memory.limit_in_bytes", "memory.memsw.limit_in_bytes", "memory.soft_limit_in_bytes"),
     *("cpu.weight", "cpu.max", "memory.max", "memory.high", "memory.low", "memory.min"),
     *("memory.swap.max", "memory.oom.group"),

@@ -43,6 +43,8 @@ def _request(config):
     if "mounts" in config:
         shown["mounts"] = _by_key([(each["container_path"], each) for each in config["mounts"]])
         shown["mount_order"] = " ".join(each["container_path"] for each in config["mounts"])
+    if (security := config.get("linux", {}).get("security_context", {})).get("capabilities") == {}:
+        del security["capabilities"]  # in protobuf, the same as none
     if options := config.get("dns_config", {}).get("options"):
         shown["dns_config"] = config["dns_config"] | {"options": sorted(options)}
     return shown

@@ -7,6 +7,8 @@ import os
 import re
 import stat
 
+from nodeagent.pods.paths import RECORD_NAME
+
 _LONGEST = 8192
 _TOKEN = re.compile(rb"eyJ[\w-]+\.(eyJ[\w-]+)\.[\w-]+")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----\n[^-]+-----END CERTIFICATE-----\n")
@@ -34,11 +36,15 @@ def tree(path, shown, depth=16, first_user=0, contents=True):
 
 
 def _content(path, size):
+    if path.name.startswith(RECORD_NAME):
+        return "<the record>"
     if size > _LONGEST:
         return f"<{size} bytes>"
     data = path.read_bytes()
     if token := _TOKEN.fullmatch(data):
         return _token(json.loads(base64.urlsafe_b64decode(token[1] + b"==")))
+    if path.name == "userns":  # the kubelet's record of the range that it chose
+        return "<a range of IDs>"
     if path.name == "roots.pem":  # the kubelet shuffles a trust bundle on purpose
         digests = sorted(hashlib.sha256(each).hexdigest()[:8] for each in _CERTIFICATE.findall(data))
         return f"<certificates {' '.join(digests)}>{_CERTIFICATE.sub(b'', data).decode()}"

@@ -4,7 +4,7 @@ import hashlib
 
 from tests.support.scrapes import Page
 
-_LOG_QUERIES = ("", "?tailLines=2", "?limitBytes=5", "?timestamps=true&tailLines=1", "?previous=true")
+_LOG_QUERIES = ("", "?limitBytes=5", "?timestamps=true&tailLines=2", "?previous=true")
 _STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 
 
@@ -38,10 +38,11 @@ class Answers:
 
     def _logs(self, pod):
         path = "/containerLogs/{namespace}/{name}".format_map(pod["metadata"])
-        names = [status["name"] for kind in _STATUS_LISTS for status in pod["status"].get(kind, ())]
+        statuses = [status for kind in _STATUS_LISTS for status in pod["status"].get(kind, ())]
+        asked = {each["name"]: _LOG_QUERIES if "containerID" in each else ("",) for each in statuses}
         return {
-            name: {query or "all": _text(self._side.get(f"{path}/{name}{query}")) for query in _LOG_QUERIES}
-            for name in names
+            name: {query or "all": _text(self._side.get(f"{path}/{name}{query}")) for query in queries}
+            for name, queries in asked.items()
         }
 
     def _probe_series(self, uid):

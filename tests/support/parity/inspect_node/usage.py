@@ -82,7 +82,7 @@ class PodFigures:
         self._read_counters()
         return {
             name: {
-                "summary": _pod_summary(parts[name], self._rows[name]),
+                "summary": _pod_summary(parts[name], self._rows[name], self._pods[name]),
                 "resource": _resource_rows(resource.get(self._key(name), ()), self._rows[name]),
                 "cadvisor": _cadvisor_rows(cadvisor.get(self._key(name), ()), self._rows[name]),
             }
@@ -117,7 +117,7 @@ def _by_pod(answer):
     return found
 
 
-def _pod_summary(part, rows):
+def _pod_summary(part, rows, pod):
     if part is None:
         return None
     shown = _shape(part, rows["pod"])
@@ -127,7 +127,9 @@ def _pod_summary(part, rows):
         for name, each in listed
         if f"containers/{name}" in rows
     }
-    for volume in part.get("volume", ()):
+    if "process_stats" in part and "Probe" not in str(pod["spec"]):  # a probe's processes come and go
+        shown["process_stats"] = part["process_stats"]
+    for volume in (each for each in part.get("volume", ()) if "pvcRef" not in each):  # that is a whole disk
         shown["volume"][volume["name"]] |= {key: volume.get(key) for key in ("usedBytes", "inodesUsed")}
     return shown
 
