@@ -48,6 +48,7 @@ def configure_logging(settings: Settings) -> None:
         JsonFormatter() if settings.log_format == "json" else TextFormatter(_goes_to_journald())
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # no line shows them
     logging.raiseExceptions = False  # a full disk or a closed pipe is no reason for a traceback
     logging.getLogger("nodeagent").setLevel(
         logging.DEBUG if settings.verbosity >= DEBUG_VERBOSITY else logging.INFO

@@ -1,10 +1,8 @@
 """File descriptors that pin what a path named at one moment."""
 
-import contextlib
 import ctypes
 import errno
 import os
-from collections.abc import Iterator
 
 from nodeagent.host.mount_table import mount_id
 
@@ -19,13 +17,15 @@ _HOW_SIZE = ctypes.c_size_t(ctypes.sizeof(_HOW))
 _syscall = ctypes.CDLL(None, use_errno=True).syscall
 
 
-@contextlib.contextmanager
-def opened(path: str, flags: int, directory: int | None = None) -> Iterator[int]:
-    descriptor = os.open(path, flags, 0o600, dir_fd=directory)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+class opened:  # a class, since nearly all file work comes by here and a generator costs several calls more
+    def __init__(self, path: str, flags: int, directory: int | None = None) -> None:
+        self._descriptor = os.open(path, flags, 0o600, dir_fd=directory)
+
+    def __enter__(self) -> int:
+        return self._descriptor
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
 
 
 def path_of(descriptor: int) -> str:

@@ -34,7 +34,7 @@ _SERVED = (
 )
 _KERNELS_OWN = ("fusectl", "nfsd")
 _MOST_LINKS = 40  # as in the kernel
-_READS_A_SECOND, _READS_AT_ONCE = 2, 10  # of the mount table, which every container's start and end changes
+_READS_A_SECOND, _READS_AT_ONCE = 0.5, 5  # of the mount table, which every container's start and end changes
 
 
 @dataclass(eq=False)

@@ -48,7 +48,7 @@ def remove_tree(path: str) -> None:
 
 
 def _empty(top: int, path: str) -> None:
-    walk = Walk(top, path)
+    walk = Walk(top, path, is_removing=True)
     for found in walk:
         try:
             _remove(found.directory, found.name, found.status)

@@ -48,8 +48,10 @@ class _Level:
 class Walk:
     """All below a pinned directory, each directory after its contents. One entry never ends the walk."""
 
-    def __init__(self, top: int, path: str) -> None:
+    def __init__(self, top: int, path: str, is_removing: bool = False) -> None:
+        """`is_removing`: the changes are the caller's own, so a directory that is found empty is done."""
         self._top = top
+        self._is_removing = is_removing
         self._path = path
         self._levels: list[_Level] = []
         self._entered: set[tuple[int, int]] = set()  # a directory that is moved may be met again
@@ -129,16 +131,18 @@ class Walk:
     def _list(self, level: _Level) -> None:
         level.listings += 1
         met, began = level.met or set(), time.time_ns() - _CLOCK_TICK_NS
+        is_done = self._is_removing
         with opened(".", os.O_RDONLY | os.O_DIRECTORY, level.pinned) as directory:
             with os.scandir(directory) as entries:
                 for entry in entries:
                     progress()
+                    is_done = False
                     if entry.inode() not in met:
                         level.pending.append((entry.name, entry.inode()))
             changed_at = os.fstat(directory).st_ctime_ns
         is_past = changed_at <= time.time_ns() + _CLOCK_TICK_NS  # the clock may have been set back
         self.disturbed |= is_past and changed_at >= self._began
-        level.met = met if is_past and changed_at >= began else None
+        level.met = met if is_past and changed_at >= began and not is_done else None
 
     def _leave(self) -> Iterator[Found]:
         with contextlib.closing(self._levels.pop()) as done:

@@ -104,7 +104,8 @@ class WatchedReferences(ReferenceCache):
         elif (state := self._manager.state_of(uid)) and not view.pod.is_static:
             if state.sandboxes and uid not in self._keys:  # adopted; another pod may have had the answers
                 self._refreshes.add(uid)
-            self._hold(view.pod)
+            if uid not in self._keys or view.pod.spec.ephemeral_containers:
+                self._hold(view.pod)
             if uid in self._edits:  # a resize has taken effect, or set-up wrote what it knew when it began
                 self._refreshes.add(uid)
 
