@@ -18,7 +18,7 @@ from nodeagent import __version__
 from nodeagent.agent.build import build_agent
 from nodeagent.agent.diagnosis import ReservationCheck, RuntimeDiagnosis, check_machine
 from nodeagent.agent.duties import Duties, Loop
-from nodeagent.agent.footprint import return_free_memory
+from nodeagent.agent.footprint import return_free_memory, use_huge_pages
 from nodeagent.agent.log_format import configure_logging
 from nodeagent.agent.reloading import Reloader
 from nodeagent.agent.seams import Seams
@@ -118,6 +118,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         if interval := watchdog_interval():
             loops["watchdog"] = lambda: _feed_watchdog(interval)
         gc.freeze()  # modules never become garbage, so collections need not walk them
+        use_huge_pages()
         notify("READY=1\nSTATUS=waiting for the runtime")
         held.callback(notify, "STOPPING=1")
         await agent.run(beside=Duties(loops))

@@ -8,8 +8,13 @@ import os
 from collections.abc import Callable
 from typing import NoReturn
 
+import psutil
+
 TRIM_SECONDS = 20
 _M_ARENA_MAX = -8
+_MADV_COLLAPSE = 25  # since Linux 6.1
+_HUGE_PAGE = 2 << 20
+_FULL = 0.9
 
 
 def load_libraries_lightly() -> None:
@@ -25,6 +30,15 @@ def load_libraries_lightly() -> None:
         del os.environ["SSL_CERT_FILE"]
         if chosen is not None:
             os.environ["SSL_CERT_FILE"] = chosen
+
+
+def use_huge_pages() -> None:
+    """For memory that is full already, so it costs none. Python's scattered reads then miss the TLB less."""
+    madvise = ctypes.CDLL(None).madvise
+    for area in psutil.Process().memory_maps(grouped=False):
+        start, end = (int(address, 16) for address in area.addr.split("-"))
+        if area.anonymous >= max(_HUGE_PAGE, _FULL * area.size):
+            madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)  # may well refuse
 
 
 async def return_free_memory(release: Callable[[], None]) -> NoReturn:

@@ -59,8 +59,9 @@ class Evictor:
         due: Live[set[tuple[str, str]]] = Live(set())
         assessment = self._monitor.assessment
         assessment.subscribe(lambda: due.replace({b.rule.key for b in _due(assessment.value, for_disks)}))
-        for source in (due, self._view.listing, self._settings):
+        for source in (due, self._settings):
             source.subscribe(wakeup.set)
+        self._view.listing.subscribe(lambda: wakeup.set() if _due(assessment.value, for_disks) else None)
         while True:
             await self._view.connected()
             if not _due(assessment.value, for_disks):

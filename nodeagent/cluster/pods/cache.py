@@ -66,13 +66,15 @@ class ApiPodCache:
         self._names = {stored.uid: stored.name for stored in listed}
         self.are_listed = True
 
-    def note(self, stored: ApiPod) -> None:
-        """The answer to a write of ours may overtake the watch, and the other way round."""
+    def note(self, stored: ApiPod) -> bool:
+        """True if it is news. The answer to a write of ours and the watch may overtake each other."""
         known = self._by_name.get(stored.name)
-        if known is None or stored.version >= known.version:
-            if known:
-                self._names.pop(known.uid, None)
-            self._by_name[stored.name], self._names[stored.uid] = stored, stored.name
+        if known and stored.version < known.version:
+            return False
+        if known:
+            self._names.pop(known.uid, None)
+        self._by_name[stored.name], self._names[stored.uid] = stored, stored.name
+        return known is None or structs.replace(known, version=stored.version) != stored
 
     def note_deletion(self, stored: ApiPod) -> None:
         """We have deleted it for good. It stays until the watch agrees, so that no older news revives it."""

@@ -50,7 +50,7 @@ class ApiPodSource:
         heard_of: Callable[[Name], None],
         edited: Callable[[Pod], None],
     ) -> None:
-        """`heard_of` is told of every change, and `edited` of those to a known pod's metadata or spec."""
+        """`heard_of` is told of every change to the cache, and `edited` of those to a known pod's metadata or spec."""
         self._api = api
         self._node_name = node_name
         self._cache = cache
@@ -94,17 +94,17 @@ class ApiPodSource:
         before = self._wanted.get(stored.uid)
         if change.kind == "DELETED":
             self._cache.forget(stored)
-            entry = None
+            is_news, entry = True, None
         else:
-            self._cache.note(stored)
-            entry = self._entry(stored, change.item)
+            is_news, entry = self._cache.note(stored), self._entry(stored, change.item)
         if entry:
             self._wanted[stored.uid] = entry
         else:
             self._wanted.pop(stored.uid, None)
         if entry != before:
             self._publish(PodUpdate([entry.pod]) if entry else PodUpdate(removed=[stored.uid]))
-        self._heard_of(stored.name)
+        if is_news:
+            self._heard_of(stored.name)
 
     def _entry(self, stored: ApiPod, item: Json) -> _Wanted | None:
         """None for a pod that must not run."""

@@ -182,7 +182,7 @@ class StatusManager:
             return  # it stands in for a pod whose record is lost, and would pass for one that has succeeded
         theirs, spec = msgspec.json.decode(stored.status_json), view.pod.spec
         patch = status_patch(allowed_after(view.status, theirs, spec), theirs)
-        try:  # where this falls short of our status, the watch's news of it brings the next step
+        try:  # where this falls short of our status, the answer brings the next step
             await self._patch(stored, patch)
         except (Invalid, Forbidden):
             if stored.name in self._standing:  # one field that it objects to must not hold back the others
@@ -202,8 +202,8 @@ class StatusManager:
             self._cache.forget(stored)
             self.look_at(stored.name)
             return
-        if self._cache.get(stored.name):  # else the watch has seen it go meanwhile
-            self._cache.note(answer)
+        if self._cache.get(stored.name) and self._cache.note(answer):  # or the watch has seen it go meanwhile
+            self.look_at(stored.name)
 
     async def _delete(self, stored: ApiPod) -> None:
         if stored.deletion_grace == 0:

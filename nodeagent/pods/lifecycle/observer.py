@@ -144,7 +144,7 @@ class Observer:
         instance = instance_of(status, container.sandbox_id)
         if status.state == "running":
             self._watch(status.id, status.pid)
-            self._logs.track(status.id, status.log_path)
+            self._logs.track(status.id, status.log_path, status.started_at / 1e9)
         elif known and known.state == "exited":
             instance = structs.replace(known, lost=False)
         elif status.state == "exited" and (status.started_at or status.exit_code != START_ERROR):

@@ -30,7 +30,7 @@ async def container_config(
         return container_security(context, container, image), Environment(context, container, pod_ips)
 
     profile = _seccomp_profile(context, container)
-    security, environment = await (host.offload_at(profile, work_out) if profile else host.offload(work_out))
+    security, environment = await host.offload_at(profile, work_out) if profile else work_out()
     log = context.paths.log(container.name, attempt)
     await host.offload_at(context.paths.logs, host.files.make_directory, posixpath.dirname(log))
     config = ContainerConfig(
