@@ -33,6 +33,8 @@ _OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),  # by default it grows to two minutes
     ("grpc.enable_retries", 0),  # we make none, and their filter costs every call CPU
+    ("grpc.http2.bdp_probe", 0),  # a ping after each answer, to size a window that on a socket can be fixed
+    ("grpc.http2.lookahead_bytes", 4 << 20),
     ("grpc.enable_channelz", 0),  # figures that nobody reads
     ("grpc.use_local_subchannel_pool", 1),  # a new channel must not inherit another's back-off
 )

@@ -127,6 +127,11 @@ class RuntimeView:
         """As last listed."""
         return self.listing.value.pods.get(uid, _NOTHING) if self.listing.value else _NOTHING
 
+    def has_no_trace_of(self, uid: str) -> bool:
+        """Not in the listing, nor in the events that have kept it current."""
+        is_current = self.has_events and not self._listing_is_stale and not self._listing_lock.locked()
+        return is_current and uid not in self._hinted and self.pod(uid) == _NOTHING
+
     def look_again(self) -> None:
         self._news_number, self._listing_is_stale = next(self._numbers), True
         self._wakeup.set()

@@ -50,7 +50,7 @@ class ApiPodSource:
         heard_of: Callable[[Name], None],
         edited: Callable[[Pod], None],
     ) -> None:
-        """`heard_of` is told of every change to the cache, and `edited` of those to a known pod's metadata or spec."""
+        """`heard_of` is told of all news, and `edited` of changes to a known pod's metadata or spec."""
         self._api = api
         self._node_name = node_name
         self._cache = cache

@@ -297,13 +297,17 @@ class PodWorker:
             self._outdated = part if self._outdated in (None, part) else "both"
 
     async def _list(self, is_busy: bool) -> PodListing:
-        """Afresh, unless the pod has finished and stays, and neither we nor a hint have changed it since.
+        """Afresh, unless the pod is new, or has finished and stays, and nothing is known to have changed it.
 
         Where the runtime has events, news of one part has only that listed: the other's would follow.
         """
         part, is_leaving = self._outdated, self.is_ending or self._intent.purge
         self._has_just_listed_sandboxes = False
         if part is None and self._intent.finished and not is_leaving:
+            return self._listing
+        is_new = self.state is None and self._recorder.is_new and not is_leaving
+        if is_new and self._view.has_no_trace_of(self.pod.uid):
+            self._outdated = None
             return self._listing
         if part is None or is_leaving or not self._view.has_events:
             part = "both"

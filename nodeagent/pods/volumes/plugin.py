@@ -25,7 +25,6 @@ from nodeagent.pods.errors import (
     mount_fails_as,
 )
 from nodeagent.pods.hooks import ContainerRequest, PodHook
-from nodeagent.pods.volumes.folders import remove_tree
 from nodeagent.waiting import uninterrupted
 
 
@@ -139,16 +138,13 @@ class VolumePlugin(PodHook, ABC):
 
 
 class PodFolderPlugin(VolumePlugin, ABC):
-    """A type whose files are the pod's own, and go with it."""
+    """A type whose files are the pod's own. `PodFolders` removes them with the rest."""
 
     folder: ClassVar[str]  # the kubelet's name for the plugin, after "kubernetes.io~"
     is_relabelled = True
 
     def path(self, context: PodContext, volume: Volume) -> str:
         return context.paths.volume(self.folder, volume.name)
-
-    async def tear_down(self, context: PodContext, volume: Volume) -> None:
-        await remove_tree(context.host, self.path(context, volume))
 
 
 def with_mounts(config: ContainerConfig, container: Container, mounts: Sequence[Mount]) -> ContainerConfig:
