@@ -37,6 +37,7 @@ class LogRotator:
         self._passed_over: set[str] = set()  # IDs of those that were busy when sizes were last polled
         self._to_compress: dict[str, None] = {}  # a queue without repeats
         self._began = clock.wall()
+        self._pristine: set[str] = set()  # IDs of those that began after we did, and have yet to be tended
         self._wakeup = Wakeup()
         self._check_wakeup = Wakeup()
         self._compress_wakeup = Wakeup()
@@ -48,14 +49,15 @@ class LogRotator:
             self._paths[container_id] = log_path
             self._unchecked[container_id] = None
             self._check_wakeup.set()
-            if started < self._began:  # the agent's last run may have been killed while it compressed
-                self._compress_soon(log_path)
+            if started > self._began:
+                self._pristine.add(container_id)
             if len(self._paths) == 1:  # a poll that is under way takes up further ones by itself
                 self._wakeup.set()
 
     def forget(self, container_id: str) -> None:
         self._inodes.pop(self._paths.pop(container_id, ""), None)
         self._unchecked.pop(container_id, None)
+        self._pristine.discard(container_id)
         if not self._paths:
             self._wakeup.set()  # or it would go on polling for nothing
 
@@ -121,6 +123,10 @@ class LogRotator:
                 if container_id in self._paths:  # else it failed because the container had just ended
                     self._warn(path, f"Cannot rotate the log: {error}")
         del self._busy[container_id]
+        if container_id not in self._pristine:  # else it has one rotation at most, which stays as it is
+            self._to_compress[path] = None
+            self._compress_wakeup.set()
+        self._pristine.discard(container_id)
         if container_id in self._unchecked:
             self._check_wakeup.set()
         if container_id in self._passed_over:
@@ -138,7 +144,6 @@ class LogRotator:
         reopened = await self._made_anew(path)
         message = "The log was missing or had been replaced, so the runtime has opened it again"
         self._journal.normal(Subject("File", path), "LogReopened", message)
-        self._compress_soon(path)
         return reopened
 
     async def _rotate_if_due(self, container_id: str, path: str, log: FileInfo) -> FileInfo:
@@ -154,12 +159,7 @@ class LogRotator:
         except RuntimeFailure:
             await offload_at(path, rotated.undo_rotation, files, path, renamed)
             raise
-        self._compress_soon(path)
         return await self._made_anew(path)
-
-    def _compress_soon(self, path: str) -> None:
-        self._to_compress[path] = None
-        self._compress_wakeup.set()
 
     async def _made_anew(self, path: str) -> FileInfo:
         if info := await self._host.offload_at(path, self._host.files.info, path):
