@@ -1,4 +1,4 @@
-"""Keeps the daemon's memory small. Import nothing large here: this runs before the libraries load."""
+"""Keeps the daemon's memory small and quick. Import nothing large: this runs before the libraries load."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,7 @@ def load_libraries_lightly() -> None:
 
 
 def use_huge_pages() -> None:
-    """For memory that is full already, so it costs none. Python's scattered reads then miss the TLB less."""
+    """Python's scattered reads then miss the TLB less. Only where memory is nearly full, lest it grow."""
     madvise = ctypes.CDLL(None).madvise
     for area in psutil.Process().memory_maps(grouped=False):
         start, end = (int(address, 16) for address in area.addr.split("-"))

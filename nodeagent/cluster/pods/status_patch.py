@@ -23,12 +23,13 @@ _PARTS = (
 
 def status_patch(status: PodStatus, theirs: Json) -> Json:
     """Empty if there is nothing to say. What others have written stays."""
-    if theirs.get("phase") in ("Succeeded", "Failed") and shows_later_runs(theirs, status):
+    has_ended = theirs.get("phase") in ("Succeeded", "Failed")
+    if has_ended and shows_later_runs(theirs, status):
         return {}  # ours is from a record that the disk did not let us bring up to date
     ours = msgspec.json.decode(msgspec.json.encode(status))
     for debugger in ours.get("ephemeralContainerStatuses", ()):
         del debugger["started"]  # the kubelet gives none
-    if theirs.get("phase") in ("Succeeded", "Failed") and theirs["phase"] != status.phase:
+    if has_ended and theirs["phase"] != status.phase:
         if not status.finished:
             return {}
         ours |= {name: theirs.get(name) for name in ("phase", "reason", "message")}
@@ -55,8 +56,12 @@ def status_patch(status: PodStatus, theirs: Json) -> Json:
 
 
 def shows_later_runs(theirs: Json, status: PodStatus) -> bool:
-    counts = {each["name"]: each.get("restartCount", 0) for each in _containers(theirs)}
+    counts = _restart_counts(theirs)
     return any(s.container_id and s.restart_count < counts.get(s.name, 0) for s in status.all_containers())
+
+
+def _restart_counts(theirs: Json) -> dict[str, int]:
+    return {each["name"]: each.get("restartCount", 0) for each in _containers(theirs)}
 
 
 def _shows_running(theirs: Json) -> bool:
@@ -111,7 +116,7 @@ def allowed_after(status: PodStatus, theirs: Json, spec: PodSpec, trusts_policy:
     # Neither an init container that cannot be shown to run nor the wait for a final phase makes it Pending.
     is_ending = any(condition.reason in ("PodCompleted", "PodFailed") for condition in status.conditions)
     stays_running = (kept != status.init_container_statuses or is_ending) and theirs.get("phase") == "Running"
-    counts = {each["name"]: each.get("restartCount", 0) for each in _containers(theirs)}
+    counts = _restart_counts(theirs)
 
     def counted(s: ContainerStatus) -> ContainerStatus:
         """As under the kubelet, a container of which the node has no trace keeps its count."""

@@ -306,7 +306,8 @@ class PodWorker:
         if part is None and self._intent.finished and not is_leaving:
             return self._listing
         is_new = self.state is None and self._recorder.is_new and not is_leaving
-        if is_new and self._view.has_no_trace_of(self.pod.uid):
+        # Another agent may have a static pod's UID too, and take the runtime's events from us.
+        if is_new and not self.pod.is_static and self._view.has_no_trace_of(self.pod.uid):
             self._outdated = None
             return self._listing
         if part is None or is_leaving or not self._view.has_events:

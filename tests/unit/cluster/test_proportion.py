@@ -45,6 +45,16 @@ async def test_a_short_pod_shows_the_states_that_it_does_under_the_kubelet_and_n
 
 
 @simulated
+async def test_nothing_is_listed_for_a_new_pod_once_the_runtime_has_shown_that_it_has_events(world):
+    _, api = await join(world, api_pod("first"))
+    await asyncio.sleep(5)
+    world.runtime.faults.calls.clear()
+    api.create(PODS, api_pod("second"))
+    await stored(api, "second", lambda status: status["phase"] == "Running")
+    assert world.runtime.faults.calls["sandboxes"] == 1  # once its sandbox is made
+
+
+@simulated
 async def test_the_address_of_a_pod_whose_container_is_slow_to_come_is_told_all_the_same(world):
     world.runtime.registry.publish("example.com/large:1", size=1 << 30)
     world.runtime.registry.bytes_per_second = 1 << 20

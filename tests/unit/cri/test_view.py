@@ -28,6 +28,22 @@ def test_attempts_order_a_listing_even_if_the_clock_went_back():
 
 
 @simulated
+async def test_only_a_listing_that_events_keep_current_rules_a_pod_out(world):
+    maker, _ = await settled(world)
+    assert not world.view.has_no_trace_of("new")  # no event has come yet
+    await maker.sandbox(uid="other")
+    await asyncio.sleep(1)
+    assert world.view.has_no_trace_of("new") and not world.view.has_no_trace_of("other")
+    world.view.look_again()
+    assert not world.view.has_no_trace_of("new")
+    await asyncio.sleep(1)
+    with world.view.claim("new"):  # so the hint about it leads to no listing
+        await maker.sandbox(uid="new")
+        await asyncio.sleep(1)
+        assert not world.view.has_no_trace_of("new")
+
+
+@simulated
 async def test_only_the_pod_that_changed_is_told_of(world):
     maker, _ = await settled(world)
     changing, _quiet = await maker.sandbox(uid="changing"), await maker.sandbox(uid="quiet")

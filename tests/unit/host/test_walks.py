@@ -112,3 +112,11 @@ def test_a_walk_that_nobody_waits_for_stops(tmp_path, monkeypatch):
         trees.remove_tree(f"{tmp_path}/volume")
     assert 0 < len(os.listdir(tmp_path / "volume/part")) < 20
     assert len(os.listdir("/proc/self/fd")) <= descriptors
+
+
+def test_a_removal_lists_a_folder_that_has_just_changed_only_until_it_is_empty(tmp_path, monkeypatch):
+    fill(tmp_path / "doomed", size=1)
+    listings, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listings.append(folder) or scandir(folder))
+    trees.remove_tree(str(tmp_path / "doomed"))
+    assert len(listings) <= 2 and not os.listdir(tmp_path)

@@ -39,7 +39,7 @@ async def test_each_change_has_only_its_own_part_listed(world):
     before = Counter(world.runtime.faults.calls)
     await run_to_its_end(agent)
     calls = Counter(world.runtime.faults.calls) - before
-    assert calls["sandboxes"] == 2  # once it is made, and once it has stopped
+    assert calls["sandboxes"] == 3  # before it is made, once it is, and once it has stopped
     assert calls["containers"] == calls["container_status"] == 2  # after the start, and after the exit
 
 

@@ -63,6 +63,14 @@ async def test_the_newest_files_are_kept_under_the_kubelets_names(world):
 
 
 @simulated
+async def test_the_logs_of_a_container_that_began_after_the_agent_are_compressed_too(world):
+    talker = await Talker.start(world)
+    rotate(world).track(talker.id, talker.path, started=world.clock.wall() + 1)
+    await talker.write(105)
+    assert [name.endswith(".gz") for name in talker.names()] == [False, True, True, False]
+
+
+@simulated
 async def test_names_keep_their_order_when_the_clock_is_set_back(world):
     path = f"{FOLDER}/0.log"
     for number, now in enumerate((2e9, 2e9, 1e9)):
