@@ -22,7 +22,8 @@ from nodeagent.model.problem import Problem, Refusal
 _START_SECONDS = 120  # generous, for emulated machines
 _NAMESPACES = ("--mount", "--net", "--pid", "--uts", "--ipc", "--cgroup")
 # These speak of the host's service manager and runtime, which the lab must not reach.
-_HOST_ONLY = ("NOTIFY_SOCKET", "WATCHDOG_", "XDG_RUNTIME_DIR", "DBUS_", "CONTAINERD_")
+_HOST_ONLY: tuple[str, ...] = ("NOTIFY_SOCKET", "WATCHDOG_", "XDG_RUNTIME_DIR", "DBUS_", "CONTAINERD_")
+_HOST_ONLY += ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")  # a lab has no route to one
 
 
 class Process:

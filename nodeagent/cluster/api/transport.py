@@ -1,6 +1,7 @@
 """The real API server, over HTTP: connections, credentials, deadlines, 401 and 429."""
 
 import asyncio
+import base64
 import contextlib
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -164,7 +165,7 @@ class Transport:
             options = _options(identity)
             if body is not None:
                 patch = "strategic-merge-patch+" if method == "PATCH" else ""
-                options["headers"]["Content-Type"] = f"application/{patch}json"
+                options["headers"].append(("Content-Type", f"application/{patch}json"))
                 options["data"] = msgspec.json.encode(body)
             silence = None if call.seconds and call.seconds <= _SILENT_SECONDS else _SILENT_SECONDS
             timeout = aiohttp.ClientTimeout(call.seconds, _CONNECT_SECONDS, sock_read=silence)
@@ -285,11 +286,16 @@ class Transport:
 def _options(identity: ClientIdentity) -> dict[str, Any]:
     config, token = identity.config, identity.secrets.token
     secure = config.server.startswith("https:")
+    headers = list(config.impersonation)  # a name may be repeated
+    if secure and config.login:
+        headers.append(("Authorization", f"Basic {base64.b64encode(config.login.data).decode()}"))
+    elif secure and token:
+        headers.append(("Authorization", f"Bearer {token.decode()}"))
     return {
-        "headers": {"Authorization": f"Bearer {token.decode()}"} if token and secure else {},
+        "headers": headers,
         "ssl": identity.tls,
         "server_hostname": config.server_name if config.server_name and secure else None,
-        "proxy": config.proxy or None,
+        "proxy": config.proxy or config.environment_proxy or None,
     }
 
 

@@ -3,16 +3,16 @@
 import base64
 import os
 from typing import Any, NoReturn
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
+from nodeagent.cluster.auth.proxy import proxy_from_environment
 from nodeagent.documents import MAX_BYTES, Document, KeyPath, format_path, parse_first_document
 from nodeagent.host.seam import Files, Host
 from nodeagent.model.problem import Problem, Refusal
 
 EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
-_UNSUPPORTED_USER_FIELDS = ("auth-provider", "username", "password", "as", "as-uid", "as-groups")
 _KIND_NAMES = {str: "text", bool: "true or false", list: "a list", dict: "a mapping"}
 
 
@@ -69,6 +69,9 @@ class Kubeconfig(Struct, frozen=True):
     key: Material | None = None
     token: Material | None = None
     plugin: ExecPlugin | None = None
+    environment_proxy: str = ""  # used in the absence of `proxy`, and never written to a file
+    login: Material | None = None  # "username:password"
+    impersonation: tuple[tuple[str, str], ...] = ()  # headers
 
 
 def load_kubeconfig(files: Files, path: str) -> Kubeconfig:
@@ -156,8 +159,10 @@ class _Section:
 
 
 def _combine(cluster: _Section, user: _Section) -> Kubeconfig:
-    for key in filter(user.has, _UNSUPPORTED_USER_FIELDS):
-        user.refuse(key, "is not supported", "Use a client certificate, a token, a tokenFile or exec.")
+    if user.has("auth-provider"):  # the kubelet has none of them either
+        user.refuse(
+            "auth-provider", "is not supported", "Use a client certificate, a token, a tokenFile or exec."
+        )
     certificate, private_key = user.material("client-certificate"), user.material("client-key")
     if certificate and not private_key:
         raise certificate.place.refusal("has no key", "Add client-key or client-key-data.")
@@ -165,8 +170,9 @@ def _combine(cluster: _Section, user: _Section) -> Kubeconfig:
     skip_verify = cluster.value("insecure-skip-tls-verify", bool)
     if authority and skip_verify:
         cluster.refuse("insecure-skip-tls-verify", "contradicts the certificate authority", "Remove it.")
+    server = _url(cluster, "server")
     return Kubeconfig(
-        server=_url(cluster, "server"),
+        server=server,
         authority=authority,
         server_name=cluster.text("tls-server-name"),
         skip_verify=skip_verify,
@@ -175,20 +181,65 @@ def _combine(cluster: _Section, user: _Section) -> Kubeconfig:
         key=private_key,
         token=_token(user),
         plugin=_plugin(user.section("exec")) if user.has("exec") else None,
+        environment_proxy="" if cluster.has("proxy-url") else _environment_proxy(server),
+        login=_login(user),
+        impersonation=_impersonation(user),
     )
 
 
 def _url(cluster: _Section, key: str) -> str:
     text = cluster.text(key)
     url = (text if "://" in text else f"https://{text}").rstrip("/")
+    if not _is_http(url) or (key == "server" and "@" in url):
+        cluster.refuse(key, "is not an http or https address", "Write it as https://10.0.0.1:6443.")
+    return url
+
+
+def _is_http(url: str) -> bool:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        valid = False
-    if not valid or " " in url or not url.isprintable() or (key == "server" and "@" in url):
-        cluster.refuse(key, "is not an http or https address", "Write it as https://10.0.0.1:6443.")
+        return False
+    return bool(valid) and " " not in url and url.isprintable()
+
+
+def _environment_proxy(server: str) -> str:
+    variable, url = proxy_from_environment(server, os.environ)
+    if url and not _is_http(url):
+        remedy = "Write it as http://proxy:3128, or add the API server to NO_PROXY."
+        raise Refusal(Problem("is not an http or https address", remedy, variable))
     return url
+
+
+def _login(user: _Section) -> Material | None:
+    if not (given := next(filter(user.has, ("username", "password")), "")):
+        return None
+    if user.has("token") or user.has("tokenFile"):
+        user.refuse(given, "is given together with a token", "Keep one of them.")
+    return Material(user.place(given), f"{user.text('username')}:{user.text('password')}".encode())
+
+
+def _impersonation(user: _Section) -> tuple[tuple[str, str], ...]:
+    extra = user.section("as-user-extra")
+    by_key = {
+        "as": [("User", user.text("as"))],
+        "as-uid": [("Uid", user.text("as-uid"))],
+        "as-groups": [("Group", group) for group in user.items("as-groups", str)],
+        "as-user-extra": [
+            (f"Extra-{quote(str(key), safe='')}", value)
+            for key in user.value("as-user-extra", dict)
+            for value in extra.items(key, str)
+        ],
+    }
+    headers = []
+    for key in filter(user.has, by_key):
+        if not user.has("as"):
+            user.refuse(key, "needs a user to impersonate", "Add 'as', or remove this.")
+        if not all(value.isprintable() for _, value in by_key[key]):
+            user.refuse(key, "has a character that cannot be sent", "Remove line breaks and the like.")
+        headers += [(f"Impersonate-{name}", value) for name, value in by_key[key]]
+    return tuple(headers)
 
 
 def _token(user: _Section) -> Material | None:

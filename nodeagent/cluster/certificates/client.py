@@ -226,7 +226,9 @@ class ClientCertificate:
             if unsaved
             else Material(KubeconfigField(path), file=path)
         )
-        return replace(config, certificate=pair, key=pair, token=None, plugin=None)
+        return replace(
+            config, certificate=pair, key=pair, token=None, plugin=None, login=None, impersonation=()
+        )
 
     async def _save_config(self, text: bytes) -> None:
         path = os.path.abspath(self._settings.kubeconfig)

@@ -100,6 +100,38 @@ async def test_a_429_is_repeated_after_the_pause_that_it_asks_for(connect):
     assert [request.method for request in requests] == ["POST", "POST"]
 
 
+async def test_a_password_and_impersonation_are_sent(connect):
+    user = {"username": "me", "password": "pw", "as": "node", "as-uid": "7", "as-groups": ["a", "b"]}
+    api, requests = await connect(ok(), user=user | {"as-user-extra": {"a.test/scope": ["x"]}})
+    await api.create("/x", {})
+    assert [pair for pair in requests[0].headers.items() if pair[0].startswith(("Imp", "Auth"))] == [
+        ("Impersonate-User", "node"),
+        ("Impersonate-Uid", "7"),
+        ("Impersonate-Group", "a"),
+        ("Impersonate-Group", "b"),
+        ("Impersonate-Extra-a.test%2Fscope", "x"),
+        ("Authorization", "Basic bWU6cHc="),
+    ]
+
+
+async def test_calls_go_through_the_proxy_that_the_environment_names(connect, monkeypatch):
+    asked = []
+
+    async def refuse(reader, writer):
+        asked.append(await reader.readline())
+        writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        monkeypatch.setattr("os.environ", {"HTTPS_PROXY": f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"})
+        api, _ = await connect(
+            cluster={"server": "https://api.invalid:6443", "insecure-skip-tls-verify": True}
+        )
+        with pytest.raises(Unreachable):
+            await api.get("/x")
+    assert asked[0].startswith(b"CONNECT api.invalid:6443 ")
+
+
 async def test_a_server_that_stays_busy_counts_as_unreachable(connect):
     api, requests = await connect(*(busy(0) for _ in range(20)))
     with pytest.raises(Unreachable, match="429"):

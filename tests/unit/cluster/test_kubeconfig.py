@@ -4,6 +4,7 @@ import pytest
 
 from nodeagent.cluster.auth.credentials import Credentials
 from nodeagent.cluster.auth.kubeconfig import load_kubeconfig
+from nodeagent.cluster.auth.proxy import proxy_from_environment
 from nodeagent.model.problem import Refusal
 from nodeagent.sim.children import SimChildProcesses
 from tests.support.certificates import Authority
@@ -67,7 +68,10 @@ async def identity(world, content):
         (text(user="client-certificate-data: YWJj\nclient-key-data: YWJj"), 12, "-data", "not a usable pair"),
         (text(user="client-certificate: a.crt"), 12, "client-certificate", "has no key"),
         (text(user=f'token: "{SECRET}\\nHost: x"'), 12, "token", "one word"),
-        (text(user=f"password: {SECRET}"), 12, "password", "not supported"),
+        (text(user="auth-provider: {name: oidc}"), 12, "auth-provider", "not supported"),
+        (text(user=f"password: {SECRET}\ntoken: t"), 12, "password", "together with a token"),
+        (text(user="as-groups: [admins]"), 12, "as-groups", "needs a user"),
+        (text(user='as: "me\\nHost: x"'), 12, "as", "cannot be sent"),
         (text(user="exec: {apiVersion: v1alpha1, command: x}"), 12, "exec.apiVersion", "v1beta1"),
         (text(user=f"exec: {{{V1}, command: x, interactiveMode: Always}}"), 12, "Mode", "terminal"),
         (text(user=f"exec: {{{V1}, command: x, args: [1]}}"), 12, "args[0]", "must be text"),
@@ -115,3 +119,40 @@ async def test_a_file_from_windows_reads_the_same(world):
     )
     assert (found.config.server, found.secrets.token) == ("https://10.0.0.1:6443", SECRET.encode())
     assert SECRET not in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("server", "no_proxy", "is_proxied"),
+    [
+        ("https://10.0.0.1:6443", "", True),
+        ("http://10.0.0.1", "", False),
+        ("https://localhost", "", False),
+        ("https://127.0.0.2", "", False),
+        ("https://[::1]:6443", "", False),
+        ("https://10.0.0.1", "*", False),
+        ("https://10.0.0.1", "a.test, 10.0.0.0/8", False),
+        ("https://10.0.0.1", "10.1.0.0/16,fd00::/8,bad/range,0.1", True),
+        ("https://10.0.0.1:6443", "10.0.0.1:6443", False),
+        ("https://10.0.0.1:6443", "10.0.0.1:443", True),
+        ("https://[fd00::1]", "fd00:0::1", False),
+        ("https://[fd00::1]", "[fd00::1]:443", False),
+        ("https://API.a.test", "A.test", False),
+        ("https://a.test", "a.test:443", False),
+        ("https://a.test", ".a.test,*.a.test", True),
+        ("https://api.a.test", "*.a.test", False),
+        ("https://data.test", "a.test", True),
+    ],
+)
+def test_the_environment_names_a_proxy_and_its_exceptions(server, no_proxy, is_proxied):
+    _, url = proxy_from_environment(server, {"https_proxy": "proxy:3128", "NO_PROXY": no_proxy})
+    assert url == ("http://proxy:3128" if is_proxied else "")
+
+
+@simulated
+async def test_a_proxy_that_cannot_be_used_is_refused_unless_the_file_names_another(world, monkeypatch):
+    monkeypatch.setattr("os.environ", {"HTTPS_PROXY": f"socks5://me:{SECRET}@proxy"})
+    with pytest.raises(Refusal, match="HTTPS_PROXY") as refusal:
+        await identity(world, text())
+    assert SECRET not in str(refusal.value)
+    config = (await identity(world, text(f"{SERVER}\nproxy-url: http://other"))).config
+    assert (config.proxy, config.environment_proxy) == ("http://other", "")
