@@ -118,6 +118,8 @@ def _by_cause(plain: KubeletEvent, cause: causes.Cause) -> tuple[KubeletEvent, .
             return (KubeletEvent(_whole(subject), "Warning", plain.reason, _failed_mount(cause)),)
         case causes.StepFailed() if cause.reason in _STEPS:
             return (_failed_step(subject, cause),)
+        case causes.PressureEviction():
+            return (structs.replace(plain, annotations=_offenders(cause)),)
         case causes.DeadlineExceeded():
             return (structs.replace(plain, type="Normal"),)
     return ()
@@ -144,6 +146,19 @@ def _by_reason(plain: KubeletEvent, node_name: str) -> tuple[KubeletEvent, ...]:
     else:
         return (plain,) if plain.type == "Warning" or reason in NORMAL_REASONS else ()
     return (structs.replace(plain, message=message),)
+
+
+def _offenders(cause: causes.PressureEviction) -> dict[str, str]:
+    containers = [each for each in cause.overuses if each.kind == "Container"]
+    annotations = {
+        "offending_containers": ",".join(each.name for each in containers),
+        "offending_containers_usage": ",".join(each.usage for each in containers),
+        "starved_resource": cause.resource,
+    }
+    for each in cause.overuses:
+        if each.kind == "Pod":
+            annotations |= {"offending_pod": each.name, "offending_pod_usage": each.usage}
+    return annotations
 
 
 def _pod(subject: Subject) -> str:

@@ -40,6 +40,7 @@ from nodeagent.images.reports import (
     RoundReport,
     subject_of,
 )
+from nodeagent.images.round_events import RoundEvents
 from nodeagent.images.survey import ImageGcWarning, ImageSurvey, ImageSurveyor
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
@@ -94,7 +95,7 @@ class ImageCollector:
         self._is_at_ease = False  # the last round left no goal, failure or warning that a pod could change
         self._idle: tuple[tuple[ImageFacts, ...], ImageGcPlan] | None = None  # facts that left nothing to do
         self._warnings: tuple[ImageGcWarning, ...] = ()
-        self._explained: set[str] = set()  # paths of the disks whose shortfall has been told
+        self._events = RoundEvents(journal)
         self._foretold: set[str] = set()  # IDs of the images that an observer has named
         view.subscribe(self._on_hint)
         self._surveyor.subscribe(self._wakeup.set)
@@ -202,7 +203,9 @@ class ImageCollector:
             if self._remover is None:
                 self._tell_what_would_go(result)
             elif self._holds.complete:
-                self._tell_shortfalls(planned, result)
+                self._shortfall.set(sum(missing for _, missing in result.unmet))
+                maximum_age = self._settings.value.image_gc.maximum_age
+                self._events.tell(planned, result, maximum_age, self._clock.monotonic())
             if self._clock.monotonic() >= self._checkpoint_at(planned):
                 await self._records.save()
         wait = math.inf
@@ -211,9 +214,8 @@ class ImageCollector:
         elif result.failed or self._records.unsaved:
             wait = REFUSAL_RETRY_SECONDS
         self._is_at_ease = math.isinf(wait) and not (planned.goals or planned.expired or survey.warnings)
-        return min(
-            planned.next_due, self._checkpoint_at(planned), self._clock.monotonic() + wait
-        ), survey.disks
+        deadlines = planned.next_due, self._checkpoint_at(planned), self._events.repeat_at
+        return min(*deadlines, self._clock.monotonic() + wait), survey.disks
 
     async def _requested_round(self, survey: ImageSurvey, planned: ImageGcPlan, dry_run: bool) -> RoundReport:
         self._ask_for_round()  # this survey may have seen what the loop has not
@@ -294,16 +296,6 @@ class ImageCollector:
             if warning not in self._warnings:
                 self._journal.warning(NODE, warning.reason, warning.message)
         self._warnings = warnings
-
-    def _tell_shortfalls(self, planned: ImageGcPlan, result: RemovalResult) -> None:
-        """Once for each stay above the high mark."""
-        self._shortfall.set(sum(missing for _, missing in result.unmet))
-        self._explained &= {goal.watched.path for goal in planned.goals}
-        for goal, missing in result.unmet:
-            if goal.watched.path not in self._explained and not result.failed:
-                self._explained.add(goal.watched.path)
-                message = explain_shortfall(goal, missing, planned.decisions)
-                self._journal.warning(NODE, "FreeDiskSpaceFailed", message)
 
     def _tell_what_would_go(self, result: RemovalResult) -> None:
         for step in result.removed:

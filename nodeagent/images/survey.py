@@ -327,7 +327,7 @@ class ImageSurveyor:
         warnings = [] if layout.image_disk_known else [ImageGcWarning("ImageDiskUnknown", layout.reason)]
         warnings += [
             ImageGcWarning(
-                "InvalidDiskCapacity", f"{watched.path} is on a filesystem that reports a capacity of 0"
+                "InvalidDiskCapacity", f"invalid capacity 0 on image filesystem: that of {watched.path}"
             )
             for watched in disks
             if not watched.disk.capacity

@@ -130,19 +130,34 @@ class OutOfResource(Cause, frozen=True):
 # Why the agent itself fails a pod. Each has the `reason` of the pod's status.
 
 
+class Overuse(Struct, frozen=True):
+    kind: Literal["Pod", "Container"]
+    name: str
+    usage: str  # a quantity, as is the request
+    request: str
+
+
 class PressureEviction(Cause, frozen=True):
     reason: ClassVar[str] = EVICTED
     resource: str
     threshold: ThresholdCrossed
     figures: str  # what was available, and what was needed
     choice: str  # why this pod
+    quantities: tuple[str, str] | None = None  # the threshold, and what was available. Older records lack it
+    overuses: tuple[Overuse, ...] = ()
 
     @property
     def shortage(self) -> str:
         return f"The node was low on resource: {self.resource}. {self.threshold} ({self.figures})."
 
     def __str__(self) -> str:
-        return f"{self.shortage} {self.choice}"
+        opening = f"The node was low on resource: {self.resource}. "
+        if self.quantities:
+            opening += "Threshold quantity: {}, available: {}. ".format(*self.quantities)
+        for each in self.overuses:
+            opening += f"{each.kind} {each.name} was using {each.usage}, request is {each.request},"
+            opening += f" has larger consumption of {self.resource}. "
+        return f"{opening}{self.threshold} ({self.figures}). {self.choice}"
 
 
 class StorageLimitEviction(Cause, frozen=True):

@@ -70,6 +70,13 @@ def _passes_for_canonical(text: str, suffix: str) -> bool:
     return is_small and scale % 3 == 0 and digits[0] != "0" and not digits.endswith("000")
 
 
+def binary_quantity(n: int) -> str:
+    """With the largest binary suffix that divides it: 2048 is "2Ki", and 2049 is "2049"."""
+    if abs(n) < 1024:
+        return canonical_quantity(n)
+    return str(n) if n % 1024 else canonical_quantity(f"{n // 1024}Ki")
+
+
 def format_bytes(n: int) -> str:
     """A size for people: "512 B", "1.5 GiB"."""
     size, power = float(n), 0

@@ -73,7 +73,10 @@ class Evictions:
             async with asyncio.timeout(patience):
                 await self._manager.evict(pod.uid, failure)
         except TimeoutError:
-            message = f"Not gone {patience:g} s after its eviction; other pods may be evicted meanwhile"
+            message = (
+                "Container runtime did not kill the pod within specified grace period."
+                f" It is not gone {patience:g} s after its eviction; other pods may be evicted meanwhile"
+            )
             self._journal.warning(pod.subject(), "ExceededGracePeriod", message)
 
 

@@ -106,7 +106,7 @@ class Evictor:
             and self._clock.monotonic() < breach.since + LAYOUT_PATIENCE
         ):
             raise RuntimeFailure(f"it is not known which disk holds the images: {observer.layout_failure}")
-        message = f"The node must free {breach.reading.resource}: {breach.cause}"
+        message = f"Attempting to reclaim {breach.reading.resource}: {breach.cause}"
         self._journal.warning(NODE, "EvictionThresholdMet", message)
         if filesystem:
             if not await self._reclaimer.reclaim(breach, filesystem):

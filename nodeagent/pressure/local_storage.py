@@ -15,7 +15,7 @@ from nodeagent.host.seam import Files
 from nodeagent.journal import Journal
 from nodeagent.model.causes import StorageLimitEviction
 from nodeagent.model.pod import Pod, PodSpec
-from nodeagent.model.quantity import format_bytes, to_units
+from nodeagent.model.quantity import binary_quantity, canonical_quantity, format_bytes, to_units
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.resources import container_limits, pod_limits
 from nodeagent.pressure.evictions import Evictions, storage_key
@@ -52,27 +52,41 @@ def pod_limit(spec: PodSpec) -> int:
 
 def find_excess(spec: PodSpec, storage: PodStorage, layers: Mapping[str, int]) -> Excess | None:
     """The first limit that is passed. `layers` has the bytes of each running container's writable layer."""
+    sources = {volume.name: volume.empty_dir for volume in spec.volumes if volume.empty_dir}
     for name, limit in volume_limits(spec).items():
         if (volume := storage.volumes.get(name)) and volume.bytes > limit:
-            message = f'The emptyDir "{name}" holds {format_bytes(volume.bytes)}'
-            return Excess("emptydirfs.limit", f"{message}, and its sizeLimit is {format_bytes(limit)}.")
+            written_as = canonical_quantity(sources[name].size_limit or 0)
+            return Excess(
+                "emptydirfs.limit",
+                f'Usage of EmptyDir volume "{name}" exceeds the limit "{written_as}".'
+                f" It holds {format_bytes(volume.bytes)}.",
+            )
     written, kept = sum(layers.values()), sum(part.bytes for part in storage.ephemeral())
     if 0 < (limit := pod_limit(spec)) < written + kept:
         return Excess(
             "ephemeralpodfs.limit",
-            f"The pod has {format_bytes(written)} in writable layers and {format_bytes(kept)} in logs and"
-            f" volumes, and its containers' {_RESOURCE} limits add up to {format_bytes(limit)}.",
+            f"Pod ephemeral local storage usage exceeds the total limit of containers {_total(spec, limit)}."
+            f" It has {format_bytes(written)} in writable layers"
+            f" and {format_bytes(kept)} in logs and volumes.",
         )
     for container in spec.all_containers():
         written = layers.get(container.name, 0)
         logged = logs.bytes if (logs := storage.logs.get(container.name)) else 0
-        if 0 < (limit := container_limits(container).get(_RESOURCE, 0)) < written + logged:
+        if 0 < container_limits(container).get(_RESOURCE, 0) < written + logged:
+            written_as = canonical_quantity(container.resources.limits[_RESOURCE])
             return Excess(
                 "ephemeralcontainerfs.limit",
-                f"Container {container.name} has {format_bytes(written)} in its writable layer and"
-                f" {format_bytes(logged)} in logs, and its {_RESOURCE} limit is {format_bytes(limit)}.",
+                f'Container {container.name} exceeded its local ephemeral storage limit "{written_as}".'
+                f" It has {format_bytes(written)} in its writable layer and {format_bytes(logged)} in logs.",
             )
     return None
+
+
+def _total(spec: PodSpec, limit: int) -> str:
+    """A sum of quantities is spelled like its first term."""
+    terms = (each.resources.limits.get(_RESOURCE) for each in (*spec.containers, *spec.init_containers))
+    is_binary = str(next(filter(None, terms), "")).endswith("i")
+    return binary_quantity(limit) if is_binary else canonical_quantity(limit)
 
 
 class LocalStorageEvictor:

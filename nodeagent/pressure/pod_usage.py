@@ -19,6 +19,7 @@ class PodUsage(Struct, frozen=True):
     unmeasured: tuple[Unmeasured, ...] = ()
     in_layers: int = 0  # a part of `amount`
     dead: dict[str, int | None] = {}  # by container ID: what its removal would free, if that is known
+    containers: dict[str, int] = {}  # the part of each that runs, by name
 
 
 def disk_holding(
@@ -37,7 +38,7 @@ def disk_holding(
         return part.inodes if by_inodes else part.bytes
 
     unmeasured = storage.lacks if disk.holds_volumes else []
-    in_layers, dead = 0, dict[str, int | None]()
+    in_layers, dead, running = 0, dict[str, int | None](), dict[str, int]()
     for container in containers:
         written: int | None = 0
         if disk.holds_layers:
@@ -47,11 +48,13 @@ def disk_holding(
             cause = layers.failures.get(container.id, "the runtime has not measured it")
             unmeasured.append(Unmeasured("layer", container.name, cause))
         in_layers += written or 0
+        logged = on_this_disk(storage.log_files.get((container.name, str(container.attempt))))
         if container.state == "exited":
-            logged = on_this_disk(storage.log_files.get((container.name, str(container.attempt))))
             dead[container.id] = None if written is None else written + logged
+        else:
+            running[container.name] = (written or 0) + logged
     kept = sum(map(on_this_disk, (*storage.ephemeral(), storage.termination_messages)))
-    return PodUsage(in_layers + kept, tuple(unmeasured), in_layers, dead)
+    return PodUsage(in_layers + kept, tuple(unmeasured), in_layers, dead, running)
 
 
 def upper_bounds(holdings: Mapping[str, PodUsage], used: int, used_by_layers: int | None) -> dict[str, int]:

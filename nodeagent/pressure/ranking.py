@@ -1,6 +1,6 @@
 """Which pod goes, and why that one. Pure."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -9,12 +9,15 @@ from nodeagent.model.causes import PressureEviction
 from nodeagent.model.pod import Pod
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.resources import pod_requests
+from nodeagent.pressure.overuse import overuses, quantities
+from nodeagent.pressure.pod_usage import PodUsage
 from nodeagent.pressure.signals import Resource, SignalObservation, format_amount
 from nodeagent.pressure.thresholds import MetThreshold
 from nodeagent.stats.storage import Unmeasured
 
 SHORTEST_GRACE = 1
 
+_NOTHING = PodUsage(0)
 _CRITICAL_PRIORITY = 2_000_000_000
 _CRITICAL_CLASSES = ("system-node-critical", "system-cluster-critical")
 
@@ -24,6 +27,7 @@ class EvictionCandidate(Struct, frozen=True):
     usage: int | None  # None: it has not started, so there are no stats for it
     request: int = 0
     unmeasured: tuple[Unmeasured, ...] = ()  # with any, `usage` is the most that it can be
+    containers: Mapping[str, int] = {}  # the usage of those that run, by name
 
     @property
     def priority(self) -> int:
@@ -40,9 +44,10 @@ def is_protected(pod: Pod, settings: EvictionSettings) -> bool:
 
 
 def candidate(
-    pod: Pod, reading: SignalObservation, usage: int | None, unmeasured: tuple[Unmeasured, ...] = ()
+    pod: Pod, reading: SignalObservation, usage: int | None, held: PodUsage = _NOTHING
 ) -> EvictionCandidate:
-    return EvictionCandidate(pod, usage, pod_requests(pod.spec).get(reading.resource, 0), unmeasured)
+    request = pod_requests(pod.spec).get(reading.resource, 0)
+    return EvictionCandidate(pod, usage, request, held.unmeasured, held.containers)
 
 
 def rank(candidates: Iterable[EvictionCandidate], resource: Resource) -> list[EvictionCandidate]:
@@ -71,7 +76,8 @@ def failure_for(
     """For the first of `ranked`."""
     first, resource = ranked[0], breach.reading.resource
     choice = f"{_describe(first, breach.reading)} {_compare(ranked, resource)}"
-    cause = PressureEviction(resource, breach.cause, breach.figures, choice)
+    over = overuses(first.pod, resource, first.usage, first.containers)
+    cause = PressureEviction(resource, breach.cause, breach.figures, choice, quantities(breach), over)
     return PodFailure(cause, _grace(breach, first.pod, settings), disruption=True)
 
 

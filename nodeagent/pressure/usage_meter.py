@@ -92,7 +92,7 @@ class PodUsageMeter:
         reading = self._observer.latest.get(reading.signal, reading)
         bounds = upper_bounds(holdings, reading.used, used_by_layers)
         candidates = [
-            candidate(pod, reading, bounds[pod.uid], holdings[pod.uid].unmeasured)
+            candidate(pod, reading, bounds[pod.uid], holdings[pod.uid])
             if pod.uid in holdings
             else candidate(pod, reading, None)
             for pod in pods
@@ -157,4 +157,5 @@ class PodUsageMeter:
             return PodUsage(
                 0, (Unmeasured("usage", reading.resource, "the runtime and its cgroup give none"),)
             )
-        return PodUsage(amount)
+        containers = {each.name: each.figures.memory.working_set or 0 for each in pod.containers}
+        return PodUsage(amount, containers=containers if reading.resource == "memory" else {})

@@ -9,15 +9,11 @@ import pytest
 from tests.support.agent import Agent, is_ready
 from tests.support.broken_mounts import hung_mount
 from tests.support.faults.injuries import frozen_shim
+from tests.support.filling import IMAGES, NODE, cue, is_evicted, leave, on_cue, settings, write
 from tests.support.lab import MIB, Padding, pod
 from tests.support.versions import started
 from tests.support.waiting import wait_until
 
-NODE, IMAGES = "/var/lib/kubelet", "/var/lib/containerd"
-SIGNALS = (
-    "memory.available",
-    *(f"{fs}.{what}" for fs in ("nodefs", "imagefs") for what in ("available", "inodesFree")),
-)
 PATIENCE = 90
 HUNG_DAEMON = """
 import signal, sys
@@ -27,36 +23,6 @@ signal.pause()
 """
 
 
-def settings(hard, **others):
-    """Only these thresholds, and no image GC, so that the machine's own disk plays no part."""
-    return {
-        "evictionHard": dict.fromkeys(SIGNALS, "0%") | hard,
-        "evictionPressureTransitionPeriod": "1s",
-        "imageGCHighThresholdPercent": 100,
-        "imageMinimumGCAge": "1ms",
-        "nodeagent": {"evictStaticPods": True},
-    } | others
-
-
-def on_cue(name, script, container=None, volume=None, **spec):
-    """A pod with an emptyDir at /scratch, which runs the script once `cue` has been called."""
-    mounts = [{"name": "scratch", "mountPath": "/scratch"}, {"name": "cues", "mountPath": "/cues"}]
-    volumes = [
-        {"name": "scratch", "emptyDir": volume or {}},
-        {"name": "cues", "hostPath": {"path": "/run/cues", "type": "DirectoryOrCreate"}},
-    ]
-    script = f"until [ -e /cues/{name} ]; do sleep 0.3; done; {script}; sleep 86400"
-    return pod(name, script, {"volumeMounts": mounts} | (container or {}), volumes=volumes, **spec)
-
-
-def cue(lab, name):
-    lab.write(f"/run/cues/{name}", "")
-
-
-def write(path, mebibytes):
-    return f"dd if=/dev/zero of={path} bs=1M count={mebibytes}"
-
-
 def start(lab, pods, settings):
     for manifest in pods:
         lab.add_manifest(manifest["metadata"]["name"], manifest)
@@ -64,16 +30,6 @@ def start(lab, pods, settings):
     for manifest in pods:
         agent.wait_for_pod(manifest["metadata"]["name"], timeout=PATIENCE)
     return agent
-
-
-def leave(lab, folder, available):
-    disk = os.statvfs(lab.path(folder))
-    with lab.path(f"{folder}/filler").open("ab") as filler:
-        os.posix_fallocate(filler.fileno(), filler.tell(), disk.f_bavail * disk.f_frsize - available)
-
-
-def is_evicted(pod):
-    return (pod["status"].get("phase"), pod["status"].get("reason")) == ("Failed", "Evicted")
 
 
 def eviction_message(agent, name):
@@ -206,9 +162,9 @@ def test_storage_limits_and_then_pressure_on_demand(new_lab):
     agent = start(lab, pods.values(), chosen)
     for name in pods:
         cue(lab, name)
-    assert "its sizeLimit is 1.0 MiB" in eviction_message(agent, "volume")
+    assert 'volume "scratch" exceeds the limit "1Mi"' in eviction_message(agent, "volume")
     for name in ("layer", "sidecar"):
-        assert "its ephemeral-storage limit is 4.0 MiB" in eviction_message(agent, name)
+        assert 'exceeded its local ephemeral storage limit "4Mi"' in eviction_message(agent, name)
     by_limits = {"emptydirfs.limit": 1, "ephemeralcontainerfs.limit": 2}
     assert evictions_once_calm(agent) == by_limits
 

@@ -1,10 +1,10 @@
 """Image collection by the whole agent, on real containerd and loop-mounted disks."""
 
-import os
 from datetime import datetime
 
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, PAUSE_IMAGE, SNAPSHOTS
 from tests.support.agent import Agent
+from tests.support.filling import fill
 from tests.support.lab import MIB, Padding, pod
 from tests.support.waiting import wait_until
 
@@ -29,13 +29,6 @@ def wait_until_gone(lab, name, timeout=30):
 def removals(agent, reason):
     series = f'kubelet_image_garbage_collected_total{{reason="{reason}"}} '
     return float(agent.get("/metrics").text.partition(series)[2].split()[0])
-
-
-def fill(lab, folder, percent):
-    disk = os.statvfs(lab.path(folder))
-    size = (disk.f_bavail - disk.f_blocks * (100 - percent) // 100) * disk.f_frsize
-    with lab.path(f"{folder}/filler").open("ab") as filler:
-        os.posix_fallocate(filler.fileno(), filler.tell(), size)
 
 
 def test_age_takes_only_the_images_that_nothing_protects(new_lab):

@@ -174,6 +174,12 @@ async def test_collection_goes_on_after_an_outage_and_a_refused_removal(world):
     world.runtime.start()
     await asyncio.sleep(30)
     assert set(messages(world, "ImageGCFailed")) == {f"Cannot remove {APP}: busy"}
+    await asyncio.sleep(6 * MINUTE)
+    assert [
+        event.message
+        for event in world.journal.events()
+        if event.subject.kind == "Node" and event.reason == "ImageGCFailed"
+    ] == ["wanted to free images older than 10m0s, encountered errors in image deletion: busy"]
     world.runtime.faults.heal()
     await asyncio.sleep(MINUTE)
     assert not await world.runtime.image(APP)

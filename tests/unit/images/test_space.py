@@ -1,6 +1,7 @@
 """Collection for space, and what protects an image from any removal."""
 
 import asyncio
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -129,11 +130,17 @@ async def test_no_kind_of_removal_takes_a_protected_image(world, cause):
 
 
 @simulated
-async def test_a_shortfall_is_explained_once_for_each_stay_above_the_mark(world):
+async def test_a_shortfall_is_explained_at_once_and_then_every_five_minutes(world):
     parts = await protected_images(world)
     fill(world, 95)
-    await asyncio.sleep(DAY)
+    await asyncio.sleep(4 * MINUTE)
     [message] = messages(world, "FreeDiskSpaceFailed")
+    assert messages(world, "ImageGCFailed") == []
+    assert re.match(
+        r"Failed to garbage collect required amount of images\. Attempted to free [1-9]\d+ bytes,"
+        r" but only found 0 bytes eligible to free\. ",
+        message,
+    )
     for part in (
         "95% full",
         "2 in use (2.0 MiB)",
@@ -144,10 +151,17 @@ async def test_a_shortfall_is_explained_once_for_each_stay_above_the_mark(world)
     ):
         assert part in message
     assert "no further image can go" in (await parts.collector.report()).warnings[0]
-    for percent in (50, 95):
-        fill(world, percent)
-        await asyncio.sleep(MINUTE)
-    assert len(messages(world, "FreeDiskSpaceFailed")) == 2
+    await asyncio.sleep(7 * MINUTE)
+
+    def counts():
+        return [len(messages(world, reason)) for reason in ("FreeDiskSpaceFailed", "ImageGCFailed")]
+
+    assert counts() == [3, 2]
+    fill(world, 50)
+    await asyncio.sleep(DAY)
+    fill(world, 95)
+    await asyncio.sleep(MINUTE)
+    assert counts() == [4, 2]
 
 
 @simulated

@@ -325,7 +325,9 @@ async def test_storage_limits_hold_in_every_layout(world, layout):
     node.write_volume("volume", 6 * MIB)
     await asyncio.sleep(2 * MINUTE)
     assert sorted(node.evicted()) == ["pair", "sidecar", "volume", "whole"]
-    assert "Container side has 20.0 MiB in its writable layer" in node.status("sidecar").message
+    assert node.status("sidecar").message.startswith(
+        'Container side exceeded its local ephemeral storage limit "10Mi". It has 20.0 MiB in its writable'
+    )
     assert not node.status("pair").holds("DisruptionTarget")
     assert node.core.conditions.value == {}
     labels = ("emptydirfs.limit", "ephemeralpodfs.limit", "ephemeralcontainerfs.limit")

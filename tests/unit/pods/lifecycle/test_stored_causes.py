@@ -4,6 +4,7 @@ import asyncio
 import json
 import zlib
 
+import msgspec
 import pytest
 
 from nodeagent.model import causes
@@ -89,6 +90,9 @@ async def upgrade(node):
     parts = [*data.get("health", {}).values(), data.get("verdict", {})]
     dropped = [part.pop("cause") for part in parts if "cause" in part]
     assert dropped
+    if dropped[-1]["type"] == "PressureEviction":  # its message had none of the kubelet's figures
+        eviction = msgspec.convert(dropped[-1], causes.PressureEviction)
+        data["verdict"]["message"] = f"{eviction.shortage} {eviction.choice}"
     text = json.dumps(data).encode()
     node.world.files.put(path, b'{"version":1,"data":%s,"crc32":%d}' % (text, zlib.crc32(text)))
     await node.start()
@@ -100,7 +104,7 @@ async def upgrade(node):
     [
         (mishaps.evicted, "Evicted", "Threshold now: evictionHard.nodefs.available is 12%"),
         (mishaps.evicted, "Evicted", "Why this pod: This pod has priority 0"),
-        (mishaps.over_its_limit, "Evicted", '"scratch" holds 2.0 MiB'),
+        (mishaps.over_its_limit, "Evicted", '"scratch" exceeds the limit "1Mi". It holds 2.0 MiB'),
         (mishaps.preempted, "Preempting", "Preempted in order to admit critical pod."),
         (mishaps.killed_by_liveness_probe, "ProbeFailed", "Probe said: command ['check'] exited with 1"),
         (mishaps.killed_by_startup_probe, "ProbeFailed", "it failed its startup probe"),
