@@ -1,83 +1,106 @@
-- id: when-collection-runs
+- id: collection-time
   case: When collection runs
   kubelet: every 5 minutes
   nodeagent: as soon as a mark or an age is reached
-  reason: not yet given
-  not_run: not yet
+  reason: A disk can fill, and pods be evicted, within five minutes
+  shown_by: images.ages.when
+  sees:
+    kubelet: {60 s past its age: stays, after 5 minutes: removed}
+    nodeagent: {60 s past its age: removed, after 5 minutes: removed}
 
-- id: ages-after-own-restart
+- id: image-ages-after-restart
   case: Ages, after its own restart
   kubelet: start again
   nodeagent: '[are kept](images.md#how-age-is-counted)'
-  reason: not yet given
-  not_run: not yet
+  reason: Restarts that come more often than the maximum age would keep every image for ever
+  shown_by: images.restart
+  sees:
+    kubelet: stays
+    nodeagent: removed
 
-- id: image-was-never-used
+- id: never-used-image
   case: An image that was never used
   kubelet: is infinitely old
   nodeagent: ages from when it was first seen; one found at the start without a record still goes before a pod is evicted
-  reason: not yet given
-  not_run: not yet
+  reason: An image that was loaded ahead of its pod is not removed minutes later
+  shown_by: images.ages.new
+  sees:
+    kubelet: removed
+    nodeagent: stays
 
-- id: container-comes-goes-between
+- id: brief-use-of-image
   case: A container that comes and goes between two rounds
   kubelet: is no use of its image
   nodeagent: is one
-  reason: not yet given
-  not_run: not yet
+  reason: A CronJob's image is not removed and pulled again and again
+  shown_by: images.ages.brief
+  sees:
+    kubelet: removed
+    nodeagent: stays
 
-- id: image-waiting-pod-wants
+- id: wanted-image
   case: An image that a waiting pod wants, or that was just pulled for one
   kubelet: may be removed
   nodeagent: stays
-  reason: not yet given
-  not_run: not yet
+  reason: 'The pod would have to pull it again, and cannot with `imagePullPolicy: Never`'
+  shown_by: images.ages.wanted
+  sees:
+    kubelet: removed
+    nodeagent: stays
 
-- id: sandbox-image-not-pinned
+- id: unpinned-sandbox-image
   case: A sandbox image that is not pinned
-  kubelet: may be removed
+  kubelet: is removed like any other
   nodeagent: stays
-  reason: not yet given
-  not_run: not yet
+  reason: Without it no pod can start on a node that cannot pull it
+  shown_by: images.sandbox_image
+  sees:
+    kubelet: removed
+    nodeagent: stays
 
-- id: list-images-keep
+- id: keep-images
   case: A list of images to keep
   kubelet: none
   nodeagent: '`nodeagent.keepImages`'
-  reason: not yet given
-  not_run: not yet
+  reason: Images that cannot be pulled again need protection, and few runtimes let you pin one
+  shown_by: images.ages.listed
+  sees:
+    kubelet: removed
+    nodeagent: stays
 
-- id: how-much-been-freed
+- id: freed-space
   case: How much has been freed
   kubelet: adds up listed sizes
   nodeagent: measures the disk
-  reason: not yet given
-  not_run: not yet
+  reason: Listed sizes count shared layers in full, so the kubelet stops long before the low mark
+  shown_by: images.freed
+  sees:
+    kubelet: {down to the low mark: false}
+    nodeagent: {down to the low mark: true}
 
-- id: containerd-content-store-disk
+- id: content-store-disk
   case: containerd's content store on a disk of its own
   kubelet: is not watched
   nodeagent: has the same marks
-  reason: not yet given
-  not_run: not yet
+  reason: Once that disk is full, no image can be pulled
+  shown_by: images.content_store
+  sees:
+    kubelet: stays
+    nodeagent: removed
 
-- id: low-mark-cannot-be
-  case: The low mark cannot be reached
-  kubelet: a warning in every round
-  nodeagent: one, which says what fills the disk
-  reason: not yet given
-  not_run: not yet
-
-- id: image-removed
+- id: image-removed-event
   case: An image is removed
   kubelet: no event
   nodeagent: '`ImageRemoved` in `nodeagent events`, with the reason'
-  reason: not yet given
-  not_run: not yet
+  reason: It only adds an explanation, which does not reach the cluster
+  shown_by: images.ages.told
+  sees:
+    kubelet: false
+    nodeagent: true
 
-- id: split-layout-kubeletseparatediskgc-off
+- id: split-layout-gate-off
   case: A split layout with `KubeletSeparateDiskGC` off
   kubelet: an error
   nodeagent: the split is ignored
-  reason: not yet given
-  not_run: not yet
+  reason: Eviction and image collection go on
+  not_run: containerd never reports a split

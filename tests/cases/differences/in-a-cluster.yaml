@@ -2,47 +2,48 @@
   case: Its Node is deleted
   kubelet: stays away until it restarts
   nodeagent: registers again
-  reason: not yet given
-  not_run: not yet
+  reason: A Node that was deleted by mistake, or lost in a restore, needs no visit to the machine
+  shown_by: in_a_cluster.node_deleted
+  sees:
+    kubelet: {back within a minute: false}
+    nodeagent: {back within a minute: true}
 
-- id: calls-api-server
+- id: api-protocol
   case: Calls to the API server
   kubelet: protobuf over HTTP/2
   nodeagent: JSON over HTTP/1.1, whatever `contentType` says
-  reason: not yet given
-  not_run: not yet
+  reason: The agent is smaller without the protobuf types of the whole API; the server stores the same objects
+  shown_by: in_a_cluster.protocol
+  sees:
+    kubelet: {asks for: application/vnd.kubernetes.protobuf, offers HTTP/2: true}
+    nodeagent: {asks for: application/json, offers HTTP/2: false}
 
-- id: watch-breaks
+- id: broken-watch
   case: A watch breaks
   kubelet: resumes from its `resourceVersion`
   nodeagent: lists again, since etcd may have been restored
-  reason: not yet given
-  not_run: not yet
+  reason: After a restore, a resumed watch misses changes without any error
+  shown_by: in_a_cluster.broken_watch
+  sees:
+    kubelet: {lists the pods again: false}
+    nodeagent: {lists the pods again: true}
 
-- id: api-server-holds-running
+- id: held-as-terminated
   case: The API server holds a running container as `terminated`
-  kubelet: stops reporting that pod's status
+  kubelet: cannot correct it
   nodeagent: '[takes it back](pods.md#status)'
-  reason: not yet given
-  not_run: not yet
+  reason: The API shows what really runs
+  shown_by: in_a_cluster.held_as_terminated
+  sees:
+    kubelet: {runs: true, shown as: [terminated]}
+    nodeagent: {runs: true, shown as: [running]}
 
-- id: https-proxy
-  case: '`HTTPS_PROXY`'
-  kubelet: is used
-  nodeagent: is not read; set `proxy-url` in the kubeconfig
-  reason: not yet given
-  not_run: not yet
-
-- id: auth-provider-password-impersonation
-  case: '`auth-provider`, a password or impersonation in the kubeconfig'
-  kubelet: are passed to the client library
-  nodeagent: are refused
-  reason: not yet given
-  not_run: not yet
-
-- id: restarts-while-api-server
+- id: restart-in-outage
   case: It restarts while the API server is down
   kubelet: leaves the cluster's pods untended
   nodeagent: '[probes and restarts them](cluster-pods.md#while-the-api-server-is-down)'
-  reason: not yet given
-  not_run: not yet
+  reason: Workloads stay up through an outage of the control plane
+  shown_by: in_a_cluster.restart_in_outage
+  sees:
+    kubelet: {a killed container is restarted: false}
+    nodeagent: {a killed container is restarted: true}

@@ -1,62 +1,89 @@
-- id: projected-volume-without-cluster
+- id: projected-without-cluster
   case: A `projected` volume without a cluster
   kubelet: never starts the pod
   nodeagent: sets it up
-  reason: not yet given
-  not_run: not yet
+  reason: Such a volume needs nothing from an API server, so the pod has no cause to wait
+  shown_by: volumes_and_logs.projected
+  sees:
+    kubelet: Pending
+    nodeagent: Running
 
-- id: recursivereadonly-ifpossible-without-cluster
+- id: recursive-read-only-without-cluster
   case: '`recursiveReadOnly: IfPossible` without a cluster'
   kubelet: a plain read-only mount
   nodeagent: recursive where the runtime can
-  reason: not yet given
-  not_run: not yet
+  reason: The pod asked for it and the runtime can do it; otherwise mounts below it stay writable
+  shown_by: volumes_and_logs.recursive_read_only
+  sees:
+    kubelet: [ro]
+    nodeagent: [rro]
 
-- id: edited-configmap-secret
+- id: edited-config-map
   case: An edited ConfigMap or Secret
   kubelet: reaches the volume within a minute or so
   nodeagent: as soon as the watch brings it, whatever `configMapAndSecretChangeDetectionStrategy` says
-  reason: not yet given
-  not_run: not yet
+  reason: A new setting or a rotated secret takes effect at once, and on all replicas together
+  shown_by: volumes_and_logs.config_map.edit
+  sees:
+    kubelet: {arrives within 15 s: false}
+    nodeagent: {arrives within 15 s: true}
 
-- id: folder-mounted-subpath-from
+- id: sub-path-folder
   case: A folder mounted by `subPath` from a ConfigMap, Secret, downward API or projected volume
   kubelet: becomes empty at the next update
   nodeagent: keeps its files
-  reason: not yet given
-  not_run: not yet
+  reason: A running container does not lose its configuration
+  shown_by: volumes_and_logs.config_map.folder
+  sees:
+    kubelet: []
+    nodeagent: [a]
 
-- id: such-subpath-names-key
+- id: sub-path-missing-key
   case: Such a `subPath` names a key that is missing
   kubelet: makes a folder of that name in the volume, which hides the key for good
   nodeagent: mounts an empty folder; the key shows in the volume when it is added, and in the `subPath` at the next restart
-  reason: not yet given
-  not_run: not yet
+  reason: The key can still be read once it exists
+  shown_by: volumes_and_logs.config_map.missing_key
+  sees:
+    kubelet: {'in the volume, once it is added': directory}
+    nodeagent: {'in the volume, once it is added': regular file}
 
-- id: hostpath-subpath-log-folder
-  case: A hostPath, `subPath` or log folder hangs
+- id: hung-path
+  case: A `hostPath` hangs
   kubelet: the pod waits without a word
-  nodeagent: the pod [names the path](volumes.md#paths-that-hang)
-  reason: not yet given
-  not_run: not yet
+  nodeagent: the pod [names the path](volumes.md#paths-that-hang), as it does for a `subPath` or log folder
+  reason: It only adds an explanation
+  shown_by: volumes_and_logs.hung_path
+  sees:
+    kubelet: {names the path: false, phase: Pending}
+    nodeagent: {names the path: true, phase: Pending}
 
-- id: live-log-replaced-another
+- id: replaced-log
   case: A live log is replaced by another file
   kubelet: is not noticed
   nodeagent: has the runtime reopen it
-  reason: not yet given
-  not_run: not yet
+  reason: Otherwise all further output goes to a file that nobody can read or rotate
+  shown_by: volumes_and_logs.replaced_log
+  sees:
+    kubelet: {new lines can be read: false}
+    nodeagent: {new lines can be read: true}
 
-- id: log-grows-fast
+- id: fast-log
   case: A log that grows fast
   kubelet: is checked every `containerLogMonitorInterval`, and can pass its limit by far
   nodeagent: is [checked more often](logs.md#rotation)
-  reason: not yet given
-  not_run: not yet
+  reason: The limit is there to keep one container from filling the disk
+  shown_by: volumes_and_logs.fast_log
+  sees:
+    kubelet: {a file grew to 4 times the limit: true}
+    nodeagent: {a file grew to 4 times the limit: false}
 
-- id: reading-log
-  case: Reading a log
-  kubelet: reads only the live file; a follower may stop at a rotation
-  nodeagent: reads all the files that are kept, and follows across rotations
-  reason: not yet given
-  not_run: not yet
+- id: rotated-log
+  case: Reading a log that has been rotated
+  kubelet: reads only the live file
+  nodeagent: reads all the files that are kept
+  reason: '`kubectl logs` is not nearly empty just after a rotation'
+  shown_by: volumes_and_logs.rotated_log
+  sees:
+    kubelet: {has the first line: false}
+    nodeagent: {has the first line: true}

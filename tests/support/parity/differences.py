@@ -5,7 +5,7 @@
       kubelet: stays ready while it is stopped
       nodeagent: is unready at once
       reason: what it buys the user
-      shown_by: running_pods.unready_at_once    a function in demos/, or "recorded/<name>"; or `not_run: why`
+      shown_by: running_pods.unready_at_once    a function in demos/; or, for a few, `not_run: why`
       sees: {kubelet: ..., nodeagent: ...}      what that gave on each side
       allows:                                   the mismatches of random cases that this entry explains
         - path: statuses/*/ready                a glob, whose * also matches "/"
@@ -28,7 +28,6 @@ from msgspec import Struct
 from tests.support.machine import ROOT
 
 FOLDER = ROOT / "tests" / "cases" / "differences"
-RECORDED = "recorded/"
 
 
 class Allowance(Struct, frozen=True, forbid_unknown_fields=True):
@@ -59,10 +58,6 @@ class Difference(Struct, frozen=True, forbid_unknown_fields=True):
     not_run: str = ""
     sees: Sees | None = None
     allows: tuple[Allowance, ...] = ()
-
-    @property
-    def has_demo(self):
-        return bool(self.shown_by) and not self.shown_by.startswith(RECORDED)
 
 
 @functools.cache

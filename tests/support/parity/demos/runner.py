@@ -39,7 +39,7 @@ def run(options):
         for entry in entries
         if not options.names or {section, entry.id} & set(options.names)
     ]
-    runnable = [entry for entry in chosen if entry.has_demo]
+    runnable = [entry for entry in chosen if entry.shown_by]
     agents = [options.agent] if options.agent else AGENTS
     failed = 0
     for entry, results in _play(runnable, agents, options):
