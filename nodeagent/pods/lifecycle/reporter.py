@@ -37,7 +37,9 @@ class StatusReporter:
     def status_of(self, pod: Pod, now: PodState, before: PodStatus | None) -> PodStatus:
         runtime = self._view.info.value.name if self._view.info.value else ""
         clock, settings = self._clock, self._settings.value.pods
-        around = StatusContext(self._node.value, settings, runtime, clock.wall(), clock.monotonic())
+        around = StatusContext(
+            self._node.value, settings, runtime, clock.wall(), clock.monotonic(), self._view.info.value
+        )
         return pod_status(pod, now, before, around)
 
     def announce(self, pod: Pod, now: PodState, before: PodStatus, after: PodStatus, is_new: bool) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct, structs
 
 from nodeagent.config.settings import PodSettings
-from nodeagent.cri.state import ContainerUser
+from nodeagent.cri.state import ContainerUser, RuntimeInfo
 from nodeagent.model import pod_status as api
 from nodeagent.model.causes import PostStartFailed, PullBackOff, SandboxUnusable
 from nodeagent.model.node import Node
-from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec
+from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec, VolumeMount
 from nodeagent.model.times import format_duration, rfc3339
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.conditions import conditions_of, verdict
@@ -32,6 +32,7 @@ class StatusContext(Struct, frozen=True):
     runtime_name: str
     wall: float
     monotonic: float
+    runtime: RuntimeInfo | None = None
 
 
 def pod_status(pod: Pod, now: PodState, before: api.PodStatus | None, around: StatusContext) -> api.PodStatus:
@@ -162,7 +163,7 @@ def _container_status(
         allocated_resources=(container.resources.requests or None) if last else None,
         resources={kind: amounts for kind, amounts in resources.items() if amounts} if last else None,
         volume_mounts=tuple(
-            api.MountStatus(m.name, m.mount_path, m.read_only, _recursion(m.read_only, m.recursive_read_only))
+            api.MountStatus(m.name, m.mount_path, m.read_only, _recursion(m, now, around.runtime))
             for m in container.volume_mounts
         ),
         user=_user(last.user) if last and last.user else None,
@@ -199,8 +200,12 @@ def _was_initialised(spec: PodSpec, now: PodState) -> bool:
     return run is not None and (now.health_of(run).started if last.is_sidecar else run.succeeded)
 
 
-def _recursion(read_only: bool, asked: str) -> str:
-    return "" if not read_only else "Enabled" if asked == "Enabled" else "Disabled"
+def _recursion(mount: VolumeMount, now: PodState, runtime: RuntimeInfo | None) -> str:
+    if mount.recursive_read_only != "IfPossible":
+        return mount.recursive_read_only if mount.read_only else ""
+    name = now.sandboxes[0].runtime_handler if now.sandboxes else ""
+    handler = runtime.handler(name) if runtime and name else runtime
+    return "Enabled" if handler and handler.recursive_read_only_mounts else "Disabled"
 
 
 def _state(run: Instance, runtime_name: str) -> api.State:

@@ -69,11 +69,11 @@ class VolumePlugin(PodHook, ABC):
     ) -> None:
         """The runtime gets a mount, which the pod cannot swap for a link between our check and its use."""
 
-        def bind() -> None:
+        def bind_sub_path() -> None:
             context.make_private_folder(posixpath.dirname(target))
             context.host.mounts.bind_sub_path(source, part, target, two_way)
 
-        await context.host.offload_at(shown, bind)
+        await context.host.offload_at(shown, bind_sub_path)
 
     def serves(self, volume: Volume) -> bool:
         return getattr(volume, self.field) is not None

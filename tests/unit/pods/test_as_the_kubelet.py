@@ -137,3 +137,13 @@ async def test_no_sub_path_is_made_in_a_local_volume_that_is_claimed_read_only(w
     with pytest.raises(SetupError, match=r'^failed to create subPath directory for volumeMount "data"'):
         await bench.container(cluster_pod(mounting(claim, subPath="absent")))
     assert world.files.names("/disk") == ["there"]
+
+
+@pytest.mark.parametrize(("is_possible", "shown"), [(True, "Enabled"), (False, "Disabled")])
+@simulated
+async def test_the_status_says_what_came_of_recursive_if_possible(world, is_possible, shown):
+    world.runtime.description = replace(world.runtime.description, recursive_read_only_mounts=is_possible)
+    agent = await SimAgent(world).start()
+    agent.add("web", **mounting({"emptyDir": {}}, readOnly=True, recursiveReadOnly="IfPossible"))
+    await agent.until("web")
+    assert agent.container("web").volume_mounts[0].recursive_read_only == shown

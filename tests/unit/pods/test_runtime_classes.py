@@ -94,5 +94,6 @@ async def test_features_are_those_of_the_pods_own_handler(world):
     assert 'the handler "crun"' in (await agent.until("mapped", is_held_back)).message
     await agent.until("ifpossible")
     assert not agent.process("ifpossible").config.mounts[0].recursive_read_only
+    assert agent.container("ifpossible").volume_mounts[0].recursive_read_only == "Disabled"
     [message] = await until(lambda: agent.messages("CreateContainerConfigError"))
     assert '"crun" cannot give Enabled' in message

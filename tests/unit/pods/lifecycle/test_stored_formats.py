@@ -152,7 +152,10 @@ async def test_a_running_container_keeps_its_history_and_is_not_taken_for_change
     assert (instance.attempt, instance.restart_delay) == (1, 10)
     assert instance.hash and not rules.has_changed(main, instance)
     assert instance.resources.limits and differing(main.resources, instance.resources) == []
-    assert holds(status.annotations, container_annotations(web(), main, 1))
+    stored, written = dict(status.annotations), container_annotations(web(), main, 1)
+    ports = "io.kubernetes.container.ports"  # JSON, whose keys have no order
+    assert json.loads(stored.pop(ports)) == json.loads(written.pop(ports))
+    assert holds(stored, written)
     checkpoint = devices.DeviceCheckpoint(world.host, world.journal, "/state", "boot")
     checkpoint.recover("uid", "main", status.annotations[devices.DEVICES_ANNOTATION])
     assert checkpoint.held("example.com/zero") == {"zero0", "zero1"}
