@@ -26,10 +26,10 @@ class Plant(NamedTuple):
 
 PLANTS = (
     Plant(
-        "a container is unready between two images",
-        "statuses/*-image/*",
-        "\nHANDOVER_SECONDS = 10",
-        "\nHANDOVER_SECONDS = 0",
+        "the status shows a sync half done",
+        "statuses/*/together/*",
+        "\nHOLD_SECONDS = 30",
+        "\nHOLD_SECONDS = 0",
     ),
     Plant(
         "a container has started before its startup probe passes",
@@ -87,13 +87,15 @@ def planted(plants):
 
 def hunt(batch, cache, most_plays, say):
     """Returns the exit status. What the unchanged agent shows too catches nothing."""
-    usual = {one.kind for one in judge(Twins(batch, cache), most_plays=1, say=say).undecided}
+    usual = {one.kind for one in judge(Twins(batch, cache, sampled=False), most_plays=1, say=say).undecided}
 
     def is_planted(finding):
         return finding.kind not in usual and any(_is_of(plant, finding) for plant in PLANTS)
 
     with planted(PLANTS) as program:
-        verdict = judge(Twins(batch, cache, program), most_plays=most_plays, only=is_planted, say=say)
+        verdict = judge(
+            Twins(batch, cache, program, sampled=False), most_plays=most_plays, only=is_planted, say=say
+        )
     caught = 0
     for plant in PLANTS:
         found = next((one for one in verdict.unlisted + verdict.undecided if _is_of(plant, one)), None)
