@@ -159,7 +159,11 @@ def _add_step(facts, path, step, before, versions, earlier):
     states = _states(versions, step, before) or [{}]
     first, last = states[0] if before["pods"] else {}, states[-1]
     outline = _outline(last)
-    course = (facts.add(f"{path}/course", [[one.text for one in earlier], outline], is_news=False),)
+    outlines = [
+        *(earlier[0].value if earlier else ()),
+        " ".join(f"{k}={v}" for k, v in sorted(outline.items())),
+    ]
+    course = (facts.add(f"{path}/course", outlines, is_news=False),)
     for field, (value, details) in last.items():
         old, old_details = first.get(field, (None, {}))
         given = earlier if field in outline else course

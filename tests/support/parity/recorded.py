@@ -34,6 +34,12 @@ class Recording(Struct, frozen=True, forbid_unknown_fields=True):
     expected: list[Expectation]
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag, value, style=None):
+        """Keeps a container's script on one line."""
+        return super().represent_scalar(tag, value, '"' if "\n" in value else style)
+
+
 def save(name, batch, disagreements, folder=FOLDER):
     expected = [
         Expectation(one.fact.path, one.fact.value, one.is_kubelets, [(g.path, g.value) for g in one.given])
@@ -42,7 +48,7 @@ def save(name, batch, disagreements, folder=FOLDER):
     plain = msgspec.json.decode(msgspec.json.encode(Recording(batch, expected)))
     folder.mkdir(exist_ok=True)
     path = folder / f"{name}.yaml"
-    path.write_text(yaml.safe_dump(plain, sort_keys=False, default_flow_style=None, width=110))
+    path.write_text(yaml.dump(plain, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=1000))
     return path
 
 
