@@ -17,14 +17,22 @@ def main(argv: list[str]) -> int:
 
 def _run(argv: list[str]) -> int:
     from nodeagent.agent.footprint import load_libraries_lightly
+    from nodeagent.config.flags import BOOLEANS
     from nodeagent.config.load import flag_help, load
 
-    if "--help" in argv or "-h" in argv:
+    def is_asked(*flags: str) -> bool:
+        """Whatever else is on the command line."""
+        parts = (word.partition("=") for word in argv)
+        return any(
+            name in flags and (not sign or text == "raw" or BOOLEANS.get(text)) for name, sign, text in parts
+        )
+
+    if is_asked("--help", "-h"):
         commands = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
         usage = "usage: nodeagent [kubelet flags]     run the agent\n       nodeagent COMMAND [--help]"
         print(f"{usage}\n\nCommands:\n{commands}\n\n{flag_help()}")
         return 0
-    if any(word in ("--version", "--version=true", "--version=raw") for word in argv):
+    if is_asked("--version"):
         print(f"nodeagent {__version__}, standing in for Kubernetes {KUBELET_VERSION}")
         return 0
     config = load(argv)

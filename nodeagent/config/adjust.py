@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from nodeagent.config import places
 from nodeagent.config.fields import FIELDS
+from nodeagent.config.gates import enabled_gates
 from nodeagent.config.syntax import count_cpus
 from nodeagent.config.values import DEFAULT, Origin, Values
 from nodeagent.model.problem import Problem, Refusal, UsageError
@@ -45,7 +46,8 @@ def apply_start_up_changes(values: Values) -> None:
         if values.get("systemReserved") is not None:
             values["systemReserved"]["cpu"] = str(cpus)
             values.origins["systemReserved", "cpu"] = origin
-    values.get("shutdownGracePeriodByPodPriority", []).sort(key=lambda period: period["priority"])
+    if "GracefulNodeShutdown" in enabled_gates(values.get("featureGates", {})):
+        values.get("shutdownGracePeriodByPodPriority", []).sort(key=lambda period: period["priority"])
 
 
 def _observe(values: Values) -> None:

@@ -62,7 +62,10 @@ def _path(values: Values, name: str) -> str:
 
 
 def _endpoint(text: str) -> str:
-    return text if not text or text.lower().startswith("unix:") else f"unix://{os.path.abspath(text)}"
+    scheme, colon, rest = text.partition(":")
+    if colon and scheme.lower() == "unix":
+        return f"unix:{rest.partition('?')[0]}"
+    return text and f"unix://{os.path.abspath(text)}"
 
 
 def _server(values: Values, gates: frozenset[str]) -> s.ServerSettings:
@@ -94,6 +97,7 @@ def _server(values: Values, gates: frozenset[str]) -> s.ServerSettings:
         allowed_cache_time=_seconds(values, "authorization.webhook.cacheAuthorizedTTL"),
         denied_cache_time=_seconds(values, "authorization.webhook.cacheUnauthorizedTTL"),
         stream_idle_timeout=_seconds(values, "streamingConnectionIdleTimeout"),
+        max_open_files=values["maxOpenFiles"],
     )
 
 
@@ -125,7 +129,7 @@ def _cgroups(values: Values) -> s.CgroupSettings:
         cfs_period_us=values.nanoseconds("cpuCFSQuotaPeriod") // 1000,
         pod_pids_limit=values["podPidsLimit"],
         limited_swap=values.get("memorySwap.swapBehavior") == "LimitedSwap",
-        single_process_oom_kill=values.get("singleProcessOOMKill", False),
+        single_process_oom_kill=values.get("singleProcessOOMKill"),
         reserved=_reserved(values),
     )
 

@@ -87,6 +87,8 @@ def fill_defaults(values: Values, gates_from_flags: Mapping[str, bool]) -> None:
     if problems := list(check_gates(values)):
         raise Refusal(*problems)
     _unset_zeros(values)
+    if values.get("podPidsLimit", 0) < -1:
+        values.by_name["podPidsLimit"] = -1
     _derive(
         values,
         "nodeStatusReportFrequency",

@@ -160,7 +160,7 @@ _TABLE = (
         "cpuCFSQuotaPeriod", "duration", "--cpu-cfs-quota-period", "100ms", keeps_zero=True, use=ACTED
     ),
     ConfigField("nodeStatusMaxImages", "int32", "--node-status-max-images", 50, keeps_zero=True, use=ACTED),
-    ConfigField("maxOpenFiles", "int64", "--max-open-files", 1000000),
+    ConfigField("maxOpenFiles", "int64", "--max-open-files", 1000000, use=ACTED),
     ConfigField("contentType", "string", "--kube-api-content-type", "application/vnd.kubernetes.protobuf"),
     ConfigField("kubeAPIQPS", "int32", "--kube-api-qps", 50, keeps_zero=True, use=ACTED),
     ConfigField("kubeAPIBurst", "int32", "--kube-api-burst", 100, use=ACTED),

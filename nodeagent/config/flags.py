@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from nodeagent import KUBELET_VERSION
 from nodeagent.config.decode import INTEGER_RANGES
 from nodeagent.config.defaults import is_default
 from nodeagent.config.fields import CURRENT_FLAGS, FIELDS, FLAGS, IDLE_FLAG
@@ -54,9 +55,11 @@ def parse_flags(argv: Sequence[str]) -> dict[str, Any]:
         is_boolean = words[0].lower() in ("true", "false")
         raise UsageError(Problem(f"unexpected argument {quoted(words[0])}", remedy if is_boolean else ""))
     given: dict[str, Any] = {}
-    for flag, text in flags:
+    for index, (flag, text) in enumerate(flags):
         field = FLAGS[flag]
         try:
+            if field.type == "memory" and (flag, "") in flags[:index]:
+                raise ValueError("cannot be given again after an empty one")
             given[flag] = parse_flag_value(field.type, text, given.get(flag))
         except ValueError as error:
             raise Refusal(Origin(flag).problem(field.path, str(error))) from None
@@ -76,6 +79,8 @@ def apply_flags(values: Values, given: dict[str, Any]) -> None:
             values.origins.update({field.path: origin} | {(*field.path, gate): origin for gate in value})
         elif field.type == "vmodule":
             values.put(field.name, values.get(field.name, []) + value, origin)
+        elif field.type == "interval" and isinstance(values.get(field.name), int):
+            values.put(field.name, parse_duration(value), origin)  # it keeps the form that the file gave it
         else:
             values.put(field.name, value, origin)
 
@@ -203,7 +208,18 @@ def _taints(text: str) -> list[dict[str, str]]:
         if not found:
             raise ValueError(f"expected KEY=VALUE:EFFECT or KEY:EFFECT, found {quoted(part)}")
         taints.append({"key": found[1], **({"value": found[2]} if found[2] else {}), "effect": found[3]})
+    if len({(taint["key"], taint["effect"]) for taint in taints}) < len(taints):
+        raise ValueError("two taints have the same key and effect")
     return taints
+
+
+def _version(text: str) -> bool:
+    """Whether to print it. The flag can also name a build of the same release, to no effect here."""
+    if text == "raw" or text in BOOLEANS:
+        return BOOLEANS.get(text, True)
+    if not re.fullmatch(re.escape(KUBELET_VERSION) + r"([-+][-+.\w]+)?", text):
+        raise ValueError(f"expected true, false or raw, found {quoted(text)}")
+    return False
 
 
 def _vmodule(text: str) -> list[dict[str, Any]]:
@@ -228,6 +244,7 @@ _SINGLE: dict[str, Callable[[str], Any]] = {
     "duration": _duration,
     "interval": _duration,
     "quantity": canonical_quantity,
+    "switch": _version,
     "taints": _taints,
 }
 _LISTS: dict[str, Callable[[str], list[Any]]] = {

@@ -41,6 +41,7 @@ class ServerSettings(Struct, frozen=True):
     allowed_cache_time: float = 300.0
     denied_cache_time: float = 30.0
     stream_idle_timeout: float = 4 * 3600.0
+    max_open_files: int = 1_000_000
 
 
 class ImageGcSettings(Struct, frozen=True):
@@ -75,7 +76,7 @@ class CgroupSettings(Struct, frozen=True):
     cfs_period_us: int = 100_000
     pod_pids_limit: int = -1
     limited_swap: bool = False
-    single_process_oom_kill: bool = False
+    single_process_oom_kill: bool | None = None  # None: what the cgroup version does
     reserved: Reserved = Reserved()
 
 

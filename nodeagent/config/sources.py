@@ -60,7 +60,8 @@ def list_drop_ins(directory: str) -> DropInListing:
 
 
 def read_file(path: str, *, is_drop_in: bool) -> File:
-    file = File(path, parse_first_document(_read(path, is_drop_in), printable(path)), is_drop_in)
+    document = parse_first_document(_read(path, is_drop_in), printable(path), merge_json_repeats=True)
+    file = File(path, document, is_drop_in)
     problems = list(_check_header(file))
     if is_drop_in:
         problems.extend(_repeated_keys(file, "a drop-in may not do that"))
@@ -70,7 +71,7 @@ def read_file(path: str, *, is_drop_in: bool) -> File:
 
 
 def syntax_warnings(file: File) -> Iterator[Problem]:
-    yield from _repeated_keys(file, "only the later one counts")
+    yield from _repeated_keys(file, "the later one wins")
     if line := file.document.next_document_line:
         message = "only the first YAML document of a file is read, so everything from here on is ignored"
         yield Origin(file.path, line).problem((), message, "Move it to a drop-in of its own.")

@@ -13,6 +13,7 @@ LABEL_RULE = "Use at most 63 letters, digits, '-', '_' or '.', with a letter or 
 _LABEL_PART = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DNS_PART = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,20}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9])?")
+_HEX_NUMBER = re.compile(r"[-+]?0[xX]([0-9a-fA-F]{1,16}(\.[0-9a-fA-F]*)?|\.[0-9a-fA-F]+)[pP][-+]?[0-9]")
 _MOST_CPUS = 1 << 16
 
 
@@ -39,7 +40,7 @@ def count_cpus(text: str) -> int:
     """The size of a list such as "0-3,8". Raises ValueError."""
     cpus = 0
     for part in text.split(",") if text else ():
-        found = re.fullmatch("([0-9]{1,9})(?:-([0-9]{1,9}))?", part)
+        found = re.fullmatch(r"\+?([0-9]{1,9})(?:-\+?([0-9]{1,9}))?", part)
         first, last = (int(found[1]), int(found[2] or found[1])) if found else (1, 0)
         if not first <= last < _MOST_CPUS:
             raise ValueError(f"{quoted(text)} is not a list of CPUs such as 0-3,8")
@@ -55,10 +56,15 @@ def parse_threshold(text: str) -> Threshold:
     """A quantity or a percentage. Raises ValueError."""
     if not text.endswith("%"):
         return Threshold(text, count=to_units(text))
-    if not _NUMBER.fullmatch(text.rstrip("%")):
+    number = text.rstrip("%")
+    if _NUMBER.fullmatch(number):
+        percent = float(number)
+    elif _HEX_NUMBER.fullmatch(number):
+        percent = float.fromhex(number)
+    else:
         raise ValueError(f"{quoted(text)} is not a percentage such as 10% or 2.5%")
     # The kubelet holds the fraction in 32 bits, which shows in the last digits of allocatable.
-    return Threshold(text, fraction=_float32(_float32(float(text.rstrip("%"))) / 100))
+    return Threshold(text, fraction=_float32(_float32(percent) / 100))
 
 
 def _float32(number: float) -> float:

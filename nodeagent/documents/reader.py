@@ -26,12 +26,16 @@ def parse_documents(data: bytes, source: str) -> list[Document]:
     return [document for document in documents if document.value is not None]
 
 
-def parse_first_document(data: bytes, source: str) -> Document:
-    """The first document, whose value is None if it is empty. Later ones may be malformed."""
+def parse_first_document(data: bytes, source: str, *, merge_json_repeats: bool = False) -> Document:
+    """The first document, whose value is None if it is empty. Later ones may be malformed.
+
+    With `merge_json_repeats`, a mapping that JSON gives twice is the two merged, as Go decodes it.
+    """
     with _refusing(source):
         tokens = _scan(data)
         first = next(tokens, None)
-        document = TreeBuilder(tokens).document(first) if first else Document(None)
+        builder = TreeBuilder(tokens, merge_json_repeats and _is_json(data))
+        document = builder.document(first) if first else Document(None)
     try:
         line = next((t.line for t in tokens if t.kind is not Kind.SCALAR or t.value is not None), 0)
     except Malformed as error:
@@ -51,8 +55,12 @@ def _scan(data: bytes) -> Iterator[Token]:
     if len(data) > MAX_BYTES:
         raise Malformed(0, f"the file is larger than {MAX_BYTES >> 20} MiB")
     text = _decode(data)
-    # As in Kubernetes, JSON behind a byte order mark is read as YAML, of which it is a subset.
-    return scan_json(text) if data.lstrip().startswith(b"{") else scan_yaml(text)
+    return scan_json(text) if _is_json(data) else scan_yaml(text)
+
+
+def _is_json(data: bytes) -> bool:
+    """As in Kubernetes, JSON behind a byte order mark is read as YAML, of which it is a subset."""
+    return data.lstrip().startswith(b"{")
 
 
 def _decode(data: bytes) -> str:

@@ -51,8 +51,8 @@ class _Anchored(NamedTuple):
 class TreeBuilder:
     """Reads one file's documents. The size limits span them all, and count what aliases expand to."""
 
-    def __init__(self, tokens: Iterator[Token]) -> None:
-        self._tokens = tokens
+    def __init__(self, tokens: Iterator[Token], merges_repeats: bool = False) -> None:
+        self._tokens, self._merges_repeats = tokens, merges_repeats
         self._values = self._characters = 0
 
     def document(self, first: Token) -> Document:
@@ -131,7 +131,7 @@ class TreeBuilder:
                     (self._duplicates if twice else self._clashes).append(Duplicate((*path, key), token.line))
                 if token.kind is not Kind.MERGE:
                     written.add(key)
-                mapping[key] = value
+                mapping[key] = _combined(mapping.get(key), value) if self._merges_repeats else value
                 self._lines[(*path, key)] = token.line
         return mapping
 
@@ -148,6 +148,12 @@ class TreeBuilder:
         if not all(isinstance(source, dict) for source in sources):
             raise Malformed(line, "<< takes a mapping or a list of mappings")
         return [entry for source in reversed(sources) for entry in source.items()]
+
+
+def _combined(earlier: Any, later: Any) -> Any:
+    if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return later
+    return earlier | {key: _combined(earlier.get(key), value) for key, value in later.items()}
 
 
 def _check_depth(depth: int, line: int) -> None:

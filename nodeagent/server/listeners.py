@@ -12,17 +12,17 @@ from nodeagent.host.files import UNWRITABLE
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.socket_path import short_path
 
-OPEN_FILES = 8192
+FEWEST_OPEN_FILES = 8192
 
 
 class NoRoom(Refusal):
     """The socket's disk is full or read-only."""
 
 
-def allow_many_connections() -> None:
-    """The usual soft limit of 1024 files would let callers take every descriptor that pods need."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
+def limit_open_files(wanted: int) -> None:
+    """A low limit, such as the usual 1024, would let callers take every descriptor that pods need."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(max(wanted, FEWEST_OPEN_FILES), hard), hard))
 
 
 def bind_port(address: str, port: int, address_field: str, port_field: str) -> socket.socket:

@@ -32,7 +32,7 @@ from nodeagent.server.connections import (
     InFlightLimit,
 )
 from nodeagent.server.handling import json_response
-from nodeagent.server.listeners import NoRoom, allow_many_connections, bind_port, owner_socket
+from nodeagent.server.listeners import NoRoom, bind_port, limit_open_files, owner_socket
 from nodeagent.server.socket_path import spare_socket_path
 from nodeagent.server.tls import ServingTls, shrink_tls_buffers
 from nodeagent.waiting import Live
@@ -92,7 +92,7 @@ class Server:
         return [*self._problems, *self._tls.problems()]
 
     async def __aenter__(self) -> Self:
-        allow_many_connections()
+        limit_open_files(self._settings.max_open_files)
         shrink_tls_buffers()
         async with AsyncExitStack() as held:
             sockets = self._bind_ports(held)

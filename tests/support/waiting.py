@@ -23,3 +23,11 @@ def wait_until(condition, what, timeout=30.0):
             raise AssertionError(f"timed out after {timeout:g} s waiting for {subject}; last: {outcome!r}")
         time.sleep(pause)
         pause = min(pause * 1.5, 0.25)
+
+
+def comes_true(condition, timeout):
+    """For what may rightly never happen: whether it did in that time."""
+    deadline = time.monotonic() + timeout
+    while not (outcome := condition()) and time.monotonic() < deadline:
+        time.sleep(0.25)
+    return bool(outcome)

@@ -13,6 +13,7 @@ from nodeagent.model.problem import Problem
 _POLICY = "imagePullCredentialsVerificationPolicy"
 _ALLOWLIST = "preloadedImagesVerificationAllowlist"
 _RESTART_PERIOD = "crashLoopBackOff.maxContainerRestartPeriod"
+_URL = re.compile(r"[^/]*//([^/\s]*@)?(\[[^]/\s]*\]|[^/:\s]*|[^/\s]*:[0-9]*)(:[0-9]*)?([/?#].*)?")
 
 # Any value but the default needs the gate.
 _GATE_FOR = {
@@ -36,7 +37,7 @@ _GATE_FOR = {
 def check(values: Values) -> Iterator[Problem]:
     gates = enabled_gates(values.get("featureGates", {}))
     for name, gate in _GATE_FOR.items():
-        if values.get(name) and values[name] != FIELDS[name].default and gate not in gates:
+        if gate not in gates and _is_used(values, name):
             yield values.problem(
                 name, f"needs the feature gate {gate}", f"Add 'featureGates: {{{gate}: true}}'."
             )
@@ -48,12 +49,24 @@ def check(values: Values) -> Iterator[Problem]:
         yield conflict(values, "enableSystemLogQuery", "cannot be on without", "enableSystemLogHandler")
     yield from _logging(values, gates)
     yield from _allowlist(values)
-    scheme = re.match("([^:/]*)://", values.get("tracing.endpoint", ""))
+    yield from _tracing(values)
+
+
+def _is_used(values: Values, name: str) -> bool:
+    if name in ("shutdownGracePeriod", "shutdownGracePeriodCriticalPods"):
+        return values.nanoseconds(name) > 0
+    return bool(values.get(name)) and values[name] != FIELDS[name].default
+
+
+def _tracing(values: Values) -> Iterator[Problem]:
+    name, remedy = "tracing.endpoint", "Write host:port, or use dns, unix or unix-abstract."
+    endpoint = values.get(name, "")
+    url = endpoint if "//" in endpoint else f"dns://{endpoint}"
+    scheme = re.match("([^:/]*)://", url)
     if scheme and scheme[1] not in ("dns", "unix", "unix-abstract"):
-        message = f"the scheme {quoted(scheme[1])} is not supported"
-        yield values.problem(
-            "tracing.endpoint", message, "Write host:port, or use dns, unix or unix-abstract."
-        )
+        yield values.problem(name, f"the scheme {quoted(scheme[1])} is not supported", remedy)
+    elif not _URL.fullmatch(url) or re.search("%(?![0-9a-fA-F]{2})", url):
+        yield values.problem(name, f"{quoted(endpoint)} is not an address", remedy)
 
 
 def _logging(values: Values, gates: frozenset[str]) -> Iterator[Problem]:

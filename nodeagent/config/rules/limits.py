@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from nodeagent.config.gates import enabled_gates
 from nodeagent.config.spelling import quoted
 from nodeagent.config.values import Values
 from nodeagent.model.problem import Problem
@@ -42,6 +43,7 @@ _DURATION_RANGES: dict[str, tuple[int, int | None]] = {
     "containerLogMonitorInterval": (3 * SECOND, None),
     "crashLoopBackOff.maxContainerRestartPeriod": (SECOND, 300 * SECOND),
     "logging.flushFrequency": (1, None),
+    "--global-housekeeping-interval": (1, None),
     "--minimum-container-ttl-duration": (0, None),
 }
 _CHOICES = {
@@ -117,6 +119,8 @@ def _images(values: Values) -> Iterator[Problem]:
 
 def _shutdown(values: Values) -> Iterator[Problem]:
     total, critical = "shutdownGracePeriod", "shutdownGracePeriodCriticalPods"
+    if "GracefulNodeShutdown" not in enabled_gates(values.get("featureGates", {})):
+        return
     for name in (total, critical):
         if values.nanoseconds(name) and values.nanoseconds(name) < SECOND:
             yield values.problem(name, f"must be 0s or at least 1s, not {values[name]}")

@@ -14,6 +14,7 @@ from nodeagent.model.quantity import parse_quantity
 _FLAG_NEEDS = {
     "--exit-on-lock-contention": "--lock-file",
     "--image-credential-provider-config": "--image-credential-provider-bin-dir",
+    "--image-credential-provider-bin-dir": "--image-credential-provider-config",
 }
 _TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _RESERVED_LABEL = re.compile(r"(.*\.)?(kubernetes|k8s)\.io/.*")
@@ -21,9 +22,7 @@ _NODE_MAY_SET = re.compile(
     r"(.*\.)?(kubelet|node)\.kubernetes\.io/.*|kubernetes\.io/hostname|(beta\.)?kubernetes\.io/(os|arch)"
     r"|(topology|failure-domain\.beta)\.kubernetes\.io/(zone|region)|beta\.kubernetes\.io/instance-type"
 )
-_SYSCTL_PATTERN = re.compile(
-    r"([a-z0-9]([-_a-z0-9]*[a-z0-9])?[./])*([a-z0-9]([-_a-z0-9]*[a-z0-9])?|[-_a-z0-9]*\*)"
-)
+_SYSCTL_PATTERN = re.compile(r"([a-z0-9]([-_a-z0-9]*[a-z0-9])?[./])*([a-z0-9][-_a-z0-9]*)?[a-z0-9*]")
 _NAMESPACED_SYSCTL = re.compile(
     r"(net|fs\.mqueue)\..*|kernel\.(sem|shm(all|max|mni|_rmid_forced)?|msg(max|mnb|mni)?)\*?"
 )
@@ -43,6 +42,8 @@ def check(values: Values) -> Iterator[Problem]:
     for index, pattern in enumerate(values.get("nodeagent.keepImages", ())):
         if not pattern.strip():
             yield values.problem("nodeagent.keepImages", "is empty", "Name an image, or remove it.", index)
+    if values.get("--help") is False and (values.get("--config") or values.get("--config-dir")):
+        yield values.problem("--help", "cannot be combined with --config or --config-dir", "Leave it out.")
     for flag, partner in _FLAG_NEEDS.items():
         if values.get(flag) and not values.get(partner):
             yield values.problem(flag, f"needs {partner}")

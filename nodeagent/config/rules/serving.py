@@ -27,7 +27,7 @@ _CIPHER_SUITES = """
 
 
 def check(values: Values) -> Iterator[Problem]:
-    if values["enableServer"] and not ip_version(values["address"]):
+    if (values["enableServer"] or values.get("readOnlyPort")) and not ip_version(values["address"]):
         yield values.problem("address", f"{quoted(values['address'])} is not an IP address")
     known = _CIPHER_SUITES.split()
     for index, suite in enumerate(values.get("tlsCipherSuites", ())):

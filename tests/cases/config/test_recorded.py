@@ -1,6 +1,5 @@
 """nodeagent reaches the results recorded from the real kubelet."""
 
-import base64
 import functools
 import json
 from pathlib import Path
@@ -11,6 +10,7 @@ from nodeagent.cli.main import main
 from nodeagent.config.load import load
 from nodeagent.model.problem import Refusal
 from tests.support.config import HEADER, STANDALONE
+from tests.support.parity.configs.layout import add_given_files, lay_out
 
 HERE = Path(__file__).parent
 CASES = sorted(HERE.glob("*.json"))
@@ -19,26 +19,6 @@ PROBES = (HERE / "probes/probes.jsonl").read_text().splitlines()
 
 def read_case(text, root):
     return json.loads(text.replace("{root}", str(root)).replace("{header}", json.dumps(HEADER)[1:-1]))
-
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode() if isinstance(content, str) else base64.b64decode(content["base64"]))
-
-
-def lay_out(case, root):
-    argv = []
-    if case.get("config") is not None:
-        write(root / "config.yaml", case["config"])
-        argv += ["--config", str(root / "config.yaml")]
-    if case.get("dropins") is not None:
-        (root / "conf.d").mkdir()
-        argv += ["--config-dir", str(root / "conf.d")]
-        for name, content in case["dropins"].items():
-            write(root / "conf.d" / name, content)
-    for name, target in case.get("symlinks", {}).items():
-        (root / "conf.d" / name).symlink_to(target)
-    return argv
 
 
 @pytest.fixture
@@ -51,6 +31,8 @@ def root(tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_commands_agree_with_the_kubelet(path, root, capsys):
     case = read_case(path.read_text(), root)
+    if case.get("given"):
+        add_given_files(root)
     argv = lay_out(case, root) + case["flags"]
     if "refused" in case:
         assert main(["config", "check", *argv]) == 1

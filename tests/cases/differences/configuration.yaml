@@ -1,76 +1,140 @@
 - id: changed-file
   case: A changed file
-  kubelet: needs a restart
+  kubelet: needs a restart; SIGHUP ends it
   nodeagent: SIGHUP [reloads](configuration.md#reloading) many settings
-  reason: not yet given
-  not_run: not yet
+  reason: thresholds and limits can be changed without a gap in probes and eviction
+  shown_by: configuration.running.after_sighup
+  sees:
+    kubelet: ends
+    nodeagent: 30
 
 - id: key-nodeagent
   case: The key `nodeagent:`
   kubelet: ignores it
   nodeagent: '[settings of its own](configuration.md#our-own-settings-and-flags)'
-  reason: not yet given
-  not_run: not yet
+  reason: one set of files serves both agents
+  shown_by: configuration.starts.own_key
+  sees:
+    kubelet: {a wrong value: starts}
+    nodeagent: {a wrong value: refuses}
 
 - id: feature-gate-turned-off
   case: A feature gate turned on or off
   kubelet: acts on each
   nodeagent: acts on [some](configuration.md#feature-gates)
-  reason: not yet given
-  not_run: not yet
+  reason: a kubelet's files load unchanged, though they name gates for parts that are not built
+  shown_by: configuration.running.gate
+  sees:
+    kubelet: {/statusz: 200}
+    nodeagent: {/statusz: 404}
 
 - id: unknown-gate-file
   case: An unknown gate in a file
   kubelet: panics
   nodeagent: refuses it, with the file and line
-  reason: not yet given
-  not_run: not yet
-
-- id: mapping-given-twice-json
-  case: A mapping given twice in a JSON `--config`
-  kubelet: merges the two
-  nodeagent: takes the later one, as in YAML
-  reason: not yet given
-  not_run: not yet
+  reason: the mistake can be found
+  shown_by: configuration.starts.unknown_gate
+  sees:
+    kubelet: {panics: true, line: false}
+    nodeagent: {panics: false, line: true}
 
 - id: maxopenfiles
-  case: '`maxOpenFiles`'
-  kubelet: makes it its limit, even `--max-open-files=0`
-  nodeagent: accepts it, 0 too, and raises its soft limit to 8,192 regardless
-  reason: not yet given
-  not_run: not yet
-
-- id: negative-shutdowngraceperiod-gate-off
-  case: A negative `shutdownGracePeriod`, with its gate off
-  kubelet: accepts it
-  nodeagent: refuses it
-  reason: not yet given
-  not_run: not yet
-
-- id: singleprocessoomkill-false-cgroup-v1
-  case: '`singleProcessOOMKill: false` on cgroup v1'
-  kubelet: refuses it
-  nodeagent: accepts it, to no effect
-  reason: not yet given
-  not_run: not yet
-
-- id: memorymanagerpolicy-static
-  case: '`memoryManagerPolicy: Static`'
-  kubelet: checks `reservedMemory` against the sum of the reservations
-  nodeagent: does not
-  reason: not yet given
-  not_run: not yet
+  case: '`maxOpenFiles` below 8,192'
+  kubelet: makes it its limit
+  nodeagent: keeps 8,192
+  reason: callers of its ports cannot take every descriptor that pods need
+  shown_by: configuration.running.open_files
+  sees:
+    kubelet: 1000
+    nodeagent: 8192
 
 - id: disk-reservation-above-capacity
   case: A disk reservation above capacity, any that is so only with its hard threshold, or a CPU in `reservedSystemCPUs` that the machine lacks
   kubelet: refuses to start
   nodeagent: starts, and warns with the file and line
-  reason: not yet given
-  not_run: not yet
+  reason: after a machine has been made smaller, the pods that run are still tended
+  shown_by: configuration.starts.too_much
+  sees:
+    kubelet: {disk: refuses, threshold: refuses, cpu: refuses}
+    nodeagent: {disk: starts, threshold: starts, cpu: starts}
+  allows:
+    - path: start
+      kubelet: ^"refuses.*(Resource .{2,4}ephemeral-storage.{2,4} has a reservation|is not a subset of online-cpus)
+      nodeagent: ^"starts
+    - path: start
+      kubelet: ^"refuses.*Resource .{2,4}memory.{2,4} has a reservation
+      nodeagent: ^"starts.*counting the hard eviction threshold
 
-- id: pid-reservation-above-capacity
-  case: A `pid` reservation above capacity
-  kubelet: starts
-  nodeagent: refuses to start
-  reason: not yet given
-  not_run: not yet
+- id: missing-at-start
+  case: At start the runtime does not answer, `cgroupRoot` does not exist, or `podLogsDir` cannot be made
+  kubelet: exits
+  nodeagent: starts, names the trouble, and keeps trying
+  reason: the order of services at boot does not matter, and `nodeagent status` can say what is wrong
+  shown_by: configuration.starts.missing
+  sees:
+    kubelet: {runtime: refuses, cgroupRoot: refuses, podLogsDir: refuses}
+    nodeagent: {runtime: starts, cgroupRoot: starts, podLogsDir: starts}
+  allows:
+    - path: start
+      kubelet: ^"refuses.*(validate service connection|absent\.sock.*no such file|cgroup \[.{2,4}absent.{2,4}\] has some missing paths|error creating pod logs root directory)
+      nodeagent: ^"starts
+
+- id: unused-setting-names-something-missing
+  case: A setting [without effect](#not-built) names a file, cgroup or NUMA node that is missing or unusable
+  kubelet: refuses to start
+  nodeagent: starts, and warns that the setting has no effect
+  reason: the node is not kept down by something that it would never use
+  shown_by: configuration.starts.unused
+  sees:
+    kubelet: {file: refuses, cgroup: refuses, numa: refuses}
+    nodeagent: {file: starts, cgroup: starts, numa: starts}
+  allows:
+    - path: start
+      kubelet: ^"refuses.*(unable to acquire file lock|Failed to register CRI auth plugins|Failed to enforce \w+ Reserved Cgroup Limits|references a NUMA node)
+      nodeagent: ^"starts
+    - path: start
+      kubelet: ^"refuses.*Failed to start cAdvisor.*invalid character
+      nodeagent: ^"starts
+      when: container.hints
+
+- id: healthz-port-unusable
+  case: '`healthzPort` cannot be opened at `healthzBindAddress`'
+  kubelet: runs without it
+  nodeagent: refuses to start, and names the setting
+  reason: whoever watches that port would take a working node for a dead one
+  shown_by: configuration.starts.healthz
+  sees:
+    kubelet: starts
+    nodeagent: refuses
+  allows:
+    - path: start
+      kubelet: ^"starts
+      nodeagent: '^"refuses: error: healthzPort: cannot listen on'
+
+- id: percentage-not-a-number
+  case: '`NaN%` as a soft threshold or a minimum reclaim'
+  kubelet: accepts it
+  nodeagent: refuses it
+  reason: it stands for no amount, so the node would not be protected as its owner thinks
+  shown_by: configuration.starts.nan
+  sees:
+    kubelet: starts
+    nodeagent: refuses
+  allows:
+    - path: start
+      kubelet: ^"starts
+      nodeagent: ^"refuses.*NaN%.{2} is not a percentage
+
+- id: relative-root-dir-or-fractional-log-size
+  case: A relative `--root-dir`, or a `containerLogMaxSize` such as `1.5Gi`
+  kubelet: refuses to start
+  nodeagent: starts
+  reason: both are valid and mean one thing, and are accepted for every other path and quantity
+  shown_by: configuration.starts.spellings
+  sees:
+    kubelet: {root-dir: refuses, size: refuses}
+    nodeagent: {root-dir: starts, size: starts}
+  allows:
+    - path: start
+      kubelet: '^"refuses.*(root directory: cannot find mount point for [\\"]+[^/\\"]|invalid max log size)'
+      nodeagent: ^"starts

@@ -2,40 +2,58 @@
   case: Pods in the runtime that it does not know
   kubelet: kills them
   nodeagent: reports them, and [leaves them alone](pods.md#what-is-ours). So it refuses to start beside a kubelet
-  reason: not yet given
-  not_run: not yet
+  reason: trying nodeagent on a machine cannot destroy what runs there
+  shown_by: the_machine.at_start.foreign_pod
+  sees:
+    kubelet: killed
+    nodeagent: runs
 
 - id: kernel-settings-such-vm
   case: Kernel settings, such as `vm.overcommit_memory`
   kubelet: rewrites them
   nodeagent: changes none; `doctor` names harmful values
-  reason: not yet given
-  not_run: not yet
+  reason: these settings govern every program on the machine, and its owner may have chosen them
+  shown_by: the_machine.at_start.overcommit_memory
+  sees:
+    kubelet: 1
+    nodeagent: 2
 
 - id: no-node-ip-no
   case: No `--node-ip`, no default route, and a name that does not resolve to this machine
   kubelet: the Node has no address
   nodeagent: takes that of the first interface, and warns
-  reason: not yet given
-  not_run: not yet
+  reason: the API server can still reach the node for logs and exec
+  shown_by: the_machine.addresses.no_route
+  sees:
+    kubelet: []
+    nodeagent: [10.250.0.2]
 
 - id: resolver-fails-while
   case: The resolver fails for a while
   kubelet: may fall back to the default route's address
   nodeagent: keeps the name's last answer
-  reason: not yet given
-  not_run: not yet
+  reason: an outage of DNS does not move the node's address
+  shown_by: the_machine.addresses.resolver_fails
+  sees:
+    kubelet: [10.250.0.2]
+    nodeagent: [10.250.0.77]
 
 - id: root-disk-grows
   case: The root disk grows
   kubelet: capacity changes at its next start
   nodeagent: within 5 minutes
-  reason: not yet given
-  not_run: not yet
+  reason: the added room can be scheduled without a restart
+  shown_by: the_machine.growing_disk
+  sees:
+    kubelet: [64Mi, 64Mi]
+    nodeagent: [64Mi, 128Mi]
 
 - id: own-records
   case: Its own records
   kubelet: checkpoint files
   nodeagent: '[files of its own](state.md); the kubelet''s are neither read nor changed'
-  reason: not yet given
-  not_run: not yet
+  reason: a kubelet that comes back finds its checkpoints as it left them
+  shown_by: the_machine.at_start.records
+  sees:
+    kubelet: [cpu_manager_state, memory_manager_state]
+    nodeagent: [nodeagent]

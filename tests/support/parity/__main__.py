@@ -3,10 +3,11 @@
 import argparse
 import sys
 
-from tests.support.parity import demos, pods
+from tests.support.parity import configs, demos, pods
 
 _COMMANDS = {
     "pods": (pods, "random pods, and what happens to them"),
+    "configs": (configs, "random settings, in files and flags"),
     "differences": (demos, "the case that shows each listed difference"),
 }
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from nodeagent.checks import machine, machine_findings, runtime, runtime_findings, system
 from nodeagent.config.settings import CgroupSettings, PodSettings, Reserved, ServerSettings, Settings
+from nodeagent.host.linux import LinuxHost
 from tests.support.sim import simulated
 
 NO_PORTS = ServerSettings(port=0, healthz_port=0)
@@ -51,6 +52,16 @@ async def test_swap_a_kubelet_and_no_root_refuse_only_an_agent_that_acts(tmp_pat
     assert "swap" not in await machine_faults(fail_swap_on=False)
     assert [text[:7] for text in (await machine_faults(mode="observe")).values()] == ["warning"]
     assert await machine_faults(mode="simulate") == {}
+
+
+@pytest.mark.parametrize(
+    ("version", "single", "level"), [(1, False, "error"), (1, None, "ok"), (1, True, "ok"), (2, False, "ok")]
+)
+async def test_killing_whole_containers_needs_cgroup_v2(version, single, level, monkeypatch):
+    real = LinuxHost().machine
+    monkeypatch.setattr(type(real), "facts", replace(real.facts, cgroup_version=version))
+    found = await machine_faults(cgroups=CgroupSettings(single_process_oom_kill=single))
+    assert found.get("cgroups", "ok").startswith(level)
 
 
 @pytest.mark.parametrize("mode", ["act", "observe", "simulate"])

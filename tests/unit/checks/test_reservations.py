@@ -41,7 +41,7 @@ def found(text, disk=10 * GIB):
         ("kubeReserved: {ephemeral-storage: 11Gi}", "warning 10.conf:3: kubeReserved.ephemeral-storage: "),
         ("kubeReserved: {cpu: '1'}\nsystemReserved: {cpu: 1001m}", "error 10.conf:4: systemReserved.cpu: "),
         ("kubeReserved: {memory: 5Gi}", "error 10.conf:3: kubeReserved.memory: "),
-        ("systemReserved: {pid: '1001'}", "error 10.conf:3: systemReserved.pid: "),
+        ("systemReserved: {pid: '1001'}", "warning 10.conf:3: systemReserved.pid: "),
         ("evictionHard: {memory.available: 5Gi}", "warning 10.conf:3: evictionHard.memory.available: "),
         ("evictionHard: {pid.available: '2000'}", "warning 10.conf:3: evictionHard.pid.available: "),
         ("reservedSystemCPUs: '2'", "warning 10.conf:3: reservedSystemCPUs: "),

@@ -202,3 +202,8 @@ def test_sample_drop_ins_load_without_warnings():
     assert config.warnings == ()
     assert config.settings.pods.static_path == "/etc/kubernetes/manifests"
     assert config.settings.image_gc.maximum_age == 7 * 86400
+
+
+@pytest.mark.parametrize("written", ["/run/a.sock", "UNIX:///run/a.sock", "unix:///run/a.sock?b=c"])
+def test_an_endpoint_is_spelt_as_grpc_wants_it(written):
+    assert load([f"--container-runtime-endpoint={written}"]).settings.runtime_endpoint == "unix:///run/a.sock"
