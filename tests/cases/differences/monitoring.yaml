@@ -4,6 +4,9 @@
   nodeagent: '`ping`, `runtime`, `syncloop` and `root-dir`, so it also fails while the runtime is down or the root directory is read-only'
   reason: a node that cannot run pods does not call itself healthy
   shown_by: monitoring.troubles.healthz
+  sees:
+    kubelet: {checks: [ping, log, syncloop, device-plugin], without_runtime: 200}
+    nodeagent: {checks: [ping, runtime, syncloop, root-dir], without_runtime: 500}
 
 - id: samples
   case: Samples
@@ -11,6 +14,9 @@
   nodeagent: are taken [for those who ask](monitoring.md#when-samples-are-taken). A CPU rate is left out until it is known
   reason: a node that nobody watches spends no CPU on figures
   shown_by: monitoring.troubles.first_rate
+  sees:
+    kubelet: true
+    nodeagent: false
 
 - id: one-stuck-container
   case: One stuck container
@@ -18,6 +24,9 @@
   nodeagent: costs only its pod's figures
   reason: autoscaling and dashboards keep the figures of the other pods
   shown_by: monitoring.troubles.other_pod_measured
+  sees:
+    kubelet: false
+    nodeagent: true
 
 - id: two-instances-one-container
   case: Two instances of one container
@@ -55,6 +64,9 @@
   nodeagent: is counted as `unknown`
   reason: a probe that never gives a verdict can be seen, and alerted on
   shown_by: monitoring.probe_error
+  sees:
+    kubelet: []
+    nodeagent: [unknown]
 
 - id: runtime-contentfs-summary
   case: '`runtime.contentFs` in the summary'
