@@ -152,3 +152,6 @@
   sees:
     kubelet: [Usage of EmptyDir volume "scratch" exceeds the limit "1Mi"., Pod ephemeral local storage usage exceeds the total limit of containers 1Mi., Container main exceeded its local ephemeral storage limit "1M".]
     nodeagent: [Usage of EmptyDir volume "scratch" exceeds the limit "1Mi". It holds N., Pod ephemeral local storage usage exceeds the total limit of containers 1Mi. It has N in writable layers and N in logs and volumes., Container main exceeded its local ephemeral storage limit "1M". It has N in its writable layer and N in logs.]
+  allows:
+    - path: statuses/*-overfill/*/message/added
+      nodeagent: '^" ?It (has|holds) '
