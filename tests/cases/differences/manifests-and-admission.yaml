@@ -1,132 +1,166 @@
-- id: static-pod-uid
+- id: static-uid
   case: A static pod's UID
   kubelet: a hash of the decoded pod
   nodeagent: '[another hash](manifests.md), so neither adopts the other''s static pods'
-  reason: not yet given
-  not_run: not yet
+  reason: it covers only what the manifest says, so an upgrade that brings new defaults restarts no pod
+  shown_by: manifests.static_uid
+  sees:
+    kubelet: 4fa5a328a2de4b0ffd7a16833b4975a9
+    nodeagent: b937de263e12b26b58ca8d3dab462860
 
-- id: backup-beside-manifest
+- id: backup-manifest
   case: A backup beside the manifest
   kubelet: may run the backup
   nodeagent: runs the manifest, and reports the clash
-  reason: not yet given
-  not_run: not yet
+  reason: a copy made before an edit does not replace the pod
+  shown_by: manifests.backup
+  sees:
+    kubelet: {the backup takes its place: true}
+    nodeagent: {the backup takes its place: false}
 
-- id: manifest-changes-goes
+- id: brief-change
   case: A manifest changes or goes
   kubelet: acts at once
   nodeagent: lets it settle for 2 s; one that is put back sooner still [restarts its pod](manifests.md#restarting-a-pod), with a new `startTime`
-  reason: not yet given
-  not_run: not yet
+  reason: a half-written file stops no pod
+  shown_by: manifests.brief_change
+  sees:
+    kubelet: {stopped: true}
+    nodeagent: {stopped: false}
 
-- id: manifest-renamed-within-directory
+- id: manifest-renamed
   case: A manifest is renamed within its directory, or an editor saves the same content by way of a rename
   kubelet: replaces or restarts the pod
   nodeagent: leaves it alone
-  reason: not yet given
-  not_run: not yet
+  reason: a pod that has not changed is not stopped
+  shown_by: manifests.renamed
+  sees:
+    kubelet: {stopped: true}
+    nodeagent: {stopped: false}
 
 - id: manifest-turns-invalid
   case: A manifest turns invalid
   kubelet: stops the pod
   nodeagent: lets it run on
-  reason: not yet given
-  not_run: not yet
+  reason: a typo does not take down etcd or the API server
+  shown_by: manifests.turns_invalid
+  sees:
+    kubelet: {stopped: true}
+    nodeagent: {stopped: false}
 
-- id: manifest-directory-disk-seems
+- id: manifest-disk-unmounted
   case: The manifest directory's disk seems [unmounted](manifests.md#when-changes-take-effect)
   kubelet: stops its pods
   nodeagent: lets them run on
-  reason: not yet given
-  not_run: not yet
+  reason: a share that is away for a moment does not stop every static pod
+  shown_by: manifests.disk_unmounted
+  sees:
+    kubelet: {stopped: true}
+    nodeagent: {stopped: false}
 
-- id: static-pod-restartpolicy-onfailure
+- id: static-pod-put-back
   case: 'A static pod with `restartPolicy: OnFailure` is put back at once, and exits with 0 when stopped'
   kubelet: stays `Completed`
   nodeagent: runs it anew
-  reason: not yet given
-  not_run: not yet
+  reason: moving a manifest out and back is how a static pod is restarted
+  shown_by: manifests.put_back
+  sees:
+    kubelet: {runs anew: false}
+    nodeagent: {runs anew: true}
 
-- id: static-pod-does-not
+- id: static-pod-too-large
   case: A static pod does not fit, even by preemption
   kubelet: '`UnexpectedAdmissionError`'
   nodeagent: '`OutOfcpu` and the like'
-  reason: not yet given
-  not_run: not yet
+  reason: the reason names what is short, as it does for any other pod
+  shown_by: manifests.static_pod_too_large
+  sees:
+    kubelet: {phase: Failed, reason: UnexpectedAdmissionError}
+    nodeagent: {phase: Failed, reason: OutOfcpu}
 
-- id: pod-room-held-one
+- id: room-of-a-stopping-pod
   case: A pod's room is held by one that is stopping
   kubelet: may refuse it
   nodeagent: lets it wait
-  reason: not yet given
-  not_run: not yet
+  reason: a pod does not fail for a shortage that is about to end
+  shown_by: manifests.room_of_a_stopping_pod
+  sees:
+    kubelet: {phase: Failed, reason: NodePorts}
+    nodeagent: {phase: Running, reason: null}
 
-- id: another-sandbox-pod-name
+- id: name-taken
   case: Another's sandbox has the pod's name
   kubelet: kills that sandbox
   nodeagent: the pod stays `Pending` as `NameTaken`
-  reason: not yet given
-  not_run: not yet
+  reason: nothing that another agent runs is stopped
+  shown_by: manifests.anothers_sandbox
+  sees:
+    kubelet: {phase: Running, reason: null, the other is stopped: true}
+    nodeagent: {phase: Pending, reason: NameTaken, the other is stopped: false}
 
-- id: volume-claim-feature-node
+- id: missing-feature
   case: A volume, claim or [feature](features.md) that the node lacks
   kubelet: 'leaves the pod `Pending`, or runs it without: containerd 1.6 ignores `hostUsers: false`'
   nodeagent: leaves it `Pending`, and adds the reason `UnsupportedFeature` and the remedy to its status
-  reason: not yet given
-  not_run: not yet
+  reason: the status says what is missing, and no pod runs without what it asked for
+  shown_by: manifests.missing_feature
+  sees:
+    kubelet: {phase: Pending, reason: null}
+    nodeagent: {phase: Pending, reason: UnsupportedFeature}
 
-- id: activedeadlineseconds-such-pod
-  case: '`activeDeadlineSeconds` of such a pod'
-  kubelet: counts from `startTime`
-  nodeagent: counts from the agent's last start, if that is later
-  reason: not yet given
-  not_run: not yet
-
-- id: huge-pages-node-without
+- id: huge-pages-refused
   case: Huge pages on a node without any
-  kubelet: fails the pod as `OutOfhugepages-2Mi`, so a controller that names the node makes pods without end
+  kubelet: fails the pod as `OutOfhugepages-2Mi`
   nodeagent: leaves it `Pending`
-  reason: not yet given
-  not_run: not yet
+  reason: a controller that names the node does not make pods without end
+  shown_by: manifests.huge_pages
+  sees:
+    kubelet: {phase: Failed, reason: OutOfhugepages-2Mi}
+    nodeagent: {phase: Pending, reason: UnsupportedFeature}
 
-- id: seccomp-profile-type-newer
+- id: newer-seccomp-type
   case: A seccomp profile type newer than 1.34
   kubelet: runs the pod unconfined
   nodeagent: leaves it `Pending`
-  reason: not yet given
-  not_run: not yet
+  reason: no pod runs with less confinement than it asked for
+  not_run: only a newer API server would accept such a pod
 
-- id: runtimeclassname-without-cluster
+- id: runtime-class-without-cluster
   case: '`runtimeClassName` without a cluster'
   kubelet: crashes
   nodeagent: leaves the pod `Pending`
-  reason: not yet given
-  not_run: not yet
+  reason: one manifest does not take down the agent
+  shown_by: manifests.runtime_class_without_cluster
+  sees:
+    kubelet: the agent exits
+    nodeagent: {phase: Pending, reason: UnsupportedFeature}
 
-- id: extended-resource-administrator-patched
-  case: An extended resource that an administrator has patched into the Node
-  kubelet: counts it at admission
-  nodeagent: leaves the counting to the scheduler
-  reason: not yet given
-  not_run: not yet
-
-- id: apparmor-profile-node-without
+- id: apparmor-missing
   case: An AppArmor profile on a node without AppArmor
-  kubelet: fails the pod, and the scheduler may send its successor to the same node
+  kubelet: fails the pod as `AppArmor`
   nodeagent: the container waits with `CreateContainerConfigError`
-  reason: not yet given
-  not_run: not yet
+  reason: the scheduler does not know of AppArmor, and would send one successor after another to the same node
+  shown_by: manifests.apparmor
+  sees:
+    kubelet: {phase: Failed, reason: AppArmor}
+    nodeagent: {phase: Pending, reason: CreateContainerConfigError}
 
 - id: device-not-there-yet
   case: A [device](devices.md#admission) that is not there yet, or that a stopping pod holds
   kubelet: fails the pod, or, if it has not heard of the resource, runs it without
   nodeagent: a static pod waits; any pod waits for a stopping one
-  reason: not yet given
-  not_run: not yet
+  reason: a static pod that starts before its device plugin still gets its device
+  shown_by: manifests.static_pod_without_its_device
+  sees:
+    kubelet: {phase: Running, reason: null}
+    nodeagent: {phase: Pending, reason: WaitingForDevices}
 
-- id: grpc-authority-sent-socket
+- id: plugin-authority
   case: The gRPC authority sent to a socket in `plugins_registry`
   kubelet: the escaped path, which Rust servers refuse
   nodeagent: '`localhost`'
-  reason: not yet given
-  not_run: not yet
+  reason: plugins written in Rust can register
+  shown_by: manifests.plugin_authority
+  sees:
+    kubelet: '%2Fvar%2Flib%2Fkubelet%2Fplugins_registry%2Fp.sock'
+    nodeagent: localhost

@@ -1,167 +1,253 @@
-- id: hostip-hostips-hostnetwork-pod
+- id: addresses-without-cluster
   case: '`hostIP`, `hostIPs` and a `hostNetwork` pod''s `podIP`, without a cluster'
   kubelet: leaves them out
   nodeagent: fills them in
-  reason: not yet given
-  not_run: not yet
+  reason: a pod can learn the node's address from the downward API
+  shown_by: running_pods.addresses_without_cluster
+  sees:
+    kubelet: {hostIP: null, podIP: null}
+    nodeagent: {hostIP: 10.250.0.2, podIP: 10.250.0.2}
 
-- id: probes-hostnetwork-pod-without
+- id: host-probe-without-cluster
   case: Probes of a `hostNetwork` pod without a cluster
   kubelet: go to loopback
   nodeagent: go to the node's address, and to loopback if that refuses
-  reason: not yet given
-  not_run: not yet
+  reason: a manifest whose server listens on the node's address works alone as it does in a cluster
+  shown_by: running_pods.host_probe_without_cluster
+  sees:
+    kubelet: {ready: false}
+    nodeagent: {ready: true}
 
-- id: node-address-changes-under
+- id: address-changes
   case: The node's address changes under a `hostNetwork` pod
   kubelet: '`hostIP` follows, and `podIP` does not'
   nodeagent: both follow, and so do its probes
-  reason: not yet given
-  not_run: not yet
+  reason: Services and probes reach the pod at an address that exists
+  shown_by: running_pods.address_changes
+  sees:
+    kubelet: {podIP: 10.251.0.5, ready: false}
+    nodeagent: {podIP: 10.251.0.77, ready: true}
 
-- id: under-onfailure-container-stopped
+- id: stopped-under-on-failure
   case: Under `OnFailure`, a container is stopped for a liveness probe, a failed `postStart` hook or a dead sandbox, and exits with 0
-  kubelet: 'may end the pod as `Succeeded`: at the third probe kill, the first failed hook, or if the pod has init containers'
+  kubelet: 'may end the pod as `Succeeded`: when it backs off after a probe, at the first failed hook, or if the pod has init containers'
   nodeagent: '[runs it again](pods.md#restarts-and-retries)'
-  reason: not yet given
-  not_run: not yet
+  reason: a Job is not counted as done when its work was cut short
+  shown_by: running_pods.stopped_under_on_failure
+  sees:
+    kubelet: {hook: Succeeded, sandbox: Succeeded, probe: Succeeded}
+    nodeagent: {hook: runs again, sandbox: runs again, probe: runs again}
+  allows:
+    - {path: statuses/*-kill_sandbox/settled/*, when: '(?=.*"restartPolicy":"OnFailure")(?=.*"initContainers":\[\{)'}
+    - {path: statuses/0-*/settled/*, when: '(?=.*"restartPolicy":"OnFailure")(?=.*"postStart":\{[^}]*exit [1-9])'}
 
-- id: under-onfailure-never-container
+- id: new-image-cannot-be-had
   case: Under `OnFailure` or `Never`, a container's new image cannot be had
   kubelet: ends the pod as `Succeeded`
   nodeagent: waits for the image
-  reason: not yet given
-  not_run: not yet
+  reason: a Job is not counted as done when its work was cut short
+  shown_by: running_pods.new_image_cannot_be_had
+  sees:
+    kubelet: Succeeded
+    nodeagent: Running
+  allows:
+    - {path: statuses/*-image/settled/phase, kubelet: Succeeded|Failed, nodeagent: Running, when: '"restartPolicy":"(Never|OnFailure)"'}
+    - {path: statuses/*-image/settled/containers/*/state, kubelet: terminated, nodeagent: Err, when: '"restartPolicy":"(Never|OnFailure)"'}
 
-- id: container-new-image-takes
-  case: A container's new image takes long to pull
-  kubelet: shows the old container running and ready
-  nodeagent: shows it `waiting` after 10 s
-  reason: not yet given
-  not_run: not yet
+- id: long-sync
+  case: A pull, a hook or a stop takes long
+  kubelet: changes no container's state until it is over, so one that has ended stays running and ready
+  nodeagent: '[shows what has happened](pods.md#status) after 30 s, and a crash of another container at once'
+  reason: no traffic goes to a container that has gone
+  shown_by: running_pods.long_sync
+  sees:
+    kubelet: {ended container: running, ready: true}
+    nodeagent: {ended container: terminated, ready: false}
 
-- id: container-failed-liveness-probe
-  case: A container that failed its liveness probe, or whose sandbox died
-  kubelet: stays ready while it is stopped
-  nodeagent: is unready at once
-  reason: not yet given
-  not_run: not yet
-
-- id: crictl-rmp-f-crictl
-  case: '`crictl rmp -f` or `crictl rm` during a back-off'
-  kubelet: starts the container, and the next wait is long again
+- id: back-off-ended-by-hand
+  case: '`crictl rm` during a back-off'
+  kubelet: starts the container, and the next wait is as long as the last
   nodeagent: starts it, and begins again at 10 s
-  reason: not yet given
-  not_run: not yet
+  reason: whoever has fixed the cause need not wait minutes for each further try
+  shown_by: running_pods.back_off_ended_by_hand
+  sees:
+    kubelet: back-off 20s
+    nodeagent: back-off 10s
 
-- id: running-container-removed-from
+- id: running-container-removed
   case: A running container is removed from the runtime
   kubelet: counts the restart before there is one, also under `Never`
   nodeagent: counts it when the next run starts
-  reason: not yet given
-  not_run: not yet
+  reason: '`restartCount` is the number of restarts'
+  shown_by: running_pods.running_container_removed
+  sees:
+    kubelet: {phase: Failed, restartCount: 1}
+    nodeagent: {phase: Failed, restartCount: 0}
 
-- id: runtime-listing-passes-16
+- id: large-listing
   case: The runtime's listing passes 16 MiB
-  kubelet: cannot list its pods
+  kubelet: cannot list its pods, and starts none
   nodeagent: '[lists them in parts](runtimes.md#listings-that-are-too-large)'
-  reason: not yet given
-  not_run: not yet
+  reason: a few pods with large annotations do not take the node down
+  shown_by: running_pods.large_listing
+  sees:
+    kubelet: {a new pod starts: false}
+    nodeagent: {a new pod starts: true}
 
-- id: crashloopbackoff-imagepullbackoff
+- id: back-off-shown
   case: '`CrashLoopBackOff`, `ImagePullBackOff`'
-  kubelet: shows them for part of the wait
-  nodeagent: for all of it
-  reason: not yet given
-  not_run: not yet
+  kubelet: shows them from its next sync, 10 s or more after the failure; never for a sidecar that exits with 0
+  nodeagent: shows them 2 s after the failure
+  reason: the status says sooner why the container is not running
+  shown_by: running_pods.back_off_shown
+  sees:
+    kubelet: {within 9 s of the exit: false}
+    nodeagent: {within 9 s of the exit: true}
 
-- id: message-container-containercreating-podinitializing
+- id: earlier-runs
+  case: '`lastState` of a container that has ended again'
+  kubelet: drops it once the earlier container has been removed
+  nodeagent: keeps it
+  reason: the status still says why the earlier run failed
+  shown_by: running_pods.earlier_runs
+  sees:
+    kubelet: {has a lastState: false}
+    nodeagent: {has a lastState: true}
+  allows:
+    - {path: statuses/*/settled/containers/*/lastState, kubelet: '^null$', nodeagent: '^"terminated'}
+    - {path: statuses/*/order/containers/*/lastState, kubelet: ',null\]$'}
+    - {path: statuses/*/together/containers/*/lastState+*/state, kubelet: '^\[null,"terminated'}
+
+- id: sidecar-in-new-sandbox
+  case: Init containers and sidecars in a new sandbox
+  kubelet: lose their `lastState`; a sidecar's end may be shown as 137, and its `restartCount` falls back to 0
+  nodeagent: keep both
+  reason: the restart is not hidden
+  shown_by: running_pods.sidecar_in_new_sandbox
+  sees:
+    kubelet: {restartCount: 0, has a lastState: false}
+    nodeagent: {restartCount: 1, has a lastState: true}
+  allows:
+    - {path: statuses/*-kill_sandbox/*/lastState*, when: '"initContainers":\[\{'}
+    - {path: statuses/*-kill_sandbox/*/restartCount*, when: '"initContainers":.*"restartPolicy":"Always"'}
+
+- id: waiting-message
   case: The message of a container in `ContainerCreating` or `PodInitializing`
   kubelet: none
   nodeagent: says what holds up the pod
-  reason: not yet given
-  not_run: not yet
+  reason: '`kubectl get pod -o yaml` gives the cause after its events have expired'
+  shown_by: running_pods.waiting_message
+  sees:
+    kubelet: {reason: ContainerCreating, names the ConfigMap: false}
+    nodeagent: {reason: ContainerCreating, names the ConfigMap: true}
+  allows:
+    - {path: statuses/*/settled/containers/*/state/message, kubelet: '^null$', nodeagent: '^"cannot set up volume'}
+    - {path: 'statuses/*/while/*=waiting:ContainerCreating/message', kubelet: '^null$'}
+    - {path: 'statuses/*/while/*=waiting:PodInitializing/message', kubelet: '^null$'}
 
-- id: readiness-probe-yet-pass
+- id: hook-failure-message
+  case: The message of a container in `PostStartHookError`
+  kubelet: quotes the hook's error in Go's words
+  nodeagent: begins alike, and words the error as in its own events
+  reason: one failure reads the same in the status and in `nodeagent why`
+  shown_by: running_pods.hook_failure_message
+  sees:
+    kubelet: "Exec lifecycle hook ([sh -c echo no; exit 3]) for Container \"main\" in Pod \"unhooked_default(UID)\" failed - error: command 'sh -c echo no; exit 3' exited with 3: , message: \"no\\n\""
+    nodeagent: 'Exec lifecycle hook ([sh -c echo no; exit 3]) for Container "main" in Pod "unhooked_default(UID)" failed - error: command [''sh'', ''-c'', ''echo no; exit 3''] exited with 3: no'
+  allows:
+    - {path: statuses/*/message, kubelet: '^"\w+ lifecycle hook', nodeagent: '^"\w+ lifecycle hook'}
+
+- id: early-readiness
   case: A readiness probe that has yet to pass
   kubelet: mostly waits for its period
   nodeagent: gets [early tries](pods.md#probes), whose failures do not count
-  reason: not yet given
-  not_run: not yet
+  reason: a server that needs 50 ms to listen is not unready for a whole period
+  shown_by: running_pods.early_readiness
+  sees:
+    kubelet: {ready at once: false}
+    nodeagent: {ready at once: true}
 
-- id: exec-probe-times-out
+- id: shim-hangs
   case: An exec probe times out because the runtime hangs
   kubelet: counts a failure
   nodeagent: does not count it
-  reason: not yet given
-  not_run: not yet
+  reason: a healthy container is not taken out of service, or killed, for the runtime's fault
+  shown_by: running_pods.shim_hangs
+  sees:
+    kubelet: {stays ready: false}
+    nodeagent: {stays ready: true}
 
-- id: timed-out-exec-probe
+- id: probe-leaves-a-child
   case: A timed-out exec probe whose child keeps its output open
   kubelet: fails after `runtimeRequestTimeout` more
   nodeagent: fails after 10 s more
-  reason: not yet given
-  not_run: not yet
+  reason: a hung container is noticed two minutes sooner
+  shown_by: running_pods.probe_leaves_a_child
+  sees:
+    kubelet: {fails within a minute: false}
+    nodeagent: {fails within a minute: true}
 
-- id: requests-spec-resources-leaves
-  case: Requests that `spec.resources` leaves out
+- id: pod-level-requests
+  case: Requests that a static pod's `spec.resources` leaves out
   kubelet: fills them in, in `/pods`
   nodeagent: uses the same values, and shows the field as written
-  reason: not yet given
-  not_run: not yet
+  reason: '`/pods` shows what the manifest says'
+  shown_by: running_pods.pod_level_requests
+  sees:
+    kubelet: {limits: {memory: 64Mi}, requests: {memory: 64Mi}}
+    nodeagent: {limits: {memory: 64Mi}}
 
-- id: tcpsocket-hook
-  case: A `tcpSocket` hook
-  kubelet: fails the hook
-  nodeagent: does nothing, and warns of the manifest
-  reason: not yet given
-  not_run: not yet
-
-- id: after-http-hook
+- id: connection-after-hook
   case: After an HTTP hook
   kubelet: leaves the connection open
   nodeagent: closes it
-  reason: not yet given
-  not_run: not yet
+  reason: a server that takes one connection at a time is not blocked
+  shown_by: running_pods.connection_after_hook
+  sees:
+    kubelet: {closed: false}
+    nodeagent: {closed: true}
 
-- id: sandbox-dies-under-restartpolicy
-  case: 'The sandbox dies under `restartPolicy: Never`'
-  kubelet: gives no reason
-  nodeagent: gives the reason `SandboxLost`
-  reason: not yet given
-  not_run: not yet
+- id: sandbox-lost-under-never
+  case: 'The sandbox dies under `restartPolicy: Never`, before the init containers are through'
+  kubelet: leaves the pod `Pending` for ever, unless one exits with an error
+  nodeagent: fails the pod
+  reason: its Job goes on with another pod
+  shown_by: running_pods.sandbox_lost_under_never
+  sees:
+    kubelet: Pending
+    nodeagent: Failed
 
-- id: after-own-restart
+- id: agent-restarts
   case: After its own restart
-  kubelet: probed pods turn unready for a moment, back-off starts again, and a sidecar's startup result may be lost
-  nodeagent: '[keeps all three](pods.md#when-the-agent-stops)'
-  reason: not yet given
-  not_run: not yet
+  kubelet: probed pods turn unready for a moment, back-off starts again, and finished pods lose their `podIP`
+  nodeagent: '[changes no status](pods.md#when-the-agent-stops), and keeps the back-off'
+  reason: an upgrade takes no pod out of service
+  shown_by: running_pods.agent_restarts
+  sees:
+    kubelet: {stays ready: false, next wait: back-off 10s, a finished pod keeps its podIP: false}
+    nodeagent: {stays ready: true, next wait: back-off 40s, a finished pod keeps its podIP: true}
+  allows:
+    - {path: statuses/*-restart_agent/passing/*, nodeagent: '^null$'}
+    - {path: statuses/*-restart_agent/order/*, nodeagent: '^null$'}
+    - {path: statuses/*-restart_agent/together/*, nodeagent: '^null$'}
+    - {path: statuses/*-restart_agent/settled/podIP, kubelet: '^null$'}
 
-- id: one-container-status-call
+- id: status-call-hangs
   case: One container's status call hangs
-  kubelet: the node may turn `NotReady`
+  kubelet: notices no other pod's exit until that call times out
   nodeagent: only that pod suffers
-  reason: not yet given
-  not_run: not yet
+  reason: one stuck container does not stop the node's other pods from being restarted
+  shown_by: running_pods.status_call_hangs
+  sees:
+    kubelet: {another pod is restarted: false}
+    nodeagent: {another pod is restarted: true}
 
-- id: container-exits-pod-been
-  case: A container exits; a pod has been removed
-  kubelet: no event
-  nodeagent: '`Exited`; `Removed`. Only an exit that failed reaches the cluster'
-  reason: not yet given
-  not_run: not yet
-
-- id: missingclusterdns
-  case: '`MissingClusterDNS`'
-  kubelet: a warning on each pod, again and again
-  nodeagent: one event, on the node, which does not reach the cluster
-  reason: not yet given
-  not_run: not yet
-
-- id: id-ranges-user-namespaces
+- id: id-ranges
   case: '[ID ranges](features.md#which-ids) for user namespaces'
-  kubelet: asks `getsubids`, and ignores the files without it; refuses to start over a bad or small range
-  nodeagent: reads `/etc/subuid` and `/etc/subgid`, and no NSS source; only the pods in question wait
-  reason: not yet given
-  not_run: not yet
+  kubelet: asks `getsubids`, and refuses to start without that program if there is a user `kubelet`
+  nodeagent: reads `/etc/subuid` and `/etc/subgid`, and no NSS source
+  reason: the node works on a machine without that program
+  shown_by: running_pods.id_ranges
+  sees:
+    kubelet: refuses to start
+    nodeagent: {first ID: 1048576}
