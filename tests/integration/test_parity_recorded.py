@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.parity import recorded
+from tests.support.parity.planted import PLANTS, planted
 
 RECORDINGS = recorded.load()
 
@@ -15,3 +16,10 @@ def amiss():
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_it_goes_as_under_the_kubelet(amiss, name):
     assert amiss[name] == []
+
+
+def test_a_recording_fails_when_its_difference_is_back():
+    name = "containers-start-in-one-status"
+    with planted([plant for plant in PLANTS if "HOLD_SECONDS" in plant.right]) as program:
+        (problem,) = recorded.replay({name: RECORDINGS[name]}, program)[name]
+    assert 'the kubelet never shows ["running", "Pending"]' in problem
