@@ -40,7 +40,7 @@ class CasePlay:
     def call(self, method, path, body):
         status, answer = self.cluster.request(method, path, body, patch="strategic-merge")
         answer = json.loads(answer)
-        assert status < 500 or "/resize" in path, f"{method} {path}: {status} {answer}"
+        assert status < 500, f"{method} {path}: {status} {answer}"
         if status >= 300:
             raise Skipped(f"refused with {status}", answer.get("message"))
         if answer.get("kind") == "Pod":
