@@ -18,7 +18,7 @@ from nodeagent.cluster.certificates.signing import CertificateSigning
 from nodeagent.cluster.events import EventPoster
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.metrics import CertificateState, ClusterCollector
-from nodeagent.cluster.node.announcer import announce_node
+from nodeagent.cluster.node.announcer import announce_node, announce_system_ooms
 from nodeagent.cluster.node.facts import NodeFacts, describe_machine
 from nodeagent.cluster.node.lease import LeaseKeeper
 from nodeagent.cluster.node.reporter import NodeReporter, NodeWatcher
@@ -41,10 +41,11 @@ async def join_cluster(core: Core, seams: Seams, server: ApiServer) -> Membershi
     serving_pair = Live("")
     certificates = await _certificates(core, seams, server, api, serving_pair, calls)
     node = await _node(core, seams, api, calls)
-    references, pods = _pods(core, seams, api)
+    cache = ApiPodCache()
+    references, pods = _pods(core, seams, api, cache)
     name, reviews = core.node.value.name, RestClient(server, "reviews", cluster.qps, cluster.burst)
     events = RestClient(server, "events", cluster.event_qps, cluster.event_burst)
-    poster = EventPoster(events, name, core.manager.view, seams.clock, seams.random, core.journal)
+    poster = EventPoster(events, name, core.manager.view, cache, seams.clock, seams.random, core.journal)
     return Membership(
         references=references,
         hooks=(NodeKnown(core.node),),
@@ -102,18 +103,19 @@ async def _node(core: Core, seams: Seams, api: ApiClient, calls: FailingCalls) -
         "node-outages": facts.follow_outages,
         "node-watch": watcher.run,
         "node-status": reporter.run,
-        "node-events": partial(announce_node, facts, host.machine.facts, watcher.stored, core.journal),
+        "node-events": partial(announce_node, facts, host, settings.value.pods, watcher.stored, core.journal),
+        "oom-watcher": partial(announce_system_ooms, host.machine, core.journal),
         "lease": LeaseKeeper(api.heartbeats, node, settings, clock, random, calls, api.start_afresh).run,
         "runtime-classes": partial(follow_runtime_classes, api, core.runtime_classes),
     }
     return Duties(loops)
 
 
-def _pods(core: Core, seams: Seams, api: ApiClient) -> tuple[WatchedReferences, Duties]:
+def _pods(core: Core, seams: Seams, api: ApiClient, cache: ApiPodCache) -> tuple[WatchedReferences, Duties]:
     settings, manager, journal = core.settings.value, core.manager, core.journal
     links = ServiceLinks(api, seams.host, journal, settings.state_dir, manager.retry_all)
     references = WatchedReferences(api, seams.clock, seams.random, links, manager, journal)
-    cache, calls = ApiPodCache(), FailingCalls(journal)
+    calls = FailingCalls(journal)
     statuses = StatusManager(api, cache, manager, core.node, seams.random, journal)
     source = ApiPodSource(
         api,

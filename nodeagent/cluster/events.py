@@ -19,6 +19,7 @@ from nodeagent.cluster.api.errors import (
 from nodeagent.cluster.api.seam import Json
 from nodeagent.cluster.event_correlator import SECONDS_PER_EVENT, EventCorrelator, Series, remember
 from nodeagent.cluster.kubelet_events import kubelet_events
+from nodeagent.cluster.pods.cache import ApiPodCache
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import Event, Subject
@@ -36,11 +37,13 @@ class EventPoster:
         api: RestClient,
         node_name: str,
         view_of: Callable[[str], PodView | None],
+        cache: ApiPodCache,
         clock: Clock,
         random: Random,
         journal: Journal,
     ) -> None:
         self._api, self._node_name, self._view_of, self._random = api, node_name, view_of, random
+        self._cache = cache
         self._correlator = EventCorrelator(node_name, clock)
         # By name, oldest first, each with its involved object. A repeat takes the place of what still waits.
         self._waiting: dict[str, tuple[Series, Json]] = {}
@@ -113,6 +116,8 @@ class EventPoster:
             "name": subject.name,
             "uid": subject.uid,
         }
+        if (stored := self._cache.get((subject.namespace, subject.name))) and stored.uid == subject.uid:
+            pod["resourceVersion"] = str(stored.version)
         return pod | ({"fieldPath": _field_path(subject.container, view)} if subject.container else {})
 
 

@@ -135,6 +135,9 @@ def _by_reason(plain: KubeletEvent, node_name: str) -> tuple[KubeletEvent, ...]:
             KubeletEvent(Subject("Node"), "Warning", reason, _NO_CLUSTER_DNS),
             KubeletEvent(subject, "Warning", reason, of_pod),
         )
+    if reason == "FailedNodeCgroups":
+        message = f'Failed to update Node Allocatable Limits ["kubepods"]: {ours}'
+        return (KubeletEvent(subject, "Warning", "FailedNodeAllocatableEnforcement", message),)
     if reason == "Starting":
         message = f"Starting kubelet. This is {ours}"
     elif reason == "SandboxChanged":

@@ -5,12 +5,13 @@ import ctypes
 import logging
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 import psutil
 from msgspec.structs import replace
 
+from nodeagent.host import kernel_log
 from nodeagent.host.addressing import POD_SIDE, LinuxAddressing, route_rows, routed_addresses
 from nodeagent.host.cgroup_stats import (
     count_processes,
@@ -23,7 +24,7 @@ from nodeagent.host.cgroup_stats import (
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure, as_path
 from nodeagent.host.paths import is_within
-from nodeagent.host.seam import Interface, MachineFacts
+from nodeagent.host.seam import Interface, MachineFacts, OomVictim
 from nodeagent.host.syscalls import pidfd_open
 
 FIGURES_POLL_SECONDS = 2.0
@@ -121,6 +122,9 @@ class LinuxMachine:
     async def wait_until(self, holds: Callable[[], bool]) -> None:
         while not holds():
             await asyncio.sleep(FIGURES_POLL_SECONDS)
+
+    def system_oom_victims(self) -> AsyncIterator[OomVictim]:
+        return kernel_log.system_oom_victims()
 
     def on_exit(self, pid: int, exited: Callable[[], None]) -> Callable[[], None]:
         loop = asyncio.get_running_loop()

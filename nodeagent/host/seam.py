@@ -7,7 +7,7 @@ numbers.
 """
 
 import errno
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Literal, NoReturn, ParamSpec, Protocol, TypeVar
 
@@ -231,6 +231,11 @@ class Interface(Struct, frozen=True):
     tx_dropped: int = 0
 
 
+class OomVictim(Struct, frozen=True):
+    name: str
+    pid: int
+
+
 class Machine(Protocol):
     @property
     def facts(self) -> MachineFacts: ...
@@ -280,6 +285,9 @@ class Machine(Protocol):
 
     def on_exit(self, pid: int, exited: Callable[[], None]) -> Callable[[], None]:
         """Call `exited` once, on the loop, when the process ends. Returns the call that cancels this."""
+
+    def system_oom_victims(self) -> AsyncIterator[OomVictim]:
+        """Those killed from now on because the machine, not a cgroup, is out of memory. May raise OSError."""
 
 
 class UsageReader:

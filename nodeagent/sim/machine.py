@@ -5,7 +5,7 @@ import errno
 import itertools
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Literal
 
 from nodeagent.host.cgroup_values import (
@@ -19,7 +19,7 @@ from nodeagent.host.cgroup_values import (
     cgroup_path,
 )
 from nodeagent.host.clock import Clock
-from nodeagent.host.seam import Interface, MachineFacts
+from nodeagent.host.seam import Interface, MachineFacts, OomVictim
 from nodeagent.sim.addressing import SimAddressing
 from nodeagent.sim.path_map import PathMap
 from nodeagent.sim.tree import failure
@@ -88,6 +88,7 @@ class SimMachine:
         self._spent: dict[str, int] = {}  # CPU time of removed cgroups, by the ancestors that keep it
         self._growth: dict[str, float] = {}
         self._waiters: list[Wakeup] = []
+        self.oom_victims: asyncio.Queue[OomVictim] = asyncio.Queue()
         self.addressing = SimAddressing(address)
         self.set_cgroup_usage("/init.scope", lambda: self._steady(millicores=40, memory=400 << 20))
         self.set_cgroup_usage(_AGENT_CGROUP, lambda: self._steady(millicores=10, memory=64 << 20))
@@ -241,6 +242,10 @@ class SimMachine:
                 )
         finally:
             self._waiters.remove(wakeup)
+
+    async def system_oom_victims(self) -> AsyncIterator[OomVictim]:
+        while True:
+            yield await self.oom_victims.get()
 
     def on_exit(self, pid: int, exited: Callable[[], None]) -> Callable[[], None]:
         wanted = True

@@ -143,7 +143,10 @@ def test_volumes_follow_edits_through_one_watch_and_outlive_their_source(cluster
     assert lists_of(cluster, "live").count("watch") == 1 and "watch" not in lists_of(cluster, "frozen")
 
     cluster.delete(f"{MAPS}/live")
-    wait_until(lambda: any("cannot update" in e["message"] for e in cluster.events("reader")), "a warning")
+    wait_until(
+        lambda: any('configmap "live" not found' in e["message"] for e in cluster.events("reader")),
+        "a warning",
+    )
     cluster.patch(f"{PODS}/reader", {"metadata": {"labels": {"tier": "gold"}}})
     wait_until(lambda: (volume(cluster, found, "about") / "labels").read_text() == 'tier="gold"', "the label")
     assert side.read_text() == "2"

@@ -15,7 +15,8 @@ from nodeagent.cluster.pods.service_links import ServiceLinks
 from nodeagent.cluster.pods.work_queue import WorkQueue
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
-from nodeagent.model.pod import Metadata, Pod, PodSpec, Reference
+from nodeagent.model.event_causes import MountFailed
+from nodeagent.model.pod import Metadata, Pod, PodSpec, Reference, Volume
 from nodeagent.pods.errors import MOUNT_FAILED
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.references import (
@@ -155,7 +156,10 @@ class WatchedReferences(ReferenceCache):
             view.pod for view in views if view and view.status.phase == "Running" and not view.pod.is_deleted
         ]
         for pod in pods:
-            self._journal.warning(pod.subject(), MOUNT_FAILED, f"cannot keep {key} current: {cause}")
+            message = f"cannot keep {key} current: {cause}"
+            using = [volume.name for volume in mounted_volumes(pod.spec) if key in _needs(pod, volume)]
+            what = MountFailed(message, MOUNT_FAILED, volume=using[0]) if using else message
+            self._journal.warning(pod.subject(), MOUNT_FAILED, what)
         return bool(pods)
 
     async def _refresh(self, uid: str) -> bool:
@@ -171,13 +175,25 @@ def referred_to_by(pod: Pod) -> Iterator[ObjectKey]:
     namespace = pod.metadata.namespace
     yield from (DataKey(kind, namespace, each.name) for kind, each in _data_references(pod.spec) if each.name)
     for volume in mounted_volumes(pod.spec):
-        if volume.persistent_volume_claim:
-            yield ClaimKey(namespace, volume.persistent_volume_claim.claim_name)
-        for source in volume.projected.sources if volume.projected else ():
-            if source.service_account_token:
-                yield TokenKey.of(pod, source.service_account_token)
-            if trust := source.cluster_trust_bundle:
-                yield TrustBundleKey(trust.name, trust.signer_name)
+        yield from _needs(pod, volume)
+
+
+def _needs(pod: Pod, volume: Volume) -> Iterator[ObjectKey]:
+    namespace, sources = pod.metadata.namespace, volume.projected.sources if volume.projected else ()
+    for config_map, secret in (
+        (volume.config_map, volume.secret),
+        *((s.config_map, s.secret) for s in sources),
+    ):
+        yield from (
+            DataKey(kind, namespace, each.name) for kind, each in either(config_map, secret) if each.name
+        )
+    if volume.persistent_volume_claim:
+        yield ClaimKey(namespace, volume.persistent_volume_claim.claim_name)
+    for source in sources:
+        if source.service_account_token:
+            yield TokenKey.of(pod, source.service_account_token)
+        if trust := source.cluster_trust_bundle:
+            yield TrustBundleKey(trust.name, trust.signer_name)
 
 
 def _data_references(spec: PodSpec) -> Iterator[tuple[DataKind, Reference]]:
@@ -188,7 +204,3 @@ def _data_references(spec: PodSpec) -> Iterator[tuple[DataKind, Reference]]:
             yield from either(whole.config_map_ref, whole.secret_ref)
         for one in filter(None, (variable.value_from for variable in container.env)):
             yield from either(one.config_map_key_ref, one.secret_key_ref)
-    for volume in mounted_volumes(spec):
-        yield from either(volume.config_map, volume.secret)
-        for source in volume.projected.sources if volume.projected else ():
-            yield from either(source.config_map, source.secret)

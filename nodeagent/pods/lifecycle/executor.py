@@ -27,6 +27,7 @@ class Executor:
         self._starter, self._stopper, self._resizer = starter, stopper, resizer
         self._setup, self._journal, self._paths = setup, journal, paths
         self._is_prepared = False
+        self._has_told_of_new_sandbox = False
 
     async def carry_out(
         self, step: steps.Step, pod: Pod, now: PodState, ip: str
@@ -51,6 +52,8 @@ class Executor:
                 with step_fails_as("KillContainerError"):
                     await self._stopper.stop_containers(pod, ip, [step.instance], step.grace, step.cause)
             case steps.StopPod():
+                if not step.for_good and pod.spec.restart_policy != "Never":
+                    self._tell_of_new_sandbox(pod, step)
                 with step_fails_as("FailedKillPod"):
                     await self._stopper.stop_pod(pod, step, ip)
             case _:
@@ -59,10 +62,17 @@ class Executor:
 
     async def _create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
         if step.attempt:
-            self._journal.normal(pod.subject(), "SandboxChanged", f"Making a new sandbox: {step.cause}")
+            self._tell_of_new_sandbox(pod, step)
         await self._starter.require_network(pod)
         await self._prepare(pod)
         await self._starter.create_sandbox(pod, step)
+        self._has_told_of_new_sandbox = False
+
+    def _tell_of_new_sandbox(self, pod: Pod, step: steps.Step) -> None:
+        """Once, and as in the kubelet before the containers are stopped for it."""
+        if not self._has_told_of_new_sandbox:
+            self._has_told_of_new_sandbox = True
+            self._journal.normal(pod.subject(), "SandboxChanged", f"Making a new sandbox: {step.cause}")
 
     async def _start_container(
         self, pod: Pod, step: steps.StartContainer, now: PodState

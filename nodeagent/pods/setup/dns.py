@@ -11,6 +11,7 @@ MAX_SERVERS = 3
 MAX_SEARCHES = 32
 MAX_SEARCH_LINE = 2048
 MAX_DOMAIN = 253
+MAX_RESOLV_CONF = 1 << 20
 
 
 def parse_resolv_conf(content: bytes) -> Dns:
@@ -75,6 +76,19 @@ def within_limits(dns: Dns) -> tuple[Dns, list[str]]:
             f"{MAX_SEARCH_LINE} in all; left out: {' '.join(dropped)}"
         )
     return Dns(dns.servers[:MAX_SERVERS], tuple(searches), dns.options), warnings
+
+
+def search_line_fault(path: str, node: Dns, cluster_domain: str) -> str:
+    """Of the node's own file, to which a pod in a cluster adds three domains."""
+    most = MAX_SEARCHES - (3 if cluster_domain else 0)
+    too_long = "which length is more than allowed"
+    if len(node.searches) > most:
+        return f"Resolv.conf file '{path}' contains search line consisting of more than {most} domains!"
+    if any(len(domain) > MAX_DOMAIN for domain in node.searches):
+        return f'Resolv.conf file "{path}" contains a search path {too_long} {MAX_DOMAIN} chars!'
+    if len(" ".join(node.searches)) > MAX_SEARCH_LINE:
+        return f"Resolv.conf file '{path}' contains search line {too_long} {MAX_SEARCH_LINE} chars!"
+    return ""
 
 
 def _unique(items: Iterable[str]) -> tuple[str, ...]:

@@ -27,8 +27,6 @@ from nodeagent.pods.volumes.folders import home_removal, log_removals, make_log_
 from nodeagent.pods.volumes.plugin import cannot_mount
 from nodeagent.waiting import uninterrupted
 
-_MAX_RESOLV_CONF = 1 << 20
-
 
 class PodSetup:
     """Every call is safe to repeat. It raises SetupError, or what a hook's call to the runtime does."""
@@ -133,7 +131,7 @@ class PodSetup:
         if settings.resolv_conf and pod.spec.dns_policy != "None":
             with failing_as(SANDBOX_FAILED, "cannot read the node's resolvConf"):
                 content = await self._host.offload_at(
-                    settings.resolv_conf, self._host.files.read, settings.resolv_conf, _MAX_RESOLV_CONF
+                    settings.resolv_conf, self._host.files.read, settings.resolv_conf, dns.MAX_RESOLV_CONF
                 )
             node = dns.parse_resolv_conf(content)
         else:
