@@ -1,5 +1,6 @@
 """From the kubelet's fields to the Settings that the agent acts on. Expects valid values."""
 
+import ipaddress
 import os
 import socket
 import sys
@@ -68,16 +69,22 @@ def _endpoint(text: str) -> str:
     return text and f"unix://{os.path.abspath(text)}"
 
 
+def _unmapped(address: str) -> str:
+    """As in Go, ::ffff:127.0.0.1 is an IPv4 address."""
+    mapped = ip_version(address) == 6 and ipaddress.IPv6Address(address).ipv4_mapped
+    return str(mapped) if mapped else address
+
+
 def _server(values: Values, gates: frozenset[str]) -> s.ServerSettings:
     anonymous = "authentication.anonymous.enabled"
     observes, webhook = bool(values.get("--observe-only")), values["authorization.mode"] == "Webhook"
     own_certificate = values.chosen("tlsCertFile")
     return s.ServerSettings(
         enabled=values["enableServer"],
-        address=values["address"],
+        address=_unmapped(values["address"]),
         port=values["port"],
         read_only_port=values.get("readOnlyPort", 0),
-        healthz_address=values["healthzBindAddress"],
+        healthz_address=_unmapped(values["healthzBindAddress"]),
         healthz_port=values["healthzPort"],
         cert_dir=os.path.abspath(values["--cert-dir"]),
         cert_file=_path(values, "tlsCertFile") if own_certificate else "",

@@ -130,6 +130,8 @@ def parse_flag_value(type: str, text: str, earlier: Any) -> Any:
         return _integer(text, type)
     if type == "ip":
         return _address(text) or earlier
+    if type == "memory" and not text:
+        return earlier
     if type == "headers":
         headers = dict(earlier or {})
         for name, value in _pairs(text, ":"):

@@ -17,7 +17,7 @@ from nodeagent.config.rules import find_faults
 from nodeagent.config.settings import Settings
 from nodeagent.config.sources import File, Skipped, list_drop_ins, read_file, syntax_warnings
 from nodeagent.config.traps import find_traps
-from nodeagent.config.values import Values
+from nodeagent.config.values import Origin, Values
 from nodeagent.documents import KeyPath
 from nodeagent.model.problem import Problem, Refusal
 
@@ -65,6 +65,8 @@ def load(argv: Sequence[str], fallback: File | None = None) -> Config:
     gates = given.get("--feature-gates", {})
     values = read_base(base, gates)
     if given.get("--config-dir"):
+        if not base and "--vmodule" in given:  # the kubelet then reads its flags before the drop-ins too
+            values.put("logging.vmodule", given["--vmodule"], Origin("--vmodule"))
         values = merge_drop_ins(values, drop_ins, gates)
     adjust.forget_split_streams(values)
 

@@ -21,6 +21,7 @@ _GATE_FOR = {
     _POLICY: "KubeletEnsureSecretPulledImages",
     _ALLOWLIST: "KubeletEnsureSecretPulledImages",
     "imageMaximumGCAge": "ImageMaximumGCAge",
+    "topologyManagerPolicyOptions": "TopologyManagerPolicyOptions",
     "cpuCFSQuotaPeriod": "CustomCPUCFSQuotaPeriod",
     "logging.options.text.splitStream": "LoggingAlphaOptions",
     "logging.options.text.infoBufferSize": "LoggingAlphaOptions",
@@ -55,6 +56,8 @@ def check(values: Values) -> Iterator[Problem]:
 def _is_used(values: Values, name: str) -> bool:
     if name in ("shutdownGracePeriod", "shutdownGracePeriodCriticalPods"):
         return values.nanoseconds(name) > 0
+    if name == "topologyManagerPolicyOptions":
+        return values.get(name) is not None
     return bool(values.get(name)) and values[name] != FIELDS[name].default
 
 

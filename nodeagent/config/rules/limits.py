@@ -79,6 +79,8 @@ def check(values: Values) -> Iterator[Problem]:
         yield values.problem("memoryThrottlingFactor", "must be above 0 and at most 1")
     if values.get("userNamespaces.idsPerPod", 0) % 65536:
         yield values.problem("userNamespaces.idsPerPod", "must be a multiple of 65536")
+    if values.get("--kubeconfig") and values["kubeAPIQPS"] > 0 and values["kubeAPIBurst"] == 0:
+        yield conflict(values, "kubeAPIBurst", "must be above zero with", "kubeAPIQPS")
     if values.get("runOnce"):
         yield values.problem("runOnce", "the kubelet no longer has this mode", "Remove it.")
 

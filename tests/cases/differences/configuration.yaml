@@ -138,3 +138,27 @@
     - path: start
       kubelet: '^"refuses.*(root directory: cannot find mount point for [\\"]+[^/\\"]|invalid max log size)'
       nodeagent: ^"starts
+
+- id: more-pods-than-id-ranges
+  case: '`maxPods` times `userNamespaces.idsPerPod` is more IDs than there are'
+  kubelet: refuses to start
+  nodeagent: starts
+  reason: a limit on pods with user namespaces does not keep all others from running
+  shown_by: configuration.starts.many_pods
+  sees:
+    kubelet: refuses
+    nodeagent: starts
+  allows:
+    - path: start
+      kubelet: ^"refuses.*IDs are not enough to support
+      nodeagent: ^"starts
+
+- id: flag-after-bare-cadvisor-flag
+  case: The flag after `--enable-load-reader`, `--log-cadvisor-usage` or `--storage-driver-secure` without `=`, beside a file
+  kubelet: loses it, without a word
+  nodeagent: applies it
+  reason: a flag that was given counts
+  shown_by: configuration.starts.after_bare_flag
+  sees:
+    kubelet: 110
+    nodeagent: 7

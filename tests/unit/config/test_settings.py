@@ -207,3 +207,8 @@ def test_sample_drop_ins_load_without_warnings():
 @pytest.mark.parametrize("written", ["/run/a.sock", "UNIX:///run/a.sock", "unix:///run/a.sock?b=c"])
 def test_an_endpoint_is_spelt_as_grpc_wants_it(written):
     assert load([f"--container-runtime-endpoint={written}"]).settings.runtime_endpoint == "unix:///run/a.sock"
+
+
+def test_a_mapped_address_is_listened_on_as_ipv4():
+    server = load(["--address=::ffff:127.0.0.1", "--healthz-bind-address=::ffff:7f00:2"]).settings.server
+    assert (server.address, server.healthz_address) == ("127.0.0.1", "127.0.0.2")

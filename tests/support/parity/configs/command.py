@@ -59,8 +59,13 @@ def _play(both, case):
     return kubelet, compare.mismatches(kubelet, ours)
 
 
+def _brief(value):
+    text = json.dumps(value)
+    return text if len(text) < 500 else f"{text[:20]} ... {text[-450:]}"
+
+
 def _described(mismatch):
-    sides = (f"    {side:10}{json.dumps(getattr(mismatch, side))}" for side in ("kubelet", "nodeagent"))
+    sides = (f"    {side:10}{_brief(getattr(mismatch, side))}" for side in ("kubelet", "nodeagent"))
     return "\n".join([f"  {mismatch.path}", *sides])
 
 

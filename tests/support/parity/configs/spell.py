@@ -26,6 +26,8 @@ USUAL_QUIRKS = (
 )
 # "twice" gives a mapping once for each of its settings, where they would be written together.
 RISKY_QUIRKS = ("twice", "no-header", "tabs", "cut", "merge-key")
+# The kubelet loses whichever flag follows, a listed difference that could hide any other.
+_NEVER_BARE = ("--enable-load-reader", "--log-cadvisor-usage", "--storage-driver-secure")
 _PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z/][-\w./]*|\d+(ms|s|m|h|Mi|Gi|%)")
 
 
@@ -175,7 +177,7 @@ def _flag(entry):
     way = random.choice(["=", "apart", "underscores", "bare"]) if entry.spelling else "="
     if way == "underscores":
         flag = "--" + flag[2:].replace("-", "_")
-    if way == "bare" and entry.value is True and kind == "bool":
+    if way == "bare" and entry.value is True and kind == "bool" and entry.name not in _NEVER_BARE:
         return [flag]
     if way == "bare" and flag == "--v" and texts[0]:
         return [f"-v{texts[0]}"]

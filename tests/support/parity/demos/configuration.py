@@ -65,6 +65,8 @@ def starts(side):
             "numa": outcome(memoryManagerPolicy="Static", reservedMemory=on_node_999),
         },
         "spellings": {"root-dir": outcome("--root-dir=state"), "size": outcome(containerLogMaxSize="1.5Gi")},
+        "many_pods": outcome(maxPods=70000),
+        "after_bare_flag": play("--log-cadvisor-usage", "--max-pods=7")["configz"]["maxPods"],
         "healthz": outcome(healthzBindAddress="[::1]"),
         "nan": outcome(evictionMinimumReclaim={"memory.available": "NaN%"}),
         "serving_bootstrap": play(serverTLSBootstrap=True)["answer"] or "no handshake",
