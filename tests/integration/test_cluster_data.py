@@ -281,7 +281,7 @@ def test_a_pull_secret_opens_a_registry_to_its_pod_alone(cluster, node):
     cluster.run_pod(pod("stranger", container=private))
     cluster.wait_for_pod("member")
     cluster.wait_for_pod("stranger", waits_for("ErrImagePull"))
-    node.wait_for_log('without the secret "missing"')
+    node.wait_for_log("some image pull secrets (missing)")
     assert REGISTRY_PASSWORD not in node.log
 
 

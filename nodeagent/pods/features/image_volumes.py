@@ -45,7 +45,7 @@ class ImageVolumes(PodHook):
             if lack := self._lack(volume.name, wanted):  # things can change after admission
                 raise SetupError(CONFIG_FAILED, lack)
             # Beyond this block the image is safe too: an admitted pod holds all that its spec names.
-            source, subject = volume.image, pod.subject(container.name)
+            source, subject = volume.image, pod.subject()  # as in the kubelet, its events name no container
             secrets = await self._secrets.of(pod)
             async with self._puller.ready(
                 subject, source.reference, source.pull_policy, request.sandbox, secrets
