@@ -21,6 +21,8 @@ from nodeagent.server.handling import find_container, find_pod, flag
 
 log = logging.getLogger(__name__)
 
+_IN_WORDS = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying and failing to pull image"}
+
 
 def log_routes(
     pods: Callable[[], Sequence[PodView]], runtime: RuntimeReader, host: Host, clock: Clock
@@ -116,7 +118,8 @@ def _choose_run(view: PodView, name: str, previous: bool) -> str:
     for ended in (state.terminated, last):
         if ended and ended.container_id:
             return ended.container_id
-    condition = f"waiting to start: {state.waiting.reason}" if state.waiting else "terminated"
+    reason = state.waiting.reason if state.waiting else ""
+    condition = f"waiting to start: {_IN_WORDS.get(reason, reason)}" if state.waiting else "terminated"
     raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is {condition}')
 
 

@@ -244,7 +244,14 @@ def _pod_sample(
     network, process_count = (usage.network, usage.process_count) if usage else (None, None)
     own, host_network = figures.get(pod.sandbox.id), pod.sandbox.id in on_host_network
     return PodSample(
-        pod.sandbox, own, containers, network, process_count, host_network, _in_layers(pod, gathered)
+        pod.sandbox,
+        own,
+        containers,
+        network,
+        process_count,
+        host_network,
+        _in_layers(pod, gathered),
+        is_idle=not pod.containers,
     )
 
 

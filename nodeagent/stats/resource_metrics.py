@@ -32,7 +32,7 @@ def render_resource_metrics(sample: Sample | None) -> bytes:
     lines["resource_scrape_error"].append(" 0" if sample else " 1")
     if sample:
         _add_figures(lines, "node", "", sample.node.figures)
-        for pod in _one_of_each_name(sample.pods):
+        for pod in _one_of_each_name(pod for pod in sample.pods if not pod.is_idle):
             _add_pod(lines, pod)
     return "".join(_family(name, lines[name]) for name in _HELP if lines[name]).encode(errors="replace")
 

@@ -43,6 +43,7 @@ class PodSample(Struct, frozen=True):
     process_count: int | None = None
     host_network: bool = False
     in_layers: tuple[int, int] | None = None  # bytes and inodes of all running containers, if each is known
+    is_idle: bool = False  # no container runs, so the kubelet's routes leave it out
 
 
 class Disks(Struct, frozen=True):

@@ -15,7 +15,9 @@ from nodeagent.stats.storage import PodStorage, StorageUsage
 Json = dict[str, object]
 
 # What the kubelet answers on cgroup v1.
-_NO_STALLS = {name: dict.fromkeys(("full", "some"), Stall(0, 0, 0, 0)) for name in ("cpu", "memory", "io")}
+_NO_STALLS = {
+    name: dict.fromkeys(("full", "some"), Stall(0, 0.0, 0.0, 0.0)) for name in ("cpu", "memory", "io")
+}
 
 _second = functools.lru_cache(maxsize=64)(rfc3339)  # most of the times of a sample are the same
 
@@ -36,7 +38,8 @@ class Summary:
 
     def render(self) -> bytes:
         """Blocks."""
-        pods = [msgspec.Raw(msgspec.json.encode(self._pod(pod))) for pod in self._sample.pods]
+        shown = (pod for pod in self._sample.pods if not pod.is_idle)
+        pods = [msgspec.Raw(msgspec.json.encode(self._pod(pod))) for pod in shown]
         return msgspec.json.encode({"node": self._node(), "pods": pods})
 
     def _node(self) -> Json:

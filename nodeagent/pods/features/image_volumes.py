@@ -11,7 +11,7 @@ from nodeagent.pods.errors import CONFIG_FAILED, SetupError, failing_as
 from nodeagent.pods.features.common import gate_is_off
 from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.setup.pull_secrets import PullSecrets
-from nodeagent.pods.volumes.plugin import cannot_mount, container_path, sub_path_of, with_mounts
+from nodeagent.pods.volumes.plugin import cannot_mount, container_path, is_recursive, sub_path_of, with_mounts
 from nodeagent.waiting import Live
 
 GATE = "ImageVolume"
@@ -50,7 +50,9 @@ class ImageVolumes(PodHook):
             async with self._puller.ready(
                 subject, source.reference, source.pull_policy, request.sandbox, secrets
             ) as image:
-                mounts += (_mount(asked, image.id, source.reference, pod, config.env) for asked in wanted)
+                mounts += (
+                    self._mount(asked, image.id, source.reference, pod, config.env) for asked in wanted
+                )
         return with_mounts(config, container, mounts)
 
     def _lack(self, volume: str, mounts: list[VolumeMount]) -> str:
@@ -66,22 +68,27 @@ class ImageVolumes(PodHook):
             return f"{asked} needs containerd 2.1 or later, and this node has {info.version}."
         return ""
 
-
-def _mount(asked: VolumeMount, image_id: str, image: str, pod: Pod, variables: dict[str, str]) -> Mount:
-    with failing_as(CONFIG_FAILED, cannot_mount(asked)):
-        sub_path = sub_path_of(asked, variables)
-        try:
-            check_stays_inside(sub_path, "subPath")
-        except ValueError:
-            if asked.sub_path_expr:  # the error quotes the path, which may hold a secret
-                raise ValueError("subPathExpr does not expand to a usable path within the volume") from None
-            raise
-    return Mount(
-        container_path(asked),
-        "",
-        read_only=True,
-        image_id=image_id,
-        image=image,
-        image_annotations=pod.metadata.annotations,
-        image_sub_path=sub_path,
-    )
+    def _mount(
+        self, asked: VolumeMount, image_id: str, image: str, pod: Pod, variables: dict[str, str]
+    ) -> Mount:
+        with failing_as(CONFIG_FAILED, cannot_mount(asked)):
+            recursive = is_recursive(asked, self._view.info.value)
+            sub_path = sub_path_of(asked, variables)
+            try:
+                check_stays_inside(sub_path, "subPath")
+            except ValueError:
+                if asked.sub_path_expr:  # the error quotes the path, which may hold a secret
+                    raise ValueError(
+                        "subPathExpr does not expand to a usable path within the volume"
+                    ) from None
+                raise
+        return Mount(
+            container_path(asked),
+            "",
+            read_only=True,
+            recursive_read_only=recursive,
+            image_id=image_id,
+            image=image,
+            image_annotations=pod.metadata.annotations,
+            image_sub_path=sub_path,
+        )

@@ -111,7 +111,7 @@ class VolumePlugin(PodHook, ABC):
     ) -> Mount:
         context, container = self._contexts.of(request.pod), request.container
         asked = container.volume_mounts[index]
-        recursive = _recursive_read_only(asked, context.runtime)
+        recursive = is_recursive(asked, context.runtime)
         source = await self.path_for_container(context, volume, isinstance(container, EphemeralContainer))
         if sub_path := sub_path_of(asked, variables):
             target = context.paths.sub_path(asked.name, container.name, index)
@@ -201,7 +201,7 @@ def _explained(is_secret: bool) -> Iterator[None]:
         raise
 
 
-def _recursive_read_only(asked: VolumeMount, runtime: RuntimeInfo | None) -> bool:
+def is_recursive(asked: VolumeMount, runtime: RuntimeInfo | None) -> bool:
     possible = runtime is not None and runtime.recursive_read_only_mounts
     if asked.recursive_read_only == "Enabled" and not possible:
         raise ValueError(

@@ -29,18 +29,6 @@
     - {path: layout/folder/./userns, nodeagent: ^null$}
     - {path: layout/root/./*_state, nodeagent: ^null$}
 
-- id: huge-page-limits
-  case: A container that asks for no huge pages
-  kubelet: limits it to none
-  nodeagent: sets no limit
-  reason: a pod cannot request huge pages here, so a limit of 0 would leave no way to use them
-  shown_by: pod_setup.ordinary.huge_pages
-  sees:
-    kubelet: true
-    nodeagent: false
-  allows:
-    - {path: containers/*/request/linux/resources/hugepage_limits, nodeagent: ^null$}
-
 - id: local-volume-mounted-directly
   case: A claim of a `local` volume
   kubelet: binds it into the pod's folder, and measures it there for `/stats/summary`
@@ -114,3 +102,18 @@
     nodeagent: 40001
   allows:
     - {path: routes/containerLogs/*tailLines=*, kubelet: '"200 \d+ characters', when: head -c 40000}
+
+- id: folder-of-finished-pod
+  case: The folders that held a finished pod's volumes
+  kubelet: stay, empty, until the pod is deleted
+  nodeagent: go with the volumes
+  reason: one walk frees all of a pod's space, even if its spec is lost
+  shown_by: pod_setup.folder_of_finished_pod
+  sees:
+    kubelet: [kubernetes.io~projected]
+    nodeagent: []
+  allows:
+    - {path: layout/folder/./plugins, nodeagent: ^null$}
+    - {path: layout/folder/./volumes, nodeagent: ^null$}
+    - {path: layout/folder/./volume-subpaths, nodeagent: ^null$}
+    - {path: 'layout/folder/./volumes/kubernetes.io~*', kubelet: '^"drwxr-xr-x 0:0"$', nodeagent: ^null$}

@@ -37,6 +37,16 @@ async def test_image_is_pulled_and_mounted_read_only(world):
 
 
 @simulated
+async def test_an_image_can_be_recursively_read_only_and_its_pull_is_the_pods(world):
+    world.runtime.description = replace(world.runtime.description, recursive_read_only_mounts=True)
+    agent = await start(world)
+    agent.add("web", **mounting(readOnly=True, recursiveReadOnly="Enabled"))
+    await agent.until("web")
+    assert agent.process("web").config.mounts[0].recursive_read_only
+    assert {event.subject.container for event in agent.core.journal.events() if DATA in event.message} == {""}
+
+
+@simulated
 async def test_a_refused_sub_path_is_not_quoted_since_a_variable_may_hold_a_secret(world):
     agent = await start(world)
     spec = mounting(subPathExpr="$(PART)")

@@ -58,6 +58,15 @@ async def test_there_is_no_psi_with_its_gate_off(world):
 
 
 @simulated
+async def test_a_pod_without_a_running_container_is_left_out(world):
+    node = SampledNode(world)
+    pod = await node.add_pod("web")
+    await node.runtime.stop_container(pod.containers["main"], 0)
+    assert (await node.summary(after=20))["pods"] == []
+    assert (await node.scrape()).pods("pod_cpu_usage_seconds_total") == set()
+
+
+@simulated
 async def test_psi_is_zero_on_cgroup_v1(world):
     world.configure(gates=frozenset({PSI_GATE}))
     world.host.machine.facts = replace(world.host.machine.facts, cgroup_version=1)

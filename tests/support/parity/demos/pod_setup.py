@@ -36,7 +36,6 @@ def ordinary(side):
     return {
         "marks": sorted(key for key in keys if "kubernetes.io" not in key and "io.kubernetes" not in key),
         "records": sorted(files),
-        "huge_pages": "hugepage_limits" in request["linux"]["resources"],
     }
 
 
@@ -117,3 +116,13 @@ def tail_of_long_line(side):
     path = "/containerLogs/default/wordy/main"
     wait_until(lambda: len(side.get(path).body) > 40000, "the line to be logged")
     return len(side.get(f"{path}?tailLines=1").body)
+
+
+@plain
+def folder_of_finished_pod(side):
+    uid = side.cluster.run_pod(pod("done", "true", restartPolicy="Never"))["metadata"]["uid"]
+    side.cluster.wait_for_pod("done", lambda found: found["status"]["phase"] == "Succeeded", timeout=120)
+    home = side.lab.path(f"/var/lib/kubelet/pods/{uid}")
+    wait_until(lambda: not any(home.glob("volumes/*/*")), "its volumes to go", timeout=120)
+    wait_until(lambda: not any(home.glob("plugins/*/*")), "their marks to go", timeout=120)
+    return sorted(path.name for path in home.glob("volumes/*"))

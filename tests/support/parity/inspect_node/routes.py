@@ -12,6 +12,9 @@ class Answers:
     def __init__(self, side):
         self._side = side
         self._lists = {name: side.get(f"/{name}/").json() for name in ("pods", "runningpods")}
+        # Asked at the same moment, since a pod that is backing off goes on changing.
+        in_api = side.cluster.get("/api/v1/pods")["items"] if side.cluster else ()
+        self._in_api = {pod["metadata"]["uid"]: pod for pod in in_api}
         self._probes = Page(side.get("/metrics/probes").body)
 
     def of_pod(self, pod):
@@ -25,7 +28,7 @@ class Answers:
                 each["name"]: each for each in running["spec"]["containers"] or ()
             }
         return {
-            "pods": listed and _beside(listed, pod),
+            "pods": listed and _beside(listed, self._in_api.get(uid, pod)),
             "runningpods": running,
             "containerLogs": self._logs(pod),
             "probes": self._probe_series(uid),
@@ -59,14 +62,18 @@ class Answers:
         return series
 
 
-def _beside(listed, known):
-    """Where /pods departs from the API's pod. The statuses themselves are compared elsewhere."""
-    if isinstance(listed, dict) and isinstance(known, dict):
-        keys = (listed.keys() | known.keys()) - {"managedFields", "resourceVersion"}
-        return {
-            key: _beside(listed.get(key), known.get(key)) for key in keys if listed.get(key) != known.get(key)
-        }
-    return "left out" if listed is None else listed
+def _beside(listed, known, path=""):
+    """Path -> value, where /pods departs from the API's pod. Statuses as such are compared elsewhere."""
+    if listed == known or path in ("/metadata/managedFields", "/metadata/resourceVersion"):
+        return {}
+    if isinstance(listed, list) and isinstance(known, list):
+        listed, known = dict(enumerate(listed)), dict(enumerate(known))
+    if not isinstance(listed, dict) or not isinstance(known, dict):
+        return {path[1:]: "left out" if listed is None else listed}
+    inner = (
+        _beside(listed.get(key), known.get(key), f"{path}/{key}") for key in listed.keys() | known.keys()
+    )
+    return {key: value for found in inner for key, value in found.items()}
 
 
 def _text(answer):

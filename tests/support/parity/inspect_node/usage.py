@@ -66,6 +66,7 @@ class PodFigures:
     def measured(self):
         """Only of the pods that run: one that has ended fades from each route in its own time."""
         running = [name for name in self._pods if self._rows[name]]
+        awaited = [name for name in running if self._rows[name].keys() - {"pod", "sandbox"}]
         deadline = time.monotonic() + _PATIENCE
         while True:
             summary = {
@@ -73,7 +74,7 @@ class PodFigures:
             }
             parts = {name: summary.get(self._pods[name]["metadata"]["uid"]) for name in running}
             self._read_counters()
-            if time.monotonic() > deadline or all(self._is_fresh(part) for part in parts.values()):
+            if time.monotonic() > deadline or all(self._is_fresh(parts[name]) for name in awaited):
                 break
             time.sleep(2)
         resource, cadvisor = (
