@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from nodeagent.host.paths import is_within
+from nodeagent.host.seam import Host
 from nodeagent.model.pod import Pod, Volume
 from nodeagent.pods.context import PodContext
 from nodeagent.pods.errors import SetupError, mount_fails_as
@@ -69,7 +70,7 @@ class RefreshedPlugin(PodFolderPlugin, ABC):
             self.fill(context, volume, path)
         except (ReferenceMissing, OSError) as error:
             is_passing = isinstance(error, ReferenceMissing) or error.errno in (errno.ENOSPC, errno.EDQUOT)
-            if not (is_passing and atomic.is_published(context.host.files, path)):
+            if not (is_passing and _is_intact(context.host, path)):
                 raise
 
     def _renew(self, context: PodContext, volume: Volume, path: str) -> None:
@@ -82,6 +83,15 @@ class RefreshedPlugin(PodFolderPlugin, ABC):
             atomic.make_mount_points(context, volume.name, path)
         else:
             self._fill_or_keep(context, volume, path)
+
+
+def _is_intact(host: Host, volume: str) -> bool:
+    """Its files are not flushed, so a power cut may have left them empty."""
+    version = host.files.info(f"{volume}/{atomic.DATA}")
+    return version is not None and (
+        version.modified_ns / 1e9 >= host.machine.facts.boot_time
+        or all(content.data for content in atomic.published(host.files, volume).values())
+    )
 
 
 def _bind_copy(context: PodContext, volume: str, sub_path: str, target: str) -> None:

@@ -55,6 +55,19 @@ async def test_a_sub_path_outlasts_an_update_and_a_restart_gets_the_new_files(wo
 
 
 @simulated
+async def test_a_volume_that_a_power_cut_may_have_emptied_will_not_do_without_its_source(world):
+    bench, pod = await Bench.start(world), pod_with({"configMap": {"name": "s"}})
+    supply(bench, key=b"")
+    await bench.container(pod)
+    bench.references.of = lambda pod: PodReferences(pod, {})
+    await bench.setup.prepare(pod)
+    machine = world.host.machine
+    machine.facts = replace(machine.facts, boot_time=world.clock.wall() + 1)
+    with pytest.raises(SetupError):
+        await bench.setup.prepare(pod)
+
+
+@simulated
 async def test_a_key_that_was_missing_at_the_first_start_is_there_at_the_next(world):
     bench, pod = await Bench.start(world), pod_with({"configMap": {"name": "s"}}, subPath="key")
     supply(bench)

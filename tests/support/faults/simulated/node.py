@@ -4,6 +4,8 @@ import asyncio
 import traceback
 from random import Random
 
+from msgspec.structs import replace
+
 from nodeagent.agent.build import build_agent
 from nodeagent.agent.seams import Seams
 from nodeagent.config import settings
@@ -155,6 +157,7 @@ class NodeUnderTest:
         if emptied := self.host.cut_power(self._committed, lambda: self.chance.random() < share):
             self.injector.fire("power cut empties a file", emptied)
         self.clock.reboot()
+        self.host.machine.facts = replace(self.host.machine.facts, boot_time=self.clock.wall())
         if self.chance.random() < 0.5:
             for sandbox in self.safety.finished_sandboxes():
                 outside(self.injector.remove_remains(sandbox))
