@@ -46,6 +46,7 @@ def pod_status(pod: Pod, now: PodState, before: api.PodStatus | None, around: St
         return tuple(_container_status(pod, c, now, shown.get(c.name), around) for c in containers)
 
     inits = statuses(spec.init_containers)
+    debuggers = (c for c in spec.ephemeral_containers if not had_ended or c.name in shown)
     host_ips = _one_of_each_family(around.node.ips, around.node)
     ips = pod_ips(spec, now, around.node)
     if before and had_ended:  # the node's address may change, but no longer this pod's
@@ -64,7 +65,7 @@ def pod_status(pod: Pod, now: PodState, before: api.PodStatus | None, around: St
         start_time=before.start_time if before else rfc3339(around.wall),
         init_container_statuses=inits,
         container_statuses=statuses(sorted(spec.containers, key=lambda c: c.name)),
-        ephemeral_container_statuses=statuses(sorted(spec.ephemeral_containers, key=lambda c: c.name)),
+        ephemeral_container_statuses=statuses(sorted(debuggers, key=lambda c: c.name)),
         qos_class=qos_class(spec),
         observed_generation=0 if pod.is_static else pod.metadata.generation,
     )
@@ -150,6 +151,8 @@ def _container_status(
         ready = bool(health and health.ready) and not isinstance(container, EphemeralContainer)
     in_force = now.resources_of(last) if last and state.running else container.resources
     resources = {"limits": in_force.limits, "requests": in_force.requests}
+    if state.running and in_force.limits and pod.spec.resources:  # the pod's limits fill the gaps
+        resources["limits"] = pod.spec.resources.limits | in_force.limits
     return api.ContainerStatus(
         name=container.name,
         state=state,

@@ -234,6 +234,10 @@ class PodWorker:
         is_ending = now.is_leaving or rules.outcome(pod.spec, now) is not None
         self._prober.follow(pod, now, self._ip_of(pod, now), tasks, is_ending)
         actions = compute_pod_actions(pod.spec, now, self._settings.value.pods, time)
+        failing = next((step for step in actions.steps if isinstance(step, steps.FailPod)), None)
+        if failing and not self.status.finished:  # its next status is to say so already
+            self.fail(failing.failure)
+            return 0
         self._health.cut_short(actions.steps)
         now = structs.replace(now, health=self._health.snapshot())
         now, due = self._pacer.pace(pod.spec, now, actions.steps, self.status, time)
@@ -243,8 +247,8 @@ class PodWorker:
         for step in due:
             self._outdate(step.changes)
             if isinstance(step, steps.FailPod):
-                self.fail(step.failure)
-            elif isinstance(step, steps.RemovePod) and self._keeps_files and not self._is_being_removed:
+                continue  # it has ended already
+            if isinstance(step, steps.RemovePod) and self._keeps_files and not self._is_being_removed:
                 self._is_removed = True
                 self.wake()
             elif isinstance(step, steps.Prune) and not is_saved and not now.purge:

@@ -132,9 +132,9 @@
     - {path: statuses/*-kill_sandbox/*/restartCount*, when: '"initContainers":.*"restartPolicy":"Always"'}
 
 - id: waiting-message
-  case: The message of a container in `ContainerCreating` or `PodInitializing`
-  kubelet: none
-  nodeagent: says what holds up the pod
+  case: The message of a container that waits
+  kubelet: none in `ContainerCreating` and `PodInitializing`
+  nodeagent: says what holds up the pod; where the kubelet has a message, the remedy may follow it
   reason: '`kubectl get pod -o yaml` gives the cause after its events have expired'
   shown_by: running_pods.waiting_message
   sees:
@@ -142,6 +142,8 @@
     nodeagent: {reason: ContainerCreating, names the ConfigMap: true}
   allows:
     - {path: statuses/*/settled/containers/*/state/message, kubelet: '^null$', nodeagent: '^"cannot set up volume'}
+    - {path: statuses/*/state/message/added}
+    - {path: 'statuses/*/while/*=waiting:*/message/added'}
     - {path: 'statuses/*/while/*=waiting:ContainerCreating/message', kubelet: '^null$'}
     - {path: 'statuses/*/while/*=waiting:PodInitializing/message', kubelet: '^null$'}
 

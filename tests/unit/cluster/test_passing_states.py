@@ -145,8 +145,8 @@ async def test_the_conditions_tell_the_outcome_before_the_phase_does(world, code
 async def test_a_change_to_a_finished_pod_is_not_observed(world):
     pod = await Watched(world).start(restartPolicy="Never", containers=[script("true")])
     await pod.after(10)
-    pod.edit(image=OTHER)
-    await pod.after(10)
+    pod.edit("ephemeralContainers", path=f"{WEB}/ephemeralcontainers", **container("debug"))
+    assert await pod.after(10) == []
     found = pod.api.get(WEB)
     assert (found["metadata"]["generation"], found["status"]["observedGeneration"]) == (2, 1)
 
@@ -394,6 +394,23 @@ async def test_a_resize_is_two_changes(world, policy, result):
     during = [each for each in pod.statuses if each["conditions"][0]["type"] == "PodResizeInProgress"]
     assert [each["containerStatuses"][0]["resources"] for each in during] == [sized("64Mi")["resources"]]
     assert during[0]["conditions"][0]["lastProbeTime"]
+
+
+@simulated
+async def test_a_deadline_that_has_passed_when_it_is_set_fails_the_pod_in_the_next_status(world):
+    pod = await Watched(world).ready()
+    pod.api.patch(WEB, {"spec": {"activeDeadlineSeconds": 1}})
+    await pod.after(10)
+    assert next(line(each) for each in pod.statuses if each["observedGeneration"] == 2) == (
+        "Running -Ready:PodFailed main=run+"
+    )
+
+
+@simulated
+async def test_the_pods_limits_are_shown_beside_a_running_containers_own(world):
+    own = {"resources": {"limits": {"memory": "32Mi"}}}
+    pod = await Watched(world).ready(containers=[own], resources={"limits": {"cpu": "1", "memory": "64Mi"}})
+    assert pod.statuses[-1]["containerStatuses"][0]["resources"]["limits"] == {"cpu": "1", "memory": "32Mi"}
 
 
 @simulated
