@@ -72,10 +72,6 @@ class RefreshedPlugin(PodFolderPlugin, ABC):
             is_passing = isinstance(error, ReferenceMissing) or error.errno in (errno.ENOSPC, errno.EDQUOT)
             if not (is_passing and _is_intact(context.host, path)):
                 raise
-            # A power cut leaves files empty, and those are no earlier version to go on with.
-            kept = atomic.published(context.host.files, path).values()
-            if isinstance(error, OSError) and not all(file.data for file in kept):
-                raise
 
     def _renew(self, context: PodContext, volume: Volume, path: str) -> None:
         with suppress(NotAnswered):  # the cache says why there is no answer

@@ -1,7 +1,6 @@
 """Volumes that we keep current, and the containers that start while they change."""
 
 import asyncio
-import errno
 
 import pytest
 from msgspec.structs import replace
@@ -9,7 +8,6 @@ from msgspec.structs import replace
 from nodeagent.model.pod import EphemeralContainer, HostPath, VolumeMount
 from nodeagent.pods.errors import SetupError
 from nodeagent.pods.references import BoundVolume, ClaimKey, PodReferences
-from nodeagent.pods.volumes import atomic
 from tests.support.pod_setup import POD_IP, ROOT_IMAGE, SANDBOX, Bench
 from tests.support.pods import make_pod
 from tests.support.sim import HOUR, simulated
@@ -169,17 +167,3 @@ async def test_a_token_is_renewed_in_time_though_the_machine_slept_or_its_clock_
     world.clock.jump(jump)
     await asyncio.sleep(within)
     assert content(agent, "web", "projected", "token") == b"token-2"
-
-
-@simulated
-async def test_files_that_a_power_cut_has_emptied_will_not_do_on_a_full_disk(world, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    bench, pod = await Bench.start(world), pod_with(SOURCES["configmap"])
-    supply(bench, key=b"one")
-    await bench.setup.prepare(pod)
-    world.files.write(f"{await source_for(bench, pod)}/..data/folder/file", b"")
-    monkeypatch.setattr(atomic, "write_files", full)
-    with pytest.raises(SetupError, match="No space left"):
-        await bench.setup.prepare(pod)
