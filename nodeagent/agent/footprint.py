@@ -35,7 +35,11 @@ def load_libraries_lightly() -> None:
 def use_huge_pages() -> None:
     """Python's scattered reads then miss the TLB less. Only where memory is nearly full, lest it grow."""
     madvise = ctypes.CDLL(None).madvise
-    for area in psutil.Process().memory_maps(grouped=False):
+    try:
+        areas = psutil.Process().memory_maps(grouped=False)
+    except (AttributeError, OSError, ValueError, psutil.Error):  # not every kernel has smaps
+        return
+    for area in areas:
         start, end = (int(address, 16) for address in area.addr.split("-"))
         if area.anonymous >= max(_HUGE_PAGE, _FULL * area.size):
             madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)  # may well refuse

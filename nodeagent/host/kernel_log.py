@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import os
 import re
 from collections.abc import AsyncIterator
@@ -21,7 +22,9 @@ async def system_oom_victims(
     path: str = "/dev/kmsg", pause: float = PAUSE_SECONDS
 ) -> AsyncIterator[OomVictim]:
     """From now on. Raises OSError if the log may not be read."""
-    with opened(path, os.O_RDONLY | os.O_NONBLOCK) as log:
+    with opened(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY) as log:
+        if os.isatty(log):  # in LXC it is often a link to the console, whose input is not ours to read
+            raise OSError(errno.ENODEV, "it is a terminal", path)
         with contextlib.suppress(OSError):
             os.lseek(log, 0, os.SEEK_END)
         while True:

@@ -155,6 +155,7 @@ async def test_device_and_target_namespace_reach_the_container(subject):
     )
     script = "cat /proc/1/cmdline; head -c 2 /dev/nil"
     assert await subject.output(joined, script) == "sleep\0004321\0\0\0"
+    await subject.runtime.stop_container(joined, 0)  # else it dies with its target, under containerd's hands
 
 
 async def test_cdi_is_reported_where_it_is_on(subject, lab):

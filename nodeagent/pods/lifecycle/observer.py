@@ -29,6 +29,7 @@ from nodeagent.waiting import Wakeup
 RUNS_REMEMBERED = 2  # a status shows the current run and the one before
 EVENT_PATIENCE = 1  # seconds after which the event of an exit may have been lost
 EXIT_PATIENCE = 10  # seconds for which an ended process is expected to show up as exited
+SANDBOX_EXIT_PATIENCE = 2  # it holds up the pod, and a process in another PID namespace looks ended too
 
 # The kubelet's limits on a termination message.
 FILE_BYTES, POD_BYTES = 4096, 12 * 1024
@@ -116,7 +117,7 @@ class Observer:
     def awaits_sandbox_exit(self) -> bool:
         """The same of the sandbox, whose containers may have ended with it and cannot start in it."""
         since = self._dying.get(self._ips[0])
-        return since is not None and self._clock.monotonic() - since < EXIT_PATIENCE
+        return since is not None and self._clock.monotonic() - since < SANDBOX_EXIT_PATIENCE
 
     def remembered(self) -> tuple[Instance, ...]:
         return tuple(instance for instance in self._known.values() if instance.has_run)

@@ -60,7 +60,7 @@ def sandbox_security(spec: PodSpec, runtime: RuntimeInfo | None) -> Security:
 
 
 def container_security(context: PodContext, container: Container, image: Image) -> Security:
-    """Blocks: it looks at the node's files."""
+    """Blocks if there is a Localhost seccomp profile, whose file it looks at."""
     pod, host = context.pod, context.host
     own, shared = container.security_context, pod.spec.security_context
     masked = own.proc_mount == "Default"

@@ -3,6 +3,8 @@
 import asyncio
 import os
 
+import pytest
+
 from nodeagent.host.kernel_log import system_oom_victims
 from nodeagent.host.seam import OomVictim
 
@@ -29,3 +31,13 @@ def test_only_the_kernels_kills_for_the_whole_machine_are_reported(tmp_path):
     with open(path, "r+b", buffering=0) as pipe:
         found = asyncio.run(asyncio.wait_for(follow(pipe.fileno()), 30))
     assert found == (OomVictim("a b", 9), OomVictim("later", 10))
+
+
+async def test_a_console_in_its_place_is_not_read():
+    controller, console = os.openpty()
+    try:
+        with pytest.raises(OSError, match="terminal"):
+            await asyncio.wait_for(anext(system_oom_victims(os.ttyname(console))), 5)
+    finally:
+        os.close(controller)
+        os.close(console)
