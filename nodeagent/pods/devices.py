@@ -34,6 +34,7 @@ from nodeagent.waiting import Live, Wakeup
 REFUSED = "UnexpectedAdmissionError"  # the kubelet's reason for whatever goes wrong with devices
 WAITING = "WaitingForDevices"
 RETRY_SECONDS = 2
+REGISTRATION_SECONDS = 10  # after our start, for plugins whose names we have lost to come back
 _CDI_ANNOTATION_PREFIX = "cdi.k8s.io/"
 
 Placed = TypeVar("Placed", Mount, Device)
@@ -216,6 +217,7 @@ class DeviceSetup(PodHook):
         self._checkpoint = checkpoint
         self._recovered = recovered
         self._allocator = DeviceAllocator(inventory, checkpoint)
+        self._plugins_due_at = asyncio.get_running_loop().time() + REGISTRATION_SECONDS
 
     async def prepare(self, pod: Pod) -> None:
         for container in pod.spec.all_containers():
@@ -225,7 +227,7 @@ class DeviceSetup(PodHook):
 
     async def _allocate(self, pod: Pod, container: Container, resource: str, count: int) -> None:
         journal, subject = self._journal, pod.subject(container.name)
-        if not (pod.is_static or resource in self._offers.value or self._checkpoint.held(resource)):
+        if not (pod.is_static or await self._has_owner(resource)):
             journal.normal(subject, "NoDevicePlugin", f"No plugin owns {resource}, so it brings no device")
             return
         try:
@@ -242,6 +244,13 @@ class DeviceSetup(PodHook):
         if grant:
             await self._checkpoint.save()
             journal.normal(subject, "DevicesAllocated", f"Allocated {resource}: {', '.join(grant.ids)}")
+
+    async def _has_owner(self, resource: str) -> bool:
+        while not (resource in self._offers.value or self._checkpoint.held(resource)):
+            if (left := self._plugins_due_at - asyncio.get_running_loop().time()) <= 0:
+                return False
+            await asyncio.sleep(min(left, 0.5))
+        return True
 
     def _has_sandbox(self, pod: Pod) -> bool:
         state = self._manager.state_of(pod.uid)

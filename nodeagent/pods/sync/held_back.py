@@ -15,12 +15,14 @@ from nodeagent.pods.lifecycle.state import PodFailure, PodState
 from nodeagent.pods.lifecycle.status import StatusContext, pod_status
 from nodeagent.pods.resources import qos_class
 
+UNSEEN = Rejection("", "Waiting for its folder to be readable, to learn whether it has run", lasting=False)
+
 
 def held_back_view(
     pod: Pod, rejection: Rejection, earlier: PodStatus | None, around: StatusContext
 ) -> PodView:
     start_time = earlier.start_time if earlier else pod.start_time or rfc3339(around.wall)
-    cause = _failure(pod, rejection, deadline_of(pod, start_time), around.wall)
+    cause = _failure(pod, rejection, deadline_of(pod, rejection, start_time), around.wall)
     failure = PodFailure(cause) if cause else None
     said = failure or rejection
     # The kubelet would have admitted it. One that it refuses, or has yet to judge, shows no containers.
@@ -73,7 +75,8 @@ def _failure(pod: Pod, rejection: Rejection, deadline: float | None, wall: float
     return DeadlineExceeded() if deadline is not None and wall >= deadline else None
 
 
-def deadline_of(pod: Pod, start_time: str) -> float | None:
+def deadline_of(pod: Pod, rejection: Rejection, start_time: str) -> float | None:
     """On the wall clock. As under the kubelet, activeDeadlineSeconds also ends a pod that never starts."""
-    seconds = None if pod.is_static else pod.spec.active_deadline_seconds
+    # One whose folder is unseen may hold a sandbox and mounts, which only a worker can end.
+    seconds = None if pod.is_static or rejection is UNSEEN else pod.spec.active_deadline_seconds
     return None if seconds is None else datetime.fromisoformat(start_time).timestamp() + seconds

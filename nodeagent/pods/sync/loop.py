@@ -32,7 +32,7 @@ from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.sources import PodSources
 from nodeagent.pods.sync.admitter import Admitter
-from nodeagent.pods.sync.held_back import announce_rejection, deadline_of, held_back_view
+from nodeagent.pods.sync.held_back import UNSEEN, announce_rejection, deadline_of, held_back_view
 from nodeagent.pods.sync.ownership import Leftovers, Ownership
 from nodeagent.pods.sync.recall import Found, Recalled
 from nodeagent.waiting import Live, Wakeup
@@ -40,7 +40,6 @@ from nodeagent.waiting import Live, Wakeup
 SOURCE_PATIENCE = 3  # seconds that recalled pods wait for the sources, lest one be started only to be stopped
 RETRY_SECONDS = 10
 CGROUP_PATIENCE, PASS_PATIENCE = 60, 120  # seconds after which such work counts as stuck
-UNSEEN = Rejection("", "Waiting for its folder to be readable, to learn whether it has run", lasting=False)
 PREEMPTED = PodFailure(Preempted(), disruption=True)
 
 NewWorker = Callable[[Pod, PodRecord | None, Callable[[PodWorker, bool], None]], PodWorker]
@@ -359,7 +358,7 @@ class SyncLoop:
         )
         view = held_back_view(pod, rejection, before, around)
         status = view.status
-        if not status.finished and (deadline := deadline_of(pod, status.start_time)) is not None:
+        if not status.finished and (deadline := deadline_of(pod, rejection, status.start_time)) is not None:
             self._deadlines[pod.uid] = deadline
         announce_rejection(self._journal, pod, rejection, before, status)
         self._manager.hold_back(view)

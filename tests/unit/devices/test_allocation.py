@@ -191,6 +191,14 @@ async def test_a_second_plugin_replaces_the_first_and_no_grace_runs_out(world):
 
 
 @simulated
+async def test_an_api_pod_gives_plugins_time_to_register_after_a_start(world):
+    agent = await DeviceAgent(world).start()
+    agent.schedule("web", resource="example.com/licence")
+    await asyncio.sleep(5)
+    assert not world.runtime.faults.calls["run_sandbox"]
+
+
+@simulated
 async def test_an_api_pod_runs_with_a_resource_that_no_plugin_owns(world):
     agent = await DeviceAgent(world).start()
     agent.schedule("web", resource="example.com/licence")

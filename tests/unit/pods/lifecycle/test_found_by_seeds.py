@@ -316,3 +316,18 @@ async def test_a_run_that_we_stopped_is_no_success_though_the_folder_hangs_at_th
     await agent.until("task", lambda status: "folder" in status.message)
     recover()
     await agent.until("task", lambda status: any(each.restart_count for each in status.container_statuses))
+
+
+@simulated
+async def test_a_pod_whose_deadline_passes_while_its_folder_hangs_is_cleaned_up(world):
+    agent, api = await join(world, api_pod("web", activeDeadlineSeconds=20))
+    await agent.until("web")
+    uid, sandbox = agent.view("web").pod.uid, agent.process("web").sandbox
+    await agent.stop()
+    sandbox.stop()
+    recover = world.host.hang(f"{PODS}/{uid}")
+    await agent.start()
+    await asyncio.sleep(60)
+    recover()
+    await stored(api, "web", lambda status: status.get("reason") == "DeadlineExceeded")
+    await until(lambda: not any(uid in path for path in world.host.machine.cgroups))
