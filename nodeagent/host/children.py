@@ -33,7 +33,14 @@ class Subprocesses:
 
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         # -P: the working directory must not supply code to a process that runs as root.
-        return await _output_of((sys.executable, "-P", path, *arguments), stdin, {}, is_ours=True)
+        command = (sys.executable, "-P", path, *arguments)
+        running = asyncio.create_task(_output_of(command, stdin, {}, is_ours=True))
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:  # it is brief, and a kill could leave its files half written
+            with contextlib.suppress(TimeoutError, ChildFailed):
+                await asyncio.wait_for(running, _SECONDS_TO_FINISH)
+            raise
 
 
 async def _output_of(
@@ -53,11 +60,6 @@ async def _output_of(
     try:
         async with asyncio.timeout(CHILD_SECONDS):
             output, complaint = await child.communicate(stdin)
-    except asyncio.CancelledError:
-        if is_ours:  # it is brief, and a kill could leave its files half written
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(child.communicate(), _SECONDS_TO_FINISH)
-        raise
     except TimeoutError:
         raise ChildFailed(f"{command[0]} did not end within {CHILD_SECONDS} s") from None
     finally:

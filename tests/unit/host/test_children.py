@@ -1,7 +1,6 @@
 """What the real and the simulated child processes must both do, and what only the real ones can."""
 
 import asyncio
-import os
 
 import pytest
 
@@ -9,7 +8,6 @@ from nodeagent.host import children
 from nodeagent.host.children import ChildFailed, Subprocesses
 from nodeagent.sim import children as simulated_children
 from nodeagent.sim.children import SimChildProcesses
-from tests.support.sim import until
 
 
 @pytest.fixture(params=["real", "simulated"])
@@ -53,15 +51,18 @@ async def test_only_our_own_script_is_quoted(tmp_path):
         await Subprocesses().run_program(["sh", "-c", "echo secret >&2; exit 3"], {})
 
 
-async def test_a_script_that_is_cancelled_may_finish_its_files(tmp_path):
-    script, began, gate, done = (tmp_path / name for name in ("slow.py", "began", "gate", "done"))
-    script.write_text("import sys; a = sys.argv; open(a[1], 'w'); open(a[2]).read(); open(a[3], 'w')")
-    os.mkfifo(gate)
-    running = asyncio.create_task(Subprocesses().run_script(*map(str, (script, began, gate, done))))
-    await until(began.exists)
+@pytest.mark.parametrize("turns", [1, 2, 3, 50])  # of the event loop; the first few are within the spawn
+async def test_a_script_that_is_cancelled_may_finish_its_files(tmp_path, turns, monkeypatch):
+    monkeypatch.setattr(children, "_SECONDS_TO_FINISH", 60)
+    script, gate, done = (tmp_path / name for name in ("slow.py", "gate", "done"))
+    script.write_text(
+        "import os, sys\nwhile not os.path.exists(sys.argv[1]): os.sched_yield()\nopen(sys.argv[2], 'w')"
+    )
+    running = asyncio.create_task(Subprocesses().run_script(*map(str, (script, gate, done))))
+    for _ in range(turns):
+        await asyncio.sleep(0)
     running.cancel()
-    await asyncio.sleep(0)
-    await asyncio.to_thread(gate.write_text, "")
+    asyncio.get_running_loop().call_soon(gate.touch)
     with pytest.raises(asyncio.CancelledError):
         await running
     assert done.exists()
