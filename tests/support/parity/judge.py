@@ -48,7 +48,7 @@ def judge(twins, names=None, most_plays=None, use_list=True, only=None, say=prin
             verdict.undecided = suspects
             break
         if plays > 1:
-            say(f"  playing {len(wanted)} of them up to {plays} times")
+            say(f"playing {len(wanted)} of them up to {plays} times")
         twins.play_up_to({name: min(plays, _NODE_PLAYS) if name == NODE else plays for name in wanted})
         found = [one for name in sorted(wanted) for one in _findings(twins, name, cases[name])]
         found = list(filter(only, found))

@@ -3,6 +3,7 @@
 import functools
 import random
 import time
+from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -23,6 +24,7 @@ def add_arguments(parser):
     add("--seed", type=int, default=random.randrange(10000), help="of the first batch (default: any)")
     add("--batches", type=int, default=1, help="how many, with the seeds that follow (default: 1)")
     add("--size", type=int, default=40, help="cases in a batch (default: 40)")
+    add("--jobs", type=int, default=1, help="batches that are played side by side (default: 1)")
     add("--case", action="append", help=f"play only this case of the batch, or '{NODE}'; may be repeated")
     add(
         "--plays",
@@ -31,7 +33,7 @@ def add_arguments(parser):
         default=max(ROUNDS),
         help="of one case at most; 1 is a quick look",
     )
-    add("--no-cache", action="store_true", help="play the kubelet anew")
+    add("--no-cache", action="store_true", help="play both sides anew")
     ways = parser.add_mutually_exclusive_group().add_argument
     ways("--record", metavar="NAME", help="shrink the first difference, and save it in tests/cases/parity")
     ways("--against-itself", action="store_true", help="the kubelet on both sides: nothing may be found")
@@ -45,29 +47,50 @@ def add_arguments(parser):
 
 def run(options):
     began, verdicts, cases, steps = time.monotonic(), [], [], []
-    cache = None if options.no_cache else CACHE
-    for seed in range(options.seed, options.seed + options.batches):
-        batch = generate.batch(seed, options.size)
-        if unknown := set(options.case or ()) - {NODE, *(case.name for case in batch.cases)}:
-            raise SystemExit(f"seed {seed} with size {options.size} has no case {', '.join(sorted(unknown))}")
-        chosen = [case for case in batch.cases if case.name in (options.case or [case.name])]
-        _say(f"Seed {seed}: {len(chosen)} cases")
-        if options.planted:
-            return planted.hunt(batch, cache, options.plays, _say)
-        twins = Twins(batch, cache, rival=KUBELET if options.against_itself else OURS)
-        verdict = judge(twins, options.case, options.plays, use_list=not options.against_itself, say=_say)
-        report.print_findings(verdict.undecided, batch, "NOT DECIDED")
-        report.print_findings(verdict.unlisted, batch, "DIFFERENCE")
-        verdicts.append(verdict)
-        cases += chosen
-        steps += [step for case in chosen for step in twins.kubelet.seen[case.name][0]["steps"]]
-        found = verdict.unlisted + verdict.undecided
-        found = [one for one in found if fnmatchcase(one.disagreement.mismatch.path, options.path)]
-        if options.record and found:
-            record(options.record, batch, found[0])
-            break
+    batches = [generate.batch(options.seed + number, options.size) for number in range(options.batches)]
+    if unknown := set(options.case or ()) - {NODE, *(case.name for case in batches[0].cases)}:
+        raise SystemExit(f"seed {options.seed} with size {options.size} has no case {', '.join(unknown)}")
+    if options.case:
+        del batches[1:]
+    if options.planted:
+        return planted.hunt(batches[0], _cache(options), options.plays, _say)
+    with ProcessPoolExecutor(options.jobs) as pool:
+        judged = pool.map(functools.partial(_judge, options), batches)
+        for batch, (verdict, their_steps) in zip(batches, judged, strict=True):
+            report.print_findings(verdict.undecided, batch, "NOT DECIDED")
+            report.print_findings(verdict.unlisted, batch, "DIFFERENCE")
+            verdicts.append(verdict)
+            cases += _chosen(options, batch)
+            steps += their_steps
+            found = verdict.unlisted + verdict.undecided
+            found = [one for one in found if fnmatchcase(one.disagreement.mismatch.path, options.path)]
+            if options.record and found:
+                pool.shutdown(cancel_futures=True)
+                record(options.record, batch, found[0])
+                break
     report.print_summary(verdicts, cases, steps, generate.coverage(cases), time.monotonic() - began)
     return int(any(verdict.unlisted or verdict.undecided for verdict in verdicts))
+
+
+def _judge(options, batch):
+    """Returns the verdict, and the steps of the kubelet's first plays."""
+
+    def say(text):
+        _say(f"Seed {batch.seed}: {text}")
+
+    chosen = _chosen(options, batch)
+    say(f"{len(chosen)} cases")
+    twins = Twins(batch, _cache(options), rival=KUBELET if options.against_itself else OURS)
+    verdict = judge(twins, options.case, options.plays, use_list=not options.against_itself, say=say)
+    return verdict, [step for case in chosen for step in twins.kubelet.seen[case.name][0]["steps"]]
+
+
+def _chosen(options, batch):
+    return [case for case in batch.cases if case.name in (options.case or [case.name])]
+
+
+def _cache(options):
+    return None if options.no_cache else CACHE
 
 
 def record(name, batch, finding):

@@ -1,6 +1,7 @@
 """The plays of a batch's cases on both sides, as many of each as are asked for.
 
-The kubelet's are kept under .cache, so that a run after a fix plays only our side.
+They are kept under .cache, so that a run after a fix plays only our side, and one after a change to the list
+of differences plays nothing.
 """
 
 import functools
@@ -34,7 +35,7 @@ _PLAYING = (
 class Twin:
     def __init__(self, agent, batch, program=None, cache=None, sampled=True):
         self.agent, self.batch, self._how = agent, batch, (program, sampled)
-        self._file = cache and cache / f"{_key([batch, sampled])}.json.gz"
+        self._file = cache and cache / f"{_key([batch, sampled], agent)}.json.gz"
         self.seen = defaultdict(list)  # a case's name, or NODE -> what each play of it saw
         if self._file and self._file.exists():
             self.seen.update(msgspec.json.decode(gzip.decompress(self._file.read_bytes())))
@@ -71,21 +72,27 @@ class Twins:
     def __init__(self, batch, cache=CACHE, program=None, rival=OURS, sampled=True):
         self.batch = batch
         self.kubelet = Twin(KUBELET, batch, cache=cache, sampled=sampled)
-        self.ours = Twin(rival, batch, program, sampled=sampled)
+        self.ours = Twin(rival, batch, program, cache if (rival, program) == (OURS, None) else None, sampled)
 
     def play_up_to(self, wanted):
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda twin: twin.play_up_to(wanted), (self.kubelet, self.ours)))
 
 
-def _key(request):
-    return hashlib.sha256(msgspec.json.encode(request) + _circumstances()).hexdigest()[:32]
+def _key(request, agent):
+    return hashlib.sha256(msgspec.json.encode(request) + _circumstances() + _version(agent)).hexdigest()[:32]
+
+
+@functools.cache
+def _version(agent):
+    if agent == KUBELET:
+        return subprocess.run([kubelet.program(), "--version"], capture_output=True, check=True).stdout
+    return b"".join(path.read_bytes() for path in sorted((ROOT / "nodeagent").rglob("*.py")))
 
 
 @functools.cache
 def _circumstances():
-    version = subprocess.run([kubelet.program(), "--version"], capture_output=True, check=True).stdout
     sources = sorted(path for name in _PLAYING for path in Path(__file__).parent.glob(f"{name}.py"))
     # The Node and the pods' cgroups show the machine, so its plays hold only until it boots again.
     boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
-    return b"".join([version, boot, *(path.read_bytes() for path in sources)])
+    return b"".join([boot, *(path.read_bytes() for path in sources)])
