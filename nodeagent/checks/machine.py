@@ -86,8 +86,8 @@ def _cgroups(settings: Settings, facts: MachineFacts) -> CheckResult:
         return CheckResult("cgroups", "error", problem)
     if facts.cgroup_version == 1 and settings.cgroups.single_process_oom_kill is False:
         remedy = "Remove it, or boot with systemd.unified_cgroup_hierarchy=1."
-        problem = Problem("false needs cgroup v2", remedy, field="singleProcessOOMKill")
-        return CheckResult("cgroups", "error", problem)
+        problem = Problem("false has no effect on cgroup v1", remedy, field="singleProcessOOMKill")
+        return CheckResult("cgroups", "warning", problem)
     if settings.cgroups.driver == "systemd" and not system.has_systemd():
         # Only a warning so far: the runtime's driver wins, and may be cgroupfs.
         message = "is systemd, but systemd is not running"

@@ -166,8 +166,8 @@ def _managers(values: Values) -> Iterator[Problem]:
         yield values.problem("cpuManagerPolicyOptions", "needs 'cpuManagerPolicy: static'")
     if values["topologyManagerPolicy"] != "none":
         yield from _options(values, "topologyManagerPolicyOptions", _TOPOLOGY_OPTIONS)
-    if values["memoryManagerPolicy"] == "Static":
-        yield from _static_memory(values)
+    if values["memoryManagerPolicy"] == "Static" and not values.get("reservedMemory"):
+        yield values.problem("memoryManagerPolicy", "Static needs reservedMemory")
 
 
 def _reserved(values: Values, resource: str, to_number: Callable[[str], int]) -> int:
@@ -190,10 +190,9 @@ def _clashing_cpu_options(values: Values) -> Iterator[Problem]:
         yield values.problem(name, message, "Keep one of the two.", "align-by-socket")
 
 
-def _static_memory(values: Values) -> Iterator[Problem]:
-    """What is reserved on the NUMA nodes must add up to what the node keeps from its pods."""
-    if not values.get("reservedMemory"):
-        yield values.problem("memoryManagerPolicy", "Static needs reservedMemory")
+def static_memory_warnings(values: Values) -> Iterator[Problem]:
+    """The kubelet starts only if what the NUMA nodes reserve adds up to what the node keeps from its pods."""
+    if values["memoryManagerPolicy"] != "Static":
         return
     on_nodes = Counter[str]()
     for item in values["reservedMemory"]:
@@ -210,9 +209,10 @@ def _static_memory(values: Values) -> Iterator[Problem]:
             f"adds up to {total} bytes of memory, but systemReserved, kubeReserved and the hard eviction "
             f"threshold to {kept}"
         )
-        yield values.problem("reservedMemory", message, "Make the two equal.")
+        yield values.problem("reservedMemory", message, "Make the two equal, or a kubelet would refuse it.")
     for resource in on_nodes:
-        yield values.problem("reservedMemory", f"Static cannot reserve {quoted(resource)}", "Remove it.")
+        remedy = "Remove it, or a kubelet would refuse it."
+        yield values.problem("reservedMemory", f"Static cannot reserve {quoted(resource)}", remedy)
 
 
 def _options(values: Values, name: str, known: dict[str, str]) -> Iterator[Problem]:

@@ -55,7 +55,8 @@ async def test_swap_a_kubelet_and_no_root_refuse_only_an_agent_that_acts(tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("version", "single", "level"), [(1, False, "error"), (1, None, "ok"), (1, True, "ok"), (2, False, "ok")]
+    ("version", "single", "level"),
+    [(1, False, "warning"), (1, None, "ok"), (1, True, "ok"), (2, False, "ok")],
 )
 async def test_killing_whole_containers_needs_cgroup_v2(version, single, level, monkeypatch):
     real = LinuxHost().machine

@@ -46,6 +46,7 @@ def starts(side):
 
     unknown_gate = play(featureGates={"NoSuchGate": True})["said"]
     on_node_999 = [{"numaNode": 999, "limits": {"memory": "100Mi"}}]
+    too_little = [{"numaNode": 0, "limits": {"memory": "1Mi"}}]
     return {
         "own_key": {"a wrong value": outcome(nodeagent={"keepImages": 7})},
         "unknown_gate": {"panics": "panic: " in unknown_gate, "line": "config.yaml:6" in unknown_gate},
@@ -63,6 +64,10 @@ def starts(side):
             "file": outcome("--lock-file={root}/absent/lock"),
             "cgroup": outcome(enforceNodeAllocatable=["kube-reserved"], kubeReservedCgroup="/absent"),
             "numa": outcome(memoryManagerPolicy="Static", reservedMemory=on_node_999),
+        },
+        "no_effect": {
+            "singleProcessOOMKill": outcome(singleProcessOOMKill=False),
+            "reservedMemory": outcome(memoryManagerPolicy="Static", reservedMemory=too_little),
         },
         "spellings": {"root-dir": outcome("--root-dir=state"), "size": outcome(containerLogMaxSize="1.5Gi")},
         "many_pods": outcome(maxPods=70000),
