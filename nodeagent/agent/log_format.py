@@ -49,6 +49,7 @@ def configure_logging(settings: Settings) -> None:
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # no line shows them
+    logging._srcfile = None  # nor the caller; the logging HOWTO names this switch
     logging.raiseExceptions = False  # a full disk or a closed pipe is no reason for a traceback
     logging.getLogger("nodeagent").setLevel(
         logging.DEBUG if settings.verbosity >= DEBUG_VERBOSITY else logging.INFO

@@ -139,6 +139,12 @@ class Image(Struct, frozen=True):
 
 
 PodPart = Literal["sandboxes", "containers", "both"]
+Stage = Literal["created", "started", "stopped"]
+
+
+class Transition(Struct, frozen=True):
+    id: str  # of a sandbox or a container
+    stage: Stage
 
 
 class Change(Struct, frozen=True):
@@ -147,3 +153,4 @@ class Change(Struct, frozen=True):
     topic: Literal["pods", "images", "runtime"]
     pod_uid: str = ""  # as in its POD_UID_LABEL; empty: any pod
     part: PodPart = "both"  # of that pod
+    transition: Transition | None = None  # in that part, where an event names one

@@ -23,6 +23,7 @@ from nodeagent.cri.state import (
     RuntimeInfo,
     Sandbox,
     SandboxStatus,
+    Transition,
 )
 from nodeagent.waiting import Live, Wakeup
 
@@ -31,6 +32,11 @@ UNREADY_SECONDS = 2
 REST_SECONDS = 0.25  # between listings, so that a burst of events costs few of them
 RECENT_SECONDS = 0.1
 PODS_PER_CALL = 20  # a full listing of so many pods costs about as much as a listing of one
+_STATES_SINCE = {
+    "created": ("created", "running", "exited"),
+    "started": ("running", "exited"),
+    "stopped": ("exited",),
+}
 
 
 class PodListing(Struct, frozen=True):
@@ -46,6 +52,14 @@ class PodListing(Struct, frozen=True):
             tuple(sorted(sandboxes, key=lambda s: (s.attempt, s.created_at, s.id), reverse=True)),
             tuple(sorted(containers, key=lambda c: (c.attempt, c.created_at, c.id), reverse=True)),
         )
+
+    def shows(self, transition: Transition) -> bool:
+        """Then its event is no news. A sandbox is unready both before its start and after its end."""
+        stage = transition.stage
+        if sandbox := next((each for each in self.sandboxes if each.id == transition.id), None):
+            return stage == "created" or sandbox.ready == (stage == "started")
+        state = next((each.state for each in self.containers if each.id == transition.id), None)
+        return state in _STATES_SINCE[stage]
 
     def owned_by(self, owner: str) -> "PodListing":
         ids = {sandbox.id for sandbox in self.sandboxes if sandbox.owner == owner}

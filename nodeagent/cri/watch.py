@@ -9,13 +9,19 @@ from nodeagent.backoff import Backoff
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri.connection import CriConnection
 from nodeagent.cri.errors import RuntimeFailure, Unavailable, Unimplemented
-from nodeagent.cri.state import POD_UID_LABEL, Change, PodPart
+from nodeagent.cri.state import POD_UID_LABEL, Change, PodPart, Stage, Transition
 
 log = logging.getLogger(__name__)
 
 PERIODS: dict[Literal["pods", "images", "runtime"], float] = {"pods": 10, "images": 20, "runtime": 30}
 OBSERVER_PODS_PERIOD = 2  # an observer has neither events nor pod workers to tell it of a change
 RESUBSCRIBE_SECONDS = 0.5
+EVENT_TYPES: dict[Stage, pb.ContainerEventType] = {
+    "created": pb.CONTAINER_CREATED_EVENT,
+    "started": pb.CONTAINER_STARTED_EVENT,
+    "stopped": pb.CONTAINER_STOPPED_EVENT,
+}
+_STAGES = {kind: stage for stage, kind in EVENT_TYPES.items()}
 
 Hint = Callable[[Change], None]
 UidOf = Callable[[str], str]  # from the ID of a sandbox; empty if it is not known
@@ -58,9 +64,7 @@ async def _relay(connection: CriConnection, hint: Hint, uid_of: UidOf) -> None:
         try:
             async for event in events:
                 backoff.reset()
-                # The event of a sandbox's removal has only its ID.
-                uid = event.pod_sandbox_status.labels.get(POD_UID_LABEL) or uid_of(event.container_id)
-                hint(Change("pods", uid, _part(event) if uid else "both"))
+                hint(_change(event, uid_of))
         except Unimplemented:
             return
         except Unavailable as failure:
@@ -73,7 +77,12 @@ async def _relay(connection: CriConnection, hint: Hint, uid_of: UidOf) -> None:
         hint(Change("pods"))  # for what happened in the gap
 
 
-def _part(event: pb.ContainerEventResponse) -> PodPart:
-    """A sandbox's events have its own ID where others have a container's."""
-    sandbox_id = event.pod_sandbox_status.id
-    return "both" if not sandbox_id else "sandboxes" if sandbox_id == event.container_id else "containers"
+def _change(event: pb.ContainerEventResponse, uid_of: UidOf) -> Change:
+    """A sandbox's events have its own ID where others have a container's. That of its removal has no more."""
+    sandbox, item_id = event.pod_sandbox_status, event.container_id
+    uid = sandbox.labels.get(POD_UID_LABEL) or uid_of(item_id)
+    if not (uid and sandbox.id):
+        return Change("pods", uid)
+    part: PodPart = "sandboxes" if sandbox.id == item_id else "containers"
+    stage = _STAGES.get(event.container_event_type)
+    return Change("pods", uid, part, Transition(item_id, stage) if stage else None)

@@ -1,12 +1,13 @@
 """A pod's status, in the API's JSON shape."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 from nodeagent.model.pod import Quantity
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
+RESIZE_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
 
 
 class StatusPart(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -106,6 +107,16 @@ class PodStatus(StatusPart, frozen=True):
 
     def all_containers(self) -> tuple[ContainerStatus, ...]:
         return self.init_container_statuses + self.container_statuses + self.ephemeral_container_statuses
+
+    def as_the_kubelets(self) -> dict[str, Any]:
+        """As JSON. It differs in two fields from the form that records keep."""
+        shown: dict[str, Any] = json.decode(json.encode(self))
+        for debugger in shown.get("ephemeralContainerStatuses", ()):
+            del debugger["started"]
+        for condition in shown.get("conditions", ()):
+            if condition["type"] in RESIZE_CONDITIONS:
+                condition["lastProbeTime"] = condition["lastTransitionTime"]
+        return shown
 
     def holds(self, condition: str) -> bool:
         return any(c.type == condition and c.status == "True" for c in self.conditions)

@@ -6,7 +6,7 @@ from msgspec import Struct, json
 
 from nodeagent.model.causes import FailureCause
 from nodeagent.model.pod import Pod
-from nodeagent.model.pod_status import PodStatus
+from nodeagent.model.pod_status import RESIZE_CONDITIONS, PodStatus
 
 
 class PodView(Struct, frozen=True):
@@ -27,9 +27,15 @@ def pod_list_json(views: Collection[PodView]) -> bytes:
         {
             "metadata": view.pod.metadata_json,
             "spec": view.pod.spec_json,
-            "status": stopping.get(view.pod.uid, view.status),
+            "status": _shown(stopping.get(view.pod.uid, view.status)),
         }
         for view in views
         if not view.terminating
     ]
     return json.encode({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items})
+
+
+def _shown(status: PodStatus) -> object:
+    """Most are the same in both forms, and are quicker to encode as they are."""
+    is_plain = not status.ephemeral_container_statuses and not any(map(status.holds, RESIZE_CONDITIONS))
+    return status if is_plain else status.as_the_kubelets()

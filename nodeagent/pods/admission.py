@@ -175,6 +175,17 @@ def check_room(pod: Pod, others: AdmittedPods, node: Node) -> Rejection | None:
     return None
 
 
+def why_infeasible(pod: Pod, node: Node) -> str:
+    """Of a resize that the node could not take even if it were empty."""
+    wanted = pod_requests(pod.spec)
+    for resource in ("memory", "cpu"):
+        if (asked := wanted.get(resource, 0)) > (allocatable := node.allocatable[resource]):
+            figures = f"{resource}, requested: {asked}, capacity: {allocatable}"
+            explanation = _shortage(resource, asked, allocatable, AdmittedPods())
+            return f"Node didn't have enough capacity: {figures}. {explanation}"
+    return ""
+
+
 def _shortage(resource: str, wanted: int, allocatable: int, others: AdmittedPods) -> str:
     def show(amount: int) -> str:
         if "/" in resource:

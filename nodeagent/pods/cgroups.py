@@ -61,8 +61,8 @@ class PodCgroups(PodHook):
         note_driver()
 
     @property
-    def enforces_allocatable(self) -> bool:
-        return self._enabled and self._settings.value.cgroups.enforce_allocatable
+    def is_enabled(self) -> bool:
+        return self._enabled
 
     async def start(self) -> None:
         """Make the top of the tree. Pods from before a restart keep their shares until `adopt`."""

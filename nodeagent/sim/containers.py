@@ -18,6 +18,7 @@ from nodeagent.cri.state import (
     RuntimeContainerStatus,
     Sandbox,
     SandboxStatus,
+    Transition,
 )
 from nodeagent.cri.usage import ContainerUsage, CpuUsage, InterfaceUsage, MemoryUsage, SandboxUsage
 from nodeagent.host.cgroup_values import CgroupUsage, as_path
@@ -40,7 +41,7 @@ class ContainerHost:
     clock: SimClock
     store: ImageStore
     addresses: Addresses
-    changed: Callable[[SandboxConfig, PodPart], None]
+    changed: Callable[[SandboxConfig, PodPart, Transition | None], None]
 
     def now(self) -> int:
         return int(self.clock.wall() * 1e9)
@@ -74,7 +75,7 @@ class SimSandbox:
             self.ready = False
             self._around.host.machine.exit(self._pid)
             self._around.host.machine.set_cgroup_usage(self.cgroup_of(self.id), None)
-            self._around.changed(self.config, "sandboxes")
+            self._around.changed(self.config, "sandboxes", Transition(self.id, "stopped"))
 
     def stop(self) -> None:
         for container in self.containers:
@@ -183,7 +184,7 @@ class SimContainer:
         for line in behaviour.output:
             self.log.write(line)
         self.behave(behaviour)
-        self._around.changed(self.sandbox.config, "containers")
+        self._around.changed(self.sandbox.config, "containers", Transition(self.id, "started"))
 
     def behave(self, behaviour: Behaviour) -> None:
         """Carry on as if it had started with this, except that no counter runs backwards."""
@@ -302,7 +303,7 @@ class SimContainer:
     def _finish(self, code: int, reason: str, message: str = "") -> None:
         self.state, self._finished_at = "exited", self._around.now()
         self._exit_code, self._reason, self._message = code, reason, message
-        self._around.changed(self.sandbox.config, "containers")
+        self._around.changed(self.sandbox.config, "containers", Transition(self.id, "stopped"))
 
     def _age(self) -> float:
         return self._around.clock.elapsed() - self._began

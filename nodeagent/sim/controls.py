@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 from nodeagent.cri.requests import SandboxConfig
-from nodeagent.cri.state import POD_UID_LABEL, Change, Handler, PodPart, RuntimeInfo
+from nodeagent.cri.state import POD_UID_LABEL, Change, Handler, PodPart, RuntimeInfo, Transition
 from nodeagent.model.image_reference import normalise
 from nodeagent.sim.addresses import Addresses
 from nodeagent.sim.catalogue import Catalogue
@@ -142,9 +142,9 @@ class RuntimeControls:
         for change in (Change("runtime"), Change("pods"), Change("images")):
             self._hint(change)
 
-    def _hint_pod(self, config: SandboxConfig, part: PodPart) -> None:
+    def _hint_pod(self, config: SandboxConfig, part: PodPart, transition: Transition | None) -> None:
         uid = config.labels.get(POD_UID_LABEL, "")
-        self._hint(Change("pods", uid, part if uid else "both"))
+        self._hint(Change("pods", uid, part, transition) if uid else Change("pods"))
 
     def _hint(self, change: Change) -> None:
         self.faults.wake()

@@ -18,6 +18,7 @@ from nodeagent.cri.state import (
     RuntimeInfo,
     Sandbox,
     SandboxStatus,
+    Transition,
 )
 from nodeagent.cri.usage import (
     ContainerUsage,
@@ -106,7 +107,7 @@ class SimRuntime(RuntimeControls):
         if handler.user_namespaces:  # otherwise ignored, as by containerd 1.6
             sandbox.user_namespace = config.security.namespaces.user
         self._sandboxes.add(name, sandbox)
-        self._around.changed(config, "sandboxes")
+        self._around.changed(config, "sandboxes", Transition(sandbox_id, "started"))
         return sandbox_id
 
     @_operation
@@ -125,7 +126,7 @@ class SimRuntime(RuntimeControls):
             for container in tuple(sandbox.containers):
                 self._forget(container)
             self._store.unmount(sandbox_id)
-            self._around.changed(sandbox.config, "both")
+            self._around.changed(sandbox.config, "both", None)
 
     @_operation
     async def containers(self, pod_uid: str = "") -> list[RuntimeContainer]:
@@ -151,7 +152,7 @@ class SimRuntime(RuntimeControls):
         self._store.mount(container.id, image.content)
         self._containers.add(name, container)
         parent.containers.append(container)
-        self._around.changed(parent.config, "containers")
+        self._around.changed(parent.config, "containers", Transition(container.id, "created"))
         return container.id
 
     @_operation
@@ -312,7 +313,7 @@ class SimRuntime(RuntimeControls):
         self._containers.remove(container)
         container.sandbox.containers.remove(container)
         self._store.unmount(container.id)
-        self._around.changed(container.sandbox.config, "containers")
+        self._around.changed(container.sandbox.config, "containers", None)
 
     def _take_addresses(self, sandbox_id: str) -> tuple[str, ...]:
         if not self.description.network_ready:

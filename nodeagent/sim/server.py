@@ -20,6 +20,7 @@ from nodeagent.cri import decode
 from nodeagent.cri.connection import target
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable, Unimplemented
 from nodeagent.cri.state import POD_UID_LABEL, Change
+from nodeagent.cri.watch import EVENT_TYPES
 from nodeagent.host.linux import LinuxHost
 from nodeagent.host.seam import Disk
 from nodeagent.sim import wire
@@ -123,10 +124,20 @@ class _Service:
         try:
             while True:
                 if (change := await changes.get()).topic == "pods":
-                    status = pb.PodSandboxStatus(labels={POD_UID_LABEL: change.pod_uid})
-                    yield pb.ContainerEventResponse(pod_sandbox_status=status)
+                    yield self._event(change)
         finally:
             watching.cancel()
+
+    def _event(self, change: Change) -> pb.ContainerEventResponse:
+        event = pb.ContainerEventResponse(container_event_type=pb.CONTAINER_DELETED_EVENT)
+        event.pod_sandbox_status.labels[POD_UID_LABEL] = change.pod_uid
+        if (step := change.transition) and self._runtime.has(step.id):
+            is_sandbox = change.part == "sandboxes"
+            event.pod_sandbox_status.id = (
+                step.id if is_sandbox else self._runtime.container(step.id).sandbox.id
+            )
+            event.container_id, event.container_event_type = step.id, EVENT_TYPES[step.stage]
+        return event
 
     async def RunPodSandbox(self, request: pb.RunPodSandboxRequest) -> Message:
         sandbox_id = await self._runtime.run_sandbox(

@@ -8,7 +8,6 @@ from prometheus_client import CollectorRegistry
 from nodeagent.cri.client import CriRuntime
 from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable, Unimplemented
 from nodeagent.cri.requests import Device, Dns, LinuxResources, Mount, Namespaces, Security, SecurityProfile
-from nodeagent.cri.state import Change
 from nodeagent.cri.view import RuntimeView
 from tests.support.runtime_contract import CHECKS, MIB, Subject, eventually
 from tests.support.versions import CONFIG, each_containerd
@@ -237,7 +236,7 @@ async def test_view_notices_an_outage_and_carries_on_after_it(subject, lab):
         return view.error.value
 
     async def events_about(uid):
-        return Change("pods", uid, "sandboxes") in heard  # a listing would tell of both parts
+        return any(change.pod_uid == uid and change.transition for change in heard)  # a listing names none
 
     try:
         await view.connected()

@@ -7,6 +7,7 @@ and over gRPC; tests/integration/test_runtime.py runs them on containerd.
 import asyncio
 import re
 import uuid
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from nodeagent.cri.requests import (
     SandboxConfig,
     Security,
 )
-from nodeagent.cri.state import OWNER_LABEL, POD_UID_LABEL, Change
+from nodeagent.cri.state import OWNER_LABEL, POD_UID_LABEL, Change, Transition
 from nodeagent.sim.programs import Behaviour
 
 MIB = 1 << 20
@@ -397,19 +398,24 @@ async def watch_hints_at_a_change(subject):
     watching = asyncio.create_task(subject.runtime.watch(hints.append))
 
     async def hinted(change):
-        return change in hints or replace(change, part="both") in hints
+        return change in hints
 
     try:
         await eventually(lambda: hinted(Change("runtime")))
         hints.clear()
         sandbox_id, has_events = await subject.sandbox(), await subject.has_events()
         uid = subject.configs[sandbox_id].uid
-        await eventually(lambda: hinted(Change("pods", uid, "sandboxes") if has_events else Change("pods")))
+        started = Change("pods", uid, "sandboxes", Transition(sandbox_id, "started"))
+        await eventually(lambda: hinted(started if has_events else Change("pods")))
         if has_events:
-            assert Change("pods", uid, "containers") not in hints
-            hints.clear()
-            await subject.start(sandbox_id)
-            await eventually(lambda: hinted(Change("pods", uid, "containers")))
+            assert not any(hint.pod_uid == uid and hint.part == "containers" for hint in hints)
+            container_id = await subject.start(sandbox_id)
+            await subject.runtime.stop_container(container_id, 0)
+            for stage in ("created", "started", "stopped"):
+                change = Change("pods", uid, "containers", Transition(container_id, stage))
+                await eventually(partial(hinted, change))
+            await subject.runtime.stop_sandbox(sandbox_id)
+            await eventually(lambda: hinted(replace(started, transition=Transition(sandbox_id, "stopped"))))
     finally:
         watching.cancel()
 

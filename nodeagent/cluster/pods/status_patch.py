@@ -5,12 +5,11 @@ from msgspec import structs
 
 from nodeagent.cluster.api.seam import Json
 from nodeagent.model.pod import PodSpec
-from nodeagent.model.pod_status import ContainerStatus, PodStatus, State, Terminated
+from nodeagent.model.pod_status import RESIZE_CONDITIONS, ContainerStatus, PodStatus, State, Terminated
 
 _CLEARED_WHEN_UNSET = ("reason", "message", "podIP", "podIPs")
 _WRITTEN_ONCE = ("startTime", "qosClass")
 _MERGED_LISTS = ("podIPs", "hostIPs")  # the server would add to these
-_PASSING_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
 _READINESS = ("Ready", "ContainersReady")
 _CONTAINER_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 _PARTS = (
@@ -26,9 +25,7 @@ def status_patch(status: PodStatus, theirs: Json) -> Json:
     has_ended = theirs.get("phase") in ("Succeeded", "Failed")
     if has_ended and shows_later_runs(theirs, status):
         return {}  # ours is from a record that the disk did not let us bring up to date
-    ours = msgspec.json.decode(msgspec.json.encode(status))
-    for debugger in ours.get("ephemeralContainerStatuses", ()):
-        del debugger["started"]  # the kubelet gives none
+    ours = status.as_the_kubelets()
     if has_ended and theirs["phase"] != status.phase:
         if not status.finished:
             return {}
@@ -87,12 +84,12 @@ def _conditions_patch(ours: list[Json], theirs: list[Json], keeps_times: bool) -
         is_schedulers = condition["type"] == "PodScheduled"
         if (keeps_times or is_schedulers) and old.get("status") == condition["status"]:
             condition["lastTransitionTime"] = old.get("lastTransitionTime")
-        if condition["type"] in _PASSING_CONDITIONS:  # the only ones to which the kubelet gives this
-            condition["lastProbeTime"] = condition["lastTransitionTime"]
+            if condition.get("lastProbeTime"):
+                condition["lastProbeTime"] = condition["lastTransitionTime"]
         if condition != old:
             changes.append(dict.fromkeys(old) | condition)
     kept = [condition["type"] for condition in ours]
-    over = [name for name in _PASSING_CONDITIONS if name in stored and name not in kept]
+    over = [name for name in RESIZE_CONDITIONS if name in stored and name not in kept]
     changes += [{"type": name, "$patch": "delete"} for name in over]
     if not changes:
         return {}

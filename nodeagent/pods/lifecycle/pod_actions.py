@@ -42,7 +42,7 @@ class PodActions(Struct, frozen=True):
 def compute_pod_actions(spec: PodSpec, now: PodState, settings: PodSettings, time: float) -> PodActions:
     """`time` is the monotonic time of `now`."""
     if ending := _why_it_ends(spec, now):
-        actions = _schedule(_wind_down(spec, now, ending), now, time, interrupt_starts=True)
+        actions = _schedule(_wind_down(spec, now, settings, ending), now, time, interrupt_starts=True)
         return structs.replace(actions, longest_grace=rules.grace_period(spec, now))
     if fault := _sandbox_fault(spec, now):
         proposals = _replace_sandbox(spec, now, fault)
@@ -94,7 +94,7 @@ def _stop_pod(spec: PodSpec, now: PodState, cause: StepCause, for_good: bool) ->
     return [(steps.StopPod(cause, tuple(now.alive), sandbox_ids, for_good, rules.grace_period(spec, now)), 0)]
 
 
-def _wind_down(spec: PodSpec, now: PodState, cause: StepCause) -> list[Proposal]:
+def _wind_down(spec: PodSpec, now: PodState, settings: PodSettings, cause: StepCause) -> list[Proposal]:
     if now.busy or not now.is_quiet:
         return _stop_pod(spec, now, cause, for_good=True)
     present = (i for runs in now.instances.values() for i in runs if not i.lost)
@@ -107,7 +107,7 @@ def _wind_down(spec: PodSpec, now: PodState, cause: StepCause) -> list[Proposal]
         return [(steps.RemovePod(cause, sandbox_ids), 0)]
     if now.purge and sandbox_ids:
         return [(steps.Prune(Routine.SPACE_NEEDED, dead, sandbox_ids), 0)]
-    return prune
+    return prune if prune or now.is_leaving else _prune(now, settings)
 
 
 def _sandbox_fault(spec: PodSpec, now: PodState) -> SandboxUnusable | None:

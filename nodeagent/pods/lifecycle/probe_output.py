@@ -24,6 +24,8 @@ def of_http(request: HttpRequest, error: OSError) -> str:
         why = "http: server gave HTTP response to HTTPS client"
     elif isinstance(error, ConnectionRefusedError):
         why = of_tcp(request.host, request.port, error)
+    elif isinstance(error, ConnectionResetError):
+        why = f"read tcp {authority(request.host, request.port)}: read: connection reset by peer"
     else:
         why = str(error)
     return f'Get "{url}": {why}'

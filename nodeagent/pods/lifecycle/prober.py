@@ -61,6 +61,8 @@ class Prober:
                     self._tasks[key] = tasks.create_task(work, name=f"probe-{pod.metadata.name}")
         for key in sorted(self._tasks.keys() - wanted):
             self._tasks.pop(key).cancel()
+        if now.finished:
+            self._metrics.forget(pod.uid)
 
     def close(self, pod_uid: str) -> None:
         while self._tasks:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from msgspec import structs
 
 from nodeagent.model.pod import Container, Pod, PodSpec, Quantity, Resources
-from nodeagent.model.quantity import parse_quantity
+from nodeagent.model.quantity import binary_quantity, parse_quantity, to_millis, to_units
 from nodeagent.pods.lifecycle.state import Instance, PodState
+from nodeagent.pods.resources import MIN_SHARES
 
 RESIZABLE = ("cpu", "memory")
 
@@ -55,6 +56,22 @@ def containers_behind(spec: PodSpec, now: PodState) -> list[tuple[Container, Ins
         if (run := now.latest(container.name)) and run.state == "running"
         if differing(container.resources, now.resources_of(run))
     ]
+
+
+def as_read_back(spec: PodSpec, container: Container, run: Instance, now: PodState) -> Resources:
+    """What is in force for a running container, as the kubelet's status gives it."""
+    in_force, wanted = now.resources_of(run), container.resources.requests
+    requests, limits = dict(in_force.requests), dict(in_force.limits)
+    if limits and spec.resources:  # the pod's limits fill the gaps
+        limits = spec.resources.limits | limits
+    if "cpu" in wanted and max(to_millis(wanted["cpu"]), to_millis(requests.get("cpu", 0))) <= MIN_SHARES:
+        requests["cpu"] = wanted["cpu"]  # the cgroup cannot tell them apart
+    if "memory" in wanted:
+        requests.setdefault("memory", "0")
+    for amounts in (limits, requests) if now.health_of(run).resized_to else (limits,):
+        if (size := to_units(amounts.get("memory", 0))) and size % 1024 == 0:
+            amounts["memory"] = binary_quantity(size)
+    return Resources(requests, limits)
 
 
 def widest(pod: Pod, now: PodState) -> Pod:

@@ -31,6 +31,15 @@ def _has_failed(ended: Instance, now: PodState) -> bool:
     return ended.exit_code != 0 or bool(now.health_of(ended).failure)
 
 
+def may_be_brief(spec: PodSpec, container: Container) -> bool:
+    """It is meant to end, and nothing waits for it to start: no hook, no probe and no other container."""
+    if container in spec.init_containers:
+        return not container.is_sidecar
+    probes = container.startup_probe, container.liveness_probe, container.readiness_probe
+    is_watched = any(probes) or container.lifecycle.post_start is not None
+    return spec.restart_policy != "Always" and container == spec.containers[-1] and not is_watched
+
+
 def has_changed(container: Container, instance: Instance) -> bool:
     return bool(instance.hash) and instance.hash != container_hash(container)
 

@@ -13,6 +13,7 @@ from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec, Vol
 from nodeagent.model.times import format_duration, rfc3339
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.conditions import conditions_of, verdict
+from nodeagent.pods.lifecycle.resize import as_read_back
 from nodeagent.pods.lifecycle.state import WHOLE_POD, Health, Instance, PodState, StepBackoff, fit_for_status
 from nodeagent.pods.resources import qos_class
 
@@ -149,10 +150,8 @@ def _container_status(
         ready = bool(state.terminated and state.terminated.exit_code == 0)
     else:
         ready = bool(health and health.ready) and not isinstance(container, EphemeralContainer)
-    in_force = now.resources_of(last) if last and state.running else container.resources
+    in_force = as_read_back(pod.spec, container, last, now) if last and state.running else container.resources
     resources = {"limits": in_force.limits, "requests": in_force.requests}
-    if state.running and in_force.limits and pod.spec.resources:  # the pod's limits fill the gaps
-        resources["limits"] = pod.spec.resources.limits | in_force.limits
     return api.ContainerStatus(
         name=container.name,
         state=state,

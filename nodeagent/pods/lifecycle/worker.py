@@ -9,7 +9,7 @@ from msgspec import structs
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
-from nodeagent.cri.state import PodPart
+from nodeagent.cri.state import Change, PodPart
 from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
@@ -34,6 +34,7 @@ OUTAGE_RETRY_SECONDS = 0.5
 RETRY_SECONDS = 2
 SANDBOX_EXIT_SECONDS = 0.2
 STEP_PATIENCE = 2
+BRIEF_RUN_SECONDS = 0.5
 SAVE_RETRY_SECONDS = 10
 UNREADABLE_SECONDS = 10  # after which a pod that is to end is stopped without knowing its full state
 
@@ -75,6 +76,9 @@ class PodWorker:
         self._unreadable_since = math.inf
         self._listing = PodListing()
         self._outdated: PodPart | None = "both"  # the part of it that a hint or a step may have changed
+        self._heard_meanwhile: list[Change] | None = None  # a list while the runtime is being listed
+        self._has_news = False  # since the last listing began, of anything but a creation or a start
+        self._awaits_brief_run = False
         self._has_just_listed_sandboxes = False
         self._images_may_have_changed = False
         self._keeps_files = False
@@ -105,10 +109,18 @@ class PodWorker:
     def wake(self) -> None:
         self._wakeup.set()
 
-    def runtime_changed(self, part: PodPart) -> None:
+    def runtime_changed(self, change: Change) -> None:
         """During a step, that is as a rule the step's own doing, and its end brings a look anyway."""
-        self._outdate(part)
-        if self._runner.is_busy and not self._observer.awaits_exit:
+        transition = change.transition
+        if transition and self._listing.shows(transition):
+            return
+        if transition and self._heard_meanwhile is not None:
+            self._heard_meanwhile.append(change)
+            return
+        self._outdate(change.part)
+        self._has_news |= transition is None or transition.stage == "stopped"
+        is_expected = self._awaits_brief_run and not self._has_news
+        if is_expected or (self._runner.is_busy and not self._observer.awaits_exit):
             self._wakeup.set_within(STEP_PATIENCE)
         else:
             self.wake()
@@ -214,6 +226,9 @@ class PodWorker:
             self._take(result)
         if self._is_removed:
             return 0
+        self._awaits_brief_run = any(map(self._has_begun_brief_run, results))
+        if self._awaits_brief_run:
+            return BRIEF_RUN_SECONDS
         try:
             seen = await self._look(bool(busy))
         except Unavailable:
@@ -264,6 +279,14 @@ class PodWorker:
         )
         soonest = min((at for at in times if at is not None), default=None)
         return None if soonest is None else soonest - self._clock.monotonic()
+
+    def _has_begun_brief_run(self, result: steps.StepResult) -> bool:
+        """It may be over before the kubelet next looks, and then the cluster never sees it running."""
+        match result:
+            case steps.Succeeded(steps.StartContainer(container=container), pod):
+                can_wait = self._view.has_events and not (self._has_news or self.is_ending or pod.is_static)
+                return can_wait and rules.may_be_brief(pod.spec, container)
+        return False
 
     def _prune_what_is_recorded(
         self, step: steps.Prune, pod: Pod, now: PodState, tasks: asyncio.TaskGroup
@@ -318,11 +341,17 @@ class PodWorker:
             part = "both"
         if not is_busy:
             self._outdated = None
+        heard = self._heard_meanwhile = []
+        self._has_news = False
         try:
             self._listing = await self._view.refresh_pod(self.pod.uid, part, self._listing)
         except BaseException:
             self._outdated = "both"
             raise
+        finally:
+            self._heard_meanwhile = None
+            for change in heard:
+                self.runtime_changed(change)
         self._has_just_listed_sandboxes = part != "containers"
         return self._listing
 

@@ -1,7 +1,7 @@
 """The request that makes a container, and the files that it refers to."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nodeagent.cri.requests import ContainerConfig, LinuxResources, Mount, Security
 from nodeagent.cri.state import Image
@@ -32,7 +32,6 @@ async def container_config(
     profile = _seccomp_profile(context, container)
     security, environment = await host.offload_at(profile, work_out) if profile else work_out()
     log = context.paths.log(container.name, attempt)
-    await host.offload_at(context.paths.logs, host.files.make_directory, posixpath.dirname(log))
     config = ContainerConfig(
         name=container.name,
         image_id=image.id,
@@ -42,10 +41,7 @@ async def container_config(
         args=tuple(map(environment.expand, container.args)),
         working_dir=container.working_dir,
         env=environment.variables,
-        mounts=(
-            *await _hosts_mount(context, container, pod_ips),
-            *await _termination_message_mount(context, container, attempt),
-        ),
+        mounts=tuple(_own_mounts(context, container, attempt, pod_ips)),
         labels=labels.container_labels(pod, container),
         annotations=labels.container_annotations(pod, container, attempt) | annotations,
         log_path=log.removeprefix(f"{context.paths.logs}/"),
@@ -58,29 +54,43 @@ async def container_config(
     return config, environment.holds_secrets
 
 
-async def _hosts_mount(context: PodContext, container: Container, pod_ips: Sequence[str]) -> list[Mount]:
-    """None if the container brings its own, or the pod has no address to put there."""
+async def make_container_files(
+    context: PodContext, container: Container, attempt: int, pod_ips: Sequence[str]
+) -> None:
+    """Those that `container_config` names. As in the kubelet, one whose volumes fail leaves none."""
+    host, paths = context.host, context.paths
+    await host.offload_at(
+        paths.logs, host.files.make_directory, posixpath.dirname(paths.log(container.name, attempt))
+    )
+    if _gets_hosts_file(context, container, pod_ips):
+        with failing_as(CONFIG_FAILED, "cannot write the pod's /etc/hosts"):
+            await write_hosts_file(context, pod_ips)
+    if container.termination_message_path:
+        path = paths.termination_message(container.name, attempt)
+        with failing_as(CONFIG_FAILED, "cannot make the termination message file"):
+            await host.offload_at(path, _make_termination_message, context, path)
+
+
+def _own_mounts(
+    context: PodContext, container: Container, attempt: int, pod_ips: Sequence[str]
+) -> Iterator[Mount]:
+    paths, selinux = context.paths, context.host.machine.facts.selinux
+    if _gets_hosts_file(context, container, pod_ips):
+        yield Mount(ETC_HOSTS, paths.hosts_file, selinux_relabel=selinux)
+    if container.termination_message_path:
+        inside = posixpath.join("/", container.termination_message_path)
+        yield Mount(inside, paths.termination_message(container.name, attempt), selinux_relabel=selinux)
+
+
+def _gets_hosts_file(context: PodContext, container: Container, pod_ips: Sequence[str]) -> bool:
+    """Not if it brings its own, or the pod has no address to put there."""
     brings_own = any(each.place == ETC_HOSTS for each in container.volume_mounts)
-    if brings_own or not (pod_ips or context.pod.spec.host_network):
-        return []
-    with failing_as(CONFIG_FAILED, "cannot write the pod's /etc/hosts"):
-        await write_hosts_file(context, pod_ips)
-    return [Mount(ETC_HOSTS, context.paths.hosts_file, selinux_relabel=context.host.machine.facts.selinux)]
+    return not brings_own and (bool(pod_ips) or context.pod.spec.host_network)
 
 
-async def _termination_message_mount(context: PodContext, container: Container, attempt: int) -> list[Mount]:
-    if not container.termination_message_path:
-        return []
-    files, path = context.host.files, context.paths.termination_message(container.name, attempt)
-
-    def make() -> None:
-        context.make_private_folder(posixpath.dirname(path))
-        files.overwrite(path, b"", 0o666)  # whoever the container runs as may write it
-
-    with failing_as(CONFIG_FAILED, "cannot make the termination message file"):
-        await context.host.offload_at(path, make)
-    inside = posixpath.join("/", container.termination_message_path)
-    return [Mount(inside, path, selinux_relabel=context.host.machine.facts.selinux)]
+def _make_termination_message(context: PodContext, path: str) -> None:
+    context.make_private_folder(posixpath.dirname(path))
+    context.host.files.overwrite(path, b"", 0o666)  # whoever the container runs as may write it
 
 
 def _seccomp_profile(context: PodContext, container: Container) -> str:

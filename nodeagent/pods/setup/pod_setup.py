@@ -21,7 +21,7 @@ from nodeagent.pods.errors import (
 )
 from nodeagent.pods.hooks import ContainerRequest, PodHook, overriding
 from nodeagent.pods.setup import dns
-from nodeagent.pods.setup.container import container_config, resources_for
+from nodeagent.pods.setup.container import container_config, make_container_files, resources_for
 from nodeagent.pods.setup.sandbox import sandbox_config
 from nodeagent.pods.volumes.folders import home_removal, log_removals, make_log_folder
 from nodeagent.pods.volumes.plugin import cannot_mount
@@ -91,12 +91,14 @@ class PodSetup:
         await self._contexts.references.prepare(pod)
         with failing_as(CONFIG_FAILED, ""):
             context = self._contexts.of(pod)
-            config, has_secrets = await uninterrupted(
-                container_config(context, container, image, attempt, pod_ips, annotations)
+            config, has_secrets = await container_config(
+                context, container, image, attempt, pod_ips, annotations
             )
         request = ContainerRequest(pod, container, sandbox, has_secrets)
         for hook in self._hooks:
             config = await hook.container(request, config)
+        with failing_as(CONFIG_FAILED, ""):
+            await uninterrupted(make_container_files(context, container, attempt, pod_ips))
         return config
 
     async def release(self, pod: Pod) -> None:

@@ -185,7 +185,7 @@ class SyncLoop:
             return
         worker = self._workers.get(change.pod_uid)
         if worker and not self._ownership.is_anothers(change.pod_uid):
-            worker.runtime_changed(change.part)
+            worker.runtime_changed(change)
 
     def _pod_listed(self, uid: str, _before: PodListing, _now: PodListing) -> None:
         if self._ownership.note(uid):
@@ -201,7 +201,7 @@ class SyncLoop:
                     await self._cgroups.start()
                     await self._cgroups.adopt(view.pod for view in self._manager.admitted())
                 self._cgroup_fault = ""
-                if self._cgroups.enforces_allocatable:
+                if self._cgroups.is_enabled:
                     self._journal.normal(
                         NODE, "NodeAllocatableEnforced", "Updated Node Allocatable limit across pods"
                     )

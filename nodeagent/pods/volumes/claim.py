@@ -50,6 +50,10 @@ class ClaimPlugin(VolumePlugin):
     async def tear_down(self, context: PodContext, volume: Volume) -> None:
         await remove_tree(context.host, context.paths.volume_note(_PLUGIN, volume.name))
 
+    async def name_on_node(self, context: PodContext, volume: Volume) -> str:
+        note = await context.host.offload_at(context.paths.home, _held, context, volume.name)
+        return note.volume if note else volume.name
+
     async def may_make(self, context: PodContext, volume: Volume, source: str, part: str) -> bool:
         def check() -> bool:
             note = _held(context, volume.name)

@@ -60,6 +60,10 @@ class VolumePlugin(PodHook, ABC):
     def is_read_only(self, volume: Volume) -> bool:
         return False
 
+    async def name_on_node(self, context: PodContext, volume: Volume) -> str:
+        """That of its folder under volume-subpaths."""
+        return volume.name
+
     async def may_make(self, context: PodContext, volume: Volume, source: str, part: str) -> bool:
         """False for a sub-path that is missing, and must not be made."""
         return True
@@ -114,7 +118,7 @@ class VolumePlugin(PodHook, ABC):
         recursive = is_recursive(asked, context.runtime)
         source = await self.path_for_container(context, volume, isinstance(container, EphemeralContainer))
         if sub_path := sub_path_of(asked, variables):
-            target = context.paths.sub_path(asked.name, container.name, index)
+            target = context.paths.sub_path(await self.name_on_node(context, volume), container.name, index)
             is_secret = bool(asked.sub_path_expr) and request.has_secret_variables
             which = f'volumeMount "{asked.name}" of container "{container.name}"'
             with failing_as(CONFIG_FAILED, f"failed to prepare subPath for {which}"), _explained(is_secret):

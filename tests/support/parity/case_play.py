@@ -13,13 +13,13 @@ PATIENCE = 50  # seconds without news, after which a step is given up. The third
 # Conditions cannot tell that nothing more will come. So a step also ends only after this many seconds
 # without a new kind of status or event; the kubelet lists containers once a second.
 _QUIET, _QUIET_WHEN_STUCK, _QUIET_UNTIL_RETRY = 2.5, 6, 20
-_POLL = 0.25
+_POLL = 0.5
 _CLUSTER_WIDE = ("PersistentVolume", "RuntimeClass", "PriorityClass", "StorageClass", "ClusterTrustBundle")
 
 
 class CasePlay:
-    def __init__(self, side, history, case):
-        self._side = side
+    def __init__(self, side, history, throttle, case):
+        self._side, self._throttle = side, throttle
         self.lab, self.cluster, self.case = side.lab, side.cluster, case
         self.versions, self.events = history.pods[case.name], history.events[case.name]
         self.pod_name = case.pod["metadata"]["name"]
@@ -51,20 +51,17 @@ class CasePlay:
         """What a stuck pod lacked may now be there, which shows only when the agent tries again."""
         self._quiet_when_stuck = _QUIET_UNTIL_RETRY
 
-    def create(self, turns):
-        """`turns` is a semaphore. Pods that all start at once starve each other's probes."""
-        with turns:
-            self._begin("create")
-            try:
-                self._create()
-            except Skipped as refusal:
-                return self._end(skipped=refusal.args)
-            deadline = time.monotonic() + 10
-            while not self._has_begun() and time.monotonic() < deadline:
-                time.sleep(_POLL)
+    def create(self):
+        self._throttle.wait()
+        self._begin("create")
+        try:
+            self._create()
+        except Skipped as refusal:
+            return self._end(skipped=refusal.args)
         return self.settle()
 
     def happen(self, happening):
+        self._throttle.wait()
         self._begin(happening.kind)
         try:
             if self.pod is None:
@@ -118,9 +115,6 @@ class CasePlay:
         metadata = self.case.pod["metadata"] | {"namespace": name}
         pod = self.case.pod | {"metadata": metadata, "spec": self.case.pod["spec"] | {"nodeName": HOSTNAME}}
         self.uid = self.call("POST", self.path.rpartition("/")[0], pod)["metadata"]["uid"]
-
-    def _has_begun(self):
-        return any(event["reason"] == "Started" or event["type"] == "Warning" for event in self.events)
 
     def _is_behind(self):
         """The watch has yet to bring our own last change."""

@@ -7,7 +7,6 @@ its end. `inspected` maps the number of a step to what inspect_node found after 
 """
 
 import re
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -19,11 +18,11 @@ from tests.support.parity.generate import stage
 from tests.support.parity.happenings import TO_THE_NODE
 from tests.support.parity.history import NODE, History
 from tests.support.parity.side import started
+from tests.support.parity.throttle import Throttle
 from tests.support.waiting import wait_until
 
 # Defaults. The first keeps cases from failing each other's pulls; the rest save time.
 SETTINGS = {"registryPullQPS": 0, "syncFrequency": "10s", "volumeStatsAggPeriod": "10s"}
-_STARTING_AT_ONCE = 3
 
 
 def play(agent, batch, program=None, sampled=True):
@@ -36,15 +35,15 @@ def play(agent, batch, program=None, sampled=True):
         history = History(side.cluster)
         side.start(settings=SETTINGS | batch.settings)
         first_node = side.cluster.wait_for_node(timeout=120)
-        plays = [CasePlay(side, history, case) for case in batch.cases]
+        throttle = Throttle()
+        plays = [CasePlay(side, history, throttle, case) for case in batch.cases]
         inspected = {case.name: {} for case in batch.cases}
 
         def each(action):
             list(threads.map(action, plays))
             assert side.process.poll() is None, f"{agent} exited:\n{side.log[-4000:]}"
 
-        turns = threading.Semaphore(_STARTING_AT_ONCE)
-        each(lambda one: one.create(turns))
+        each(CasePlay.create)
         _inspect(side, plays, inspected, sampled=False)
         done = 0
         for index, happening in sorted(batch.happenings.items()):

@@ -1,6 +1,7 @@
 """Plays random pods, and what happens to them, on the kubelet and on nodeagent, and compares."""
 
 import functools
+import os
 import random
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -47,6 +48,7 @@ def add_arguments(parser):
 
 def run(options):
     began, verdicts, cases, steps = time.monotonic(), [], [], []
+    os.environ.setdefault("GOGC", "400")  # for the labs' Go programs: memory is to spare, and CPU is not
     batches = [generate.batch(options.seed + number, options.size) for number in range(options.batches)]
     if unknown := set(options.case or ()) - {NODE, *(case.name for case in batches[0].cases)}:
         raise SystemExit(f"seed {options.seed} with size {options.size} has no case {', '.join(unknown)}")

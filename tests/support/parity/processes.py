@@ -1,5 +1,6 @@
 """The first processes of a lab's containers and sandboxes: what really runs, whatever a status says."""
 
+import functools
 import json
 import os
 import signal
@@ -83,11 +84,15 @@ class Task:
 def tasks_of(lab, uid, kind=None):
     """Those of a pod that are alive. `kind` is "sandbox" or "container"."""
     found = []
-    for bundle in lab.path(_BUNDLES).glob("*"):
-        task = Task(lab, bundle.name)
+    for name in os.listdir(bundles) if (bundles := lab.path(_BUNDLES)).exists() else ():
         with suppress(OSError, ValueError):
-            said = task.oci_spec()["annotations"]
-            is_wanted = kind in (None, said[_ANNOTATION + "container-type"])
-            if said[_ANNOTATION + "sandbox-uid"] == uid and is_wanted and task.is_alive:
+            its_uid, its_kind = _pod_and_kind(lab, name)
+            if its_uid == uid and kind in (None, its_kind) and (task := Task(lab, name)).is_alive:
                 found.append(task)
     return found
+
+
+@functools.lru_cache(maxsize=4096)
+def _pod_and_kind(lab, container_id):
+    said = Task(lab, container_id).oci_spec()["annotations"]
+    return said[_ANNOTATION + "sandbox-uid"], said[_ANNOTATION + "container-type"]

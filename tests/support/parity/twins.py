@@ -28,7 +28,7 @@ _MOST_IN_A_LAB = 45
 # What decides how a batch is played and seen. Comparing is done afterwards, and may change freely.
 _PLAYING = (
     *("play", "case_play", "happenings", "settle", "steering", "processes", "history", "pod_view", "copies"),
-    *("side", "inspect_node/*", "generate/stage"),
+    *("side", "throttle", "inspect_node/*", "generate/stage"),
 )
 
 

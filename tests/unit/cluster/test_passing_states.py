@@ -5,14 +5,17 @@ container's state. `+` marks a ready container, `<` its last state, and `#` its 
 """
 
 import asyncio
+import json
 
 import pytest
 from msgspec import structs
 
 from nodeagent.config.gates import enabled_gates
 from nodeagent.model.causes import StorageLimitEviction
+from nodeagent.model.pod_view import pod_list_json
 from nodeagent.pods.lifecycle.pacing import HOLD_SECONDS
 from nodeagent.pods.lifecycle.state import PodFailure
+from nodeagent.pods.lifecycle.worker import BRIEF_RUN_SECONDS
 from nodeagent.sim.programs import Behaviour
 from tests.support.pods import IMAGE, container
 from tests.support.sim import simulated, until
@@ -95,6 +98,10 @@ class Watched:
         await asyncio.sleep(seconds)
         return self.lines[known:]
 
+    def listed_status(self):
+        """In /pods."""
+        return json.loads(pod_list_json([self.agent.view("web")]))["items"][0]["status"]
+
     def edit(self, field="containers", name="main", path=WEB, **changes):
         self.api.patch(path, {"spec": {field: [{"name": name} | changes]}})
 
@@ -126,6 +133,27 @@ async def test_each_init_container_and_sidecar_has_its_own_statuses(world):
         "Pending -Ready init=exit0+ side=run+ main=PodInitializing",
         "Running init=exit0+ side=run+ main=run+",
     ]
+
+
+@simulated
+async def test_a_run_that_is_over_at_once_is_shown_only_as_ended_and_holds_nothing_up(world):
+    brief = script("sleep 0.1", name="init")
+    pod = await Watched(world).start(
+        initContainers=[brief], containers=[script("true")], restartPolicy="Never"
+    )
+    assert await pod.after(1.2) == [
+        "Pending -IP -Sandbox -Init -Ready init=PodInitializing main=PodInitializing",
+        "Pending -Ready init=exit0+ main=PodInitializing",
+        "Pending -Ready:PodCompleted init=exit0+ main=exit0",
+        "Succeeded -Sandbox -Ready:PodCompleted init=exit0+ main=exit0",
+    ]
+
+
+@pytest.mark.parametrize(("policy", "seconds"), [("Always", 0.5), ("Never", 0.5 + BRIEF_RUN_SECONDS)])
+@simulated
+async def test_only_a_run_that_is_meant_to_end_is_shown_late(world, policy, seconds):
+    pod = await Watched(world).start(restartPolicy=policy)
+    assert (await pod.after(seconds))[-1] == "Running main=run+"
 
 
 @pytest.mark.parametrize(
@@ -396,6 +424,37 @@ async def test_a_resize_is_two_changes(world, policy, result):
     assert during[0]["conditions"][0]["lastProbeTime"]
 
 
+@pytest.mark.parametrize(
+    ("first", "change", "during", "last"),
+    [
+        ({"cpu": "1"}, {"memory": "20Mi"}, {"cpu": "1", "memory": "0"}, {"cpu": "1", "memory": "20Mi"}),
+        ({"cpu": "1m"}, {"cpu": "2m"}, {"cpu": "2m"}, {"cpu": "2m"}),
+        ({"memory": "16777216"}, {"cpu": "1"}, {"memory": "16777216"}, {"cpu": "1", "memory": "16Mi"}),
+    ],
+)
+@simulated
+async def test_the_requests_that_a_resize_shows(world, first, change, during, last):
+    pod = await Watched(world).ready(containers=[{"resources": {"requests": first}}])
+    pod.edit(path=f"{WEB}/resize", resources={"requests": change})
+    await pod.after(10)
+    assert [each["containerStatuses"][0]["resources"]["requests"] for each in pod.statuses[-2:]] == [
+        during,
+        last,
+    ]
+
+
+@simulated
+async def test_a_resize_that_can_never_fit_is_refused_in_the_kubelets_words_in_both_places(world):
+    pod = await Watched(world).ready(containers=[{"resources": {"requests": {"cpu": "1"}}}])
+    pod.edit(path=f"{WEB}/resize", resources={"requests": {"cpu": "5000"}})
+    await pod.after(10)
+    refusal = pod.statuses[-1]["conditions"][0]
+    assert refusal["message"].startswith(
+        "Node didn't have enough capacity: cpu, requested: 5000000, capacity: "
+    )
+    assert pod.listed_status()["conditions"][0] == refusal
+
+
 @simulated
 async def test_a_deadline_that_has_passed_when_it_is_set_fails_the_pod_in_the_next_status(world):
     pod = await Watched(world).ready()
@@ -421,6 +480,7 @@ async def test_an_ephemeral_container_has_no_started(world):
     states = ("ContainerCreating", "run", "exit0")
     assert await pod.after(10) == [f"Running main=run+ debug={each}" for each in states]
     assert not any("started" in each for status in pod.statuses for each in status.get(LISTS[2], ()))
+    assert pod.listed_status()[LISTS[2]] == pod.statuses[-1][LISTS[2]]
 
 
 @simulated

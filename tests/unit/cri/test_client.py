@@ -18,7 +18,7 @@ from nodeagent.cri.connection import target
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable, Unimplemented
 from nodeagent.cri.metrics import OPERATIONS
 from nodeagent.cri.requests import ContainerConfig, LinuxResources, SandboxConfig
-from nodeagent.cri.state import Change
+from nodeagent.cri.state import Change, Transition
 from tests.support.sim import until
 
 Code = grpc.StatusCode
@@ -368,16 +368,19 @@ async def test_removal_of_a_sandbox_hints_at_its_pod_if_that_is_an_agents(server
 
 
 @pytest.mark.parametrize(("subject", "part"), [("s", "sandboxes"), ("c", "containers")])
-async def test_event_hints_at_the_part_of_the_pod_that_it_names(server, client, subject, part):
+@pytest.mark.parametrize(
+    ("kind", "stage"), [(0, "created"), (1, "started"), (2, "stopped"), (3, None), (9, None)]
+)
+async def test_event_hints_at_what_it_names(server, client, subject, part, kind, stage):
     status = {"id": "s", "labels": {"io.kubernetes.pod.uid": "u"}}
     server.answers["GetContainerEvents"] = pb.ContainerEventResponse(
-        container_id=subject, pod_sandbox_status=status
+        container_id=subject, container_event_type=kind, pod_sandbox_status=status
     )
     hints = []
     watching = asyncio.create_task(client.watch(hints.append))
     await until(lambda: len(hints) > len(EVERYTHING), within=5)
     watching.cancel()
-    assert hints[len(EVERYTHING)] == Change("pods", "u", part)
+    assert hints[len(EVERYTHING)] == Change("pods", "u", part, stage and Transition(subject, stage))
 
 
 async def test_observer_polls_and_takes_no_events(server, registry, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 
 from nodeagent.cri.errors import TimedOut
 from nodeagent.cri.requests import ContainerConfig
-from nodeagent.cri.state import OWNER_LABEL, POD_UID_LABEL, Change, RuntimeContainer, Sandbox
+from nodeagent.cri.state import OWNER_LABEL, POD_UID_LABEL, Change, RuntimeContainer, Sandbox, Transition
 from nodeagent.cri.view import PodListing, RuntimeView
 from tests.support.runtime_contract import BUSYBOX, Subject
 from tests.support.sim import DAY, simulated, until
@@ -202,7 +202,7 @@ async def test_claimed_pod_is_left_to_its_worker_until_the_claim_ends(world, mon
     with world.view.claim("u"):
         sandbox_id = await ours(maker, "u")
         await asyncio.sleep(5)
-        assert (asked, heard) == ([], [Change("pods", "u", "sandboxes")])
+        assert (asked, heard) == ([], [Change("pods", "u", "sandboxes", Transition(sandbox_id, "started"))])
         assert await world.view.refresh_pod("u") == world.view.pod("u") != PodListing()
         assert len(heard) == 1, "the worker is not told of what it has seen itself"
         await world.runtime.remove_sandbox(sandbox_id)

@@ -133,10 +133,19 @@ async def test_no_sub_path_is_made_in_a_local_volume_that_is_claimed_read_only(w
     volume = BoundVolume("v", "local", HostPath("/disk", "Directory"), False, False, None)
     bench.references.of = lambda pod: PodReferences(pod, {ClaimKey("default", "c"): volume})
     world.files.make_directory("/disk/there")
-    await bench.container(cluster_pod(mounting(claim, subPath="there")))
+    config = await bench.container(cluster_pod(mounting(claim, subPath="there")))
+    assert any(mount.host_path.endswith("/volume-subpaths/v/main/0") for mount in config.mounts)
     with pytest.raises(SetupError, match=r'^failed to create subPath directory for volumeMount "data"'):
         await bench.container(cluster_pod(mounting(claim, subPath="absent")))
     assert world.files.names("/disk") == ["there"]
+
+
+@simulated
+async def test_a_container_whose_volume_fails_leaves_no_files(world):
+    bench, pod = await Bench.start(world), cluster_pod(mounting({"emptyDir": {}}, subPathExpr="$(UNKNOWN)"))
+    with pytest.raises(SetupError, match="UNKNOWN"):
+        await bench.container(pod)
+    assert not {"containers", "etc-hosts"} & set(world.files.names(bench.paths(pod).home))
 
 
 @pytest.mark.parametrize(("is_possible", "shown"), [(True, "Enabled"), (False, "Disabled")])

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -41,6 +42,21 @@ async def test_each_change_has_only_its_own_part_listed(world):
     calls = Counter(world.runtime.faults.calls) - before
     assert calls["sandboxes"] == 3  # before it is made, once it is, and once it has stopped
     assert calls["containers"] == calls["container_status"] == 2  # after the start, and after the exit
+
+
+@simulated
+async def test_events_that_come_after_the_listing_set_off_no_other(world, monkeypatch):
+    watch, loop = world.runtime.watch, asyncio.get_running_loop()
+    monkeypatch.setattr(world.runtime, "watch", lambda hint: watch(partial(loop.call_later, 0.1, hint)))
+    agent = await settled(world)
+    before = Counter(world.runtime.faults.calls)
+    agent.add("web")
+    await agent.until("web")
+    await asyncio.sleep(1)
+    calls = Counter(world.runtime.faults.calls) - before
+    assert (calls["sandboxes"], calls["containers"]) == (2, 1)
+    agent.process("web").exit(1)
+    await agent.until("web", lambda status: status.container_statuses[0].restart_count, within=0.5)
 
 
 @simulated

@@ -94,6 +94,24 @@ async def test_only_the_newest_dead_container_and_its_log_are_kept(world):
 
 
 @simulated
+async def test_a_finished_pod_keeps_only_its_last_run_and_no_probe_series(world):
+    def series():
+        return [sample for family in agent.core.probe_registry.collect() for sample in family.samples]
+
+    agent = await SimAgent(world).start()
+    agent.add("job", containers=[{"readinessProbe": {"tcpSocket": {"port": 80}}}], restartPolicy="OnFailure")
+    await agent.until("job")
+    agent.process("job").exit(1)
+    await agent.until("job", lambda s: s.container_statuses[0].restart_count and s.holds("Ready"))
+    assert series()
+    agent.process("job").exit(0)
+    await agent.until("job", is_finished)
+    await asyncio.sleep(5)
+    assert ([container.attempt for container in await world.runtime.containers()], series()) == ([1], [])
+    assert agent.container("job").last_state.terminated.exit_code == 1
+
+
+@simulated
 async def test_a_command_that_cannot_start_fails_the_pod_once(world):
     agent = await SimAgent(world).start()
     world.runtime.behave(Behaviour(start_error="no such file"))
