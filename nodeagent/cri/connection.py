@@ -70,6 +70,7 @@ class CriConnection:
         self.lingering = Lingering(self._path)
 
     async def close(self) -> None:
+        self.lingering.close()
         await self._channel.close()
 
     async def call(

@@ -29,6 +29,7 @@ from tests.support.parity.normalise import normalised
 
 LATER = "later/"
 _EVENT_BURST = 25  # of one type for one object; the kubelet's client drops the rest
+_STEADY_IN_A_CRASH_LOOP = ("sandbox", "cgroup")  # the others show whichever run the look happens to catch
 _RETRIED_PULL = "waiting:ErrImagePull|ImagePullBackOff"
 _ALSO_RELATED = [
     {"state"},  # of two containers
@@ -93,7 +94,8 @@ def of_case(seen):
             _add_event(facts, event, (*course, *heard.get(event["type"], ())))
         if str(number) in inspected:
             for aspect, tree in inspected[str(number)].items():
-                facts.add_tree(LATER * bool(number) + aspect, tree, course)
+                if aspect in _STEADY_IN_A_CRASH_LOOP or not step["crashing"]:
+                    facts.add_tree(LATER * bool(number) + aspect, tree, course)
         before = step
     _add_pulls(facts, pods, course)
     return facts

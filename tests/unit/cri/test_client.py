@@ -6,13 +6,14 @@ import socket
 from collections import defaultdict
 
 import grpc
+import psutil
 import pytest
 from google.protobuf.message_factory import GetMessageClass
 from prometheus_client import CollectorRegistry
 
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import client as client_module
-from nodeagent.cri import watch
+from nodeagent.cri import lingering, watch
 from nodeagent.cri.client import CriRuntime
 from nodeagent.cri.connection import target
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable, Unimplemented
@@ -167,6 +168,22 @@ async def test_connection_that_is_lost_during_a_call_is_an_outage(server, client
     await server.server.stop(None)
     with pytest.raises(Unavailable):
         await call
+
+
+async def test_starts_in_a_burst_share_one_holder_of_the_connection(server, client, monkeypatch):
+    def holders():
+        return {child.pid for child in psutil.Process().children()} - others
+
+    others = {child.pid for child in psutil.Process().children()}
+    server.answers = {"StartContainer": b"", "ListImages": b""}
+    monkeypatch.setattr(lingering, "SPARE_SECONDS", 600)
+    await client.images()
+    await client.start_container("a")
+    (first,) = holders()
+    monkeypatch.setattr(lingering, "SPARE_SECONDS", 0.01)
+    await client.start_container("b")
+    assert holders() == {first}
+    await until(lambda: not holders(), within=5)
 
 
 @pytest.mark.parametrize("method", [name for name in CALLS if name.startswith(("Stop", "Remove"))])
