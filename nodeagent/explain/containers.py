@@ -98,7 +98,7 @@ class ContainerCase:
             )
         cause, remedy, evidence = ending.cause, ending.remedy, ending.evidence
         settings = self._facts.config.settings.pods
-        delay = rules.back_off(run, self._now, settings)
+        delay = rules.back_off(spec, run, self._now, settings)
         if delay:
             cause = "CrashLoop" if cause == "Exited" else cause
             summary += f" It has been restarted {_times(run.attempt)}, and now waits {format_age(delay)}."

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, Pod, ResourceFieldRef
 from nodeagent.model.quantity import parse_quantity
-from nodeagent.pods.resources import container_requests, limits_in_force
+from nodeagent.pods.resources import container_limits, container_requests, limits_in_force
 
 _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
 _RESOURCE = re.compile(r"(limits|requests)\.(cpu|memory|ephemeral-storage|hugepages-.+)")
@@ -50,7 +50,9 @@ def resource_value(ref: ResourceFieldRef, pod: Pod, node: Node, asking: Containe
         raise ValueError(f"resource {ref.resource!r} is unknown; write one such as limits.cpu")
     kind, name = parts.groups()
     if kind == "limits":
-        amount = limits_in_force(pod.spec, container).get(name) or node.allocatable.get(name, 0)
+        # As in the kubelet, the pod's own limit counts in a variable, and not in a file.
+        limits = limits_in_force(pod.spec, container) if asking else container_limits(container)
+        amount = limits.get(name) or node.allocatable.get(name, 0)
     else:
         amount = container_requests(container).get(name, 0)
     divisor = parse_quantity(ref.divisor) or 1

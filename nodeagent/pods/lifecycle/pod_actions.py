@@ -174,9 +174,9 @@ def _container_step(
         return steps.StartContainer(ImageChanged(), container, last.attempt + 1), 0
     if (health := now.health_of(last)).failure and health.is_replaced:
         return steps.StartContainer(health.failure, container, last.attempt + 1, last.restart_delay), 0
-    cause, next_delay = steps.RunEnded(last.exit_code), rules.next_back_off(last, now, settings)
+    cause, next_delay = steps.RunEnded(last.exit_code), rules.next_back_off(spec, last, now, settings)
     restart = steps.StartContainer(cause, container, last.attempt + 1, next_delay)
-    return restart, now.ended[last.id] + rules.back_off(last, now, settings)
+    return restart, now.ended[last.id] + rules.back_off(spec, last, now, settings)
 
 
 def _tend(spec: PodSpec, container: Container, instance: Instance, now: PodState) -> Step | None:

@@ -35,10 +35,15 @@ class StatusReporter:
         return self.status_of(pod, PodState(), record.status if record else None)
 
     def status_of(self, pod: Pod, now: PodState, before: PodStatus | None) -> PodStatus:
-        runtime = self._view.info.value.name if self._view.info.value else ""
-        clock, settings = self._clock, self._settings.value.pods
+        clock, settings, runtime = self._clock, self._settings.value, self._view.info.value
         around = StatusContext(
-            self._node.value, settings, runtime, clock.wall(), clock.monotonic(), self._view.info.value
+            self._node.value,
+            settings.pods,
+            runtime.name if runtime else "",
+            clock.wall(),
+            clock.monotonic(),
+            runtime,
+            settings.cgroups.cfs_quota,
         )
         return pod_status(pod, now, before, around)
 

@@ -58,12 +58,16 @@ def containers_behind(spec: PodSpec, now: PodState) -> list[tuple[Container, Ins
     ]
 
 
-def as_read_back(spec: PodSpec, container: Container, run: Instance, now: PodState) -> Resources:
+def as_read_back(
+    spec: PodSpec, container: Container, run: Instance, now: PodState, cfs_quota: bool
+) -> Resources:
     """What is in force for a running container, as the kubelet's status gives it."""
     in_force, wanted = now.resources_of(run), container.resources.requests
     requests, limits = dict(in_force.requests), dict(in_force.limits)
     if limits and spec.resources:  # the pod's limits fill the gaps
-        limits = spec.resources.limits | limits
+        limits = {
+            name: limit for name, limit in spec.resources.limits.items() if cfs_quota or name != "cpu"
+        } | limits
     if "cpu" in wanted and max(to_millis(wanted["cpu"]), to_millis(requests.get("cpu", 0))) <= MIN_SHARES:
         requests["cpu"] = wanted["cpu"]  # the cgroup cannot tell them apart
     if "memory" in wanted:

@@ -49,27 +49,31 @@ def grace_period(spec: PodSpec, now: PodState) -> int:
     return min(own, now.failure.grace) if now.failure and now.failure.grace is not None else own
 
 
-def back_off(ended: Instance, now: PodState, settings: PodSettings) -> float:
+def back_off(spec: PodSpec, ended: Instance, now: PodState, settings: PodSettings) -> float:
     """How long after its exit a container waits to run again."""
     if now.health_of(ended).is_replaced:
         return 0
     delay = _delay_due(ended, settings)
     # The kubelet decides before it stops a run, and so counts from the end of the one before.
     before = next((run for run in now.instances[ended.name] if run.attempt < ended.attempt), None)
-    if before and _is_stopped_to_restart(ended, now):
+    if before and _is_stopped_to_restart(spec, ended, now):
         return delay if ended.finished_at - before.finished_at < delay * 1e9 else 0
     return delay
 
 
-def next_back_off(ended: Instance, now: PodState, settings: PodSettings) -> float:
+def next_back_off(spec: PodSpec, ended: Instance, now: PodState, settings: PodSettings) -> float:
     """That which is due if the run after this one ends early too."""
-    if ended.attempt == 0 and _is_stopped_to_restart(ended, now):
+    if ended.attempt == 0 and _is_stopped_to_restart(spec, ended, now):
         return 0
     return next_delay(_delay_due(ended, settings), settings.first_restart_delay, settings.max_restart_delay)
 
 
-def _is_stopped_to_restart(ended: Instance, now: PodState) -> bool:
-    return isinstance(now.health_of(ended).failure, ProbeFailed | SandboxUnusable)
+def _is_stopped_to_restart(spec: PodSpec, ended: Instance, now: PodState) -> bool:
+    """In one sync of the kubelet's. In a new sandbox, init containers come between the two."""
+    failure = now.health_of(ended).failure
+    return isinstance(failure, ProbeFailed) or (
+        isinstance(failure, SandboxUnusable) and not spec.init_containers
+    )
 
 
 def _delay_due(ended: Instance, settings: PodSettings) -> float:

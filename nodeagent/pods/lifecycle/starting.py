@@ -1,5 +1,6 @@
 """Makes sandboxes, starts containers and runs their postStart hooks."""
 
+import contextlib
 import posixpath
 import re
 
@@ -15,11 +16,11 @@ from nodeagent.journal import Journal
 from nodeagent.model.causes import HookFailed, StepFailed
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Resources
-from nodeagent.pods.errors import SetupError, step_fails_as
+from nodeagent.pods.errors import CONFIG_FAILED, SetupError, step_fails_as
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.handlers import Handlers, ProbeTarget, Unanswerable
 from nodeagent.pods.lifecycle.metrics import PodMetrics
-from nodeagent.pods.lifecycle.state import RESOURCES_ANNOTATION, RESTART_DELAY_ANNOTATION, PodState
+from nodeagent.pods.lifecycle.state import RESOURCES_ANNOTATION, RESTART_DELAY_ANNOTATION, Instance, PodState
 from nodeagent.pods.lifecycle.status import pod_ips
 from nodeagent.pods.paths import CONTAINER_LINKS, PodPaths
 from nodeagent.pods.setup.pod_setup import PodSetup
@@ -79,6 +80,9 @@ class Starter:
                 self._journal.warning(
                     pod.subject(step.slot), "Failed", StepFailed(str(error), "RunContainerError", "Error")
                 )
+                with contextlib.suppress(OSError):  # it has no log to speak of
+                    link = paths.log_link(step.slot, container_id)
+                    await self._host.offload_at(CONTAINER_LINKS, self._host.files.remove, link)
                 return steps.StartFailed(container_id)
         return None
 
@@ -117,10 +121,11 @@ class Starter:
         async with self._puller.ready(
             subject, container.image, container.image_pull_policy, sandbox, secrets
         ) as image:
+            target = _target_of(pod, container, now)
             config = await self._setup.container_config(
                 pod, container, sandbox, image, step.attempt, ips, marks
             )
-            config = _aimed(config, container, now)
+            config = _aimed(config, target) if target else config
             created = await uninterrupted(self._runtime.create_container(now.sandbox_id, config, sandbox))
         self._journal.normal(subject, "Created", f"Created container: {container.name}")
         return created
@@ -141,13 +146,19 @@ class Starter:
         files.link(log, link)
 
 
-def _aimed(config: ContainerConfig, container: Container, now: PodState) -> ContainerConfig:
-    """An ephemeral container joins the PID namespace of its target."""
+def _target_of(pod: Pod, container: Container, now: PodState) -> Instance | None:
+    """The run whose PID namespace an ephemeral container is to join."""
     name = container.target_container_name if isinstance(container, EphemeralContainer) else ""
-    if not name or config.security.namespaces.pid != "container":
-        return config
-    target = now.latest(name)
-    if target is None or target.state != "running":
-        raise SetupError("CreateContainerConfigError", f"its target, container {name}, is not running")
+    if not name:
+        return None
+    if (target := now.latest(name)) is None:
+        raise SetupError(CONFIG_FAILED, f"unable to find target container {name}; it has not been started")
+    is_shared = pod.spec.host_pid or pod.spec.share_process_namespace
+    if target.state != "running" and not is_shared:
+        raise SetupError(CONFIG_FAILED, f"its target, container {name}, is not running")
+    return None if is_shared else target
+
+
+def _aimed(config: ContainerConfig, target: Instance) -> ContainerConfig:
     namespaces = structs.replace(config.security.namespaces, pid="target", target_id=target.id)
     return structs.replace(config, security=structs.replace(config.security, namespaces=namespaces))

@@ -34,6 +34,7 @@ class StatusContext(Struct, frozen=True):
     wall: float
     monotonic: float
     runtime: RuntimeInfo | None = None
+    cfs_quota: bool = True
 
 
 def pod_status(pod: Pod, now: PodState, before: api.PodStatus | None, around: StatusContext) -> api.PodStatus:
@@ -150,7 +151,9 @@ def _container_status(
         ready = bool(state.terminated and state.terminated.exit_code == 0)
     else:
         ready = bool(health and health.ready) and not isinstance(container, EphemeralContainer)
-    in_force = as_read_back(pod.spec, container, last, now) if last and state.running else container.resources
+    in_force = container.resources
+    if last and state.running:
+        in_force = as_read_back(pod.spec, container, last, now, around.cfs_quota)
     resources = {"limits": in_force.limits, "requests": in_force.requests}
     return api.ContainerStatus(
         name=container.name,
@@ -249,7 +252,7 @@ def _waiting(
     if starts_over:
         return not_yet
     hook_failed = isinstance(health.failure, PostStartFailed)
-    delay = rules.back_off(last, now, around.settings)
+    delay = rules.back_off(spec, last, now, around.settings)
     if delay and not (is_news and (hook_failed or not health.failure)):
         where = f"container={container.name} pod={_full_name(pod)}"
         return api.Waiting(

@@ -41,7 +41,9 @@ def _ports(spec: PodSpec) -> tuple[PortMapping, ...]:
 
 
 def _mappings(container: Container) -> Iterable[PortMapping]:
-    return dict.fromkeys(
-        PortMapping(port.protocol, port.container_port, port.host_port, port.host_ip)
+    """Only a port without a name counts as a repeat, and only of another without one."""
+    mappings = (
+        (port.name, PortMapping(port.protocol, port.container_port, port.host_port, port.host_ip))
         for port in container.ports
     )
+    return (mapping for _, mapping in dict.fromkeys(mappings))

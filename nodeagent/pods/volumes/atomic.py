@@ -6,6 +6,7 @@ Readers go through `..data`, so replacing that one link publishes a whole new se
 """
 
 import posixpath
+import stat
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
@@ -72,7 +73,8 @@ def _data(payload: Payload) -> dict[str, bytes]:
 def _make_missing(files: Files, folder: str, paths: Iterable[str]) -> None:
     for path in paths:
         if files.info(f"{folder}/{path}") is None:
-            files.make_directory(f"{folder}/{path}")
+            around = files.info(folder)  # under fsGroup it hands its group down
+            files.make_directory(f"{folder}/{path}", 0o755 | (around.mode & stat.S_ISGID if around else 0))
 
 
 def _checked(path: str) -> str:

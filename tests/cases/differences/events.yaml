@@ -66,4 +66,4 @@
     nodeagent: []
   allows:
     - path: events/Warning/InvalidDiskCapacity/Node
-      kubelet: 'true'
+      nodeagent: ^null$

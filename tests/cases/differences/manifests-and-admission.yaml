@@ -78,6 +78,31 @@
     kubelet: {phase: Failed, reason: UnexpectedAdmissionError}
     nodeagent: {phase: Failed, reason: OutOfcpu}
 
+- id: refusal-message
+  case: The `message` of a refused pod
+  kubelet: names the check that failed
+  nodeagent: goes on to say what did not fit, and the remedy
+  reason: the user learns what to change
+  shown_by: pod_changes.refused.message
+  sees:
+    kubelet: {names the label: false}
+    nodeagent: {names the label: true}
+  allows:
+    - {path: statuses/*/settled/message/added}
+
+- id: refused-pod-changed
+  case: The spec of a refused pod is changed
+  kubelet: gives it conditions, and shows containers that never existed as killed
+  nodeagent: leaves its status as it is
+  reason: the status tells of no exit that did not happen
+  shown_by: pod_changes.refused.changed
+  sees:
+    kubelet: {exitCode: 137}
+    nodeagent: {exitCode: null}
+  allows:
+    - {path: 'statuses/[1-9]-*/settled/containers/*/state', kubelet: ContainerStatusUnknown|PodInitializing, nodeagent: ^null$}
+    - {path: 'statuses/[1-9]-*/settled/containers/*/restartCount', kubelet: ^0$, nodeagent: ^null$}
+
 - id: room-of-a-stopping-pod
   case: A pod's room is held by one that is stopping
   kubelet: may refuse it

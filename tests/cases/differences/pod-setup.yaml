@@ -117,3 +117,16 @@
     - {path: layout/folder/./volumes, nodeagent: ^null$}
     - {path: layout/folder/./volume-subpaths, nodeagent: ^null$}
     - {path: 'layout/folder/./volumes/kubernetes.io~*', kubelet: '^"drwxr-xr-x 0:0"$', nodeagent: ^null$}
+
+- id: files-of-refused-container
+  case: A container is refused for `runAsNonRoot` or its seccomp profile
+  kubelet: has made its folder and the pod's `etc-hosts` by then
+  nodeagent: makes files only for a container that it then creates
+  reason: a try that is repeated for hours writes nothing
+  shown_by: pod_setup.files_of_refused_container
+  sees:
+    kubelet: [containers/main, etc-hosts]
+    nodeagent: []
+  allows:
+    - {path: layout/folder/./containers*, kubelet: '^"drwx', nodeagent: ^null$, when: &refused '"runAsNonRoot":true|"localhostProfile":"absent"'}
+    - {path: layout/folder/./etc-hosts, nodeagent: ^null$, when: *refused}

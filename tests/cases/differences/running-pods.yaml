@@ -38,8 +38,9 @@
     kubelet: {hook: Succeeded, sandbox: Succeeded, probe: Succeeded}
     nodeagent: {hook: runs again, sandbox: runs again, probe: runs again}
   allows:
-    - {path: statuses/*-kill_sandbox/settled/*, when: '(?=.*"restartPolicy":"OnFailure")(?=.*"initContainers":\[\{)'}
-    - {path: statuses/0-*/settled/*, when: '(?=.*"restartPolicy":"OnFailure")(?=.*"postStart":\{[^}]*exit [1-9])'}
+    - {path: statuses/*-kill_sandbox/settled/phase, kubelet: Succeeded, when: &cut-short '^(?=.*"restartPolicy":"OnFailure")(?=.*"initContainers":\[\{)'}
+    - {path: statuses/*-kill_sandbox/settled/containers/*/state, kubelet: terminated, nodeagent: running, when: *cut-short}
+    - {path: statuses/*-kill_sandbox/settled/containers/*/restartCount, when: *cut-short}
 
 - id: new-image-cannot-be-had
   case: Under `OnFailure` or `Never`, a container's new image cannot be had
@@ -103,6 +104,8 @@
   sees:
     kubelet: {within 9 s of the exit: false}
     nodeagent: {within 9 s of the exit: true}
+  allows:
+    - {path: routes/containerLogs/*, kubelet: image can't be pulled, nodeagent: trying and failing to pull}
 
 - id: earlier-runs
   case: '`lastState` of a container that has ended again'
@@ -117,19 +120,22 @@
     - {path: statuses/*/settled/containers/*/lastState, kubelet: '^null$', nodeagent: '^"terminated'}
     - {path: statuses/*/order/containers/*/lastState, kubelet: ',null\]$'}
     - {path: statuses/*/together/containers/*/lastState+*/state, kubelet: '^\[null,"terminated'}
+    - {path: statuses/*/together/containers/*/lastState+*/state, nodeagent: '^\["terminated[^"]*","terminated'}
+    - {path: statuses/*/passing/containers/*/lastState, kubelet: absent}
+    - {path: 'routes/containerLogs/*previous=true', kubelet: 400 previous terminated, nodeagent: 404 the log of .* has been removed}
 
 - id: sidecar-in-new-sandbox
   case: Init containers and sidecars in a new sandbox
-  kubelet: lose their `lastState`; a sidecar's end may be shown as 137, and its `restartCount` falls back to 0
+  kubelet: lose their `lastState`; a sidecar's end may be shown as 137, and the `restartCount` of a sidecar or of a second init container falls back to 0
   nodeagent: keep both
   reason: the restart is not hidden
   shown_by: running_pods.sidecar_in_new_sandbox
   sees:
-    kubelet: {restartCount: 0, has a lastState: false}
-    nodeagent: {restartCount: 1, has a lastState: true}
+    kubelet: {restartCounts: [1, 0, 0], has a lastState: false}
+    nodeagent: {restartCounts: [1, 1, 1], has a lastState: true}
   allows:
     - {path: statuses/*-kill_sandbox/*/lastState*, when: '"initContainers":\[\{'}
-    - {path: statuses/*-kill_sandbox/*/restartCount*, when: '"initContainers":.*"restartPolicy":"Always"'}
+    - {path: statuses/*-kill_sandbox/*/init-?/restartCount*, when: '"initContainers":.*("restartPolicy":"Always"|"init-1")'}
 
 - id: waiting-message
   case: The message of a container that waits
@@ -141,7 +147,7 @@
     kubelet: {reason: ContainerCreating, names the ConfigMap: false}
     nodeagent: {reason: ContainerCreating, names the ConfigMap: true}
   allows:
-    - {path: statuses/*/settled/containers/*/state/message, kubelet: '^null$', nodeagent: '^"cannot set up volume'}
+    - {path: statuses/*/settled/containers/*/state/message, kubelet: '^null$', nodeagent: '^"(cannot set up volume|failed to construct FQDN)'}
     - {path: statuses/*/state/message/added}
     - {path: 'statuses/*/while/*=waiting:*/message/added'}
     - {path: 'statuses/*/while/*=waiting:ContainerCreating/message', kubelet: '^null$'}
@@ -160,14 +166,17 @@
     - {path: statuses/*/message, kubelet: '^"\w+ lifecycle hook', nodeagent: '^"\w+ lifecycle hook'}
 
 - id: early-readiness
-  case: A readiness probe that has yet to pass
-  kubelet: mostly waits for its period
-  nodeagent: gets [early tries](pods.md#probes), whose failures do not count
+  case: The first tries of a probe
+  kubelet: mostly wait for a tick of its period, counted from the pod's arrival
+  nodeagent: are counted from the container's start, and a readiness probe gets [early ones](pods.md#probes) whose failures do not count. So containers may turn ready in another order
   reason: a server that needs 50 ms to listen is not unready for a whole period
   shown_by: running_pods.early_readiness
   sees:
     kubelet: {ready at once: false}
     nodeagent: {ready at once: true}
+  allows:
+    - {path: statuses/*/while/conditions/*Ready=False/message, when: &two-probes '(readiness|startup)Probe.*(readiness|startup)Probe'}
+    - {path: statuses/*/together/conditions/Ready+containers/*/ready, when: *two-probes}
 
 - id: shim-hangs
   case: An exec probe times out because the runtime hangs
@@ -233,6 +242,82 @@
     - {path: statuses/*-restart_agent/order/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/together/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/settled/podIP, kubelet: '^null$'}
+
+- id: exits-close-together
+  case: Containers of one pod end within a second of each other
+  kubelet: mostly shows that in one status, since it looks once a second
+  nodeagent: may show one end after the other
+  reason: each exit is acted on at once
+  shown_by: pod_changes.exits_close_together
+  sees:
+    kubelet: {always shown apart: false}
+    nodeagent: {always shown apart: true}
+  allows:
+    - {path: statuses/*/together/containers/*/state+containers/*/state, nodeagent: '(?=.*terminated)(?=.*running)', when: 'targetContainerName|kill_sandbox'}
+
+- id: probes-after-exit
+  case: The probes of a container that has ended, or is being replaced
+  kubelet: go on until its next status, and their failures are posted as `Unhealthy`
+  nodeagent: end with the run
+  reason: no warning blames a probe for an end that has another cause
+  shown_by: pod_changes.probes_after_exit
+  sees:
+    kubelet: {Unhealthy: true}
+    nodeagent: {Unhealthy: false}
+  allows:
+    - {path: events/Warning/Unhealthy/*, kubelet: 'connection refused|connection reset|EOF|failed to exec in container'}
+
+- id: runtime-outage
+  case: The runtime is away for a moment
+  kubelet: posts each call that fails as an event of its pod, and may show a container that waits as `ImageInspectError`
+  nodeagent: leaves pods' statuses alone, and posts one `RuntimeProblem` about the node
+  reason: a pod goes on saying what is wrong with it, and the outage is not blamed on its image or probe
+  shown_by: pod_changes.runtime_outage
+  sees:
+    kubelet: {pod: true, node: false}
+    nodeagent: {pod: false, node: true}
+  allows:
+    - {path: events/Warning/*, kubelet: 'code = Unavailable|Error: ImageInspectError', when: restart_runtime}
+    - {path: statuses/*-restart_runtime/*, kubelet: ImageInspectError}
+
+- id: changes-while-a-volume-waits
+  case: A pod that waits for a volume is changed, as by `activeDeadlineSeconds` or `kubectl debug`
+  kubelet: takes note when the wait times out, up to two minutes later
+  nodeagent: takes note at once
+  reason: a deadline is kept
+  shown_by: pod_changes.changes_while_a_volume_waits
+  sees:
+    kubelet: {fails within 30 s: false}
+    nodeagent: {fails within 30 s: true}
+  allows:
+    - {path: statuses/*/outcome, kubelet: "still awaited: the (spec to be observed|pod's deadline)", nodeagent: settled, when: '"flawed"'}
+    - {path: events/Warning/FailedMount/*, kubelet: not registered, when: '"flawed"'}
+
+- id: infeasible-resize
+  case: A resize that the node can never hold
+  kubelet: refuses it, and adds the refused CPU request to the shares of all Burstable pods
+  nodeagent: refuses it, with the remedy after the kubelet's words, and counts what the pod has
+  reason: one refused request does not let Burstable pods crowd out Guaranteed ones
+  shown_by: pod_changes.infeasible_resize
+  sees:
+    kubelet: {at their highest: true}
+    nodeagent: {at their highest: false}
+  allows:
+    - {path: cgroup/burstable/cpu.*, kubelet: '^"(262144|10000)"$'}
+    - {path: routes/cadvisor/burstable/container_spec_cpu_shares, kubelet: '^"262144"$'}
+    - {path: statuses/*/conditions/PodResizePending*/message/added}
+
+- id: resize-without-quota
+  case: 'A CPU limit is resized under `cpuCFSQuota: false`'
+  kubelet: goes on showing the old limit in the status
+  nodeagent: shows the new one
+  reason: whoever waits for the status to match the spec does not wait for ever
+  shown_by: pod_changes.resize_without_quota
+  sees:
+    kubelet: 250m
+    nodeagent: 500m
+  allows:
+    - {path: statuses/*-resize/outcome, kubelet: 'still awaited: an answer', nodeagent: settled, when: '"cpuCFSQuota":false'}
 
 - id: status-call-hangs
   case: One container's status call hangs

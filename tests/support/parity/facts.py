@@ -89,6 +89,7 @@ def of_case(seen):
     before, course = {"pods": 0, "events": 0, "crashing": []}, ()
     for number, step in enumerate(seen["steps"]):
         versions = pods[max(before["pods"] - 1, 0) : step["pods"]]
+        step = step | {"crashing": {*before["crashing"], *step["crashing"], *_never_starting(versions)}}
         course = _add_step(facts, f"statuses/{number}-{step['kind']}", step, before, versions, course)
         for event in events[before["events"] : step["events"]]:
             _add_event(facts, event, (*course, *heard.get(event["type"], ())))
@@ -157,14 +158,12 @@ def _add_step(facts, path, step, before, versions, earlier):
         outcome = f"skipped: {step['skipped'][0]}"
     else:
         outcome = f"still awaited: {step['unsettled']}" if "unsettled" in step else "settled"
-    facts.add(f"{path}/outcome", outcome, earlier)
+    outlines = earlier[0].value if earlier else []
+    earlier = (*earlier, facts.add(f"{path}/outcome", outcome, earlier))
     states = _states(versions, step, before) or [{}]
     first, last = states[0] if before["pods"] else {}, states[-1]
     outline = _outline(last)
-    outlines = [
-        *(earlier[0].value if earlier else ()),
-        " ".join(f"{k}={v}" for k, v in sorted(outline.items())),
-    ]
+    outlines.append(" ".join([outcome, *(f"{k}={v}" for k, v in sorted(outline.items()))]))
     course = (facts.add(f"{path}/course", outlines, is_news=False),)
     for field, (value, details) in last.items():
         old, old_details = first.get(field, (None, {}))
@@ -246,12 +245,24 @@ def _states(versions, step, before):
         for name, container in pod_view.containers(pod).items() if pod else ():
             restarts = container.status.get("restartCount", 0)
             limit = known[name].status.get("restartCount", 0) + 2 if name in known else 2
-            if name in before["crashing"] or (name in step["crashing"] and restarts >= limit):
+            has_looped = (name in step["crashing"] and restarts >= limit) or name in _never_starting([pod])
+            if name in before["crashing"] or has_looped:
                 state[f"containers/{name}/state"] = "crashing", {}
             elif container.status:
                 state |= _container_state(f"containers/{name}", container)
         states.append(state)
     return states
+
+
+def _never_starting(versions):
+    """Containers whose start has failed twice. A step may end at any point of that loop."""
+    statuses = (each.status for pod in filter(None, versions) for each in pod_view.containers(pod).values())
+    return {
+        status["name"]
+        for status in statuses
+        if status.get("restartCount")
+        and status.get("lastState", {}).get("terminated", {}).get("reason") == "StartError"
+    }
 
 
 def _pod_state(pod):

@@ -348,6 +348,18 @@ async def test_a_lost_sandbox_is_told_and_then_replaced_in_one_change(world):
     assert await pod.after(30) == ["Running -Sandbox main=run+", "Running main=run+<exit0#1"]
 
 
+@pytest.mark.parametrize(("inits", "backs_off"), [([], False), ([script("true", name="init")], True)])
+@simulated
+async def test_a_restart_in_a_new_sandbox_begins_a_back_off_only_after_init_containers(
+    world, inits, backs_off
+):
+    pod = await Watched(world).ready(initContainers=inits)
+    pod.lose_sandbox()
+    await pod.after(10)
+    pod.agent.process("web").exit(1)
+    assert any("CrashLoopBackOff" in each for each in await pod.after(20)) == backs_off
+
+
 @simulated
 async def test_a_pod_with_a_sidecar_is_pending_again_until_its_new_sandbox_has_its_containers(world):
     pod = await Watched(world).ready(initContainers=[SIDECAR])
@@ -465,11 +477,13 @@ async def test_a_deadline_that_has_passed_when_it_is_set_fails_the_pod_in_the_ne
     )
 
 
+@pytest.mark.parametrize(("cfs_quota", "cpu"), [(True, {"cpu": "1"}), (False, {})])
 @simulated
-async def test_the_pods_limits_are_shown_beside_a_running_containers_own(world):
+async def test_the_pods_limits_are_shown_beside_a_running_containers_own(world, cfs_quota, cpu):
+    world.configure(cgroups={"cfs_quota": cfs_quota})
     own = {"resources": {"limits": {"memory": "32Mi"}}}
     pod = await Watched(world).ready(containers=[own], resources={"limits": {"cpu": "1", "memory": "64Mi"}})
-    assert pod.statuses[-1]["containerStatuses"][0]["resources"]["limits"] == {"cpu": "1", "memory": "32Mi"}
+    assert pod.statuses[-1]["containerStatuses"][0]["resources"]["limits"] == cpu | {"memory": "32Mi"}
 
 
 @simulated

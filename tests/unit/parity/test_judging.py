@@ -99,6 +99,11 @@ def test_an_event_must_begin_with_the_kubelets_words(ours, differs):
     assert found == [expected] * differs
 
 
+def test_a_missing_event_is_reported_with_its_words():
+    found = mismatches([play(events=[event("Stopping main")])], [play()])
+    assert found == [Mismatch("events/Normal/Killing/spec.containers{main}", "Stopping main", None)]
+
+
 def test_what_a_status_adds_to_the_kubelets_words_has_its_own_path():
     kubelets, ours = ([play(status("waiting", message=said))] for said in ("no key", "no key; add it"))
     path = f"{STEP}/settled/containers/main/state/message/added"

@@ -1,20 +1,22 @@
 """Details of a pod's set-up. The expected values are what kubelet 1.34 gave for such pods."""
 
 import pytest
+from msgspec import convert
 from msgspec.structs import replace
 
 from nodeagent.config.settings import CgroupSettings
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import encode
-from nodeagent.model.pod import HostPath, Resources
+from nodeagent.model.pod import EphemeralContainer, HostPath, Resources
 from nodeagent.pods.errors import SetupError
 from nodeagent.pods.lifecycle.resize import differing
 from nodeagent.pods.references import BoundVolume, ClaimKey, PodReferences
 from nodeagent.pods.resources import pod_cgroup_limits
+from nodeagent.sim.programs import Behaviour
 from tests.support.pod_setup import Bench
 from tests.support.pods import container, make_pod
 from tests.support.sim import simulated, until
-from tests.support.sim_agent import SimAgent
+from tests.support.sim_agent import SimAgent, is_finished
 from tests.support.volumes import cluster_pod, mounting
 
 NAME_FILE = {"downwardAPI": {"items": [{"path": "name", "fieldRef": {"fieldPath": "metadata.name"}}]}}
@@ -104,6 +106,46 @@ async def test_a_nested_mount_point_goes_to_the_fs_group(world):
     await bench.container(pod)
     point = world.files.info(f"{bench.paths(pod).volume('downward-api', 'outer')}/b")
     assert (point.mode, point.gid) == (0o2755, 7)
+
+
+@simulated
+async def test_a_mount_point_that_an_ephemeral_container_needs_goes_to_the_fs_group_too(world):
+    spec = with_volumes({"/a": "files"}, files=NAME_FILE, inner={"emptyDir": {}})
+    spec["securityContext"] = {"fsGroup": 2000}
+    bench, pod = await Bench.start(world), make_pod("web", **spec)
+    await bench.container(pod)
+    mounts = [{"name": "files", "mountPath": "/a"}, {"name": "inner", "mountPath": "/a/late"}]
+    late = convert([container("debug", volumeMounts=mounts)], tuple[EphemeralContainer, ...])
+    await bench.setup.prepare(replace(pod, spec=replace(pod.spec, ephemeral_containers=late)))
+    assert world.files.info(f"{bench.paths(pod).volume('downward-api', 'files')}/late").mode == 0o2755
+
+
+@simulated
+async def test_only_a_port_without_a_name_is_dropped_as_a_repeat(world):
+    ports = [{"containerPort": 80, "name": "http"}, {"containerPort": 80}, {"containerPort": 80}]
+    bench = await Bench.start(world)
+    assert len((await bench.sandbox(cluster_pod({"containers": [container(ports=ports)]}))).ports) == 2
+
+
+@simulated
+async def test_the_pods_limit_stands_for_a_containers_in_a_variable_and_not_in_a_file(world):
+    limit = {"resourceFieldRef": {"resource": "limits.cpu", "containerName": "main"}}
+    spec = mounting(
+        {"downwardAPI": {"items": [{"path": "cpu"} | limit]}}, {"env": [{"name": "CPU", "valueFrom": limit}]}
+    )
+    bench, pod = await Bench.start(world), make_pod("web", resources={"limits": {"cpu": "1"}}, **spec)
+    assert (await bench.container(pod)).env["CPU"] == "1"
+    shown = world.files.read(f"{bench.paths(pod).volume('downward-api', 'data')}/cpu")
+    assert int(shown) == world.host.machine.facts.cpus > 1
+
+
+@simulated
+async def test_a_container_that_fails_to_start_gets_no_log_link(world):
+    agent = await SimAgent(world).start()
+    world.runtime.behave(Behaviour(start_error="no such file"))
+    agent.add("typo", restartPolicy="Never")
+    await agent.until("typo", is_finished)
+    assert world.files.names("/var/log/containers") == []
 
 
 @simulated

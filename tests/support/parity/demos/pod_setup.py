@@ -5,6 +5,7 @@ from tests.support.lab import pod
 from tests.support.parity import inspect_node, steering
 from tests.support.parity.case import PodCase
 from tests.support.parity.demos.labs import Shared
+from tests.support.parity.demos.pod_states import state_of, until
 from tests.support.parity.generate import stage
 from tests.support.waiting import wait_until
 
@@ -126,3 +127,12 @@ def folder_of_finished_pod(side):
     wait_until(lambda: not any(home.glob("volumes/*/*")), "its volumes to go", timeout=120)
     wait_until(lambda: not any(home.glob("plugins/*/*")), "their marks to go", timeout=120)
     return sorted(path.name for path in home.glob("volumes/*"))
+
+
+@plain
+def files_of_refused_container(side):
+    manifest = pod("rooted", container={"securityContext": {"runAsNonRoot": True}})
+    uid = side.cluster.run_pod(manifest)["metadata"]["uid"]
+    until(side, "rooted", lambda found: state_of(found) == "CreateContainerConfigError")
+    home = side.lab.path(f"/var/lib/kubelet/pods/{uid}")
+    return [name for name in ("containers/main", "etc-hosts") if (home / name).exists()]

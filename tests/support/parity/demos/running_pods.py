@@ -218,10 +218,11 @@ def earlier_runs(side):
 
 @in_cluster
 def sidecar_in_new_sandbox(side):
-    inits = [helper("init", "true"), helper("sidecar", restartPolicy="Always")]
+    inits = [helper("init", "true"), helper("second", "true"), helper("sidecar", restartPolicy="Always")]
     kill(side, run_pods(side, pod("resettled", initContainers=inits))[0], "sandbox")
-    sidecar = status_of(until(side, "resettled", lambda p: restarts(p) and is_ready(p)), "sidecar")
-    return {"restartCount": sidecar["restartCount"], "has a lastState": bool(sidecar["lastState"])}
+    found = until(side, "resettled", lambda p: restarts(p) and is_ready(p))
+    counts = [restarts(found, each["name"]) for each in inits]
+    return {"restartCounts": counts, "has a lastState": bool(status_of(found, "sidecar")["lastState"])}
 
 
 @in_cluster

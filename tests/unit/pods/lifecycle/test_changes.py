@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from nodeagent.config.gates import enabled_gates
 from nodeagent.model.causes import StorageLimitEviction
 from nodeagent.pods.lifecycle.state import PodFailure
@@ -117,6 +119,17 @@ async def test_an_ephemeral_container_joins_its_target_and_runs_once(world):
     assert (debug.state.terminated.exit_code, debug.restart_count, status.holds("Ready")) == (0, 0, True)
     config = world.runtime.container(debug.container_id.partition("://")[2]).config
     assert config.security.namespaces.target_id == agent.process("web").id
+
+
+@pytest.mark.parametrize("namespaces", [{}, {"shareProcessNamespace": True}])
+@simulated
+async def test_an_ephemeral_container_waits_for_a_target_that_has_never_run(world, namespaces):
+    spec = {"containers": [container(image="localhost/absent:1", imagePullPolicy="Never")]} | namespaces
+    agent = await running(world)
+    agent.want(api_pod("web", ephemeralContainers=[container("debug", targetContainerName="main")], **spec))
+    await asyncio.sleep(5)
+    (debug,) = agent.status("web").ephemeral_container_statuses
+    assert debug.state.waiting.message.startswith("unable to find target container main")
 
 
 @simulated

@@ -1,0 +1,124 @@
+"""The differences in what follows when something happens to a pod, or to the runtime under it."""
+
+import signal
+import time
+
+from tests.support.cluster import DEFAULT
+from tests.support.lab import pod
+from tests.support.parity.demos import Shared, alone
+from tests.support.parity.demos.looking import PATIENCE, api_pod, events, happens, join, run_pods
+from tests.support.parity.demos.pod_states import (
+    container_id,
+    restarts,
+    set_image,
+    state_of,
+    status_of,
+    until,
+)
+from tests.support.parity.demos.running_pods import IN_SCRATCH, helper, shell
+from tests.support.parity.history import History
+from tests.support.parity.inspect_node import cgroups
+from tests.support.parity.pod_view import conditions, has_ended
+from tests.support.parity.processes import Task
+from tests.support.waiting import wait_until
+
+in_cluster = Shared()
+OTHER_IMAGE = "localhost/busybox:2"
+
+
+def _resize(side, name, **resources):
+    change = {"spec": {"containers": [{"name": "main", "resources": resources}]}}
+    side.cluster.patch(f"{DEFAULT}/pods/{name}/resize", change, kind="strategic-merge")
+
+
+@in_cluster
+def changes_while_a_volume_waits(side):
+    volumes = [{"name": "v", "configMap": {"name": "absent"}}]
+    side.cluster.run_pod(pod("overdue", container=IN_SCRATCH, volumes=volumes))
+    wait_until(lambda: events(side, "overdue", "FailedMount"), "the mount to fail", PATIENCE)
+    side.cluster.patch(f"{DEFAULT}/pods/overdue", {"spec": {"activeDeadlineSeconds": 1}})
+    return {"fails within 30 s": happens(lambda: has_ended(api_pod(side, "overdue")), 30)}
+
+
+@in_cluster
+def refused(side):
+    side.cluster.run_pod(pod("misplaced", nodeSelector={"disk": "ssd"}))
+    message = until(side, "misplaced", has_ended)["status"]["message"]
+    set_image(side, "misplaced", OTHER_IMAGE)
+    happens(lambda: state_of(api_pod(side, "misplaced")), 30)
+    ended = status_of(api_pod(side, "misplaced")).get("state", {}).get("terminated", {})
+    return {
+        "message": {"names the label": "disk=ssd" in message},
+        "changed": {"exitCode": ended.get("exitCode")},
+    }
+
+
+@in_cluster
+def probes_after_exit(side):
+    side.lab.add_image(OTHER_IMAGE)
+    script = "httpd -f -p 8080 & trap 'kill $!; sleep 8; exit' TERM; wait"
+    probe = {"tcpSocket": {"port": 8080}, "initialDelaySeconds": 5, "periodSeconds": 1, "timeoutSeconds": 5}
+    fields = {"command": ["sh", "-c", script], "livenessProbe": probe}
+    run_pods(side, pod("replaced", container=fields, terminationGracePeriodSeconds=30))
+    set_image(side, "replaced", OTHER_IMAGE)
+    until(side, "replaced", restarts)
+    return {"Unhealthy": bool(events(side, "replaced", "Unhealthy"))}
+
+
+@alone()
+def exits_close_together(side):
+    """Several pods, since the kubelet's look may happen to fall between the two."""
+    join(side)
+    history, apart = History(side.cluster), 0
+    for name in "abcde":
+        manifest = pod(name, restartPolicy="Never")
+        manifest["spec"]["containers"].append(helper("second"))
+        (found,) = run_pods(side, manifest)
+        for container in ("main", "second"):
+            Task(side.lab, container_id(found, container)).send_signal(signal.SIGKILL)
+            time.sleep(0.2)  # the distance is what is shown
+        until(side, name, has_ended)
+        versions = (each for each in history.pods["default"] if each["metadata"]["name"] == name)
+        apart += any(
+            (state_of(each), state_of(each, "second")) == ("terminated", "running") for each in versions
+        )
+    return {"always shown apart": apart == 5}
+
+
+@alone()
+def runtime_outage(side):
+    join(side)
+    run_pods(
+        side,
+        pod("web", container={"livenessProbe": shell("true") | {"periodSeconds": 2, "timeoutSeconds": 9}}),
+    )
+    side.lab.containerd.stop()
+    happens(lambda: events(side, "web", "Unhealthy") or events(side, "lab", "RuntimeProblem"), 40)
+    return {
+        "pod": bool(events(side, "web", "Unhealthy")),
+        "node": bool(events(side, "lab", "RuntimeProblem")),
+    }
+
+
+@alone()
+def infeasible_resize(side):
+    join(side)
+    small = {"resources": {"requests": {"cpu": "100m"}}}
+    run_pods(side, pod("greedy", container=small))
+    _resize(side, "greedy", requests={"cpu": "5000"})
+    until(side, "greedy", lambda found: "PodResizePending" in conditions(found))
+    run_pods(side, pod("next", container=small))  # which has the shares worked out anew
+    values = cgroups.of_node(side.lab)["burstable"]
+    return {"at their highest": values.get("cpu.shares") == "262144" or values.get("cpu.weight") == "10000"}
+
+
+@alone()
+def resize_without_quota(side):
+    def limit():
+        return status_of(api_pod(side, "web"))["resources"]["limits"]["cpu"]
+
+    join(side, settings={"cpuCFSQuota": False})
+    run_pods(side, pod("web", container={"resources": {"limits": {"cpu": "250m"}}}))
+    _resize(side, "web", limits={"cpu": "500m"})
+    happens(lambda: limit() != "250m", 20)
+    return limit()
