@@ -14,6 +14,7 @@ import psutil
 from nodeagent.checks import system
 from nodeagent.checks.finding import CheckResult, ok
 from nodeagent.checks.reservations import reservation_findings
+from nodeagent.config.rules.tolerated import KUBELET_WOULD_REFUSE
 from nodeagent.config.settings import PodSettings, ServerSettings, Settings
 from nodeagent.host.linux import LinuxHost
 from nodeagent.host.seam import Files, Host, MachineFacts, PathHung
@@ -84,14 +85,16 @@ def _cgroups(settings: Settings, facts: MachineFacts) -> CheckResult:
         remedy = "Remove it, or boot with systemd.unified_cgroup_hierarchy=1."
         problem = Problem("LimitedSwap needs cgroup v2", remedy, field="memorySwap.swapBehavior")
         return CheckResult("cgroups", "error", problem)
-    if facts.cgroup_version == 1 and settings.cgroups.single_process_oom_kill is False:
-        remedy = "Remove it, or boot with systemd.unified_cgroup_hierarchy=1."
-        problem = Problem("false has no effect on cgroup v1", remedy, field="singleProcessOOMKill")
-        return CheckResult("cgroups", "warning", problem)
     if settings.cgroups.driver == "systemd" and not system.has_systemd():
         # Only a warning so far: the runtime's driver wins, and may be cgroupfs.
         message = "is systemd, but systemd is not running"
         problem = Problem(message, "Set cgroupDriver: cgroupfs.", field="cgroupDriver")
+        return CheckResult("cgroups", "warning", problem)
+    if facts.cgroup_version == 1 and settings.cgroups.single_process_oom_kill is False:
+        remedy = "Remove it, or boot with systemd.unified_cgroup_hierarchy=1."
+        problem = Problem(
+            f"false needs cgroup v2; {KUBELET_WOULD_REFUSE}", remedy, field="singleProcessOOMKill"
+        )
         return CheckResult("cgroups", "warning", problem)
     return ok("cgroups", f"v{facts.cgroup_version}")
 

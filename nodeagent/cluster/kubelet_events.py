@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct, json, structs
 
 from nodeagent.cluster import failing_calls
+from nodeagent.journal import MAX_MESSAGE
 from nodeagent.model import causes
 from nodeagent.model.event import Event, Subject
 from nodeagent.model.event_causes import (
@@ -97,7 +98,7 @@ def _reworded(cause: causes.Cause, subject: Subject, view: PodView | None) -> st
         case ResizeCompleted():
             return f"{cause}: {_resource_summary(cause)}"
         case causes.Rejected():
-            return cause.grounds
+            return cause.grounds[:MAX_MESSAGE]
     return ""
 
 

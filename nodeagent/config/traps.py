@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nodeagent.config.defaults import HARD_THRESHOLDS, is_default
 from nodeagent.config.fields import FIELDS, IDLE_FLAG, MAP_TYPES, OBJECT_TYPES, ConfigField, FieldUse
-from nodeagent.config.rules.resources import static_memory_warnings
+from nodeagent.config.rules.tolerated import find_tolerated
 from nodeagent.config.spelling import quoted
 from nodeagent.config.syntax import ip_version, is_turned_off, parse_threshold
 from nodeagent.config.values import Assignment, Values
@@ -30,7 +30,7 @@ def find_traps(values: Values) -> Iterator[Problem]:
     yield from _without_effect(values)
     yield from _collection_after_eviction(values)
     yield from _unusable_values(values)
-    yield from static_memory_warnings(values)
+    yield from find_tolerated(values)
     yield from _observer_without_webhooks(values)
     yield from _not_acted_on(values)
 

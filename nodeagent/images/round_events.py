@@ -9,12 +9,15 @@ from nodeagent.model.event import NODE
 from nodeagent.model.times import SECOND, format_duration
 
 REPEAT_SECONDS = 300.0  # the kubelet's period
+REWORD_SECONDS = 3600.0  # other figures make another entry, and 576 a day would crowd out the journal
 
 
 class RoundEvents:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.repeat_at = math.inf  # monotonic; infinite while rounds succeed
+        self._told: tuple[bool, list[str]] = False, []  # whether removals had failed, and the messages
+        self._reword_at = 0.0
 
     def tell(self, planned: ImageGcPlan, result: RemovalResult, maximum_age: float, now: float) -> None:
         """As in the kubelet, ImageGCFailed is only for a failure that has lasted a period."""
@@ -23,9 +26,14 @@ class RoundEvents:
             self.repeat_at = math.inf
         elif not is_repeat or now >= self.repeat_at:
             self.repeat_at = now + REPEAT_SECONDS
-            for message in (
-                [_refusal(planned, result, maximum_age)] if result.failed else _shortfalls(planned, result)
-            ):
+            if not is_repeat or now >= self._reword_at or self._told[0] != bool(result.failed):
+                said = (
+                    [_refusal(planned, result, maximum_age)]
+                    if result.failed
+                    else _shortfalls(planned, result)
+                )
+                self._told, self._reword_at = (bool(result.failed), said), now + REWORD_SECONDS
+            for message in self._told[1]:
                 if not result.failed:
                     self._journal.warning(NODE, "FreeDiskSpaceFailed", message)
                 if is_repeat:

@@ -1,5 +1,6 @@
 """Registers the Node, keeps its status current, and learns what the cluster has set on it."""
 
+from contextlib import suppress
 from random import Random
 from typing import NoReturn
 
@@ -62,7 +63,11 @@ class NodeWatcher:
             return
         taints = tuple(Taint(t.key or "", t.effect or "", t.value or "") for t in stored.spec.taints or ())
         uid, labels = stored.metadata.uid, stored.metadata.labels or {}
-        advertised = {k: to_units(v) for k, v in (stored.status.capacity or {}).items() if "/" in k}
+        advertised = {}
+        for resource, amount in (stored.status.capacity or {}).items():
+            if "/" in resource:
+                with suppress(ValueError):  # an amount too large to mean anything
+                    advertised[resource] = to_units(amount)
         self._node.replace(
             replace(self._node.value, uid=uid, labels=labels, taints=taints, advertised=advertised)
         )

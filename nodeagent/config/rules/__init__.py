@@ -1,4 +1,4 @@
-"""Everything that makes the kubelet refuse its merged settings, whatever machine it runs on."""
+"""What makes the kubelet refuse its merged settings, whatever machine it runs on. See also tolerated.py."""
 
 from nodeagent.config.gates import check_gates
 from nodeagent.config.rules import features, limits, node, resources, serving

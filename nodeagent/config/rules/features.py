@@ -13,7 +13,6 @@ from nodeagent.model.problem import Problem
 _POLICY = "imagePullCredentialsVerificationPolicy"
 _ALLOWLIST = "preloadedImagesVerificationAllowlist"
 _RESTART_PERIOD = "crashLoopBackOff.maxContainerRestartPeriod"
-_URL = re.compile(r"[^/]*//([^/\s]*@)?(\[[^]/\s]*\]|[^/:\s]*|[^/\s]*:[0-9]*)(:[0-9]*)?([/?#].*)?")
 
 # Any value but the default needs the gate.
 _GATE_FOR = {
@@ -21,7 +20,6 @@ _GATE_FOR = {
     _POLICY: "KubeletEnsureSecretPulledImages",
     _ALLOWLIST: "KubeletEnsureSecretPulledImages",
     "imageMaximumGCAge": "ImageMaximumGCAge",
-    "topologyManagerPolicyOptions": "TopologyManagerPolicyOptions",
     "cpuCFSQuotaPeriod": "CustomCPUCFSQuotaPeriod",
     "logging.options.text.splitStream": "LoggingAlphaOptions",
     "logging.options.text.infoBufferSize": "LoggingAlphaOptions",
@@ -56,20 +54,14 @@ def check(values: Values) -> Iterator[Problem]:
 def _is_used(values: Values, name: str) -> bool:
     if name in ("shutdownGracePeriod", "shutdownGracePeriodCriticalPods"):
         return values.nanoseconds(name) > 0
-    if name == "topologyManagerPolicyOptions":
-        return values.get(name) is not None
     return bool(values.get(name)) and values[name] != FIELDS[name].default
 
 
 def _tracing(values: Values) -> Iterator[Problem]:
     name, remedy = "tracing.endpoint", "Write host:port, or use dns, unix or unix-abstract."
-    endpoint = values.get(name, "")
-    url = endpoint if "//" in endpoint else f"dns://{endpoint}"
-    scheme = re.match("([^:/]*)://", url)
+    scheme = re.match("([^:/]*)://", values.get(name, ""))
     if scheme and scheme[1] not in ("dns", "unix", "unix-abstract"):
         yield values.problem(name, f"the scheme {quoted(scheme[1])} is not supported", remedy)
-    elif not _URL.fullmatch(url) or re.search("%(?![0-9a-fA-F]{2})", url):
-        yield values.problem(name, f"{quoted(endpoint)} is not an address", remedy)
 
 
 def _logging(values: Values, gates: frozenset[str]) -> Iterator[Problem]:

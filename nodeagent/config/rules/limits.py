@@ -43,7 +43,6 @@ _DURATION_RANGES: dict[str, tuple[int, int | None]] = {
     "containerLogMonitorInterval": (3 * SECOND, None),
     "crashLoopBackOff.maxContainerRestartPeriod": (SECOND, 300 * SECOND),
     "logging.flushFrequency": (1, None),
-    "--global-housekeeping-interval": (1, None),
     "--minimum-container-ttl-duration": (0, None),
 }
 _CHOICES = {

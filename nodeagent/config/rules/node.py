@@ -14,7 +14,6 @@ from nodeagent.model.quantity import parse_quantity
 _FLAG_NEEDS = {
     "--exit-on-lock-contention": "--lock-file",
     "--image-credential-provider-config": "--image-credential-provider-bin-dir",
-    "--image-credential-provider-bin-dir": "--image-credential-provider-config",
 }
 _TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _RESERVED_LABEL = re.compile(r"(.*\.)?(kubernetes|k8s)\.io/.*")

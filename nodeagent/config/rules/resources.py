@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from nodeagent.config.flags import BOOLEANS
@@ -12,7 +11,7 @@ from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.config.syntax import count_cpus, is_turned_off, parse_threshold
 from nodeagent.config.values import Values
 from nodeagent.model.problem import Problem
-from nodeagent.model.quantity import parse_quantity, to_millis, to_units
+from nodeagent.model.quantity import parse_quantity, to_millis
 from nodeagent.model.times import parse_duration
 
 _SIGNALS = (
@@ -44,12 +43,6 @@ _CPU_OPTIONS = {
     "align-by-socket": "CPUManagerPolicyAlphaOptions",
     "distribute-cpus-across-cores": "CPUManagerPolicyAlphaOptions",
 }
-_CLASHING_CPU_OPTIONS = (
-    ("full-pcpus-only", "distribute-cpus-across-cores"),
-    ("distribute-cpus-across-numa", "distribute-cpus-across-cores"),
-    ("prefer-align-cpus-by-uncorecache", "distribute-cpus-across-cores"),
-    ("prefer-align-cpus-by-uncorecache", "distribute-cpus-across-numa"),
-)
 _TOPOLOGY_OPTIONS = {
     "prefer-closest-numa-nodes": "",
     "max-allowable-numa-nodes": "TopologyManagerPolicyBetaOptions",
@@ -144,8 +137,6 @@ def _enforcement(values: Values) -> Iterator[Problem]:
 def _cgroups(values: Values) -> Iterator[Problem]:
     if values.get("systemCgroups") and not values.get("cgroupRoot"):
         yield values.problem("systemCgroups", "needs cgroupRoot", "Add 'cgroupRoot: /'.")
-    if values.get("systemCgroups") == "/":
-        yield values.problem("systemCgroups", "cannot be the root cgroup", "Name one below it.")
     try:
         count_cpus(values.get("reservedSystemCPUs", ""))
     except ValueError as error:
@@ -158,8 +149,7 @@ def _cgroups(values: Values) -> Iterator[Problem]:
 def _managers(values: Values) -> Iterator[Problem]:
     if values["cpuManagerPolicy"] == "static":
         yield from _options(values, "cpuManagerPolicyOptions", _CPU_OPTIONS)
-        yield from _clashing_cpu_options(values)
-        if not values.get("reservedSystemCPUs") and not _reserved(values, "cpu", to_millis):
+        if not values.get("reservedSystemCPUs") and not reserved_total(values, "cpu", to_millis):
             remedy = "Set reservedSystemCPUs, or cpu under kubeReserved or systemReserved."
             yield values.problem("cpuManagerPolicy", "static needs some CPU to be reserved", remedy)
     elif values.get("cpuManagerPolicyOptions"):
@@ -170,49 +160,13 @@ def _managers(values: Values) -> Iterator[Problem]:
         yield values.problem("memoryManagerPolicy", "Static needs reservedMemory")
 
 
-def _reserved(values: Values, resource: str, to_number: Callable[[str], int]) -> int:
+def reserved_total(values: Values, resource: str, to_number: Callable[[str], int]) -> int:
     """A quantity that is not valid is reported elsewhere."""
     total = 0
     for name in ("systemReserved", "kubeReserved"):
         with contextlib.suppress(ValueError):
             total += to_number(values.get(name, {}).get(resource, "0"))
     return total
-
-
-def _clashing_cpu_options(values: Values) -> Iterator[Problem]:
-    name = "cpuManagerPolicyOptions"
-    chosen = {option for option, text in values.get(name, {}).items() if BOOLEANS.get(text)}
-    for first, second in _CLASHING_CPU_OPTIONS:
-        if {first, second} <= chosen:
-            yield values.problem(name, f"cannot be combined with {second}", "Keep one of the two.", first)
-    if "align-by-socket" in chosen and values["topologyManagerPolicy"] == "single-numa-node":
-        message = f"cannot be combined with {values.cite('topologyManagerPolicy')}"
-        yield values.problem(name, message, "Keep one of the two.", "align-by-socket")
-
-
-def static_memory_warnings(values: Values) -> Iterator[Problem]:
-    """The kubelet starts only if what the NUMA nodes reserve adds up to what the node keeps from its pods."""
-    if values["memoryManagerPolicy"] != "Static":
-        return
-    on_nodes = Counter[str]()
-    for item in values["reservedMemory"]:
-        on_nodes.update({resource: to_units(amount) for resource, amount in (item["limits"] or {}).items()})
-    kept = _reserved(values, "memory", to_units)
-    threshold = values.get("evictionHard", {}).get("memory.available", "0%")
-    if not is_turned_off(threshold) and not values.get("--experimental-allocatable-ignore-eviction"):
-        try:
-            kept += to_units(threshold)
-        except ValueError:
-            return  # a percentage, which depends on the machine
-    if (total := on_nodes.pop("memory", 0)) != kept:
-        message = (
-            f"adds up to {total} bytes of memory, but systemReserved, kubeReserved and the hard eviction "
-            f"threshold to {kept}"
-        )
-        yield values.problem("reservedMemory", message, "Make the two equal, or a kubelet would refuse it.")
-    for resource in on_nodes:
-        remedy = "Remove it, or a kubelet would refuse it."
-        yield values.problem("reservedMemory", f"Static cannot reserve {quoted(resource)}", remedy)
 
 
 def _options(values: Values, name: str, known: dict[str, str]) -> Iterator[Problem]:

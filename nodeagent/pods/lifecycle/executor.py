@@ -39,9 +39,8 @@ class Executor:
                     await self._create_sandbox(pod, step)
             case steps.StartContainer():
                 with step_fails_as("CreateContainerError"):
-                    failed = await self._start_container(pod, step, now)
-                if failed:
-                    yield failed
+                    outcome = await self._start_container(pod, step, now)
+                yield outcome
             case steps.RunPostStart():
                 yield await self._starter.post_start(pod, step, ip)
             case steps.Resize():
@@ -76,7 +75,7 @@ class Executor:
 
     async def _start_container(
         self, pod: Pod, step: steps.StartContainer, now: PodState
-    ) -> steps.StartFailed | None:
+    ) -> steps.Started | steps.StartFailed:
         if step.leftover and step.discards_leftover(now.sandbox_id):
             await self._stopper.remove_container(pod, self._paths, step.leftover)
         # An ephemeral container may mount a volume that no other did.

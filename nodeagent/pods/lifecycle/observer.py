@@ -67,6 +67,13 @@ class Observer:
         self._failed_starts: set[str] = set()
         self._discarded: set[str] = set()
 
+    def started(self, instance: Instance) -> None:
+        """If it is removed before the next look, it has still run."""
+        known = self._known.get(instance.id)
+        if not (known and known.has_run):
+            self._known[instance.id] = structs.replace(instance, started_at=int(self._clock.wall() * 1e9))
+            self._asked.pop(instance.id, None)
+
     def start_failed(self, instance_id: str) -> None:
         """The runtime answered our start call with an error."""
         self._failed_starts.add(instance_id)

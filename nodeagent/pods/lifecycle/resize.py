@@ -73,7 +73,7 @@ def as_read_back(
     if "memory" in wanted:
         requests.setdefault("memory", "0")
     for amounts in (limits, requests) if now.health_of(run).resized_to else (limits,):
-        if (size := to_units(amounts.get("memory", 0))) and size % 1024 == 0:
+        if 0 < (size := to_units(amounts.get("memory", 0))) < 2**63 and size % 1024 == 0:
             amounts["memory"] = binary_quantity(size)
     return Resources(requests, limits)
 

@@ -65,7 +65,7 @@ class Starter:
 
     async def start_container(
         self, pod: Pod, paths: PodPaths, step: steps.StartContainer, now: PodState
-    ) -> steps.StartFailed | None:
+    ) -> steps.Started | steps.StartFailed:
         if now.latest(step.slot) is None:
             step = structs.replace(step, attempt=await self._runs_logged(paths, step.slot))
         leftover = None if step.discards_leftover(now.sandbox_id) else step.leftover
@@ -84,7 +84,10 @@ class Starter:
                     link = paths.log_link(step.slot, container_id)
                     await self._host.offload_at(CONTAINER_LINKS, self._host.files.remove, link)
                 return steps.StartFailed(container_id)
-        return None
+        image = step.container.image
+        return steps.Started(
+            Instance(container_id, step.slot, step.attempt, now.sandbox_id, "running", image=image)
+        )
 
     async def post_start(self, pod: Pod, step: steps.RunPostStart, ip: str) -> steps.PostStartEnded:
         hook, target = step.container.lifecycle.post_start, ProbeTarget(step.container, step.instance, ip)

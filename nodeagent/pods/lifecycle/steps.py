@@ -168,6 +168,10 @@ class Resize(Step, frozen=True):
         return RESIZING
 
 
+class Started(Struct, frozen=True):
+    instance: Instance  # as far as its maker knows
+
+
 class StartFailed(Struct, frozen=True):
     """The runtime answered the call to start this run with an error."""
 
@@ -190,4 +194,4 @@ class Succeeded(Struct, frozen=True):
 
 
 # What a step hands back to its worker, because no look at the runtime would show it.
-StepResult = StartFailed | PostStartEnded | Resized | Succeeded
+StepResult = Started | StartFailed | PostStartEnded | Resized | Succeeded

@@ -112,10 +112,10 @@ class PodWorker:
     def runtime_changed(self, change: Change) -> None:
         """During a step, that is as a rule the step's own doing, and its end brings a look anyway."""
         transition = change.transition
-        if transition and self._listing.shows(transition):
-            return
         if transition and self._heard_meanwhile is not None:
             self._heard_meanwhile.append(change)
+            return
+        if transition and self._listing.shows(transition):
             return
         self._outdate(change.part)
         self._has_news |= transition is None or transition.stage == "stopped"
@@ -202,6 +202,8 @@ class PodWorker:
 
     def _take(self, result: steps.StepResult) -> None:
         match result:
+            case steps.Started(instance):
+                self._observer.started(instance)
             case steps.StartFailed(instance_id):
                 self._observer.start_failed(instance_id)
             case steps.PostStartEnded(instance_id, failure):

@@ -8,6 +8,7 @@ import pytest
 
 from nodeagent.cli.main import main
 from nodeagent.config.load import load
+from nodeagent.config.rules.tolerated import KUBELET_WOULD_REFUSE
 from nodeagent.model.problem import Refusal
 from tests.support.config import HEADER, STANDALONE
 from tests.support.parity.configs.layout import add_given_files, lay_out
@@ -34,6 +35,10 @@ def test_commands_agree_with_the_kubelet(path, root, capsys):
     if case.get("given"):
         add_given_files(root)
     argv = lay_out(case, root) + case["flags"]
+    if case.get("refused", {}).get("tolerated"):
+        (warning,) = (text for text in map(str, load(argv).warnings) if KUBELET_WOULD_REFUSE in text)
+        assert [word for word in case["refused"]["mentions"] if word not in warning] == []
+        return
     if "refused" in case:
         assert main(["config", "check", *argv]) == 1
         message = capsys.readouterr().err

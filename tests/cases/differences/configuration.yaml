@@ -98,18 +98,18 @@
       when: container.hints
 
 - id: wrong-setting-without-effect
-  case: '`singleProcessOOMKill: false` on cgroup v1, or a `reservedMemory` that does not match the reservations under `memoryManagerPolicy: Static`'
+  case: 'Some wrong values of settings without effect, such as `singleProcessOOMKill: false` on cgroup v1, a `reservedMemory` that does not match the reservations, or CPU manager options that clash'
   kubelet: refuses to start
-  nodeagent: starts, and warns
-  reason: neither has an effect, and files that the first release took keep working
+  nodeagent: starts, and warns that a kubelet would not
+  reason: files that the first release took keep working
   shown_by: configuration.starts.no_effect
   sees:
     kubelet: {singleProcessOOMKill: refuses, reservedMemory: refuses}
     nodeagent: {singleProcessOOMKill: starts, reservedMemory: starts}
   allows:
     - path: start
-      kubelet: ^"refuses.*(singleProcessOOMKill must not be|is not equal to the value|the total amount)
-      nodeagent: ^"starts
+      kubelet: ^"refuses
+      nodeagent: ^"starts.*a kubelet would refuse to start
 
 - id: healthz-port-unusable
   case: '`healthzPort` cannot be opened at `healthzBindAddress`'

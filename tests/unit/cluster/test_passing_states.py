@@ -149,6 +149,16 @@ async def test_a_run_that_is_over_at_once_is_shown_only_as_ended_and_holds_nothi
     ]
 
 
+@simulated
+async def test_a_run_that_is_removed_before_it_was_looked_at_is_not_repeated(world):
+    pod = await Watched(world).start(restartPolicy="Never")
+    await until(lambda: world.runtime.faults.calls["start_container"])
+    await asyncio.sleep(BRIEF_RUN_SECONDS / 2)
+    await world.runtime.remove_container((await world.runtime.containers())[0].id)
+    assert (await pod.after(20))[-1] == "Failed -Sandbox -Ready:PodFailed main=exit137"
+    assert world.runtime.faults.calls["start_container"] == 1
+
+
 @pytest.mark.parametrize(("policy", "seconds"), [("Always", 0.5), ("Never", 0.5 + BRIEF_RUN_SECONDS)])
 @simulated
 async def test_only_a_run_that_is_meant_to_end_is_shown_late(world, policy, seconds):
@@ -521,7 +531,10 @@ async def test_the_deadline_of_a_pod_that_waits_counts_from_its_start_time(world
 async def test_an_extended_resource_that_an_administrator_advertises_is_counted(world):
     _, api = await join(world)
     await until(lambda: api.get(NODE_PATH))
-    api.patch(f"{NODE_PATH}/status", {"status": {"capacity": {"example.com/dongle": "1"}}})
+    api.patch(
+        f"{NODE_PATH}/status",
+        {"status": {"capacity": {"example.com/vast": "1e102", "example.com/dongle": "1"}}},
+    )
     await asyncio.sleep(5)
     for name, phase in (("first", "Running"), ("second", "Failed")):
         api.create(PODS, api_pod(name, containers=[{"resources": {"limits": {"example.com/dongle": 1}}}]))

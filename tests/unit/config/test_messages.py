@@ -7,8 +7,6 @@ from nodeagent.config.load import load
 from nodeagent.model.problem import Refusal
 from tests.support.config import HEADER
 
-STATIC = "memoryManagerPolicy: Static\nreservedMemory: [{numaNode: 0, limits: %s}]"
-
 
 def warnings(argv):
     return "\n".join(map(str, load(argv).warnings))
@@ -52,8 +50,6 @@ def refusal(argv):
         ("evictionHard: {nodefs.available: 30%}", "", ["10.conf:3", "nodefs.available<30%", "below 70"]),
         ("staticPodPath: manifests", None, ["working directory"]),
         ("cgroupDriver: Systemd", None, ["cgroupfs is used"]),
-        (STATIC % "{memory: 1Mi}", "", ["adds up to 1048576 bytes", "to 104857600", "Make the two equal"]),
-        (STATIC % "{memory: 100Mi, hugepages-2Mi: 2Mi}", "", ['cannot reserve "hugepages-2Mi"']),
     ],
 )
 def test_each_trap_gets_a_warning_with_a_remedy(files, drop_ins, config, words):

@@ -165,6 +165,16 @@ async def test_a_shortfall_is_explained_at_once_and_then_every_five_minutes(worl
 
 
 @simulated
+async def test_a_shortfall_whose_figures_keep_changing_does_not_fill_the_journal(world):
+    await protected_images(world)
+    for turn in range(24):
+        fill(world, 93 + turn % 5)
+        await asyncio.sleep(5 * MINUTE)
+    told = messages(world, "FreeDiskSpaceFailed")
+    assert (len(told), len(set(told))) == (24, 2)
+
+
+@simulated
 async def test_what_is_not_images_is_estimated_until_the_runtime_has_measured_its_own(world):
     async def unmeasured():
         return ImageFilesystems((FilesystemUsage(0, SNAPSHOTS),))

@@ -32,7 +32,9 @@ _NOTIFY_SOCKET = "/run/nodeagent/notify.sock"
 _DEVICE_SOCKET = f"{places.ROOT_DIR}/device-plugins/kubelet.sock"
 _ADDRESSES = ("127.0.0.1", "127.0.0.2", NODE_IP, "::1")
 _LISTENING = "0A"
-_TROUBLE = re.compile(r'^(panic|fatal error|error): |^[EF]\d{4} |"err":|the settings reserve')
+_TROUBLE = re.compile(
+    r'^(panic|fatal error|error): |^[EF]\d{4} |"err":|the settings reserve|a kubelet would refuse'
+)
 _PATIENCE = 45
 
 
