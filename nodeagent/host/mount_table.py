@@ -95,14 +95,17 @@ class Propagation:
 
     def points_in(self, folder: str, holder: int) -> list[str]:
         """The outermost mount points in a folder, and in its other views. `holder` is its parent's mount."""
-        own = {entry.point for entry in self._entries.values() if is_within(entry.point, folder)}
+        name = os.path.basename(folder)  # in every view; the table is long, and few lines have it
+        named = [entry for entry in self._entries.values() if name in entry.point]
+        own = {entry.point for entry in named if is_within(entry.point, folder)}
         copies: set[str] = set()
         if mount := self._entries.get(holder):
             place = _rebased(folder, mount.point, mount.root)
             copies = {
                 entry.point
-                for entry, parent in self._with_parents()
-                if parent.device == mount.device
+                for entry in named
+                if (parent := self._entries.get(entry.parent))
+                and parent.device == mount.device
                 and not is_within(parent.root, place)  # that is a bind of a part, and may be anyone's
                 and is_within(_rebased(entry.point, parent.point, parent.root), place)
             }

@@ -55,6 +55,8 @@ def _object(type_name: str, given: Mapping, path: KeyPath, findings: Findings) -
         elif findings.wants_warnings:
             findings.warn((*path, name), "no such field, so it is ignored", _suggestion(name, type_name))
     for name, field in fields.items():
+        if name not in given and field.default is None and not field.required:
+            continue  # most are
         value = given.get(name)
         if value is None or _means_unset(value, field):
             value = field.default

@@ -1,5 +1,7 @@
 """The labels and annotations that tools expect on the kubelet's sandboxes and containers."""
 
+from functools import lru_cache
+
 import msgspec
 
 from nodeagent.cri.state import (
@@ -46,8 +48,13 @@ def container_annotations(pod: Pod, container: Container, attempt: int) -> dict[
 
 
 def container_hash(container: Container) -> str:
+    return _hash(container.image, container.name)
+
+
+@lru_cache(maxsize=256)  # it is asked for at every look
+def _hash(image: str, name: str) -> str:
     """The kubelet's: 32-bit FNV-1a over Go's dump of the JSON bytes of image and name."""
-    fields = msgspec.json.encode({"image": container.image, "name": container.name})
+    fields = msgspec.json.encode({"image": image, "name": name})
     value = 0x811C9DC5
     for byte in f"([]uint8)[{' '.join(map(str, fields))}]".encode():
         value = ((value ^ byte) * 0x01000193) & 0xFFFFFFFF
