@@ -41,7 +41,7 @@ def conditions_of(
         has_sandbox = "PodReadyToStartContainers" in have_held
     end = verdict(spec, status, now)
     containers_ready = _containers_ready(spec, status, end)
-    outcomes = _passing(spec, now) | {
+    outcomes = _passing(spec, now, "PodResizeInProgress" in have_held) | {
         "PodReadyToStartContainers": (has_sandbox, "", ""),
         "Initialized": _initialised(spec, status, end, "Initialized" in have_held),
         "Ready": containers_ready,
@@ -56,15 +56,16 @@ def conditions_of(
     for name, (holds, reason, message) in outcomes.items():
         old = earlier.get(name)
         since = old.last_transition_time if old and (old.status == "True") == holds else time
+        generation = status.observed_generation
+        if old and name == "PodResizePending" and old.message == message:
+            generation = old.observed_generation  # that of the resize, whatever else has changed
         conditions.append(
-            api.Condition(
-                name, "True" if holds else "False", None, since, reason, message, status.observed_generation
-            )
+            api.Condition(name, "True" if holds else "False", None, since, reason, message, generation)
         )
     return tuple(conditions)
 
 
-def _passing(spec: PodSpec, now: PodState) -> dict[str, _Outcome]:
+def _passing(spec: PodSpec, now: PodState, was_resizing: bool) -> dict[str, _Outcome]:
     """The conditions that a pod has only while they hold."""
     outcomes: dict[str, _Outcome] = {}
     if now.finished:
@@ -73,8 +74,9 @@ def _passing(spec: PodSpec, now: PodState) -> dict[str, _Outcome]:
         return outcomes
     if now.resize_refusal:
         outcomes["PodResizePending"] = (True, now.resize_refusal.reason, now.resize_refusal.message)
-    if now.resizing or containers_behind(spec, now) or _restarts_for_its_size(now):
-        backoff = now.backoffs.get(RESIZING)
+    backoff = now.backoffs.get(RESIZING)
+    is_left_to_cgroup = now.resizing and (was_resizing or backoff)  # a container that does not run needs none
+    if is_left_to_cgroup or containers_behind(spec, now) or _restarts_for_its_size(now):
         outcomes["PodResizeInProgress"] = (True, "Error", backoff.message) if backoff else _HOLDS
     return outcomes
 

@@ -66,7 +66,12 @@ class PodMetrics:
         if result == "successful":
             self._probe_seconds.labels(*where).observe(seconds)
 
-    def forget(self, pod_uid: str) -> None:
-        for labels in self._probe_series.pop(pod_uid, ()):
-            self._probes.remove(*labels)
-            self._probe_seconds.remove(*labels[:4])
+    def forget(self, pod_uid: str, container: str = "") -> None:
+        """The probes of one container, or of all."""
+        series = self._probe_series.pop(pod_uid, {})
+        for labels, counter in series.items():
+            if container in ("", labels[0]):
+                self._probes.remove(*labels)
+                self._probe_seconds.remove(*labels[:4])
+            else:
+                self._probe_series[pod_uid][labels] = counter

@@ -56,7 +56,9 @@ def compute_pod_actions(spec: PodSpec, now: PodState, settings: PodSettings, tim
         if time >= deadline:
             return PodActions((fail,))
         proposals.append((fail, deadline))
-    return _schedule(proposals + _prune(now, settings), now, time, interrupt_starts=bool(fault and now.alive))
+    if not fault or now.is_quiet or now.discarded:  # else it would come between the stop and the new sandbox
+        proposals += _prune(now, settings)
+    return _schedule(proposals, now, time, interrupt_starts=bool(fault and now.alive))
 
 
 def _schedule(proposals: list[Proposal], now: PodState, time: float, interrupt_starts: bool) -> PodActions:
@@ -146,11 +148,11 @@ def _container_steps(spec: PodSpec, now: PodState, settings: PodSettings) -> Ite
         proposal = _container_step(spec, container, now, settings)
         if proposal and not (is_new_here and queue_is_held):
             yield proposal
-        # As in the kubelet, containers first start in order, each after the postStart hook of the
-        # one before; one that fails holds up no other.
+        # As in the kubelet, a sandbox's containers start in order, each after the postStart hook of the
+        # one before; one that fails or backs off holds up no other.
         if proposal and container in spec.containers and container.name not in now.backoffs:
-            is_first_run = last is None or not last.has_run
-            queue_is_held |= is_first_run or isinstance(proposal[0], steps.RunPostStart)
+            backs_off = last and last.state == "exited" and rules.back_off(spec, last, now, settings)
+            queue_is_held |= (is_new_here and not backs_off) or isinstance(proposal[0], steps.RunPostStart)
 
 
 def _container_step(

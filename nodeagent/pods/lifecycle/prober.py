@@ -50,6 +50,13 @@ class Prober:
         wanted = set()
         for container in (*pod.spec.all_containers(), *pod.spec.ephemeral_containers):
             instance = now.latest(container.name)
+            if (
+                instance
+                and instance.state == "exited"
+                and pod.spec.restart_policy == "Never"
+                and not container.is_sidecar
+            ):
+                self._metrics.forget(pod.uid, container.name)
             if not instance or instance.state != "running":
                 continue
             health = now.health_of(instance)

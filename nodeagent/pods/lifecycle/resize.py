@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import structs
 
 from nodeagent.model.pod import Container, Pod, PodSpec, Quantity, Resources
-from nodeagent.model.quantity import binary_quantity, parse_quantity, to_millis, to_units
+from nodeagent.model.quantity import binary_quantity, canonical_quantity, parse_quantity, to_millis, to_units
 from nodeagent.pods.lifecycle.state import Instance, PodState
 from nodeagent.pods.resources import MIN_SHARES
 
@@ -73,8 +73,8 @@ def as_read_back(
     if "memory" in wanted:
         requests.setdefault("memory", "0")
     for amounts in (limits, requests) if now.health_of(run).resized_to else (limits,):
-        if 0 < (size := to_units(amounts.get("memory", 0))) < 2**63 and size % 1024 == 0:
-            amounts["memory"] = binary_quantity(size)
+        if 0 < (size := to_units(amounts.get("memory", 0))) < 2**63:
+            amounts["memory"] = canonical_quantity(binary_quantity(size))
     return Resources(requests, limits)
 
 

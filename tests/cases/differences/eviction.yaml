@@ -111,6 +111,7 @@
     - path: statuses/*-overfill/settled/containers/*/state
       kubelet: ContainerStatusUnknown
       nodeagent: terminated
+    - {path: statuses/*-overfill/settled/phase, kubelet: Succeeded, nodeagent: Failed}
     - path: statuses/*-overfill/settled/containers/*/restartCount
 
 - id: restart-under-pressure

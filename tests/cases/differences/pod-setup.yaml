@@ -119,14 +119,15 @@
     - {path: 'layout/folder/./volumes/kubernetes.io~*', kubelet: '^"drwxr-xr-x 0:0"$', nodeagent: ^null$}
 
 - id: files-of-refused-container
-  case: A container is refused for `runAsNonRoot` or its seccomp profile
-  kubelet: has made its folder and the pod's `etc-hosts` by then
-  nodeagent: makes files only for a container that it then creates
-  reason: a try that is repeated for hours writes nothing
+  case: What a refused container leaves in the pod's folder
+  kubelet: for `runAsNonRoot` or a seccomp profile, its folder and the pod's `etc-hosts`; for a `subPath`, the binds of the mounts before that
+  nodeagent: no files; the binds of the types of volume before that
+  reason: a try that is repeated for hours writes nothing, and each type of volume is mounted by itself
   shown_by: pod_setup.files_of_refused_container
   sees:
-    kubelet: [containers/main, etc-hosts]
-    nodeagent: []
+    kubelet: {runAsNonRoot: [containers/main, etc-hosts], subPath: []}
+    nodeagent: {runAsNonRoot: [], subPath: [volume-subpaths]}
   allows:
     - {path: layout/folder/./containers*, kubelet: '^"drwx', nodeagent: ^null$, when: &refused '"runAsNonRoot":true|"localhostProfile":"absent"'}
     - {path: layout/folder/./etc-hosts, nodeagent: ^null$, when: *refused}
+    - {path: layout/*/./volume-subpaths*, when: 'subPath.*"course":\[\[[^]]*containers/[^ ]*/state=waiting[^",]*"\]'}

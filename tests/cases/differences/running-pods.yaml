@@ -106,6 +106,7 @@
     nodeagent: {within 9 s of the exit: true}
   allows:
     - {path: routes/containerLogs/*, kubelet: image can't be pulled, nodeagent: trying and failing to pull}
+    - {path: statuses/*-kill_sandbox/together/conditions/PodReadyToStartContainers+containers/*/state, nodeagent: '"True","terminated', when: shareProcessNamespace}
 
 - id: earlier-runs
   case: '`lastState` of a container that has ended again'
@@ -126,8 +127,8 @@
 
 - id: sidecar-in-new-sandbox
   case: Init containers and sidecars in a new sandbox
-  kubelet: lose their `lastState`; a sidecar's end may be shown as 137, and the `restartCount` of a sidecar or of a second init container falls back to 0
-  nodeagent: keep both
+  kubelet: lose their `lastState` and earlier logs; a sidecar's end may be shown as 137, and the `restartCount` of a sidecar or of a second init container falls back to 0
+  nodeagent: keep all that
   reason: the restart is not hidden
   shown_by: running_pods.sidecar_in_new_sandbox
   sees:
@@ -136,6 +137,9 @@
   allows:
     - {path: statuses/*-kill_sandbox/*/lastState*, when: '"initContainers":\[\{'}
     - {path: statuses/*-kill_sandbox/*/init-?/restartCount*, when: '"initContainers":.*("restartPolicy":"Always"|"init-1")'}
+    - {path: layout/logs/./init-?/*.log, kubelet: ^null$, when: kill_sandbox}
+    - {path: layout/links/*_init-?-*, kubelet: ^null$, when: kill_sandbox}
+    - {path: routes/containerLogs/init-?/?previous=true, kubelet: 400 previous terminated, when: kill_sandbox}
 
 - id: waiting-message
   case: The message of a container that waits
@@ -238,6 +242,7 @@
     kubelet: {stays ready: false, next wait: back-off 10s, a finished pod keeps its podIP: false}
     nodeagent: {stays ready: true, next wait: back-off 40s, a finished pod keeps its podIP: true}
   allows:
+    - {path: routes/probes/*/Startup/*, nodeagent: ^null$, when: restart_agent}
     - {path: statuses/*-restart_agent/passing/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/order/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/together/*, nodeagent: '^null$'}
@@ -257,7 +262,7 @@
 
 - id: probes-after-exit
   case: The probes of a container that has ended, or is being replaced
-  kubelet: go on until its next status, and their failures are posted as `Unhealthy`
+  kubelet: go on until its next status, and their failures are posted as `Unhealthy`; so it may be shown unready before it is shown ended
   nodeagent: end with the run
   reason: no warning blames a probe for an end that has another cause
   shown_by: pod_changes.probes_after_exit
@@ -266,6 +271,9 @@
     nodeagent: {Unhealthy: false}
   allows:
     - {path: events/Warning/Unhealthy/*, kubelet: 'connection refused|connection reset|EOF|failed to exec in container'}
+    - {path: events/Warning/Unhealthy/*, kubelet: 'deadline exceeded|i/o timeout|no route to host', when: kill_sandbox}
+    - {path: 'statuses/[1-9]-*/together/containers/*/ready+containers/*/state', kubelet: 'false,"running"', when: &stopping 'readinessProbe.*"kind":"(delete|evict|kill_sandbox)"'}
+    - {path: 'statuses/[1-9]-*/together/conditions/*Ready+*', kubelet: '^\["False",(true|"Running")', when: *stopping}
 
 - id: runtime-outage
   case: The runtime is away for a moment
@@ -318,6 +326,34 @@
     nodeagent: 500m
   allows:
     - {path: statuses/*-resize/outcome, kubelet: 'still awaited: an answer', nodeagent: settled, when: '"cpuCFSQuota":false'}
+    - {path: statuses/*-resize/settled/containers/*/resources, kubelet: '"limits":\{"cpu"', when: '"cpuCFSQuota":false'}
+
+- id: resize-of-a-container-at-rest
+  case: A container that does not run is resized
+  kubelet: leaves the pod's cgroup as it was
+  nodeagent: resizes the pod's cgroup
+  reason: a container that starts later is not held below its new limit
+  shown_by: pod_changes.resize_at_rest
+  sees:
+    kubelet: 25000
+    nodeagent: 50000
+  allows:
+    - {path: cgroup/cpu.*, when: &at-rest '"kind":"resize".*"course":.*containers/(main|second|x+)/state=(waiting|terminated)'}
+    - {path: cgroup/memory.*, when: *at-rest}
+    - {path: routes/cadvisor/pod/container_spec_*, when: *at-rest}
+    - {path: routes/summary/memory/availableBytes, when: *at-rest}
+
+- id: deadline-before-start
+  case: '`activeDeadlineSeconds` passes while a container cannot be made'
+  kubelet: shows the pod as `Failed` with the container still waiting, and then as terminated
+  nodeagent: shows both in one status
+  reason: whoever sees the phase end reads the containers' last state with it
+  shown_by: pod_changes.deadline_before_start
+  sees:
+    kubelet: [ErrImageNeverPull, terminated]
+    nodeagent: [terminated]
+  allows:
+    - {path: statuses/*-patch/together/*, kubelet: '"waiting:', when: 'activeDeadlineSeconds":1\}'}
 
 - id: status-call-hangs
   case: One container's status call hangs

@@ -87,3 +87,40 @@
   sees:
     kubelet: {has the first line: false}
     nodeagent: {has the first line: true}
+
+- id: removed-log
+  case: The log of a container that has been removed, as after an eviction
+  kubelet: answers 200, with an error as the log's text
+  nodeagent: answers 404
+  reason: '`kubectl logs` fails, and a script does not take the error for output'
+  shown_by: pod_changes.removed_log
+  sees:
+    kubelet: 200
+    nodeagent: 404
+  allows:
+    - {path: routes/containerLogs/*, kubelet: 200 unable to retrieve container logs, nodeagent: 404 the log of}
+
+- id: files-of-evicted-pod
+  case: What an evicted pod leaves until it is deleted
+  kubelet: its termination message files; its log folder goes within a minute
+  nodeagent: its log folder, empty
+  reason: each container's files go with it, so nothing that a pod has written stays on a full disk
+  shown_by: pod_changes.evicted
+  sees:
+    kubelet: {termination message: true, log folder: false}
+    nodeagent: {termination message: false, log folder: true}
+  allows:
+    - {path: layout/folder/./containers/*/<the last>, nodeagent: ^null$, when: overfill}
+    - {path: layout/logs/.*, kubelet: ^null$, nodeagent: '^"drwx', when: overfill}
+
+- id: image-volume-pulled-late
+  case: An image volume
+  kubelet: is pulled at each sync, before any container is tried
+  nodeagent: is pulled for the container that mounts it, once that has its own image
+  reason: a pod that cannot start fills no disk with it
+  shown_by: pod_changes.image_volume_pulled_late
+  sees:
+    kubelet: {Pulled: true}
+    nodeagent: {Pulled: false}
+  allows:
+    - {path: events/Normal/Pull*/Pod, nodeagent: ^null$, when: '"reference":.*"course":.*state=(waiting|crashing)'}

@@ -10,7 +10,7 @@
       allows:                                   the mismatches of random cases that this entry explains
         - path: statuses/*/ready                a glob, whose * also matches "/"
           kubelet: regex                        searched in the value as JSON without spaces; `nodeagent` too
-          when: regex                           searched in the case, as such JSON
+          when: regex                           searched in the case, its node and its course, as such JSON
 
 One demo can show several entries: `shown_by: images.rounds.ages` takes the key "ages" of what it returns.
 """

@@ -30,6 +30,7 @@ from tests.support.parity.normalise import normalised
 LATER = "later/"
 _EVENT_BURST = 25  # of one type for one object; the kubelet's client drops the rest
 _STEADY_IN_A_CRASH_LOOP = ("sandbox", "cgroup")  # the others show whichever run the look happens to catch
+_API_SERVERS_OWN = "ipallocator-repair-controller"
 _RETRIED_PULL = "waiting:ErrImagePull|ImagePullBackOff"
 _ALSO_RELATED = [
     {"state"},  # of two containers
@@ -134,6 +135,8 @@ def _heard(facts, events):
 
 def _add_event(facts, event, given):
     about = dict(event["involvedObject"])
+    if event.get("reportingComponent") == _API_SERVERS_OWN:
+        return
     path = f"events/{event['type']}/{event['reason']}/{about.pop('fieldPath', about['kind'])}"
     given = (*given, facts.add(path, True, given))
     about.pop("resourceVersion", None)

@@ -71,16 +71,22 @@ def _findings(twins, name, case):
 def _without_listed(findings, batch, met):
     unlisted = []
     for one in findings:
-        if entry := differences.listed(one.disagreement.mismatch, _context(batch, one.case)):
+        if entry := differences.listed(one.disagreement.mismatch, _context(batch, one)):
             met.setdefault(entry, set()).add(one.name)
         else:
             unlisted.append(one)
     return unlisted
 
 
-def _context(batch, case):
-    """What an entry's `when` is searched in."""
-    return {"case": case, "settings": batch.settings, "happenings": batch.happenings}
+def _context(batch, finding):
+    """What an entry's `when` is searched in. "course" is where each step so far has ended, on both sides."""
+    course = [one.value for one in finding.disagreement.given if one.path.endswith("/course")]
+    return {
+        "case": finding.case,
+        "settings": batch.settings,
+        "happenings": batch.happenings,
+        "course": course,
+    }
 
 
 def _is_proven(finding):

@@ -358,6 +358,34 @@ async def test_a_lost_sandbox_is_told_and_then_replaced_in_one_change(world):
     assert await pod.after(30) == ["Running -Sandbox main=run+", "Running main=run+<exit0#1"]
 
 
+@simulated
+async def test_containers_start_in_order_in_a_new_sandbox_too(world):
+    hooked = {"name": "a", "lifecycle": {"postStart": {"sleep": {"seconds": 3}}}}
+    pod = await Watched(world).ready(containers=[hooked, {"name": "main"}])
+    pod.lose_sandbox()
+    await pod.after(20)
+    first, second = (pod.agent.process("web", name).status() for name in ("a", "main"))
+    assert (second.attempt, second.started_at - first.started_at >= 3e9) == (1, True)
+
+
+@simulated
+async def test_the_removal_of_an_earlier_run_does_not_split_the_change_of_sandbox(world):
+    pod = await Watched(world).ready(
+        containers=[{"name": "main"}, {"name": "slow", "lifecycle": {"preStop": {"sleep": {"seconds": 2}}}}]
+    )
+    remove = world.runtime.remove_container
+
+    async def slowly(container_id):
+        await asyncio.sleep(5)
+        await remove(container_id)
+
+    world.runtime.remove_container = slowly
+    pod.agent.process("web").exit(1)
+    await pod.after(700)
+    pod.lose_sandbox()
+    assert not [each for each in await pod.after(30) if "-IP" in each]
+
+
 @pytest.mark.parametrize(("inits", "backs_off"), [([], False), ([script("true", name="init")], True)])
 @simulated
 async def test_a_restart_in_a_new_sandbox_begins_a_back_off_only_after_init_containers(
@@ -452,6 +480,7 @@ async def test_a_resize_is_two_changes(world, policy, result):
         ({"cpu": "1"}, {"memory": "20Mi"}, {"cpu": "1", "memory": "0"}, {"cpu": "1", "memory": "20Mi"}),
         ({"cpu": "1m"}, {"cpu": "2m"}, {"cpu": "2m"}, {"cpu": "2m"}),
         ({"memory": "16777216"}, {"cpu": "1"}, {"memory": "16777216"}, {"cpu": "1", "memory": "16Mi"}),
+        ({"memory": "15e6"}, {"cpu": "1"}, {"memory": "15e6"}, {"cpu": "1", "memory": "15M"}),
     ],
 )
 @simulated
@@ -475,6 +504,18 @@ async def test_a_resize_that_can_never_fit_is_refused_in_the_kubelets_words_in_b
         "Node didn't have enough capacity: cpu, requested: 5000000, capacity: "
     )
     assert pod.listed_status()["conditions"][0] == refusal
+    pod.api.patch(WEB, {"spec": {"activeDeadlineSeconds": 3600}})
+    await pod.after(5)
+    assert (pod.statuses[-1]["observedGeneration"], pod.statuses[-1]["conditions"][0]) == (3, refusal)
+
+
+@simulated
+async def test_the_resize_of_a_container_that_does_not_run_is_never_in_progress(world):
+    fields = {"image": ABSENT, "imagePullPolicy": "Never", "resources": {"requests": {"cpu": "1"}}}
+    pod = await Watched(world).start(containers=[fields])
+    await pod.after(10)
+    pod.edit(path=f"{WEB}/resize", resources={"requests": {"cpu": "2"}})
+    assert (await pod.after(10), pod.statuses[-1]["observedGeneration"]) == ([], 2)
 
 
 @simulated

@@ -5,6 +5,7 @@ import time
 
 from tests.support.cluster import DEFAULT
 from tests.support.lab import pod
+from tests.support.parity import steering
 from tests.support.parity.demos import Shared, alone
 from tests.support.parity.demos.looking import PATIENCE, api_pod, events, happens, join, run_pods
 from tests.support.parity.demos.pod_states import (
@@ -13,9 +14,11 @@ from tests.support.parity.demos.pod_states import (
     set_image,
     state_of,
     status_of,
+    through_cri,
     until,
 )
 from tests.support.parity.demos.running_pods import IN_SCRATCH, helper, shell
+from tests.support.parity.generate import stage
 from tests.support.parity.history import History
 from tests.support.parity.inspect_node import cgroups
 from tests.support.parity.pod_view import conditions, has_ended
@@ -24,6 +27,7 @@ from tests.support.waiting import wait_until
 
 in_cluster = Shared()
 OTHER_IMAGE = "localhost/busybox:2"
+_NEVER_PULLED = {"image": "localhost/absent:1", "imagePullPolicy": "Never"}
 
 
 def _resize(side, name, **resources):
@@ -122,3 +126,61 @@ def resize_without_quota(side):
     _resize(side, "web", limits={"cpu": "500m"})
     happens(lambda: limit() != "250m", 20)
     return limit()
+
+
+@in_cluster
+def resize_at_rest(side):
+    def quota():
+        values = cgroups.of_pod(side.lab, uid)
+        return int((values.get("cpu.cfs_quota_us") or values["cpu.max"]).split()[0])
+
+    sized = _NEVER_PULLED | {"resources": {"requests": {"cpu": "10m"}, "limits": {"cpu": "250m"}}}
+    uid = side.cluster.run_pod(pod("resting", container=sized))["metadata"]["uid"]
+    until(side, "resting", lambda found: state_of(found) == "ErrImageNeverPull")
+    _resize(side, "resting", limits={"cpu": "500m"})
+    happens(lambda: quota() != 25000, 20)
+    return quota()
+
+
+@alone()
+def deadline_before_start(side):
+    join(side)
+    history = History(side.cluster)
+    side.cluster.run_pod(pod("late", container=_NEVER_PULLED))
+    until(side, "late", lambda found: state_of(found) == "ErrImageNeverPull")
+    side.cluster.patch(f"{DEFAULT}/pods/late", {"spec": {"activeDeadlineSeconds": 1}})
+
+    def states():
+        return list(dict.fromkeys(state_of(each) for each in history.pods["default"] if has_ended(each)))
+
+    wait_until(lambda: "terminated" in states(), "its last status", PATIENCE)
+    return states()
+
+
+@in_cluster
+def evicted(side):
+    limited = {"resources": {"limits": {"ephemeral-storage": "1Mi"}}}
+    script = "head -c 8000000 /dev/zero >/tmp/filler; sleep 86400"
+    uid = side.cluster.run_pod(pod("filling", script, limited, restartPolicy="Never"))["metadata"]["uid"]
+    until(side, "filling", has_ended)
+    logs = side.lab.path(f"/var/log/pods/default_filling_{uid}")
+    happens(lambda: not logs.exists(), 75)
+    messages = list(side.lab.path(f"/var/lib/kubelet/pods/{uid}").glob("containers/main/*"))
+    return {"termination message": bool(messages), "log folder": logs.exists()}
+
+
+@in_cluster
+def removed_log(side):
+    side.cluster.run_pod(pod("cleared", "echo done", restartPolicy="Never"))
+    found = until(side, "cleared", has_ended)
+    through_cri(side, lambda runtime: runtime.remove_container(container_id(found)))
+    return side.get("/containerLogs/default/cleared/main").status
+
+
+@alone(api_server_flags=stage.API_SERVER_FLAGS)
+def image_volume_pulled_late(side):
+    join(side, settings={"featureGates": {"ImageVolume": True}})
+    volumes = [{"name": "v", "image": {"reference": steering.BUSYBOX}}]
+    side.cluster.run_pod(pod("web", container=_NEVER_PULLED | IN_SCRATCH, volumes=volumes))
+    wait_until(lambda: events(side, "web", "ErrImageNeverPull"), "the container to fail", PATIENCE)
+    return {"Pulled": bool(events(side, "web", "Pulled"))}

@@ -131,8 +131,20 @@ def folder_of_finished_pod(side):
 
 @plain
 def files_of_refused_container(side):
-    manifest = pod("rooted", container={"securityContext": {"runAsNonRoot": True}})
-    uid = side.cluster.run_pod(manifest)["metadata"]["uid"]
-    until(side, "rooted", lambda found: state_of(found) == "CreateContainerConfigError")
-    home = side.lab.path(f"/var/lib/kubelet/pods/{uid}")
-    return [name for name in ("containers/main", "etc-hosts") if (home / name).exists()]
+    def left_by(name, container, **spec):
+        uid = side.cluster.run_pod(pod(name, container=container, **spec))["metadata"]["uid"]
+        until(side, name, lambda found: state_of(found) == "CreateContainerConfigError")
+        home = side.lab.path(f"/var/lib/kubelet/pods/{uid}")
+        return [
+            path for path in ("containers/main", "etc-hosts", "volume-subpaths") if (home / path).exists()
+        ]
+
+    mounts = [
+        {"name": "bad", "mountPath": "/a", "subPathExpr": "$(UNKNOWN)"},
+        {"name": "good", "mountPath": "/b", "subPath": "part"},
+    ]
+    volumes = [{"name": "bad", "downwardAPI": {}}, {"name": "good", "emptyDir": {}}]
+    return {
+        "runAsNonRoot": left_by("rooted", {"securityContext": {"runAsNonRoot": True}}),
+        "subPath": left_by("parted", {"volumeMounts": mounts}, volumes=volumes),
+    }

@@ -112,6 +112,17 @@ async def test_a_finished_pod_keeps_only_its_last_run_and_no_probe_series(world)
 
 
 @simulated
+async def test_the_probe_series_of_a_container_end_with_its_only_run(world):
+    agent, probe = await SimAgent(world).start(), {"readinessProbe": {"tcpSocket": {"port": 80}}}
+    agent.add("job", containers=[probe, probe | {"name": "other"}], restartPolicy="Never")
+    await agent.until("job")
+    agent.process("job").exit(0)
+    await asyncio.sleep(1)
+    samples = [sample for family in agent.core.probe_registry.collect() for sample in family.samples]
+    assert {sample.labels["container"] for sample in samples} == {"other"}
+
+
+@simulated
 async def test_a_command_that_cannot_start_fails_the_pod_once(world):
     agent = await SimAgent(world).start()
     world.runtime.behave(Behaviour(start_error="no such file"))
