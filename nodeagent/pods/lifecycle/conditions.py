@@ -57,8 +57,8 @@ def conditions_of(
         old = earlier.get(name)
         since = old.last_transition_time if old and (old.status == "True") == holds else time
         generation = status.observed_generation
-        if old and name == "PodResizePending" and old.message == message:
-            generation = old.observed_generation  # that of the resize, whatever else has changed
+        if generation and name == "PodResizePending" and now.resize_refusal:
+            generation = now.resize_refusal.generation or generation
         conditions.append(
             api.Condition(name, "True" if holds else "False", None, since, reason, message, generation)
         )

@@ -126,6 +126,8 @@ class ResizeRefusal(Struct, frozen=True):
 
     reason: Literal["Infeasible", "Deferred"]
     message: str
+    requested: dict[str, Resources] = {}  # by container
+    generation: int = 0  # of the spec that first asked for that
 
 
 class PodState(Struct, frozen=True):

@@ -94,6 +94,10 @@ class PodWorker:
         return self._intent.unwanted
 
     @property
+    def resize_refusal(self) -> ResizeRefusal | None:
+        return self._intent.resize_refusal
+
+    @property
     def is_ending(self) -> bool:
         return self.unwanted or self.pod.is_deleted or self._intent.failure is not None
 

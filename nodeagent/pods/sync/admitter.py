@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.state import Sandbox
@@ -137,8 +137,8 @@ class Admitter:
 
     def allocate(self, wanted: Pod, worker: PodWorker) -> tuple[Pod, ResizeRefusal | None]:
         """The pod with the resources that it may have, and why those are not the ones it asks for."""
-        allocated = resources_by_name(worker.pod.spec)
-        if resources_by_name(wanted.spec) == allocated:
+        allocated, requested = resources_by_name(worker.pod.spec), resources_by_name(wanted.spec)
+        if requested == allocated:
             return wanted, None
         others = self._admitted.other_than(wanted)
         if wanted.is_static:
@@ -153,7 +153,13 @@ class Admitter:
             refusal = ResizeRefusal("Deferred", rejection.message)
         else:
             return wanted, None
-        return with_resources(wanted, allocated), refusal
+        earlier = worker.resize_refusal
+        generation = (
+            earlier.generation if earlier and earlier.requested == requested else wanted.metadata.generation
+        )
+        return with_resources(wanted, allocated), structs.replace(
+            refusal, requested=requested, generation=generation
+        )
 
     def _judge(self, pod: Pod, answers: Sequence[Rejection | None]) -> Obstacle | None:
         if self._successors:

@@ -100,8 +100,8 @@
     kubelet: {exitCode: 137}
     nodeagent: {exitCode: null}
   allows:
-    - {path: 'statuses/[1-9]-*/settled/containers/*/state', kubelet: ContainerStatusUnknown|PodInitializing, nodeagent: ^null$}
-    - {path: 'statuses/[1-9]-*/settled/containers/*/restartCount', kubelet: ^0$, nodeagent: ^null$}
+    - {path: 'statuses/[1-9]-*/settled/containers/*/state', nodeagent: ^null$, when: &refused '"course":\[\["settled exists=True phase=Failed"'}
+    - {path: 'statuses/[1-9]-*/settled/containers/*/restartCount', kubelet: ^0$, nodeagent: ^null$, when: *refused}
 
 - id: room-of-a-stopping-pod
   case: A pod's room is held by one that is stopping

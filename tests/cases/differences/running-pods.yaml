@@ -244,6 +244,7 @@
   allows:
     - {path: routes/probes/*/Startup/*, nodeagent: ^null$, when: restart_agent}
     - {path: statuses/*-restart_agent/passing/*, nodeagent: '^null$'}
+    - {path: statuses/*-restart_agent/while/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/order/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/together/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/settled/podIP, kubelet: '^null$'}

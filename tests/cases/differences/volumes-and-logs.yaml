@@ -115,12 +115,12 @@
 
 - id: image-volume-pulled-late
   case: An image volume
-  kubelet: is pulled at each sync, before any container is tried
+  kubelet: is pulled at each sync, before any container is tried, and even if none mounts it
   nodeagent: is pulled for the container that mounts it, once that has its own image
-  reason: a pod that cannot start fills no disk with it
+  reason: no disk is filled with an image that nothing uses
   shown_by: pod_changes.image_volume_pulled_late
   sees:
     kubelet: {Pulled: true}
     nodeagent: {Pulled: false}
   allows:
-    - {path: events/Normal/Pull*/Pod, nodeagent: ^null$, when: '"reference":.*"course":.*state=(waiting|crashing)'}
+    - {path: events/Normal/Pull*/Pod, nodeagent: ^null$, when: '"reference":'}

@@ -507,6 +507,9 @@ async def test_a_resize_that_can_never_fit_is_refused_in_the_kubelets_words_in_b
     pod.api.patch(WEB, {"spec": {"activeDeadlineSeconds": 3600}})
     await pod.after(5)
     assert (pod.statuses[-1]["observedGeneration"], pod.statuses[-1]["conditions"][0]) == (3, refusal)
+    pod.edit(path=f"{WEB}/resize", resources={"requests": {"memory": "20Mi"}})
+    await pod.after(5)
+    assert pod.statuses[-1]["conditions"][0]["observedGeneration"] == 4
 
 
 @simulated
