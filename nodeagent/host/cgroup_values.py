@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 CgroupName = tuple[str, ...]  # ("kubepods", "burstable", "pod<uid>")
+DEFAULT_PERIOD = 100_000  # the kernel's, in microseconds
 
 
 class CgroupLimits(Struct, frozen=True):
@@ -12,7 +13,7 @@ class CgroupLimits(Struct, frozen=True):
 
     cpu_shares: int = 2
     cpu_quota: int | None = None  # microseconds per period
-    cpu_period: int = 100_000
+    cpu_period: int = DEFAULT_PERIOD
     memory: int | None = None
     pids: int | None = None
 

@@ -7,7 +7,7 @@ import signal
 import time
 
 from nodeagent.host.cgroup_tree import CgroupTree
-from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, cgroup_path
+from nodeagent.host.cgroup_values import DEFAULT_PERIOD, CgroupLimits, CgroupName, cgroup_path
 from nodeagent.host.descriptors import opened
 from nodeagent.host.seam import RemediedError
 
@@ -77,10 +77,11 @@ def _write_limits(tree: CgroupTree, path: str, limits: CgroupLimits) -> None:
 
 def _write_quota(tree: CgroupTree, path: str, limits: CgroupLimits) -> None:
     quota, period = limits.cpu_quota, limits.cpu_period
+    has_period = quota is not None or period != DEFAULT_PERIOD
     if tree.version == 2:
-        _write_limit(tree, path, "cpu.max", None if quota is None else f"{quota} {period}", "max")
+        _write_limit(tree, path, "cpu.max", f"{quota or 'max'} {period}" if has_period else None, "max")
         return
-    if quota is not None:
+    if has_period:
         _write(tree, path, "cpu.cfs_period_us", period)
     _write_limit(tree, path, "cpu.cfs_quota_us", quota, "-1")
 

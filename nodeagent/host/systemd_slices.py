@@ -16,7 +16,14 @@ from jeepney.wrappers import unwrap_msg
 
 from nodeagent.host import cgroupfs
 from nodeagent.host.cgroup_tree import CgroupTree
-from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, cgroup_path, slice_name, slice_part
+from nodeagent.host.cgroup_values import (
+    DEFAULT_PERIOD,
+    CgroupLimits,
+    CgroupName,
+    cgroup_path,
+    slice_name,
+    slice_part,
+)
 
 _MANAGER = DBusAddress(
     "/org/freedesktop/systemd1", "org.freedesktop.systemd1", "org.freedesktop.systemd1.Manager"
@@ -65,7 +72,7 @@ def slice_properties(limits: CgroupLimits, cgroup_version: int) -> list[Property
         # A reload cuts the quota to a whole percent, so round up beforehand.
         quota = -(-limits.cpu_quota * 1_000_000 // (limits.cpu_period * _PERCENT)) * _PERCENT
     numbers = {"CPUQuotaPerSecUSec": quota, "TasksMax": limits.pids}
-    if limits.cpu_period != CgroupLimits().cpu_period:  # systemd before 242 does not know it
+    if limits.cpu_period != DEFAULT_PERIOD:  # systemd before 242 does not know it
         numbers["CPUQuotaPeriodUSec"] = limits.cpu_period
     if cgroup_version == 2:
         numbers |= {"CPUWeight": cgroupfs.cpu_weight(limits.cpu_shares), "MemoryMax": limits.memory}

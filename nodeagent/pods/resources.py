@@ -6,7 +6,7 @@ from typing import Literal
 
 from nodeagent.config.settings import CgroupSettings
 from nodeagent.cri.requests import LinuxResources
-from nodeagent.host.cgroup_values import CgroupLimits
+from nodeagent.host.cgroup_values import DEFAULT_PERIOD, CgroupLimits
 from nodeagent.host.seam import MachineFacts
 from nodeagent.model import pod as pod_model
 from nodeagent.model.pod import Container, Pod, PodSpec, Quantity
@@ -82,7 +82,7 @@ def pod_cgroup_limits(spec: PodSpec, settings: CgroupSettings) -> CgroupLimits:
     return CgroupLimits(
         cpu_shares=cpu_shares(millicores),
         cpu_quota=_cpu_quota(bounded.get("cpu", 0), settings) or None,
-        cpu_period=settings.cfs_period_us,
+        cpu_period=settings.cfs_period_us if "cpu" in bounded else DEFAULT_PERIOD,
         memory=bounded.get("memory"),
         pids=settings.pod_pids_limit if settings.pod_pids_limit > 0 else None,
     )

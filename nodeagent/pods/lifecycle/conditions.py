@@ -41,7 +41,7 @@ def conditions_of(
         has_sandbox = "PodReadyToStartContainers" in have_held
     end = verdict(spec, status, now)
     containers_ready = _containers_ready(spec, status, end)
-    outcomes = _passing(spec, now, "PodResizeInProgress" in have_held) | {
+    outcomes = _passing(spec, now, has_sandbox, "PodResizeInProgress" in have_held) | {
         "PodReadyToStartContainers": (has_sandbox, "", ""),
         "Initialized": _initialised(spec, status, end, "Initialized" in have_held),
         "Ready": containers_ready,
@@ -65,12 +65,14 @@ def conditions_of(
     return tuple(conditions)
 
 
-def _passing(spec: PodSpec, now: PodState, was_resizing: bool) -> dict[str, _Outcome]:
+def _passing(spec: PodSpec, now: PodState, has_sandbox: bool, was_resizing: bool) -> dict[str, _Outcome]:
     """The conditions that a pod has only while they hold."""
     outcomes: dict[str, _Outcome] = {}
     if now.finished:
         if now.failure and now.failure.disruption:
             outcomes["DisruptionTarget"] = (True, "TerminationByKubelet", now.failure.message)
+        return outcomes
+    if now.is_leaving and not has_sandbox:
         return outcomes
     if now.resize_refusal:
         outcomes["PodResizePending"] = (True, now.resize_refusal.reason, now.resize_refusal.message)

@@ -1,6 +1,7 @@
 """The kubelet's metrics about starting and probing pods."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
@@ -66,11 +67,11 @@ class PodMetrics:
         if result == "successful":
             self._probe_seconds.labels(*where).observe(seconds)
 
-    def forget(self, pod_uid: str, container: str = "") -> None:
-        """The probes of one container, or of all."""
+    def forget(self, pod_uid: str, container: str = "", but: Collection[str] = ()) -> None:
+        """The probes of one container, or of all. `but`: kinds of probe to keep."""
         series = self._probe_series.pop(pod_uid, {})
         for labels, counter in series.items():
-            if container in ("", labels[0]):
+            if container in ("", labels[0]) and labels[3] not in but:
                 self._probes.remove(*labels)
                 self._probe_seconds.remove(*labels[:4])
             else:

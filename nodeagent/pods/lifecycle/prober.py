@@ -10,7 +10,7 @@ from msgspec import structs
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
-from nodeagent.model.causes import ProbeKind, ProbeTryFailed, rpc_error
+from nodeagent.model.causes import ProbeFailed, ProbeKind, ProbeTryFailed, rpc_error
 from nodeagent.model.pod import Container, Pod, Probe
 from nodeagent.pods.lifecycle.handlers import Handlers, Outcome, ProbeTarget, Unanswerable
 from nodeagent.pods.lifecycle.health import ProbeResult
@@ -56,7 +56,7 @@ class Prober:
                 and pod.spec.restart_policy == "Never"
                 and not container.is_sidecar
             ):
-                self._metrics.forget(pod.uid, container.name)
+                self._metrics.forget(pod.uid, container.name, but=_probes_on_hold(now.health_of(instance)))
             if not instance or instance.state != "running":
                 continue
             health = now.health_of(instance)
@@ -143,6 +143,12 @@ class Prober:
             await asyncio.sleep(due - clock.monotonic())
             yield True
             due += period * max(1, math.floor((clock.monotonic() - due) / period))
+
+
+def _probes_on_hold(health: Health) -> list[ProbeKind]:
+    """Those that have given their verdict. The kubelet keeps their series, as it waits for a new run."""
+    failed = [health.failure.probe] if isinstance(health.failure, ProbeFailed) else []
+    return [*failed, "Startup"] if health.started else failed
 
 
 def _probes_due(container: Container, health: Health, ending: bool) -> Iterator[tuple[ProbeKind, Probe]]:

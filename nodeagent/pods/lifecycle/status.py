@@ -45,7 +45,8 @@ def pod_status(pod: Pod, now: PodState, before: api.PodStatus | None, around: St
     shown = {status.name: status for status in before.all_containers()} if before else {}
 
     def statuses(containers: Iterable[Container]) -> tuple[api.ContainerStatus, ...]:
-        return tuple(_container_status(pod, c, now, shown.get(c.name), around) for c in containers)
+        derived = (_container_status(pod, c, now, shown.get(c.name), around) for c in containers)
+        return tuple(_not_resized(each, shown.get(each.name)) if had_ended else each for each in derived)
 
     inits = statuses(spec.init_containers)
     debuggers = (c for c in spec.ephemeral_containers if not had_ended or c.name in shown)
@@ -173,6 +174,13 @@ def _container_status(
         ),
         user=_user(last.user) if last and last.user else None,
     )
+
+
+def _not_resized(status: api.ContainerStatus, shown: api.ContainerStatus | None) -> api.ContainerStatus:
+    """A pod that has ended is allocated nothing new."""
+    if not (shown and shown.state.terminated and shown.container_id == status.container_id):
+        return status
+    return structs.replace(status, resources=shown.resources, allocated_resources=shown.allocated_resources)
 
 
 def _with_probe_results(

@@ -68,6 +68,12 @@ def test_cgroupfs_hands_down_controllers_and_writes_the_limits(tree, tmp_path):
     assert (tmp_path / "cgroup.subtree_control").read_text() == "+memory +pids"
 
 
+def test_a_period_is_written_without_a_quota_too(tree, tmp_path):
+    fill(tmp_path / "pod", dict.fromkeys(("cpu.weight", "cpu.max"), ""))
+    CgroupfsDriver(tree).ensure(("pod",), CgroupLimits(cpu_period=50_000))
+    assert (tmp_path / "pod/cpu.max").read_text() == "max 50000"
+
+
 def test_a_cgroup_that_holds_processes_is_given_one_remedy(tree, tmp_path, monkeypatch):
     def busy(*_):
         raise OSError(errno.EBUSY, "Device or resource busy")

@@ -111,6 +111,12 @@ def test_quota_and_pids_follow_the_settings():
     assert request(pod, CgroupSettings(cfs_quota=False)).cpu_quota == 0
 
 
+@pytest.mark.parametrize(("asked", "period"), [(BURSTABLE, 50_000), ({}, 100_000)])
+def test_only_a_pod_with_a_cpu_limit_gets_the_period_even_without_quotas(asked, period):
+    settings = CgroupSettings(cfs_quota=False, cfs_period_us=50_000)
+    assert resources.pod_cgroup_limits(asking(asked).spec, settings).cpu_period == period
+
+
 def test_only_files_that_the_kernel_has_are_asked_for():
     pod, old = asking(BURSTABLE), replace(MACHINE, cgroup_version=1)
     assert request(pod).unified == {"memory.oom.group": "1", "memory.swap.max": "0"}

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from msgspec import structs
 
 from nodeagent.config.gates import enabled_gates
 from nodeagent.model.causes import StorageLimitEviction
@@ -186,6 +187,37 @@ async def test_a_refused_resize_changes_nothing_until_there_is_room(world):
     agent.want(sized("web", "3", generation=2))
     await agent.until("web", is_resized(2))
     assert pod_cgroup(world, "web").cpu_quota == 300000
+
+
+@simulated
+async def test_a_deleted_pod_loses_its_pending_resize_with_its_sandbox(world):
+    def web(cpu, metadata):
+        never_starts = {"name": "other", "image": "localhost/absent:1", "imagePullPolicy": "Never"}
+        return api_pod("web", metadata, containers=[{"resources": {"requests": {"cpu": cpu}}}, never_starts])
+
+    agent, seen = await running(world), []
+    agent.want(web("1", {"generation": 1}))
+    await agent.until("web", lambda _: agent.container("web").ready)
+    agent.want(too_big := web("5", {"generation": 2}))
+    await agent.until("web", lambda status: condition(status, "PodResizePending"))
+    agent.core.manager.subscribe(lambda _: seen.append(agent.status("web")))
+    agent.want(structs.replace(too_big, metadata=deleted("web", 5).metadata))
+    await agent.until("web", is_finished)
+    stopped = [status for status in seen if not status.holds("PodReadyToStartContainers")]
+    assert stopped and not any(condition(status, "PodResizePending") for status in stopped)
+
+
+@simulated
+async def test_a_pod_that_has_ended_keeps_its_size(world):
+    def job(cpu, generation):
+        pod = sized("web", cpu, generation=generation, command=["sleep", "5"])
+        return structs.replace(pod, spec=structs.replace(pod.spec, restart_policy="Never"))
+
+    agent = await running(world, job("1", 1))
+    before = await agent.until("web", is_finished)
+    agent.want(job("2", 2))
+    await asyncio.sleep(30)
+    assert agent.status("web") == before
 
 
 @simulated

@@ -132,3 +132,25 @@ async def test_a_pre_stop_hook_that_outlasts_the_grace_period_fails_only_without
     await until(lambda: not agent.core.manager.pods())
     assert 30 <= asyncio.get_running_loop().time() - began < 39
     assert len(agent.messages("FailedPreStopHook")) == (0 if has_status else 1)
+
+
+@pytest.mark.parametrize(("fails", "left"), [("", {"Startup"}), ("/live", {"Startup", "Liveness"})])
+@simulated
+async def test_a_container_that_is_over_keeps_the_series_of_probes_that_gave_a_verdict(
+    world, serve, fails, left
+):
+    serve(lambda request: HttpAnswer(500 if fails and request.path == fails else 200))
+    live = PROBE | {"httpGet": {"port": 80, "path": "/live"}, "initialDelaySeconds": 5}
+    probes = {"startupProbe": PROBE, "readinessProbe": PROBE, "livenessProbe": live}
+    agent = await SimAgent(world).start()
+    agent.add(
+        "web",
+        restartPolicy="Never",
+        containers=[{"command": ["sleep", "20"]} | probes, {"name": "other", "readinessProbe": PROBE}],
+    )
+    await agent.until("web", lambda _: agent.container("web").state.terminated)
+    counted = (sample.labels for each in agent.core.probe_registry.collect() for sample in each.samples)
+    assert {(labels["container"], labels["probe_type"]) for labels in counted} == {
+        ("other", "Readiness"),
+        *(("main", kind) for kind in left),
+    }
