@@ -16,7 +16,8 @@ class RoundEvents:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.repeat_at = math.inf  # monotonic; infinite while rounds succeed
-        self._told: tuple[bool, list[str]] = False, []  # whether removals had failed, and the messages
+        self._trouble: list[str] = []  # what the messages are about: a refused image, or the short disks
+        self._messages: list[str] = []
         self._reword_at = 0.0
 
     def tell(self, planned: ImageGcPlan, result: RemovalResult, maximum_age: float, now: float) -> None:
@@ -26,14 +27,17 @@ class RoundEvents:
             self.repeat_at = math.inf
         elif not is_repeat or now >= self.repeat_at:
             self.repeat_at = now + REPEAT_SECONDS
-            if not is_repeat or now >= self._reword_at or self._told[0] != bool(result.failed):
-                said = (
+            trouble = [step.decision.image.id for step, _ in result.failed[:1]] or [
+                goal.watched.path for goal, _ in result.unmet
+            ]
+            if not is_repeat or now >= self._reword_at or trouble != self._trouble:
+                self._messages = (
                     [_refusal(planned, result, maximum_age)]
                     if result.failed
                     else _shortfalls(planned, result)
                 )
-                self._told, self._reword_at = (bool(result.failed), said), now + REWORD_SECONDS
-            for message in self._told[1]:
+                self._trouble, self._reword_at = trouble, now + REWORD_SECONDS
+            for message in self._messages:
                 if not result.failed:
                     self._journal.warning(NODE, "FreeDiskSpaceFailed", message)
                 if is_repeat:

@@ -49,15 +49,17 @@ def compute_pod_actions(spec: PodSpec, now: PodState, settings: PodSettings, tim
     elif WHOLE_POD in now.busy:
         proposals = []
     else:
-        proposals = [*_container_steps(spec, now, settings), *_resize(spec, now)]
+        proposals = [*_container_steps(spec, now, settings, time), *_resize(spec, now)]
     if spec.active_deadline_seconds is not None:
         fail = steps.FailPod(Routine.DEADLINE_PASSED, PodFailure(DeadlineExceeded()))
         deadline = now.admitted_at + spec.active_deadline_seconds
         if time >= deadline:
             return PodActions((fail,))
         proposals.append((fail, deadline))
-    if not fault or now.is_quiet or now.discarded:  # else it would come between the stop and the new sandbox
-        proposals += _prune(now, settings)
+    can_wait = fault and not now.is_quiet  # it would come between the stop and the new sandbox
+    proposals += [
+        each for each in _prune(now, settings) if not can_wait or each[0].cause is Routine.SPACE_NEEDED
+    ]
     return _schedule(proposals, now, time, interrupt_starts=bool(fault and now.alive))
 
 
@@ -133,7 +135,7 @@ def _replace_sandbox(spec: PodSpec, now: PodState, fault: SandboxUnusable) -> li
     return [(steps.CreateSandbox(fault, attempt), 0)]
 
 
-def _container_steps(spec: PodSpec, now: PodState, settings: PodSettings) -> Iterator[Proposal]:
+def _container_steps(spec: PodSpec, now: PodState, settings: PodSettings, time: float) -> Iterator[Proposal]:
     passed = rules.init_progress(spec, now)
     active = [c for c in spec.init_containers[:passed] if c.is_sidecar] + list(
         spec.init_containers[passed:][:1]
@@ -151,8 +153,8 @@ def _container_steps(spec: PodSpec, now: PodState, settings: PodSettings) -> Ite
         # As in the kubelet, a sandbox's containers start in order, each after the postStart hook of the
         # one before; one that fails or backs off holds up no other.
         if proposal and container in spec.containers and container.name not in now.backoffs:
-            backs_off = last and last.state == "exited" and rules.back_off(spec, last, now, settings)
-            queue_is_held |= (is_new_here and not backs_off) or isinstance(proposal[0], steps.RunPostStart)
+            step, not_before = proposal
+            queue_is_held |= (is_new_here and not_before <= time) or isinstance(step, steps.RunPostStart)
 
 
 def _container_step(

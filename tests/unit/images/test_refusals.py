@@ -31,3 +31,23 @@ async def test_rounds_that_cannot_list_the_images_grow_apart(world):
     ImageParts(world).start()
     await asyncio.sleep(HOUR)
     assert 5 < len(messages(world, "ImageGCFailed")) < 20
+
+
+@simulated
+async def test_a_warning_moves_on_to_the_image_that_is_refused_now(world, monkeypatch):
+    async def refuse(image, _handler):
+        raise RuntimeFailure(f"{image} is locked")
+
+    def about_rounds():
+        return [each for each in messages(world, "ImageGCFailed") if each.startswith("wanted to free")]
+
+    world.configure(image_gc={"maximum_age": HOUR})
+    remove = world.runtime.remove_image
+    monkeypatch.setattr(world.runtime, "remove_image", refuse)
+    ids = [world.runtime.preload(f"registry.example/app:{number}", MIB) for number in (1, 2)]
+    ImageParts(world).start()
+    first, *_ = await until(about_rounds, 2 * HOUR)
+    ids.sort(key=lambda id_: id_ not in first)
+    await remove(ids[0], "")
+    await asyncio.sleep(20 * MINUTE)
+    assert ids[0] in first and ids[1] in about_rounds()[-1]

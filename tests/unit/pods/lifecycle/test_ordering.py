@@ -190,3 +190,20 @@ async def test_removal_does_not_wait_for_a_slow_pull(world):
     await agent.until("quick", within=2)
     agent.remove("slow")
     await until(lambda: len(agent.core.manager.pods()) == 1, within=5)
+
+
+@simulated
+async def test_a_back_off_that_is_over_does_not_break_the_order_in_a_new_sandbox(world):
+    agent = await SimAgent(world).start()
+    started = timeline(agent, "Started")
+    hooked = {"name": "z", "lifecycle": {"postStart": {"sleep": {"seconds": 7}}}}
+    slow = {"name": "init", "command": ["sleep", "60"]}
+    agent.add("web", initContainers=[slow], containers=[hooked, {"name": "a"}])
+    for restarts in (1, 2, 3):
+        await agent.until("web")
+        agent.process("web", "z").exit(1)
+        await agent.until("web", lambda _, n=restarts: agent.container("web", "z").restart_count == n)
+    await agent.until("web")
+    await world.runtime.stop_sandbox((await world.runtime.sandboxes())[0].id)
+    await agent.until("web", lambda _: agent.container("web", "a").restart_count)
+    assert started["a"] - started["z"] >= 7
