@@ -106,7 +106,10 @@ def test_probes_and_slis_are_the_kubelets(agent, name):
 
 def test_kubelet_families_have_the_kubelets_types_and_labels(agent):
     logs = "kubelet_container_log_filesystem_used_bytes"
-    page = page_when(agent, "/metrics", lambda page: page.value(logs, pod="plain-lab"), "log sizes")
+    page_when(agent, "/metrics", lambda page: page.value(logs, pod="plain-lab"), "log sizes")
+    # A pod's start sets off no listing of the runtime, and an interval takes two.
+    intervals = "kubelet_pleg_relist_interval_seconds_count"
+    page = page_when(agent, "/metrics", lambda page: page.value(intervals), "a second listing")
     recorded = [line.split() for line in (KUBELET_ANSWERS / "metrics-names.txt").read_text().splitlines()]
     shared = {name: (kind, set("".join(labels).split(",")) - {""}) for name, kind, *labels in recorded}
     shared = {name: shape for name, shape in shared.items() if name in page.types}

@@ -278,7 +278,8 @@ class Safety:
                 self._node.fail(f"{what} is empty")
         elif place in _EMPTY_DIRS and not pod.came_back:
             key = (run.sandbox.config.uid, place, "subpaths" in path)
-            if key in self._filled and not files.info(f"{path}/written"):
+            was_released = pod in self._ended and self.is_forgotten(run)  # rightly, when it ended
+            if key in self._filled and not was_released and not files.info(f"{path}/written"):
                 self._node.fail(f"{what} has lost what was written to it")
             with contextlib.suppress(OSError):
                 files.write(f"{path}/written", b"")
