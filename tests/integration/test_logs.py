@@ -47,6 +47,14 @@ def numbered(first, last):
     return "".join(f"{number}\n" for number in range(first, last + 1))
 
 
+def rotations(folder):
+    """Those that are complete: until the runtime reopens the log, it writes on to the renamed file."""
+    stamps = {
+        path.name.split(".")[2] for path in folder.glob("0.log.*")
+    }  # one being compressed has two names
+    return len(stamps) - (not (folder / "0.log").exists())
+
+
 def test_a_follower_gets_every_line_across_rotations_and_ends_with_the_container(lab, agent):
     script = "for n in 0 1 2 3 4 5; do await go$n; seq $((n * 3000 + 1)) $((n * 3000 + 3000)); done"
     lab.add_manifest("count", gated("count", script, restartPolicy="Never"))
@@ -56,7 +64,7 @@ def test_a_follower_gets_every_line_across_rotations_and_ends_with_the_container
         following = pool.submit(logs, agent, "count", "follow=true")
         for burst in range(5):
             open_gate(lab, f"go{burst}")
-            wait_until(lambda burst=burst: len(list(folder.glob("0.log.*"))) > burst, "a rotation")
+            wait_until(lambda burst=burst: rotations(folder) > burst, "a rotation")
         assert not following.done()
         open_gate(lab, "go5")
         assert following.result().text == numbered(1, 18000)
