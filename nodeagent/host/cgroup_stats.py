@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 
 from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import (
+    DEFAULT_PERIOD,
     CgroupDetails,
     CgroupLimits,
     CgroupUsage,
@@ -150,7 +151,7 @@ def _limits_v1(tree: CgroupTree, path: str) -> CgroupLimits | None:
     return CgroupLimits(
         cpu_shares=shares,
         cpu_quota=tree.number(path, "cpu.cfs_quota_us"),
-        cpu_period=tree.number(path, "cpu.cfs_period_us") or 100_000,
+        cpu_period=tree.number(path, "cpu.cfs_period_us") or DEFAULT_PERIOD,
         memory=tree.number(path, "memory.limit_in_bytes"),
         pids=tree.number(path, "pids.max"),
     )

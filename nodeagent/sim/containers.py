@@ -21,7 +21,7 @@ from nodeagent.cri.state import (
     Transition,
 )
 from nodeagent.cri.usage import ContainerUsage, CpuUsage, InterfaceUsage, MemoryUsage, SandboxUsage
-from nodeagent.host.cgroup_values import CgroupUsage, as_path
+from nodeagent.host.cgroup_values import DEFAULT_PERIOD, CgroupUsage, as_path
 from nodeagent.sim.addresses import Addresses
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.container_log import ContainerLog
@@ -240,7 +240,7 @@ class SimContainer:
     def _cores(self) -> float:
         resources, cores = self.config.resources, self.behaviour.millicores / 1000
         if resources.cpu_quota > 0:
-            cores = min(cores, resources.cpu_quota / (resources.cpu_period or 100_000))
+            cores = min(cores, resources.cpu_quota / (resources.cpu_period or DEFAULT_PERIOD))
         return cores
 
     def cpu(self) -> int:

@@ -93,9 +93,8 @@ def _mismatch(one, is_kubelets, kubelets, ours):
         )
         instead = others.most_common(1)[0][0].value if others else None
     value = "absent" if one.value is None and instead is None else one.value
-    if (
-        one.path.startswith("events/") and value is True
-    ):  # its words, so that an entry of the list can be narrow
+    if one.path.startswith("events/") and value is True:
+        # Its words, so that an entry of the list can be narrow.
         value = next(other.value for other in holder if other.path == f"{one.path}/message")
     return Mismatch(one.path.removeprefix(LATER), *((value, instead) if is_kubelets else (instead, value)))
 

@@ -12,11 +12,10 @@ from nodeagent.pods.errors import SetupError
 from nodeagent.pods.lifecycle.resize import differing
 from nodeagent.pods.references import BoundVolume, ClaimKey, PodReferences
 from nodeagent.pods.resources import pod_cgroup_limits
-from nodeagent.sim.programs import Behaviour
 from tests.support.pod_setup import Bench
 from tests.support.pods import container, make_pod
 from tests.support.sim import simulated, until
-from tests.support.sim_agent import SimAgent, is_finished
+from tests.support.sim_agent import SimAgent
 from tests.support.volumes import cluster_pod, mounting
 
 NAME_FILE = {"downwardAPI": {"items": [{"path": "name", "fieldRef": {"fieldPath": "metadata.name"}}]}}
@@ -137,15 +136,6 @@ async def test_the_pods_limit_stands_for_a_containers_in_a_variable_and_not_in_a
     assert (await bench.container(pod)).env["CPU"] == "1"
     shown = world.files.read(f"{bench.paths(pod).volume('downward-api', 'data')}/cpu")
     assert int(shown) == world.host.machine.facts.cpus > 1
-
-
-@simulated
-async def test_a_container_that_fails_to_start_gets_no_log_link(world):
-    agent = await SimAgent(world).start()
-    world.runtime.behave(Behaviour(start_error="no such file"))
-    agent.add("typo", restartPolicy="Never")
-    await agent.until("typo", is_finished)
-    assert world.files.names("/var/log/containers") == []
 
 
 @simulated

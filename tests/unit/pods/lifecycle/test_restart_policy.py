@@ -130,6 +130,7 @@ async def test_a_command_that_cannot_start_fails_the_pod_once(world):
     await agent.until("typo", is_finished)
     ended = agent.container("typo").state.terminated
     assert (ended.exit_code, ended.reason) == (128, "StartError")
+    assert world.files.names("/var/log/containers") == []
     assert world.runtime.faults.calls["create_container"] == 1
 
 
