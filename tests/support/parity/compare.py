@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tests.support.parity.case import Mismatch
-from tests.support.parity.facts import LATER, Claim, Fact, Facts, fact
+from tests.support.parity.facts import LATER, NONE_DROPPED, Claim, Fact, Facts, fact
 
 _SEQUENCES = re.compile(r"^statuses/[^/]+/(passing|order|together)/")
 
@@ -53,7 +53,9 @@ def disagreements(kubelets, ours):
 
 def testimony(one, given, plays):
     """Whether each play has the fact, leaving out those that cannot say."""
-    return [one in facts for facts in plays if all(needed in facts for needed in given)]
+    if_there = [needed for needed in given if needed not in NONE_DROPPED.values()]
+    able = (facts for facts in plays if all(each in facts for each in (if_there if one in facts else given)))
+    return [one in facts for facts in able]
 
 
 def in_the_words_of(known, facts):

@@ -64,6 +64,10 @@ def fact(path, value):
     return Fact(path, json.dumps(value, sort_keys=True, ensure_ascii=False))
 
 
+# By type of event. Without it, a play cannot testify that an event is absent.
+NONE_DROPPED = {kind: fact(f"events/{kind}/complete", True) for kind in ("Normal", "Warning")}
+
+
 class Facts(dict):
     """Fact -> Claim."""
 
@@ -86,14 +90,14 @@ class Facts(dict):
 def of_case(seen):
     facts, pods = Facts(), normalised([_with_relative_ids(pod) for pod in seen["pods"]])
     events, inspected = normalised(seen["events"]), normalised(seen["inspected"])
-    heard = _heard(facts, events)
+    _add_none_dropped(facts, events)
     before, course = {"pods": 0, "events": 0, "crashing": []}, ()
     for number, step in enumerate(seen["steps"]):
         versions = pods[max(before["pods"] - 1, 0) : step["pods"]]
         step = step | {"crashing": {*before["crashing"], *step["crashing"], *_never_starting(versions)}}
         course = _add_step(facts, f"statuses/{number}-{step['kind']}", step, before, versions, course)
         for event in events[before["events"] : step["events"]]:
-            _add_event(facts, event, (*course, *heard.get(event["type"], ())))
+            _add_event(facts, event, (*course, NONE_DROPPED[event["type"]]))
         if str(number) in inspected:
             for aspect, tree in inspected[str(number)].items():
                 if aspect in _STEADY_IN_A_CRASH_LOOP or not step["crashing"]:
@@ -124,13 +128,12 @@ def _node(node, moment):
     return {"metadata": metadata, "spec": node["spec"], "status": status}
 
 
-def _heard(facts, events):
-    """Type -> the fact that no event of it can have been dropped."""
+def _add_none_dropped(facts, events):
     latest = {event["metadata"]["name"]: event for event in events}
     totals = Counter(event["type"] for event in latest.values() for _ in range(event.get("count", 1)))
-    heard = {kind: fact(f"events/{kind}/complete", True) for kind in ("Normal", "Warning")}
-    facts.update({said: Claim((), False) for kind, said in heard.items() if totals[kind] < _EVENT_BURST})
-    return {kind: (said,) for kind, said in heard.items()}
+    facts.update(
+        {said: Claim((), False) for kind, said in NONE_DROPPED.items() if totals[kind] < _EVENT_BURST}
+    )
 
 
 def _add_event(facts, event, given):

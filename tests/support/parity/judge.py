@@ -11,7 +11,7 @@ from tests.support.parity.history import NODE
 # Plays on each side after each round -> how many of ours must have deviated for another round to be worth it.
 ROUNDS = {1: 1, 3: 2, 6: 3, 16: 17}
 _SIGNIFICANT = 0.005
-_NODE_PLAYS = 3  # each takes a lab of its own; all must agree
+_NODE_PLAYS = 3  # one more in each round, since each takes a whole batch; all must agree
 
 
 class Finding(NamedTuple):
@@ -42,14 +42,13 @@ class Verdict:
 def judge(twins, names=None, most_plays=None, use_list=True, only=None, say=print):
     """`names` are those of the cases to play, and NODE; all, if there are none. `only` filters findings."""
     cases = {case.name: case for case in twins.batch.cases} | {NODE: None}
-    verdict, suspects, wanted = Verdict(), [], set(names or cases)
-    for plays, needed in ROUNDS.items():
-        if not wanted or plays > (most_plays or plays):
-            verdict.undecided = suspects
-            break
-        if plays > 1:
-            say(f"playing {len(wanted)} of them up to {plays} times")
-        twins.play_up_to({name: min(plays, _NODE_PLAYS) if name == NODE else plays for name in wanted})
+    verdict, suspects, played = Verdict(), [], {}
+    wanted = dict.fromkeys(names or cases, 1)
+    while wanted:
+        if played:
+            say(f"playing {len(wanted)} of them up to {max(wanted.values())} times")
+        twins.play_up_to({name: ROUNDS[plays] if name == NODE else plays for name, plays in wanted.items()})
+        is_first_round, played = not played, played | wanted
         found = [one for name in sorted(wanted) for one in _findings(twins, name, cases[name])]
         found = list(filter(only, found))
         found = _without_listed(found, twins.batch, verdict.listed) if use_list else found
@@ -57,10 +56,13 @@ def judge(twins, names=None, most_plays=None, use_list=True, only=None, say=prin
         verdict.suspected |= {one.name for one in found}
         known = {one.kind for one in verdict.unlisted}
         suspects = [one for one in suspects if one.name not in wanted]
-        suspects += [one for one in found if _is_promising(one, plays, needed)]
+        suspects += [one for one in found if _is_promising(one, played[one.name])]
         verdict.unlisted += [one for one in suspects if one.kind in known and not _is_proven(one)]
         suspects = [one for one in suspects if one.kind not in known]
-        wanted = {one.name for one in suspects} if plays == 1 else _one_case_for_each_kind(suspects)
+        due = [one for one in suspects if played[one.name] < (most_plays or max(ROUNDS))]
+        chosen = {one.name for one in due} if is_first_round else _one_case_for_each_kind(due)
+        wanted = {name: min(plays for plays in ROUNDS if plays > played[name]) for name in chosen}
+    verdict.undecided = suspects
     return verdict
 
 
@@ -96,14 +98,15 @@ def _is_proven(finding):
     return one.chance <= _SIGNIFICANT
 
 
-def _is_promising(finding, plays, needed):
-    return finding.disagreement.deviating >= needed and (finding.case is not None or plays < _NODE_PLAYS)
+def _is_promising(finding, plays):
+    needed = ROUNDS[plays]
+    return finding.disagreement.deviating >= needed and (finding.case is not None or needed < _NODE_PLAYS)
 
 
 def _one_case_for_each_kind(suspects):
-    """Few cases, among which each kind of disagreement occurs."""
+    """Few cases, among which each kind of disagreement occurs. The others wait for what these show."""
     kinds = {}
-    for one in suspects:
+    for one in sorted(suspects, key=lambda one: one.disagreement.chance):
         kinds.setdefault(one.name, set()).add(one.kind)
     chosen, left = set(), set().union(*kinds.values())
     while left:

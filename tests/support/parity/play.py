@@ -27,7 +27,7 @@ SETTINGS = {"registryPullQPS": 0, "syncFrequency": "10s", "volumeStatsAggPeriod"
 
 def play(agent, batch, program=None, sampled=True):
     """`program` replaces the agent's command. `sampled` adds the routes that give figures, which is slow."""
-    lab = started(agent, api_server_flags=stage.API_SERVER_FLAGS, **stage.LAB_OPTIONS)
+    lab = started(agent, api_server_flags=stage.API_SERVER_FLAGS, **stage.lab_options(batch.seed))
     with lab as side, ThreadPoolExecutor(len(batch.cases) + 1) as threads:
         side.program = program or side.program
         placeholders = _provide_images(side.lab, batch) | {side.lab.folder.name: "<lab>"}
@@ -104,7 +104,9 @@ def _known(side):
 
 def _inspect(side, plays, inspected, sampled):
     pods = {one.case.name: one.versions[-1] for one in plays if one.versions and one.versions[-1]}
+    gone = {one.case.name: one.versions[-2] for one in plays if one.versions and not one.versions[-1]}
     found = inspect_node.observe(side, pods, sampled) if pods else {}
+    found |= inspect_node.observe_gone(side, gone) if gone else {}
     for one in plays:
         if one.case.name in found:
             inspected[one.case.name][len(one.steps) - 1] = found[one.case.name]

@@ -1,6 +1,7 @@
 """Plays random pods, and what happens to them, on the kubelet and on nodeagent, and compares."""
 
 import functools
+import multiprocessing
 import os
 import random
 import time
@@ -56,7 +57,7 @@ def run(options):
         del batches[1:]
     if options.planted:
         return planted.hunt(batches[0], _cache(options), options.plays, _say)
-    with ProcessPoolExecutor(options.jobs) as pool:
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
         judged = pool.map(functools.partial(_judge, options), batches)
         for batch, (verdict, their_steps) in zip(batches, judged, strict=True):
             report.print_findings(verdict.undecided, batch, "NOT DECIDED")

@@ -76,7 +76,8 @@ def replay(recordings, program=None):
         sampled = any(needs_samples(one.path) for recording in lab.values() for one in recording.expected)
         batch = msgspec.structs.replace(next(iter(lab.values())).batch, cases=cases)
         ours = Twin(OURS, batch, program, sampled=sampled)
-        ours.play_up_to({case.name: _PLAYS for case in cases} | {NODE: 1})
+        is_about_the_node = any(not recording.batch.cases for recording in lab.values())
+        ours.play_up_to({case.name: _PLAYS for case in cases} | {NODE: int(is_about_the_node)})
         for name, recording in lab.items():
             about = recording.batch.cases[0].name if recording.batch.cases else NODE
             amiss[name] = problems(recording.expected, ours.facts(about))

@@ -7,10 +7,12 @@ of differences plays nothing.
 import functools
 import gzip
 import hashlib
+import multiprocessing
 import os
 import subprocess
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -25,6 +27,9 @@ from tests.support.parity.side import KUBELET, OURS
 
 CACHE = ROOT / ".cache" / "parity"
 _MOST_IN_A_LAB = 45
+# Pods that only wait cost CPU too. With more of them at once, little is left for the steps.
+_PLACES, _PLACES_OF_A_LAB = 100 * len(os.sched_getaffinity(0)), 10
+_places, _queue = multiprocessing.Semaphore(_PLACES), multiprocessing.Lock()  # shared with forked jobs
 # What decides how a batch is played and seen. Comparing is done afterwards, and may change freely.
 _PLAYING = (
     *("play", "case_play", "happenings", "settle", "steering", "processes", "history", "pod_view", "copies"),
@@ -47,18 +52,21 @@ class Twin:
         return self._facts[name]
 
     def play_up_to(self, wanted):
-        """`wanted` maps names to numbers of plays. The Node is seen once in each lab."""
+        """`wanted` maps names to numbers of plays. A play of the Node is one of the whole batch."""
+        while len(self.seen[NODE]) < wanted.get(NODE, 0):
+            self._play(self.batch.cases, is_whole=True)
         cases = [case for case in self.batch.cases if case.name in wanted]
         due = [case for case in cases for _ in range(wanted[case.name] - len(self.seen[case.name]))]
-        labs = max(-(-len(due) // _MOST_IN_A_LAB), wanted.get(NODE, 0) - len(self.seen[NODE]))
+        labs = -(-len(due) // _MOST_IN_A_LAB)
         for number in range(labs):
             self._play(due[number::labs])
 
-    def _play(self, cases):
+    def _play(self, cases, is_whole=False):
         copier = Copier()
         copies = [copier.copy(case) for case in cases]
-        seen = play(self.agent, msgspec.structs.replace(self.batch, cases=copies), *self._how)
-        self.seen[NODE].append(seen[NODE])
+        with _room_for(len(cases)):
+            seen = play(self.agent, msgspec.structs.replace(self.batch, cases=copies), *self._how)
+        self.seen[NODE] += [seen[NODE]] * is_whole
         for case, copy in zip(cases, copies, strict=True):
             self.seen[case.name].append(copier.as_original(copy, seen[copy.name]))
         if self._file:
@@ -77,6 +85,19 @@ class Twins:
     def play_up_to(self, wanted):
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda twin: twin.play_up_to(wanted), (self.kubelet, self.ours)))
+
+
+@contextmanager
+def _room_for(cases):
+    places = range(min(cases + _PLACES_OF_A_LAB, _PLACES))
+    with _queue:
+        for _ in places:
+            _places.acquire()
+    try:
+        yield
+    finally:
+        for _ in places:
+            _places.release()
 
 
 def _key(request, agent):

@@ -10,10 +10,12 @@ from tests.support.parity import facts, recorded
 from tests.support.parity.case import Batch, Happening, Mismatch, PodCase
 from tests.support.parity.compare import disagreements, kind_of
 from tests.support.parity.copies import Copier
+from tests.support.parity.history import NODE
 from tests.support.parity.judge import judge
 from tests.support.parity.normalise import normalised
 from tests.support.parity.planted import PLANTS
 from tests.support.parity.shrink import shrink
+from tests.support.parity.twins import Twin
 
 CASE = PodCase("case-1", {"metadata": {"name": "web"}, "spec": {"containers": [{"name": "main"}]}})
 STEP = "statuses/1-exit"
@@ -119,6 +121,12 @@ def test_an_event_may_be_missing_once_the_client_drops_them(count, differs):
     )
 
 
+def test_a_flood_of_ours_hides_neither_itself_nor_a_misworded_event():
+    ours = play(events=[event("again", "Pulled", 25), event("Ending main")])
+    found = mismatches([play(events=[event("Stopping main")])], [ours])
+    assert {one.nodeagent for one in found} == {"again", "Ending main"}
+
+
 def test_only_what_must_differ_is_replaced():
     kept = ["sha256:" + "a" * 64, "1970-01-01T00:00:00Z", "10.250.0.2", "back-off 10s"]
     assert normalised(kept) == kept
@@ -173,6 +181,27 @@ def judged(kubelet, ours):
 )
 def test_a_case_is_played_until_chance_is_ruled_out(kubelet, ours, differs, is_noise, plays):
     assert judged(kubelet, ours) == (differs, is_noise, plays)
+
+
+def test_a_suspect_is_not_forgotten_when_others_of_its_kind_turn_out_to_be_timing():
+    cases = [msgspec.structs.replace(CASE, name=f"case-{number}") for number in range(3)]
+
+    def kubelet(case, number):
+        return play(*[UNREADY] * (number == 4 and case.name != "case-2"), BACK)
+
+    twins = ScriptedTwins(Batch(0, {}, cases), kubelet, lambda *_: play(UNREADY, BACK))
+    verdict = judge(twins, [case.name for case in cases], use_list=False, say=lambda _: None)
+    assert {one.name for one in verdict.unlisted} == {"case-2"}
+
+
+def test_the_node_is_seen_only_in_labs_that_hold_the_whole_batch(monkeypatch):
+    def count_cases(_, batch, *how):
+        return {NODE: len(batch.cases)} | {case.name: {} for case in batch.cases}
+
+    monkeypatch.setattr("tests.support.parity.twins.play", count_cases)
+    twin = Twin("nodeagent", Batch(0, {}, [CASE, msgspec.structs.replace(CASE, name="case-2")]))
+    twin.play_up_to({NODE: 2, CASE.name: 6})
+    assert (twin.seen[NODE], len(twin.seen[CASE.name])) == ([2, 2], 6)
 
 
 def test_shrinking_keeps_only_what_the_mismatch_needs():

@@ -85,7 +85,8 @@ class Player:
             seen = {"outcome": "starts", "listens": {str(port): at for port, at in listens.items()}}
             seen |= self._configz(listens)
         if (status := process.poll()) is not None:
-            return {"outcome": "refuses" if status else "ends"}
+            has_crashed = "Traceback (most recent call last)" in self.lab.log("agent")
+            return {"outcome": "crashes" if has_crashed else "refuses" if status else "ends"}
         return seen
 
     def _becomes_ready(self, process, notices):

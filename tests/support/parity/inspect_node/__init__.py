@@ -5,6 +5,7 @@
         cgroup                        the pod's own
         layout                        its folder and mounts, its log folder and the links to that
         routes                        its part of each route's answer
+    observe_gone(side, pods)    the same for deleted pods, each with the kinds of `leftovers` that it has
     observe_node(side)     cgroup, layout and routes, for all that is no pod's
 
 It reads from the host, through CRI and /proc, and runs nothing in a container. It waits up to half a minute
@@ -15,7 +16,7 @@ from tests.support.parity.generate.stage import prepare
 from tests.support.parity.inspect_node import cgroups, containers, layout, routes, runtime, usage
 from tests.support.parity.inspect_node.scrub import Scrubber
 
-__all__ = ["observe", "observe_node", "prepare"]
+__all__ = ["observe", "observe_gone", "observe_node", "prepare"]
 
 
 def observe(side, pods, sampled=True):
@@ -33,6 +34,17 @@ def observe(side, pods, sampled=True):
         seen[name]["routes"] |= measured
     scrubber = Scrubber(side)
     return {name: scrubber.of_pod(seen[name], pod, in_runtime[name]) for name, pod in pods.items()}
+
+
+def observe_gone(side, pods):
+    found, disk = runtime.list_pods(side.lab), layout.Disk(side)
+
+    def leftovers(pod):
+        uid = pod["metadata"]["uid"]
+        places = disk.of_pod(pod) | {"cgroup": cgroups.path_of_pod(side.lab, uid), "sandbox": uid in found}
+        return {kind: True for kind, there in places.items() if there}
+
+    return {name: {"leftovers": leftovers(pod)} for name, pod in pods.items()}
 
 
 def observe_node(side, sampled=True):

@@ -41,10 +41,13 @@ class Bounds:
     def judge(self, name, value):
         readings = [each[name] for each in self._readings if name in each]
         if not readings:
-            return NUMBER
+            return NUMBER if value >= 0 else "negative"
         low, high = min(readings), max(readings)
         error = high * 0.1 + (_MEMORY_ERROR if name.endswith("Bytes") else 0)
-        return RIGHT if low - error <= value <= high + error else f"{value:.0f}, not {low} to {high}"
+        # The words are the same in each play, or the plays would not add up to one difference.
+        if value < low - error or (value <= 0 < low and name != "rssBytes"):
+            return "too low"
+        return RIGHT if value <= high + error else "too high"
 
 
 class PodFigures:
