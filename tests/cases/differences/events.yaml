@@ -30,8 +30,6 @@
   allows:
     - path: events/Warning/ConfigWarning/Node
     - path: events/Warning/RuntimeProblem/Node
-    - path: events/Warning/UnsupportedFeature/Pod
-    - path: events/Warning/FieldIgnored/Pod
 
 - id: unusable-pull-secret
   case: An image pull secret of another type, or one that cannot be parsed

@@ -112,7 +112,7 @@
       kubelet: ContainerStatusUnknown
       nodeagent: terminated
     - {path: statuses/*-overfill/settled/phase, kubelet: Succeeded, nodeagent: Failed}
-    - path: statuses/*-overfill/settled/containers/*/restartCount
+    - {path: statuses/*-overfill/settled/containers/*/restartCount, kubelet: '^[1-9]$', nodeagent: '^[0-8]$'}
 
 - id: restart-under-pressure
   case: Its own restart under pressure

@@ -88,7 +88,7 @@
     kubelet: {names the label: false}
     nodeagent: {names the label: true}
   allows:
-    - {path: statuses/*/settled/message/added}
+    - {path: statuses/*/settled/message/added, when: &refused '"course":\[\["settled exists=True phase=Failed"'}
 
 - id: refused-pod-changed
   case: The spec of a refused pod is changed
@@ -100,7 +100,7 @@
     kubelet: {exitCode: 137}
     nodeagent: {exitCode: null}
   allows:
-    - {path: 'statuses/[1-9]-*/settled/containers/*/state', nodeagent: ^null$, when: &refused '"course":\[\["settled exists=True phase=Failed"'}
+    - {path: 'statuses/[1-9]-*/settled/containers/*/state', nodeagent: ^null$, when: *refused}
     - {path: 'statuses/[1-9]-*/settled/containers/*/restartCount', kubelet: ^0$, nodeagent: ^null$, when: *refused}
 
 - id: room-of-a-stopping-pod

@@ -101,7 +101,7 @@
     kubelet: 7233
     nodeagent: 40001
   allows:
-    - {path: routes/containerLogs/*tailLines=*, kubelet: '"200 \d+ characters', when: head -c 40000}
+    - {path: routes/containerLogs/*tailLines=*, kubelet: '"200 \d+ characters', nodeagent: '^"200 ', when: head -c 40000}
 
 - id: folder-of-finished-pod
   case: The folders that held a finished pod's volumes
@@ -113,10 +113,10 @@
     kubelet: [kubernetes.io~projected]
     nodeagent: []
   allows:
-    - {path: layout/folder/./plugins, nodeagent: ^null$}
-    - {path: layout/folder/./volumes, nodeagent: ^null$}
-    - {path: layout/folder/./volume-subpaths, nodeagent: ^null$}
-    - {path: 'layout/folder/./volumes/kubernetes.io~*', kubelet: '^"drwxr-xr-x 0:0"$', nodeagent: ^null$}
+    - {path: layout/folder/./plugins, nodeagent: ^null$, when: &finished '"course":.*phase=(Succeeded|Failed)'}
+    - {path: layout/folder/./volumes, nodeagent: ^null$, when: *finished}
+    - {path: layout/folder/./volume-subpaths, nodeagent: ^null$, when: *finished}
+    - {path: 'layout/folder/./volumes/kubernetes.io~*', kubelet: '^"drwxr-xr-x 0:0"$', nodeagent: ^null$, when: *finished}
 
 - id: files-of-refused-container
   case: What a refused container leaves in the pod's folder

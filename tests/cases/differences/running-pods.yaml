@@ -52,8 +52,8 @@
     kubelet: Succeeded
     nodeagent: Running
   allows:
-    - {path: statuses/*-image/settled/phase, kubelet: Succeeded|Failed, nodeagent: Running, when: '"restartPolicy":"(Never|OnFailure)"'}
-    - {path: statuses/*-image/settled/containers/*/state, kubelet: terminated, nodeagent: Err, when: '"restartPolicy":"(Never|OnFailure)"'}
+    - {path: statuses/*-image/settled/phase, kubelet: Succeeded|Failed, nodeagent: Running, when: &no-image '"restartPolicy":"(Never|OnFailure)".*"course":.*state=waiting'}
+    - {path: statuses/*-image/settled/containers/*/state, kubelet: terminated, nodeagent: Err, when: *no-image}
 
 - id: long-sync
   case: A pull, a hook or a stop takes long
@@ -118,11 +118,11 @@
     kubelet: {has a lastState: false}
     nodeagent: {has a lastState: true}
   allows:
-    - {path: statuses/*/settled/containers/*/lastState, kubelet: '^null$', nodeagent: '^"terminated'}
-    - {path: statuses/*/order/containers/*/lastState, kubelet: ',null\]$'}
-    - {path: statuses/*/together/containers/*/lastState+*/state, kubelet: '^\[null,"terminated'}
-    - {path: statuses/*/together/containers/*/lastState+*/state, nodeagent: '^\["terminated[^"]*","terminated'}
-    - {path: statuses/*/passing/containers/*/lastState, kubelet: absent}
+    - {path: statuses/*/settled/containers/*/lastState, kubelet: '^null$', nodeagent: '^"terminated', when: &restarted '"course":.*restartCount=[1-9]'}
+    - {path: statuses/*/order/containers/*/lastState, kubelet: ',null\]$', when: *restarted}
+    - {path: statuses/*/together/containers/*/lastState+*/state, kubelet: '^\[null,"terminated', when: *restarted}
+    - {path: statuses/*/together/containers/*/lastState+*/state, nodeagent: '^\["terminated[^"]*","terminated', when: *restarted}
+    - {path: statuses/*/passing/containers/*/lastState, kubelet: absent, when: *restarted}
     - {path: 'routes/containerLogs/*previous=true', kubelet: 400 previous terminated, nodeagent: 404 the log of .* has been removed}
 
 - id: sidecar-in-new-sandbox
@@ -135,11 +135,11 @@
     kubelet: {restartCounts: [1, 0, 0], has a lastState: false}
     nodeagent: {restartCounts: [1, 1, 1], has a lastState: true}
   allows:
-    - {path: statuses/*-kill_sandbox/*/lastState*, when: '"initContainers":\[\{'}
-    - {path: statuses/*-kill_sandbox/*/init-?/restartCount*, when: '"initContainers":.*("restartPolicy":"Always"|"init-1")'}
-    - {path: layout/logs/./init-?/*.log, kubelet: ^null$, when: kill_sandbox}
-    - {path: layout/links/*_init-?-*, kubelet: ^null$, when: kill_sandbox}
-    - {path: routes/containerLogs/init-?/?previous=true, kubelet: 400 previous terminated, when: kill_sandbox}
+    - {path: 'statuses/*-kill_sandbox/*/init-?/lastState*'}
+    - {path: 'statuses/*-kill_sandbox/*/init-?/restartCount*', when: '"initContainers":.*("restartPolicy":"Always"|"init-1")'}
+    - {path: 'layout/logs/./init-?/*.log', kubelet: ^null$, when: kill_sandbox}
+    - {path: 'layout/links/*_init-?-*', kubelet: ^null$, when: kill_sandbox}
+    - {path: 'routes/containerLogs/init-?/?previous=true', kubelet: 400 previous terminated, when: kill_sandbox}
 
 - id: waiting-message
   case: The message of a container that waits
@@ -179,7 +179,7 @@
     kubelet: {ready at once: false}
     nodeagent: {ready at once: true}
   allows:
-    - {path: statuses/*/while/conditions/*Ready=False/message, when: &two-probes '(readiness|startup)Probe.*(readiness|startup)Probe'}
+    - {path: statuses/*/while/conditions/*Ready=False/message, kubelet: &unready '^(null|"containers with unready status)', nodeagent: *unready, when: &two-probes '(readiness|startup)Probe.*(readiness|startup)Probe'}
     - {path: statuses/*/together/conditions/Ready+containers/*/ready, when: *two-probes}
 
 - id: shim-hangs
@@ -271,7 +271,7 @@
     kubelet: {Unhealthy: true}
     nodeagent: {Unhealthy: false}
   allows:
-    - {path: events/Warning/Unhealthy/*, kubelet: 'connection refused|connection reset|EOF|failed to exec in container'}
+    - {path: events/Warning/Unhealthy/*, kubelet: 'connection refused|connection reset|EOF|failed to exec in container', when: &ended '"course":.*(restartCount=[1-9]|state=(terminated|crashing)|exists=False)'}
     - {path: events/Warning/Unhealthy/*, kubelet: 'deadline exceeded|i/o timeout|no route to host', when: kill_sandbox}
     - {path: 'statuses/[1-9]-*/together/containers/*/ready+containers/*/state', kubelet: 'false,"running"', when: &stopping 'readinessProbe.*"kind":"(delete|evict|kill_sandbox)"'}
     - {path: 'statuses/[1-9]-*/together/conditions/*Ready+*', kubelet: '^\["False",(true|"Running")', when: *stopping}

@@ -22,8 +22,9 @@ TITLES = {
 _INTRODUCTION = """\
 # Differences from the kubelet
 
-nodeagent gives the results of kubelet 1.34.3, except as listed here. It differs where the kubelet harms its
-user, or to add an explanation. Throughout, what the kubelet passes over in silence (a typo, a skipped file, a
+These are the known differences from kubelet 1.34.3; [parity.md](parity.md) says how others are looked for.
+nodeagent differs where the kubelet harms its user, or to add an explanation.
+Throughout, what the kubelet passes over in silence (a typo, a skipped file, a
 field without effect) gets a warning with the file, line and remedy, and the log is worded differently.
 
 {run} of these {all} rows have a case that was run on both agents. The others are marked **Not run**, and what
