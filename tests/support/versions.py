@@ -10,7 +10,6 @@ uses one of them runs on 1.6, 1.7 and 2.1, with one lab for each. `lab.version` 
     versions=("2.1",)    only these
     new_runc=True        runc 1.4 instead of the machine's; user namespaces need it
     crun=True            a second handler, named "crun"
-    only_crun=True       the default handler runs crun, which takes much less CPU
     cdi=True             enable_cdi, with specs in /etc/cdi and /var/run/cdi. 1.6 has no CDI
     image_disk=...       and the other options of a lab
 
@@ -40,22 +39,16 @@ runtime_type = "io.containerd.runc.v2"
 runtime_type = "io.containerd.runc.v2"
 options = {{ BinaryName = "crun" }}
 """
-_ONLY_CRUN = f"""
-[{_CRI}.containerd.runtimes.runc]
-runtime_type = "io.containerd.runc.v2"
-options = {{ BinaryName = "crun" }}
-"""
 
 
 class VersionedLab(Lab):
-    def __init__(self, version, new_runc=False, crun=False, only_crun=False, cdi=False, **options):
+    def __init__(self, version, new_runc=False, crun=False, cdi=False, **options):
         super().__init__(Options(**options))
-        self.version, self._cdi = version, cdi
-        self._handlers = _ONLY_CRUN if only_crun else _HANDLERS if crun else ""
+        self.version, self._crun, self._cdi = version, crun, cdi
         wanted = {
             f"containerd-{version}/containerd": True,
             "runc-1.4/bin/runc": new_runc,
-            "crun-1.27/bin/crun": crun or only_crun,
+            "crun-1.27/bin/crun": crun,
         }
         self._folders = [_fetched(program).parent for program, is_wanted in wanted.items() if is_wanted]
         self._is_configured = False
@@ -72,7 +65,7 @@ class VersionedLab(Lab):
         text = self.path(CONFIG).read_text()
         if self._cdi:
             text = text.replace(f"[{_CRI}]\n", f"[{_CRI}]\nenable_cdi = true\n")
-        self.write(CONFIG, text + self._handlers)
+        self.write(CONFIG, text + (_HANDLERS if self._crun else ""))
 
     def _entering(self, command):
         path = ":".join([*map(str, self._folders), programs.search_path()])

@@ -27,7 +27,7 @@ SETTINGS = {"registryPullQPS": 0, "syncFrequency": "10s", "volumeStatsAggPeriod"
 
 def play(agent, batch, program=None, sampled=True):
     """`program` replaces the agent's command. `sampled` adds the routes that give figures, which is slow."""
-    lab = started(agent, api_server_flags=stage.API_SERVER_FLAGS, **stage.lab_options(batch.seed))
+    lab = started(agent, api_server_flags=stage.API_SERVER_FLAGS, **stage.LAB_OPTIONS)
     with lab as side, ThreadPoolExecutor(len(batch.cases) + 1) as threads:
         side.program = program or side.program
         placeholders = _provide_images(side.lab, batch) | {side.lab.folder.name: "<lab>"}

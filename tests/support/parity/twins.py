@@ -28,7 +28,7 @@ from tests.support.parity.side import KUBELET, OURS
 CACHE = ROOT / ".cache" / "parity"
 _MOST_IN_A_LAB = 45
 # Pods that only wait cost CPU too. With more of them at once, little is left for the steps.
-_PLACES, _PLACES_OF_A_LAB = 100 * len(os.sched_getaffinity(0)), 10
+_PLACES, _PLACES_OF_A_LAB = 115 * len(os.sched_getaffinity(0)), 10
 _places, _queue = multiprocessing.Semaphore(_PLACES), multiprocessing.Lock()  # shared with forked jobs
 # What decides how a batch is played and seen. Comparing is done afterwards, and may change freely.
 _PLAYING = (

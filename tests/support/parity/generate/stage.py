@@ -1,6 +1,6 @@
 """What generated cases need of a lab.
 
-with started(agent, api_server_flags=API_SERVER_FLAGS, **lab_options(seed)) as side:
+with started(agent, api_server_flags=API_SERVER_FLAGS, **LAB_OPTIONS) as side:
     prepare(side, cases)      before the agent starts, and again for any later cases
     bind_claims(side, case)   after the case's objects have been made, and before its pod
 """
@@ -17,6 +17,7 @@ API_SERVER_FLAGS = (
     "--enable-priority-and-fairness=false",
     "--audit-log-path=",
 )
+LAB_OPTIONS = {"new_runc": True}  # for user namespaces
 
 HOST_FOLDERS = "/run/parity"  # private to the lab
 RESOLV_CONF = "/etc/kubernetes/resolv.conf"
@@ -31,11 +32,6 @@ search corp.example lab.example.
 options ndots:2 edns0
 options timeout:1
 """
-
-
-def lab_options(seed):
-    """Both can make user namespaces. Most batches get crun, or runc would take a quarter of the CPU."""
-    return {"only_crun": True} if seed % 5 else {"new_runc": True}
 
 
 def folder_of(case_name):
