@@ -148,6 +148,8 @@ class SimRuntime(RuntimeControls):
         for mount in config.mounts:
             if mount.image_id and self._store.find(mount.image_id) is None:
                 raise RuntimeNotFound(f'failed to resolve image "{mount.image_id}": not found')
+        if (target := config.security.namespaces.target_id) and self.container(target).state != "running":
+            raise RuntimeFailure(f'invalid target container: container "{target}" is not running')
         container = SimContainer(next(self._ids), parent, config, image, self._around)
         self._store.mount(container.id, image.content)
         self._containers.add(name, container)

@@ -155,6 +155,9 @@ async def test_device_and_target_namespace_reach_the_container(subject):
     script = "cat /proc/1/cmdline; head -c 2 /dev/nil"
     assert await subject.output(joined, script) == "sleep\0004321\0\0\0"
     await subject.runtime.stop_container(joined, 0)  # else it dies with its target, under containerd's hands
+    await subject.runtime.stop_container(target, 0)
+    with pytest.raises(RuntimeFailure, match=r"invalid target container: container \S+ is not running"):
+        await subject.start(sandbox_id, security=security, name="late")
 
 
 async def test_cdi_is_reported_where_it_is_on(subject, lab):

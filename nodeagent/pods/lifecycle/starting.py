@@ -150,16 +150,13 @@ class Starter:
 
 
 def _target_of(pod: Pod, container: Container, now: PodState) -> Instance | None:
-    """The run whose PID namespace an ephemeral container is to join."""
+    """The run whose PID namespace an ephemeral container is to join. The runtime refuses a dead one."""
     name = container.target_container_name if isinstance(container, EphemeralContainer) else ""
     if not name:
         return None
     if (target := now.latest(name)) is None:
         raise SetupError(CONFIG_FAILED, f"unable to find target container {name}; it has not been started")
-    is_shared = pod.spec.host_pid or pod.spec.share_process_namespace
-    if target.state != "running" and not is_shared:
-        raise SetupError(CONFIG_FAILED, f"its target, container {name}, is not running")
-    return None if is_shared else target
+    return None if pod.spec.host_pid or pod.spec.share_process_namespace else target
 
 
 def _aimed(config: ContainerConfig, target: Instance) -> ContainerConfig:

@@ -151,7 +151,7 @@
     kubelet: {reason: ContainerCreating, names the ConfigMap: false}
     nodeagent: {reason: ContainerCreating, names the ConfigMap: true}
   allows:
-    - {path: statuses/*/settled/containers/*/state/message, kubelet: '^null$', nodeagent: '^"(cannot set up volume|failed to construct FQDN)'}
+    - {path: statuses/*/settled/containers/*/state/message, kubelet: '^null$', nodeagent: '^"(cannot set up volume|failed to construct FQDN|Failed to create pod sandbox)'}
     - {path: statuses/*/state/message/added}
     - {path: 'statuses/*/while/*=waiting:*/message/added'}
     - {path: 'statuses/*/while/*=waiting:ContainerCreating/message', kubelet: '^null$'}
@@ -355,6 +355,30 @@
     nodeagent: [terminated]
   allows:
     - {path: statuses/*-patch/together/*, kubelet: '"waiting:', when: 'activeDeadlineSeconds":1\}'}
+
+- id: ready-past-deadline
+  case: A container that fails its readiness probe is stopped for `activeDeadlineSeconds`
+  kubelet: may show it as ready while it stops
+  nodeagent: leaves it unready
+  reason: it has never passed its probe
+  shown_by: pod_changes.ready_past_deadline
+  sees:
+    kubelet: {ever ready: true}
+    nodeagent: {ever ready: false}
+  allows:
+    - {path: statuses/*-patch/passing/containers/*/ready, kubelet: ^true$, when: 'readinessProbe.*activeDeadlineSeconds":1\}'}
+
+- id: debugger-cannot-start
+  case: An ephemeral container's command cannot be started
+  kubelet: shows it as waiting for ever, with `RunContainerError`, unless the pod's policy is `Never`
+  nodeagent: shows it as terminated, with `StartError`
+  reason: it will never be tried again, so nothing should wait for it
+  shown_by: pod_changes.debugger_cannot_start
+  sees:
+    kubelet: RunContainerError
+    nodeagent: terminated
+  allows:
+    - {path: 'statuses/*-debug/settled/containers/debugger-?/state', kubelet: RunContainerError, nodeagent: StartError}
 
 - id: status-call-hangs
   case: One container's status call hangs

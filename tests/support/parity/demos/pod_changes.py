@@ -157,6 +157,29 @@ def deadline_before_start(side):
     return states()
 
 
+@alone()
+def ready_past_deadline(side):
+    join(side)
+    history = History(side.cluster)
+    probes = {"startupProbe": shell("true"), "readinessProbe": shell("false")}
+    fields = {kind: probe | {"periodSeconds": 1, "timeoutSeconds": 5} for kind, probe in probes.items()}
+    side.cluster.run_pod(pod("late", "exec sleep 86400", fields, terminationGracePeriodSeconds=6))
+    until(side, "late", lambda found: status_of(found).get("started"))
+    side.cluster.patch(f"{DEFAULT}/pods/late", {"spec": {"activeDeadlineSeconds": 1}})
+    wait_until(lambda: has_ended(history.pods["default"][-1]), "its last status", PATIENCE)
+    versions = (each for each in history.pods["default"] if "containerStatuses" in each["status"])
+    return {"ever ready": any(status_of(each)["ready"] for each in versions)}
+
+
+@in_cluster
+def debugger_cannot_start(side):
+    run_pods(side, pod("debugged"))
+    change = {"spec": {"ephemeralContainers": [helper("debug", command=["absent"])]}}
+    side.cluster.patch(f"{DEFAULT}/pods/debugged/ephemeralcontainers", change, kind="strategic-merge")
+    found = until(side, "debugged", lambda found: status_of(found, "debug").get("containerID"))
+    return state_of(found, "debug")
+
+
 @in_cluster
 def evicted(side):
     limited = {"resources": {"limits": {"ephemeral-storage": "1Mi"}}}

@@ -134,6 +134,18 @@ async def test_an_ephemeral_container_waits_for_a_target_that_has_never_run(worl
 
 
 @simulated
+async def test_the_runtime_refuses_an_ephemeral_container_whose_target_has_ended(world):
+    spec = {"containers": [container("done", command=["true"]), container()], "restartPolicy": "Never"}
+    agent = await running(world)
+    agent.want(api_pod("web", **spec))
+    await asyncio.sleep(5)
+    agent.want(api_pod("web", ephemeralContainers=[container("debug", targetContainerName="done")], **spec))
+    await asyncio.sleep(5)
+    (debug,) = agent.status("web").ephemeral_container_statuses
+    assert debug.state.waiting.reason == "CreateContainerError"
+
+
+@simulated
 async def test_a_resize_restarts_nothing_and_keeps_the_pod_cgroup_the_larger(world):
     agent = await running(world, sized("web", "500m", "64Mi"))
     during, update = [], world.runtime.update_container
