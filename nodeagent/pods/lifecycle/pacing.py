@@ -97,7 +97,10 @@ class StatusPacer:
             return True
         if now.is_leaving:
             return all(now.latest(container.name) for container in spec.containers)
-        has_stopped_a_run = any(isinstance(step, steps.StopPod) and step.instances for step in self._sync)
+        stopped = {
+            run.name for step in self._sync if isinstance(step, steps.StopPod) for run in step.instances
+        }
+        has_stopped_a_run = any(container.name in stopped for container in spec.all_containers())
         return not (has_stopped_a_run or self._has_stopped_for_a_probe)
 
     def _news(self, now: PodState, time: float) -> frozenset[str]:

@@ -57,7 +57,8 @@ def back_off(spec: PodSpec, ended: Instance, now: PodState, settings: PodSetting
     # The kubelet decides before it stops a run, and so counts from the end of the one before.
     before = next((run for run in now.instances[ended.name] if run.attempt < ended.attempt), None)
     if before and _is_stopped_to_restart(spec, ended, now):
-        return delay if ended.finished_at - before.finished_at < delay * 1e9 else 0
+        due_at = max([ended.finished_at, *(sandbox.created_at for sandbox in now.sandboxes[:1])])
+        return delay if due_at - before.finished_at < delay * 1e9 else 0
     return delay
 
 

@@ -80,7 +80,7 @@ class Stopper:
         try:
             return await self._handlers.hook(pod, hook, target, seconds)
         except TimeoutError:
-            return "it used up the grace period"
+            return "" if hook.sleep else "it used up the grace period"
         except (RuntimeFailure, Unanswerable) as error:
             return str(error)
 

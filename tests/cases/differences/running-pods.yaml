@@ -181,6 +181,8 @@
   allows:
     - {path: statuses/*/while/conditions/*Ready=False/message, kubelet: &unready '^(null|"containers with unready status)', nodeagent: *unready, when: &two-probes '(readiness|startup)Probe.*(readiness|startup)Probe'}
     - {path: statuses/*/together/conditions/Ready+containers/*/ready, when: *two-probes}
+    - {path: statuses/*/together/containers/*+containers/*/state, kubelet: '^\[false,"running"\]', when: &a-probe '(readiness|startup)Probe'}
+    - {path: statuses/0-create/together/conditions/*Ready+*, kubelet: '^\["False",(true|"Running")', when: *a-probe}
 
 - id: shim-hangs
   case: An exec probe times out because the runtime hangs
@@ -248,6 +250,8 @@
     - {path: statuses/*-restart_agent/order/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/together/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/settled/podIP, kubelet: '^null$'}
+    - {path: 'statuses/[2-9]-*/passing/containers/*/state', nodeagent: CrashLoopBackOff, when: &second-end 'restart_agent.*"course":.*restartCount=[2-9]'}
+    - {path: events/Warning/BackOff/*, nodeagent: Back-off restarting, when: *second-end}
 
 - id: exits-close-together
   case: Containers of one pod end within a second of each other
@@ -260,6 +264,16 @@
     nodeagent: {always shown apart: true}
   allows:
     - {path: statuses/*/together/containers/*/state+containers/*/state, nodeagent: '(?=.*terminated)(?=.*running)', when: 'targetContainerName|kill_sandbox'}
+
+- id: brief-run
+  case: An init container, or a Job's last one, ends within half a second
+  kubelet: shows it as running if one of its looks falls into the run, as they do on a busy node
+  nodeagent: mostly shows only its end
+  reason: a status that is outdated when it arrives costs the API server a write
+  shown_by: pod_changes.brief_run
+  allows:
+    - {path: 'statuses/*/passing/containers/init-?/state', kubelet: '^"running"$', when: &brief '"initContainers":.*\\nexit \d+"\].*"happenings"'}
+    - {path: 'statuses/*/passing/containers/init-?/started', kubelet: ^true$, when: *brief}
 
 - id: probes-after-exit
   case: The probes of a container that has ended, or is being replaced
@@ -344,6 +358,15 @@
     - {path: routes/cadvisor/pod/container_spec_*, when: *at-rest}
     - {path: routes/summary/memory/availableBytes, when: *at-rest}
 
+- id: resize-without-sandbox
+  case: A pod is resized while it cannot get a sandbox
+  kubelet: posts `ResizeCompleted`, though it has changed nothing
+  nodeagent: posts it once the pod has a sandbox, and its cgroup the new size
+  reason: the Event means that the new size is in force
+  shown_by: pod_changes.resize_without_sandbox
+  allows:
+    - {path: events/Normal/ResizeCompleted/Pod, nodeagent: ^null$, when: '"course":\[\["settled (containers/[^ ]*(state=waiting|restartCount=0) )+exists'}
+
 - id: deadline-before-start
   case: '`activeDeadlineSeconds` passes while a container cannot be made'
   kubelet: shows the pod as `Failed` with the container still waiting, and then as terminated
@@ -367,6 +390,16 @@
     nodeagent: {ever ready: false}
   allows:
     - {path: statuses/*-patch/passing/containers/*/ready, kubelet: ^true$, when: 'readinessProbe.*activeDeadlineSeconds":1\}'}
+
+- id: restart-cannot-be-made
+  case: A container that has ended cannot be made again, as when a key of its environment has gone
+  kubelet: counts each try as a crash, and shows the error and `CrashLoopBackOff` in turn
+  nodeagent: goes on showing the error, and tries again within 10 s
+  reason: the status names the cause, and the container runs soon after that is mended
+  shown_by: pod_changes.restart_cannot_be_made
+  allows:
+    - {path: events/Warning/BackOff/*, kubelet: Back-off restarting, when: &unmade '"kind":"edit".*"course":.*state=running.*state=waiting'}
+    - {path: statuses/*/containers/*/state, kubelet: CrashLoopBackOff, nodeagent: '^null$|CreateContainerConfigError', when: *unmade}
 
 - id: debugger-cannot-start
   case: An ephemeral container's command cannot be started

@@ -211,6 +211,16 @@ async def test_a_job_is_not_completed_while_its_sidecar_runs(world):
 
 
 @simulated
+async def test_a_debugger_does_not_put_off_the_final_phase(world):
+    pod = await Watched(world).ready(restartPolicy="Never", ephemeralContainers=[container("debug")])
+    pod.agent.process("web").exit(1)
+    assert await pod.after(20) == [
+        "Running -Ready:PodFailed main=exit1 debug=run",
+        "Failed -Sandbox -Ready:PodFailed main=exit1 debug=exit0",
+    ]
+
+
+@simulated
 async def test_each_exit_is_shown_before_its_back_off(world):
     pod = await Watched(world).start(containers=[script("sleep 4; exit 1")])
     assert (await pod.after(21))[1:] == [
@@ -356,6 +366,16 @@ async def test_a_lost_sandbox_is_told_and_then_replaced_in_one_change(world):
     pod = await Watched(world).ready()
     pod.lose_sandbox()
     assert await pod.after(30) == ["Running -Sandbox main=run+", "Running main=run+<exit0#1"]
+
+
+@simulated
+async def test_a_back_off_that_runs_out_while_the_sandbox_is_replaced_does_not_begin_again(world):
+    slow = {"name": "slow", "lifecycle": {"preStop": {"sleep": {"seconds": 6}}}}
+    pod = await Watched(world).ready(containers=[{"name": "main"}, slow])
+    pod.agent.process("web").exit(1)
+    await pod.after(5)
+    pod.lose_sandbox()
+    assert (await pod.after(30))[1:] == ["Running main=run+<exit0#2 slow=run+<exit0#1"]
 
 
 @simulated

@@ -10,6 +10,7 @@ from tests.support.parity.demos import Shared, alone
 from tests.support.parity.demos.looking import PATIENCE, api_pod, events, happens, join, run_pods
 from tests.support.parity.demos.pod_states import (
     container_id,
+    kill,
     restarts,
     set_image,
     state_of,
@@ -90,6 +91,19 @@ def exits_close_together(side):
 
 
 @alone()
+def brief_run(side):
+    """The pods come at every point of the second between two of the kubelet's looks."""
+    join(side)
+    history = History(side.cluster)
+    for tenths in range(10):
+        time.sleep(tenths / 10)
+        side.cluster.run_pod(pod(f"brief-{tenths}", "sleep 0.2", restartPolicy="Never"))
+        until(side, f"brief-{tenths}", has_ended)
+    versions = (each for each in history.pods["default"] if "containerStatuses" in each["status"])
+    return {"any is shown running": any(state_of(each) == "running" for each in versions)}
+
+
+@alone()
 def runtime_outage(side):
     join(side)
     run_pods(
@@ -142,6 +156,16 @@ def resize_at_rest(side):
     return quota()
 
 
+@in_cluster
+def resize_without_sandbox(side):
+    refused = {"sysctls": [{"name": "net.ipv4.tcp_syncookies", "value": "neither"}]}
+    sized = {"resources": {"limits": {"cpu": "250m"}}}
+    side.cluster.run_pod(pod("unplaced", container=sized, securityContext=refused))
+    wait_until(lambda: events(side, "unplaced", "FailedCreatePodSandBox"), "the sandbox to fail", PATIENCE)
+    _resize(side, "unplaced", limits={"cpu": "500m"})
+    return {"ResizeCompleted": happens(lambda: events(side, "unplaced", "ResizeCompleted"), 30)}
+
+
 @alone()
 def deadline_before_start(side):
     join(side)
@@ -169,6 +193,24 @@ def ready_past_deadline(side):
     wait_until(lambda: has_ended(history.pods["default"][-1]), "its last status", PATIENCE)
     versions = (each for each in history.pods["default"] if "containerStatuses" in each["status"])
     return {"ever ready": any(status_of(each)["ready"] for each in versions)}
+
+
+@alone()
+def restart_cannot_be_made(side):
+    join(side, settings={"syncFrequency": "3s"})
+    history = History(side.cluster)
+    side.cluster.create(f"{DEFAULT}/configmaps", {"metadata": {"name": "words"}, "data": {"word": "a"}})
+    word = {"name": "WORD", "valueFrom": {"configMapKeyRef": {"name": "words", "key": "word"}}}
+    (found,) = run_pods(side, pod("web", container={"env": [word]}))
+    side.cluster.patch(f"{DEFAULT}/configmaps/words", {"data": {"word": None}})
+    kill(side, found, "container")
+    until(side, "web", lambda found: state_of(found) == "CreateContainerConfigError")
+
+    def backs_off():
+        versions = (each for each in history.pods["default"] if "containerStatuses" in each["status"])
+        return any(state_of(each) == "CrashLoopBackOff" for each in versions)
+
+    return {"CrashLoopBackOff": happens(backs_off, 45)}
 
 
 @in_cluster

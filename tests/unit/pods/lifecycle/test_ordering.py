@@ -3,6 +3,7 @@
 import asyncio
 
 from nodeagent.sim.programs import Behaviour
+from tests.support.pods import api_pod
 from tests.support.sim import simulated, until
 from tests.support.sim_agent import SimAgent, is_finished
 
@@ -171,6 +172,19 @@ async def test_a_pre_stop_hook_counts_against_the_grace_period(world):
     await until(lambda: "endless" in exited)
     assert round(exited["endless"] - killing["endless"]) == 12  # two seconds to heed SIGTERM
     assert agent.messages("FailedPreStopHook") == ["PreStopHook failed: it used up the grace period"]
+
+
+@simulated
+async def test_a_sleep_hook_that_the_grace_period_cuts_short_has_not_failed(world):
+    agent = await SimAgent(world).start()
+    spec = {"containers": [{"lifecycle": {"preStop": {"sleep": {"seconds": 20}}}}]}
+    agent.want(api_pod("web", **spec))
+    await agent.until("web")
+    process = agent.process("web")
+    deleted = {"deletionTimestamp": "2026-01-01T00:00:00Z", "deletionGracePeriodSeconds": 1}
+    agent.want(api_pod("web", deleted, **spec))
+    await asyncio.sleep(5)
+    assert (process.state, agent.messages("FailedPreStopHook")) == ("exited", [])
 
 
 @simulated
