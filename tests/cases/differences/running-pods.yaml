@@ -98,7 +98,7 @@
 - id: back-off-shown
   case: '`CrashLoopBackOff`, `ImagePullBackOff`'
   kubelet: shows them from its next sync, 10 s or more after the failure; never for a sidecar that exits with 0
-  nodeagent: shows them 2 s after the failure
+  nodeagent: shows them 2 s after the failure, or at once if it has stopped the container itself
   reason: the status says sooner why the container is not running
   shown_by: running_pods.back_off_shown
   sees:
@@ -107,6 +107,8 @@
   allows:
     - {path: routes/containerLogs/*, kubelet: image can't be pulled, nodeagent: trying and failing to pull}
     - {path: statuses/*-kill_sandbox/together/conditions/PodReadyToStartContainers+containers/*/state, nodeagent: '"True","terminated', when: shareProcessNamespace}
+    - {path: statuses/*-kill_sandbox/together/containers/*/state+containers/*/state, nodeagent: '(?=.*terminated)(?=.*CrashLoopBackOff)'}
+    - {path: statuses/*-kill_sandbox/passing/containers/*/state, kubelet: '^"terminated', when: '"initContainers":\[\{.*"course":.*restartCount=[2-9]'}
 
 - id: earlier-runs
   case: '`lastState` of a container that has ended again'
@@ -181,6 +183,7 @@
   allows:
     - {path: statuses/*/while/conditions/*Ready=False/message, kubelet: &unready '^(null|"containers with unready status)', nodeagent: *unready, when: &two-probes '(readiness|startup)Probe.*(readiness|startup)Probe'}
     - {path: statuses/*/together/conditions/Ready+containers/*/ready, when: *two-probes}
+    - {path: statuses/0-create/together/conditions/*Ready+phase, nodeagent: '^\["False","Running"', when: '"initContainers":.*startupProbe.*"happenings"'}
     - {path: statuses/*/together/containers/*+containers/*/state, kubelet: '^\[false,"running"\]', when: &a-probe '(readiness|startup)Probe'}
     - {path: statuses/0-create/together/conditions/*Ready+*, kubelet: '^\["False",(true|"Running")', when: *a-probe}
 
@@ -271,6 +274,9 @@
   nodeagent: mostly shows only its end
   reason: a status that is outdated when it arrives costs the API server a write
   shown_by: pod_changes.brief_run
+  sees:
+    kubelet: {any is shown running: true}
+    nodeagent: {any is shown running: false}
   allows:
     - {path: 'statuses/*/passing/containers/init-?/state', kubelet: '^"running"$', when: &brief '"initContainers":.*\\nexit \d+"\].*"happenings"'}
     - {path: 'statuses/*/passing/containers/init-?/started', kubelet: ^true$, when: *brief}
@@ -330,6 +336,19 @@
     - {path: routes/cadvisor/burstable/container_spec_cpu_shares, kubelet: '^"262144"$'}
     - {path: statuses/*/conditions/PodResizePending*/message/added}
 
+- id: shares-of-finished-pod
+  case: The CPU shares of all Burstable pods, when one has ended
+  kubelet: count it for up to a minute more
+  nodeagent: fall at once
+  reason: the shares are always those of the pods that run, with no periodic update
+  shown_by: pod_changes.shares_of_finished_pod
+  sees:
+    kubelet: {given up within 5 s: false}
+    nodeagent: {given up within 5 s: true}
+  allows:
+    - {path: cgroup/burstable/cpu.*, lower: true}
+    - {path: routes/cadvisor/burstable/container_spec_cpu_shares, lower: true}
+
 - id: resize-without-quota
   case: 'A CPU limit is resized under `cpuCFSQuota: false`'
   kubelet: goes on showing the old limit in the status
@@ -364,6 +383,9 @@
   nodeagent: posts it once the pod has a sandbox, and its cgroup the new size
   reason: the Event means that the new size is in force
   shown_by: pod_changes.resize_without_sandbox
+  sees:
+    kubelet: {ResizeCompleted: true}
+    nodeagent: {ResizeCompleted: false}
   allows:
     - {path: events/Normal/ResizeCompleted/Pod, nodeagent: ^null$, when: '"course":\[\["settled (containers/[^ ]*(state=waiting|restartCount=0) )+exists'}
 
@@ -397,6 +419,9 @@
   nodeagent: goes on showing the error, and tries again within 10 s
   reason: the status names the cause, and the container runs soon after that is mended
   shown_by: pod_changes.restart_cannot_be_made
+  sees:
+    kubelet: {CrashLoopBackOff: true}
+    nodeagent: {CrashLoopBackOff: false}
   allows:
     - {path: events/Warning/BackOff/*, kubelet: Back-off restarting, when: &unmade '"kind":"edit".*"course":.*state=running.*state=waiting'}
     - {path: statuses/*/containers/*/state, kubelet: CrashLoopBackOff, nodeagent: '^null$|CreateContainerConfigError', when: *unmade}

@@ -113,6 +113,33 @@
     - {path: layout/folder/./containers/*/<the last>, nodeagent: ^null$, when: overfill}
     - {path: layout/logs/.*, kubelet: ^null$, nodeagent: '^"drwx', when: overfill}
 
+- id: containers-of-evicted-pod
+  case: The sandbox and dead containers of an evicted pod
+  kubelet: may stay until its next collection, within a minute
+  nodeagent: go at once
+  reason: the space that the eviction was for is free sooner
+  shown_by: pod_changes.containers_of_evicted_pod
+  sees:
+    kubelet: {no sandbox after 5 s: false}
+    nodeagent: {no sandbox after 5 s: true}
+  allows:
+    - {path: sandbox, nodeagent: ^null$, when: &evicted '"kind":"overfill".*"course":.*phase=Failed'}
+    - {path: containers, nodeagent: ^null$, when: *evicted}
+
+- id: leftovers-of-deleted-pod
+  case: The sandboxes and logs of a deleted pod
+  kubelet: may stay until its next collection, within a minute
+  nodeagent: go with the pod
+  reason: the space is free at once, and no periodic sweep is needed
+  shown_by: pod_changes.leftovers_of_deleted_pod
+  sees:
+    kubelet: {no sandbox after 5 s: false}
+    nodeagent: {no sandbox after 5 s: true}
+  allows:
+    - {path: leftovers/sandbox, nodeagent: ^null$}
+    - {path: leftovers/logs, nodeagent: ^null$}
+    - {path: leftovers/links, nodeagent: ^null$}
+
 - id: image-volume-pulled-late
   case: An image volume
   kubelet: is pulled at each sync, before any container is tried, and even if none mounts it

@@ -11,6 +11,7 @@
         - path: statuses/*/ready                a glob, whose * also matches "/"
           kubelet: regex                        searched in the value as JSON without spaces; `nodeagent` too
           when: regex                           searched in the case, its node and its course, as such JSON
+          lower: true                           both values are numbers, and ours is the lower
 
 One demo can show several entries: `shown_by: images.rounds.ages` takes the key "ages" of what it returns.
 """
@@ -35,12 +36,19 @@ class Allowance(Struct, frozen=True, forbid_unknown_fields=True):
     kubelet: str = ""
     nodeagent: str = ""
     when: str = ""
+    lower: bool = False
 
     def covers(self, mismatch, case):
         searches = (self.kubelet, mismatch.kubelet), (self.nodeagent, mismatch.nodeagent), (self.when, case)
-        return fnmatchcase(mismatch.path, self.path) and all(
-            re.search(pattern, msgspec.json.encode(value).decode()) for pattern, value in searches if pattern
+        return (
+            fnmatchcase(mismatch.path, self.path)
+            and all(re.search(text, msgspec.json.encode(value).decode()) for text, value in searches if text)
+            and (not self.lower or _is_lower(mismatch.nodeagent, mismatch.kubelet))
         )
+
+
+def _is_lower(ours, kubelets):
+    return str(ours).isdigit() and str(kubelets).isdigit() and int(ours) < int(kubelets)
 
 
 class Sees(Struct, frozen=True, forbid_unknown_fields=True):

@@ -97,6 +97,11 @@ def test_a_mismatch_is_listed_only_if_path_values_and_case_all_match(folder):
     assert differences.listed(mismatch, {"readinessProbe": {}}, folder) is None
 
 
+@pytest.mark.parametrize(("ours", "is_covered"), [("9", True), ("24", False), ("100", False), (None, False)])
+def test_an_allowance_can_ask_for_a_lower_number(ours, is_covered):
+    assert Allowance("*", lower=True).covers(Mismatch("cpu.shares", "24", ours), {}) == is_covered
+
+
 @pytest.mark.parametrize("result", [None, "no", "1", "two\nlines: #", {"a": [1.5, {"b": "\n"}]}, "x, " * 99])
 def test_recording_changes_only_what_an_entry_sees(folder, result):
     differences.record("quick", Sees(result, 3), folder)

@@ -7,7 +7,15 @@ from tests.support.cluster import DEFAULT
 from tests.support.lab import pod
 from tests.support.parity import steering
 from tests.support.parity.demos import Shared, alone
-from tests.support.parity.demos.looking import PATIENCE, api_pod, events, happens, join, run_pods
+from tests.support.parity.demos.looking import (
+    PATIENCE,
+    api_pod,
+    container_ids,
+    events,
+    happens,
+    join,
+    run_pods,
+)
 from tests.support.parity.demos.pod_states import (
     container_id,
     kill,
@@ -97,7 +105,7 @@ def brief_run(side):
     history = History(side.cluster)
     for tenths in range(10):
         time.sleep(tenths / 10)
-        side.cluster.run_pod(pod(f"brief-{tenths}", "sleep 0.2", restartPolicy="Never"))
+        side.cluster.run_pod(pod(f"brief-{tenths}", "sleep 0.25", restartPolicy="Never"))
         until(side, f"brief-{tenths}", has_ended)
     versions = (each for each in history.pods["default"] if "containerStatuses" in each["status"])
     return {"any is shown running": any(state_of(each) == "running" for each in versions)}
@@ -128,6 +136,19 @@ def infeasible_resize(side):
     run_pods(side, pod("next", container=small))  # which has the shares worked out anew
     values = cgroups.of_node(side.lab)["burstable"]
     return {"at their highest": values.get("cpu.shares") == "262144" or values.get("cpu.weight") == "10000"}
+
+
+@alone()
+def shares_of_finished_pod(side):
+    """It is over before the kubelet's first update, a minute after its start."""
+    join(side)
+    idle = cgroups.of_node(side.lab)["burstable"]
+    sized = {"resources": {"requests": {"cpu": "500m"}}}
+    (found,) = run_pods(side, pod("job", container=sized, restartPolicy="Never"))
+    assert cgroups.of_node(side.lab)["burstable"] != idle
+    kill(side, found, "container")
+    until(side, "job", has_ended)
+    return {"given up within 5 s": happens(lambda: cgroups.of_node(side.lab)["burstable"] == idle, 5)}
 
 
 @alone()
@@ -232,6 +253,31 @@ def evicted(side):
     happens(lambda: not logs.exists(), 75)
     messages = list(side.lab.path(f"/var/lib/kubelet/pods/{uid}").glob("containers/main/*"))
     return {"termination message": bool(messages), "log folder": logs.exists()}
+
+
+@alone()
+def containers_of_evicted_pod(side):
+    """It is over before the kubelet's first collection, a minute after its start."""
+    join(side)
+    limited = {"resources": {"limits": {"ephemeral-storage": "1Mi"}}}
+    manifest = pod("filling", "sleep 3; seq 1000000; sleep 86400", limited, restartPolicy="Never")
+    manifest["spec"]["containers"].append(helper("early", "true"))
+    manifest["spec"]["terminationGracePeriodSeconds"] = 1
+    side.cluster.run_pod(manifest)
+    until(side, "filling", has_ended)
+    return {"no sandbox after 5 s": happens(lambda: not container_ids(side, "filling", "sandbox"), 5)}
+
+
+@alone()
+def leftovers_of_deleted_pod(side):
+    """It is over before the kubelet's first collection, a minute after its start."""
+    join(side)
+    (found,) = run_pods(side, pod("web"))
+    kill(side, found, "sandbox")
+    until(side, "web", restarts)
+    side.cluster.request("DELETE", f"{DEFAULT}/pods/web")
+    wait_until(lambda: not side.cluster.get(f"{DEFAULT}/pods")["items"], "the pod to go", PATIENCE)
+    return {"no sandbox after 5 s": happens(lambda: not container_ids(side, "web", "sandbox"), 5)}
 
 
 @in_cluster
