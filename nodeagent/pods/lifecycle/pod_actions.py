@@ -174,11 +174,12 @@ def _container_step(
         return steps.StartContainer(Routine.NEW_SANDBOX, container, last.attempt + 1), 0
     if not rules.runs_again(spec, container, last, now):
         return None
+    cause: StepCause = steps.RunEnded(last.exit_code)
     if rules.has_changed(container, last):
-        return steps.StartContainer(ImageChanged(), container, last.attempt + 1), 0
-    if (health := now.health_of(last)).failure and health.is_replaced:
-        return steps.StartContainer(health.failure, container, last.attempt + 1, last.restart_delay), 0
-    cause, next_delay = steps.RunEnded(last.exit_code), rules.next_back_off(spec, last, now, settings)
+        cause = ImageChanged()
+    elif (health := now.health_of(last)).failure and health.is_replaced:
+        cause = health.failure
+    next_delay = rules.next_back_off(spec, last, now, settings)
     restart = steps.StartContainer(cause, container, last.attempt + 1, next_delay)
     return restart, now.ended[last.id] + rules.back_off(spec, last, now, settings)
 

@@ -12,6 +12,7 @@ from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.causes import ProbeFailed, ProbeKind, ProbeTryFailed, rpc_error
 from nodeagent.model.pod import Container, Pod, Probe
+from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.handlers import Handlers, Outcome, ProbeTarget, Unanswerable
 from nodeagent.pods.lifecycle.health import ProbeResult
 from nodeagent.pods.lifecycle.metrics import PodMetrics
@@ -42,12 +43,12 @@ class Prober:
         self._tasks: dict[tuple[str, ProbeKind], asyncio.Task[None]] = {}
         self._ip = ""
 
-    def follow(self, pod: Pod, now: PodState, ip: str, tasks: asyncio.TaskGroup, ending: bool) -> None:
+    def follow(self, pod: Pod, now: PodState, ip: str, tasks: asyncio.TaskGroup) -> None:
         """Have exactly those probes running that the pod's state calls for."""
         self._ip = ip  # that of a pod on the node's network can change
         # A kubelet without a cluster knows no address for such a pod, and probes it on loopback.
         loopback = "127.0.0.1" if pod.spec.host_network and not (self._is_in_cluster and ip) else ""
-        wanted = set()
+        wanted, has_outcome = set(), rules.outcome(pod.spec, now) is not None
         for container in (*pod.spec.all_containers(), *pod.spec.ephemeral_containers):
             instance = now.latest(container.name)
             if (
@@ -57,10 +58,10 @@ class Prober:
                 and not container.is_sidecar
             ):
                 self._metrics.forget(pod.uid, container.name, but=_probes_on_hold(now.health_of(instance)))
-            if not instance or instance.state != "running":
+            if has_outcome or not instance or instance.state != "running":
                 continue
             health = now.health_of(instance)
-            for kind, probe in _probes_due(container, health, ending):
+            for kind, probe in _probes_due(container, health, now.is_leaving):
                 wanted.add(key := (instance.id, kind))
                 if key not in self._tasks:
                     target = ProbeTarget(container, instance, ip or loopback, loopback)

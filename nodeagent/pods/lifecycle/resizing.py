@@ -7,7 +7,6 @@ from nodeagent.cri.usage import MemoryUsage
 from nodeagent.journal import Journal
 from nodeagent.model.event_causes import ResizeCompleted
 from nodeagent.model.pod import Container, Pod
-from nodeagent.model.quantity import format_bytes
 from nodeagent.pods.errors import SetupError
 from nodeagent.pods.lifecycle import resize
 from nodeagent.pods.lifecycle.state import Instance, PodState
@@ -51,7 +50,7 @@ class Resizer:
         if 0 < wanted.memory_limit < actual.memory_limit:
             usage = await self._runtime.sandbox_usage(run.sandbox_id, STATS_TIMEOUT)
             used = next((each.memory for each in usage.containers if each.id == run.id), None)
-            _require_room(f"container {container.name}", used, wanted.memory_limit)
+            _require_room([(f'container "{container.name}"', used, wanted.memory_limit)])
         await self._runtime.update_container(run.id, wanted)
 
     async def _check_memory_fits(self, pod: Pod, now: PodState) -> None:
@@ -71,17 +70,19 @@ class Resizer:
             return
         usage = await self._runtime.sandbox_usage(now.sandbox_id, STATS_TIMEOUT)
         used = {container.id: container.memory for container in usage.containers}
-        for name, container_id, limit in lowered:
-            _require_room(f"container {name}", used.get(container_id), limit)
-        if pod_limit := pod_memory_limit(pod.spec):
-            _require_room("the pod", usage.memory, pod_limit)
+        limits = [(f'container "{name}"', used.get(run_id), limit) for name, run_id, limit in lowered]
+        pod_limit = pod_memory_limit(pod.spec)
+        _require_room([("pod", usage.memory, pod_limit), *limits] if pod_limit else limits)
 
 
-def _require_room(who: str, memory: MemoryUsage | None, limit: int) -> None:
-    if memory is None:
-        raise SetupError("ResizeError", f"cannot lower the memory limit of {who} until its use is known")
-    if (memory.usage or memory.working_set) >= limit:
-        message = (
-            f"{who} uses more memory than its new limit, {format_bytes(limit)}; waiting until it uses less"
-        )
-        raise SetupError("ResizeError", message)
+def _require_room(limits: list[tuple[str, MemoryUsage | None, int]]) -> None:
+    """Each is who it is, what it uses and its new limit. The words are the kubelet's."""
+    faults = []
+    for who, memory, limit in limits:
+        if memory is None:
+            faults.append(f"missing {who} memory usage")
+        elif (used := memory.usage or memory.working_set) >= limit:
+            faults.append(f"attempting to set {who} memory limit ({limit}) below current usage ({used})")
+    if faults:
+        listed = faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]"
+        raise SetupError("ResizeError", f"cannot decrease memory limits: {listed}")

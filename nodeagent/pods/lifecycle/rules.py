@@ -5,7 +5,8 @@ from typing import Literal
 from nodeagent.backoff import next_delay
 from nodeagent.config.settings import PodSettings
 from nodeagent.model.causes import ProbeFailed, SandboxUnusable
-from nodeagent.model.pod import Container, EphemeralContainer, PodSpec
+from nodeagent.model.pod import Container, EphemeralContainer, PodSpec, Resources
+from nodeagent.pods.lifecycle import resize
 from nodeagent.pods.lifecycle.state import Instance, PodState
 from nodeagent.pods.setup.labels import container_hash
 
@@ -53,7 +54,7 @@ def back_off(spec: PodSpec, ended: Instance, now: PodState, settings: PodSetting
     """How long after its exit a container waits to run again."""
     if now.health_of(ended).is_replaced:
         return 0
-    delay = _delay_due(ended, settings)
+    delay = _delay_due(spec, ended, settings)
     # The kubelet decides before it stops a run, and so counts from the end of the one before.
     before = next((run for run in now.instances[ended.name] if run.attempt < ended.attempt), None)
     if before and _is_stopped_to_restart(spec, ended, now):
@@ -64,9 +65,11 @@ def back_off(spec: PodSpec, ended: Instance, now: PodState, settings: PodSetting
 
 def next_back_off(spec: PodSpec, ended: Instance, now: PodState, settings: PodSettings) -> float:
     """That which is due if the run after this one ends early too."""
-    if ended.attempt == 0 and _is_stopped_to_restart(spec, ended, now):
+    is_stopped = now.health_of(ended).is_replaced or _is_stopped_to_restart(spec, ended, now)
+    if ended.attempt == 0 and is_stopped:
         return 0
-    return next_delay(_delay_due(ended, settings), settings.first_restart_delay, settings.max_restart_delay)
+    due = _delay_due(spec, ended, settings)
+    return next_delay(due, settings.first_restart_delay, settings.max_restart_delay)
 
 
 def _is_stopped_to_restart(spec: PodSpec, ended: Instance, now: PodState) -> bool:
@@ -77,13 +80,13 @@ def _is_stopped_to_restart(spec: PodSpec, ended: Instance, now: PodState) -> boo
     )
 
 
-def _delay_due(ended: Instance, settings: PodSettings) -> float:
-    return min(ended.restart_delay, settings.max_restart_delay) if _owes_back_off(ended) else 0
-
-
-def _owes_back_off(ended: Instance) -> bool:
+def _delay_due(spec: PodSpec, ended: Instance, settings: PodSettings) -> float:
+    """A new image or a new size may be the cure, so with either the series begins again."""
+    container = next(each for each in spec.every_container() if each.name == ended.name)
+    if has_changed(container, ended) or resize.differing(container.resources, ended.resources or Resources()):
+        return 0
     ran = (ended.finished_at - ended.started_at) / 1e9 if ended.started_at else 0
-    return ended.restart_delay > 0 and ran < STEADY_SECONDS
+    return min(ended.restart_delay, settings.max_restart_delay) if ran < STEADY_SECONDS else 0
 
 
 def outcome(spec: PodSpec, now: PodState) -> Literal["Succeeded", "Failed"] | None:

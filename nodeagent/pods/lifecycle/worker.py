@@ -252,8 +252,7 @@ class PodWorker:
         self._runner.end_overtaken_backoffs(seen)
         self._health.follow(pod.spec, seen)
         now = self._state_of(pod, seen, busy)
-        is_ending = now.is_leaving or rules.outcome(pod.spec, now) is not None
-        self._prober.follow(pod, now, self._ip_of(pod, now), tasks, is_ending)
+        self._prober.follow(pod, now, self._ip_of(pod, now), tasks)
         actions = compute_pod_actions(pod.spec, now, self._settings.value.pods, time)
         failing = next((step for step in actions.steps if isinstance(step, steps.FailPod)), None)
         if failing and not self.status.finished:  # its next status is to say so already

@@ -100,7 +100,7 @@
 
 - id: evicted-exit-code
   case: An evicted container's exit code
-  kubelet: 'may be lost: it is shown as 137 with `ContainerStatusUnknown`, and with a restart that never happened. After an exit with 0 the pod may even end as `Succeeded`'
+  kubelet: 'may be lost: it is shown as 137 with `ContainerStatusUnknown`, at times after `ContainerCreating`, and with a restart that never happened. After an exit with 0 the pod may even end as `Succeeded`'
   nodeagent: is how it really ended
   reason: The status shows whether the container shut down cleanly
   shown_by: eviction.evicted_status.exit
@@ -111,6 +111,7 @@
     - path: statuses/*-overfill/settled/containers/*/state
       kubelet: ContainerStatusUnknown
       nodeagent: terminated
+    - {path: statuses/*-overfill/passing/containers/*/state, kubelet: ContainerCreating, nodeagent: ^null$}
     - {path: statuses/*-overfill/settled/phase, kubelet: Succeeded, nodeagent: Failed}
     - {path: statuses/*-overfill/settled/containers/*/restartCount, kubelet: '^[1-9]$', nodeagent: '^[0-8]$'}
 

@@ -88,7 +88,7 @@
     kubelet: {names the label: false}
     nodeagent: {names the label: true}
   allows:
-    - {path: statuses/*/settled/message/added, when: &refused '"course":\[\["settled exists=True phase=Failed"'}
+    - {path: statuses/*/settled/message/added, when: &refused '"course":\[\["settled exists=True phase=Failed after=create"'}
 
 - id: refused-pod-changed
   case: The spec of a refused pod is changed

@@ -184,7 +184,7 @@
     - {path: statuses/*/while/conditions/*Ready=False/message, kubelet: &unready '^(null|"containers with unready status)', nodeagent: *unready, when: &two-probes '(readiness|startup)Probe.*(readiness|startup)Probe'}
     - {path: statuses/*/together/conditions/Ready+containers/*/ready, when: *two-probes}
     - {path: statuses/0-create/together/conditions/*Ready+phase, nodeagent: '^\["False","Running"', when: '"initContainers":.*startupProbe.*"happenings"'}
-    - {path: statuses/*/together/containers/*+containers/*/state, kubelet: '^\[false,"running"\]', when: &a-probe '(readiness|startup)Probe'}
+    - {path: statuses/*/together/containers/*+containers/*/state, kubelet: '^\[false,"running"\]', container: &a-probe '(readiness|startup)Probe'}
     - {path: statuses/0-create/together/conditions/*Ready+*, kubelet: '^\["False",(true|"Running")', when: *a-probe}
 
 - id: shim-hangs
@@ -253,7 +253,7 @@
     - {path: statuses/*-restart_agent/order/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/together/*, nodeagent: '^null$'}
     - {path: statuses/*-restart_agent/settled/podIP, kubelet: '^null$'}
-    - {path: 'statuses/[2-9]-*/passing/containers/*/state', nodeagent: CrashLoopBackOff, when: &second-end 'restart_agent.*"course":.*restartCount=[2-9]'}
+    - {path: 'statuses/[2-9]-*/passing/containers/*/state', nodeagent: CrashLoopBackOff, when: &second-end '"course":.*containers/([^/ ]+)/restartCount=[1-9][^"]*after=restart_agent.*containers/\1/restartCount=[2-9]'}
     - {path: events/Warning/BackOff/*, nodeagent: Back-off restarting, when: *second-end}
 
 - id: exits-close-together
@@ -346,7 +346,7 @@
     kubelet: {given up within 5 s: false}
     nodeagent: {given up within 5 s: true}
   allows:
-    - {path: cgroup/burstable/cpu.*, lower: true}
+    - {path: cgroup/burstable/cpu.*, lower: true, adds_up: true}
     - {path: routes/cadvisor/burstable/container_spec_cpu_shares, lower: true}
 
 - id: resize-without-quota
@@ -361,6 +361,19 @@
   allows:
     - {path: statuses/*-resize/outcome, kubelet: 'still awaited: an answer', nodeagent: settled, when: '"cpuCFSQuota":false'}
     - {path: statuses/*-resize/settled/containers/*/resources, kubelet: '"limits":\{"cpu"', when: '"cpuCFSQuota":false'}
+
+- id: memory-lowered-at-once
+  case: A memory limit is lowered just after its container has started
+  kubelet: may have no figure of its use yet, and shows `PodResizeInProgress` with `Error` until it has
+  nodeagent: asks the runtime for the figure, and resizes
+  reason: no error is shown for a resize that can be made
+  shown_by: pod_changes.memory_lowered_at_once
+  sees:
+    kubelet: {Error: true}
+    nodeagent: {Error: false}
+  allows:
+    - {path: statuses/*-resize/while/conditions/PodResizeInProgress=True/message, kubelet: 'cannot decrease memory limits: .*missing', nodeagent: ^null$}
+    - {path: statuses/*-resize/while/conditions/PodResizeInProgress=True/reason, kubelet: Error, nodeagent: ^null$, when: '"kind":"resize"[^}]*"memory"'}
 
 - id: resize-of-a-container-at-rest
   case: A container that does not run is resized
@@ -423,8 +436,8 @@
     kubelet: {CrashLoopBackOff: true}
     nodeagent: {CrashLoopBackOff: false}
   allows:
-    - {path: events/Warning/BackOff/*, kubelet: Back-off restarting, when: &unmade '"kind":"edit".*"course":.*state=running.*state=waiting'}
-    - {path: statuses/*/containers/*/state, kubelet: CrashLoopBackOff, nodeagent: '^null$|CreateContainerConfigError', when: *unmade}
+    - {path: events/Warning/BackOff/*, kubelet: Back-off restarting, when: &unmade '"kind":"edit"[^}]*:null.*"course":.*state=running[^"]*after=edit.*state=waiting', container: &by-key '(configMap|secret)KeyRef'}
+    - {path: statuses/*/containers/*/state, kubelet: CrashLoopBackOff, nodeagent: '^null$|CreateContainerConfigError', when: *unmade, container: *by-key}
 
 - id: debugger-cannot-start
   case: An ephemeral container's command cannot be started

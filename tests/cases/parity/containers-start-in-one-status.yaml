@@ -27,6 +27,6 @@ expected:
   shown: false
   given:
   - - statuses/0-create/course
-    - [settled containers/main/restartCount=0 containers/main/state=running containers/second/restartCount=0 containers/second/state=running exists=True phase=Running]
+    - [settled containers/main/restartCount=0 containers/main/state=running containers/second/restartCount=0 containers/second/state=running exists=True phase=Running after=create]
   - [statuses/0-create/passing/containers/main/state, running]
   - [statuses/0-create/passing/phase, Pending]

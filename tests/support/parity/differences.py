@@ -11,7 +11,9 @@
         - path: statuses/*/ready                a glob, whose * also matches "/"
           kubelet: regex                        searched in the value as JSON without spaces; `nodeagent` too
           when: regex                           searched in the case, its node and its course, as such JSON
+          container: regex                      searched in the spec of a container that the path names
           lower: true                           both values are numbers, and ours is the lower
+          adds_up: true                         ours is the sum of the shares of our Burstable pods
 
 One demo can show several entries: `shown_by: images.rounds.ages` takes the key "ages" of what it returns.
 """
@@ -36,15 +38,28 @@ class Allowance(Struct, frozen=True, forbid_unknown_fields=True):
     kubelet: str = ""
     nodeagent: str = ""
     when: str = ""
+    container: str = ""
     lower: bool = False
+    adds_up: bool = False
 
-    def covers(self, mismatch, case):
+    def covers(self, mismatch, case, named=(), shares=()):
         searches = (self.kubelet, mismatch.kubelet), (self.nodeagent, mismatch.nodeagent), (self.when, case)
         return (
             fnmatchcase(mismatch.path, self.path)
-            and all(re.search(text, msgspec.json.encode(value).decode()) for text, value in searches if text)
+            and all(_is_found(text, value) for text, value in searches if text)
+            and (not self.container or any(_is_found(self.container, one) for one in named))
             and (not self.lower or _is_lower(mismatch.nodeagent, mismatch.kubelet))
+            and (not self.adds_up or _adds_up(mismatch.nodeagent, shares))
         )
+
+
+def _is_found(pattern, value):
+    return re.search(pattern, msgspec.json.encode(value).decode())
+
+
+def _adds_up(total, shares):
+    """Each pod's number is rounded down, and is at least 2."""
+    return str(total).isdigit() and abs(int(total) - sum(shares)) <= 2 * max(1, len(shares))
 
 
 def _is_lower(ours, kubelets):
@@ -85,9 +100,10 @@ def entries(folder=FOLDER):
     return [entry for section in sections(folder).values() for entry in section]
 
 
-def listed(mismatch, case, folder=FOLDER):
+def listed(mismatch, case, folder=FOLDER, **known):
     """The ID of the entry that allows this mismatch in this case, or None."""
-    allowing = (e.id for e in entries(folder) if any(rule.covers(mismatch, case) for rule in e.allows))
+    rules = ((entry.id, rule) for entry in entries(folder) for rule in entry.allows)
+    allowing = (name for name, rule in rules if rule.covers(mismatch, case, **known))
     return next(allowing, None)
 
 

@@ -169,7 +169,8 @@ def _add_step(facts, path, step, before, versions, earlier):
     states = _states(versions, step, before) or [{}]
     first, last = states[0] if before["pods"] else {}, states[-1]
     outline = _outline(last)
-    outlines.append(" ".join([outcome, *(f"{k}={v}" for k, v in sorted(outline.items()))]))
+    ends = [f"{field}={value}" for field, value in sorted(outline.items())]
+    outlines.append(" ".join([outcome, *ends, f"after={step['kind']}"]))
     course = (facts.add(f"{path}/course", outlines, is_news=False),)
     for field, (value, details) in last.items():
         old, old_details = first.get(field, (None, {}))

@@ -1,5 +1,6 @@
 """Tells differences from timing, by playing again, on both sides, the cases in which the two disagreed."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ def judge(twins, names=None, most_plays=None, use_list=True, only=None, say=prin
         is_first_round, played = not played, played | wanted
         found = [one for name in sorted(wanted) for one in _findings(twins, name, cases[name])]
         found = list(filter(only, found))
-        found = _without_listed(found, twins.batch, verdict.listed) if use_list else found
+        found = _without_listed(found, twins, verdict.listed) if use_list else found
         verdict.unlisted += filter(_is_proven, found)
         verdict.suspected |= {one.name for one in found}
         known = {one.kind for one in verdict.unlisted}
@@ -70,10 +71,11 @@ def _findings(twins, name, case):
     return [Finding(case, one) for one in disagreements(twins.kubelet.facts(name), twins.ours.facts(name))]
 
 
-def _without_listed(findings, batch, met):
+def _without_listed(findings, twins, met):
     unlisted = []
     for one in findings:
-        if entry := differences.listed(one.disagreement.mismatch, _context(batch, one)):
+        known = {"named": _named_containers(one)} if one.case else {"shares": _burstable_shares(twins.ours)}
+        if entry := differences.listed(one.disagreement.mismatch, _context(twins.batch, one), **known):
             met.setdefault(entry, set()).add(one.name)
         else:
             unlisted.append(one)
@@ -89,6 +91,22 @@ def _context(batch, finding):
         "happenings": batch.happenings,
         "course": course,
     }
+
+
+def _named_containers(finding):
+    spec, words = finding.case.pod["spec"], re.split("[/{}+]", finding.disagreement.mismatch.path)
+    return [one for one in (*spec.get("initContainers", ()), *spec["containers"]) if one["name"] in words]
+
+
+def _burstable_shares(twin):
+    """Of each pod that has a cgroup at the end of the first play."""
+    firsts = (plays[0] for name, plays in twin.seen.items() if name != NODE)
+    ends = (seen["inspected"].get(str(len(seen["steps"]) - 1), {}).get("cgroup") for seen in firsts)
+    return [
+        int(cgroup.get("cpu.shares") or cgroup["cpu.weight"])
+        for cgroup in ends
+        if cgroup and "/burstable/" in cgroup["path"]
+    ]
 
 
 def _is_proven(finding):

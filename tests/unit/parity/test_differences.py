@@ -97,6 +97,18 @@ def test_a_mismatch_is_listed_only_if_path_values_and_case_all_match(folder):
     assert differences.listed(mismatch, {"readinessProbe": {}}, folder) is None
 
 
+@pytest.mark.parametrize(("ours", "is_covered"), [("153", True), ("155", True), ("102", False), ("2", False)])
+def test_an_allowance_can_ask_for_the_sum_of_the_pods_shares(ours, is_covered):
+    rule = Allowance("*", adds_up=True)
+    assert rule.covers(Mismatch("cpu.shares", "665", ours), {}, shares=[102, 51]) == is_covered
+
+
+def test_an_allowance_can_be_tied_to_the_container_in_the_path():
+    rule, mismatch = Allowance("*", container="readinessProbe"), Mismatch("containers/a/ready", False, None)
+    assert rule.covers(mismatch, {}, named=[{"readinessProbe": {}}])
+    assert not rule.covers(mismatch, {"readinessProbe": {}}, named=[{"name": "a"}])
+
+
 @pytest.mark.parametrize(("ours", "is_covered"), [("9", True), ("24", False), ("100", False), (None, False)])
 def test_an_allowance_can_ask_for_a_lower_number(ours, is_covered):
     assert Allowance("*", lower=True).covers(Mismatch("cpu.shares", "24", ours), {}) == is_covered

@@ -44,6 +44,10 @@ def _resize(side, name, **resources):
     side.cluster.patch(f"{DEFAULT}/pods/{name}/resize", change, kind="strategic-merge")
 
 
+def _with_containers(history):
+    return [each for each in history.pods["default"] if "containerStatuses" in each["status"]]
+
+
 @in_cluster
 def changes_while_a_volume_waits(side):
     volumes = [{"name": "v", "configMap": {"name": "absent"}}]
@@ -107,8 +111,7 @@ def brief_run(side):
         time.sleep(tenths / 10)
         side.cluster.run_pod(pod(f"brief-{tenths}", "sleep 0.25", restartPolicy="Never"))
         until(side, f"brief-{tenths}", has_ended)
-    versions = (each for each in history.pods["default"] if "containerStatuses" in each["status"])
-    return {"any is shown running": any(state_of(each) == "running" for each in versions)}
+    return {"any is shown running": any(state_of(each) == "running" for each in _with_containers(history))}
 
 
 @alone()
@@ -163,6 +166,21 @@ def resize_without_quota(side):
     return limit()
 
 
+@alone()
+def memory_lowered_at_once(side):
+    """Several pods, since the kubelet's figures may happen to be there in time."""
+    join(side)
+    history = History(side.cluster)
+    for name in "abcde":
+        (found,) = run_pods(side, pod(name, container={"resources": {"limits": {"memory": "96Mi"}}}))
+        kill(side, found, "container")
+        until(side, name, restarts)
+        _resize(side, name, requests={"memory": "64Mi"}, limits={"memory": "64Mi"})
+        until(side, name, lambda found: "96Mi" not in str(status_of(found)))
+    shown = (conditions(each).get("PodResizeInProgress", {}) for each in _with_containers(history))
+    return {"Error": any("memory usage" in each.get("message", "") for each in shown)}
+
+
 @in_cluster
 def resize_at_rest(side):
     def quota():
@@ -212,8 +230,7 @@ def ready_past_deadline(side):
     until(side, "late", lambda found: status_of(found).get("started"))
     side.cluster.patch(f"{DEFAULT}/pods/late", {"spec": {"activeDeadlineSeconds": 1}})
     wait_until(lambda: has_ended(history.pods["default"][-1]), "its last status", PATIENCE)
-    versions = (each for each in history.pods["default"] if "containerStatuses" in each["status"])
-    return {"ever ready": any(status_of(each)["ready"] for each in versions)}
+    return {"ever ready": any(status_of(each)["ready"] for each in _with_containers(history))}
 
 
 @alone()
@@ -228,8 +245,7 @@ def restart_cannot_be_made(side):
     until(side, "web", lambda found: state_of(found) == "CreateContainerConfigError")
 
     def backs_off():
-        versions = (each for each in history.pods["default"] if "containerStatuses" in each["status"])
-        return any(state_of(each) == "CrashLoopBackOff" for each in versions)
+        return any(state_of(each) == "CrashLoopBackOff" for each in _with_containers(history))
 
     return {"CrashLoopBackOff": happens(backs_off, 45)}
 
@@ -275,7 +291,7 @@ def leftovers_of_deleted_pod(side):
     (found,) = run_pods(side, pod("web"))
     kill(side, found, "sandbox")
     until(side, "web", restarts)
-    side.cluster.request("DELETE", f"{DEFAULT}/pods/web")
+    side.cluster.delete(f"{DEFAULT}/pods/web")
     wait_until(lambda: not side.cluster.get(f"{DEFAULT}/pods")["items"], "the pod to go", PATIENCE)
     return {"no sandbox after 5 s": happens(lambda: not container_ids(side, "web", "sandbox"), 5)}
 

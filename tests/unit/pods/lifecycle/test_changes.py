@@ -232,6 +232,55 @@ async def test_a_pod_that_has_ended_keeps_its_size(world):
     assert agent.status("web") == before
 
 
+@pytest.mark.parametrize(
+    ("story", "resize_policy", "waits"),
+    [  # as under kubelet 1.34
+        ("exit resize exit exit", "NotRequired", [0, 0, 10]),
+        ("exit resize exit", "RestartContainer", [0, 10]),
+        ("resize exit exit", "RestartContainer", [0, 10]),
+        ("exit exit resize exit", "RestartContainer", [0, 10, 10]),
+        ("exit image exit", "NotRequired", [0, 10]),
+        ("image exit exit", "NotRequired", [0, 10]),
+        ("exit exit image exit", "NotRequired", [0, 10, 10]),
+    ],
+)
+@simulated
+async def test_a_new_image_or_size_begins_the_back_off_again(world, story, resize_policy, waits):
+    world.runtime.preload("localhost/other:1")
+    fields = {"resizePolicy": [{"resourceName": "memory", "restartPolicy": resize_policy}]}
+    agent, waited = await running(world, sized("web", "1", **fields)), []
+    for step in story.split():
+        began, restarts = world.clock.elapsed(), agent.container("web").restart_count
+        if step == "exit":
+            agent.process("web").exit(1)
+            await until(lambda restarts=restarts: agent.container("web").restart_count > restarts)
+            waited.append(round(world.clock.elapsed() - began, -1))
+        else:
+            change = {"image": "localhost/other:1"} if step == "image" else {"memory": "96Mi"}
+            agent.want(sized("web", "1", generation=2, **fields, **change))
+            await asyncio.sleep(3)
+    assert waited == waits
+
+
+@simulated
+async def test_no_probe_runs_while_a_failed_pod_stops(world):
+    world.runtime.behave(Behaviour(stop_seconds=20))
+    probe = {"readinessProbe": {"exec": {"command": ["false"]}, "periodSeconds": 1}}
+    world.configure(cluster={"kubeconfig": "unused"})
+    agent, failures = await SimAgent(world).start(), []
+    agent.core.journal.subscribe(lambda event: event.reason == "Unhealthy" and failures.append(event))
+    agent.want(api_pod("web", containers=[probe]))
+    await until(lambda: failures)
+    agent.core.manager.fail("web", PodFailure(StorageLimitEviction("too much")))
+    await asyncio.sleep(0.5)
+    before = agent.core.probe_registry.collect()
+    tries = [sample.value for family in before for sample in family.samples]
+    await asyncio.sleep(10)
+    assert agent.container("web").state.running
+    after = agent.core.probe_registry.collect()
+    assert [sample.value for family in after for sample in family.samples] == tries != []
+
+
 @simulated
 async def test_resize_policy_restarts_the_container_without_back_off(world):
     policy = {"resizePolicy": [{"resourceName": "memory", "restartPolicy": "RestartContainer"}]}
