@@ -13,6 +13,7 @@ from nodeagent.model.event import Subject
 T = TypeVar("T")
 
 _HUNG_PAUSE = 1  # seconds
+_UNUSABLE = (OSError, ValueError, RecursionError, msgspec.DecodeError)
 
 
 class _Envelope(msgspec.Struct):
@@ -38,22 +39,23 @@ class StateFile(Generic[T]):
     async def load(self) -> T | None:
         """None if there is no file. A damaged one is set aside, and counts as none."""
         try:
-            text = await self._read()
-            envelope = msgspec.json.decode(text, type=_Envelope)
-            if envelope.version != self._version:
-                raise ValueError(f"it has format {envelope.version}, and this release reads {self._version}")
-            if envelope.crc32 not in (None, zlib.crc32(envelope.data)):
-                raise ValueError("its checksum is wrong")
-            return msgspec.json.decode(envelope.data, type=self._kind)
+            return self._decode(await self._read())
         except FileNotFoundError:
             return None
-        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        except _UNUSABLE as error:
             try:
                 await self._host.offload_at(self._path, self._set_aside)
                 fate = f"set aside as {self._path}.damaged"
             except OSError as failure:
                 fate = f"cannot set it aside ({failure.strerror})"
             self._warn("StateDamaged", f"cannot use it ({error}); {fate}, going on without it")
+            return None
+
+    async def peek(self) -> T | None:
+        """As `load`, for one who must change nothing and cannot wait."""
+        try:
+            return self._decode(await self._host.offload_at(self._path, self._host.files.read, self._path))
+        except _UNUSABLE:
             return None
 
     async def save(self, value: T, durable: bool = True) -> bool:
@@ -67,6 +69,14 @@ class StateFile(Generic[T]):
             self._warn("StateNotSaved", f"cannot write it ({error.strerror}); check that disk")
             return False
         return True
+
+    def _decode(self, text: bytes) -> T:
+        envelope = msgspec.json.decode(text, type=_Envelope)
+        if envelope.version != self._version:
+            raise ValueError(f"it has format {envelope.version}, and this release reads {self._version}")
+        if envelope.crc32 not in (None, zlib.crc32(envelope.data)):
+            raise ValueError("its checksum is wrong")
+        return msgspec.json.decode(envelope.data, type=self._kind)
 
     async def _read(self) -> bytes:
         """Waits out a hung disk: to go on as if there were no file would rerun pods and share devices."""

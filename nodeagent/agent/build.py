@@ -1,7 +1,7 @@
 """Builds the whole agent on the seams that it is given, real or simulated."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn
 
@@ -11,11 +11,14 @@ from nodeagent.agent.pods import Membership, Pods, build_pods
 from nodeagent.agent.pressure import build_pressure
 from nodeagent.agent.routes import Cadvisor, build_explainer, build_routes
 from nodeagent.agent.seams import Seams
+from nodeagent.agent.take_over import adopted_pods
 from nodeagent.config.load import Config
 from nodeagent.config.settings import Settings
 from nodeagent.host.seam import HungPath
+from nodeagent.journal import Journal
 from nodeagent.model.problem import Problem
 from nodeagent.model.times import format_age
+from nodeagent.pods.take_over.adopted import with_owner
 from nodeagent.pressure.control import PressureControl
 from nodeagent.server.server import Route
 from nodeagent.server.why import Explainer
@@ -43,16 +46,22 @@ class Agent:
 
 async def build_agent(settings: Live[Settings], seams: Seams) -> Agent:
     """Reads what an earlier run left, and starts nothing. Raises Refusal."""
-    core, core_duties = await build_core(settings, seams)
+    journal = Journal(seams.clock)
+    adopted, not_adopted = await adopted_pods(settings.value, seams, journal)
+    seams = replace(seams, runtime=with_owner(seams.runtime, adopted, settings.value.root_dir))
+    core, core_duties = await build_core(settings, seams, journal)
     membership = Membership()
     if seams.api:
         from nodeagent.agent.cluster import join_cluster  # late, so that a standalone node saves its memory
 
         membership = await join_cluster(core, seams, seams.api)
-    pods = await build_pods(core, seams, membership)
+    pods = await build_pods(core, seams, membership, adopted)
     pressure, pressure_duties = build_pressure(core, seams)
     cadvisor = Cadvisor(core, seams)
-    rest = Duties({"cadvisor": cadvisor.run}, (lambda: map(_hung_path_problem, seams.host.hung_paths()),))
+    rest = Duties(
+        {"cadvisor": cadvisor.run},
+        (lambda: map(_hung_path_problem, seams.host.hung_paths()), not_adopted.copy),
+    )
     return Agent(
         core,
         membership,

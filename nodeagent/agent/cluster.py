@@ -49,6 +49,7 @@ async def join_cluster(core: Core, seams: Seams, server: ApiServer) -> Membershi
     return Membership(
         references=references,
         hooks=(NodeKnown(core.node),),
+        reported_status=cache.status_of,
         serving_pair=serving_pair,
         reviewer=ApiReviewer(reviews, name, core.settings.value.server, calls),
         failing_calls=failing.problems,
@@ -116,7 +117,7 @@ def _pods(core: Core, seams: Seams, api: ApiClient, cache: ApiPodCache) -> tuple
     links = ServiceLinks(api, seams.host, journal, settings.state_dir, manager.retry_all)
     references = WatchedReferences(api, seams.clock, seams.random, links, manager, journal)
     calls = FailingCalls(journal)
-    statuses = StatusManager(api, cache, manager, core.node, seams.random, journal)
+    statuses = StatusManager(api, cache, manager, core.view, core.node, seams.random, journal)
     source = ApiPodSource(
         api,
         settings.node_name,

@@ -51,9 +51,9 @@ class Core:
     runtime_classes: Live[dict[str, str] | None]  # the handler of each; None until a cluster has said
 
 
-async def build_core(settings: Live[Settings], seams: Seams) -> tuple[Core, Duties]:
+async def build_core(settings: Live[Settings], seams: Seams, journal: Journal) -> tuple[Core, Duties]:
     runtime, host, clock = seams.runtime, seams.host, seams.clock
-    journal, registry = Journal(clock), CollectorRegistry()
+    registry = CollectorRegistry()
     for collector in seams.collectors:
         registry.register(collector)
     overrides = Overrides(settings, clock, journal)

@@ -48,6 +48,8 @@ from nodeagent.pods.sync.admitter import Admitter
 from nodeagent.pods.sync.loop import NewWorker, SyncLoop
 from nodeagent.pods.sync.ownership import Leftovers, Ownership
 from nodeagent.pods.sync.recall import recall_pods
+from nodeagent.pods.take_over.adopted import Adopted, static_uids
+from nodeagent.pods.take_over.inheritance import Inheritance
 from nodeagent.pods.volumes import volume_hooks
 from nodeagent.pressure.admission import PressureAdmission
 from nodeagent.waiting import Live, Wakeup
@@ -59,6 +61,7 @@ class Membership:
 
     references: ReferenceCache = field(default_factory=ReferenceCache)
     hooks: tuple[PodHook, ...] = ()
+    reported_status: Callable[[Pod], bytes] = lambda _: b"{}"  # as the API server has it
     serving_pair: Live[str] = field(default_factory=lambda: Live(""))  # in PEM, issued by the cluster
     reviewer: Reviewer | None = None  # asks the cluster about callers
     failing_calls: ProblemSource = list
@@ -76,7 +79,7 @@ class Pods:
     duties: Duties = field(default_factory=Duties)
 
 
-async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
+async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: Adopted) -> Pods:
     runtime, host, clock = seams.runtime, seams.host, seams.clock
     settings, node, view, journal, manager = core.settings, core.node, core.view, core.journal, core.manager
     inventory = DeviceInventory(node, clock, journal)
@@ -94,8 +97,11 @@ async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
     device_setup, device_admission, device_duties = await _build_devices(core, seams, inventory)
     for checked in (core.runtime_classes, core.conditions):
         checked.subscribe(manager.reconsider)
+    inheritance = Inheritance(adopted, membership.reported_status, view, clock)
+    manager.inherited.update(adopted)
     hooks = (
         PressureAdmission(core.conditions, settings),  # as in the kubelet, the first reason to refuse a pod
+        inheritance,
         references,
         *volume_hooks(contexts),
         EphemeralContainers(settings),
@@ -111,9 +117,9 @@ async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
     logs = LogRotator(runtime, host, settings, clock, journal)
     new_worker = _worker_factory(core, seams, setup, puller, secrets, logs)
     static = StaticPods(seams.manifests, host, settings, clock, journal, core.registry)
-    sync = _build_sync_loop(core, seams, hooks, new_worker, cgroups, static)
+    sync = _build_sync_loop(core, seams, hooks, inheritance, new_worker, cgroups, static)
     recalled = await sync.adopt(await recall_pods(host, settings.value, journal))
-    static.remember([pod for pod in recalled if pod.is_static])
+    static.remember([pod for pod in recalled if pod.is_static], static_uids(adopted))
     loops: dict[str, Loop] = {
         "manifests": partial(static.run, partial(core.sources.publish, "file"), sync.restart),
         "pods": sync.run,
@@ -176,6 +182,7 @@ def _build_sync_loop(
     core: Core,
     seams: Seams,
     hooks: tuple[PodHook, ...],
+    inheritance: Inheritance,
     new_worker: NewWorker,
     cgroups: PodCgroups,
     static: StaticPods,
@@ -187,6 +194,7 @@ def _build_sync_loop(
         Admitter(hooks, ownership, core.node, core.settings, core.journal),
         ownership,
         Leftovers(ownership, core.sources, core.manager.workers, static.has_rejected),
+        inheritance,
         new_worker,
         cgroups,
         core.holds,

@@ -63,7 +63,10 @@ def _root(settings: Settings) -> CheckResult:
 def kubelet_finding() -> CheckResult:
     if pid := system.running_kubelet():
         message = f"a kubelet is running (PID {pid}), and would kill our pods"
-        remedy = "Stop it (systemctl disable --now kubelet), or run beside it with --observe-only."
+        remedy = (
+            "Stop it (systemctl disable --now kubelet) and adopt its pods with --take-over, "
+            "or run beside it with --observe-only."
+        )
         return CheckResult("kubelet", "error", Problem(message, remedy))
     return ok("kubelet", "none is running")
 

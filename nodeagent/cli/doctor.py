@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry
 
 from nodeagent.checks import CheckResult, machine_findings, runtime_findings
 from nodeagent.checks.finding import ok
+from nodeagent.checks.take_over import take_over_findings
 from nodeagent.cli import ask, printing
 from nodeagent.config.load import load
 from nodeagent.config.places import CONFIG_DIR
@@ -53,7 +54,9 @@ async def examine(flags: list[str]) -> list[CheckResult]:
     agent = _running_agent(settings.socket_path) or _running_agent(spare_socket_path(settings.socket_path))
     findings += await machine_findings(settings, agent)
     async with connect(settings) as runtime:
-        return findings + await runtime_findings(settings, runtime)
+        findings += await runtime_findings(settings, runtime)
+        answers = any(finding.check == "runtime" and finding.level == "ok" for finding in findings)
+        return findings + (await take_over_findings(settings, runtime) if answers else [])
 
 
 def connect(settings: Settings) -> CriRuntime:

@@ -36,6 +36,10 @@ def _run(argv: list[str]) -> int:
         print(f"nodeagent {__version__}, standing in for Kubernetes {KUBELET_VERSION}")
         return 0
     config = load(argv)
+    if config.settings.dry_run:
+        from nodeagent.cli.take_over import dry_run
+
+        return dry_run(config.settings)
 
     # Late, so that help and a mistake in the settings are answered at once.
     load_libraries_lightly()

@@ -40,7 +40,7 @@ NORMAL_REASONS = frozenset(
             "NodeSchedulable",
         ),
         *("NodeNotSchedulable", "NodeAllocatableEnforced"),
-        *("Reloaded", "PressureOverrideEnded", "NodeAddressChanged"),
+        *("Reloaded", "PressureOverrideEnded", "NodeAddressChanged", "TookOver"),
     }
 )
 _PRESSURE_RAISED = ("NodeHasInsufficientMemory", "NodeHasDiskPressure", "NodeHasInsufficientPID")

@@ -17,6 +17,7 @@ _OBSERVER_PORT_OFFSET = 10000
 def apply_mode(values: Values) -> None:
     """Gives each of our paths its default for the mode, and moves an observer out of a kubelet's way."""
     values.by_name.setdefault("--root-dir", places.ROOT_DIR)
+    _check_take_over(values)
     if values.get("--observe-only"):
         _observe(values)
     elif values.get("--simulated"):
@@ -48,6 +49,15 @@ def apply_start_up_changes(values: Values) -> None:
             values.origins["systemReserved", "cpu"] = origin
     if "GracefulNodeShutdown" in enabled_gates(values.get("featureGates", {})):
         values.get("shutdownGracePeriodByPodPriority", []).sort(key=lambda period: period["priority"])
+
+
+def _check_take_over(values: Values) -> None:
+    if values.get("--dry-run") and not values.get("--take-over"):
+        remedy = "Add that flag; to run the agent without effects, use --observe-only."
+        raise UsageError(Problem("--dry-run goes with --take-over", remedy))
+    for mode in ("--observe-only", "--simulated"):
+        if values.get("--take-over") and values.get(mode):
+            raise UsageError(Problem(f"--take-over and {mode} cannot be combined", "Keep one."))
 
 
 def _observe(values: Values) -> None:

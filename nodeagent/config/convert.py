@@ -24,6 +24,8 @@ def to_settings(values: Values) -> s.Settings:
         else "simulate"
         if values.get("--simulated")
         else "act",
+        take_over=values.get("--take-over", False),
+        dry_run=values.get("--dry-run", False),
         node_name=(values.get("--hostname-override") or socket.gethostname()).strip().lower(),
         node_ips=tuple(filter(ip_version, node_ips)),
         node_labels=values.get("--node-labels", {}),

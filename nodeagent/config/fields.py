@@ -319,6 +319,8 @@ _TABLE = (
     _flag("--version", "switch", ACTED),
     _flag("--observe-only", "bool", ACTED),
     _flag("--simulated", "bool", ACTED),
+    _flag("--take-over", "bool", ACTED),
+    _flag("--dry-run", "bool", ACTED),
     _flag("--state-dir", "string", ACTED),
     _flag("--socket", "string", ACTED),
 )
@@ -335,7 +337,7 @@ CURRENT_FLAGS = """
     --fail-cgroupv1 --help --hostname-override --housekeeping-interval --image-credential-provider-bin-dir
     --image-credential-provider-config --kubeconfig --lock-file --log-flush-frequency --node-ip
     --node-labels --provider-id --root-dir --runtime-cgroups --seccomp-default --v --version --vmodule
-    --observe-only --simulated --state-dir --socket
+    --observe-only --simulated --take-over --dry-run --state-dir --socket
     """
 
 

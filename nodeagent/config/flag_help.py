@@ -10,6 +10,8 @@ _SUMMARIES = {
     "--config-dir DIR": "drop-ins (*.conf) to merge over it, in order of name",
     "--observe-only": "report and plan, but change nothing; ports move up by 10000",
     "--simulated": "use a simulated runtime and host: no root, no containerd",
+    "--take-over": "adopt the pods that a stopped kubelet has left, and restart none",
+    "--dry-run": "with --take-over: say what would be adopted, and exit",
     "--root-dir DIR": f"pod directories (default {places.ROOT_DIR})",
     "--state-dir DIR": "the agent's own records (default ROOT-DIR/nodeagent)",
     "--socket PATH": "the socket that commands use (default STATE-DIR/agent.sock)",

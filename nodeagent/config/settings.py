@@ -161,6 +161,8 @@ class ClusterSettings(Struct, frozen=True):
 
 class Settings(Struct, frozen=True):
     mode: Mode = "act"
+    take_over: bool = False
+    dry_run: bool = False
     node_name: str = "node"
     node_ips: tuple[str, ...] = ()  # from --node-ip
     node_labels: dict[str, str] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from nodeagent.cri.requests import IdRange, LinuxResources
 from nodeagent.cri.state import (
     OWNER_LABEL,
     POD_UID_LABEL,
+    TERMINATION_PATH_ANNOTATION,
     ContainerState,
     ContainerUser,
     Handler,
@@ -85,6 +86,7 @@ def sandbox(message: pb.PodSandbox, known: Sandbox | None) -> Sandbox:
         created_at=message.created_at,
         owner=intern(message.labels.get(OWNER_LABEL, "")),
         runtime_handler=intern(message.runtime_handler),
+        has_uid_label=POD_UID_LABEL in message.labels,
     )
 
 
@@ -141,7 +143,14 @@ def container_status(message: pb.ContainerStatus, details: verbose.Details) -> R
         pid=details.pid if state == "running" else 0,
         resources=resources(message.resources.linux) if message.resources.HasField("linux") else None,
         mounted_images=tuple(intern(mount.image.image) for mount in message.mounts if mount.image.image),
+        termination_file=_termination_file(message),
     )
+
+
+def _termination_file(message: pb.ContainerStatus) -> str:
+    inside = message.annotations.get(TERMINATION_PATH_ANNOTATION, "").lstrip("/")
+    mounts = (mount for mount in reversed(message.mounts) if mount.container_path.lstrip("/") == inside)
+    return next((mount.host_path for mount in mounts), "") if inside else ""
 
 
 def image(message: pb.Image) -> Image:

@@ -14,6 +14,7 @@ POD_NAMESPACE_LABEL = "io.kubernetes.pod.namespace"
 POD_UID_LABEL = "io.kubernetes.pod.uid"
 CONTAINER_NAME_LABEL = "io.kubernetes.container.name"
 OWNER_LABEL = "nodeagent.owner"  # its value is the --root-dir of the agent that made the sandbox
+TERMINATION_PATH_ANNOTATION = "io.kubernetes.container.terminationMessagePath"
 
 
 class Handler(Struct, frozen=True):
@@ -65,6 +66,11 @@ class Sandbox(Struct, frozen=True):
     created_at: int
     owner: str = ""
     runtime_handler: str = ""
+    has_uid_label: bool = False  # one that was made by hand has none
+
+    @property
+    def is_kubelets(self) -> bool:
+        return self.has_uid_label and not self.owner
 
 
 class SandboxStatus(Struct, frozen=True):
@@ -114,6 +120,7 @@ class RuntimeContainerStatus(Struct, frozen=True):
     pid: int = 0  # 0 unless it runs and the runtime says
     resources: LinuxResources | None = None  # its CPU and memory as last set
     mounted_images: tuple[str, ...] = ()  # as its maker named them: by ID, or by digest
+    termination_file: str = ""  # the node's path of its termination message
 
 
 class ExecResult(Struct, frozen=True):

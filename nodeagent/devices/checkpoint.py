@@ -54,13 +54,14 @@ class DeviceCheckpoint:
                     self.record(uid, container, resource, grant if is_fresh else DeviceAllocation(grant.ids))
         self._saved = stored
 
-    async def save(self) -> None:
-        """Writes only what has changed, or could not be written before."""
+    async def save(self) -> bool:
+        """Writes only what has changed, or could not be written before. False if the disk refuses."""
         async with self._saving:
             if (stored := self._stored_form(self.resources)) != self._saved:
                 self._saved = None  # unknown if we are cancelled
                 if await self._file.save(stored):
                     self._saved = stored
+            return self._saved is not None
 
     def _stored_form(self, resources: frozenset[str]) -> _Stored:
         return _Stored(self._boot_id, resources, dict(self._pods))

@@ -29,7 +29,7 @@ _SETTINGS_BEHIND = {
     "SysctlForbidden": ("allowedUnsafeSysctls",),
 }
 _OUR_OWN = {
-    NAME_TAKEN: "It stays Pending, and starts once that sandbox has gone.",
+    NAME_TAKEN: "It stays Pending, and starts once that sandbox has gone or is adopted.",
     UNSUPPORTED: "It stays Pending, and starts if the node gains what it lacks. Otherwise {}.",
 }
 

@@ -210,7 +210,9 @@ def explain_foreign(listing: PodListing, facts: Facts) -> Finding:
         else "something else, such as a kubelet"
     )
     summary = f"This agent does not run the pod: it was made by {owner}. Only the runtime's view is known."
-    return Finding("Foreign", summary, "The agent reports it and leaves it alone.", evidence)
+    can_adopt = sandbox.is_kubelets and settings.mode == "act"
+    remedy = " To adopt it as it runs, start the agent with --take-over." if can_adopt else ""
+    return Finding("Foreign", summary, f"The agent reports it and leaves it alone.{remedy}", evidence)
 
 
 def explain_gone(uid: str, facts: Facts) -> Finding:

@@ -106,6 +106,7 @@ class SimSandbox:
             self._created_at,
             owner,
             config.runtime_handler,
+            POD_UID_LABEL in config.labels,
         )
 
     def status(self) -> SandboxStatus:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from nodeagent.cluster.api.seam import Json
+from nodeagent.model.pod import Pod
 
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 
@@ -57,6 +58,11 @@ class ApiPodCache:
 
     def get(self, name: Name) -> ApiPod | None:
         return self._by_name.get(name)
+
+    def status_of(self, pod: Pod) -> bytes:
+        """Or that of its mirror pod."""
+        stored = self.get((pod.metadata.namespace, pod.metadata.name))
+        return stored.status_json if stored and pod.uid == (stored.mirrors or stored.uid) else b"{}"
 
     def name_of(self, uid: str) -> Name | None:
         return self._names.get(uid)

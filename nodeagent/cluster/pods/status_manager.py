@@ -12,8 +12,9 @@ from nodeagent.cluster.api.errors import ApiError, Conflict, Forbidden, Invalid,
 from nodeagent.cluster.api.seam import Json
 from nodeagent.cluster.pods.cache import ApiPod, ApiPodCache, Name, pods_path
 from nodeagent.cluster.pods.mirror import is_true_to, mirror_of
-from nodeagent.cluster.pods.status_patch import allowed_after, in_parts, status_patch
+from nodeagent.cluster.pods.status_patch import allowed_after, in_parts, shown_running, status_patch
 from nodeagent.cluster.pods.work_queue import WorkQueue
+from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.node import Node
@@ -37,6 +38,7 @@ class StatusManager:
         api: RestClient,
         cache: ApiPodCache,
         manager: PodManager,
+        view: RuntimeView,
         node: Live[Node],
         random: Random,
         journal: Journal,
@@ -44,6 +46,7 @@ class StatusManager:
         self._api = api
         self._cache = cache
         self._manager = manager
+        self._view = view
         self._node = node
         self._journal = journal
         self._queue = WorkQueue(self._sync_pod, random)
@@ -54,6 +57,7 @@ class StatusManager:
         self._static_uids: dict[Name, dict[str, None]] = {}  # the other way round
         manager.subscribe(self._pod_changed)
         node.subscribe(self._node_changed)
+        view.subscribe_to_pods(self._pod_listed)
 
     def look_at(self, name: Name) -> None:
         self._queue.add(name)
@@ -94,6 +98,21 @@ class StatusManager:
         elif name := self._cache.name_of(uid):
             self.look_at(name)
 
+    def _pod_listed(self, uid: str, before: PodListing, _now: PodListing) -> None:
+        for sandbox in before.sandboxes:
+            if sandbox.is_kubelets:
+                self.look_at((sandbox.namespace, sandbox.name))
+
+    def _is_left_to_kubelet(self, stored: ApiPod) -> bool:
+        """It runs on in a kubelet's sandbox. Only the end of a container makes its status untrue."""
+        listing = self._view.pod(stored.mirrors or stored.uid)
+        if not any(sandbox.is_kubelets and sandbox.ready for sandbox in listing.sandboxes):
+            return False
+        view = self._manager.view(stored.uid)
+        running = {container.id for container in listing.containers if container.state == "running"}
+        is_true = shown_running(msgspec.json.decode(stored.status_json)) <= running
+        return is_true or view is None or view.status.finished
+
     def _note_if_static(self, pod: Pod) -> None:
         name = _name(pod)
         if self._static_names.get(pod.uid, name) != name:  # a manifest may fix its UID, and change its name
@@ -111,6 +130,8 @@ class StatusManager:
 
     async def _sync_pod(self, name: Name) -> bool:
         stored = self._cache.get(name)
+        if stored and self._is_left_to_kubelet(stored):
+            return True
         try:
             if stored and stored.mirrors is None:
                 await self._report_pod(stored)

@@ -32,7 +32,7 @@ def status_patch(status: PodStatus, theirs: Json) -> Json:
         ours |= {name: theirs.get(name) for name in ("phase", "reason", "message")}
     if status.conditions:  # else it is refused or waits its turn, and has nothing to say of its containers
         ours = dict.fromkeys(_CONTAINER_LISTS) | ours
-    elif status.finished and _shows_running(theirs):  # it has run here, and no trace of it is left
+    elif status.finished and shown_running(theirs):  # it has run here, and no trace of it is left
         ours |= dict.fromkeys(_CONTAINER_LISTS)
         over = {"status": "False", "reason": "PodFailed", "lastTransitionTime": status.start_time}
         ours["conditions"] = [
@@ -61,8 +61,10 @@ def _restart_counts(theirs: Json) -> dict[str, int]:
     return {each["name"]: each.get("restartCount", 0) for each in _containers(theirs)}
 
 
-def _shows_running(theirs: Json) -> bool:
-    return any("running" in (each.get("state") or ()) for each in _containers(theirs))
+def shown_running(theirs: Json) -> set[str]:
+    """The containers' IDs."""
+    running = (each for each in _containers(theirs) if "running" in (each.get("state") or ()))
+    return {each.get("containerID", "").partition("://")[2] for each in running}
 
 
 def _containers(theirs: Json) -> list[Json]:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from posixpath import dirname
+from posixpath import basename, dirname
 
 from msgspec import json, structs
 
@@ -150,13 +150,18 @@ class Observer:
         status = await self._runtime.container_status(container.id)
         self._view.share(status)
         instance = instance_of(status, container.sandbox_id)
+        if RESTART_DELAY_ANNOTATION not in status.annotations:  # a kubelet made it, and noted no size on it
+            sizes = (each.resources for each in pod.spec.all_containers() if each.name == status.name)
+            instance = structs.replace(instance, resources=known.resources if known else next(sizes, None))
         if status.state == "running":
             self._watch(status.id, status.pid)
             self._logs.track(status.id, status.log_path, status.started_at / 1e9)
         elif known and known.state == "exited":
             instance = structs.replace(known, lost=False)
         elif status.state == "exited" and (status.started_at or status.exit_code != START_ERROR):
-            message = await _termination_message(self._host, pod, self._paths, instance)
+            message = await _termination_message(
+                self._host, pod, self._paths, instance, status.termination_file
+            )
             instance = structs.replace(instance, message=message)
         elif status.state == "exited":
             instance = structs.replace(instance, state="aborted")
@@ -267,12 +272,14 @@ def instance_of(status: RuntimeContainerStatus, sandbox_id: str) -> Instance:
     )
 
 
-async def _termination_message(host: Host, pod: Pod, paths: PodPaths, run: Instance) -> str:
+async def _termination_message(host: Host, pod: Pod, paths: PodPaths, run: Instance, mounted: str) -> str:
     """The runtime's message, then the container's own."""
     containers = {container.name: container for container in pod.spec.every_container()}
     if run.name not in containers:
         return run.message
     path = paths.termination_message(run.name, run.attempt)
+    if basename(dirname(mounted)) == run.name:  # a kubelet gives the file a random name
+        path = f"{dirname(path)}/{basename(mounted)}"
     try:
         text = await host.offload_at(dirname(path), _file_tail, host.files, path)
         if not text and run.exit_code != 0 and containers[run.name].termination_message_policy != "File":

@@ -103,6 +103,13 @@ def static_uid(mapping: Any, node_name: str) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
 
+def with_uid(pod: Pod, uid: str) -> Pod:
+    """A static pod under the UID that a kubelet gave it."""
+    metadata = msgspec.json.decode(pod.metadata_json) | {"uid": uid}
+    metadata["annotations"]["kubernetes.io/config.hash"] = uid
+    return _build({"metadata": metadata, "spec": msgspec.json.decode(pod.spec_json)}, pod.source)
+
+
 def has_static_form(uid: str) -> bool:
     """As `static_uid` makes them. An API server's have dashes."""
     return bool(re.fullmatch("[0-9a-f]{32}", uid))

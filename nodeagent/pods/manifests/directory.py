@@ -15,7 +15,7 @@ from nodeagent.host.path_guard import progress
 from nodeagent.host.seam import Files, Host, PathHung
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem, Refusal
-from nodeagent.pods.manifests.decode import SEEN_ANNOTATION, read_static_pod
+from nodeagent.pods.manifests.decode import SEEN_ANNOTATION, read_static_pod, with_uid
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +55,7 @@ class Scan(Struct, frozen=True):
     earlier: Mapping[str, ManifestFile]  # by path; a file whose content is the same is not parsed again
     first_seen: Callable[[str], str]  # from a UID
     unwatched: set[str]  # it adds the files that may change with no event: links, and those it cannot read
+    adopted_uids: Mapping[str, str] = {}  # from the UID of a manifest's content to that which its pod keeps
 
     async def read(self, path: str) -> dict[str, ManifestFile] | None:
         """By path. None if nothing is at `path`; OSError if it cannot be listed."""
@@ -151,8 +152,10 @@ class Scan(Struct, frozen=True):
         try:
             document = parse_first_document(data, path)
             pod, problems = read_static_pod(document, path, self.node_name, self.now)
-            if seen := self.first_seen(pod.uid):
+            uid = self.adopted_uids.get(pod.uid, pod.uid)
+            if seen := self.first_seen(uid):
                 pod, _ = read_static_pod(document, path, self.node_name, seen)
+            pod = pod if uid == pod.uid else with_uid(pod, uid)
         except Refusal as refusal:
             return ManifestFile(None, refusal.problems, True, digest)
         except Exception as error:  # one file must not take the other pods' source down

@@ -3,7 +3,7 @@
 import asyncio
 import errno
 import posixpath
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NoReturn
 
 from prometheus_client import CollectorRegistry, Gauge
@@ -52,6 +52,7 @@ class StaticPods:
         self._journal = journal
         self._wakeup = Wakeup()
         self._selection = Selection(())
+        self._adopted_uids: Mapping[str, str] = {}
         self._reports: dict[str, ManifestReport] = {}
         self._published: dict[str, Pod] | None = None  # by UID
         self._unpublished: set[str] = set()  # UIDs
@@ -70,9 +71,10 @@ class StaticPods:
     def has_rejected(self) -> bool:
         return any(report.rejected for report in self._reports.values())
 
-    def remember(self, pods: Sequence[Pod]) -> None:
+    def remember(self, pods: Sequence[Pod], adopted_uids: Mapping[str, str] = {}) -> None:
         """Those that ran before the agent started. An argument of `run` would stay in memory for good."""
         self._selection = Selection(pods if self._settings.value.pods.static_path else ())
+        self._adopted_uids = adopted_uids
 
     async def run(self, publish: Publish, restart: Callable[[str], None]) -> NoReturn:
         """`publish` gets each change, and first the complete list.
@@ -163,7 +165,14 @@ class StaticPods:
         changed, self._changed_names = self._changed_names, set()
         again, self._unwatched = {*selection.settling, *self._unwatched}, set()
         scan = Scan(
-            self._files, self._host, node_name, now, selection.readings, selection.first_seen, self._unwatched
+            self._files,
+            self._host,
+            node_name,
+            now,
+            selection.readings,
+            selection.first_seen,
+            self._unwatched,
+            self._adopted_uids,
         )
         if changed is not None and self._inode is not None:
             names = sorted(changed.union(returned, map(posixpath.basename, again)))

@@ -10,6 +10,7 @@ from nodeagent.cri.state import (
     POD_NAME_LABEL,
     POD_NAMESPACE_LABEL,
     POD_UID_LABEL,
+    TERMINATION_PATH_ANNOTATION,
 )
 from nodeagent.model.pod import Container, Pod
 
@@ -36,7 +37,7 @@ def container_annotations(pod: Pod, container: Container, attempt: int) -> dict[
     annotations = {
         HASH_ANNOTATION: container_hash(container),
         "io.kubernetes.container.restartCount": str(attempt),
-        "io.kubernetes.container.terminationMessagePath": container.termination_message_path,
+        TERMINATION_PATH_ANNOTATION: container.termination_message_path,
         "io.kubernetes.container.terminationMessagePolicy": container.termination_message_policy,
         "io.kubernetes.pod.terminationGracePeriod": str(pod.spec.termination_grace_period_seconds),
     }

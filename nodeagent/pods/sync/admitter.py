@@ -247,6 +247,8 @@ def _name_clash(pod: Pod, foreign: Iterable[Sandbox]) -> Rejection | None:
         if (sandbox.namespace, sandbox.name) == name or sandbox.uid == pod.uid:
             short = sandbox.id[:13]
             remedy = f"Remove it (crictl rmp -f {short}), or rename this pod."
+            if sandbox.is_kubelets:
+                remedy = "A kubelet made it. To adopt it as it runs, start the agent with --take-over."
             message = f"Sandbox {short} has this name, and is not this agent's. {remedy}"
             return Rejection(NAME_TAKEN, message, lasting=False)
     return None

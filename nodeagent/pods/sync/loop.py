@@ -30,14 +30,17 @@ from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.lifecycle.status import StatusContext
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.pods.manager import PodManager
+from nodeagent.pods.manifests.decode import has_static_form
 from nodeagent.pods.sources import PodSources
 from nodeagent.pods.sync.admitter import Admitter
 from nodeagent.pods.sync.held_back import UNSEEN, announce_rejection, deadline_of, held_back_view
 from nodeagent.pods.sync.ownership import Leftovers, Ownership
 from nodeagent.pods.sync.recall import Found, Recalled
+from nodeagent.pods.take_over.inheritance import Inheritance
 from nodeagent.waiting import Live, Wakeup
 
 SOURCE_PATIENCE = 3  # seconds that recalled pods wait for the sources, lest one be started only to be stopped
+MIRROR_PATIENCE = 10  # and adopted static pods, whose mirror pods know whether they are ready
 RETRY_SECONDS = 10
 CGROUP_PATIENCE, PASS_PATIENCE = 60, 120  # seconds after which such work counts as stuck
 PREEMPTED = PodFailure(Preempted(), disruption=True)
@@ -55,6 +58,7 @@ class SyncLoop:
         admitter: Admitter,
         ownership: Ownership,
         leftovers: Leftovers,
+        inheritance: Inheritance,
         new_worker: NewWorker,
         cgroups: PodCgroups,
         holds: ImageHolds,
@@ -68,7 +72,7 @@ class SyncLoop:
         self._ownership, self._leftovers, self._new_worker = ownership, leftovers, new_worker
         self._cgroups, self._holds, self._view = cgroups, holds, view
         self._node, self._settings, self._clock, self._journal = node, settings, clock, journal
-        self._workers = manager.workers
+        self._inheritance, self._workers = inheritance, manager.workers
         # These are all by UID. A dictionary of None is a set that keeps its order.
         self._changed: dict[str, None] = {}
         self._waiting: dict[str, None] = {}  # wanted, not admitted, and not refused for good
@@ -118,13 +122,17 @@ class SyncLoop:
         return self._stuck_at[1] if self._stuck_at and is_stuck else self._cgroup_fault
 
     def problems(self) -> list[Problem]:
-        return list(self._faults.values())
+        left = [] if self._settings.value.take_over else self._ownership.problems()  # it has said why
+        return [*self._faults.values(), *left]
 
     async def run(self) -> NoReturn:
         await self._start_cgroups()
-        if self._workers:
+        awaits_mirror = any(
+            map(self._ownership.has_ready_sandbox, filter(has_static_form, self._manager.inherited))
+        )
+        if self._workers or awaits_mirror:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(SOURCE_PATIENCE):
+                async with asyncio.timeout(MIRROR_PATIENCE if awaits_mirror else SOURCE_PATIENCE):
                     await self._all_listed.wait()
         async with asyncio.TaskGroup() as tasks:
             if self._late_folders:
@@ -330,6 +338,8 @@ class SyncLoop:
             self._add_worker(*late)
             self._look_at([pod.uid])
             return
+        if await self._inherit(pod):
+            return
         obstacle = None if self._is_exempt(pod) else await self._admitter.admit(pod)
         if self._sources.get(pod.uid) is not pod:
             return  # it has changed while a hook thought, and the next pass has it
@@ -341,6 +351,23 @@ class SyncLoop:
         if obstacle.is_unanswered:
             self._retry_later()
         self._hold_back(pod, obstacle.rejection, earlier)
+
+    async def _inherit(self, pod: Pod) -> bool:
+        """True if the kubelet had admitted it."""
+        if (
+            pod.uid not in self._manager.inherited
+            or not pod.spec.containers
+            or self._ownership.is_anothers(pod.uid)
+        ):
+            return False
+        if (found := self._inheritance.record_of(pod)) is None:
+            return False
+        worker = self._add_worker(*found)
+        self._look_at([pod.uid])  # a resize may be open
+        if not worker.status.finished:
+            with contextlib.suppress(OSError):  # the shares are set again with the next pod
+                await self._cgroups.adopt([worker.pod])
+        return True
 
     def _is_exempt(self, pod: Pod) -> bool:
         """One that runs already, or is only here to be stopped, has nothing to be admitted to."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from nodeagent.cri.state import Sandbox
 from nodeagent.cri.view import RuntimeView
 from nodeagent.model.pod import Metadata, Pod, PodSpec
+from nodeagent.model.problem import Problem
 from nodeagent.pods.manifests.decode import has_static_form
 from nodeagent.pods.sources import PodSources
 
@@ -15,6 +16,13 @@ def places_of(pod: Pod) -> frozenset[Place]:
     """Two static pods of one name never run together; the API server sees to its own."""
     name = (pod.metadata.namespace, pod.metadata.name)
     return frozenset((pod.uid, name) if pod.is_static else (pod.uid,))
+
+
+def left_by_kubelet(count: int) -> Problem:
+    remedy = (
+        "To adopt them as they run, start the agent with --take-over; '--dry-run' shows what that would do."
+    )
+    return Problem(f"a kubelet has left pods here ({count}), which nothing tends", remedy)
 
 
 class Ownership:
@@ -33,6 +41,10 @@ class Ownership:
 
     def foreign(self) -> Iterator[Sandbox]:
         return (sandbox for sandboxes in self._foreign.values() for sandbox in sandboxes)
+
+    def problems(self) -> list[Problem]:
+        left = {sandbox.uid for sandbox in self.foreign() if sandbox.is_kubelets}
+        return [left_by_kubelet(len(left))] if left else []
 
     def own_sandbox(self, uid: str) -> Sandbox | None:
         return next((sandbox for sandbox in self._sandboxes(uid) if sandbox.owner == self._owner), None)

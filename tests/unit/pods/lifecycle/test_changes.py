@@ -169,7 +169,11 @@ async def test_a_memory_limit_below_current_use_waits(world):
     agent = await running(world, sized("web", "1"))
     agent.want(sized("web", "1", "32Mi", generation=2))
     await asyncio.sleep(60)
-    assert condition(agent.status("web"), "PodResizeInProgress").reason == "Error"
+    shown = condition(agent.status("web"), "PodResizeInProgress")
+    opening = (
+        f"cannot decrease memory limits: [attempting to set pod memory limit ({32 * MIB}) below current usage"
+    )
+    assert (shown.reason, shown.message[: len(opening)]) == ("Error", opening)
     main = agent.container("web")
     assert (main.allocated_resources["memory"], main.resources["limits"]["memory"]) == ("32Mi", "64Mi")
     await agent.restart()
