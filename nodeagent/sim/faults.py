@@ -16,7 +16,7 @@ class Faults:
         self._before: dict[str, deque[RuntimeFailure]] = defaultdict(deque)
         self._always: dict[str, RuntimeFailure] = {}
         self._after: Counter[str] = Counter()
-        self._waiters: set[asyncio.Event] = set()
+        self._waiters: list[asyncio.Event] = []  # in order, so that a seed gives one trace
 
     def fail(self, operation: str, error: RuntimeFailure | None = None, times: int | None = 1) -> None:
         """The next calls fail and do nothing. With `times=None` they all do, until `heal`."""
@@ -50,7 +50,7 @@ class Faults:
     async def wait(self, seconds: float | None, done: Callable[[], bool] = lambda: False) -> bool:
         """Spend time inside a call, and say whether `done` came true. An outage ends the call at once."""
         changed = asyncio.Event()
-        self._waiters.add(changed)
+        self._waiters.append(changed)
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
