@@ -2,7 +2,6 @@
 
 import signal
 
-from nodeagent import KUBELET_VERSION, __version__
 from nodeagent.cli.main import COMMANDS
 
 
@@ -33,7 +32,9 @@ def _run(argv: list[str]) -> int:
         print(f"{usage}\n\nCommands:\n{commands}\n\n{flag_help()}")
         return 0
     if is_asked("--version"):
-        print(f"nodeagent {__version__}, standing in for Kubernetes {KUBELET_VERSION}")
+        from nodeagent.cli.version import version_text
+
+        print(version_text(is_raw="--version=raw" in argv))
         return 0
     config = load(argv)
 

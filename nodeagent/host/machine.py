@@ -34,6 +34,11 @@ _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i6
 log = logging.getLogger(__name__)
 
 
+def go_architecture() -> str:
+    machine = os.uname().machine
+    return _GO_ARCHITECTURES.get(machine, machine)
+
+
 class LinuxMachine:
     def __init__(self, tree: CgroupTree) -> None:
         self._tree = tree
@@ -67,7 +72,7 @@ class LinuxMachine:
             max_pids=min(int(Path("/proc/sys/kernel", n).read_text()) for n in ("pid_max", "threads-max")),
             boot_time=psutil.boot_time(),
             cgroup_version=self._tree.version,
-            architecture=_GO_ARCHITECTURES.get(system.machine, system.machine),
+            architecture=go_architecture(),
             kernel=system.release,
             apparmor=os.path.exists("/sys/kernel/security/apparmor") and apparmor.read_text().startswith("Y"),
             selinux=os.path.exists("/sys/fs/selinux/enforce"),
