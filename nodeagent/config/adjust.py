@@ -12,6 +12,16 @@ from nodeagent.config.values import DEFAULT, Origin, Values
 from nodeagent.model.problem import Problem, Refusal, UsageError
 
 _OBSERVER_PORT_OFFSET = 10000
+# An observer would clash with the node's kubelet over these, or has no use for them.
+LEFT_TO_THE_KUBELET = (
+    "--kubeconfig",
+    "--bootstrap-kubeconfig",
+    "--cloud-provider",
+    "--lock-file",
+    "--exit-on-lock-contention",
+    "--image-credential-provider-config",
+    "--image-credential-provider-bin-dir",
+)
 
 
 def apply_mode(values: Values) -> None:
@@ -53,9 +63,9 @@ def apply_start_up_changes(values: Values) -> None:
 def _observe(values: Values) -> None:
     if values.get("--simulated"):
         raise UsageError(Problem("--observe-only and --simulated cannot be combined", "Keep one."))
-    if values.get("--kubeconfig"):
-        message = "an observer does not join a cluster, where it would clash with the node's kubelet"
-        raise Refusal(Problem(message, "Leave it out with --observe-only.", "--kubeconfig"))
+    for flag in LEFT_TO_THE_KUBELET:
+        if values.get(flag):
+            values.put(flag, None, Origin(note="--observe-only ignores it"))
     values.by_name.setdefault("--state-dir", places.OBSERVER_STATE_DIR)
     values.by_name.setdefault("--cert-dir", os.path.join(values["--state-dir"], "pki"))
     for name in ("tlsCertFile", "tlsPrivateKeyFile", "serverTLSBootstrap"):

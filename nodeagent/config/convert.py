@@ -37,6 +37,8 @@ def to_settings(values: Values) -> s.Settings:
         fail_swap_on=values["failSwapOn"],
         fail_cgroup_v1=values["failCgroupV1"],
         oom_score_adj=values["oomScoreAdj"],
+        lock_file=_path(values, "--lock-file"),
+        exit_on_lock_contention=values.get("--exit-on-lock-contention", False),
         log_format=values["logging.format"],
         verbosity=values["logging.verbosity"],
         gates=gates,
@@ -97,6 +99,8 @@ def _server(values: Values, gates: frozenset[str]) -> s.ServerSettings:
         anonymous_chosen=values[anonymous] and values.chosen(anonymous) and not (webhook and observes),
         read_only_port_chosen=bool(values.get("readOnlyPort")) and values.chosen("readOnlyPort"),
         debugging_handlers=values["enableDebuggingHandlers"],
+        # An observer cannot ask the cluster who may read them.
+        system_logs=values["enableSystemLogHandler"] and not observes,
         token_review=values["authentication.webhook.enabled"] and not observes,
         token_cache_time=_seconds(values, "authentication.webhook.cacheTTL"),
         access_review=webhook and not observes,
@@ -123,6 +127,8 @@ def _pulls(values: Values) -> s.PullSettings:
         max_parallel=1 if values["serializeImagePulls"] else values.get("maxParallelImagePulls", 0),
         qps=values["registryPullQPS"],
         burst=values["registryBurst"],
+        provider_config=_path(values, "--image-credential-provider-config"),
+        provider_bin_dir=_path(values, "--image-credential-provider-bin-dir"),
     )
 
 
@@ -184,9 +190,13 @@ def _logs(values: Values) -> s.LogSettings:
 def _pods(values: Values, gates: frozenset[str]) -> s.PodSettings:
     first_delay, max_delay = (1.0, 60.0) if "ReduceDefaultCrashLoopBackOffDecay" in gates else (10.0, 300.0)
     max_delay = _seconds(values, "crashLoopBackOff.maxContainerRestartPeriod") or max_delay
+    headers = values.get("staticPodURLHeader", {})
     return s.PodSettings(
         static_path=_path(values, "staticPodPath"),
         file_check_interval=_seconds(values, "fileCheckFrequency"),
+        static_url=values.get("staticPodURL", ""),
+        static_url_headers=tuple((name, text) for name in headers for text in headers[name] or ()),
+        http_check_interval=_seconds(values, "httpCheckFrequency"),
         max_pods=values["maxPods"],
         pods_per_core=values.get("podsPerCore", 0),
         pod_cidr=values.get("podCIDR", ""),
@@ -235,6 +245,7 @@ def _cluster(values: Values) -> s.ClusterSettings:
         register_node=values["registerNode"],
         taints=tuple(Taint(t.get("key", ""), t.get("effect", ""), t.get("value", "")) for t in taints),
         provider_id=values.get("providerID", ""),
+        external_cloud_provider=values.get("--cloud-provider") == "external",
         controller_attach_detach=values["enableControllerAttachDetach"],
         qps=values["kubeAPIQPS"],
         burst=values["kubeAPIBurst"],

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 
+from nodeagent.config.adjust import LEFT_TO_THE_KUBELET
 from nodeagent.config.defaults import HARD_THRESHOLDS, is_default
 from nodeagent.config.fields import FIELDS, IDLE_FLAG, MAP_TYPES, OBJECT_TYPES, ConfigField, FieldUse
 from nodeagent.config.rules.tolerated import find_tolerated
@@ -32,6 +33,7 @@ def find_traps(values: Values) -> Iterator[Problem]:
     yield from _unusable_values(values)
     yield from find_tolerated(values)
     yield from _observer_without_webhooks(values)
+    yield from _ignored_by_observer(values)
     yield from _not_acted_on(values)
 
 
@@ -181,6 +183,12 @@ def _observer_without_webhooks(values: Values) -> Iterator[Problem]:
             "an observer has no API server to ask, so webhook authentication and authorization are off",
             "Use a client certificate: anonymous callers get health, metrics and stats at most.",
         )
+
+
+def _ignored_by_observer(values: Values) -> Iterator[Problem]:
+    given = {entry.origin.source for entry in values.history if entry.value}
+    if values.get("--observe-only") and (flags := [flag for flag in LEFT_TO_THE_KUBELET if flag in given]):
+        yield values.problem("--observe-only", f"an observer leaves these to the kubelet: {', '.join(flags)}")
 
 
 def _not_acted_on(values: Values) -> Iterator[Problem]:

@@ -87,8 +87,10 @@ def test_deprecated_flag_points_to_its_field():
 
 
 def test_settings_that_are_not_acted_on_share_one_warning(files):
-    (warning,) = load([*files("hairpinMode: none\nmaxPods: 1\niptablesDropBit: 1"), "--lock-file=x"]).warnings
-    assert warning.message == "accepted, but not acted on: hairpinMode, iptablesDropBit, --lock-file"
+    (warning,) = load(
+        [*files("hairpinMode: none\nmaxPods: 1\niptablesDropBit: 1"), "--runtime-cgroups=x"]
+    ).warnings
+    assert warning.message == "accepted, but not acted on: hairpinMode, iptablesDropBit, --runtime-cgroups"
 
 
 @pytest.mark.parametrize(

@@ -108,9 +108,31 @@ def test_moving_the_observers_port_does_not_open_it_further():
     assert (server.read_only_port, server.read_only_port_chosen) == (20255, False)
 
 
-def test_observer_refuses_a_kubeconfig_and_a_port_out_of_range(files):
-    with pytest.raises(Refusal, match="--kubeconfig"):
-        load(["--observe-only", "--kubeconfig=k"])
+def test_observer_takes_a_kubeadm_kubelets_flags_and_leaves_the_kubelet_what_is_its_own():
+    flags = [
+        f"--config={Path(__file__).with_name('kubeadm-1.34.yaml')}",
+        "--client-ca-file=",
+        "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf",
+        "--kubeconfig=/etc/kubernetes/kubelet.conf",
+        "--cloud-provider=external",
+        "--lock-file=/run/kubelet.lock",
+        "--exit-on-lock-contention",
+        "--image-credential-provider-config=/etc/providers",
+        "--image-credential-provider-bin-dir=/opt/providers",
+    ]
+
+    def in_force(settings):
+        cluster = settings.cluster
+        joining = cluster.kubeconfig, cluster.bootstrap_kubeconfig, cluster.external_cloud_provider
+        return *joining, settings.lock_file, settings.pulls.provider_config, settings.server.system_logs
+
+    assert all(in_force(load(flags).settings))
+    observer = load(["--observe-only", *flags])
+    assert not any(in_force(observer.settings))
+    assert "leaves these to the kubelet: --kubeconfig, " in " ".join(map(str, observer.warnings))
+
+
+def test_observer_refuses_a_port_out_of_range(files):
     with pytest.raises(Refusal, match=r"10\.conf:3: port: .*70000.*--port"):
         load(["--observe-only", *files("port: 60000")])
 
