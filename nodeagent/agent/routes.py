@@ -27,6 +27,7 @@ from nodeagent.server.server import Route
 from nodeagent.server.snapshot import snapshot_routes
 from nodeagent.server.status import status_routes
 from nodeagent.server.streams import stream_routes
+from nodeagent.server.system_logs import system_log_routes
 from nodeagent.server.top import top_routes
 from nodeagent.server.ui import ui_routes
 from nodeagent.server.why import Explainer, why_routes
@@ -82,6 +83,7 @@ def build_routes(
         *configz_routes(config),
         *pod_list_routes(lambda: pod_list_json(views())),
         *log_routes(views, runtime, host, seams.clock),
+        *system_log_routes(host, core.settings.value.server.system_logs),
         *status_routes(
             core.settings,
             core.node,
