@@ -11,7 +11,7 @@ import yaml
 from msgspec.structs import replace
 
 from nodeagent.cluster.api.client import ApiClient
-from nodeagent.cluster.auth.credentials import Credentials, read_secrets
+from nodeagent.cluster.auth.credentials import Credentials, Secrets, read_secrets
 from nodeagent.cluster.auth.kubeconfig import Kubeconfig, KubeconfigField, Material, load_kubeconfig
 from nodeagent.cluster.certificates.signing import (
     SIGNING_FAILURES,
@@ -65,6 +65,7 @@ class ClientCertificate:
         self._config: Kubeconfig | None = None  # None: a bootstrap is needed
         self._validity: Validity | None = None  # None: a token, or nothing that we would act on
         self._uses_stored_pair = False
+        self._copied = b""  # the pair in the store, while that is only a copy of the kubeconfig's
         self._unsaved_config = Live(b"")
         self.state = CertificateState()
 
@@ -209,15 +210,22 @@ class ClientCertificate:
             ) from None
 
     async def _adopt(self, config: Kubeconfig) -> None:
-        rotates, validity = self._settings.rotate_client_certificate, None
-        stored = await self._signing.validity_of(await self._store.read()) if rotates else None
+        rotates, validity, pair = self._settings.rotate_client_certificate, None, b""
+        in_store = await self._store.read() if rotates else b""
+        # A copy does not outrank its original, which someone may be putting right.
+        stored = await self._signing.validity_of(in_store) if in_store != self._copied else None
         if is_stored := bool(stored and stored.ends > self._clock.wall()):
             config, validity = self._with_stored_pair(config), stored
         elif rotates or self._settings.bootstrap_kubeconfig:
-            validity = await self._signing.validity_of((await read_secrets(self._host, config)).certificate)
+            secrets = await read_secrets(self._host, config)
+            validity, pair = await self._signing.validity_of(secrets.certificate), _as_pair(secrets)
         await self._credentials.use(config)
         self._config, self._validity, self._uses_stored_pair = config, validity, is_stored
         self.state.ends = validity.ends if validity else None
+        # kubeadm finishes its work only if it finds the pair, and the first renewal may be far off.
+        if rotates and pair and validity and self._is_current() and pair != in_store:
+            self._copied = pair
+            await self._store.save(pair)
 
     def _with_stored_pair(self, config: Kubeconfig) -> Kubeconfig:
         unsaved, path = self._store.unsaved.value, self._store.current
@@ -265,6 +273,15 @@ class ClientCertificate:
             "current-context": "default-context",
         }
         return yaml.safe_dump(document).encode()
+
+
+def _as_pair(secrets: Secrets) -> bytes:
+    """One file may hold both."""
+    return (
+        secrets.key
+        if secrets.key == secrets.certificate
+        else secrets.certificate.rstrip() + b"\n" + secrets.key
+    )
 
 
 def _replace_file(files: Files, path: str, text: bytes) -> None:
