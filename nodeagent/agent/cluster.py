@@ -13,17 +13,19 @@ from nodeagent.cluster.api.seam import ApiServer
 from nodeagent.cluster.auth.credentials import Credentials, KubeconfigAccess
 from nodeagent.cluster.auth.kubeconfig import Kubeconfig
 from nodeagent.cluster.certificates.client import ClientCertificate
-from nodeagent.cluster.certificates.serving import ServingCertificate
+from nodeagent.cluster.certificates.serving import ServingCertificate, names_of
 from nodeagent.cluster.certificates.signing import CertificateSigning
 from nodeagent.cluster.events import EventPoster
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.metrics import CertificateState, ClusterCollector
 from nodeagent.cluster.node.announcer import announce_node, announce_system_ooms
+from nodeagent.cluster.node.cloud import CloudAddresses
 from nodeagent.cluster.node.facts import NodeFacts, describe_machine
 from nodeagent.cluster.node.lease import LeaseKeeper
 from nodeagent.cluster.node.reporter import NodeReporter, NodeWatcher
 from nodeagent.cluster.pods.cache import ApiPodCache
 from nodeagent.cluster.pods.references import WatchedReferences
+from nodeagent.cluster.pods.service_accounts import ApiServiceAccounts
 from nodeagent.cluster.pods.service_links import ServiceLinks
 from nodeagent.cluster.pods.source import ApiPodSource, NodeKnown
 from nodeagent.cluster.pods.status_manager import StatusManager
@@ -39,8 +41,10 @@ async def join_cluster(core: Core, seams: Seams, server: ApiServer) -> Membershi
     api = ApiClient(server, cluster.qps, cluster.burst, seams.random)
     failing = Duties(problem_sources=(calls.problems, api.problems))
     serving_pair = Live("")
-    certificates = await _certificates(core, seams, server, api, serving_pair, calls)
-    node = await _node(core, seams, api, calls)
+    watcher = NodeWatcher(api, core.node, core.pod_cidr, calls)
+    names, cloud = await _cloud(core, seams, watcher)
+    certificates = await _certificates(core, seams, server, api, names, serving_pair, calls)
+    node = cloud + await _node(core, seams, api, watcher, calls)
     cache = ApiPodCache()
     references, pods = _pods(core, seams, api, cache)
     name, reviews = core.node.value.name, RestClient(server, "reviews", cluster.qps, cluster.burst)
@@ -51,13 +55,30 @@ async def join_cluster(core: Core, seams: Seams, server: ApiServer) -> Membershi
         hooks=(NodeKnown(core.node),),
         serving_pair=serving_pair,
         reviewer=ApiReviewer(reviews, name, core.settings.value.server, calls),
+        service_accounts=ApiServiceAccounts(api, core.manager.view, seams.clock),
         failing_calls=failing.problems,
         duties=failing + certificates + node + Duties({"events": poster.run}) + pods,
     )
 
 
+async def _cloud(core: Core, seams: Seams, watcher: NodeWatcher) -> tuple[Live[tuple[str, ...]], Duties]:
+    """With the names for the serving certificate."""
+    settings = core.settings.value
+    if not settings.cluster.external_cloud_provider:
+        return names_of(core.node), Duties()
+    cloud = CloudAddresses(watcher.stored, core.cloud_ips, seams.host, core.journal, settings.state_dir)
+    await cloud.start()
+    return cloud.serving_names, Duties({"cloud-addresses": cloud.run}, (cloud.problems,))
+
+
 async def _certificates(
-    core: Core, seams: Seams, server: ApiServer, api: ApiClient, serving_pair: Live[str], calls: FailingCalls
+    core: Core,
+    seams: Seams,
+    server: ApiServer,
+    api: ApiClient,
+    names: Live[tuple[str, ...]],
+    serving_pair: Live[str],
+    calls: FailingCalls,
 ) -> Duties:
     settings, host, clock, journal = core.settings.value, seams.host, seams.clock, core.journal
     signing = CertificateSigning(settings.node_name, seams.children, clock, seams.random, journal)
@@ -72,7 +93,7 @@ async def _certificates(
         client_state = client.state
     if settings.cluster.request_serving_certificate:
         cert_dir = settings.server.cert_dir
-        serving = ServingCertificate(api, signing, core.node, cert_dir, serving_pair, host, clock, calls)
+        serving = ServingCertificate(api, signing, names, cert_dir, serving_pair, host, clock, calls)
         duties += Duties({"serving-certificate": serving.run})
         serving_state = serving.state
     core.registry.register(ClusterCollector(server.answers, client_state, serving_state, clock))
@@ -89,13 +110,14 @@ async def _bootstrap_client(
         yield ApiClient(server, settings.qps, settings.burst, seams.random)
 
 
-async def _node(core: Core, seams: Seams, api: ApiClient, calls: FailingCalls) -> Duties:
+async def _node(
+    core: Core, seams: Seams, api: ApiClient, watcher: NodeWatcher, calls: FailingCalls
+) -> Duties:
     host, clock, random, settings, node = seams.host, seams.clock, seams.random, core.settings, core.node
     machine = await host.offload(describe_machine, host, clock.boot_id)
     facts = NodeFacts(machine, node, core.conditions, seams.runtime, core.view, settings)
-    watcher = NodeWatcher(api, node, core.pod_cidr, calls)
     reporter = NodeReporter(
-        api.heartbeats, facts, watcher.stored, settings, clock, random, core.journal, calls
+        api.heartbeats, facts, watcher.stored, core.own_ips, settings, clock, random, core.journal, calls
     )
     loops: dict[str, Loop] = {
         "node-images": facts.follow_images,

@@ -18,7 +18,7 @@ from nodeagent.model.node import Node
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.node import describe_node
 from nodeagent.pods.node_follower import NodeFollower
-from nodeagent.pods.sources import PodSources
+from nodeagent.pods.sources import PodSources, SourceName
 from nodeagent.pressure.overrides import OverriddenHost, Overrides
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.storage import StorageMeter
@@ -33,6 +33,8 @@ class Core:
     settings: Live[Settings]
     is_in_cluster: bool
     node: Live[Node]
+    own_ips: Live[tuple[str, ...]]
+    cloud_ips: Live[tuple[str, ...] | None]  # see NodeFollower
     journal: Journal
     registry: CollectorRegistry
     probe_registry: CollectorRegistry
@@ -68,10 +70,13 @@ async def build_core(settings: Live[Settings], seams: Seams) -> tuple[Core, Duti
     storage = StorageMeter(measured, settings, clock, journal)
     sampler = Sampler(runtime, view, measured, layouts, storage, settings, clock, journal)
     is_in_cluster = seams.api is not None or bool(settings.value.cluster.kubeconfig)
+    sources: dict[SourceName, bool] = {"file": True, "http": seams.download is not None, "api": is_in_cluster}
     core = Core(
         settings=settings,
         is_in_cluster=is_in_cluster,
         node=node,
+        own_ips=follower.own_ips,
+        cloud_ips=follower.cloud_ips,
         journal=journal,
         registry=registry,
         probe_registry=CollectorRegistry(),
@@ -83,7 +88,7 @@ async def build_core(settings: Live[Settings], seams: Seams) -> tuple[Core, Duti
         images=images,
         storage=storage,
         sampler=sampler,
-        sources=PodSources(["file", "api"] if is_in_cluster else ["file"]),
+        sources=PodSources([name for name, is_used in sources.items() if is_used]),
         manager=PodManager(),
         conditions=Live({}),
         pod_cidr=Live(settings.value.pods.pod_cidr),

@@ -78,6 +78,8 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
     settings = config.value.settings
     reload_asked = _handle_signals()
     async with AsyncExitStack() as held:
+        if settings.lock_file and settings.mode == "act":  # first: its holder has the ports too
+            await _wait_for_lock_file(held, settings)
         machine_problems = await check_machine(settings)
         seams = await held.enter_async_context(open_seams(settings))
         await _lock(held, seams.host, settings)
@@ -85,6 +87,10 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
             machine_problems += _adjust_oom_score(settings.oom_score_adj)
         if settings.cluster.kubeconfig:
             seams = await _with_api(seams, held)
+        if settings.pods.static_url and settings.mode != "observe":
+            from nodeagent.host.download import HttpDownload
+
+            seams = dataclasses.replace(seams, download=HttpDownload(seams.host))
         agent = await build_agent(Live(settings), seams)
         core = agent.core
         reloader = Reloader(config, argv, seams.host, core.settings, core.node, core.journal)
@@ -123,6 +129,14 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         held.callback(notify, "STOPPING=1")
         await agent.run(beside=Duties(loops))
     raise AssertionError("unreachable")
+
+
+async def _wait_for_lock_file(held: AsyncExitStack, settings: Settings) -> None:
+    from nodeagent.agent.lock_file import hold_lock_file
+
+    main_task = asyncio.current_task()
+    assert main_task is not None
+    await hold_lock_file(held, LinuxHost(), settings, stop=main_task.cancel)
 
 
 async def _with_api(seams: Seams, held: AsyncExitStack) -> Seams:

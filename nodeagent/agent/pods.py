@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 from nodeagent.agent.core import Core
 from nodeagent.agent.duties import Duties, Loop, ProblemSource
@@ -13,6 +14,7 @@ from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.pod_resources import PodResources
 from nodeagent.devices.registration import DEVICE_PLUGIN, DevicePluginHandler, RegistrationServer
 from nodeagent.images.puller import ImagePuller
+from nodeagent.images.service_accounts import ServiceAccounts
 from nodeagent.model.caller import Reviewer
 from nodeagent.model.pod import Pod
 from nodeagent.plugins.registry import PluginRegistry
@@ -52,6 +54,10 @@ from nodeagent.pods.volumes import volume_hooks
 from nodeagent.pressure.admission import PressureAdmission
 from nodeagent.waiting import Live, Wakeup
 
+if TYPE_CHECKING:
+    from nodeagent.images.providers import CredentialProviders
+    from nodeagent.pods.manifests.url_source import UrlPods
+
 
 @dataclass(frozen=True)
 class Membership:
@@ -61,6 +67,7 @@ class Membership:
     hooks: tuple[PodHook, ...] = ()
     serving_pair: Live[str] = field(default_factory=lambda: Live(""))  # in PEM, issued by the cluster
     reviewer: Reviewer | None = None  # asks the cluster about callers
+    service_accounts: ServiceAccounts | None = None
     failing_calls: ProblemSource = list
     duties: Duties = field(default_factory=Duties)
 
@@ -88,7 +95,8 @@ async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
     core.registry.register(cgroups.seconds)
     references = membership.references
     contexts = PodContexts(host, settings, node, view.info, cgroups, references)
-    puller = ImagePuller(runtime, host, core.holds, settings, clock, journal, core.registry)
+    providers = await _credential_providers(core, seams, membership)
+    puller = ImagePuller(runtime, host, core.holds, settings, clock, journal, core.registry, providers)
     secrets = PullSecrets(references, journal)
     classes = RuntimeClasses(core.runtime_classes, runtime, view, settings, core.is_in_cluster)
     device_setup, device_admission, device_duties = await _build_devices(core, seams, inventory)
@@ -111,9 +119,17 @@ async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
     logs = LogRotator(runtime, host, settings, clock, journal)
     new_worker = _worker_factory(core, seams, setup, puller, secrets, logs)
     static = StaticPods(seams.manifests, host, settings, clock, journal, core.registry)
-    sync = _build_sync_loop(core, seams, hooks, new_worker, cgroups, static)
+    url = _url_pods(core, seams)
+
+    def reports() -> list[ManifestReport]:
+        return static.reports() + (url.reports() if url else [])
+
+    def may_miss_a_manifest() -> bool:
+        return static.has_rejected() or (url is not None and not url.is_known)
+
+    sync = _build_sync_loop(core, seams, hooks, new_worker, cgroups, may_miss_a_manifest)
     recalled = await sync.adopt(await recall_pods(host, settings.value, journal))
-    static.remember([pod for pod in recalled if pod.is_static])
+    static.remember([pod for pod in recalled if pod.is_static and not pod.is_from_url])
     loops: dict[str, Loop] = {
         "manifests": partial(static.run, partial(core.sources.publish, "file"), sync.restart),
         "pods": sync.run,
@@ -122,12 +138,42 @@ async def build_pods(core: Core, seams: Seams, membership: Membership) -> Pods:
         "pod-cidr": partial(keep_pod_cidr, runtime, view, journal, core.pod_cidr),
     }
     duties = Duties(loops, (sync.problems,)) + device_duties
+    if providers:
+        duties += Duties(problem_sources=(providers.problems,))
+    if url:
+        url.remember(pod for pod in recalled if pod.is_from_url)
+        fetching = partial(url.run, partial(core.sources.publish, "http"))
+        duties += Duties({"manifest-url": fetching}, (url.problems,))
     if settings.value.mode != "act":
-        return Pods(inventory, static.reports, sync.fault, duties=duties)
+        return Pods(inventory, reports, sync.fault, duties=duties)
     folders = NodeFolders(host, settings.value, journal)
     await folders.check()
     duties += Duties({"folders": folders.run}, (lambda: folders.problems,))
-    return Pods(inventory, static.reports, sync.fault, lambda: folders.fault, duties)
+    return Pods(inventory, reports, sync.fault, lambda: folders.fault, duties)
+
+
+async def _credential_providers(
+    core: Core, seams: Seams, membership: Membership
+) -> "CredentialProviders | None":
+    """Raises Refusal."""
+    settings = core.settings.value
+    if not settings.pulls.provider_config or settings.mode != "act":
+        return None
+    from nodeagent.images.provider_config import load_providers
+    from nodeagent.images.providers import CredentialProviders
+
+    config, accounts = await load_providers(seams.host, settings), membership.service_accounts
+    return CredentialProviders(
+        config, accounts, seams.children, seams.host, seams.clock, core.journal, core.registry
+    )
+
+
+def _url_pods(core: Core, seams: Seams) -> "UrlPods | None":
+    if seams.download is None:
+        return None
+    from nodeagent.pods.manifests.url_source import UrlPods
+
+    return UrlPods(seams.download, seams.host, core.settings.value, seams.clock, core.journal)
 
 
 def _worker_factory(
@@ -178,7 +224,7 @@ def _build_sync_loop(
     hooks: tuple[PodHook, ...],
     new_worker: NewWorker,
     cgroups: PodCgroups,
-    static: StaticPods,
+    may_miss_a_manifest: Callable[[], bool],
 ) -> SyncLoop:
     ownership = Ownership(core.view, core.settings.value.root_dir)
     return SyncLoop(
@@ -186,7 +232,7 @@ def _build_sync_loop(
         core.manager,
         Admitter(hooks, ownership, core.node, core.settings, core.journal),
         ownership,
-        Leftovers(ownership, core.sources, core.manager.workers, static.has_rejected),
+        Leftovers(ownership, core.sources, core.manager.workers, may_miss_a_manifest),
         new_worker,
         cgroups,
         core.holds,

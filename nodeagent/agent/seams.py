@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from nodeagent.cri.runtime import Runtime
 from nodeagent.host.children import ChildProcesses
 from nodeagent.host.clock import Clock
-from nodeagent.host.network import Network
+from nodeagent.host.network import Download, Network
 from nodeagent.host.seam import Files, Host
 from nodeagent.plugins.seam import PluginSockets
 
@@ -29,5 +29,6 @@ class Seams:
     children: ChildProcesses = field(kw_only=True)
     api: "ApiServer | None" = None  # None: the node is in no cluster
     kubeconfig_access: "KubeconfigAccess | None" = field(default=None, kw_only=True)  # None: `api` needs none
+    download: Download | None = field(default=None, kw_only=True)  # None: staticPodURL is not read
     plugins: PluginSockets | None = None  # None: no plugin can come, so no socket is opened or watched
     collectors: tuple[Collector, ...] = ()  # what the seams count, for /metrics

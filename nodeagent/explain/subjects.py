@@ -98,9 +98,13 @@ def _explain_rejected(report: ManifestReport, facts: Facts) -> Finding:
     )
     first, *rest = report.problems
     where = ", ".join(filter(None, (f"line {first.line}" if first.line else "", first.field)))
-    summary = (
-        f"The manifest is rejected, so {effect}. {f'At {where}' if where else 'The fault'}: {first.message}"
-    )
+    fault = f"{f'At {where}' if where else 'The fault'}: {first.message}"
+    summary = f"The manifest is rejected, so {effect}. {fault}"
+    if report.is_url:
+        summary = f"staticPodURL gives no usable answer, so {effect}. {fault}"
+        evidence = shown("Also", *map(str, rest)) + shown("Setting", facts.setting("httpCheckFrequency"))
+        coming = f"{first.remedy} The agent fetches it again every httpCheckFrequency."
+        return Finding("ManifestRejected", f"{summary.rstrip('.')}.", coming.strip(), evidence)
     coming = f"{first.remedy} The agent reads it again about {SETTLE_SECONDS:g}s after it changes."
     evidence = shown("Also", *map(str, rest)) + shown("Setting", facts.setting("staticPodPath"))
     return Finding("ManifestRejected", f"{summary.rstrip('.')}.", coming.strip(), evidence)

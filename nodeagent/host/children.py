@@ -6,10 +6,11 @@ import os
 import signal
 import sys
 from collections.abc import Mapping, Sequence
-from subprocess import PIPE
+from subprocess import DEVNULL, PIPE
 from typing import Protocol
 
 CHILD_SECONDS = 60
+MAX_PLUGIN_OUTPUT = 1 << 20
 _SECONDS_TO_FINISH = 5
 
 
@@ -23,18 +24,24 @@ class ChildProcesses(Protocol):
     async def run_program(self, command: Sequence[str], variables: Mapping[str, str]) -> bytes:
         """A user's. Its stderr goes where ours goes, and never into a message that others may read."""
 
+    async def run_plugin(self, command: Sequence[str], variables: Mapping[str, str], request: bytes) -> bytes:
+        """A user's that handles secrets. Its stderr is thrown away, and it may print MAX_PLUGIN_OUTPUT."""
+
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         """One of our own, in Python. A failure quotes the last line of its stderr."""
 
 
 class Subprocesses:
     async def run_program(self, command: Sequence[str], variables: Mapping[str, str]) -> bytes:
-        return await _output_of(command, b"", variables, is_ours=False)
+        return await _output_of(command, b"", variables, stderr=None)
+
+    async def run_plugin(self, command: Sequence[str], variables: Mapping[str, str], request: bytes) -> bytes:
+        return await _output_of(command, request, variables, stderr=DEVNULL, limit=MAX_PLUGIN_OUTPUT)
 
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         # -P: the working directory must not supply code to a process that runs as root.
         command = (sys.executable, "-P", path, *arguments)
-        running = asyncio.create_task(_output_of(command, stdin, {}, is_ours=True))
+        running = asyncio.create_task(_output_of(command, stdin, {}, stderr=PIPE))
         try:
             return await asyncio.shield(running)
         except asyncio.CancelledError:  # it is brief, and a kill could leave its files half written
@@ -44,14 +51,14 @@ class Subprocesses:
 
 
 async def _output_of(
-    command: Sequence[str], stdin: bytes, variables: Mapping[str, str], is_ours: bool
+    command: Sequence[str], stdin: bytes, variables: Mapping[str, str], stderr: int | None, limit: int = 0
 ) -> bytes:
     try:
         child = await asyncio.create_subprocess_exec(
             *command,
             stdin=PIPE,
             stdout=PIPE,
-            stderr=PIPE if is_ours else None,
+            stderr=stderr,
             env={**os.environ, **variables},
             start_new_session=True,
         )
@@ -59,7 +66,7 @@ async def _output_of(
         raise ChildFailed(f"cannot run {command[0]}: {getattr(error, 'strerror', error)}") from None
     try:
         async with asyncio.timeout(CHILD_SECONDS):
-            output, complaint = await child.communicate(stdin)
+            output, complaint = await (_talk(child, stdin, limit) if limit else child.communicate(stdin))
     except TimeoutError:
         raise ChildFailed(f"{command[0]} did not end within {CHILD_SECONDS} s") from None
     finally:
@@ -71,3 +78,20 @@ async def _output_of(
         last_line = (complaint or b"").decode(errors="replace").strip().rpartition("\n")[2]
         raise ChildFailed(last_line or f"{command[0]} exited with status {child.returncode}")
     return output
+
+
+async def _talk(child: asyncio.subprocess.Process, stdin: bytes, limit: int) -> tuple[bytes, None]:
+    """As `communicate`, which keeps all that a child prints, however much."""
+    assert child.stdin and child.stdout
+    child.stdin.write(stdin)
+    child.stdin.close()
+    try:
+        await child.stdout.readexactly(limit + 1)
+    except asyncio.IncompleteReadError as ended:
+        await child.wait()
+        return ended.partial, None
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)
+    while await child.stdout.read(limit):  # asyncio tells of its end only once the pipe is empty
+        pass
+    raise ChildFailed(f"it printed more than {limit >> 20} MiB")

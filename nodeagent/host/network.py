@@ -1,8 +1,11 @@
-"""The Network seam: the calls that probes and hooks make to a pod."""
+"""The Network seam: the calls that probes and hooks make to a pod. And the seam for staticPodURL."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from msgspec import Struct
+
+DOWNLOAD_SECONDS = 10
 
 
 class HttpRequest(Struct, frozen=True):
@@ -38,6 +41,14 @@ class Network(Protocol):
 
     async def grpc_health(self, host: str, port: int, service: str, timeout: float) -> str:
         """The serving status by name, such as SERVING."""
+
+
+class Download(Protocol):
+    async def __call__(self, url: str, headers: Sequence[tuple[str, str]], limit: int) -> bytes:
+        """The body of an answer with status 200 and at most `limit` bytes, within DOWNLOAD_SECONDS.
+
+        Anything else is an OSError, whose text quotes neither the URL nor a header.
+        """
 
 
 def authority(host: str, port: int) -> str:

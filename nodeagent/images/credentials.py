@@ -7,6 +7,7 @@ import base64
 import json
 import os
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
@@ -27,7 +28,7 @@ class Keyring(Struct, frozen=True):
 
     def lookup(self, image: ImageReference) -> list[RegistryAuth]:
         """Every credential that matches, in the order to try them."""
-        found = [auth for key, auth in self.entries if _matches(key, image)]
+        found = [auth for key, auth in self.entries if matches(key, image)]
         if not found and image.registry == DEFAULT_REGISTRY:
             return [auth for key, auth in self.entries if key == f"index.{DEFAULT_REGISTRY}"]
         return found
@@ -38,6 +39,12 @@ class _Broken(Exception):
         super().__init__(cause)
         self.line = line
         self.field = field
+
+
+def keyring_of(auths: Iterable[tuple[str, RegistryAuth]]) -> Keyring:
+    """From registries as they are written. Those for one registry keep their order."""
+    entries = ((_key(registry), auth) for registry, auth in auths if auth != RegistryAuth())
+    return Keyring(tuple(sorted(entries, key=lambda entry: entry[0], reverse=True)))
 
 
 def search_paths(root_dir: str) -> list[str]:
@@ -117,12 +124,10 @@ def _entries(auths: object, text: str) -> tuple[tuple[str, RegistryAuth], ...]:
     entries = []
     for registry, entry in auths.items():
         try:
-            auth = _auth(entry)
+            entries.append((registry, _auth(entry)))
         except ValueError as error:
             raise _Broken(str(error), _line_of(registry, text), _key(registry)) from None
-        if auth != RegistryAuth():
-            entries.append((_key(registry), auth))
-    return tuple(sorted(entries, key=lambda entry: entry[0], reverse=True))
+    return keyring_of(entries).entries
 
 
 def _auth(entry: object) -> RegistryAuth:
@@ -151,7 +156,7 @@ def _key(registry: str) -> str:
     return f"{host}/{path}" if path else host
 
 
-def _matches(key: str, image: ImageReference) -> bool:
+def matches(key: str, image: ImageReference) -> bool:
     host, _, path = key.partition("/")
     (patterns, port), (labels, image_port) = _labels_and_port(host), _labels_and_port(image.registry)
     return (

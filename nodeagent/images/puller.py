@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator, Sequence
+from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Histogram
 
@@ -32,6 +33,9 @@ from nodeagent.model.image_reference import ImageReference, parse_reference
 from nodeagent.model.problem import Problem
 from nodeagent.model.times import format_duration
 from nodeagent.waiting import Live
+
+if TYPE_CHECKING:
+    from nodeagent.images.providers import CredentialProviders
 
 PULL_ATTEMPTS = 2  # a removal that was under way can take the first copy
 DURATION_BUCKETS = (1, 5, 10, 20, 30, 60, 120, 180, 240, 300, 360, 480, 600, 900, 1200, 1800, 2700, 3600)
@@ -88,7 +92,9 @@ class ImagePuller:
         clock: Clock,
         journal: Journal,
         registry: CollectorRegistry,
+        providers: "CredentialProviders | None" = None,
     ) -> None:
+        self._providers = providers
         self._runtime = runtime
         self._host = host
         self._holds = holds
@@ -173,12 +179,14 @@ class ImagePuller:
     ) -> Image:
         self._journal.normal(hold.pod, "Pulling", f'Pulling image "{reference}"')
         asked_at = self._clock.monotonic()
+        # Before the queue, so that a plugin that hangs holds up no other pull.
+        provided = tuple(await self._providers.lookup(hold.pod, name)) if self._providers else ()
         for _ in range(PULL_ATTEMPTS):
             try:
                 # Only pods with the same credentials of their own share a pull.
                 pulled = await self._queue.pull(
-                    (str(name), own, self._handler(sandbox)),
-                    lambda: self._fetch(_with_tag(reference, name), name, sandbox, own),
+                    (str(name), own, provided, self._handler(sandbox)),
+                    lambda: self._fetch(_with_tag(reference, name), name, sandbox, own, provided),
                     fresh,
                 )
             except Unavailable:
@@ -196,9 +204,10 @@ class ImagePuller:
         name: ImageReference,
         sandbox: SandboxConfig | None,
         own: tuple[RegistryAuth, ...],
+        provided: tuple[RegistryAuth, ...],
     ) -> str:
         failures: dict[str, None] = {}
-        for auth in [*own, *await self._credentials(name)] or [None]:
+        for auth in [*own, *await self._credentials(name), *provided] or [None]:
             try:
                 return await self._runtime.pull_image(reference, auth, sandbox, self._handler(sandbox))
             except Unavailable:

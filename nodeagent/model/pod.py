@@ -461,7 +461,7 @@ class Metadata(SpecPart, frozen=True):
 class Pod(Struct, frozen=True):
     metadata: Metadata
     spec: PodSpec
-    source: str = ""  # the manifest's path
+    source: str = ""  # the manifest's path or URL
     # The whole metadata and spec as /pods shows them, in JSON; `spec` holds only what we act on.
     metadata_json: Raw = Raw(b"{}")
     spec_json: Raw = Raw(b"{}")
@@ -485,6 +485,10 @@ class Pod(Struct, frozen=True):
     @property
     def is_static(self) -> bool:
         return self.metadata.annotations.get("kubernetes.io/config.source") != "api"
+
+    @property
+    def is_from_url(self) -> bool:
+        return self.metadata.annotations.get("kubernetes.io/config.source") == "http"
 
     @property
     def is_deleted(self) -> bool:

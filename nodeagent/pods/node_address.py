@@ -18,13 +18,24 @@ class NodeAddressChoice(Struct, frozen=True):
     problem: Problem | None = None
 
 
+def is_left_to_cloud(settings: Settings) -> bool:
+    """Without any --node-ip, not even 0.0.0.0, the node has no address until a controller gives it one."""
+    return settings.cluster.external_cloud_provider and not settings.node_ips
+
+
 def needs_lookup(settings: Settings) -> bool:
-    return not _given(settings) and not _as_address(settings.node_name)
+    return not (_given(settings) or _as_address(settings.node_name) or is_left_to_cloud(settings))
+
+
+def is_given(settings: Settings) -> bool:
+    return bool(_given(settings))
 
 
 def choose_addresses(settings: Settings, machine: Machine, resolved: Sequence[str] = ()) -> NodeAddressChoice:
     """Blocks. `resolved` is what the node's name stands for. There are two only if both are given."""
     addressing = machine.addressing
+    if is_left_to_cloud(settings):
+        return NodeAddressChoice()
     if given := _given(settings):
         if unfit := [address for address in given if not is_routable(address)]:
             return _refused(f"{unfit[0]} is a loopback, link-local or multicast address")

@@ -15,7 +15,7 @@ from nodeagent.model.event import NODE
 from nodeagent.model.node import Node
 from nodeagent.model.problem import Problem
 from nodeagent.pods.node import update_resources
-from nodeagent.pods.node_address import NodeAddressChoice, choose_addresses, needs_lookup
+from nodeagent.pods.node_address import NodeAddressChoice, choose_addresses, is_left_to_cloud, needs_lookup
 from nodeagent.waiting import Live
 
 LOOKUP_PATIENCE = 2  # seconds; a later answer counts when it comes
@@ -38,9 +38,17 @@ class NodeFollower:
         self._lookup: asyncio.Future[Sequence[str]] | None = None
         self._asked_at = self._measured_at = clock.monotonic()
         self._standing = StandingProblems(journal)
+        self.own_ips: Live[tuple[str, ...]] = Live(())  # what the machine gives
+        self.cloud_ips: Live[tuple[str, ...] | None] = Live(None)  # a cloud's Node lists them, and they win
+        self.cloud_ips.subscribe(self._put_in_force)
 
     def problems(self) -> list[Problem]:
-        return self._standing.problems()
+        if self._node.value.ips or not is_left_to_cloud(self._settings.value):
+            return self._standing.problems()
+        message = (
+            "the node has no address, and its pods no hostIP, until a cloud controller manager gives it one"
+        )
+        return [*self._standing.problems(), Problem(message, "Wait, or give --node-ip.", "--cloud-provider")]
 
     async def start(self) -> None:
         """Before anything has used the address."""
@@ -51,10 +59,11 @@ class NodeFollower:
         try:
             while True:
                 period = max(self._settings.value.cluster.status_check_period, _URGENT_SECONDS)
-                pause = period if self._choice.ips else _URGENT_SECONDS
+                is_urgent = not (self._choice.ips or is_left_to_cloud(self._settings.value))
+                pause = _URGENT_SECONDS if is_urgent else period
                 has_changed, resolved = await self._host.machine.addressing.pause(pause), self._resolved
                 await self._look_up()
-                if has_changed or resolved != self._resolved or not self._choice.ips:
+                if has_changed or resolved != self._resolved or is_urgent:
                     await self._choose()
                 if self._clock.monotonic() - self._measured_at >= CAPACITY_SECONDS:
                     await self._measure()
@@ -102,9 +111,10 @@ class NodeFollower:
         # As in the kubelet, the last good address stands: a link that is down for a moment changes nothing.
         if not choice.problem or (choice.ips and (before.problem or not before.ips)):
             self._choice = choice
-        ips = self._choice.ips
-        self._node.replace(replace(self._node.value, ips=ips))
-        if ips != before.ips and not is_first:
+        self.own_ips.replace(self._choice.ips)
+        self._put_in_force()
+        ips = self._node.value.ips
+        if ips != before.ips and not is_first and self.cloud_ips.value is None:
             message = f"The node's address is {', '.join(ips)}, from {choice.source}"
             was = f"; it was {', '.join(before.ips)}" if before.ips else ""
             self._journal.normal(NODE, "NodeAddressChanged", message + was)
@@ -112,6 +122,10 @@ class NodeFollower:
             outcome = f"going on with {', '.join(ips)}" if ips else "the node has no address"
             problem = replace(problem, message=f"{problem.message}; {outcome}")
         self._standing.note("NodeAddressUnknown", problem)
+
+    def _put_in_force(self) -> None:
+        ips = self._choice.ips if self.cloud_ips.value is None else self.cloud_ips.value
+        self._node.replace(replace(self._node.value, ips=ips))
 
     async def _measure(self) -> None:
         """A disk can be grown while it is in use."""

@@ -1,4 +1,4 @@
-"""What the manifest directory and the API server want to run. They publish changes, by UID."""
+"""What the manifest directory, staticPodURL and the API server want to run. They publish changes, by UID."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from nodeagent.model.pod import Pod
 
-SourceName = Literal["file", "api"]
+SourceName = Literal["file", "http", "api"]
 
 
 class PodUpdate(Struct, frozen=True):
@@ -21,7 +21,7 @@ class PodSources:
     def __init__(self, expected: Collection[SourceName]) -> None:
         self._expected = frozenset(expected)
         self._listed: set[SourceName] = set()
-        self._pods: dict[SourceName, dict[str, Pod]] = {"file": {}, "api": {}}
+        self._pods: dict[SourceName, dict[str, Pod]] = {"file": {}, "http": {}, "api": {}}
         self._arrivals: dict[str, int] = {}
         self._numbers = itertools.count()
         self._listeners: list[Callable[[Sequence[str], bool], None]] = []
@@ -49,7 +49,7 @@ class PodSources:
             listener([*update.removed, *(pod.uid for pod in update.pods)], is_first)
 
     def get(self, uid: str) -> Pod | None:
-        return self._pods["api"].get(uid) or self._pods["file"].get(uid)
+        return self._pods["api"].get(uid) or self._pods["file"].get(uid) or self._pods["http"].get(uid)
 
     def turn_of(self, pod: Pod) -> tuple[bool, str, int]:
         """The order of admission: static pods by their files' names, and then the others as they came."""
@@ -60,5 +60,6 @@ class PodSources:
         return self._expected <= self._listed
 
     def has_listed(self, source: SourceName) -> bool:
-        """One that this node lacks has nothing to add to the others."""
-        return source in self._listed or self.all_have_listed
+        """One that this node lacks has nothing to add to the others. "file" stands for all static pods."""
+        awaits_url = source == "file" and "http" in self._expected - self._listed
+        return (source in self._listed and not awaits_url) or self.all_have_listed

@@ -17,6 +17,9 @@ class SimChildProcesses:
     async def run_program(self, command: Sequence[str], variables: Mapping[str, str]) -> bytes:
         return await self._run(command[0], command[1:], b"", variables)
 
+    async def run_plugin(self, command: Sequence[str], variables: Mapping[str, str], request: bytes) -> bytes:
+        return await self._run(command[0], command[1:], request, variables)
+
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         return await self._run(path, arguments, stdin, {})
 

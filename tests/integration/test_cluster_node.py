@@ -47,7 +47,11 @@ def wait_for_renewals(cluster, count):
 def test_the_node_looks_like_a_kubelets(cluster, agent):
     node = cluster.get(NODE)
     status, theirs = node["status"], KUBELETS_NODE["status"]
-    assert node["metadata"]["labels"].keys() == {*KUBELETS_NODE["metadata"]["labels"], "tier"}
+    assert node["metadata"]["labels"].keys() == {
+        *KUBELETS_NODE["metadata"]["labels"],
+        "tier",
+        "nodeagent/version",
+    }
     assert node["metadata"]["annotations"].items() <= KUBELETS_NODE["metadata"]["annotations"].items()
     assert {"key": "dedicated", "value": "lab", "effect": "PreferNoSchedule"} in node["spec"]["taints"]
     assert node["spec"]["providerID"] == "lab://1"

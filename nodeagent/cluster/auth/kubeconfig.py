@@ -7,8 +7,8 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
-from nodeagent.cluster.auth.proxy import proxy_from_environment
 from nodeagent.documents import MAX_BYTES, Document, KeyPath, format_path, parse_first_document
+from nodeagent.host.proxy import proxy_from_environment
 from nodeagent.host.seam import Files, Host
 from nodeagent.model.problem import Problem, Refusal
 

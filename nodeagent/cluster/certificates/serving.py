@@ -17,28 +17,37 @@ from nodeagent.waiting import Live
 _SHORTEST_RENEWAL = 2  # seconds; a signer that issues nearly expired certificates must not make us spin
 
 
+def names_of(node: Live[Node]) -> Live[tuple[str, ...]]:
+    """Those to serve under, where no cloud decides them."""
+
+    def now() -> tuple[str, ...]:
+        return (node.value.name, *node.value.ips) if node.value.ips else ()
+
+    names = Live(now())
+    node.subscribe(lambda: names.replace(now()))
+    return names
+
+
 class ServingCertificate:
     def __init__(
         self,
         api: ApiClient,
         signing: CertificateSigning,
-        node: Live[Node],
+        names: Live[tuple[str, ...]],
         cert_dir: str,
         issued: Live[str],
         host: Host,
         clock: Clock,
         failures: FailingCalls,
     ) -> None:
-        """`issued` gets the latest certificate and its key, as PEM."""
-        self._api, self._node, self._issued, self._clock, self._signing = api, node, issued, clock, signing
+        """It waits while `names` is empty. `issued` gets the latest certificate and its key, as PEM."""
+        self._api, self._names, self._issued, self._clock, self._signing = api, names, issued, clock, signing
         self._store = PairStore(host, cert_dir, "kubelet-server", clock, failures)
         self._failure = failures.about("get a serving certificate")
-        self._ips = Live(node.value.ips)
         self._round: asyncio.Timeout | None = None
         self._granted: tuple[bytes, tuple[str, ...]] = (b"", ())  # the last pair, and the names asked for
         self.state = CertificateState()
-        node.subscribe(lambda: self._ips.replace(node.value.ips))
-        self._ips.subscribe(self._end_round)
+        names.subscribe(self._end_round)
 
     async def run(self) -> NoReturn:
         backoff = self._signing.backoff(2)
@@ -65,13 +74,13 @@ class ServingCertificate:
         if current:
             self._issued.replace(stored.decode(errors="replace"))
             await asyncio.sleep(_SHORTEST_RENEWAL)
-        names, pair = (self._node.value.name, *self._ips.value), b""
+        names, pair = self._names.value, b""
         # A signer may leave out names that it was asked for. Asking again would not help.
         fits = current and (set(names) <= set(current.names) or (stored, names) == self._granted)
         with contextlib.suppress(TimeoutError):
             try:
                 async with asyncio.timeout(None) as self._round:
-                    if not self._ips.value:
+                    if not names:
                         await asyncio.Event().wait()
                     if current and fits:
                         await self._signing.wait_for_renewal(current)

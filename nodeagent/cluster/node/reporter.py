@@ -1,19 +1,22 @@
 """Registers the Node, keeps its status current, and learns what the cluster has set on it."""
 
+import re
 from contextlib import suppress
 from random import Random
 from typing import NoReturn
 
 from msgspec.structs import replace
 
+from nodeagent import __version__
 from nodeagent.backoff import TokenBucket
 from nodeagent.cluster.api.client import ApiClient, RestClient, typed
 from nodeagent.cluster.api.errors import ApiError, NotFound, retry_backoff
 from nodeagent.cluster.api.reflector import Listed, sole_item
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.node.api_node import ApiNode, NodeMetadata, NodeSpec, NodeStatus, NodeTaint
+from nodeagent.cluster.node.cloud import PROVIDED_NODE_IP, UNINITIALIZED
 from nodeagent.cluster.node.facts import NodeFacts
-from nodeagent.cluster.node.status import node_status_patch, our_part, stamped, wanted_status
+from nodeagent.cluster.node.status import node_addresses, node_status_patch, our_part, stamped, wanted_status
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
@@ -21,9 +24,11 @@ from nodeagent.model.event import NODE
 from nodeagent.model.node import Node, Taint
 from nodeagent.model.quantity import to_units
 from nodeagent.model.times import rfc3339
+from nodeagent.pods.node_address import is_given, is_left_to_cloud
 from nodeagent.waiting import Live, Wakeup
 
 NODES = "/api/v1/nodes"
+VERSION_LABEL = "nodeagent/version"
 _ATTACH_DETACH = "volumes.kubernetes.io/controller-managed-attach-detach"
 # As in the kubelet, these are put right on a Node that exists. Other labels count at registration only.
 _KEPT_LABELS = (
@@ -32,7 +37,13 @@ _KEPT_LABELS = (
     "kubernetes.io/arch",
     "beta.kubernetes.io/os",
     "beta.kubernetes.io/arch",
+    VERSION_LABEL,
 )
+
+
+def as_label_value(version: str) -> str:
+    """A version may hold a + or a !, and a label may not."""
+    return re.sub(r"[^-.\w]", "_", version, flags=re.ASCII)[:63].strip("-._")
 
 
 class NodeWatcher:
@@ -81,25 +92,28 @@ class NodeReporter:
         api: RestClient,
         facts: NodeFacts,
         watched: Live[ApiNode | None],
+        own_ips: Live[tuple[str, ...]],
         settings: Live[Settings],
         clock: Clock,
         random: Random,
         journal: Journal,
         failures: FailingCalls,
     ) -> None:
-        self._api, self._facts, self._watched = api, facts, watched
+        self._api, self._facts, self._watched, self._own_ips = api, facts, watched, own_ips
         self._settings, self._clock, self._random, self._journal = settings, clock, random, journal
         node = facts.observe().node
-        self._name, self._labels = node.name, node.labels
+        self._name, self._labels = node.name, node.labels | {VERSION_LABEL: as_label_value(__version__)}
         self._path = f"{NODES}/{node.name}"
         self._failure = failures.about("report the Node's status")
         self._stored: ApiNode | None = None  # the server's answer to our last write; None: ask again
         self._reported: NodeStatus | None = None
         self._resources: tuple[str, ...] = ()
+        self._told_ips: tuple[str, ...] = ()
         self._due = 0.0
         self._wakeup = Wakeup()
         facts.subscribe(self._wakeup.set)
         watched.subscribe(self._wakeup.set)
+        own_ips.subscribe(self._wakeup.set)
 
     async def run(self) -> NoReturn:
         backoff = retry_backoff(self._random)
@@ -120,11 +134,25 @@ class NodeReporter:
 
     async def _sync(self) -> None:
         written = self._stored
+        if self._settings.value.cluster.external_cloud_provider and self._told_ips != self._own_ips.value:
+            written, self._told_ips = None, self._own_ips.value  # the annotation may be out of date
         # The watch may only be lagging behind our own write, so a difference is a reason to ask.
         stored = written if written and _alike(written, self._watched.value) else await self._fetch()
-        wanted = wanted_status(self._facts.observe())
+        wanted = self._wanted(stored.status)
         if wanted != self._reported or not _alike(stored, written) or self._clock.monotonic() >= self._due:
             await self._report(wanted, stored)
+
+    def _wanted(self, stored: NodeStatus) -> NodeStatus:
+        wanted, settings, ips = (
+            wanted_status(self._facts.observe()),
+            self._settings.value,
+            self._own_ips.value,
+        )
+        if not settings.cluster.external_cloud_provider:
+            return wanted
+        # They are the controller's. Ours only fill a Node that has none.
+        fills = not stored.addresses and (ips or is_left_to_cloud(settings))
+        return replace(wanted, addresses=node_addresses(self._name, ips) if fills else None)
 
     async def _fetch(self) -> ApiNode:
         try:
@@ -140,10 +168,13 @@ class NodeReporter:
     async def _register(self) -> ApiNode:
         settings = self._settings.value.cluster
         taints = tuple(NodeTaint(taint.key, taint.effect, taint.value or None) for taint in settings.taints)
+        if settings.external_cloud_provider and all(taint.key != UNINITIALIZED.key for taint in taints):
+            taints += (UNINITIALIZED,)
+        annotations = {key: value for key, value in self._annotations(None).items() if value}
         node = ApiNode(
-            NodeMetadata(self._name, labels=self._labels, annotations=self._annotations()),
+            NodeMetadata(self._name, labels=self._labels, annotations=annotations),
             NodeSpec(taints, settings.provider_id),
-            stamped(wanted_status(self._facts.observe()), NodeStatus(), rfc3339(self._clock.wall())),
+            stamped(self._wanted(NodeStatus()), NodeStatus(), rfc3339(self._clock.wall())),
         )
         stored = await self._api.create(NODES, node, ApiNode)
         self._journal.normal(NODE, "Registered", f"Registered as the Node {self._name}")
@@ -152,15 +183,21 @@ class NodeReporter:
 
     async def _correct_metadata(self, stored: ApiNode) -> ApiNode:
         labels = {label: self._labels[label] for label in _KEPT_LABELS}
-        attach_detach = self._annotations().get(_ATTACH_DETACH)
+        present = stored.metadata.annotations or {}
+        annotations = self._annotations(present.get(PROVIDED_NODE_IP))
         has_labels = labels.items() <= (stored.metadata.labels or {}).items()
-        if has_labels and (stored.metadata.annotations or {}).get(_ATTACH_DETACH) == attach_detach:
+        if has_labels and all(present.get(key) == value for key, value in annotations.items()):
             return stored
-        metadata = {"labels": labels, "annotations": {_ATTACH_DETACH: attach_detach}}
+        metadata = {"labels": labels, "annotations": annotations}
         return await self._api.patch(self._path, {"metadata": metadata}, ApiNode)
 
-    def _annotations(self) -> dict[str, str]:
-        return {_ATTACH_DETACH: "true"} if self._settings.value.cluster.controller_attach_detach else {}
+    def _annotations(self, provided_before: str | None) -> dict[str, str | None]:
+        """None is one that must not be there. While the machine lacks its --node-ip, nothing changes."""
+        settings, provided = self._settings.value, None
+        if settings.cluster.external_cloud_provider and is_given(settings):
+            provided = ",".join(self._own_ips.value) or provided_before
+        attach_detach = "true" if settings.cluster.controller_attach_detach else None
+        return {_ATTACH_DETACH: attach_detach, PROVIDED_NODE_IP: provided}
 
     async def _report(self, wanted: NodeStatus, stored: ApiNode) -> None:
         status = stamped(wanted, stored.status, rfc3339(self._clock.wall()))

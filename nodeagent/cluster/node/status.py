@@ -58,17 +58,20 @@ def describe_images(images: Iterable[Image], limit: int) -> tuple[NodeImage, ...
     )
 
 
+def node_addresses(name: str, ips: Iterable[str]) -> tuple[NodeAddress, ...]:
+    return (*(NodeAddress("InternalIP", ip) for ip in ips), NodeAddress("Hostname", name))
+
+
 def wanted_status(seen: NodeObservation) -> NodeStatus:
     """Without times. What is not known yet is None, so that a patch leaves it as it is."""
     node, runtime = seen.node, seen.runtime
-    internal = [NodeAddress("InternalIP", ip) for ip in node.ips]
     status = NodeStatus(
         capacity=_quantities(node.capacity),
         allocatable=_quantities(node.allocatable),
         conditions=(*(_pressure(kind, seen.pressure) for kind in _PRESSURES), _readiness(seen)),
         daemon_endpoints=DaemonEndpoints(DaemonEndpoint(seen.port)),
         node_info=seen.machine,
-        addresses=(*internal, NodeAddress("Hostname", node.name)) if internal else None,
+        addresses=node_addresses(node.name, node.ips) if node.ips else None,
         images=seen.images,
     )
     if not runtime:

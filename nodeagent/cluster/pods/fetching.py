@@ -181,7 +181,7 @@ async def _keep_token(
     api: ApiClient, clock: Clock, random: Random, key: references.TokenKey, cached: _StaleWarner
 ) -> None:
     while True:
-        token, seconds = await _insist(lambda: _request_token(api, key), cached, random)
+        token, seconds = await _insist(lambda: request_token(api, key), cached, random)
         cached.give(token)
         await _let_pass(clock, min(seconds * _RENEW_AT, _RENEW_WITHIN) - random.uniform(0, _RENEW_JITTER))
 
@@ -194,7 +194,7 @@ async def _let_pass(clock: Clock, seconds: float) -> None:
         await asyncio.sleep(min(left, _CLOCK_CHECK_SECONDS - clock.monotonic() % _CLOCK_CHECK_SECONDS))
 
 
-async def _request_token(api: ApiClient, key: references.TokenKey) -> tuple[bytes, int]:
+async def request_token(api: ApiClient, key: references.TokenKey) -> tuple[bytes, int]:
     """With its life in seconds, which the server may have shortened."""
     spec = {
         "audiences": [key.audience] if key.audience else [],

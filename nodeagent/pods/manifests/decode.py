@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -77,7 +77,7 @@ def static_pod(mapping: Any, source: str, node_name: str, seen: str) -> Pod:
 
 
 def read_static_pod(
-    document: Document, source: str, node_name: str, seen: str
+    document: Document, source: str, node_name: str, seen: str, kind: Literal["file", "http"] = "file"
 ) -> tuple[Pod, tuple[Problem, ...]]:
     """As `static_pod`, with line numbers in the problems, and the warnings."""
     findings = Findings(source, document)
@@ -87,10 +87,13 @@ def read_static_pod(
         findings.warn(duplicate.path, "is written twice, and the last one holds", "Remove one of them.")
     pod = normalize(document.value, findings)
     fates.judge_static(pod, findings)
-    _bind_to_node(pod, static_uid(document.value, node_name), node_name, findings)
+    content = document.value if kind == "file" else [kind, document.value]  # each source has UIDs of its own
+    _bind_to_node(pod, static_uid(content, node_name), node_name, findings)
     validate(pod, findings)
     findings.refuse_on_error()
-    _mark_static(pod, seen)
+    _mark_static(pod, seen, kind)
+    if kind == "file":  # as in the kubelet
+        _tolerate_eviction(pod["spec"])
     built = _build(pod, source)
     check_pod_resources(built.spec, findings)
     findings.refuse_on_error()
@@ -145,15 +148,18 @@ def _bind_to_node(pod: Mapping, uid: str, node_name: str, findings: Findings) ->
     spec["nodeName"] = node_name
 
 
-def _mark_static(pod: Mapping, seen: str) -> None:
-    metadata, spec = pod["metadata"], pod["spec"]
+def _mark_static(pod: Mapping, seen: str, kind: str) -> None:
+    metadata = pod["metadata"]
     metadata.setdefault("annotations", {}).update(
         {
             "kubernetes.io/config.hash": metadata["uid"],
             SEEN_ANNOTATION: seen,
-            "kubernetes.io/config.source": "file",
+            "kubernetes.io/config.source": kind,
         }
     )
+
+
+def _tolerate_eviction(spec: Mapping) -> None:
     tolerations = spec.setdefault("tolerations", [])
     for toleration in tolerations:
         if (

@@ -16,6 +16,7 @@ class ManifestReport(Struct, frozen=True):
     rejected: bool  # else it has only warnings
     problems: tuple[Problem, ...]
     pod: str = ""  # namespace/name of the pod that runs from it; if rejected, from its last good content
+    is_url: bool = False  # `file` is staticPodURL
 
 
 class Selection:

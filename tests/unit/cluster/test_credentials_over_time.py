@@ -13,7 +13,7 @@ from msgspec.structs import astuple, replace
 from nodeagent.cluster.api.client import ApiClient
 from nodeagent.cluster.auth.credentials import Credentials, KubeconfigAccess
 from nodeagent.cluster.auth.kubeconfig import Kubeconfig, KubeconfigField, Material
-from nodeagent.cluster.certificates.serving import ServingCertificate
+from nodeagent.cluster.certificates.serving import ServingCertificate, names_of
 from nodeagent.cluster.certificates.signing import REQUESTS, CertificateSigning, Validity
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.model.node import Node
@@ -23,9 +23,7 @@ from nodeagent.waiting import Live
 from tests.support.certificates import Authority
 from tests.support.sim import DAY, HOUR, MINUTE, simulated
 from tests.support.sim_agent import SimAgent
-from tests.support.sim_cluster import (
-    join,
-)
+from tests.support.sim_cluster import NODE_PATH, join
 
 PKI = "/var/lib/kubelet/pki"
 
@@ -123,7 +121,9 @@ def serve(signer, *ips):
     node, issued, failures = Live(Node("n", ips, {}, {}, {})), Live(""), FailingCalls(world.journal)
     api = ApiClient(signer.api.connect(), 0, 0, random)
     signing = CertificateSigning("n", signer.children, world.clock, random, world.journal)
-    world.start(ServingCertificate(api, signing, node, PKI, issued, world.host, world.clock, failures).run())
+    world.start(
+        ServingCertificate(api, signing, names_of(node), PKI, issued, world.host, world.clock, failures).run()
+    )
     return node, issued, failures
 
 
@@ -284,3 +284,51 @@ async def test_services_that_cannot_be_saved_are_saved_later(world, monkeypatch)
     assert sum("services.json" in str(event) for event in agent.core.journal.events()) == 1
     await asyncio.sleep(2 * MINUTE)
     assert b"kubernetes" in world.files.read(f"{world.settings.value.state_dir}/services.json")
+
+
+def put_embedded(world, pair):
+    """As `kubeadm init` writes it."""
+    certificate, key = map(inline, split(pair))
+    put_kubeconfig(world, "/etc/node.conf", {"client-certificate-data": certificate, "client-key-data": key})
+
+
+@simulated
+async def test_an_embedded_pair_is_stored_before_any_is_issued_and_is_still_exchanged(world):
+    signer, current = Signer(world), f"{PKI}/kubelet-client-current.pem"
+    signer.approving.clear()
+    first, corrected = signer.issue(), signer.issue()
+    put_embedded(world, first)
+    credentials, _ = await join_by_kubeconfig(signer, rotate_client_certificate=True)
+    assert world.files.read(current) == first
+    put_embedded(world, corrected)
+    await asyncio.sleep(2 * MINUTE)
+    assert world.files.read(current) == corrected
+    assert (await credentials.current()).secrets.certificate == split(corrected)[0]
+    signer.approving.set()
+    await asyncio.sleep(HOUR)
+    assert signer.asked == [()] and world.files.read(current) == list(signer.issued)[-1] != corrected
+    assert (await credentials.current()).secrets.certificate == world.files.read(current)
+
+
+@pytest.mark.parametrize(("rotates", "seconds"), [(False, DAY), (True, -1)])
+@simulated
+async def test_no_pair_is_stored_without_rotation_or_once_it_has_expired(world, rotates, seconds):
+    signer = Signer(world)
+    put_embedded(world, signer.issue(seconds=seconds))
+    await join_by_kubeconfig(signer, rotate_client_certificate=rotates)
+    assert world.files.names(PKI) == []
+
+
+@simulated
+async def test_in_a_cloud_the_serving_certificate_is_for_the_controllers_addresses(world):
+    signer = Signer(world)
+    world.configure(cluster={"external_cloud_provider": True, "request_serving_certificate": True})
+    world.files.make_directory(world.settings.value.root_dir)
+    await SimAgent(world, signer.api, children=signer.children).start()
+    await asyncio.sleep(MINUTE)
+    assert signer.asked == []
+    listed = {"InternalIP": "10.0.0.7", "ExternalIP": "192.0.2.9", "InternalDNS": "n.internal"}
+    addresses = [{"type": kind, "address": address} for kind, address in listed.items()]
+    signer.api.patch(f"{NODE_PATH}/status", {"status": {"addresses": [*addresses, {"$patch": "replace"}]}})
+    await asyncio.sleep(DAY)
+    assert signer.asked == [("10.0.0.7", "192.0.2.9", "n.internal")]

@@ -4,7 +4,7 @@ import pytest
 
 from nodeagent.cluster.auth.credentials import Credentials
 from nodeagent.cluster.auth.kubeconfig import load_kubeconfig
-from nodeagent.cluster.auth.proxy import proxy_from_environment
+from nodeagent.host.proxy import proxy_from_environment
 from nodeagent.model.problem import Refusal
 from nodeagent.sim.children import SimChildProcesses
 from tests.support.certificates import Authority

@@ -66,3 +66,16 @@ async def test_a_script_that_is_cancelled_may_finish_its_files(tmp_path, turns, 
     with pytest.raises(asyncio.CancelledError):
         await running
     assert done.exists()
+
+
+async def test_a_plugin_gets_its_request_and_its_complaints_go_nowhere(capfd):
+    script = "cat; printf $WORD; echo secret >&2"
+    assert await Subprocesses().run_plugin(["sh", "-c", script], {"WORD": "b"}, b"a") == b"ab"
+    with pytest.raises(ChildFailed, match=r"^sh exited with status 3$"):
+        await Subprocesses().run_plugin(["sh", "-c", "echo secret >&2; exit 3"], {}, b"unread" * 100_000)
+    assert "secret" not in capfd.readouterr().err
+
+
+async def test_a_plugin_that_prints_without_end_is_stopped():
+    with pytest.raises(ChildFailed, match="more than 1 MiB"):
+        await Subprocesses().run_plugin(["yes"], {}, b"")
