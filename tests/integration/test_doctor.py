@@ -3,6 +3,7 @@
 import json
 import shutil
 
+from nodeagent.config.sources import HEADER
 from nodeagent.lab.blueprint import DROP_INS, PAUSE_IMAGE
 from tests.support.agent import NODEAGENT
 from tests.support.waiting import wait_until
@@ -67,3 +68,17 @@ def test_the_remedy_mends_a_cni_config_that_containerd_overlooked(new_lab):
     lab.containerd.stop()
     lab.start_containerd()
     assert "network" not in doctor(lab)[1]
+
+
+def test_a_bare_doctor_takes_the_flags_of_the_running_agent(new_lab):
+    lab = new_lab()
+    lab.write("/etc/kubernetes/elsewhere/99.conf", HEADER | {"port": 11250, "staticPodPath": "/nowhere"})
+    lab.run("sh", "-c", f"cp {DROP_INS}/* /etc/kubernetes/elsewhere")
+    assert "manifests" not in doctor(lab)[1]
+    lab.spawn(
+        "env", "--chdir=/etc/kubernetes", *NODEAGENT, "-v", "2", "--config-dir", "elsewhere", log="agent"
+    )
+    wait_until(lambda: lab.run(*NODEAGENT, "status", check=False).returncode == 0, "the agent to answer")
+    status, faults = doctor(lab)
+    assert status == 0 and "/nowhere" in faults["manifests"]
+    assert "11250 is the running agent's" in lab.run(*NODEAGENT, "doctor").stdout
