@@ -90,7 +90,7 @@
     nodeagent: {file: starts, cgroup: starts, numa: starts}
   allows:
     - path: start
-      kubelet: ^"refuses.*(unable to acquire file lock|Failed to register CRI auth plugins|Failed to enforce \w+ Reserved Cgroup Limits|references a NUMA node)
+      kubelet: ^"refuses.*(Failed to enforce \w+ Reserved Cgroup Limits|references a NUMA node)
       nodeagent: ^"starts
     - path: start
       kubelet: ^"refuses.*Failed to start cAdvisor.*invalid character
@@ -176,3 +176,13 @@
   sees:
     kubelet: 110
     nodeagent: 7
+
+- id: raw-version
+  case: '`kubelet --version=raw`'
+  kubelet: also names its commit, build date and Go version
+  nodeagent: leaves those empty, and names itself as the `Compiler`
+  reason: it was not built from that commit
+  shown_by: configuration.raw_version
+  sees:
+    kubelet: {names the release: true, names a commit: true}
+    nodeagent: {names the release: true, names a commit: false}

@@ -104,3 +104,13 @@
   nodeagent: the split is ignored
   reason: Eviction and image collection go on
   not_run: containerd never reports a split
+
+- id: failing-credential-provider
+  case: A credential provider fails
+  kubelet: logs that, with the plugin's stderr
+  nodeagent: posts `CredentialProviderFailed` for the pod, and shows nothing that the plugin printed
+  reason: the pod's owner sees why the registry refused, and no secret reaches a log
+  shown_by: images.failing_provider
+  sees:
+    kubelet: {logs its stderr: true, an Event names it: false}
+    nodeagent: {logs its stderr: false, an Event names it: true}

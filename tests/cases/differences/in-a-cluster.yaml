@@ -47,3 +47,26 @@
   sees:
     kubelet: {a killed container is restarted: false}
     nodeagent: {a killed container is restarted: true}
+
+- id: version-label
+  case: The Node's label `nodeagent/version`
+  kubelet: sets none
+  nodeagent: sets it to its own version
+  reason: '`kubeletVersion` does not tell which nodes run nodeagent, or which release of it'
+  shown_by: in_a_cluster.joining.label
+  sees:
+    kubelet: false
+    nodeagent: true
+  allows:
+    - path: node/*/metadata/labels/nodeagent/version
+      kubelet: ^null$
+
+- id: client-pair-from-files
+  case: '`rotateCertificates`, with a kubeconfig that names its certificate and key as files'
+  kubelet: stores no pair until one is issued
+  nodeagent: '[stores a copy](cluster.md#certificates) at start, as both do with an embedded pair'
+  reason: '`kubelet-client-current.pem` is there for kubeadm, however the kubeconfig is written'
+  shown_by: in_a_cluster.joining.stored
+  sees:
+    kubelet: false
+    nodeagent: true

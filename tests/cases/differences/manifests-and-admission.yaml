@@ -189,3 +189,13 @@
   sees:
     kubelet: '%2Fvar%2Flib%2Fkubelet%2Fplugins_registry%2Fp.sock'
     nodeagent: localhost
+
+- id: url-down-at-start
+  case: It restarts while `staticPodURL` gives no usable answer
+  kubelet: leaves that URL's pods running, but untended
+  nodeagent: '[tends them](manifests.md#pods-from-a-url) as they last were'
+  reason: an outage of that server does not end probes and restarts
+  shown_by: manifests.url_down_at_start
+  sees:
+    kubelet: {in /pods: false, runs: true}
+    nodeagent: {in /pods: true, runs: true}

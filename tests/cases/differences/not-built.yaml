@@ -36,39 +36,39 @@
 - id: not-built-pods
   case: Pods
   kubelet: has them
-  nodeagent: '`staticPodURL`; pod certificates; the alpha fields `hostnameOverride`, `restartPolicyRules`, `fileKeyRef` and `stopSignal`, which are ignored while their gates are off'
-  reason: Fetch the manifests into `staticPodPath`
+  nodeagent: 'pod certificates; the alpha fields `hostnameOverride`, `restartPolicyRules`, `fileKeyRef` and `stopSignal`, which are ignored while their gates are off'
+  reason: Use the kubelet for pods that need them
   shown_by: not_built.pods
   sees:
-    kubelet: {runs the pod of staticPodURL: true}
-    nodeagent: {runs the pod of staticPodURL: false}
+    kubelet: {runs a pod with hostnameOverride: true}
+    nodeagent: {runs a pod with hostnameOverride: false}
 
 - id: not-built-images
   case: Images
   kubelet: has them
-  nodeagent: credential provider plugins; `imagePullCredentialsVerificationPolicy`
-  reason: Use pull secrets, or the [node's credentials](images.md#credentials)
+  nodeagent: '`imagePullCredentialsVerificationPolicy`'
+  reason: 'Have pods pull with `imagePullPolicy: Always`'
   shown_by: not_built.images
   sees:
-    kubelet: {runs the credential provider: true}
-    nodeagent: {runs the credential provider: false}
+    kubelet: {AlwaysVerify lets a pod use a preloaded image: false}
+    nodeagent: {AlwaysVerify lets a pod use a preloaded image: true}
 
 - id: not-built-node
   case: Node
   kubelet: has them
-  nodeagent: graceful shutdown; cloud providers; the iptables chains and `hairpinMode`; `kernelMemcgNotification`; `--lock-file`; `--maximum-dead-containers` and `--minimum-container-ttl-duration`; tracing; Windows
+  nodeagent: graceful shutdown; the iptables chains and `hairpinMode`; `kernelMemcgNotification`; `--maximum-dead-containers` and `--minimum-container-ttl-duration`; tracing; Windows
   reason: Drain the node before a shutdown; use the kubelet if you need the rest
   shown_by: not_built.node
   sees:
-    kubelet: {iptables chains: true, lock file: true}
-    nodeagent: {iptables chains: false, lock file: false}
+    kubelet: {iptables chains: true}
+    nodeagent: {iptables chains: false}
 
 - id: not-built-routes
   case: Routes
   kubelet: has them
-  nodeagent: '`/logs/`, `/checkpoint/`, `/debug/`'
-  reason: Read the node's logs on the node; `nodeagent why` and `status` show the agent's state
+  nodeagent: 'queries of `/logs/` (`enableSystemLogQuery`), `/checkpoint/`, `/debug/`'
+  reason: Read whole files from [`/logs/`](logs.md#the-nodes-logs), and the journal on the node; `nodeagent why` and `status` show the agent's state
   shown_by: not_built.routes
   sees:
-    kubelet: {/logs/: 200, /debug/pprof/cmdline: 200}
-    nodeagent: {/logs/: 404, /debug/pprof/cmdline: 404}
+    kubelet: {'/logs/?query=/absent&tailLines=x': 400, /debug/pprof/cmdline: 200}
+    nodeagent: {'/logs/?query=/absent&tailLines=x': 200, /debug/pprof/cmdline: 404}

@@ -151,3 +151,13 @@
     nodeagent: {Pulled: false}
   allows:
     - {path: events/Normal/Pull*/Pod, nodeagent: ^null$, when: '"reference":'}
+
+- id: page-in-node-logs
+  case: The type of a file under `/logs/`
+  kubelet: follows its name or content, HTML included; `index.html` stands for its folder
+  nodeagent: is plain text or bytes; a folder is always listed
+  reason: what a pod writes there cannot run as a page in an administrator's browser
+  shown_by: volumes_and_logs.page_in_node_logs
+  sees:
+    kubelet: {a file of HTML: text/html, index.html hides the listing: true}
+    nodeagent: {a file of HTML: text/plain, index.html hides the listing: false}

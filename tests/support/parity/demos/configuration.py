@@ -2,6 +2,8 @@
 
 import json
 import signal
+import sys
+from pathlib import Path
 
 import psutil
 
@@ -9,6 +11,7 @@ from nodeagent.config.sources import HEADER
 from tests.support.config import STANDALONE
 from tests.support.parity.configs.play import Player
 from tests.support.parity.demos import alone
+from tests.support.parity.side import KUBELET
 from tests.support.waiting import comes_true
 
 
@@ -61,7 +64,7 @@ def starts(side):
             "podLogsDir": outcome(podLogsDir="{root}/given/plain.txt/below"),
         },
         "unused": {
-            "file": outcome("--lock-file={root}/absent/lock"),
+            "file": outcome("--container-hints={root}/given/plain.txt"),
             "cgroup": outcome(enforceNodeAllocatable=["kube-reserved"], kubeReservedCgroup="/absent"),
             "numa": outcome(memoryManagerPolicy="Static", reservedMemory=on_node_999),
         },
@@ -75,4 +78,15 @@ def starts(side):
         "healthz": outcome(healthzBindAddress="[::1]"),
         "nan": outcome(evictionMinimumReclaim={"memory.available": "NaN%"}),
         "serving_bootstrap": play(serverTLSBootstrap=True)["answer"] or "no handshake",
+    }
+
+
+@alone(cluster=False)
+def raw_version(side):
+    program = side.program[0] if side.agent == KUBELET else Path(sys.executable).with_name("nodeagent")
+    side.lab.path("/run/kubelet").symlink_to(program)
+    printed = side.lab.run("/run/kubelet", "--version=raw").stdout
+    return {
+        "names the release": 'GitVersion:"v1.34.' in printed,
+        "names a commit": 'GitCommit:""' not in printed,
     }

@@ -1,4 +1,4 @@
-"""Demos of the section "Images". The kubelet collects every 5 minutes, so each takes over five."""
+"""Demos of the section "Images". The kubelet collects every 5 minutes, so most take over five."""
 
 import os
 import time
@@ -7,7 +7,8 @@ from nodeagent.lab.blueprint import PAUSE_IMAGE
 from tests.support.filling import IMAGES, fill
 from tests.support.lab import MIB, Padding, pod
 from tests.support.parity.demos import alone
-from tests.support.parity.demos.looking import PATIENCE, container_ids, happens, run_static
+from tests.support.parity.demos.looking import PATIENCE, container_ids, events, happens, join, run_static
+from tests.support.providers import provider, provider_config
 from tests.support.waiting import wait_until
 
 ROUND = 300
@@ -96,3 +97,14 @@ def content_store(side):
     run_static(side.start(settings={"imageMinimumGCAge": "1s"}), pod("web"))
     happens(lambda: _fate(side, "idle") == "removed", ROUND + 20)
     return _fate(side, "idle")
+
+
+@alone()
+def failing_provider(side):
+    side.lab.write("/run/providers/bad", "#!/bin/sh\necho hunter2 >&2\nexit 1\n").chmod(0o755)
+    side.lab.write("/run/providers/all.yaml", provider_config(provider("bad", "localhost:5000")))
+    join(side, *(f"--image-credential-provider-{flag}=/run/providers" for flag in ("config", "bin-dir")))
+    side.cluster.run_pod(pod("pulling", container={"image": "localhost:5000/absent:1"}))
+    wait_until(lambda: events(side, "pulling", "Failed"), "the pull to fail", PATIENCE)
+    has_event = bool(events(side, "pulling", "CredentialProviderFailed"))
+    return {"logs its stderr": "hunter2" in side.log, "an Event names it": has_event}

@@ -1,5 +1,6 @@
 """Demos of the section "In a cluster"."""
 
+import base64
 import re
 
 import yaml
@@ -103,3 +104,18 @@ def restart_in_outage(side):
     side.start()
     side.lab.ctr("tasks", "kill", "--signal=9", first)
     return {"a killed container is restarted": happens(lambda: set(container_ids(side, "web")) - {first}, 60)}
+
+
+@alone()
+def joining(side):
+    config = yaml.safe_load(side.cluster.kubeconfig_for("system:node:lab", "system:nodes"))
+    user = config["users"][0]["user"]
+    for part in ("client-certificate", "client-key"):
+        side.lab.write(f"/run/{part}", base64.b64decode(user.pop(f"{part}-data")))
+        user[part] = f"/run/{part}"
+    side.lab.write(NODE_KUBECONFIG, config)
+    join(side, settings={"rotateCertificates": True})
+    return {
+        "label": "nodeagent/version" in side.cluster.get(f"{NODES}/lab")["metadata"]["labels"],
+        "stored": side.lab.path("/var/lib/kubelet/pki/kubelet-client-current.pem").is_symlink(),
+    }

@@ -208,3 +208,19 @@ def apparmor(side):
     )
     found = api_pod(side, "armored")
     return {"phase": phase(found), "reason": found["status"].get("reason") or state_of(found)}
+
+
+@alone(cluster=False)
+def url_down_at_start(side):
+    side.lab.write("/run/site/pod.yaml", pod("from-url"))
+    site = side.lab.spawn("busybox", "httpd", "-f", "-p", "127.0.0.1:8080", "-h", "/run/site", log="site")
+
+    def is_tended():
+        return is_ready(static_pod(side, "from-url") or {})
+
+    side.start(settings={"staticPodURL": "http://127.0.0.1:8080/pod.yaml", "httpCheckFrequency": "1s"})
+    wait_until(is_tended, "the pod to be ready", PATIENCE)
+    site.kill()
+    side.stop()
+    side.start()
+    return {"in /pods": happens(is_tended, 20), "runs": "from-url-lab" in side.get("/runningpods/").text}

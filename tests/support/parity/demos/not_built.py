@@ -5,50 +5,26 @@ import json
 from tests.support.agent import is_ready
 from tests.support.cluster import NODES
 from tests.support.lab import pod
-from tests.support.parity.demos import Shared
+from tests.support.parity.demos import Shared, alone
 from tests.support.parity.demos.looking import (
     PATIENCE,
     container_ids,
-    events,
     happens,
     run_pods,
     static_pod,
 )
-from tests.support.waiting import wait_until
 
-_PROVIDERS = "/etc/kubernetes/providers"
-_LOCK = "/run/agent.lock"
 _CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
 
 
-def _prepare(side):
-    side.lab.write("/run/site/pod.json", json.dumps(pod("from-url")))
-    side.lab.spawn("busybox", "httpd", "-f", "-p", "127.0.0.1:8080", "-h", "/run/site", log="site")
-    side.lab.write(f"{_PROVIDERS}/asked", "#!/bin/sh\ntouch /run/asked\nexit 1\n").chmod(0o755)
-    provider = {
-        "name": "asked",
-        "apiVersion": "credentialprovider.kubelet.k8s.io/v1",
-        "matchImages": ["localhost:5000"],
-        "defaultCacheDuration": "1m",
-    }
-    config = {"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig"}
-    side.lab.write(f"{_PROVIDERS}.yaml", config | {"providers": [provider]})
-
-
 asking_for_all = Shared(
-    prepare=_prepare,
     settings={
         "cpuManagerPolicy": "static",
         "reservedSystemCPUs": "0",
-        "staticPodURL": "http://127.0.0.1:8080/pod.json",
-        "httpCheckFrequency": "2s",
+        "featureGates": {"HostnameOverride": True, "NodeLogQuery": True},
+        "enableSystemLogQuery": True,
         "makeIPTablesUtilChains": True,
     },
-    flags=(
-        f"--image-credential-provider-config={_PROVIDERS}.yaml",
-        f"--image-credential-provider-bin-dir={_PROVIDERS}",
-        f"--lock-file={_LOCK}",
-    ),
 )
 
 
@@ -85,14 +61,22 @@ def devices(side):
 
 @asking_for_all
 def pods(side):
-    return {"runs the pod of staticPodURL": happens(lambda: is_ready(static_pod(side, "from-url") or {}), 45)}
+    side.lab.add_manifest("renamed", pod("renamed", hostnameOverride="other"))
+    return {
+        "runs a pod with hostnameOverride": happens(lambda: is_ready(static_pod(side, "renamed") or {}), 45)
+    }
 
 
-@asking_for_all
+@alone(cluster=False)
 def images(side):
-    side.cluster.run_pod(pod("pulling", container={"image": "localhost:5000/absent:1"}))
-    wait_until(lambda: events(side, "pulling", "Failed"), "the pull to fail", PATIENCE)
-    return {"runs the credential provider": side.lab.path("/run/asked").exists()}
+    policy = {"imagePullCredentialsVerificationPolicy": "AlwaysVerify"}
+    side.start(settings=policy | {"featureGates": {"KubeletEnsureSecretPulledImages": True}})
+    side.lab.add_manifest("unproven", pod("unproven", container={"imagePullPolicy": "Never"}))
+    return {
+        "AlwaysVerify lets a pod use a preloaded image": happens(
+            lambda: is_ready(static_pod(side, "unproven") or {}), 20
+        )
+    }
 
 
 @asking_for_all
@@ -100,9 +84,11 @@ def node(side):
     def has_chain():
         return "KUBE-KUBELET-CANARY" in side.lab.run("iptables", "-S").stdout
 
-    return {"iptables chains": happens(has_chain, 15), "lock file": side.lab.path(_LOCK).exists()}
+    return {"iptables chains": happens(has_chain, 15)}
 
 
 @asking_for_all
 def routes(side):
-    return {path: side.get(path).status for path in ("/logs/", "/debug/pprof/cmdline")}
+    return {
+        path: side.get(path).status for path in ("/logs/?query=/absent&tailLines=x", "/debug/pprof/cmdline")
+    }

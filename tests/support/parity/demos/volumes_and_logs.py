@@ -129,3 +129,15 @@ def rotated_log(side):
     wait_until(lambda: list(folder.glob("0.log.*")), "a rotation", PATIENCE)
     wait_for_output(side, "rotated-lab", "tick")
     return {"has the first line": output(side, "rotated-lab").startswith("first\n")}
+
+
+@alone(cluster=False)
+def page_in_node_logs(side):
+    side.lab.write("/var/log/site/index.html", "<html>by a pod</html>")
+    side.lab.write("/var/log/site/out", "<html>by a pod</html>")
+    side.start()
+    kind = side.get("/logs/site/out").headers["Content-Type"].partition(";")[0]
+    return {
+        "a file of HTML": kind,
+        "index.html hides the listing": "by a pod" in side.get("/logs/site/").text,
+    }
