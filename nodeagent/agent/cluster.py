@@ -116,7 +116,9 @@ async def _node(
 ) -> Duties:
     host, clock, random, settings, node = seams.host, seams.clock, seams.random, core.settings, core.node
     machine = await host.offload(describe_machine, host, clock.boot_id)
-    facts = NodeFacts(machine, node, core.conditions, seams.runtime, core.view, settings)
+    facts = NodeFacts(
+        machine, node, core.conditions, core.is_shutting_down, seams.runtime, core.view, settings
+    )
     reporter = NodeReporter(
         api.heartbeats, facts, watcher.stored, core.own_ips, settings, clock, random, core.journal, calls
     )

@@ -49,6 +49,7 @@ class Core:
     sources: PodSources
     manager: PodManager  # an observer's stays empty
     conditions: Live[dict[str, ThresholdCrossed]]  # the pressure conditions that are raised, and why
+    is_shutting_down: Live[bool]
     pod_cidr: Live[str]
     runtime_classes: Live[dict[str, str] | None]  # the handler of each; None until a cluster has said
 
@@ -91,6 +92,7 @@ async def build_core(settings: Live[Settings], seams: Seams, journal: Journal) -
         sources=PodSources([name for name, is_used in sources.items() if is_used]),
         manager=PodManager(),
         conditions=Live({}),
+        is_shutting_down=Live(False),
         pod_cidr=Live(settings.value.pods.pod_cidr),
         runtime_classes=Live(None),
     )

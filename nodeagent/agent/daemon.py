@@ -31,6 +31,7 @@ from nodeagent.host.clock import SystemClock
 from nodeagent.host.connections import SocketNetwork
 from nodeagent.host.files import UNWRITABLE
 from nodeagent.host.linux import LinuxHost
+from nodeagent.host.logind import Logind
 from nodeagent.host.seam import Host
 from nodeagent.host.systemd_notify import notify, watchdog_interval
 from nodeagent.journal import Journal
@@ -61,8 +62,15 @@ async def real_seams(settings: Settings) -> AsyncIterator[Seams]:
             Random(),
             plugins=GrpcPluginSockets() if acts else None,
             children=Subprocesses(),
+            logind=_logind(host) if acts and settings.shutdown_periods else None,
             collectors=(calls,),
         )
+
+
+def _logind(host: Host) -> Logind:
+    from nodeagent.host.logind_bus import BusLogind  # late, with its D-Bus library
+
+    return BusLogind(host)
 
 
 def run_agent(config: Config, argv: Sequence[str], open_seams: OpenSeams) -> None:

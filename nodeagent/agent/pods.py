@@ -107,8 +107,10 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         checked.subscribe(manager.reconsider)
     inheritance = Inheritance(adopted, membership.reported_status, view, clock)
     manager.inherited.update(adopted)
+    shutdown_hooks, shutdown_duties = _build_shutdown(core, seams)
     hooks = (
         PressureAdmission(core.conditions, settings),  # as in the kubelet, the first reason to refuse a pod
+        *shutdown_hooks,
         inheritance,
         references,
         *volume_hooks(contexts),
@@ -143,7 +145,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         "logs": logs.run,
         "pod-cidr": partial(keep_pod_cidr, runtime, view, journal, core.pod_cidr),
     }
-    duties = Duties(loops, (sync.problems,)) + device_duties
+    duties = Duties(loops, (sync.problems,)) + device_duties + shutdown_duties
     if providers:
         duties += Duties(problem_sources=(providers.problems,))
     if url:
@@ -180,6 +182,15 @@ def _url_pods(core: Core, seams: Seams) -> "UrlPods | None":
     from nodeagent.pods.manifests.url_source import UrlPods
 
     return UrlPods(seams.download, seams.host, core.settings.value, seams.clock, core.journal)
+
+
+def _build_shutdown(core: Core, seams: Seams) -> tuple[tuple[PodHook, ...], Duties]:
+    if seams.logind is None or not (periods := core.settings.value.shutdown_periods):
+        return (), Duties()
+    from nodeagent.pods.shutdown import ShutdownManager
+
+    shutdown = ShutdownManager(periods, seams.logind, core.is_shutting_down, core.manager, core.journal)
+    return (shutdown,), Duties({"shutdown": shutdown.run}, (shutdown.problems,))
 
 
 def _worker_factory(

@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 from nodeagent.cri.runtime import Runtime
 from nodeagent.host.children import ChildProcesses
 from nodeagent.host.clock import Clock
+from nodeagent.host.logind import Logind
 from nodeagent.host.network import Download, Network
 from nodeagent.host.seam import Files, Host
 from nodeagent.plugins.seam import PluginSockets
@@ -31,4 +32,5 @@ class Seams:
     kubeconfig_access: "KubeconfigAccess | None" = field(default=None, kw_only=True)  # None: `api` needs none
     download: Download | None = field(default=None, kw_only=True)  # None: staticPodURL is not read
     plugins: PluginSockets | None = None  # None: no plugin can come, so no socket is opened or watched
+    logind: Logind | None = field(default=None, kw_only=True)  # None: no shutdown is announced
     collectors: tuple[Collector, ...] = ()  # what the seams count, for /metrics

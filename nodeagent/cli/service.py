@@ -2,19 +2,15 @@
 
 import argparse
 import asyncio
-import hashlib
 import os
-import re
-import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import nodeagent
 from nodeagent.checks import system
 from nodeagent.checks.machine import kubelet_finding
 from nodeagent.checks.runtime import PATIENCE
-from nodeagent.cli import doctor, printing
+from nodeagent.cli import doctor, kubelet_service, printing, units
+from nodeagent.cli.units import systemctl
 from nodeagent.config import places
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
@@ -23,9 +19,6 @@ from nodeagent.model.problem import Problem, Refusal
 UNIT = Path("/etc/systemd/system/nodeagent.service")
 DROP_IN = Path(places.CONFIG_DIR, "00-nodeagent.conf")
 MANIFESTS = Path("/etc/kubernetes/manifests")
-
-_PROGRAM_IN_TEMPLATE = "/usr/local/bin/nodeagent"
-_MARK = "# Written by 'nodeagent service install'. Uninstall removes it unless edited. sha256:"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -37,7 +30,12 @@ def build_parser() -> argparse.ArgumentParser:
         "install", help="write the unit and a first drop-in; overwrites nothing", allow_abbrev=False
     )
     install.add_argument("--now", action="store_true", help="also enable the service and start it")
-    actions.add_parser("uninstall", help="stop the service and remove the unit; pods and settings stay")
+    install.add_argument(
+        "--replace-kubelet",
+        action="store_true",
+        help="instead, be what kubelet.service runs, and take over at once if a kubelet is running",
+    )
+    actions.add_parser("uninstall", help="remove the unit, or give the node back to the kubelet; pods stay")
     return parser
 
 
@@ -49,19 +47,21 @@ def main(argv: Sequence[str]) -> int:
         remedy = f"Have your init system run: nodeagent --config-dir {places.CONFIG_DIR}"
         raise Refusal(Problem("systemd is not running on this machine", remedy))
     try:
-        return _install(options.now) if options.action == "install" else _uninstall()
+        if options.action == "uninstall":
+            return kubelet_service.uninstall() if kubelet_service.is_installed() else _uninstall()
+        return kubelet_service.install() if options.replace_kubelet else _install(options.now)
     except OSError as error:
         raise Refusal(Problem(error.strerror or str(error), source=str(error.filename or ""))) from None
 
 
 def _install(start: bool) -> int:
     _refuse_beside_kubelet()
-    unit = unit_text(_program())
-    _create(DROP_IN, first_drop_in(asyncio.run(_runtime_driver())))
+    unit = units.from_template(UNIT.name, units.program())
+    units.create(DROP_IN, first_drop_in(asyncio.run(_runtime_driver())))
     MANIFESTS.mkdir(parents=True, exist_ok=True)
-    _create(UNIT, unit)
-    _systemctl("daemon-reload")
-    if _systemctl("is-enabled", "kubelet", check=False) == "enabled":
+    units.create(UNIT, unit)
+    systemctl("daemon-reload")
+    if systemctl("is-enabled", "kubelet", check=False) == "enabled":
         remedy = "Run 'systemctl disable kubelet'."
         printing.warn(Problem("kubelet.service is enabled, and would kill our pods after a reboot", remedy))
     findings = asyncio.run(doctor.examine([]))
@@ -72,7 +72,7 @@ def _install(start: bool) -> int:
         print("Installed, but it cannot start yet. Mend the above, then: systemctl enable --now nodeagent")
         return 1
     if start:
-        _systemctl("enable", "--now", UNIT.name)
+        systemctl("enable", "--now", UNIT.name)
         print("Started, and enabled at boot. See: nodeagent status")
     else:
         print("Installed. Start it, now and at boot, with: systemctl enable --now nodeagent")
@@ -83,10 +83,10 @@ def _uninstall() -> int:
     if not os.path.lexists(UNIT):
         print(f"Nothing to do: {UNIT} does not exist.")
         return 0
-    _systemctl("disable", "--now", UNIT.name)
-    if UNIT.is_file() and is_unedited(UNIT.read_text(errors="replace")):
+    systemctl("disable", "--now", UNIT.name)
+    if units.is_unedited(UNIT):
         UNIT.unlink()
-        _systemctl("daemon-reload")
+        systemctl("daemon-reload")
         print(f"Stopped the service and removed {UNIT}.")
     else:
         print(f"Stopped and disabled the service. Kept {UNIT}: it is not as install wrote it.")
@@ -97,38 +97,11 @@ def _uninstall() -> int:
 
 def _refuse_beside_kubelet() -> None:
     finding = kubelet_finding()
+    if units.is_active("kubelet"):
+        remedy = "Add --replace-kubelet to take its place, or stop it: systemctl disable --now kubelet."
+        raise Refusal(Problem("kubelet.service is active, and a kubelet would kill our pods", remedy))
     if finding.level == "error":
         raise Refusal(finding.problem)
-    # A kubelet that is failing in a loop has no process most of the time.
-    if (state := _systemctl("is-active", "kubelet", check=False)) in ("active", "activating", "reloading"):
-        remedy = "Stop it first: systemctl disable --now kubelet."
-        raise Refusal(Problem(f"kubelet.service is {state}, and a kubelet would kill our pods", remedy))
-
-
-def _program() -> list[str]:
-    script = os.path.abspath(sys.argv[0])
-    if os.path.basename(script) == "nodeagent" and os.access(script, os.X_OK):
-        return [script]
-    return [sys.executable, "-m", "nodeagent"]
-
-
-def unit_text(program: list[str]) -> str:
-    if re.search(r"""["'\\$]""", program[0]) or not program[0].isprintable():
-        remedy = "Install nodeagent at a path without quotes, backslashes, $ or control characters."
-        raise Refusal(Problem("systemd cannot run a program at this path", remedy, program[0]))
-    command = " ".join(f'"{word}"' if " " in word else word for word in program).replace("%", "%%")
-    package = Path(nodeagent.__file__).parent
-    template = package / "systemd" / UNIT.name  # in a wheel; in a checkout it is beside the package
-    text = (template if template.exists() else package.parent / "systemd" / UNIT.name).read_text()
-    return _marked(text.replace(_PROGRAM_IN_TEMPLATE, command))
-
-
-def _marked(text: str) -> str:
-    return f"{_MARK}{hashlib.sha256(text.encode()).hexdigest()[:16]}\n{text}"
-
-
-def is_unedited(unit: str) -> bool:
-    return unit == _marked(unit.partition("\n")[2])
 
 
 def first_drop_in(driver: str) -> str:
@@ -161,30 +134,3 @@ async def _runtime_driver() -> str:
             return (await runtime.info()).cgroup_driver
     except (RuntimeFailure, TimeoutError):
         return ""  # the agent asks again when it starts
-
-
-def _create(path: Path, text: str) -> None:
-    if os.path.lexists(path):
-        same = path.is_file() and path.read_text(errors="replace") == text
-        print(
-            f"Kept {path}"
-            + ("." if same else ", which differs. For a new one, remove it and run this again.")
-        )
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        draft.write_text(text)
-        draft.chmod(0o644)
-        os.link(draft, path)  # whole or not at all, and never over another file
-    finally:
-        draft.unlink(missing_ok=True)
-    print(f"Wrote {path}.")
-
-
-def _systemctl(*arguments: str, check: bool = True) -> str:
-    done = subprocess.run(["systemctl", *arguments], capture_output=True, text=True, errors="replace")
-    if check and done.returncode:
-        message = f"'systemctl {' '.join(arguments)}' failed: {' '.join(done.stderr.split())}"
-        raise Refusal(Problem(message, "See: journalctl -u nodeagent"))
-    return done.stdout.strip()

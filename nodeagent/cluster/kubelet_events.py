@@ -39,7 +39,7 @@ NORMAL_REASONS = frozenset(
             "NodeNotReady",
             "NodeSchedulable",
         ),
-        *("NodeNotSchedulable", "NodeAllocatableEnforced"),
+        *("NodeNotSchedulable", "NodeAllocatableEnforced", "Shutdown"),
         *("Reloaded", "PressureOverrideEnded", "NodeAddressChanged", "TookOver"),
     }
 )

@@ -11,6 +11,7 @@ from nodeagent.config.gates import enabled_gates
 from nodeagent.config.syntax import count_cpus, ip_version, is_turned_off, parse_threshold
 from nodeagent.config.values import Values
 from nodeagent.model.node import Taint
+from nodeagent.model.pod import CRITICAL_PRIORITY
 from nodeagent.model.quantity import to_millis, to_units
 from nodeagent.model.times import SECOND, parse_duration
 
@@ -53,6 +54,7 @@ def to_settings(values: Values) -> s.Settings:
         eviction=_eviction(values),
         cluster=_cluster(values),
         reservations=tuple(_reservations(values)),
+        shutdown_periods=_shutdown_periods(values, gates),
         reserved_cpus=values.get("reservedSystemCPUs", ""),
     )
 
@@ -177,6 +179,17 @@ def _reservations(values: Values) -> Iterator[s.Reservation]:
         if origin.source and not is_turned_off(text):
             amount = parse_threshold(text)
             yield s.Reservation(resource, f"evictionHard.{signal}", amount, origin.source, origin.line)
+
+
+def _shutdown_periods(values: Values, gates: frozenset[str]) -> tuple[s.ShutdownPeriod, ...]:
+    if "GracefulNodeShutdown" not in gates:
+        return ()
+    if periods := values.get("shutdownGracePeriodByPodPriority"):
+        pairs = sorted((each["priority"], max(0, each["shutdownGracePeriodSeconds"])) for each in periods)
+        return tuple(s.ShutdownPeriod(*pair) for pair in pairs)
+    total, critical = (_seconds(values, f"shutdownGracePeriod{which}") for which in ("", "CriticalPods"))
+    both = s.ShutdownPeriod(0, int(total - critical)), s.ShutdownPeriod(CRITICAL_PRIORITY, int(critical))
+    return both if total else ()
 
 
 def _logs(values: Values) -> s.LogSettings:

@@ -166,6 +166,11 @@ class ClusterSettings(Struct, frozen=True):
     max_images: int = 50  # negative: all
 
 
+class ShutdownPeriod(Struct, frozen=True):
+    priority: int  # it is for the pods from this priority up to the next period's
+    seconds: int
+
+
 class Settings(Struct, frozen=True):
     mode: Mode = "act"
     take_over: bool = False
@@ -197,4 +202,5 @@ class Settings(Struct, frozen=True):
     cluster: ClusterSettings = ClusterSettings()
     eviction: EvictionSettings = field(default_factory=EvictionSettings)
     reservations: tuple[Reservation, ...] = ()  # for messages; `cgroups.reserved` has the sums
+    shutdown_periods: tuple[ShutdownPeriod, ...] = ()  # by priority; empty: a shutdown is not delayed
     reserved_cpus: str = ""  # reservedSystemCPUs

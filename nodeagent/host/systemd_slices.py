@@ -6,12 +6,14 @@ Limits go through systemd, because `systemctl daemon-reload` undoes any that it 
 import contextlib
 import errno
 import os
+import socket
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from jeepney import DBusAddress, DBusErrorResponse, MatchRule, message_bus, new_method_call
-from jeepney.io.blocking import open_dbus_connection
+from jeepney.io.blocking import DBusConnection, DBusConnectionBase, open_dbus_connection
+from jeepney.io.common import MessageFilters
 from jeepney.wrappers import unwrap_msg
 
 from nodeagent.host import cgroupfs
@@ -25,9 +27,10 @@ from nodeagent.host.cgroup_values import (
     slice_part,
 )
 
-_MANAGER = DBusAddress(
+MANAGER = DBusAddress(
     "/org/freedesktop/systemd1", "org.freedesktop.systemd1", "org.freedesktop.systemd1.Manager"
 )
+PRIVATE_SOCKET = "/run/systemd/private"
 _SECONDS = 30.0
 _UNLIMITED = 2**64 - 1
 _PERCENT = 10_000  # microseconds of CPU a second
@@ -97,12 +100,13 @@ class _Manager:
         return False
 
     def call(self, method: str, signature: str, *arguments: Any) -> Any:
-        return self._send(new_method_call(_MANAGER, method, signature, arguments))
+        return self._send(new_method_call(MANAGER, method, signature, arguments))
 
     def run_job(self, method: str, signature: str, unit: str, *arguments: Any) -> None:
         """The call returns when the job is queued; wait until it is done."""
-        rule = MatchRule(type="signal", interface=_MANAGER.interface, member="JobRemoved")
-        self._send(message_bus.AddMatch(rule))
+        rule = MatchRule(type="signal", interface=MANAGER.interface, member="JobRemoved")
+        if self._connection.unique_name:  # a direct connection gets every signal
+            self._send(message_bus.AddMatch(rule))
         deadline = time.monotonic() + _SECONDS
         with self._connection.filter(rule, bufsize=4096) as signals:
             (job,) = self.call(method, signature, unit, *arguments)
@@ -117,11 +121,36 @@ class _Manager:
         return unwrap_msg(self._connection.send_and_get_reply(message, timeout=_SECONDS))
 
 
+class _DirectConnection(DBusConnection):  # type: ignore[misc]
+    """To systemd itself, which does not answer the Hello that jeepney sends to a bus."""
+
+    def __init__(self, peer: socket.socket) -> None:
+        DBusConnectionBase.__init__(self, peer)
+        self._filters = MessageFilters()
+
+
+def _connect() -> Any:
+    """A node in a container, as in kind, has systemd but no bus."""
+    with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
+        return open_dbus_connection("SYSTEM", auth_timeout=_SECONDS)
+    with contextlib.ExitStack() as on_failure:
+        peer = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+        peer.settimeout(_SECONDS)
+        peer.connect(PRIVATE_SOCKET)
+        # All at once, as systemctl does: systemd overlooks a call that it reads together with BEGIN.
+        peer.sendall(f"\0AUTH EXTERNAL {str(os.geteuid()).encode().hex()}\r\nBEGIN\r\n".encode())
+        with peer.makefile("rb", buffering=0) as answers:
+            if not answers.readline().startswith(b"OK"):
+                raise PermissionError(errno.EACCES, f"{PRIVATE_SOCKET} does not let us in")
+        on_failure.pop_all()
+    return _DirectConnection(peer)
+
+
 @contextlib.contextmanager
 def _manager(unit: str) -> Iterator[_Manager]:
     """A connection for each change: threads share none, and a restart of the bus breaks nothing."""
     try:
-        with open_dbus_connection("SYSTEM", auth_timeout=_SECONDS) as connection:
+        with _connect() as connection:
             yield _Manager(connection)
     except DBusErrorResponse as error:
         raise OSError(errno.EIO, f"systemd refused: {' '.join(map(str, error.data))}", unit) from None

@@ -175,6 +175,13 @@ class Preempted(Cause, frozen=True):
         return "Preempted in order to admit critical pod"
 
 
+class NodeShutdown(Cause, frozen=True):
+    reason: ClassVar[str] = "Terminated"
+
+    def __str__(self) -> str:
+        return "Pod was terminated in response to imminent node shutdown."
+
+
 class DeadlineExceeded(Cause, frozen=True):
     reason: ClassVar[str] = "DeadlineExceeded"
 
@@ -222,6 +229,7 @@ FailureCause = (
     PressureEviction
     | StorageLimitEviction
     | Preempted
+    | NodeShutdown
     | DeadlineExceeded
     | SandboxLost
     | Rejected

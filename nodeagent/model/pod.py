@@ -8,6 +8,8 @@ from msgspec import Raw, Struct, field
 
 from nodeagent.model.event import Subject
 
+CRITICAL_PRIORITY = 2_000_000_000  # that of system-cluster-critical
+
 Quantity = str | int | float  # read with model.quantity
 Port = int | str  # a number, or the name of one of the container's ports
 
@@ -497,7 +499,7 @@ class Pod(Struct, frozen=True):
 
     @property
     def is_critical(self) -> bool:
-        return self.is_static or (self.spec.priority or 0) >= 2_000_000_000
+        return self.is_static or (self.spec.priority or 0) >= CRITICAL_PRIORITY
 
     def subject(self, container: str = "") -> Subject:
         return Subject("Pod", self.metadata.name, self.metadata.namespace, self.uid, container)

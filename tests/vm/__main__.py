@@ -19,8 +19,8 @@ def main():
     except subprocess.CalledProcessError as error:
         sys.exit(f"vm-test: could not prepare the base image: {error}")
     print(f"vm-test: {'using KVM' if machine.kvm_works(base) else 'KVM does not work here; emulating'}")
-    journey = Path(__file__).with_name("journey.py")
-    sys.exit(pytest.main([str(journey), "--verbose", "--exitfirst", "--durations=0", *sys.argv[1:]]))
+    journeys = map(str, sorted(Path(__file__).parent.glob("*_journey.py")))
+    sys.exit(pytest.main([*journeys, "--verbose", "--exitfirst", "--durations=0", *sys.argv[1:]]))
 
 
 main()

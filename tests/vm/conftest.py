@@ -1,4 +1,6 @@
-"""One VM for the whole of journey.py, with nodeagent installed from its wheel."""
+"""VMs that last for a whole journey, with nodeagent installed from its wheel."""
+
+from contextlib import ExitStack
 
 import pytest
 
@@ -11,7 +13,7 @@ from tests.vm.node import CTR, NEXT_VERSION, Node
 _running = []
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def wheels(tmp_path_factory):
     """By version: this one, and the same code as a later one."""
     folder = tmp_path_factory.mktemp("wheels")
@@ -19,26 +21,25 @@ def wheels(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def vm(tmp_path_factory):
-    with Vm(base_image(), tmp_path_factory.mktemp("vm")) as vm:
+def new_node(wheels, tmp_path_factory):
+    def new_node(cable=None):
+        vm = held.enter_context(Vm(base_image(), tmp_path_factory.mktemp("vm"), cable))
         _running.append(vm)
-        yield vm
-        _running.remove(vm)
+        held.callback(_running.remove, vm)
+        node = Node(vm)
+        node.install(wheels[__version__])
+        for archive in IMAGE_ARCHIVES.values():
+            vm.run(f"{CTR} images import --local {archive}")
+        return node
 
-
-@pytest.fixture(scope="module")
-def node(wheels, vm):
-    node = Node(vm)
-    node.install(wheels[__version__])
-    for archive in IMAGE_ARCHIVES.values():
-        vm.run(f"{CTR} images import --local {archive}")
-    return node
+    with ExitStack() as held:
+        yield new_node
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
     for vm in _running if report.failed else ():
-        for unit in ("nodeagent", "containerd"):
+        for unit in ("nodeagent", "kubelet", "containerd"):
             report.sections.append((f"{unit} log", vm.run(f"journalctl -b -n 40 -u {unit}").stdout))
     return report

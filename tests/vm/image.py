@@ -1,4 +1,4 @@
-"""The VM's base image: Debian 12 with systemd, containerd and nodeagent's libraries, but not nodeagent.
+"""The VM's base image: Debian 12 with systemd, containerd, Kubernetes and nodeagent's libraries, but not it.
 
 It is built once, into .cache/vm, and again whenever this file or one of its ingredients changes.
 """
@@ -12,12 +12,13 @@ import tomllib
 from pathlib import Path
 
 from nodeagent.lab import images
-from tests.support.machine import ROOT
+from tests.support.machine import ROOT, require_program, use_cached_programs
 
 CACHE = ROOT / ".cache" / "vm"
 CONTAINERD = ROOT / ".cache" / "runtimes" / "containerd-2.1"
 LOCK = ROOT / "requirements-dev.txt"
 VENV = "/opt/nodeagent"
+KUBERNETES = "/opt/kubernetes"  # not on PATH, so that the machine begins without a kubelet
 HOST_NAME = "vm"
 PAUSE_IMAGE, BUSYBOX_IMAGE = "localhost/pause:1", "localhost/busybox:1"
 IMAGE_ARCHIVES = {PAUSE_IMAGE: "/root/pause.tar", BUSYBOX_IMAGE: "/root/busybox.tar"}
@@ -26,6 +27,10 @@ _SOURCE = "deb http://deb.debian.org/debian bookworm main"
 _PACKAGES = (
     "linux-image-cloud-amd64,systemd-sysv,udev,dbus,qemu-guest-agent,python3-venv,curl,"
     "containerd,runc,containernetworking-plugins,busybox-static,iproute2,iptables,e2fsprogs"
+)
+_PROGRAMS = (
+    *("kubeadm", "kubectl", "kubelet"),
+    *("kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"),
 )
 _FILES = {
     "/etc/hostname": HOST_NAME,
@@ -52,6 +57,7 @@ containerd.runtimes.runc = {{ runtime_type = "io.containerd.runc.v2", options.Sy
 
 def base_image():
     """The folder that holds `kernel`, `initrd` and `disk`."""
+    use_cached_programs()
     CACHE.mkdir(parents=True, exist_ok=True)
     ingredients = Path(__file__).read_bytes() + LOCK.read_bytes() + " ".join(_libraries()).encode()
     wanted = hashlib.sha256(ingredients).hexdigest()
@@ -91,6 +97,9 @@ def _configure(root):
         inside(path).write_text(f"{text}\n")
     for program in CONTAINERD.iterdir():
         shutil.copy(program, inside("/usr/bin"))
+    inside(KUBERNETES).mkdir()
+    for name in _PROGRAMS:
+        shutil.copy(require_program(name), inside(KUBERNETES))
     for name, command in ((PAUSE_IMAGE, images.PAUSE_COMMAND), (BUSYBOX_IMAGE, ("sh",))):
         inside(IMAGE_ARCHIVES[name]).write_bytes(images.build(name, command=command).archive())
     inside("/swap").touch(0o600)

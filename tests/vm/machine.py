@@ -1,4 +1,4 @@
-"""A throw-away qemu VM without a network card. Commands reach it through qemu's guest agent.
+"""A throw-away qemu VM with no way out to the network. Commands reach it through qemu's guest agent.
 
 with Vm(base_image(), folder) as vm:
     vm.run("systemctl is-active containerd").stdout     a shell script, as root; check=False lets it fail
@@ -21,7 +21,8 @@ from tests.support.waiting import wait_until
 QEMU = "qemu-system-x86_64"
 PATIENCE = 600  # seconds, for anything: emulation on a busy host is very slow
 _KERNEL_OPTIONS = (
-    "root=/dev/vda rw console=ttyS0 quiet noresume mitigations=off systemd.mask=serial-getty@ttyS0.service"
+    "root=/dev/vda rw console=ttyS0 quiet noresume mitigations=off net.ifnames=0 "
+    "systemd.mask=serial-getty@ttyS0.service"
 )
 _PACKAGE_OF = {
     QEMU: "qemu-system-x86",
@@ -63,8 +64,9 @@ def _qemu(image, kvm):
 
 
 class Vm:
-    def __init__(self, image, folder):
-        self._image = image
+    def __init__(self, image, folder, cable=None):
+        """Two that are given one path as their `cable` have it between their eth0."""
+        self._image, self._cable = image, cable
         self._socket, self.console = folder / "guest.sock", folder / "console.log"
         self._serials = itertools.count(1)
 
@@ -78,6 +80,17 @@ class Vm:
             *("-device", "virtio-serial", "-device", "virtio-rng-pci"),
             *("-device", "virtserialport,chardev=guest,name=org.qemu.guest_agent.0"),
         ]
+        if self._cable:
+            is_first = not self._cable.exists()
+            end = (
+                f"stream,id=cable,addr.type=unix,addr.path={self._cable},server={'on' if is_first else 'off'}"
+            )
+            command += [
+                "-netdev",
+                end,
+                "-device",
+                f"virtio-net,netdev=cable,mac=52:54:00:00:00:0{int(is_first)}",
+            ]
         self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
         try:
             self._wait_for_boot()

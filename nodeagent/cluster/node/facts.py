@@ -53,13 +53,14 @@ class NodeFacts:
         machine: NodeSystemInfo,
         node: Live[Node],
         pressure: Live[dict[str, ThresholdCrossed]],
+        is_shutting_down: Live[bool],
         runtime: Runtime,
         view: RuntimeView,
         settings: Live[Settings],
     ) -> None:
         self._machine, self._node, self._pressure = Live(machine), node, pressure
         self._runtime, self._view, self._settings = runtime, view, settings
-        self._outage = Live("")
+        self._is_shutting_down, self._outage = is_shutting_down, Live("")
         self._images: Live[tuple[NodeImage, ...] | None] = Live(None)
         self._listed = asyncio.Event()
         self._images_changed, self._error_changed = Wakeup(), Wakeup()
@@ -73,6 +74,7 @@ class NodeFacts:
             self._pressure,
             self._view.info,
             self._outage,
+            self._is_shutting_down,
             self._images,
         ):
             source.subscribe(listener)
@@ -94,6 +96,7 @@ class NodeFacts:
             outage,
             self._pressure.value,
             self._images.value,
+            self._is_shutting_down.value,
         )
 
     async def follow_outages(self) -> NoReturn:

@@ -48,6 +48,7 @@ class NodeObservation(Struct, frozen=True):
     outage: str  # why the runtime counts as down; empty if it does not
     pressure: dict[str, ThresholdCrossed]
     images: tuple[NodeImage, ...] | None  # None: not listed yet
+    is_shutting_down: bool = False
 
 
 def describe_images(images: Iterable[Image], limit: int) -> tuple[NodeImage, ...]:
@@ -143,7 +144,9 @@ def _pressure(kind: str, raised: Mapping[str, ThresholdCrossed]) -> NodeConditio
 
 def _readiness(seen: NodeObservation) -> NodeCondition:
     runtime = seen.runtime
-    if seen.outage or not runtime:
+    if seen.is_shutting_down:
+        failure = "node is shutting down"
+    elif seen.outage or not runtime:
         failure = f"container runtime is down: {seen.outage}"
     elif not runtime.ready:
         failure = "container runtime is not ready"

@@ -9,6 +9,7 @@ from msgspec import Raw, Struct, structs
 from nodeagent.config.settings import Settings
 from nodeagent.host.seam import Files, Host
 from nodeagent.journal import Journal
+from nodeagent.model.causes import NodeShutdown
 from nodeagent.model.event import Subject
 from nodeagent.model.pod import Metadata, Pod
 from nodeagent.model.problem import Problem, Refusal
@@ -83,8 +84,17 @@ async def _recall(
     record = await record_file(host, journal, path).load()
     pod = _pod_of(journal, path, record) if record else None
     if record and pod and pod.uid == uid:
-        return pod, record
+        return pod, _after_shutdown(record) if pod.is_static else record
     return await _named_by_logs(host, settings.logs.directory, journal, uid)
+
+
+def _after_shutdown(record: PodRecord) -> PodRecord:
+    """A static pod that was stopped for a shutdown runs again: no controller replaces it."""
+    failure = record.pod_failure()
+    if failure is None or not isinstance(failure.cause, NodeShutdown):
+        return record
+    status = structs.replace(record.status, phase="Pending", reason="", message="")
+    return structs.replace(record, failure=None, finished=False, status=status)
 
 
 def _names(files: Files, directory: str) -> list[str]:

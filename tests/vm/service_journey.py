@@ -7,6 +7,7 @@ import json
 import re
 from contextlib import contextmanager
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodeagent.config.places import CONFIG_DIR
@@ -21,6 +22,16 @@ from tests.vm.workload import MIB, PODS
 CGROUPS = "/sys/fs/cgroup"
 UNIT = "/etc/systemd/system/nodeagent.service"
 UNIT_PROCESSES = f"{CGROUPS}/system.slice/nodeagent.service/cgroup.procs"
+
+
+@pytest.fixture(scope="module")
+def node(new_node):
+    return new_node()
+
+
+@pytest.fixture(scope="module")
+def vm(node):
+    return node.vm
 
 
 @contextmanager
@@ -253,6 +264,17 @@ def test_pods_come_back_after_a_reboot(node, vm):
         assert container_id(after[name]) in node.tasks()
     assert container_id(after["staged"], "init") != container_id(before["staged"], "init")
     check_slices(node)
+
+
+def test_slices_are_made_and_removed_without_a_system_bus(node, vm):
+    """As on a node of kind's."""
+    vm.run("systemctl stop dbus.socket dbus; rm -f /run/dbus/system_bus_socket")
+    node.add(pod("busless", container={"resources": {"limits": {"cpu": "200m", "memory": "64Mi"}}}))
+    cgroup = pod_slice(node.wait_for_ready(["busless"])["busless"])
+    assert values(node, cgroup) == (8, 20000, 64 * MIB)
+    node.remove("busless")
+    assert vm.run(f"test -e {CGROUPS}{cgroup}", check=False).returncode
+    vm.run("systemctl start dbus.socket dbus")
 
 
 def test_a_lab_runs_beside_the_service_and_leaves_nothing(node, vm):
