@@ -8,6 +8,7 @@ from nodeagent.cluster.node import reporter
 from nodeagent.cluster.node.api_node import NodeAddress
 from nodeagent.cluster.node.cloud import PROVIDED_NODE_IP, UNINITIALIZED, host_ips
 from nodeagent.sim.api.server import SimApiServer
+from tests.support.machine import ROOT
 from tests.support.pods import NODE_NAME
 from tests.support.sim import HOUR, MINUTE, simulated
 from tests.support.sim_cluster import NODE_PATH, api_pod, join, sent, stored
@@ -101,6 +102,15 @@ async def test_a_node_ip_that_the_machine_lacks_is_not_passed_on(world):
     await asyncio.sleep(MINUTE)
     assert api.get(NODE_PATH)["metadata"]["annotations"][PROVIDED_NODE_IP] == "192.0.2.77"
     assert addresses(api)[0] == ("InternalIP", "192.0.2.77")
+
+
+@simulated
+async def test_the_first_format_of_the_stored_addresses_opens(world):
+    world.configure(cluster={"external_cloud_provider": True})
+    sample = ROOT / "tests/cases/state/1/cloud-addresses.json"
+    world.files.put(f"{world.settings.value.state_dir}/{sample.name}", sample.read_text())
+    agent, _ = await join(world)
+    assert agent.core.node.value.ips == ("10.0.0.7", "fd00::7")
 
 
 @simulated
