@@ -46,9 +46,8 @@ def prepare(vm):
     )
     vm.run("sysctl -w net.ipv4.ip_forward=1")
     vm.run("cat >/etc/cni/net.d/10-node.conflist", stdin=json.dumps(workload.NETWORK).encode())
-    vm.run(
-        f"{CTR} images tag {BUSYBOX_IMAGE} $(kubeadm config images list --kubernetes-version {KUBELET_VERSION})"
-    )
+    names = f"$(kubeadm config images list --kubernetes-version {KUBELET_VERSION})"
+    vm.run(f"{CTR} images tag {BUSYBOX_IMAGE} {names}")
 
 
 def prepare_control_plane(vm):
