@@ -272,7 +272,7 @@ async def _build_devices(
     for resource in sorted(checkpoint.resources):
         inventory.expect(resource)
     admission = DeviceAdmission(
-        manager, inventory, checkpoint, seams.runtime, core.view, core.settings, journal
+        manager, inventory, checkpoint, seams.runtime, host, core.view, core.settings, journal
     )
     setup = DeviceSetup(manager, inventory, checkpoint, admission.recovered, core.view, journal)
     duties = Duties({"devices": admission.run, "device-grace": inventory.run})

@@ -28,25 +28,20 @@ class _Checkpoint(Struct, rename="pascal"):
 
 async def import_allocations(
     ours: DeviceCheckpoint, host: Host, root_dir: str, uids: Collection[str]
-) -> None:
-    """Those of these pods. Raises Refusal: a device that is in use must not look free."""
+) -> frozenset[str]:
+    """Those of these pods. Returns the resources that had plugins. Raises Refusal."""
     path = f"{root_dir}/device-plugins/kubelet_internal_checkpoint"
     try:
         theirs = msgspec.json.decode(
             await host.offload_at(path, host.files.read, path), type=_Checkpoint
         ).data
     except FileNotFoundError:
-        return
+        return frozenset()
     except (OSError, msgspec.DecodeError) as error:
         remedy = "Remove the file if no pod has a device; otherwise drain those pods first."
         raise Refusal(Problem(f"cannot tell which devices are in use: {error}", remedy, path)) from None
-    await ours.load()
-    ours.resources |= frozenset(theirs.registered_devices or ())
     for entry in theirs.pod_device_entries or ():
         if entry.pod_uid in uids:
             ids = tuple(sorted({name for names in entry.device_ids.values() for name in names}))
             ours.record(entry.pod_uid, entry.container_name, entry.resource_name, DeviceAllocation(ids))
-    if not await ours.save():
-        raise Refusal(
-            Problem("the devices that are in use cannot be recorded", "Check the state's disk.", path)
-        )
+    return frozenset(theirs.registered_devices or ())

@@ -16,11 +16,14 @@ from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.devices.allocator import DeviceAllocator, Shortage
 from nodeagent.devices.checkpoint import DEVICES_ANNOTATION, DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory, PluginResource
+from nodeagent.devices.kubelet_checkpoint import import_allocations
 from nodeagent.devices.plugin import ContainerEdits
+from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.causes import Rejected
 from nodeagent.model.event import NODE
 from nodeagent.model.pod import Container, Pod
+from nodeagent.model.problem import Refusal
 from nodeagent.plugins.seam import PluginAway, PluginFailure
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.environment import Expander
@@ -53,10 +56,12 @@ class DeviceAdmission(PodHook):
         inventory: DeviceInventory,
         checkpoint: DeviceCheckpoint,
         runtime: RuntimeReader,
+        host: Host,
         view: RuntimeView,
         settings: Live[Settings],
         journal: Journal,
     ) -> None:
+        self._host = host
         self._runtime, self._view, self._settings, self._journal = runtime, view, settings, journal
         self._reserved: dict[str, dict[str, int]] = {}  # by UID: how many of each resource
         self._manager = manager
@@ -124,6 +129,7 @@ class DeviceAdmission(PodHook):
 
     async def run(self) -> NoReturn:
         await self._recover()
+        await self._note_the_kubelets()
         self.recovered.set()
         self._manager.reconsider()
         while True:
@@ -144,7 +150,8 @@ class DeviceAdmission(PodHook):
 
     def _has_ended(self, uid: str) -> bool:
         containers = self._listed().get(uid, PodListing()).containers
-        return not self._manager.is_admitted(uid) and all(each.state == "exited" for each in containers)
+        may_run = self._manager.is_admitted(uid) or uid in self._manager.inherited
+        return not may_run and all(each.state == "exited" for each in containers)
 
     def _worth_remembering(self) -> frozenset[str]:
         """One that a pod still asks for stays, or after a restart that pod would start without it."""
@@ -170,6 +177,14 @@ class DeviceAdmission(PodHook):
                 message = f"Cannot read which devices containers hold: {failure}"
                 self._journal.warning(NODE, "FailedDeviceRecovery", message)
                 await asyncio.sleep(RETRY_SECONDS)
+
+    async def _note_the_kubelets(self) -> None:
+        """Its pods hold their devices though they are not adopted."""
+        if uids := [uid for uid, pod in self._listed().items() if any(s.is_kubelets for s in pod.sandboxes)]:
+            try:
+                await import_allocations(self._checkpoint, self._host, self._settings.value.root_dir, uids)
+            except Refusal as refusal:
+                self._journal.warning(NODE, "FailedDeviceRecovery", str(refusal))
 
     def _may_hold_devices(self, uid: str, listed: PodListing) -> bool:
         view = self._manager.view(uid)

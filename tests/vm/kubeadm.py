@@ -44,7 +44,7 @@ def prepare(vm):
     vm.run(
         f"ln -s {KUBERNETES}/kubeadm {KUBERNETES}/kubectl /usr/bin/; swapoff -a; sed -i /swap/d /etc/fstab"
     )
-    vm.run("sysctl -w net.ipv4.ip_forward=1")
+    vm.run("echo 1 >/proc/sys/net/ipv4/ip_forward")
     vm.run("cat >/etc/cni/net.d/10-node.conflist", stdin=json.dumps(workload.NETWORK).encode())
     names = f"$(kubeadm config images list --kubernetes-version {KUBELET_VERSION})"
     vm.run(f"{CTR} images tag {BUSYBOX_IMAGE} {names}")

@@ -150,7 +150,8 @@ class Observer:
         status = await self._runtime.container_status(container.id)
         self._view.share(status)
         instance = instance_of(status, container.sandbox_id)
-        if RESTART_DELAY_ANNOTATION not in status.annotations:  # a kubelet made it, and noted no size on it
+        is_kubelets = RESTART_DELAY_ANNOTATION not in status.annotations
+        if is_kubelets:  # it has no note of its size
             sizes = (each.resources for each in pod.spec.all_containers() if each.name == status.name)
             instance = structs.replace(instance, resources=known.resources if known else next(sizes, None))
         if status.state == "running":
@@ -163,7 +164,7 @@ class Observer:
                 self._host, pod, self._paths, instance, status.termination_file
             )
             instance = structs.replace(instance, message=message)
-        elif status.state == "exited":
+        elif status.state == "exited" and not is_kubelets:  # to a kubelet, such a start has failed
             instance = structs.replace(instance, state="aborted")
         self._asked[container.id] = status.state
         self._known[container.id] = instance

@@ -106,9 +106,12 @@ class SyncLoop:
             self._leftovers.add_folder(metadata)
         self._unseen, self._late_folders = set(recalled.unseen), recalled.late
         workers = [self._add_worker(pod, record) for pod, record in recalled.pods]
+        wanted = [worker.pod for worker in workers if not worker.unwanted]
+        if self._settings.value.take_over:  # until their records are known to be current
+            self._manager.inherited.update(pod.uid for pod in wanted)
         self._look_at(self._workers)
         await self._admitter.settle()
-        return [worker.pod for worker in workers if not worker.unwanted]
+        return wanted
 
     def restart(self, uid: str) -> None:
         """Stop a static pod that is still wanted, so that it starts anew."""
@@ -127,13 +130,13 @@ class SyncLoop:
 
     async def run(self) -> NoReturn:
         await self._start_cgroups()
-        awaits_mirror = any(
-            map(self._ownership.has_ready_sandbox, filter(has_static_form, self._manager.inherited))
-        )
+        unrecorded = filter(has_static_form, self._manager.inherited - self._workers.keys())
+        awaits_mirror = any(map(self._ownership.has_ready_sandbox, unrecorded))
         if self._workers or awaits_mirror:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(MIRROR_PATIENCE if awaits_mirror else SOURCE_PATIENCE):
                     await self._all_listed.wait()
+        self._drop_overtaken_records()
         async with asyncio.TaskGroup() as tasks:
             if self._late_folders:
                 tasks.create_task(self._claim(self._late_folders), name="late-folders")
@@ -144,6 +147,14 @@ class SyncLoop:
                 self._start_workers(tasks)
                 await self._wakeup.wait(self._until_due())
         raise AssertionError("unreachable")
+
+    def _drop_overtaken_records(self) -> None:
+        for uid in sorted(self._manager.inherited & self._workers.keys()):
+            worker = self._workers[uid]
+            if self._sources.get(uid) and self._inheritance.is_overtaken(worker.pod, worker.status):
+                self._drop_worker(uid)
+            else:
+                self._manager.inherited.remove(uid)
 
     async def _claim(self, folders: AsyncIterator[tuple[str, Found]]) -> None:
         async for uid, found in folders:

@@ -45,10 +45,13 @@ async def adopt(
     if not chosen:
         return earlier
     devices = DeviceCheckpoint(host, journal, settings.state_dir, clock.boot_id)
-    await import_allocations(devices, host, settings.root_dir, {each.pod.uid for each in chosen})
+    await devices.load()
+    devices.resources |= await import_allocations(
+        devices, host, settings.root_dir, {each.pod.uid for each in chosen}
+    )
     adopted = earlier | {each.pod.uid: _entry(each, earlier.get(each.pod.uid)) for each in chosen}
     remedy = "Check that disk. The pods run on, untended."
-    if not await adopted_file(host, settings, journal).save(adopted):
+    if not (await devices.save() and await adopted_file(host, settings, journal).save(adopted)):
         raise Refusal(Problem("the take-over cannot be recorded", remedy, settings.state_dir))
     for each in chosen:
         try:

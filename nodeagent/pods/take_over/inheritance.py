@@ -8,6 +8,7 @@ from nodeagent.cri.requests import ContainerConfig
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.model.pod import Pod
+from nodeagent.model.pod_status import PodStatus
 from nodeagent.pods.errors import CONFIG_FAILED, SetupError
 from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.lifecycle.record import PodRecord
@@ -25,6 +26,11 @@ class Inheritance(PodHook):
 
         reported = msgspec.json.decode(self._reported(pod))
         return inherited_record(pod, reported, self._view.pod(pod.uid), self._clock)
+
+    def is_overtaken(self, pod: Pod, recorded: PodStatus) -> bool:
+        from nodeagent.pods.take_over.records import is_overtaken
+
+        return is_overtaken(pod, recorded, msgspec.json.decode(self._reported(pod)), self._view.pod(pod.uid))
 
     async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
         """The kubelet has admitted it, and we might not have."""

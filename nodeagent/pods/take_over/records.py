@@ -26,12 +26,16 @@ def inherited_record(
 ) -> tuple[Pod, PodRecord] | None:
     """With the pod as the kubelet had allocated it. None for one that has yet to start."""
     status = _status(reported)
-    if not (listing.sandboxes or status.finished):
+    if pod.is_static and status.finished and (status.reason or pod.spec.restart_policy == "Always"):
+        status = PodStatus("Pending")  # as after a shutdown: the kubelet's next start would run it again
+    if not (
+        listing.sandboxes or status.finished or any(each.container_id for each in status.all_containers())
+    ):
         return None
     first = min((sandbox.created_at / 1e9 for sandbox in listing.sandboxes), default=clock.wall())
     status = structs.replace(status, start_time=status.start_time or rfc3339(first))
     shown = {each.name: each for each in status.all_containers()}
-    pod = with_resources(pod, _sizes_in_force(status))
+    pod = with_resources(pod, sizes := _sizes_in_force(pod, status))
     containers = {container.name: container for container in pod.spec.every_container()}
     running = [each for each in listing.containers if each.state == "running" and each.name in containers]
     start = datetime.fromisoformat(status.start_time).timestamp()
@@ -47,11 +51,35 @@ def inherited_record(
         status=status,
         instances=tuple(run for each in shown.values() for run in _forgotten_runs(each, listing)),
         health={
-            run.id: _health(containers[run.name], run, shown.get(run.name), clock.wall()) for run in running
+            run.id: structs.replace(
+                _health(containers[run.name], run, shown.get(run.name), clock.wall()),
+                resized_to=sizes.get(run.name),
+            )
+            for run in running
         },
         failure=StoredFailure(status.reason, status.message, None, is_disruption) if has_verdict else None,
         finished=status.finished,
     )
+
+
+def is_overtaken(pod: Pod, recorded: PodStatus, reported: dict[str, Any], listing: PodListing) -> bool:
+    """Whether the API server knows more than our record, as it does after a kubelet's turn."""
+    theirs = _status(reported)
+    if recorded.finished or theirs.finished:
+        return not (recorded.finished or pod.is_static)
+    running = {container.id for container in listing.containers if container.state == "running"}
+
+    def passed(status: PodStatus) -> set[tuple[str, bool]]:
+        runs = ((each.container_id.partition("://")[2], each) for each in status.all_containers())
+        return {
+            (id, is_ready)
+            for id, each in runs
+            if id in running and each.started
+            for is_ready in {False, each.ready}
+        }
+
+    # Under another policy only the record knows which runs we cut short, and that counts for more.
+    return pod.spec.restart_policy == "Always" and not passed(theirs) <= passed(recorded)
 
 
 def _status(reported: dict[str, Any]) -> PodStatus:
@@ -61,16 +89,23 @@ def _status(reported: dict[str, Any]) -> PodStatus:
         for each in reported.get("conditions") or ()
         if each.get("status") in ("True", "False") and each.get("lastTransitionTime")
     ]
-    lists = {name: [_LEFT_OUT | each for each in reported.get(name) or ()] for name in _CONTAINER_LISTS}
+    lists = {name: [_container(each) for each in reported.get(name) or ()] for name in _CONTAINER_LISTS}
     try:
         return msgspec.convert(reported | lists | {"conditions": conditions}, PodStatus)
     except msgspec.ValidationError:
         return PodStatus(reported["phase"] if reported.get("phase") in ("Succeeded", "Failed") else "Pending")
 
 
-def _sizes_in_force(status: PodStatus) -> dict[str, Resources]:
-    """Only while a resize is open do they differ from the spec."""
-    if not any(map(status.holds, RESIZE_CONDITIONS)):
+def _container(reported: dict[str, Any]) -> dict[str, Any]:
+    resources = reported.get("resources")
+    amounts = resources and {kind: resources[kind] for kind in ("limits", "requests") if kind in resources}
+    return _LEFT_OUT | reported | {"resources": amounts}
+
+
+def _sizes_in_force(pod: Pod, status: PodStatus) -> dict[str, Resources]:
+    """Only where a resize may be open. Otherwise the spec is the better word, since a status rounds."""
+    is_unseen = 0 < status.observed_generation < pod.metadata.generation
+    if pod.is_static or pod.spec.resources or not (is_unseen or any(map(status.holds, RESIZE_CONDITIONS))):
         return {}
     return {
         each.name: Resources(each.resources.get("requests", {}), each.resources.get("limits", {}))
@@ -91,8 +126,12 @@ def _health(
 
 
 def _forgotten_runs(shown: ContainerStatus, listing: PodListing) -> Iterator[Instance]:
-    """Those that have ended, and that the kubelet has removed from the runtime."""
+    """Those that the runtime no longer has."""
     present = {container.id for container in listing.containers}
+    sandbox_id = listing.sandboxes[0].id if listing.sandboxes else ""
+    if shown.state.running and (id := shown.container_id.partition("://")[2]) not in present:
+        began = _nanoseconds(shown.state.running.started_at)
+        yield Instance(id, shown.name, shown.restart_count, sandbox_id, "running", began, image=shown.image)
     has_run_since = shown.state.running or shown.state.terminated
     ends = (
         (shown.state.terminated, shown.restart_count),
@@ -110,7 +149,7 @@ def _forgotten_runs(shown: ContainerStatus, listing: PodListing) -> Iterator[Ins
                 id=id,
                 name=shown.name,
                 attempt=attempt,
-                sandbox_id=listing.sandboxes[0].id if listing.sandboxes else "",
+                sandbox_id=sandbox_id,
                 state="exited",
                 started_at=_nanoseconds(end.started_at),
                 finished_at=_nanoseconds(end.finished_at),

@@ -1,14 +1,15 @@
 """Finds what a kubelet has left on this node. Changes nothing."""
 
 import errno
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from posixpath import normpath
 
 from msgspec import structs
 
 from nodeagent.cgroup_driver import driver_in_force
 from nodeagent.config.settings import Settings
-from nodeagent.cri.errors import RuntimeNotFound
+from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.host.clock import Clock
@@ -70,18 +71,15 @@ class Survey:
                 return None
         parent = ""
         if sandboxes and sandboxes[0].ready:
-            with suppress(RuntimeNotFound):
+            with _unless_it_is_an_outage():
                 parent = (await self._runtime.sandbox_status(sandboxes[0].id)).cgroup_parent
         return structs.replace(pod, volume_types=volume_types, cgroup_parent=parent)
 
     async def _is_overtaken(self, record: PodRecord, pod: KubeletPod) -> bool:
-        """A kubelet may have ended this pod of ours, or has restarted a container, since we last saw it."""
-        was_running = record.instances and not (record.finished or record.failure or record.unwanted)
-        if was_running and record.boot_id == self._clock.boot_id and not pod.is_alive:
-            return not has_static_form(pod.uid)
+        """A kubelet has started a container in this pod of ours since we last saw it."""
         for container in pod.listing.containers:
             if all(run.name != container.name or run.attempt < container.attempt for run in record.instances):
-                with suppress(RuntimeNotFound):
+                with _unless_it_is_an_outage():
                     status = await self._runtime.container_status(container.id)
                     if status.state != "created" and RESTART_DELAY_ANNOTATION not in status.annotations:
                         return True
@@ -100,6 +98,17 @@ class Survey:
                 name = f"{pod.metadata.namespace}/{pod.metadata.name}"
                 found[name] = Manifest(pod, info.modified_ns if info else 0)
         return found
+
+
+@contextmanager
+def _unless_it_is_an_outage() -> Iterator[None]:
+    """One pod that the runtime cannot describe must not hold up the others."""
+    try:
+        yield
+    except Unavailable:
+        raise
+    except RuntimeFailure:
+        pass
 
 
 def _folders(files: Files, directory: str) -> set[str]:
