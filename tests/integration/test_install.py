@@ -150,7 +150,9 @@ def test_a_shipped_scenario_plays_and_its_report_is_styled(installed, tmp_path):
 
 def test_the_unit_starts_the_installed_program(installed):
     """Writing it takes systemd, which is for scripts/vm-test."""
-    script = "import sys; from nodeagent.cli.service import unit_text; print(unit_text(sys.argv[1:]))"
-    unit = installed.run(installed.python, "-c", script, installed.program)
+    script = (
+        "import sys; from nodeagent.cli import units; print(units.from_template(sys.argv[1], sys.argv[2:]))"
+    )
+    unit = installed.run(installed.python, "-c", script, "nodeagent.service", installed.program)
     assert re.findall("^ExecStart=(.*) --config-dir", unit, re.MULTILINE) == [str(installed.program)]
     assert "\nType=notify\n" in unit

@@ -56,8 +56,8 @@
 - id: not-built-node
   case: Node
   kubelet: has them
-  nodeagent: graceful shutdown; the iptables chains and `hairpinMode`; `kernelMemcgNotification`; `--maximum-dead-containers` and `--minimum-container-ttl-duration`; tracing; Windows
-  reason: Drain the node before a shutdown; use the kubelet if you need the rest
+  nodeagent: the iptables chains and `hairpinMode`; `kernelMemcgNotification`; `--maximum-dead-containers` and `--minimum-container-ttl-duration`; tracing; Windows
+  reason: Use the kubelet if you need them
   shown_by: not_built.node
   sees:
     kubelet: {iptables chains: true}

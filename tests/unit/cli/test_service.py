@@ -5,7 +5,7 @@ import os
 import pytest
 
 from nodeagent.checks import system
-from nodeagent.cli import doctor, service
+from nodeagent.cli import doctor, service, units
 from nodeagent.cli.main import main
 from nodeagent.config.load import load
 from nodeagent.model.problem import Refusal
@@ -101,6 +101,6 @@ def test_install_refuses_while_a_kubelet_is_active(tmp_path, capsys, state):
 
 def test_the_programs_path_stays_one_word_in_the_unit():
     start = 'ExecStart="/opt/my 100%%/nodeagent" --config-dir /etc/kubernetes/kubelet.conf.d'
-    assert start in service.unit_text(["/opt/my 100%/nodeagent"]).splitlines()
+    assert start in units.from_template("nodeagent.service", ["/opt/my 100%/nodeagent"]).splitlines()
     with pytest.raises(Refusal, match="cannot run a program at this path"):
-        service.unit_text(["/opt/a\nUser=x/nodeagent"])
+        units.from_template("nodeagent.service", ["/opt/a\nUser=x/nodeagent"])

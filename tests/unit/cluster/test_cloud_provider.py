@@ -107,7 +107,7 @@ async def test_a_node_ip_that_the_machine_lacks_is_not_passed_on(world):
 @simulated
 async def test_the_first_format_of_the_stored_addresses_opens(world):
     world.configure(cluster={"external_cloud_provider": True})
-    sample = ROOT / "tests/cases/state/1/cloud-addresses.json"
+    sample = ROOT / "tests/cases/state/added/cloud-addresses.json"
     world.files.put(f"{world.settings.value.state_dir}/{sample.name}", sample.read_text())
     agent, _ = await join(world)
     assert agent.core.node.value.ips == ("10.0.0.7", "fd00::7")

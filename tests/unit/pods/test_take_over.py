@@ -8,14 +8,19 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.config.load import load
+from nodeagent.cri.errors import TimedOut
 from nodeagent.cri.requests import SandboxConfig
 from nodeagent.cri.state import OWNER_LABEL, POD_UID_LABEL
 from nodeagent.model.problem import Refusal, UsageError
 from nodeagent.pods.lifecycle.state import RESOURCES_ANNOTATION, RESTART_DELAY_ANNOTATION
+from nodeagent.sim.api.server import SimApiServer
+from nodeagent.sim.programs import Behaviour
+from tests.support.devices import RESOURCE, asking
 from tests.support.pods import container
 from tests.support.sim import simulated, until
 from tests.support.sim_agent import MANIFESTS, SimAgent, is_finished
 from tests.support.sim_cluster import PODS, api_pod, gone, join, stored
+from tests.unit.devices.test_allocation import DeviceAgent
 
 HOME = "/var/lib/kubelet/pods"
 ADOPTED = "/var/lib/kubelet/nodeagent/adopted.json"
@@ -255,3 +260,250 @@ async def test_a_pod_that_asks_for_what_we_lack_runs_on_but_gets_no_new_containe
 def test_flags_that_do_not_go_together(flags):
     with pytest.raises(UsageError, match="--take-over"):
         load(flags)
+
+
+def sized(memory, **more):
+    return container(resources={"requests": {"memory": "32Mi"}, "limits": {"memory": memory}}, **more)
+
+
+async def ours_running(world, **spec):
+    agent, api = await join(world, api_pod("web", **spec))
+    await stored(api, "web", lambda status: status["phase"] == "Running")
+    await asyncio.sleep(5)
+    return agent, api
+
+
+@simulated
+async def test_with_the_flag_left_on_a_never_pod_whose_sandbox_has_gone_does_not_run_twice(world):
+    agent, api = await ours_running(world, restartPolicy="Never")
+    await agent.stop()
+    sandbox = (await world.runtime.sandboxes())[0].id
+    await world.runtime.stop_sandbox(sandbox)
+    await world.runtime.remove_sandbox(sandbox)
+    world.configure(take_over=True)
+    await agent.start()
+    await asyncio.sleep(60)
+    assert (api.get(f"{PODS}/web")["status"]["phase"], await running(world)) == ("Failed", set())
+
+
+@simulated
+async def test_with_the_flag_left_on_a_run_that_we_cut_short_is_no_success(world):
+    agent, api = await ours_running(world, restartPolicy="OnFailure")
+    world.runtime.faults.fail("run_sandbox", times=None)
+    world.runtime.sandbox((await world.runtime.sandboxes())[0].id).die()
+    await asyncio.sleep(90)  # the agent has stopped the container, which exits with 0 on SIGTERM
+    assert not await running(world)
+    await agent.stop()
+    world.runtime.faults.heal()
+    world.configure(take_over=True)
+    await agent.start()
+    await asyncio.sleep(60)
+    assert api.get(f"{PODS}/web")["status"]["phase"] == "Running"
+
+
+@simulated
+async def test_with_the_flag_left_on_it_starts_on_a_full_disk(world, monkeypatch):
+    agent, _ = await ours_running(world)
+    await agent.stop()
+    await world.runtime.stop_sandbox((await world.runtime.sandboxes())[0].id)
+
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(world.files, "write", full)
+    world.configure(take_over=True)
+    await agent.start()
+    assert agent.view("web") and not agent.messages("TookOver")
+
+
+@simulated
+async def test_with_the_flag_left_on_it_restarts_a_pod_while_the_api_server_is_down(world):
+    agent, api = await ours_running(world)
+    await agent.stop()
+    await world.runtime.stop_sandbox((await world.runtime.sandboxes())[0].id)
+    api.faults.outage()
+    world.configure(take_over=True)
+    await agent.start()
+    await asyncio.sleep(120)
+    assert await running(world)
+
+
+@simulated
+async def test_a_resize_asked_for_between_the_two_agents_is_made(world):
+    world.configure(gates=frozenset({"InPlacePodVerticalScaling"}))
+    agent, api = await cluster_pod_of_a_kubelet(world, containers=[sized("64Mi")])
+    api.patch(f"{PODS}/web", {"spec": {"containers": [sized("256Mi")]}})
+    await agent.start()
+    await asyncio.sleep(120)
+    (id,) = await running(world)
+    shown = api.get(f"{PODS}/web")["status"]["containerStatuses"][0]["resources"]["limits"]["memory"]
+    actual = (await world.runtime.container_status(id)).resources.memory_limit >> 20
+    assert (shown, actual) == ("256Mi", 256)
+
+
+@simulated
+async def test_an_open_resize_with_restart_container_restarts(world):
+    world.configure(gates=frozenset({"InPlacePodVerticalScaling"}))
+    policy = {"resizePolicy": [{"resourceName": "memory", "restartPolicy": "RestartContainer"}]}
+    agent, api = await cluster_pod_of_a_kubelet(world, containers=[sized("64Mi", **policy)])
+    api.patch(f"{PODS}/web", {"spec": {"containers": [sized("256Mi", **policy)]}})
+    conditions = api.get(f"{PODS}/web")["status"]["conditions"]
+    opened = conditions[0] | {"type": "PodResizePending", "status": "True", "reason": "Deferred"}
+    api.patch(f"{PODS}/web/status", {"status": {"conditions": [*conditions, opened]}})
+    before = await running(world)
+    await agent.start()
+    await asyncio.sleep(120)
+    assert await running(world) != before
+
+
+@simulated
+async def test_one_sandbox_that_does_not_answer_does_not_hold_up_the_start(world, monkeypatch):
+    agent, _ = await join(world, api_pod("web"), api_pod("stuck"))
+    await agent.until("web")
+    await agent.until("stuck")
+    await as_a_kubelets(agent)
+    stuck = next(each.id for each in await world.runtime.sandboxes() if each.name == "stuck")
+    status = world.runtime.sandbox_status
+
+    async def unless_stuck(id):
+        if id == stuck:
+            raise TimedOut("PodSandboxStatus timed out")
+        return await status(id)
+
+    monkeypatch.setattr(world.runtime, "sandbox_status", unless_stuck)
+    async with asyncio.timeout(600):
+        await agent.start()
+    await agent.until("web")
+
+
+@simulated
+async def test_a_pod_with_a_claim_stays_ready(world):
+    probe = {"exec": {"command": ["true"]}, "periodSeconds": 10, "successThreshold": 3}
+    agent, api = await cluster_pod_of_a_kubelet(world, containers=[container(readinessProbe=probe)])
+    shown = api.get(f"{PODS}/web")["status"]["containerStatuses"]
+    assert shown[0]["ready"]
+    shown[0]["resources"] = {"claims": [{"name": "gpu"}]}
+    api.patch(f"{PODS}/web/status", {"status": {"containerStatuses": shown}})
+    await agent.start()
+    await asyncio.sleep(3)
+    assert api.get(f"{PODS}/web")["status"]["containerStatuses"][0]["ready"]
+
+
+@simulated
+async def test_second_take_over_takes_readiness_from_the_kubelet(world):
+    world.runtime.behave(Behaviour(healthy_after=30))
+    probe = {"exec": {"command": ["true"]}, "periodSeconds": 10, "successThreshold": 3}
+    agent, api = await ours_running(world, containers=[container(readinessProbe=probe)])
+    await agent.stop()
+    await asyncio.sleep(3600)  # the kubelet's turn, in which the pod turns ready
+    status = api.get(f"{PODS}/web")["status"]
+    status["containerStatuses"][0]["ready"] = True
+    for each in status["conditions"]:
+        each["status"] = "True"
+    api.patch(f"{PODS}/web/status", {"status": status})
+    world.configure(take_over=True)
+    await agent.start()
+    await asyncio.sleep(5)
+    assert api.get(f"{PODS}/web")["status"]["containerStatuses"][0]["ready"]
+
+
+@simulated
+async def test_a_never_container_that_the_kubelet_could_not_start_stays_failed(world):
+    world.runtime.behave(Behaviour(start_error="no such file"))
+    agent, api = await join(world, api_pod("web", restartPolicy="Never"))
+    before = await stored(api, "web", lambda status: status["phase"] == "Failed")
+    await asyncio.sleep(10)
+    await as_a_kubelets(agent)
+    await agent.start()
+    await asyncio.sleep(60)
+    assert api.get(f"{PODS}/web")["status"]["containerStatuses"] == before["containerStatuses"]
+
+
+@simulated
+async def test_a_never_pod_whose_sandbox_the_kubelet_lost_does_not_run_twice(world):
+    agent, _ = await cluster_pod_of_a_kubelet(world, restartPolicy="Never")
+    sandbox = (await world.runtime.sandboxes())[0].id
+    await world.runtime.stop_sandbox(sandbox)
+    await world.runtime.remove_sandbox(sandbox)
+    await agent.start()
+    await asyncio.sleep(60)
+    assert not await running(world)
+
+
+class DeviceNode(DeviceAgent):
+    start = SimAgent.start
+
+
+async def kubelets_device_pod(world):
+    """It holds "a" by the kubelet's checkpoint alone."""
+    agent = DeviceNode(world)
+    agent.api = api = SimApiServer(world.clock)
+    await agent.start()
+    await agent.plug(["a", "b"])
+    await asyncio.sleep(15)
+    api.create(PODS, api_pod("web", containers=[asking()]))
+    assert await agent.ids("web") == "a"
+    await asyncio.sleep(5)
+    process = agent.process("web")
+    await as_a_kubelets(agent)
+    process.config.annotations.pop("nodeagent.devices")
+    world.files.remove("/var/lib/kubelet/nodeagent/devices.json")
+    entry = {
+        "PodUID": uid_of(api),
+        "ContainerName": "main",
+        "ResourceName": RESOURCE,
+        "DeviceIDs": {"-1": ["a"]},
+    }
+    world.files.put(THEIR_DEVICES, json.dumps({"Data": {"PodDeviceEntries": [entry]}}))
+    return agent, api, process
+
+
+@pytest.mark.parametrize("how", ["adopted", "csi", "no flag"])
+@simulated
+async def test_the_device_of_a_running_pod_is_not_given_again(world, how):
+    agent, api, _ = await kubelets_device_pod(world)
+    if how == "csi":
+        world.files.put(f"{HOME}/{uid_of(api)}/volumes/kubernetes.io~csi/data/mount/file", "kept")
+    world.configure(take_over=how != "no flag")
+    await agent.start()
+    await agent.plug(["a", "b"])
+    await asyncio.sleep(15)
+    api.create(PODS, api_pod("new", containers=[asking()]))
+    assert await agent.ids("new") == "b"
+
+
+@simulated
+async def test_a_crash_looping_pod_keeps_its_device(world):
+    agent, api, process = await kubelets_device_pod(world)
+    process.exit(1)
+    api.faults.outage()
+    await agent.start()
+    await asyncio.sleep(1)
+    api.faults.heal()
+    await agent.plug(["b", "a"])
+    await asyncio.sleep(60)
+    assert await agent.ids("web") == "a"
+
+
+@simulated
+async def test_a_never_container_that_could_not_start_is_not_tried_again(world):
+    agent, api = await join(world)
+    await agent.stop()
+    pair = [container(name="main"), container(name="second")]
+    start = world.runtime.start_container
+
+    async def failing_second(id):
+        bad = world.runtime.container(id).config.name == "second"
+        world.runtime.behave(Behaviour(start_error="no such file" if bad else ""))
+        await start(id)
+
+    world.runtime.start_container = failing_second
+    api.create(PODS, api_pod("web", restartPolicy="Never", containers=pair))
+    await agent.start()
+    await asyncio.sleep(60)
+    assert agent.container("web", "second").state.terminated.exit_code == 128
+    await as_a_kubelets(agent)
+    before = {each.id for each in await world.runtime.containers()}
+    await agent.start()
+    await asyncio.sleep(60)
+    assert {each.id for each in await world.runtime.containers()} == before
