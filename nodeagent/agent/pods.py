@@ -149,7 +149,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     if providers:
         duties += Duties(problem_sources=(providers.problems,))
     if url:
-        url.remember(pod for pod in recalled if pod.is_from_url)
+        url.remember((pod for pod in recalled if pod.is_from_url), static_uids(adopted))
         fetching = partial(url.run, partial(core.sources.publish, "http"))
         duties += Duties({"manifest-url": fetching}, (url.problems,))
     if settings.value.mode != "act":

@@ -1,5 +1,7 @@
 """The first step of building an agent: it learns which of a kubelet's pods are its own."""
 
+from functools import partial
+
 from nodeagent.agent.seams import Seams
 from nodeagent.config.settings import Settings
 from nodeagent.journal import Journal
@@ -18,6 +20,8 @@ async def adopted_pods(settings: Settings, seams: Seams, journal: Journal) -> tu
     from nodeagent.pods.take_over.survey import Survey
 
     survey = Survey(seams.runtime, seams.host, seams.clock, settings, adopted)
-    plan = await plan_when_possible(survey, seams.manifests, seams.api is not None, journal)
+    plan = await plan_when_possible(
+        partial(survey.plan, seams.manifests, seams.download, seams.api is not None), journal
+    )
     obstacles = [each.obstacle for each in plan if each.obstacle]
     return await adopt(plan, adopted, seams.host, seams.clock, settings, journal), obstacles

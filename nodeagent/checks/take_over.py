@@ -24,9 +24,14 @@ async def preview(settings: Settings, runtime: Runtime) -> list[Adoption]:
     host, clock = LinuxHost(), SystemClock()
     adopted = await adopted_file(host, settings, Journal(clock)).peek() or {}
     survey = Survey(runtime, host, clock, settings, adopted)
+    download = None
+    if settings.pods.static_url:
+        from nodeagent.host.download import HttpDownload  # late, with its HTTP client
+
+        download = HttpDownload(host)
     try:
         async with asyncio.timeout(3 * PATIENCE):
-            return await survey.plan(host.files, bool(settings.cluster.kubeconfig))
+            return await survey.plan(host.files, download, bool(settings.cluster.kubeconfig))
     except (RuntimeFailure, TimeoutError) as error:
         message = f"cannot list the pods: {str(error) or 'no answer'}"
         raise Refusal(Problem(message, "See 'nodeagent doctor'.", settings.runtime_endpoint)) from None

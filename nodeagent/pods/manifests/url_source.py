@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NoReturn
 
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem, Refusal
-from nodeagent.pods.manifests.decode import seen_time
+from nodeagent.pods.manifests.decode import seen_time, with_uid
 from nodeagent.pods.manifests.directory import seen_at
 from nodeagent.pods.manifests.selection import ManifestReport
 from nodeagent.pods.manifests.url_content import read_pods
@@ -46,6 +46,7 @@ class UrlPods:
         self._settings, self._node_name = settings.pods, settings.node_name
         self._source = shown_url(settings.pods.static_url)
         self._wanted: dict[str, Pod] = {}  # by UID
+        self._adopted_uids: Mapping[str, str] = {}  # from the UID of a pod's content to that which it keeps
         self._digest = b""  # of the last answer, if the last fetch had one
         self._report: ManifestReport | None = None
         self.is_known = False  # whether any good answer has come since the start
@@ -59,10 +60,11 @@ class UrlPods:
         first = self._report.problems[0]
         return [replace(first, message=f"{first.message}; the pods of staticPodURL stay as they were")]
 
-    def remember(self, pods: Iterable[Pod]) -> None:
+    def remember(self, pods: Iterable[Pod], adopted_uids: Mapping[str, str]) -> None:
         """Those that ran before the agent started. They stay wanted until a good answer says otherwise."""
         latest = {(pod.metadata.namespace, pod.metadata.name): pod for pod in sorted(pods, key=seen_at)}
         self._wanted = {pod.uid: replace(pod, source=self._source) for pod in latest.values()}
+        self._adopted_uids = adopted_uids
 
     async def run(self, publish: Callable[[PodUpdate], None]) -> NoReturn:
         """The first try completes the list, however it ends: nothing else waits for a URL that is down."""
@@ -92,9 +94,15 @@ class UrlPods:
 
     async def _take(self, data: bytes) -> None:
         seen, now = {uid: seen_at(pod) for uid, pod in self._wanted.items()}, seen_time(self._clock.wall())
+        kept = self._adopted_uids
         try:
             pods, warnings = await self._host.offload(
-                read_pods, data, self._source, self._node_name, now, lambda uid: seen.get(uid, "")
+                read_pods,
+                data,
+                self._source,
+                self._node_name,
+                now,
+                lambda uid: seen.get(kept.get(uid, uid), ""),
             )
         except Refusal as refusal:
             self._note(True, refusal.problems)
@@ -104,6 +112,7 @@ class UrlPods:
                 True, (Problem(f"cannot decode it: {error!r}", "Report this as a bug.", self._source),)
             )
         else:
+            pods = [with_uid(pod, kept[pod.uid]) if pod.uid in kept else pod for pod in pods]
             self._wanted, self.is_known = {pod.uid: pod for pod in pods}, True
             self._note(False, warnings)
 

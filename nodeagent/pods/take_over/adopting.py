@@ -1,7 +1,7 @@
 """Carries out a take-over, before the agent is built. It touches nothing that runs."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
@@ -16,18 +16,17 @@ from nodeagent.pods.context import PRIVATE_FOLDER
 from nodeagent.pods.paths import RECORD_NAME
 from nodeagent.pods.take_over.adopted import Adopted, AdoptedPod, adopted_file
 from nodeagent.pods.take_over.plan import Adoption
-from nodeagent.pods.take_over.survey import Survey
 
 _RETRY_SECONDS = 0.5
 
 
 async def plan_when_possible(
-    survey: Survey, manifests: Files, is_in_cluster: bool, journal: Journal
+    plan: Callable[[], Awaitable[list[Adoption]]], journal: Journal
 ) -> list[Adoption]:
     said = ""
     while True:
         try:
-            return await survey.plan(manifests, is_in_cluster)
+            return await plan()
         except RuntimeFailure as failure:
             if str(failure) != said:
                 journal.warning(NODE, "RuntimeProblem", f"--take-over waits for the runtime: {failure}")

@@ -12,7 +12,9 @@ from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.view import PodListing, RuntimeView
+from nodeagent.documents import MAX_BYTES
 from nodeagent.host.clock import Clock
+from nodeagent.host.network import Download
 from nodeagent.host.seam import Files, Host
 from nodeagent.journal import Journal
 from nodeagent.model.problem import Problem, Refusal
@@ -21,6 +23,7 @@ from nodeagent.pods.lifecycle.state import RESTART_DELAY_ANNOTATION
 from nodeagent.pods.manifests.decode import has_static_form
 from nodeagent.pods.manifests.directory import Scan
 from nodeagent.pods.manifests.selection import Selection
+from nodeagent.pods.manifests.url_content import read_pods
 from nodeagent.pods.paths import RECORD_NAME, pods_directory
 from nodeagent.pods.take_over.adopted import Adopted, with_owner
 from nodeagent.pods.take_over.plan import Adoption, KubeletPod, Manifest, Surroundings, plan_take_over
@@ -33,7 +36,7 @@ class Survey:
         self._runtime = with_owner(runtime, adopted, settings.root_dir)
         self._host, self._clock, self._settings = host, clock, settings
 
-    async def plan(self, manifests: Files, is_in_cluster: bool) -> list[Adoption]:
+    async def plan(self, manifests: Files, download: Download | None, is_in_cluster: bool) -> list[Adoption]:
         """Raises RuntimeFailure and Refusal."""
         settings, directory = self._settings, pods_directory(self._settings)
         listed = (await RuntimeView(self._runtime).refresh()).pods
@@ -50,8 +53,10 @@ class Survey:
         if not pods:
             return []
         driver = driver_in_force(settings.cgroups, await self._runtime.info())
-        around = Surroundings(settings.root_dir, driver, is_in_cluster, await self._manifests(manifests))
-        fixed = {manifest.pod.uid for manifest in around.manifests.values()}  # a manifest may give its own
+        wanted = [*await self._url_manifests(download), *await self._manifests(manifests)]
+        by_name = {f"{each.pod.metadata.namespace}/{each.pod.metadata.name}": each for each in wanted}
+        around = Surroundings(settings.root_dir, driver, is_in_cluster, by_name)
+        fixed = {manifest.pod.uid for manifest in wanted}  # a manifest may give its own
         pods = [structs.replace(pod, is_static=has_static_form(pod.uid) or pod.uid in fixed) for pod in pods]
         return plan_take_over(pods, around)
 
@@ -85,19 +90,27 @@ class Survey:
                         return True
         return False
 
-    async def _manifests(self, files: Files) -> dict[str, Manifest]:
-        host, settings, found = self._host, self._settings, {}
+    async def _manifests(self, files: Files) -> list[Manifest]:
+        host, settings, found = self._host, self._settings, []
         if not settings.pods.static_path:
-            return {}
+            return []
         selection = Selection(())
         scan = Scan(files, host, settings.node_name, "", {}, selection.first_seen, set())
         with suppress(OSError):  # a running pod without a manifest is left alone
             selection.update(await scan.read(normpath(settings.pods.static_path)) or {}, 0)
             for path, pod in selection.wanted.items():
                 info = await host.offload_at(path, files.info, path)
-                name = f"{pod.metadata.namespace}/{pod.metadata.name}"
-                found[name] = Manifest(pod, info.modified_ns if info else 0)
+                found.append(Manifest(pod, info.modified_ns if info else 0))
         return found
+
+    async def _url_manifests(self, download: Download | None) -> list[Manifest]:
+        settings = self._settings.pods
+        with suppress(OSError, Refusal):
+            if download:
+                data = await download(settings.static_url, settings.static_url_headers, MAX_BYTES)
+                pods, _ = read_pods(data, "staticPodURL", self._settings.node_name, "", lambda _: "")
+                return [Manifest(pod, 0) for pod in pods]
+        return []
 
 
 @contextmanager

@@ -16,11 +16,12 @@ from nodeagent.pods.lifecycle.state import RESOURCES_ANNOTATION, RESTART_DELAY_A
 from nodeagent.sim.api.server import SimApiServer
 from nodeagent.sim.programs import Behaviour
 from tests.support.devices import RESOURCE, asking
-from tests.support.pods import container
+from tests.support.pods import container, manifest
 from tests.support.sim import simulated, until
 from tests.support.sim_agent import MANIFESTS, SimAgent, is_finished
 from tests.support.sim_cluster import PODS, api_pod, gone, join, stored
 from tests.unit.devices.test_allocation import DeviceAgent
+from tests.unit.pods.manifests.test_url_source import start as start_with_url
 
 HOME = "/var/lib/kubelet/pods"
 ADOPTED = "/var/lib/kubelet/nodeagent/adopted.json"
@@ -95,6 +96,33 @@ async def test_a_static_pod_keeps_the_kubelets_uid_until_its_manifest_changes(wo
 
 
 @simulated
+async def test_so_does_a_pod_of_the_url(world):
+    agent, site = await start_with_url(world, manifest("web", {"annotations": {"hashed": "otherwise"}}))
+    await agent.until("web")
+    before = agent.view("web").pod.uid, await running(world)
+    await as_a_kubelets(agent)
+    site.answer = manifest("web")
+    for start in (agent.start, agent.restart):
+        await start()
+        await asyncio.sleep(60)
+        assert (agent.view("web").pod.uid, await running(world)) == before
+
+
+@simulated
+async def test_a_static_pod_that_the_kubelet_stopped_for_a_shutdown_runs_again(world):
+    agent, api = await join(world)
+    agent.add("web")
+    await agent.until("web")
+    await until(lambda: api.get(f"{PODS}/web-node"))
+    await as_a_kubelets(agent)
+    api.patch(f"{PODS}/web-node/status", {"status": {"phase": "Failed", "reason": "Terminated"}})
+    world.runtime.reboot()
+    await agent.start()
+    await agent.until("web")
+    assert agent.container("web").restart_count == 1
+
+
+@simulated
 async def test_a_startup_probe_that_has_had_its_time_does_not_run_again(world):
     probe = {"exec": {"command": ["true"]}, "periodSeconds": 5, "failureThreshold": 2}
     agent, _ = await static_pod_of_a_kubelet(world, containers=[{"startupProbe": probe}])
@@ -104,14 +132,14 @@ async def test_a_startup_probe_that_has_had_its_time_does_not_run_again(world):
     assert not any(family.samples for family in agent.core.probe_registry.collect())
 
 
-@pytest.mark.parametrize("manifest", [None, "kind: [broken"])
+@pytest.mark.parametrize("text", [None, "kind: [broken"])
 @simulated
-async def test_a_static_pod_without_a_manifest_is_not_stopped(world, manifest):
+async def test_a_static_pod_without_a_manifest_is_not_stopped(world, text):
     agent, uid = await static_pod_of_a_kubelet(world)
     before = await running(world)
     agent.remove("web")
-    if manifest:
-        world.files.put(f"{MANIFESTS}/web.json", manifest)
+    if text:
+        world.files.put(f"{MANIFESTS}/web.json", text)
     await agent.start()
     await asyncio.sleep(120)
     assert await running(world) == before and "no manifest that this agent accepts" in warnings(agent)
