@@ -85,10 +85,9 @@ def install_kubelet(vm):
 
 
 def _patch(name):
-    mounts = {f"{KUBERNETES}/{name}": f"/bin/{name}"}
+    mounts = {f"{KUBERNETES}/{name}": f"/bin/{name}", "/usr/lib": "/lib", "/usr/lib64": "/lib64"}
     container = {"name": name}
-    if name == "etcd":  # Debian's needs the C library, and has an older route for its health
-        mounts |= {"/usr/lib": "/lib", "/usr/lib64": "/lib64"}
+    if name == "etcd":  # Debian's has an older route for its health
         container |= {
             f"{kind}Probe": {"httpGet": {"path": "/health"}} for kind in ("liveness", "readiness", "startup")
         }
