@@ -6,12 +6,13 @@ import signal
 import sys
 from pathlib import Path
 from types import FrameType
+from typing import get_args
 
 import msgspec
 
 from nodeagent.cli.printing import warn
 from nodeagent.lab import control_plane, launch, programs
-from nodeagent.lab.blueprint import BUSYBOX_IMAGE, Options
+from nodeagent.lab.blueprint import BUSYBOX_IMAGE, Options, RuntimeName
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
 from nodeagent.lab.node import LabNode
 from nodeagent.model.problem import Problem, Refusal, UsageError
@@ -37,11 +38,14 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "nodeagent lab",
         usage="%(prog)s [options] [-- KUBELET_FLAG ...]",
-        description="Run the agent on a throw-away node: a private containerd, gone on exit. Needs root.",
+        description="Run the agent on a throw-away node: a private runtime, gone on exit. Needs root.",
         allow_abbrev=False,
     )
     parser.add_argument("--samples", action="store_true", help="run the sample pods")
     parser.add_argument("--cluster", action="store_true", help="make it the node of a Kubernetes cluster")
+    parser.add_argument(
+        "--runtime", choices=get_args(RuntimeName), default="containerd", help="the container runtime"
+    )
     parser.add_argument(
         "--drop-in",
         type=Path,
@@ -51,9 +55,10 @@ def build_parser() -> argparse.ArgumentParser:
         help="add a copy of this .conf file",
     )
     sizes = {
-        "--image-disk": "give /var/lib/containerd a disk of its own, such as 512Mi",
+        "--image-disk": "give the runtime's folder a disk of its own, such as 512Mi",
         "--node-disk": "the same for /var/lib/kubelet",
         "--snapshot-disk": "the same for containerd's unpacked layers alone",
+        "--split-image-disk": "the same for CRI-O's images alone, without the writable layers",
         "--memory": "cap the memory of the whole node",
     }
     for flag, text in sizes.items():
@@ -102,7 +107,9 @@ def _describe(lab: launch.Directions, page: str) -> str:
         f"nodeagent ui{socket}    # a new address for the page: each works once",
         *([f"curl -sk {metrics}/metrics/resource"] if metrics else []),
         f"kill -HUP {lab.agent_pid}    # reload the drop-ins",
-        f"ctr -a {lab.containerd_socket} -n k8s.io images import IMAGE.tar",
+        f"ctr -a {lab.containerd_socket} -n k8s.io images import IMAGE.tar"
+        if lab.containerd_socket
+        else f"crictl -r unix://{lab.runtime_socket} ps",
     ]
     if lab.kubeconfig:
         facts["Kubeconfig"] = lab.kubeconfig
@@ -123,6 +130,20 @@ def _describe(lab: launch.Directions, page: str) -> str:
     )
 
 
+def _check_disks(options: Options) -> None:
+    if options.split_image_disk and options.runtime != "cri-o":
+        message = "containerd cannot keep images apart from writable layers"
+        raise UsageError(Problem(message, "Add --runtime cri-o, or use --image-disk.", "--split-image-disk"))
+    if options.snapshot_disk and options.runtime != "containerd":
+        remedy = "Use --image-disk or --split-image-disk."
+        raise UsageError(Problem("only containerd has a snapshotter", remedy, "--snapshot-disk"))
+    if options.split_image_disk and options.image_disk:
+        message = "a split keeps writable layers on the node's disk, so nothing is left for this one"
+        raise UsageError(Problem(message, "Leave it out, or use --node-disk.", "--image-disk"))
+    if options.disks and (problems := programs.disk_obstacles()):
+        raise Refusal(*problems)
+
+
 def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
     drop_ins = _read_drop_ins(arguments.drop_in)
     options = Options(
@@ -130,9 +151,7 @@ def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
     )
     if arguments.cluster and (problems := control_plane.obstacles()):
         raise Refusal(*problems)
-    has_disks = options.image_disk or options.node_disk or options.snapshot_disk
-    if has_disks and (problems := programs.disk_obstacles()):
-        raise Refusal(*problems)
+    _check_disks(options)
     with LabNode(options) as node:
         launch.furnish(node, drop_ins, arguments.samples)
         kubeconfig = launch.start_cluster(node) if arguments.cluster else ""

@@ -1,9 +1,11 @@
 """What a lab is to be: its options, and the files and addresses that it starts with."""
 
 import json
+from typing import Literal
 
 from msgspec import Struct
 
+from nodeagent.lab import crio
 from nodeagent.lab.cgroups import LabCgroups
 
 HOSTNAME = "lab"  # this and NODE_IP are the first node's
@@ -16,6 +18,8 @@ CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
 AGENT_SOCKET = "/run/nodeagent/lab.sock"
 SNAPSHOTS = "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs"
 
+RuntimeName = Literal["containerd", "cri-o"]
+
 # Inside, each of these is the folder of the same path below the lab's own folder.
 PRIVATE_FOLDERS = (
     "/etc/cni",
@@ -27,14 +31,17 @@ PRIVATE_FOLDERS = (
     "/var/lib/kubelet",
     "/var/log",
 )
+_CRIO_FOLDERS = ("/etc/containers", "/etc/crio", "/var/lib/crio", crio.STORAGE, crio.IMAGE_STORE)
 
 
 class Options(Struct, frozen=True, kw_only=True):
     """Sizes are in bytes. 0 means the host's disk, or no cap."""
 
+    runtime: RuntimeName = "containerd"
     image_disk: int = 0
     node_disk: int = 0
     snapshot_disk: int = 0
+    split_image_disk: int = 0
     memory: int = 0
     dual_stack: bool = False
     number: int = 1  # among the nodes of one cluster
@@ -55,12 +62,25 @@ class Options(Struct, frozen=True, kw_only=True):
         return both if self.dual_stack else both[:1]
 
     @property
+    def runtime_socket(self) -> str:
+        return crio.SOCKET if self.runtime == "cri-o" else CONTAINERD_SOCKET
+
+    @property
+    def runtime_folder(self) -> str:
+        return crio.STORAGE if self.runtime == "cri-o" else "/var/lib/containerd"
+
+    @property
+    def private_folders(self) -> tuple[str, ...]:
+        return PRIVATE_FOLDERS + (_CRIO_FOLDERS if self.runtime == "cri-o" else ())
+
+    @property
     def disks(self) -> dict[str, int]:
         """Mount point -> size, parents first."""
         sizes = {
             "/var/lib/kubelet": self.node_disk,
-            "/var/lib/containerd": self.image_disk,
+            self.runtime_folder: self.image_disk,
             SNAPSHOTS: self.snapshot_disk,
+            crio.IMAGE_STORE: self.split_image_disk,
         }
         return {folder: size for folder, size in sizes.items() if size}
 
@@ -69,6 +89,7 @@ class Blueprint(Struct, frozen=True):
     options: Options
     cgroups: LabCgroups
     cni_folder: str
+    programs: dict[str, str] = {}  # the paths of those that the runtime's configuration names
 
 
 def files(blueprint: Blueprint) -> dict[str, str]:
@@ -79,11 +100,20 @@ def files(blueprint: Blueprint) -> dict[str, str]:
         # Nothing listens there, so a lookup fails at once instead of timing out.
         "/etc/resolv.conf": f"nameserver {options.addresses[0]}\n",
         "/etc/cni/net.d/10-lab.conflist": _pod_network(options.pod_ranges),
-        "/etc/containerd/config.toml": _CONTAINERD.format(
-            pause=PAUSE_IMAGE, cni=json.dumps(blueprint.cni_folder, ensure_ascii=False)
-        ),
-        f"{DROP_INS}/10-lab.conf": _DROP_IN,
+        f"{DROP_INS}/10-lab.conf": _DROP_IN.format(manifests=MANIFESTS, socket=options.runtime_socket),
+        **_runtime_files(blueprint),
     }
+
+
+def _runtime_files(blueprint: Blueprint) -> dict[str, str]:
+    options = blueprint.options
+    if options.runtime == "containerd":
+        cni = json.dumps(blueprint.cni_folder, ensure_ascii=False)
+        return {"/etc/containerd/config.toml": _CONTAINERD.format(pause=PAUSE_IMAGE, cni=cni)}
+    is_split = bool(options.split_image_disk)
+    # Kubernetes supports a split only with the writable layers on the root directory's disk.
+    root = "/var/lib/kubelet/containers" if is_split and options.node_disk else f"{crio.STORAGE}/storage"
+    return crio.files(PAUSE_IMAGE, blueprint.cni_folder, blueprint.programs, root, is_split)
 
 
 def _pod_network(ranges: tuple[str, ...]) -> str:
@@ -118,11 +148,11 @@ disable_hugetlb_controller = true
 bin_dir = {cni}
 """
 
-_DROP_IN = f"""\
+_DROP_IN = """\
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-staticPodPath: {MANIFESTS}
-containerRuntimeEndpoint: unix://{CONTAINERD_SOCKET}
+staticPodPath: {manifests}
+containerRuntimeEndpoint: unix://{socket}
 # No systemd runs in the lab, and the host may have swap.
 cgroupDriver: cgroupfs
 failSwapOn: false

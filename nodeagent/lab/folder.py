@@ -40,7 +40,7 @@ def _unfit(place: Path) -> str:
         return f"it has a {covered[0]} of its own"
     mounts = [mount for mount in psutil.disk_partitions(all=True) if place.is_relative_to(mount.mountpoint)]
     if mounts and max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype == "overlay":
-        return "containerd cannot stack its layers on overlayfs"
+        return "the runtime cannot stack its layers on overlayfs"
     return ""
 
 

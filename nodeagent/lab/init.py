@@ -28,16 +28,16 @@ def _mount_kernel_views(tree: cgroups.LabCgroups) -> None:
     cgroups.mount_inside(tree)
 
 
-def _mount_private_folders(folder: Path) -> None:
+def _mount_private_folders(folder: Path, options: Options) -> None:
     kernel.mount("tmpfs", "/run", "tmpfs", options="mode=755")
     # Overlays let us make mount points and replace files without writing to the host's folders.
     for covered in filter(os.path.isdir, ("/etc", "/var/lib", "/usr/libexec")):
         upper, work = (Path("/run/lab", covered[1:], part) for part in ("upper", "work"))
         upper.mkdir(parents=True)
         work.mkdir()
-        options = f"lowerdir={covered},upperdir={upper},workdir={work}"
-        kernel.mount("overlay", covered, "overlay", options=options)
-    for private in map(Path, blueprint.PRIVATE_FOLDERS):
+        layers = f"lowerdir={covered},upperdir={upper},workdir={work}"
+        kernel.mount("overlay", covered, "overlay", options=layers)
+    for private in map(Path, options.private_folders):
         backing = folder / private.relative_to("/")
         backing.mkdir(parents=True)
         # A host may have moved this folder elsewhere; /var/log has no overlay above it.
@@ -63,6 +63,8 @@ def _write_files(plan: Blueprint) -> None:
         path.parent.mkdir(exist_ok=True)
         path.unlink(missing_ok=True)  # resolv.conf is often a symlink
         path.write_text(text)
+        if text.startswith("#!"):
+            path.chmod(0o755)
 
 
 def _connect_network(options: Options) -> None:
@@ -86,7 +88,7 @@ def _furnish(folder: Path, plan: Blueprint) -> None:
     kernel.mount("none", "/", flags=kernel.RECURSIVE | kernel.PRIVATE)
     socket.sethostname(plan.options.hostname)
     _mount_kernel_views(plan.cgroups)
-    _mount_private_folders(folder)
+    _mount_private_folders(folder, plan.options)
     for target, size in plan.options.disks.items():
         _mount_disk(folder / f"{Path(target).name}.ext4", Path(target), size)
     # Cut off from the host above; shared again now, for mount propagation between the node and its pods.

@@ -39,7 +39,8 @@ class Directions(Struct, frozen=True, rename="camel"):
     drop_ins: str
     samples: str
     socket: str
-    containerd_socket: str
+    runtime_socket: str
+    containerd_socket: str  # the same, or empty on another runtime
     agent_pid: int
     kubeconfig: str  # empty without a cluster
     urls: dict[str, str]  # by the setting that names the port
@@ -83,6 +84,7 @@ def publish(node: LabNode, agent: Process, kubeconfig: str) -> Directions:
     """Waits until the agent answers, then gives it a socket and ports on the host."""
     settings = _wait_for_settings(node, agent)
     urls, warnings = {}, []
+    runtime_socket = str(node.path(node.options.runtime_socket))
     for setting, scheme in _SERVERS.items():
         port = settings.get(setting, 0)
         if port and scheme == "https" and _trusts_anyone(node, port):
@@ -95,7 +97,8 @@ def publish(node: LabNode, agent: Process, kubeconfig: str) -> Directions:
         drop_ins=str(node.path(blueprint.DROP_INS)),
         samples=str(node.folder / "samples"),
         socket=str(_link_socket(node)),
-        containerd_socket=str(node.path(blueprint.CONTAINERD_SOCKET)),
+        runtime_socket=runtime_socket,
+        containerd_socket=runtime_socket if node.options.runtime == "containerd" else "",
         agent_pid=agent.pid or 0,
         kubeconfig=kubeconfig,
         urls=urls,

@@ -1,4 +1,4 @@
-"""A throw-away node: containerd, runc and CNI in namespaces of their own."""
+"""A throw-away node: containerd or CRI-O, runc and CNI in namespaces of their own."""
 
 import os
 import select
@@ -12,17 +12,19 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
+import msgspec
 import psutil
 
 import nodeagent
-from nodeagent.lab import blueprint, cgroups, folder, images, ports, programs
-from nodeagent.lab.blueprint import Blueprint, Options
+from nodeagent.lab import blueprint, cgroups, crio, folder, images, ports, programs
+from nodeagent.lab.blueprint import Blueprint, Options, RuntimeName
 from nodeagent.model.problem import Problem, Refusal
 
 _START_SECONDS = 120  # generous, for emulated machines
 _NAMESPACES = ("--mount", "--net", "--pid", "--uts", "--ipc", "--cgroup")
 # These speak of the host's service manager and runtime, which the lab must not reach.
 _HOST_ONLY: tuple[str, ...] = ("NOTIFY_SOCKET", "WATCHDOG_", "XDG_RUNTIME_DIR", "DBUS_", "CONTAINERD_")
+_HOST_ONLY += ("CONTAINER_", "CONTAINERS_", "STORAGE_")  # CRI-O takes any setting from these
 _HOST_ONLY += ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")  # a lab has no route to one
 
 
@@ -69,9 +71,9 @@ class Process:
         return self.wait()
 
 
-def obstacles() -> list[Problem]:
+def obstacles(runtime: RuntimeName = "containerd") -> list[Problem]:
     """Everything that keeps a lab from starting on this machine."""
-    return programs.obstacles() + folder.obstacles()
+    return programs.obstacles(runtime) + folder.obstacles()
 
 
 class LabNode:
@@ -79,7 +81,8 @@ class LabNode:
 
     folder: Path  # on the host
     pid: int  # of the lab's first process, as the host sees it
-    containerd: Process
+    containerd: Process  # this or the next, as the options say
+    crio: Process
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -87,7 +90,7 @@ class LabNode:
         self._processes: list[subprocess.Popen[bytes]] = []
 
     def __enter__(self) -> Self:
-        if problems := obstacles():
+        if problems := obstacles(self.options.runtime):
             raise Refusal(*problems)
         folder.sweep()
         try:
@@ -144,18 +147,30 @@ class LabNode:
         self._folder.link(link, self.path(inside))
 
     def import_image(self, image: images.OciImage) -> None:
-        self.run("ctr", "--namespace=k8s.io", "images", "import", "-", stdin=image.archive())
+        if self.options.runtime == "cri-o":
+            self.run(sys.executable, "-Pm", "nodeagent.lab.crio_import", stdin=msgspec.msgpack.encode(image))
+        else:
+            self.run("ctr", "--namespace=k8s.io", "images", "import", "-", stdin=image.archive())
 
     def start_containerd(self) -> None:
         """Returns once it accepts connections."""
         self.containerd = self.spawn("containerd", log="containerd")
+        self._wait_for_runtime(self.containerd)
+
+    def start_crio(self) -> None:
+        """Returns once it accepts connections."""
+        self.path("/etc/crio/crio.conf.d").mkdir(exist_ok=True)
+        self.crio = self.spawn(*crio.COMMAND, log="cri-o")
+        self._wait_for_runtime(self.crio)
+
+    def _wait_for_runtime(self, process: Process) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        while self.containerd.poll() is None and time.monotonic() < deadline:
+        while process.poll() is None and time.monotonic() < deadline:
             with socket.socket(socket.AF_UNIX) as probe:
-                if probe.connect_ex(str(self.path(blueprint.CONTAINERD_SOCKET))) == 0:
+                if probe.connect_ex(str(self.path(self.options.runtime_socket))) == 0:
                     return
             time.sleep(0.02)
-        raise self.failure("containerd did not start", "containerd")
+        raise self.failure(f"{self.options.runtime} did not start", self.options.runtime)
 
     def failure(self, message: str, log: str) -> Refusal:
         last_lines = self.log_path(log).read_text(errors="replace").splitlines()[-3:]
@@ -167,9 +182,13 @@ class LabNode:
         self._cleanup.callback(self._folder.remove)
         self.folder = self._folder.path
         self._cgroups = cgroups.plan(self.folder.name)
-        self._folder.record(Blueprint(self.options, self._cgroups, str(programs.cni_folder())))
+        named = programs.named_by(self.options.runtime)
+        self._folder.record(Blueprint(self.options, self._cgroups, str(programs.cni_folder()), named))
         self._start_init()
-        self.start_containerd()
+        if self.options.runtime == "cri-o":
+            self.start_crio()
+        else:
+            self.start_containerd()
         self.import_image(images.build(blueprint.PAUSE_IMAGE, command=images.PAUSE_COMMAND))
         self.import_image(images.build(blueprint.BUSYBOX_IMAGE))
 

@@ -5,15 +5,15 @@ import shutil
 import struct
 from pathlib import Path
 
+from nodeagent.lab import crio
+from nodeagent.lab.blueprint import RuntimeName
 from nodeagent.model.problem import Problem, Refusal
 
 PATH_VARIABLE = "NODEAGENT_LAB_PATH"
 CNI_PLUGINS = ("bridge", "host-local", "loopback", "portmap")
 _CNI_FOLDERS = ("/usr/lib/cni", "/opt/cni/bin", "/usr/libexec/cni")
+_CONTAINERD_PACKAGES = dict.fromkeys(("containerd", "containerd-shim-runc-v2", "ctr"), "containerd")
 _PACKAGES = {
-    "containerd": "containerd",
-    "containerd-shim-runc-v2": "containerd",
-    "ctr": "containerd",
     "runc": "runc",
     "ip": "iproute2",
     "iptables": "iptables",
@@ -59,12 +59,21 @@ def is_static(program: Path) -> bool:
     return head.startswith(b"\x7fELF\x02") and _PT_INTERP not in kinds
 
 
-def obstacles() -> list[Problem]:
+def named_by(runtime: RuntimeName) -> dict[str, str]:
+    """The paths of the programs that a runtime does not look for on PATH."""
+    return {name: find(name) or "" for name in (*crio.PROGRAMS, "runc")} if runtime == "cri-o" else {}
+
+
+def obstacles(runtime: RuntimeName = "containerd") -> list[Problem]:
     problems = []
     if os.geteuid() != 0:
         remedy = "Run it with sudo, or try 'nodeagent --simulated', which needs no root."
         problems.append(Problem("a lab needs root, to make namespaces and cgroups", remedy))
-    problems += [_absent(program, package) for program, package in _PACKAGES.items() if not find(program)]
+    packages = _CONTAINERD_PACKAGES | _PACKAGES if runtime == "containerd" else _PACKAGES
+    problems += [_absent(program, package) for program, package in packages.items() if not find(program)]
+    if runtime == "cri-o" and (missing := [program for program in crio.PROGRAMS if not find(program)]):
+        remedy = f"Install CRI-O, and put these programs on PATH or in a folder that {PATH_VARIABLE} names."
+        problems.append(Problem(f"cannot find {', '.join(missing)}", remedy))
     if not cni_folder():
         problems.append(_absent(f"the CNI plugins {', '.join(CNI_PLUGINS)}", "containernetworking-plugins"))
     try:

@@ -2,7 +2,7 @@
 
 lab        one lab for a whole test file
 new_lab    new_lab(image_disk=64 * MIB) starts a lab for this test alone. The options, sizes in bytes:
-           image_disk, node_disk, snapshot_disk, memory, dual_stack
+           image_disk, node_disk, snapshot_disk, split_image_disk, memory, dual_stack
 agent      an Agent in `lab`, not yet started. After the test it is killed and its drop-in is removed;
            manifests and pods stay. For another lab, or a wider scope, make `Agent(lab)` yourself
 cluster    a Kubernetes control plane in `lab`, for a whole test file; see tests/support/cluster.py.
@@ -19,16 +19,18 @@ from nodeagent.lab.blueprint import Options
 from tests.support import versions
 from tests.support.agent import Agent
 from tests.support.cluster import Cluster
-from tests.support.lab import Lab
+from tests.support.lab import RUNTIME, Lab
 from tests.support.machine import require_lab
 
 _running_labs = []
+# No package that scripts/setup can fetch has CRI-O. tests/unit/cri/test_crio.py serves its recorded answers.
+collect_ignore = [] if RUNTIME == "cri-o" else ["test_crio.py"]
 
 
 @contextmanager
 def _started_lab(**options):
     require_lab()
-    with Lab(Options(**options)) as lab:
+    with Lab(Options(runtime=RUNTIME, **options)) as lab:
         _running_labs.append(lab)
         try:
             yield lab

@@ -4,11 +4,11 @@ from datetime import datetime
 
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, PAUSE_IMAGE, SNAPSHOTS
 from tests.support.agent import Agent
+from tests.support.filling import IMAGES as ROOT
 from tests.support.filling import fill
 from tests.support.lab import MIB, Padding, pod
 from tests.support.waiting import wait_until
 
-ROOT = "/var/lib/containerd"
 QUICK = {"imageMinimumGCAge": "1s", "imageMaximumGCAge": "2s"}
 
 

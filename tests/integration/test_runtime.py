@@ -161,7 +161,7 @@ async def test_device_and_target_namespace_reach_the_container(subject):
 
 
 async def test_cdi_is_reported_where_it_is_on(subject, lab):
-    assert (await subject.runtime.info()).cdi == (lab.version == "2.1")
+    assert (await subject.runtime.info()).cdi == (not lab.version.startswith("1."))
 
 
 async def test_passing_the_memory_limit_is_an_oom_kill(subject):

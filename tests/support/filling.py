@@ -2,9 +2,10 @@
 
 import os
 
-from tests.support.lab import pod
+from nodeagent.lab.blueprint import Options
+from tests.support.lab import RUNTIME, pod
 
-NODE, IMAGES = "/var/lib/kubelet", "/var/lib/containerd"
+NODE, IMAGES = "/var/lib/kubelet", Options(runtime=RUNTIME).runtime_folder
 SIGNALS = (
     "memory.available",
     *(f"{fs}.{what}" for fs in ("nodefs", "imagefs") for what in ("available", "inodesFree")),

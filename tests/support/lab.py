@@ -9,6 +9,7 @@ It starts with localhost/pause:1 and localhost/busybox:1, on a node named "lab" 
     lab.spawn("sleep", "9", log="sleeper")       -> .pid .poll() .wait() .send_signal() .stop() .kill()
     lab.log("sleeper"), lab.log("containerd")    every log is shown when a test fails
     lab.ctr("containers", "list", "-q")          ctr in the k8s.io namespace -> stdout
+    lab.ask(lambda runtime: runtime.images())    one call over CRI
     lab.call(function, *args)                    a module-level function of a test file, run inside
     lab.python("print(1)")                       Python source, run inside -> stdout
 
@@ -25,13 +26,18 @@ It starts with localhost/pause:1 and localhost/busybox:1, on a node named "lab" 
     lab.write_drop_in("50-gc", {"imageMinimumGCAge": "1s"})
 """
 
+import asyncio
 import inspect
+import os
 import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import yaml
+from prometheus_client import CollectorRegistry
 
+from nodeagent.cri.client import CriRuntime
 from nodeagent.lab import blueprint, images, ports
 from nodeagent.lab.images import Padding
 from nodeagent.lab.node import LabNode
@@ -41,6 +47,9 @@ from tests.support.registry import Registry
 __all__ = ["MIB", "Lab", "Padding", "pod"]
 
 MIB = 1 << 20
+# "cri-o", or a version of containerd, that NODEAGENT_LAB_PATH leads to. It stands in for those of scripts/setup.
+OTHER_RUNTIME = os.environ.get("NODEAGENT_TEST_RUNTIME", "")
+RUNTIME = "cri-o" if OTHER_RUNTIME == "cri-o" else "containerd"
 _KUBELET_CONFIGURATION = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
 
 
@@ -62,7 +71,7 @@ class Lab(LabNode):
 
     @property
     def endpoint(self):
-        return f"unix://{self.containerd_socket}"
+        return f"unix://{self.path(self.options.runtime_socket)}"
 
     def log(self, name):
         return self.log_path(name).read_text(errors="replace")
@@ -70,7 +79,7 @@ class Lab(LabNode):
     def log_tails(self):
         """Name -> the last lines of that log."""
         names = sorted(path.stem for path in self.folder.glob("*.log") if path.stat().st_size)
-        counts = {name: 15 if name in ("containerd", "registry") else 80 for name in names}
+        counts = {name: 15 if name in ("containerd", "cri-o", "registry") else 80 for name in names}
         tails = {name: self.log(name).splitlines()[-count:] for name, count in counts.items()}
         return {name: "\n".join(line[:500] for line in lines) for name, lines in tails.items()}
 
@@ -91,7 +100,19 @@ class Lab(LabNode):
         self.import_image(image)
         return image
 
+    def ask(self, call):
+        """The answer to `await call(runtime)`, also from within an async test."""
+
+        async def answer():
+            async with CriRuntime(self.endpoint, "", 60, False, CollectorRegistry()) as runtime:
+                return await call(runtime)
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, answer()).result()
+
     def image_names(self):
+        if self.options.runtime == "cri-o":
+            return {tag for image in self.ask(CriRuntime.images) for tag in image.tags}
         return {name for name in self.ctr("images", "list", "-q").split() if not name.startswith("sha256:")}
 
     def start_registry(self, port=5000):

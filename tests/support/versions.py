@@ -14,6 +14,7 @@ uses one of them runs on 1.6, 1.7 and 2.1, with one lab for each. `lab.version` 
     image_disk=...       and the other options of a lab
 
 `with started("1.7", crun=True) as lab:` gives a single lab. To run one version: pytest -k 1.7
+With NODEAGENT_TEST_RUNTIME, that runtime takes the place of every version.
 """
 
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ import pytest
 
 from nodeagent.lab import programs
 from nodeagent.lab.blueprint import Options
-from tests.support.lab import Lab
+from tests.support.lab import OTHER_RUNTIME, RUNTIME, Lab
 from tests.support.machine import ROOT, require_lab, unavailable
 
 VERSIONS = ("1.6", "1.7", "2.1")
@@ -43,10 +44,10 @@ options = {{ BinaryName = "crun" }}
 
 class VersionedLab(Lab):
     def __init__(self, version, new_runc=False, crun=False, cdi=False, **options):
-        super().__init__(Options(**options))
-        self.version, self._crun, self._cdi = version, crun, cdi
+        super().__init__(Options(runtime=RUNTIME, **options))
+        self.version, self._crun, self._cdi = OTHER_RUNTIME or version, crun, cdi
         wanted = {
-            f"containerd-{version}/containerd": True,
+            f"containerd-{version}/containerd": not OTHER_RUNTIME,
             "runc-1.4/bin/runc": new_runc,
             "crun-1.27/bin/crun": crun,
         }
@@ -89,7 +90,7 @@ def started(version, **options):
 
 
 def each_containerd(versions=VERSIONS, **options):
-    @pytest.fixture(scope="module", params=versions)
+    @pytest.fixture(scope="module", params=[OTHER_RUNTIME] if OTHER_RUNTIME else versions)
     def lab(request):
         with started(request.param, **options) as lab:
             yield lab
