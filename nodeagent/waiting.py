@@ -68,6 +68,28 @@ class Live(Generic[T]):
             listener()
 
 
+class SlowQuery(Generic[T]):
+    """For work that may take longer than its callers can wait. It is under way at most once."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._task: asyncio.Task[T] | None = None
+        self._answer: T | None = None
+
+    async def latest(self, work: Callable[[], Coroutine[Any, Any, T]], patience: float) -> T | None:
+        """The new answer if it comes in time, or else the one before. What `work` raises is raised once."""
+        self._take_answer()
+        self._task = self._task or asyncio.create_task(work(), name=self._name)
+        await asyncio.wait([self._task], timeout=patience)
+        self._take_answer()
+        return self._answer
+
+    def _take_answer(self) -> None:
+        if self._task and self._task.done():
+            task, self._task = self._task, None
+            self._answer = task.result()
+
+
 async def first_of(*waits: Coroutine[Any, Any, object]) -> None:
     """The others are cancelled. If the first raises, so does this."""
     tasks = [asyncio.create_task(wait) for wait in waits]

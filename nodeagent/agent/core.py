@@ -63,7 +63,7 @@ async def build_core(settings: Live[Settings], seams: Seams) -> tuple[Core, Duti
     follower = NodeFollower(node, settings, host, clock, journal)
     await follower.start()
     holds = ImageHolds()
-    layouts = LayoutFinder(runtime, view, host, settings)
+    layouts = LayoutFinder(runtime, view, host, settings, clock)
     images = ImageCollector(runtime, view, measured, holds, layouts, settings, clock, journal, registry)
     storage = StorageMeter(measured, settings, clock, journal)
     sampler = Sampler(runtime, view, measured, layouts, storage, settings, clock, journal)

@@ -8,6 +8,7 @@ from nodeagent.agent.seams import Seams
 from nodeagent.pressure.control import PressureControl
 from nodeagent.pressure.evictions import Evictions
 from nodeagent.pressure.evictor import Evictor
+from nodeagent.pressure.image_usage import ImageUsageMeter
 from nodeagent.pressure.layers import LayerMeter
 from nodeagent.pressure.local_storage import LocalStorageEvictor
 from nodeagent.pressure.metrics import EvictionMetrics, PressureGauges
@@ -30,9 +31,10 @@ def build_pressure(core: Core, seams: Seams) -> tuple[PressureControl, Duties]:
     if settings.value.mode == "observe":
         return control, duties
     evictions = Evictions(manager, settings, journal, EvictionMetrics(core.registry))
-    layers = LayerMeter(seams.runtime, host, clock)
+    layers = LayerMeter(seams.runtime, core.layouts, host, clock)
     limits = LocalStorageEvictor(evictions, layers, view, core.storage, host.files, settings, clock, journal)
-    usage = PodUsageMeter(core.sampler, core.storage, layers, observer, view, host.machine, clock)
+    images = ImageUsageMeter(core.images, core.layouts)
+    usage = PodUsageMeter(core.sampler, core.storage, layers, images, observer, view, host.machine, clock)
     reclaimer = Reclaimer(monitor, usage, manager, core.images, view, clock, journal)
     evictor = Evictor(monitor, evictions, usage, limits, reclaimer, view, settings, clock, journal)
     loops: dict[str, Loop] = {

@@ -8,9 +8,10 @@ from nodeagent.cgroup_driver import driver_in_force
 from nodeagent.checks import system
 from nodeagent.checks.finding import CheckResult, ok
 from nodeagent.config.settings import Settings
+from nodeagent.cri.dialects import CONTAINERD, dialect_at
 from nodeagent.cri.errors import RuntimeFailure, Unimplemented
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import RuntimeInfo
+from nodeagent.cri.state import RuntimeInfo, dialect_of
 from nodeagent.model.problem import Problem
 
 CONTAINERD_CONFIG = Path("/etc/containerd/config.toml")
@@ -35,24 +36,24 @@ async def runtime_findings(settings: Settings, runtime: RuntimeReader) -> list[C
 
 def _silence(endpoint: str, error: Exception) -> Problem:
     socket = endpoint.removeprefix("unix://")
-    if "containerd" in endpoint and (disabled := _cri_disabled()):
+    dialect = dialect_at(endpoint)
+    if dialect is CONTAINERD and (disabled := _cri_disabled()):
         return disabled
     if isinstance(error, Unimplemented):
-        remedy = (
-            "containerd must be 1.6 or later, with its CRI plugin loaded: see 'ctr plugins ls' and its log."
-        )
-        return Problem("the runtime answers, but does not offer CRI v1", remedy, endpoint)
+        return Problem("the runtime answers, but does not offer CRI v1", dialect.cri_remedy, endpoint)
     if socket.startswith("/") and not os.access(socket, os.W_OK):
         try:
             os.stat(socket)
         except (FileNotFoundError, NotADirectoryError):
-            remedy = "Start containerd (systemctl start containerd), or correct containerRuntimeEndpoint."
+            how = f" (systemctl start {dialect.unit})" if dialect.unit else ""
+            remedy = f"Start {dialect.title}{how}, or correct containerRuntimeEndpoint."
             return Problem("no such socket", remedy, endpoint)
         except OSError:
             pass
         return Problem("this user may not open the socket", "Use sudo.", endpoint)
     cause = str(error) or f"no answer within {PATIENCE:g} s"
-    return Problem(f"the runtime does not answer ({cause})", "See 'systemctl status containerd'.", endpoint)
+    remedy = f"See 'systemctl status {dialect.unit}'." if dialect.unit else "See its log."
+    return Problem(f"the runtime does not answer ({cause})", remedy, endpoint)
 
 
 def _cri_disabled() -> Problem | None:
@@ -85,10 +86,8 @@ def _network(info: RuntimeInfo) -> CheckResult:
     if info.network_ready:
         return ok("network", "the runtime has a CNI config")
     message = f"the runtime has no usable CNI config, so only hostNetwork pods run ({info.network_message})"
-    remedy = (
-        "Install the CNI plugins and put a .conflist file in /etc/cni/net.d; docs/service.md has one. "
-        "If it is there, restart containerd, which overlooks a file that was moved or linked in."
-    )
+    remedy = "Install the CNI plugins and put a .conflist file in /etc/cni/net.d; docs/service.md has one. "
+    remedy += dialect_of(info).cni_remedy
     return CheckResult("network", "warning", Problem(message, remedy), stops_pods=True)
 
 
@@ -96,7 +95,7 @@ def _driver(settings: Settings, info: RuntimeInfo) -> CheckResult:
     ours = settings.cgroups.driver
     driver = driver_in_force(settings.cgroups, info)
     if driver == "systemd" and not system.has_systemd():
-        remedy = "Set SystemdCgroup = false in containerd's config, and cgroupDriver: cgroupfs here."
+        remedy = f"{dialect_of(info).cgroupfs_remedy}, and cgroupDriver: cgroupfs here."
         problem = Problem("the systemd driver is chosen, but systemd is not running", remedy)
         return CheckResult("cgroupDriver", "warning", problem, stops_pods=True)
     if driver != ours:
@@ -115,5 +114,5 @@ async def _sandbox_image(runtime: RuntimeReader, info: RuntimeInfo) -> CheckResu
         return ok("sandboxImage", "the runtime holds a pinned image")
     else:
         message = "no image is pinned, so the sandbox image is probably not on this node"
-    remedy = "The first pod pulls it. Without a registry, load it: ctr -n k8s.io images import FILE."
+    remedy = f"The first pod pulls it. {dialect_of(info).import_remedy}".rstrip()
     return CheckResult("sandboxImage", "warning", Problem(message, remedy))

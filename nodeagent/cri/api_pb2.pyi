@@ -1162,10 +1162,12 @@ class NetworkInterfaceUsage(_message.Message):
     def __init__(self, name: _Optional[str] = ..., rx_bytes: _Optional[_Union[UInt64Value, _Mapping]] = ..., rx_errors: _Optional[_Union[UInt64Value, _Mapping]] = ..., tx_bytes: _Optional[_Union[UInt64Value, _Mapping]] = ..., tx_errors: _Optional[_Union[UInt64Value, _Mapping]] = ...) -> None: ...
 
 class NetworkUsage(_message.Message):
-    __slots__ = ("default_interface",)
+    __slots__ = ("default_interface", "interfaces")
     DEFAULT_INTERFACE_FIELD_NUMBER: _ClassVar[int]
+    INTERFACES_FIELD_NUMBER: _ClassVar[int]
     default_interface: NetworkInterfaceUsage
-    def __init__(self, default_interface: _Optional[_Union[NetworkInterfaceUsage, _Mapping]] = ...) -> None: ...
+    interfaces: _containers.RepeatedCompositeFieldContainer[NetworkInterfaceUsage]
+    def __init__(self, default_interface: _Optional[_Union[NetworkInterfaceUsage, _Mapping]] = ..., interfaces: _Optional[_Iterable[_Union[NetworkInterfaceUsage, _Mapping]]] = ...) -> None: ...
 
 class ProcessUsage(_message.Message):
     __slots__ = ("process_count",)

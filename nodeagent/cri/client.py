@@ -10,7 +10,8 @@ from prometheus_client import CollectorRegistry
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import decode, encode, verbose
 from nodeagent.cri.connection import CriConnection
-from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, Unavailable, Unimplemented
+from nodeagent.cri.dialects import CRI_O_EXEC_TIMEOUT
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable, Unimplemented
 from nodeagent.cri.listing import Item, Lister
 from nodeagent.cri.metrics import CallMetrics
 from nodeagent.cri.requests import ContainerConfig, LinuxResources, RegistryAuth, SandboxConfig
@@ -216,6 +217,8 @@ class CriRuntime:
         # containerd outstays its own timeout for as long as a child of the command holds the output open.
         deadline = timeout + EXEC_SLACK_SECONDS if timeout else LONGEST_WAIT
         response = await self._pods.call("ExecSync", request, pb.ExecSyncResponse, deadline)
+        if (response.exit_code, response.stderr) == CRI_O_EXEC_TIMEOUT:
+            raise TimedOut(f"ExecSync timed out: the command did not end within {timeout}s")
         return ExecResult(response.exit_code, response.stdout, response.stderr)
 
     async def update_container(self, container_id: str, resources: LinuxResources) -> None:
@@ -345,7 +348,7 @@ class CriRuntime:
                 log.debug("doing without the details of %s: %s", item_id, failure)
             else:
                 details = verbose.details(response.info)
-                if details.pid:
+                if details.is_final:
                     known[item_id] = details
                 return response, details
         request.verbose = False

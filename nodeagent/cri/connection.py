@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 
 from nodeagent.cri.api_pb2 import VersionRequest
 from nodeagent.cri.api_pb2_grpc import ImageServiceStub, RuntimeServiceStub
+from nodeagent.cri.dialects import dialect_at
 from nodeagent.cri.errors import (
     RuntimeFailure,
     RuntimeNotFound,
@@ -161,12 +162,13 @@ class CriConnection:
     def _cause(self, text: str) -> str:
         if text.startswith(_STARTING):
             return "it is still starting"
+        runtime = dialect_at(self._endpoint).title
         if self._path_is_too_long:
             return f"a socket's path cannot be longer than {_LONGEST_SOCKET_PATH} bytes"
         try:
             is_socket = stat.S_ISSOCK(os.stat(self._path).st_mode)
         except (FileNotFoundError, NotADirectoryError):
-            return f"there is no such socket; start containerd, or correct {self._setting}"
+            return f"there is no such socket; start {runtime}, or correct {self._setting}"
         except OSError as error:
             return f"{error.strerror}".lower()
         if not is_socket:
@@ -174,5 +176,5 @@ class CriConnection:
         if not os.access(self._path, os.W_OK):
             return "permission denied; run as root"
         if "refused" in text:
-            return "connection refused; the socket is there but nothing listens, so start containerd"
+            return f"connection refused; the socket is there but nothing listens, so start {runtime}"
         return f"the connection failed ({text})"

@@ -4,6 +4,7 @@ from sys import intern
 
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import verbose
+from nodeagent.cri.dialects import dialect_named
 from nodeagent.cri.requests import IdRange, LinuxResources
 from nodeagent.cri.state import (
     OWNER_LABEL,
@@ -65,7 +66,7 @@ def runtime_info(
             if not handler.name
         ),
         handlers=tuple(sorted(map(_handler, status.runtime_handlers), key=lambda handler: handler.name)),
-        cdi=settings.enable_cdi or version.runtime_name == "cri-o",  # which has no switch for it
+        cdi=settings.enable_cdi or dialect_named(version.runtime_name).always_has_cdi,
     )
 
 
@@ -189,7 +190,7 @@ def sandbox_usage(message: pb.PodSandboxStats) -> SandboxUsage:
         id=intern(message.attributes.id),
         cpu=_cpu(linux.cpu),
         memory=_memory(linux.memory),
-        network=_interface(linux.network.default_interface),
+        network=_interface(linux.network),
         process_count=linux.process.process_count.value if linux.process.HasField("process_count") else None,
         containers=tuple(map(container_usage, linux.containers)),
     )
@@ -266,9 +267,14 @@ def _filesystem(message: pb.FilesystemUsage) -> FilesystemUsage:
     return FilesystemUsage(message.timestamp, mountpoint, used, inodes or None)
 
 
-def _interface(message: pb.NetworkInterfaceUsage) -> InterfaceUsage | None:
-    if not message.name:
+def _interface(network: pb.NetworkUsage) -> InterfaceUsage | None:
+    # CRI-O's default is whichever comes first: loopback. Tunnels that the kernel adds can come next.
+    usable = [
+        each for each in (network.default_interface, *network.interfaces) if each.name not in ("", "lo")
+    ]
+    if not usable:
         return None
+    message = next((each for each in usable if each.name == "eth0"), usable[0])
     return InterfaceUsage(
         name=intern(message.name),
         rx_bytes=message.rx_bytes.value,

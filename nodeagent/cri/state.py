@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from nodeagent.cri.dialects import UNKNOWN, Dialect, dialect_named
 from nodeagent.cri.requests import IdRange, LinuxResources
 
 ContainerState = Literal["created", "running", "exited", "unknown"]
@@ -53,6 +54,10 @@ class RuntimeInfo(Struct, frozen=True):
         if self.name != "containerd" or numbers is None:
             return False
         return (int(numbers[1]), int(numbers[2])) < (major, minor)
+
+
+def dialect_of(info: RuntimeInfo | None) -> Dialect:
+    return dialect_named(info.name) if info else UNKNOWN
 
 
 class Sandbox(Struct, frozen=True):
@@ -131,6 +136,11 @@ class Image(Struct, frozen=True):
     uid: int | None = None
     username: str = ""
     handler: str = ""  # filled only by a runtime that keeps a copy for each handler
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """CRI-O lists an ID without the "sha256:" that a user writes."""
+        return (self.id,) if ":" in self.id else (self.id, f"sha256:{self.id}")
 
     @property
     def key(self) -> str:

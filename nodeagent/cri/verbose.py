@@ -1,4 +1,4 @@
-"""The JSON that containerd attaches to verbose statuses. CRI does not define it, so all of it is optional."""
+"""The JSON that runtimes attach to verbose statuses. CRI does not define it, so all of it is optional."""
 
 from collections.abc import Mapping
 from typing import Literal, TypeVar
@@ -41,16 +41,33 @@ class _Config(Struct, frozen=True, gc=False):
     linux: _Linux | None = None
 
 
+class _Annotations(Struct, frozen=True, gc=False):
+    cgroup_parent: str = msgspec.field(default="", name="io.kubernetes.cri-o.CgroupParent")
+
+
+class _RuntimeSpec(Struct, frozen=True, gc=False):
+    annotations: _Annotations | None = None
+
+
 class Details(Struct, frozen=True, gc=False):
     """Of a sandbox or a container. None of it changes once that has started."""
 
     pid: int = 0
     image: str = ""
-    config: _Config | None = None
+    config: _Config | None = None  # containerd's
+    runtime_spec: _RuntimeSpec | None = msgspec.field(default=None, name="runtimeSpec")
+
+    @property
+    def is_final(self) -> bool:
+        """A sandbox of CRI-O has no process unless its containers share one, so no pid is to come."""
+        return bool(self.pid or (self.config is None and self.cgroup_parent))
 
     @property
     def cgroup_parent(self) -> str:
-        return self.config.linux.cgroup_parent if self.config and self.config.linux else ""
+        if self.config:  # a pod can bring CRI-O's annotation to containerd
+            return self.config.linux.cgroup_parent if self.config.linux else ""
+        spec = self.runtime_spec
+        return spec.annotations.cgroup_parent if spec and spec.annotations else ""
 
 
 def runtime_settings(info: Mapping[str, str]) -> RuntimeSettings:

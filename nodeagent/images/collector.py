@@ -12,7 +12,7 @@ from nodeagent.backoff import Backoff
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.cri.runtime import Runtime
-from nodeagent.cri.state import Change
+from nodeagent.cri.state import Change, Image
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
@@ -120,6 +120,10 @@ class ImageCollector:
                 deadline, disks = self._clock.monotonic() + backoff.next(), ()
             await asyncio.sleep(REST_SECONDS)
             await self._sleep(deadline, disks)
+
+    async def keepers(self) -> dict[Image, str]:
+        """See `ImageSurveyor.keepers`. Raises RuntimeFailure."""
+        return await self._surveyor.keepers()
 
     async def report(self) -> ImagesReport:
         """Raises RuntimeFailure, as do `collect` and `reclaim`; those two also OSError."""

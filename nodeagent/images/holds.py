@@ -20,7 +20,7 @@ def keys_for(references: Iterable[str]) -> set[str]:
 
 
 def keys_of(image: Image) -> tuple[str, ...]:
-    return (image.id, *image.tags, *image.digests)
+    return (*image.ids, *image.tags, *image.digests)
 
 
 class Hold:

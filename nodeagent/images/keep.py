@@ -28,11 +28,11 @@ class KeepList:
     def matches(self, image: Image) -> list[str]:
         """The entries that keep this image."""
         names = (*image.tags, *image.digests)
-        ids = (image.id, *(digest.rpartition("@")[2] for digest in image.digests))
+        ids = (*image.ids, *(digest.rpartition("@")[2] for digest in image.digests))
         found = [self._names[name] for name in names if name in self._names]
         found += [e for prefix, e in self._id_prefixes.items() if any(i.startswith(prefix) for i in ids)]
         if self._patterns:
-            texts = (image.id, *names, *map(repository_of, names))
+            texts = (*image.ids, *names, *map(repository_of, names))
             found += [
                 e for pattern, e in self._patterns.items() if any(fnmatchcase(t, pattern) for t in texts)
             ]

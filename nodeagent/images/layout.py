@@ -1,23 +1,31 @@
 """Which disks hold the node's files, the images and the writable layers. Devices decide, not paths."""
 
+import logging
 import posixpath
 import re
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.state import dialect_of
 from nodeagent.cri.usage import FilesystemUsage
 from nodeagent.cri.view import RuntimeView
+from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Disk, Files, Host
-from nodeagent.waiting import Live
+from nodeagent.images.layer_store import LayerStore, store_roots
+from nodeagent.waiting import Live, SlowQuery
+
+log = logging.getLogger(__name__)
 
 LayoutKind = Literal["single", "dedicated-image", "split-image"]
 
 SPLIT_GATE = "KubeletSeparateDiskGC"
 MOUNT_TABLE = "/proc/self/mountinfo"
+USAGE_PATIENCE = 0.5
 
 _OVERLAY_ROOT = re.compile(r"/([^/ ]+)/rootfs .* - overlay .*[ ,]upperdir=(\S+?/snapshots/\d+/fs)\b")
 
@@ -44,25 +52,81 @@ class _Place(Struct, frozen=True):
 
 class LayoutFinder:
     def __init__(
-        self, runtime: RuntimeReader, view: RuntimeView, host: Host, settings: Live[Settings]
+        self, runtime: RuntimeReader, view: RuntimeView, host: Host, settings: Live[Settings], clock: Clock
     ) -> None:
         self._runtime = runtime
         self._view = view
         self._host = host
         self._settings = settings
+        self._clock = clock
+        self.store: LayerStore | None = None  # as of the last `find`, if the runtime has one that we can read
+        self._store_usage: SlowQuery[dict[str, FilesystemUsage]] = SlowQuery("layer-store")
+        self._store_failure = ""
         self._moved_root = ""  # remembered, because only a running sandbox shows it
         # Changes when a `find` sees another layout, as after the runtime has been configured anew.
         self.places: Live[tuple[str | int, ...]] = Live(())
 
-    async def find(self) -> Layout:
-        """Asks the runtime each time. Raises RuntimeFailure or OSError."""
+    async def find(self, with_usage: bool = False) -> Layout:
+        """Asks the runtime each time. Raises RuntimeFailure or OSError.
+
+        Where the runtime does not count its layers, the usage is unknown unless `with_usage` has them walked.
+        """
         reported = await self._runtime.image_filesystems()
         if not reported.images or not reported.images[0].mountpoint:
             raise RuntimeFailure("the runtime names no image filesystem")
         images = reported.images[0]
         containers = next((usage for usage in reported.containers[:1] if usage.mountpoint), images)
         info = self._view.info.value or await self._runtime.info()
-        return await self._measure(images, containers, info.root_dir)
+        if not dialect_of(info).has_layer_store:
+            self.store = None
+            return await self._measure(images, containers, info.root_dir)
+        roots = store_roots(images.mountpoint, containers.mountpoint)
+        if roots != (self.store.roots if self.store else None):
+            self.store = LayerStore(roots, self._host, self._clock) if roots else None
+        images, containers = FilesystemUsage(0, images.mountpoint), FilesystemUsage(0, containers.mountpoint)
+        layout = await self._measure(images, containers, info.root_dir)
+        return await self._with_usage(layout, self.store) if with_usage and self.store else layout
+
+    async def writable_layers(self) -> dict[str, str]:
+        """The folders that can be found, by container ID."""
+        try:
+            if self.store:
+                return await self.store.writable_layers()
+        except OSError as error:
+            self._tell_store_failure(error)
+            return {}
+        return await self._host.offload(mounted_layers, self._host.files)
+
+    async def _with_usage(self, layout: Layout, store: LayerStore) -> Layout:
+        by_root = await self._store_usage.latest(lambda: self._walk(store), USAGE_PATIENCE) or {}
+        roots = store.roots
+        if not by_root.keys() >= set(roots.distinct):
+            return layout
+        images, containers = by_root[roots.images], by_root[roots.containers]
+        if layout.kind != "split-image":
+            devices = {(await disk_at(self._host, root)).device for root in roots.distinct}
+            if len(devices) < len(roots.distinct):  # two roots on one disk
+                images = replace(
+                    images,
+                    used_bytes=(images.used_bytes or 0) + (containers.used_bytes or 0),
+                    inodes_used=(images.inodes_used or 0) + (containers.inodes_used or 0),
+                )
+            containers = images
+        return replace(layout, image_usage=images, container_usage=containers)
+
+    async def _walk(self, store: LayerStore) -> dict[str, FilesystemUsage]:
+        try:
+            found = await store.usage()
+        except OSError as error:
+            self._tell_store_failure(error)
+            return {}
+        self._store_failure = ""
+        return found
+
+    def _tell_store_failure(self, error: OSError) -> None:
+        if str(error) != self._store_failure:
+            self._store_failure = str(error)
+            log.warning("cannot measure the runtime's layers: %s", error)
 
     async def _measure(
         self, images: FilesystemUsage, containers: FilesystemUsage, runtime_root: str

@@ -10,7 +10,7 @@ from msgspec import Struct
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Image, RuntimeInfo, SandboxStatus
+from nodeagent.cri.state import Image, RuntimeInfo, SandboxStatus, dialect_of
 from nodeagent.cri.view import Listing, PodListing, RuntimeView, Status
 from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds, keys_for, keys_of
@@ -127,6 +127,22 @@ class ImageSurveyor:
         users = await self._users(await self._runtime.info(), await self._view.recent())
         self._outdate()
         return self._facts(image, users)
+
+    async def keepers(self) -> dict[Image, str]:
+        """For each image that must stay, the UID of the pod that alone keeps it, or else empty."""
+        images = await self._runtime.images()
+        users = await self._users(await self._runtime.info(), await self._view.refresh())
+        found = {}
+        for image in images:
+            keys = keys_of(image)
+            uids = {user.pod_uid for key in keys for user in users.containers.get(key, ())}
+            uids |= {pod.uid for pod in self._holds.holders(image)}
+            is_needed = not (users.sandbox_keys | users.listing.stray_image_ids).isdisjoint(keys)
+            if is_needed or image.pinned or self._keep_list().matches(image):
+                uids.add("")
+            if uids:
+                found[image] = uids.pop() if len(uids) == 1 else ""
+        return found
 
     def note_changed_uses(self) -> list[ImageRecord] | None:
         """Record the uses that have begun or ended, without asking the runtime. None if that takes a survey.
@@ -317,7 +333,7 @@ class ImageSurveyor:
         self, images: list[Image]
     ) -> tuple[Layout | None, tuple[WatchedDisk, ...], list[ImageGcWarning]]:
         try:
-            layout = await self._layouts.find()
+            layout = await self._layouts.find(with_usage=True)
             disks = await self._measure(layout, sum(image.size for image in images))
         except Unavailable:
             raise
@@ -338,7 +354,7 @@ class ImageSurveyor:
         disks = []
         if layout.image_disk_known:
             size = layout.image_usage.used_bytes or compressed  # not measured in containerd's first 10 s
-            if not layout.content_path:
+            if not layout.content_path and dialect_of(self._view.info.value).has_content_store:
                 size += compressed  # containerd's figure leaves out the content store
             disks.append(
                 WatchedDisk(layout.image_path, await disk_at(self._host, layout.image_path), "images", size)

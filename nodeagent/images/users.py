@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 class ImageUser(Struct, frozen=True, gc=False):
     name: str
     handler: str | None  # None: not known
+    pod_uid: str = ""
 
 
 class Copies(Struct, frozen=True):
@@ -36,11 +37,11 @@ class Copies(Struct, frozen=True):
 def users_of_containers(listing: Listing, mounted: dict[str, tuple[str, ...]]) -> dict[str, set[ImageUser]]:
     """By image name or ID. `mounted` is by container ID."""
     users: dict[str, set[ImageUser]] = defaultdict(set)
-    for pod in listing.pods.values():
+    for uid, pod in listing.pods.items():
         sandboxes = {sandbox.id: sandbox for sandbox in pod.sandboxes}
         for container in pod.containers:
             sandbox = sandboxes[container.sandbox_id]
-            user = ImageUser(f"pod {sandbox.namespace}/{sandbox.name}", sandbox.runtime_handler)
+            user = ImageUser(f"pod {sandbox.namespace}/{sandbox.name}", sandbox.runtime_handler, uid)
             for key in (container.image_id, *mounted.get(container.id, ())):
                 users[key].add(user)
     for image_id in listing.stray_image_ids - users.keys():

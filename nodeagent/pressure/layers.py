@@ -11,7 +11,7 @@ from nodeagent.cri.state import RuntimeContainer
 from nodeagent.cri.usage import FilesystemUsage
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
-from nodeagent.images.layout import mounted_layers
+from nodeagent.images.layout import LayoutFinder
 from nodeagent.model.times import SECOND
 
 CALL_SECONDS = 3.0
@@ -29,8 +29,9 @@ class Layers(Struct, frozen=True):
 class LayerMeter:
     """One sandbox at a time: that costs far less than a sample, and a frozen shim spoils only its own."""
 
-    def __init__(self, runtime: RuntimeReader, host: Host, clock: Clock) -> None:
+    def __init__(self, runtime: RuntimeReader, layouts: LayoutFinder, host: Host, clock: Clock) -> None:
         self._runtime = runtime
+        self._layouts = layouts
         self._host = host
         self._clock = clock
         self._calls = asyncio.Semaphore(CALLS_AT_ONCE)
@@ -62,8 +63,11 @@ class LayerMeter:
         return layers
 
     async def _walk_failed(self, layers: Layers) -> None:
-        """A guess could cost the wrong pod its life, and the folders need no shim."""
-        folders = await self._host.offload(mounted_layers, self._host.files)
+        """A guess could cost the wrong pod its life, and the folders need no shim.
+
+        CRI-O reports no dead container, so there this is the usual way for them.
+        """
+        folders = await self._layouts.writable_layers()
         for container_id in sorted(layers.failures.keys() & folders.keys()):
             folder, began = folders[container_id], int(self._clock.wall() * SECOND)
             try:

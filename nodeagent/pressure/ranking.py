@@ -46,8 +46,13 @@ def is_protected(pod: Pod, settings: EvictionSettings) -> bool:
 def candidate(
     pod: Pod, reading: SignalObservation, usage: int | None, held: PodUsage = _NOTHING
 ) -> EvictionCandidate:
-    request = pod_requests(pod.spec).get(reading.resource, 0)
+    request = 0 if _is_of_images(reading) else pod_requests(pod.spec).get(reading.resource, 0)
     return EvictionCandidate(pod, usage, request, held.unmeasured, held.containers)
+
+
+def _is_of_images(reading: SignalObservation) -> bool:
+    """A request for ephemeral storage does not cover them."""
+    return bool(reading.filesystem and reading.filesystem.holds_only_images)
 
 
 def rank(candidates: Iterable[EvictionCandidate], resource: Resource) -> list[EvictionCandidate]:
@@ -88,7 +93,9 @@ def _describe(each: EvictionCandidate, reading: SignalObservation) -> str:
     text = f"This pod has priority {each.priority} and {used} {format_amount(reading.resource, each.usage)}"
     if reading.filesystem:
         text += " of that disk"
-    if reading.resource in ("memory", "ephemeral-storage"):
+    if _is_of_images(reading):
+        text += " for images that nothing else keeps"
+    elif reading.resource in ("memory", "ephemeral-storage"):
         text += f", having requested {format_amount(reading.resource, each.request)}"
     if each.unmeasured:
         text += f", for {each.unmeasured[0]} cannot be measured and may hold all that is unaccounted for"

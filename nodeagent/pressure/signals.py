@@ -44,6 +44,11 @@ class Filesystem(Struct, frozen=True):
     holds_images: bool
     holds_volumes: bool = True
 
+    @property
+    def holds_only_images(self) -> bool:
+        """As the image disk of a split layout does."""
+        return self.holds_images and not (self.holds_layers or self.holds_volumes)
+
 
 class SignalObservation(Struct, frozen=True):
     signal: str

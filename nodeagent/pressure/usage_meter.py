@@ -6,13 +6,14 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from nodeagent.cri.errors import RuntimeFailure
-from nodeagent.cri.state import RuntimeContainer
+from nodeagent.cri.state import RuntimeContainer, dialect_of
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Machine
 from nodeagent.model.pod import Pod
 from nodeagent.model.times import SECOND
 from nodeagent.pressure.evictions import storage_key
+from nodeagent.pressure.image_usage import ImageUsageMeter
 from nodeagent.pressure.layers import CALL_SECONDS, LayerMeter, Layers
 from nodeagent.pressure.observer import SignalObserver
 from nodeagent.pressure.pod_usage import PodUsage, disk_holding, upper_bounds
@@ -43,6 +44,7 @@ class PodUsageMeter:
         sampler: Sampler,
         meter: StorageMeter,
         layers: LayerMeter,
+        images: ImageUsageMeter,
         observer: SignalObserver,
         view: RuntimeView,
         machine: Machine,
@@ -51,6 +53,7 @@ class PodUsageMeter:
         self._sampler = sampler
         self._meter = meter
         self._layers = layers
+        self._images = images
         self._observer = observer
         self._view = view
         self._machine = machine
@@ -78,7 +81,13 @@ class PodUsageMeter:
         self, pods: list[Pod], others: list[Pod], breach: MetThreshold, walk: float
     ) -> MeasuredPods:
         reading, used_by_layers = breach.reading, None
-        if disk := reading.filesystem:
+        if (disk := reading.filesystem) and disk.holds_only_images:
+            # Also a pod without a sandbox is known to hold nothing else there.
+            holdings = {pod.uid: PodUsage(0) for pod in pods} | await self._images.measure(
+                reading.resource, walk
+            )
+            sampled_at = self._clock.monotonic()
+        elif disk:
             holdings = await self.on_disk(pods, breach, disk, patient=len(pods) > 1, walk=walk)
             sampled_at = self._clock.monotonic()
             if any(holding.unmeasured for holding in holdings.values()):
@@ -143,7 +152,7 @@ class PodUsageMeter:
         """containerd's figure for its snapshots covers every writable layer. Other runtimes' need not."""
         await self._observer.find_layout()
         layout, info = self._observer.layout, self._view.info.value
-        if not (layout and info and info.name == "containerd") or self._observer.layout_failure:
+        if not (layout and dialect_of(info).counts_writable_layers) or self._observer.layout_failure:
             return None
         usage = layout.container_usage
         return (usage.inodes_used if reading.resource == "inodes" else usage.used_bytes) or None

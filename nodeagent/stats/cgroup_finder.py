@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from nodeagent.cri.dialects import UNKNOWN, Dialect
 from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, TimedOut, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import RuntimeContainer, Sandbox
@@ -54,14 +55,16 @@ class CgroupFinder:
         self._runtime = runtime
         self._machine = machine
         self._clock = clock
+        self._dialect = UNKNOWN
         self._paths: dict[str, str] = {}
         self._retry_at: dict[str, float] = {}
         self._complaints = StatsWarnings()
         self.on_host_network: set[str] = set()  # sandbox IDs
         self.pids: dict[str, int] = {}  # of sandboxes
 
-    async def find(self, pods: Sequence[LivePod]) -> dict[str, str]:
+    async def find(self, pods: Sequence[LivePod], dialect: Dialect) -> dict[str, str]:
         """Paths by sandbox or container ID; empty where there is none. What takes too long is left out."""
+        self._dialect = dialect
         ids = {pod.sandbox.id for pod in pods} | {c.id for pod in pods for c in pod.containers}
         now = self._clock.monotonic()
         self._paths = {key: path for key, path in self._paths.items() if key in ids}
@@ -107,8 +110,8 @@ class CgroupFinder:
         return self._of_process((await self._runtime.container_status(container_id)).pid, container_id)
 
     def _below(self, parent: str, runtime_id: str) -> str:
-        leaf = f"cri-containerd-{runtime_id}.scope" if parent.endswith(".slice") else runtime_id
-        return f"{parent}/{leaf}" if parent and self._machine.cgroup_usage(f"{parent}/{leaf}") else ""
+        path = self._dialect.cgroup_below(parent, runtime_id)
+        return path if parent and self._machine.cgroup_usage(path) else ""
 
     def _of_process(self, pid: int, runtime_id: str) -> str:
         # The process can have ended since; the next sample will then not ask about it.
@@ -119,6 +122,6 @@ class CgroupFinder:
 
 
 def _pod_path(cgroup_parent: str) -> str:
-    # Of a slice, containerd uses only the last part.
+    # Of a slice, runtimes use only the last part.
     name = posixpath.basename(cgroup_parent) if cgroup_parent.endswith(".slice") else cgroup_parent
     return as_path(name).rstrip("/")

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 
 from nodeagent.cgroup_driver import kubepods_path
 from nodeagent.config.settings import Settings
+from nodeagent.cri.dialects import Dialect
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.state import dialect_of
 from nodeagent.cri.usage import ContainerUsage, InterfaceUsage, MemoryUsage, SandboxUsage
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
@@ -67,20 +69,23 @@ class StatsReader:
         )
 
     def pods(
-        self, pods: Sequence[LivePod], gathered: RuntimeStats, paths: dict[str, str]
+        self, pods: Sequence[LivePod], gathered: RuntimeStats, paths: dict[str, str], dialect: Dialect
     ) -> dict[str, Figures]:
         """By sandbox or container ID."""
+
+        def best(usage: ContainerUsage | SandboxUsage | None, path: str) -> Figures | None:
+            return _reported(usage) if dialect.has_sound_stats else self._cgroup(path) or _essential(usage)
+
         found: dict[str, Figures] = {}
         for pod in pods:
+            places = {container.id: paths.get(container.id, "") for container in pod.containers}
             members = {
-                container.id: self._in_cgroup(
-                    _reported(gathered.containers.get(container.id)), paths.get(container.id, "")
-                )
-                for container in pod.containers
+                key: self._in_cgroup(best(gathered.containers.get(key), place), place)
+                for key, place in places.items()
             }
             found |= {key: figures for key, figures in members.items() if figures}
             path = paths.get(pod.sandbox.id)
-            own = _reported(gathered.sandboxes.get(pod.sandbox.id)) or self._cgroup(path or "")
+            own = best(gathered.sandboxes.get(pod.sandbox.id), path or "") or self._cgroup(path or "")
             if path == "":  # known to have no cgroup; otherwise a sum would make its counter dip
                 own = own or _sum(list(members.values()))
             if own := self._in_cgroup(own, path or ""):
@@ -135,6 +140,11 @@ def _reported(usage: ContainerUsage | SandboxUsage | None) -> Figures | None:
     )
 
 
+def _essential(usage: ContainerUsage | SandboxUsage | None) -> Figures | None:
+    """CPU time and the working set, which every runtime gets right."""
+    return _sum([_reported(usage)])
+
+
 def _sum(members: Sequence[Figures | None]) -> Figures | None:
     known = [figures for figures in members if figures]
     if not known or len(known) < len(members):
@@ -169,8 +179,10 @@ class SampleCollector:
         """One call at a time. Raises RuntimeFailure if the runtime is out of reach."""
         pods = await list_live_pods(self._view)
         async with asyncio.TaskGroup() as tasks:
-            paths = tasks.create_task(self._cgroups.find(pods))
-            disks = tasks.create_task(known_disks(self._layouts, self._host, self._settings.value.root_dir))
+            paths = tasks.create_task(self._cgroups.find(pods, dialect_of(self._view.info.value)))
+            disks = tasks.create_task(
+                known_disks(self._layouts, self._host, self._settings.value.root_dir, with_usage=True)
+            )
             gathered = await self._gather(pods)
         if isinstance(gathered, RuntimeFailure):
             raise gathered
@@ -194,8 +206,9 @@ class SampleCollector:
     def _read(
         self, pods: list[LivePod], gathered: RuntimeStats, paths: dict[str, str]
     ) -> tuple[NodeReadings, dict[str, Figures]]:
-        kubepods = kubepods_path(self._settings.value.cgroups, self._view.info.value)
-        readings = self._reader.node(kubepods), self._reader.pods(pods, gathered, paths)
+        info = self._view.info.value
+        kubepods = kubepods_path(self._settings.value.cgroups, info)
+        readings = self._reader.node(kubepods), self._reader.pods(pods, gathered, paths, dialect_of(info))
         if gathered.source == "ListContainerStats":
             for pod in pods:
                 gathered.sandboxes.setdefault(pod.sandbox.id, self._stand_in(pod, paths))
@@ -235,8 +248,9 @@ class SampleCollector:
 def _pod_sample(
     pod: LivePod, gathered: RuntimeStats, figures: dict[str, Figures], on_host_network: set[str]
 ) -> PodSample:
+    layers = {c.id: found.writable_layer for c in pod.containers if (found := gathered.containers.get(c.id))}
     containers = tuple(
-        ContainerSample(c.name, c.created_at, figures[c.id], gathered.containers[c.id].writable_layer)
+        ContainerSample(c.name, c.created_at, figures[c.id], layers.get(c.id))
         for c in pod.containers
         if c.id in figures
     )

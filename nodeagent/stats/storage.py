@@ -58,7 +58,7 @@ class StorageUsage(Struct, frozen=True, gc=False):
 
 
 class Unmeasured(Struct, frozen=True):
-    kind: Literal["volume", "entry", "logs", "folder", "layer", "usage"]
+    kind: Literal["volume", "entry", "logs", "folder", "layer", "images", "usage"]
     name: str  # of the volume, container or resource
     cause: str
     is_slow: bool = False  # more patience would give a figure
@@ -70,6 +70,7 @@ class Unmeasured(Struct, frozen=True):
             "logs": "its logs",
             "folder": "its folder",
             "layer": f"the writable layer of its container {self.name}",
+            "images": "its images",
             "usage": f"its use of {self.name}",
         }
         return f"{what[self.kind]} ({self.cause})"

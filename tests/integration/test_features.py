@@ -83,7 +83,7 @@ def test_user_namespaces_are_each_pods_own_or_refused(lab, agent):
         lab.write(f"/etc/{name}", f"kubelet:{FIRST}:{4 * UNIT}\n")
     add_sample(lab, "user-namespaces")
     agent.start(settings={"userNamespaces": {"idsPerPod": 2 * UNIT}})
-    if lab.version != "2.1":
+    if lab.version.startswith("1."):
         assert_refused(agent, "own-users", "containerd 2.0 or later")
         return
 
@@ -113,7 +113,7 @@ def test_user_namespaces_are_each_pods_own_or_refused(lab, agent):
 def test_image_volumes_are_mounted_and_in_use_or_refused(lab, agent):
     add_sample(lab, "image-volumes")
     agent.start(settings={"imageMinimumGCAge": "1s"})
-    if lab.version != "2.1":
+    if lab.version.startswith("1."):
         assert_refused(agent, "image-volume", "containerd 2.1 or later")
         return
 
@@ -125,7 +125,13 @@ def test_image_volumes_are_mounted_and_in_use_or_refused(lab, agent):
     part = {"volumeMounts": [{"name": "data", "mountPath": "/data", "subPath": "etc"}]}
     lab.add_manifest("part", pod("part", container=part, volumes=volumes))
     lab.add_manifest("mapped", pod("mapped", container=mounting, volumes=volumes, hostUsers=False))
-    assert "containerd 2.2" in agent.wait_for_pod("part", is_held_back, 120)["status"]["message"]
+    if lab.version == "2.1":
+        assert "containerd 2.2" in agent.wait_for_pod("part", is_held_back, 120)["status"]["message"]
+    else:
+        mounted = container_id(agent.wait_for_pod("part", timeout=120))
+        assert (
+            lab.ask(lambda runtime: runtime.exec(mounted, ["ls", "/data"], 10)).stdout == b"group\npasswd\n"
+        )
     agent.wait_for_pod("mapped", timeout=60)
     job, sample = agent.wait_for_pod("job", has_failed, 120), agent.wait_for_pod("image-volume", timeout=120)
     wait_until(lambda: "touch" in agent.output(job), "the job's output")

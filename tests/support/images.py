@@ -22,7 +22,7 @@ class ImageParts:
         self.holds = ImageHolds()
         self.metrics = CollectorRegistry()
         rest = world.settings, world.clock, world.journal, self.metrics
-        layouts = LayoutFinder(world.runtime, world.view, world.host, world.settings)
+        layouts = LayoutFinder(world.runtime, world.view, world.host, world.settings, world.clock)
         self.collector = ImageCollector(world.runtime, world.view, world.host, self.holds, layouts, *rest)
         self.puller = ImagePuller(world.runtime, world.host, self.holds, *rest)
         self.task = None

@@ -47,7 +47,7 @@ from tests.support.registry import Registry
 __all__ = ["MIB", "Lab", "Padding", "pod"]
 
 MIB = 1 << 20
-# "cri-o", or a version of containerd, that NODEAGENT_LAB_PATH leads to. It stands in for those of scripts/setup.
+# "cri-o", or a version of containerd, that NODEAGENT_LAB_PATH leads to. It replaces all others.
 OTHER_RUNTIME = os.environ.get("NODEAGENT_TEST_RUNTIME", "")
 RUNTIME = "cri-o" if OTHER_RUNTIME == "cri-o" else "containerd"
 _KUBELET_CONFIGURATION = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}

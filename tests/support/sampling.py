@@ -15,7 +15,7 @@ class SampledNode:
     def __init__(self, world):
         self.world, self.runtime = world, world.runtime
         self.runtime.preload(IMAGE)
-        self.layouts = LayoutFinder(self.runtime, world.view, world.host, world.settings)
+        self.layouts = LayoutFinder(self.runtime, world.view, world.host, world.settings, world.clock)
         self.storage = StorageMeter(world.host, world.settings, world.clock, world.journal)
         seams = (self.runtime, world.view, world.host, self.layouts)
         self.sampler = Sampler(*seams, self.storage, world.settings, world.clock, world.journal)

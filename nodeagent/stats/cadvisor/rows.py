@@ -28,6 +28,7 @@ class CgroupTarget(Struct, frozen=True, gc=False):
     started_at: int | None = None  # nanoseconds since the epoch
     network_pid: int = 0
     has_cgroup: bool = True
+    network_owner: str = ""  # the ID of the container whose process that is, if it is not the row's own
 
 
 class Reported(Struct, frozen=True, gc=False):
@@ -59,12 +60,17 @@ def read_row(host: Host, target: CgroupTarget, with_pressure: bool) -> Row | Non
     with contextlib.suppress(OSError):
         if path == "/":
             interfaces = machine.interfaces()
-        elif target.network_pid and machine.cgroup_of(target.network_pid) == path:  # PIDs are used again
+        elif target.network_pid and _is_still(target, machine.cgroup_of(target.network_pid)):
             interfaces = machine.interfaces_of(target.network_pid)
     # Last, since a limit that could not be read would pass for no limit.
     if (usage := host.usage.cgroup_usage(path)) is None:
         return None
     return Row(target.identity, target.started_at, usage, details, pressure, tuple(interfaces))
+
+
+def _is_still(target: CgroupTarget, cgroup: str) -> bool:
+    """PIDs are used again."""
+    return target.network_owner in cgroup if target.network_owner else cgroup == target.identity.id
 
 
 def row_from_stats(target: CgroupTarget, stats: ContainerUsage | None) -> Row:

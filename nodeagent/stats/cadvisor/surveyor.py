@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from nodeagent.cgroup_driver import kubepods_path
 from nodeagent.config.settings import Settings
+from nodeagent.cri.dialects import Dialect
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Sandbox
+from nodeagent.cri.state import Sandbox, dialect_of
 from nodeagent.cri.usage import ContainerUsage
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
@@ -37,10 +38,12 @@ class TargetFinder(CgroupFinder):
     def __init__(self, runtime: RuntimeReader, machine: Machine, clock: Clock) -> None:
         super().__init__(runtime, machine, clock)
         self._targets: dict[str, CgroupTarget] = {}  # by sandbox or container ID
+        self._container_pids: dict[str, int] = {}
 
-    async def targets(self, pods: Sequence[LivePod], kubepods: str) -> list[CgroupTarget]:
+    async def targets(self, pods: Sequence[LivePod], kubepods: str, dialect: Dialect) -> list[CgroupTarget]:
         """Parents come first. What the runtime is slow to describe is left for the next call."""
-        paths = await self.find(pods)
+        paths = await self.find(pods, dialect)
+        self._container_pids = {key: pid for key, pid in self._container_pids.items() if key in paths}
         self._targets = {key: target for key, target in self._targets.items() if key in paths}
         own = [target for pod in pods for target in self._of_pod(pod, paths.get(pod.sandbox.id, ""))]
         classes = (f"{kubepods}/{_child(kubepods, name)}" for name in ("besteffort", "burstable"))
@@ -52,8 +55,12 @@ class TargetFinder(CgroupFinder):
         sandbox = pod.sandbox
         if path:
             yield CgroupTarget(SeriesLabels(path, sandbox.namespace, sandbox.name), sandbox.created_at)
-        ids = [sandbox.id] * sandbox.ready + [container.id for container in pod.containers]
-        yield from (self._targets[key] for key in ids if key in self._targets)
+        if sandbox.ready and (target := self._targets.get(sandbox.id)):
+            # A sandbox of CRI-O has no process, but its containers are in its network.
+            pids = ((c.id, pid) for c in pod.containers if (pid := self._container_pids.get(c.id)))
+            owner, pid = ("", target.network_pid) if target.network_pid else next(pids, ("", 0))
+            yield replace(target, network_pid=pid, network_owner=owner)
+        yield from (self._targets[c.id] for c in pod.containers if c.id in self._targets)
 
     async def _find_in(self, pod: LivePod) -> None:
         await super()._find_in(pod)
@@ -71,8 +78,10 @@ class TargetFinder(CgroupFinder):
             self._targets[sandbox.id] = CgroupTarget(labels, sandbox.created_at, status.pid, bool(path))
         for container in pod.containers:
             if container.id not in self._targets:
+                described = await self._runtime.container_status(container.id)
+                self._container_pids[container.id] = described.pid
                 # Dashboards take an empty image for a pod's cgroup.
-                image = (await self._runtime.container_status(container.id)).image or container.image_id
+                image = described.image or container.image_id
                 path = self._paths[container.id]
                 labels = identity(container.id, path, container.name, image)
                 self._targets[container.id] = CgroupTarget(
@@ -109,11 +118,15 @@ class CgroupSurveyor(SampleScheduler[CgroupSurvey, Literal["text"]]):
 
     async def _collect(self) -> CgroupSurvey:
         pods = await list_live_pods(self._view)
+        info = self._view.info.value
+        dialect = dialect_of(info)
         targets, (disks, node_disk) = await asyncio.gather(
-            self._finder.targets(pods, kubepods_path(self._settings.value.cgroups, self._view.info.value)),
+            self._finder.targets(pods, kubepods_path(self._settings.value.cgroups, info), dialect),
             known_disks(self._layouts, self._host, self._settings.value.root_dir),
         )
-        metrics, stats = await asyncio.gather(self._runtime_metrics.fetch(), self._stats(pods, targets))
+        metrics, stats = await asyncio.gather(
+            self._runtime_metrics.fetch(dialect, len(pods)), self._stats(pods, targets)
+        )
         report = await self._host.offload(sort_out, *metrics)
         measured = (node_disk, *((disks.images, disks.containers, disks.content) if disks else ()))
         rows = await self._host.offload(self._read, targets, stats, report, [*filter(None, measured)])
@@ -163,7 +176,9 @@ class CgroupSurveyor(SampleScheduler[CgroupSurvey, Literal["text"]]):
             if row is None:
                 continue
             row.stamp = self._history.begin() // MILLISECOND
-            row.reported = report.samples.get(key, row.reported)
+            reported = report.samples.get(key, {})
+            # Where a cgroup gives no figure there is none, as for throttling without a quota.
+            row.reported = {n: reported[n] for n in reported if n in report.families or not target.has_cgroup}
             if target.identity.id == "/":
                 self._complete_node(row, disks)
             rows.append(row)

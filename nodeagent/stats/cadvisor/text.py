@@ -241,10 +241,9 @@ def _family(name: str, family: Family, labelled: list[tuple[Row, _RowLabels]]) -
 
 
 def _samples(name: str, family: Family, row: Row) -> Iterable[tuple[Labels, Value]]:
-    own = family.samples(row)
     if name not in row.reported:
-        return own
-    # CRI carries whole numbers, and a rate of whole seconds is of no use.
-    if name.endswith("_seconds_total") and any(value is not None for _, value in own):
+        return family.samples(row)
+    own = list(family.samples(row))
+    if any(value is not None for _, value in own):
         return own
     return [(sample.labels, sample.value) for sample in row.reported[name]]

@@ -18,7 +18,7 @@ def finder(world, disks=(), storage=None):
     for mountpoint in disks:
         world.host.add_disk(mountpoint, GIB)
     world.runtime = SimRuntime(world.host, world.clock, storage)
-    return LayoutFinder(world.runtime, world.view, world.host, world.settings)
+    return LayoutFinder(world.runtime, world.view, world.host, world.settings, world.clock)
 
 
 def report_filesystems(world, *mountpoints):
