@@ -101,7 +101,7 @@ class Lister(Generic[Item]):
             log.warning(
                 "The runtime cannot list its %s in one message, so they are asked for one by one, which is "
                 "slower: %s. Remove finished pods that have large annotations, or raise "
-                "max_send_message_size under [grpc] in containerd's config.toml",
+                "containerd's max_send_message_size or CRI-O's grpc_max_send_msg_size",
                 self._kind,
                 refusal,
             )

@@ -46,7 +46,7 @@ async def _connect(url: str, held: contextlib.ExitStack) -> socket.socket:
     """A bare socket, because asyncio's transports drop what is still to be read once a write has failed."""
     parts = urlsplit(url)
     if parts.scheme != "http":
-        raise ValueError("it does not offer plain HTTP; turn off containerd's enable_tls_streaming")
+        raise ValueError("it does not offer plain HTTP; turn off the runtime's TLS for streaming")
     runtime = held.enter_context(await connect(parts.hostname or "localhost", parts.port or 80))
     runtime.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return runtime

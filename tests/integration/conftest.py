@@ -23,7 +23,7 @@ from tests.support.lab import RUNTIME, Lab
 from tests.support.machine import require_lab
 
 _running_labs = []
-# No package that scripts/setup can fetch has CRI-O. tests/unit/cri/test_crio.py serves its recorded answers.
+# No package that scripts/setup can fetch has CRI-O. test_recorded_runtimes.py serves its answers.
 collect_ignore = [] if RUNTIME == "cri-o" else ["test_crio.py"]
 
 

@@ -71,7 +71,7 @@ class RuntimeClasses(PodHook):
         if not self._is_in_cluster:
             return (
                 f"runtimeClassName: only an API server can say which handler {name} stands for. Start the"
-                " agent with --kubeconfig, or remove the field and set containerd's default_runtime_name."
+                " agent with --kubeconfig, or remove the field and change the runtime's default handler."
             )
         if self._handlers.value is None:
             return f'Waiting for the API server to list the runtime classes, to find "{name}".'

@@ -157,3 +157,10 @@
   allows:
     - path: statuses/*-overfill/*/message/added
       nodeagent: '^" ?It (has|holds) '
+
+- id: split-image-ranking
+  case: The image disk of a split layout is short, and no image is unused
+  kubelet: counts no pod's images, so pods that free nothing may go first
+  nodeagent: ranks pods by [the layers that nothing else keeps](eviction.md#disks)
+  reason: Fewer pods go for the same space
+  not_run: only CRI-O reports a split, and no package has it

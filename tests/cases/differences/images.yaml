@@ -103,7 +103,7 @@
   kubelet: an error
   nodeagent: the split is ignored
   reason: Eviction and image collection go on
-  not_run: containerd never reports a split
+  not_run: only CRI-O reports a split, and no package has it
 
 - id: failing-credential-provider
   case: A credential provider fails

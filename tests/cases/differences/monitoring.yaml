@@ -114,3 +114,10 @@
   sees:
     kubelet: [kubelet_node_name, go_]
     nodeagent: [kubelet_node_name, nodeagent_]
+
+- id: cri-o-used-bytes
+  case: '`usedBytes` and `inodesUsed` of `imageFs` and `containerFs` on CRI-O'
+  kubelet: passes on CRI-O's count, which is of metadata alone
+  nodeagent: '[counts the layers](runtimes.md#cri-o)'
+  reason: The figure says what fills the disk
+  not_run: no package has CRI-O

@@ -57,3 +57,10 @@
   sees:
     kubelet: [cpu_manager_state, memory_manager_state]
     nodeagent: [nodeagent]
+
+- id: static-pods-after-shutdown
+  case: A graceful shutdown is called off
+  kubelet: leaves the static pods that it has stopped as `Failed`, until it restarts
+  nodeagent: runs them again
+  reason: No controller replaces them, and they may be the control plane
+  not_run: a lab has no logind

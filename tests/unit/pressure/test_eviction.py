@@ -90,7 +90,7 @@ async def test_a_disk_ranks_pods_by_what_they_keep_on_it(world, layout, signal, 
 
 
 @simulated
-async def test_a_split_image_disk_ranks_by_priority_alone_and_then_takes_the_freed_image(world):
+async def test_a_split_image_disk_ranks_by_priority_first_and_then_takes_the_freed_image(world):
     node = await pressure_node(world, "split-image", hard={"imagefs.available": "15%"})
     await add_spares(node, "own")
     await node.run("writer", Behaviour(written=GIB), priority=2)

@@ -18,6 +18,7 @@ __all__ = ["batch", "coverage"]
 def batch(seed, size):
     dice = Dice(f"node {seed}")
     settings, room = node.settings(dice, size), Room(size)
+    settings |= node.real_node_settings(Dice(f"real node {seed}"))
     cases = [_case(Draft(seed, index, settings, room)) for index in range(size)]
     return Batch(seed, settings, cases, story.of_node(dice))
 

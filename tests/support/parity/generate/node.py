@@ -36,3 +36,13 @@ def settings(dice, size):
         gates["CustomCPUCFSQuotaPeriod"] = True
     # Pulls must not compete for tokens, and nobody wants to wait a minute for a volume's figures.
     return {"registryPullQPS": 0, "volumeStatsAggPeriod": "5s", "featureGates": gates} | drawn
+
+
+def real_node_settings(dice):
+    """A lab has no logind, so the shutdown periods must change nothing."""
+    return dice.some(
+        0.3,
+        enableSystemLogHandler=False,
+        providerID=("aws:///eu-west-1a/i-0123", "kind://docker/kind/lab"),
+        shutdownGracePeriod=("30s", "2m"),
+    )

@@ -44,6 +44,8 @@ def prepare(side, cases):
     if not lab.path(_SPARE_PROC).exists():
         lab.run("mount", "--mkdir", "-t", "proc", "proc", _SPARE_PROC)
     lab.write(RESOLV_CONF, _RESOLVER)
+    for name in ("a <b>.log", "inner/c.log"):
+        lab.write(f"/var/log/staged/{name}", "a line of the node's\n")
     lab.write(f"/var/lib/kubelet/seccomp/{SECCOMP_PROFILE}", json.dumps({"defaultAction": "SCMP_ACT_ALLOW"}))
     for case in cases:
         folder = lab.path(folder_of(case.name))

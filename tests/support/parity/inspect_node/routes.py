@@ -1,10 +1,11 @@
-"""The routes that give no figures of use: /pods, /runningpods, /containerLogs and /metrics/probes."""
+"""The routes that give no figures of use: /pods, /runningpods, /containerLogs, /logs and /metrics/probes."""
 
 import hashlib
 
 from tests.support.scrapes import Page
 
 _LOG_QUERIES = ("", "?limitBytes=5", "?timestamps=true&tailLines=2", "?previous=true")
+_NODE_LOGS = {"folder": "staged/", "file": "staged/a%20%3Cb%3E.log", "absent": "staged/absent"}
 _STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 
 
@@ -37,7 +38,8 @@ class Answers:
     def of_node(self):
         envelopes = {name: answer | {"items": "..."} for name, answer in self._lists.items()}
         absent = self._side.get("/containerLogs/absent/absent/absent")
-        return envelopes | {"containerLogs": {"of no pod": _text(absent)}}
+        logs = {name: _text(self._side.get(f"/logs/{path}")) for name, path in _NODE_LOGS.items()}
+        return envelopes | {"containerLogs": {"of no pod": _text(absent)}, "logs": logs}
 
     def _logs(self, pod):
         path = "/containerLogs/{namespace}/{name}".format_map(pod["metadata"])
