@@ -1,10 +1,10 @@
-"""What a runtime that CI cannot have said about two pods, and a simulated node that serves it again.
+"""The answers of runtimes that CI cannot fetch, and a simulated node that serves them again.
 
-    async with replayed("cri-o-1.34", socket) as (world, recording): ...     `world.runtime` is the real client
+    async with replayed("cri-o-1.34", socket) as (world, recording): ...    `world.runtime` is our client
 
 To record: NODEAGENT_TEST_RUNTIME=cri-o python -m tests.support.recorded_runtime cri-o-1.34
-The pod "web" has 50 MiB on a tmpfs and a dead init container that wrote 9 MiB. Its image has a layer of 12 MiB
-of its own, and shares one of 8 MiB with that of the pod "twin".
+The pod "web" has 50 MiB on a tmpfs and a dead init container that wrote 9 MiB. Its image has a layer of
+12 MiB of its own, and shares one of 8 MiB with that of the pod "twin".
 """
 
 import contextlib
