@@ -44,14 +44,19 @@ def install() -> int:
     drop_in = units.from_template("replace-kubelet.conf", units.program(), flags)
     if pid:
         asyncio.run(_require_whole_take_over(_settings_of(pid), pid))
-    if not shutil.which("kubelet") and not os.path.lexists(LINK):
-        LINK.symlink_to(_script())
-        print(f"Wrote {LINK}.")
-    if not has_unit:
-        units.create(UNIT, own_unit)
-    units.create(DROP_IN, drop_in)
-    systemctl("daemon-reload")
-    systemctl("enable", "kubelet")
+    with contextlib.ExitStack() as undo:
+        if not has_unit:
+            if not shutil.which("kubelet") and not os.path.lexists(LINK):
+                LINK.symlink_to(_script())
+                undo.callback(LINK.unlink)
+                print(f"Wrote {LINK}.")
+            units.create(UNIT, own_unit)
+            undo.callback(UNIT.unlink)
+        units.create(DROP_IN, drop_in)
+        undo.callback(_remove_drop_in)
+        systemctl("daemon-reload")
+        systemctl("enable", "kubelet")
+        undo.pop_all()
     if pid:
         _restart_or_roll_back()
         print("nodeagent has taken over from the kubelet. See: nodeagent status")
@@ -64,8 +69,10 @@ def uninstall() -> int:
     if not units.is_unedited(DROP_IN):
         remedy = "Move it away, then run: systemctl daemon-reload; systemctl restart kubelet"
         raise Refusal(Problem("is not as install wrote it, so nothing was changed", remedy, str(DROP_IN)))
-    was_active, replaced = units.is_active("kubelet"), asyncio.run(_own_static_pods(_main_pid()))
     has_no_kubelet = units.is_unedited(UNIT)
+    if not has_no_kubelet:
+        _require_kubelet()
+    was_active, replaced = units.is_active("kubelet"), asyncio.run(_own_static_pods(_main_pid()))
     systemctl(*(("disable", "--now") if has_no_kubelet else ("stop",)), "kubelet")
     if has_no_kubelet:
         UNIT.unlink()
@@ -88,17 +95,33 @@ def uninstall() -> int:
 
 def kubelet_flags(unit: str) -> str:
     """What follows the program in the ExecStart that holds, as it is written. Raises Refusal."""
-    lines = "".join(
-        line for line in unit.splitlines(keepends=True) if not line.lstrip().startswith(("#", ";"))
-    )
-    commands = re.findall(r"(?m)^\s*ExecStart\s*=[ \t]*(.*?)\s*$", re.sub(r"\\\r?\n", " ", lines))
-    program, _, flags = re.sub(r"\s", " ", commands[-1] if commands else "").partition(" ")
+    program, flags = _command(unit)
     if os.path.basename(program.strip("\"'")) != "kubelet" or program.startswith(("@", ":")):
         remedy = "Have its ExecStart run the kubelet itself, or run nodeagent with --take-over by hand."
         raise Refusal(
             Problem(f"starts {program or 'nothing'}, so its flags are not known", remedy, UNIT.name)
         )
-    return flags.strip()
+    return flags
+
+
+def _command(unit: str) -> tuple[str, str]:
+    lines = "".join(
+        line for line in unit.splitlines(keepends=True) if not line.lstrip().startswith(("#", ";"))
+    )
+    commands = re.findall(r"(?m)^\s*ExecStart\s*=[ \t]*(.*?)\s*$", re.sub(r"\\\r?\n", " ", lines))
+    program, _, flags = re.sub(r"\s", " ", commands[-1] if commands else "").partition(" ")
+    return program, flags.strip()
+
+
+def _require_kubelet() -> None:
+    """systemd reports a start as done even if the program is missing."""
+    program = _command(systemctl("cat", "kubelet").replace(DROP_IN.read_text().strip(), ""))[0].strip(
+        "\"'-+!"
+    )
+    path = shutil.which(program)
+    if program and (not path or Path(path).resolve().name == "nodeagent"):
+        remedy = f"Install a kubelet there. To do without one, remove kubelet.service and {DROP_IN} by hand."
+        raise Refusal(Problem("is no kubelet, so nothing was changed", remedy, program))
 
 
 def _script() -> str:

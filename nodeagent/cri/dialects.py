@@ -27,9 +27,10 @@ class Dialect(Struct, frozen=True, kw_only=True):
     has_layer_store: bool = False  # that of containers/storage, of which ImageFsInfo counts only the metadata
     always_has_cdi: bool = False
 
-    def cgroup_below(self, parent: str, runtime_id: str) -> str:
-        leaf = self.systemd_leaf if parent.endswith(".slice") else self.cgroupfs_leaf
-        return f"{parent}/{leaf.format(id=runtime_id)}"
+    def cgroups_below(self, parent: str, runtime_id: str) -> list[str]:
+        """Where it may be. A sandbox of CRI-O that has no process is no scope, even in a slice."""
+        leaves = [self.systemd_leaf] * parent.endswith(".slice") + [self.cgroupfs_leaf]
+        return [f"{parent}/{leaf.format(id=runtime_id)}" for leaf in leaves]
 
 
 CONTAINERD = Dialect(

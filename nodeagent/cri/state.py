@@ -150,6 +150,11 @@ class Image(Struct, frozen=True):
         return (self.id,) if ":" in self.id else (self.id, f"sha256:{self.id}")
 
     @property
+    def short_names(self) -> list[str]:
+        """CRI-O, known by that ID, finds a name that has no registry under any of them."""
+        return [] if ":" in self.id else [tag.partition("/")[2] for tag in self.tags]
+
+    @property
     def key(self) -> str:
         """Tells it from the other copies."""
         return f"{self.id},{self.handler}" if self.handler else self.id

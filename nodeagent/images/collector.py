@@ -121,7 +121,7 @@ class ImageCollector:
             await asyncio.sleep(REST_SECONDS)
             await self._sleep(deadline, disks)
 
-    async def keepers(self) -> dict[Image, str]:
+    async def keepers(self) -> dict[Image, set[str]]:
         """See `ImageSurveyor.keepers`. Raises RuntimeFailure."""
         return await self._surveyor.keepers()
 

@@ -77,7 +77,8 @@ class ImageHolds:
         return next(self.holders(image), None)
 
     def holders(self, image: Image) -> Iterator[Subject]:
-        return (hold.pod for key in keys_of(image) for hold in self._by_key.get(key, ()))
+        keys = (*keys_of(image), *sorted(keys_for(image.short_names)))
+        return (hold.pod for key in keys for hold in self._by_key.get(key, ()))
 
     def take_released(self) -> set[str]:
         """The names and IDs let go since the last call: they were in use until now."""

@@ -5,7 +5,6 @@ A root has a folder in `overlay` for each layer, and JSON lists of its layers, i
 
 import math
 import posixpath
-from collections.abc import Iterable
 from typing import Annotated
 
 import msgspec
@@ -94,10 +93,9 @@ class LayerStore:
                 layer = parents.get(layer, "")
         return found
 
-    async def on_image_disk(self, layers: Iterable[str]) -> TreeUsage:
-        """What these layers of images take there."""
-        folders = (f"{self.roots.images}/overlay/{layer}" for layer in layers)
-        return _total([await self._walk_once(folder, self._fixed) for folder in folders])
+    async def on_image_disk(self, layer: str) -> TreeUsage:
+        """What this layer of an image takes there."""
+        return await self._walk_once(f"{self.roots.images}/overlay/{layer}", self._fixed)
 
     async def writable_layers(self) -> dict[str, str]:
         """Their folders, by the ID of a container, running or dead."""

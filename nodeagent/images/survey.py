@@ -128,8 +128,8 @@ class ImageSurveyor:
         self._outdate()
         return self._facts(image, users)
 
-    async def keepers(self) -> dict[Image, str]:
-        """For each image that must stay, the UID of the pod that alone keeps it, or else empty."""
+    async def keepers(self) -> dict[Image, set[str]]:
+        """For each image that must stay, the UIDs of the pods that keep it, and "" if anything else does."""
         images = await self._runtime.images()
         users = await self._users(await self._runtime.info(), await self._view.refresh())
         found = {}
@@ -141,7 +141,7 @@ class ImageSurveyor:
             if is_needed or image.pinned or self._keep_list().matches(image):
                 uids.add("")
             if uids:
-                found[image] = uids.pop() if len(uids) == 1 else ""
+                found[image] = uids
         return found
 
     def note_changed_uses(self) -> list[ImageRecord] | None:

@@ -30,8 +30,9 @@ def _mount_kernel_views(tree: cgroups.LabCgroups) -> None:
 
 def _mount_private_folders(folder: Path, options: Options) -> None:
     kernel.mount("tmpfs", "/run", "tmpfs", options="mode=755")
+    cached = ["/var/cache"] * (options.runtime == "cri-o")  # it keeps aliases of short image names there
     # Overlays let us make mount points and replace files without writing to the host's folders.
-    for covered in filter(os.path.isdir, ("/etc", "/var/lib", "/usr/libexec")):
+    for covered in filter(os.path.isdir, ("/etc", "/var/lib", "/usr/libexec", *cached)):
         upper, work = (Path("/run/lab", covered[1:], part) for part in ("upper", "work"))
         upper.mkdir(parents=True)
         work.mkdir()

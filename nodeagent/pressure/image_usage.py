@@ -1,28 +1,14 @@
 """What each pod's eviction would free on a disk that holds only images."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
 from nodeagent.images.collector import ImageCollector
-from nodeagent.images.layer_store import LayerStore
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.pressure.pod_usage import PodUsage
 from nodeagent.pressure.signals import Resource
 from nodeagent.stats.storage import Unmeasured
-
-
-def own_layers(layers: Mapping[str, Collection[str]], keepers: Mapping[str, str]) -> dict[str, list[str]]:
-    """By UID, the layers that nothing but that pod keeps. Both arguments are by image ID."""
-    kept_by: dict[str, set[str]] = defaultdict(set)
-    for image_id, keeper in keepers.items():
-        for layer in layers.get(image_id, ()):
-            kept_by[layer].add(keeper)
-    found: dict[str, list[str]] = defaultdict(list)
-    for layer, (keeper, *others) in sorted(kept_by.items()):
-        if keeper and not others:
-            found[keeper].append(layer)
-    return dict(found)
 
 
 class ImageUsageMeter:
@@ -30,32 +16,53 @@ class ImageUsageMeter:
         self._images = images
         self._layouts = layouts
 
-    async def measure(self, resource: Resource, patience: float) -> dict[str, PodUsage]:
-        """By UID, for the pods that alone hold an image. Raises RuntimeFailure."""
-        keepers = await self._images.keepers()
-        sizes: dict[str, int] = defaultdict(int)
-        for image, uid in keepers.items():
-            if uid:
-                sizes[uid] += image.size
+    async def measure(
+        self, priorities: Mapping[str, int], resource: Resource, patience: float
+    ) -> dict[str, PodUsage]:
+        """For each pod that may be evicted, which `priorities` has by UID. Raises RuntimeFailure."""
+        images = await self._images.keepers()
+        keepers = {image.id: uids for image, uids in images.items()}
         cause, is_slow = "the runtime does not count their inodes", False
-        if sizes and (store := self._layouts.store):
+        if store := self._layouts.store:
             try:
                 async with asyncio.timeout(patience) as deadline:
-                    return await _in_layers(
-                        store, {image.id: uid for image, uid in keepers.items()}, resource
-                    )
+                    layers = _keepers_of_layers(await store.image_layers(), keepers)
+                    amounts = {layer: await store.on_image_disk(layer) for layer in layers}
             except OSError as error:
                 cause, is_slow = str(error) or "the walk takes too long", deadline.expired()
-        if resource == "inodes":
-            return dict.fromkeys(sizes, PodUsage(0, (Unmeasured("images", "", cause, is_slow),)))
-        return {
-            uid: PodUsage(size) for uid, size in sizes.items()
-        }  # as listed, with the layers that they share
+            else:
+                sizes = {
+                    key: each.inodes if resource == "inodes" else each.bytes for key, each in amounts.items()
+                }
+                return _holdings(sizes, layers, priorities)
+        # As listed, with the layers that they share.
+        found = _holdings({image.id: image.size for image in images}, keepers, priorities)
+        if resource != "inodes":
+            return found
+        unknown = PodUsage(0, (Unmeasured("images", "", cause, is_slow),))
+        return {uid: unknown if held.amount else held for uid, held in found.items()}
 
 
-async def _in_layers(store: LayerStore, keepers: dict[str, str], resource: Resource) -> dict[str, PodUsage]:
-    found = {}
-    for uid, layers in own_layers(await store.image_layers(), keepers).items():
-        usage = await store.on_image_disk(layers)
-        found[uid] = PodUsage(usage.inodes if resource == "inodes" else usage.bytes)
+def _keepers_of_layers(
+    layers: Mapping[str, Collection[str]], keepers: Mapping[str, set[str]]
+) -> dict[str, set[str]]:
+    """Both arguments are by image ID."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for image_id, uids in keepers.items():
+        for layer in layers.get(image_id, ()):
+            found[layer] |= uids
     return found
+
+
+def _holdings(
+    sizes: Mapping[str, int], keepers: Mapping[str, set[str]], priorities: Mapping[str, int]
+) -> dict[str, PodUsage]:
+    """What several pods keep goes only with the last of them, so it counts for those of the top priority."""
+    own, shared = Counter[str](), Counter[str]()
+    for key, uids in keepers.items():
+        if uids <= priorities.keys():
+            top = max(priorities[uid] for uid in uids)
+            (own if len(uids) == 1 else shared).update(
+                {uid: sizes[key] for uid in uids if priorities[uid] == top}
+            )
+    return {uid: PodUsage(own[uid], shared=shared[uid]) for uid in priorities}

@@ -20,6 +20,7 @@ class PodUsage(Struct, frozen=True):
     in_layers: int = 0  # a part of `amount`
     dead: dict[str, int | None] = {}  # by container ID: what its removal would free, if that is known
     containers: dict[str, int] = {}  # the part of each that runs, by name
+    shared: int = 0  # beside `amount`: images that go once other pods, of no higher priority, have gone too
 
 
 def disk_holding(

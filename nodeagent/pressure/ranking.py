@@ -28,6 +28,7 @@ class EvictionCandidate(Struct, frozen=True):
     request: int = 0
     unmeasured: tuple[Unmeasured, ...] = ()  # with any, `usage` is the most that it can be
     containers: Mapping[str, int] = {}  # the usage of those that run, by name
+    shared_images: int | None = None  # only on a disk that holds nothing else; see `PodUsage.shared`
 
     @property
     def priority(self) -> int:
@@ -46,13 +47,10 @@ def is_protected(pod: Pod, settings: EvictionSettings) -> bool:
 def candidate(
     pod: Pod, reading: SignalObservation, usage: int | None, held: PodUsage = _NOTHING
 ) -> EvictionCandidate:
-    request = 0 if _is_of_images(reading) else pod_requests(pod.spec).get(reading.resource, 0)
+    if reading.filesystem and reading.filesystem.holds_only_images:  # no request covers images
+        return EvictionCandidate(pod, usage, 0, held.unmeasured, shared_images=held.shared)
+    request = pod_requests(pod.spec).get(reading.resource, 0)
     return EvictionCandidate(pod, usage, request, held.unmeasured, held.containers)
-
-
-def _is_of_images(reading: SignalObservation) -> bool:
-    """A request for ephemeral storage does not cover them."""
-    return bool(reading.filesystem and reading.filesystem.holds_only_images)
 
 
 def rank(candidates: Iterable[EvictionCandidate], resource: Resource) -> list[EvictionCandidate]:
@@ -67,6 +65,13 @@ def _keys(each: EvictionCandidate, resource: Resource) -> list[tuple[int, str]]:
     by_stats = (each.usage is not None, "it has no stats, unlike")
     if resource == "pids":
         return [by_priority, by_stats, (-excess, "it has more processes and threads than")]
+    if each.shared_images is not None:
+        return [
+            (not (excess or each.shared_images), "it keeps images that can be freed, unlike"),
+            by_priority,
+            (-excess, "it keeps more images of its own than"),
+            (-each.shared_images, "it shares more images that can be freed than"),
+        ]
     by_request = (excess <= 0, "it uses more than it requests, unlike")
     by_excess = (
         -excess,
@@ -93,7 +98,7 @@ def _describe(each: EvictionCandidate, reading: SignalObservation) -> str:
     text = f"This pod has priority {each.priority} and {used} {format_amount(reading.resource, each.usage)}"
     if reading.filesystem:
         text += " of that disk"
-    if _is_of_images(reading):
+    if each.shared_images is not None:
         text += " for images that nothing else keeps"
     elif reading.resource in ("memory", "ephemeral-storage"):
         text += f", having requested {format_amount(reading.resource, each.request)}"

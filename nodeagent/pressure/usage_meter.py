@@ -82,10 +82,8 @@ class PodUsageMeter:
     ) -> MeasuredPods:
         reading, used_by_layers = breach.reading, None
         if (disk := reading.filesystem) and disk.holds_only_images:
-            # Also a pod without a sandbox is known to hold nothing else there.
-            holdings = {pod.uid: PodUsage(0) for pod in pods} | await self._images.measure(
-                reading.resource, walk
-            )
+            priorities = {pod.uid: pod.spec.priority or 0 for pod in pods}
+            holdings = await self._images.measure(priorities, reading.resource, walk)
             sampled_at = self._clock.monotonic()
         elif disk:
             holdings = await self.on_disk(pods, breach, disk, patient=len(pods) > 1, walk=walk)

@@ -110,8 +110,8 @@ class CgroupFinder:
         return self._of_process((await self._runtime.container_status(container_id)).pid, container_id)
 
     def _below(self, parent: str, runtime_id: str) -> str:
-        path = self._dialect.cgroup_below(parent, runtime_id)
-        return path if parent and self._machine.cgroup_usage(path) else ""
+        paths = self._dialect.cgroups_below(parent, runtime_id) if parent else []
+        return next(filter(self._machine.cgroup_usage, paths), "")
 
     def _of_process(self, pid: int, runtime_id: str) -> str:
         # The process can have ended since; the next sample will then not ask about it.

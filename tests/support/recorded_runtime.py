@@ -165,7 +165,7 @@ def _record(name):
         agent.kill()
 
         def is_measured():
-            return len([m for m in lab.ask(CriRuntime.sandbox_metrics) if m.containers]) == len(images)
+            return any(each.containers for each in lab.ask(CriRuntime.sandbox_metrics))
 
         wait_until(is_measured, "the runtime's first metrics")
         answers = _ask_everything(lab.endpoint)

@@ -31,6 +31,8 @@ from nodeagent.stats.scheduler import SampleScheduler
 from nodeagent.stats.warnings import StatsWarnings
 from nodeagent.waiting import Live
 
+_OF_WRITABLE_LAYER = {"container_fs_usage_bytes", "container_fs_limit_bytes", "container_fs_inodes_free"}
+
 
 class TargetFinder(CgroupFinder):
     """Which cgroups get a row, and under what labels."""
@@ -178,7 +180,8 @@ class CgroupSurveyor(SampleScheduler[CgroupSurvey, Literal["text"]]):
             row.stamp = self._history.begin() // MILLISECOND
             reported = report.samples.get(key, {})
             # Where a cgroup gives no figure there is none, as for throttling without a quota.
-            row.reported = {n: reported[n] for n in reported if n in report.families or not target.has_cgroup}
+            added = (report.families.keys() | _OF_WRITABLE_LAYER) if target.has_cgroup else reported.keys()
+            row.reported = {name: samples for name, samples in reported.items() if name in added}
             if target.identity.id == "/":
                 self._complete_node(row, disks)
             rows.append(row)

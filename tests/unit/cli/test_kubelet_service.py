@@ -16,8 +16,8 @@ echo "$*" >>"$0.calls"
 case "$*" in
 *LoadState*) echo loaded ;;
 *MainPID*) echo $PPID ;;
-cat*) echo 'ExecStart=/usr/bin/kubelet $ARGS' ;;
-restart*) ! test -e "$0.fails" ;;
+cat*) echo "ExecStart=${0%/*}/kubelet \\$ARGS"; cat "${0%/*}"/DROP_IN/* 2>/dev/null || true ;;
+*) ! test -e "$0.$1-fails" ;;
 esac
 """
 
@@ -70,7 +70,7 @@ def test_a_unit_that_hides_its_flags_is_refused(unit):
 
 
 def test_the_kubelet_is_started_again_if_the_agent_does_not_start(machine, capsys):
-    (machine / "systemctl.fails").touch()
+    (machine / "systemctl.restart-fails").touch()
     assert main(REPLACE) == 1
     assert changes(machine)[-4:] == ["restart kubelet", "stop kubelet", "daemon-reload", "start kubelet"]
     assert not kubelet_service.is_installed() and "started again" in capsys.readouterr().err
@@ -82,6 +82,21 @@ def test_nothing_changes_if_a_pod_would_be_left_out(machine, monkeypatch, capsys
     )
     assert main(REPLACE) == 1 and capsys.readouterr().err == "error: no\n"
     assert changes(machine) == [] and not kubelet_service.is_installed()
+
+
+def test_an_install_that_fails_half_way_leaves_no_drop_in(machine):
+    (machine / "systemctl.enable-fails").touch()
+    assert main(REPLACE) == 1
+    assert changes(machine)[-1] == "daemon-reload" and not kubelet_service.is_installed()
+
+
+def test_the_node_is_not_given_back_to_a_kubelet_that_has_gone(machine, capsys):
+    assert main(REPLACE) == 0
+    before = changes(machine)
+    (machine / "kubelet").unlink()
+    assert main(["service", "uninstall"]) == 1
+    assert f"{machine}/kubelet: is no kubelet" in capsys.readouterr().err
+    assert changes(machine) == before and kubelet_service.is_installed()
 
 
 def test_an_edited_drop_in_is_not_removed(machine):

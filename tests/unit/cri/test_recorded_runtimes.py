@@ -5,6 +5,7 @@ import json
 import pytest
 from prometheus_client import CollectorRegistry
 
+from nodeagent.host.cgroup_values import CgroupUsage
 from nodeagent.images.collector import ImageCollector
 from nodeagent.images.holds import ImageHolds
 from nodeagent.images.layout import SPLIT_GATE, LayoutFinder
@@ -14,6 +15,7 @@ from nodeagent.pressure.layers import LayerMeter
 from nodeagent.stats.cadvisor.surveyor import CgroupSurveyor
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.storage import StorageMeter
+from tests.support.images import POD
 from tests.support.recorded_runtime import replayed
 from tests.support.scrapes import MEMORY, Page
 from tests.support.sim import MIB
@@ -68,6 +70,27 @@ async def test_a_pods_figures_are_those_of_its_cgroup(node):
 
 
 @on_crio
+async def test_under_systemd_a_sandbox_is_no_scope_and_still_has_the_network(node):
+    """As CRI-O's source names them."""
+    machine, uid = node.world.host.machine, node.uids["web-lab"]
+    (sandbox,) = [s["id"] for s in node.answers["ListPodSandbox"]["items"] if s["metadata"]["uid"] == uid]
+    info = node.answers[f"PodSandboxStatus {sandbox}"]["info"]
+    info["info"] = info["info"].replace(f'"/kubepods/besteffort/pod{uid}"', '"web.slice"')
+    machine.set_cgroup_usage(f"/web.slice/crio-{sandbox}", lambda: CgroupUsage(0, 0, 0))
+    (sent,) = (await node.page()).find("container_network_transmit_bytes_total", pod="web-lab")
+    assert sent.labels["id"] == f"/web.slice/crio-{sandbox}"
+
+
+@on_crio
+@pytest.mark.parametrize(("name", "is_held"), [("twin:1", True), ("twin:2", False), ("other/twin:1", False)])
+async def test_a_short_name_holds_the_image_under_any_registry(node, name, is_held):
+    (image,) = [each for each in await node.world.runtime.images() if "localhost/twin:1" in each.tags]
+    holds = ImageHolds()
+    holds.want(POD, [name])
+    assert (holds.holder(image) == POD) == is_held
+
+
+@on_crio
 async def test_used_bytes_count_the_layers_on_each_disk(node):
     disks = (await node.summary())["node"]["runtime"]
     assert int(node.answers["ImageFsInfo"]["imageFilesystems"][0]["usedBytes"]["value"]) < MIB
@@ -80,8 +103,19 @@ async def test_used_bytes_count_the_layers_on_each_disk(node):
 @on_crio
 async def test_a_pod_holds_only_the_layers_that_nothing_else_keeps(node):
     assert (await node.layouts.find()).kind == "split-image"
-    held = await ImageUsageMeter(node.images(), node.layouts).measure("ephemeral-storage", 10)
-    assert {uid: usage.amount // MIB for uid, usage in held.items()} == {node.uids["web-lab"]: 12}
+    meter, web, twin = (
+        ImageUsageMeter(node.images(), node.layouts),
+        node.uids["web-lab"],
+        node.uids["twin-lab"],
+    )
+
+    async def own_and_shared(priorities):
+        held = await meter.measure(priorities, "ephemeral-storage", 10)
+        return [(held[uid].amount // MIB, held[uid].shared // MIB) for uid in priorities]
+
+    assert await own_and_shared({web: 0, twin: 0}) == [(12, 8), (0, 8)]
+    assert await own_and_shared({web: 0, twin: 1}) == [(12, 0), (0, 8)]
+    assert await own_and_shared({web: 0}) == [(12, 0)]
 
 
 @on_crio
@@ -111,12 +145,13 @@ async def test_cadvisor_metrics_keep_our_own_figures(node):
     (sent,) = page.find("container_network_transmit_bytes_total", pod="web-lab")
     assert sent.labels["interface"] == "eth0"
     assert page.value(MEMORY, pod="web-lab", name="") == node.cgroup_of_web()["working_set"]
-    assert 1e9 < page.value("container_start_time_seconds", pod="web-lab", container="main") < 1e10
-    assert page.value("container_memory_swap", pod="web-lab", container="main") == 0
+    assert 1e9 < page.value("container_start_time_seconds", pod="twin-lab", container="main") < 1e10
+    assert page.value("container_memory_swap", pod="twin-lab", container="main") == 0
 
 
 @pytest.mark.parametrize(("node", "is_trusted"), [(CRI_O, False), (CONTAINERD, True)], indirect=["node"])
 async def test_the_runtimes_metrics_only_add_what_we_cannot_measure(node, is_trusted):
     page = await node.page()
     assert ("ListPodSandboxMetrics" in node.recording["asked"]) == is_trusted
-    assert bool(page.find("container_sockets", pod="web-lab", container="main")) == is_trusted
+    for family in ("container_sockets", "container_fs_limit_bytes"):
+        assert bool(page.find(family, pod="twin-lab", container="main")) == is_trusted

@@ -100,6 +100,20 @@ async def test_a_split_image_disk_ranks_by_priority_first_and_then_takes_the_fre
     assert (node.evicted(), await node.spare_images()) == (["low"], [])
 
 
+@simulated
+async def test_replicas_that_share_an_image_go_before_a_higher_priority_and_a_pod_that_frees_nothing(world):
+    node = await pressure_node(world, "split-image", hard={"imagefs.available": "15%"})
+    await add_spares(node, "replicated", "database")
+    await node.run("idle", priority=-1)
+    await node.run("critical", priorityClassName="system-node-critical")
+    await node.run("database", priority=1000, containers=[container(image="spare.test/database:1")])
+    for name in ("one", "two"):
+        await node.run(name, containers=[container(image="spare.test/replicated:1")])
+    node.leave(IMAGES, 14)
+    await asyncio.sleep(5 * MINUTE)
+    assert sorted(node.evicted()) == ["one", "two"]
+
+
 @pytest.mark.parametrize(("reclaim", "left"), [({}, ["b", "c", "d"]), ({"imagefs.available": "4%"}, ["d"])])
 @simulated
 async def test_the_oldest_images_go_and_only_as_many_as_needed_and_no_pod(world, reclaim, left):

@@ -108,7 +108,7 @@ async def test_cri_stats_are_asked_only_for_containers_without_a_cgroup(world):
 
 
 @simulated
-async def test_a_runtimes_own_metrics_are_used_under_our_labels(world):
+async def test_a_runtimes_own_metrics_are_added_under_our_labels(world):
     node = SurveyedNode(world)
     pod = await node.add_pod("web")
     descriptors = [
@@ -133,7 +133,7 @@ async def test_a_runtimes_own_metrics_are_used_under_our_labels(world):
     node.runtime.metric_descriptors = lambda: asyncio.sleep(0, descriptors)
     node.runtime.sandbox_metrics = lambda: asyncio.sleep(0, answer)
     page = await node.page()
-    assert page.value(MEMORY, pod="web", container="main", image=IMAGE) == 123
+    assert page.value(MEMORY, pod="web", container="main", image=IMAGE) > MIB / 2, "our own figure stays"
     assert page.value(CPU, container="main") > 0, "whole seconds must not replace the cgroup's nanoseconds"
     assert page.value("container_sockets", kind='t"cp', name=pod.containers["main"]) == 7
     assert set(page.types) - set(Page.of_kubelet("cadvisor").types) <= {
