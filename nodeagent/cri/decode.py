@@ -131,8 +131,8 @@ def container_status(message: pb.ContainerStatus, details: verbose.Details) -> R
         attempt=message.metadata.attempt,
         state=state,
         created_at=message.created_at,
-        started_at=message.started_at,
-        finished_at=message.finished_at,
+        started_at=max(message.started_at, 0),  # for "never", CRI-O gives Go's year 1
+        finished_at=max(message.finished_at, 0),
         exit_code=message.exit_code,
         reason=intern(message.reason),
         message=message.message,

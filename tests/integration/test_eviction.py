@@ -11,7 +11,7 @@ from tests.support.broken_mounts import hung_mount
 from tests.support.faults.injuries import frozen_shim
 from tests.support.filling import IMAGES, NODE, cue, is_evicted, leave, on_cue, settings, write
 from tests.support.lab import MIB, Padding, pod
-from tests.support.versions import started
+from tests.support.versions import containerd_only, started
 from tests.support.waiting import wait_until
 
 PATIENCE = 90
@@ -193,6 +193,7 @@ def test_storage_limits_and_then_pressure_on_demand(new_lab):
 
 
 @pytest.mark.parametrize("version", ["1.6", "2.1"])
+@containerd_only
 def test_dead_containers_of_running_pods_go_before_any_pod_and_stay_in_the_status(version):
     def once(name, then):
         return on_cue(
@@ -233,6 +234,7 @@ def test_dead_containers_of_running_pods_go_before_any_pod_and_stay_in_the_statu
         agent.stop()
 
 
+@containerd_only
 def test_a_pod_behind_a_frozen_shim_is_not_blamed_for_the_images(new_lab):
     lab = new_lab(image_disk=128 * MIB)
     lab.add_image("localhost/large:1", padding=[Padding(24 * MIB, "large")])

@@ -7,6 +7,7 @@ from tests.support.agent import Agent
 from tests.support.filling import IMAGES as ROOT
 from tests.support.filling import fill
 from tests.support.lab import MIB, Padding, pod
+from tests.support.versions import containerd_only
 from tests.support.waiting import wait_until
 
 QUICK = {"imageMinimumGCAge": "1s", "imageMaximumGCAge": "2s"}
@@ -96,12 +97,13 @@ def test_space_is_measured_so_shared_layers_do_not_stop_a_round_early(new_lab):
     assert lab.image_names() == {PAUSE_IMAGE, BUSYBOX_IMAGE, "localhost/c:1"}
     assert agent.cli_json("images")["layout"] == "dedicated-image"
 
-    lab.ctr("images", "remove", "--sync", "localhost/c:1", images(agent)["localhost/c:1"]["id"])
+    lab.ask(lambda runtime: runtime.remove_image("localhost/c:1"))
     fill(lab, ROOT, 90)
     agent.wait_for_log("of that disk is not images")
     assert lab.image_names() == {PAUSE_IMAGE, BUSYBOX_IMAGE}
 
 
+@containerd_only
 def test_a_full_content_store_is_collected_while_the_snapshot_disk_has_room(new_lab):
     lab = new_lab(image_disk=64 * MIB, snapshot_disk=128 * MIB)
     lab.add_image("localhost/big:1", padding=[Padding(12 * MIB, "big")])
@@ -112,6 +114,7 @@ def test_a_full_content_store_is_collected_while_the_snapshot_disk_has_room(new_
     assert {disk["holds"]: disk["mountpoint"] for disk in disks} == {"images": SNAPSHOTS, "content": ROOT}
 
 
+@containerd_only
 def test_a_snapshotter_with_a_moved_root_is_found(new_lab):
     lab = new_lab(node_disk=128 * MIB)
     moved = "/var/lib/kubelet/snapshots"

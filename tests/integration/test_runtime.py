@@ -3,12 +3,14 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
 
 from nodeagent.cri.client import CriRuntime
 from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unavailable, Unimplemented
 from nodeagent.cri.requests import Device, Dns, LinuxResources, Mount, Namespaces, Security, SecurityProfile
 from nodeagent.cri.view import RuntimeView
+from tests.support.lab import RUNTIME
 from tests.support.runtime_contract import CHECKS, MIB, Subject, eventually
 from tests.support.versions import CONFIG, each_containerd
 
@@ -17,7 +19,9 @@ RUNC = 'plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc'
 lab = each_containerd(new_runc=True)
 
 
-class Containerd(Subject):
+class RealRuntime(Subject):
+    is_crio = RUNTIME == "cri-o"
+
     def __init__(self, lab, runtime):
         super().__init__(runtime)
         self.lab = lab
@@ -27,7 +31,10 @@ class Containerd(Subject):
 
     def add_image(self, name, alias, user):
         image = self.lab.add_image(name, user=user)
-        self.lab.ctr("images", "tag", name, alias)
+        if self.is_crio:
+            self.lab.import_image(replace(image, name=alias))
+        else:
+            self.lab.ctr("images", "tag", name, alias)
         return image.id
 
     def publish(self, path):
@@ -50,7 +57,7 @@ class Containerd(Subject):
 @pytest.fixture
 async def subject(lab):
     async with CriRuntime(lab.endpoint, "", 60, True, CollectorRegistry()) as runtime:
-        subject = Containerd(lab, runtime)
+        subject = RealRuntime(lab, runtime)
         await eventually(lambda: answers(runtime))
         yield subject
         await eventually(lambda: answers(runtime))

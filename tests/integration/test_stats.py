@@ -24,7 +24,7 @@ from tests.support.cri_pods import CriPod
 from tests.support.lab import MIB, pod
 from tests.support.machine import ROOT, require_program
 from tests.support.scrapes import CPU, MEMORY, Consumers
-from tests.support.versions import started
+from tests.support.versions import containerd_only, started
 from tests.support.waiting import wait_until
 
 OURS = {"busy-lab", "idle-lab"}
@@ -125,6 +125,7 @@ def test_prometheus_stores_every_sample_with_the_shipped_config(agent, lab, tmp_
             prometheus.kill()
 
 
+@containerd_only
 async def test_foreign_pods_are_reported_even_one_that_breaks_the_list_call(agent, runtime):
     guest = await CriPod(runtime, "guest", cgroup_parent="/guests/guest").start()
     bare = await CriPod(runtime, "bare", cgroup_parent="").start()
@@ -152,6 +153,7 @@ def shim_of(sandbox_id):
     raise AssertionError(f"no shim serves {sandbox_id}")
 
 
+@containerd_only
 async def test_a_frozen_shim_costs_only_its_own_pods_figures(agent, runtime):
     (sandbox,) = [sandbox for sandbox in await runtime.sandboxes() if sandbox.name == "idle-lab"]
     shim = shim_of(sandbox.id)
@@ -206,6 +208,7 @@ async def test_an_observer_reports_everything_and_changes_nothing(agent, lab, ru
 
 
 @pytest.mark.parametrize("version", ["1.7", "2.1"])
+@containerd_only
 async def test_a_sandbox_that_stops_after_the_listing_costs_no_other_pod_its_figures(version, monkeypatch):
     async def fails(timeout):
         raise RuntimeFailure("a sandbox stopped during the list call")

@@ -1,12 +1,13 @@
 """What every implementation of the Runtime seam must do. It keeps the simulation true to containerd.
 
 Each check takes a `Subject`. tests/unit/cri/test_contract.py runs them on the simulated runtime, directly
-and over gRPC; tests/integration/test_runtime.py runs them on containerd.
+and over gRPC; tests/integration/test_runtime.py runs them on containerd, and by hand on CRI-O.
 """
 
 import asyncio
 import re
 import uuid
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -41,6 +42,7 @@ class Subject:
     """
 
     tells_pids = True
+    is_crio = False
 
     def __init__(self, runtime):
         self.runtime = runtime
@@ -97,12 +99,28 @@ class Subject:
 
         return await eventually(text)
 
+    @property
+    def not_found(self):
+        """What the rarer calls raise for an unknown ID."""
+        return RuntimeFailure if self.is_crio else RuntimeNotFound
+
+    def as_listed(self, image_id):
+        return image_id.removeprefix("sha256:") if self.is_crio else image_id
+
     async def has_events(self):
-        return not (await self.runtime.info()).is_containerd_before(1, 7)
+        return not self.is_crio and not (await self.runtime.info()).is_containerd_before(1, 7)
+
+    async def stop_sandbox(self, sandbox_id):
+        """CRI-O would give its containers until the call's deadline, so the agent too stops them first."""
+        if self.is_crio:
+            for container in await self.runtime.containers():
+                if container.sandbox_id == sandbox_id:
+                    await self.runtime.stop_container(container.id, 0)
+        await self.runtime.stop_sandbox(sandbox_id)
 
     async def clean_up(self):
         for sandbox_id in self.configs:
-            await self.runtime.stop_sandbox(sandbox_id)
+            await self.stop_sandbox(sandbox_id)
             await self.runtime.remove_sandbox(sandbox_id)
 
 
@@ -123,9 +141,12 @@ async def describes_itself(subject):
     info = await subject.runtime.info()
     assert info.name and info.version
     assert (info.ready, info.network_ready, info.cgroup_driver) == (True, True, "cgroupfs")
-    assert info.root_dir == "/var/lib/containerd"
     await subject.runtime.set_pod_cidr("10.88.0.0/16")
     filesystems = await subject.runtime.image_filesystems()
+    if subject.is_crio:
+        assert filesystems.images[0].mountpoint == "/var/lib/containers/storage/overlay-images"
+        return
+    assert info.root_dir == "/var/lib/containerd"
     assert [usage.mountpoint for usage in filesystems.images] == [
         "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs"
     ]
@@ -149,15 +170,20 @@ async def sandbox_is_listed_then_stopped_then_removed(subject):
     status = await runtime.sandbox_status(sandbox_id)
     assert status == await runtime.sandbox_status(sandbox_id)
     assert (status.ready, status.cgroup_parent, len(status.ips)) == (True, config.cgroup_parent, 1)
-    assert bool(status.pid) == subject.tells_pids
     assert status.ips != (await runtime.sandbox_status(other)).ips
-    image, named = await runtime.image(status.image), (await runtime.info()).sandbox_image
-    assert named == status.image or (named == "" and image.pinned)  # containerd 2 only pins it
-    assert status.image in image.tags
+    named = (await runtime.info()).sandbox_image
+    if subject.is_crio:  # the sandbox has no process
+        assert (status.pid, status.image, (await runtime.image(named)).pinned) == (0, "", True)
+    else:
+        assert bool(status.pid) == subject.tells_pids
+        image = await runtime.image(status.image)
+        assert named == status.image or (named == "" and image.pinned)  # containerd 2 only pins it
+        assert status.image in image.tags
 
     container_id = await subject.start(sandbox_id)
-    await runtime.stop_sandbox(sandbox_id)
-    assert await runtime.sandbox_status(sandbox_id) == replace(status, ready=False, ips=(), pid=0)
+    await subject.stop_sandbox(sandbox_id)
+    ips = status.ips if subject.is_crio else ()
+    assert await runtime.sandbox_status(sandbox_id) == replace(status, ready=False, ips=ips, pid=0)
     assert await runtime.sandboxes(config.uid) == [replace(listed, ready=False)]
     assert (await runtime.container_status(container_id)).exit_code == 137
     with pytest.raises(RuntimeFailure):
@@ -171,7 +197,9 @@ async def sandbox_is_listed_then_stopped_then_removed(subject):
 async def host_network_sandbox_has_no_address_or_traffic(subject):
     sandbox_id = await subject.sandbox(security=Security(Namespaces(network="node")))
     assert (await subject.runtime.sandbox_status(sandbox_id)).ips == ()
-    assert (await subject.runtime.sandbox_usage(sandbox_id, 10)).network is None
+    assert (
+        bool((await subject.runtime.sandbox_usage(sandbox_id, 10)).network) == subject.is_crio
+    )  # the node's
 
 
 @check
@@ -181,12 +209,12 @@ async def what_is_gone_can_be_stopped_and_removed_but_not_asked_about(subject):
     await runtime.remove_container(UNKNOWN_ID)
     await runtime.stop_sandbox(UNKNOWN_ID)
     await runtime.remove_sandbox(UNKNOWN_ID)
-    await runtime.remove_image(f"sha256:{UNKNOWN_ID}")
+    await runtime.remove_image(subject.as_listed(f"sha256:{UNKNOWN_ID}"))
     assert await runtime.image("localhost/absent:1") is None
     for ask in (runtime.sandbox_status, runtime.container_status, runtime.start_container):
         with pytest.raises(RuntimeNotFound):
             await ask(UNKNOWN_ID)
-    with pytest.raises(RuntimeNotFound):
+    with pytest.raises(subject.not_found):
         await runtime.sandbox_usage(UNKNOWN_ID, 10)
     with pytest.raises(RuntimeNotFound):
         await runtime.exec(UNKNOWN_ID, ["true"], 5)
@@ -197,7 +225,10 @@ async def names_stay_reserved_until_removal_or_a_higher_attempt(subject):
     first = await subject.sandbox()
     config = subject.configs[first]
     container_id = await subject.create(first)
-    await subject.runtime.stop_sandbox(first)
+    await subject.stop_sandbox(first)
+    if subject.is_crio:  # which takes the call for a retry
+        assert await subject.run_sandbox(config) == first
+        return
     with pytest.raises(RuntimeFailure, match=f"reserved for .*{first}"):
         await subject.run_sandbox(config)
     second = await subject.run_sandbox(replace(config, attempt=1))
@@ -224,7 +255,6 @@ async def container_goes_from_created_to_running_to_exited(subject):
     )
     assert (listed.state, listed.image_id) == ("created", (await runtime.image(BUSYBOX)).id)
     assert listed in await runtime.containers()
-    await runtime.stop_container(container_id, 1)
     status = await runtime.container_status(container_id)
     assert (status.state, status.started_at, status.pid) == ("created", 0, 0)
 
@@ -233,7 +263,8 @@ async def container_goes_from_created_to_running_to_exited(subject):
     status = await runtime.container_status(container_id)
     assert status == await runtime.container_status(container_id)
     assert (status.state, status.image, status.annotations) == ("running", BUSYBOX, {"hash": "é1"})
-    assert (status.image_ref, status.log_path) == (listed.image_id, f"/var/log/pods/{uid}/main.log")
+    reference = (await runtime.image(BUSYBOX)).digests[0] if subject.is_crio else listed.image_id
+    assert (status.image_ref, status.log_path) == (reference, f"/var/log/pods/{uid}/main.log")
     assert bool(status.pid) == subject.tells_pids
     with pytest.raises(RuntimeFailure):
         await runtime.start_container(container_id)
@@ -242,9 +273,20 @@ async def container_goes_from_created_to_running_to_exited(subject):
     await runtime.stop_container(container_id, 30)
     status = await runtime.container_status(container_id)
     assert (status.state, status.exit_code, status.reason, status.pid) == ("exited", 0, "Completed", 0)
-    assert listed.created_at == status.created_at <= status.started_at <= status.finished_at
+    assert listed.created_at <= status.created_at <= status.started_at <= status.finished_at
+    assert listed.created_at == status.created_at or subject.is_crio
     await runtime.remove_container(container_id)
     assert await runtime.containers(uid) == []
+
+
+@check
+async def container_that_is_stopped_before_its_start_has_no_start_time(subject):
+    container_id = await subject.create(await subject.sandbox())
+    await subject.runtime.stop_container(container_id, 1)
+    status = await subject.runtime.container_status(container_id)
+    assert (status.state, status.started_at, status.pid) == ("exited" if subject.is_crio else "created", 0, 0)
+    if not subject.is_crio:
+        await subject.runtime.start_container(container_id)
 
 
 @check
@@ -262,6 +304,10 @@ async def exit_code_and_output_are_kept(subject):
 @check
 async def missing_command_is_a_start_error(subject):
     subject.expect("main", Behaviour(start_error="exec: /missing: no such file or directory"))
+    if subject.is_crio:  # no container is left
+        with pytest.raises(RuntimeFailure, match="/missing"):
+            await subject.create(await subject.sandbox(), ("/missing",))
+        return
     container_id = await subject.create(await subject.sandbox(), ("/missing",))
     with pytest.raises(RuntimeFailure, match="/missing"):
         await subject.runtime.start_container(container_id)
@@ -319,6 +365,11 @@ async def only_what_runs_has_cpu_and_memory(subject):
     done = await subject.start(sandbox_id, ("true",), name="done")
     await subject.exited(done)
 
+    if subject.is_crio:  # we take only these two of its figures
+        pod = await runtime.sandbox_usage(sandbox_id, 10)
+        layers = {usage.id: usage.writable_layer.used_bytes for usage in pod.containers}
+        assert pod.network.name == "eth0" and layers[free] and layers[limited] and done not in layers
+        return
     everything = {usage.id: usage for usage in await runtime.all_sandbox_usage(10)}
     assert stopped not in everything
     pod = await runtime.sandbox_usage(sandbox_id, 10)
@@ -340,7 +391,7 @@ async def only_what_runs_has_cpu_and_memory(subject):
 @check
 async def sandbox_without_a_cgroup_fails_the_pod_listing_but_not_the_container_one(subject):
     container_id = await subject.start(await subject.sandbox(cgroup_parent=""))
-    with pytest.raises(RuntimeFailure):
+    with nullcontext() if subject.is_crio else pytest.raises(RuntimeFailure):
         await subject.runtime.all_sandbox_usage(10)
     assert container_id in {usage.id for usage in await subject.runtime.container_usage(10)}
 
@@ -348,7 +399,7 @@ async def sandbox_without_a_cgroup_fails_the_pod_listing_but_not_the_container_o
 @check
 async def removing_an_image_drops_every_name_even_while_it_is_in_use(subject):
     runtime = subject.runtime
-    image_id = subject.add_image("localhost/doomed:1", "localhost/doomed:also", "65534")
+    image_id = subject.as_listed(subject.add_image("localhost/doomed:1", "localhost/doomed:also", "65534"))
 
     async def with_both_tags():
         found = await runtime.image("localhost/doomed:also")
@@ -362,6 +413,14 @@ async def removing_an_image_drops_every_name_even_while_it_is_in_use(subject):
     sandbox_id = await subject.sandbox()
     container_id = await subject.start(sandbox_id, image="localhost/doomed:1")
 
+    if subject.is_crio:
+        with pytest.raises(RuntimeFailure, match="in use"):
+            await runtime.remove_image(image_id)
+        await runtime.stop_container(container_id, 0)
+        await runtime.remove_container(container_id)
+        await runtime.remove_image(image_id)
+        assert [await runtime.image(name) for name in image.tags] == [None] * 2
+        return
     await runtime.remove_image(image_id)
     assert [await runtime.image(name) for name in (*image.tags, image_id)] == [None] * 3
     [listed] = await runtime.containers(subject.configs[sandbox_id].uid)
@@ -376,8 +435,9 @@ async def pull_gives_the_id_which_containers_then_list(subject):
     runtime = subject.runtime
     name, image_id = subject.publish("team/app:1")
     sandbox_id = await subject.sandbox()
-    assert await runtime.pull_image(name, None, subject.configs[sandbox_id]) == image_id
-    image = await runtime.image(name)
+    answer = await runtime.pull_image(name, None, subject.configs[sandbox_id])
+    image, image_id = await runtime.image(name), subject.as_listed(image_id)
+    assert answer == (image.digests[0] if subject.is_crio else image_id)
     assert (image.id, image.tags, image.uid) == (image_id, (name,), None)
     [digest] = image.digests
     assert digest.startswith(name.removesuffix(":1") + "@sha256:")
@@ -385,7 +445,7 @@ async def pull_gives_the_id_which_containers_then_list(subject):
     [listed] = await runtime.containers(subject.configs[sandbox_id].uid)
     assert listed.image_id == image_id
     assert (await runtime.container_status(container_id)).image_ref == digest
-    with pytest.raises(RuntimeNotFound):
+    with pytest.raises(subject.not_found):
         await runtime.pull_image(f"{name}-absent", None, None)
     with pytest.raises(RuntimeFailure, match="reference") as failure:
         await runtime.pull_image("localhost/Not A Name", None, None)
@@ -429,7 +489,7 @@ async def update_changes_only_the_values_given(subject):
     )
     status = await subject.runtime.container_status(container_id)
     assert status.resources == replace(before, cpu_quota=40_000, memory_limit=48 * MIB)
-    with pytest.raises(RuntimeNotFound):
+    with pytest.raises(subject.not_found):
         await subject.runtime.update_container(UNKNOWN_ID, before)
 
 
@@ -445,14 +505,19 @@ async def streams_are_offered_only_for_what_runs(subject):
     }
     for verb, offer in offers.items():
         assert re.fullmatch(rf"http://127\.0\.0\.1:\d+/{verb}/\S+", await offer())
-    await runtime.stop_sandbox(sandbox_id)
-    for offer in offers.values():
-        with pytest.raises(RuntimeFailure):
+    await subject.stop_sandbox(sandbox_id)
+    for offer in offers.values():  # CRI-O looks only when the stream is opened
+        with nullcontext() if subject.is_crio else pytest.raises(RuntimeFailure):
             await offer()
 
 
 @check
-async def metrics_of_its_own_are_unimplemented(subject):
+async def metrics_of_its_own_come_only_from_newer_runtimes(subject):
+    if subject.is_crio or not (await subject.runtime.info()).is_containerd_before(2, 2):
+        assert "container_cpu_usage_seconds_total" in {
+            d.name for d in await subject.runtime.metric_descriptors()
+        }
+        return
     for ask in (subject.runtime.metric_descriptors, subject.runtime.sandbox_metrics):
         with pytest.raises(Unimplemented):
             await ask()
@@ -463,8 +528,9 @@ async def sandbox_keeps_its_handler_which_must_exist(subject):
     sandbox_id = await subject.sandbox(runtime_handler="runc")
     [listed] = await subject.runtime.sandboxes(subject.configs[sandbox_id].uid)
     status = await subject.runtime.sandbox_status(sandbox_id)
-    assert listed.runtime_handler == status.runtime_handler == "runc"
-    with pytest.raises(RuntimeFailure, match='no runtime for "absent" is configured'):
+    assert listed.runtime_handler == status.runtime_handler == ("" if subject.is_crio else "runc")
+    words = "runtime handler absent" if subject.is_crio else 'no runtime for "absent" is configured'
+    with pytest.raises(RuntimeFailure, match=words):
         await subject.sandbox(runtime_handler="absent")
 
 
@@ -472,6 +538,7 @@ async def sandbox_keeps_its_handler_which_must_exist(subject):
 async def one_copy_of_an_image_serves_every_handler(subject):
     runtime = subject.runtime
     name, image_id = subject.publish("team/shared:1")
+    image_id = subject.as_listed(image_id)
     await runtime.pull_image(name, None, None, "runc")
     assert [image.handler for image in await runtime.images() if image.id == image_id] == [""]
     assert await runtime.image(name, "crun") == await runtime.image(name) is not None
@@ -491,7 +558,8 @@ async def user_namespace_is_reported_only_where_it_took_effect(subject):
 async def container_names_the_images_that_it_mounts_even_when_dead(subject):
     runtime = subject.runtime
     image_id = (await runtime.image(BUSYBOX)).id
-    sandbox_id, mounts = await subject.sandbox(), (Mount("/data", "", read_only=True, image_id=image_id),)
+    mounts = (Mount("/data", "", read_only=True, image_id=image_id, image=BUSYBOX),)
+    sandbox_id = await subject.sandbox()
     if (await runtime.info()).is_containerd_before(2, 1):
         with pytest.raises(RuntimeFailure):
             await subject.start(sandbox_id, mounts=mounts)

@@ -27,6 +27,7 @@ from tests.support.lab import OTHER_RUNTIME, RUNTIME, Lab
 from tests.support.machine import ROOT, require_lab, unavailable
 
 VERSIONS = ("1.6", "1.7", "2.1")
+containerd_only = pytest.mark.skipif(RUNTIME != "containerd", reason="it is about a part of containerd")
 RUNNING = []  # for the report of a failed test
 CONFIG = "/etc/containerd/config.toml"
 _RUNTIMES = ROOT / ".cache" / "runtimes"

@@ -56,8 +56,8 @@ def noting_its_end(name, seconds, **spec):
     script = (
         f"note() {{ {note}; }}; trap 'note told; sleep {seconds}; note done; exit' TERM; sleep 86400 & wait"
     )
-    mounts = {"volumeMounts": [{"name": "notes", "mountPath": "/notes"}]}
-    return pod(name, script, mounts, **NOTES, terminationGracePeriodSeconds=600, **spec)
+    main = {"command": ["sh", "-c", script], "volumeMounts": [{"name": "notes", "mountPath": "/notes"}]}
+    return pod(name, container=main, **NOTES, terminationGracePeriodSeconds=600, **spec)
 
 
 def test_kubeadm_init_needs_no_kubelet_and_ignores_no_check(control):
@@ -154,9 +154,9 @@ def test_kubelet_and_nodeagent_follow_each_other_twice_and_nothing_restarts(cont
         api.create(PODS, pod(f"proof-{number}", nodeName=HOST_NAME))
         now = api.wait_for_pods([f"proof-{number}", *MIRROR_PODS])
         assert runs(before) <= runs(now) and tasks.items() <= control.tasks().items()
-        if number == 0:
-            assert {name: now[name]["status"] for name in before} == {
-                n: p["status"] for n, p in before.items()
-            }
+        if agent == "nodeagent":  # with their times, so no pod was unready in between
+            assert all(
+                now[name]["status"]["conditions"] == before[name]["status"]["conditions"] for name in before
+            )
         before, tasks = now, control.tasks()
     vm.run("nodeagent doctor")
