@@ -513,7 +513,8 @@ async def streams_are_offered_only_for_what_runs(subject):
 
 @check
 async def metrics_of_its_own_come_only_from_newer_runtimes(subject):
-    if subject.is_crio or not (await subject.runtime.info()).is_containerd_before(2, 2):
+    info = await subject.runtime.info()
+    if subject.is_crio or (info.name == "containerd" and not info.is_containerd_before(2, 2)):
         assert "container_cpu_usage_seconds_total" in {
             d.name for d in await subject.runtime.metric_descriptors()
         }

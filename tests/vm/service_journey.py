@@ -273,7 +273,7 @@ def test_slices_are_made_and_removed_without_a_system_bus(node, vm):
     cgroup = pod_slice(node.wait_for_ready(["busless"])["busless"])
     assert values(node, cgroup) == (8, 20000, 64 * MIB)
     node.remove("busless")
-    assert vm.run(f"test -e {CGROUPS}{cgroup}", check=False).returncode
+    node.wait(lambda: vm.run(f"test -e {CGROUPS}{cgroup}", check=False).returncode, "its slice to go")
     vm.run("systemctl start dbus.socket dbus")
 
 
