@@ -10,7 +10,7 @@ from tests.support.cluster import NODES, Cluster
 from tests.support.devices import RESOURCE, ScriptedPlugin, asking, device_ids, pod_resources
 from tests.support.lab import pod
 from tests.support.machine import ROOT
-from tests.support.versions import CONFIG, each_containerd, started
+from tests.support.versions import CONFIG, each_containerd, own_version_only, started
 from tests.support.waiting import wait_until
 
 lab = each_containerd(cdi=True)
@@ -53,6 +53,7 @@ def test_the_sample_pod_gets_its_devices_through_cdi_or_does_not_start(lab, agen
     assert plugin.stop() == 0
 
 
+@own_version_only
 def test_containerd_1_7_starts_the_sample_pod_only_once_the_setting_that_is_named_is_made():
     with started("1.7") as lab:
         run_sample(lab, agent := Agent(lab))

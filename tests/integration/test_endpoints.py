@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from nodeagent.stats.cadvisor.text import FAMILIES
 from tests.support.agent import Agent
 from tests.support.lab import MIB, pod
 from tests.support.machine import require_program
@@ -57,7 +58,9 @@ def test_cadvisor_series_have_the_kubelets_names_types_and_labels(agent):
     page = page_when(agent, "/metrics/cadvisor", lambda page: page.find(CPU, container="main"), "containers")
     kubelet = Page.of_kubelet("cadvisor")
     ours = {shape for shape in page.shapes(pod="plain-lab") if "_fs_" not in shape[0]}
-    assert ours == {shape for shape in kubelet.shapes(pod="plain") if shape[0] in page.types}
+    theirs = {shape for shape in kubelet.shapes(pod="plain") if shape[0] in page.types}
+    # What a newer runtime adds is for containers alone.
+    assert ours <= theirs and not {name for name, _, _ in theirs - ours} & FAMILIES.keys()
     assert {name for name, _, _ in ours} >= MIXIN
     assert {(name, kind) for name, kind in page.types.items() if "_fs_" not in name} <= kubelet.types.items()
     (ours,), (theirs,) = page.find("machine_memory_bytes"), kubelet.find("machine_memory_bytes")

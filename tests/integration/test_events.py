@@ -7,11 +7,13 @@ from tests.support.events import pods, recorded
 from tests.support.events.node import play_node
 from tests.support.events.play import has_reasons
 from tests.support.parity.side import OURS, started
+from tests.support.versions import own_version_only
 
 PODS, NODE = recorded.load("pods"), recorded.load("node")
 # These are in tests/cases/differences/events.yaml.
 ONLY_THE_KUBELET, ONLY_OURS = {"InvalidDiskCapacity"}, {"ConfigWarning", "RuntimeProblem"}
 BY_MACHINE = {"CgroupV1", "PossibleMemoryBackedVolumesOnDisk"}
+QUOTING_CONTAINERD = {"no-such-user"}  # whose words have changed since
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +25,10 @@ def of_pods():
         return recorded.play_pods(side, pods.SCENES, is_over)
 
 
-@pytest.mark.parametrize("name", pods.SCENES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[own_version_only] * (name in QUOTING_CONTAINERD)) for name in pods.SCENES],
+)
 def test_a_pod_has_the_kubelets_events_and_no_others(of_pods, name):
     events = of_pods[name]
     assert recorded.missing(PODS[name], events) == [], recorded.seen(events)

@@ -2,12 +2,13 @@
 
 from tests.support.agent import Agent
 from tests.support.lab import pod
-from tests.support.versions import each_containerd
+from tests.support.versions import each_containerd, own_version_only
 from tests.support.waiting import wait_until
 
 lab = each_containerd(versions=("1.6",))
 
 
+@own_version_only
 def test_pods_keep_their_network_and_process_figures(lab):
     agent = Agent(lab).start()
     names = [f"web-{number}" for number in range(31)]

@@ -8,7 +8,7 @@ from nodeagent.lab.blueprint import DROP_INS
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
 from tests.support.agent import NODEAGENT, is_ready
 from tests.support.cluster import DEFAULT, NODES
-from tests.support.devices import RESOURCE, ScriptedPlugin, asking
+from tests.support.devices import RESOURCE, ScriptedPlugin, asking, device_ids, pod_resources
 from tests.support.lab import pod
 from tests.support.parity.demos.pod_states import container_id, kill, restarts, status_of, through_cri
 from tests.support.parity.generate import stage
@@ -236,6 +236,10 @@ def test_adopted_pods_keep_what_they_hold_and_are_tended_to_their_end(kubelet):
     agent.start("--take-over")
     with ScriptedPlugin(socket, ["a", "b"]) as plugin:
         plugin.register()
+        root = lab.path("/var/lib/kubelet")
+        wait_until(
+            lambda: device_ids(pod_resources(root, "GetAllocatableResources")), "its devices", PATIENCE
+        )
         cluster.run_pod(pod("device-2", container=asking()))
         cluster.run_pod(pod("mapped-2", hostUsers=False))
         now = wait_for_all(cluster, ["device-2", "mapped-2"])

@@ -28,6 +28,7 @@ from tests.support.machine import ROOT, require_lab, unavailable
 
 VERSIONS = ("1.6", "1.7", "2.1")
 containerd_only = pytest.mark.skipif(RUNTIME != "containerd", reason="it is about a part of containerd")
+own_version_only = pytest.mark.skipif(bool(OTHER_RUNTIME), reason="it is about one older containerd")
 RUNNING = []  # for the report of a failed test
 CONFIG = "/etc/containerd/config.toml"
 _RUNTIMES = ROOT / ".cache" / "runtimes"

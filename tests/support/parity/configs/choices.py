@@ -11,7 +11,7 @@ from nodeagent.config import gates
 from nodeagent.config.fields import FIELDS, OBJECT_TYPES
 from nodeagent.lab.blueprint import CONTAINERD_SOCKET, NODE_IP
 
-OURS_ONLY = ("--observe-only", "--simulated", "--state-dir", "--socket")
+OURS_ONLY = ("--observe-only", "--simulated", "--state-dir", "--socket", "--take-over", "--dry-run")
 SETTINGS = [
     name
     for name, field in FIELDS.items()
