@@ -41,6 +41,8 @@
     - {path: statuses/*-kill_sandbox/settled/phase, kubelet: Succeeded, when: &cut-short '^(?=.*"restartPolicy":"OnFailure")(?=.*"initContainers":\[\{)'}
     - {path: statuses/*-kill_sandbox/settled/containers/*/state, kubelet: terminated, nodeagent: running, when: *cut-short}
     - {path: statuses/*-kill_sandbox/settled/containers/*/restartCount, when: *cut-short}
+    - {path: cgroup/burstable/cpu.*, outliving: true}
+    - {path: routes/cadvisor/burstable/container_spec_cpu_shares, outliving: true}
 
 - id: new-image-cannot-be-had
   case: Under `OnFailure` or `Never`, a container's new image cannot be had

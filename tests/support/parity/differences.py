@@ -14,6 +14,7 @@
           container: regex                      searched in the spec of a container that the path names
           lower: true                           both values are numbers, and ours is the lower
           adds_up: true                         ours is the sum of the shares of our Burstable pods
+          outliving: true                       ours is higher, by at most those of pods that only we run
 
 One demo can show several entries: `shown_by: images.rounds.ages` takes the key "ages" of what it returns.
 """
@@ -41,8 +42,9 @@ class Allowance(Struct, frozen=True, forbid_unknown_fields=True):
     container: str = ""
     lower: bool = False
     adds_up: bool = False
+    outliving: bool = False
 
-    def covers(self, mismatch, case, named=(), shares=()):
+    def covers(self, mismatch, case, named=(), shares=(), outliving=0):
         searches = (self.kubelet, mismatch.kubelet), (self.nodeagent, mismatch.nodeagent), (self.when, case)
         return (
             fnmatchcase(mismatch.path, self.path)
@@ -50,6 +52,7 @@ class Allowance(Struct, frozen=True, forbid_unknown_fields=True):
             and (not self.container or any(_is_found(self.container, one) for one in named))
             and (not self.lower or _is_lower(mismatch.nodeagent, mismatch.kubelet))
             and (not self.adds_up or _adds_up(mismatch.nodeagent, shares))
+            and (not self.outliving or _is_higher_by(mismatch.nodeagent, mismatch.kubelet, outliving))
         )
 
 
@@ -64,6 +67,10 @@ def _adds_up(total, shares):
 
 def _is_lower(ours, kubelets):
     return str(ours).isdigit() and str(kubelets).isdigit() and int(ours) < int(kubelets)
+
+
+def _is_higher_by(ours, kubelets, most):
+    return _is_lower(kubelets, ours) and int(ours) - int(kubelets) <= most
 
 
 class Sees(Struct, frozen=True, forbid_unknown_fields=True):

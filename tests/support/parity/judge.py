@@ -74,7 +74,7 @@ def _findings(twins, name, case):
 def _without_listed(findings, twins, met):
     unlisted = []
     for one in findings:
-        known = {"named": _named_containers(one)} if one.case else {"shares": _burstable_shares(twins.ours)}
+        known = {"named": _named_containers(one)} if one.case else _shares(twins)
         if entry := differences.listed(one.disagreement.mismatch, _context(twins.batch, one), **known):
             met.setdefault(entry, set()).add(one.name)
         else:
@@ -98,15 +98,23 @@ def _named_containers(finding):
     return [one for one in (*spec.get("initContainers", ()), *spec["containers"]) if one["name"] in words]
 
 
+def _shares(twins):
+    ours, theirs = _burstable_shares(twins.ours), _burstable_shares(twins.kubelet)
+    return {
+        "shares": list(ours.values()),
+        "outliving": sum(ours[name] for name in ours.keys() - theirs.keys()),
+    }
+
+
 def _burstable_shares(twin):
-    """Of each pod that has a cgroup at the end of the first play."""
-    firsts = (plays[0] for name, plays in twin.seen.items() if name != NODE)
-    ends = (seen["inspected"].get(str(len(seen["steps"]) - 1), {}).get("cgroup") for seen in firsts)
-    return [
-        int(cgroup.get("cpu.shares") or cgroup["cpu.weight"])
-        for cgroup in ends
-        if cgroup and "/burstable/" in cgroup["path"]
-    ]
+    """By case, of each pod that has a cgroup at the end of the first play."""
+    firsts = {name: plays[0] for name, plays in twin.seen.items() if name != NODE}
+    ends = {name: seen["inspected"].get(str(len(seen["steps"]) - 1), {}) for name, seen in firsts.items()}
+    return {
+        name: int(cgroup.get("cpu.shares") or cgroup["cpu.weight"])
+        for name, end in ends.items()
+        if (cgroup := end.get("cgroup")) and "/burstable/" in cgroup["path"]
+    }
 
 
 def _is_proven(finding):

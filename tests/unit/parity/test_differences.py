@@ -103,6 +103,15 @@ def test_an_allowance_can_ask_for_the_sum_of_the_pods_shares(ours, is_covered):
     assert rule.covers(Mismatch("cpu.shares", "665", ours), {}, shares=[102, 51]) == is_covered
 
 
+@pytest.mark.parametrize(
+    ("ours", "outliving", "is_covered"),
+    [("21", 2, True), ("23", 2, False), ("19", 2, False), ("21", 0, False)],
+)
+def test_an_allowance_can_grant_the_shares_of_pods_that_only_we_still_run(ours, outliving, is_covered):
+    rule = Allowance("*", outliving=True)
+    assert rule.covers(Mismatch("cpu.shares", "20", ours), {}, outliving=outliving) == is_covered
+
+
 def test_an_allowance_can_be_tied_to_the_container_in_the_path():
     rule, mismatch = Allowance("*", container="readinessProbe"), Mismatch("containers/a/ready", False, None)
     assert rule.covers(mismatch, {}, named=[{"readinessProbe": {}}])
