@@ -108,7 +108,6 @@
     nodeagent: {within 9 s of the exit: true}
   allows:
     - {path: routes/containerLogs/*, kubelet: image can't be pulled, nodeagent: trying and failing to pull}
-    - {path: statuses/*-kill_sandbox/together/conditions/PodReadyToStartContainers+containers/*/state, nodeagent: '"True","terminated', when: shareProcessNamespace}
     - {path: statuses/*-kill_sandbox/together/containers/*/state+containers/*/state, nodeagent: '(?=.*terminated)(?=.*CrashLoopBackOff)'}
     - {path: statuses/*-kill_sandbox/passing/containers/*/state, kubelet: '^"terminated', when: '"initContainers":\[\{.*"course":.*restartCount=[2-9]'}
 
@@ -452,6 +451,38 @@
     nodeagent: terminated
   allows:
     - {path: 'statuses/*-debug/settled/containers/debugger-?/state', kubelet: RunContainerError, nodeagent: StartError}
+
+- id: debugger-with-nested-mounts
+  case: An ephemeral container is the first to mount one volume inside a ConfigMap, Secret, downward API or projected one
+  kubelet: may start it before it has made the mount point in that read-only volume, and then it fails for good
+  nodeagent: makes the mount point first
+  reason: the debugger runs, as any other container with those mounts would
+  shown_by: pod_changes.debugger_with_nested_mounts
+  sees:
+    kubelet: {all run: false}
+    nodeagent: {all run: true}
+  allows:
+    - path: 'statuses/*-debug/settled/containers/debugger-?/state'
+      kubelet: RunContainerError
+      nodeagent: running
+      when: '"kind":"debug".*"mountPath":"[^"]*/nested-'
+
+- id: shared-processes-end
+  case: The sandbox of a pod with `shareProcessNamespace` dies, and takes the containers with it
+  kubelet: looks once a second, so nearly always sees both ends at once, and shows the pod as unready
+  nodeagent: acts on whichever end a busy runtime reports first. If that is the sandbox's, it stops the containers as in any dead sandbox, with `Killing` and without an unready status
+  reason: no wait is added to the replacing of a sandbox
+  shown_by: pod_changes.shared_processes_end
+  sees:
+    kubelet: {mostly seen apart: false}
+    nodeagent: {mostly seen apart: true}
+  allows:
+    - {path: statuses/*-kill_sandbox/together/conditions/PodReadyToStartContainers+containers/*/state, nodeagent: '"True","terminated|"False","running', when: &shared '"shareProcessNamespace":true'}
+    - {path: 'events/Normal/Killing/*', kubelet: ^null$, nodeagent: sandbox has stopped, when: *shared}
+    - {path: statuses/*-kill_sandbox/passing/conditions/*Ready, kubelet: 'False', nodeagent: ^null$, when: *shared}
+    - {path: statuses/*-kill_sandbox/passing/containers/*/ready, kubelet: 'false', nodeagent: ^null$, when: *shared}
+    - {path: statuses/*-kill_sandbox/passing/containers/*/started, kubelet: 'false', nodeagent: ^null$, when: *shared}
+    - {path: statuses/*-kill_sandbox/passing/containers/*/state, kubelet: 'terminated:Error:137', nodeagent: ^null$, when: *shared}
 
 - id: status-call-hangs
   case: One container's status call hangs

@@ -259,6 +259,48 @@ def debugger_cannot_start(side):
     return state_of(found, "debug")
 
 
+@alone()
+def debugger_with_nested_mounts(side):
+    """Several, since the kubelet's next pass over the volumes may happen to come in time."""
+    join(side)
+    volumes = [{"name": name, "downwardAPI": {}} for name in ("outer", "inner")]
+    apart = [{"name": each["name"], "mountPath": f"/{each['name']}"} for each in volumes]
+    run_pods(side, pod("nesting", container={"volumeMounts": apart}, volumes=volumes))
+    states = set()
+    for name in "abcdefghijkl":
+        mounts = [apart[0], {"name": "inner", "mountPath": f"/outer/{name}"}]
+        debugger = helper(name, command=["sleep", "86400"], volumeMounts=mounts)
+        change = {"spec": {"ephemeralContainers": [debugger]}}
+        side.cluster.patch(f"{DEFAULT}/pods/nesting/ephemeralcontainers", change, kind="strategic-merge")
+        found = until(side, "nesting", lambda found, name=name: status_of(found, name).get("containerID"))
+        states.add(state_of(found, name))
+    return {"all run": states == {"running"}}
+
+
+@alone()
+def shared_processes_end(side):
+    """A busy runtime reports the container's exit later than the sandbox's. So does one whose output is held.
+
+    Several pods, since the kubelet's look may happen to fall between the two.
+    """
+    join(side)
+    history, names = History(side.cluster), "abcdefghijkl"
+    for name in names:
+        (found,) = run_pods(side, pod(name, shareProcessNamespace=True))
+        pid = side.lab.ask(lambda runtime, found=found: runtime.container_status(container_id(found))).pid
+        with side.lab.path(f"/proc/{pid}/fd/1").open("wb"):
+            kill(side, found, "sandbox")
+            time.sleep(0.2)  # the distance is what is shown
+        until(side, name, restarts)
+    apart = {
+        each["metadata"]["name"]
+        for each in _with_containers(history)
+        if (state_of(each), conditions(each)["PodReadyToStartContainers"]["status"])
+        in {("running", "False"), ("terminated", "True")}
+    }
+    return {"mostly seen apart": len(apart) > len(names) * 2 / 3}
+
+
 @in_cluster
 def evicted(side):
     limited = {"resources": {"limits": {"ephemeral-storage": "1Mi"}}}
