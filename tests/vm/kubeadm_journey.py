@@ -50,6 +50,12 @@ def program(node):
     return node.vm.run("cat /proc/$(systemctl show --value -p MainPID kubelet)/comm").stdout.strip()
 
 
+def ready_since(found):
+    return next(
+        each["lastTransitionTime"] for each in found["status"]["conditions"] if each["type"] == "Ready"
+    )
+
+
 def noting_its_end(name, seconds, **spec):
     """It takes so long to stop."""
     note = f"echo {name} $1 >>/notes/log; sync"
@@ -154,9 +160,9 @@ def test_kubelet_and_nodeagent_follow_each_other_twice_and_nothing_restarts(cont
         api.create(PODS, pod(f"proof-{number}", nodeName=HOST_NAME))
         now = api.wait_for_pods([f"proof-{number}", *MIRROR_PODS])
         assert runs(before) <= runs(now) and tasks.items() <= control.tasks().items()
-        if agent == "nodeagent":  # with their times, so no pod was unready in between
-            assert all(
-                now[name]["status"]["conditions"] == before[name]["status"]["conditions"] for name in before
-            )
+        for name in before if agent == "nodeagent" else ():
+            # A pod that had been unready would have a later time. On our return it may have our earlier one.
+            was, since = ready_since(before[name]), ready_since(now[name])
+            assert since <= was if number else since == was, name
         before, tasks = now, control.tasks()
     vm.run("nodeagent doctor")
