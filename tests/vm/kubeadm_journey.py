@@ -103,7 +103,7 @@ def test_a_shutdown_stops_the_pods_by_priority_and_a_static_one_comes_back(contr
     vm.reboot()
     order = ["plain told", "plain done", "slow told", "static told", "static done"]
     assert worker.read("/root/notes", ["log"]) == order
-    api.wait(lambda: is_ready(api.pods()[f"static-{WORKER}"]), "the static pod")
+    api.wait(lambda: is_ready(api.pods().get(f"static-{WORKER}", {})), "the static pod's new mirror")
     for name in ("plain", "slow"):
         status = api.pods()[name]["status"]
         assert (status["phase"], status["reason"]) == ("Failed", "Terminated")
@@ -119,7 +119,7 @@ def test_kubeadm_reset_and_uninstall_leave_nothing(control, worker):
     vm.run("nodeagent service uninstall")
     assert vm.run("find /etc/systemd/system /usr/local/bin -name 'kubelet*'").stdout == ""
     kubectl = "kubectl --kubeconfig /etc/kubernetes/admin.conf"
-    control.vm.run(f"{kubectl} delete --force node/{WORKER} pod/plain pod/slow pod/static-{WORKER}")
+    control.vm.run(f"{kubectl} delete --force pod/plain pod/slow pod/static-{WORKER} node/{WORKER}")
 
 
 def test_a_kubelet_replaces_the_static_pods_that_we_made_and_uninstall_says_so(control):

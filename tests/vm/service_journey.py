@@ -266,17 +266,6 @@ def test_pods_come_back_after_a_reboot(node, vm):
     check_slices(node)
 
 
-def test_slices_are_made_and_removed_without_a_system_bus(node, vm):
-    """As on a node of kind's."""
-    vm.run("systemctl stop dbus.socket dbus; rm -f /run/dbus/system_bus_socket")
-    node.add(pod("busless", container={"resources": {"limits": {"cpu": "200m", "memory": "64Mi"}}}))
-    cgroup = pod_slice(node.wait_for_ready(["busless"])["busless"])
-    assert values(node, cgroup) == (8, 20000, 64 * MIB)
-    node.remove("busless")
-    node.wait(lambda: vm.run(f"test -e {CGROUPS}{cgroup}", check=False).returncode, "its slice to go")
-    vm.run("systemctl start dbus.socket dbus")
-
-
 def test_a_lab_runs_beside_the_service_and_leaves_nothing(node, vm):
     def traces():
         return vm.run(f"find {CGROUPS} /var/tmp -maxdepth 2 -name '*nodeagent-lab*'").stdout
@@ -292,6 +281,17 @@ def test_a_lab_runs_beside_the_service_and_leaves_nothing(node, vm):
         assert CGROUPS in traces() and "/var/tmp" in traces()
         vm.run(f"kill {lab}; tail --pid {lab} -f /dev/null")
         node.wait(lambda: not traces(), lambda: f"these to go: {traces()}")
+
+
+def test_slices_are_made_and_removed_without_a_system_bus(node, vm):
+    """As on a node of kind's."""
+    vm.run("systemctl stop dbus.socket dbus; rm -f /run/dbus/system_bus_socket")
+    node.add(pod("busless", container={"resources": {"limits": {"cpu": "200m", "memory": "64Mi"}}}))
+    cgroup = pod_slice(node.wait_for_ready(["busless"])["busless"])
+    assert values(node, cgroup) == (8, 20000, 64 * MIB)
+    node.remove("busless")
+    node.wait(lambda: vm.run(f"test -e {CGROUPS}{cgroup}", check=False).returncode, "its slice to go")
+    vm.run("systemctl start dbus.socket dbus")
 
 
 def test_uninstall_removes_the_unit_and_leaves_the_pods(node, vm):
