@@ -138,6 +138,8 @@ class Prober:
         if tries_early:
             first = max(now, started + probe.initial_delay_seconds)
             for early in (first + offset for offset in EARLY_TRIES if first + offset < due):
+                if clock.monotonic() >= due:  # slow tries must not put off those that count
+                    break
                 await asyncio.sleep(early - clock.monotonic())
                 yield False
         while True:

@@ -57,6 +57,16 @@ async def test_an_exec_probe_that_hangs_by_itself_still_fails(world):
 
 
 @simulated
+async def test_slow_early_tries_of_a_readiness_probe_do_not_put_off_its_first_failure(world):
+    agent = await SimAgent(world).start()
+    probe = {"exec": {"command": ["sleep", "60"]}, "timeoutSeconds": 11, "periodSeconds": 5}
+    agent.add("web", containers=[{"readinessProbe": probe}])
+    began = world.clock.monotonic()
+    await until(lambda: agent.messages("Unhealthy"))
+    assert world.clock.monotonic() - began < 25  # one early try, and the first that counts
+
+
+@simulated
 async def test_a_removal_that_a_kill_cut_off_goes_on_without_the_api_server(world):
     agent = await in_cluster(world).start()
     agent.want(api_pod("web"))
