@@ -77,6 +77,10 @@ def prove_it_tends(side, name):
     wait_for_all(side.cluster, [name])
 
 
+def transition_times(found):
+    return {each["type"]: each["lastTransitionTime"] for each in found["status"]["conditions"]}
+
+
 def create_workloads(cluster):
     for kind, app, more in (("deployments", "web", {}), ("statefulsets", "db", {"serviceName": "db"})):
         labels = {"app": app}
@@ -107,6 +111,8 @@ def test_they_follow_each_other_twice_and_no_container_restarts(kubelet):
         assert containers <= running_ids(agent)
         containers = running_ids(agent)
         agent.stop()
+        for version in versions:
+            assert transition_times(version) == transition_times(before[version["metadata"]["name"]])
         if turn == 0:
             assert {name: pods(cluster)[name]["status"] for name in before} == {
                 name: each["status"] for name, each in before.items()

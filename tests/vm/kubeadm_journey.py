@@ -161,8 +161,7 @@ def test_kubelet_and_nodeagent_follow_each_other_twice_and_nothing_restarts(cont
         now = api.wait_for_pods([f"proof-{number}", *MIRROR_PODS])
         assert runs(before) <= runs(now) and tasks.items() <= control.tasks().items()
         for name in before if agent == "nodeagent" else ():
-            # A pod that had been unready would have a later time. On our return it may have our earlier one.
-            was, since = ready_since(before[name]), ready_since(now[name])
-            assert since <= was if number else since == was, name
+            # A pod that had been unready would have a later time.
+            assert ready_since(now[name]) == ready_since(before[name]), name
         before, tasks = now, control.tasks()
     vm.run("nodeagent doctor")

@@ -151,10 +151,12 @@ class SyncLoop:
     def _drop_overtaken_records(self) -> None:
         for uid in sorted(self._manager.inherited & self._workers.keys()):
             worker = self._workers[uid]
-            if self._sources.get(uid) and self._inheritance.is_overtaken(worker.pod, worker.status):
-                self._drop_worker(uid)
-            else:
-                self._manager.inherited.remove(uid)
+            if self._sources.get(uid):
+                if (status := self._inheritance.resumed_status(worker.pod, worker.status)) is None:
+                    self._drop_worker(uid)
+                    continue
+                worker.status = status
+            self._manager.inherited.remove(uid)
 
     async def _claim(self, folders: AsyncIterator[tuple[str, Found]]) -> None:
         async for uid, found in folders:

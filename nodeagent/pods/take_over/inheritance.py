@@ -27,10 +27,14 @@ class Inheritance(PodHook):
         reported = msgspec.json.decode(self._reported(pod))
         return inherited_record(pod, reported, self._view.pod(pod.uid), self._clock)
 
-    def is_overtaken(self, pod: Pod, recorded: PodStatus) -> bool:
-        from nodeagent.pods.take_over.records import is_overtaken
+    def resumed_status(self, pod: Pod, recorded: PodStatus) -> PodStatus | None:
+        """Ours from before a kubelet's turn, brought up to date. None if the record is of no more use."""
+        from nodeagent.pods.take_over.records import is_overtaken, with_later_times
 
-        return is_overtaken(pod, recorded, msgspec.json.decode(self._reported(pod)), self._view.pod(pod.uid))
+        reported = msgspec.json.decode(self._reported(pod))
+        if is_overtaken(pod, recorded, reported, self._view.pod(pod.uid)):
+            return None
+        return with_later_times(recorded, reported)
 
     async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
         """The kubelet has admitted it, and we might not have."""

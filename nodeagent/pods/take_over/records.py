@@ -82,6 +82,19 @@ def is_overtaken(pod: Pod, recorded: PodStatus, reported: dict[str, Any], listin
     return pod.spec.restart_policy == "Always" and not passed(theirs) <= passed(recorded)
 
 
+def with_later_times(recorded: PodStatus, reported: dict[str, Any]) -> PodStatus:
+    """A condition may have gone and come back during a kubelet's turn."""
+    theirs = {(each.type, each.status): each.last_transition_time for each in _status(reported).conditions}
+    conditions = (
+        structs.replace(
+            each,
+            last_transition_time=max(each.last_transition_time, theirs.get((each.type, each.status), "")),
+        )
+        for each in recorded.conditions
+    )
+    return structs.replace(recorded, conditions=tuple(conditions))
+
+
 def _status(reported: dict[str, Any]) -> PodStatus:
     """Only its phase, if the rest has a form that we do not know."""
     conditions = [
