@@ -120,11 +120,11 @@ class Observer:
         """A container's process has ended, and the runtime has not said so yet."""
         return not self._known.keys().isdisjoint(self._dying)
 
-    @property
-    def awaits_sandbox_exit(self) -> bool:
-        """The same of the sandbox, whose containers may have ended with it and cannot start in it."""
-        since = self._dying.get(self._ips[0])
-        return since is not None and self._clock.monotonic() - since < SANDBOX_EXIT_PATIENCE
+    def awaits_sandbox_exit(self, pod: Pod, seen: PodState) -> bool:
+        """The same of the sandbox, in which nothing can start, or of containers that it has taken with it."""
+        took_them = pod.spec.share_process_namespace and not any(each.ready for each in seen.sandboxes)
+        since = self._clock.monotonic() - SANDBOX_EXIT_PATIENCE
+        return any(at > since and (took_them or key == self._ips[0]) for key, at in self._dying.items())
 
     def remembered(self) -> tuple[Instance, ...]:
         return tuple(instance for instance in self._known.values() if instance.has_run)

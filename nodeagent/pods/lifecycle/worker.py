@@ -245,7 +245,7 @@ class PodWorker:
             self._journal.warning(self.pod.subject(), cause.reason, cause)
             self._unreadable_since = min(self._unreadable_since, self._clock.monotonic())
             return RETRY_SECONDS
-        if self._observer.awaits_sandbox_exit and not self.is_ending:
+        if self._observer.awaits_sandbox_exit(self.pod, seen) and not self.is_ending:
             self._outdate("both")
             return SANDBOX_EXIT_SECONDS
         pod, time = self.pod, self._clock.monotonic()

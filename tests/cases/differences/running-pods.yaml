@@ -467,23 +467,6 @@
       nodeagent: running
       when: '"kind":"debug".*"mountPath":"[^"]*/nested-'
 
-- id: shared-processes-end
-  case: The sandbox of a pod with `shareProcessNamespace` dies, and takes the containers with it
-  kubelet: looks once a second, so nearly always sees both ends at once, and shows the pod as unready
-  nodeagent: acts on whichever end a busy runtime reports first. If that is the sandbox's, it stops the containers as in any dead sandbox, with `Killing` and without an unready status
-  reason: no wait is added to the replacing of a sandbox
-  shown_by: pod_changes.shared_processes_end
-  sees:
-    kubelet: {mostly seen apart: false}
-    nodeagent: {mostly seen apart: true}
-  allows:
-    - {path: statuses/*-kill_sandbox/together/conditions/PodReadyToStartContainers+containers/*/state, nodeagent: '"True","terminated|"False","running', when: &shared '"shareProcessNamespace":true'}
-    - {path: 'events/Normal/Killing/*', kubelet: ^null$, nodeagent: sandbox has stopped, when: *shared}
-    - {path: statuses/*-kill_sandbox/passing/conditions/*Ready, kubelet: 'False', nodeagent: ^null$, when: *shared}
-    - {path: statuses/*-kill_sandbox/passing/containers/*/ready, kubelet: 'false', nodeagent: ^null$, when: *shared}
-    - {path: statuses/*-kill_sandbox/passing/containers/*/started, kubelet: 'false', nodeagent: ^null$, when: *shared}
-    - {path: statuses/*-kill_sandbox/passing/containers/*/state, kubelet: 'terminated:Error:137', nodeagent: ^null$, when: *shared}
-
 - id: status-call-hangs
   case: One container's status call hangs
   kubelet: notices no other pod's exit until that call times out

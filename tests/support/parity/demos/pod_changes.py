@@ -277,30 +277,6 @@ def debugger_with_nested_mounts(side):
     return {"all run": states == {"running"}}
 
 
-@alone()
-def shared_processes_end(side):
-    """A busy runtime reports the container's exit later than the sandbox's. So does one whose output is held.
-
-    Several pods, since the kubelet's look may happen to fall between the two.
-    """
-    join(side)
-    history, names = History(side.cluster), "abcdefghijkl"
-    for name in names:
-        (found,) = run_pods(side, pod(name, shareProcessNamespace=True))
-        pid = side.lab.ask(lambda runtime, found=found: runtime.container_status(container_id(found))).pid
-        with side.lab.path(f"/proc/{pid}/fd/1").open("wb"):
-            kill(side, found, "sandbox")
-            time.sleep(0.2)  # the distance is what is shown
-        until(side, name, restarts)
-    apart = {
-        each["metadata"]["name"]
-        for each in _with_containers(history)
-        if (state_of(each), conditions(each)["PodReadyToStartContainers"]["status"])
-        in {("running", "False"), ("terminated", "True")}
-    }
-    return {"mostly seen apart": len(apart) > len(names) * 2 / 3}
-
-
 @in_cluster
 def evicted(side):
     limited = {"resources": {"limits": {"ephemeral-storage": "1Mi"}}}

@@ -1,0 +1,29 @@
+"""A pod with shareProcessNamespace, whose containers end with its sandbox."""
+
+from tests.support.lab import pod
+from tests.support.parity.demos.looking import events, join, run_pods
+from tests.support.parity.demos.pod_states import container_id, kill, restarts, state_of, until
+from tests.support.parity.history import History
+from tests.support.parity.pod_view import conditions
+from tests.support.parity.side import OURS, started
+from tests.support.waiting import wait_until
+
+
+def test_both_ends_are_shown_at_once_when_the_runtime_reports_the_sandboxs_first():
+    with started(OURS) as side:
+        join(side)
+        history = History(side.cluster)
+        (found,) = run_pods(side, pod("shared", shareProcessNamespace=True))
+        pid = side.lab.ask(lambda runtime: runtime.container_status(container_id(found))).pid
+        with side.lab.path(f"/proc/{pid}/fd/1").open("wb"):  # its exit is reported once its output is closed
+            kill(side, found, "sandbox")
+            wait_until(lambda: not side.lab.ask(lambda runtime: runtime.sandboxes())[0].ready, "its end")
+        until(side, "shared", restarts)
+        shown = {
+            (state_of(each), conditions(each)["PodReadyToStartContainers"]["status"])
+            for each in history.pods["default"]
+            if "containerStatuses" in each["status"]
+        }
+        assert ("terminated", "False") in shown
+        assert not shown & {("running", "False"), ("terminated", "True")}
+        assert not events(side, "shared", "Killing")
