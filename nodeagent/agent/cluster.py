@@ -86,12 +86,10 @@ async def _certificates(
     duties, client_state, serving_state = Duties(), CertificateState(), None
     if access := seams.kubeconfig_access:
         connect = partial(_bootstrap_client, seams, access, settings.cluster)
-        client = ClientCertificate(
-            api, access.credentials, connect, signing, settings, host, clock, journal, calls
-        )
+        client = ClientCertificate(api, access.credentials, connect, signing, settings, clock, journal, calls)
         await client.load()
         duties += Duties({"client-certificate": client.run}, (access.credentials.problems, client.problems))
-        client_state = client.state
+        client_state, host = client.state, access.credentials.host
     if settings.cluster.request_serving_certificate:
         cert_dir = settings.server.cert_dir
         serving = ServingCertificate(api, signing, names, cert_dir, serving_pair, host, clock, calls)
@@ -105,7 +103,7 @@ async def _certificates(
 async def _bootstrap_client(
     seams: Seams, access: KubeconfigAccess, settings: ClusterSettings, kubeconfig: Kubeconfig
 ) -> AsyncIterator[ApiClient]:
-    credentials = Credentials(seams.host, seams.clock, seams.children)
+    credentials = Credentials(access.credentials.host, seams.clock, seams.children)
     await credentials.use(kubeconfig)
     async with access.connect(credentials) as server:
         yield ApiClient(server, settings.qps, settings.burst, seams.random)

@@ -38,6 +38,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.plugins.grpc_sockets import GrpcPluginSockets
+from nodeagent.server.handling import only_for
 from nodeagent.server.server import Server
 from nodeagent.waiting import Live, Wakeup
 
@@ -94,7 +95,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         if settings.mode == "act":
             machine_problems += _adjust_oom_score(settings.oom_score_adj)
         if settings.cluster.kubeconfig:
-            seams = await _with_api(seams, held)
+            seams = await _with_api(seams, held, LinuxHost() if settings.mode == "simulate" else seams.host)
         if settings.pods.static_url and settings.mode != "observe":
             from nodeagent.host.download import HttpDownload
 
@@ -112,7 +113,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         server: Server = Server(
             settings.server,
             settings.socket_path,
-            agent.routes(config, warnings),
+            only_for(settings.node_name, agent.routes(config, warnings)),
             [settings.node_name],
             agent.membership.serving_pair,
             agent.membership.reviewer,
@@ -147,12 +148,12 @@ async def _wait_for_lock_file(held: AsyncExitStack, settings: Settings) -> None:
     await hold_lock_file(held, LinuxHost(), settings, stop=main_task.cancel)
 
 
-async def _with_api(seams: Seams, held: AsyncExitStack) -> Seams:
+async def _with_api(seams: Seams, held: AsyncExitStack, real_host: Host) -> Seams:
     # Late, so that a standalone node does without their memory.
     from nodeagent.cluster.api.transport import HttpApiServer
     from nodeagent.cluster.auth.credentials import Credentials, KubeconfigAccess
 
-    access = KubeconfigAccess(Credentials(seams.host, seams.clock, seams.children), HttpApiServer)
+    access = KubeconfigAccess(Credentials(real_host, seams.clock, seams.children), HttpApiServer)
     api = await held.enter_async_context(access.connect(access.credentials))
     return dataclasses.replace(seams, api=api, kubeconfig_access=access)
 

@@ -79,6 +79,8 @@ def _candidates(line: str) -> Iterator[str]:
         return (command for command in COMMANDS if command.startswith(word))
     if "--" in before:
         parser, before = _with_kubelet_flags(argparse.ArgumentParser()), before[before.index("--") + 1 :]
+    elif before[:1] == ["fleet"]:
+        parser, before = _fleet_parser(before[1:])
     elif before and before[0] in COMMANDS:
         parser = _parser_of(before.pop(0))
     else:
@@ -105,11 +107,22 @@ def _parser_of(command: str) -> argparse.ArgumentParser:
     return _with_kubelet_flags(parser) if command in _TAKE_KUBELET_FLAGS else parser
 
 
+def _fleet_parser(words: list[str]) -> tuple[argparse.ArgumentParser, list[str]]:
+    """With the words that are left for it."""
+    from nodeagent.cli import fleet, fleet_orders
+
+    if words and words[0] in fleet_orders.SUMMARIES:
+        return fleet_orders.build_parser(words[0]), words[1:]
+    parser = fleet.build_parser()
+    parser.add_argument("command", choices=fleet_orders.SUMMARIES)
+    return _with_kubelet_flags(parser), words
+
+
 def _with_kubelet_flags(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
     from nodeagent.config.fields import FLAGS  # late, as below: most completions need none of it
 
     for flag, field in FLAGS.items():
-        if flag != "--help":
+        if flag not in parser._option_string_actions:
             parser.add_argument(flag, action="store_true" if field.type in ("bool", "switch") else "store")
     return parser
 

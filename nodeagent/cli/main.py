@@ -15,6 +15,7 @@ COMMANDS = {
     "doctor": "say whether this machine is ready, and what to do if not",
     "service": "install or uninstall the systemd unit",
     "lab": "start a throw-away node",
+    "fleet": "run many simulated nodes in a cluster, and act on them",
     "status": "the running agent on one screen",
     "pods": "list pods and rejected manifests",
     "why": "say why a pod or an image is as it is, and what happens next",

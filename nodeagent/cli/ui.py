@@ -5,7 +5,7 @@ import json
 import signal
 import sys
 from contextlib import suppress
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from nodeagent.cli import ask
 
@@ -30,12 +30,15 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: list[str]) -> int:
     options = build_parser().parse_args(argv)
     socket_path = ask.find_agent(options)
+    if options.node:
+        ask.ask(options, "/healthz/ping")
 
     from nodeagent.server.ui_relay import relayed_page  # late, so that help comes at once
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), relayed_page(socket_path, options.port) as address:
+        address += f"&{urlencode({'node': options.node})}" if options.node else ""
         if options.output == "json":
             print(json.dumps({"ui": address}), flush=True)
         else:

@@ -51,20 +51,20 @@ class Reload(Struct, frozen=True):
     needs_restart: tuple[str, ...]
 
 
-def load(argv: Sequence[str], fallback: File | None = None) -> Config:
+def load(argv: Sequence[str], fallback: File | None = None, last: Sequence[File] = ()) -> Config:
     """Raises Refusal for whatever the kubelet would refuse, and UsageError for a malformed command line.
 
-    `fallback` is read in place of --config, if that is not given.
+    `fallback` is read in place of --config, if that is not given. `last` follow the other drop-ins.
     """
     given = parse_flags(argv)
     listing = list_drop_ins(given.get("--config-dir", ""))
     base, drop_ins = _read_files(given.get("--config", ""), listing.drop_ins)
-    base = base or fallback
+    base, drop_ins = base or fallback, [*drop_ins, *last]
     files = [base, *drop_ins] if base else drop_ins
 
     gates = given.get("--feature-gates", {})
     values = read_base(base, gates)
-    if given.get("--config-dir"):
+    if given.get("--config-dir") or last:
         if not base and "--vmodule" in given:  # the kubelet then reads its flags before the drop-ins too
             values.put("logging.vmodule", given["--vmodule"], Origin("--vmodule"))
         values = merge_drop_ins(values, drop_ins, gates)

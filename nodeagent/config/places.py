@@ -30,5 +30,9 @@ def simulated_socket_path() -> str:
     return os.path.join(user_run_dir(), "simulated.sock")
 
 
+def fleet_socket_path() -> str:
+    return os.path.join(user_run_dir(), "fleet.sock")
+
+
 def simulated_cert_dir() -> str:
     return os.path.join(user_run_dir(), "simulated-pki")

@@ -164,6 +164,9 @@ class ClusterSettings(Struct, frozen=True):
     status_report_period: float = 300.0
     lease_duration: int = 40
     max_images: int = 50  # negative: all
+    # No file sets these two. A fleet does.
+    addresses: tuple[tuple[str, str], ...] = ()  # type and address, listed in place of the machine's
+    own_pod_cidr: str = ""  # the Node is registered with it
 
 
 class ShutdownPeriod(Struct, frozen=True):

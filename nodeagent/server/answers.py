@@ -7,6 +7,7 @@ from nodeagent.model.problem import Problem
 from nodeagent.pressure.reports import PressureReport
 
 API = "/nodeagent/v1"
+NODE_HEADER = "Nodeagent-Node"  # the node that a request is for, which a fleet needs to know
 
 
 class Answer(Struct, frozen=True, rename="camel"):

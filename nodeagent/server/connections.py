@@ -146,6 +146,7 @@ class Acceptor:
 
     def __init__(self, listener: socket.socket, tls: Callable[[], Awaitable[ssl.SSLContext]] | None) -> None:
         self._listener, self._tls = listener, tls
+        self._refuses = False
         self._open: dict[ClientConnection, None] = {}
         self._shaking_hands: set[asyncio.Task[None]] = set()
         self._turn = asyncio.Lock()
@@ -169,12 +170,20 @@ class Acceptor:
                 await asyncio.sleep(1)
             await asyncio.sleep(0)
 
-    async def drop_all(self) -> None:
-        for connection in list(self._open):
+    def refuse(self, refuses: bool) -> None:
+        """Meanwhile every connection is closed at once, and the port stays ours."""
+        self._refuses = refuses
+        for connection in list(self._open) if refuses else ():
             connection.drop()
+
+    async def drop_all(self) -> None:
+        self.refuse(True)
         await asyncio.gather(*self._shaking_hands)
 
     def _admit(self, peer: socket.socket, http: Callable[[], asyncio.Protocol]) -> None:
+        if self._refuses:
+            peer.close()
+            return
         if len(self._open) >= MAX_CONNECTIONS:
             stalest = next((each for each in self._open if not each.is_served), None)
             if stalest is None:

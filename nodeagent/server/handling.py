@@ -1,13 +1,14 @@
 """What the routes' handlers share: reading a request's path and query, and making a response."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 from aiohttp import web
 
 from nodeagent.model.pod_status import ContainerStatus
 from nodeagent.model.pod_view import PodView
+from nodeagent.server.answers import NODE_HEADER
 
 JSON = "application/json"
 _GZIP = re.compile(r"\s*gzip\s*(;\s*q=(1|0\.0*[1-9]).*)?", re.IGNORECASE)
@@ -17,6 +18,21 @@ def json_response(value: object) -> web.Response:
     """Bytes are taken to be JSON already."""
     body = value if isinstance(value, bytes) else msgspec.json.encode(value)
     return web.Response(body=body, content_type=JSON)
+
+
+def only_for(node_name: str, routes: Iterable[web.RouteDef]) -> list[web.RouteDef]:
+    """The same routes. Someone who names another node is turned away: `gc` removes things."""
+
+    def guarded(route: web.RouteDef) -> web.RouteDef:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            if (asked := request.headers.get(NODE_HEADER, node_name)) != node_name:
+                raise web.HTTPNotFound(text=f"this is the agent of {node_name}, not of {asked!r}\n")
+            response: web.StreamResponse = await route.handler(request)
+            return response
+
+        return web.RouteDef(route.method, route.path, handle, route.kwargs)
+
+    return [guarded(route) for route in routes]
 
 
 def accepts_gzip(request: web.Request) -> bool:

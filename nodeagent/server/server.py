@@ -151,28 +151,34 @@ class Server:
     async def _serve(
         self, held: AsyncExitStack, listener: Listener, bound: socket.socket, tls: ServingTls | None
     ) -> None:
-        auth_filter = AuthFilter(listener, self._settings, self._reviewer)
-        in_flight = InFlightLimit(self._settings.stream_idle_timeout)
-        application = web.Application(middlewares=[_gate(auth_filter, in_flight, tls)])
-        application.add_routes(
-            [*self._routes, web.get(f"{API}/routes", partial(_list_routes, self._settings))]
-        )
-        runner = web.AppRunner(
-            application,
-            access_log=None,
-            logger=log,
-            handler_cancellation=True,
-            shutdown_timeout=SHUTDOWN_SECONDS,
-            max_line_size=MAX_REQUEST_BYTES,
-            max_field_size=MAX_REQUEST_BYTES,
-            auto_decompress=False,
-        )
-        await runner.setup()
+        gate = new_gate(listener, self._settings, self._reviewer, tls)
+        runner = await new_runner([*self._routes, list_routes(self._settings)], gate)
         assert runner.server is not None
         acceptor = Acceptor(bound, tls.current if tls else None)
         held.push_async_callback(acceptor.drop_all)
         held.push_async_callback(runner.cleanup)
         self._start(held, acceptor.run(runner.server), listener)
+
+
+async def new_runner(routes: Iterable[web.AbstractRouteDef], gate: Middleware) -> web.AppRunner:
+    application = web.Application(middlewares=[gate])
+    application.add_routes(routes)
+    runner = web.AppRunner(
+        application,
+        access_log=None,
+        logger=log,
+        handler_cancellation=True,
+        shutdown_timeout=SHUTDOWN_SECONDS,
+        max_line_size=MAX_REQUEST_BYTES,
+        max_field_size=MAX_REQUEST_BYTES,
+        auto_decompress=False,
+    )
+    await runner.setup()
+    return runner
+
+
+def list_routes(settings: ServerSettings) -> Route:
+    return web.get(f"{API}/routes", partial(_list_routes, settings))
 
 
 async def _end(task: asyncio.Task[NoReturn]) -> None:
@@ -195,7 +201,15 @@ async def _list_routes(settings: ServerSettings, request: web.Request) -> web.Re
     return json_response({"routes": rows})
 
 
-def _gate(auth_filter: AuthFilter, in_flight: InFlightLimit, tls: ServingTls | None) -> Middleware:
+def new_gate(
+    listener: Listener, settings: ServerSettings, reviewer: Reviewer | None, tls: ServingTls | None
+) -> Middleware:
+    """What a request passes on the way to its route."""
+    auth_filter, in_flight = (
+        AuthFilter(listener, settings, reviewer),
+        InFlightLimit(settings.stream_idle_timeout),
+    )
+
     @web.middleware
     async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
         connection = request.transport and request.transport.get_protocol()

@@ -36,8 +36,8 @@ def ui_routes(config: Live[Config]) -> list[web.RouteDef]:
         return json_response(await asyncio.to_thread(settings_answer, config.value))
 
     return [
-        web.get(PAGE, _page_file),
-        web.get(f"{PAGE}/{{name:{FILE_NAME}}}", _page_file),
+        web.get(PAGE, page_file),
+        web.get(f"{PAGE}/{{name:{FILE_NAME}}}", page_file),
         web.get(f"{API}/settings", settings),
     ]
 
@@ -54,8 +54,8 @@ def settings_answer(config: Config) -> dict[str, object]:
     }
 
 
-async def _page_file(request: web.Request) -> web.Response:
-    path = PAGE_FOLDER / request.match_info.get("name", "index.html")
+async def page_file(request: web.Request, index: str = "index.html") -> web.Response:
+    path = PAGE_FOLDER / request.match_info.get("name", index)
     try:
         body = await asyncio.to_thread(path.read_bytes)
     except OSError:

@@ -15,13 +15,14 @@ import aiohttp
 from aiohttp import web
 
 from nodeagent.model.problem import Problem, Refusal
-from nodeagent.server.answers import API
+from nodeagent.server.answers import API, NODE_HEADER
 from nodeagent.server.socket_path import short_path
 from nodeagent.server.ui import FILE_NAME, PAGE, SAFETY_HEADERS
 
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 30
-READABLE = re.compile(rf"{PAGE}(/{FILE_NAME})?|{API}/(status|pods|images|events|top|why|settings)")
+READABLE = re.compile(rf"{PAGE}(/{FILE_NAME})?|{API}/(status|pods|images|events|top|why|settings|fleet)")
+NODE_NAME = re.compile(r"[-.a-z0-9]{0,253}")
 # Any port will do, for the sake of ssh -L. It is the name that a rebound DNS record would give away.
 OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 
@@ -60,19 +61,22 @@ class Relay:
             return web.Response(status=302, headers={"Location": PAGE})
         if not READABLE.fullmatch(request.rel_url.raw_path):
             return _text(404, "Only the status page and what it shows are served here.")
-        if request.query.keys() - {"name", "token"}:
-            return _text(400, "The page asks with no parameter but name.")
-        return await self._fetch(request.rel_url.raw_path, request.query.get("name"))
+        node = request.query.get("node", "")
+        if request.query.keys() - {"name", "node", "token"} or not NODE_NAME.fullmatch(node):
+            return _text(400, "The page asks with no parameter but name, and a node's name.")
+        return await self._fetch(request.rel_url.raw_path, request.query.get("name"), node)
 
-    async def _fetch(self, path: str, name: str | None = None) -> web.Response:
+    async def _fetch(self, path: str, name: str | None = None, node: str = "") -> web.Response:
         """A request of our own: no header or body of the browser's reaches the agent."""
-        query = {"name": name} if name else {}
+        query, about = {"name": name} if name else {}, {NODE_HEADER: node} if node else {}
         try:
             with short_path(self._socket_path) as address:
                 async with (
                     asyncio.timeout(PATIENCE_SECONDS),
                     aiohttp.ClientSession(connector=aiohttp.UnixConnector(address)) as agent,
-                    agent.get(f"http://nodeagent{path}", params=query, allow_redirects=False) as reply,
+                    agent.get(
+                        f"http://nodeagent{path}", params=query, headers=about, allow_redirects=False
+                    ) as reply,
                 ):
                     headers = {"Content-Type": reply.headers.get("Content-Type", "text/plain")}
                     return web.Response(status=reply.status, body=await reply.read(), headers=headers)

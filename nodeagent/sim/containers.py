@@ -148,7 +148,7 @@ class SimContainer:
     ) -> None:
         self.id, self.sandbox, self.config = id, sandbox, config
         self.state: ContainerState = "created"
-        self.behaviour = Behaviour()
+        self.behaviour = self._given = Behaviour()
         directory = sandbox.config.log_directory
         path = posixpath.join(directory, config.log_path) if directory and config.log_path else ""
         self.log = ContainerLog(around.host.files, around.clock, path)
@@ -177,7 +177,7 @@ class SimContainer:
         machine, cgroup = self._around.host.machine, self.sandbox.cgroup_of(self.id)
         self.state, self._pid = "running", machine.spawn(cgroup)
         self._started_at, self._began = self._around.now(), self._around.clock.elapsed()
-        self.behaviour = behaviour
+        self.behaviour = self._given = behaviour
         machine.set_cgroup_usage(
             cgroup, lambda: _figures(self.cpu(), self.memory(), self.config.resources.memory_limit or None)
         )
@@ -198,6 +198,20 @@ class SimContainer:
         machine.usage_changed(self.sandbox.cgroup_of(self.id), behaviour.memory_growth)
         if not behaviour.memory_growth:
             machine.usage_is_steady(self.sandbox.cgroup_of(self.id), self._cores())
+
+    def switch_to(self, wanted: Behaviour) -> None:
+        """From now on. Growth goes on from what it has by now, unless that amount itself is new."""
+        if wanted == self._given:
+            return
+        self._write()
+        age, before, self._given, self._disk_full = self._age(), self._given, wanted, False
+        memory = self.memory() if wanted.memory == before.memory else wanted.memory
+        written = self._written if wanted.written == before.written else wanted.written
+        if written < self._written:
+            self._around.store.write(self.id, written - self._written)
+            self._written = written
+        at_start = int(memory - wanted.memory_growth * age), int(written - wanted.write_growth * age)
+        self.behave(replace(wanted, memory=at_start[0], written=at_start[1]))
 
     def update(self, resources: LinuxResources) -> None:
         is_running = self.state == "running"
@@ -336,7 +350,8 @@ class SimContainer:
         self._write()
         if self.behaviour.write_growth > 0 and not self._disk_full:
             step = self._around.store.writable_disk().capacity / _WRITE_STEPS
-            self._at("write", self._age() + max(1, step / self.behaviour.write_growth), self._keep_writing)
+            pause = min(step / self.behaviour.write_growth, self.behaviour.write_pause)
+            self._at("write", self._age() + max(1, pause), self._keep_writing)
 
 
 def _figures(cpu: int, working_set: int, limit: int | None = None) -> CgroupUsage:

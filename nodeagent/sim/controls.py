@@ -42,6 +42,7 @@ class RuntimeControls:
         self.images_per_handler = False  # as containerd, which keeps one copy for all
         self.has_metrics = False  # as containerd before 2.2
         self.streaming_server = ""  # a URL. It serves no streams itself, and without one refuses to
+        self.script: Callable[[SimContainer], Behaviour] | None = None  # it takes the place of `behave`
         self.faults = Faults()
         self.registry = SimRegistry()
         self.pod_cidr = host.identity.pod_cidr  # one for each family, with commas between
@@ -81,6 +82,11 @@ class RuntimeControls:
     def drop_rule(self, pod: str, container: str) -> None:
         """Undoes `behave` for future containers."""
         self._rules.pop((pod, container), None)
+
+    def script_changed(self, pod_uid: str) -> None:
+        for container in self._containers.select(pod_uid):
+            if container.state == "running":
+                container.switch_to(self._behaviour_of(container))
 
     def sandbox(self, sandbox_id: str) -> SimSandbox:
         return self._sandboxes.require(sandbox_id)
@@ -132,6 +138,8 @@ class RuntimeControls:
         self.start()
 
     def _behaviour_of(self, container: SimContainer) -> Behaviour:
+        if self.script:
+            return self.script(container)
         fitting = [behaviour for names, behaviour in self._rules.items() if _fits(container, *names)]
         return fitting[-1] if fitting else guess(container.config.command + container.config.args)
 

@@ -5,14 +5,14 @@ clock = SimClock(identity=identity)
 runtime = SimRuntime(SimHost(clock, identity), clock)
 """
 
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv4Network
 
 from msgspec import Struct
 
 from nodeagent.sim.registry import digest_of
 
 MOST_NODES = 8192  # so many pod ranges fit into 10.128.0.0/9
-_ADDRESSES = IPv4Address("198.18.0.0")  # set aside for benchmarks, so no real machine has one
+NODE_ADDRESSES = IPv4Network("198.18.0.0/15")  # set aside for benchmarks, so no real machine has one
 _POD_RANGES, _POD_RANGE_BITS = IPv4Address("10.128.0.0"), 10
 
 
@@ -27,7 +27,7 @@ class NodeIdentity(Struct, frozen=True):
 
     @property
     def address(self) -> str:
-        return str(_ADDRESSES + self.number) if self.number else "192.0.2.10"
+        return str(NODE_ADDRESSES[self.number]) if self.number else "192.0.2.10"
 
     @property
     def pod_cidr(self) -> str:

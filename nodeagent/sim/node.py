@@ -11,6 +11,7 @@ from nodeagent.agent.seams import Seams
 from nodeagent.config.settings import Settings
 from nodeagent.host.children import Subprocesses
 from nodeagent.host.files import LinuxFiles
+from nodeagent.host.linux import LinuxHost
 from nodeagent.host.threads import Threads
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.host import SimHost
@@ -23,9 +24,12 @@ SAMPLE_IMAGES = (PAUSE_IMAGE, "localhost/busybox:1", "localhost/unused:1")
 
 @contextlib.asynccontextmanager
 async def simulated_seams(settings: Settings) -> AsyncIterator[Seams]:
-    """Nothing is real but the manifests, which are only read, and the maker of the server's certificate."""
+    """Nothing is real but the manifests, which are only read, the certificates, and the way to a cluster."""
     clock = SimClock(time.time())
     host = SimHost(clock)
+    if settings.cluster.kubeconfig:  # the API server is to reach our real ports
+        addressing = host.machine.addressing
+        addressing.routed = LinuxHost().machine.addresses() or addressing.routed
     if settings.pods.resolv_conf:
         host.files.put(settings.pods.resolv_conf, "")
     runtime = SimRuntime(host, clock)

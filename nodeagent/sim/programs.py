@@ -1,5 +1,6 @@
 """What a simulated container does."""
 
+import math
 import posixpath
 import re
 from collections.abc import Sequence
@@ -25,8 +26,10 @@ class Behaviour(Struct, frozen=True):
     memory_growth: float = 0
     written: int = 0  # to its writable layer. It stops writing once the disk is full
     write_growth: float = 0
+    write_pause: float = math.inf  # the longest for which the disk lags behind that growth
     healthy: bool = True  # whether probes, hooks and other execs succeed
     healthy_after: float = 0
+    hooks_pass: bool = False  # those that are commands, whatever its health
     ports: tuple[int, ...] = ()  # empty: every port that no other container of the pod names
     output: tuple[str, ...] = ()  # lines logged as it starts
 

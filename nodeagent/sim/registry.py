@@ -1,7 +1,7 @@
 """What simulated images are made of, and the registry that they are pulled from."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -58,6 +58,8 @@ class SimRegistry:
         self.has_everything = True  # a name that was never published gets an image of DEFAULT_SIZE
         self.bytes_per_second = 100 << 20
         self.pulls: list[str] = []  # every name asked for, in order
+        # For the names that were never published. It may raise RuntimeFailure.
+        self.upstream: Callable[[str], HostedImage | None] = lambda name: None
         self._offers: dict[str, HostedImage | RuntimeFailure] = {}
 
     def publish(
@@ -78,14 +80,14 @@ class SimRegistry:
 
     def refuse(self, name: str, error: RuntimeFailure | None = None) -> None:
         """Pulls fail, by default as for an unknown tag, until the name is published."""
-        self._offers[normalise(name)] = error or _not_found(normalise(name))
+        self._offers[normalise(name)] = error or not_found(normalise(name))
 
     def resolve(self, name: str, auth: RegistryAuth | None) -> HostedImage:
         self.pulls.append(name)
-        offer = self._offers.get(name)
+        offer = self._offers.get(name) or self.upstream(name)
         if offer is None:
             if not self.has_everything:
-                raise _not_found(name)
+                raise not_found(name)
             return HostedImage(ImageContent.of(name, DEFAULT_SIZE, (), ""))
         if isinstance(offer, RuntimeFailure):
             raise offer.with_traceback(None)
@@ -94,5 +96,5 @@ class SimRegistry:
         return offer
 
 
-def _not_found(name: str) -> RuntimeNotFound:
+def not_found(name: str) -> RuntimeNotFound:
     return RuntimeNotFound(f'failed to pull and unpack image "{name}": not found')

@@ -14,6 +14,7 @@ from nodeagent.model.problem import Problem
 
 Json = dict[str, Any]
 Verb = Literal["get", "list", "create", "update", "patch", "delete"]
+Kind = Literal["ADDED", "MODIFIED", "DELETED"]
 METHODS = {
     "get": "GET",
     "list": "GET",
@@ -34,7 +35,7 @@ class ApiRequest(Struct, frozen=True):
 
 
 class Changed(Struct, frozen=True):
-    kind: Literal["ADDED", "MODIFIED", "DELETED"]
+    kind: Kind
     item: Json
 
 

@@ -47,7 +47,8 @@ class Credentials:
     """Without a kubeconfig, as before a bootstrap has ended, every call is Unreachable."""
 
     def __init__(self, host: Host, clock: Clock, children: ChildProcesses) -> None:
-        self._host, self._clock, self._children = host, clock, children
+        self.host = host  # has the files that hold them, and is real even on a simulated node
+        self._clock, self._children = clock, children
         self._identity: ClientIdentity | None = None
         self._good_until = self._renewed_at = -math.inf
         self._failure = "the node has no credentials yet"
@@ -64,8 +65,8 @@ class Credentials:
 
     async def use(self, config: Kubeconfig) -> None:
         """Raises Refusal, and changes nothing, if the files that it names are no good."""
-        secrets = await read_secrets(self._host, config)
-        identity = await self._host.offload(_identity, config, secrets, _certificate_place(config))
+        secrets = await read_secrets(self.host, config)
+        identity = await self.host.offload(_identity, config, secrets, _certificate_place(config))
         async with self._renewing:
             self._identity, self._failure, self._unread = identity, "", ()
             self._renewed_at = -math.inf
@@ -105,7 +106,7 @@ class Credentials:
 
     async def _fetch(self, old: ClientIdentity) -> tuple[ClientIdentity, float]:
         config = old.config
-        secrets = await read_secrets(self._host, config)
+        secrets = await read_secrets(self.host, config)
         place, lifetime = _certificate_place(config), float(_REREAD_SECONDS)
         if config.plugin and not (secrets.token or secrets.certificate):
             issued = await ask_plugin(self._children, config.plugin, config, secrets.authority)
@@ -114,7 +115,7 @@ class Credentials:
             lifetime = expiry.timestamp() - self._clock.wall() if expiry else math.inf
         if secrets == old.secrets:
             return old, lifetime
-        return await self._host.offload(_identity, config, secrets, place), lifetime
+        return await self.host.offload(_identity, config, secrets, place), lifetime
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from nodeagent.config.settings import Settings
 from nodeagent.documents import MAX_BYTES
 from nodeagent.host.children import ChildFailed
 from nodeagent.host.clock import Clock
-from nodeagent.host.seam import Files, Host
+from nodeagent.host.seam import Files
 from nodeagent.journal import Journal, StandingProblems
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem, Refusal
@@ -47,16 +47,15 @@ class ClientCertificate:
         connect: Callable[[Kubeconfig], AbstractAsyncContextManager[ApiClient]],
         signing: CertificateSigning,
         settings: Settings,
-        host: Host,
         clock: Clock,
         journal: Journal,
         failures: FailingCalls,
     ) -> None:
         """`connect` gives a client for a bootstrap kubeconfig, or raises Refusal over the files it names."""
-        self._api, self._credentials, self._host = api, credentials, host
+        self._api, self._credentials, self._host = api, credentials, credentials.host
         self._settings, self._connect, self._signing = settings.cluster, connect, signing
         self._clock, self._journal = clock, journal
-        self._store = PairStore(host, settings.server.cert_dir, "kubelet-client", clock, failures)
+        self._store = PairStore(self._host, settings.server.cert_dir, "kubelet-client", clock, failures)
         self._config_failure = failures.about("write the kubeconfig")
         self._failure = failures.about("get a client certificate")
         self._standing = StandingProblems(journal)

@@ -13,7 +13,14 @@ from nodeagent.cluster.api.client import ApiClient, RestClient, typed
 from nodeagent.cluster.api.errors import ApiError, NotFound, retry_backoff
 from nodeagent.cluster.api.reflector import Listed, sole_item
 from nodeagent.cluster.failing_calls import FailingCalls
-from nodeagent.cluster.node.api_node import ApiNode, NodeMetadata, NodeSpec, NodeStatus, NodeTaint
+from nodeagent.cluster.node.api_node import (
+    ApiNode,
+    NodeAddress,
+    NodeMetadata,
+    NodeSpec,
+    NodeStatus,
+    NodeTaint,
+)
 from nodeagent.cluster.node.cloud import PROVIDED_NODE_IP, UNINITIALIZED
 from nodeagent.cluster.node.facts import NodeFacts
 from nodeagent.cluster.node.status import node_addresses, node_status_patch, our_part, stamped, wanted_status
@@ -148,6 +155,8 @@ class NodeReporter:
             self._settings.value,
             self._own_ips.value,
         )
+        if given := settings.cluster.addresses:
+            return replace(wanted, addresses=tuple(NodeAddress(*each) for each in given))
         if not settings.cluster.external_cloud_provider:
             return wanted
         # They are the controller's. Ours only fill a Node that has none.
@@ -173,7 +182,7 @@ class NodeReporter:
         annotations = {key: value for key, value in self._annotations(None).items() if value}
         node = ApiNode(
             NodeMetadata(self._name, labels=self._labels, annotations=annotations),
-            NodeSpec(taints, settings.provider_id),
+            NodeSpec(taints, settings.provider_id, (cidr,) if (cidr := settings.own_pod_cidr) else None),
             stamped(self._wanted(NodeStatus()), NodeStatus(), rfc3339(self._clock.wall())),
         )
         stored = await self._api.create(NODES, node, ApiNode)

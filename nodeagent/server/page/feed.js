@@ -1,6 +1,7 @@
 // Asks one route of the agent again and again, but only while the page can be seen.
 
 const API = "/nodeagent/v1";
+export const NODE = new URLSearchParams(location.search).get("node"); // set on the page of a fleet's node
 const PATIENCE_MS = 35_000;
 const LONGEST_RETRY_SECONDS = 3;
 
@@ -47,7 +48,9 @@ export class Feed {
 
   async #fetch() {
     try {
-      const reply = await fetch(`${API}/${this.#path}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
+      const url = new URL(`${API}/${this.#path}`, location);
+      if (NODE) url.searchParams.set("node", NODE);
+      const reply = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
       if (!reply.ok) return { status: reply.status, message: (await reply.text()).trim() };
       this.data = await reply.json();
       return null;

@@ -3,9 +3,9 @@
 import { decisionList } from "./decisions.js";
 import { diskList } from "./disks.js";
 import { h, note, plain, show } from "./dom.js";
-import { Feed } from "./feed.js";
-import { timeOfDay } from "./format.js";
+import { Feed, NODE } from "./feed.js";
 import { imageList } from "./images.js";
+import { drawLink, forgetToken } from "./link.js";
 import { identity, tiles, warnings } from "./node.js";
 import { UsageHistory } from "./plots.js";
 import { podList } from "./pods.js";
@@ -13,11 +13,6 @@ import { settingList } from "./settings.js";
 import { explanation, whyPath } from "./why.js";
 
 const FEW_PODS = 30; // a sample costs the runtime time for each pod, so a full node is asked less often
-const OUTAGES = {
-  0: "The page's port does not answer. If 'nodeagent ui' or the lab has ended, run it again for a new address.",
-  403: "This browser is no longer let in. Run 'nodeagent ui' for a new address.",
-  502: "The agent does not answer. The page goes on by itself when it is back.",
-};
 
 const $ = (selector) => document.querySelector(selector);
 const usage = new UsageHistory();
@@ -48,7 +43,8 @@ function heard(feed) {
 function draw() {
   frame = 0;
   const data = Object.fromEntries(Object.entries(feeds).map(([name, feed]) => [name, feed.data]));
-  drawLink();
+  drawLink(feeds.pods, lastHeard);
+  document.body.classList.toggle("unmeasured", !feeds.pods.cutOff && Boolean(feeds.top.failure));
   if (data.status) {
     document.title = plain(`${data.status.node} · nodeagent`);
     show($("#identity"), identity(data.status));
@@ -64,15 +60,6 @@ function draw() {
   section("#decisions", feeds.events, (events) => decisionList(events, { onlyWarnings: $("#only-warnings").checked }));
   section("#settings", feeds.settings, (all) => settingList(all, $("#setting-filter").value, $("#with-defaults").checked));
   if (asked) section("#why", asked.feed, (why) => explanation(why, asked.subject, data, usage));
-}
-
-function drawLink() {
-  const { cutOff, failure } = feeds.pods;
-  const since = lastHeard && ` What you see is from ${timeOfDay(lastHeard)}.`;
-  show($("#link"), cutOff ? h("span.chip.bad", "Offline") : lastHeard && h("span.chip.good", "Live"));
-  show($("#outage"), cutOff && h("p", OUTAGES[failure.status], since));
-  document.body.classList.toggle("stale", cutOff);
-  document.body.classList.toggle("unmeasured", !cutOff && Boolean(feeds.top.failure));
 }
 
 function section(selector, feed, content) {
@@ -103,5 +90,6 @@ document.addEventListener("click", ({ target }) => {
   else if (target === $("#why") || target === $("#close")) $("#why").close(); // the dialog itself is its backdrop
 });
 document.addEventListener("input", draw);
-history.replaceState(null, "", location.pathname + location.hash); // the token is spent
+if (NODE) $("nav").prepend(h("a", { href: "/ui" }, "← Fleet"));
+forgetToken();
 draw();

@@ -48,11 +48,11 @@ export function warnings({ status, pods, images }) {
   return lines.length > 0 && h("ul", { tabindex: 0, "aria-label": "Warnings" }, lines);
 }
 
-function line(kind, label, message, remedy) {
+export function line(kind, label, message, remedy) {
   return h("li", h(`span.chip.${kind}`, label), h("span", message, remedy && h("span.faint", " — ", remedy)));
 }
 
-function tile(title, figure, aside, ...detail) {
+export function tile(title, figure, aside, ...detail) {
   return h("div.tile", { "data-key": title }, h("h2", title), h("p", figure, " ", h("span.aside.faint", aside)), detail);
 }
 

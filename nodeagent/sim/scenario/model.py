@@ -38,6 +38,9 @@ class ScenarioImage(Struct, frozen=True):
     present: bool = False
     idle: float = 0
     pinned: bool = False
+    pull_seconds: float | None = None  # None: by the node's bandwidth
+    failing: float = 0  # the share of its pulls that fail
+    user: str = ""
 
 
 class PodRun(Struct, frozen=True):

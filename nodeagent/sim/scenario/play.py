@@ -45,7 +45,7 @@ class _Performance:
 
     async def run(self, progress: Callable[[float], None]) -> ScenarioOutcome:
         scenario, gauges = self._scenario, self._gauges
-        await self._stage.furnish(scenario, self._settings)
+        await self._stage.furnish(scenario.images.values(), scenario.images.get, self._settings)
         jobs: list[Coroutine[Any, Any, None]] = [
             *map(gauges.follow_disk, gauges.disks),
             gauges.follow_memory(),

@@ -6,7 +6,7 @@ from typing import cast, get_args
 
 from nodeagent.config.sources import HEADER, File
 from nodeagent.config.spelling import did_you_mean, printable
-from nodeagent.documents import MAX_BYTES, Document, format_path, parse_first_document
+from nodeagent.documents import MAX_BYTES, Document, KeyPath, format_path, parse_first_document
 from nodeagent.images.layout import LayoutKind
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.quantity import format_bytes
@@ -22,7 +22,7 @@ from nodeagent.sim.scenario.model import (
     ScenarioImage,
     ScenarioMachine,
 )
-from nodeagent.sim.scenario.read_images import full_name, read_images
+from nodeagent.sim.scenario.read_images import full_name, read_images, with_sandbox_image
 from nodeagent.sim.scenario.read_pods import read_pods
 from nodeagent.sim.scenario.section import Dice, Section
 from nodeagent.sim.scenario.totals import Expectation, parse_expectation
@@ -31,6 +31,8 @@ MAX_DAYS = 366
 MAX_RESTARTS = 1000
 MAX_FILES = 10_000
 SMALLEST_CAPACITY = 16 << 20
+
+MACHINE_KEYS = "layout disk imageDisk memory cpus bandwidth sandboxImage"
 
 _KEYS = "description duration seed settings node unpackFactor layers images pods restarts files expect"
 _GIB = 1 << 30
@@ -61,21 +63,21 @@ def load_scenario(name: str) -> Scenario:
 def read_scenario(data: bytes, source: str) -> Scenario:
     """Raises Refusal."""
     document = parse_first_document(data, source)
-    _check_document(document, source)
+    check_document(document, source, "scenario", "duration: 30d")
     top = Section(source, document, (), document.value, _KEYS)
     duration = top.require("duration", units.period, "30d")
     if duration > MAX_DAYS * units.DAY:
         top.refuse(("duration",), f"a scenario lasts at most {MAX_DAYS}d")
     dice = Dice(top.get("seed", units.whole(0, 2**32), 0))
-    machine = _machine(top.section("node", "layout disk imageDisk memory cpus bandwidth sandboxImage"))
-    images = read_images(top, machine.sandbox_image, dice)
-    _check_room(top, machine, images.values())
+    machine = read_machine(top.section("node", MACHINE_KEYS))
+    images = with_sandbox_image(read_images(top, dice), machine.sandbox_image)
+    check_room(top, ("node",), machine, images.values())
     pods = read_pods(top, duration, images, dice)
     return Scenario(
         source=source,
         description=top.get("description", units.text, "").strip(),
         duration=duration,
-        settings=_settings(top, document),
+        settings=read_settings(top, is_drop_in=False),
         machine=machine,
         images=images,
         pods=pods,
@@ -85,22 +87,21 @@ def read_scenario(data: bytes, source: str) -> Scenario:
     )
 
 
-def _check_document(document: Document, source: str) -> None:
+def check_document(document: Document, source: str, what: str, example: str) -> None:
     if document.value is None:
-        raise Refusal(Problem("the file is empty", "Start with a line such as 'duration: 30d'.", source))
+        raise Refusal(Problem("the file is empty", f"Start with a line such as '{example}'.", source))
     if line := document.next_document_line:
-        raise Refusal(Problem("a file holds one scenario", "Move the rest to another file.", source, line))
+        raise Refusal(Problem(f"a file holds one {what}", "Move the rest to another file.", source, line))
     for path, line in document.duplicates:
         raise Refusal(Problem("the key is given twice", "Keep one.", source, line, format_path(path)))
 
 
-def _settings(top: Section, document: Document) -> File:
-    values = top.section("settings", None).values
-    lines = {path[1:]: line for path, line in document.lines.items() if path[:1] == ("settings",)}
-    return File(top.source, Document(HEADER | values, lines), False)
+def read_settings(owner: Section, is_drop_in: bool) -> File:
+    settings = owner.section("settings", None)
+    return File(owner.source, Document(HEADER | settings.values, settings.lines()), is_drop_in)
 
 
-def _machine(node: Section) -> ScenarioMachine:
+def read_machine(node: Section) -> ScenarioMachine:
     usual = "dedicated-image" if "imageDisk" in node else "single"
     layout = cast(LayoutKind, node.get("layout", units.one_of(*get_args(LayoutKind)), usual))
     if (layout == "single") == ("imageDisk" in node):
@@ -134,7 +135,9 @@ def _capacity(node: Section, key: str, usual: int) -> Capacity:
     return capacity
 
 
-def _check_room(top: Section, machine: ScenarioMachine, images: Iterable[ScenarioImage]) -> None:
+def check_room(
+    top: Section, node: KeyPath, machine: ScenarioMachine, images: Iterable[ScenarioImage]
+) -> None:
     layers = {layer for image in images if image.present for layer in image.layers}
     needed, disk = (
         sum(layer.size + (layer.unpacked or 0) for layer in layers),
@@ -145,7 +148,7 @@ def _check_room(top: Section, machine: ScenarioMachine, images: Iterable[Scenari
             f"the images that are present at the start take {format_bytes(needed)}, packed and unpacked, and"
             f" only {format_bytes(disk.size - disk.used)} is free"
         )
-        top.refuse(("node", machine.image_disk), message, "Enlarge the disk, or start with fewer images.")
+        top.refuse((*node, machine.image_disk), message, "Enlarge the disk, or start with fewer images.")
 
 
 def _restarts(top: Section, duration: float) -> tuple[Restart, ...]:

@@ -4,6 +4,9 @@ import itertools
 import math
 import re
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.model.image_reference import parse_reference
 from nodeagent.sim.registry import Layer
@@ -16,7 +19,7 @@ MAX_LAYERS = 128  # of one image
 UNPACK_FACTOR = 2.0
 SANDBOX_SIZE = 300 << 10
 
-_KEYS = "name size layers aliases present idle pinned"
+_KEYS = "name size layers aliases present idle pinned pullTime fails user"
 _NUMBERS = re.compile(r"\{([0-9]{1,9})\.\.([0-9]{1,9})\}")
 
 
@@ -44,50 +47,94 @@ def fill_in(pattern: str, run: int, dice: Dice) -> str:
     return _NUMBERS.sub(draw, pattern).replace("{n}", str(run))
 
 
-def read_images(top: Section, sandbox_image: str, dice: Dice) -> dict[str, ScenarioImage]:
-    unpacking = top.get("unpackFactor", units.factor, UNPACK_FACTOR)
+class ImageEntry(Struct, frozen=True):
+    """What the images of one entry have in common."""
 
-    def layer(name: str, size: float) -> Layer:
-        return Layer(name, int(size), int(size * unpacking))
+    common: ScenarioImage  # with the shared layers only
+    sizes: tuple[float, float]
+    idle: tuple[float, float]
+    unpacking: float
 
+    def image(self, name: str, dice: Dice) -> ScenarioImage:
+        own = _layer(name, dice.about(name).within("size", self.sizes), self.unpacking)
+        idle = dice.about(name).within("idle", self.idle)
+        return replace(self.common, name=name, layers=(*self.common.layers, own), idle=idle)
+
+
+class ImageList(Struct, frozen=True):
+    listed: dict[str, ScenarioImage]  # by name
+    patterns: dict[str, ImageEntry]  # by a name with * in it
+    unpacking: float
+
+
+def read_images(top: Section, dice: Dice, allows_patterns: bool = False) -> ImageList:
+    found = ImageList({}, {}, top.get("unpackFactor", units.factor, UNPACK_FACTOR))
     listed = top.section("layers", None)
-    shared = {name: layer(f"shared {name}", listed.get(name, units.size, 0)) for name in listed.values}
+    shared = {
+        name: _layer(f"shared {name}", listed.get(name, units.size, 0), found.unpacking)
+        for name in listed.values
+    }
+    taken: set[str] = set()
+    for section in top.sections("images", _KEYS):
+        entry = _entry(section, shared, found.unpacking)
+        if allows_patterns and "*" in (pattern := section.get("name", units.text, "")):
+            if entry.common.present:
+                section.refuse(("name",), "an image that is present at the start needs a name without *")
+            found.patterns.setdefault(pattern, entry)
+            continue
+        for name in _names(section, MAX_IMAGES - len(found.listed)):
+            if twice := [each for each in (name, *entry.common.aliases) if each in taken]:
+                section.refuse(("name",), f"{twice[0]} is listed twice", "Keep one.")
+            taken.update((name, *entry.common.aliases))
+            found.listed[name] = entry.image(name, dice)
+    return found
 
+
+def with_sandbox_image(images: ImageList, name: str) -> dict[str, ScenarioImage]:
+    listed = images.listed.get(name)
+    layers = listed.layers if listed else (_layer(name, SANDBOX_SIZE, images.unpacking),)
+    return images.listed | {name: ScenarioImage(name, layers, present=True)}
+
+
+def _layer(name: str, size: float, unpacking: float) -> Layer:
+    return Layer(name, int(size), int(size * unpacking))
+
+
+def _entry(entry: Section, shared: dict[str, Layer], unpacking: float) -> ImageEntry:
     def shared_layer(value: object) -> Layer:
         if (name := units.text(value)) not in shared:
             remedy = did_you_mean(name, shared, "Give its size under the top-level key layers.")
             raise ValueError(f"no layer is called {quoted(name)}. {remedy}")
         return shared[name]
 
-    images: dict[str, ScenarioImage] = {}
-    taken: set[str] = set()
-    for entry in top.sections("images", _KEYS):
-        sizes = entry.require("size", units.between(units.size), "200Mi")
-        below = tuple(dict.fromkeys(entry.each("layers", shared_layer)))
-        if len(below) > MAX_LAYERS:
-            entry.refuse(("layers",), f"an image has at most {MAX_LAYERS} layers")
-        aliases = tuple(entry.each("aliases", full_name))
-        idle, pinned = (
-            entry.get("idle", units.between(units.duration), (0, 0)),
-            entry.get("pinned", units.switch, False),
-        )
-        present = entry.get("present", units.switch, bool(aliases) or pinned or "idle" in entry)
-        if not present and (aliases or pinned or "idle" in entry):
-            entry.refuse(
-                ("present",), "aliases, idle and pinned describe an image that is present at the start"
-            )
-        for name in _names(entry, MAX_IMAGES - len(images)):
-            if twice := [each for each in (name, *aliases) if each in taken]:
-                entry.refuse(("name",), f"{twice[0]} is listed twice", "Keep one.")
-            taken.update((name, *aliases))
-            own = layer(name, dice.about(name).within("size", sizes))
-            images[name] = ScenarioImage(
-                name, (*below, own), aliases, present, dice.about(name).within("idle", idle), pinned
-            )
-    layers = (
-        images[sandbox_image].layers if sandbox_image in images else (layer(sandbox_image, SANDBOX_SIZE),)
+    sizes = entry.require("size", units.between(units.size), "200Mi")
+    below = tuple(dict.fromkeys(entry.each("layers", shared_layer)))
+    if len(below) > MAX_LAYERS:
+        entry.refuse(("layers",), f"an image has at most {MAX_LAYERS} layers")
+    aliases, pinned = tuple(entry.each("aliases", full_name)), entry.get("pinned", units.switch, False)
+    idle = entry.get("idle", units.between(units.duration), (0, 0))
+    present = entry.get("present", units.switch, bool(aliases) or pinned or "idle" in entry)
+    if not present and (aliases or pinned or "idle" in entry):
+        entry.refuse(("present",), "aliases, idle and pinned describe an image that is present at the start")
+    common = ScenarioImage(
+        "",
+        below,
+        aliases,
+        present,
+        pinned=pinned,
+        pull_seconds=entry.get("pullTime", units.duration, None),
+        failing=entry.get("fails", _share, 0),
+        user=entry.get("user", units.text, ""),
     )
-    return images | {sandbox_image: ScenarioImage(sandbox_image, layers, present=True)}
+    return ImageEntry(common, sizes, idle, unpacking)
+
+
+def _share(value: object) -> float:
+    if isinstance(value, bool):
+        return float(value)
+    if not re.fullmatch(r"(100|[0-9]{1,2}(\.[0-9]{1,9})?) ?%", str(value)):
+        raise ValueError(f"{quoted(value)} is not a share of the pulls; write true, or one such as 30%")
+    return units.percent(value) / 100
 
 
 def _names(entry: Section, room: int) -> list[str]:

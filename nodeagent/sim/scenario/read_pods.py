@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.model.quantity import parse_quantity
 from nodeagent.sim.programs import Behaviour
-from nodeagent.sim.scenario import schedule, units
+from nodeagent.sim.scenario import schedule, script, units
 from nodeagent.sim.scenario.model import PodRun, ScenarioImage
 from nodeagent.sim.scenario.read_images import fill_in, full_name, name_pattern
 from nodeagent.sim.scenario.section import Dice, Section
@@ -18,18 +18,10 @@ MAX_NAME = 63
 MAIN = "main"
 
 _KEYS = (
-    f"name namespace image sidecars replicas {schedule.KEYS} for memory memoryGrowth disk diskGrowth"
-    " crashAfter requests limits priority static replace"
+    f"name namespace image sidecars replicas {schedule.KEYS} for {script.USAGE_KEYS} {script.ENDING_KEYS}"
+    " requests limits priority static replace"
 )
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
-_AMOUNTS = {
-    "memory": (units.size, Behaviour().memory),
-    "memoryGrowth": (units.rate, 0),
-    "disk": (units.size, 0),
-    "diskGrowth": (units.rate, 0),
-    "crashAfter": (units.period, 0),
-    "for": (units.period, 0),
-}
 
 
 def read_pods(
@@ -47,7 +39,7 @@ def read_pods(
 def _runs(
     entry: Section, plan: schedule.Schedule, images: Mapping[str, ScenarioImage], dice: Dice
 ) -> Iterator[PodRun]:
-    name, namespace = entry.require("name", _name, "web"), entry.get("namespace", _name, "default")
+    name, namespace = entry.require("name", dns_label, "web"), entry.get("namespace", dns_label, "default")
     entry.require("image", lambda value: value, "registry.example/app:1")
     choices, sidecars = entry.each("image", name_pattern), entry.each("sidecars", name_pattern)
     if not choices:
@@ -55,9 +47,7 @@ def _runs(
     if len(sidecars) > MAX_SIDECARS:
         entry.refuse(("sidecars",), f"a pod has at most {MAX_SIDECARS} sidecars")
     replicas = entry.get("replicas", units.whole(1, MAX_REPLICAS), 1)
-    bounds = {
-        key: entry.get(key, units.between(parse), (usual, usual)) for key, (parse, usual) in _AMOUNTS.items()
-    }
+    lines, stays = script.read_script(entry), entry.get("for", units.between(units.period), None)
     resources, priority = _resources(entry), entry.get("priority", units.whole(-(2**31), 2**31 - 1), 0)
     static = entry.get("static", units.switch, False)
     replace = entry.get("replace", units.switch, not static)
@@ -67,7 +57,6 @@ def _runs(
     for number, (start, next_start) in enumerate(zip(starts, [*starts[1:], plan.end(entry)], strict=True), 1):
         for replica in range(1, replicas + 1):
             own = dice.about(namespace, name, number, replica)
-            amount = {key: own.within(key, bound) for key, bound in bounds.items()}
             main = fill_in(choices[own.pick("image", len(choices))], number, own)
             containers = {MAIN: _listed(entry, "image", main, images)}
             for index, pattern in enumerate(sidecars, 1):
@@ -75,7 +64,7 @@ def _runs(
                     entry, "sidecars", fill_in(pattern, number, own.about(index)), images
                 )
             suffix = f"-{number}" * ("every" in entry) + f"-{replica}" * (replicas > 1)
-            end = start + round(amount["for"]) if "for" in entry else next_start
+            end = start + round(own.within("for", stays)) if stays else next_start
             yield PodRun(
                 name,
                 name + suffix,
@@ -83,7 +72,7 @@ def _runs(
                 containers,
                 start,
                 end,
-                _behaviour(amount),
+                script.scripted(Behaviour(), lines, own),
                 resources,
                 priority,
                 static,
@@ -91,18 +80,7 @@ def _runs(
             )
 
 
-def _behaviour(amount: Mapping[str, float]) -> Behaviour:
-    return Behaviour(
-        exit_after=amount["crashAfter"] or None,
-        exit_code=1,
-        memory=int(amount["memory"]),
-        memory_growth=amount["memoryGrowth"],
-        written=int(amount["disk"]),
-        write_growth=amount["diskGrowth"],
-    )
-
-
-def _name(value: object) -> str:
+def dns_label(value: object) -> str:
     name = units.text(value)
     if len(name) > MAX_NAME or not _NAME.fullmatch(name):
         advice = "repeats are numbered for you, so " if "{" in name else ""

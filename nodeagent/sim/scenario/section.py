@@ -35,6 +35,13 @@ class Section:
     def line(self, *path: str | int) -> int:
         return self._document.line((*self._path, *path))
 
+    def lines(self) -> dict[KeyPath, int]:
+        """Of everything in it, by the paths from here."""
+        depth = len(self._path)
+        return {
+            path[depth:]: line for path, line in self._document.lines.items() if path[:depth] == self._path
+        }
+
     def problem(self, path: KeyPath, message: str, remedy: str = "") -> Problem:
         return Problem(
             message, remedy, self.source, self.line(*path), format_path((*self._path, *path))[:200]

@@ -1,24 +1,27 @@
-"""The simulated node as a scenario describes it at its start."""
+"""The simulated node as a scenario or a fleet's file describes it at its start."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from random import Random
 
 from msgspec.structs import replace
 
 from nodeagent.agent.seams import Seams
 from nodeagent.config.settings import ClusterSettings, Settings
+from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.host.cgroup_values import CgroupUsage
 from nodeagent.host.seam import Disk
 from nodeagent.images.records import ImageRecords
 from nodeagent.journal import Journal
 from nodeagent.sim.children import SimChildProcesses
-from nodeagent.sim.clock import SimClock
+from nodeagent.sim.clock import START, SimClock
 from nodeagent.sim.host import SimHost
+from nodeagent.sim.identity import LONE_NODE, NodeIdentity
 from nodeagent.sim.images import ROOT, Storage
 from nodeagent.sim.network import SimNetwork
 from nodeagent.sim.programs import Behaviour
+from nodeagent.sim.registry import HostedImage, ImageContent, not_found
 from nodeagent.sim.runtime import SANDBOX_IMAGE, SimRuntime
-from nodeagent.sim.scenario.model import DiskName, Scenario, ScenarioImage, ScenarioMachine
+from nodeagent.sim.scenario.model import DiskName, ScenarioImage, ScenarioMachine
 
 MOUNTPOINTS: dict[DiskName, str] = {"disk": "/", "imageDisk": ROOT}
 
@@ -43,9 +46,12 @@ def for_simulation(settings: Settings) -> Settings:
 
 
 class Stage:
-    def __init__(self, machine: ScenarioMachine) -> None:
-        self.clock = SimClock()
-        self.host = SimHost(self.clock)
+    def __init__(
+        self, machine: ScenarioMachine, identity: NodeIdentity = LONE_NODE, start: float = START
+    ) -> None:
+        self._machine = machine
+        self.clock = SimClock(start, identity)
+        self.host = SimHost(self.clock, identity)
         for name, capacity in machine.disks.items():
             self.host.add_disk(MOUNTPOINTS[name], capacity.size)
         self._fit_machine(machine)
@@ -60,15 +66,22 @@ class Stage:
             SimNetwork(self.runtime.answers),
             self.clock,
             self.host.files,
-            Random(0),
+            Random(identity.number),
             children=SimChildProcesses(),
         )
 
-    async def furnish(self, scenario: Scenario, settings: Settings) -> None:
+    async def furnish(
+        self,
+        images: Collection[ScenarioImage],
+        find: Callable[[str], ScenarioImage | None],
+        settings: Settings,
+    ) -> None:
+        """Those of `images` that are present go on its disk. `find` says what a name in a pull stands for."""
+        self.runtime.registry.upstream = lambda name: self._offer(image) if (image := find(name)) else None
         await self.runtime.remove_image(SANDBOX_IMAGE)  # the scenario has its own
         self.host.files.make_directory(settings.root_dir)
-        await self._add_images(scenario.images.values(), settings.state_dir)
-        for name, capacity in scenario.machine.disks.items():
+        await self._add_images(images, settings.state_dir)
+        for name, capacity in self._machine.disks.items():
             self.occupy(name, "used", capacity.used)
 
     def disk(self, name: DiskName) -> Disk:
@@ -79,6 +92,13 @@ class Stage:
         size = min(size, self.disk(disk).available)
         self.host.files.allocate(f"{MOUNTPOINTS[disk]}/other/{file}", size)
         return size
+
+    def _offer(self, image: ScenarioImage) -> HostedImage:
+        if image.failing == 1:
+            raise not_found(image.name)
+        if image.failing and self.seams.random.random() < image.failing:
+            raise RuntimeFailure(f'failed to pull and unpack image "{image.name}": 503 Service Unavailable')
+        return HostedImage(ImageContent(image.layers, image.user), image.pull_seconds)
 
     def _fit_machine(self, wanted: ScenarioMachine) -> None:
         machine, used = self.host.machine, wanted.memory.used
@@ -92,10 +112,13 @@ class Stage:
         records = ImageRecords(self.host, past, Journal(past), state_dir)
         await records.load()
         for image in images:
-            self.runtime.registry.publish(image.name, layers=image.layers)
             if image.present:
                 image_id = self.runtime.preload(
-                    image.name, layers=image.layers, aliases=image.aliases, pinned=image.pinned
+                    image.name,
+                    layers=image.layers,
+                    aliases=image.aliases,
+                    user=image.user,
+                    pinned=image.pinned,
                 )
                 past.ago = image.idle
                 records.note(image_id, in_use=False, was_used=image.idle > 0)

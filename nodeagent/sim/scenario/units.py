@@ -10,8 +10,15 @@ from nodeagent.model.quantity import parse_quantity, to_units
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 604800
 MAX_SIZE = 1 << 50
 
-_SECONDS_IN = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
-_TERM = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)([smhdw])"
+_SECONDS_IN: dict[str, Fraction | int] = {
+    "ms": Fraction(1, 1000),
+    "s": 1,
+    "m": MINUTE,
+    "h": HOUR,
+    "d": DAY,
+    "w": WEEK,
+}
+_TERM = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)(ms|[smhdw])"
 
 
 def duration(value: object) -> float:
@@ -57,11 +64,19 @@ def size(value: object) -> int:
 
 def rate(value: object) -> float:
     """Bytes a second, from "10Mi/h" or "1Gi/2d"."""
+    if str(value) == "0":
+        return 0
     amount, slash, per = str(value).partition("/")
     if not slash:
         raise ValueError(f"{quoted(value)} is not a rate; write a size and a time, as in 50Mi/s or 1Gi/d")
     per = per.strip()
     return size(amount.strip()) / period(f"1{per}" if per in _SECONDS_IN else per)
+
+
+def millicores(value: object) -> float:
+    if not re.fullmatch(r"[0-9]{0,6}\.?[0-9]{1,6}m?", str(value)):
+        raise ValueError(f"{quoted(value)} is not an amount of CPU; write one such as 250m or 1.5")
+    return float(parse_quantity(str(value)) * 1000)
 
 
 def percent(value: object) -> float:

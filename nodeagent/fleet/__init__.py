@@ -1,0 +1,1 @@
+"""Many whole agents on simulated machines, as Nodes of a real cluster. See docs/fleet.md."""

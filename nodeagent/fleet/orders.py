@@ -1,0 +1,197 @@
+"""Carries out `nodeagent fleet scale`, `stop`, `start`, `reboot`, `partition` and `pressure`."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from nodeagent.cluster.api.errors import ApiError
+from nodeagent.config.spelling import did_you_mean, quoted
+from nodeagent.fleet.answers import Action, FleetOrder, FleetOutcome
+from nodeagent.fleet.members import FOREIGN, Members
+from nodeagent.fleet.node import FleetNode
+from nodeagent.fleet.plan import GROUP_LABEL, FleetPlan, Shard, counts_for, group_of
+from nodeagent.fleet.selectors import parse_selector
+from nodeagent.model.problem import Problem, Refusal, UsageError
+from nodeagent.model.times import rfc3339
+from nodeagent.pods.selectors import selects
+from nodeagent.pressure.reports import parse_figures, parse_lifetime
+from nodeagent.waiting import Wakeup
+
+REBOOT_SECONDS = 1  # the time for which a rebooting machine is off, unless the order says
+
+log = logging.getLogger(__name__)
+
+
+class Orders:
+    """A later order for a node takes the place of what an earlier one's duration would have done."""
+
+    def __init__(self, plan: FleetPlan, shard: Shard, members: Members) -> None:
+        self._plan, self._shard, self._members = plan, shard, members
+        self._timers: dict[tuple[str, str], tuple[asyncio.TimerHandle, float]] = {}  # by node and by what
+        self._scaling = asyncio.Lock()
+        self._counts_to_return_to: dict[str, int] = {}  # those whose time is up
+        self._return_due = Wakeup()
+
+    def until(self, name: str) -> str:
+        timer = self._timers.get((name, "power")) or self._timers.get((name, "link"))
+        return rfc3339(timer[1]) if timer else ""
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._return_due.wait()
+            counts, self._counts_to_return_to = self._counts_to_return_to, {}
+            try:
+                await self.scale(counts)
+            except Refusal as refusal:
+                log.error("Cannot go back to the earlier number of nodes: %s", refusal)
+
+    async def scale(self, counts: dict[str, int]) -> list[str]:
+        """Groups that are left out stay as they are. Raises Refusal."""
+        async with self._scaling:
+            try:
+                changed = await self._members.scale(self._members.counts | counts)
+            except ApiError as error:
+                raise Refusal(
+                    Problem(f"cannot remove the Nodes: {error}", "Give the same order again.")
+                ) from None
+        for name in changed:
+            self._later(name, "power", 0, lambda: None)
+            self._later(name, "link", 0, lambda: None)
+        return changed
+
+    async def carry_out(self, action: Action, order: FleetOrder) -> FleetOutcome:
+        """Raises Refusal."""
+        seconds = parse_lifetime(order.duration)
+        _check(action, order)
+        if action == "scale":
+            return FleetOutcome(tuple(await self._scale(order, seconds)), self._members.counts)
+        figures = parse_figures(list(order.figures)) if order.figures else {}
+        done, problems = [], []
+        for node in self._chosen(order):
+            try:
+                if action != "pressure":
+                    self._act(action, node, order.clear, seconds)
+                elif not node.agent:
+                    raise Refusal(Problem("it is stopped", "Start it first."))
+                else:
+                    control = node.agent.pressure
+                    await (control.clear(()) if order.clear else control.impose(figures, seconds))
+                done.append(node.name)
+            except Refusal as refusal:
+                problems.append(Problem(str(refusal), source=node.name))
+        return FleetOutcome(tuple(done), self._members.counts, tuple(problems))
+
+    def _act(self, action: Action, node: FleetNode, clear: bool, seconds: float) -> None:
+        def switch_on() -> None:
+            if not self._members.is_foreign(node.name):
+                node.switch(is_on=True)
+
+        if self._members.is_foreign(node.name):
+            raise Refusal(Problem(FOREIGN, "Delete that Node first."))
+        if action == "partition":
+            node.partition(not clear)
+            self._later(node.name, "link", seconds, lambda: node.partition(False))
+        elif action == "start":
+            switch_on()
+            node.partition(False)
+            self._later(node.name, "link", 0, lambda: None)
+            self._later(node.name, "power", seconds, lambda: node.switch(is_on=False))
+        else:
+            node.switch(is_on=False)
+            self._later(node.name, "power", seconds or REBOOT_SECONDS * (action == "reboot"), switch_on)
+
+    async def _scale(self, order: FleetOrder, seconds: float) -> list[str]:
+        assert order.count is not None
+        named = {self._group(name) for name in order.names}
+        if order.selector:
+            selected = self._chosen(FleetOrder(selector=order.selector))
+            named |= {node.config.settings.node_labels[GROUP_LABEL] for node in selected}
+        groups = [
+            group for group in self._plan.groups if group.name in named or not (order.names or order.selector)
+        ]
+        before, counts = self._members.counts, counts_for(groups, order.count)
+        # A caller who leaves must not leave half of it done.
+        changed = await asyncio.shield(self.scale(counts))
+        for group in counts:
+            self._later(f"group {group}", "count", seconds, self._returning(group, before[group]))
+        return changed
+
+    def _returning(self, group: str, count: int) -> Callable[[], None]:
+        def go_back() -> None:
+            self._counts_to_return_to[group] = count
+            self._return_due.set()
+
+        return go_back
+
+    def _group(self, name: str) -> str:
+        if name not in (known := self._members.counts):
+            remedy = did_you_mean(name, known, f"The groups are: {', '.join(known)}.")
+            raise Refusal(Problem(f"the fleet has no group {quoted(name)}", remedy))
+        return name
+
+    def _chosen(self, order: FleetOrder) -> Sequence[FleetNode]:
+        nodes = self._members.nodes
+        for name in order.names:
+            if name not in nodes:
+                raise Refusal(no_such_node(name, self._members, self._shard))
+        chosen = dict.fromkeys(nodes if order.all else order.names)
+        if order.selector:
+            try:
+                selector = parse_selector(order.selector)
+            except ValueError as error:
+                raise UsageError(Problem(str(error), field="--selector")) from None
+            chosen |= {name: None for name in nodes if selects(selector, self._members.labels_of(name))}
+            if not chosen:
+                raise Refusal(
+                    Problem(f"no node has {quoted(order.selector)}", "Try kubectl get nodes --show-labels")
+                )
+        return [nodes[name] for name in chosen]
+
+    def _later(self, name: str, what: str, seconds: float, undo: Callable[[], None]) -> None:
+        """With 0 seconds, only the earlier timer ends."""
+
+        def fire() -> None:
+            del self._timers[name, what]
+            undo()
+
+        if earlier := self._timers.pop((name, what), None):
+            earlier[0].cancel()
+        if seconds:
+            self._timers[name, what] = (
+                asyncio.get_running_loop().call_later(seconds, fire),
+                time.time() + seconds,
+            )
+
+
+def no_such_node(name: str, members: Members, shard: Shard) -> Problem:
+    if group_of(name) in members.counts and not shard.has(name):
+        return Problem(f"the node {quoted(name)} would be another shard's", "Name that shard's --socket.")
+    remedy = did_you_mean(name, members.nodes, "'nodeagent fleet status' lists them.")
+    return Problem(f"the fleet has no node {quoted(name)}", remedy)
+
+
+def _check(action: Action, order: FleetOrder) -> None:
+    def require(holds: object, message: str, remedy: str) -> None:
+        if not holds:
+            raise UsageError(Problem(message, remedy))
+
+    has_count = order.count is not None and order.count >= 0
+    require(
+        has_count == (action == "scale"), "scale takes a count, and nothing else does", "Try: fleet scale 20"
+    )
+    require(
+        action == "scale" or order.names or order.selector or order.all,
+        "no node is named",
+        "Give names, -l or --all.",
+    )
+    require(
+        not order.clear or action in ("partition", "pressure"),
+        f"{action} cannot be cleared",
+        "Leave --clear out.",
+    )
+    require(not (order.clear and order.duration), "--clear takes no duration", "Leave --for out.")
+    wants_figures = action == "pressure" and not order.clear
+    message = "pressure takes figures or --clear, and nothing else takes a figure"
+    require(bool(order.figures) == wants_figures, message, "Write one like nodefs.available=5%.")
