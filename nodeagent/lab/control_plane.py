@@ -41,6 +41,16 @@ def obstacles() -> list[Problem]:
     return [Problem(f"cannot find {', '.join(missing)}", remedy)] if missing else []
 
 
+def exchange(
+    connection: http.client.HTTPConnection, method: str, path: str, body: Any = None, patch: str = "merge"
+) -> tuple[int, bytes]:
+    """One call to an API server."""
+    kind = f"application/{patch}-patch+json" if method == "PATCH" else "application/json"
+    connection.request(method, path, None if body is None else json.dumps(body), {"Content-Type": kind})
+    response = connection.getresponse()
+    return response.status, response.read()
+
+
 class ControlPlane:
     api_server: Process
 
@@ -74,7 +84,7 @@ class ControlPlane:
         self.api_server = self._spawn(*cluster_files.API_SERVER, *self._api_server_flags)
         self._wait_for("/readyz", _DEFAULT, f"{_DEFAULT}/services/kubernetes")
 
-    def start_controllers(self, flags: Sequence[str] = ()) -> None:
+    def start_controllers(self, *flags: str) -> None:
         """The scheduler, and the controller manager with these flags. Returns once pods can be created."""
         self._spawn(*cluster_files.SCHEDULER)
         self._spawn(*cluster_files.CONTROLLER_MANAGER, *flags)
@@ -120,16 +130,15 @@ class ControlPlane:
         return str(path)
 
     def request(self, method: str, path: str, body: Any = None, patch: str = "merge") -> tuple[int, bytes]:
+        with closing(self.connection(60)) as connection:
+            return exchange(connection, method, path, body, patch)
+
+    def connection(self, timeout: float | None) -> http.client.HTTPConnection:
         """As the cluster's administrator."""
-        with closing(http.client.HTTPConnection(blueprint.HOSTNAME)) as connection:
-            peer = ports.connect(self.node.pid, API_PORT, timeout=60)
-            connection.sock = self._tls.wrap_socket(peer, server_hostname=ports.LOOPBACK)
-            kind = f"application/{patch}-patch+json" if method == "PATCH" else "application/json"
-            connection.request(
-                method, path, None if body is None else json.dumps(body), {"Content-Type": kind}
-            )
-            response = connection.getresponse()
-            return response.status, response.read()
+        connection = http.client.HTTPConnection(blueprint.HOSTNAME)
+        peer = ports.connect(self.node.pid, API_PORT, timeout=timeout)
+        connection.sock = self._tls.wrap_socket(peer, server_hostname=ports.LOOPBACK)
+        return connection
 
     def _configure(self, node: LabNode) -> None:
         node.path(cluster_files.NODE_DROP_IN).write_text(yaml.safe_dump(cluster_files.NODE_SETTINGS))

@@ -5,10 +5,10 @@ import json
 import os
 import sys
 
-from scripts.benchmark import cluster, job, node, scale
+from scripts.benchmark import cluster, fleet, job, node, scale
 from scripts.benchmark.report import print_table
 
-SUITES = {"node": node, "cluster": cluster, "job": job, "scale": scale}
+SUITES = {"node": node, "cluster": cluster, "job": job, "scale": scale, "fleet": fleet}
 
 
 def main():
@@ -17,6 +17,9 @@ def main():
     parser.add_argument("--containerd", choices=("1.6", "1.7", "2.1"), default="2.1")
     parser.add_argument("--pods", type=int, default=110)
     parser.add_argument("--steady", type=int, default=60, metavar="SECONDS", help="how long CPU is measured")
+    parser.add_argument("--nodes", type=int, default=0, metavar="N", help="fleet: measure only this size")
+    parser.add_argument("--fleet-pods", type=int, default=0, metavar="N", help="with --nodes: how many pods")
+    parser.add_argument("--load-like-kubelets", action="store_true", help="fleet: with that flag")
     parser.add_argument("-o", dest="output", choices=("table", "json"), default="table")
     options = parser.parse_args()
     if options.pods < 10 or options.steady < 15:
@@ -29,7 +32,9 @@ def main():
     results = {}
     for suite in suites:
         results |= (figures := suite.run(options))
-        if options.output == "table":
+        if options.output == "table" and suite is fleet:
+            fleet.print_results(figures)
+        elif options.output == "table":
             print_table(suite.MEASURES, figures)
     if options.output == "json":
         print(json.dumps(results, indent=2))

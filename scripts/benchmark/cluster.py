@@ -6,12 +6,10 @@ from statistics import median
 import psutil
 
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
+from nodeagent.testing import Cluster, is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT
 from scripts.benchmark.contestants import commands, fresh_lab
 from scripts.benchmark.report import Measure
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT, Cluster
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
 
 TRIALS = 9
 MEASURES = (
@@ -25,7 +23,7 @@ MEASURES = (
 def run(options):
     results = {}
     for name, command in commands().items():
-        with fresh_lab(name, options) as lab, Cluster(lab, start_lab=None) as cluster:
+        with fresh_lab(name, options) as lab, Cluster(lab) as cluster:
             agent = lab.spawn(*command, "--kubeconfig", NODE_KUBECONFIG, log="agent")
             cluster.wait_for_node()
             results[name] = measure(cluster, psutil.Process(agent.pid), options)

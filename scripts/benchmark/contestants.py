@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from nodeagent.lab import programs
 from nodeagent.lab.blueprint import DROP_INS
-from tests.support.kubelet import SETTINGS, shield_sysctls
+from nodeagent.testing.kubelet import SETTINGS, shield_sysctls
 from tests.support.versions import VersionedLab
 
 

@@ -6,10 +6,9 @@ from statistics import median
 import psutil
 
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
+from nodeagent.testing import Cluster, pod
 from scripts.benchmark.contestants import commands, fresh_lab
 from scripts.benchmark.report import Measure
-from tests.support.cluster import Cluster
-from tests.support.lab import pod
 
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
 PODS, AT_ONCE, TRIALS = 60, 10, 5

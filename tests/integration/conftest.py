@@ -16,8 +16,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from nodeagent.lab.blueprint import Options
+from nodeagent.testing import Agent
 from tests.support import versions
-from tests.support.agent import Agent
 from tests.support.cluster import Cluster
 from tests.support.lab import RUNTIME, Lab
 from tests.support.machine import require_lab

@@ -13,10 +13,9 @@ import yaml
 
 from nodeagent.lab import programs
 from nodeagent.lab.cluster_files import role_binding
-from tests.support import web
-from tests.support.cluster import DEFAULT, NODES, RBAC
-from tests.support.lab import MIB, pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import pod, wait_until, web
+from nodeagent.testing.kube import DEFAULT, NODES, RBAC
+from tests.support.lab import MIB
 
 WEB = "mkdir /www; echo hello > /www/index.html; echo started; httpd -f -p 8080 -h /www"
 ECHO = {"command": ["sh", "-c", "while read line; do echo got $line; done"], "stdin": True}

@@ -2,10 +2,9 @@
 
 import pytest
 
-from tests.support.agent import NODEAGENT
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import pod, wait_until
+from nodeagent.testing.agent import NODEAGENT
+from nodeagent.testing.kube import DEFAULT
 
 TICKS = "i=0; until [ -e /tmp/end ]; do echo tick $i; i=$((i+1)); sleep 0.05; done; echo end"
 

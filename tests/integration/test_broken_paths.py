@@ -2,10 +2,9 @@
 
 import pytest
 
-from tests.support.agent import Agent
+from nodeagent.testing import Agent, pod, wait_until
 from tests.support.broken_mounts import hang
-from tests.support.lab import MIB, pod
-from tests.support.waiting import wait_until
+from tests.support.lab import MIB
 
 ROOT, DISK, DATA = "/var/lib/kubelet/bound", "/var/lib/kubelet/disk", "/var/lib/cni/data"
 PRIVILEGED = {"securityContext": {"privileged": True}}

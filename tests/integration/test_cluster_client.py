@@ -12,7 +12,8 @@ from nodeagent.cluster.api.client import ApiClient
 from nodeagent.cluster.api.reflector import PAGE_SIZE, Listed
 from nodeagent.cluster.api.seam import Changed
 from nodeagent.cluster.auth.kubeconfig import KubeconfigField, Material
-from tests.support.cluster import DEFAULT, connected
+from nodeagent.testing.kube import DEFAULT
+from tests.support.cluster import connected
 
 MAPS = f"{DEFAULT}/configmaps"
 

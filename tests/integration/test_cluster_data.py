@@ -6,12 +6,10 @@ import json
 import pytest
 
 from nodeagent.lab.cluster_files import AUTHORITY
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
+from nodeagent.testing import is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT
 from tests.support.registry import PASSWORD as REGISTRY_PASSWORD
 from tests.support.registry import PRIVATE_PORT
-from tests.support.waiting import wait_until
 
 API_SERVER_FLAGS = (
     "--feature-gates=ClusterTrustBundle=true,ClusterTrustBundleProjection=true",

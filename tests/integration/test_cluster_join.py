@@ -10,9 +10,7 @@ from nodeagent.cluster.certificates.signing import REQUESTS
 from nodeagent.cluster.node.lease import LEASES
 from nodeagent.lab.blueprint import CONTAINERD_SOCKET, NODE_IP
 from nodeagent.lab.cluster_files import API_PORT, AUTHORITY, NODE_KUBECONFIG
-from tests.support.agent import Agent
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import Agent, pod, wait_until
 
 BOOTSTRAP = "/etc/kubernetes/bootstrap-kubelet.conf"
 CURRENT = "/var/lib/kubelet/pki/kubelet-client-current.pem"

@@ -7,10 +7,8 @@ import pytest
 
 from nodeagent.cluster.node.lease import LEASES
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
-from tests.support.agent import is_ready
-from tests.support.cluster import NODES
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import is_ready, pod, wait_until
+from nodeagent.testing.kube import NODES
 
 NODE, LEASE = f"{NODES}/lab", f"{LEASES}/lab"
 KUBELETS_NODE = json.loads(Path(__file__).with_name("node.kubelet.json").read_text())

@@ -14,11 +14,11 @@ from nodeagent.cluster.api.client import ApiClient
 from nodeagent.cluster.api.reflector import Listed
 from nodeagent.cluster.node.lease import LEASES
 from nodeagent.lab import cluster_files
+from nodeagent.testing import pod, wait_until
+from nodeagent.testing.kube import DEFAULT, NODES
 from tests.support.balancer import Balancer
-from tests.support.cluster import DEFAULT, NODES, connected
-from tests.support.lab import pod
+from tests.support.cluster import connected
 from tests.support.sim import until
-from tests.support.waiting import wait_until
 
 MAPS = f"{DEFAULT}/configmaps"
 

@@ -2,10 +2,8 @@
 
 import pytest
 
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT, NODES
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT, NODES
 
 PODS = f"{DEFAULT}/pods"
 HOLD = ["example.com/hold"]

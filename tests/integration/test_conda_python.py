@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
+from nodeagent.testing import pod
+from nodeagent.testing.kube import DEFAULT
 from tests.support.machine import ROOT, require_program
 
 SYSTEM_MODULES = ("os", "socket", "signal", "select", "fcntl", "resource", "errno", "stat", "time", "ssl")

@@ -8,11 +8,10 @@ import pytest
 
 from nodeagent.lab import programs
 from nodeagent.lab.cluster_files import API_PORT, AUTHORITY
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT, NODES
-from tests.support.lab import MIB, pod
+from nodeagent.testing import is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT, NODES
+from tests.support.lab import MIB
 from tests.support.machine import require_program
-from tests.support.waiting import wait_until
 
 APPS, BATCH = "/apis/apps/v1/namespaces/default", "/apis/batch/v1/namespaces/default"
 BOTH = ["lab", "lab2"]

@@ -5,12 +5,11 @@ import json
 import pytest
 
 from nodeagent.lab.blueprint import DROP_INS
-from tests.support.agent import NODEAGENT
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
+from nodeagent.testing import pod, wait_until
+from nodeagent.testing.agent import NODEAGENT
+from nodeagent.testing.kube import DEFAULT
 from tests.support.providers import provider, provider_config, response, token_attributes
 from tests.support.registry import PASSWORD, PRIVATE_PORT
-from tests.support.waiting import wait_until
 
 PRIVATE = f"localhost:{PRIVATE_PORT}"
 FOLDER = "/etc/kubernetes/providers"

@@ -6,11 +6,11 @@ import pytest
 
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, PAUSE_IMAGE
 from nodeagent.lab.crio import IMAGE_STORE, SOCKET
-from tests.support.agent import Agent, is_ready
+from nodeagent.lab.images import Padding
+from nodeagent.testing import Agent, is_ready, pod, wait_until
 from tests.support.filling import NODE, cue, fill, is_evicted, leave, on_cue, settings, write
-from tests.support.lab import MIB, Padding, pod
+from tests.support.lab import MIB
 from tests.support.scrapes import CPU, MEMORY, Page
-from tests.support.waiting import wait_until
 
 PATIENCE = 90
 

@@ -8,10 +8,7 @@ import itertools
 import pytest
 
 from nodeagent.server.connections import MAX_CONNECTIONS, MAX_REQUESTS
-from tests.support import web
-from tests.support.agent import Agent
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import Agent, pod, wait_until, web
 
 SERVER = "mkdir /www; touch /www/index.html; httpd -f -v -p 8080 -h /www"
 PROBE = {"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 1}

@@ -5,13 +5,12 @@ import sys
 import grpc
 import pytest
 
-from tests.support.agent import Agent
-from tests.support.cluster import NODES, Cluster
+from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing.kube import NODES
+from tests.support.cluster import Cluster
 from tests.support.devices import RESOURCE, ScriptedPlugin, asking, device_ids, pod_resources
-from tests.support.lab import pod
 from tests.support.machine import ROOT
 from tests.support.versions import CONFIG, each_containerd, own_version_only, started
-from tests.support.waiting import wait_until
 
 lab = each_containerd(cdi=True)
 SAMPLE = ROOT / "configs/device-plugin"

@@ -5,8 +5,8 @@ import shutil
 
 from nodeagent.config.sources import HEADER
 from nodeagent.lab.blueprint import DROP_INS, PAUSE_IMAGE
-from tests.support.agent import NODEAGENT
-from tests.support.waiting import wait_until
+from nodeagent.testing import wait_until
+from nodeagent.testing.agent import NODEAGENT
 
 
 def doctor(lab, *flags):

@@ -7,11 +7,10 @@ import subprocess
 import pytest
 
 from nodeagent.stats.cadvisor.text import FAMILIES
-from tests.support.agent import Agent
-from tests.support.lab import MIB, pod
+from nodeagent.testing import Agent, pod, wait_until
+from tests.support.lab import MIB
 from tests.support.machine import require_program
 from tests.support.scrapes import CPU, KUBELET_ANSWERS, MEMORY, Page, key_paths, kubelet_summary_paths
-from tests.support.waiting import wait_until
 
 PLAIN = {
     "resources": {"requests": {"cpu": "50m", "memory": "32Mi"}, "limits": {"cpu": "200m", "memory": "64Mi"}},

@@ -6,13 +6,13 @@ import sys
 
 import pytest
 
-from tests.support.agent import Agent, is_ready
+from nodeagent.lab.images import Padding
+from nodeagent.testing import Agent, is_ready, pod, wait_until
 from tests.support.broken_mounts import hung_mount
 from tests.support.faults.injuries import frozen_shim
 from tests.support.filling import IMAGES, NODE, cue, is_evicted, leave, on_cue, settings, write
-from tests.support.lab import MIB, Padding, pod
+from tests.support.lab import MIB
 from tests.support.versions import containerd_only, started
-from tests.support.waiting import wait_until
 
 PATIENCE = 90
 HUNG_DAEMON = """

@@ -9,12 +9,11 @@ import sys
 import pytest
 
 from nodeagent.cri import api_pb2 as pb
+from nodeagent.testing import pod, wait_until
 from tests.support.faults import injuries
 from tests.support.faults.campaign import Campaign
 from tests.support.faults.stage import KEPT_IMAGE, PATIENCE, ROOT_DIR, staged
 from tests.support.faults.workload import MARKS
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,11 @@ import pytest
 import yaml
 
 from nodeagent.lab.blueprint import DROP_INS, MANIFESTS
-from tests.support.agent import Agent
-from tests.support.lab import MIB, Padding, pod
+from nodeagent.lab.images import Padding
+from nodeagent.testing import Agent, pod, wait_until
+from tests.support.lab import MIB
 from tests.support.machine import ROOT
 from tests.support.versions import each_containerd
-from tests.support.waiting import wait_until
 
 UNIT = 65536
 FIRST = 100 * 2 * UNIT

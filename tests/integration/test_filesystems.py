@@ -14,10 +14,9 @@ from nodeagent.sim.images import Storage
 from nodeagent.sim.programs import Behaviour
 from nodeagent.sim.runtime import SimRuntime
 from nodeagent.sim.server import RealSpace, serve
-from tests.support.agent import Agent
+from nodeagent.testing import Agent, pod, wait_until
 from tests.support.cri_pods import IMAGE, CriPod
-from tests.support.lab import MIB, pod
-from tests.support.waiting import wait_until
+from tests.support.lab import MIB
 
 NODE, RUNTIME = "/var/lib/kubelet", "/var/lib/containerd"
 

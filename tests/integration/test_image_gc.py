@@ -3,12 +3,12 @@
 from datetime import datetime
 
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, PAUSE_IMAGE, SNAPSHOTS
-from tests.support.agent import Agent
+from nodeagent.lab.images import Padding
+from nodeagent.testing import Agent, pod, wait_until
 from tests.support.filling import IMAGES as ROOT
 from tests.support.filling import fill
-from tests.support.lab import MIB, Padding, pod
+from tests.support.lab import MIB
 from tests.support.versions import containerd_only
-from tests.support.waiting import wait_until
 
 QUICK = {"imageMinimumGCAge": "1s", "imageMaximumGCAge": "2s"}
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support.lab import pod
+from nodeagent.testing import pod
 from tests.support.registry import PASSWORD, PRIVATE_PORT
 
 

@@ -17,10 +17,9 @@ from urllib.parse import urljoin
 import pytest
 
 from nodeagent.lab.launch import sample_pods
-from tests.support import web
-from tests.support.agent import is_ready
-from tests.support.machine import ROOT, require_lab, unavailable
-from tests.support.waiting import wait_until
+from nodeagent.testing import is_ready, wait_until, web
+from nodeagent.testing.plugin import unavailable
+from tests.support.machine import ROOT, require_lab
 from tests.support.wheels import build_wheel, copy_checkout
 
 SHIPPED_FROM_ELSEWHERE = {

@@ -15,11 +15,12 @@ import pytest
 
 from nodeagent.lab import blueprint, folder, programs
 from nodeagent.lab.blueprint import Options
+from nodeagent.lab.images import Padding
 from nodeagent.model.problem import Refusal
-from tests.support.lab import MIB, Lab, Padding
+from nodeagent.testing import wait_until
+from tests.support.lab import MIB, Lab
 from tests.support.leftovers import leftovers
 from tests.support.machine import ROOT, require_lab
-from tests.support.waiting import wait_until
 
 OWNER = """
 import sys

@@ -15,12 +15,11 @@ from nodeagent.cli.main import main
 from nodeagent.lab import control_plane, images, programs
 from nodeagent.lab.launch import sample_pods
 from nodeagent.lab.programs import find
-from tests.support import web
-from tests.support.agent import NODEAGENT, Agent, is_ready
-from tests.support.lab import pod
+from nodeagent.testing import Agent, is_ready, pod, wait_until, web
+from nodeagent.testing.agent import NODEAGENT
+from nodeagent.testing.plugin import unavailable
 from tests.support.leftovers import leftovers
-from tests.support.machine import require_lab, unavailable
-from tests.support.waiting import wait_until
+from tests.support.machine import require_lab
 
 
 @pytest.fixture

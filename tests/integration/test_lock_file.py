@@ -1,9 +1,8 @@
 """--lock-file and --exit-on-lock-contention, beside the real kubelet."""
 
 from nodeagent.lab.blueprint import DROP_INS
-from tests.support.agent import Agent
+from nodeagent.testing import Agent, wait_until
 from tests.support.parity.side import KUBELET, started
-from tests.support.waiting import wait_until
 
 LOCK = "--lock-file=/run/kubelet.lock"
 GIVE_WAY = "--exit-on-lock-contention"

@@ -6,10 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.agent import Agent
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
-from tests.support.web import unix_socket
+from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing.web import unix_socket
 
 GATES = "/var/lib/kubelet/gates"
 MAX_FILES = 30

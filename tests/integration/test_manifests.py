@@ -5,9 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.support.agent import Agent
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import Agent, pod, wait_until
 
 FOLDER = "/etc/kubernetes/manifests"
 

@@ -3,8 +3,7 @@
 import ssl
 
 from nodeagent.lab import ports
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import pod, wait_until
 
 
 def test_the_address_follows_the_name_the_route_and_lo_into_pods_and_the_certificate(lab, agent):

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.agent import Agent
-from tests.support.waiting import wait_until
+from nodeagent.testing import Agent, wait_until
 
 CASES = {
     path.stem: json.loads(path.read_text())

@@ -6,9 +6,8 @@ import sys
 import pytest
 
 from nodeagent.lab.blueprint import DROP_INS
-from tests.support.agent import NODEAGENT, Agent, is_ready
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import Agent, is_ready, pod, wait_until
+from nodeagent.testing.agent import NODEAGENT
 
 MARKS = "/var/lib/kubelet/marks"
 MARKS_VOLUME = {"volumes": [{"name": "marks", "hostPath": {"path": MARKS, "type": "DirectoryOrCreate"}}]}

@@ -7,9 +7,8 @@ import pytest
 
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, HOSTNAME, NODE_IP
 from nodeagent.lab.images import PAUSE_COMMAND
-from tests.support.agent import Agent
-from tests.support.lab import MIB, pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import Agent, pod, wait_until
+from tests.support.lab import MIB
 
 PODS_FOLDER = "/var/lib/kubelet/pods"
 PRECIOUS = "/run/precious"  # the node's own files, which no pod's removal may touch

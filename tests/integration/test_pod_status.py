@@ -3,11 +3,9 @@
 import pytest
 
 from nodeagent.sim.api.pods import INITS, MAINS
-from tests.support.agent import is_ready
+from nodeagent.testing import is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT
 from tests.support.api_contract import ended, entry
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
 
 PODS = f"{DEFAULT}/pods"
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"

@@ -4,8 +4,8 @@ import signal
 import sys
 
 from nodeagent.lab import ports
+from nodeagent.testing import wait_until
 from tests.support.certificates import Authority
-from tests.support.waiting import wait_until
 
 PATHS = ("/healthz", "/metrics", "/metrics/resource", "/stats/summary", "/pods", "/configz")
 GC = "/nodeagent/v1/gc?dryRun=true"

@@ -10,10 +10,9 @@ import yaml
 from nodeagent import __version__
 from nodeagent.lab.blueprint import NODE_IP
 from nodeagent.lab.cluster_files import API_PORT, NODE_KUBECONFIG
-from tests.support.agent import NODEAGENT, TLS_PORT
-from tests.support.cluster import DEFAULT, NODES
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import pod, wait_until
+from nodeagent.testing.agent import NODEAGENT, TLS_PORT
+from nodeagent.testing.kube import DEFAULT, NODES
 
 NODE = f"{NODES}/lab"
 # It tunnels to the API server, whatever it is asked, and prints each request's first line.

@@ -4,8 +4,8 @@ import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
+from nodeagent.testing import pod
+from nodeagent.testing.kube import DEFAULT
 
 KEY = {"key": "fixed", "path": "folder/fixed"}
 ANNOTATIONS = {"path": "all", "fieldRef": {"fieldPath": "metadata.annotations"}}

@@ -8,10 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT
 
 API_SERVER_FLAGS = ("--feature-gates=ContainerRestartRules=true,HostnameOverride=true",)  # as from 1.35
 PODS, FOLDER = f"{DEFAULT}/pods", "/etc/kubernetes/manifests"

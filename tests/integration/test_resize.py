@@ -2,9 +2,8 @@
 
 import pytest
 
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
+from nodeagent.testing import is_ready, pod
+from nodeagent.testing.kube import DEFAULT
 from tests.support.versions import each_containerd
 
 lab = each_containerd()

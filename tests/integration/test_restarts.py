@@ -2,9 +2,7 @@
 
 import random
 
-from tests.support.agent import Agent, is_ready
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
+from nodeagent.testing import Agent, is_ready, pod, wait_until
 
 MARKS = "/var/lib/kubelet/marks"
 

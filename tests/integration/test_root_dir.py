@@ -7,10 +7,10 @@ from contextlib import suppress
 import pytest
 
 from nodeagent.lab.blueprint import DROP_INS
-from tests.support.agent import NODEAGENT, Agent
+from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing.agent import NODEAGENT
 from tests.support.broken_mounts import hang
-from tests.support.lab import MIB, pod
-from tests.support.waiting import wait_until
+from tests.support.lab import MIB
 
 ROOT_DIR = "/var/lib/kubelet"
 KUBELETS_FOLDERS = {

@@ -1,12 +1,11 @@
 """A pod with shareProcessNamespace, whose containers end with its sandbox."""
 
-from tests.support.lab import pod
+from nodeagent.testing import pod, wait_until
 from tests.support.parity.demos.looking import events, join, run_pods
 from tests.support.parity.demos.pod_states import container_id, kill, restarts, state_of, until
 from tests.support.parity.history import History
 from tests.support.parity.pod_view import conditions
 from tests.support.parity.side import OURS, started
-from tests.support.waiting import wait_until
 
 
 def test_both_ends_are_shown_at_once_when_the_runtime_reports_the_sandboxs_first():

@@ -10,10 +10,11 @@ import pytest
 import yaml
 
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, PAUSE_IMAGE
-from tests.support.agent import NODEAGENT, Agent
-from tests.support.lab import MIB, Padding, pod
+from nodeagent.lab.images import Padding
+from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing.agent import NODEAGENT
+from tests.support.lab import MIB
 from tests.support.scenarios import entries, played, read
-from tests.support.waiting import wait_until
 
 IMAGE_DISK = "/var/lib/containerd"
 LAYER = 12 * MIB  # twice that on disk, which is a tenth of it

@@ -4,8 +4,8 @@ import contextlib
 import os
 
 from nodeagent.lab.blueprint import DROP_INS
-from tests.support.agent import NODEAGENT
-from tests.support.waiting import wait_until
+from nodeagent.testing import wait_until
+from nodeagent.testing.agent import NODEAGENT
 
 CONFIG = """apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration

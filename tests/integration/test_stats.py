@@ -18,14 +18,12 @@ from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.host.clock import SystemClock
 from nodeagent.journal import Journal
 from nodeagent.stats.gather import UsageGatherer
-from tests.support import web
-from tests.support.agent import Agent
+from nodeagent.testing import Agent, pod, wait_until, web
 from tests.support.cri_pods import CriPod
-from tests.support.lab import MIB, pod
+from tests.support.lab import MIB
 from tests.support.machine import ROOT, require_program
 from tests.support.scrapes import CPU, MEMORY, Consumers
 from tests.support.versions import containerd_only, started
-from tests.support.waiting import wait_until
 
 OURS = {"busy-lab", "idle-lab"}
 BUSY = "dd if=/dev/zero of=/dev/shm/held bs=1M count=20; while :; do :; done"

@@ -1,9 +1,7 @@
 """With many pods on containerd 1.6, figures come by the cheaper call, and none is lost."""
 
-from tests.support.agent import Agent
-from tests.support.lab import pod
+from nodeagent.testing import Agent, pod, wait_until
 from tests.support.versions import each_containerd, own_version_only
-from tests.support.waiting import wait_until
 
 lab = each_containerd(versions=("1.6",))
 

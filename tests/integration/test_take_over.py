@@ -6,16 +6,15 @@ import pytest
 
 from nodeagent.lab.blueprint import DROP_INS
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
-from tests.support.agent import NODEAGENT, is_ready
-from tests.support.cluster import DEFAULT, NODES
+from nodeagent.testing import is_ready, pod, wait_until
+from nodeagent.testing.agent import NODEAGENT
+from nodeagent.testing.kube import DEFAULT, NODES
 from tests.support.devices import RESOURCE, ScriptedPlugin, asking, device_ids, pod_resources
-from tests.support.lab import pod
 from tests.support.parity.demos.pod_states import container_id, kill, restarts, status_of, through_cri
 from tests.support.parity.generate import stage
 from tests.support.parity.history import History
 from tests.support.parity.pod_view import has_ended
 from tests.support.parity.side import KUBELET, OURS, Side, started
-from tests.support.waiting import wait_until
 
 APPS = "/apis/apps/v1/namespaces/default"
 FLAGS = ("--config-dir", DROP_INS, "--kubeconfig", NODE_KUBECONFIG)

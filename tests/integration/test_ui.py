@@ -12,12 +12,12 @@ from prometheus_client import CollectorRegistry
 
 from nodeagent.cri.client import CriRuntime
 from nodeagent.lab.blueprint import Options
-from tests.support.agent import NODEAGENT, Agent
+from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing.agent import NODEAGENT
 from tests.support.browser import Browser
 from tests.support.cri_pods import CriPod
-from tests.support.lab import MIB, Lab, pod
+from tests.support.lab import MIB, Lab
 from tests.support.machine import require_lab
-from tests.support.waiting import wait_until
 
 MARKUP = "<img src=x onerror=document.title=1><script>document.title=1<!--"
 MARKUP_NAME = "<img><script>alert(1)</script>"  # CNI plugins refuse a pod name with "="

@@ -5,10 +5,9 @@ import sys
 
 import pytest
 
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
+from nodeagent.testing import pod, wait_until
+from nodeagent.testing.kube import DEFAULT
 from tests.support.machine import ROOT
-from tests.support.waiting import wait_until
 
 RELEASES = ("f3db6c0",)
 MARKS = "/var/lib/kubelet/marks"

@@ -8,7 +8,7 @@ import struct
 import sys
 import threading
 
-from tests.support.waiting import wait_until
+from nodeagent.testing import wait_until
 
 _DAEMON = """import runpy, signal, sys
 sys.path.append(sys.argv[1].removesuffix("/tests/support/broken_mounts.py"))

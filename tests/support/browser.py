@@ -16,8 +16,8 @@ import socket
 import subprocess
 
 from nodeagent.lab import programs
-from tests.support.machine import unavailable
-from tests.support.waiting import wait_until
+from nodeagent.testing import wait_until
+from nodeagent.testing.plugin import unavailable
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 FLAGS = (

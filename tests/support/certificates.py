@@ -6,7 +6,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.web import unverified_tls
+from nodeagent.testing.web import unverified_tls
 
 PEM = serialization.Encoding.PEM
 

@@ -3,7 +3,8 @@
 import os
 
 from nodeagent.lab.blueprint import Options
-from tests.support.lab import RUNTIME, pod
+from nodeagent.testing import pod
+from tests.support.lab import RUNTIME
 
 NODE, IMAGES = "/var/lib/kubelet", Options(runtime=RUNTIME).runtime_folder
 SIGNALS = (

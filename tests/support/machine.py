@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-import pytest
-
 from nodeagent.lab import node, programs
+from nodeagent.testing.plugin import require, unavailable
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHED_PROGRAMS = ROOT / ".cache" / "bin"
@@ -16,15 +15,8 @@ def use_cached_programs():
     os.environ.setdefault(programs.PATH_VARIABLE, str(CACHED_PROGRAMS))
 
 
-def unavailable(reason):
-    if os.environ.get("CI", "").lower() in ("true", "1"):
-        pytest.fail(f"{reason} (in CI this is a failure, not a skip)", pytrace=False)
-    pytest.skip(reason)
-
-
 def require_lab():
-    if problems := node.obstacles():
-        unavailable(" ".join(map(str, problems)))
+    require(node.obstacles())
 
 
 def require_program(name):

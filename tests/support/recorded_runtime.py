@@ -24,12 +24,12 @@ from nodeagent.host.linux import LinuxHost
 from nodeagent.host.seam import Interface
 from nodeagent.lab import crio, programs
 from nodeagent.lab.blueprint import Options
-from tests.support.agent import Agent
+from nodeagent.lab.images import Padding
+from nodeagent.testing import Agent, pod, wait_until
 from tests.support.filling import write
-from tests.support.lab import MIB, RUNTIME, Lab, Padding, pod
+from tests.support.lab import MIB, RUNTIME, Lab
 from tests.support.machine import ROOT, require_lab
 from tests.support.sim import World, until
-from tests.support.waiting import wait_until
 
 FOLDER = ROOT / "tests" / "cases" / "runtimes"
 _SERVICES = pb.DESCRIPTOR.services_by_name.values()

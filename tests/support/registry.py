@@ -11,8 +11,8 @@ lab.log("registry")                                  one line for each request
 from urllib.parse import urlsplit
 
 from nodeagent.lab import images
+from nodeagent.testing import wait_until
 from tests.support.machine import require_program
-from tests.support.waiting import wait_until
 
 PASSWORD = "open-sesame"
 _PASSWORD_BCRYPT = "$2b$04$mIe/9aHRUTQm/xPJGqvWI.OTDRdbVk111COnly9rW.IBSqejkaQR2"

@@ -23,8 +23,9 @@ import pytest
 
 from nodeagent.lab import programs
 from nodeagent.lab.blueprint import Options
+from nodeagent.testing.plugin import unavailable
 from tests.support.lab import OTHER_RUNTIME, RUNTIME, Lab
-from tests.support.machine import ROOT, require_lab, unavailable
+from tests.support.machine import ROOT, require_lab
 
 VERSIONS = ("1.6", "1.7", "2.1")
 containerd_only = pytest.mark.skipif(RUNTIME != "containerd", reason="it is about a part of containerd")

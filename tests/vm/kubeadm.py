@@ -8,7 +8,7 @@ import json
 import yaml
 
 from nodeagent import KUBELET_VERSION
-from tests.support.agent import is_ready
+from nodeagent.testing import is_ready
 from tests.vm import workload
 from tests.vm.image import BUSYBOX_IMAGE, HOST_NAME, KUBERNETES
 from tests.vm.node import CTR

@@ -10,8 +10,7 @@ import re
 import pytest
 
 from nodeagent import __version__
-from tests.support.agent import is_ready
-from tests.support.lab import pod
+from nodeagent.testing import is_ready, pod
 from tests.vm import kubeadm
 from tests.vm.image import HOST_NAME
 from tests.vm.kubeadm import MIRROR_PODS, WORKER

@@ -15,8 +15,7 @@ import platform
 import shutil
 import subprocess
 
-from tests.support import web
-from tests.support.waiting import wait_until
+from nodeagent.testing import wait_until, web
 
 QEMU = "qemu-system-x86_64"
 PATIENCE = 600  # seconds, for anything: emulation on a busy host is very slow

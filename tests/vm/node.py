@@ -4,8 +4,7 @@ import json
 import time
 
 from nodeagent.config import places
-from tests.support.agent import is_ready
-from tests.support.waiting import wait_until
+from nodeagent.testing import is_ready, wait_until
 from tests.vm.image import HOST_NAME, VENV
 from tests.vm.machine import PATIENCE
 

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from nodeagent.config.places import CONFIG_DIR
 from nodeagent.lab.blueprint import AGENT_SOCKET
 from nodeagent.lab.launch import sample_pods
-from tests.support.lab import pod
+from nodeagent.testing import pod
 from tests.support.scrapes import CPU, Consumers
 from tests.vm import workload
 from tests.vm.node import NEXT_VERSION, container_id, container_scope, containers, full_name, pod_slice

@@ -1,6 +1,6 @@
 """What the VM runs, and the cgroup values that kubelet 1.34 gives it on cgroup v2."""
 
-from tests.support.lab import pod
+from nodeagent.testing import pod
 
 MIB = 1 << 20
 SETTINGS = {

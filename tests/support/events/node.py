@@ -1,9 +1,8 @@
 """The events of the Node, and those of pods that need the node in some state. One after the other."""
 
-from tests.support.cluster import NODES
+from nodeagent.testing import pod, wait_until
+from nodeagent.testing.kube import NODES
 from tests.support.events.play import has_reasons
-from tests.support.lab import pod
-from tests.support.waiting import wait_until
 
 NODE = f"{NODES}/lab"
 SETTINGS = {"clusterDNS": [], "maxPods": 2, "resolvConf": "/run/resolv.conf"}

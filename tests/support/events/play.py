@@ -3,9 +3,8 @@
 import time
 from collections import Counter, defaultdict
 
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT
-from tests.support.waiting import wait_until
+from nodeagent.testing import is_ready, wait_until
+from nodeagent.testing.kube import DEFAULT
 
 AT_ONCE = 16
 PATIENCE = 120

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
+from nodeagent.testing import pod
+from nodeagent.testing.kube import DEFAULT
 
 SETTINGS = {"clusterDNS": ["10.96.0.10"], "clusterDomain": "cluster.local", "volumeStatsAggPeriod": "5s"}
 PULLABLE, ABSENT = "localhost:5000/app:1", "localhost:5000/absent:1"

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from nodeagent.testing import wait_until
 from tests.support.faults import injuries
 from tests.support.faults.checks import Checks
 from tests.support.faults.stage import PATIENCE
-from tests.support.waiting import wait_until
 
 SETTLE_EVERY, AUDIT_EVERY = 5, 25  # faults
 

@@ -13,10 +13,10 @@ import time
 import grpc
 import psutil
 
+from nodeagent.testing import wait_until
 from tests.support.faults import launcher
 from tests.support.faults.damage import damaged
 from tests.support.faults.stage import PATIENCE, ROOT_DIR
-from tests.support.waiting import wait_until
 
 DAY = 86400
 # What containerd logs as each call begins.

@@ -15,13 +15,13 @@ from nodeagent.cri.api_pb2_grpc import ImageServiceStub, RuntimeServiceStub
 from nodeagent.cri.connection import target
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, DROP_INS, PAUSE_IMAGE
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
+from nodeagent.lab.images import Padding
+from nodeagent.testing import Agent, is_ready, wait_until
 from tests.support import versions
-from tests.support.agent import Agent, is_ready
 from tests.support.cluster import Cluster
 from tests.support.faults import launcher
 from tests.support.faults.workload import JOB_IMAGE, MARKS, Workload
-from tests.support.lab import MIB, Padding
-from tests.support.waiting import wait_until
+from tests.support.lab import MIB
 
 ROOT_DIR = "/var/lib/kubelet"
 FOREIGN = "foreign"  # its name and UID

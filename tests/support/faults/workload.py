@@ -4,8 +4,8 @@ import itertools
 from dataclasses import dataclass
 
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, HOSTNAME
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
+from nodeagent.testing import pod
+from nodeagent.testing.kube import DEFAULT
 
 MARKS = "/run/marks"
 JOB_IMAGE = "localhost/job:1"  # only a finished pod uses it

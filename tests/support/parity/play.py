@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 
 from nodeagent.lab import images
+from nodeagent.testing import wait_until
 from tests.support.parity import inspect_node, steering
 from tests.support.parity.case_play import CasePlay
 from tests.support.parity.generate import stage
@@ -19,7 +20,6 @@ from tests.support.parity.happenings import TO_THE_NODE
 from tests.support.parity.history import NODE, History
 from tests.support.parity.side import started
 from tests.support.parity.throttle import Throttle
-from tests.support.waiting import wait_until
 
 # Defaults. The first keeps cases from failing each other's pulls; the rest save time.
 SETTINGS = {"registryPullQPS": 0, "syncFrequency": "10s", "volumeStatsAggPeriod": "10s"}

@@ -11,10 +11,11 @@ from contextlib import ExitStack, contextmanager
 
 from nodeagent.lab.blueprint import DROP_INS
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
-from tests.support import kubelet, versions, web
-from tests.support.agent import NODEAGENT, TLS_PORT
+from nodeagent.testing import kubelet, wait_until, web
+from nodeagent.testing.agent import NODEAGENT, TLS_PORT
+from tests.support import versions
 from tests.support.cluster import Cluster
-from tests.support.waiting import wait_until
+from tests.support.machine import require_program
 
 KUBELET, OURS = AGENTS = ("kubelet", "nodeagent")
 _OPEN_ACCESS = {
@@ -26,7 +27,7 @@ _OPEN_ACCESS = {
 class Side:
     def __init__(self, agent, lab, cluster):
         self.agent, self.lab, self.cluster = agent, lab, cluster
-        self.program = (kubelet.program(),) if agent == KUBELET else NODEAGENT
+        self.program = (require_program("kubelet"),) if agent == KUBELET else NODEAGENT
         self.process = None
 
     def spawn(self, *flags, settings=None):

@@ -17,8 +17,7 @@ from pathlib import Path
 
 import msgspec
 
-from tests.support import kubelet
-from tests.support.machine import ROOT
+from tests.support.machine import ROOT, require_program
 from tests.support.parity import facts
 from tests.support.parity.copies import Copier
 from tests.support.parity.history import NODE
@@ -107,7 +106,9 @@ def _key(request, agent):
 @functools.cache
 def _version(agent):
     if agent == KUBELET:
-        return subprocess.run([kubelet.program(), "--version"], capture_output=True, check=True).stdout
+        return subprocess.run(
+            [require_program("kubelet"), "--version"], capture_output=True, check=True
+        ).stdout
     return b"".join(path.read_bytes() for path in sorted((ROOT / "nodeagent").rglob("*.py")))
 
 

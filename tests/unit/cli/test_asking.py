@@ -21,7 +21,7 @@ from nodeagent.model.problem import Problem
 from nodeagent.server import api, top
 from nodeagent.server.server import Server
 from nodeagent.sim.programs import Behaviour
-from tests.support import web
+from nodeagent.testing import web
 from tests.support.asking import AskedNode
 from tests.support.cri_pods import CriPod
 from tests.support.pods import container

@@ -29,9 +29,9 @@ from nodeagent.plugins import registry, seam, serving
 from nodeagent.plugins.grpc_sockets import GrpcPluginSockets
 from nodeagent.plugins.registry import PluginRegistry, Unacceptable
 from nodeagent.plugins.seam import PluginAway, PluginFailure
+from nodeagent.testing import wait_until
 from nodeagent.waiting import Live
 from tests.support.devices import RESOURCE, ScriptedPlugin
-from tests.support.waiting import wait_until
 
 
 async def eventually(condition):

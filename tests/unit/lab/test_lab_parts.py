@@ -7,7 +7,7 @@ from nodeagent.cli.main import main
 from nodeagent.lab import cgroups, folder, programs
 from nodeagent.lab.blueprint import Blueprint, Options
 from nodeagent.lab.cgroups import Hierarchy, LabCgroups
-from tests.support.machine import unavailable
+from nodeagent.testing.plugin import unavailable
 
 V1_MOUNTS = """\
 25 1 8:1 / / rw shared:1 - ext4 /dev/sda1 rw

@@ -12,7 +12,7 @@ from nodeagent.model.problem import Refusal
 from nodeagent.server.self_signed import write_pair
 from nodeagent.server.server import Server
 from nodeagent.server.socket_path import short_path
-from tests.support import web
+from nodeagent.testing import web
 
 LOOPBACK = "127.0.0.1"
 

@@ -17,9 +17,9 @@ from nodeagent.host.seam import PathHung
 from nodeagent.journal import Journal
 from nodeagent.server import own_pair, self_signed, tls
 from nodeagent.sim.children import SimChildProcesses
+from nodeagent.testing import wait_until
 from nodeagent.waiting import Live
 from tests.support.certificates import Authority
-from tests.support.waiting import wait_until
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import ssl
 
 import pytest
 
-from tests.support import web
+from nodeagent.testing import web
 
 
 async def test_each_cause_is_logged_once(site, caplog):

@@ -12,7 +12,7 @@ import pytest
 from nodeagent.server.connections import Acceptor
 from nodeagent.server.self_signed import make_pair
 from nodeagent.server.socket_path import short_path
-from tests.support import web
+from nodeagent.testing import web
 from tests.support.certificates import Authority
 
 LOOPBACK = "127.0.0.1"

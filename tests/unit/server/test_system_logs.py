@@ -9,7 +9,7 @@ import pytest
 from nodeagent.host.linux import LinuxHost
 from nodeagent.server import system_logs
 from nodeagent.server.system_logs import system_log_routes
-from tests.support import web
+from nodeagent.testing import web
 
 
 @pytest.fixture

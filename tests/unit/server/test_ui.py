@@ -13,8 +13,8 @@ from nodeagent.config.load import load
 from nodeagent.model.problem import Refusal
 from nodeagent.server.ui import PAGE_FOLDER, ui_routes
 from nodeagent.server.ui_relay import relayed_page
+from nodeagent.testing import web
 from nodeagent.waiting import Live
-from tests.support import web
 
 API = "/nodeagent/v1"
 HEAD = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"

@@ -20,7 +20,7 @@ from pathlib import Path
 from nodeagent.config import places
 from nodeagent.lab import ports
 from nodeagent.lab.blueprint import AGENT_SOCKET, NODE_IP
-from tests.support import web
+from nodeagent.testing import web
 from tests.support.parity.configs import layout, reviews
 from tests.support.parity.configs.choices import CGROUPS
 from tests.support.parity.side import KUBELET, started

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support import kubelet
-from tests.support.machine import ROOT
+from tests.support.machine import ROOT, require_program
 from tests.support.parity.configs import layout, play, reviews
 from tests.support.parity.side import KUBELET, OURS
 
@@ -21,7 +20,9 @@ _CAREFUL_WATCH = 2.0
 
 def kubelet_says(*arguments):
     """For --help and --version, which start nothing."""
-    return subprocess.run([kubelet.program(), *arguments], capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        [require_program("kubelet"), *arguments], capture_output=True, text=True, check=True
+    ).stdout
 
 
 @contextmanager

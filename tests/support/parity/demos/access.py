@@ -3,12 +3,10 @@
 import http.client
 
 from nodeagent.lab import ports
-from tests.support import kubelet
-from tests.support.agent import TLS_PORT
+from nodeagent.testing import kubelet, pod, wait_until
+from nodeagent.testing.agent import TLS_PORT
 from tests.support.certificates import Authority
-from tests.support.lab import pod
 from tests.support.parity.demos import alone
-from tests.support.waiting import wait_until
 
 _CA_FILE = "/etc/kubernetes/clients.pem"
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 
 from nodeagent.config.sources import HEADER
+from nodeagent.testing import comes_true
 from tests.support.config import STANDALONE
 from tests.support.parity.configs.play import Player
 from tests.support.parity.demos import alone
 from tests.support.parity.side import KUBELET
-from tests.support.waiting import comes_true
 
 
 @alone(cluster=False)

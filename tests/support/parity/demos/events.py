@@ -2,11 +2,10 @@
 
 from datetime import datetime
 
-from tests.support.cluster import DEFAULT
+from nodeagent.testing import pod, wait_until
+from nodeagent.testing.kube import DEFAULT
 from tests.support.events.pods import SCENES
-from tests.support.lab import pod
 from tests.support.parity.demos.labs import Shared
-from tests.support.waiting import wait_until
 
 joined = Shared(settings={"maxPod": 9, "imageGCHighThresholdPercent": 99}, cluster=True)
 

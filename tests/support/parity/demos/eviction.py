@@ -3,9 +3,11 @@
 import os
 import re
 
+from nodeagent.lab.images import Padding
+from nodeagent.testing import pod, wait_until
 from tests.support.faults.injuries import frozen_shim
 from tests.support.filling import IMAGES, NODE, cue, is_evicted, leave, on_cue, settings, write
-from tests.support.lab import MIB, Padding, pod
+from tests.support.lab import MIB
 from tests.support.parity.demos import Shared, alone
 from tests.support.parity.demos.looking import (
     PATIENCE,
@@ -21,7 +23,6 @@ from tests.support.parity.demos.looking import (
     static_pod,
     wait_for_output,
 )
-from tests.support.waiting import wait_until
 
 two_disks = {"image_disk": 128 * MIB, "node_disk": 64 * MIB}
 QUICK = {"volumeStatsAggPeriod": "2s", "nodeStatusUpdateFrequency": "1s"}

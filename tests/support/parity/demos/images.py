@@ -4,12 +4,13 @@ import os
 import time
 
 from nodeagent.lab.blueprint import PAUSE_IMAGE
+from nodeagent.lab.images import Padding
+from nodeagent.testing import pod, wait_until
 from tests.support.filling import IMAGES, fill
-from tests.support.lab import MIB, Padding, pod
+from tests.support.lab import MIB
 from tests.support.parity.demos import alone
 from tests.support.parity.demos.looking import PATIENCE, container_ids, events, happens, join, run_static
 from tests.support.providers import provider, provider_config
-from tests.support.waiting import wait_until
 
 ROUND = 300
 

@@ -6,8 +6,8 @@ import re
 import yaml
 
 from nodeagent.lab.cluster_files import API_PORT, NODE_KUBECONFIG
-from tests.support.cluster import DEFAULT, NODES
-from tests.support.lab import pod
+from nodeagent.testing import pod, wait_until
+from nodeagent.testing.kube import DEFAULT, NODES
 from tests.support.parity.demos import alone
 from tests.support.parity.demos.listener import heard, listen
 from tests.support.parity.demos.looking import (
@@ -19,7 +19,6 @@ from tests.support.parity.demos.looking import (
     join,
     run_pods,
 )
-from tests.support.waiting import wait_until
 
 PORT = 7443
 

@@ -5,7 +5,7 @@ import contextlib
 import sys
 
 from nodeagent.lab import ports
-from tests.support.waiting import wait_until
+from nodeagent.testing import wait_until
 
 
 def listen(lab, port, onward=0):

@@ -3,9 +3,8 @@
 import time
 from urllib.parse import quote
 
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT, NODES
-from tests.support.waiting import wait_until
+from nodeagent.testing import is_ready, wait_until
+from nodeagent.testing.kube import DEFAULT, NODES
 
 PATIENCE = 150
 

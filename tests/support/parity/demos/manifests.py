@@ -9,11 +9,10 @@ import h2.events
 import yaml
 
 from nodeagent.lab.blueprint import MANIFESTS
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT
+from nodeagent.testing import is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT
 from tests.support.cri_pods import CriPod
 from tests.support.devices import asking
-from tests.support.lab import pod
 from tests.support.parity.demos import Shared, alone
 from tests.support.parity.demos.looking import (
     PATIENCE,
@@ -34,7 +33,6 @@ from tests.support.parity.demos.pod_states import (
 )
 from tests.support.parity.pod_view import has_ended
 from tests.support.parity.processes import Task
-from tests.support.waiting import wait_until
 
 APPARMOR = "/sys/module/apparmor/parameters/enabled"
 OFTEN = {"fileCheckFrequency": "2s"}

@@ -6,11 +6,10 @@ import signal
 
 import psutil
 
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT
-from tests.support.lab import MIB, pod
+from nodeagent.testing import comes_true, is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT
+from tests.support.lab import MIB
 from tests.support.parity.demos import Shared, alone
-from tests.support.waiting import comes_true, wait_until
 
 plain = Shared(settings={"volumeStatsAggPeriod": "5s"}, cluster=False, snapshot_disk=256 * MIB)
 

@@ -2,9 +2,8 @@
 
 import json
 
-from tests.support.agent import is_ready
-from tests.support.cluster import NODES
-from tests.support.lab import pod
+from nodeagent.testing import is_ready, pod
+from nodeagent.testing.kube import NODES
 from tests.support.parity.demos import Shared, alone
 from tests.support.parity.demos.looking import (
     PATIENCE,

@@ -3,8 +3,8 @@
 import signal
 import time
 
-from tests.support.cluster import DEFAULT
-from tests.support.lab import pod
+from nodeagent.testing import pod, wait_until
+from nodeagent.testing.kube import DEFAULT
 from tests.support.parity import steering
 from tests.support.parity.demos import Shared, alone
 from tests.support.parity.demos.looking import (
@@ -32,7 +32,6 @@ from tests.support.parity.history import History
 from tests.support.parity.inspect_node import cgroups
 from tests.support.parity.pod_view import conditions, has_ended
 from tests.support.parity.processes import Task
-from tests.support.waiting import wait_until
 
 in_cluster = Shared()
 OTHER_IMAGE = "localhost/busybox:2"

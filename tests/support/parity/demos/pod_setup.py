@@ -1,13 +1,12 @@
 """What each agent asks of the runtime and leaves on disk for a pod."""
 
 from nodeagent.lab.blueprint import NODE_IP
-from tests.support.lab import pod
+from nodeagent.testing import pod, wait_until
 from tests.support.parity import inspect_node, steering
 from tests.support.parity.case import PodCase
 from tests.support.parity.demos.labs import Shared
 from tests.support.parity.demos.pod_states import state_of, until
 from tests.support.parity.generate import stage
-from tests.support.waiting import wait_until
 
 _CLAIMED = f"{stage.folder_of('default')}/claimed"
 _HOST_PORT = steering.HOST_PORTS[0]

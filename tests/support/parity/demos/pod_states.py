@@ -6,11 +6,11 @@ import signal
 from prometheus_client import CollectorRegistry
 
 from nodeagent.cri.client import CriRuntime
-from tests.support.cluster import DEFAULT
+from nodeagent.testing import wait_until
+from nodeagent.testing.kube import DEFAULT
 from tests.support.parity.demos.looking import PATIENCE, api_pod, static_pod
 from tests.support.parity.pod_view import containers
 from tests.support.parity.processes import tasks_of
-from tests.support.waiting import wait_until
 
 
 def status_of(pod, name="main"):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from nodeagent.cri.requests import SandboxConfig
 from nodeagent.lab.blueprint import NODE_IP
-from tests.support.agent import is_ready
-from tests.support.cluster import DEFAULT
-from tests.support.lab import MIB, pod
+from nodeagent.testing import is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT
+from tests.support.lab import MIB
 from tests.support.parity.demos import Shared, alone, stalling
 from tests.support.parity.demos.looking import (
     PATIENCE,
@@ -36,7 +36,6 @@ from tests.support.parity.demos.pod_states import (
 )
 from tests.support.parity.pod_view import conditions, has_ended
 from tests.support.parity.processes import tasks_of
-from tests.support.waiting import wait_until
 
 standalone = Shared(cluster=False)
 in_cluster = Shared()

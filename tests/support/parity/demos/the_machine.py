@@ -7,11 +7,11 @@ from prometheus_client import CollectorRegistry
 
 from nodeagent.cri.client import CriRuntime
 from nodeagent.lab.blueprint import HOSTNAME, NODE_IP
-from tests.support.cluster import NODES
+from nodeagent.testing import comes_true, wait_until
+from nodeagent.testing.kube import NODES
 from tests.support.cri_pods import CriPod
 from tests.support.lab import MIB
 from tests.support.parity.demos import alone
-from tests.support.waiting import comes_true, wait_until
 
 _NODE = f"{NODES}/{HOSTNAME}"
 _NAMED_ADDRESS = "10.250.0.77"

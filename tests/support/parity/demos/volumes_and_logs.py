@@ -3,10 +3,10 @@
 import json
 from contextlib import suppress
 
-from tests.support.agent import is_ready
+from nodeagent.testing import is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT
 from tests.support.broken_mounts import hang
-from tests.support.cluster import DEFAULT
-from tests.support.lab import MIB, pod
+from tests.support.lab import MIB
 from tests.support.parity.demos import Shared, alone
 from tests.support.parity.demos.looking import (
     PATIENCE,
@@ -21,7 +21,6 @@ from tests.support.parity.demos.looking import (
     static_pod,
     wait_for_output,
 )
-from tests.support.waiting import wait_until
 
 standalone = Shared(cluster=False, new_runc=True, settings={"containerLogMaxSize": "256Ki"})
 clustered = Shared()

@@ -5,6 +5,8 @@ import json
 import socket
 import ssl
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -14,15 +16,21 @@ class Response:
     body: bytes
 
     @property
-    def text(self):
+    def text(self) -> str:
         return self.body.decode()
 
-    def json(self):
+    def json(self) -> Any:
         assert self.status == 200, f"status {self.status}: {self.text}"
         return json.loads(self.body)
 
 
-def request(connected, path, method="GET", body=None, headers=None):
+def request(
+    connected: socket.socket,
+    path: str,
+    method: str = "GET",
+    body: bytes | str | None = None,
+    headers: dict[str, str] | None = None,
+) -> Response:
     connection = http.client.HTTPConnection("localhost")
     connection.sock = connected
     try:
@@ -33,7 +41,7 @@ def request(connected, path, method="GET", body=None, headers=None):
         connection.close()
 
 
-def unix_socket(path, timeout=30):
+def unix_socket(path: str | Path, timeout: float = 30) -> socket.socket:
     connection = socket.socket(socket.AF_UNIX)
     connection.settimeout(timeout)
     try:
@@ -44,7 +52,7 @@ def unix_socket(path, timeout=30):
     return connection
 
 
-def unverified_tls():
+def unverified_tls() -> ssl.SSLContext:
     """A client context that accepts a self-signed server. Add a client certificate with load_cert_chain."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False

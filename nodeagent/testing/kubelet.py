@@ -2,8 +2,7 @@
 
 import os
 
-from nodeagent.lab import programs
-from tests.support.machine import unavailable
+from nodeagent.testing.lab import Lab
 
 # The kubelet rewrites these for the whole machine, unless they already read as it wants.
 _SYSCTLS = {
@@ -24,11 +23,7 @@ SETTINGS = {
 }
 
 
-def program():
-    return programs.find("kubelet") or unavailable("cannot find the kubelet; scripts/setup fetches it")
-
-
-def shield_sysctls(lab):
+def shield_sysctls(lab: Lab) -> None:
     for sysctl, value in _SYSCTLS.items():
         if os.path.exists(f"/proc/sys/{sysctl}"):
             lab.write(stand_in := f"/run/{os.path.basename(sysctl)}", f"{value}\n")
