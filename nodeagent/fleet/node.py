@@ -27,6 +27,7 @@ from nodeagent.waiting import Live, Wakeup
 
 RESTART_SECONDS = 10  # after an agent has failed
 SYSTEM_CORES = 0.05
+DISK_PAUSE = 0.5
 # What DaemonSets mount with `type: Directory`.
 FOLDERS = ("/dev", "/proc", "/run", "/sys/fs/cgroup", "/tmp", "/var/log", "/var/run", "/lib/modules")
 
@@ -103,6 +104,7 @@ class FleetNode:
     async def _furnish(self) -> None:
         stage, settings, machine = self._stage, self.config.settings, self._group.group.machine
         files = stage.host.files
+        files.disk_pause = DISK_PAUSE
         for folder in FOLDERS:
             files.make_directory(folder)
         files.put("/etc/machine-id", digest_of(self._plan.name, self.name)[:32])

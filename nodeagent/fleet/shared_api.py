@@ -100,7 +100,7 @@ class _Informer:
 def _encoded(item: Json) -> bytes:
     item.pop("kind", None)  # which a list leaves out, as it does the next
     item.pop("apiVersion", None)
-    return msgspec.json.encode(item)
+    return bytes(memoryview(msgspec.json.encode(item)))  # a copy, without the encoder's spare room
 
 
 class SharedApi:
@@ -112,6 +112,7 @@ class SharedApi:
         self._client = ApiClient(server, 0, 0, Random())
         self._informers: dict[tuple[str, str], tuple[_Informer, asyncio.Task[None]]] = {}
         self._turns = {pool: asyncio.Semaphore(count) for pool, count in AT_ONCE.items()}
+        self._arrivals = asyncio.Lock()
         self._relisted_at = -math.inf
         self.answers = server.answers
 
@@ -142,6 +143,14 @@ class SharedApi:
 
     def problems(self) -> list[Problem]:
         return self._client.problems()
+
+    async def room_for_a_pod(self) -> None:
+        """New pods are handed out one by one, and behind the calls of those before them.
+
+        Thousands that began at once would each wait for minutes, time out on their tokens and begin again.
+        """
+        async with self._arrivals, self._turns[""]:
+            await asyncio.sleep(0)
 
     @contextlib.contextmanager
     def using(self, path: str, selector: str) -> Iterator[tuple[_Informer, _Part]]:
@@ -199,6 +208,8 @@ class SharedWatch:
         while not (self._unread or self._failure):
             self._unread, self._waiter = None, asyncio.get_running_loop().create_future()
             await self._waiter
+        if self._path == PODS and self._unread and self._unread[0][0] == "ADDED":
+            await self._api.room_for_a_pod()
         if self._failure:
             raise self._failure
         assert self._unread

@@ -79,6 +79,7 @@ class _WatchedSizes:
 class SimFiles:
     def __init__(self, tree: FileTree) -> None:
         self._tree = tree
+        self.disk_pause = 0.0  # seconds from a change to the look at its disk, which then sees many at once
 
     # What other programs do to the node's files. These make missing directories.
 
@@ -258,6 +259,8 @@ class SimFiles:
         with self._changes() as wakeup:
             while not wanted(disk := self.disk(path)):
                 await wakeup.wait()
+                if self.disk_pause:
+                    await asyncio.sleep(self.disk_pause)
         return disk
 
     async def wait_for_writes(self, seconds: float) -> None:

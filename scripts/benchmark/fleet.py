@@ -1,4 +1,4 @@
-"""A fleet on its private cluster: its start, its cost at rest, a flood of pods, and an idle kubelet beside it."""
+"""A fleet on its private cluster: its start, its cost at rest and a flood of pods; and an idle kubelet."""
 
 import os
 import sys
@@ -81,7 +81,9 @@ class Meter:
         while not done():
             assert time.monotonic() < deadline, f"not done in {PATIENCE_SECONDS} s:\n{self.fleet.log}"
             asked_at = time.time()
-            renewals = (datetime.fromisoformat(each["spec"]["renewTime"]) for each in self.fleet.cluster.items(LEASES))
+            renewals = (
+                datetime.fromisoformat(each["spec"]["renewTime"]) for each in self.fleet.cluster.items(LEASES)
+            )
             self.lease_age = max(self.lease_age, asked_at - min(renewals).timestamp())
             time.sleep(max(0, asked_at + LOOK_SECONDS - time.time()))
 
@@ -97,7 +99,10 @@ class Meter:
         self.wait(events_have_ceased)
         began, before = time.monotonic(), self.cpu()
         self.wait(lambda: time.monotonic() >= began + seconds)
-        return [(now - was) * 1000 / (time.monotonic() - began) for now, was in zip(self.cpu(), before, strict=True)]
+        return [
+            (now - was) * 1000 / (time.monotonic() - began)
+            for now, was in zip(self.cpu(), before, strict=True)
+        ]
 
 
 def measure(nodes, pods, options):
@@ -113,7 +118,12 @@ def measure(nodes, pods, options):
             found["pods_cpu"], found["pods_api_cpu"] = meter.at_rest(options.steady)
             found["pods_memory"] = meter.peak_memory()
         ours, theirs = meter.cpu()
-        return found | {"total_cpu": ours, "total_api_cpu": theirs, "cpu_ratio": ours / theirs, "lease_age": meter.lease_age}
+        return found | {
+            "total_cpu": ours,
+            "total_api_cpu": theirs,
+            "cpu_ratio": ours / theirs,
+            "lease_age": meter.lease_age,
+        }
 
 
 def flood(fleet, meter, nodes, pods):
@@ -122,7 +132,10 @@ def flood(fleet, meter, nodes, pods):
     def create(numbers):
         with closing(fleet.cluster.connection(120)) as connection:
             for number in numbers:
-                spec = {"nodeName": f"sim-{number % nodes}", "containers": [{"name": "web", "image": "web:1"}]}
+                spec = {
+                    "nodeName": f"sim-{number % nodes}",
+                    "containers": [{"name": "web", "image": "web:1"}],
+                }
                 body = {"metadata": {"name": f"web-{number}"}, "spec": spec}
                 status, answer = exchange(connection, "POST", f"{DEFAULT}/pods", body)
                 assert status == 201, answer
@@ -143,7 +156,9 @@ def flood(fleet, meter, nodes, pods):
 
 def idle_kubelet(options):
     with fresh_lab("kubelet", options) as lab, Cluster(lab) as cluster:
-        kubelet = psutil.Process(lab.spawn(*commands()["kubelet"], "--kubeconfig", NODE_KUBECONFIG, log="agent").pid)
+        kubelet = psutil.Process(
+            lab.spawn(*commands()["kubelet"], "--kubeconfig", NODE_KUBECONFIG, log="agent").pid
+        )
         cluster.wait_for_node()
         time.sleep(15)  # for its start to be over
         before = sum(kubelet.cpu_times()[:4])
