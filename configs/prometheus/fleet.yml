@@ -21,7 +21,7 @@ scrape_configs:
 
   - job_name: node-resources
     metrics_path: /metrics/resource
-    track_timestamps_staleness: true
+    # track_timestamps_staleness: true  # see prometheus.yml
     scheme: https
     tls_config: *tls
     authorization: *token

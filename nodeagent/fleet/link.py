@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 
 from nodeagent.cluster.api.errors import ApiError, Conflict, Unreachable
+from nodeagent.cluster.api.reflector import sole_item
 from nodeagent.cluster.api.seam import METHODS, ApiRequest, ApiServer, ApiWatch, Bookmark, Changed, Json
 from nodeagent.cluster.node.reporter import NODES
 from nodeagent.model.problem import Problem
@@ -13,12 +14,12 @@ _CUT = "cannot reach the API server: the fleet has cut this node off"
 
 
 class NodeLink:
-    """An ApiServer. It keeps the agent from writing to a Node of its name that lacks the fleet's `marks`."""
+    """An ApiServer. While the Node of its name lacks the fleet's `marks`, the agent can write nothing."""
 
     def __init__(self, server: ApiServer, host: str, name: str, marks: dict[str, str]) -> None:
         self._server, self._host, self._node_path, self._marks = server, host, f"{NODES}/{name}", marks
         self.open_watches: dict[ApiWatch, None] = {}
-        self.is_cut = False
+        self.is_cut = self._is_displaced = False
         self.answers: Counter[tuple[str, str, str]] = Counter()
 
     def cut(self, is_cut: bool) -> None:
@@ -36,17 +37,24 @@ class NodeLink:
     async def call(self, request: ApiRequest) -> Json:
         try:
             self.require_whole()
+            if self._is_displaced and request.verb not in ("get", "list"):
+                raise Conflict("the Node of this name is not the fleet's", 409)
             answer = await self._server.call(request)
         except ApiError as error:
             self.answers[str(error.status or "<error>"), self._host, METHODS[request.verb]] += 1
             raise
         self.answers["201" if request.verb == "create" else "200", self._host, METHODS[request.verb]] += 1
-        if request.path == self._node_path and not has_marks(answer["metadata"].get("labels"), self._marks):
-            raise Conflict("the Node of this name is not the fleet's", 409)
+        if request.path == self._node_path:
+            self.saw_node(answer)
+        elif (request.verb, request.path) == ("list", NODES):
+            self.saw_node(next(iter(answer["items"] or ()), None))
         return answer
 
+    def saw_node(self, node: Json | None) -> None:
+        self._is_displaced = node is not None and not has_marks(node["metadata"].get("labels"), self._marks)
+
     def watch(self, path: str, field_selector: str) -> "LinkedWatch":
-        return LinkedWatch(self, self._server.watch(path, field_selector))
+        return LinkedWatch(self, self._server.watch(path, field_selector), path == NODES)
 
     def drop_idle_connections(self) -> None:
         self._server.drop_idle_connections()
@@ -56,8 +64,8 @@ class NodeLink:
 
 
 class LinkedWatch:
-    def __init__(self, link: NodeLink, watch: ApiWatch) -> None:
-        self._link, self._watch = link, watch
+    def __init__(self, link: NodeLink, watch: ApiWatch, is_of_node: bool) -> None:
+        self._link, self._watch, self._is_of_node = link, watch, is_of_node
 
     @contextlib.asynccontextmanager
     async def open(self, version: str, seconds: int, is_resumed: bool) -> AsyncIterator[None]:
@@ -71,7 +79,10 @@ class LinkedWatch:
                 del self._link.open_watches[self]
 
     async def next(self) -> Changed | Bookmark | None:
-        return await self._watch.next()
+        event = await self._watch.next()
+        if self._is_of_node and isinstance(event, Changed):
+            self._link.saw_node(sole_item(event))
+        return event
 
     def fail(self, error: ApiError) -> None:
         self._watch.fail(error)

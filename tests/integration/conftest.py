@@ -1,11 +1,11 @@
-"""Fixtures for tests on real containerd. tests/support/lab.py and agent.py list what they can do.
+"""Fixtures for tests on real containerd. The files of nodeagent/testing list what they can do.
 
 lab        one lab for a whole test file
 new_lab    new_lab(image_disk=64 * MIB) starts a lab for this test alone. The options, sizes in bytes:
            image_disk, node_disk, snapshot_disk, split_image_disk, memory, dual_stack
 agent      an Agent in `lab`, not yet started. After the test it is killed and its drop-in is removed;
            manifests and pods stay. For another lab, or a wider scope, make `Agent(lab)` yourself
-cluster    a Kubernetes control plane in `lab`, for a whole test file; see tests/support/cluster.py.
+cluster    a Kubernetes control plane in `lab`, for a whole test file; see nodeagent/testing/cluster.py.
            The file may set API_SERVER_FLAGS
 
 Labs share nothing, so test files can run side by side: pytest -n 2 --dist loadfile.

@@ -315,4 +315,4 @@ def test_the_demo_shows_an_oom_kill_and_an_eviction(fleet):
         [ROOT / "scripts/demo", "--fleet", "--once"], capture_output=True, text=True, timeout=400
     )
     assert done.returncode == 0, done.stderr
-    assert "OOMKilled" in done.stdout and "Evicted" in done.stdout and "5 stopped" in done.stdout
+    assert "out of memory" in done.stdout and "Evicted" in done.stdout and "5 stopped" in done.stdout

@@ -140,6 +140,7 @@ def test_prometheus_finds_a_hundred_nodes_and_our_alerts_fire(nodeagent_fleet, t
         address = free.getsockname()
 
     def query(expression):
+        assert prometheus.poll() is None, (tmp_path / "log").read_text()
         answer = web.request(
             socket.create_connection(address), f"/api/v1/query?{urlencode({'query': expression})}"
         )
