@@ -62,7 +62,7 @@ class FleetOptions(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Fleet:
+class RunningFleet:
     members: Members
     orders: Orders
     socket_path: str
@@ -76,7 +76,7 @@ async def running_fleet(
     credentials: Credentials,
     folder: Path,
     say: Callable[[str], None],
-) -> AsyncIterator[Fleet]:
+) -> AsyncIterator[RunningFleet]:
     """It has no node yet. On the way out, a cluster that is not private loses the Nodes. Raises Refusal."""
     plan, shard, is_private = options.plan, options.shard, not options.kubeconfig
     first = next(iter(groups.values()))
@@ -144,7 +144,7 @@ async def running_fleet(
         held.push_async_callback(server.stop)
         held.push_async_callback(end_members)
         start(orders=orders.run, socket=lambda: server.serve_socket(bound))
-        yield Fleet(members, orders, socket_path, warnings)
+        yield RunningFleet(members, orders, socket_path, warnings)
 
 
 async def _leave(

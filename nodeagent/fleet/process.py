@@ -20,7 +20,7 @@ from nodeagent.cluster.auth.credentials import Credentials
 from nodeagent.cluster.auth.kubeconfig import load_kubeconfig
 from nodeagent.config.settings import Settings
 from nodeagent.fleet import control_plane
-from nodeagent.fleet.build import CLIENT_CA, Fleet, FleetOptions, running_fleet
+from nodeagent.fleet.build import CLIENT_CA, FleetOptions, RunningFleet, running_fleet
 from nodeagent.fleet.node import current_node
 from nodeagent.fleet.node_config import group_config
 from nodeagent.host.children import Subprocesses
@@ -111,7 +111,7 @@ async def _run(options: FleetOptions, audience: Audience, folder: Path) -> None:
         await first_of(serve(), *([private.supervise()] if private else []))
 
 
-async def _until_all_are_ready(fleet: Fleet, audience: Audience) -> None:
+async def _until_all_are_ready(fleet: RunningFleet, audience: Audience) -> None:
     members, told = fleet.members, set[str]()
     while late := [name for name in members.nodes if not members.is_ready(name)]:
         audience.progress(len(members.nodes) - len(late), len(members.nodes))

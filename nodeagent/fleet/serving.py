@@ -34,7 +34,7 @@ NAME_A_NODE = "this is a fleet. Add --node NAME; 'nodeagent fleet status' lists 
 
 
 @dataclass(frozen=True)
-class _Service:
+class _Routing:
     handlers: dict[tuple[str, str], Handler]  # by method and path
     gates: dict[bool, Middleware]  # by whether the request came over TLS
     agent: Agent | None = None
@@ -64,18 +64,18 @@ class FleetServer:
         )
         self._ports: dict[str, socket.socket] = {}
         self._nodes: dict[str | int, FleetNode] = {}  # by name, and by port
-        self._services: dict[str, _Service] = {}
+        self._routings: dict[str, _Routing] = {}
 
     async def start(
         self, sample: Iterable[Route], own: Iterable[Route], missing: Callable[[str], Problem]
     ) -> None:
         """`sample` are the routes of any node, and `own` the fleet's. `missing` says why it lacks a node."""
-        self._own = _Service(_by_route(own), {False: new_gate("socket", ServerSettings(), None, None)})
+        self._own = _Routing(_by_route(own), {False: new_gate("socket", ServerSettings(), None, None)})
         self._missing = missing
 
         @web.middleware
         async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
-            return await self._service_for(request).gates[request.secure](request, handler)
+            return await self._routing_for(request).gates[request.secure](request, handler)
 
         keys = _by_route(sample) | self._own.handlers
         self._runner = await new_runner([web.route(*key, partial(self._handle, key)) for key in keys], gate)
@@ -109,7 +109,7 @@ class FleetServer:
         if bound := self._ports.pop(name, None):
             self._nodes.pop(bound.getsockname()[1], None)
             self._nodes.pop(name, None)
-            self._services.pop(name, None)
+            self._routings.pop(name, None)
             bound.close()
 
     def attach(self, node: FleetNode) -> Loop:
@@ -120,7 +120,7 @@ class FleetServer:
         def follow() -> None:
             acceptor.refuse(not node.reachable.value)
             if not node.is_on:
-                self._services.pop(node.name, None)
+                self._routings.pop(node.name, None)
 
         follow()
         node.reachable.subscribe(follow)
@@ -138,12 +138,12 @@ class FleetServer:
         return self._tls[node.config.settings.node_labels[GROUP_LABEL]]
 
     async def _handle(self, route: tuple[str, str], request: web.Request) -> web.StreamResponse:
-        service = self._service_for(request)
-        if handler := service.handlers.get(route):
+        routing = self._routing_for(request)
+        if handler := routing.handlers.get(route):
             return await handler(request)
-        raise web.HTTPBadRequest(text=NAME_A_NODE) if service is self._own else web.HTTPNotFound()
+        raise web.HTTPBadRequest(text=NAME_A_NODE) if routing is self._own else web.HTTPNotFound()
 
-    def _service_for(self, request: web.Request) -> _Service:
+    def _routing_for(self, request: web.Request) -> _Routing:
         """On a port, that of the port's node, whatever the request says."""
         if request.secure:
             node = self._nodes.get(request.get_extra_info("sockname", ("", 0))[1])
@@ -156,11 +156,11 @@ class FleetServer:
         if not (agent := node.agent):
             why = node.fault or f"it is stopped. Try: nodeagent fleet start {node.name}"
             raise web.HTTPConflict(text=f"the node {node.name} cannot answer: {why}\n")
-        if (service := self._services.get(node.name)) is None or service.agent is not agent:
+        if (routing := self._routings.get(node.name)) is None or routing.agent is not agent:
             settings, reviewer = node.config.settings.server, agent.membership.reviewer
             gates = {
                 True: new_gate("tls", settings, reviewer, self._tls_of(node)),
                 False: new_gate("socket", settings, reviewer, None),
             }
-            service = self._services[node.name] = _Service(_by_route(node_routes(node, agent)), gates, agent)
-        return service
+            routing = self._routings[node.name] = _Routing(_by_route(node_routes(node, agent)), gates, agent)
+        return routing

@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nodeagent.testing.agent import Agent
+    from nodeagent.testing.agent import LabAgent
     from nodeagent.testing.cluster import Cluster
     from nodeagent.testing.fleet import Fleet
     from nodeagent.testing.kube import KubeApi, KubeconfigApi
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from nodeagent.testing.waiting import comes_true, wait_until
 
 __all__ = [
-    "Agent",
     "Cluster",
     "Fleet",
     "KubeApi",
     "KubeconfigApi",
     "Lab",
+    "LabAgent",
     "comes_true",
     "condition",
     "is_ready",
@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "agent": ("Agent",),
+    "agent": ("LabAgent",),
     "cluster": ("Cluster",),
     "fleet": ("Fleet",),
     "kube": ("KubeApi", "KubeconfigApi"),

@@ -1,4 +1,4 @@
-"""The real agent in a lab: `Agent(lab)` gives one that is not started.
+"""The real agent in a lab: `LabAgent(lab)` gives one that is not started.
 
     agent.start("--v=2", settings={"imageMinimumGCAge": "1s"})    flags and a drop-in; waits until it answers
     agent.spawn(...)                              the same without waiting, for an agent that is to refuse
@@ -39,7 +39,7 @@ NODEAGENT = (sys.executable, "-m", "nodeagent")
 TLS_PORT = 10250
 
 
-class Agent:
+class LabAgent:
     def __init__(self, lab: Lab, name: str = "agent") -> None:
         """A second agent in the same lab needs a `name` of its own, for its socket and its log."""
         self.lab, self.name = lab, name

@@ -3,7 +3,7 @@
 It has all the calls of kube.py. It has no scheduler and no controllers until asked, so give pods a nodeName;
 namespace "default" is ready for them.
 
-    agent = cluster.agent().start(settings={...})     an Agent (see agent.py) that joins as the node "lab"
+    agent = cluster.agent().start(settings={...})     a LabAgent (see agent.py) that joins as the node "lab"
     cluster.wait_for_node()                           until Ready -> the Node
     cluster.run_pod(pod("web"))                       creates it, bound to node="lab" -> the pod
     cluster.start_controllers("--node-monitor-grace-period=8s")     scheduler and controller manager, once
@@ -27,7 +27,7 @@ from nodeagent.lab.blueprint import HOSTNAME, Options
 from nodeagent.lab.cluster_files import ADMIN_KUBECONFIG, AUDIT_LOG, AUTHORITY, NODE_KUBECONFIG
 from nodeagent.lab.control_plane import ControlPlane
 from nodeagent.lab.node import Process
-from nodeagent.testing.agent import Agent
+from nodeagent.testing.agent import LabAgent
 from nodeagent.testing.kube import DEFAULT, KubeApi
 from nodeagent.testing.lab import Lab
 from nodeagent.testing.objects import Condition, Json, is_ready
@@ -35,7 +35,7 @@ from nodeagent.testing.objects import Condition, Json, is_ready
 StartLab = Callable[..., AbstractContextManager[Lab]]
 
 
-class NodeAgent(Agent):
+class NodeAgent(LabAgent):
     def spawn(self, *flags: str, settings: Json | None = None) -> Process:
         return super().spawn("--kubeconfig", NODE_KUBECONFIG, *flags, settings=settings)
 
@@ -62,7 +62,7 @@ class Cluster(ControlPlane, KubeApi):
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
-    def agent(self, lab: Lab | None = None) -> Agent:
+    def agent(self, lab: Lab | None = None) -> LabAgent:
         return NodeAgent(lab or self.lab)
 
     def start_controllers(self, *flags: str) -> None:

@@ -3,8 +3,8 @@
 lab        one lab for a whole test file
 new_lab    new_lab(image_disk=64 * MIB) starts a lab for this test alone. The options, sizes in bytes:
            image_disk, node_disk, snapshot_disk, split_image_disk, memory, dual_stack
-agent      an Agent in `lab`, not yet started. After the test it is killed and its drop-in is removed;
-           manifests and pods stay. For another lab, or a wider scope, make `Agent(lab)` yourself
+agent      a LabAgent in `lab`, not yet started. After the test it is killed and its drop-in is removed;
+           manifests and pods stay. For another lab, or a wider scope, make `LabAgent(lab)` yourself
 cluster    a Kubernetes control plane in `lab`, for a whole test file; see nodeagent/testing/cluster.py.
            The file may set API_SERVER_FLAGS
 
@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from nodeagent.lab.blueprint import Options
-from nodeagent.testing import Agent
+from nodeagent.testing import LabAgent
 from tests.support import versions
 from tests.support.cluster import Cluster
 from tests.support.lab import RUNTIME, Lab
@@ -58,7 +58,7 @@ def new_lab():
 
 @pytest.fixture
 def agent(lab):
-    agent = Agent(lab)
+    agent = LabAgent(lab)
     yield agent
     if agent.running:
         agent.kill()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from tests.support.broken_mounts import hang
 from tests.support.lab import MIB
 
@@ -16,7 +16,7 @@ def agent(lab):
     lab.run("mount", "-t", "tmpfs", "-o", f"size={16 * MIB},nr_inodes=2000", "disk", DISK)
     lab.run("mkdir", f"{DISK}/root")
     lab.run("mount", "--bind", f"{DISK}/root", ROOT)
-    agent = Agent(lab).start(f"--root-dir={ROOT}", settings={"evictionHard": {"memory.available": "1Mi"}})
+    agent = LabAgent(lab).start(f"--root-dir={ROOT}", settings={"evictionHard": {"memory.available": "1Mi"}})
     yield agent
     agent.kill()
 

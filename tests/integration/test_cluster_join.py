@@ -10,7 +10,7 @@ from nodeagent.cluster.certificates.signing import REQUESTS
 from nodeagent.cluster.node.lease import LEASES
 from nodeagent.lab.blueprint import CONTAINERD_SOCKET, NODE_IP
 from nodeagent.lab.cluster_files import API_PORT, AUTHORITY, NODE_KUBECONFIG
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 
 BOOTSTRAP = "/etc/kubernetes/bootstrap-kubelet.conf"
 CURRENT = "/var/lib/kubelet/pki/kubelet-client-current.pem"
@@ -39,7 +39,7 @@ def joined(cluster):
     )
     variable = node.path("/var/lib/kubelet/kubeadm-flags.env").read_text()
     flags = (*UNIT_FLAGS, *shlex.split(variable)[0].partition("=")[2].split())
-    agent = Agent(node).start(*flags)
+    agent = LabAgent(node).start(*flags)
     assert kubeadm.wait(90) == 0
     return agent, flags
 
@@ -105,7 +105,7 @@ def test_a_bootstrap_waits_for_the_api_server_while_static_pods_run(cluster, joi
     )
     node.add_manifest("early", pod("early"))
     node.run("ip", "route", "add", "unreachable", NODE_IP, "table", "local")
-    agent = Agent(node).start(*UNIT_FLAGS[:2])
+    agent = LabAgent(node).start(*UNIT_FLAGS[:2])
     agent.wait_for_pod("early", timeout=60)
     agent.wait_for_log("Cannot get a client certificate: cannot reach the API server")
     node.run("ip", "route", "del", "unreachable", NODE_IP, "table", "local")

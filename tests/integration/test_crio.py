@@ -7,7 +7,7 @@ import pytest
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, PAUSE_IMAGE
 from nodeagent.lab.crio import IMAGE_STORE, SOCKET
 from nodeagent.lab.images import Padding
-from nodeagent.testing import Agent, is_ready, pod, wait_until
+from nodeagent.testing import LabAgent, is_ready, pod, wait_until
 from tests.support.filling import NODE, cue, fill, is_evicted, leave, on_cue, settings, write
 from tests.support.lab import MIB
 from tests.support.scrapes import CPU, MEMORY, Page
@@ -82,7 +82,7 @@ def test_used_bytes_are_what_du_counts(new_lab, is_split):
     lab = new_lab(split_image_disk=128 * MIB) if is_split else new_lab(image_disk=128 * MIB)
     for name in ("one", "two"):
         lab.add_image(f"localhost/{name}:1", padding=[Padding(20 * MIB, "shared")])
-    agent = Agent(lab)
+    agent = LabAgent(lab)
     start(agent, [with_init("web", write("/data", 9))])
     roots = {
         "imageFs": IMAGE_STORE if is_split else "/var/lib/containers",

@@ -8,7 +8,7 @@ import itertools
 import pytest
 
 from nodeagent.server.connections import MAX_CONNECTIONS, MAX_REQUESTS
-from nodeagent.testing import Agent, pod, wait_until, web
+from nodeagent.testing import LabAgent, pod, wait_until, web
 
 SERVER = "mkdir /www; touch /www/index.html; httpd -f -v -p 8080 -h /www"
 PROBE = {"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 1}
@@ -19,7 +19,7 @@ FOLLOW = "/containerLogs/default/loud-lab/main?follow=true"
 def node(lab):
     lab.add_manifest("probed", pod("probed", SERVER, {"readinessProbe": PROBE}))
     lab.add_manifest("loud", pod("loud", "yes $(seq 1000) | head -c 8000000; sleep 86400"))
-    agent = Agent(lab).start("--anonymous-auth=true")
+    agent = LabAgent(lab).start("--anonymous-auth=true")
     for name in ("probed", "loud"):
         agent.wait_for_pod(name, timeout=90)
     yield agent

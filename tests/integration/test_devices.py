@@ -5,7 +5,7 @@ import sys
 import grpc
 import pytest
 
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from nodeagent.testing.kube import NODES
 from tests.support.cluster import Cluster
 from tests.support.devices import RESOURCE, ScriptedPlugin, asking, device_ids, pod_resources
@@ -55,7 +55,7 @@ def test_the_sample_pod_gets_its_devices_through_cdi_or_does_not_start(lab, agen
 @own_version_only
 def test_containerd_1_7_starts_the_sample_pod_only_once_the_setting_that_is_named_is_made():
     with started("1.7") as lab:
-        run_sample(lab, agent := Agent(lab))
+        run_sample(lab, agent := LabAgent(lab))
         assert "Set enable_cdi = true" in waiting_message(agent.wait_for_pod("zeros", waiting_message, 60))
         assert agent.output(agent.pod("zeros")) == ""
         agent.kill()
@@ -131,7 +131,7 @@ def test_allocations_reach_the_container_and_outlive_agent_and_plugin(lab, agent
 def test_neither_an_observer_nor_a_simulation_opens_a_socket(new_lab):
     lab = new_lab()
     for flag in ("--observe-only", "--simulated"):
-        agent = Agent(lab).start(flag)
+        agent = LabAgent(lab).start(flag)
         agent.cli("status")
         assert agent.stop() == 0
         assert "FailedListen" not in agent.log  # as it would say of a folder that is only simulated

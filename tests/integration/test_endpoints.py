@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from nodeagent.stats.cadvisor.text import FAMILIES
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from tests.support.lab import MIB
 from tests.support.machine import require_program
 from tests.support.scrapes import CPU, KUBELET_ANSWERS, MEMORY, Page, key_paths, kubelet_summary_paths
@@ -38,7 +38,7 @@ FIXED_NAMES = ("container_fs_inodes_total", "container_memory_failcnt", "kubelet
 def agent(lab):
     lab.add_manifest("plain", pod("plain", SERVE, PLAIN, volumes=[{"name": "scratch", "emptyDir": {}}]))
     lab.add_manifest("busy", pod("busy", SPIN, {"resources": {"limits": {"cpu": "20m"}}}, hostNetwork=True))
-    agent = Agent(lab).start(settings={"volumeStatsAggPeriod": "1s"})
+    agent = LabAgent(lab).start(settings={"volumeStatsAggPeriod": "1s"})
     for name in ("plain", "busy"):
         agent.wait_for_pod(name, timeout=60)
     yield agent

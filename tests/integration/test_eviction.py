@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from nodeagent.lab.images import Padding
-from nodeagent.testing import Agent, is_ready, pod, wait_until
+from nodeagent.testing import LabAgent, is_ready, pod, wait_until
 from tests.support.broken_mounts import hung_mount
 from tests.support.faults.injuries import frozen_shim
 from tests.support.filling import IMAGES, NODE, cue, is_evicted, leave, on_cue, settings, write
@@ -26,7 +26,7 @@ signal.pause()
 def start(lab, pods, settings):
     for manifest in pods:
         lab.add_manifest(manifest["metadata"]["name"], manifest)
-    agent = Agent(lab).start(settings=settings)
+    agent = LabAgent(lab).start(settings=settings)
     for manifest in pods:
         agent.wait_for_pod(manifest["metadata"]["name"], timeout=PATIENCE)
     return agent
@@ -93,7 +93,7 @@ def test_a_completely_full_disk_harms_neither_the_agent_nor_its_files(new_lab, t
     pods = [on_cue("hog", write(target, 200)), pod("bystander")]
     for manifest in pods:
         lab.add_manifest(manifest["metadata"]["name"], manifest)
-    agent = Agent(lab).start(f"--root-dir={root}", settings=settings({}))
+    agent = LabAgent(lab).start(f"--root-dir={root}", settings=settings({}))
     before = agent.wait_for_pod("bystander", timeout=PATIENCE)["status"]["containerStatuses"]
     agent.wait_for_pod("hog", timeout=PATIENCE)
     assert agent.get("/nodeagent/v1/status").json()["filesystems"]["layout"] == "single"

@@ -8,7 +8,7 @@ import yaml
 
 from nodeagent.lab.blueprint import DROP_INS, MANIFESTS
 from nodeagent.lab.images import Padding
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from tests.support.lab import MIB
 from tests.support.machine import ROOT
 from tests.support.versions import each_containerd
@@ -24,7 +24,7 @@ lab = each_containerd(new_runc=True, crun=True)
 def agent(lab):
     """Its pods go after the test."""
     lab.write(f"{DROP_INS}/40-gate.conf", (SAMPLES / "image-volumes/50-image-volumes.conf").read_text())
-    agent = Agent(lab)
+    agent = LabAgent(lab)
     yield agent
     for manifest in lab.path(MANIFESTS).iterdir():
         manifest.unlink()

@@ -14,7 +14,7 @@ from nodeagent.sim.images import Storage
 from nodeagent.sim.programs import Behaviour
 from nodeagent.sim.runtime import SimRuntime
 from nodeagent.sim.server import RealSpace, serve
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from tests.support.cri_pods import IMAGE, CriPod
 from tests.support.lab import MIB
 
@@ -61,7 +61,7 @@ def assert_layout(agent, layout, expected):
 def test_containerds_layouts(new_lab, disks, layout, images, content):
     lab = new_lab(**disks, node_disk=48 * MIB if disks else 0)
     lab.add_manifest("web", pod("web"))
-    agent = Agent(lab).start()
+    agent = LabAgent(lab).start()
     agent.wait_for_pod("web")
     assert_layout(
         agent, layout, {"fs": NODE, "imageFs": images, "containerFs": images, "rootfs": images} | content
@@ -78,7 +78,7 @@ async def test_the_split_layout_of_a_runtime_that_reports_one(new_lab):
     await CriPod(runtime, "web").start()
 
     def check():
-        agent = Agent(lab).start(
+        agent = LabAgent(lab).start(
             "--observe-only", settings={"containerRuntimeEndpoint": "unix:///run/sim.sock"}
         )
         assert_layout(

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from nodeagent.testing import Agent, pod
+from nodeagent.testing import LabAgent, pod
 from nodeagent.testing.kube import DEFAULT
 from tests.support.machine import ROOT
 
@@ -15,7 +15,7 @@ exec(re.findall(r"```python\n(import pytest.*?)```", (ROOT / "docs/python.md").r
 @pytest.mark.nodeagent_lab(image_disk=128 << 20)
 def test_a_lab_has_the_options_of_its_mark_and_its_agent_a_client(nodeagent_lab):
     nodeagent_lab.add_manifest("web", pod("web", "echo hello; sleep 86400"))
-    agent = Agent(nodeagent_lab).start(settings={"nodeagent": {"allowPressureOverrides": True}})
+    agent = LabAgent(nodeagent_lab).start(settings={"nodeagent": {"allowPressureOverrides": True}})
     agent.wait_for_pod("web")
     assert agent.client.status().filesystems.layout == "dedicated-image"
     assert [each.name for each in agent.client.pods().pods] == ["web-lab"]

@@ -11,7 +11,7 @@ from nodeagent.client import Refusal
 from nodeagent.cluster.node.lease import LEASES
 from nodeagent.lab.blueprint import NODE_IP
 from nodeagent.lab.cluster_files import API_PORT, AUTHORITY, NODE_KUBECONFIG
-from nodeagent.testing import Agent, condition, wait_until
+from nodeagent.testing import LabAgent, condition, wait_until
 from nodeagent.testing.agent import NODEAGENT
 from nodeagent.testing.kube import DEFAULT, NODES
 from tests.support.fleet import APPS, joining, node_names, private_fleet, ready_pods, scripted_pod, workload
@@ -140,7 +140,7 @@ def test_the_statefulsets_command_runs_with_its_rights_and_the_api_server_reache
 
 
 def test_a_lone_simulated_agent_joins_by_a_kubeconfig_on_the_real_disk(lab, cluster):
-    agent = Agent(lab).start("--simulated", "--kubeconfig", NODE_KUBECONFIG, "--rotate-certificates")
+    agent = LabAgent(lab).start("--simulated", "--kubeconfig", NODE_KUBECONFIG, "--rotate-certificates")
     assert cluster.wait_for_node()["status"]["nodeInfo"]["containerRuntimeVersion"].startswith("simulated")
     cluster.run_pod(scripted_pod("lone", {"command": ["sh", "-c", "echo hello; serve"]}))
     cluster.wait_for_pod("lone")

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, PAUSE_IMAGE, SNAPSHOTS
 from nodeagent.lab.images import Padding
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from tests.support.filling import IMAGES as ROOT
 from tests.support.filling import fill
 from tests.support.lab import MIB
@@ -40,7 +40,7 @@ def test_age_takes_only_the_images_that_nothing_protects(new_lab):
     stuck = {"image": "localhost/wanted:1", "securityContext": {"runAsNonRoot": True}}
     lab.add_manifest("stuck", pod("stuck", container=stuck))
     lab.add_manifest("web", pod("web"))
-    agent = Agent(lab).start(
+    agent = LabAgent(lab).start(
         settings=QUICK | {"nodeagent": {"keepImages": ["localhost/offline/*", by_id.id]}}
     )
     agent.wait_for_pod("web")
@@ -67,7 +67,7 @@ def test_age_takes_only_the_images_that_nothing_protects(new_lab):
 
 def test_ages_survive_a_restart_and_a_kill(new_lab):
     lab = new_lab()
-    agent = Agent(lab).start(settings={"imageMaximumGCAge": "1h"})
+    agent = LabAgent(lab).start(settings={"imageMaximumGCAge": "1h"})
     first = images(agent)[BUSYBOX_IMAGE]
     records = lab.path("/var/lib/kubelet/nodeagent/images.json")
     wait_until(lambda: first["id"] in records.read_text(), "the records to be written")
@@ -82,7 +82,7 @@ def test_ages_survive_a_restart_and_a_kill(new_lab):
 
 def test_space_is_measured_so_shared_layers_do_not_stop_a_round_early(new_lab):
     lab = new_lab(image_disk=128 * MIB)
-    agent = Agent(lab).start(
+    agent = LabAgent(lab).start(
         settings={"imageMinimumGCAge": "1s", "nodeagent": {"keepImages": [BUSYBOX_IMAGE]}}
     )
     for name, layer in (("a", "shared"), ("b", "shared"), ("c", "own")):
@@ -108,7 +108,7 @@ def test_a_full_content_store_is_collected_while_the_snapshot_disk_has_room(new_
     lab = new_lab(image_disk=64 * MIB, snapshot_disk=128 * MIB)
     lab.add_image("localhost/big:1", padding=[Padding(12 * MIB, "big")])
     fill(lab, ROOT, 87)
-    agent = Agent(lab).start(settings={"imageMinimumGCAge": "1s"})
+    agent = LabAgent(lab).start(settings={"imageMinimumGCAge": "1s"})
     wait_until_gone(lab, "localhost/big:1")
     disks = agent.cli_json("images")["disks"]
     assert {disk["holds"]: disk["mountpoint"] for disk in disks} == {"images": SNAPSHOTS, "content": ROOT}
@@ -125,7 +125,7 @@ def test_a_snapshotter_with_a_moved_root_is_found(new_lab):
     lab.write("/etc/containerd/config.toml", f"{config}\n{section}")
     lab.start_containerd()
     lab.add_manifest("web", pod("web"))
-    agent = Agent(lab).start()
+    agent = LabAgent(lab).start()
     agent.wait_for_pod("web")
     report = agent.cli_json("images")
     assert (report["layout"], report["disks"][0]["mountpoint"]) == ("single", "/var/lib/kubelet")

@@ -15,7 +15,7 @@ from nodeagent.cli.main import main
 from nodeagent.lab import control_plane, images, programs
 from nodeagent.lab.launch import sample_pods
 from nodeagent.lab.programs import find
-from nodeagent.testing import Agent, is_ready, pod, wait_until, web
+from nodeagent.testing import LabAgent, is_ready, pod, wait_until, web
 from nodeagent.testing.agent import NODEAGENT
 from nodeagent.testing.plugin import unavailable
 from tests.support.leftovers import leftovers
@@ -127,7 +127,7 @@ def test_a_dual_stack_pod_answers_on_both_addresses_and_on_its_host_port(new_lab
     lab.add_manifest(
         "web", pod("web", "echo hi > /tmp/index.html; httpd -f -p 8080 -h /tmp", {"ports": ports})
     )
-    status = Agent(lab).start().wait_for_pod("web")["status"]
+    status = LabAgent(lab).start().wait_for_pod("web")["status"]
     ipv4, ipv6 = (address["ip"] for address in status["podIPs"])
     assert ipv6.startswith("fd00:244:")
     for host, port in ((ipv4, 8080), (ipv6, 8080), (status["hostIP"], 8081)):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from nodeagent.testing.web import unix_socket
 
 GATES = "/var/lib/kubelet/gates"
@@ -15,7 +15,7 @@ MAX_FILES = 30
 
 @pytest.fixture(scope="module")
 def agent(lab):
-    agent = Agent(lab).start(settings={"containerLogMaxSize": "64Ki", "containerLogMaxFiles": MAX_FILES})
+    agent = LabAgent(lab).start(settings={"containerLogMaxSize": "64Ki", "containerLogMaxFiles": MAX_FILES})
     yield agent
     agent.stop()
 

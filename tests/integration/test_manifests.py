@@ -5,14 +5,14 @@ import json
 import pytest
 import yaml
 
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 
 FOLDER = "/etc/kubernetes/manifests"
 
 
 @pytest.fixture(scope="module")
 def agent(lab):
-    agent = Agent(lab).start()
+    agent = LabAgent(lab).start()
     yield agent
     agent.stop()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nodeagent.testing import Agent, wait_until
+from nodeagent.testing import LabAgent, wait_until
 
 CASES = {
     path.stem: json.loads(path.read_text())
@@ -43,7 +43,7 @@ def differences(agent, case):
 @pytest.fixture(scope="module")
 def outcomes(lab):
     """Case -> what still differed when time ran out. A state need not last, so all are watched at once."""
-    agent = Agent(lab).start()
+    agent = LabAgent(lab).start()
     for given in (case["given"] for case in CASES.values() if "given" in case):
         lab.add_manifest(given["file"], given["manifest"])
         agent.wait_for_pod(name_in(given["manifest"]))

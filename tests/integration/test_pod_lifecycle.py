@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from nodeagent.lab.blueprint import DROP_INS
-from nodeagent.testing import Agent, is_ready, pod, wait_until
+from nodeagent.testing import LabAgent, is_ready, pod, wait_until
 from nodeagent.testing.agent import NODEAGENT
 
 MARKS = "/var/lib/kubelet/marks"
@@ -39,7 +39,7 @@ web.serve_forever()
 
 @pytest.fixture(scope="module")
 def agent(lab):
-    return Agent(lab).start()
+    return LabAgent(lab).start()
 
 
 def marks(lab, name):
@@ -181,7 +181,7 @@ def test_addresses_are_dual_stack_in_the_order_of_node_ip(new_lab):
     lab = new_lab(dual_stack=True)
     v6 = json.loads(lab.run("ip", "-j", "-6", "address", "show", "eth0", "scope", "global").stdout)
     node_ips = [v6[0]["addr_info"][0]["local"], "10.250.0.2"]
-    agent = Agent(lab).start(f"--node-ip={','.join(node_ips)}")
+    agent = LabAgent(lab).start(f"--node-ip={','.join(node_ips)}")
     lab.add_manifest("web", pod("web", SERVE, {"readinessProbe": {"httpGet": {"port": 8080}} | QUICK}))
     status = agent.wait_for_pod("web")["status"]
     assert [address["ip"] for address in status["hostIPs"]] == node_ips

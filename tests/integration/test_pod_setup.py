@@ -7,7 +7,7 @@ import pytest
 
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, HOSTNAME, NODE_IP
 from nodeagent.lab.images import PAUSE_COMMAND
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from tests.support.lab import MIB
 
 PODS_FOLDER = "/var/lib/kubelet/pods"
@@ -235,7 +235,7 @@ def node(lab):
     lab.write("/var/lib/kubelet/seccomp/no-mkdir.json", json.dumps(NO_MKDIR))
     for manifest in MANIFESTS:
         lab.add_manifest(manifest["metadata"]["name"], manifest)
-    agent = Agent(lab).start(settings=SETTINGS)
+    agent = LabAgent(lab).start(settings=SETTINGS)
     yield Node(lab, agent)
     agent.kill()
 

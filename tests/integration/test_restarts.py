@@ -2,7 +2,7 @@
 
 import random
 
-from nodeagent.testing import Agent, is_ready, pod, wait_until
+from nodeagent.testing import LabAgent, is_ready, pod, wait_until
 
 MARKS = "/var/lib/kubelet/marks"
 
@@ -20,7 +20,7 @@ def runs(lab):
 
 def test_a_kill_changes_no_status(new_lab):
     lab = new_lab()
-    agent = Agent(lab).start()
+    agent = LabAgent(lab).start()
     probed = {"readinessProbe": {"tcpSocket": {"port": 80}, "periodSeconds": 1}}
     lab.add_manifest("ready", marking_pod("ready", "httpd -f", container=probed))
     lab.add_manifest("unready", marking_pod("unready", "sleep 86400", container=probed))
@@ -46,7 +46,7 @@ def test_a_kill_changes_no_status(new_lab):
 
 def test_a_kill_in_the_middle_of_a_start_doubles_and_fails_nothing(new_lab):
     lab = new_lab()
-    agent = Agent(lab)
+    agent = LabAgent(lab)
     names = []
     # containerd logs each call as it begins, so the kill lands inside it.
     for call in random.Random(1).sample(
@@ -71,7 +71,7 @@ def test_the_agent_waits_for_containerd_and_carries_on_when_it_returns(new_lab):
     lab = new_lab()
     lab.containerd.stop()
     lab.add_manifest("early", marking_pod("early", "sleep 86400"))
-    agent = Agent(lab).start()
+    agent = LabAgent(lab).start()
     assert agent.get("/healthz").status == 500
     lab.start_containerd()
     agent.wait_for_pod("early")

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from nodeagent.lab.blueprint import DROP_INS
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from nodeagent.testing.agent import NODEAGENT
 from tests.support.broken_mounts import hang
 from tests.support.lab import MIB
@@ -26,7 +26,7 @@ KUBELETS_FOLDERS = {
 }
 
 
-class AgentWithItsUsualSocket(Agent):
+class AgentWithItsUsualSocket(LabAgent):
     """Asked over its ports and through the commands, which must find it wherever it listens."""
 
     def __init__(self, lab):

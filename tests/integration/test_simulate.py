@@ -11,7 +11,7 @@ import yaml
 
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, PAUSE_IMAGE
 from nodeagent.lab.images import Padding
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from nodeagent.testing.agent import NODEAGENT
 from tests.support.lab import MIB
 from tests.support.scenarios import entries, played, read
@@ -125,7 +125,7 @@ def test_a_scenario_gets_the_same_decisions_in_the_same_order_on_real_containerd
     registry = lab.start_registry()
     for number in range(1, 5):
         registry.push(f"app:{number}", padding=[Padding(LAYER, str(number))])
-    node = RealNode(lab, Agent(lab).start(settings=scenario.settings.document.value))
+    node = RealNode(lab, LabAgent(lab).start(settings=scenario.settings.document.value))
 
     def catch_up(moment):
         expected = [decision(e.reason, e.subject.name) for e in simulated if e.at_seconds < moment]
@@ -147,8 +147,8 @@ def test_an_observers_snapshot_describes_the_pods_of_another_and_plays(new_lab):
     lab = new_lab(image_disk=128 * MIB)
     lab.add_image("localhost/unused:1", padding=[Padding(8 * MIB, "unused")])
     lab.add_manifest("web", pod("web", container={"resources": {"limits": {"memory": "64Mi"}}}))
-    agent = Agent(lab).start(settings={"imageMaximumGCAge": "48h"})
-    observer = Agent(lab, "observer").start("--observe-only")
+    agent = LabAgent(lab).start(settings={"imageMaximumGCAge": "48h"})
+    observer = LabAgent(lab, "observer").start("--observe-only")
     agent.wait_for_pod("web", timeout=90)
     assert json.loads(agent.cli("snapshot", "-o", "json").stdout)["pods"][0]["limits"] == {"memory": "64Mi"}
 

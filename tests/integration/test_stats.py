@@ -18,7 +18,7 @@ from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.host.clock import SystemClock
 from nodeagent.journal import Journal
 from nodeagent.stats.gather import UsageGatherer
-from nodeagent.testing import Agent, pod, wait_until, web
+from nodeagent.testing import LabAgent, pod, wait_until, web
 from tests.support.cri_pods import CriPod
 from tests.support.lab import MIB
 from tests.support.machine import ROOT, require_program
@@ -33,7 +33,7 @@ BUSY = "dd if=/dev/zero of=/dev/shm/held bs=1M count=20; while :; do :; done"
 def agent(lab):
     lab.add_manifest("busy", pod("busy", BUSY, {"resources": {"limits": {"cpu": "100m", "memory": "64Mi"}}}))
     lab.add_manifest("idle", pod("idle"))
-    agent = Agent(lab).start()
+    agent = LabAgent(lab).start()
     for name in OURS:
         agent.wait_for_pod(name)
     agent.consumers = Consumers()
@@ -186,7 +186,7 @@ async def test_an_observer_reports_everything_and_changes_nothing(agent, lab, ru
     lab.remove_manifest("idle")
     lab.add_manifest("new", pod("new"))
     before = await state()
-    observer = Agent(lab, "observer")
+    observer = LabAgent(lab, "observer")
     observer.consumers = Consumers()
     greedy = {"imageMinimumGCAge": "1ms", "imageGCHighThresholdPercent": 1, "imageGCLowThresholdPercent": 0}
     try:

@@ -1,6 +1,6 @@
 """With many pods on containerd 1.6, figures come by the cheaper call, and none is lost."""
 
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from tests.support.versions import each_containerd, own_version_only
 
 lab = each_containerd(versions=("1.6",))
@@ -8,7 +8,7 @@ lab = each_containerd(versions=("1.6",))
 
 @own_version_only
 def test_pods_keep_their_network_and_process_figures(lab):
-    agent = Agent(lab).start()
+    agent = LabAgent(lab).start()
     names = [f"web-{number}" for number in range(31)]
     for name in names:
         lab.add_manifest(name, pod(name, container={"command": ["sleep", "86400"]}))

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry
 
 from nodeagent.cri.client import CriRuntime
 from nodeagent.lab.blueprint import Options
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from nodeagent.testing.agent import NODEAGENT
 from tests.support.browser import Browser
 from tests.support.cri_pods import CriPod
@@ -81,7 +81,7 @@ def node():
         invalid["metadata"]["labels"] = {MARKUP: MARKUP}
         lab.add_manifest("<b>bold.yaml", invalid)
         asyncio.run(start_foreign_pod(lab, f"{MARKUP_NAME}\u202e\u200f\U000e0041"))
-        yield Agent(lab).start(settings=SETTINGS)
+        yield LabAgent(lab).start(settings=SETTINGS)
 
 
 @pytest.fixture(scope="module")

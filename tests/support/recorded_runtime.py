@@ -25,7 +25,7 @@ from nodeagent.host.seam import Interface
 from nodeagent.lab import crio, programs
 from nodeagent.lab.blueprint import Options
 from nodeagent.lab.images import Padding
-from nodeagent.testing import Agent, pod, wait_until
+from nodeagent.testing import LabAgent, pod, wait_until
 from tests.support.filling import write
 from tests.support.lab import MIB, RUNTIME, Lab
 from tests.support.machine import ROOT, require_lab
@@ -159,7 +159,7 @@ def _record(name):
         script = f"{write('/v/data', 50)}; echo full; sleep 86400"
         lab.add_manifest("web", pod("web", script, main, initContainers=init, volumes=volumes))
         lab.add_manifest("twin", pod("twin", container={"image": images["twin"].name}))
-        agent = Agent(lab).start()
+        agent = LabAgent(lab).start()
         agent.wait_for_pod("twin")
         wait_until(lambda: "full" in agent.output(agent.wait_for_pod("web")), "the tmpfs to fill")
         agent.kill()

@@ -16,7 +16,7 @@ from nodeagent.cri.connection import target
 from nodeagent.lab.blueprint import BUSYBOX_IMAGE, DROP_INS, PAUSE_IMAGE
 from nodeagent.lab.cluster_files import NODE_KUBECONFIG
 from nodeagent.lab.images import Padding
-from nodeagent.testing import Agent, is_ready, wait_until
+from nodeagent.testing import LabAgent, is_ready, wait_until
 from tests.support import versions
 from tests.support.cluster import Cluster
 from tests.support.faults import launcher
@@ -38,7 +38,7 @@ _SETTINGS = {
 }
 
 
-class SteeredAgent(Agent):
+class SteeredAgent(LabAgent):
     def spawn(self, *flags, settings=None):
         if settings is not None:
             self.configure(settings)
