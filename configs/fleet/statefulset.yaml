@@ -24,7 +24,7 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: fleet, namespace: nodeagent-fleet}
 spec:
-  replicas: 4 # and the same number in --shard
+  replicas: 4 # and the same number in --shard. To change it, scale to 0 first
   podManagementPolicy: Parallel
   selector: {matchLabels: {app: nodeagent-fleet}}
   template:

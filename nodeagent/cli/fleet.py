@@ -2,12 +2,13 @@
 
 import argparse
 import json
+import os
 import re
 import shlex
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from nodeagent.cli import fleet_orders, printing
@@ -69,7 +70,7 @@ def main(argv: list[str]) -> int:
 
     with ExitStack() as held:
         run_fleet(_options(arguments, rest), _Terminal(arguments.output == "json", held))
-    print("The fleet has ended.", file=sys.stderr)
+    _tell("The fleet has ended.")
     return 0
 
 
@@ -107,6 +108,11 @@ def _options(arguments: argparse.Namespace, rest: Sequence[str]) -> "FleetOption
     )
 
 
+def _tell(text: str, end: str = "\n") -> None:
+    with suppress(OSError):  # the terminal or the pipe may be closed, and the Nodes must still be removed
+        os.write(sys.stderr.fileno(), f"{text}{end}".encode(errors="replace"))
+
+
 class _Terminal:
     """Progress goes to standard error, so that standard output has only the result."""
 
@@ -116,7 +122,7 @@ class _Terminal:
         self._erase = "\r\x1b[K" if sys.stderr.isatty() else ""
 
     def say(self, text: str) -> None:
-        print(self._erase + printing.plain(text), file=sys.stderr)
+        _tell(self._erase + printing.plain(text))
 
     def warn(self, problem: Problem) -> None:
         self.say(f"warning: {problem}")
@@ -124,7 +130,7 @@ class _Terminal:
     def progress(self, ready: int, total: int) -> None:
         if self._erase or time.monotonic() >= self._shown_at + PROGRESS_SECONDS:
             self._shown_at, end = time.monotonic(), "" if self._erase else "\n"
-            print(f"{self._erase}{ready} of {total} nodes are Ready", end=end, file=sys.stderr, flush=True)
+            _tell(f"{self._erase}{ready} of {total} nodes are Ready", end)
 
     def all_ready(self, nodes: int, kubeconfig: str, socket_path: str) -> None:
         from nodeagent.server.ui_relay import relayed_page

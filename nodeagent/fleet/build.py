@@ -84,10 +84,9 @@ async def running_fleet(
     api_url = (await credentials.current()).config.server
     address = LOOPBACK if is_private else await _address(first.config, credentials.host, api_url)
     placement = Placement(marks, address, options.taint and not is_private, is_private)
-    async with AsyncExitStack() as held:
+    # The group is not on the stack: a second cancellation would make the exception its own context there.
+    async with HttpApiServer(credentials) as real, asyncio.TaskGroup() as tasks, AsyncExitStack() as held:
         socket_path, bound = _open_socket(held, first.config)
-        real = await held.enter_async_context(HttpApiServer(credentials))
-        tasks = await held.enter_async_context(asyncio.TaskGroup())
         shared = SharedApi(real, lambda name: group_of(name) in groups and shard.has(name), tasks)
         held.callback(shared.close)
 
@@ -105,9 +104,8 @@ async def running_fleet(
                 error, Forbidden
             )
             raise Refusal(Problem(f"cannot use this cluster: {error}", remedy, options.kubeconfig)) from None
-        leaving: list[str] = []
         if not is_private:
-            held.push_async_callback(_leave, claim, roster, leaving, marks, say)
+            held.push_async_callback(_leave, claim, roster, marks, say)
         tls = await _serving_tls(groups, address, folder, credentials.host)
         start(
             claim=claim.keep, **{f"tls-{index}": each.follow for index, each in enumerate(set(tls.values()))}
@@ -130,10 +128,6 @@ async def running_fleet(
             problems = (*shared.problems(), *credentials.problems(), *warnings)
             return FleetStatus(plan.name, __version__, shown, kubeconfig, members.counts, nodes, problems)
 
-        async def end_members() -> None:
-            leaving.extend(members.nodes)
-            await members.end(leaving)
-
         # Never run: it only shows which routes a node has.
         config = node_config(first, 0, LONE_NODE, 0, placement)
         sample = FleetNode(plan, first, config, LONE_NODE, NodeLink(shared, "", "", marks))
@@ -142,26 +136,24 @@ async def running_fleet(
             routes, fleet_routes(status, orders), lambda name: no_such_node(name, members, shard)
         )
         held.push_async_callback(server.stop)
-        held.push_async_callback(end_members)
+        held.push_async_callback(lambda: members.end(list(members.nodes)))
         start(orders=orders.run, socket=lambda: server.serve_socket(bound))
         yield RunningFleet(members, orders, socket_path, warnings)
 
 
-async def _leave(
-    claim: Claim, roster: Roster, names: list[str], marks: dict[str, str], say: Callable[[str], None]
-) -> None:
+async def _leave(claim: Claim, roster: Roster, marks: dict[str, str], say: Callable[[str], None]) -> None:
+    if names := sorted(roster.to_remove):
+        say(f"Removing {len(names)} Nodes and their pods. Another Ctrl-C leaves the rest in the cluster.")
     try:
         await claim.check()
-        if names:
-            say(f"Removing {len(names)} Nodes and their pods. Another Ctrl-C leaves the rest in the cluster.")
-            await roster.remove(names)
+        await roster.remove(names)
         await claim.give_up()
     except ClaimLost:
         return
-    except ApiError as error:
+    except (ApiError, asyncio.CancelledError) as error:
         selector = ",".join(f"{key}={value}" for key, value in marks.items())
         remedy = f"Start this fleet again, or run: kubectl delete nodes -l {selector}"
-        raise Refusal(Problem(f"cannot remove the Nodes: {error}", remedy)) from None
+        raise Refusal(Problem(f"cannot remove the Nodes: {str(error) or 'interrupted'}", remedy)) from None
 
 
 def _connector(

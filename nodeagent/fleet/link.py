@@ -9,6 +9,7 @@ from nodeagent.cluster.api.reflector import sole_item
 from nodeagent.cluster.api.seam import METHODS, ApiRequest, ApiServer, ApiWatch, Bookmark, Changed, Json
 from nodeagent.cluster.node.reporter import NODES
 from nodeagent.model.problem import Problem
+from nodeagent.waiting import uninterrupted
 
 _CUT = "cannot reach the API server: the fleet has cut this node off"
 
@@ -39,7 +40,10 @@ class NodeLink:
             self.require_whole()
             if self._is_displaced and request.verb not in ("get", "list"):
                 raise Conflict("the Node of this name is not the fleet's", 409)
-            answer = await self._server.call(request)
+            calling = self._server.call(request)
+            # A Node that came into being after its agent had ended would be missed by the clean-up.
+            is_registration = (request.verb, request.path) == ("create", NODES)
+            answer = await (uninterrupted(calling) if is_registration else calling)
         except ApiError as error:
             self.answers[str(error.status or "<error>"), self._host, METHODS[request.verb]] += 1
             raise

@@ -71,8 +71,8 @@ class Members:
         self._server.require_room(len(wanted))
         self._numbers.follow(_all_names(counts))
         self.counts = dict(counts)
-        # The roster adds what a killed process of this fleet has left, or an earlier try could not remove.
-        surplus = [name for name in dict.fromkeys((*self.nodes, *self._roster.ours())) if name not in wanted]
+        self._roster.to_remove.update(wanted, self._roster.ours())  # with what a killed process has left
+        surplus = sorted(self._roster.to_remove - wanted.keys())
         await self.end(surplus)
         for name in new:
             self._add(name)
@@ -84,7 +84,7 @@ class Members:
         """Their agents. The Nodes stay."""
         ending = []
         for name in filter(self.nodes.__contains__, names):
-            self.nodes.pop(name).partition(True)
+            self.nodes.pop(name).retire()
             ending.append(self._running.pop(name))
             ending[-1].cancel()
         if ending:
@@ -149,6 +149,8 @@ class Members:
         node = self.nodes[name] = FleetNode(self._plan, self._groups[group], config, identity, link)
         duties = Duties({"node": node.run, "port": self._server.attach(node)})
         self._running[name] = self._tasks.create_task(_run(duties, closing), name=name)
+        if self.is_foreign(name):  # since the names were checked
+            self._give_way(name)
 
     def _give_way(self, name: str) -> None:
         if node := self.nodes.get(name):

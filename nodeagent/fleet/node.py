@@ -28,8 +28,6 @@ from nodeagent.waiting import Live, Wakeup
 RESTART_SECONDS = 10  # after an agent has failed
 SYSTEM_CORES = 0.05
 DISK_PAUSE = 0.5
-# What DaemonSets mount with `type: Directory`.
-FOLDERS = ("/dev", "/proc", "/run", "/sys/fs/cgroup", "/tmp", "/var/log", "/var/run", "/lib/modules")
 
 current_node: ContextVar[str] = ContextVar("current_node", default="")  # for the log
 log = logging.getLogger(__name__)
@@ -44,7 +42,7 @@ class FleetNode:
         self._is_furnished = False
         self._life: asyncio.Timeout | None = None
         self._switched = Wakeup()
-        self._must_power_down = False
+        self._must_power_down = self._is_retired = False
         self.config, self.name = config, config.settings.node_name
         self.agent: Agent | None = None  # while it runs
         self.is_on, self.is_partitioned = True, False
@@ -64,6 +62,11 @@ class FleetNode:
         self.is_partitioned = is_partitioned
         self._follow()
 
+    def retire(self) -> None:
+        """Call this before cancelling `run`."""
+        self._is_retired = True
+        self.partition(True)
+
     async def run(self) -> NoReturn:
         current_node.set(self.name)
         while True:
@@ -79,6 +82,8 @@ class FleetNode:
                         self._follow()
                         await self.agent.run()
             except Exception as error:  # as under systemd, and no other node notices
+                if self._is_retired:  # it has failed on the way out
+                    raise asyncio.CancelledError from error
                 log.exception("the agent of %s has failed, and will start again", self.name)
                 self.fault = f"its agent has failed with {error!r}"
             finally:
@@ -88,16 +93,16 @@ class FleetNode:
                 await self._switched.wait(RESTART_SECONDS)
 
     async def build_agent(self) -> Agent:
-        stage, settings, group = self._stage, self.config.settings, self._group.group
+        stage, settings = self._stage, self.config.settings
         if not self._is_furnished:
             await self._furnish()
         agent = await build_agent(Live(settings), dataclasses.replace(stage.seams, api=self._link))
         core, node = agent.core, agent.core.node.value
-        extended = group.resources
+        extended = self._group.group.resources
         core.node.replace(
             replace(node, capacity=node.capacity | extended, allocatable=node.allocatable | extended)
         )
-        PodScripts(self._plan, group.machine.cpus, stage.runtime, core.sources, core.journal)
+        PodScripts(self._plan, stage.host, stage.runtime, core.sources, core.journal)
         core.journal.normal(NODE, "Starting", f"nodeagent {__version__}, in the fleet {self._plan.name}")
         return agent
 
@@ -105,13 +110,12 @@ class FleetNode:
         stage, settings, machine = self._stage, self.config.settings, self._group.group.machine
         files = stage.host.files
         files.disk_pause = DISK_PAUSE
-        for folder in FOLDERS:
-            files.make_directory(folder)
         files.put("/etc/machine-id", digest_of(self._plan.name, self.name)[:32])
         files.put("/etc/os-release", 'PRETTY_NAME="nodeagent simulated node"\n')
         for path, content in {settings.pods.resolv_conf: b"", **self._group.manifests}.items():
             if path:
                 files.put(path, content)
+        stage.host.machine.facts = replace(stage.host.machine.facts, apparmor=True)
         stage.host.machine.addressing.routed = settings.node_ips
         stage.host.machine.set_cgroup_usage("/init.scope", self._system_usage)
         images = with_sandbox_image(self._plan.images, machine.sandbox_image).values()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NoReturn
 
 from nodeagent.cluster.api.errors import ApiError
@@ -17,9 +18,10 @@ from nodeagent.model.problem import Problem, Refusal, UsageError
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.selectors import selects
 from nodeagent.pressure.reports import parse_figures, parse_lifetime
-from nodeagent.waiting import Wakeup
 
 REBOOT_SECONDS = 1  # the time for which a rebooting machine is off, unless the order says
+
+_Scaled = asyncio.Future[list[str] | Refusal]
 
 log = logging.getLogger(__name__)
 
@@ -29,37 +31,40 @@ class Orders:
 
     def __init__(self, plan: FleetPlan, shard: Shard, members: Members) -> None:
         self._plan, self._shard, self._members = plan, shard, members
-        self._timers: dict[tuple[str, str], tuple[asyncio.TimerHandle, float]] = {}  # by node and by what
-        self._scaling = asyncio.Lock()
-        self._counts_to_return_to: dict[str, int] = {}  # those whose time is up
-        self._return_due = Wakeup()
+        # By node and by what is to be undone; for a count, by no name and the group.
+        self._timers: dict[tuple[str, str], tuple[asyncio.TimerHandle, float]] = {}
+        self._scalings: asyncio.Queue[tuple[dict[str, int], _Scaled | None]] = asyncio.Queue()
+        self._lasting_counts: dict[str, int] = {}  # by group: what no duration will undo
 
     def until(self, name: str) -> str:
         timer = self._timers.get((name, "power")) or self._timers.get((name, "link"))
         return rfc3339(timer[1]) if timer else ""
 
     async def run(self) -> NoReturn:
+        """Scaling is done here, so that it goes on when its caller leaves, and ends when the fleet does."""
         while True:
-            await self._return_due.wait()
-            counts, self._counts_to_return_to = self._counts_to_return_to, {}
+            counts, outcome = await self._scalings.get()
+            result: list[str] | Refusal
             try:
-                await self.scale(counts)
+                result = await self._members.scale(self._members.counts | counts)
+            except ApiError as error:
+                result = Refusal(Problem(f"cannot remove the Nodes: {error}", "Give the same order again."))
             except Refusal as refusal:
-                log.error("Cannot go back to the earlier number of nodes: %s", refusal)
+                result = refusal
+            for name, what in [key for key in self._timers if key[0] and key[0] not in self._members.nodes]:
+                self._later(name, what, 0, lambda: None)
+            if outcome and not outcome.done():
+                outcome.set_result(result)
+            elif isinstance(result, Refusal):
+                log.error("Cannot change the number of nodes: %s", result)
 
     async def scale(self, counts: dict[str, int]) -> list[str]:
         """Groups that are left out stay as they are. Raises Refusal."""
-        async with self._scaling:
-            try:
-                changed = await self._members.scale(self._members.counts | counts)
-            except ApiError as error:
-                raise Refusal(
-                    Problem(f"cannot remove the Nodes: {error}", "Give the same order again.")
-                ) from None
-        for name in changed:
-            self._later(name, "power", 0, lambda: None)
-            self._later(name, "link", 0, lambda: None)
-        return changed
+        outcome: _Scaled = asyncio.get_running_loop().create_future()
+        self._scalings.put_nowait((counts, outcome))
+        if isinstance(result := await outcome, Refusal):
+            raise result
+        return result
 
     async def carry_out(self, action: Action, order: FleetOrder) -> FleetOutcome:
         """Raises Refusal."""
@@ -111,19 +116,13 @@ class Orders:
         groups = [
             group for group in self._plan.groups if group.name in named or not (order.names or order.selector)
         ]
-        before, counts = self._members.counts, counts_for(groups, order.count)
-        # A caller who leaves must not leave half of it done.
-        changed = await asyncio.shield(self.scale(counts))
+        before, counts = self._members.counts | self._lasting_counts, counts_for(groups, order.count)
+        changed = await self.scale(counts)
         for group in counts:
-            self._later(f"group {group}", "count", seconds, self._returning(group, before[group]))
+            self._lasting_counts[group] = before[group] if seconds else counts[group]
+            going_back = partial(self._scalings.put_nowait, ({group: before[group]}, None))
+            self._later("", group, seconds, going_back)
         return changed
-
-    def _returning(self, group: str, count: int) -> Callable[[], None]:
-        def go_back() -> None:
-            self._counts_to_return_to[group] = count
-            self._return_due.set()
-
-        return go_back
 
     def _group(self, name: str) -> str:
         if name not in (known := self._members.counts):

@@ -119,6 +119,8 @@ class Roster:
         self._answered = asyncio.Event()
         self._failure: ApiError | None = None
         self.nodes: dict[str, StoredNode] = {}
+        self.to_remove: set[str] = set()  # in the end: those that may be ours, or whose pods may be left
+        self._deleted: set[str] = set()  # by us, and their pods not yet
         self.on_foreign: Callable[[str], None] = lambda name: None
 
     async def run(self) -> NoReturn:
@@ -152,33 +154,35 @@ class Roster:
 
         Stop their agents first. Raises ApiError.
         """
-        removed, deleted = set(filter(None, await all_of(map(self._remove_node, names)))), set[str]()
+        await all_of(map(self._remove_node, names))
+        deleted: set[str] = set()
         while names:
             await asyncio.sleep(LAG_SECONDS)
-            late = [name for name in names if name not in removed and name in self.nodes]
-            removed.update(filter(None, await all_of(map(self._remove_node, late))))
+            await all_of(map(self._remove_node, (self.nodes.keys() & names) - self._deleted))
+            removed = self._deleted.intersection(names)
             pods = [pod for name in removed for pod in await self._pods_on(name) if pod["uid"] not in deleted]
             if not pods:
-                return
+                break
             deleted.update(pod["uid"] for pod in pods)
             await all_of(
                 self._delete(f"{pods_path(pod['namespace'])}/{pod['name']}", pod["uid"]) for pod in pods
             )
+        self._deleted.difference_update(names)
+        self.to_remove.difference_update(names)
 
-    async def _remove_node(self, name: str) -> str:
-        """The name, if it was ours."""
+    async def _remove_node(self, name: str) -> None:
         try:
             metadata = (await self._api.get(f"{NODES}/{name}"))["metadata"]
         except NotFound:
-            return ""
-        if not (
-            has_marks(metadata.get("labels"), self._marks)
-            and await self._delete(f"{NODES}/{name}", metadata["uid"])
-        ):
-            return ""
+            return
+        if not has_marks(metadata.get("labels"), self._marks):
+            return
+        self._deleted.add(name)  # first, since a call that is cut short may have been carried out
+        if not await self._delete(f"{NODES}/{name}", metadata["uid"]):
+            self._deleted.remove(name)
+            return
         with contextlib.suppress(NotFound):
             await self._api.delete(f"{LEASES}/{name}")
-        return name
 
     async def _pods_on(self, name: str) -> list[dict[str, str]]:
         if self.is_foreign(name):

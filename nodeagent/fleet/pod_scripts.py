@@ -1,5 +1,7 @@
 """What a pod's containers do: by their commands, then the fleet's rules, then the pod's annotations."""
 
+import contextlib
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
@@ -8,10 +10,12 @@ from msgspec.structs import replace
 from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.fleet.plan import FleetPlan
 from nodeagent.journal import Journal
-from nodeagent.model.pod import Container, Pod
+from nodeagent.model.pod import Container, HostPath, Pod
 from nodeagent.pods.selectors import selects
 from nodeagent.pods.sources import PodSources
+from nodeagent.pods.volumes.host_path import HOST_PATH_KINDS
 from nodeagent.sim.containers import SimContainer
+from nodeagent.sim.host import SimHost
 from nodeagent.sim.programs import Behaviour, guess
 from nodeagent.sim.runtime import SimRuntime
 from nodeagent.sim.scenario.script import PARSERS, USAGE_KEYS, Script, scripted
@@ -22,19 +26,20 @@ WRITE_PAUSE = 2
 
 _KEYS = {re.sub("([A-Z])", r"-\1", key).lower(): key for key in PARSERS}  # by the annotation's spelling
 _ENDLESS = re.compile(r"\bsleep inf|\btail -f|\bwhile (true|:)")
+_WAY_OUT = re.compile(r"\b(break|exit)\b")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
-_JOB_LABEL = "batch.kubernetes.io/job-name"
+_JOB_LABEL, _HELM_HOOK = "batch.kubernetes.io/job-name", "helm.sh/hook"
 
 
 class PodScripts:
     """Makes one node's containers follow their pods, also through an edit."""
 
     def __init__(
-        self, plan: FleetPlan, cpus: int, runtime: SimRuntime, sources: PodSources, journal: Journal
+        self, plan: FleetPlan, host: SimHost, runtime: SimRuntime, sources: PodSources, journal: Journal
     ) -> None:
-        self._plan, self._cpus, self._runtime, self._sources, self._journal = (
+        self._plan, self._host, self._runtime, self._sources, self._journal = (
             plan,
-            cpus,
+            host,
             runtime,
             sources,
             journal,
@@ -47,15 +52,25 @@ class PodScripts:
         for container in pod.spec.every_container() if pod else ():
             if pod and container.name == running.config.name:
                 found = behaviour_of(pod, container, running.config.command + running.config.args, self._plan)
-                return replace(found, millicores=min(found.millicores, self._cpus * 1000))
+                return replace(found, millicores=min(found.millicores, self._host.machine.facts.cpus * 1000))
         return running.behaviour  # its pod is on the way out
 
     def _pods_changed(self, uids: Sequence[str], _has_just_listed: bool) -> None:
         for pod in filter(None, map(self._sources.get, uids)):
             if not pod.is_deleted:
+                for volume in pod.spec.volumes:
+                    self._provide(volume.host_path)
                 for complaint in complaints_about(pod, self._plan):
                     self._journal.warning(pod.subject(), "InvalidAnnotation", complaint)
             self._runtime.script_changed(pod.uid)
+
+    def _provide(self, source: HostPath | None) -> None:
+        """The machine has whatever a pod expects to find on it."""
+        files = self._host.files
+        with contextlib.suppress(OSError):  # the volume then fails as it would on a real one
+            if source and (kind := HOST_PATH_KINDS.get(source.type)) and not files.info(source.path):
+                files.make_directory(posixpath.dirname(source.path.rstrip("/")))
+                files.make_entry(source.path, kind)
 
 
 def behaviour_of(pod: Pod, container: Container, command: Sequence[str], plan: FleetPlan) -> Behaviour:
@@ -75,7 +90,7 @@ def complaints_about(pod: Pod, plan: FleetPlan) -> Iterator[str]:
             continue
         (key,) = script
         concerned = [each for each in pod.spec.every_container() if _is_for(pod, each, target, key)]
-        if key in ("readyAfter", "healthy") and not any(map(_is_probed, concerned)):
+        if key in ("readyAfter", "healthy") and not any(_is_probed(each, key) for each in concerned):
             yield f"The annotation {annotation} has no effect, since only a probe would notice. Add one."
         lives = (behaviour_of(pod, each, each.command + each.args, plan).exit_after for each in concerned)
         if key == "exitCode" and all(life is None for life in lives):
@@ -83,16 +98,16 @@ def complaints_about(pod: Pod, plan: FleetPlan) -> Iterator[str]:
 
 
 def _unscripted(pod: Pod, container: Container, command: Sequence[str]) -> Behaviour:
-    found = replace(guess(command), write_pause=WRITE_PAUSE, hooks_pass=True)
+    found = replace(guess(command), write_pause=WRITE_PAUSE, tells_checks_apart=True)
     if found.exit_after is not None:
         return found
     found = replace(found, output=found.output or (f"{container.name} runs on a simulated node",))
-    if _ENDLESS.search(" ".join(command)):
-        return found
     if container in pod.spec.init_containers and not container.is_sidecar:
         return replace(found, exit_after=INIT_SECONDS)
-    is_job = _JOB_LABEL in pod.metadata.labels and container in pod.spec.containers
-    return replace(found, exit_after=JOB_SECONDS) if is_job else found
+    is_job = _JOB_LABEL in pod.metadata.labels or _HELM_HOOK in pod.metadata.annotations
+    is_endless = _ENDLESS.search(text := " ".join(command)) and not _WAY_OUT.search(text)
+    ends = is_job and container in pod.spec.containers and not is_endless
+    return replace(found, exit_after=JOB_SECONDS) if ends else found
 
 
 def _scripts(pod: Pod, plan: FleetPlan) -> Iterator[tuple[str, Script]]:
@@ -130,5 +145,9 @@ def _is_for(pod: Pod, container: Container, target: str, key: str) -> bool:
     return [container.name] == ([default] if default in names else names[:1])
 
 
-def _is_probed(container: Container) -> bool:
-    return bool(container.readiness_probe or container.liveness_probe or container.startup_probe)
+def _is_probed(container: Container, key: str) -> bool:
+    return bool(
+        container.readiness_probe
+        or container.startup_probe
+        or (key == "healthy" and container.liveness_probe)
+    )

@@ -6,6 +6,7 @@ import gc
 import logging
 import signal
 import tempfile
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import NoReturn, Protocol
@@ -94,21 +95,28 @@ async def _run(options: FleetOptions, audience: Audience, folder: Path) -> None:
         if private:
             async with HttpApiServer(credentials) as server:
                 await private.start(RestClient(server, "", 0, 0))
-        fleet = await held.enter_async_context(
-            running_fleet(options, groups, credentials, folder, audience.say)
-        )
-        for warning in fleet.warnings:
-            audience.warn(warning)
-        gc.freeze()
-        gc.set_threshold(*GC_THRESHOLDS)
+        async with running_fleet(options, groups, credentials, folder, audience.say) as fleet:
+            serving = _serve(
+                fleet, options, audience, settings.cluster.kubeconfig, host.machine.release_memory
+            )
+            await first_of(serving, *([private.supervise()] if private else []))
 
-        async def serve() -> NoReturn:
-            await fleet.orders.scale(options.counts)
-            await _until_all_are_ready(fleet, audience)
-            audience.all_ready(len(fleet.members.nodes), settings.cluster.kubeconfig, fleet.socket_path)
-            await return_free_memory(host.machine.release_memory)
 
-        await first_of(serve(), *([private.supervise()] if private else []))
+async def _serve(
+    fleet: RunningFleet,
+    options: FleetOptions,
+    audience: Audience,
+    kubeconfig: str,
+    release_memory: Callable[[], None],
+) -> NoReturn:
+    for warning in fleet.warnings:
+        audience.warn(warning)
+    gc.freeze()
+    gc.set_threshold(*GC_THRESHOLDS)
+    await fleet.orders.scale(options.counts)
+    await _until_all_are_ready(fleet, audience)
+    audience.all_ready(len(fleet.members.nodes), kubeconfig, fleet.socket_path)
+    await return_free_memory(release_memory)
 
 
 async def _until_all_are_ready(fleet: RunningFleet, audience: Audience) -> None:

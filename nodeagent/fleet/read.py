@@ -122,6 +122,8 @@ def _drop_ins(entry: Section, folder: str) -> list[File]:
 
 
 def _label_value(value: object) -> str:
+    if isinstance(value, float):  # 1.10 has become 1.1
+        raise ValueError(f"{quoted(value)} is read as a number; put it in quotes")
     text = str(value).lower() if isinstance(value, bool) else units.text(value)
     if not is_label_value(text):
         raise ValueError(f"{quoted(text)} is not a label's value. {LABEL_RULE}")
@@ -138,7 +140,8 @@ def _labels(given: Section) -> dict[str, str]:
 def _taint(value: object) -> Taint:
     """As kubectl takes one, or as a Node has it."""
     if isinstance(value, dict) and value.keys() <= {"key", "value", "effect"}:
-        taint = Taint(*(_plain(value.get(key, "")) for key in ("key", "effect", "value")))
+        held = "" if value.get("value") is None else _label_value(value["value"])
+        taint = Taint(str(value.get("key") or ""), str(value.get("effect")), held)
     else:
         pair, _, effect = str(value).rpartition(":")
         taint = Taint(pair.partition("=")[0], effect, pair.partition("=")[2])
@@ -146,10 +149,6 @@ def _taint(value: object) -> Taint:
         rule = f"write KEY=VALUE:EFFECT, with one of {', '.join(_EFFECTS)}"
         raise ValueError(f"{quoted(value)} is not a taint; {rule}")
     return taint
-
-
-def _plain(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _resources(given: Section) -> dict[str, int]:

@@ -22,6 +22,7 @@ from nodeagent.cri.state import (
 )
 from nodeagent.cri.usage import ContainerUsage, CpuUsage, InterfaceUsage, MemoryUsage, SandboxUsage
 from nodeagent.host.cgroup_values import DEFAULT_PERIOD, CgroupUsage, as_path
+from nodeagent.pods.lifecycle.prober import running_probe
 from nodeagent.sim.addresses import Addresses
 from nodeagent.sim.clock import SimClock
 from nodeagent.sim.container_log import ContainerLog
@@ -250,7 +251,10 @@ class SimContainer:
 
     @property
     def healthy(self) -> bool:
-        return self.behaviour.healthy and self._age() >= self.behaviour.healthy_after
+        behaviour, probe = self.behaviour, running_probe.get()
+        if behaviour.tells_checks_apart and probe in (None, "Liveness"):
+            return behaviour.healthy or probe is None
+        return behaviour.healthy and self._age() >= behaviour.healthy_after
 
     def _cores(self) -> float:
         resources, cores = self.config.resources, self.behaviour.millicores / 1000

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, BinaryIO, NoReturn
 
 from nodeagent.host.paths import is_within
-from nodeagent.host.seam import Disk, FileInfo, Move, TreeUsage
+from nodeagent.host.seam import Disk, FileInfo, FileKind, Move, TreeUsage
 from nodeagent.host.trees import group_mode
 from nodeagent.sim.path_map import PathMap
 from nodeagent.sim.tree import FileTree, Inode, ResolvedPath, failure
@@ -106,6 +106,10 @@ class SimFiles:
         if place.entry and place.entry.kind != "socket":
             raise failure(errno.EADDRINUSE, path)
         return self._tree.create(place, "socket", 0o755).inode
+
+    def make_entry(self, path: str, kind: FileKind) -> None:
+        """An empty one, in a directory that exists."""
+        self._tree.create(self._tree.locate(path), kind, 0o755)
 
     def set_read_only(self, path: str, read_only: bool = True) -> None:
         """Applies to the whole disk that holds `path`."""

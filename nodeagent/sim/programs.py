@@ -29,7 +29,7 @@ class Behaviour(Struct, frozen=True):
     write_pause: float = math.inf  # the longest for which the disk lags behind that growth
     healthy: bool = True  # whether probes, hooks and other execs succeed
     healthy_after: float = 0
-    hooks_pass: bool = False  # those that are commands, whatever its health
+    tells_checks_apart: bool = False  # hooks always pass, and liveness does not wait for `healthy_after`
     ports: tuple[int, ...] = ()  # empty: every port that no other container of the pod names
     output: tuple[str, ...] = ()  # lines logged as it starts
 

@@ -10,6 +10,7 @@ from nodeagent.cri.requests import RegistryAuth
 from nodeagent.model.image_reference import normalise, repository_of
 
 DEFAULT_SIZE = 10 << 20
+_PULLS_KEPT = 1000
 
 
 def digest_of(*parts: object) -> str:
@@ -57,7 +58,7 @@ class SimRegistry:
     def __init__(self) -> None:
         self.has_everything = True  # a name that was never published gets an image of DEFAULT_SIZE
         self.bytes_per_second = 100 << 20
-        self.pulls: list[str] = []  # every name asked for, in order
+        self.pulls: list[str] = []  # the names that were last asked for, in order
         # For the names that were never published. It may raise RuntimeFailure.
         self.upstream: Callable[[str], HostedImage | None] = lambda name: None
         self._offers: dict[str, HostedImage | RuntimeFailure] = {}
@@ -84,6 +85,7 @@ class SimRegistry:
 
     def resolve(self, name: str, auth: RegistryAuth | None) -> HostedImage:
         self.pulls.append(name)
+        del self.pulls[:-_PULLS_KEPT]
         offer = self._offers.get(name) or self.upstream(name)
         if offer is None:
             if not self.has_everything:

@@ -194,7 +194,7 @@ class SimRuntime(RuntimeControls):
         """A command that `guess` cannot follow succeeds at once."""
         container = self._require_running(container_id)
         await self._reach([container.sandbox], timeout or None)
-        if not (container.healthy or (container.behaviour.hooks_pass and not timeout)):  # a probe has one
+        if not container.healthy:
             return ExecResult(1, stderr=b"the simulated container is unhealthy\n")
         program = guess(command)
         if seconds := program.exit_after:

@@ -215,6 +215,7 @@ def test_scaling_adds_nodes_and_takes_them_away_with_their_pods(fleet, api):
     run(api, "doomed", "web-7")
     fleet.cli("fleet", "scale", "web", "6")
     assert node_names(api) == ALL and api.get(f"{DEFAULT}/pods/doomed") is None
+    fleet.scale(10, seconds=3600)
     assert json.loads(fleet.cli("fleet", "scale", "12", "--for", "2s", "-o", "json").stdout)["groups"] == {
         "web": 9,
         "gpu": 3,
@@ -258,11 +259,15 @@ def test_the_page_shows_the_fleet_and_leads_to_a_node_and_back(fleet, api, tmp_p
         page.wait_for_text("#pods", "shown")
         assert page.text("h1") == "web-4"
         page.click("#pods button", "shown")
-        page.wait_for_text("#why", "Healthy")
+        page.wait_for_text("#why", "The pod is running and ready")
         page.press("Escape")
         page.click("nav a", "Fleet")
         page.wait_for_text("#map", "gpu")
         assert page.complaints == []
+    assert (
+        "default-src 'none'"
+        in web.request(web.unix_socket(fleet.socket), "/ui").headers["Content-Security-Policy"]
+    )
 
 
 def test_it_listens_on_loopback_alone_and_takes_its_cluster_along_when_killed():

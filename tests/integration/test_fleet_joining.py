@@ -2,8 +2,12 @@
 
 import json
 import signal
+import subprocess
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE
 
+import psutil
 import pytest
 import yaml
 
@@ -86,6 +90,43 @@ def test_a_twin_is_refused_and_a_successor_takes_over_from_one_that_was_killed(h
     with joining(host, nodes=2):
         assert node_names(api) == {"sim-0", "sim-1"} and api.get(f"{NODES}/sim-0")["metadata"]["uid"] == uid
     assert node_names(api) == set()
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 150), (60, 0)])
+def test_ctrl_c_in_the_middle_of_scaling_leaves_nothing(host, api, before, after):
+    with joining(host, nodes=before) as fleet, ThreadPoolExecutor(1) as thread:
+        api.run_pod(scripted_pod("web"), "sim-0")
+        thread.submit(fleet.scale, after)
+        wait_until(lambda: len(node_names(api)) != before, "the scaling to begin")
+        assert fleet.end() == 0 and "Traceback" not in fleet.log, fleet.log
+    assert node_names(api) == set() and api.items(f"{DEFAULT}/pods") == []
+
+
+def test_the_nodes_are_removed_though_nobody_reads_its_output_any_more(host, api, tmp_path):
+    command = [*NODEAGENT, "fleet", "--kubeconfig", host.kubeconfig, "--node-ip=127.0.0.1", "-o", "json"]
+    with subprocess.Popen([*command, f"--socket={tmp_path}/s"], stdout=PIPE, stderr=PIPE) as process:
+        try:
+            assert json.loads(process.stdout.readline())["nodes"] == len(node_names(api)) == 10
+            process.stderr.close()
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert process.wait(120) == 0
+    assert node_names(api) == set()
+
+
+def test_a_second_ctrl_c_ends_it_and_says_how_to_remove_the_rest(host, api):
+    (api_server,) = (
+        each for each in psutil.Process(host.process.pid).children() if "apiserver" in each.name()
+    )
+    with joining(host, "--name=hasty", nodes=2) as fleet:
+        api_server.suspend()
+        try:
+            fleet.process.send_signal(signal.SIGINT)
+            wait_until(lambda: "Removing 2 Nodes" in fleet.log, "the removal to begin")
+            assert fleet.end() == 1
+        finally:
+            api_server.resume()
+        assert "interrupted" in fleet.log and "kubectl delete nodes -l nodeagent/fleet=hasty" in fleet.log
 
 
 def test_two_shards_make_one_fleet(host, api):

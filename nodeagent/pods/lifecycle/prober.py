@@ -4,6 +4,7 @@ import asyncio
 import math
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextvars import ContextVar
 
 from msgspec import structs
 
@@ -22,6 +23,9 @@ from nodeagent.pods.lifecycle.state import Health, Instance, PodState
 # without them a server that needs 50 ms to listen would wait a whole period to be called ready.
 EARLY_TRIES = (0.05, 0.2, 0.5, 1.0, 2.0, 4.0)
 BATCHED_PERIOD = 5  # probes this slow run on whole seconds, so that many share one wake-up
+
+# For a simulated container, which has no other way to tell two probes of one port apart.
+running_probe: ContextVar[ProbeKind | None] = ContextVar("running_probe", default=None)
 
 
 class Prober:
@@ -81,6 +85,7 @@ class Prober:
         self, pod: Pod, kind: ProbeKind, probe: Probe, target: ProbeTarget, is_ready: bool
     ) -> None:
         subject, instance = pod.subject(target.container.name), target.instance
+        running_probe.set(kind)
         passes = failures = 0
         async for counts in self._turns(probe, instance, tries_early=kind == "Readiness" and not is_ready):
             if not counts and passes:

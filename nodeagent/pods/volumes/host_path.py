@@ -7,7 +7,7 @@ from nodeagent.model.pod import HostPath, Volume
 from nodeagent.pods.context import PodContext
 from nodeagent.pods.volumes.plugin import VolumePlugin, require_answer
 
-_KINDS: dict[str, FileKind] = {
+HOST_PATH_KINDS: dict[str, FileKind] = {
     "Directory": "directory",
     "DirectoryOrCreate": "directory",
     "File": "file",
@@ -40,14 +40,14 @@ def check_or_create(context: PodContext, source: HostPath) -> None:
         raise ValueError(f"hostPath.path is {path!r}; write an absolute path without '..'")
     if not source.type:
         return  # the runtime makes a folder where nothing is
-    if source.type not in _KINDS:
-        raise ValueError(f"hostPath.type {source.type!r} is unknown; use one of {', '.join(_KINDS)}")
-    wanted, found = _KINDS[source.type], context.host.files.info(path)
+    if source.type not in HOST_PATH_KINDS:
+        raise ValueError(f"hostPath.type {source.type!r} is unknown; use one of {', '.join(HOST_PATH_KINDS)}")
+    wanted, found = HOST_PATH_KINDS[source.type], context.host.files.info(path)
     failed = f"hostPath type check failed: {path} is not a {_WORDS.get(wanted, wanted)}"
     if found is None and source.type.endswith("OrCreate"):
         _create(context, path, wanted)
     elif found is None:
-        remedy = f", or use type {source.type}OrCreate" if f"{source.type}OrCreate" in _KINDS else ""
+        remedy = f", or use type {source.type}OrCreate" if f"{source.type}OrCreate" in HOST_PATH_KINDS else ""
         raise ValueError(f"{failed}: it does not exist; create it{remedy}")
     elif found.kind != wanted:
         raise ValueError(f"{failed} but a {_WORDS.get(found.kind, found.kind)}; correct the path or the type")

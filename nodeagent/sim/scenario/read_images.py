@@ -78,6 +78,8 @@ def read_images(top: Section, dice: Dice, allows_patterns: bool = False) -> Imag
     for section in top.sections("images", _KEYS):
         entry = _entry(section, shared, found.unpacking)
         if allows_patterns and "*" in (pattern := section.get("name", units.text, "")):
+            if not re.fullmatch(r"[-*.:/@\w]+", pattern, re.ASCII):
+                section.refuse(("name",), "no image's name can fit this", "Write one such as nginx:*")
             if entry.common.present:
                 section.refuse(("name",), "an image that is present at the start needs a name without *")
             found.patterns.setdefault(pattern, entry)

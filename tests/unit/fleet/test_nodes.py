@@ -128,7 +128,8 @@ async def test_a_storage_limit_is_enforced_within_seconds(world):
 async def test_probes_follow_ready_after_and_healthy_while_a_hook_passes(world):
     async with running(world) as fleet:
         hooked = {"lifecycle": {"postStart": {"exec": {"command": ["register"]}}}}
-        fleet.add("web", PROBED | hooked, {"ready-after": "30s"})
+        alive = {"livenessProbe": PROBED["readinessProbe"] | {"failureThreshold": 10}}
+        fleet.add("web", PROBED | hooked | alive, {"ready-after": "30s"})
         began = world.clock.elapsed()
         assert not last_end(await fleet.until("web"))
         assert world.clock.elapsed() - began == pytest.approx(31, abs=1.5)
@@ -148,6 +149,7 @@ async def test_probes_follow_ready_after_and_healthy_while_a_hook_passes(world):
         (["migrate"], {}, False, "Running"),
         (["migrate"], {}, True, "Succeeded"),
         (["sleep", "infinity"], {}, True, "Running"),
+        (["sh", "-c", "while true; do try && exit; done"], {}, True, "Succeeded"),
     ],
 )
 @simulated
@@ -172,9 +174,17 @@ async def test_a_charts_pod_starts_unchanged_and_rules_give_way_to_annotations(w
             "chart",
             annotations={"cpu": "1", "cpu.proxy": "50m"},
             containers=[main, {"name": "proxy", "image": "proxy:1"}],
-            initContainers=[{"name": "init", "image": "init:1", "command": ["/migrate"]}],
-            securityContext={"runAsNonRoot": True},
-            volumes=[{"name": "sys", "hostPath": {"path": "/sys", "type": "Directory"}}],
+            initContainers=[
+                {
+                    "name": "init",
+                    "image": "init:1",
+                    "command": ["sh", "-c", "while true; do nc -z db 1 && break; done"],
+                }
+            ],
+            securityContext={"runAsNonRoot": True, "appArmorProfile": {"type": "RuntimeDefault"}},
+            volumes=[
+                {"name": "sys", "hostPath": {"path": "/run/containerd/containerd.sock", "type": "Socket"}}
+            ],
         )
         await fleet.until("chart")
         behaviours = (fleet.process("chart", index).behaviour for index in (0, 1))

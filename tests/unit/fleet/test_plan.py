@@ -58,6 +58,8 @@ def test_the_shipped_file_reads_alike_with_a_bom_and_crlf(plan_of):
         ("groups:\n- taints:\n  - a=b:NoSchedule\n  - a=b", 4, "KEY=VALUE:EFFECT"),
         ("groups:\n- labels:\n    a: two words", 3, "not a label's value"),
         ("groups:\n- labels:\n    nodeagent/fleet: x", 3, "the fleet sets"),
+        ("groups:\n- labels:\n    version: 1.10", 3, "put it in quotes"),
+        ("images:\n- name: my app:*\n  size: 1Gi", 2, "can fit"),
         ("groups:\n- resources:\n    gpu: 1", 3, "not an extended resource"),
         ("groups:\n- configDir: absent", 2, "is not a directory"),
         ("groups:\n- layout: split-image", 2, "imageDisk"),

@@ -80,7 +80,7 @@ async def test_the_page_is_on_the_owners_socket_alone(site, reached):
 
 async def test_every_file_of_the_page_is_served_under_a_strict_policy(reached, visitor):
     await visitor.enter()
-    for file in PAGE_FOLDER.iterdir():
+    for file in set(PAGE_FOLDER.iterdir()) - {PAGE_FOLDER / "fleet.html"}:  # only a fleet serves that
         answer = await visitor.get("/ui" if file.name == "index.html" else f"/ui/{file.name}")
         assert answer.body == file.read_bytes()
         policy = answer.headers["Content-Security-Policy"]
