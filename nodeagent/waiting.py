@@ -114,6 +114,11 @@ async def all_of(works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     return [task.result() for task in tasks]
 
 
+async def end_task(task: asyncio.Task[Any]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
+
+
 async def uninterrupted(call: Coroutine[Any, Any, T]) -> T:
     """Let a call that makes something end before a cancellation does: a half-made thing is the hard case."""
     task = asyncio.ensure_future(call)

@@ -44,7 +44,7 @@ from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.listeners import owner_socket
 from nodeagent.server.tls import ServingTls
 from nodeagent.sim.identity import LONE_NODE
-from nodeagent.waiting import Live
+from nodeagent.waiting import Live, end_task
 
 CLIENT_CA = "client-ca.crt"  # in the fleet's folder
 _AUTHENTICATION = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
@@ -91,7 +91,7 @@ async def running_fleet(
         held.callback(shared.close)
 
         def start(**loops: Loop) -> None:
-            held.callback(tasks.create_task(Duties(loops).run()).cancel)
+            held.push_async_callback(end_task, tasks.create_task(Duties(loops).run()))
 
         roster, claim = Roster(shared, marks), Claim(RestClient(real, "claim", 0, 0), plan.name, str(shard))
         start(roster=roster.run)

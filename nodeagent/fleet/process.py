@@ -121,7 +121,7 @@ async def _serve(
 
 async def _until_all_are_ready(fleet: RunningFleet, audience: Audience) -> None:
     members, told = fleet.members, set[str]()
-    while late := [name for name in members.nodes if not members.is_ready(name)]:
+    while late := [name for name, node in members.nodes.items() if node.is_on and not members.is_ready(name)]:
         audience.progress(len(members.nodes) - len(late), len(members.nodes))
         problem = members.describe(late[0], "").problem
         if problem and (gist := problem[:20]) not in told:  # once, though it is worded anew for each try

@@ -35,7 +35,7 @@ from nodeagent.server.handling import json_response
 from nodeagent.server.listeners import NoRoom, bind_port, limit_open_files, owner_socket
 from nodeagent.server.socket_path import spare_socket_path
 from nodeagent.server.tls import ServingTls, shrink_tls_buffers
-from nodeagent.waiting import Live
+from nodeagent.waiting import Live, end_task
 
 SHUTDOWN_SECONDS = 0.5
 
@@ -113,7 +113,7 @@ class Server:
 
     def _start(self, held: AsyncExitStack, loop: Coroutine[Any, Any, NoReturn], name: str) -> None:
         self._tasks.append(task := asyncio.create_task(loop, name=name))
-        held.push_async_callback(_end, task)
+        held.push_async_callback(end_task, task)
 
     def _bind_owner_socket(self, held: AsyncExitStack) -> socket.socket:
         try:
@@ -179,11 +179,6 @@ async def new_runner(routes: Iterable[web.AbstractRouteDef], gate: Middleware) -
 
 def list_routes(settings: ServerSettings) -> Route:
     return web.get(f"{API}/routes", partial(_list_routes, settings))
-
-
-async def _end(task: asyncio.Task[NoReturn]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
 
 
 async def _list_routes(settings: ServerSettings, request: web.Request) -> web.Response:
