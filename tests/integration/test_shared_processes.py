@@ -18,11 +18,19 @@ def test_both_ends_are_shown_at_once_when_the_runtime_reports_the_sandboxs_first
             kill(side, found, "sandbox")
             wait_until(lambda: not side.lab.ask(lambda runtime: runtime.sandboxes())[0].ready, "its end")
         until(side, "shared", restarts)
-        shown = {
-            (state_of(each), conditions(each)["PodReadyToStartContainers"]["status"])
-            for each in history.pods["default"]
-            if "containerStatuses" in each["status"]
-        }
-        assert ("terminated", "False") in shown
-        assert not shown & {("running", "False"), ("terminated", "True")}
+
+        def shown():
+            return {
+                (state_of(each), conditions(each)["PodReadyToStartContainers"]["status"])
+                for each in history.pods["default"]
+                if "containerStatuses" in each["status"]
+            }
+
+        assert ("terminated", "False") in shown()
+        assert not shown() & {("running", "False"), ("terminated", "True")}
         assert not events(side, "shared", "Killing")
+
+        # The second end is followed by a back-off, which the status with the new sandbox shows.
+        kill(side, until(side, "shared", lambda found: state_of(found) == "running"), "sandbox")
+        wait_until(lambda: ("CrashLoopBackOff", "True") in shown(), "the back-off")
+        assert ("terminated", "True") not in shown()
