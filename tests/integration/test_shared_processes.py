@@ -34,3 +34,23 @@ def test_both_ends_are_shown_at_once_when_the_runtime_reports_the_sandboxs_first
         kill(side, until(side, "shared", lambda found: state_of(found) == "running"), "sandbox")
         wait_until(lambda: ("CrashLoopBackOff", "True") in shown(), "the back-off")
         assert ("terminated", "True") not in shown()
+
+
+def test_behind_an_init_container_the_end_is_still_shown_with_the_new_sandbox():
+    with started(OURS) as side:
+        join(side)
+        history = History(side.cluster)
+        init = pod("init", "true")["spec"]["containers"][0] | {"name": "init"}
+        (found,) = run_pods(side, pod("shared", shareProcessNamespace=True, initContainers=[init]))
+        kill(side, found, "sandbox")
+        kill(
+            side,
+            until(side, "shared", lambda each: restarts(each) and state_of(each) == "running"),
+            "sandbox",
+        )
+
+        def states_in_the_third_sandbox():
+            versions = (each for each in history.pods["default"] if "containerStatuses" in each["status"])
+            return [state_of(each) for each in versions if restarts(each, "init") == 2]
+
+        assert wait_until(states_in_the_third_sandbox, "a third sandbox")[0] == "terminated"

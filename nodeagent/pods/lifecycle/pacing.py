@@ -36,7 +36,7 @@ class StatusPacer:
         due = [step for step in due if not (now.is_held(step.slot) and _hides_an_end(step, now, shown))]
         self._sync += (step for step in due if not isinstance(step, steps.Prune | steps.FailPod))
         self._shown |= {slot: fact for slot, fact in facts.items() if not now.is_held(slot)}
-        return structs.replace(now, news=self._news(now, shown, time)), due
+        return structs.replace(now, news=self._news(spec, now, shown, time)), due
 
     def next_change(self, time: float) -> float | None:
         """When the status may change with nothing else changing."""
@@ -103,15 +103,16 @@ class StatusPacer:
         has_stopped_a_run = any(container.name in stopped for container in spec.all_containers())
         return not (has_stopped_a_run or self._has_stopped_for_a_probe)
 
-    def _news(self, now: PodState, shown: PodStatus, time: float) -> frozenset[str]:
+    def _news(self, spec: PodSpec, now: PodState, shown: PodStatus, time: float) -> frozenset[str]:
         """What the first look finds has been shown by the agent's last run."""
         known, end = self._news_until or {}, time if self._news_until is None else time + NEWS_SECONDS
         self._news_until = {
             key: end if now.is_held(key[0]) and known.get(key, end) > time else known.get(key, end)
             for key in _failures_that_back_off(now)
         }
-        if now.is_held(WHOLE_POD) and any(isinstance(step, steps.CreateSandbox) for step in self._sync):
-            for key in self._news_until:  # that sync has found the back-off, which its status then shows
+        makes_sandbox = now.is_held(WHOLE_POD) and any(isinstance(s, steps.CreateSandbox) for s in self._sync)
+        if makes_sandbox and not spec.init_containers:  # with those, the sync gets no further than the first
+            for key in self._news_until:  # it has found the back-off, which its status then shows
                 if (run := now.latest(key[0])) and run.id == key[1] and _is_end_shown(run.id, shown):
                     self._news_until[key] = time
         return frozenset(slot for (slot, _), until in self._news_until.items() if time < until)
