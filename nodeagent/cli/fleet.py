@@ -78,7 +78,7 @@ def _options(arguments: argparse.Namespace, rest: Sequence[str]) -> "FleetOption
     from nodeagent.config.flags import split_arguments
     from nodeagent.fleet.build import FleetOptions
     from nodeagent.fleet.node_config import check_flags
-    from nodeagent.fleet.plan import MAX_NODES, Shard, counts_for
+    from nodeagent.fleet.plan import Shard, counts_for, require_within_limit
     from nodeagent.fleet.read import load_plan, short_name
 
     pairs, words = split_arguments(rest)
@@ -98,8 +98,7 @@ def _options(arguments: argparse.Namespace, rest: Sequence[str]) -> "FleetOption
         raise UsageError(Problem(str(error), source="--name")) from None
     check_flags(flags := tuple(f"{flag}={text}" for flag, text in pairs))
     plan = load_plan(words[0] if words else "", name)
-    if sum((counts := counts_for(plan.groups, arguments.nodes)).values()) > MAX_NODES:
-        raise UsageError(Problem(f"a fleet has at most {MAX_NODES} nodes", "Ask for fewer.", "--nodes"))
+    require_within_limit(counts := counts_for(plan.groups, arguments.nodes), "--nodes")
     if arguments.kubeconfig and plan.control_plane_flags:
         printing.warn(Problem("has no effect with --kubeconfig", "", words[0], field="controlPlane"))
     shard, taint = Shard(*arguments.shard or ()), not arguments.no_taint

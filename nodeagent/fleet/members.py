@@ -1,6 +1,7 @@
 """The nodes that this process runs: it makes them, ends them, and says how they are."""
 
 import asyncio
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -15,16 +16,16 @@ from nodeagent.fleet.ownership import Roster
 from nodeagent.fleet.plan import (
     FLEET_LABEL,
     GROUP_LABEL,
-    MAX_NODES,
     ZONE_LABEL,
     FleetPlan,
     Numbering,
     Shard,
     node_name,
+    require_within_limit,
 )
 from nodeagent.fleet.serving import FleetServer
 from nodeagent.host.network import authority
-from nodeagent.model.problem import Problem, Refusal, UsageError
+from nodeagent.model.problem import Problem, Refusal
 from nodeagent.sim.identity import NodeIdentity
 
 FOREIGN = "the cluster has a Node of this name that is not the fleet's"
@@ -63,13 +64,12 @@ class Members:
 
     async def scale(self, counts: Mapping[str, int]) -> list[str]:
         """Returns those that came or went. One call at a time. Raises Refusal or ApiError."""
-        if sum(counts.values()) > MAX_NODES:
-            raise UsageError(Problem(f"a fleet has at most {MAX_NODES} nodes", "Ask for fewer."))
+        require_within_limit(counts)
         wanted = dict.fromkeys(self.names(counts))
         new = [name for name in wanted if name not in self.nodes]
         self._require_free(new)
         self._server.require_room(len(wanted))
-        self._numbers.follow(_all_names(counts))
+        self._open_ports(new, counts)
         self.counts = dict(counts)
         self._roster.to_remove.update(wanted, self._roster.ours())  # with what a killed process has left
         surplus = sorted(self._roster.to_remove - wanted.keys())
@@ -140,10 +140,23 @@ class Members:
             Problem(f"the cluster already has the Node {taken[0]}{more}, not of this fleet or shard", remedy)
         )
 
+    def _open_ports(self, new: Sequence[str], counts: Mapping[str, int]) -> None:
+        """All or none, so that an order that is refused changes nothing."""
+        numbers = copy.copy(self._numbers)
+        numbers.follow(_all_names(counts))
+        try:
+            for name in new:
+                self._server.open_port(name, numbers[name])
+        except Refusal:
+            for name in new:
+                self._server.close_port(name)
+            raise
+        self._numbers = numbers
+
     def _add(self, name: str) -> None:
         group, _, index = name.rpartition("-")
         identity, (api, closing) = NodeIdentity(self._numbers[name]), self._access.connect()
-        port = self._server.open_port(name, identity.number)
+        port = self._server.port_of(name)
         config = node_config(self._groups[group], int(index), identity, port, self._placement)
         link = NodeLink(api, self._access.host, name, self._placement.marks)
         node = self.nodes[name] = FleetNode(self._plan, self._groups[group], config, identity, link)

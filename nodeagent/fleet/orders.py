@@ -26,19 +26,42 @@ _Scaled = asyncio.Future[list[str] | Refusal]
 log = logging.getLogger(__name__)
 
 
+class _Timers:
+    """What is to be undone later, by the name of a node or of a group."""
+
+    def __init__(self) -> None:
+        self._handles: dict[str, asyncio.TimerHandle] = {}
+        self.due_at: dict[str, float] = {}
+
+    def replace(self, name: str, seconds: float, undo: Callable[[], None]) -> None:
+        """With 0 seconds, nothing will be undone."""
+
+        def fire() -> None:
+            self.cancel(name)
+            undo()
+
+        self.cancel(name)
+        if seconds:
+            self._handles[name] = asyncio.get_running_loop().call_later(seconds, fire)
+            self.due_at[name] = time.time() + seconds
+
+    def cancel(self, name: str) -> None:
+        if self.due_at.pop(name, None):
+            self._handles.pop(name).cancel()
+
+
 class Orders:
     """A later order for a node takes the place of what an earlier one's duration would have done."""
 
     def __init__(self, plan: FleetPlan, shard: Shard, members: Members) -> None:
         self._plan, self._shard, self._members = plan, shard, members
-        # By node and by what is to be undone; for a count, by no name and the group.
-        self._timers: dict[tuple[str, str], tuple[asyncio.TimerHandle, float]] = {}
+        self._power, self._links, self._counts = _Timers(), _Timers(), _Timers()
         self._scalings: asyncio.Queue[tuple[dict[str, int], _Scaled | None]] = asyncio.Queue()
         self._lasting_counts: dict[str, int] = {}  # by group: what no duration will undo
 
     def until(self, name: str) -> str:
-        timer = self._timers.get((name, "power")) or self._timers.get((name, "link"))
-        return rfc3339(timer[1]) if timer else ""
+        due_at = self._power.due_at.get(name) or self._links.due_at.get(name)
+        return rfc3339(due_at) if due_at else ""
 
     async def run(self) -> NoReturn:
         """Scaling is done here, so that it goes on when its caller leaves, and ends when the fleet does."""
@@ -51,8 +74,9 @@ class Orders:
                 result = Refusal(Problem(f"cannot remove the Nodes: {error}", "Give the same order again."))
             except Refusal as refusal:
                 result = refusal
-            for name, what in [key for key in self._timers if key[0] and key[0] not in self._members.nodes]:
-                self._later(name, what, 0, lambda: None)
+            for timers in (self._power, self._links):
+                for name in timers.due_at.keys() - self._members.nodes.keys():
+                    timers.cancel(name)
             if outcome and not outcome.done():
                 outcome.set_result(result)
             elif isinstance(result, Refusal):
@@ -97,15 +121,15 @@ class Orders:
             raise Refusal(Problem(FOREIGN, "Delete that Node first."))
         if action == "partition":
             node.partition(not clear)
-            self._later(node.name, "link", seconds, lambda: node.partition(False))
+            self._links.replace(node.name, seconds, lambda: node.partition(False))
         elif action == "start":
             switch_on()
             node.partition(False)
-            self._later(node.name, "link", 0, lambda: None)
-            self._later(node.name, "power", seconds, lambda: node.switch(is_on=False))
+            self._links.cancel(node.name)
+            self._power.replace(node.name, seconds, lambda: node.switch(is_on=False))
         else:
             node.switch(is_on=False)
-            self._later(node.name, "power", seconds or REBOOT_SECONDS * (action == "reboot"), switch_on)
+            self._power.replace(node.name, seconds or REBOOT_SECONDS * (action == "reboot"), switch_on)
 
     async def _scale(self, order: FleetOrder, seconds: float) -> list[str]:
         assert order.count is not None
@@ -121,7 +145,7 @@ class Orders:
         for group in counts:
             self._lasting_counts[group] = before[group] if seconds else counts[group]
             going_back = partial(self._scalings.put_nowait, ({group: before[group]}, None))
-            self._later("", group, seconds, going_back)
+            self._counts.replace(group, seconds, going_back)
         return changed
 
     def _group(self, name: str) -> str:
@@ -147,21 +171,6 @@ class Orders:
                     Problem(f"no node has {quoted(order.selector)}", "Try kubectl get nodes --show-labels")
                 )
         return [nodes[name] for name in chosen]
-
-    def _later(self, name: str, what: str, seconds: float, undo: Callable[[], None]) -> None:
-        """With 0 seconds, only the earlier timer ends."""
-
-        def fire() -> None:
-            del self._timers[name, what]
-            undo()
-
-        if earlier := self._timers.pop((name, what), None):
-            earlier[0].cancel()
-        if seconds:
-            self._timers[name, what] = (
-                asyncio.get_running_loop().call_later(seconds, fire),
-                time.time() + seconds,
-            )
 
 
 def no_such_node(name: str, members: Members, shard: Shard) -> Problem:

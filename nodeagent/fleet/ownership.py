@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import socket
+import time
 import uuid
 from collections.abc import Callable, Collection
-from datetime import UTC, datetime
 from random import Random
 from typing import NoReturn
 
@@ -21,6 +21,7 @@ from nodeagent.cluster.pods.cache import pods_path
 from nodeagent.fleet.link import has_marks
 from nodeagent.fleet.shared_api import PODS
 from nodeagent.model.problem import Problem, Refusal
+from nodeagent.model.times import micro_time
 from nodeagent.waiting import all_of
 
 CLAIMS = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
@@ -96,7 +97,7 @@ class Claim:
         return metadata
 
     def _lease(self, metadata: Json) -> Json:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = micro_time(time.time())
         spec = {"holderIdentity": self._holder, "leaseDurationSeconds": SILENT_SECONDS, "renewTime": now}
         return {"metadata": metadata, "spec": spec}
 

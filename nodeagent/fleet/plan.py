@@ -1,7 +1,7 @@
 """What a fleet consists of, and which node has which name, number and shard. Pure."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from nodeagent.config.sources import File
 from nodeagent.model.node import Taint
 from nodeagent.model.pod import LabelSelector
+from nodeagent.model.problem import Problem, UsageError
 from nodeagent.sim.identity import MOST_NODES
 from nodeagent.sim.registry import DEFAULT_SIZE, Layer
 from nodeagent.sim.scenario.model import ScenarioImage, ScenarioMachine
@@ -99,6 +100,11 @@ def counts_for(groups: Sequence[NodeGroup], total: int | None) -> dict[str, int]
     else:
         shares = _shares(fixed if any(fixed.values()) else dict.fromkeys(fixed, 1), total)
     return {group.name: shares.get(group.name, 0) for group in groups}
+
+
+def require_within_limit(counts: Mapping[str, int], source: str = "") -> None:
+    if sum(counts.values()) > MAX_NODES:
+        raise UsageError(Problem(f"a fleet has at most {MAX_NODES} nodes", "Ask for fewer.", source))
 
 
 def _shares(weights: dict[str, int], total: int) -> dict[str, int]:

@@ -95,7 +95,7 @@ class FleetServer:
             message = f"{nodes} nodes need {needed} open files, and this process may have {limit}"
             raise Refusal(Problem(message, "Raise the hard limit ('ulimit -Hn'), or use --shard."))
 
-    def open_port(self, name: str, number: int) -> int:
+    def open_port(self, name: str, number: int) -> None:
         """Raises Refusal."""
         port = self._first_port and self._first_port + number - 1
         if port > 65535:
@@ -103,6 +103,8 @@ class FleetServer:
                 Problem(f"the node {name} would have port {port}", "Give a lower one.", field="port")
             )
         self._ports[name] = bind_port(self._address, port, "address", "port")
+
+    def port_of(self, name: str) -> int:
         return int(self._ports[name].getsockname()[1])
 
     def close_port(self, name: str) -> None:

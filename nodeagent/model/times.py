@@ -2,6 +2,7 @@
 
 import re
 import time
+from datetime import UTC, datetime
 from fractions import Fraction
 
 SECOND = 10**9
@@ -82,3 +83,8 @@ def _advice(terms: list[tuple[str, str]]) -> str:
 
 def rfc3339(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def micro_time(seconds: float) -> str:
+    """As a Lease has it."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -321,3 +321,12 @@ def test_the_demo_shows_an_oom_kill_and_an_eviction(fleet):
     )
     assert done.returncode == 0, done.stderr
     assert "out of memory" in done.stdout and "Evicted" in done.stdout and "5 stopped" in done.stdout
+
+
+def test_a_scale_that_meets_a_taken_port_changes_nothing():
+    first = 21310  # below the kernel's own range
+    with private_fleet(nodes=2, flags=["--port", str(first)]) as fleet:
+        with socket.create_server(("127.0.0.1", first + 3)), pytest.raises(Refusal, match=str(first + 3)):
+            fleet.scale(5)
+        assert [node.name for node in fleet.status().nodes] == ["sim-0", "sim-1"]
+        assert sorted(fleet.scale(5).nodes) == ["sim-2", "sim-3", "sim-4"]

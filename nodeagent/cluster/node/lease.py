@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable
-from datetime import UTC, datetime
 from random import Random
 from typing import NoReturn
 
@@ -13,6 +12,7 @@ from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
 from nodeagent.model.node import Node
+from nodeagent.model.times import micro_time
 from nodeagent.waiting import Live, Wakeup
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -84,9 +84,7 @@ class LeaseKeeper:
             "spec": {
                 "holderIdentity": self._name,
                 "leaseDurationSeconds": self._settings.value.cluster.lease_duration,
-                "renewTime": datetime.fromtimestamp(self._clock.wall(), UTC).strftime(
-                    "%Y-%m-%dT%H:%M:%S.%fZ"
-                ),
+                "renewTime": micro_time(self._clock.wall()),
             },
         }
 
