@@ -107,7 +107,7 @@ async def test_listings_past_the_size_limit_are_whole(subject, lab, reconfigure)
         uid = subject.configs[sandboxes[0]].uid
         assert {each.id for each in await stranger.containers(uid)} == set(containers)
         before = searches()
-        await subject.runtime.stop_sandbox(sandboxes[1])
+        await subject.stop_sandbox(sandboxes[1])
         assert [each.id for each in await stranger.sandboxes() if not each.ready] == [sandboxes[1]]
         assert searches() == before > 0, "what adds up needs no search"
         sandboxes.append(await subject.sandbox(security=host))

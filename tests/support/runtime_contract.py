@@ -118,6 +118,12 @@ class Subject:
                     await self.runtime.stop_container(container.id, 0)
         await self.runtime.stop_sandbox(sandbox_id)
 
+        async def is_shown():
+            listed = await self.runtime.sandboxes(self.configs[sandbox_id].uid)
+            return not any(each.ready for each in listed if each.id == sandbox_id)
+
+        await eventually(is_shown)  # containerd 2.1 may answer before it has noted the stop
+
     async def clean_up(self):
         for sandbox_id in self.configs:
             await self.stop_sandbox(sandbox_id)
@@ -358,7 +364,7 @@ async def reopening_a_renamed_log_makes_a_new_file(subject):
 async def only_what_runs_has_cpu_and_memory(subject):
     runtime = subject.runtime
     sandbox_id, stopped = await subject.sandbox(), await subject.sandbox()
-    await runtime.stop_sandbox(stopped)
+    await subject.stop_sandbox(stopped)
     free = await subject.start(sandbox_id, name="free")
     limited = await subject.start(sandbox_id, name="limited", resources=LinuxResources(memory_limit=64 * MIB))
     created = await subject.create(sandbox_id, name="created")

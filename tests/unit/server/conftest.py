@@ -32,10 +32,12 @@ class Site:
     def __init__(self, folder):
         self.folder, self.pki, self.socket = folder, folder / "pki", folder / "run" / "agent.sock"
         self.writers = []
-        holders = [socket.create_server((LOOPBACK, 0)) for _ in range(3)]
-        self.port, self.read_only_port, self.healthz_port = (holder.getsockname()[1] for holder in holders)
-        for holder in holders:
-            holder.close()
+        # Bound but not listening: a server may take these ports, but the kernel gives them to nobody else.
+        self.holders = [socket.socket() for _ in range(3)]
+        for holder in self.holders:
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind((LOOPBACK, 0))
+        self.port, self.read_only_port, self.healthz_port = (each.getsockname()[1] for each in self.holders)
 
     def server(self, routes=(), reviewer=None, **changes):
         ports = {"port": self.port, "read_only_port": self.read_only_port, "healthz_port": self.healthz_port}
@@ -94,4 +96,6 @@ async def site(tmp_path, ready_pair):
     yield site
     for writer in site.writers:
         writer.transport.abort()
+    for holder in site.holders:
+        holder.close()
     await asyncio.sleep(0)

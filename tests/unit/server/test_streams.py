@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+import socket
 
 import msgspec
 import pytest
@@ -123,6 +124,11 @@ async def fill(writer):
     raise AssertionError("100 MiB were taken although nobody reads")
 
 
+def is_established(writer):
+    connection = writer.get_extra_info("socket")
+    return connection and connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == b"\1"
+
+
 async def test_a_side_that_does_not_read_holds_the_other_back_and_loses_nothing(site):
     async with serving(site) as runtime:
         reader, writer, far_reader, far_writer = await runtime.session(site.port)
@@ -132,7 +138,8 @@ async def test_a_side_that_does_not_read_holds_the_other_back_and_loses_nothing(
         heard = bytearray()
         while len(heard) < outward * len(BLOCK):
             heard += await reader.readexactly(len(BLOCK))
-            writer.write(b"ping")
+            if is_established(writer):  # a write that fails makes asyncio drop what it has yet to hand over
+                writer.write(b"ping")
         assert heard == outward * BLOCK
 
 
