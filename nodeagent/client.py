@@ -19,6 +19,7 @@ from nodeagent.config import places
 from nodeagent.fleet.answers import FLEET, Action, FleetOrder, FleetOutcome, FleetStatus
 from nodeagent.model.event import Event
 from nodeagent.model.problem import Problem, Refusal, UsageError
+from nodeagent.model.volume import VolumeReport, VolumesAnswer
 from nodeagent.pressure.reports import PressureReport
 from nodeagent.server.answers import API, NODE_HEADER, EventsAnswer, PodsAnswer, StatusAnswer, TopAnswer
 from nodeagent.server.socket_path import short_path, spare_socket_path
@@ -122,6 +123,9 @@ class AgentClient(Connection):
         from nodeagent.images.reports import ImagesReport  # late, as below: every command loads this module
 
         return decode(self.request(f"{API}/images"), ImagesReport)
+
+    def volumes(self) -> tuple[VolumeReport, ...]:
+        return decode(self.request(f"{API}/volumes"), VolumesAnswer).volumes
 
     def why(self, name: str) -> "Explanation":
         from nodeagent.explain.explanation import Explanation

@@ -31,6 +31,9 @@ from nodeagent.cluster.pods.source import ApiPodSource, NodeKnown
 from nodeagent.cluster.pods.status_manager import StatusManager
 from nodeagent.cluster.reviews import ApiReviewer
 from nodeagent.cluster.runtime_classes import follow_runtime_classes
+from nodeagent.cluster.storage.api import ApiStorageClient
+from nodeagent.cluster.storage.csi_node import CsiNodeReporter
+from nodeagent.cluster.storage.in_use import VolumesInUseReporter
 from nodeagent.config.settings import ClusterSettings
 from nodeagent.waiting import Live
 
@@ -50,6 +53,7 @@ async def join_cluster(core: Core, seams: Seams, server: ApiServer) -> Membershi
     name, reviews = core.node.value.name, RestClient(server, "reviews", cluster.qps, cluster.burst)
     events = RestClient(server, "events", cluster.event_qps, cluster.event_burst)
     poster = EventPoster(events, name, core.manager.view, cache, seams.clock, seams.random, core.journal)
+    storage, storage_duties = _storage(core, seams, server, watcher, calls)
     return Membership(
         references=references,
         hooks=(NodeKnown(core.node),),
@@ -57,8 +61,9 @@ async def join_cluster(core: Core, seams: Seams, server: ApiServer) -> Membershi
         serving_pair=serving_pair,
         reviewer=ApiReviewer(reviews, name, core.settings.value.server, calls),
         service_accounts=ApiServiceAccounts(api, core.manager.view, seams.clock),
+        storage=storage,
         failing_calls=failing.problems,
-        duties=failing + certificates + node + Duties({"events": poster.run}) + pods,
+        duties=failing + certificates + node + Duties({"events": poster.run}) + pods + storage_duties,
     )
 
 
@@ -132,6 +137,18 @@ async def _node(
         "runtime-classes": partial(follow_runtime_classes, api, core.runtime_classes),
     }
     return Duties(loops)
+
+
+def _storage(
+    core: Core, seams: Seams, server: ApiServer, watcher: NodeWatcher, calls: FailingCalls
+) -> tuple[ApiStorageClient, Duties]:
+    """With a rate limit of its own, so that asking after claims delays no pod's status."""
+    settings = core.settings.value
+    api = RestClient(server, "", settings.cluster.qps, settings.cluster.burst)
+    drivers = CsiNodeReporter(api, watcher.stored, seams.plugins is not None, seams.random, calls)
+    in_use = VolumesInUseReporter(api, watcher.stored, seams.random, calls)
+    storage = ApiStorageClient(api, settings.node_name, drivers, in_use, seams.clock)
+    return storage, Duties({"csi-node": drivers.run, "volumes-in-use": in_use.run})
 
 
 def _pods(core: Core, seams: Seams, api: ApiClient, cache: ApiPodCache) -> tuple[WatchedReferences, Duties]:

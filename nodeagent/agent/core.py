@@ -23,6 +23,7 @@ from nodeagent.pressure.overrides import OverriddenHost, Overrides
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.storage import StorageMeter
 from nodeagent.stats.timed_view import TimedView
+from nodeagent.stats.volumes import VolumeStats
 from nodeagent.waiting import Live
 
 
@@ -45,6 +46,7 @@ class Core:
     holds: ImageHolds
     images: ImageCollector
     storage: StorageMeter
+    volumes: VolumeStats
     sampler: Sampler
     sources: PodSources
     manager: PodManager  # an observer's stays empty
@@ -69,7 +71,8 @@ async def build_core(settings: Live[Settings], seams: Seams, journal: Journal) -
     layouts = LayoutFinder(runtime, view, host, settings, clock)
     images = ImageCollector(runtime, view, measured, holds, layouts, settings, clock, journal, registry)
     storage = StorageMeter(measured, settings, clock, journal)
-    sampler = Sampler(runtime, view, measured, layouts, storage, settings, clock, journal)
+    registry.register(volumes := VolumeStats())
+    sampler = Sampler(runtime, view, measured, layouts, storage, volumes, settings, clock, journal)
     is_in_cluster = seams.api is not None or bool(settings.value.cluster.kubeconfig)
     sources: dict[SourceName, bool] = {"file": True, "http": seams.download is not None, "api": is_in_cluster}
     core = Core(
@@ -88,6 +91,7 @@ async def build_core(settings: Live[Settings], seams: Seams, journal: Journal) -
         holds=holds,
         images=images,
         storage=storage,
+        volumes=volumes,
         sampler=sampler,
         sources=PodSources([name for name, is_used in sources.items() if is_used]),
         manager=PodManager(),

@@ -9,6 +9,9 @@ from nodeagent.agent.core import Core
 from nodeagent.agent.duties import Duties, Loop, ProblemSource
 from nodeagent.agent.folders import NodeFolders
 from nodeagent.agent.seams import Seams
+from nodeagent.csi.cluster import StorageApi
+from nodeagent.csi.layout import CsiLayout
+from nodeagent.csi.on_demand import CSI_PLUGIN, Csi, CsiPluginHandler
 from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.pod_resources import PodResources
@@ -17,7 +20,7 @@ from nodeagent.images.puller import ImagePuller
 from nodeagent.images.service_accounts import ServiceAccounts
 from nodeagent.model.caller import Reviewer
 from nodeagent.model.pod import Pod
-from nodeagent.plugins.registry import PluginRegistry
+from nodeagent.plugins.registry import PluginHandler, PluginRegistry
 from nodeagent.pods.cgroups import PodCgroups
 from nodeagent.pods.context import PodContexts
 from nodeagent.pods.devices import DeviceAdmission, DeviceSetup
@@ -53,10 +56,12 @@ from nodeagent.pods.sync.recall import recall_pods
 from nodeagent.pods.take_over.adopted import Adopted, static_uids
 from nodeagent.pods.take_over.inheritance import Inheritance
 from nodeagent.pods.volumes import volume_hooks
+from nodeagent.pods.volumes.meter import PathVolumeMeter
 from nodeagent.pressure.admission import PressureAdmission
 from nodeagent.waiting import Live, Wakeup
 
 if TYPE_CHECKING:
+    from nodeagent.csi.manager import VolumeManager
     from nodeagent.images.providers import CredentialProviders
     from nodeagent.pods.manifests.url_source import UrlPods
 
@@ -71,6 +76,7 @@ class Membership:
     serving_pair: Live[str] = field(default_factory=lambda: Live(""))  # in PEM, issued by the cluster
     reviewer: Reviewer | None = None  # asks the cluster about callers
     service_accounts: ServiceAccounts | None = None
+    storage: StorageApi | None = None
     failing_calls: ProblemSource = list
     duties: Duties = field(default_factory=Duties)
 
@@ -84,6 +90,7 @@ class Pods:
     fault: Callable[[], str] = str  # why no pod can be tended
     root_dir_fault: Callable[[], str] = str
     duties: Duties = field(default_factory=Duties)
+    csi: Csi | None = None
 
 
 async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: Adopted) -> Pods:
@@ -103,6 +110,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     secrets = PullSecrets(references, journal)
     classes = RuntimeClasses(core.runtime_classes, runtime, view, settings, core.is_in_cluster)
     device_setup, device_admission, device_duties = await _build_devices(core, seams, inventory)
+    csi, volume_duties = await _build_volumes(core, seams, membership.storage, contexts)
     for checked in (core.runtime_classes, core.conditions):
         checked.subscribe(manager.reconsider)
     inheritance = Inheritance(adopted, membership.reported_status, view, clock)
@@ -113,7 +121,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         *shutdown_hooks,
         inheritance,
         references,
-        *volume_hooks(contexts),
+        *volume_hooks(contexts, seams.children, journal, csi),
         EphemeralContainers(settings),
         classes,
         device_setup,
@@ -145,7 +153,8 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         "logs": logs.run,
         "pod-cidr": partial(keep_pod_cidr, runtime, view, journal, core.pod_cidr),
     }
-    duties = Duties(loops, (sync.problems,)) + device_duties + shutdown_duties
+    duties = Duties(loops, (sync.problems,)) + device_duties + volume_duties + shutdown_duties
+    duties += _plugin_registry(core, seams, inventory, csi)
     if providers:
         duties += Duties(problem_sources=(providers.problems,))
     if url:
@@ -153,11 +162,11 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         fetching = partial(url.run, partial(core.sources.publish, "http"))
         duties += Duties({"manifest-url": fetching}, (url.problems,))
     if settings.value.mode != "act":
-        return Pods(inventory, reports, sync.fault, duties=duties)
+        return Pods(inventory, reports, sync.fault, duties=duties, csi=csi)
     folders = NodeFolders(host, settings.value, journal)
     await folders.check()
     duties += Duties({"folders": folders.run}, (lambda: folders.problems,))
-    return Pods(inventory, reports, sync.fault, lambda: folders.fault, duties)
+    return Pods(inventory, reports, sync.fault, lambda: folders.fault, duties, csi)
 
 
 async def _credential_providers(
@@ -279,8 +288,6 @@ async def _build_devices(
     if (sockets := seams.plugins) is None:
         return setup, admission, duties
     registration = RegistrationServer(settings.root_dir, inventory, sockets, host, journal)
-    handlers = {DEVICE_PLUGIN: DevicePluginHandler(inventory, sockets)}
-    registry = PluginRegistry(settings.root_dir, handlers, sockets, host, journal)
     lister = PodResources(manager.pods, inventory, checkpoint, core.settings, sockets, host, journal)
     return (
         setup,
@@ -289,9 +296,39 @@ async def _build_devices(
         + Duties(
             {
                 "plugin-registration": registration.run,
-                "plugin-discovery": registry.run,
                 "pod-resources": lister.run,
             },
-            (lambda: [*registration.server.problems, *registry.problems, *lister.server.problems],),
+            (lambda: [*registration.server.problems, *lister.server.problems],),
         ),
     )
+
+
+async def _build_volumes(
+    core: Core, seams: Seams, api: StorageApi | None, contexts: PodContexts
+) -> tuple[Csi | None, Duties]:
+    meter = PathVolumeMeter(core.manager.admitted, contexts, core.settings, seams.clock)
+    core.volumes.reporters.append(meter)
+    duties = Duties({"volume-stats": meter.run})
+    if api is None:
+        return None, duties
+
+    def volume_manager() -> "VolumeManager":
+        from nodeagent.csi.manager import VolumeManager
+
+        return VolumeManager(
+            api, core.manager.retry, seams.host, core.settings, seams.clock, core.journal, core.registry
+        )
+
+    core.volumes.reporters.append(csi := Csi(volume_manager, api))
+    await csi.look_for_volumes(CsiLayout(core.settings.value.root_dir), seams.host)
+    return csi, duties + Duties({"csi": csi.run}, (csi.problems,))
+
+
+def _plugin_registry(core: Core, seams: Seams, inventory: DeviceInventory, csi: Csi | None) -> Duties:
+    if (sockets := seams.plugins) is None:
+        return Duties()
+    handlers: dict[str, PluginHandler] = {DEVICE_PLUGIN: DevicePluginHandler(inventory, sockets)}
+    if csi:
+        handlers[CSI_PLUGIN] = CsiPluginHandler(csi, sockets)
+    registry = PluginRegistry(core.settings.value.root_dir, handlers, sockets, seams.host, core.journal)
+    return Duties({"plugin-discovery": registry.run}, (lambda: registry.problems,))

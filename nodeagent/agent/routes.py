@@ -10,7 +10,7 @@ from nodeagent.agent.seams import Seams
 from nodeagent.config.load import Config
 from nodeagent.model.pod_view import pod_list_json
 from nodeagent.pressure.control import PressureControl
-from nodeagent.server.api import event_routes, image_routes, pod_routes
+from nodeagent.server.api import event_routes, image_routes, pod_routes, volume_routes
 from nodeagent.server.health import health_routes
 from nodeagent.server.kubelet import (
     cadvisor_routes,
@@ -104,6 +104,7 @@ def build_routes(
         *snapshot_routes(config, view, host, core.images, core.sampler, views),
         *stream_routes(views, runtime, core.settings.value),
         *event_routes(core.journal),
+        *volume_routes(core.volumes),
         *image_routes(core.images),
         *ui_routes(config),
     ]
@@ -117,6 +118,7 @@ def build_explainer(core: Core, pods: Pods, seams: Seams, config: Live[Config]) 
         core.manager.state_of,
         pods.manifests,
         core.conditions,
+        core.volumes.reports,
         core.view,
         core.images,
         core.journal,

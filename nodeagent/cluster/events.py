@@ -111,7 +111,7 @@ class EventPoster:
             return {"kind": "Node", "name": self._node_name, "uid": self._node_name}
         pod = {
             "apiVersion": "v1",
-            "kind": "Pod",
+            "kind": subject.kind,
             "namespace": subject.namespace,
             "name": subject.name,
             "uid": subject.uid,

@@ -41,6 +41,7 @@ NORMAL_REASONS = frozenset(
         ),
         *("NodeNotSchedulable", "NodeAllocatableEnforced", "Shutdown"),
         *("Reloaded", "PressureOverrideEnded", "NodeAddressChanged", "TookOver"),
+        *("SuccessfulMountVolume", "FileSystemResizeSuccessful"),
     }
 )
 _PRESSURE_RAISED = ("NodeHasInsufficientMemory", "NodeHasDiskPressure", "NodeHasInsufficientPID")
@@ -73,7 +74,10 @@ class KubeletEvent(Struct, frozen=True):
 
 def kubelet_events(event: Event, view: PodView | None, node_name: str) -> tuple[KubeletEvent, ...]:
     """`view` is the subject, if that is a pod."""
-    if event.subject.kind not in ("Pod", "Node") or event.reason in WARNINGS_LEFT_OUT:
+    if (
+        event.subject.kind not in ("Pod", "Node", "PersistentVolumeClaim")
+        or event.reason in WARNINGS_LEFT_OUT
+    ):
         return ()
     plain = KubeletEvent(event.subject, event.type, event.reason, event.message)
     if not (cause := event.cause):

@@ -208,6 +208,7 @@ def _pods(values: Values, gates: frozenset[str]) -> s.PodSettings:
     headers = values.get("staticPodURLHeader", {})
     return s.PodSettings(
         static_path=_path(values, "staticPodPath"),
+        sync_period=_seconds(values, "syncFrequency"),
         file_check_interval=_seconds(values, "fileCheckFrequency"),
         static_url=values.get("staticPodURL", ""),
         static_url_headers=tuple((name, text) for name in headers for text in headers[name] or ()),

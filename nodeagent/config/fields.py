@@ -46,7 +46,7 @@ _TABLE = (
     ConfigField("enableServer", "bool", "--enable-server", True, keeps_zero=True, use=ACTED),
     ConfigField("staticPodPath", "path", "--pod-manifest-path", use=ACTED),
     ConfigField("podLogsDir", "path", default="/var/log/pods", use=ACTED),
-    ConfigField("syncFrequency", "duration", "--sync-frequency", "1m0s"),
+    ConfigField("syncFrequency", "duration", "--sync-frequency", "1m0s", use=ACTED),
     ConfigField("fileCheckFrequency", "duration", "--file-check-frequency", "20s", use=ACTED),
     ConfigField("httpCheckFrequency", "duration", "--http-check-frequency", "20s", use=ACTED),
     ConfigField("staticPodURL", "string", "--manifest-url", use=ACTED),

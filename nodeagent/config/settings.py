@@ -92,6 +92,7 @@ class LogSettings(Struct, frozen=True):
 
 class PodSettings(Struct, frozen=True):
     static_path: str = ""
+    sync_period: float = 60.0  # at which CSI volumes are published again, if their driver asks for that
     file_check_interval: float = 20.0
     static_url: str = ""
     static_url_headers: tuple[tuple[str, str], ...] = ()

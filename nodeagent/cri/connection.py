@@ -47,6 +47,10 @@ _TOO_LARGE = re.compile(r"message (?:after decompression )?larger than max(?: \(
 _STARTING = "server is not initialized yet"  # containerd listens before CRI is up, and begins an error so
 
 
+def go_name(code: grpc.StatusCode) -> str:
+    return str(code.name).title().replace("_", "").replace("Cancelled", "Canceled")
+
+
 def target(socket_path: str) -> str:
     """grpc reads an address as a URI, in which "//", "%", "?" and "#" would not stand for themselves."""
     return f"unix:{quote(socket_path, safe='')}"
@@ -156,7 +160,7 @@ class CriConnection:
         if code == grpc.StatusCode.UNIMPLEMENTED:
             return Unimplemented(text)
         failure = RuntimeFailure(text)
-        failure.code = code.name.title().replace("_", "").replace("Cancelled", "Canceled")
+        failure.code = go_name(code)
         return failure
 
     def _cause(self, text: str) -> str:

@@ -12,7 +12,7 @@ from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.plugin import DevicePlugin
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
-from nodeagent.plugins.registry import Follow, Unacceptable, confined, report_refusal
+from nodeagent.plugins.registry import PLUGIN_REFUSED, Follow, Unacceptable, confined, report_refusal
 from nodeagent.plugins.seam import PluginFailure, PluginSockets, Rpc
 from nodeagent.plugins.serving import SOCKET_NAME, SocketServer
 from nodeagent.plugins.stubs import deviceplugin_pb2 as pb
@@ -41,6 +41,8 @@ def check_plugin(resource: str, versions: Sequence[str]) -> None:
 
 class DevicePluginHandler:
     """The plugin registry's handler for device plugins."""
+
+    refusal_reason, is_confined = PLUGIN_REFUSED, True
 
     def __init__(self, inventory: DeviceInventory, sockets: PluginSockets) -> None:
         self._inventory = inventory

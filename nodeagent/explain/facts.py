@@ -14,6 +14,7 @@ from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.event import Event
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import format_age
+from nodeagent.model.volume import VolumeReport
 from nodeagent.pods.lifecycle.state import PodState
 from nodeagent.pods.manifests.selection import ManifestReport
 
@@ -30,6 +31,7 @@ class Facts(Struct, frozen=True):
     events: Sequence[Event]  # oldest first
     pressure: dict[str, ThresholdCrossed]  # raised conditions, and why
     runtime_error: str
+    volumes: Sequence[VolumeReport] = ()
     images: ImagesReport | None = None
     images_error: str = ""
     logs: dict[str, tuple[str, ...]] = {}  # by instance ID: its last lines, if its log is still there

@@ -12,6 +12,7 @@ from nodeagent.explain.endings import ending_of
 from nodeagent.explain.explanation import Evidence, Finding, sentence, shown
 from nodeagent.explain.facts import Facts
 from nodeagent.explain.outlook import next_step, outlook, when
+from nodeagent.explain.volumes import volume_findings
 from nodeagent.model.causes import Quoting
 from nodeagent.model.event import Event
 from nodeagent.model.pod import Pod
@@ -56,9 +57,11 @@ def _findings(view: PodView, facts: Facts) -> list[Finding]:
     if now is None:
         summary = f"The pod is admitted, and was {view.status.phase}; the agent has yet to look at it."
         return [Finding("Starting", summary, "The agent does so in a moment.")]
-    stuck = []
+    stuck = volumes = volume_findings(pod.uid, facts)
     is_ending = now.is_leaving or now.finished or rules.outcome(pod.spec, now)
-    if WHOLE_POD in now.backoffs:
+    if now.alive and not is_ending:
+        stuck = []  # it runs on, whatever its volumes wait for
+    if WHOLE_POD in now.backoffs and not stuck:
         who = "The pod cannot be stopped or cleaned up" if is_ending or now.alive else "The pod cannot start"
         stuck = [backoff_finding(pod, now, WHOLE_POD, who, facts)]
     if now.is_leaving:
@@ -73,7 +76,7 @@ def _findings(view: PodView, facts: Facts) -> list[Finding]:
         return [Finding("Starting", summary, outlook(pod, now, WHOLE_POD, facts)[0])]
     found = [*container_findings(pod, now, facts), *_resizing(pod, now, facts), *_gates(view)]
     found = sorted(found, key=lambda finding: finding.cause == RESTARTED) or [_healthy(view, now, facts)]
-    return [*found, *ephemeral_findings(pod, now, facts)]
+    return [*found, *volumes, *ephemeral_findings(pod, now, facts)]
 
 
 def _terminating(pod: Pod, now: PodState, facts: Facts) -> Finding:

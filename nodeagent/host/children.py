@@ -27,6 +27,9 @@ class ChildProcesses(Protocol):
     async def run_plugin(self, command: Sequence[str], variables: Mapping[str, str], request: bytes) -> bytes:
         """A user's that handles secrets. Its stderr is thrown away, and it may print MAX_PLUGIN_OUTPUT."""
 
+    async def run_tool(self, command: Sequence[str]) -> bytes:
+        """One of the system's, such as mount. A failure quotes the last line of its stderr."""
+
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         """One of our own, in Python. A failure quotes the last line of its stderr."""
 
@@ -37,6 +40,9 @@ class Subprocesses:
 
     async def run_plugin(self, command: Sequence[str], variables: Mapping[str, str], request: bytes) -> bytes:
         return await _output_of(command, request, variables, stderr=DEVNULL, limit=MAX_PLUGIN_OUTPUT)
+
+    async def run_tool(self, command: Sequence[str]) -> bytes:
+        return await _output_of(command, b"", {}, stderr=PIPE)
 
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         # -P: the working directory must not supply code to a process that runs as root.

@@ -131,6 +131,14 @@ class LinuxFiles:
         progress()
         trees.remove_tree(path)
 
+    def remove_entry(self, path: str) -> None:
+        progress()
+        with contextlib.suppress(FileNotFoundError):
+            try:
+                os.rmdir(path)
+            except NotADirectoryError:
+                os.unlink(path)
+
     def tree_usage(self, path: str) -> TreeUsage:
         return trees.tree_usage(path)
 

@@ -8,6 +8,7 @@ import stat
 from collections.abc import Iterator
 
 from nodeagent.host.descriptors import PIN, is_mount_point, opened, path_of
+from nodeagent.host.loop_devices import attach_loop, detach_loops
 from nodeagent.host.mount_table import Propagation, filesystem_at, mount_id, read_mount_table
 from nodeagent.host.path_guard import progress
 from nodeagent.host.paths import is_within
@@ -74,6 +75,25 @@ class LinuxMounts:
                 self._bind(draft, target)
         finally:
             self._clear(target + _DRAFT)
+
+    def hold_device(self, device: str, target: str) -> None:
+        with opened(device, os.O_PATH) as source:
+            if not stat.S_ISBLK((status := os.fstat(source)).st_mode):
+                raise OSError(errno.ENOTBLK, os.strerror(errno.ENOTBLK), device)
+            if not (is_mount_point(target) and os.stat(target).st_rdev == status.st_rdev):
+                self.release_device(target)
+                self._files.write(target, b"", 0o750)
+                _mount(path_of(source), target, "", _MS_BIND)
+        attach_loop(target)
+
+    def release_device(self, target: str) -> None:
+        progress()
+        detach_loops(target)
+        self.unmount(target)
+
+    def device_size(self, device: str) -> int:
+        with opened(device, os.O_RDONLY | os.O_NONBLOCK) as descriptor:
+            return os.lseek(descriptor, 0, os.SEEK_END)
 
     def unmount(self, path: str, doomed: str = "") -> None:
         while is_mount_point(path):

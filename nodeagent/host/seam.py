@@ -124,6 +124,9 @@ class Files(Protocol):
         If a mount or anything else is in the way, the rest is removed before that is raised.
         """
 
+    def remove_entry(self, path: str) -> None:
+        """A file, link or empty directory; absent is fine. A mount point is an error, and is not touched."""
+
     def tree_usage(self, path: str) -> TreeUsage:
         """Without the mounts within it, which are not touched. Raises if `path` itself cannot be read."""
 
@@ -183,6 +186,14 @@ class Mounts(Protocol):
 
         The volume's later mounts show at the target. Only if `two_way` do the target's show in the volume.
         """
+
+    def hold_device(self, device: str, target: str) -> None:
+        """Bind a block device on a file that is made, and keep it open until `release_device` or a reboot."""
+
+    def release_device(self, target: str) -> None:
+        """Not held is fine. The file stays."""
+
+    def device_size(self, device: str) -> int: ...
 
     def unmount(self, path: str, doomed: str = "") -> None:
         """With whatever is mounted below it. Not mounted is fine, and a hung or dead mount is not touched.

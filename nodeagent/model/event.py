@@ -8,7 +8,7 @@ from nodeagent.model.causes import Cause
 
 
 class Subject(Struct, frozen=True, omit_defaults=True):
-    kind: Literal["Node", "Pod", "Image", "File"]
+    kind: Literal["Node", "Pod", "Image", "File", "PersistentVolumeClaim"]
     name: str = ""
     namespace: str = ""
     uid: str = ""  # a pod's UID or an image's ID

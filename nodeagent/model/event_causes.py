@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from nodeagent.model.causes import Cause, StepFailed, StopCause
+from nodeagent.model.causes import Cause, Quoting, StepFailed, StopCause
 from nodeagent.model.pod import Resources
 
 # How far a volume got: its claim was looked up, its node affinity checked, its path found, its files made.
@@ -12,6 +12,15 @@ MountStage = Literal["claim", "affinity", "path", "setUp"]
 class MountFailed(StepFailed, frozen=True):
     volume: str = ""  # its name in the pod; past the claim, that of its PersistentVolume
     stage: MountStage = "setUp"
+
+
+class VolumeOperationFailed(Quoting, frozen=True):
+    words: str  # the kubelet's, such as "MountVolume.SetUp failed"
+    volume: str
+
+    @property
+    def headline(self) -> str:
+        return f'{self.words} for volume "{self.volume}" '
 
 
 class ContainerStopping(Cause, frozen=True):

@@ -86,6 +86,11 @@ class VolumeMount(SpecPart, frozen=True):
         return posixpath.normpath("/" + self.mount_path.lstrip("/"))
 
 
+class VolumeDevice(SpecPart, frozen=True):
+    name: str
+    device_path: str
+
+
 class ExecAction(SpecPart, frozen=True):
     command: tuple[str, ...] = ()
 
@@ -223,6 +228,7 @@ class Container(SpecPart, frozen=True):
     resize_policy: tuple[ResizePolicy, ...] = ()
     restart_policy: Literal["Always"] | None = None  # on an init container: a sidecar
     volume_mounts: tuple[VolumeMount, ...] = ()
+    volume_devices: tuple[VolumeDevice, ...] = ()
     startup_probe: Probe | None = None
     liveness_probe: Probe | None = None
     readiness_probe: Probe | None = None
@@ -237,6 +243,9 @@ class Container(SpecPart, frozen=True):
     @property
     def is_sidecar(self) -> bool:
         return self.restart_policy == "Always"
+
+    def volume_uses(self) -> tuple[VolumeMount | VolumeDevice, ...]:
+        return (*self.volume_mounts, *self.volume_devices)
 
 
 class EphemeralContainer(Container, frozen=True):
@@ -293,6 +302,34 @@ class ClaimVolume(SpecPart, frozen=True):
     read_only: bool = False
 
 
+class EphemeralVolume(SpecPart, frozen=True):
+    """A controller makes its claim."""
+
+
+class SecretRef(SpecPart, frozen=True):
+    name: str = ""
+    namespace: str = ""  # empty: the pod's
+
+
+class CsiSource(SpecPart, frozen=True):
+    """In a pod, or in a PersistentVolume, which alone has a handle and the last two Secrets."""
+
+    driver: str
+    volume_handle: str = ""
+    fs_type: str = ""
+    read_only: bool = False
+    volume_attributes: dict[str, str] = {}
+    node_publish_secret_ref: SecretRef | None = None
+    node_stage_secret_ref: SecretRef | None = None
+    node_expand_secret_ref: SecretRef | None = None
+
+
+class NfsSource(SpecPart, frozen=True):
+    server: str
+    path: str
+    read_only: bool = False
+
+
 class TokenFile(SpecPart, frozen=True):
     path: str
     audience: str = ""
@@ -341,6 +378,25 @@ class Volume(SpecPart, frozen=True):
     config_map: ConfigMapVolume | None = None
     secret: SecretVolume | None = None
     persistent_volume_claim: ClaimVolume | None = None
+    ephemeral: EphemeralVolume | None = None
+    csi: CsiSource | None = None
+    nfs: NfsSource | None = None
+
+    @property
+    def is_claim(self) -> bool:
+        return self.persistent_volume_claim is not None or self.ephemeral is not None
+
+    @property
+    def is_read_only(self) -> bool:
+        """For the types that say so themselves."""
+        source = self.persistent_volume_claim or self.csi or self.nfs
+        return source is not None and source.read_only
+
+    def claim_of(self, pod_name: str) -> str:
+        """Empty if it has none."""
+        if self.persistent_volume_claim:
+            return self.persistent_volume_claim.claim_name
+        return f"{pod_name}-{self.name}" if self.ephemeral else ""
 
 
 class HostAlias(SpecPart, frozen=True):

@@ -8,7 +8,7 @@ from typing import Any
 
 import grpc
 
-from nodeagent.cri.connection import target
+from nodeagent.cri.connection import go_name, target
 from nodeagent.plugins.seam import (
     PluginAway,
     PluginFailure,
@@ -56,7 +56,8 @@ def _for_grpc(handler: RpcHandler) -> grpc.GenericRpcHandler:
                 async for each in answers:
                     await context.write(each)
         except PluginFailure as failure:
-            await context.abort(grpc.StatusCode.UNKNOWN, str(failure))
+            code = next(code for code in grpc.StatusCode if go_name(code) == failure.code)
+            await context.abort(code, str(failure))
 
     rpc = handler.rpc
     method = grpc.unary_stream_rpc_method_handler(
@@ -94,7 +95,7 @@ class GrpcPluginChannel:
 
 def _readable(rpc: Rpc[Any, Response], answer: Response | None) -> Response:
     if answer is None:  # what grpc hands over where it cannot parse
-        raise PluginFailure(f"{rpc.name}: the answer cannot be read")
+        raise PluginFailure(f"{rpc.name}: the answer cannot be read", "Internal")
     return answer
 
 
@@ -103,9 +104,10 @@ def _failures(method: str) -> Iterator[None]:
     try:
         yield
     except grpc.aio.AioRpcError as error:
+        details = error.details() or error.code().name
         if error.code() == grpc.StatusCode.UNAVAILABLE:
-            raise PluginAway(f"{method}: the plugin is unavailable ({error.details()})") from None
-        raise PluginFailure(f"{method}: {error.details() or error.code().name}") from None
+            raise PluginAway(f"{method}: the plugin is unavailable ({details})", details) from None
+        raise PluginFailure(f"{method}: {details}", go_name(error.code()), details) from None
     except (asyncio.CancelledError, grpc.aio.UsageError):
         # That is also how grpc ends the calls of a channel that someone has closed.
         if (task := asyncio.current_task()) and task.cancelling():

@@ -23,6 +23,7 @@ NOTIFY_STATUS = Rpc(
 )
 
 FOLDER = "plugins_registry"
+PLUGIN_REFUSED = "DevicePluginRefused"
 ENDPOINT_FOLDERS = (FOLDER, "device-plugins", "plugins")
 RESCAN_SECONDS, FAILED_RESCAN_SECONDS = 60, 10
 FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 1, 120
@@ -37,6 +38,9 @@ class Unacceptable(PluginFailure):
 
 class PluginHandler(Protocol):
     """Takes the plugins of one type. Either method refuses one by raising PluginFailure."""
+
+    refusal_reason: str  # of the event
+    is_confined: bool  # its plugins' endpoints must lie in the folders for plugins
 
     def validate(self, name: str, versions: Sequence[str]) -> None: ...
 
@@ -59,9 +63,9 @@ async def confined(host: Host, path: str, folders: Sequence[str]) -> str:
     raise Unacceptable(f"its endpoint {path[:200]!r} is not within {' or '.join(folders)}")
 
 
-def report_refusal(journal: Journal, name: str, failure: PluginFailure) -> str:
+def report_refusal(journal: Journal, name: str, failure: PluginFailure, reason: str = PLUGIN_REFUSED) -> str:
     message = f"The plugin for {name[:320]!r} is refused: {failure}"
-    journal.warning(NODE, "DevicePluginRefused", message)
+    journal.warning(NODE, reason, message)
     return message
 
 
@@ -155,7 +159,11 @@ class PluginRegistry:
             try:
                 follow = await self._hand_over(info, path, held)
             except PluginFailure as failure:
-                status = pb.RegistrationStatus(error=report_refusal(self._journal, info.name, failure))
+                handler = self._handlers.get(info.type)
+                reason = handler.refusal_reason if handler else PLUGIN_REFUSED
+                status = pb.RegistrationStatus(
+                    error=report_refusal(self._journal, info.name, failure, reason)
+                )
                 with suppress(PluginFailure):  # many a plugin exits on hearing it
                     await call(channel, NOTIFY_STATUS, status)
                 raise
@@ -167,5 +175,9 @@ class PluginRegistry:
             taken = " and ".join(self._handlers)
             raise Unacceptable(f"its type is {info.type[:80]!r}, and this node takes only {taken}")
         handler.validate(info.name, info.supported_versions)
-        endpoint = await confined(self._host, info.endpoint or path, self._endpoint_folders)
+        endpoint = info.endpoint or path
+        if handler.is_confined:
+            await confined(self._host, endpoint, self._endpoint_folders)
+        elif "\0" in endpoint or not os.path.isabs(endpoint):
+            raise Unacceptable(f"its endpoint {endpoint[:200]!r} is not the absolute path of a socket")
         return await held.enter_async_context(handler.connect(info.name, endpoint))

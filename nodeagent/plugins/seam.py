@@ -24,9 +24,17 @@ LONGEST_SOCKET_PATH = 107
 class PluginFailure(Exception):
     """The other side refused, answered nonsense or took too long. The text says which."""
 
+    def __init__(self, text: str, code: str = "Unknown", details: str = "") -> None:
+        """`code` is gRPC's, as Go spells it. `details` are the other side's own words."""
+        super().__init__(text)
+        self.code, self.details = code, details or text
+
 
 class PluginAway(PluginFailure):
     """It has gone or been replaced, so another try may succeed."""
+
+    def __init__(self, text: str, details: str = "") -> None:
+        super().__init__(text, "Unavailable", details)
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,7 @@ class Rpc(Generic[Request, Response]):
 
 @dataclass(frozen=True)
 class RpcHandler:
-    """It refuses by raising PluginFailure, which reaches the caller with the kubelet's code, UNKNOWN."""
+    """It refuses by raising PluginFailure, which reaches the caller with its code."""
 
     rpc: Rpc[Any, Any]
     answers: Callable[[Any], AsyncGenerator[Any, None]]  # on the wire, one answer is a stream of one

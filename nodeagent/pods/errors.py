@@ -1,11 +1,10 @@
 """The one way in which set-up, and any other step of a pod, fails."""
 
-import errno
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
-from nodeagent.host.seam import RemediedError
+from nodeagent.host.remedies import with_remedy
 from nodeagent.model.causes import StepFailed
 from nodeagent.model.event_causes import MountFailed, MountStage
 
@@ -15,22 +14,6 @@ CONFIG_FAILED = "CreateContainerConfigError"
 CLEANUP_FAILED = "FailedCleanup"
 
 Job = tuple[str, Callable[[], Awaitable[None]]]  # what it does, in words
-
-_NEEDS_ROOT = "run the agent as root, in the runtime's mount namespace"
-_REMOUNT = "the server of its mount has gone, so mount it again"
-_REMEDIES: dict[int | None, str] = {
-    errno.ENOSPC: "free some space on that filesystem",
-    errno.EDQUOT: "free some space on that filesystem",
-    errno.EROFS: "make that filesystem writable",
-    errno.EACCES: _NEEDS_ROOT,
-    errno.EPERM: _NEEDS_ROOT,
-    errno.EBUSY: "stop whatever still uses it",
-    errno.ENOENT: "create it, or correct the path",
-    errno.ENOTDIR: "a file stands where a folder is needed",
-    errno.ENOTCONN: _REMOUNT,
-    errno.ESTALE: _REMOUNT,
-    errno.ENAMETOOLONG: "choose a shorter name",
-}
 
 
 class SetupError(Exception):
@@ -47,13 +30,17 @@ class SetupError(Exception):
         return self.message
 
 
+class VolumesPending(SetupError):
+    """The volume manager is still at work. It journals its own failures, and has the step tried again."""
+
+
 @contextmanager
 def failing_as(reason: str, what: str) -> Iterator[None]:
     """Turns what the host refuses (OSError) and what the pod gets wrong (ValueError) into a SetupError."""
     try:
         yield
     except (OSError, ValueError) as error:
-        cause = _describe(error) if isinstance(error, OSError) else str(error)
+        cause = with_remedy(error) if isinstance(error, OSError) else str(error)
         raise SetupError(reason, cause, what) from error
 
 
@@ -117,9 +104,3 @@ async def each_despite_mounts(jobs: Iterable[Callable[[], Awaitable[None]]]) -> 
                 break
     if failures:
         raise failures[0]
-
-
-def _describe(error: OSError) -> str:
-    text = ": ".join(str(part) for part in (error.filename, error.strerror) if part) or str(error)
-    remedy = None if isinstance(error, RemediedError) else _REMEDIES.get(error.errno)
-    return f"{text}; {remedy}" if remedy else text

@@ -46,6 +46,10 @@ class PodPaths(Struct, frozen=True):
         return f"{self.home}/volumes"
 
     @property
+    def devices(self) -> str:
+        return f"{self.home}/volumeDevices"
+
+    @property
     def plugins(self) -> str:
         return f"{self.home}/plugins"
 

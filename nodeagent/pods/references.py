@@ -6,7 +6,17 @@ from typing import Any, Literal, NoReturn, TypeVar
 
 from msgspec import Struct
 
-from nodeagent.model.pod import HostPath, NodeSelector, Pod, Reference, TokenFile, TrustBundleFile
+from nodeagent.model.pod import (
+    CsiSource,
+    HostPath,
+    NfsSource,
+    NodeSelector,
+    Pod,
+    Reference,
+    TokenFile,
+    TrustBundleFile,
+    Volume,
+)
 from nodeagent.pods.hooks import PodHook
 
 R = TypeVar("R", bound=Reference)
@@ -54,6 +64,14 @@ class TokenKey(Struct, frozen=True):
 class ClaimKey(Struct, frozen=True):
     namespace: str
     name: str
+    owner: tuple[str, str] | None = None  # of an ephemeral volume's: the pod's name and UID
+
+    @classmethod
+    def of(cls, pod: Pod, volume: Volume) -> "ClaimKey":
+        name = pod.metadata.name
+        return cls(
+            pod.metadata.namespace, volume.claim_of(name), (name, pod.uid) if volume.ephemeral else None
+        )
 
     def __str__(self) -> str:
         return f'claim "{self.name}"'
@@ -90,6 +108,11 @@ class BoundVolume(Struct, frozen=True):
     is_block: bool
     is_exclusive: bool
     nodes: NodeSelector | None
+    csi: CsiSource | None = None
+    nfs: NfsSource | None = None
+    access_modes: tuple[str, ...] = ("ReadWriteOnce",)
+    mount_options: tuple[str, ...] = ()
+    is_claim_deleted: bool = False
 
 
 class TrustBundle(Struct, frozen=True):
@@ -123,9 +146,9 @@ class PodReferences(Struct, frozen=True):
         token: bytes = self._answer(TokenKey.of(self.pod, file))
         return token
 
-    def bound_volume(self, claim: str) -> BoundVolume:
-        volume: BoundVolume = self._answer(ClaimKey(self.pod.metadata.namespace, claim))
-        return volume
+    def bound_volume(self, volume: Volume) -> BoundVolume:
+        bound: BoundVolume = self._answer(ClaimKey.of(self.pod, volume))
+        return bound
 
     def trust_bundles(self, file: TrustBundleFile) -> tuple[TrustBundle, ...]:
         bundles: tuple[TrustBundle, ...] = self._answer(TrustBundleKey(file.name, file.signer_name))

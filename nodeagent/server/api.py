@@ -1,4 +1,4 @@
-"""The agent's own API for pods, events and images."""
+"""The agent's own API for pods, events, volumes and images."""
 
 import asyncio
 import contextlib
@@ -13,10 +13,12 @@ from nodeagent.images.collector import ImageCollector
 from nodeagent.journal import MAX_EVENTS, Journal
 from nodeagent.model.event import Event
 from nodeagent.model.pod_view import PodView
+from nodeagent.model.volume import VolumesAnswer
 from nodeagent.pods.manifests.selection import ManifestReport
 from nodeagent.server.answers import API, EventsAnswer, ManifestAnswer, PodsAnswer
 from nodeagent.server.handling import flag, json_response
 from nodeagent.server.pod_rows import pod_rows
+from nodeagent.stats.volumes import VolumeStats
 from nodeagent.waiting import Wakeup
 
 MAX_UNSENT = 5 * MAX_EVENTS
@@ -69,6 +71,13 @@ async def _follow(request: web.Request, journal: Journal) -> web.StreamResponse:
     finally:
         unsubscribe()
     return response
+
+
+def volume_routes(volumes: VolumeStats) -> list[web.RouteDef]:
+    async def list_volumes(_: web.Request) -> web.Response:
+        return json_response(VolumesAnswer(tuple(await volumes.fresh_reports())))
+
+    return [web.get(f"{API}/volumes", list_volumes)]
 
 
 def image_routes(collector: ImageCollector) -> list[web.RouteDef]:

@@ -21,6 +21,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
+from nodeagent.model.volume import VolumeReport
 from nodeagent.pods.lifecycle.state import PodState
 from nodeagent.pods.logs.files import log_tail
 from nodeagent.pods.manifests.selection import ManifestReport
@@ -43,6 +44,7 @@ class Explainer:
         state_of: Callable[[str], PodState | None],
         manifests: Callable[[], Sequence[ManifestReport]],
         pressure: Live[dict[str, ThresholdCrossed]],
+        volumes: Callable[[], Sequence[VolumeReport]],
         view: RuntimeView,
         images: ImageCollector,
         journal: Journal,
@@ -51,7 +53,7 @@ class Explainer:
     ) -> None:
         self._config, self._pods, self._state_of, self._manifests = config, pods, state_of, manifests
         self._pressure, self._view, self._images, self._journal = pressure, view, images, journal
-        self._host, self._clock = host, clock
+        self._volumes, self._host, self._clock = volumes, host, clock
         self._started_at = clock.wall()
 
     async def explain(self, name: str) -> Explanation:
@@ -90,6 +92,7 @@ class Explainer:
             events=self._journal.events(),
             pressure=self._pressure.value,
             runtime_error=self._view.error.value,
+            volumes=self._volumes(),
         )
 
     async def _facts_with_images(self) -> Facts:

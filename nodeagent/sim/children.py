@@ -20,6 +20,9 @@ class SimChildProcesses:
     async def run_plugin(self, command: Sequence[str], variables: Mapping[str, str], request: bytes) -> bytes:
         return await self._run(command[0], command[1:], request, variables)
 
+    async def run_tool(self, command: Sequence[str]) -> bytes:
+        return await self._run(command[0], command[1:], b"", {})
+
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         return await self._run(path, arguments, stdin, {})
 

@@ -214,6 +214,13 @@ class SimFiles:
                         self.remove(f"{path}/{name}")
             raise
 
+    def remove_entry(self, path: str) -> None:
+        if self.info(path, follow=False):
+            place = self._tree.locate(path, follow=False)
+            if place.existing().children and place.path not in self._tree.mounted:
+                raise failure(errno.ENOTEMPTY, path)
+            self._tree.delete(place)
+
     def tree_usage(self, path: str) -> TreeUsage:
         return _usage(self._entry(path, follow=False))
 

@@ -5,15 +5,35 @@ import posixpath
 
 from nodeagent.host.paths import is_within, outermost
 from nodeagent.sim.files import SimFiles
-from nodeagent.sim.tree import FileTree, ResolvedPath, failure
+from nodeagent.sim.tree import FileTree, Inode, ResolvedPath, failure
 
 _TMPFS_INODES = 1 << 20
+_BYTES_PER_INODE = 4096
 
 
 class SimMounts:
     def __init__(self, tree: FileTree, files: SimFiles) -> None:
         self._tree = tree
         self._files = files
+
+    def new_volume(self, size: int, is_block: bool) -> Inode:
+        """For a storage driver: a filesystem or a device that is not mounted anywhere yet."""
+        top = self._tree.new_disk("", size, size // _BYTES_PER_INODE)
+        if is_block:
+            top.kind, top.size = "block", size
+        return top
+
+    def mount_volume(self, volume: Inode, path: str) -> None:
+        """On an entry that exists. Does nothing if that is a mount point already."""
+        place = self._tree.locate(path)
+        place.existing()
+        if place.path not in self._tree.mounted:
+            self._tree.mount(place, volume)
+
+    def points_of(self, volume: Inode) -> list[str]:
+        """Where it, or a part of it, is mounted."""
+        mounted = self._tree.mounted
+        return [point for point in mounted if mounted[point].visible().disk is volume.disk]
 
     def under(self, path: str) -> list[str]:
         real = self._without_links(path)
@@ -44,6 +64,20 @@ class SimMounts:
         place = self._tree.locate(target)
         self._tree.create(place, "directory" if source.kind == "directory" else "file", 0o750)
         self._tree.mount(place, source)
+
+    def hold_device(self, device: str, target: str) -> None:
+        if (source := self._tree.locate(device).existing()).kind != "block":
+            raise failure(errno.ENOTBLK, device)
+        if self._tree.locate(target).entry is not source:
+            self.unmount(target)
+            self._files.write(target, b"", 0o750)
+            self._tree.mount(self._tree.locate(target), source)
+
+    def release_device(self, target: str) -> None:
+        self.unmount(target)
+
+    def device_size(self, device: str) -> int:
+        return self._tree.locate(device).existing().size
 
     def unmount(self, path: str, doomed: str = "") -> None:
         if (path := self._without_links(path)) not in self._tree.mounted:

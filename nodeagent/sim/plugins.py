@@ -56,7 +56,7 @@ class _SimListener:
     async def _answer(self, rpc: Rpc[Any, Any], request: bytes, replies: _Replies) -> None:
         try:
             if (handler := self._handlers.get((rpc.service, rpc.name))) is None:
-                raise PluginFailure("Method not found!")
+                raise PluginFailure("Method not found!", "Unimplemented")
             answers = handler.answers(handler.rpc.request.FromString(request))
             async with contextlib.aclosing(answers):
                 async for answer in answers:
@@ -65,7 +65,8 @@ class _SimListener:
         except Exception as error:
             if not isinstance(error, PluginFailure):
                 log.exception("The handler of %s has failed", rpc.name)
-            replies.put_nowait(PluginFailure(f"{rpc.name}: {error}"))
+            code = error.code if isinstance(error, PluginFailure) else "Unknown"
+            replies.put_nowait(PluginFailure(f"{rpc.name}: {error}", code, str(error)))
 
     def close(self) -> None:
         self.is_open = False

@@ -14,6 +14,7 @@ from nodeagent.stats.resource_metrics import render_resource_metrics
 from nodeagent.stats.sample import Sample
 from nodeagent.stats.scheduler import SampleResult, SampleScheduler
 from nodeagent.stats.storage import StorageMeter, running_pods
+from nodeagent.stats.volumes import VolumeStats
 from nodeagent.waiting import Live
 
 PSI_GATE = "KubeletPSI"
@@ -30,6 +31,7 @@ class Sampler(SampleScheduler[Sample, SampleForm]):
         host: Host,
         layouts: LayoutFinder,
         storage: StorageMeter,
+        volumes: VolumeStats,
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
@@ -38,12 +40,14 @@ class Sampler(SampleScheduler[Sample, SampleForm]):
         self._collector = SampleCollector(runtime, view, host, layouts, settings, clock, journal)
         self._view = view
         self._storage = storage
+        self._volumes = volumes
         self._settings = settings
 
     async def _collect(self) -> Sample:
         if any(form == "summary" for form, _ in self._forms_in_demand()):
             # Walks that are due start now, so that the short ones are over when the runtime has answered.
             self._storage.latest(running_pods(self._view))
+            self._volumes.reports()
         return await self._collector.collect()
 
     async def _render(self, sample: Sample | None, form: SampleForm) -> bytes:
@@ -55,5 +59,6 @@ class Sampler(SampleScheduler[Sample, SampleForm]):
 
         stored = self._storage.latest(running_pods(self._view)) if form == "summary" else {}
         with_psi = PSI_GATE in self._settings.value.gates
-        summary = Summary(sample, form == "summary", stored, self._host.machine, with_psi)
+        volumes = self._volumes.measured() if form == "summary" else []
+        summary = Summary(sample, form == "summary", stored, volumes, self._host.machine, with_psi)
         return await self._host.offload(summary.render)

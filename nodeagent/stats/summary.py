@@ -1,6 +1,7 @@
 """The JSON of /stats/summary, in the kubelet's shape. What is not known is left out."""
 
 import functools
+from collections.abc import Iterable
 
 import msgspec
 
@@ -8,6 +9,7 @@ from nodeagent.cri.usage import FilesystemUsage, InterfaceUsage
 from nodeagent.host.cgroup_values import Pressure, Stall
 from nodeagent.host.seam import Disk, Interface, Machine
 from nodeagent.model.times import rfc3339
+from nodeagent.model.volume import VolumeFigures, VolumeUser
 from nodeagent.stats.history import SECOND
 from nodeagent.stats.sample import ContainerSample, Disks, Figures, PodSample, Sample
 from nodeagent.stats.storage import PodStorage, StorageUsage
@@ -24,12 +26,23 @@ _second = functools.lru_cache(maxsize=64)(rfc3339)  # most of the times of a sam
 
 class Summary:
     def __init__(
-        self, sample: Sample, full: bool, stored: dict[str, PodStorage], machine: Machine, with_psi: bool
+        self,
+        sample: Sample,
+        full: bool,
+        stored: dict[str, PodStorage],
+        volumes: Iterable[tuple[VolumeUser, VolumeFigures]],
+        machine: Machine,
+        with_psi: bool,
     ) -> None:
         """Unless `full`, it has only CPU, memory and swap. `stored` is by pod UID."""
         self._sample = sample
         self._full = full
         self._stored = stored
+        self._volumes: dict[str, list[Json]] = {}  # by pod UID
+        for user, figures in volumes:
+            claim = {"name": user.claim, "namespace": user.namespace} if user.claim else None
+            entry = msgspec.to_builtins(figures) | _known(name=user.volume, pvcRef=claim)
+            self._volumes.setdefault(user.uid, []).append(entry)
         self._machine = machine
         self._with_psi = with_psi
         self._now = sample.node.time
@@ -76,8 +89,9 @@ class Summary:
         own = (pod.network,) if pod.network else ()
         if network := _network(self._sample.node.interfaces if pod.host_network else own, self._now):
             summary["network"] = network
-        if stored and stored.volumes:
-            summary["volume"] = [_kept(volume) | {"name": name} for name, volume in stored.volumes.items()]
+        local = [_kept(volume) | {"name": name} for name, volume in stored.volumes.items()] if stored else []
+        if volumes := local + self._volumes.get(sandbox.uid, []):
+            summary["volume"] = volumes
         if stored and self._node_disk:
             summary["ephemeral-storage"] = _ephemeral_storage(pod, stored, self._node_disk, self._now)
         if (processes := self._processes(pod)) is not None:

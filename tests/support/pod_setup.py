@@ -9,6 +9,7 @@ from nodeagent.pods.paths import PodPaths
 from nodeagent.pods.references import ReferenceCache
 from nodeagent.pods.setup.pod_setup import PodSetup
 from nodeagent.pods.volumes import volume_hooks
+from nodeagent.sim.children import SimChildProcesses
 from nodeagent.waiting import Live
 from tests.support.sim import GIB
 
@@ -27,7 +28,9 @@ class Bench:
         contexts = PodContexts(
             world.host, world.settings, Live(NODE), self.runtime, self.cgroups, self.references
         )
-        self.setup = PodSetup((*volume_hooks(contexts), self.cgroups), contexts, self.cgroups, world.journal)
+        self.children = SimChildProcesses()
+        hooks = volume_hooks(contexts, self.children, world.journal)
+        self.setup = PodSetup((*hooks, self.cgroups), contexts, self.cgroups, world.journal)
 
     @classmethod
     async def start(cls, world):

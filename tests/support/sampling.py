@@ -7,6 +7,7 @@ from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.storage import StorageMeter
+from nodeagent.stats.volumes import VolumeStats
 from tests.support.cri_pods import IMAGE, CriPod
 from tests.support.scrapes import Consumers
 
@@ -18,7 +19,9 @@ class SampledNode:
         self.layouts = LayoutFinder(self.runtime, world.view, world.host, world.settings, world.clock)
         self.storage = StorageMeter(world.host, world.settings, world.clock, world.journal)
         seams = (self.runtime, world.view, world.host, self.layouts)
-        self.sampler = Sampler(*seams, self.storage, world.settings, world.clock, world.journal)
+        self.sampler = Sampler(
+            *seams, self.storage, VolumeStats(), world.settings, world.clock, world.journal
+        )
         world.start(self.storage.run())
         self.consumers = Consumers()
         world.start(self.sampler.run())

@@ -89,6 +89,10 @@ class NodeRuntimeHandler(NodePart, frozen=True):
     features: NodeHandlerFeatures | None = None
 
 
+class AttachedVolume(NodePart, frozen=True):
+    name: str
+
+
 class NodeStatus(NodePart, frozen=True):
     capacity: dict[str, str] | None = None
     allocatable: dict[str, str] | None = None
@@ -99,6 +103,8 @@ class NodeStatus(NodePart, frozen=True):
     images: tuple[NodeImage, ...] | None = None
     features: NodeFeatures | None = None
     runtime_handlers: tuple[NodeRuntimeHandler, ...] | None = None
+    volumes_in_use: tuple[str, ...] | None = None
+    volumes_attached: tuple[AttachedVolume, ...] | None = None
 
     def condition(self, kind: str) -> NodeCondition | None:
         return next((each for each in self.conditions or () if each.type == kind), None)

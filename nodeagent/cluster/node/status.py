@@ -121,8 +121,9 @@ def node_status_patch(status: NodeStatus, stored: NodeStatus, reported: Iterable
 
 
 def our_part(stored: NodeStatus) -> NodeStatus:
-    """What only we should write."""
-    return replace(stored, conditions=tuple(filter(None, map(stored.condition, _ALL_WELL))))
+    """What only the Node's reporter should write."""
+    conditions = tuple(filter(None, map(stored.condition, _ALL_WELL)))
+    return replace(stored, conditions=conditions, volumes_in_use=None, volumes_attached=None)
 
 
 def _quantities(amounts: Mapping[str, int]) -> dict[str, str]:

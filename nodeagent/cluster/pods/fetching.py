@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 import msgspec
 
 from nodeagent.backoff import Backoff
-from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.api.client import ApiClient, RestClient
 from nodeagent.cluster.api.errors import ApiError, Expired, Forbidden, Unreachable, retry_backoff
 from nodeagent.cluster.api.reflector import Listed, sole_item
 from nodeagent.cluster.api.seam import Changed, Json
 from nodeagent.host.clock import Clock
-from nodeagent.model.pod import HostPath, NodeSelector
+from nodeagent.model.pod import CsiSource, HostPath, NfsSource, NodeSelector
 from nodeagent.pods import references
 from nodeagent.pods.manifests.fields import TYPES
 from nodeagent.pods.manifests.scalars import SCALARS
@@ -25,6 +25,7 @@ from nodeagent.pods.references import NO_ANSWER, Unanswered
 T = TypeVar("T")
 
 TRUST_BUNDLES = "/apis/certificates.k8s.io/v1beta1/clustertrustbundles"
+VOLUMES = "/api/v1/persistentvolumes"
 PATIENCE = 5  # seconds that pods wait for a first answer before they say that there is none
 _RENEW_AT = 0.8  # of a token's life
 _RENEW_WITHIN = 24 * 3600
@@ -35,6 +36,15 @@ _LONGEST_RETRY_PAUSE = 7
 _LONGEST_PAUSE = 60
 
 log = logging.getLogger(__name__)
+
+
+class IssuedToken(msgspec.Struct, frozen=True):
+    text: str
+    expires: str
+    renewal_after: float  # seconds
+
+    def __repr__(self) -> str:
+        return "IssuedToken(...)"
 
 
 class CachedObject:
@@ -181,9 +191,9 @@ async def _keep_token(
     api: ApiClient, clock: Clock, random: Random, key: references.TokenKey, cached: _StaleWarner
 ) -> None:
     while True:
-        token, seconds = await _insist(lambda: request_token(api, key), cached, random)
-        cached.give(token)
-        await _let_pass(clock, min(seconds * _RENEW_AT, _RENEW_WITHIN) - random.uniform(0, _RENEW_JITTER))
+        token = await _insist(lambda: request_token(api, key), cached, random)
+        cached.give(token.text.encode())
+        await _let_pass(clock, token.renewal_after - random.uniform(0, _RENEW_JITTER))
 
 
 async def _let_pass(clock: Clock, seconds: float) -> None:
@@ -194,49 +204,62 @@ async def _let_pass(clock: Clock, seconds: float) -> None:
         await asyncio.sleep(min(left, _CLOCK_CHECK_SECONDS - clock.monotonic() % _CLOCK_CHECK_SECONDS))
 
 
-async def request_token(api: ApiClient, key: references.TokenKey) -> tuple[bytes, int]:
-    """With its life in seconds, which the server may have shortened."""
+async def request_token(api: RestClient, key: references.TokenKey) -> IssuedToken:
     spec = {
         "audiences": [key.audience] if key.audience else [],
         "expirationSeconds": key.seconds,
         "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": key.pod_name, "uid": key.pod_uid},
     }
-    path = f"/api/v1/namespaces/{key.namespace}/serviceaccounts/{_segment(key.account)}/token"
+    path = f"/api/v1/namespaces/{key.namespace}/serviceaccounts/{segment(key.account)}/token"
     request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec}
     answer = await api.create(path, request)
-    return answer["status"]["token"].encode(), answer["spec"]["expirationSeconds"]
+    status, life = answer["status"], answer["spec"]["expirationSeconds"]  # the server may have shortened it
+    return IssuedToken(status["token"], status["expirationTimestamp"], min(life * _RENEW_AT, _RENEW_WITHIN))
+
+
+def claim_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{segment(name)}"
 
 
 async def _bound_volume(api: ApiClient, key: references.ClaimKey) -> references.BoundVolume:
     """A node may not watch claims, so one that is not ready is asked for again."""
-    path = f"/api/v1/namespaces/{key.namespace}/persistentvolumeclaims/{_segment(key.name)}"
+    path = claim_path(key.namespace, key.name)
     try:
         claim = await api.get(path)
     except ApiError as error:
         raise type(error)(f"failed to fetch PVC from API server: {error}", error.status) from None
+    owners = [each["uid"] for each in claim["metadata"].get("ownerReferences", ()) if each.get("controller")]
+    if key.owner and key.owner[1] not in owners:
+        pod = f"{key.namespace}/{key.owner[0]}"
+        raise ApiError(f"PVC {key.namespace}/{key.name} was not created for pod {pod} (pod is not owner)")
     name = claim["spec"].get("volumeName")
     if not name or claim.get("status", {}).get("phase") != "Bound":
         raise ApiError("PVC is not bound")
-    spec = (await api.get(f"/api/v1/persistentvolumes/{_segment(name)}"))["spec"]
+    spec = (await api.get(f"{VOLUMES}/{segment(name)}"))["spec"]
     if spec.get("claimRef", {}).get("uid") != claim["metadata"]["uid"]:
         raise ApiError(f'its volume "{name}" is bound to another claim')
     kind = next((field for field in ("local", *TYPES["Volume"]) if field in spec), "unknown")
-    place = None
+    place, is_block = None, spec.get("volumeMode") == "Block"
     if kind == "hostPath":
         place = msgspec.convert(spec[kind], HostPath)
     elif kind == "local":
-        place = HostPath(spec[kind]["path"], "Directory")
+        place = HostPath(spec[kind]["path"], "BlockDevice" if is_block else "Directory")
     return references.BoundVolume(
         name,
         kind,
         place,
-        is_block=spec.get("volumeMode") == "Block",
+        is_block=is_block,
         is_exclusive="ReadWriteOncePod" in spec.get("accessModes", ()),
         nodes=msgspec.convert(spec.get("nodeAffinity", {}).get("required"), NodeSelector | None),
+        csi=msgspec.convert(spec.get("csi"), CsiSource | None),
+        nfs=msgspec.convert(spec.get("nfs"), NfsSource | None),
+        access_modes=tuple(spec.get("accessModes", ())),
+        mount_options=tuple(spec.get("mountOptions", ())),
+        is_claim_deleted="deletionTimestamp" in claim["metadata"],
     )
 
 
-def _segment(name: str) -> str:
+def segment(name: str) -> str:
     """The API does not check the names by which a pod refers to things, and these go into a path."""
     if not SCALARS["subdomain"].accepts(name):
         raise ApiError(f"nothing can have the name {name!r}")

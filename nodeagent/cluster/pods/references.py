@@ -187,8 +187,8 @@ def _needs(pod: Pod, volume: Volume) -> Iterator[ObjectKey]:
         yield from (
             DataKey(kind, namespace, each.name) for kind, each in either(config_map, secret) if each.name
         )
-    if volume.persistent_volume_claim:
-        yield ClaimKey(namespace, volume.persistent_volume_claim.claim_name)
+    if volume.is_claim:
+        yield ClaimKey.of(pod, volume)
     for source in sources:
         if source.service_account_token:
             yield TokenKey.of(pod, source.service_account_token)

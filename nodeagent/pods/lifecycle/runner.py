@@ -18,7 +18,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.causes import PullBackOff, Quoting
 from nodeagent.model.event_causes import PullPostponed
 from nodeagent.model.pod import Pod
-from nodeagent.pods.errors import SetupError
+from nodeagent.pods.errors import SetupError, VolumesPending
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.executor import Executor
 from nodeagent.pods.lifecycle.metrics import PodMetrics
@@ -48,6 +48,7 @@ class StepRunner:
         self._under_way: dict[str, tuple[steps.Step, asyncio.Task[None]]] = {}
         self._failed: dict[str, steps.Step] = {}
         self._backoffs: dict[str, StepBackoff] = {}
+        self._retries_asked = 0
 
     def collect(self) -> tuple[frozenset[str], list[steps.StepResult]]:
         """The slots that are busy, and the results since the last call.
@@ -85,6 +86,7 @@ class StepRunner:
 
     def retry_now(self) -> None:
         """All but pulls."""
+        self._retries_asked += 1
         for slot, backoff in self._backoffs.items():
             if not backoff.is_pull:
                 self._backoffs[slot] = structs.replace(backoff, retry_at=0)
@@ -102,7 +104,7 @@ class StepRunner:
 
     async def _attempt(self, step: steps.Step, pod: Pod, now: PodState, ip: str) -> None:
         log.debug("%s: %s because %s", pod.subject(), type(step).__name__, step.cause)
-        began, error_code = self._clock.monotonic(), ""
+        began, error_code, retries_asked = self._clock.monotonic(), "", self._retries_asked
         try:
             async for result in self._executor.carry_out(step, pod, now, ip):
                 self._results.append(result)
@@ -115,6 +117,8 @@ class StepRunner:
         except (ImageError, SetupError) as error:
             self._failed[step.slot] = step
             self._back_off(step, pod, error)
+            if isinstance(error, VolumesPending) and self._retries_asked != retries_asked:
+                self.reset_backoff(step.slot)  # its volumes may have come while the other hooks ran
             error_code = error.reason
         else:
             self.end_backoff(step.slot)
@@ -129,7 +133,8 @@ class StepRunner:
     def _back_off(self, step: steps.Step, pod: Pod, error: ImageError | SetupError) -> None:
         subject = pod.subject(step.slot if isinstance(step, steps.ContainerStep) else "")
         cause, delays = error.cause, (FIRST_DELAY, MAX_DELAY)
-        if isinstance(error, SetupError):  # the puller journals its own
+        # The puller and the volume manager journal their own.
+        if isinstance(error, SetupError) and not isinstance(error, VolumesPending):
             self._journal.warning(subject, cause.reason, cause)
         elif isinstance(cause, PullBackOff):
             self._journal.normal(subject, "BackOff", PullPostponed(cause.notice, cause.pull_reason))

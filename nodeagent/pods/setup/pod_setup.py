@@ -121,7 +121,7 @@ class PodSetup:
 
     def _require_volumes(self, pod: Pod, container: Container) -> None:
         volumes = {volume.name: volume for volume in pod.spec.volumes}
-        for asked in container.volume_mounts:
+        for asked in container.volume_uses():
             with failing_as(CONFIG_FAILED, cannot_mount(asked)):
                 if asked.name not in volumes:
                     raise ValueError("the pod has no such volume; add it to spec.volumes")

@@ -9,10 +9,19 @@ from nodeagent.cri.view import PodListing
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
 
-# The folders under a pod's volumes/ that an unmount and a removal are enough to clean up.
+# The folders under a pod's volumes/ and volumeDevices/ that we can take down.
 _OWN_VOLUMES = frozenset(
     f"kubernetes.io~{name}"
-    for name in ("empty-dir", "configmap", "secret", "projected", "downward-api", "local-volume")
+    for name in (
+        "empty-dir",
+        "configmap",
+        "secret",
+        "projected",
+        "downward-api",
+        "local-volume",
+        "nfs",
+        "csi",
+    )
 )
 _LEFT = "It is left as it is, and nothing tends it."
 

@@ -133,6 +133,6 @@ def _folders(files: Files, directory: str) -> set[str]:
 def _contents(files: Files, folder: str) -> tuple[bool, tuple[str, ...]]:
     """Whether it is marked as ours, and the types of its volumes."""
     names = files.names(folder)
-    types = files.names(f"{folder}/volumes") if "volumes" in names else []
-    in_use = tuple(name for name in types if files.names(f"{folder}/volumes/{name}"))
+    groups = [f"{folder}/{group}" for group in ("volumes", "volumeDevices") if group in names]
+    in_use = tuple(name for group in groups for name in files.names(group) if files.names(f"{group}/{name}"))
     return any(name.startswith(RECORD_NAME) for name in names), in_use

@@ -1,12 +1,13 @@
 """A pod's folders and mounts, whatever its volumes. Taking them down needs no free space and no spec."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import takewhile
-from posixpath import dirname
+from posixpath import basename, dirname
 
+from nodeagent.csi.layout import CSI_FOLDER, names_in
 from nodeagent.host.seam import Files, Host
 from nodeagent.model.pod import Pod
 from nodeagent.pods.context import PRIVATE_FOLDER, PodContext, PodContexts
@@ -28,9 +29,8 @@ class PodFolders(PodHook):
     async def release(self, pod: Pod) -> None:
         """Logs and termination messages stay."""
         host, paths = self._contexts.host, self._contexts.paths(pod)
-        folders = (paths.sub_paths, paths.volumes, paths.plugins)
         with failing_as(CLEANUP_FAILED, "cannot remove the pod's volumes"):
-            await host.offload_at(_going(paths.volumes), _remove_each, host.files, folders)
+            await host.offload_at(_going(paths.volumes), _remove_volumes, host.files, paths)
 
     async def _make(self, pod: Pod) -> None:
         with failing_as(FOLDERS_FAILED, "cannot make the pod's folder"):
@@ -39,7 +39,7 @@ class PodFolders(PodHook):
 
 
 class Unmounter(PodHook):
-    """Volumes, sub-paths, and whatever the pod's containers have mounted within them."""
+    """Volumes, sub-paths, and whatever the pod's containers have mounted within them. Not a CSI driver's."""
 
     def __init__(self, contexts: PodContexts) -> None:
         self._contexts = contexts
@@ -52,8 +52,14 @@ class Unmounter(PodHook):
     async def _unmount(self, home: str) -> None:
         host = self._contexts.host
         before: list[str] = []
+
+        def ours() -> list[str]:
+            """Each may have copies, where the root directory can be reached by another path too."""
+            drivers = f"/{basename(home)}/volumes/{CSI_FOLDER}/"
+            return [point for point in host.mounts.under(home) if drivers not in point]
+
         # One mount can hide another, which shows only in the next round.
-        while (points := await host.offload_at(_going(home), host.mounts.under, home)) not in ([], before):
+        while (points := await host.offload_at(_going(home), ours)) not in ([], before):
             jobs = (
                 partial(host.offload_at, _going(each), host.mounts.unmount, each, home) for each in points
             )
@@ -99,7 +105,7 @@ def _log_removals_by_uid(host: Host, logs: str, uid: str) -> list[Job]:
 
 def home_removal(host: Host, paths: PodPaths) -> Job:
     """Only after all else: the record in it is what leads back to the rest."""
-    remove = partial(host.offload_at, _going(paths.home), _remove_home, host.files, paths.home)
+    remove = partial(host.offload_at, _going(paths.home), _remove_home, host.files, paths)
     return "remove the pod's folder", remove
 
 
@@ -137,14 +143,21 @@ def _log_links(files: Files, prefix: str) -> Iterator[tuple[str, str]]:
             yield link, files.link_target(link)
 
 
-def _remove_each(files: Files, paths: Sequence[str]) -> None:
-    """One that fails must not keep the others from freeing space."""
+def _remove_volumes(files: Files, paths: PodPaths) -> None:
+    """One that fails must not keep the others from freeing space. Only its driver empties a CSI volume."""
     with ExitStack() as removals:
-        for path in reversed(paths):
-            removals.callback(files.remove, path)
+        removals.callback(files.remove, paths.plugins)
+        for folder in (paths.volumes, paths.devices):
+            removals.callback(files.remove_entry, folder)
+            for name in names_in(files, folder):
+                leads_elsewhere = name == CSI_FOLDER or folder == paths.devices
+                removals.callback(files.remove_entry if leads_elsewhere else files.remove, f"{folder}/{name}")
+        removals.callback(files.remove, paths.sub_paths)
 
 
-def _remove_home(files: Files, home: str) -> None:
+def _remove_home(files: Files, paths: PodPaths) -> None:
+    _remove_volumes(files, paths)
+    home = paths.home
     for name in files.names(home) if files.info(home) else ():
         if not name.startswith(RECORD_NAME):
             files.remove(f"{home}/{name}")

@@ -10,10 +10,10 @@ from typing import ClassVar
 
 from msgspec import structs
 
-from nodeagent.cri.requests import ContainerConfig, Mount
+from nodeagent.cri.requests import ContainerConfig, Device, Mount
 from nodeagent.cri.state import RuntimeInfo
 from nodeagent.host.seam import Host, PathHung
-from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec, Volume, VolumeMount
+from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec, Volume, VolumeDevice, VolumeMount
 from nodeagent.pods.context import PodContext, PodContexts, check_stays_inside
 from nodeagent.pods.environment import Expander
 from nodeagent.pods.errors import (
@@ -30,7 +30,7 @@ from nodeagent.waiting import uninterrupted
 
 def mounted_volumes(spec: PodSpec) -> list[Volume]:
     """A volume that no container mounts is not set up, so it cannot fail the pod either."""
-    names = {mount.name for container in spec.every_container() for mount in container.volume_mounts}
+    names = {mount.name for container in spec.every_container() for mount in container.volume_uses()}
     return [volume for volume in spec.volumes if volume.name in names]
 
 
@@ -53,6 +53,9 @@ class VolumePlugin(PodHook, ABC):
 
         `is_late`: for an ephemeral container, which `set_up` may not have known of.
         """
+
+    async def device_for_container(self, context: PodContext, volume: Volume) -> str:
+        raise ValueError("only a claim with volumeMode Block can be in volumeDevices")
 
     async def tear_down(self, context: PodContext, volume: Volume) -> None:
         """It may never have been set up. Not called if the pod's spec is lost."""
@@ -97,6 +100,14 @@ class VolumePlugin(PodHook, ABC):
                 with failing_as(CONFIG_FAILED, cannot_mount(asked)):
                     # It binds in a thread, which must not outlast the step and so the clean-up.
                     mounts.append(await uninterrupted(self._mount(request, config.env, volume, index)))
+        for device in request.container.volume_devices:
+            if volume := volumes.get(device.name):
+                with failing_as(CONFIG_FAILED, cannot_mount(device)):
+                    path = await uninterrupted(
+                        self.device_for_container(self._contexts.of(request.pod), volume)
+                    )
+                given = Device(device.device_path, path, "r" if self.is_read_only(volume) else "mrw")
+                config = structs.replace(config, devices=(*config.devices, given))
         return with_mounts(config, request.container, mounts)
 
     async def release(self, pod: Pod) -> None:
@@ -170,7 +181,9 @@ def sub_path_of(asked: VolumeMount, variables: dict[str, str]) -> str:
         return Expander(variables).expand_strictly(asked.sub_path_expr) or asked.sub_path
 
 
-def cannot_mount(asked: VolumeMount) -> str:
+def cannot_mount(asked: VolumeMount | VolumeDevice) -> str:
+    if isinstance(asked, VolumeDevice):
+        return f'cannot map volume "{asked.name}" to {asked.device_path}'
     return f'cannot mount volume "{asked.name}" at {asked.mount_path}'
 
 

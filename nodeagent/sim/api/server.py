@@ -25,7 +25,8 @@ from nodeagent.sim.api.storage import ApiStorage, EtcdSnapshot, FieldSelector, R
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _LONGEST_NAME = 253
-_WITH_STATUS = ("pods", "nodes", "certificatesigningrequests")  # theirs is written through /status alone
+# Theirs is written through /status alone.
+_WITH_STATUS = ("pods", "nodes", "certificatesigningrequests", "persistentvolumeclaims")
 _SERVERS_OWN = ("uid", "creationTimestamp", "generation", "deletionTimestamp", "deletionGracePeriodSeconds")
 _TOKEN_SECONDS = 3600
 

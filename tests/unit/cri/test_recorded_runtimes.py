@@ -15,6 +15,7 @@ from nodeagent.pressure.layers import LayerMeter
 from nodeagent.stats.cadvisor.surveyor import CgroupSurveyor
 from nodeagent.stats.sampler import Sampler
 from nodeagent.stats.storage import StorageMeter
+from nodeagent.stats.volumes import VolumeStats
 from tests.support.images import POD
 from tests.support.recorded_runtime import replayed
 from tests.support.scrapes import MEMORY, Page
@@ -36,7 +37,8 @@ class RecordedNode:
         }
 
     async def summary(self):
-        sampler = Sampler(*self._seams, self.layouts, StorageMeter(self.world.host, *self._rest), *self._rest)
+        storage = StorageMeter(self.world.host, *self._rest)
+        sampler = Sampler(*self._seams, self.layouts, storage, VolumeStats(), *self._rest)
         self.world.start(sampler.run())
         return json.loads((await sampler.answer("summary"))[0])
 

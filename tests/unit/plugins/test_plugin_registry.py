@@ -13,6 +13,8 @@ FOLDER = "/root-dir/plugins_registry"
 
 
 class Handler:
+    refusal_reason, is_confined = "Refused", True
+
     def __init__(self):
         self.connected, self.followed, self.refusal = {}, [], ""
 

@@ -1,0 +1,109 @@
+"""Rebuilds what an earlier run, or a kubelet, may have staged and published. All of it is uncertain.
+
+Pod folders that are not ours count too: their volumes are never touched, and so never unstaged.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from nodeagent.csi.layout import CsiLayout, VolumeKey, names_in
+from nodeagent.csi.volume import CsiVolume, Publication
+from nodeagent.host.remedies import with_remedy
+from nodeagent.host.seam import Host
+from nodeagent.model.event import Subject
+from nodeagent.model.problem import Problem
+
+RETRY_SECONDS = 10
+
+
+class Reconstruction:
+    def __init__(
+        self,
+        layout: CsiLayout,
+        host: Host,
+        volume: Callable[[VolumeKey], CsiVolume],
+        changed: Callable[[], None],
+    ) -> None:
+        """`volume` makes one if need be."""
+        self._layout, self._host, self._volume, self._changed = layout, host, volume, changed
+        self._unread: set[str] | None = None  # UIDs; None until the node's own folders are read
+        self._listing = asyncio.Lock()
+        self._fault = ""
+
+    @property
+    def is_complete(self) -> bool:
+        return self._unread == set()
+
+    def problems(self) -> list[Problem]:
+        message = f"cannot tell which CSI volumes are in use: {self._fault}"
+        return [Problem(message, "Until then, none is unstaged.")] if self._fault else []
+
+    async def run(self) -> None:
+        while True:
+            with suppress(OSError):
+                for uid in sorted(await self._list()):
+                    with suppress(OSError):
+                        await self.require(uid)
+            if self.is_complete:
+                return
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def require(self, uid: str) -> None:
+        """Before anything is done for this pod. Raises OSError."""
+        layout, unread = self._layout, await self._list()
+        if uid not in unread:
+            return
+        try:
+            found = await self._host.offload_at(
+                layout.pod_volumes(uid), lambda: list(layout.published(self._host.files, uid))
+            )
+        except OSError as error:
+            self._fault = with_remedy(error)
+            raise
+        if uid in unread:  # or another call was quicker, and its findings may have been acted on
+            for each in found:
+                self._note(each.key, uid, each.name)
+            unread.remove(uid)
+            self._moved_on()
+
+    async def _list(self) -> set[str]:
+        async with self._listing:
+            if self._unread is None:
+                try:
+                    uids, staged = await self._host.offload_at(self._layout.plugin, self._read_node)
+                except OSError as error:
+                    self._fault = with_remedy(error)
+                    raise
+                for key, users in staged.items():
+                    self._volume(key).staged = "uncertain"
+                    for uid in sorted(users):
+                        found = self._note(key, uid, key.block_name)
+                        if uid not in uids:  # nobody will ever release it
+                            found.is_leaving = True
+                            found.schedule.start_over("unpublish")
+                self._unread = uids
+                self._moved_on()
+        return self._unread
+
+    def _read_node(self) -> tuple[set[str], dict[VolumeKey, set[str]]]:
+        layout, files = self._layout, self._host.files
+        staged = layout.staged(files)
+        users = {
+            key: layout.block_users(files, key.block_name) if key.block_name else set() for key in staged
+        }
+        return set(names_in(files, layout.pods)), users
+
+    def _note(self, key: VolumeKey, uid: str, name: str) -> Publication:
+        volume = self._volume(key)
+        volume.name = volume.name or name
+        if volume.staged == "absent" and not key.is_inline:
+            volume.staged = "uncertain"
+        return volume.publications.setdefault(
+            (uid, name), Publication(Subject("Pod", uid=uid), name, "uncertain")
+        )
+
+    def _moved_on(self) -> None:
+        if self.is_complete:
+            self._fault = ""
+        self._changed()
