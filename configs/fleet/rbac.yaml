@@ -13,10 +13,13 @@ metadata: {name: nodeagent-fleet}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, delete]}
-  - {apiGroups: [""], resources: [nodes/status, pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes/status, pods/status, persistentvolumeclaims/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [services, configmaps, secrets], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers, storageclasses, volumeattachments], verbs: [get]}
+  - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [get, create, update, delete]}
   - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}

@@ -154,10 +154,10 @@ def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
     _check_disks(options)
     with LabNode(options) as node:
         launch.furnish(node, drop_ins, arguments.samples)
-        kubeconfig = launch.start_cluster(node) if arguments.cluster else ""
+        kubeconfig, lacks = launch.start_cluster(node) if arguments.cluster else ("", [])
         joining = ["--kubeconfig", NODE_KUBECONFIG] if kubeconfig else []
         agent = launch.start_agent(node, [*joining, *flags])
-        lab = launch.publish(node, agent, kubeconfig)
+        lab = launch.publish(node, agent, kubeconfig, lacks)
         for warning in lab.warnings:
             warn(warning)
         with relayed_page(lab.socket) as page:

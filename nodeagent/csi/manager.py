@@ -160,10 +160,10 @@ class VolumeManager:
 
     async def measure(self) -> None:
         """Afresh. Drivers that take longer than a moment are not waited for."""
-        asked = self._measure_those_before(began := self._clock.monotonic())
+        asked = [volume.measuring for volume in self._measure_those_before(math.inf)]
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE), self._ended:
-                await self._ended.wait_for(lambda: all(volume.measured_at >= began for volume in asked))
+                await self._ended.wait_for(lambda: all(each.is_idle for each in asked))
 
     def problems(self) -> list[Problem]:
         problems = self._found.problems()

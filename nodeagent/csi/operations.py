@@ -103,7 +103,7 @@ class VolumeOperations:
 
     async def check(self, publication: Publication) -> float:
         expansion = self._volume.expansion
-        if expansion.due_at == math.inf and self._must_grow(await self._claim(publication)):
+        if expansion.is_idle and self._must_grow(await self._claim(publication)):
             expansion.hurry()
         return self._clock.monotonic() + CHECK_SECONDS
 

@@ -30,6 +30,10 @@ class Schedule:
     _delay: float = 0
     _is_hurried: bool = False
 
+    @property
+    def is_idle(self) -> bool:
+        return self.began_at is None and self.due_at == math.inf
+
     def hurry(self) -> None:
         """What it lacked may be there now. A try that is under way may have missed that."""
         self.due_at, self._is_hurried = -math.inf, True

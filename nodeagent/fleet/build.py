@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from msgspec.structs import replace
 
 from nodeagent import __version__
 from nodeagent.agent.duties import Duties, Loop
-from nodeagent.cluster.api.client import RestClient
+from nodeagent.cluster.api.client import ApiClient, RestClient
 from nodeagent.cluster.api.errors import ApiError, Forbidden, NotFound
 from nodeagent.cluster.api.seam import ApiServer
 from nodeagent.cluster.api.transport import HttpApiServer
@@ -34,12 +35,14 @@ from nodeagent.fleet.plan import FLEET_LABEL, SHARD_LABEL, FleetPlan, Shard, gro
 from nodeagent.fleet.routes import fleet_routes
 from nodeagent.fleet.serving import FleetServer, node_routes
 from nodeagent.fleet.shared_api import SharedApi
+from nodeagent.fleet.storage import DRIVER
 from nodeagent.host.addressing import is_routable
 from nodeagent.host.children import Subprocesses
 from nodeagent.host.clock import SystemClock
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.lab.ports import LOOPBACK
+from nodeagent.lab.provisioner import Provisioner
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.listeners import owner_socket
 from nodeagent.server.tls import ServingTls
@@ -130,14 +133,17 @@ async def running_fleet(
 
         # Never run: it only shows which routes a node has.
         config = node_config(first, 0, LONE_NODE, 0, placement)
-        sample = FleetNode(plan, first, config, LONE_NODE, NodeLink(shared, "", "", marks))
+        sample = FleetNode(plan, first, config, LONE_NODE, NodeLink(shared, "", "", marks), {})
         routes = node_routes(sample, await sample.build_agent())
         await server.start(
             routes, fleet_routes(status, orders), lambda name: no_such_node(name, members, shard)
         )
         held.push_async_callback(server.stop)
         held.push_async_callback(lambda: members.end(list(members.nodes)))
-        start(orders=orders.run, socket=lambda: server.serve_socket(bound))
+        provisioner = Provisioner(
+            ApiClient(real, 0, 0, Random()), DRIVER, lambda name: members.disks.pop(name, None)
+        )
+        start(provisioner=provisioner.run, orders=orders.run, socket=lambda: server.serve_socket(bound))
         yield RunningFleet(members, orders, socket_path, warnings)
 
 

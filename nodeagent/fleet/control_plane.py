@@ -12,9 +12,11 @@ import yaml
 
 from nodeagent.cluster.api.client import RestClient
 from nodeagent.cluster.api.errors import ApiError
+from nodeagent.fleet.storage import DRIVER, STORAGE_CLASS
 from nodeagent.fleet.tunnel import tunnel
 from nodeagent.host.children import ChildFailed, Subprocesses
 from nodeagent.lab import programs
+from nodeagent.lab.addons import storage_objects
 from nodeagent.lab.ports import LOOPBACK
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.socket_path import short_path
@@ -119,6 +121,11 @@ class PrivateControlPlane:
         await self._wait_for(
             api, _DEFAULT, "/api/v1/namespaces/kube-node-lease", f"{_DEFAULT}/services/kubernetes"
         )
+        try:
+            for path, thing in storage_objects(DRIVER, STORAGE_CLASS).items():
+                await api.create(path, thing)
+        except ApiError as error:
+            raise self._failure(f"cannot make the StorageClass: {error}", "kube-apiserver") from None
         await self._spawn("kube-scheduler")
         await self._spawn("kube-controller-manager")
         await self._wait_for(

@@ -24,6 +24,7 @@ from nodeagent.fleet.plan import (
     require_within_limit,
 )
 from nodeagent.fleet.serving import FleetServer
+from nodeagent.fleet.storage import Disks
 from nodeagent.host.network import authority
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.sim.identity import NodeIdentity
@@ -54,6 +55,7 @@ class Members:
         self._access, self._roster, self._server, self._tasks = access, roster, server, tasks
         self._numbers = Numbering()
         self._running: dict[str, asyncio.Task[None]] = {}
+        self.disks: Disks = {}
         self.nodes: dict[str, FleetNode] = {}
         self.counts: dict[str, int] = dict.fromkeys(groups, 0)
         roster.on_foreign = self._give_way
@@ -159,7 +161,9 @@ class Members:
         port = self._server.port_of(name)
         config = node_config(self._groups[group], int(index), identity, port, self._placement)
         link = NodeLink(api, self._access.host, name, self._placement.marks)
-        node = self.nodes[name] = FleetNode(self._plan, self._groups[group], config, identity, link)
+        node = self.nodes[name] = FleetNode(
+            self._plan, self._groups[group], config, identity, link, self.disks
+        )
         duties = Duties({"node": node.run, "port": self._server.attach(node)})
         self._running[name] = self._tasks.create_task(_run(duties, closing), name=name)
         if self.is_foreign(name):  # since the names were checked

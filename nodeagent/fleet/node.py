@@ -6,17 +6,20 @@ import dataclasses
 import logging
 import time
 from contextvars import ContextVar
+from functools import partial
 from typing import NoReturn
 
 from msgspec.structs import replace
 
 from nodeagent import __version__
 from nodeagent.agent.build import Agent, build_agent
+from nodeagent.agent.duties import Duties
 from nodeagent.config.load import Config
 from nodeagent.fleet.link import NodeLink
 from nodeagent.fleet.node_config import GroupConfig
 from nodeagent.fleet.plan import FleetPlan, with_user
 from nodeagent.fleet.pod_scripts import PodScripts
+from nodeagent.fleet.storage import Disks, NodePlugin
 from nodeagent.host.cgroup_values import CgroupUsage
 from nodeagent.model.event import NODE
 from nodeagent.sim.identity import NodeIdentity
@@ -35,10 +38,17 @@ log = logging.getLogger(__name__)
 
 class FleetNode:
     def __init__(
-        self, plan: FleetPlan, group: GroupConfig, config: Config, identity: NodeIdentity, link: NodeLink
+        self,
+        plan: FleetPlan,
+        group: GroupConfig,
+        config: Config,
+        identity: NodeIdentity,
+        link: NodeLink,
+        disks: Disks,
     ) -> None:
         self._plan, self._group, self._link = plan, group, link
         self._stage = Stage(group.group.machine, identity, time.time())
+        self._plugin = NodePlugin(config.settings.node_name, self._stage.host, disks)
         self._is_furnished = False
         self._life: asyncio.Timeout | None = None
         self._switched = Wakeup()
@@ -80,7 +90,7 @@ class FleetNode:
                     async with asyncio.timeout(None) as self._life:
                         self.agent, self.fault = await self.build_agent(), ""
                         self._follow()
-                        await self.agent.run()
+                        await self.agent.run(Duties({"csi-driver": partial(self._plugin.run, self.agent)}))
             except Exception as error:  # as under systemd, and no other node notices
                 if self._is_retired:  # it has failed on the way out
                     raise asyncio.CancelledError from error

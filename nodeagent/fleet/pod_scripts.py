@@ -18,7 +18,7 @@ from nodeagent.sim.containers import SimContainer
 from nodeagent.sim.host import SimHost
 from nodeagent.sim.programs import Behaviour, guess
 from nodeagent.sim.runtime import SimRuntime
-from nodeagent.sim.scenario.script import PARSERS, USAGE_KEYS, Script, scripted
+from nodeagent.sim.scenario.script import PARSERS, USAGE_KEYS, VOLUME_KEYS, Script, scripted
 
 PREFIX = "nodeagent/"
 INIT_SECONDS, JOB_SECONDS = 1, 5  # for a command that we cannot follow
@@ -92,6 +92,8 @@ def complaints_about(pod: Pod, plan: FleetPlan) -> Iterator[str]:
         concerned = [each for each in pod.spec.every_container() if _is_for(pod, each, target, key)]
         if key in ("readyAfter", "healthy") and not any(_is_probed(each, key) for each in concerned):
             yield f"The annotation {annotation} has no effect, since only a probe would notice. Add one."
+        if key in VOLUME_KEYS.split() and not any(_can_store(pod, each) for each in concerned):
+            yield f"The annotation {annotation} has no effect, since it can write to no CSI volume."
         lives = (behaviour_of(pod, each, each.command + each.args, plan).exit_after for each in concerned)
         if key == "exitCode" and all(life is None for life in lives):
             yield f"The annotation {annotation} has no effect, since nothing ends. Add {PREFIX}run-for."
@@ -139,7 +141,7 @@ def _is_for(pod: Pod, container: Container, target: str, key: str) -> bool:
     if target:
         return container.name == target
     names = [each.name for each in pod.spec.containers]
-    if key not in USAGE_KEYS.split():
+    if key not in (*USAGE_KEYS.split(), *VOLUME_KEYS.split()):
         return container.name in names
     default = pod.metadata.annotations.get(_DEFAULT_CONTAINER)
     return [container.name] == ([default] if default in names else names[:1])
@@ -151,3 +153,10 @@ def _is_probed(container: Container, key: str) -> bool:
         or container.startup_probe
         or (key == "healthy" and container.liveness_probe)
     )
+
+
+def _can_store(pod: Pod, container: Container) -> bool:
+    volumes = {
+        each.name for each in pod.spec.volumes if (each.is_claim or each.csi) and not each.is_read_only
+    }
+    return any(mount.name in volumes and not mount.read_only for mount in container.volume_mounts)

@@ -28,7 +28,15 @@ SYSTEM_MEMORY = 400 << 20  # of a node whose file does not say what is used, and
 
 _KEYS = "name description seed settings groups unpackFactor layers images pods controlPlane"
 _GROUP_KEYS = f"name count {MACHINE_KEYS} labels zones taints resources settings configDir"
-_RULE_KEYS = f"selector namespace container {script.USAGE_KEYS} {script.ENDING_KEYS} {script.HEALTH_KEYS}"
+_RULE_KEYS = " ".join(
+    (
+        "selector namespace container",
+        script.USAGE_KEYS,
+        script.VOLUME_KEYS,
+        script.ENDING_KEYS,
+        script.HEALTH_KEYS,
+    )
+)
 _PROGRAMS = {
     "apiServer": "kube-apiserver",
     "controllerManager": "kube-controller-manager",

@@ -6,6 +6,7 @@ from nodeagent.lab import blueprint
 
 API_PORT = 6443
 SERVICE_RANGE = "10.96.0.0/16"
+DNS_IP = "10.96.0.10"
 POD_RANGE = "10.244.0.0/16"
 FOLDER = "/etc/kubernetes"
 PKI = f"{FOLDER}/pki"
@@ -39,7 +40,7 @@ NODE_SETTINGS: Manifest = {
         "x509": {"clientCAFile": AUTHORITY},
     },
     "authorization": {"mode": "Webhook"},
-    "clusterDNS": ["10.96.0.10"],
+    "clusterDNS": [DNS_IP],
     "clusterDomain": "cluster.local",
 }
 

@@ -129,6 +129,13 @@ class ControlPlane:
         path.write_text(yaml.safe_dump(config))
         return str(path)
 
+    def add(self, path: str, thing: cluster_files.Manifest) -> None:
+        """Raises Refusal."""
+        status, answer = self.request("POST", path, thing)
+        if status != http.client.CREATED:
+            name = thing["metadata"]["name"]
+            raise Refusal(Problem(f"cannot create {name}: {answer.decode(errors='replace')}", source=path))
+
     def request(self, method: str, path: str, body: Any = None, patch: str = "merge") -> tuple[int, bytes]:
         with closing(self.connection(60)) as connection:
             return exchange(connection, method, path, body, patch)
@@ -155,9 +162,7 @@ class ControlPlane:
         self.node.run("kubeadm", "init", "phase", *arguments, f"--config={KUBEADM_CONFIG}")
 
     def _bind(self, role: str, kind: str, subject: str) -> None:
-        status, answer = self.request("POST", _BINDINGS, cluster_files.role_binding(role, kind, subject))
-        if status != http.client.CREATED:
-            raise Refusal(Problem(f"cannot grant {role} to {subject}: {answer.decode(errors='replace')}"))
+        self.add(_BINDINGS, cluster_files.role_binding(role, kind, subject))
 
     def _spawn(self, program: str, *flags: str) -> Process:
         self._servers[program] = self.node.spawn(program, *flags, log=program)

@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from nodeagent.lab import blueprint, cgroups, kernel
@@ -98,6 +99,19 @@ def _furnish(folder: Path, plan: Blueprint) -> None:
     _connect_network(plan.options)
 
 
+def _free_loop_devices() -> None:
+    """Those of volumes would outlast the lab. One that is in use goes with its last user."""
+    for name in Path("/sys/block").glob("loop*/loop/backing_file"):
+        with suppress(OSError, subprocess.CalledProcessError):
+            if (backing := name.read_text().removesuffix("\n")).startswith("/var/lib/kubelet/"):
+                # Another lab's may have the same path. This goes by the file itself.
+                ours = subprocess.check_output(
+                    ("losetup", "--noheadings", "--output=NAME", "--associated", backing)
+                )
+                if (device := f"/dev/{name.parts[3]}") in ours.decode().split():
+                    _run("losetup", "--detach", device)
+
+
 def main(folder: Path) -> int:
     os.umask(0o022)
     plan = read_blueprint(folder)
@@ -111,6 +125,7 @@ def main(folder: Path) -> int:
     print(host_pid, flush=True)  # noqa: T201 (to the owner, not to a user)
     sys.stdin.read()
     cgroups.thaw_inside()
+    _free_loop_devices()
     return 0
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from nodeagent.config.places import user_run_dir
-from nodeagent.lab import blueprint, images, ports
+from nodeagent.lab import addons, blueprint, images, ports
 from nodeagent.lab.control_plane import ControlPlane
 from nodeagent.lab.node import LabNode, Process
 from nodeagent.model.problem import Problem, Refusal
@@ -64,13 +64,14 @@ def furnish(node: LabNode, drop_ins: dict[str, bytes], run_samples: bool) -> Non
             shutil.copy(sample, node.path(blueprint.MANIFESTS))
 
 
-def start_cluster(node: LabNode) -> str:
-    """Returns the path of the administrator's kubeconfig."""
+def start_cluster(node: LabNode) -> tuple[str, list[Problem]]:
+    """Returns the path of the administrator's kubeconfig, and what the cluster lacks."""
     cluster = ControlPlane(node)
     cluster.start()
     cluster.start_proxy(node)
+    lacks = [*addons.start_storage(cluster), *addons.start_dns(cluster)]
     cluster.start_controllers()
-    return cluster.publish()
+    return cluster.publish(), lacks
 
 
 def start_agent(node: LabNode, flags: Sequence[str]) -> Process:
@@ -80,10 +81,10 @@ def start_agent(node: LabNode, flags: Sequence[str]) -> Process:
     return node.spawn("env", f"--chdir={directory}", *agent, "--socket", blueprint.AGENT_SOCKET, *flags)
 
 
-def publish(node: LabNode, agent: Process, kubeconfig: str) -> Directions:
+def publish(node: LabNode, agent: Process, kubeconfig: str, lacks: Sequence[Problem]) -> Directions:
     """Waits until the agent answers, then gives it a socket and ports on the host."""
     settings = _wait_for_settings(node, agent)
-    urls, warnings = {}, []
+    urls, warnings = {}, list(lacks)
     runtime_socket = str(node.path(node.options.runtime_socket))
     for setting, scheme in _SERVERS.items():
         port = settings.get(setting, 0)

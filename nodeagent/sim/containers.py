@@ -29,10 +29,12 @@ from nodeagent.sim.container_log import ContainerLog
 from nodeagent.sim.host import SimHost
 from nodeagent.sim.images import ImageStore, StoredImage
 from nodeagent.sim.programs import Behaviour
+from nodeagent.sim.volume_writer import VolumeWriter
 
 KILLED = 137
 _START_CPU = 10_000_000  # nanoseconds that starting any process costs
 _PAUSE_MEMORY = 256 << 10
+_STORE_SECONDS = 2
 _WRITE_STEPS = 1000  # a growing layer fills its disk in this many, so a slow one costs few wake-ups
 
 
@@ -185,6 +187,8 @@ class SimContainer:
         machine.on_exit(self._pid, lambda: self.exit(KILLED))
         for line in behaviour.output:
             self.log.write(line)
+        if behaviour.stored and not self._volumes().has_written:
+            self._volumes().write(behaviour.stored, 0)
         self.behave(behaviour)
         self._around.changed(self.sandbox.config, "containers", Transition(self.id, "started"))
 
@@ -195,6 +199,7 @@ class SimContainer:
         self._at("exit", behaviour.exit_after, lambda: self.exit(behaviour.exit_code))
         self._at("oom", self._age_at_memory_limit(), lambda: self.exit(KILLED, "OOMKilled"))
         self._keep_writing()
+        self._keep_storing()
         machine = self._around.host.machine
         machine.usage_changed(self.sandbox.cgroup_of(self.id), behaviour.memory_growth)
         if not behaviour.memory_growth:
@@ -211,6 +216,8 @@ class SimContainer:
         if written < self._written:
             self._around.store.write(self.id, written - self._written)
             self._written = written
+        if wanted.stored != before.stored:
+            self._volumes().write(wanted.stored, 0)
         at_start = int(memory - wanted.memory_growth * age), int(written - wanted.write_growth * age)
         self.behave(replace(wanted, memory=at_start[0], written=at_start[1]))
 
@@ -356,6 +363,15 @@ class SimContainer:
             step = self._around.store.writable_disk().capacity / _WRITE_STEPS
             pause = min(step / self.behaviour.write_growth, self.behaviour.write_pause)
             self._at("write", self._age() + max(1, pause), self._keep_writing)
+
+    def _keep_storing(self, amount: int = 0) -> None:
+        if amount:
+            self._volumes().write(None, amount)
+        step = int(self.behaviour.store_growth * _STORE_SECONDS)
+        self._at("store", self._age() + _STORE_SECONDS if step else None, lambda: self._keep_storing(step))
+
+    def _volumes(self) -> VolumeWriter:
+        return VolumeWriter(self._around.host, self.sandbox.config.name, self.config)
 
 
 def _figures(cpu: int, working_set: int, limit: int | None = None) -> CgroupUsage:

@@ -32,11 +32,13 @@ class SimVolume:
 
 
 class SimCsiDriver:
-    def __init__(self, name: str, node_id: str, host: SimHost) -> None:
+    def __init__(self, name: str, node_id: str, host: SimHost, disks: dict[str, Inode] | None = None) -> None:
+        """Drivers that are given the same `disks` reach the same storage."""
+        self.disks = {} if disks is None else disks
         self.name, self._files, self._mounts = name, host.files, host.mounts
         self.info = pb.NodeGetInfoResponse(node_id=node_id)
         self.capabilities = list(USUAL_CAPABILITIES)
-        self.volumes: dict[str, SimVolume] = {}  # by handle
+        self.volumes: dict[str, SimVolume] = {}  # by handle: those that are on this node
         self.violations: list[str] = []  # calls that CSI forbids at that moment
         self.registration = ""  # the error of the last one
         # Stands between a call about a volume and its work, so that a test can delay, fail or watch it.
@@ -108,12 +110,15 @@ class SimCsiDriver:
             raise PluginFailure(fault, "FailedPrecondition")
 
     def _volume(self, request: pb.NodeStageVolumeRequest | pb.NodePublishVolumeRequest) -> SimVolume:
-        if request.volume_id not in self.volumes:
+        if (handle := request.volume_id) not in self.volumes:
             size, context = request.volume_context.get("size", ""), request.volume_context
             is_block = request.volume_capability.HasField("block")
             top = self._mounts.new_volume(int(size) if size.isdecimal() else USUAL_SIZE, is_block)
-            self.volumes[request.volume_id] = SimVolume(top, context.get(_IS_INLINE) == "true")
-        return self.volumes[request.volume_id]
+            is_inline = context.get(_IS_INLINE) == "true"
+            self.volumes[handle] = SimVolume(
+                top if is_inline else self.disks.setdefault(handle, top), is_inline
+            )
+        return self.volumes[handle]
 
     def _stage(self, request: pb.NodeStageVolumeRequest) -> None:
         volume, path = self._volume(request), request.staging_target_path
@@ -166,8 +171,7 @@ class SimCsiDriver:
         if volume := self.volumes.get(request.volume_id):
             others = set(self._mounts.points_of(volume.top)) - {request.staging_target_path}
             self._require(not others, request, f"it is still mounted at {sorted(others)}")
-            volume.staging = ""
-            volume.targets.clear()  # their records may have gone in a power cut, as their mounts have
+            del self.volumes[request.volume_id]
         self._mounts.unmount(request.staging_target_path)
 
 

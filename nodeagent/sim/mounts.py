@@ -9,6 +9,7 @@ from nodeagent.sim.tree import FileTree, Inode, ResolvedPath, failure
 
 _TMPFS_INODES = 1 << 20
 _BYTES_PER_INODE = 4096
+_OFF_THE_NODE = ""  # in place of the mount point of a disk that is a volume
 
 
 class SimMounts:
@@ -18,7 +19,7 @@ class SimMounts:
 
     def new_volume(self, size: int, is_block: bool) -> Inode:
         """For a storage driver: a filesystem or a device that is not mounted anywhere yet."""
-        top = self._tree.new_disk("", size, size // _BYTES_PER_INODE)
+        top = self._tree.new_disk(_OFF_THE_NODE, size, size // _BYTES_PER_INODE)
         if is_block:
             top.kind, top.size = "block", size
         return top
@@ -29,6 +30,9 @@ class SimMounts:
         place.existing()
         if place.path not in self._tree.mounted:
             self._tree.mount(place, volume)
+
+    def is_on_volume(self, path: str) -> bool:
+        return bool(self._files.info(path)) and self._files.disk(path).mountpoint == _OFF_THE_NODE
 
     def points_of(self, volume: Inode) -> list[str]:
         """Where it, or a part of it, is mounted."""

@@ -5,10 +5,10 @@ import json
 import os
 import sys
 
-from scripts.benchmark import cluster, fleet, job, node, scale
+from scripts.benchmark import cluster, fleet, job, node, scale, volumes
 from scripts.benchmark.report import print_table
 
-SUITES = {"node": node, "cluster": cluster, "job": job, "scale": scale, "fleet": fleet}
+SUITES = {"node": node, "cluster": cluster, "volumes": volumes, "job": job, "scale": scale, "fleet": fleet}
 
 
 def main():

@@ -35,10 +35,11 @@ def web(name):
     return pod(name, "echo up >/tmp/index.html; httpd -f -p 8080 -h /tmp", probe)
 
 
-def seconds_to_ready(cluster, name):
+def seconds_to_ready(cluster, manifest):
+    name = manifest["metadata"]["name"]
     time.sleep(1.3)
     began = time.monotonic()
-    cluster.run_pod(web(name))
+    cluster.run_pod(manifest)
     while not is_ready(cluster.get(f"{DEFAULT}/pods/{name}")):
         assert time.monotonic() - began < 120, f"{name} did not turn Ready"
         time.sleep(0.03)
@@ -53,7 +54,7 @@ def measure(cluster, agent, options):
     for number in range(options.pods - TRIALS):
         cluster.run_pod(web(f"web-{number}"))
     wait_until(all_are_ready, "every pod to turn Ready", timeout=600)
-    ready = median(seconds_to_ready(cluster, f"trial-{number}") for number in range(TRIALS))
+    ready = median(seconds_to_ready(cluster, web(f"trial-{number}")) for number in range(TRIALS))
     time.sleep(30)  # for the last events and statuses to be sent
     calls, cpu = len(cluster.audit()), sum(agent.cpu_times()[:4])
     time.sleep(options.steady)

@@ -19,7 +19,7 @@ from nodeagent.testing import LabAgent, is_ready, pod, wait_until, web
 from nodeagent.testing.agent import NODEAGENT
 from nodeagent.testing.plugin import unavailable
 from tests.support.leftovers import leftovers
-from tests.support.machine import require_lab
+from tests.support.machine import ROOT, require_lab, require_program
 
 
 @pytest.fixture
@@ -136,7 +136,34 @@ def test_a_dual_stack_pod_answers_on_both_addresses_and_on_its_host_port(new_lab
         )
 
 
-def test_with_a_cluster_kubectl_works_from_the_host(start):
+CLAIM_AND_POD = """
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 24Mi}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: db}
+spec:
+  containers:
+    - name: main
+      image: localhost/busybox:1
+      command: [sleep, "86400"]
+      volumeMounts: [{name: data, mountPath: /data}]
+      readinessProbe:
+        exec: {command: [sh, -c, "nslookup kubernetes.default.svc.cluster.local | grep 10.96.0.1$"]}
+        periodSeconds: 1
+  volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
+"""
+
+
+def loop_devices():
+    return {path.parts[3]: path.read_text() for path in Path("/sys/block").glob("loop*/loop/backing_file")}
+
+
+def test_with_a_cluster_kubectl_claims_and_names_work_from_the_host(start):
+    require_program("coredns")
     if problems := control_plane.obstacles():
         unavailable(str(problems[0]))
     process, lab = start("--cluster")
@@ -145,6 +172,17 @@ def test_with_a_cluster_kubectl_works_from_the_host(start):
     kubectl = [find("kubectl"), f"--kubeconfig={kubeconfig}", f"--cache-dir={kubeconfig.parent}/kubectl"]
     for state in ("create", "condition=Ready"):
         subprocess.run([*kubectl, "wait", f"--for={state}", "--timeout=90s", "node/lab"], check=True)
+    example = (ROOT / "configs/csi-driver/example.yaml").read_text()
+    subprocess.run([*kubectl, "apply", "-f-"], input=f"{CLAIM_AND_POD}---\n{example}", text=True, check=True)
+    subprocess.run(
+        [*kubectl, "wait", "--for=condition=Ready", "--timeout=120s", "pod/db", "pod/notes"], check=True
+    )
+    disk = subprocess.check_output([*kubectl, "exec", "db", "--", "df", "-m", "/data"], text=True).split()[
+        -6:
+    ]
+    assert disk[0].startswith("/dev/loop") and 16 < int(disk[1]) <= 24
+    backing = loop_devices()[disk[0].removeprefix("/dev/")]
     process.terminate()
     assert process.wait(60) == 0
+    wait_until(lambda: backing not in loop_devices().values(), "its loop device to go")
     assert leftovers(kubeconfig.parent) == {}

@@ -12,6 +12,7 @@ from nodeagent.sim.scenario import units
 from nodeagent.sim.scenario.section import Dice, Section
 
 USAGE_KEYS = "cpu memory memoryGrowth disk diskGrowth"
+VOLUME_KEYS = "volume volumeGrowth"
 ENDING_KEYS = "runFor exitCode crashAfter"
 HEALTH_KEYS = "readyAfter healthy"
 
@@ -39,6 +40,8 @@ PARSERS: dict[str, Callable[[object], Bounds]] = {  # each raises ValueError
     "memoryGrowth": units.between(units.rate),
     "disk": units.between(units.size),
     "diskGrowth": units.between(units.rate),
+    "volume": units.between(units.size),
+    "volumeGrowth": units.between(units.rate),
     "runFor": _lifetime,
     "exitCode": _exit_code,
     "crashAfter": units.between(units.period),
@@ -51,6 +54,8 @@ _FIELDS: dict[str, tuple[str, Callable[[float], Any]]] = {  # in the order in wh
     "memoryGrowth": ("memory_growth", float),
     "disk": ("written", int),
     "diskGrowth": ("write_growth", float),
+    "volume": ("stored", int),
+    "volumeGrowth": ("store_growth", float),
     "crashAfter": ("exit_after", float),
     "runFor": ("exit_after", lambda seconds: None if math.isinf(seconds) else seconds),
     "exitCode": ("exit_code", int),

@@ -113,8 +113,23 @@ class CasePlay:
                 raise Skipped(f"a {thing['kind']} is refused with {status}", answer.decode())
         stage.bind_claims(self._side, self.case)
         metadata = self.case.pod["metadata"] | {"namespace": name}
-        pod = self.case.pod | {"metadata": metadata, "spec": self.case.pod["spec"] | {"nodeName": HOSTNAME}}
+        claims = stage.ephemeral_claims(self.case)  # they need its UID before the node sees it
+        spec = self.case.pod["spec"] | {"nodeName": "" if claims else HOSTNAME}
+        pod = self.case.pod | {"metadata": metadata, "spec": spec}
         self.uid = self.call("POST", self.path.rpartition("/")[0], pod)["metadata"]["uid"]
+        owner = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "name": self.pod_name,
+            "uid": self.uid,
+            "controller": True,
+        }
+        for claim in claims:
+            path = f"/api/v1/namespaces/{name}/persistentvolumeclaims/{claim}"
+            self.cluster.patch(path, {"metadata": {"ownerReferences": [owner]}})
+        if claims:
+            binding = {"metadata": {"name": self.pod_name}, "target": {"name": HOSTNAME}}
+            self.call("POST", f"{self.path}/binding", binding)
 
     def _is_behind(self):
         """The watch has yet to bring our own last change."""

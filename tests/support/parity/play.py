@@ -35,6 +35,7 @@ def play(agent, batch, program=None, sampled=True):
         history = History(side.cluster)
         side.start(settings=SETTINGS | batch.settings)
         first_node = side.cluster.wait_for_node(timeout=120)
+        stage.start_driver(side, batch.cases)
         throttle = Throttle()
         plays = [CasePlay(side, history, throttle, case) for case in batch.cases]
         inspected = {case.name: {} for case in batch.cases}

@@ -6,9 +6,10 @@ import json
 import pytest
 from prometheus_client import generate_latest
 
+from tests.support.claims import CLAIMS, DRIVER, add_secret, claim, grow, inline
 from tests.support.sim import GIB, MIB, MINUTE, simulated, until
 from tests.support.sim_cluster import DEFAULT
-from tests.support.sim_csi import CLAIMS, DRIVER, CsiNode, add_secret, claim, grow, inline
+from tests.support.sim_csi import CsiNode
 
 
 def status(node):

@@ -7,9 +7,10 @@ import pytest
 
 from nodeagent.cluster.storage.api import STORAGE
 from nodeagent.csi.layout import digest
+from tests.support.claims import CLAIMS, DRIVER, add_secret, attach, claim, inline
 from tests.support.sim import MINUTE, simulated, until
 from tests.support.sim_cluster import PODS, gone
-from tests.support.sim_csi import CLAIMS, DRIVER, CsiNode, add_secret, attach, claim, inline
+from tests.support.sim_csi import CsiNode
 
 IN_USE = f"kubernetes.io/csi/{DRIVER}^data"
 KEY = "csi.storage.k8s.io/"
@@ -46,7 +47,7 @@ async def test_it_is_staged_once_published_for_each_pod_and_leaves_nothing(world
     await delete(node, "b")
     await until(lambda: not node.leftovers())
     assert (node.calls()[4:], node.driver.violations) == (["Unpublish", "Unstage"], [])
-    assert list(node.driver.volumes["data"].top.children) == ["precious"]
+    assert list(node.driver.disks["data"].children) == ["precious"]
     assert not node.messages("FailedMount", "FailedCleanup")
 
 
@@ -68,7 +69,7 @@ async def test_nothing_is_staged_until_it_is_attached_and_the_name_leaves_last(w
     assert node.in_use() == [IN_USE] and "NodeUnstageVolume: rpc error" in str(node.problems()[0])
     node.orders.clear()
     await until(lambda: not node.in_use())
-    assert not node.driver.volumes["data"].staging
+    assert not node.driver.volumes
 
 
 @simulated

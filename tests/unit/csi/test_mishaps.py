@@ -5,11 +5,14 @@ import errno
 
 import pytest
 
+from nodeagent.config.load import load
 from nodeagent.csi.driver import without_secrets
 from nodeagent.sim.tree import failure
+from nodeagent.waiting import Live
+from tests.support.claims import DRIVER, attach, claim, inline
 from tests.support.sim import MINUTE, simulated, until
 from tests.support.sim_cluster import PODS, gone
-from tests.support.sim_csi import DRIVER, CsiNode, attach, claim, inline
+from tests.support.sim_csi import CsiNode
 
 CALLS = ("NodeStageVolume", "NodePublishVolume", "NodeUnpublishVolume", "NodeUnstageVolume")
 
@@ -223,13 +226,13 @@ async def test_a_hung_call_costs_only_its_own_pod_and_is_named(world):
 
 
 @simulated
-async def test_why_names_the_step_the_drivers_error_and_the_next_try(world, explainer_of):
+async def test_why_names_the_step_the_drivers_error_and_the_next_try(world, tmp_path):
     node = await CsiNode(world).start()
     node.orders["NodePublishVolume"] = "Internal"
     node.add_claim("data")
     node.run("web", claim("data"))
     await asyncio.sleep(100)
-    answer = await explainer_of(node).explain("web")
+    answer = await node.built.explainer(Live(load(["--config-dir", str(tmp_path)]))).explain("web")
     assert (answer.cause, answer.summary) == ("WaitingForVolume", 'Volume "v" waits for NodePublishVolume.')
     assert answer.evidence[0].lines[0].startswith("rpc error: code = Internal desc = the disk is on fire")
     assert answer.next.startswith("The agent tries again in ") and answer.next_at

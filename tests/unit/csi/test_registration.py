@@ -8,9 +8,10 @@ import sys
 import pytest
 
 from nodeagent.cluster.storage.csi_node import CSI_NODES, NODE_ID
+from tests.support.claims import DRIVER, inline
 from tests.support.sim import MINUTE, simulated, until
 from tests.support.sim_cluster import NODE_PATH
-from tests.support.sim_csi import DRIVER, CsiNode, inline
+from tests.support.sim_csi import CsiNode
 
 CSI_NODE = f"{CSI_NODES}/node"
 

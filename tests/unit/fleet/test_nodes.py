@@ -64,7 +64,7 @@ async def running(world, file=None, count=1):
             identity = NodeIdentity(index + 1)
             config = node_config(group, index, identity, 10250, Placement(MARKS, "127.0.0.1", False, True))
             nodes.append(
-                FleetNode(plan, group, config, identity, NodeLink(shared, "api", f"sim-{index}", MARKS))
+                FleetNode(plan, group, config, identity, NodeLink(shared, "api", f"sim-{index}", MARKS), {})
             )
         work = [tasks.create_task(node.run()) for node in nodes]
         try:

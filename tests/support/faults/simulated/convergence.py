@@ -35,12 +35,16 @@ def unsettled(node, calm_since):
                 yield f"{pod.name}: {lack}\n{statuses[pod]}"
     if node.api:
         yield from _node_lacks(node)
+    if node.storage:
+        yield from node.storage.unsettled()
 
 
 def leaked(node, idle_tasks):
     """With no pod wanted, nothing is left of any."""
     files, safety = node.host.files, node.safety
     yield from unsettled(node, 0)
+    if node.storage:
+        yield from node.storage.leaked()
     for sandboxes in safety.sandboxes.values():
         yield from (
             f"the sandbox {node.describe(each.id)} is left" for each in sandboxes if node.runtime.has(each.id)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.host.cgroup_values import CgroupUsage
 from tests.support.faults.simulated.seams import RUNTIME_CHANGES
+from tests.support.faults.simulated.storage import CALLS as CSI_CALLS
 
 _RUNTIME_READS = ("sandboxes", "containers", "sandbox_status", "container_status", "images", "image", "exec")
 _DISK_CHANGES = ("write", "remove", "make_directory", "link", "unmount", "mount_tmpfs", "remove_cgroup")
@@ -15,6 +16,7 @@ _OPERATIONS = {
     "runtime": (*RUNTIME_CHANGES[:7], *_RUNTIME_READS),
     "disk": (*_DISK_CHANGES, "read"),
     "api": ("patch", "create", "delete", "list"),
+    "csi": CSI_CALLS,
 }
 # Those that hit single calls for a while: the seam, and whether only calls that change something.
 CALL_FAULTS = {
@@ -30,6 +32,9 @@ CALL_FAULTS = {
     "API call fails": ("api", False),
     "API call hangs": ("api", False),
     "API call times out yet succeeds": ("api", True),
+    "CSI call fails": ("csi", False),
+    "CSI call hangs": ("csi", False),
+    "CSI call times out yet succeeds": ("csi", True),
 }
 
 
@@ -242,6 +247,15 @@ class Injector:
         finally:
             self._node.start_plugin()
 
+    async def _driver_away(self):
+        await self._a_moment()
+        self.fire("CSI driver is away")
+        self._node.storage.stop_driver()
+        try:
+            await self._a_while()
+        finally:
+            self._node.storage.start_driver()
+
     async def _api_outage(self):
         if self._node.agent:
             await self._a_moment()
@@ -299,6 +313,7 @@ EVENTS = {
     "disk is read-only": Injector._read_only_disk,
     "clock jumps": Injector._clock_jump,
     "device plugin is away": Injector._plugin_away,
+    "CSI driver is away": Injector._driver_away,
     "API server is down": Injector._api_outage,
     "watch goes stale": Injector._stale_watch,
     "watch breaks": Injector._broken_watch,
@@ -310,5 +325,11 @@ FIRED_KINDS = ("crash at an await", "crash in disk work", "power cut empties a f
 
 
 def kinds_for(node):
-    absent = (*(() if node.api else ("API", "watch", "etcd")), *(() if node.sockets else ("device",)))
-    return [kind for kind in KINDS if not kind.startswith(absent)]
+    needs = {
+        "API": node.api,
+        "watch": node.api,
+        "etcd": node.api,
+        "device": node.has_plugin,
+        "CSI": node.storage,
+    }
+    return [kind for kind in KINDS if needs.get(kind.split()[0], True)]

@@ -24,6 +24,7 @@ from tests.support.faults.simulated.faults import Injector
 from tests.support.faults.simulated.loop import AgentProcess, outside
 from tests.support.faults.simulated.safety import KEPT_IMAGE, Safety
 from tests.support.faults.simulated.seams import RUNTIME_TIMEOUT, FaultyApi, FaultyHost, FaultyRuntime
+from tests.support.faults.simulated.storage import SECRET, Storage
 from tests.support.faults.simulated.workload import DEVICE, HOST_PATH, MANIFESTS, Workload
 
 GIB = 1 << 30
@@ -33,7 +34,7 @@ _PLUGIN_SOCKET = "/var/lib/kubelet/device-plugins/example.sock"
 class NodeUnderTest:
     FILLABLE = ("/", "/", RUNTIME_ROOT)
 
-    def __init__(self, chance, in_cluster, has_plugin):
+    def __init__(self, chance, in_cluster, has_plugin, has_csi):
         self.chance = chance
         self.trace = []  # of (seconds, words)
         self.failure = ""
@@ -55,7 +56,9 @@ class NodeUnderTest:
         self.api = SimApiServer(SimClock()) if in_cluster else None  # its clock never jumps
         if self.api:
             self.api.faults.latency = self.latency
-        self.sockets = SimPluginSockets(self.host.files) if has_plugin else None
+        self.sockets = SimPluginSockets(self.host.files) if has_plugin or has_csi else None
+        self.has_plugin = has_plugin
+        self.storage = Storage(self) if has_csi else None
         self.injector = Injector(self)
         self.workload = Workload(self)
         self.safety = Safety(self)
@@ -84,8 +87,9 @@ class NodeUnderTest:
 
     async def keep_agent_running(self):
         """As systemd would."""
-        if self.sockets:
-            self.start_plugin()
+        self._start_plugins()
+        if self.storage:
+            outside(self.storage.attach_and_detach())
         while True:
             self.process = process = AgentProcess()
             self.note("agent", "starts")
@@ -161,8 +165,13 @@ class NodeUnderTest:
         if self.chance.random() < 0.5:
             for sandbox in self.safety.finished_sandboxes():
                 outside(self.injector.remove_remains(sandbox))
-        if self.sockets:
+        self._start_plugins()
+
+    def _start_plugins(self):
+        if self.has_plugin:
             self.start_plugin()
+        if self.storage:
+            self.storage.start_driver()
 
     async def _run_agent(self, process):
         host = FaultyHost(self, process, self.host)
@@ -195,6 +204,8 @@ class NodeUnderTest:
 
     def _note_event(self, event):
         self.note("event", event.subject, event.reason, event.message)
+        if SECRET in event.message:
+            self.fail("an event shows a Secret")
 
 
 def _settings(chance, in_cluster):
@@ -204,7 +215,9 @@ def _settings(chance, in_cluster):
     return settings.Settings(
         runtime_timeout=RUNTIME_TIMEOUT,
         gates=enabled_gates({}),
-        pods=settings.PodSettings(static_path=MANIFESTS, first_restart_delay=4, max_restart_delay=16),
+        pods=settings.PodSettings(
+            static_path=MANIFESTS, sync_period=20, first_restart_delay=4, max_restart_delay=16
+        ),
         image_gc=settings.ImageGcSettings(
             minimum_age=4, maximum_age=chance.choice((0, 8)), keep=(KEPT_IMAGE,)
         ),

@@ -115,6 +115,26 @@ BUGS = (
         'except OSError as error:\n            self._warn("StateNotSaved"',
         'except PathHung as error:\n            self._warn("StateNotSaved"',
     ),
+    Bug(
+        "a CSI call that timed out counts as failed",
+        "self.is_final = code not in _MAY_GO_ON",
+        "self.is_final = True",
+    ),
+    Bug(
+        "a volume is unstaged before all pods' folders are read",
+        "if not publications and knows_all_users:",
+        "if not publications:",
+    ),
+    Bug(
+        "a volume that was found on disk leaves volumesInUse",
+        "(may_go - held.uncertain)",
+        "may_go",
+    ),
+    Bug(
+        "a volume that was found on disk counts as staged",
+        'self._volume(key).staged = "uncertain"',
+        'self._volume(key).staged = "present"',
+    ),
 )
 
 

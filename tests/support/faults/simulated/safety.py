@@ -232,6 +232,8 @@ class Safety:
             self._check_mount(pod, run, mount)
         if name in pod.with_devices:
             self._check_device(run)
+        if node.storage:
+            node.storage.check_start(run)
 
     def _check_device(self, run):
         if not (device := run.config.env.get("IDS")):

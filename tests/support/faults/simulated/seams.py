@@ -270,7 +270,7 @@ def _change(name, path_at=0):
 
 class _Files(_Changes):
     overwrite, rename, compress = _change("overwrite"), _change("rename"), _change("compress", 1)
-    make_socket = _change("make_socket")
+    make_socket, remove_entry = _change("make_socket"), _change("remove_entry")
     give_to_group, give_to_user = _change("give_to_group"), _change("give_to_user")
 
     async def watch(self, path, changed, rescan, moved=None, entry_changed=None):
@@ -335,6 +335,7 @@ class _Files(_Changes):
 
 class _Mounts(_Changes):
     mount_tmpfs, bind_sub_path = _change("mount_tmpfs"), _change("bind_sub_path", 2)
+    hold_device, release_device = _change("hold_device", 1), _change("release_device")
 
     def unmount(self, path, doomed=""):
         self._node.safety.removing(path)

@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass, field
 
 from nodeagent.sim.programs import Behaviour
+from tests.support.faults.simulated import storage
 
 MANIFESTS = "/etc/kubernetes/manifests"
 HOST_PATH = "/srv/data"
@@ -88,7 +89,8 @@ class Workload:
         self._versions = 0
         self._richness = self._chance.choice((0.1, 0.25, 0.5))
         self._theme = self._chance.choice(_THEMES + _CLUSTER_THEMES * bool(self._api))
-        self._static_share = 0 if self._theme in _CLUSTER_THEMES else self._chance.choice((0, 0.4, 0.8))
+        is_for_a_cluster = self._theme in _CLUSTER_THEMES or node.storage
+        self._static_share = 0 if is_for_a_cluster else self._chance.choice((0, 0.4, 0.8))
         node.host.files.make_directory(MANIFESTS)
         for name, behaviour in PROGRAMS.items():
             node.runtime.behave(behaviour, container=name)
@@ -121,6 +123,8 @@ class Workload:
         else:
             changes |= {"images": self._new_image, "resizing": self._resize}
             changes |= {"data": self._new_data, "debugging": self._debug}
+        if self._node.storage and chance.random() < 0.3:
+            self._node.storage.grow()
         is_on_theme = self._theme in changes and chance.random() < 0.6
         changes[self._theme if is_on_theme else chance.choice(list(changes))](pod, spec)
 
@@ -242,6 +246,10 @@ class Workload:
         inits = [name for name in chance.sample(("init", "sidecar"), 2) if self._maybe(0.7)]
         kinds = _VOLUMES if is_static else _VOLUMES | _CLUSTER_VOLUMES
         volumes = {name: kind for name, kind in kinds.items() if self._maybe(0.7, _THEME_OF.get(name))}
+        if self._node.storage:
+            volumes |= {
+                name: (kind, "part") for name, kind in storage.VOLUMES.items() if chance.random() < 0.6
+            }
         spec = {
             "restartPolicy": policy,
             "terminationGracePeriodSeconds": chance.choice((0, 3, 5)),
@@ -255,6 +263,14 @@ class Workload:
             spec["activeDeadlineSeconds"] = chance.choice((3, 15))
         if self._maybe(0.2):
             spec["hostUsers"] = False
+        elif self._node.storage and chance.random() < 0.4:
+            spec["volumes"] = [
+                *spec.get("volumes", ()),
+                *({"name": n, **kind} for n, kind in storage.DEVICES.items()),
+            ]
+            spec["containers"][0]["volumeDevices"] = [
+                {"name": n, "devicePath": f"/dev/{n}"} for n in storage.DEVICES
+            ]
         return spec
 
     def _container(self, name, volumes, is_static, policy):
@@ -285,8 +301,8 @@ class Workload:
 
     def _has_devices(self, is_static):
         """The scheduler binds a pod only once the Node offers them."""
-        if is_static or not self._node.sockets:
-            return bool(self._node.sockets)
+        if is_static or not self._node.has_plugin:
+            return self._node.has_plugin
         found = self._api.get(f"/api/v1/nodes/{self._node.settings.node_name}") or {}
         return found.get("status", {}).get("allocatable", {}).get(DEVICE, "0") != "0"
 

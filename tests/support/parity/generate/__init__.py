@@ -8,7 +8,7 @@ To add a field, draw it in the file of its topic; a unit test fails until it is 
 """
 
 from tests.support.parity.case import Batch, PodCase
-from tests.support.parity.generate import flaws, node, pods, story
+from tests.support.parity.generate import flaws, node, pods, storage, story
 from tests.support.parity.generate.draft import Dice, Draft, Room
 from tests.support.parity.generate.fields import coverage
 
@@ -28,4 +28,6 @@ def _case(draft):
     if draft.chance(0.1):
         flaws.spoil(draft, pod)
     happenings = story.of_pod(draft, pod)
+    if (dice := Dice(f"storage {draft.name}")).chance(0.15):
+        storage.add_volumes(draft, dice, pod)
     return PodCase(draft.name, pod, draft.objects, happenings)

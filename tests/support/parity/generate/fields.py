@@ -11,6 +11,10 @@ EXCUSED = {
     "ObjectMeta.deletionTimestamp": "the API server sets it at a deletion or an eviction",
     "ObjectMeta.deletionGracePeriodSeconds": "the API server sets it at a deletion or an eviction",
     "AppArmorProfile.localhostProfile": "it needs a profile in the machine's own kernel",
+    **dict.fromkeys(
+        ("Volume.nfs", "NFSVolumeSource.server", "NFSVolumeSource.path", "NFSVolumeSource.readOnly"),
+        "it needs NFS in the machine's own kernel",
+    ),
 }
 
 

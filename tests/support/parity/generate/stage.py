@@ -3,11 +3,16 @@
 with started(agent, api_server_flags=API_SERVER_FLAGS, **LAB_OPTIONS) as side:
     prepare(side, cases)      before the agent starts, and again for any later cases
     bind_claims(side, case)   after the case's objects have been made, and before its pod
+    start_driver(side, cases) once the agent runs
 """
 
 import json
 import os
 import stat
+
+from nodeagent.cluster.storage.csi_node import CSI_NODES
+from tests.support.claims import DRIVER
+from tests.support.csi_driver import SampleDriver
 
 _UNUSED = ("apps/v1", "batch/v1", "autoscaling/v1", "autoscaling/v2", "flowcontrol.apiserver.k8s.io/v1")
 API_SERVER_FLAGS = (
@@ -68,6 +73,21 @@ def bind_claims(side, case):
         modes, size = claim["spec"]["accessModes"], claim["spec"]["resources"]["requests"]
         bound = {"phase": "Bound", "accessModes": modes, "capacity": size}
         uid = side.cluster.patch(f"{path}/status", {"status": bound})["metadata"]["uid"]
-        if any(each["kind"] == "PersistentVolume" for each in case.objects):  # shrinking may have taken it
+        if any(
+            (each["kind"], each["metadata"]["name"]) == ("PersistentVolume", volume) for each in case.objects
+        ):  # shrinking may have taken it
             reference = {"namespace": case.name, "name": name, "uid": uid}
             side.cluster.patch(f"/api/v1/persistentvolumes/{volume}", {"spec": {"claimRef": reference}})
+
+
+def ephemeral_claims(case):
+    volumes = (volume for volume in case.pod["spec"].get("volumes", ()) if "ephemeral" in volume)
+    return [f"{case.pod['metadata']['name']}-{volume['name']}" for volume in volumes]
+
+
+def start_driver(side, cases):
+    if any(DRIVER in json.dumps([case.pod, case.objects]) for case in cases):
+        SampleDriver(side.lab, side.cluster, tokenRequests=[{"audience": "vault"}]).start()
+        side.cluster.wait_for(
+            f"{CSI_NODES}/{side.lab.options.hostname}", lambda found: found["spec"]["drivers"]
+        )

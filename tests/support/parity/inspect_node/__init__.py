@@ -4,6 +4,7 @@
         sandbox, containers/<name>    CRI request, OCI spec, cgroup values, the process and what it sees
         cgroup                        the pod's own
         layout                        its folder and mounts, its log folder and the links to that
+        csi                           what the CSI driver has been asked for it
         routes                        its part of each route's answer
     observe_gone(side, pods)    the same for deleted pods, each with the kinds of `leftovers` that it has
     observe_node(side)     cgroup, layout and routes, for all that is no pod's
@@ -13,7 +14,7 @@ for the agent to sample anew, unless `sampled=False` leaves out the routes that 
 """
 
 from tests.support.parity.generate.stage import prepare
-from tests.support.parity.inspect_node import cgroups, containers, layout, routes, runtime, usage
+from tests.support.parity.inspect_node import cgroups, containers, csi, layout, routes, runtime, usage
 from tests.support.parity.inspect_node.scrub import Scrubber
 
 __all__ = ["observe", "observe_gone", "observe_node", "prepare"]
@@ -29,6 +30,7 @@ def observe(side, pods, sampled=True):
             "cgroup": cgroups.of_pod(lab, pod["metadata"]["uid"]),
             "layout": disk.of_pod(pod),
             "routes": answers.of_pod(pod),
+            "csi": csi.of_pod(lab, pod),
         }
     for name, measured in figures.measured().items() if figures else ():
         seen[name]["routes"] |= measured
