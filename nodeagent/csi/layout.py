@@ -88,11 +88,12 @@ class CsiLayout(Struct, frozen=True):
     def target(self, key: VolumeKey, uid: str, name: str) -> str:
         return self.block("publish", name, uid) if key.block_name else f"{self.pod_volumes(uid)}/{name}/mount"
 
-    def record_staging(self, files: Files, key: VolumeKey, node: str) -> None:
-        data = VolumeData(driver_name=key.driver, volume_handle=key.handle)
+    def record_staging(self, files: Files, key: VolumeKey, node: str, driver_stages: bool) -> None:
         if name := key.block_name:
-            data = _data_of(key, name, node, "")
-        self._write(files, self.block(name, "data") if name else posixpath.dirname(self.staging(key)), data)
+            self._write(files, self.block(name, "data"), _data_of(key, name, node, ""))
+        elif driver_stages:
+            data = VolumeData(driver_name=key.driver, volume_handle=key.handle)
+            self._write(files, posixpath.dirname(self.staging(key)), data)
         self.make_folder(files, self.staging(key))
 
     def record_publication(self, files: Files, key: VolumeKey, uid: str, name: str, node: str) -> None:

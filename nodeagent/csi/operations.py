@@ -164,7 +164,7 @@ class VolumeOperations:
         volume, layout, files = self._volume, self._layout, self._host.files
         secrets = await self._secret("NodeStageSecretRef", use.source.node_stage_secret_ref, use)
         was_absent, volume.staged = volume.staged == "absent", "uncertain"
-        await self._on_disk(layout.record_staging, files, self._key, self._node)
+        await self._on_disk(layout.record_staging, files, self._key, self._node, can.stages)
         try:
             if can.stages:
                 await driver.stage(volume, use, can, layout.staging(self._key), context, secrets)

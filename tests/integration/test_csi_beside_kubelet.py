@@ -125,6 +125,8 @@ def play(agent):
         for name in staying:
             api.delete(f"{DEFAULT}/pods/{name}")
         api.wait_for(f"{NODES}/lab", lambda found: not found["status"].get("volumesInUse"), PATIENCE)
+        if agent == "kubelet":  # it keeps the record of a block volume that it never staged
+            lab.run("rm", "-r", f"{ROOT_DIR}/plugins/kubernetes.io/csi/volumeDevices/pv-lost-raw")
         wait_until(lambda: not leftovers(lab), lambda: f"nothing to be left: {leftovers(lab)}", PATIENCE)
         seen["last calls"] = [call for call in distinct(drivers) if call not in seen["calls"]]
         # The kubelet unpublishes for several pods at once.
@@ -154,6 +156,7 @@ def registration(csi_node, node):
 def layout(lab):
     """Without what is being tried again and again, and without the folders that the kubelet binds."""
     found = files.tree(lab.path(f"{ROOT_DIR}/plugins/kubernetes.io"), "plugins")
+    found |= files.tree(lab.path(f"{ROOT_DIR}/plugins/kubernetes.io~local-volume"), "local")
     for folder in lab.path(f"{ROOT_DIR}/pods").iterdir():
         for part in ("volumes/kubernetes.io~csi", "volumeDevices"):
             found |= (
@@ -219,7 +222,7 @@ def events(api):
 
 
 def distinct(drivers):
-    """How often a call is repeated, and through which pod a volume is measured, is each agent's own affair."""
+    """How often a call is repeated, and through which pod a volume is measured, may differ."""
     calls = (each for driver in drivers for each in driver.calls() if each["call"] != "NodeGetVolumeStats")
     return [
         json.loads(text) for text in sorted({json.dumps(each) for each in calls if each["code"] != "ABORTED"})

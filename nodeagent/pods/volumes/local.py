@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from nodeagent.csi.block_map import BlockMap
-from nodeagent.csi.layout import names_in
+from nodeagent.csi.layout import CsiLayout, names_in
 from nodeagent.host.ownership import set_volume_ownership
 from nodeagent.host.seam import Files
 from nodeagent.journal import Journal
@@ -170,7 +170,7 @@ def _other_holder(context: PodContext, volume: str) -> str:
 
 
 def _block_map(context: PodContext, name: str) -> BlockMap:
-    plugin = f"{context.settings.root_dir}/plugins/kubernetes.io/local-volume"
+    plugin = f"{context.settings.root_dir}/plugins/{_DEVICES}"
     return BlockMap(
         f"{plugin}/volumeDevices/{name}/{context.pod.uid}", f"{context.paths.devices}/{_DEVICES}/{name}"
     )
@@ -182,7 +182,7 @@ def _map(context: PodContext, note: ClaimRecord) -> bool:
     is_new, device = not context.host.mounts.filesystem_at(block.file), files.without_links(note.path)
     context.make_private_folder(posixpath.dirname(block.link))
     files.link(device, block.link)
-    files.make_directory(posixpath.dirname(block.file), PRIVATE_FOLDER)
+    CsiLayout(context.settings.root_dir).make_folder(files, posixpath.dirname(block.file))
     context.host.mounts.hold_device(device, block.file)
     return is_new
 
