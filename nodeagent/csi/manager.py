@@ -76,7 +76,7 @@ class VolumeManager:
 
     async def want(self, use: VolumeUse) -> None:
         """Raises OSError if what an earlier run has left cannot be read, or ValueError."""
-        await self._found.require(use.pod.uid)
+        await self._found.require_for(use, self._settings.value.node_name)
         for volume, other in self._of_pod(use.pod.uid):
             is_same_place = other.name == use.name and bool(volume.key.block_name) == bool(use.key.block_name)
             if is_same_place and volume.key != use.key:
@@ -88,7 +88,7 @@ class VolumeManager:
 
     async def resume(self, use: VolumeUse) -> None:
         """Of a pod that is running or has changed. It never takes a volume that the pod does not have."""
-        await self._found.require(use.pod.uid)
+        await self._found.require_for(use, self._settings.value.node_name)
         volume = self._volumes.get(use.key)
         if volume and (found := volume.publications.get((use.pod.uid, use.name))) and not found.is_leaving:
             if found.republishes and not found.schedule.error:
@@ -97,7 +97,7 @@ class VolumeManager:
 
     async def has(self, use: VolumeUse) -> bool:
         """Whether the pod has been given it before."""
-        await self._found.require(use.pod.uid)
+        await self._found.require_for(use, self._settings.value.node_name)
         return use.key in self._volumes and (use.pod.uid, use.name) in self._volumes[use.key].publications
 
     async def verify(self, use: VolumeUse) -> None:
@@ -120,16 +120,19 @@ class VolumeManager:
 
     async def release(self, pod: Subject) -> str:
         """As `settle`, for taking all its volumes away. Raises OSError."""
-        await self._found.require(pod.uid)
+        folder, files = self.layout.pod_volumes(pod.uid), self._host.files
+        try:
+            await self._found.require(pod.uid)
+        except OSError:  # perhaps about another pod's volume
+            if await self._host.offload_at(folder, self.layout.is_used_by, files, pod.uid):
+                raise
         for volume, each in self._of_pod(pod.uid):
             if not each.is_leaving:
                 each.pod, each.is_leaving = pod, True
                 each.schedule.start_over("unpublish")
                 self._wakeups[volume.key].set()
         if not (waits := await self.settle(pod.uid)):
-            await self._host.offload_at(
-                self.layout.pod_volumes(pod.uid), self.layout.clear_pod, self._host.files, pod.uid
-            )
+            await self._host.offload_at(folder, self.layout.clear_pod, files, pod.uid)
         return waits
 
     async def settle(self, uid: str) -> str:
@@ -276,9 +279,11 @@ class VolumeManager:
         operation.schedule.begin(began := self._clock.monotonic())
         attempt = self._attempt(volume, operation, getattr(operations, operation.kind))
         if operation.kind in READ_ONLY:
-            await first_of(attempt, self._until_needed(volume))
-            if operation.schedule.began_at is not None:
-                operation.schedule.succeed(began)  # it has given way, and is still due
+            try:
+                await first_of(attempt, self._until_needed(volume, operations))
+            finally:
+                if operation.schedule.began_at is not None:
+                    operation.schedule.succeed(began)  # it has given way, and is still due
         else:
             if await attempt:
                 name, seconds = reports.metric_name(volume, operation), self._clock.monotonic() - began
@@ -319,9 +324,12 @@ class VolumeManager:
             self._journal.warning(subject, *reports.failure_event(volume, operation, lacks_driver))
         return True
 
-    async def _until_needed(self, volume: CsiVolume) -> None:
+    async def _until_needed(self, volume: CsiVolume, operations: VolumeOperations) -> None:
         while not ((due := self._due(volume)) and due.kind not in READ_ONLY):
-            await self._wakeups[volume.key].wait(PATIENCE)
+            if due and due.kind == "check":  # it asks the cluster alone, so it need not wait for the driver
+                await self._carry_out(volume, due, operations)
+            else:
+                await self._wakeups[volume.key].wait(PATIENCE)
 
     def _tell_waiting_pods(self, volume: CsiVolume, operation: VolumeOperation) -> None:
         if operation.kind == "unpublish" and not operation.schedule.error:

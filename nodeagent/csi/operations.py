@@ -1,5 +1,7 @@
 """Carries out one volume's operations. Each is safe to repeat, and notes its step as it goes."""
 
+import errno
+import logging
 import math
 import posixpath
 from collections.abc import Awaitable, Callable, Mapping
@@ -28,6 +30,9 @@ CHECK_SECONDS = 5  # a node may not watch claims, so it asks whether they have g
 _KEY = "csi.storage.k8s.io/"
 _INFEASIBLE = ("InvalidArgument", "OutOfRange", "NotFound")
 _IN_USE = "FailedPrecondition"  # the driver cannot grow it while it is published
+_KEEPS_ITS_OWNERS = (errno.EPERM, errno.EROFS, errno.ENOTSUP)
+
+log = logging.getLogger(__name__)
 
 
 class VolumeOperations:
@@ -52,6 +57,8 @@ class VolumeOperations:
     async def publish(self, publication: Publication) -> float:
         volume, use, schedule = self._volume, publication.use, publication.schedule
         assert use
+        if volume.staging_is_mount and not await self._is_mount(self._layout.staging(self._key)):
+            volume.staged = "uncertain"  # or a driver might publish the bare folder
         schedule.step = "publish" if self._key.is_inline or volume.staged == "present" else "stage"
         self._require_sole_user(publication, use)
         spec = await self._api.driver_spec(self._key.driver)
@@ -67,12 +74,13 @@ class VolumeOperations:
             schedule.step = "map"
             await self._map(publication)
         elif not can.sets_group and _takes_fs_group(use, spec):
-            schedule.step, target = "fsGroup", self._target(publication)
-            await self._host.offload_at(target, set_volume_ownership, self._host.files, target, use.security)
+            schedule.step = "fsGroup"
+            await self._apply_fs_group(self._target(publication), use)
         if not publication.is_ready:
             if can.expands and use.claim:
-                schedule.step = "expand"
-                await self._expand(driver, can, publication, is_mounting=True)
+                if not publication.is_inherited:  # or a volume that cannot grow would stop a running pod
+                    schedule.step = "expand"
+                    await self._expand(driver, can, publication, is_mounting=True)
                 volume.checking.due_at = self._clock.monotonic() + CHECK_SECONDS
             volume.measured_at = -math.inf
         publication.is_ready, publication.republishes = True, spec.requires_republish
@@ -80,21 +88,21 @@ class VolumeOperations:
         return self._clock.monotonic() + period
 
     async def unpublish(self, publication: Publication) -> float:
-        uid, name = publication.pod.uid, publication.name
+        uid, name, publication.schedule.step = publication.pod.uid, publication.name, "unpublish"
         if publication.presence != "absent":
             await self._on_disk(self._let_go, publication)
             driver = await self._drivers.get(self._key.driver)
             publication.presence = "uncertain"
             await driver.unpublish(self._volume, self._target(publication))
         await self._on_disk(self._layout.forget_publication, self._host.files, self._key, uid, name)
-        publication.presence = "absent"
+        publication.presence, publication.is_mount, publication.is_inherited = "absent", False, False
         if publication.is_leaving:
             del self._volume.publications[uid, name]
         return math.inf
 
     async def unstage(self) -> float:
         driver, can = await self._driver()
-        self._volume.staged = "uncertain"
+        self._volume.staged, self._volume.staging_is_mount = "uncertain", False
         if can.stages:
             await driver.unstage(self._volume, self._layout.staging(self._key))
         await self._on_disk(self._layout.forget_staging, self._host.files, self._key)
@@ -172,7 +180,8 @@ class VolumeOperations:
             if was_absent and error.is_final and await self._undo(layout.forget_staging):
                 volume.staged = "absent"
             raise
-        volume.staged = "present"
+        await self._require_mount(layout.staging(self._key), volume.staging_is_mount)
+        volume.staged, volume.staging_is_mount = "present", await self._is_mount(layout.staging(self._key))
 
     async def _publish(
         self,
@@ -201,8 +210,26 @@ class VolumeOperations:
             ):
                 publication.presence = "absent"
             raise
-        publication.presence = "present"
-        publication.is_mount = bool(await self._on_disk(host.mounts.filesystem_at, paths[1]))
+        await self._require_mount(paths[1], publication.is_mount)
+        publication.presence, publication.is_mount = "present", await self._is_mount(paths[1])
+
+    async def _is_mount(self, path: str) -> bool:
+        return bool(await self._on_disk(self._host.mounts.filesystem_at, path))
+
+    async def _require_mount(self, path: str, was_mount: bool) -> None:
+        """Some drivers answer from their own notes, and do not look."""
+        if was_mount and not await self._is_mount(path):
+            raise ValueError(
+                f"the driver reports success, but its mount at {path} has gone; delete the volume's pods"
+            )
+
+    async def _apply_fs_group(self, target: str, use: VolumeUse) -> None:
+        try:
+            await self._host.offload_at(target, set_volume_ownership, self._host.files, target, use.security)
+        except OSError as error:
+            if error.errno not in _KEEPS_ITS_OWNERS:
+                raise
+            log.warning("volume %s does not take the pod's fsGroup: %s", use.name, error)
 
     async def _undo(self, forget: Callable[..., None], *where: str) -> bool:
         """False if the driver has left something, for all its refusal."""

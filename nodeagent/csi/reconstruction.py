@@ -4,13 +4,15 @@ Pod folders that are not ours count too: their volumes are never touched, and so
 """
 
 import asyncio
+import errno
 from collections.abc import Callable
 from contextlib import suppress
 
-from nodeagent.csi.layout import CsiLayout, VolumeKey, names_in
+from nodeagent.csi.layout import CsiLayout, FoundPublication, VolumeKey, names_in
+from nodeagent.csi.use import VolumeUse
 from nodeagent.csi.volume import CsiVolume, Publication
 from nodeagent.host.remedies import with_remedy
-from nodeagent.host.seam import Host
+from nodeagent.host.seam import Host, RemediedError
 from nodeagent.model.event import Subject
 from nodeagent.model.problem import Problem
 
@@ -55,9 +57,7 @@ class Reconstruction:
         if uid not in unread:
             return
         try:
-            found = await self._host.offload_at(
-                layout.pod_volumes(uid), lambda: list(layout.published(self._host.files, uid))
-            )
+            found = await self._host.offload_at(layout.pod_volumes(uid), self._read_pod, uid)
         except OSError as error:
             self._fault = with_remedy(error)
             raise
@@ -66,6 +66,30 @@ class Reconstruction:
                 self._note(each.key, uid, each.name)
             unread.remove(uid)
             self._moved_on()
+
+    async def require_for(self, use: VolumeUse, node: str) -> None:
+        """As `require`. The pod's claim stands in for a record that is lost."""
+        layout, uid = self._layout, use.pod.uid
+
+        def mend() -> None:
+            if use.name in self._unrecorded(uid, list(layout.published(self._host.files, uid))):
+                layout.record_publication(self._host.files, use.key, uid, use.name, node)
+
+        if uid in await self._list():
+            await self._host.offload_at(layout.pod_volumes(uid), mend)
+            await self.require(uid)
+
+    def _read_pod(self, uid: str) -> list[FoundPublication]:
+        found = list(self._layout.published(self._host.files, uid))
+        for name in self._unrecorded(uid, found):
+            fault = "it is mounted, but its vol_data.json is damaged; if its pod has gone, unmount it by hand"
+            raise RemediedError(errno.EBUSY, fault, f"{self._layout.pod_volumes(uid)}/{name}/mount")
+        return found
+
+    def _unrecorded(self, uid: str, found: list[FoundPublication]) -> list[str]:
+        folder = self._layout.pod_volumes(uid)
+        names = set(names_in(self._host.files, folder)) - {each.name for each in found}
+        return [name for name in sorted(names) if self._host.mounts.filesystem_at(f"{folder}/{name}/mount")]
 
     async def _list(self) -> set[str]:
         async with self._listing:
@@ -100,7 +124,7 @@ class Reconstruction:
         if volume.staged == "absent" and not key.is_inline:
             volume.staged = "uncertain"
         return volume.publications.setdefault(
-            (uid, name), Publication(Subject("Pod", uid=uid), name, "uncertain")
+            (uid, name), Publication(Subject("Pod", uid=uid), name, "uncertain", is_inherited=True)
         )
 
     def _moved_on(self) -> None:

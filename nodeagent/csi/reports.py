@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from nodeagent.csi.block_map import MAP_FAILED
-from nodeagent.csi.volume import CsiVolume, Publication, Schedule, VolumeOperation
+from nodeagent.csi.volume import CsiVolume, OperationSchedule, Publication, VolumeOperation
 from nodeagent.model.event_causes import VolumeOperationFailed
 from nodeagent.model.times import rfc3339
 from nodeagent.model.volume import VolumeReport, VolumeState, VolumeStep, VolumeUser, VolumeWait
@@ -86,7 +86,7 @@ def report_of(volume: CsiVolume, now: float, wall: float) -> VolumeReport:
     )
 
 
-def outstanding(volume: CsiVolume) -> Iterator[tuple[str, Schedule]]:
+def outstanding(volume: CsiVolume) -> Iterator[tuple[str, OperationSchedule]]:
     """The operations that someone waits for, or that fail. Each with the UID of its pod, if it has one."""
     for each in volume.publications.values():
         if each.is_pending or each.schedule.error:

@@ -20,7 +20,7 @@ READ_ONLY: tuple[OperationKind, ...] = ("check", "measure")  # these give way to
 
 
 @dataclass(eq=False)
-class Schedule:
+class OperationSchedule:
     """Of one operation: when it is due, how far it has got, and its back-off."""
 
     step: VolumeStep
@@ -64,8 +64,9 @@ class Publication:
     is_ready: bool = False  # for containers: confirmed since our start, with its fsGroup and its size
     is_leaving: bool = False
     is_mount: bool = False  # the driver has mounted something on its target
+    is_inherited: bool = False  # from before our start, so containers may be running on it
     republishes: bool = False
-    schedule: Schedule = field(default_factory=lambda: Schedule("publish"))
+    schedule: OperationSchedule = field(default_factory=lambda: OperationSchedule("publish"))
 
     @property
     def is_pending(self) -> bool:
@@ -76,6 +77,7 @@ class Publication:
 class CsiVolume:
     key: VolumeKey
     staged: Presence = "absent"
+    staging_is_mount: bool = False
     publications: dict[tuple[str, str], Publication] = field(default_factory=dict)  # by UID and name
     name: str = ""  # the last that it was known by
     is_attachable: bool | None = None
@@ -83,10 +85,12 @@ class CsiVolume:
     usage: VolumeFigures | None = None
     measured_at: float = -math.inf
     secrets: dict[str, tuple[str, ...]] = field(default_factory=dict, repr=False)  # the last of each kind
-    unstaging: Schedule = field(default_factory=lambda: Schedule("unstage", -math.inf))
-    expansion: Schedule = field(default_factory=lambda: Schedule("expand"))
-    checking: Schedule = field(default_factory=lambda: Schedule("expand"))  # whether its claim has grown
-    measuring: Schedule = field(default_factory=lambda: Schedule("stats"))
+    unstaging: OperationSchedule = field(default_factory=lambda: OperationSchedule("unstage", -math.inf))
+    expansion: OperationSchedule = field(default_factory=lambda: OperationSchedule("expand"))
+    checking: OperationSchedule = field(
+        default_factory=lambda: OperationSchedule("expand")
+    )  # whether its claim has grown
+    measuring: OperationSchedule = field(default_factory=lambda: OperationSchedule("stats"))
 
     @property
     def is_gone(self) -> bool:
@@ -100,7 +104,7 @@ class CsiVolume:
 
 class VolumeOperation(NamedTuple):
     kind: OperationKind
-    schedule: Schedule
+    schedule: OperationSchedule
     publication: Publication | None = None
 
 

@@ -13,4 +13,4 @@ def set_volume_ownership(files: Files, path: str, security: PodSecurity) -> None
     root, group = files.info(path), security.fs_group
     root_fits = root is not None and root.gid == group and root.mode & _WANTED == _WANTED
     if group is not None and not (root_fits and security.fs_group_change_policy == "OnRootMismatch"):
-        files.give_to_group(f"{path}/.", group, read_only=False)  # the volume's own path may be a link
+        files.give_to_group(f"{path}/.", group, False)  # the volume's own path may be a link

@@ -306,13 +306,24 @@ class EphemeralVolume(SpecPart, frozen=True):
     """A controller makes its claim."""
 
 
-class SecretRef(SpecPart, frozen=True):
+class LocalObjectReference(SpecPart, frozen=True):
     name: str = ""
+
+
+class SecretRef(LocalObjectReference, frozen=True):
     namespace: str = ""  # empty: the pod's
 
 
+class InlineCsiSource(SpecPart, frozen=True):
+    driver: str
+    fs_type: str = ""
+    read_only: bool = False
+    volume_attributes: dict[str, str] = {}
+    node_publish_secret_ref: LocalObjectReference | None = None
+
+
 class CsiSource(SpecPart, frozen=True):
-    """In a pod, or in a PersistentVolume, which alone has a handle and the last two Secrets."""
+    """Of a PersistentVolume."""
 
     driver: str
     volume_handle: str = ""
@@ -379,7 +390,7 @@ class Volume(SpecPart, frozen=True):
     secret: SecretVolume | None = None
     persistent_volume_claim: ClaimVolume | None = None
     ephemeral: EphemeralVolume | None = None
-    csi: CsiSource | None = None
+    csi: InlineCsiSource | None = None
     nfs: NfsSource | None = None
 
     @property
@@ -451,10 +462,6 @@ class Toleration(SpecPart, frozen=True):
         return is_about_it and (self.operator == "Exists" or (self.operator, self.value) == ("Equal", value))
 
 
-class PullSecret(SpecPart, frozen=True):
-    name: str = ""
-
-
 class PodSpec(SpecPart, frozen=True):
     containers: tuple[Container, ...]
     init_containers: tuple[Container, ...] = ()
@@ -470,7 +477,7 @@ class PodSpec(SpecPart, frozen=True):
     affinity: Affinity = Affinity()
     os: PodOs | None = None
     service_account_name: str = ""
-    image_pull_secrets: tuple[PullSecret, ...] = ()
+    image_pull_secrets: tuple[LocalObjectReference, ...] = ()
     enable_service_links: bool = True
     host_network: bool = False
     host_pid: bool = field(default=False, name="hostPID")

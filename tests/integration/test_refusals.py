@@ -13,6 +13,7 @@ from nodeagent.testing.kube import DEFAULT
 
 API_SERVER_FLAGS = ("--feature-gates=ContainerRestartRules=true,HostnameOverride=true",)  # as from 1.35
 PODS, FOLDER = f"{DEFAULT}/pods", "/etc/kubernetes/manifests"
+DISK = {"name": "v", "iscsi": {"targetPortal": "nas", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}
 MOUNT = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
 
 
@@ -29,24 +30,22 @@ def main(found):
 
 
 def test_a_pod_with_a_volume_that_we_lack_stays_pending_and_can_be_deleted(cluster, node):
-    share = {"name": "v", "nfs": {"server": "nas", "path": "/"}}
-    cluster.run_pod(pod("nfs", container=MOUNT, volumes=[share]))
-    cluster.run_pod(pod("unmounted", volumes=[share]))
+    cluster.run_pod(pod("iscsi", container=MOUNT, volumes=[DISK]))
+    cluster.run_pod(pod("unmounted", volumes=[DISK]))
     cluster.wait_for_pod("unmounted")
-    status = cluster.wait_for_pod("nfs", lambda found: "reason" in found["status"])["status"]
+    status = cluster.wait_for_pod("iscsi", lambda found: "reason" in found["status"])["status"]
     assert (status["phase"], status["reason"]) == ("Pending", "UnsupportedFeature")
-    assert "spec.volumes[0].nfs" in status["message"]
+    assert "spec.volumes[0].iscsi" in status["message"]
     assert status["containerStatuses"][0]["state"] == {"waiting": {"reason": "ContainerCreating"}}
     assert {each["type"]: each["status"] for each in status["conditions"]}["Ready"] == "False"
-    wait_until(lambda: "FailedMount" in {each["reason"] for each in cluster.events("nfs")}, "the event")
-    cluster.delete(f"{PODS}/nfs")
-    cluster.wait_for_none(f"{PODS}/nfs")
-    node.wait_for_no_pod("nfs")
+    wait_until(lambda: "FailedMount" in {each["reason"] for each in cluster.events("iscsi")}, "the event")
+    cluster.delete(f"{PODS}/iscsi")
+    cluster.wait_for_none(f"{PODS}/iscsi")
+    node.wait_for_no_pod("iscsi")
 
 
 def test_a_static_pod_that_waits_has_a_mirror_pod(lab, cluster, node):
-    share = {"name": "v", "nfs": {"server": "nas", "path": "/"}}
-    lab.add_manifest("waits", pod("waits", container=MOUNT, volumes=[share]))
+    lab.add_manifest("waits", pod("waits", container=MOUNT, volumes=[DISK]))
     found = cluster.wait_for_pod("waits-lab", lambda found: "reason" in found["status"])
     assert (found["status"]["phase"], main(found)["ready"]) == ("Pending", False)
     lab.add_manifest("waits", pod("waits"))

@@ -26,7 +26,8 @@ IMAGE_ARCHIVES = {PAUSE_IMAGE: "/root/pause.tar", BUSYBOX_IMAGE: "/root/busybox.
 _SOURCE = "deb http://deb.debian.org/debian bookworm main"
 _PACKAGES = (
     "linux-image-cloud-amd64,systemd-sysv,udev,dbus,qemu-guest-agent,python3-venv,curl,"
-    "containerd,runc,containernetworking-plugins,busybox-static,iproute2,iptables,e2fsprogs"
+    "containerd,runc,containernetworking-plugins,busybox-static,iproute2,iptables,e2fsprogs,"
+    "nfs-kernel-server"
 )
 _PROGRAMS = (
     *("kubeadm", "kubectl", "kubelet"),

@@ -92,7 +92,7 @@ class CsiNodeReporter:
                 node = await self._mark_node(node, name, info)
             except ClusterFault as fault:
                 accepted[name], refusals[name] = None, str(fault)
-        await self._write_csi_node(node, accepted)
+        refusals |= await self._write_csi_node(node, accepted)
         self._reported = node.metadata.uid, drivers
         for name, verdict in verdicts.items():
             verdict.set_result(refusals[name])
@@ -123,7 +123,8 @@ class CsiNodeReporter:
                 raise
             raise ClusterFault(f"the Node cannot have its topology as labels: {error}") from None
 
-    async def _write_csi_node(self, node: ApiNode, drivers: dict[str, CsiNodeInfo | None]) -> None:
+    async def _write_csi_node(self, node: ApiNode, drivers: dict[str, CsiNodeInfo | None]) -> dict[str, str]:
+        """Returns the refusals. Entries go in one by one, so that a bad one keeps no other out."""
         stored, path = await self._csi_node(node), f"{CSI_NODES}/{node.metadata.name}"
         wanted = [_entry(name, info) for name, info in drivers.items() if info]
         before = [
@@ -131,11 +132,16 @@ class CsiNodeReporter:
             for each in stored["spec"].get("drivers") or ()
         ]
         kept = [each for each in before if each["name"] not in drivers or each in wanted]
-        new = [each for each in wanted if each not in kept]
-        if {each["name"] for each in new} & {each["name"] for each in before}:  # an entry cannot be changed
+        if kept != before:  # an entry cannot be changed, so it goes first
             stored = await self._api.replace(path, stored | {"spec": {"drivers": kept}})
-        if new or kept != before:
-            await self._api.replace(path, stored | {"spec": {"drivers": kept + new}})
+        refusals = {}
+        for entry in [each for each in wanted if each not in kept]:
+            try:
+                stored = await self._api.replace(path, stored | {"spec": {"drivers": [*kept, entry]}})
+                kept.append(entry)
+            except Invalid as error:
+                refusals[entry["name"]] = f"the CSINode cannot list it: {error}"
+        return refusals
 
     async def _csi_node(self, node: ApiNode) -> Json:
         name, uid = node.metadata.name, node.metadata.uid

@@ -342,6 +342,11 @@ def _volume(volume: Mapping, path: KeyPath, findings: Findings) -> None:
         findings.error((*path, "emptyDir", "sizeLimit"), "is negative", "Write 0 or more.")
 
 
+def _nfs(source: Mapping, path: KeyPath, findings: Findings) -> None:
+    if not source["path"].startswith("/"):
+        findings.error((*path, "path"), "must be an absolute path", "Begin it with /.")
+
+
 def _projected(volume: Mapping, path: KeyPath, findings: Findings) -> None:
     files = [
         (item["path"], (*path, "sources", source_index, "downwardAPI", "items", index, "path"))
@@ -404,6 +409,7 @@ _RULES: dict[str, Callable[[Mapping, KeyPath, Findings], None]] = {
     "ResourceFieldSelector": _resource_reference,
     "ResourceRequirements": _resources,
     "Volume": _volume,
+    "NFSVolumeSource": _nfs,
     "ProjectedVolumeSource": _projected,
     "DownwardAPIVolumeFile": _downward_file,
     "SeccompProfile": _profile,

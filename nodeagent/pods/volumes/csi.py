@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 
+import msgspec
+
 from nodeagent.csi.layout import VolumeKey, digest
 from nodeagent.csi.on_demand import Csi
 from nodeagent.csi.use import VolumeUse
-from nodeagent.model.pod import Pod, Volume
+from nodeagent.model.pod import CsiSource, Pod, Volume
 from nodeagent.pods.context import PodContext, PodContexts
 from nodeagent.pods.errors import (
     CLEANUP_FAILED,
@@ -92,7 +94,8 @@ def _use(context: PodContext, volume: Volume) -> VolumeUse:
     pod = context.pod
     claim = volume.claim_of(pod.metadata.name)
     if volume.csi:
-        bound = BoundVolume(volume.name, "csi", None, False, False, None, csi=volume.csi)
+        source = msgspec.convert(msgspec.to_builtins(volume.csi), CsiSource)
+        bound = BoundVolume(volume.name, "csi", None, False, False, None, csi=source)
         key, twins = (
             VolumeKey(volume.csi.driver, f"csi-{digest(pod.uid + volume.name)}", is_inline=True),
             [volume],

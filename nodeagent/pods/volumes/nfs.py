@@ -38,6 +38,8 @@ class NfsPlugin(VolumePlugin):
         except ChildFailed as error:
             remedy = "check the server, its exports, and that the node has mount.nfs"
             raise ClaimFault(f"mount failed: {error}; {remedy}", "setUp", name) from None
+        if not await host.offload_at(posixpath.dirname(path), host.mounts.filesystem_at, path):
+            raise ClaimFault("mount has left nothing mounted; drop the mount option bg", "setUp", name)
 
     async def path_for_container(self, context: PodContext, volume: Volume, is_late: bool) -> str:
         await self.set_up(context, volume)

@@ -1,12 +1,12 @@
 - id: not-built-storage
   case: Storage
   kubelet: has them
-  nodeagent: CSI and the CSINode object; block, `ephemeral`, `gitRepo`, network and cloud volumes. A pod whose claim is bound to anything but a `hostPath` or `local` volume waits
-  reason: Mount the storage on the node, and use a `hostPath` or `local` volume
+  nodeagent: volumes of the types `iscsi`, `fc`, `flexVolume` and `gitRepo`; the translation of in-tree cloud volumes, such as `awsElasticBlockStore`, to CSI; mounting with an SELinux context; the group in a PersistentVolume's `gid` annotation
+  reason: Use a [CSI driver](csi.md), or mount the storage on the node and use a `local` volume
   shown_by: not_built.storage
   sees:
-    kubelet: {CSINode: true}
-    nodeagent: {CSINode: false}
+    kubelet: {a pod with an iscsi volume: tries to attach it}
+    nodeagent: {a pod with an iscsi volume: UnsupportedFeature}
 
 - id: not-built-resources
   case: Resources

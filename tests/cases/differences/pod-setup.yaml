@@ -31,18 +31,17 @@
 
 - id: local-volume-mounted-directly
   case: A claim of a `local` volume
-  kubelet: binds it into the pod's folder, and measures it there for `/stats/summary`
-  nodeagent: gives containers the volume's own path, and does not measure it
+  kubelet: binds it into the pod's folder
+  nodeagent: gives containers the volume's own path
   reason: no clean-up of a pod's folder can reach the data
   shown_by: pod_setup.local_claim
   sees:
     kubelet: {source: /var/lib/kubelet/pods/<uid>/volumes/kubernetes.io~local-volume/disk, measured: true}
-    nodeagent: {source: /run/parity/default/claimed, measured: false}
+    nodeagent: {source: /run/parity/default/claimed, measured: true}
   allows:
     - {path: layout/*/./volumes/kubernetes.io~local-volume*, nodeagent: ^null$}
     - {path: containers/*/oci/mounts/*/source, kubelet: kubernetes.io~local-volume/}
     - {path: containers/*/request/mounts/*/host_path, kubelet: kubernetes.io~local-volume/}
-    - {path: routes/summary/volume*, nodeagent: ^null$, when: '"local":'}
 
 - id: sub-path-is-a-copy
   case: A `subPath` of a ConfigMap, Secret, downward API or projected volume

@@ -154,7 +154,7 @@
     kubelet: {reason: ContainerCreating, names the ConfigMap: false}
     nodeagent: {reason: ContainerCreating, names the ConfigMap: true}
   allows:
-    - {path: statuses/*/settled/containers/*/state/message, kubelet: '^null$', nodeagent: '^"(cannot set up volume|failed to construct FQDN|Failed to create pod sandbox)'}
+    - {path: statuses/*/settled/containers/*/state/message, kubelet: '^null$', nodeagent: '^"(cannot set up volume|volume .* waits for|failed to construct FQDN|Failed to create pod sandbox)'}
     - {path: statuses/*/state/message/added}
     - {path: 'statuses/*/while/*=waiting:*/message/added'}
     - {path: 'statuses/*/while/*=waiting:ContainerCreating/message', kubelet: '^null$'}

@@ -9,7 +9,7 @@ from nodeagent.config.load import load
 from nodeagent.csi.driver import without_secrets
 from nodeagent.sim.tree import failure
 from nodeagent.waiting import Live
-from tests.support.claims import DRIVER, attach, claim, inline
+from tests.support.claims import DRIVER, attach, claim, grow, inline
 from tests.support.sim import MINUTE, simulated, until
 from tests.support.sim_cluster import PODS, gone
 from tests.support.sim_csi import CsiNode
@@ -252,3 +252,118 @@ async def test_why_names_the_step_the_drivers_error_and_the_next_try(world, tmp_
 )
 def test_a_secret_is_hidden_however_it_is_quoted(text, hidden):
     assert without_secrets(text, ['a"b\nc', "ab", "", " "]) == hidden
+
+
+@simulated
+async def test_a_damaged_record_is_made_again_from_the_claim(world):
+    node, path = await running(world, attachRequired=True)
+    await node.stop()
+    world.files.put(path.removesuffix("mount") + "vol_data.json", "")
+    await node.start()
+    await asyncio.sleep(2 * MINUTE)
+    assert "Unstage" not in node.calls() and node.in_use()
+    node.api.delete(f"{PODS}/web")
+    await until(lambda: not node.leftovers())
+    assert (node.calls()[-2:], node.driver.violations) == (["Unpublish", "Unstage"], [])
+
+
+@simulated
+async def test_a_mount_with_neither_record_nor_claim_is_reported_and_nothing_is_unstaged(world):
+    node, path = await running(world)
+    await node.stop()
+    world.files.put(path.removesuffix("mount") + "vol_data.json", "")
+    node.api.delete(f"{PODS}/web", gracePeriodSeconds=0)
+    await node.start()
+    await asyncio.sleep(2 * MINUTE)
+    assert node.calls() == ["Stage", "Publish"] and "unmount it by hand" in str(node.problems())
+    world.host.mounts.unmount(path)
+    await until(lambda: not node.leftovers(), 10 * MINUTE)
+
+
+@simulated
+async def test_a_driver_that_only_says_that_it_has_mounted_again_starts_no_container(world):
+    node, path = await running(world)
+    world.host.mounts.unmount(path)
+    node.driver.around = lambda *_: asyncio.sleep(0)
+    node.process("web").exit(1)
+    await asyncio.sleep(MINUTE)
+    assert node.container("web").restart_count == 0 and "has gone" in node.messages("FailedMount")[-1]
+
+
+@simulated
+async def test_a_staging_mount_that_has_gone_is_staged_again_for_the_next_pod(world):
+    node, _ = await running(world)
+    world.host.mounts.unmount(node.last("Stage").staging_target_path)
+    node.run("two", claim("data"))
+    await node.until("two")
+    assert (node.calls(), node.driver.violations) == (["Stage", "Publish"] * 2, [])
+
+
+@pytest.mark.parametrize(("code", "phase"), [(errno.EPERM, "Running"), (errno.EIO, "Pending")])
+@simulated
+async def test_a_filesystem_that_keeps_its_owners_holds_no_pod_up(world, monkeypatch, code, phase):
+    def refuse(path, *_):
+        raise failure(code, path)
+
+    node = await CsiNode(world, fsGroupPolicy="File").start()
+    monkeypatch.setattr(world.files, "give_to_group", refuse)
+    node.add_claim("data", "ReadWriteMany")
+    node.run("web", claim("data"), securityContext={"fsGroup": 5})
+    await asyncio.sleep(MINUTE)
+    assert node.status("web").phase == phase
+
+
+@simulated
+async def test_an_unreadable_staging_record_keeps_no_other_pod_from_going(world, monkeypatch):
+    def read(path, *limit, usual=world.files.read):
+        if "/plugins/kubernetes.io/csi/" in path:
+            raise failure(errno.EIO, path)
+        return usual(path, *limit)
+
+    node, _ = await running(world)
+    node.run("plain", {"emptyDir": {}})
+    await node.until("plain")
+    monkeypatch.setattr(world.files, "read", read)
+    await node.restart()
+    node.api.delete(f"{PODS}/plain")
+    await gone(node.api, "plain")
+    assert node.calls() == ["Stage", "Publish"]
+
+
+@simulated
+async def test_a_volume_that_cannot_grow_still_serves_its_pod_after_a_restart(world):
+    node, _ = await running(world)
+    node.orders["NodeExpandVolume"] = "Internal"
+    grow(node.api, "data", "2G")
+    await node.restart()
+    await asyncio.sleep(30)
+    node.process("web").exit(1)
+    await until(lambda: node.container("web").restart_count == 1)
+    node.orders.clear()
+    await until(lambda: node.messages("FileSystemResizeSuccessful"), 2 * MINUTE)
+
+
+@simulated
+async def test_figures_that_hang_do_not_delay_an_expansion(world):
+    node, _ = await running(world)
+    node.orders["NodeGetVolumeStats"] = "hang"
+    await node.core.volumes.fresh_reports()
+    grow(node.api, "data", "2G")
+    await until(lambda: "Expand" in node.calls(), 10)
+
+
+@simulated
+async def test_an_unpublish_that_overtakes_a_publish_is_named_as_itself(world):
+    async def slow(call, *rest):
+        await asyncio.sleep(40 if call == "NodeStageVolume" else 0)
+        await usual(call, *rest)
+
+    node = await CsiNode(world).start()
+    usual, node.driver.around, node.orders["NodeUnpublishVolume"] = node.driver.around, slow, "Internal"
+    node.add_claim("data")
+    node.run("web", claim("data"))
+    await asyncio.sleep(5)
+    node.api.delete(f"{PODS}/web")
+    await until(lambda: "Unpublish" in node.calls(), 2 * MINUTE)
+    await asyncio.sleep(5)
+    assert [wait.step for report in node.core.volumes.reports() for wait in report.waits] == ["unpublish"]

@@ -58,7 +58,7 @@ class TwoHooks:
 @pytest.fixture
 def hooks(monkeypatch):
     two, usual = TwoHooks(), builder.volume_hooks
-    monkeypatch.setattr(builder, "volume_hooks", lambda contexts: (*usual(contexts), two.a, two.b))
+    monkeypatch.setattr(builder, "volume_hooks", lambda *given: (*usual(*given), two.a, two.b))
     return two
 
 

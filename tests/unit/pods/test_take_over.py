@@ -152,7 +152,7 @@ async def test_a_static_pod_without_a_manifest_is_not_stopped(world, text):
         ("no cluster", "Give the kubelet's --kubeconfig"),
         ("another root", "Give the kubelet's --root-dir"),
         ("another driver", "Set cgroupDriver: systemd"),
-        ("csi", "a volume of type csi"),
+        ("iscsi", "a volume of type iscsi"),
     ],
 )
 @simulated
@@ -167,8 +167,8 @@ async def test_a_pod_that_we_could_only_harm_is_left_as_it_is(world, mistake, re
         case "another driver":
             sandbox = world.runtime.sandbox((await world.runtime.sandboxes())[0].id)
             sandbox.config = replace(sandbox.config, cgroup_parent="/kubepods.slice/kubepods-podweb.slice")
-        case "csi":
-            world.files.put(f"{HOME}/{uid_of(api)}/volumes/kubernetes.io~csi/data/mount/file", "kept")
+        case "iscsi":
+            world.files.put(f"{HOME}/{uid_of(api)}/volumes/kubernetes.io~iscsi/data/mount/file", "kept")
     await agent.start()
     await asyncio.sleep(120)
     assert (await running(world), api.get(f"{PODS}/web")["status"]) == (before, status)
@@ -486,12 +486,12 @@ async def kubelets_device_pod(world):
     return agent, api, process
 
 
-@pytest.mark.parametrize("how", ["adopted", "csi", "no flag"])
+@pytest.mark.parametrize("how", ["adopted", "iscsi", "no flag"])
 @simulated
 async def test_the_device_of_a_running_pod_is_not_given_again(world, how):
     agent, api, _ = await kubelets_device_pod(world)
-    if how == "csi":
-        world.files.put(f"{HOME}/{uid_of(api)}/volumes/kubernetes.io~csi/data/mount/file", "kept")
+    if how == "iscsi":
+        world.files.put(f"{HOME}/{uid_of(api)}/volumes/kubernetes.io~iscsi/data/mount/file", "kept")
     world.configure(take_over=how != "no flag")
     await agent.start()
     await agent.plug(["a", "b"])

@@ -38,7 +38,7 @@ def test_every_planted_bug_still_has_its_one_place_in_the_source():
 
 def on_a_node(test):
     async def main():
-        node = NodeUnderTest(Random(0), in_cluster=False, has_plugin=False)
+        node = NodeUnderTest(Random(0), in_cluster=False, has_plugin=False, has_csi=False)
         node.process = process = AgentProcess()
         await test(node, process, FaultyHost(node, process, node.host))
 

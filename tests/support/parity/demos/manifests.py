@@ -185,7 +185,7 @@ def room_of_a_stopping_pod(side):
 @in_cluster
 def missing_feature(side):
     mounted = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
-    volumes = [{"name": "v", "csi": {"driver": "absent.example.com"}}]
+    volumes = [{"name": "v", "flexVolume": {"driver": "example.com/absent"}}]
     side.cluster.run_pod(pod("lacking", container=mounted, volumes=volumes))
     wait_until(lambda: events(side, "lacking", "FailedMount"), "the mount to fail", PATIENCE)
     return brief(until(side, "lacking", state_of))

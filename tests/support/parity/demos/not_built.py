@@ -2,7 +2,7 @@
 
 import json
 
-from nodeagent.testing import is_ready, pod
+from nodeagent.testing import is_ready, pod, wait_until
 from nodeagent.testing.kube import NODES
 from tests.support.parity.demos import Shared, alone
 from tests.support.parity.demos.looking import (
@@ -35,7 +35,17 @@ def _outcome(side, name):
 
 @asking_for_all
 def storage(side):
-    return {"CSINode": happens(lambda: side.cluster.get("/apis/storage.k8s.io/v1/csinodes/lab"), 15)}
+    """No controller attaches it, so nothing is dialled."""
+    disk = {"name": "v", "iscsi": {"targetPortal": "127.0.0.1", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}
+    mounted = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
+    side.cluster.run_pod(pod("remote", container=mounted, volumes=[disk]))
+
+    def outcome():
+        if side.cluster.get(f"{NODES}/lab")["status"].get("volumesInUse"):
+            return "tries to attach it"
+        return side.cluster.get("/api/v1/namespaces/default/pods/remote")["status"].get("reason")
+
+    return {"a pod with an iscsi volume": wait_until(outcome, "the volume to be judged", PATIENCE)}
 
 
 @asking_for_all

@@ -187,10 +187,9 @@ def test_problems_are_few_short_and_printable():
 @pytest.mark.parametrize(
     ("spec", "field"),
     [
-        ({"volumes": [{"name": "a", "nfs": {}}]}, "spec.volumes[0].nfs"),
+        ({"volumes": [{"name": "a", "iscsi": {}}]}, "spec.volumes[0].iscsi"),
         ({"volumes": [{"name": "a", "emptyDir": {"medium": "HugePages"}}]}, "emptyDir.medium"),
         ({"containers": [container(resources={"limits": {"hugepages-2Mi": "2Mi"}})]}, "'hugepages-2Mi'"),
-        ({"containers": [container(volumeDevices=[{"name": "a", "devicePath": "/a"}])]}, "volumeDevices"),
     ],
 )
 def test_what_we_cannot_give_is_noted_for_admission(spec, field):

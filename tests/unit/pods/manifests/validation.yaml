@@ -57,6 +57,8 @@
         requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: In}]}]}
   field: "matchExpressions[0]"
 - {spec: {volumes: [{name: ../a}]}, field: name}
+- {spec: {volumes: [{name: a, nfs: {server: nas, path: share}}]}, field: nfs.path}
+- {spec: {volumes: [{name: a, nfs: {path: /share}}]}, field: nfs.server}
 - {spec: {volumes: [{name: a}, {name: a}]}, field: "volumes[1].name"}
 - {spec: {volumes: [{name: a, emptyDir: {}, hostPath: {path: /a}}]}, field: "volumes[0]"}
 - {spec: {volumes: [{name: a, emptyDir: null}]}}
