@@ -11,9 +11,11 @@ from urllib.parse import urlencode
 import pytest
 
 from nodeagent.testing import condition, wait_until, web
-from nodeagent.testing.kube import NODES
+from nodeagent.testing.kube import DEFAULT, NODES
+from tests.support.claims import CLAIMS
 from tests.support.fleet import APPS, PATIENCE, pods_of, ready_pods, scripted_pod, workload
 from tests.support.machine import ROOT, require_program
+from tests.support.scrapes import Page
 
 ZONE = "topology.kubernetes.io/zone"
 GIB = 1 << 30
@@ -117,6 +119,38 @@ def test_a_leaking_daemonset_is_evicted_and_its_neighbours_stay(nodeagent_fleet)
         )
         assert condition(node, "MemoryPressure") == "True"
     assert {each["metadata"]["uid"] for each in ready_pods(api, "modest", 10)} == neighbours
+
+
+@pytest.mark.nodeagent_fleet({"groups": [{"count": 3}], "settings": {"volumeStatsAggPeriod": "1s"}})
+def test_the_volumes_of_a_statefulset_fill_grow_and_follow_their_pods(nodeagent_fleet):
+    api = nodeagent_fleet.cluster
+    mounted = {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claims = [{"metadata": {"name": "data"}, "spec": wanted}]
+    api.create(
+        f"{APPS}/statefulsets", workload(scripted_pod("db", mounted), replicas=2, volumeClaimTemplates=claims)
+    )
+    first, _ = ready_pods(api, "db", 2)
+
+    def shows(figure, value):
+        def is_shown():
+            node = api.get(f"{DEFAULT}/pods/db-0")["spec"]["nodeName"]
+            page = Page(api.request("GET", f"{NODES}/{node}/proxy/metrics")[1])
+            name = f"kubelet_volume_stats_{figure}_bytes"
+            return (name, "data-db-0", value) in {
+                (each.name, each.labels.get("persistentvolumeclaim"), each.value) for each in page.samples
+            }
+
+        wait_until(is_shown, f"{figure} to be {value}", PATIENCE)
+
+    api.kubectl("annotate", "pod", "db-0", "nodeagent/volume-growth=500Mi/s")
+    shows("available", 0)
+    api.kubectl("cordon", first["spec"]["nodeName"])
+    api.kubectl("delete", "pod", "db-0")
+    ready_pods(api, "db", 2, lambda found: found["metadata"]["uid"] != first["metadata"]["uid"])
+    api.patch(f"{CLAIMS}/data-db-0", {"spec": {"resources": {"requests": {"storage": "3Gi"}}}})
+    api.wait_for(f"{CLAIMS}/data-db-0", lambda found: found["status"]["capacity"] == {"storage": "3Gi"})
+    shows("available", 2 * GIB)
 
 
 @pytest.mark.nodeagent_fleet(nodes=100)

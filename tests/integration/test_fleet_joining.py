@@ -18,6 +18,7 @@ from nodeagent.lab.cluster_files import API_PORT, AUTHORITY, NODE_KUBECONFIG
 from nodeagent.testing import LabAgent, condition, wait_until
 from nodeagent.testing.agent import NODEAGENT
 from nodeagent.testing.kube import DEFAULT, NODES
+from tests.support.claims import CLAIMS, VOLUMES
 from tests.support.fleet import APPS, joining, node_names, private_fleet, ready_pods, scripted_pod, workload
 from tests.support.machine import ROOT
 
@@ -157,7 +158,8 @@ def test_watches_are_shared_unless_the_load_is_to_be_like_kubelets(host, api, fl
 
 
 def test_the_statefulsets_command_runs_with_its_rights_and_the_api_server_reaches_its_nodes(lab, cluster):
-    manifests = [(ROOT / "configs/fleet" / name).read_text() for name in ("rbac.yaml", "statefulset.yaml")]
+    names = ("rbac.yaml", "statefulset.yaml", "storage.yaml")
+    manifests = [(ROOT / "configs/fleet" / name).read_text() for name in names]
     cluster.kubectl("apply", "-f", "-", stdin="---\n".join(manifests))
     files, statefulset = yaml.safe_load_all(manifests[1])
     token = cluster.create("/api/v1/namespaces/nodeagent-fleet/serviceaccounts/fleet/token", {"spec": {}})
@@ -175,6 +177,13 @@ def test_the_statefulsets_command_runs_with_its_rights_and_the_api_server_reache
     cluster.wait_for_pod("web")
     assert "simulated node" in cluster.kubectl("logs", "web").stdout
     assert cluster.get(f"{NODES}/{node}/proxy/stats/summary")["node"]["nodeName"] == node
+    wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    asked = {
+        "name": "data",
+        "annotations": {"volume.kubernetes.io/storage-provisioner": "simulated.nodeagent"},
+    }
+    cluster.create(CLAIMS, {"metadata": asked, "spec": wanted | {"storageClassName": "simulated"}})
+    wait_until(lambda: cluster.items(VOLUMES), "the claim's volume")
     assert process.stop(120) == 0
     assert node_names(cluster) == set() and cluster.items(f"{DEFAULT}/pods") == []
     assert "warning" not in lab.log("fleet")

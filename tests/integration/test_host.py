@@ -17,6 +17,7 @@ from nodeagent.host.mount_table import read_mount_table
 from nodeagent.host.path_guard import PathGuard
 from nodeagent.host.seam import PathHung
 from nodeagent.host.threads import Threads
+from nodeagent.testing import wait_until
 from tests.support.broken_mounts import Share, hung_mount
 
 MIB = 1 << 20
@@ -44,6 +45,30 @@ def check_a_tmpfs_has_its_size_and_is_mounted_once(host, top):
     for _ in range(2):
         host.mounts.unmount(path)
     assert os.listdir(path) == []
+
+
+def check_a_mount_point_is_no_entry_to_remove(host, top):
+    (top / "point").mkdir()
+    host.mounts.mount_tmpfs(f"{top}/point", MIB, 0o777)
+    assert failure(host.files.remove_entry, f"{top}/point") == errno.EBUSY
+    assert host.mounts.filesystem_at(f"{top}/point") == "tmpfs"
+
+
+def check_a_device_is_held_once_and_let_go(host, top):
+    def losetup(*words):
+        return subprocess.run(["losetup", *words], check=True, capture_output=True, text=True).stdout
+
+    (top / "disk").write_bytes(bytes(MIB))
+    device, held = losetup("--find", "--show", top / "disk").strip(), f"{top}/held"
+    assert failure(host.mounts.hold_device, f"{top}/disk", held) == errno.ENOTBLK
+    for _ in range(2):
+        host.mounts.hold_device(device, held)
+    assert (host.mounts.device_size(held), losetup("--list").count(held)) == (MIB, 1)
+    for _ in range(2):
+        host.mounts.release_device(held)
+    assert host.mounts.under(str(top)) == []
+    wait_until(lambda: held not in losetup("--list"), "the loop device to go")
+    losetup("--detach", device)
 
 
 def check_no_walk_enters_a_bind_from_the_same_filesystem(host, top):

@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+from nodeagent.cluster.api.errors import Invalid
 from nodeagent.cluster.storage.csi_node import CSI_NODES, NODE_ID
+from nodeagent.sim.csi import SimCsiDriver
 from tests.support.claims import DRIVER, inline
 from tests.support.sim import MINUTE, simulated, until
 from tests.support.sim_cluster import NODE_PATH
@@ -70,6 +72,16 @@ async def test_a_driver_that_cannot_be_taken_is_told_why(world, change, words):
     assert words in await until(lambda: node.driver.registration)
     await asyncio.sleep(MINUTE)
     assert entries(node) == [] and words in node.messages("CSIDriverRefused")[0]
+
+
+@simulated
+async def test_an_entry_that_the_cluster_refuses_keeps_no_other_driver_out(world):
+    node = CsiNode(world)
+    node.api.faults.fail("update", "csinodes", Invalid("nodeID: Too long", 422))
+    await node.start()
+    assert "Too long" in await until(lambda: node.driver.registration)
+    world.start(SimCsiDriver("other", "id-2", world.host).run(node.sockets, node.root))
+    await until(lambda: "other" in str(entries(node)))
 
 
 @simulated

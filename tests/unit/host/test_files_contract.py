@@ -1,6 +1,7 @@
 """What the real and the simulated files must both do."""
 
 import asyncio
+import errno
 import gzip
 import os
 
@@ -251,3 +252,16 @@ async def test_waiting_for_a_disk_asks_again_until_the_condition_holds(files, to
     disk = await asyncio.wait_for(waiting, 10)
     assert 0 < disk.available <= disk.capacity - disk.used
     assert os.path.realpath(top).startswith(disk.mountpoint)
+
+
+def test_remove_entry_removes_no_tree_and_follows_no_link(files, top):
+    files.make_directory(f"{top}/full")
+    files.write(f"{top}/full/data", b"kept")
+    files.link("full", f"{top}/link")
+    with pytest.raises(OSError) as caught:
+        files.remove_entry(f"{top}/full")
+    files.remove_entry(f"{top}/link")
+    assert (caught.value.errno, files.read(f"{top}/full/data")) == (errno.ENOTEMPTY, b"kept")
+    for name in ("full/data", "full", "full"):
+        files.remove_entry(f"{top}/{name}")
+    assert files.names(top) == []
