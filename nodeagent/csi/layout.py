@@ -85,6 +85,9 @@ class CsiLayout(Struct, frozen=True):
             return self.block("staging", key.block_name)
         return f"{self.plugin}/{key.driver}/{digest(key.handle)}/globalmount"
 
+    def home(self, key: VolumeKey) -> str:
+        return self.block(key.block_name) if key.block_name else posixpath.dirname(self.staging(key))
+
     def target(self, key: VolumeKey, uid: str, name: str) -> str:
         return self.block("publish", name, uid) if key.block_name else f"{self.pod_volumes(uid)}/{name}/mount"
 
@@ -131,21 +134,24 @@ class CsiLayout(Struct, frozen=True):
             files.remove_entry(f"{self.pod_devices(uid)}/{name}")
 
     def has_volumes(self, files: Files) -> bool:
-        return any(self.staged(files)) or any(self.is_used_by(files, u) for u in names_in(files, self.pods))
+        pods = names_in(files, self.pods)
+        return any(self.stagings(files)) or any(self.is_used_by(files, uid) for uid in pods)
 
     def is_used_by(self, files: Files, uid: str) -> bool:
         return bool(names_in(files, self.pod_volumes(uid)) or names_in(files, self.pod_devices(uid)))
 
-    def staged(self, files: Files) -> Iterator[VolumeKey]:
+    def stagings(self, files: Files) -> Iterator[tuple[str, VolumeKey | None]]:
+        """Each volume's folder, with its key unless the record is lost."""
         for driver in filter(DRIVER_NAME.fullmatch, names_in(files, self.plugin)):
             for name in names_in(files, f"{self.plugin}/{driver}"):
-                if f"{self.plugin}/{driver}" == self.block():
-                    if key := self._block_key(files, name):
-                        yield key
+                folder = f"{self.plugin}/{driver}/{name}"
+                if folder == self.block(name):
+                    if name not in ("staging", "publish"):
+                        yield folder, self._block_key(files, name)
                 elif re.fullmatch("[0-9a-f]{64}", name):
-                    data = _read(files, f"{self.plugin}/{driver}/{name}")
-                    if data and (data.driver_name, digest(data.volume_handle)) == (driver, name):
-                        yield VolumeKey(driver, data.volume_handle)
+                    data = _read(files, folder)
+                    key = VolumeKey(data.driver_name, data.volume_handle) if data else None
+                    yield folder, key if key and self.home(key) == folder else None
 
     def block_users(self, files: Files, name: str) -> set[str]:
         """The UIDs that it may be published for, even where their folders have gone."""

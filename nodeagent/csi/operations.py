@@ -1,6 +1,5 @@
 """Carries out one volume's operations. Each is safe to repeat, and notes its step as it goes."""
 
-import errno
 import logging
 import math
 import posixpath
@@ -18,7 +17,7 @@ from nodeagent.csi.use import VolumeUse
 from nodeagent.csi.volume import CsiVolume, Publication
 from nodeagent.host.clock import Clock
 from nodeagent.host.ownership import set_volume_ownership
-from nodeagent.host.seam import Host
+from nodeagent.host.seam import KEEPS_ITS_OWNER, Host
 from nodeagent.journal import Journal
 from nodeagent.model.pod import SecretRef
 from nodeagent.model.quantity import to_units
@@ -30,7 +29,6 @@ CHECK_SECONDS = 5  # a node may not watch claims, so it asks whether they have g
 _KEY = "csi.storage.k8s.io/"
 _INFEASIBLE = ("InvalidArgument", "OutOfRange", "NotFound")
 _IN_USE = "FailedPrecondition"  # the driver cannot grow it while it is published
-_KEEPS_ITS_OWNERS = (errno.EPERM, errno.EROFS, errno.ENOTSUP)
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +57,8 @@ class VolumeOperations:
         assert use
         if volume.staging_is_mount and not await self._is_mount(self._layout.staging(self._key)):
             volume.staged = "uncertain"  # or a driver might publish the bare folder
+        if publication.is_inherited and not await self._is_mount(self._target(publication)):
+            publication.is_inherited = False  # as after a reboot
         schedule.step = "publish" if self._key.is_inline or volume.staged == "present" else "stage"
         self._require_sole_user(publication, use)
         spec = await self._api.driver_spec(self._key.driver)
@@ -227,7 +227,7 @@ class VolumeOperations:
         try:
             await self._host.offload_at(target, set_volume_ownership, self._host.files, target, use.security)
         except OSError as error:
-            if error.errno not in _KEEPS_ITS_OWNERS:
+            if error.errno not in KEEPS_ITS_OWNER:
                 raise
             log.warning("volume %s does not take the pod's fsGroup: %s", use.name, error)
 

@@ -5,6 +5,7 @@ Pod folders that are not ours count too: their volumes are never touched, and so
 
 import asyncio
 import errno
+import posixpath
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -17,6 +18,7 @@ from nodeagent.model.event import Subject
 from nodeagent.model.problem import Problem
 
 RETRY_SECONDS = 10
+_DAMAGED = "it is mounted, but its vol_data.json is damaged; if its pod has ended, unmount it by hand"
 
 
 class Reconstruction:
@@ -30,16 +32,21 @@ class Reconstruction:
         """`volume` makes one if need be."""
         self._layout, self._host, self._volume, self._changed = layout, host, volume, changed
         self._unread: set[str] | None = None  # UIDs; None until the node's own folders are read
+        self._pods_found: frozenset[str] = frozenset()
+        self._nameless: set[str] = (
+            set()
+        )  # the folders of volumes that are in use, and have lost their records
         self._listing = asyncio.Lock()
         self._fault = ""
 
     @property
     def is_complete(self) -> bool:
-        return self._unread == set()
+        return self._unread == set() and not self._nameless
 
     def problems(self) -> list[Problem]:
-        message = f"cannot tell which CSI volumes are in use: {self._fault}"
-        return [Problem(message, "Until then, none is unstaged.")] if self._fault else []
+        faults = filter(None, [self._fault, *(f"{folder}: {_DAMAGED}" for folder in sorted(self._nameless))])
+        remedy = "Until then, none is unstaged."
+        return [Problem(f"cannot tell which CSI volumes are in use: {fault}", remedy) for fault in faults]
 
     async def run(self) -> None:
         while True:
@@ -47,6 +54,10 @@ class Reconstruction:
                 for uid in sorted(await self._list()):
                     with suppress(OSError):
                         await self.require(uid)
+                for folder in sorted(self._nameless):
+                    if not await self._host.offload_at(self._layout.plugin, self._is_in_use, folder):
+                        self._nameless.discard(folder)
+                        self._moved_on()
             if self.is_complete:
                 return
             await asyncio.sleep(RETRY_SECONDS)
@@ -75,15 +86,22 @@ class Reconstruction:
             if use.name in self._unrecorded(uid, list(layout.published(self._host.files, uid))):
                 layout.record_publication(self._host.files, use.key, uid, use.name, node)
 
-        if uid in await self._list():
+        def mend_block() -> set[str]:
+            layout.record_staging(self._host.files, use.key, node, True)
+            return layout.block_users(self._host.files, use.name)
+
+        unread = await self._list()
+        if use.key.block_name and layout.home(use.key) in self._nameless:
+            self._note_staged(use.key, await self._host.offload_at(layout.plugin, mend_block))
+            self._moved_on()
+        if uid in unread:
             await self._host.offload_at(layout.pod_volumes(uid), mend)
             await self.require(uid)
 
     def _read_pod(self, uid: str) -> list[FoundPublication]:
         found = list(self._layout.published(self._host.files, uid))
         for name in self._unrecorded(uid, found):
-            fault = "it is mounted, but its vol_data.json is damaged; if its pod has gone, unmount it by hand"
-            raise RemediedError(errno.EBUSY, fault, f"{self._layout.pod_volumes(uid)}/{name}/mount")
+            raise RemediedError(errno.EBUSY, _DAMAGED, f"{self._layout.pod_volumes(uid)}/{name}/mount")
         return found
 
     def _unrecorded(self, uid: str, found: list[FoundPublication]) -> list[str]:
@@ -95,32 +113,46 @@ class Reconstruction:
         async with self._listing:
             if self._unread is None:
                 try:
-                    uids, staged = await self._host.offload_at(self._layout.plugin, self._read_node)
+                    uids, staged, nameless = await self._host.offload_at(self._layout.plugin, self._read_node)
                 except OSError as error:
                     self._fault = with_remedy(error)
                     raise
+                self._unread, self._pods_found, self._nameless = uids, frozenset(uids), nameless
                 for key, users in staged.items():
-                    self._volume(key).staged = "uncertain"
-                    for uid in sorted(users):
-                        found = self._note(key, uid, key.block_name)
-                        if uid not in uids:  # nobody will ever release it
-                            found.is_leaving = True
-                            found.schedule.start_over("unpublish")
-                self._unread = uids
+                    self._note_staged(key, users)
                 self._moved_on()
         return self._unread
 
-    def _read_node(self) -> tuple[set[str], dict[VolumeKey, set[str]]]:
+    def _read_node(self) -> tuple[set[str], dict[VolumeKey, set[str]], set[str]]:
         layout, files = self._layout, self._host.files
-        staged = layout.staged(files)
+        stagings = dict(layout.stagings(files))
+        staged = filter(None, stagings.values())
+        nameless = {folder for folder, key in stagings.items() if not key and self._is_in_use(folder)}
         users = {
             key: layout.block_users(files, key.block_name) if key.block_name else set() for key in staged
         }
-        return set(names_in(files, layout.pods)), users
+        return set(names_in(files, layout.pods)), users, nameless
+
+    def _is_in_use(self, folder: str) -> bool:
+        layout, name = self._layout, posixpath.basename(folder)
+        places = [folder]
+        if folder == layout.block(name):
+            places += [layout.block("staging", name), layout.block("publish", name)]
+        return any(map(self._host.mounts.under, places))
+
+    def _note_staged(self, key: VolumeKey, users: set[str]) -> None:
+        self._volume(key).staged = "uncertain"
+        self._nameless.discard(self._layout.home(key))
+        for uid in sorted(users):
+            found = self._note(key, uid, key.block_name)
+            if uid not in self._pods_found:  # nobody will ever release it
+                found.is_leaving = True
+                found.schedule.start_over("unpublish")
 
     def _note(self, key: VolumeKey, uid: str, name: str) -> Publication:
         volume = self._volume(key)
         volume.name = volume.name or name
+        self._nameless.discard(self._layout.home(key))
         if volume.staged == "absent" and not key.is_inline:
             volume.staged = "uncertain"
         return volume.publications.setdefault(
@@ -128,6 +160,6 @@ class Reconstruction:
         )
 
     def _moved_on(self) -> None:
-        if self.is_complete:
+        if self._unread == set():
             self._fault = ""
         self._changed()

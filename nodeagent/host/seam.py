@@ -19,6 +19,8 @@ from nodeagent.host.cgroup_values import CgroupDetails, CgroupLimits, CgroupName
 P = ParamSpec("P")
 T = TypeVar("T")
 
+KEEPS_ITS_OWNER = (errno.EPERM, errno.EROFS, errno.ENOTSUP)  # of chown, however often it is tried
+
 FileKind = Literal["file", "directory", "link", "socket", "char", "block", "fifo"]
 
 PATH_DEADLINE_SECONDS = 10.0

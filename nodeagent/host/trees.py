@@ -7,7 +7,7 @@ import os
 import stat
 
 from nodeagent.host.descriptors import PIN, opened, path_of, pin_unless_mount
-from nodeagent.host.seam import TreeUsage
+from nodeagent.host.seam import KEEPS_ITS_OWNER, TreeUsage
 from nodeagent.host.walk import Walk
 
 # A tree that changed while it was measured is measured again, and then more often while that is cheap.
@@ -96,7 +96,7 @@ def _count(walk: Walk, top: os.stat_result) -> TreeUsage:
 
 
 def give_to_group(path: str, gid: int, read_only: bool) -> None:
-    """The top comes last, and only if all else went well: OnRootMismatch judges the tree by it."""
+    """The top comes last, and only if another try would do no more: OnRootMismatch judges the tree by it."""
 
     def give(pinned: int, mode: int) -> None:
         if not stat.S_ISLNK(mode):
@@ -110,12 +110,13 @@ def give_to_group(path: str, gid: int, read_only: bool) -> None:
                 give(found.pinned, found.status.st_mode)
             except OSError as error:
                 walk.failed(found.name, error)
-        if walk.fault:
-            raise walk.fault
         try:
-            give(top, mode)
+            if not walk.fault or walk.fault.errno in KEEPS_ITS_OWNER:
+                give(top, mode)
         except OSError as error:
             raise OSError(error.errno, error.strerror, path) from None
+        if walk.fault:
+            raise walk.fault
 
 
 def covered_usage(path: str) -> TreeUsage:

@@ -63,7 +63,7 @@ class Provisioner:
             is_due = status.get("phase") == "Released" and spec["persistentVolumeReclaimPolicy"] == "Delete"
             return "delete" if is_due else ""
         if not spec.get("volumeName"):
-            return "provision"
+            return "" if spec.get("dataSourceRef") else "provision"  # a clone must not come out empty
         sizes = (status.get(field, {}).get("storage", 0) for field in ("capacity", "allocatedResources"))
         has_grown = to_units(spec["resources"]["requests"]["storage"]) > max(map(to_units, sizes))
         return "resize" if has_grown and status.get("phase") == "Bound" else ""

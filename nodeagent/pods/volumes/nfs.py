@@ -7,7 +7,7 @@ from nodeagent.model.pod import NfsSource, Volume
 from nodeagent.pods.context import PodContext, PodContexts
 from nodeagent.pods.errors import ClaimFault
 from nodeagent.pods.volumes.bound import bound_volume, require_usable
-from nodeagent.pods.volumes.plugin import VolumePlugin, require_answer
+from nodeagent.pods.volumes.plugin import VolumePlugin, mounted_volumes, require_answer
 
 FOLDER = "nfs"
 
@@ -23,10 +23,14 @@ class NfsPlugin(VolumePlugin):
 
     async def set_up(self, context: PodContext, volume: Volume) -> None:
         host, name = context.host, await self.name_on_node(context, volume)
-        path = context.paths.volume(FOLDER, name)
+        path, pod = context.paths.volume(FOLDER, name), context.pod
+        volumes, claim = list(mounted_volumes(pod.spec)), volume.claim_of(pod.metadata.name)
+        if claim and any(each.nfs and each.name == name for each in volumes):
+            raise ValueError(f'the pod has another nfs volume called "{name}"; rename that one')
         if await host.offload_at(posixpath.dirname(path), host.mounts.filesystem_at, path):
             return
-        source, options = volume.nfs, {"ro"} if volume.is_read_only else set()
+        twins = [each for each in volumes if claim and each.claim_of(pod.metadata.name) == claim]
+        source, options = volume.nfs, {"ro"} if all(t.is_read_only for t in (volume, *twins)) else set()
         if source is None:
             require_usable(context, volume, bound := bound_volume(context, volume))
             source, options = bound.nfs, {*options, *bound.mount_options}

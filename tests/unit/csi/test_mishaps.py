@@ -367,3 +367,68 @@ async def test_an_unpublish_that_overtakes_a_publish_is_named_as_itself(world):
     await until(lambda: "Unpublish" in node.calls(), 2 * MINUTE)
     await asyncio.sleep(5)
     assert [wait.step for report in node.core.volumes.reports() for wait in report.waits] == ["unpublish"]
+
+
+async def with_damaged_block_record(world):
+    node = await CsiNode(world, attachRequired=True).start()
+    node.add_claim("data", volumeMode="Block")
+    node.run("web", claim("data"), is_block=True)
+    await until(lambda: node.api.get("/api/v1/nodes/node"))
+    attach(node.api, "data")
+    await node.until("web")
+    await node.stop()
+    world.files.put(f"{node.root}/plugins/kubernetes.io/csi/volumeDevices/pv-data/data/vol_data.json", "")
+    return node
+
+
+@simulated
+async def test_a_damaged_record_of_a_block_volume_is_made_again(world):
+    node = await (await with_damaged_block_record(world)).start()
+    await asyncio.sleep(2 * MINUTE)
+    assert node.in_use() and "vol_data" not in str(node.problems())
+    node.api.delete(f"{PODS}/web")
+    await until(lambda: not (node.leftovers() or node.in_use()))
+    assert node.driver.violations == []
+
+
+@simulated
+async def test_a_block_volume_with_neither_record_nor_pod_stays_in_use(world):
+    node = await with_damaged_block_record(world)
+    node.api.delete(f"{PODS}/web", gracePeriodSeconds=0)
+    await node.start()
+    await asyncio.sleep(2 * MINUTE)
+    assert node.in_use() and "pv-data: it is mounted" in str(node.problems())
+
+
+@pytest.mark.parametrize("is_published", [False, True])
+@simulated
+async def test_a_staging_mount_without_a_record_stays_in_use_until_it_has_gone(world, is_published):
+    node, _ = await running(world, attachRequired=True)
+    node.orders["NodeUnpublishVolume" if is_published else "NodeUnstageVolume"] = "Internal"
+    node.api.delete(f"{PODS}/web", gracePeriodSeconds=0)
+    await asyncio.sleep(MINUTE)
+    await node.stop()
+    staging = node.last("Stage").staging_target_path
+    world.files.put(staging.removesuffix("globalmount") + "vol_data.json", "")
+    node.orders.clear()
+    await node.start()
+    await asyncio.sleep(2 * MINUTE)
+    if not is_published:  # otherwise the pod's record names it
+        assert node.in_use() and "unmount it by hand" in str(node.problems())
+        world.host.mounts.unmount(staging)
+    await until(lambda: not (node.in_use() or world.host.mounts.filesystem_at(staging)))
+
+
+@simulated
+async def test_a_claim_that_has_grown_during_a_reboot_is_expanded_before_its_pod_starts(world):
+    node, _ = await running(world)
+    await node.stop()
+    node.driver_task.cancel()
+    world.runtime.reboot()
+    world.host.cut_power(world.host.checkpoint(), lambda: False)
+    grow(node.api, "data", "2G")
+    await asyncio.sleep(1)
+    node.start_driver()
+    await node.start()
+    await until(lambda: node.container("web").restart_count == 1)
+    assert node.calls()[-1] == "Expand"

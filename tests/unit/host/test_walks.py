@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 
 import pytest
 
@@ -120,3 +121,19 @@ def test_a_removal_lists_a_folder_that_has_just_changed_only_until_it_is_empty(t
     monkeypatch.setattr(os, "scandir", lambda folder: listings.append(folder) or scandir(folder))
     trees.remove_tree(str(tmp_path / "doomed"))
     assert len(listings) <= 2 and not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize(("code", "is_given"), [(errno.EROFS, True), (errno.EIO, False)])
+def test_the_top_is_given_to_the_group_unless_another_try_could_do_more(
+    tmp_path, monkeypatch, code, is_given
+):
+    def chown(path, *owners, usual=os.chown):
+        if os.path.isfile(path):
+            raise OSError(code, os.strerror(code))
+        usual(path, *owners)
+
+    (tmp_path / "snapshot").touch()
+    monkeypatch.setattr(os, "chown", chown)
+    with pytest.raises(OSError, match="snapshot"):
+        trees.give_to_group(str(tmp_path), os.getegid(), False)
+    assert bool(tmp_path.stat().st_mode & stat.S_ISGID) == is_given

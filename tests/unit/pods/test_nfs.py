@@ -8,8 +8,9 @@ from nodeagent.host.children import ChildFailed
 from nodeagent.model.pod import NfsSource
 from nodeagent.pods.volumes.nfs import share_of
 from tests.support.claims import claim
+from tests.support.pods import container
 from tests.support.sim import MINUTE, simulated, until
-from tests.support.sim_cluster import PODS, gone
+from tests.support.sim_cluster import PODS, api_pod, gone
 from tests.support.sim_csi import CsiNode
 
 SHARE = {"server": "nas", "path": "/export"}
@@ -76,3 +77,27 @@ def test_a_server_is_never_taken_for_an_option_or_a_path():
     assert share_of(NfsSource("fd00::1", "/a")) == share_of(NfsSource("[fd00::1]", "/a")) == "[fd00::1]:/a"
     with pytest.raises(ValueError, match="write a host name"):
         share_of(NfsSource("-a", "/"))
+
+
+def with_two(node, first, second):
+    mounts = [{"name": each["name"], "mountPath": f"/{each['name']}"} for each in (first, second)]
+    node.add_claim("data", nfs=SHARE)
+    node.api.create(
+        PODS, api_pod("web", containers=[container(volumeMounts=mounts)], volumes=[first, second])
+    )
+
+
+@simulated
+async def test_a_claim_that_is_listed_twice_is_writable_if_either_is(world):
+    node, calls = await node_with(world)
+    with_two(node, {"name": "a", **claim("data", readOnly=True)}, {"name": "b", **claim("data")})
+    await node.until("web")
+    assert [call[:3] for call in calls] == [["-t", "nfs", "nas:/export"]]
+    assert [mount.read_only for mount in node.process("web").config.mounts[:2]] == [True, False]
+
+
+@simulated
+async def test_two_shares_never_have_one_folder(world):
+    node, _ = await node_with(world)
+    with_two(node, {"name": "a", **claim("data")}, {"name": "pv-data", "nfs": SHARE | {"server": "other"}})
+    assert "rename that one" in (await until(lambda: node.messages("FailedMount")))[0]
