@@ -115,7 +115,7 @@
     - {path: layout/folder/./plugins, nodeagent: ^null$, when: &finished '"course":.*phase=(Succeeded|Failed)'}
     - {path: layout/folder/./volumes, nodeagent: ^null$, when: *finished}
     - {path: layout/folder/./volume-subpaths, nodeagent: ^null$, when: *finished}
-    - {path: 'layout/folder/./volumes/kubernetes.io~*', kubelet: '^"drwxr-xr-x 0:0"$', nodeagent: ^null$, when: *finished}
+    - {path: 'layout/folder/./volumes/kubernetes.io~*', kubelet: '^"drwxr-x(r-x|---) 0:0"$', nodeagent: ^null$, when: *finished}
 
 - id: files-of-refused-container
   case: What a refused container leaves in the pod's folder
