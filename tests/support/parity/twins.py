@@ -109,7 +109,8 @@ def _version(agent):
         return subprocess.run(
             [require_program("kubelet"), "--version"], capture_output=True, check=True
         ).stdout
-    return b"".join(path.read_bytes() for path in sorted((ROOT / "nodeagent").rglob("*.py")))
+    files = (path for path in (ROOT / "nodeagent").rglob("*.*") if path.suffix != ".pyc" and path.is_file())
+    return b"".join(path.read_bytes() for path in sorted(files))
 
 
 @functools.cache
