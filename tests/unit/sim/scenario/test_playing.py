@@ -143,7 +143,7 @@ def test_a_timeline_past_the_limit_is_refused(monkeypatch):
 
 
 def test_the_example_in_the_manual_meets_its_expectations():
-    manual = (Path(__file__).parents[4] / "docs" / "simulate.md").read_text()
+    manual = (Path(__file__).parents[4] / "docs" / "scenarios.md").read_text()
     run = played(manual.partition("```yaml\n")[2].partition("```")[0])
     assert [check.met for check in run.checks] == [True, True]
 
