@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
+from nodeagent.model.problem import NamedWarning
 from nodeagent.model.text import visible
 from nodeagent.model.times import format_age
 
@@ -51,7 +52,8 @@ def print_text(text: object, indent: str = "", style: Callable[[str], str] = str
 
 def warn(problem: object, label: str = "warning") -> None:
     sys.stdout.flush()
-    print(f"{label}: {plain(problem)}", file=sys.stderr)
+    name = f" [{problem.name}]" if isinstance(problem, NamedWarning) else ""
+    print(f"{label}: {plain(problem)}{name}", file=sys.stderr)
 
 
 def bold(text: str) -> str:

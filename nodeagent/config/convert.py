@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import socket
 import sys
 from collections.abc import Iterator
 
@@ -16,7 +15,7 @@ from nodeagent.model.quantity import to_millis, to_units
 from nodeagent.model.times import SECOND, parse_duration
 
 
-def to_settings(values: Values) -> s.Settings:
+def to_settings(values: Values, host_name: str) -> s.Settings:
     gates = enabled_gates(values.get("featureGates", {}))
     node_ips = (part.strip() for part in values.get("--node-ip", "").split(","))
     return s.Settings(
@@ -27,7 +26,7 @@ def to_settings(values: Values) -> s.Settings:
         else "act",
         take_over=values.get("--take-over", False),
         dry_run=values.get("--dry-run", False),
-        node_name=(values.get("--hostname-override") or socket.gethostname()).strip().lower(),
+        node_name=(values.get("--hostname-override") or host_name).strip().lower(),
         node_ips=tuple(filter(ip_version, node_ips)),
         node_labels=values.get("--node-labels", {}),
         root_dir=_path(values, "--root-dir"),

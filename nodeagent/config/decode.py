@@ -7,8 +7,9 @@ from nodeagent.config.fields import FIELDS, FLAGS, MAP_TYPES, OBJECT_TYPES, Conf
 from nodeagent.config.sources import HEADER, File
 from nodeagent.config.spelling import closest, did_you_mean, quoted
 from nodeagent.config.values import DEFAULT, Assignment, Origin, Values
+from nodeagent.config.warnings import WarningName
 from nodeagent.documents import KeyPath
-from nodeagent.model.problem import Problem, Refusal
+from nodeagent.model.problem import NamedWarning, Problem, Refusal
 from nodeagent.model.quantity import canonical_quantity
 from nodeagent.model.times import format_duration, parse_duration
 
@@ -188,7 +189,7 @@ class FieldWalker:
     def __init__(self, file: File) -> None:
         self._file = file
         self.assignments: list[Assignment] = []
-        self.warnings: list[Problem] = []
+        self.warnings: list[NamedWarning] = []
         content = {key: value for key, value in file.document.value.items() if not match_key(key, HEADER)}
         self._object(content, "", ())
 
@@ -226,16 +227,20 @@ class FieldWalker:
             outcome = (
                 f"overrides {name} in every file" if key > name else f"loses to {name}, even to its default"
             )
-            self._warn(at, f"wrong letter case: this spelling {outcome}", f"Write {name}.")
+            self._warn(
+                WarningName.LETTER_CASE, at, f"wrong letter case: this spelling {outcome}", f"Write {name}."
+            )
             return name
         if name:
-            self._warn(at, "wrong letter case, so it is ignored", f"Write {name}.")
+            self._warn(WarningName.LETTER_CASE, at, "wrong letter case, so it is ignored", f"Write {name}.")
         elif len(self.warnings) < _MOST_UNKNOWN_KEYS:
-            self._warn(at, "unknown field, so it is ignored", _suggestion(key, known))
+            self._warn(
+                WarningName.UNKNOWN_FIELD, at, "unknown field, so it is ignored", _suggestion(key, known)
+            )
         return ""
 
-    def _warn(self, at: KeyPath, message: str, remedy: str) -> None:
-        self.warnings.append(self._file.origin(at).problem(at, message, remedy))
+    def _warn(self, name: WarningName, at: KeyPath, message: str, remedy: str) -> None:
+        self.warnings.append(name.of(self._file.origin(at).problem(at, message, remedy)))
 
 
 def _suggestion(key: str, siblings: dict[str, Any]) -> str:

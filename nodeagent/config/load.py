@@ -1,5 +1,6 @@
 """From a command line to the settings in force. Reads files, so the daemon calls it off the event loop."""
 
+import socket
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,16 +19,19 @@ from nodeagent.config.settings import Settings
 from nodeagent.config.sources import File, Skipped, list_drop_ins, read_file, syntax_warnings
 from nodeagent.config.traps import find_traps
 from nodeagent.config.values import Origin, Values
+from nodeagent.config.warnings import WarningName
 from nodeagent.documents import KeyPath
-from nodeagent.model.problem import Problem, Refusal
+from nodeagent.model.problem import NamedWarning, Problem, Refusal
 
 __all__ = ["Config", "Reload", "flag_help", "load", "reload"]
+
+_OFFLINE_HOST_NAME = "node"
 
 
 class Config(Struct, frozen=True):
     settings: Settings
     values: Values  # not to be changed
-    warnings: tuple[Problem, ...]
+    warnings: tuple[NamedWarning, ...]
     files: tuple[str, ...]  # in the order read
     skipped: tuple[Skipped, ...]
     written: Settings  # what a restart would put in force
@@ -51,10 +55,14 @@ class Reload(Struct, frozen=True):
     needs_restart: tuple[str, ...]
 
 
-def load(argv: Sequence[str], fallback: File | None = None, last: Sequence[File] = ()) -> Config:
+def load(
+    argv: Sequence[str], fallback: File | None = None, last: Sequence[File] = (), *, offline: bool = False
+) -> Config:
     """Raises Refusal for whatever the kubelet would refuse, and UsageError for a malformed command line.
 
     `fallback` is read in place of --config, if that is not given. `last` follow the other drop-ins.
+    `offline` is for another machine's files: nothing that they name is opened, and nothing is said of what
+    the agent does not act on.
     """
     given = parse_flags(argv)
     listing = list_drop_ins(given.get("--config-dir", ""))
@@ -63,7 +71,7 @@ def load(argv: Sequence[str], fallback: File | None = None, last: Sequence[File]
     files = [base, *drop_ins] if base else drop_ins
 
     gates = given.get("--feature-gates", {})
-    values = read_base(base, gates)
+    values = read_base(base, gates, offline)
     if given.get("--config-dir") or last:
         if not base and "--vmodule" in given:  # the kubelet then reads its flags before the drop-ins too
             values.put("logging.vmodule", given["--vmodule"], Origin("--vmodule"))
@@ -76,15 +84,15 @@ def load(argv: Sequence[str], fallback: File | None = None, last: Sequence[File]
         values.history.extend(survey.assignments)
         warnings += [*syntax_warnings(file), *survey.warnings]
 
-    warnings += deprecation_warnings(given, values)
+    warnings += map(WarningName.DEPRECATED_FLAG.of, deprecation_warnings(given, values))
     apply_flags(values, given)
     adjust.apply_mode(values)
-    if faults := find_faults(values):
+    if faults := find_faults(values, offline):
         raise Refusal(*faults)
-    warnings += find_traps(values)
+    warnings += find_traps(values, offline)
     adjust.apply_start_up_changes(values)
     paths = tuple(file.path for file in files)
-    settings = to_settings(values)
+    settings = to_settings(values, _OFFLINE_HOST_NAME if offline else socket.gethostname())
     return Config(settings, values, tuple(warnings), paths, tuple(listing.skipped), settings)
 
 
@@ -108,7 +116,7 @@ def reload(current: Config, argv: Sequence[str]) -> Reload:
         values.origins |= {path: origin for path, origin in side.origins.items() if is_live(path) == wanted}
         values.history += [entry for entry in side.history if is_live(entry.path) == wanted]
     # The host may have been renamed since; the node keeps its name.
-    settings = replace(to_settings(values), node_name=current.settings.node_name)
+    settings = to_settings(values, current.settings.node_name)
     return Reload(
         replace(fresh, settings=settings, values=values),
         applied=tuple(name for name in changed if FieldUse.RELOADED in FIELDS[name].use),

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from nodeagent.config import defaults
 from nodeagent.config.decode import decode
 from nodeagent.config.fields import FIELDS, OBJECT_TYPES, ConfigField, members
@@ -12,16 +14,19 @@ from nodeagent.config.values import DEFAULT, Values
 from nodeagent.documents import KeyPath
 
 
-def read_base(file: File | None, gates_from_flags: Mapping[str, bool]) -> Values:
+def read_base(file: File | None, gates_from_flags: Mapping[str, bool], offline: bool) -> Values:
     if file is None:
         return defaults.without_config_file()
     values = decode(file.document.value, file.origin, merged=False)
     defaults.fill_defaults(values, gates_from_flags)
     defaults.fill_hard_thresholds(values)
-    directory = os.path.dirname(os.path.abspath(file.path))
-    for name, value in values.by_name.items():
+    for name, value in list(values.by_name.items()):
         if FIELDS[name].type == "path" and value and not os.path.isabs(value):
-            values.by_name[name] = os.path.normpath(os.path.join(directory, value))
+            if offline:  # where the file will lie is not known
+                note = "starts from the directory of --config"
+                values.put(name, value, replace(values.origin(name), note=note))
+            else:
+                values.by_name[name] = os.path.abspath(os.path.join(os.path.dirname(file.path), value))
     return values
 
 

@@ -10,8 +10,9 @@ from msgspec import Struct, field
 
 from nodeagent.config.spelling import printable, quoted
 from nodeagent.config.values import Origin
+from nodeagent.config.warnings import WarningName
 from nodeagent.documents import MAX_BYTES, Document, KeyPath, parse_first_document
-from nodeagent.model.problem import Problem, Refusal
+from nodeagent.model.problem import NamedWarning, Problem, Refusal
 
 HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
 
@@ -27,7 +28,7 @@ class Skipped(Struct, frozen=True):
 class DropInListing(Struct):
     drop_ins: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
+    warnings: list[NamedWarning] = field(default_factory=list)
 
 
 class File(Struct, frozen=True):
@@ -48,7 +49,7 @@ def list_drop_ins(directory: str) -> DropInListing:
         try:
             if stat.S_ISDIR(os.lstat(path).st_mode):
                 entries = [os.path.join(path, name) for name in sorted(os.listdir(path), key=os.fsencode)]
-                listing.warnings.extend(_order_warnings(entries))
+                listing.warnings.extend(map(WarningName.DROP_IN_ORDER.of, _order_warnings(entries)))
                 pending.extend(reversed(entries))
             else:
                 _classify(path, directory, listing)
@@ -70,11 +71,12 @@ def read_file(path: str, *, is_drop_in: bool) -> File:
     return file
 
 
-def syntax_warnings(file: File) -> Iterator[Problem]:
-    yield from _repeated_keys(file, "the later one wins")
+def syntax_warnings(file: File) -> Iterator[NamedWarning]:
+    yield from map(WarningName.DUPLICATE_KEY.of, _repeated_keys(file, "the later one wins"))
     if line := file.document.next_document_line:
         message = "only the first YAML document of a file is read, so everything from here on is ignored"
-        yield Origin(file.path, line).problem((), message, "Move it to a drop-in of its own.")
+        problem = Origin(file.path, line).problem((), message, "Move it to a drop-in of its own.")
+        yield WarningName.EXTRA_DOCUMENT.of(problem)
 
 
 def _about(path: str, message: str, remedy: str = "") -> Problem:
@@ -90,7 +92,8 @@ def _classify(path: str, directory: str, listing: DropInListing) -> None:
         listing.drop_ins.append(path)
         if hidden:
             message = "this drop-in is hidden, but is read like any other"
-            listing.warnings.append(_about(path, message, "To turn it off, give it another ending."))
+            problem = _about(path, message, "To turn it off, give it another ending.")
+            listing.warnings.append(WarningName.HIDDEN_DROP_IN.of(problem))
         return
     if os.path.isdir(path):
         reason = "a link to a directory is not entered"
@@ -104,7 +107,7 @@ def _classify(path: str, directory: str, listing: DropInListing) -> None:
             remedy = f"Rename it to {printable(os.path.splitext(name)[0].removesuffix('.conf'))}.conf."
     listing.skipped.append(Skipped(path, reason))
     if remedy:
-        listing.warnings.append(_about(path, f"skipped: {reason}", remedy))
+        listing.warnings.append(WarningName.SKIPPED_FILE.of(_about(path, f"skipped: {reason}", remedy)))
 
 
 def _order_warnings(entries: list[str]) -> Iterator[Problem]:

@@ -10,8 +10,9 @@ from nodeagent.config.rules.tolerated import find_tolerated
 from nodeagent.config.spelling import quoted
 from nodeagent.config.syntax import ip_version, is_turned_off, parse_threshold
 from nodeagent.config.values import Assignment, Values
+from nodeagent.config.warnings import WarningName
 from nodeagent.documents import KeyPath, format_path
-from nodeagent.model.problem import Problem
+from nodeagent.model.problem import NamedWarning, Problem
 
 # Where zero reads as "none" or "at once".
 _MISLEADING_ZEROS = ("maxPods", "imageMinimumGCAge", "evictionPressureTransitionPeriod")
@@ -25,16 +26,23 @@ _GENERATED_ZEROS = (
 )
 
 
-def find_traps(values: Values) -> Iterator[Problem]:
-    yield from _dropped_thresholds(values)
-    yield from _left_empty(values)
-    yield from _without_effect(values)
-    yield from _collection_after_eviction(values)
-    yield from _unusable_values(values)
-    yield from find_tolerated(values)
-    yield from _observer_without_webhooks(values)
-    yield from _ignored_by_observer(values)
-    yield from _not_acted_on(values)
+def find_traps(values: Values, offline: bool) -> Iterator[NamedWarning]:
+    checks = [
+        (WarningName.DROPPED_THRESHOLDS, _dropped_thresholds),
+        (WarningName.EMPTY_VALUE, _left_empty),
+        (WarningName.ZERO_MEANS_DEFAULT, _misleading_zeros),
+        (WarningName.NO_EFFECT, _without_effect),
+        (WarningName.EVICTION_BEFORE_IMAGE_GC, _collection_after_eviction),
+        (WarningName.UNKNOWN_CGROUP_DRIVER, _unknown_cgroup_driver),
+        (WarningName.INVALID_ADDRESS, _invalid_addresses),
+        (WarningName.RELATIVE_PATH, _relative_paths),
+        (WarningName.KUBELET_WOULD_REFUSE, find_tolerated),
+        (WarningName.IGNORED_BY_OBSERVER, _observer_without_webhooks),
+        (WarningName.IGNORED_BY_OBSERVER, _ignored_by_observer),
+    ]
+    if not offline:
+        checks.append((WarningName.NOT_ACTED_ON, _not_acted_on))
+    return (name.of(problem) for name, check in checks for problem in check(values))
 
 
 def _last_assignment(values: Values, name: str) -> Assignment | None:
@@ -107,7 +115,7 @@ def _is_generated(values: Values, file: str) -> bool:
     )
 
 
-def _without_effect(values: Values) -> Iterator[Problem]:
+def _misleading_zeros(values: Values) -> Iterator[Problem]:
     for name in _MISLEADING_ZEROS:
         entry = _last_assignment(values, name)
         is_zero = values.origin(name).note and not values.chosen(name)
@@ -116,6 +124,9 @@ def _without_effect(values: Values) -> Iterator[Problem]:
             yield entry.origin.problem(
                 entry.path, f"zero in a file means the default, {values[name]}", remedy
             )
+
+
+def _without_effect(values: Values) -> Iterator[Problem]:
     entry = _last_assignment(values, "mergeDefaultEvictionSettings")
     if entry and entry.value and _is_drop_in(values, entry):
         yield entry.origin.problem(entry.path, "has no effect in a drop-in", "Move it to the --config file.")
@@ -158,10 +169,13 @@ def _collection_after_eviction(values: Values) -> Iterator[Problem]:
         )
 
 
-def _unusable_values(values: Values) -> Iterator[Problem]:
+def _unknown_cgroup_driver(values: Values) -> Iterator[Problem]:
     if values["cgroupDriver"] not in ("cgroupfs", "systemd"):
         message = f"{quoted(values['cgroupDriver'])} is not a driver, so cgroupfs is used"
         yield values.problem("cgroupDriver", message, "Write cgroupfs or systemd.")
+
+
+def _invalid_addresses(values: Values) -> Iterator[Problem]:
     for index, address in enumerate(values.get("clusterDNS", ())):
         if not ip_version(address):
             message = f"{quoted(address)} is not an IP address, so it is ignored"
@@ -169,9 +183,13 @@ def _unusable_values(values: Values) -> Iterator[Problem]:
     for address in filter(None, values.get("--node-ip", "").split(",")):
         if not ip_version(address.strip()):
             yield values.problem("--node-ip", f"{quoted(address)} is not an IP address, so it is ignored")
+
+
+def _relative_paths(values: Values) -> Iterator[Problem]:
     for name, value in values.by_name.items():
-        if FIELDS[name].type == "path" and value and not os.path.isabs(value) and values.origin(name).line:
-            message = "a relative path in a drop-in starts from the agent's working directory, not the file's"
+        is_relative = FIELDS[name].type == "path" and value and not os.path.isabs(value)
+        if is_relative and values.origin(name).line and not values.origin(name).note:  # see read_base
+            message = "a relative path in a drop-in starts from the working directory, not the file's"
             yield values.problem(name, message, "Write an absolute path.")
 
 

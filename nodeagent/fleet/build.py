@@ -119,7 +119,9 @@ async def running_fleet(
         )
         members = Members(plan, groups, shard, placement, access, roster, server, tasks)
         orders = Orders(plan, shard, members)
-        warnings = list(dict.fromkeys(each for group in groups.values() for each in group.config.warnings))
+        warnings = list[Problem](
+            dict.fromkeys(each for group in groups.values() for each in group.config.warnings)
+        )
         if not (is_private or is_routable(address)):
             message = f"the nodes are at {address}, which an API server's node proxy refuses"
             warnings.append(Problem(message, "Give --node-ip another address of this machine."))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from nodeagent.config.flags import parse_flags
 from nodeagent.config.load import Config, load
 from nodeagent.config.sources import HEADER, File
+from nodeagent.config.warnings import WarningName
 from nodeagent.documents import MAX_BYTES, Document
 from nodeagent.fleet.plan import GROUP_LABEL, SIMULATED, ZONE_LABEL, NodeGroup, node_name
 from nodeagent.host.addressing import is_routable
@@ -79,7 +80,7 @@ def group_config(group: NodeGroup, flags: Sequence[str], client_ca: str, pair: s
         eviction=replace(settings.eviction, allow_overrides=True),
     )
     config.values.by_name["authentication.x509.clientCAFile"] = server.client_ca_file  # for /configz
-    warnings = (*config.warnings, *_ignored(config))
+    warnings = (*config.warnings, *map(WarningName.NO_EFFECT.of, _ignored(config)))
     config = replace(config, settings=settings, warnings=warnings)
     return GroupConfig(group, config, _manifests(settings.pods.static_path))
 

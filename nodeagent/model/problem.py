@@ -17,6 +17,12 @@ class Problem(Struct, frozen=True, omit_defaults=True):
         return f"{ended} {self.remedy}" if self.remedy else finding
 
 
+class NamedWarning(Problem, frozen=True, kw_only=True):
+    """One that `--ignore NAME` can silence."""
+
+    name: str
+
+
 class Refusal(Exception):
     """We will not go on. Commands print the problems and exit 1."""
 

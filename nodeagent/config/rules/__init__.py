@@ -1,4 +1,4 @@
-"""What makes the kubelet refuse its merged settings, whatever machine it runs on. See also tolerated.py."""
+"""What makes the kubelet refuse its merged settings. See also tolerated.py."""
 
 from nodeagent.config.gates import check_gates
 from nodeagent.config.rules import features, limits, node, resources, serving
@@ -6,6 +6,8 @@ from nodeagent.config.values import Values
 from nodeagent.model.problem import Problem
 
 
-def find_faults(values: Values) -> list[Problem]:
-    checks = (check_gates, limits.check, features.check, resources.check, serving.check, node.check)
+def find_faults(values: Values, offline: bool) -> list[Problem]:
+    checks = [check_gates, limits.check, features.check, resources.check, serving.check, node.check]
+    if not offline:
+        checks.append(serving.check_on_this_machine)
     return [problem for check in checks for problem in check(values)]

@@ -40,19 +40,19 @@ def check(values: Values) -> Iterator[Problem]:
         yield values.problem(
             "tlsCipherSuites", "lacks a suite for HTTP/2", f"Add {' or '.join(_HTTP2_SUITES)}."
         )
-    yield from _certificates(values)
-    if not values.get("--kubeconfig") and not values.get("--observe-only"):
-        yield from _webhooks(values)
-
-
-def _certificates(values: Values) -> Iterator[Problem]:
     for name, partner in (("tlsCertFile", "tlsPrivateKeyFile"), ("tlsPrivateKeyFile", "tlsCertFile")):
         if values["enableServer"] and values.get(name) and not values.get(partner):
             yield values.problem(name, f"needs {partner}", "Set both, or neither for a self-signed pair.")
+
+
+def check_on_this_machine(values: Values) -> Iterator[Problem]:
+    """A kubelet elsewhere has its own certificates, and a --kubeconfig that its files do not tell of."""
     served = ("tlsCertFile", "tlsPrivateKeyFile") if values["enableServer"] else ()
     for name in (*served, "authentication.x509.clientCAFile"):
         if values.get(name) and (fault := _pem_fault(values[name])):
             yield values.problem(name, f"{printable(values[name])}: {fault}")
+    if not values.get("--kubeconfig") and not values.get("--observe-only"):
+        yield from _webhooks(values)
 
 
 def _pem_fault(path: str) -> str:

@@ -32,8 +32,8 @@ def no_limits():
 def no_read_only_port():
     convert = load.to_settings
 
-    def closed(values):
-        settings = convert(values)
+    def closed(values, host_name):
+        settings = convert(values, host_name)
         return replace(settings, server=replace(settings.server, read_only_port=0))
 
     load.to_settings = closed
