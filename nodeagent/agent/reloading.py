@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
+from msgspec.structs import replace
+
 from nodeagent.agent.log_format import configure_logging
 from nodeagent.config.load import Config, Reload, reload
 from nodeagent.config.settings import Settings
@@ -15,6 +17,8 @@ from nodeagent.model.node import Node
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.pods.node import update_resources
 from nodeagent.waiting import Live, Wakeup
+
+REFUSED = "The reload was refused, so the old settings stay in force."
 
 
 class Reloader:
@@ -31,7 +35,12 @@ class Reloader:
         self._argv = argv
         self._host = host
         self._settings, self._node, self._journal = settings, node, journal
-        self.problems: tuple[Problem, ...] = ()  # why the files and the settings in force differ
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        """Why the files and the settings in force differ."""
+        config = self._config.value
+        return (*config.refused, config.pending.problem) if config.pending else config.refused
 
     async def run(self, asked: Wakeup) -> NoReturn:
         while True:
@@ -58,7 +67,10 @@ class Reloader:
         try:
             result = await self._read()
         except Refusal as refusal:
-            self.problems = refusal.problems
+            refused = tuple(
+                replace(each, remedy=f"{each.remedy} {REFUSED}".lstrip()) for each in refusal.problems
+            )
+            self._config.replace(replace(self._config.value, refused=refused))
             for problem in refusal.problems:
                 self._journal.warning(NODE, "ReloadRefused", f"The old settings stay in force: {problem}")
             return
@@ -69,10 +81,7 @@ class Reloader:
         self._config.replace(result.config)
         self._settings.replace(settings)
         configure_logging(settings)
-        self.problems = ()
-        if result.needs_restart:
-            message = f"changed, but not in force: {', '.join(result.needs_restart)}"
-            self.problems = (Problem(message, "That needs a restart of the agent, which stops no pod."),)
-            self._journal.warning(NODE, "RestartNeeded", str(self.problems[0]))
+        if pending := result.config.pending:
+            self._journal.warning(NODE, "RestartNeeded", str(pending.problem))
         applied = ", ".join(result.applied) or "nothing"
         self._journal.normal(NODE, "Reloaded", f"Settings reloaded; applied: {applied}")

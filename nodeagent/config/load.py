@@ -28,6 +28,18 @@ __all__ = ["Config", "Reload", "flag_help", "load", "reload"]
 _OFFLINE_HOST_NAME = "node"
 
 
+class PendingRestart(Struct, frozen=True):
+    """What a reload has read, but only a restart puts in force."""
+
+    fields: tuple[str, ...]
+    values: Values
+
+    @property
+    def problem(self) -> Problem:
+        message = f"changed, but not in force: {', '.join(self.fields)}"
+        return Problem(message, "That needs a restart of the agent, which stops no pod.")
+
+
 class Config(Struct, frozen=True):
     settings: Settings
     values: Values  # not to be changed
@@ -35,6 +47,8 @@ class Config(Struct, frozen=True):
     files: tuple[str, ...]  # in the order read
     skipped: tuple[Skipped, ...]
     written: Settings  # what a restart would put in force
+    pending: PendingRestart | None = None
+    refused: tuple[Problem, ...] = ()  # why the latest reload was refused
 
     @property
     def configz(self) -> dict[str, Any]:
@@ -110,24 +124,35 @@ def reload(current: Config, argv: Sequence[str]) -> Reload:
     def is_live(path: KeyPath) -> bool:
         return any(path[: len(prefix)] == prefix for prefix in live)
 
+    held = tuple(name for name in changed if FieldUse.RELOADED not in FIELDS[name].use)
+
+    def is_held(path: KeyPath) -> bool:
+        return any(path[: len(FIELDS[name].path)] == FIELDS[name].path for name in held)
+
     values = Values()
     for side, wanted in ((old, False), (new, True)):
         values.by_name |= {name: side[name] for name in side.by_name if is_live(FIELDS[name].path) == wanted}
-        values.origins |= {path: origin for path, origin in side.origins.items() if is_live(path) == wanted}
-        values.history += [entry for entry in side.history if is_live(entry.path) == wanted]
+    # Lines are those of the files as they are now. A value that is no longer in them has none.
+    values.origins = {path: origin for path, origin in new.origins.items() if not is_held(path)}
+    values.origins |= {
+        path: Origin(origin.source, note="as read when the agent started") if origin.line else origin
+        for path, origin in old.origins.items()
+        if is_held(path)
+    }
+    values.history = [entry for entry in new.history if not is_held(entry.path)]
     # The host may have been renamed since; the node keeps its name.
     settings = to_settings(values, current.settings.node_name)
     return Reload(
-        replace(fresh, settings=settings, values=values),
+        replace(fresh, settings=settings, values=values, pending=PendingRestart(held, new) if held else None),
         applied=tuple(name for name in changed if FieldUse.RELOADED in FIELDS[name].use),
-        needs_restart=tuple(name for name in changed if FieldUse.RELOADED not in FIELDS[name].use),
+        needs_restart=held,
     )
 
 
 def _in_force(values: Values, name: str) -> object:
     value = values.get(name) or None
-    # These two open more paths when a file says so than when they are on by default.
-    if value and name in ("authentication.anonymous.enabled", "readOnlyPort"):
+    # These mean more when a file says so than when they are the default.
+    if value and name in ("authentication.anonymous.enabled", "readOnlyPort", "tlsCertFile"):
         return value, values.chosen(name)
     return value
 

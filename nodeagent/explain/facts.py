@@ -53,7 +53,7 @@ class Facts(Struct, frozen=True):
     def horizon(self) -> str:
         """How far back the events reach."""
         if len(self.events) >= MAX_EVENTS:
-            oldest = self.ago(self.events[0].last_time)
+            oldest = self.ago(self.events[-MAX_EVENTS].last_time)
             return f"The agent keeps {MAX_EVENTS} events, the oldest from {oldest}; only its log has more."
         return f"The agent started {self.ago(self.started_at)}; only its log has what happened before."
 

@@ -90,6 +90,7 @@ class PodAnswer(Answer, frozen=True):
     pod_ip: str = field(default="", name="podIP")
     manifest: str = ""
     container_names: tuple[str, ...] = ()  # the default one first; init and ephemeral ones last
+    last_restart: str = ""  # when the latest of its running containers that have restarted came back
 
 
 class ManifestAnswer(Answer, frozen=True):

@@ -43,6 +43,9 @@ def _ours(view: PodView) -> PodAnswer:
         pod_ip=status.pod_ip,
         manifest=pod.source,
         container_names=tuple(names),
+        last_restart=max(
+            (c.state.running.started_at for c in lasting if c.restart_count and c.state.running), default=""
+        ),
     )
 
 

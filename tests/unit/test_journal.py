@@ -2,7 +2,8 @@ import logging
 
 import msgspec
 
-from nodeagent.journal import MAX_EVENTS, MAX_MESSAGE, Journal
+from nodeagent.journal import MAX_EVENTS, MAX_MESSAGE, MAX_OLD_REMOVALS, Journal
+from nodeagent.model.causes import ImageRemoved
 from nodeagent.model.event import NODE
 from nodeagent.sim.clock import SimClock
 
@@ -28,6 +29,21 @@ def test_the_number_and_length_of_events_are_bounded():
         journal.normal(NODE, "Noise", f"{number} {'x' * 2000}")
     events = journal.events()
     assert (len(events), events[0].message[:2], len(events[0].message)) == (MAX_EVENTS, "1 ", MAX_MESSAGE)
+
+
+def test_removals_of_images_outlast_other_events_up_to_a_bound_of_their_own():
+    journal = Journal(SimClock())
+    removals = [ImageRemoved(f"app:{number}", "age", "unused") for number in range(MAX_OLD_REMOVALS + 1)]
+    for removal in removals:
+        journal.normal(NODE, "ImageRemoved", removal)
+    for number in range(2 * MAX_EVENTS):
+        journal.normal(NODE, "Noise", str(number))
+    assert [event.cause for event in journal.events()[:-MAX_EVENTS]] == removals[1:]
+
+    journal.normal(NODE, "ImageRemoved", removals[1])
+    events = journal.events()
+    assert (events[0].cause, events[-1].cause, events[-1].count) == (removals[2], removals[1], 2)
+    assert events == sorted(events, key=lambda event: event.sequence)
 
 
 def test_a_listener_may_leave_while_it_is_being_told():

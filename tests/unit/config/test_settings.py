@@ -191,10 +191,22 @@ def test_reload_applies_what_is_live_and_names_the_rest(files):
     )
     shown = result.config.configz["kubeletconfig"]
     assert (shown["maxPods"], shown["port"], "staticPodPath" in shown) == (20, 1000, False)
-    assert result.config.origin("maxPods") == result.config.origin("port") == "d/10.conf:4"
+    assert (result.config.origin("maxPods"), result.config.origin("port")) == ("d/10.conf:4", "d/10.conf")
 
     again = reload(result.config, argv)
     assert (again.applied, again.needs_restart) == ((), ("staticPodPath", "port"))
+
+
+def test_reload_follows_the_line_of_a_field_that_only_a_restart_could_change(files):
+    argv = files("port: 1000")
+    before = load(argv)
+    files("maxPods: 20\nport: 1000")
+    after = reload(before, argv).config
+    assert (before.origin("port"), after.origin("port"), after.pending) == (
+        "d/10.conf:3",
+        "d/10.conf:4",
+        None,
+    )
 
 
 def test_reload_of_a_bad_file_leaves_the_old_settings(files):
