@@ -8,6 +8,7 @@ from nodeagent.agent.build import build_agent
 from nodeagent.config.settings import Settings
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.quantity import format_bytes
+from nodeagent.model.rules import RULES, Rules
 from nodeagent.model.times import format_age
 from nodeagent.sim.clock import run_simulated
 from nodeagent.sim.scenario.controller import Controller
@@ -23,18 +24,24 @@ MAX_ENTRIES = 50_000
 PROGRESS_STEPS = 500
 
 
-def play(scenario: Scenario, settings: Settings, progress: Callable[[float], None]) -> ScenarioOutcome:
+def play(
+    scenario: Scenario,
+    settings: Settings,
+    progress: Callable[[float], None],
+    rules: Rules = RULES["nodeagent"],
+) -> ScenarioOutcome:
     """`progress` is told the share that is done. Raises Refusal."""
 
     async def main() -> ScenarioOutcome:
-        return await _Performance(scenario, for_simulation(settings)).run(progress)
+        return await _Performance(scenario, for_simulation(settings), rules).run(progress)
 
     return run_simulated(main())
 
 
 class _Performance:
-    def __init__(self, scenario: Scenario, settings: Settings) -> None:
+    def __init__(self, scenario: Scenario, settings: Settings, rules: Rules) -> None:
         self._scenario = scenario
+        self._rules = rules
         self._settings = settings
         self._stage = Stage(scenario.machine)
         self._controller = Controller(self._stage, settings.node_name)
