@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import pty
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -36,9 +38,12 @@ def test_a_shipped_scenario_meets_its_expectations_with_the_same_bytes_each_time
     assert (tmp_path / "1.html").read_bytes() == (tmp_path / "2.html").read_bytes()
 
 
-def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_result():
+@pytest.mark.parametrize(
+    "more", [(), ("--sweep", "evictionHard.nodefs.available=5%,10%", "--ignore=miss-not-counted")]
+)
+def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_result(more):
     ours, theirs = pty.openpty()
-    run = simulate("split-image", "-o", "json", stdout=subprocess.DEVNULL, stderr=theirs)
+    run = simulate("split-image", "-o", "json", *more, stdout=subprocess.DEVNULL, stderr=theirs)
     os.close(theirs)
     shown = b""
     with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:  # EIO once it has ended
@@ -47,6 +52,40 @@ def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_result():
     assert run.wait() == 0
     assert b"100%" in shown
     assert b"totals" not in shown
+
+
+def is_running(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
+@pytest.mark.parametrize(
+    ("whom", "how", "status"),
+    [("all", signal.SIGINT, 130), ("parent", signal.SIGKILL, -9), ("worker", signal.SIGKILL, 1)],
+)
+def test_a_sweep_has_a_worker_for_each_core_and_leaves_none_behind(whom, how, status):
+    def take_interrupts():  # a job in the background inherits that they are ignored
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    burst = "registryBurst=" + ",".join(map(str, range(1, 201)))
+    run = simulate("ci-runner", "--sweep", burst, start_new_session=True, preexec_fn=take_interrupts)
+
+    def ready_workers():
+        children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
+        ready = [int(pid) for pid in children if len(os.listdir(f"/proc/{pid}/task")) > 1]
+        return ready if len(ready) == min(200, len(os.sched_getaffinity(0))) else None
+
+    try:
+        workers = wait_until(ready_workers, "a worker for each core", 90)
+        os.kill({"all": -run.pid, "parent": run.pid, "worker": workers[0]}[whom], how)
+        _, err = run.communicate(timeout=60)
+        assert (run.returncode, b"Traceback" in err) == (status, False), err
+        assert (b"was killed" in err) == (whom == "worker")
+        wait_until(lambda: not any(map(is_running, workers)), "the workers to end")
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(run.pid, signal.SIGKILL)
 
 
 def short_scenario(lab):

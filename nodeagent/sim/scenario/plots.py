@@ -1,4 +1,8 @@
-"""The report's drawings, as inline SVG. Every text goes through `escape`."""
+"""The report's drawings, as inline SVG. Every text goes through `escape`.
+
+Places across are percentages, so a drawing takes any width and its text keeps its size. Labels lie outside
+it, in margins that the style sheet leaves.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -10,9 +14,10 @@ from nodeagent.sim.scenario.units import DAY, HOUR, MINUTE, WEEK, clock_time
 
 MAX_ROWS = 120
 
-_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 1000, 170, 840, 16, 22
+_COLUMNS = 700  # the steps across, of a curve
+_TOP, _BOTTOM = 16, 22
 _LINE = 13  # the height of a label, and of an image's row
-_LONGEST_LABEL = 26
+_LONGEST_LABEL = 24
 _TICKS = (
     1,
     5,
@@ -39,38 +44,55 @@ class Canvas:
         self._parts: list[str] = []
         self.floor = _TOP + height
         step = next(step for step in _TICKS if duration / step <= 10)
-        for moment in range(0, int(duration) + 1, step):
-            self.line(self.x(moment), _TOP, self.x(moment), self.floor, "grid")
+        for number, moment in enumerate(range(0, int(duration) + 1, step)):
+            x = self.x(moment)
+            self.add("line", "grid", x1=x, x2=x, y1=_TOP, y2=self.floor)
             label = f"{moment // DAY}d" if step >= DAY else format_age(moment)
-            self.text(self.x(moment), self.floor + 15, label, "middle")
+            self.add("text", "tick minor" if number % 2 else "tick", label, x=x, y=self.floor + 15)
 
-    def x(self, moment: float) -> float:
-        return _LEFT + (_RIGHT - _LEFT) * min(moment / self._duration, 1)
+    def across(self, moment: float) -> float:
+        return min(moment / self._duration, 1)
+
+    def x(self, moment: float) -> str:
+        return f"{self.across(moment):.2%}"
 
     def y(self, share: float) -> float:
-        return self.floor - self._height * min(share, 1)
+        return round(self.floor - self._height * min(share, 1), 1)
 
-    def line(self, x1: float, y1: float, x2: float, y2: float, style: str) -> None:
-        self.path(f"M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}", style)
+    def add(self, name: str, kind: str, text: str = "", tip: str = "", **attributes: object) -> None:
+        written = "".join(f' {key}="{escape(str(value))}"' for key, value in attributes.items())
+        title = f"<title>{escape(tip)}</title>" if tip else ""
+        self._parts.append(f'<{name} class="{kind}"{written}>{escape(text)}{title}</{name}>')
 
-    def path(self, steps: str, style: str, tip: str = "") -> None:
-        self._parts.append(f'<path class="{style}" d="{steps}">{_tip(tip)}</path>')
+    def level(self, y: float, kind: str) -> None:
+        self.add("line", kind, x1=0, x2="100%", y1=y, y2=y)
 
-    def bar(self, span: Span, top: float, height: float, style: str) -> None:
-        left = self.x(span.start)
-        width = max(1.5, self.x(span.end) - left)
+    def label(self, y: float, text: str, tip: str = "") -> None:
+        self.add("text", "label", text, tip, x=-6, y=y)
+
+    def bar(self, span: Span, top: float, height: float, kind: str) -> None:
+        width = self.across(span.end) - self.across(span.start)
         tip = f"{span.name}: {clock_time(span.start)} to {clock_time(span.end)}"
-        self.path(f"M{left:.1f} {top:.1f}h{width:.1f}v{height}h{-width:.1f}z", style, tip)
+        self.add(
+            "rect",
+            kind,
+            tip=tip,
+            x=self.x(span.start),
+            y=top,
+            width=f"{max(width, 0.002):.2%}",
+            height=height,
+        )
 
-    def text(self, x: float, y: float, text: str, anchor: str, style: str = "", tip: str = "") -> None:
-        place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
-        self._parts.append(f'<text class="{style}" {place}>{escape(text)}{_tip(tip)}</text>')
+    def curve(self, steps: str) -> None:
+        """`steps` are in columns across, which are stretched to the width."""
+        self._parts.append(
+            f'<svg viewBox="0 0 {_COLUMNS} {self.floor}" height="{self.floor}" preserveAspectRatio="none">'
+            f'<path class="area" d="{steps}V{self.floor}z"/><path class="curve" d="{steps}"/></svg>'
+        )
 
     def svg(self) -> str:
-        box = f"0 0 {_WIDTH} {self.floor + _BOTTOM}"
-        return (
-            f'<svg viewBox="{box}" role="img" aria-label="{escape(self._title)}">{"".join(self._parts)}</svg>'
-        )
+        size = f'width="100%" height="{self.floor + _BOTTOM}"'
+        return f'<svg {size} role="img" aria-label="{escape(self._title)}">{"".join(self._parts)}</svg>'
 
 
 def plot_gauge(
@@ -82,24 +104,23 @@ def plot_gauge(
     evictions: Iterable[TimelineEntry] = (),
 ) -> str:
     """`top` is the amount at the upper edge."""
-    canvas = Canvas(gauge.title, duration, 200 if gauge.marks else 80)
+    canvas = Canvas(gauge.title, duration, 160 if gauge.marks else 70)
     for span in pressure:
         canvas.bar(span, _TOP, canvas.floor - _TOP, "pressure")
     for amount in sorted({top * quarter // 4 for quarter in range(5)}):
-        level = canvas.y(amount / top)
-        canvas.line(_LEFT, level, _RIGHT, level, "grid")
-        canvas.text(_LEFT - 8, level + 4, show(amount), "end")
-    steps = f"M{_LEFT} {canvas.floor}" + "".join(
-        f"H{column}" + "".join(f"V{canvas.y(amount / top):.1f}" for amount in amounts)
+        canvas.level(level := canvas.y(amount / top), "grid")
+        canvas.label(level + 4, show(amount))
+    steps = "".join(
+        f"H{column}" + "".join(f"V{canvas.y(amount / top)}" for amount in amounts)
         for column, amounts in _columns(gauge, canvas).items()
     )
-    canvas.path(f"{steps}H{_RIGHT}V{canvas.floor}z", "area")
-    canvas.path(f"{steps}H{_RIGHT}", "curve")
-    _draw_marks(canvas, gauge.marks, top)
-    for x, entry in {round(canvas.x(entry.at_seconds)): entry for entry in evictions}.items():
+    canvas.curve(f"M0 {canvas.floor}{steps}H{_COLUMNS}")
+    key = _draw_thresholds(canvas, gauge.marks, top)
+    for entry in evictions:
         tip = f"{clock_time(entry.at_seconds)} {entry.subject.name}: {entry.message}"
-        canvas.path(f"M{x} {_TOP}l-5 -10h10z", "eviction", tip)
-    return canvas.svg()
+        place = f"translate: {canvas.x(entry.at_seconds)}"
+        canvas.add("path", "eviction", tip=tip, d=f"M0 {_TOP}l-5 -10h10z", style=place)
+    return f'<div class="drawing">{canvas.svg()}</div>{key}'
 
 
 def plot_images(
@@ -109,36 +130,36 @@ def plot_images(
     canvas = Canvas("Images", duration, len(rows) * _LINE)
     for name, top in rows.items():
         label = name.rpartition("/")[2]
-        label = (
-            label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}\N{HORIZONTAL ELLIPSIS}"
-        )
-        canvas.text(_LEFT - 8, top + 10, label, "end", tip=name)
-    for spans, style in ((on_node, "kept"), (in_use, "used")):
+        if len(label) > _LONGEST_LABEL:  # the end has the tag, which tells images apart
+            label = f"{label[:8]}\N{HORIZONTAL ELLIPSIS}{label[9 - _LONGEST_LABEL :]}"
+        canvas.label(top + 10, label, name)
+    for spans, kind in ((on_node, "kept"), (in_use, "used")):
         for span in spans:
             if span.name in rows:
-                canvas.bar(span, rows[span.name] + 2, _LINE - 4, style)
-    return canvas.svg()
+                canvas.bar(span, rows[span.name] + 2, _LINE - 4, kind)
+    return f'<div class="drawing images">{canvas.svg()}</div>'
 
 
 def _columns(gauge: UsageSeries, canvas: Canvas) -> dict[int, list[int]]:
-    """For each column of pixels, its least, its most and its last amount: no peak is lost."""
+    """For each column, its least, its most and its last amount: no peak is lost."""
     columns: dict[int, list[int]] = {}
     for moment, amount in gauge.points:
-        least, most, _ = columns.get(column := round(canvas.x(moment)), [amount] * 3)
+        least, most, _ = columns.get(column := round(_COLUMNS * canvas.across(moment)), [amount] * 3)
         columns[column] = [min(least, amount), max(most, amount), amount]
     return {
         column: amounts if amounts[0] < amounts[1] else amounts[2:] for column, amounts in columns.items()
     }
 
 
-def _draw_marks(canvas: Canvas, marks: Iterable[Mark], top: int) -> None:
-    label_at = -math.inf
+def _draw_thresholds(canvas: Canvas, marks: Iterable[Mark], top: int) -> str:
+    """Returns a key, which a narrow screen shows in place of the labels beside the lines."""
+    label_at, key = -math.inf, ""
     for mark in sorted(marks, key=lambda mark: -mark.used):
-        level, style = canvas.y(mark.used / top), "evicts" if mark.evicts else "collects"
+        level, kind = canvas.y(mark.used / top), "evicts" if mark.evicts else "collects"
         label_at = max(level, label_at + _LINE)
-        canvas.path(f"M{_LEFT} {level:.1f}H{_RIGHT}L{_RIGHT + 12} {label_at:.1f}", f"mark {style}")
-        canvas.text(_RIGHT + 15, label_at + 4, mark.label, "start", style)
-
-
-def _tip(text: str) -> str:
-    return f"<title>{escape(text)}</title>" if text else ""
+        canvas.level(level, f"threshold {kind}")
+        leader = f"M0 {level}L12 {label_at}"
+        canvas.add("path", f"threshold beside {kind}", d=leader, style="translate: 100%")
+        canvas.add("text", f"beside {kind}", mark.label, x="100%", dx=15, y=label_at + 4)
+        key += f'<span class="{kind}">{escape(mark.label)}</span>'
+    return f'<p class="key">{key}</p>' if key else ""

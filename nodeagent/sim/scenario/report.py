@@ -1,5 +1,6 @@
 """One page with a scenario's results. It has no script, and loads nothing."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from html import escape
@@ -13,11 +14,12 @@ from nodeagent.sim.scenario.model import Scenario
 from nodeagent.sim.scenario.outcome import ScenarioOutcome
 from nodeagent.sim.scenario.plots import MAX_ROWS, plot_gauge, plot_images
 from nodeagent.sim.scenario.results import Run
+from nodeagent.sim.scenario.sweep import UNBEATEN, Sweep
 from nodeagent.sim.scenario.totals import TOTALS
 from nodeagent.sim.scenario.units import clock_time
 
 KUBELET_DIFFERENCES = (
-    "It looks at images every 5 minutes; nodeagent acts as soon as a mark or an age is reached.",
+    "It looks at images every 5 minutes; nodeagent acts as soon as a threshold or an age is reached.",
     "It forgets image ages when it restarts, so frequent restarts turn imageMaximumGCAge off.",
     "It takes a never-used image to be infinitely old; nodeagent counts from when it first saw it.",
     "It adds up listed sizes, blind to shared layers and unpacking; nodeagent measures the disk.",
@@ -27,68 +29,110 @@ KUBELET_DIFFERENCES = (
 )
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_HEADLINES = {"peakDisk", "peakImageDisk", "timeUnderPressure", "pulledAgain", "evictions"}
+_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=\.)")  # where a field's name may break
 _LEGEND = (
-    "Amber lines are where image collection starts and stops, red lines where eviction starts."
-    " Red bands are time under pressure, and each triangle is an eviction; point at it for the reason."
+    "Amber lines are where image collection starts and stops, red lines where eviction starts. Red bands are"
+    " time under pressure, and each triangle is a pod that was evicted for it; point at one for the reason."
 )
 
 
-def render_report(scenario: Scenario, runs: Sequence[Run]) -> str:
+def render_report(
+    scenario: Scenario, runs: Sequence[Run], sweeps: Sequence[Sweep] = (), warnings: Sequence[str] = ()
+) -> str:
+    """Of a sweep, `runs` are the chosen ones."""
     style = Path(__file__).with_name("report.css").read_text()
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         f"{_tag('title', f'{scenario.source}: nodeagent simulate')}<style>{style}</style></head><body>\n"
-        + "\n".join(_body(scenario, runs))
+        + "\n".join(_body(scenario, runs, sweeps, warnings))
         + "\n</body></html>\n"
     )
 
 
-def _body(scenario: Scenario, runs: Sequence[Run]) -> Iterator[str]:
-    labels = [run.label for run in runs]
+def _body(
+    scenario: Scenario, runs: Sequence[Run], sweeps: Sequence[Sweep], warnings: Sequence[str]
+) -> Iterator[str]:
+    labels = results.labels(runs)
+    names = [_tag("span", label, f"run run-{number}") for number, label in enumerate(labels)]
     facts = f"{format_age(scenario.duration)} simulated, layout {scenario.machine.layout}"
     yield _tag("h1", scenario.source)
-    yield _tag(
-        "p", f"{facts}, with {' against '.join(labels)}. By the rules of nodeagent {__version__}.", "faint"
-    )
+    yield _tag("p", f"{facts}, by {results.rules_used(runs)}. Made by nodeagent {__version__}.", "faint")
     yield _tag("p", scenario.description)
-    cards = (_card(name, runs) for name in results.total_names(scenario) if name in _HEADLINES)
-    yield f'<div class="cards">{"".join(cards)}</div>'
+    yield from (_tag("p", warning, "warning") for warning in warnings)
+    for sweep in sweeps:
+        yield from _sweep(sweep)
+    if sweeps:
+        yield _tag("h2", "The chosen settings, in detail")
+    differing = results.setting_rows(results.differing_settings(runs), runs)
+    yield from _table("Settings that differ", ("Setting", *names), differing)
+    cards = "".join(_card(name, runs, names) for name in results.measures(scenario))
+    yield f'<div class="cards">{cards}</div>'
     tones = {results.show_check(each): "good" if each.met else "bad" for run in runs for each in run.checks}
-    yield from _table("Expectations", ("Expect", *labels), results.check_rows(runs), tones=tones)
+    yield from _table("Expectations", ("Expect", *names), results.check_rows(runs), tones=tones)
     yield _tag("h2", "Over time") + _tag("p", _LEGEND, "faint")
-    yield from _plots(scenario, runs)
-    yield from _table("Totals", ("Total", "Name", *labels), results.total_rows(scenario, runs))
-    yield from _table("Settings", ("Setting", *labels), results.setting_rows(runs))
-    for run in runs:
+    yield from _plots(scenario, runs, names)
+    yield from _table("Totals", ("Total", "Name", *names), results.total_rows(scenario, runs), "totals")
+    shared = results.setting_rows(results.shared_settings(runs), runs)
+    yield from _table("Other settings" if differing else "Settings", ("Setting", *names), shared)
+    for run, label in zip(runs, labels, strict=True):
         rows = [
             (clock_time(g[0].at_seconds), g[0].reason, results.tell(g))
             for g in results.fold(run.outcome.timeline)
         ]
-        yield from _table(f"Timeline with {run.label}", ("Time", "What", "Why"), rows, "timeline")
+        yield from _table(f"Timeline with {label}", ("Time", "What", "Why"), rows, "timeline")
     yield _tag("h2", "Where the kubelet differs")
-    yield _tag(
-        "p",
-        "These are nodeagent's rules. On the same node, kubelet 1.34 would decide otherwise in these ways:",
-    )
+    yield _tag("p", "With --rules kubelet, the simulation decides as kubelet 1.34 does:")
     yield f"<ul>{''.join(_tag('li', text) for text in KUBELET_DIFFERENCES)}</ul>"
 
 
-def _card(name: str, runs: Sequence[Run]) -> str:
-    figures = " vs ".join(TOTALS[name].unit.show(run.totals[name]) for run in runs)
-    return f"<div>{_tag('span', TOTALS[name].label, 'faint')}{_tag('b', figures)}</div>"
+def _card(total: str, runs: Sequence[Run], names: Sequence[str]) -> str:
+    """What is shown decides, so that two equal figures are never called better and worse."""
+    shown = [run.show(total) for run in runs]
+    least = min(runs, key=lambda run: run.totals[total]).show(total)
+    if len(runs) == 1:
+        lines = _tag("b", least)
+    elif len(set(shown)) == 1:
+        lines = _tag("b", least) + _tag("span", "the same in each run", "faint")
+    else:
+        praise = _tag("span", "better" if len(runs) == 2 else "best", "good")
+        lines = "".join(
+            f"<p>{name}{_tag('b', figure, 'good' * (figure == least))} {praise * (figure == least)}</p>"
+            for figure, name in zip(shown, names, strict=True)
+        )
+    return f"<div>{_tag('span', TOTALS[total].label, 'faint')}{lines}</div>"
 
 
-def _plots(scenario: Scenario, runs: Sequence[Run]) -> Iterator[str]:
+def _sweep(sweep: Sweep) -> Iterator[str]:
+    chosen = sweep.chosen
+    yield _tag("h2", f"{len(sweep.candidates)} combinations, by {chosen.run.rules.title}")
+    yield _tag("p", f"{UNBEATEN} Those have green bars. Shorter is better.", "faint")
+    settings = (_JOINT.sub("<wbr>", escape(name)) for name in chosen.combination.values)
+    headings = ("#", *settings, *(TOTALS[name].label for name in sweep.measures), "")
+    yield f'<table class="sweep"><tr>{"".join(f"<th>{heading}</th>" for heading in headings)}</tr>'
+    for each in sweep.candidates:
+        values = each.combination.values
+        yield f'<tr class="{"unbeaten" * each.unbeaten} {"chosen" * (each is chosen)}">'
+        yield _tag("td", str(each.number))
+        yield from (f'<td data-name="{escape(name)}">{escape(text)}</td>' for name, text in values.items())
+        for name in sweep.measures:
+            bar = f'<i style="width: {sweep.share(each, name):.1%}"></i>'
+            yield f'<td class="measure" data-name="{TOTALS[name].label}">{each.run.show(name)}{bar}</td>'
+        yield f"{_tag('td', sweep.verdict(each), 'verdict')}</tr>"
+    yield "</table>"
+    yield _tag("h3", f"Number {chosen.number}, as a drop-in") + _tag("pre", chosen.combination.drop_in)
+
+
+def _plots(scenario: Scenario, runs: Sequence[Run], names: Sequence[str]) -> Iterator[str]:
     """Each is drawn for every run on one scale, so that the eye can compare them."""
     duration, first = scenario.duration, runs[0].outcome
+    captions = [f"<h4>{name}</h4>" * (len(runs) > 1) for name in names]
 
     def each_run(title: str, draw: Callable[[ScenarioOutcome], str], note: str = "") -> str:
         drawings = (
-            _tag("h4", run.label) * (len(runs) > 1) + f'<div class="drawing">{draw(run.outcome)}</div>'
-            for run in runs
+            f'<div class="run-{number}">{captions[number]}{draw(run.outcome)}</div>'
+            for number, run in enumerate(runs)
         )
         return _tag("h3", title) + _tag("p", note, "faint") + "".join(drawings)
 
@@ -99,11 +143,11 @@ def _plots(scenario: Scenario, runs: Sequence[Run]) -> Iterator[str]:
         first.pods.title, lambda outcome: plot_gauge(outcome.pods, duration, most + -most % 4, str)
     )
     seen = {span.name for run in runs for span in run.outcome.images}
-    names = [name for name in scenario.images if name in seen]
+    images = [name for name in scenario.images if name in seen]
     note = "Pale while on the node, strong while a running pod uses it."
-    note += f" These are the first {MAX_ROWS} of {len(names)}." * (len(names) > MAX_ROWS)
+    note += f" These are the first {MAX_ROWS} of {len(images)}." * (len(images) > MAX_ROWS)
     yield each_run(
-        "Images", lambda outcome: plot_images(names, duration, outcome.images, outcome.image_uses), note
+        "Images", lambda outcome: plot_images(images, duration, outcome.images, outcome.image_uses), note
     )
 
 
@@ -116,7 +160,7 @@ def _usage(index: int, duration: float, outcome: ScenarioOutcome) -> str:
 
 def _table(
     title: str,
-    headings: Sequence[str],
+    heading_markup: Sequence[str],
     rows: Iterable[Sequence[str]],
     style: str = "",
     tones: Mapping[str, str] = {},
@@ -124,7 +168,7 @@ def _table(
     if body := "\n".join(
         f"<tr>{''.join(_tag('td', cell, tones.get(cell, '')) for cell in row)}</tr>" for row in rows
     ):
-        head = "".join(_tag("th", heading) for heading in headings)
+        head = "".join(f"<th>{heading}</th>" for heading in heading_markup)
         yield f'{_tag("h2", title)}<table class="{style}"><tr>{head}</tr>\n{body}</table>'
 
 

@@ -1,13 +1,16 @@
 """A scenario's runs, summed up for printing."""
 
+import json
 from collections.abc import Sequence
 from itertools import chain
 
 from msgspec import Struct
 
+from nodeagent.config.fields import FIELDS, OBJECT_TYPES
 from nodeagent.config.load import Config
-from nodeagent.config.spelling import quoted
+from nodeagent.model.rules import RULES, Rules
 from nodeagent.server.snapshot_answer import DECIDING_SETTINGS
+from nodeagent.server.ui import SECRET_FIELDS
 from nodeagent.sim.scenario import units
 from nodeagent.sim.scenario.model import Scenario
 from nodeagent.sim.scenario.outcome import ScenarioOutcome, TimelineEntry
@@ -16,29 +19,64 @@ from nodeagent.sim.scenario.totals import TOTALS, Check, check, totals_of
 READABLE_LENGTH = 40  # folded entries
 
 _WINDOWS = (units.HOUR, units.DAY, units.WEEK)
+_MEASURES = ("evictions", "timeUnderPressure", "pulledAgain", "peakImageDisk", "peakDisk")
+_SHOWN_FIELDS = [
+    name
+    for name, field in FIELDS.items()
+    if not field.flag_only and field.type not in OBJECT_TYPES and name not in SECRET_FIELDS
+]
 
 
 class Run(Struct, frozen=True):
-    label: str
+    configuration: str  # its name
     config: Config
+    rules: Rules
     outcome: ScenarioOutcome
     totals: dict[str, float]
     checks: tuple[Check, ...]
 
     @classmethod
-    def of(cls, label: str, config: Config, scenario: Scenario, outcome: ScenarioOutcome) -> "Run":
+    def of(
+        cls,
+        configuration: str,
+        config: Config,
+        scenario: Scenario,
+        outcome: ScenarioOutcome,
+        rules: Rules = RULES["nodeagent"],
+    ) -> "Run":
         checks = tuple(check(expectation, outcome) for expectation in scenario.expectations)
-        return cls(label, config, outcome, totals_of(outcome), checks)
+        return cls(configuration, config, rules, outcome, totals_of(outcome), checks)
+
+    @property
+    def misses(self) -> list[Check]:
+        return [each for each in self.checks if not each.met]
+
+    def show(self, total: str) -> str:
+        return TOTALS[total].unit.show(self.totals[total])
 
     def as_json(self) -> dict[str, object]:
         return {
-            "configuration": self.label,
+            "configuration": self.configuration,
+            "rules": self.rules.name,
             "totals": {name + TOTALS[name].unit.json_suffix: value for name, value in self.totals.items()},
             "expectations": [
                 {"expect": c.expect, "line": c.line, "met": c.met, "actual": c.actual} for c in self.checks
             ],
             "timeline": self.outcome.timeline,
         }
+
+
+def labels(runs: Sequence[Run]) -> list[str]:
+    """What tells each run from the others."""
+    if len({run.rules.name for run in runs}) == 1:
+        return [run.configuration for run in runs]
+    if len({run.configuration for run in runs}) == 1:
+        return [run.rules.title for run in runs]
+    return [f"{run.configuration}, {run.rules.title}" for run in runs]
+
+
+def rules_used(runs: Sequence[Run]) -> str:
+    return " and ".join(dict.fromkeys(run.rules.title for run in runs))
 
 
 def fold(timeline: Sequence[TimelineEntry]) -> list[list[TimelineEntry]]:
@@ -65,12 +103,14 @@ def total_names(scenario: Scenario) -> list[str]:
     return [name for name in TOTALS if name != "peakImageDisk" or scenario.machine.layout != "single"]
 
 
+def measures(scenario: Scenario) -> list[str]:
+    """The totals that settings are judged by, the gravest first. Less is better."""
+    return [name for name in _MEASURES if name in total_names(scenario)]
+
+
 def total_rows(scenario: Scenario, runs: Sequence[Run]) -> list[tuple[str, ...]]:
     """The label, the name for `expect`, and each run's figure."""
-    return [
-        (TOTALS[name].label, name, *(TOTALS[name].unit.show(run.totals[name]) for run in runs))
-        for name in total_names(scenario)
-    ]
+    return [(TOTALS[name].label, name, *(run.show(name) for run in runs)) for name in total_names(scenario)]
 
 
 def show_check(checked: Check) -> str:
@@ -84,30 +124,42 @@ def check_rows(runs: Sequence[Run]) -> list[tuple[str, ...]]:
     ]
 
 
-def setting_rows(runs: Sequence[Run]) -> list[tuple[str, ...]]:
-    """The deciding settings that someone has chosen, with each run's value and its origin."""
-    values = [_flat_settings(run.config) for run in runs]
+def differing_settings(runs: Sequence[Run]) -> list[str]:
+    values = [_flat_settings(run.config, _SHOWN_FIELDS) for run in runs]
+    return sorted(name for name in set(chain(*values)) if len({each.get(name) for each in values}) > 1)
+
+
+def shared_settings(runs: Sequence[Run]) -> list[str]:
+    """The deciding settings that someone has chosen, and that all runs agree on."""
+    chosen = {
+        name
+        for run in runs
+        for name in _flat_settings(run.config, DECIDING_SETTINGS)
+        if run.config.origin(name) != "default"
+    }
+    return sorted(chosen.difference(differing_settings(runs)))
+
+
+def setting_rows(names: Sequence[str], runs: Sequence[Run]) -> list[tuple[str, ...]]:
+    """Each run's value, and its origin."""
+    values = [(_flat_settings(run.config, _SHOWN_FIELDS), run.config) for run in runs]
     return [
         (
             name,
             *(
-                f"{each[name]} ({run.config.origin(name)})" if name in each else "not set"
-                for run, each in zip(runs, values, strict=True)
+                f"{each[name]} ({config.origin(name)})" if name in each else "not set"
+                for each, config in values
             ),
         )
-        for name in sorted(set(chain(*values)))
-        if any(
-            name in each and run.config.origin(name) != "default"
-            for run, each in zip(runs, values, strict=True)
-        )
+        for name in names
     ]
 
 
-def _flat_settings(config: Config) -> dict[str, str]:
+def _flat_settings(config: Config, fields: Sequence[str]) -> dict[str, str]:
     flat: dict[str, object] = {}
-    for name in DECIDING_SETTINGS:
+    for name in fields:
         if isinstance(value := config.values.get(name), dict):
             flat |= {f"{name}.{key}": item for key, item in value.items()}
         elif value is not None:
             flat[name] = value
-    return {name: value if isinstance(value, str) else quoted(value) for name, value in flat.items()}
+    return {name: value if isinstance(value, str) else json.dumps(value) for name, value in flat.items()}

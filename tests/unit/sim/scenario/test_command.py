@@ -1,9 +1,11 @@
 import json
+from html import unescape
 from html.parser import HTMLParser
 
 import pytest
 
 from nodeagent.cli.main import main
+from nodeagent.model.rules import RULES
 
 SCENARIO = """\
 description: <script>alert(1)</script> \\e[2J
@@ -48,6 +50,54 @@ def test_a_comparison_shows_both_and_is_judged_by_the_first(capsys):
     assert first["timeline"][0]["reason"] == "ImageRemoved"
 
 
+def test_a_compared_runs_miss_is_said_not_to_count_and_counts_when_strict(capsys):
+    assert main(["simulate", "s.yaml", "--compare", "<b>"]) == 0
+    assert "with <b> misses an expectation, which does not count" in capsys.readouterr().err
+    assert main(["simulate", "s.yaml", "--compare", "<b>", "--ignore", "miss-not-counted"]) == 0
+    assert capsys.readouterr().err == ""
+    assert main(["simulate", "s.yaml", "--compare", "<b>", "--strict"]) == 1
+    assert (
+        capsys.readouterr().err == "error: s.yaml:7: expected removals of old == 1, but it was 0 with <b>\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "name"), [("imageMaximumGCAge: 1440m", "same-settings"), ("syncFrequency: 2m", "same-results")]
+)
+def test_a_comparison_that_shows_nothing_is_warned_of(line, name, tmp_path, capsys):
+    (tmp_path / "<b>/10-age.conf").write_text(DROP_IN.replace("imageMaximumGCAge: 100h", line))
+    assert main(["simulate", "s.yaml", "--compare", "<b>", "-o", "json"]) == 0
+    out, err = capsys.readouterr()
+    assert [warning["name"] for warning in json.loads(out)["warnings"]] == [name]
+    assert err.endswith(f"[{name}]\n")
+
+
+def test_a_setting_that_may_hold_a_password_is_not_shown_as_differing(tmp_path, capsys):
+    (tmp_path / "<b>/20-url.conf").write_text(DROP_IN + "staticPodURL: http://me:hunter2@127.0.0.1/pods\n")
+    main(["simulate", "s.yaml", "--compare", "<b>", "--report", "r.html"])
+    assert "hunter2" not in "".join(capsys.readouterr()) + (tmp_path / "r.html").read_text()
+
+
+def test_another_machines_files_are_played_without_what_they_name(tmp_path, capsys):
+    elsewhere = "authentication: {x509: {clientCAFile: /nowhere/ca.crt}}\ntlsCertFile: /nowhere/a.crt\n"
+    elsewhere += "tlsPrivateKeyFile: /nowhere/a.key\ncontentType: application/json\nkubeAPIQPS: 9\n"
+    (tmp_path / "<b>/10-age.conf").write_text(DROP_IN.replace("100h", "30h") + elsewhere)
+    assert main(["simulate", "s.yaml", "--config-dir", "<b>", "--offline"]) == 0
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("rules", ["nodeagent", "kubelet", "both"])
+@pytest.mark.parametrize("more", [(), ("--sweep", "imageMaximumGCAge=24h,48h")])
+def test_every_output_says_which_rules_it_used(rules, more, tmp_path, capsys):
+    names = list(RULES) if rules == "both" else [rules]
+    used = "by " + " and ".join(RULES[name].title for name in names) + "."
+    assert main(["simulate", "s.yaml", "--rules", rules, "--report", "r.html", *more]) == 0
+    assert used in " ".join(capsys.readouterr().out.split())
+    assert used in unescape((tmp_path / "r.html").read_text())
+    main(["simulate", "s.yaml", "--rules", rules, "-o", "json", *more])
+    assert [run["rules"] for run in json.loads(capsys.readouterr().out)["runs"]] == names * (len(more) or 1)
+
+
 def test_a_mistake_in_the_settings_names_its_line_in_the_scenario(tmp_path, capsys):
     (tmp_path / "s.yaml").write_text(
         "duration: 1d\nsettings:\n  maxPods: 5\n  imageGCHighThresholdPercent: 200"
@@ -62,14 +112,14 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
 
     class Reader(HTMLParser):
         def handle_starttag(self, tag, attrs):
-            tags.append(tag)
+            tags.append(dict(attrs).get("role", tag))
             attributes.update(name for name, _ in attrs)
 
         def handle_data(self, data):
             texts.append(data)
 
     Reader().feed((tmp_path / "r.html").read_text())
-    assert tags.count("svg") == 2 * 4  # disk, memory, pods and images
+    assert tags.count("img") == 2 * 4  # disk, memory, pods and images
     assert "script" not in tags
     assert attributes.isdisjoint({"src", "href"})
     assert {"<b>", "GC high mark 85%", "100h0m0s (<b>/10-age.conf:3)", "Where the kubelet differs"} <= set(
