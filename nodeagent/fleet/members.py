@@ -1,7 +1,6 @@
 """The nodes that this process runs: it makes them, ends them, and says how they are."""
 
 import asyncio
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -18,9 +17,9 @@ from nodeagent.fleet.plan import (
     GROUP_LABEL,
     ZONE_LABEL,
     FleetPlan,
-    Numbering,
     Shard,
     node_name,
+    renumber,
     require_within_limit,
 )
 from nodeagent.fleet.serving import FleetServer
@@ -53,7 +52,7 @@ class Members:
     ) -> None:
         self._plan, self._groups, self._shard, self._placement = plan, groups, shard, placement
         self._access, self._roster, self._server, self._tasks = access, roster, server, tasks
-        self._numbers = Numbering()
+        self._numbers: dict[str, int] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
         self.disks: Disks = {}
         self.nodes: dict[str, FleetNode] = {}
@@ -144,8 +143,7 @@ class Members:
 
     def _open_ports(self, new: Sequence[str], counts: Mapping[str, int]) -> None:
         """All or none, so that an order that is refused changes nothing."""
-        numbers = copy.copy(self._numbers)
-        numbers.follow(_all_names(counts))
+        numbers = renumber(self._numbers, _all_names(counts))
         try:
             for name in new:
                 self._server.open_port(name, numbers[name])

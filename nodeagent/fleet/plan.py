@@ -115,17 +115,9 @@ def _shares(weights: dict[str, int], total: int) -> dict[str, int]:
     return {name: whole + (name in lucky) for name, (whole, _) in parts.items()}
 
 
-class Numbering:
-    """A node's number gives its pod range. All shards number all nodes, so that they agree."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}
-
-    def __getitem__(self, name: str) -> int:
-        return self._numbers[name]
-
-    def follow(self, names: Sequence[str]) -> None:
-        kept = {name: self._numbers[name] for name in names if name in self._numbers}
-        taken = set(kept.values())
-        free = (number for number in range(1, MOST_NODES) if number not in taken)
-        self._numbers = {name: kept.get(name) or next(free) for name in names}
+def renumber(numbers: Mapping[str, int], names: Sequence[str]) -> dict[str, int]:
+    """A node keeps its number, which gives its pod range. All shards number all nodes, so that they agree."""
+    kept = {name: numbers[name] for name in names if name in numbers}
+    taken = set(kept.values())
+    free = (number for number in range(1, MOST_NODES) if number not in taken)
+    return {name: kept.get(name) or next(free) for name in names}

@@ -4,7 +4,7 @@ import pytest
 
 from nodeagent.cli.main import main
 from nodeagent.fleet.node_config import group_config
-from nodeagent.fleet.plan import Numbering, Shard, counts_for
+from nodeagent.fleet.plan import Shard, counts_for, renumber
 from nodeagent.fleet.read import load_plan
 from nodeagent.fleet.selectors import parse_selector
 from nodeagent.model.node import Taint
@@ -158,9 +158,7 @@ def test_each_node_is_in_one_shard_and_the_shards_are_about_even(count):
 
 
 def test_a_node_keeps_its_number_while_others_come_and_go():
-    numbers = Numbering()
-    numbers.follow(["a-0", "a-1", "b-0"])
-    numbers.follow(["a-0", "b-0", "b-1", "b-2"])
+    numbers = renumber(renumber({}, ["a-0", "a-1", "b-0"]), ["a-0", "b-0", "b-1", "b-2"])
     assert [numbers[name] for name in ("a-0", "b-0", "b-1", "b-2")] == [1, 3, 2, 4]
 
 

@@ -132,12 +132,15 @@ def is_established(writer):
 async def test_a_side_that_does_not_read_holds_the_other_back_and_loses_nothing(site):
     async with serving(site) as runtime:
         reader, writer, far_reader, far_writer = await runtime.session(site.port)
+        # With a small window and a slow reader, the relay ends while its kernel still holds output.
+        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
         inward, outward = await asyncio.gather(fill(writer), fill(far_writer))
         assert await far_reader.readexactly(inward * len(BLOCK)) == inward * BLOCK
         far_writer.write_eof()
         heard = bytearray()
         while len(heard) < outward * len(BLOCK):
-            heard += await reader.readexactly(len(BLOCK))
+            heard += await reader.readexactly(len(BLOCK) // 32)
+            await asyncio.sleep(0)
             if is_established(writer):  # a write that fails makes asyncio drop what it has yet to hand over
                 writer.write(b"ping")
         assert heard == outward * BLOCK
