@@ -17,6 +17,7 @@ from nodeagent.config.settings import Settings
 from nodeagent.host.seam import HungPath
 from nodeagent.journal import Journal
 from nodeagent.model.problem import Problem
+from nodeagent.model.rules import OWN_RULES, Rules
 from nodeagent.model.times import format_age
 from nodeagent.pods.take_over.adopted import with_owner
 from nodeagent.pressure.control import PressureControl
@@ -44,19 +45,19 @@ class Agent:
             await self.core.images.flush()
 
 
-async def build_agent(settings: Live[Settings], seams: Seams) -> Agent:
+async def build_agent(settings: Live[Settings], seams: Seams, rules: Rules = OWN_RULES) -> Agent:
     """Reads what an earlier run left, and starts nothing. Raises Refusal."""
     journal = Journal(seams.clock)
     adopted, not_adopted = await adopted_pods(settings.value, seams, journal)
     seams = replace(seams, runtime=with_owner(seams.runtime, adopted, settings.value.root_dir))
-    core, core_duties = await build_core(settings, seams, journal)
+    core, core_duties = await build_core(settings, seams, journal, rules)
     membership = Membership()
     if seams.api:
         from nodeagent.agent.cluster import join_cluster  # late, so that a standalone node saves its memory
 
         membership = await join_cluster(core, seams, seams.api)
     pods = await build_pods(core, seams, membership, adopted)
-    pressure, pressure_duties = build_pressure(core, seams)
+    pressure, pressure_duties = build_pressure(core, seams, rules.eviction)
     cadvisor = Cadvisor(core, seams)
     rest = Duties(
         {"cadvisor": cadvisor.run},

@@ -15,6 +15,7 @@ from nodeagent.images.layout import LayoutFinder
 from nodeagent.journal import Journal
 from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.node import Node
+from nodeagent.model.rules import Rules
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.node import describe_node
 from nodeagent.pods.node_follower import NodeFollower
@@ -56,7 +57,9 @@ class Core:
     runtime_classes: Live[dict[str, str] | None]  # the handler of each; None until a cluster has said
 
 
-async def build_core(settings: Live[Settings], seams: Seams, journal: Journal) -> tuple[Core, Duties]:
+async def build_core(
+    settings: Live[Settings], seams: Seams, journal: Journal, rules: Rules
+) -> tuple[Core, Duties]:
     runtime, host, clock = seams.runtime, seams.host, seams.clock
     registry = CollectorRegistry()
     for collector in seams.collectors:
@@ -69,7 +72,9 @@ async def build_core(settings: Live[Settings], seams: Seams, journal: Journal) -
     await follower.start()
     holds = ImageHolds()
     layouts = LayoutFinder(runtime, view, host, settings, clock)
-    images = ImageCollector(runtime, view, measured, holds, layouts, settings, clock, journal, registry)
+    images = ImageCollector(
+        runtime, view, measured, holds, layouts, settings, clock, journal, registry, rules.image_gc
+    )
     storage = StorageMeter(measured, settings, clock, journal)
     registry.register(volumes := VolumeStats())
     sampler = Sampler(runtime, view, measured, layouts, storage, volumes, settings, clock, journal)

@@ -5,6 +5,7 @@ from functools import partial
 from nodeagent.agent.core import Core
 from nodeagent.agent.duties import Duties, Loop
 from nodeagent.agent.seams import Seams
+from nodeagent.model.rules import EvictionRules
 from nodeagent.pressure.control import PressureControl
 from nodeagent.pressure.evictions import Evictions
 from nodeagent.pressure.evictor import Evictor
@@ -18,12 +19,12 @@ from nodeagent.pressure.reclaim import Reclaimer
 from nodeagent.pressure.usage_meter import PodUsageMeter
 
 
-def build_pressure(core: Core, seams: Seams) -> tuple[PressureControl, Duties]:
+def build_pressure(core: Core, seams: Seams, rules: EvictionRules) -> tuple[PressureControl, Duties]:
     """An observer only watches."""
     settings, view, journal, manager = core.settings, core.view, core.journal, core.manager
     host, clock = seams.host, seams.clock
     observer = SignalObserver(core.measured_host, view, core.layouts, settings)
-    monitor = PressureMonitor(observer, view, core.conditions, settings, clock, journal)
+    monitor = PressureMonitor(observer, view, core.conditions, settings, clock, journal, rules.period)
     core.registry.register(PressureGauges(monitor, core.overrides))
     without_overrides = SignalObserver(host, view, core.layouts, settings)
     control = PressureControl(monitor, core.overrides, without_overrides, settings, clock)
@@ -34,9 +35,11 @@ def build_pressure(core: Core, seams: Seams) -> tuple[PressureControl, Duties]:
     layers = LayerMeter(seams.runtime, core.layouts, host, clock)
     limits = LocalStorageEvictor(evictions, layers, view, core.storage, host.files, settings, clock, journal)
     images = ImageUsageMeter(core.images, core.layouts)
-    usage = PodUsageMeter(core.sampler, core.storage, layers, images, observer, view, host.machine, clock)
-    reclaimer = Reclaimer(monitor, usage, manager, core.images, view, clock, journal)
-    evictor = Evictor(monitor, evictions, usage, limits, reclaimer, view, settings, clock, journal)
+    usage = PodUsageMeter(
+        core.sampler, core.storage, layers, images, observer, view, host.machine, clock, rules
+    )
+    reclaimer = Reclaimer(monitor, usage, manager, core.images, view, clock, journal, rules)
+    evictor = Evictor(monitor, evictions, usage, limits, reclaimer, view, settings, clock, journal, rules)
     loops: dict[str, Loop] = {
         "storage-limits": limits.run,
         "disk-eviction": partial(evictor.run, for_disks=True),

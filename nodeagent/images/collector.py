@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import math
+import sys
 from typing import NoReturn
 
 from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, Gauge
 
 from nodeagent.backoff import Backoff
-from nodeagent.config.settings import Settings
+from nodeagent.config.settings import ImageGcSettings, Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.state import Change, Image
@@ -44,6 +45,7 @@ from nodeagent.images.round_events import RoundEvents
 from nodeagent.images.survey import ImageGcWarning, ImageSurvey, ImageSurveyor
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
+from nodeagent.model.rules import OWN_RULES, ImageGcRules
 from nodeagent.model.times import rfc3339
 from nodeagent.waiting import Live, Wakeup
 
@@ -67,6 +69,7 @@ class ImageCollector:
         clock: Clock,
         journal: Journal,
         registry: CollectorRegistry,
+        rules: ImageGcRules = OWN_RULES.image_gc,
     ) -> None:
         self._view = view
         self._host = host
@@ -74,14 +77,16 @@ class ImageCollector:
         self._clock = clock
         self._journal = journal
         self._holds = holds
-        self._records = ImageRecords(host, clock, journal, settings.value.state_dir)
-        self._surveyor = ImageSurveyor(runtime, view, host, holds, layouts, settings, self._records)
+        self._records = ImageRecords(host, clock, journal, settings.value.state_dir, rules)
+        self._rules = rules
+        self.next_reclaimable = math.inf  # when an image that the last reclaim left is old enough
+        self._surveyor = ImageSurveyor(runtime, view, host, holds, layouts, settings, self._records, rules)
         # Only the remover is given a runtime that can be changed, and an observer has no remover.
         self._remover = (
             None
             if settings.value.mode == "observe"
             else Remover(
-                runtime, host, holds, self._surveyor, self._records, settings, clock, journal, registry
+                runtime, host, holds, self._surveyor, self._records, settings, clock, journal, registry, rules
             )
         )
         self._shortfall = Gauge(
@@ -120,6 +125,7 @@ class ImageCollector:
                 deadline, disks = self._clock.monotonic() + backoff.next(), ()
             await asyncio.sleep(REST_SECONDS)
             await self._sleep(deadline, disks)
+            await self._records.rounds.wait()
 
     async def keepers(self) -> dict[Image, set[str]]:
         """See `ImageSurveyor.keepers`. Raises RuntimeFailure."""
@@ -157,6 +163,8 @@ class ImageCollector:
         Every protection holds, and the minimum age if it is known. A disk without images gives no goal.
         """
         device = (await disk_at(self._host, path)).device
+        if self._rules.reclaims_every_image:
+            available, reason = sys.maxsize, f"{reason}, so every unused image goes"
         async with self._one_round:
             survey = await self._surveyor.survey()
             goals = [
@@ -164,7 +172,11 @@ class ImageCollector:
                 for w in survey.disks
                 if w.disk.device == device
             ]
-            planned = plan(survey.images, goals, self._settings.value.image_gc, self._clock.monotonic())
+            policy = self._settings.value.image_gc
+            if self._rules.period:  # ages wait for a round
+                policy = replace(policy, maximum_age=0)
+            planned = self._plan_for(survey, goals, policy)
+            self.next_reclaimable = planned.next_due
             return await self._requested_round(
                 survey, with_undated(planned, self._records.undated), dry_run=False
             )
@@ -184,7 +196,13 @@ class ImageCollector:
 
     def _plan(self, survey: ImageSurvey) -> ImageGcPlan:
         policy = self._settings.value.image_gc
-        return plan(survey.images, goals_for(survey.disks, policy), policy, self._clock.monotonic())
+        return self._plan_for(survey, goals_for(survey.disks, policy), policy)
+
+    def _plan_for(
+        self, survey: ImageSurvey, goals: list[FreeSpaceGoal], policy: ImageGcSettings
+    ) -> ImageGcPlan:
+        now, started = self._clock.monotonic(), self._records.rounds.started
+        return plan(survey.images, goals, policy, now, self._rules, started)
 
     def _scheduled_plan(self, survey: ImageSurvey) -> ImageGcPlan:
         """Judging thousands of images takes long, and most rounds find what the last one did."""
@@ -255,9 +273,8 @@ class ImageCollector:
             await self._records.save()
 
     def _checkpoint_at(self, planned: ImageGcPlan) -> float:
-        if not any(each.expires_at is not None and each.state != "Expired" for each in planned.decisions):
-            return math.inf
-        return self._next_checkpoint()
+        is_ageing = any(each.expires_at is not None and each.state != "Expired" for each in planned.decisions)
+        return self._next_checkpoint() if is_ageing and self._rules.keeps_ages else math.inf
 
     def _next_checkpoint(self) -> float:
         share = self._settings.value.image_gc.maximum_age / CHECKPOINTS_PER_MAXIMUM_AGE

@@ -14,6 +14,7 @@ from nodeagent.host.seam import Disk
 from nodeagent.images.records import ImageRecord
 from nodeagent.model.causes import RemovalTrigger
 from nodeagent.model.quantity import format_bytes
+from nodeagent.model.rules import OWN_RULES, ImageGcRules
 from nodeagent.model.times import format_age
 
 Protected = Literal["SandboxImage", "InUse", "Wanted", "Pinned", "Kept", "AwaitingPods"]
@@ -93,13 +94,19 @@ class ImageGcPlan(Struct, frozen=True):
 
 
 def plan(
-    images: Iterable[ImageFacts], goals: Sequence[FreeSpaceGoal], policy: ImageGcSettings, now: float
+    images: Iterable[ImageFacts],
+    goals: Sequence[FreeSpaceGoal],
+    policy: ImageGcSettings,
+    now: float,
+    rules: ImageGcRules = OWN_RULES.image_gc,
+    started: float = -math.inf,
 ) -> ImageGcPlan:
+    """`started` is when this run of the agent began."""
     decisions = sorted(
-        (judge(facts, policy, now) for facts in images),
+        (judge(facts, policy, now, rules, started) for facts in images),
         key=lambda each: (
             each.record.in_use,
-            each.record.idle_since,
+            _idle_since(each.record, rules),
             each.record.first_seen.uptime,
             each.image.id,
         ),
@@ -135,20 +142,34 @@ def with_undated(planned: ImageGcPlan, undated: Collection[str]) -> ImageGcPlan:
     return replace(planned, spare=(*planned.spare, *more))
 
 
-def judge(facts: ImageFacts, policy: ImageGcSettings, now: float) -> ImageDecision:
+def _idle_since(record: ImageRecord, rules: ImageGcRules) -> float:
+    return record.idle_since if record.last_used or rules.ages_from_first_sight else -math.inf
+
+
+def judge(
+    facts: ImageFacts,
+    policy: ImageGcSettings,
+    now: float,
+    rules: ImageGcRules = OWN_RULES.image_gc,
+    started: float = -math.inf,
+) -> ImageDecision:
     image, record = facts.image, facts.record
     if facts.protection:
         return ImageDecision(image, record, facts.protection.state, facts.protection.reason)
     adult_at = record.first_seen.uptime + policy.minimum_age
-    expires_at = max(adult_at, record.idle_since + policy.maximum_age) if policy.maximum_age else None
-    idle = format_age(now - record.idle_since)
-    idle = f"unused for {idle}" if record.last_used else f"never used in {idle}"
-    if now < adult_at:
-        reason = f"younger than imageMinimumGCAge ({format_age(policy.minimum_age)})"
-        return ImageDecision(image, record, "TooYoung", reason, expires_at)
+    if math.isfinite(since := _idle_since(record, rules)):
+        expiry = max(adult_at, since + policy.maximum_age)
+        idle = f"{'unused for' if record.last_used else 'never used in'} {format_age(now - since)}"
+    else:  # only the wait after a start holds it back, and the minimum age does not
+        expiry = started + policy.maximum_age
+        idle = f"seen in use by no round since the start, {format_age(now - started)} ago"
+    expires_at = expiry if policy.maximum_age else None
     if expires_at is not None and now >= expires_at:
         reason = f"{idle}, and imageMaximumGCAge is {format_age(policy.maximum_age)}"
         return ImageDecision(image, record, "Expired", reason, expires_at)
+    if now < adult_at:
+        reason = f"younger than imageMinimumGCAge ({format_age(policy.minimum_age)})"
+        return ImageDecision(image, record, "TooYoung", reason, expires_at)
     return ImageDecision(image, record, "Unused", idle, expires_at)
 
 
@@ -187,18 +208,17 @@ def rehearse(planned: ImageGcPlan) -> tuple[list[ImageRemoval], list[tuple[FreeS
     """The steps, and the bytes each unmet goal would lack, if every image freed its listed size."""
     steps = list(planned.expired)
     freed = sum(step.decision.image.size for step in steps)
-
-    def unmet() -> list[tuple[FreeSpaceGoal, int]]:
-        return [
-            (goal, left) for goal in planned.goals if (left := goal.missing(goal.watched.disk) - freed) > 0
-        ]
-
     for decision in planned.spare:
-        if not (goals := unmet()):
+        if not (goals := unmet_after(planned.goals, freed)):
             break
         steps.append(space_step(decision, goals[0][0]))
         freed += decision.image.size
-    return steps, unmet()
+    return steps, unmet_after(planned.goals, freed)
+
+
+def unmet_after(goals: Iterable[FreeSpaceGoal], freed: int) -> list[tuple[FreeSpaceGoal, int]]:
+    """With the bytes that each would still lack."""
+    return [(goal, left) for goal in goals if (left := goal.missing(goal.watched.disk) - freed) > 0]
 
 
 def explain_shortfall(goal: FreeSpaceGoal, missing: int, decisions: Iterable[ImageDecision]) -> str:

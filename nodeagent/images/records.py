@@ -9,7 +9,9 @@ from msgspec import Struct
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
+from nodeagent.model.rules import OWN_RULES, ImageGcRules
 from nodeagent.state import StateFile
+from nodeagent.ticker import Ticker
 
 FILE_NAME = "images.json"
 FORMAT = 1
@@ -37,9 +39,19 @@ class _Saved(Struct, frozen=True, rename="camel"):
 
 
 class ImageRecords:
-    def __init__(self, host: Host, clock: Clock, journal: Journal, state_dir: str) -> None:
+    def __init__(
+        self,
+        host: Host,
+        clock: Clock,
+        journal: Journal,
+        state_dir: str,
+        rules: ImageGcRules = OWN_RULES.image_gc,
+    ) -> None:
         self._host = host
         self._clock = clock
+        self._rules = rules
+        self.rounds = Ticker(rules.period, clock)
+        self._surveyed_at = self.rounds.started
         self._path = f"{state_dir}/{FILE_NAME}"
         self._file = StateFile(host, journal, self._path, _Saved, FORMAT)
         self._by_image: dict[str, ImageRecord] = {}
@@ -56,7 +68,7 @@ class ImageRecords:
             return
         async with self._io:
             if not self._loaded:
-                saved = await self._file.load()
+                saved = await self._file.load() if self._rules.keeps_ages else None
                 self._by_image = self._restore(saved) if saved else {}
                 self._loaded = True
 
@@ -65,10 +77,10 @@ class ImageRecords:
         now = Moment(self._clock.monotonic(), self._clock.wall())
         before = self._by_image.get(image_id)
         record = before or ImageRecord(now)
-        if before is None and self._is_first_survey:
+        if before is None and self._is_first_survey and self._rules.keeps_ages:
             self.undated.add(image_id)
-        if in_use != record.in_use or (was_used and not in_use):
-            record = ImageRecord(record.first_seen, now, in_use)
+        if in_use != record.in_use or (was_used and not in_use and self._rules.sees_every_use):
+            record = ImageRecord(record.first_seen, now if in_use else self._end_of_use(now), in_use)
         if record is not before:
             self._by_image[image_id] = record
             self.unsaved = True
@@ -82,7 +94,7 @@ class ImageRecords:
 
     def keep_only(self, image_ids: Iterable[str]) -> None:
         """Ends a survey."""
-        self._is_first_survey = False
+        self._is_first_survey, self._surveyed_at = False, self._clock.monotonic()
         self.forget(self._by_image.keys() - image_ids)
 
     async def save(self) -> None:
@@ -96,6 +108,13 @@ class ImageRecords:
                 # The old file lacks the latest uses, so the next start would remove images too early.
                 with contextlib.suppress(OSError):  # the failed save has named that disk
                     await self._host.offload_at(self._path, self._host.files.remove, self._path)
+
+    def _end_of_use(self, now: Moment) -> Moment:
+        """A round that was slept through would have seen what the last survey did."""
+        if self._rules.sees_every_use:
+            return now
+        seen = max(self._surveyed_at, self.rounds.previous())
+        return Moment(seen, now.wall - (now.uptime - seen))
 
     def _restore(self, saved: _Saved) -> dict[str, ImageRecord]:
         now = self._clock.monotonic()

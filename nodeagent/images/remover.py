@@ -13,12 +13,21 @@ from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.holds import ImageHolds
 from nodeagent.images.layout import disk_at
-from nodeagent.images.plan import Cause, FreeSpaceGoal, ImageGcPlan, ImageRemoval, judge, space_step
+from nodeagent.images.plan import (
+    Cause,
+    FreeSpaceGoal,
+    ImageGcPlan,
+    ImageRemoval,
+    judge,
+    space_step,
+    unmet_after,
+)
 from nodeagent.images.records import ImageRecords
 from nodeagent.images.reports import subject_of
 from nodeagent.images.survey import ImageSurveyor
 from nodeagent.journal import Journal
 from nodeagent.model.causes import ImageRemoved
+from nodeagent.model.rules import ImageGcRules
 from nodeagent.waiting import Live
 
 REFUSAL_RETRY_SECONDS = 60.0  # after a refused removal, or records that could not be written
@@ -42,6 +51,7 @@ class Remover:
         clock: Clock,
         journal: Journal,
         registry: CollectorRegistry,
+        rules: ImageGcRules,
     ) -> None:
         self._runtime = runtime
         self._host = host
@@ -51,6 +61,7 @@ class Remover:
         self._settings = settings
         self._clock = clock
         self._journal = journal
+        self._rules = rules
         self._refused: dict[str, tuple[float, str]] = {}  # by image: when to try again, and the error
         self._removals = Counter(
             "kubelet_image_garbage_collected_total",
@@ -72,13 +83,19 @@ class Remover:
         for step in plan.expired:
             await self._attempt(step, result)
         for decision in plan.spare:
-            if not (unmet := await self._unmet(plan.goals)):
+            if not (unmet := await self._unmet(plan.goals, result)):
                 return result
             await self._attempt(space_step(decision, unmet[0][0]), result)
-        result.unmet.extend(await self._unmet(plan.goals))
+        result.unmet.extend(await self._unmet(plan.goals, result))
         return result
 
-    async def _unmet(self, goals: Sequence[FreeSpaceGoal]) -> list[tuple[FreeSpaceGoal, int]]:
+    async def _unmet(
+        self, goals: Sequence[FreeSpaceGoal], result: RemovalResult
+    ) -> list[tuple[FreeSpaceGoal, int]]:
+        if not self._rules.measures_freed_space:
+            # The kubelet's figure of the disk is older than the round, and it counts no removal for age.
+            freed = sum(step.decision.image.size for step in result.removed if step.cause == "space")
+            return unmet_after(goals, freed)
         unmet = []
         for goal in goals:
             disk = await disk_at(self._host, goal.watched.path)
@@ -94,7 +111,8 @@ class Remover:
         facts = await self._surveyor.recheck(image)
         if facts is None or facts.record != step.decision.record:
             return
-        state = judge(facts, self._settings.value.image_gc, self._clock.monotonic()).state
+        policy, started = self._settings.value.image_gc, self._records.rounds.started
+        state = judge(facts, policy, self._clock.monotonic(), self._rules, started).state
         if state not in ("Expired", step.decision.state):
             return
         subject = subject_of(image)

@@ -27,6 +27,7 @@ from nodeagent.images.users import (
     users_of_containers,
 )
 from nodeagent.model.event import Subject
+from nodeagent.model.rules import ImageGcRules
 from nodeagent.waiting import Live
 
 
@@ -72,6 +73,7 @@ class ImageSurveyor:
         layouts: LayoutFinder,
         settings: Live[Settings],
         records: ImageRecords,
+        rules: ImageGcRules,
     ) -> None:
         self._runtime = runtime
         self._view = view
@@ -80,6 +82,7 @@ class ImageSurveyor:
         self._layouts = layouts
         self._settings = settings
         self._records = records
+        self._rules = rules
         self._keep = KeepList(())
         self._sandbox_images: dict[str, str] = {}  # by sandbox ID; a sandbox never changes its image
         self._mounted = MountedImages(runtime, holds)
@@ -151,6 +154,8 @@ class ImageSurveyor:
         """
         keys, last = self._changed_keys, self._last
         if keys is None or last is None or PER_HANDLER_GATE in self._settings.value.gates:
+            return None
+        if not self._rules.sees_every_use:
             return None
         if any(key in self._containers and key not in last.by_key for key in keys):
             return None  # a new image
@@ -271,7 +276,7 @@ class ImageSurveyor:
             return Protection("InUse", f"used by {user}")
         if not users.sandbox_keys.isdisjoint(keys):
             return Protection("SandboxImage", "the runtime's sandbox image")
-        if pod := self._holder(image):
+        if self._rules.sees_every_use and (pod := self._holder(image)):
             return Protection("Wanted", f"wanted by pod {pod.namespace}/{pod.name}")
         return None
 

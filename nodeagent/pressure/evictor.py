@@ -1,6 +1,7 @@
 """Acts on thresholds that are due: reclaim, measure afresh, and only then evict, one pod at a time."""
 
 import asyncio
+import math
 from typing import NoReturn
 
 from nodeagent.backoff import Backoff
@@ -11,6 +12,7 @@ from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.pod import Pod
+from nodeagent.model.rules import EvictionRules
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pressure.evictions import Evictions
 from nodeagent.pressure.local_storage import LocalStorageEvictor
@@ -39,6 +41,7 @@ class Evictor:
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
+        rules: EvictionRules,
     ) -> None:
         self._monitor = monitor
         self._evictions = evictions
@@ -49,6 +52,7 @@ class Evictor:
         self._settings = settings
         self._clock = clock
         self._journal = journal
+        self._rules = rules
         self._one_eviction = asyncio.Lock()
         self._urgent = asyncio.Event()  # set while a hard threshold is met
         monitor.assessment.subscribe(self._note_urgency)
@@ -58,25 +62,39 @@ class Evictor:
         wakeup, backoff = Wakeup(), Backoff(FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS)
         due: Live[set[tuple[str, str]]] = Live(set())
         assessment = self._monitor.assessment
-        assessment.subscribe(lambda: due.replace({b.rule.key for b in _due(assessment.value, for_disks)}))
+        assessment.subscribe(
+            lambda: due.replace({b.rule.key for b in self._due(assessment.value, for_disks)})
+        )
         for source in (due, self._settings):
             source.subscribe(wakeup.set)
-        self._view.listing.subscribe(lambda: wakeup.set() if _due(assessment.value, for_disks) else None)
+        self._view.listing.subscribe(lambda: wakeup.set() if self._due(assessment.value, for_disks) else None)
         while True:
             await self._view.connected()
-            if not _due(assessment.value, for_disks):
+            if not self._due(assessment.value, for_disks):
                 backoff.reset()
                 await wakeup.wait()
             elif await self._round(for_disks):
                 backoff.reset()
             else:
                 await asyncio.sleep(REST_SECONDS)
-                await wakeup.wait(backoff.next())
+                await wakeup.wait(min(backoff.next(), self._until_more_can_go()))
+                await self._monitor.readings.wait()
+
+    def _due(self, assessment: Assessment, for_disks: bool) -> list[MetThreshold]:
+        due = [breach for breach in assessment.breaches if breach.due]
+        if self._rules.disks_wait_for_memory:
+            due = [breach for breach in due if breach.reading.resource == "memory"] or due
+        return [breach for breach in due if bool(breach.reading.filesystem) == for_disks]
+
+    def _until_more_can_go(self) -> float:
+        """With a period, backing off may only skip the rounds that would do nothing."""
+        seconds = self._reclaimer.next_reclaimable - self._clock.monotonic()
+        return max(0, seconds) if self._rules.period and seconds > -REST_SECONDS else math.inf
 
     async def _round(self, for_disks: bool) -> bool:
         """True if a pod was evicted."""
         seen = set()
-        for breach in _due(await self._monitor.look(), for_disks):
+        for breach in self._due(await self._monitor.look(), for_disks):
             # Signals of one disk with one threshold are one matter.
             filesystem, rule = breach.reading.filesystem, breach.rule
             matter = (
@@ -128,6 +146,8 @@ class Evictor:
             if await self._limits.has_just_evicted(within=SETTLE_SECONDS):
                 await self._monitor.settle(found)
             breach = await self._monitor.still(found)
+            if not breach and found.reading.filesystem and self._rules.evicts_for_any_threshold:
+                breach = found if await self._monitor.any_is_met() else None
             left = {pod.uid for pod in self._evictions.candidates()}
             ranked = rank(
                 (each for each in measured.candidates if each.pod.uid in left), found.reading.resource
@@ -165,7 +185,3 @@ class Evictor:
         if has_static and not self._settings.value.eviction.evict_static_pods:
             message += " Static pods are critical unless nodeagent.evictStaticPods is true."
         self._journal.warning(NODE, "NothingToEvict", message)
-
-
-def _due(assessment: Assessment, for_disks: bool) -> list[MetThreshold]:
-    return [b for b in assessment.breaches if b.due and bool(b.reading.filesystem) == for_disks]

@@ -15,6 +15,7 @@ from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem
 from nodeagent.pressure.observer import SignalObserver
 from nodeagent.pressure.thresholds import Assessment, MetThreshold, Rule, assess, rules_for
+from nodeagent.ticker import Ticker
 from nodeagent.waiting import Live, Wakeup, first_of
 
 REST_SECONDS = 0.5  # between rounds, so that a figure that hovers at a threshold costs few of them
@@ -39,8 +40,10 @@ class PressureMonitor:
         settings: Live[Settings],
         clock: Clock,
         journal: Journal,
+        period: float,
     ) -> None:
         self.observer = observer
+        self.readings = Ticker(period, clock)
         self._view = view
         self._conditions = conditions
         self._settings = settings
@@ -84,6 +87,12 @@ class PressureMonitor:
         again = (await self.look()).breach_of(breach.rule)
         return again if again and again.due else None
 
+    async def any_is_met(self) -> bool:
+        """With fresh figures, whatever the grace periods, and with every minimum reclaim."""
+        await self.look()
+        readings = ((rule, self.observer.latest.get(rule.signal)) for rule in self.rules)
+        return any(each and each.available < rule.goal(each.capacity) for rule, each in readings)
+
     async def settle(
         self, breach: MetThreshold, pause: float = SETTLE_SECONDS, looks: int | None = SETTLE_LOOKS
     ) -> None:
@@ -116,6 +125,7 @@ class PressureMonitor:
             await asyncio.sleep(REST_SECONDS)
             if not self._layout_is_stale:
                 await first_of(self._wakeup.wait(self._patience()), self.observer.wait_for(self._has_crossed))
+            await self.readings.wait()
 
     async def _renew_layout(self) -> None:
         is_time_to_retry = self._clock.monotonic() >= self._layout_retry_at

@@ -12,6 +12,7 @@ from nodeagent.images.collector import ImageCollector
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.pod import Pod
+from nodeagent.model.rules import EvictionRules
 from nodeagent.pods.manager import PodManager
 from nodeagent.pressure.monitor import PressureMonitor
 from nodeagent.pressure.pod_usage import containers_to_remove
@@ -40,6 +41,7 @@ class Reclaimer:
         view: RuntimeView,
         clock: Clock,
         journal: Journal,
+        rules: EvictionRules,
     ) -> None:
         self._monitor = monitor
         self._meter = meter
@@ -48,6 +50,12 @@ class Reclaimer:
         self._view = view
         self._clock = clock
         self._journal = journal
+        self._rules = rules
+
+    @property
+    def next_reclaimable(self) -> float:
+        """When the passing of time alone lets more be reclaimed; may be infinite, or past."""
+        return self._images.next_reclaimable
 
     async def reclaim(self, breach: MetThreshold, disk: Filesystem) -> bool:
         """True if that is all that can be reclaimed, and it was not enough. Raises RuntimeFailure."""
@@ -60,9 +68,12 @@ class Reclaimer:
                 return False  # just after a start; images may yet be enough
             await self._remove_images(breach, disk)
         # These come last, because `logs --previous` goes with them.
-        if await self._remove_dead_containers(breach, disk) and disk.holds_images:
+        had_dead = self._rules.counts_dead_containers and await self._remove_dead_containers(breach, disk)
+        if had_dead and disk.holds_images:
             await self._remove_images(breach, disk)  # they may have been an image's last users
         if await self._monitor.still(breach):
+            return True
+        if self._rules.evicts_for_any_threshold and await self._monitor.any_is_met():
             return True
         if breach.rule.signal in self._monitor.observer.latest:
             message = f"{breach.cause}; enough is free now without an eviction"

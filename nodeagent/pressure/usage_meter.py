@@ -11,6 +11,7 @@ from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Machine
 from nodeagent.model.pod import Pod
+from nodeagent.model.rules import EvictionRules
 from nodeagent.model.times import SECOND
 from nodeagent.pressure.evictions import storage_key
 from nodeagent.pressure.image_usage import ImageUsageMeter
@@ -49,6 +50,7 @@ class PodUsageMeter:
         view: RuntimeView,
         machine: Machine,
         clock: Clock,
+        rules: EvictionRules,
     ) -> None:
         self._sampler = sampler
         self._meter = meter
@@ -58,6 +60,7 @@ class PodUsageMeter:
         self._view = view
         self._machine = machine
         self._clock = clock
+        self._rules = rules
 
     async def measure(self, pods: list[Pod], others: list[Pod], breach: MetThreshold) -> MeasuredPods:
         """`others` may not be evicted. Raises RuntimeFailure if the runtime gives no stats at all."""
@@ -81,7 +84,7 @@ class PodUsageMeter:
         self, pods: list[Pod], others: list[Pod], breach: MetThreshold, walk: float
     ) -> MeasuredPods:
         reading, used_by_layers = breach.reading, None
-        if (disk := reading.filesystem) and disk.holds_only_images:
+        if (disk := reading.filesystem) and disk.holds_only_images and self._rules.ranks_by_images:
             priorities = {pod.uid: pod.spec.priority or 0 for pod in pods}
             holdings = await self._images.measure(priorities, reading.resource, walk)
             sampled_at = self._clock.monotonic()
@@ -118,7 +121,8 @@ class PodUsageMeter:
         listed = (await self._view.refresh()).pods
         pods = [pod for pod in pods if pod.uid in listed]
         # A container that starts from here on has not caused the breach.
-        containers = [[c for c in listed[pod.uid].containers if c.state != "created"] for pod in pods]
+        left_out = ("created",) if self._rules.counts_dead_containers else ("created", "exited")
+        containers = [[c for c in listed[pod.uid].containers if c.state not in left_out] for pod in pods]
         since = (self._clock.wall() - (self._clock.monotonic() - breach.since)) * SECOND - SECOND / 2
         layers = await all_of(
             self._layers_since(since, own if disk.holds_layers else (), LAYER_WAITS if patient else 0)

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from msgspec.structs import replace
+
 from nodeagent.agent.build import build_agent
 from nodeagent.config.settings import Settings
 from nodeagent.model.problem import Problem, Refusal
@@ -38,11 +40,21 @@ def play(
     return run_simulated(main())
 
 
+def _without_own(settings: Settings) -> tuple[Settings, list[str]]:
+    """Without what only nodeagent reads, and the names of those that were set."""
+    image_gc, eviction = settings.image_gc, settings.eviction
+    given = {"nodeagent.keepImages": image_gc.keep, "nodeagent.evictStaticPods": eviction.evict_static_pods}
+    rest = replace(
+        settings, image_gc=replace(image_gc, keep=()), eviction=replace(eviction, evict_static_pods=False)
+    )
+    return rest, [name for name, value in given.items() if value]
+
+
 class _Performance:
     def __init__(self, scenario: Scenario, settings: Settings, rules: Rules) -> None:
         self._scenario = scenario
         self._rules = rules
-        self._settings = settings
+        self._settings, self._ignored = (settings, []) if rules.reads_own_settings else _without_own(settings)
         self._stage = Stage(scenario.machine)
         self._controller = Controller(self._stage, settings.node_name)
         self._recorder = TimelineRecorder(scenario, self._controller.runs, self._stage.clock)
@@ -53,6 +65,9 @@ class _Performance:
     async def run(self, progress: Callable[[float], None]) -> ScenarioOutcome:
         scenario, gauges = self._scenario, self._gauges
         await self._stage.furnish(scenario.images.values(), scenario.images.get, self._settings)
+        for name in self._ignored:
+            message = f"{name} has no effect under {self._rules.title}"
+            self._recorder.note("SettingIgnored", message, group=name, warning=True)
         jobs: list[Coroutine[Any, Any, None]] = [
             *map(gauges.follow_disk, gauges.disks),
             gauges.follow_memory(),
@@ -97,7 +112,7 @@ class _Performance:
         await self._one_life(None)
 
     async def _one_life(self, seconds: float | None) -> None:
-        agent = await build_agent(Live(self._settings), self._stage.seams)
+        agent = await build_agent(Live(self._settings), self._stage.seams, self._rules)
         core = agent.core
         stop_hearing = core.journal.subscribe(self._recorder.hear)
         core.conditions.subscribe(lambda: self._recorder.conditions(core.conditions.value))

@@ -3,12 +3,13 @@
 import argparse
 import sys
 
-from tests.support.parity import configs, demos, pods
+from tests.support.parity import configs, demos, pods, scenarios
 
 _COMMANDS = {
     "pods": (pods, "random pods, and what happens to them"),
     "configs": (configs, "random settings, in files and flags"),
     "differences": (demos, "the case that shows each listed difference"),
+    "scenarios": (scenarios, "what `simulate --rules kubelet` predicts"),
 }
 
 
