@@ -1,7 +1,7 @@
 """nodeagent pressure: each eviction signal against its thresholds, and figures imposed for a test."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from urllib.parse import urlencode
 
 from nodeagent.cli import ask, printing
@@ -34,10 +34,13 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str]) -> int:
     options = build_parser().parse_intermixed_args(argv)
     body = ask.ask(options, *_request(options))
+    report = ask.decode(body, PressureReport)
     if options.output == "json":
         ask.print_json(body)
     else:
-        _print(ask.decode(body, PressureReport))
+        _print(report)
+    if options.action == "set" and not report.conditions:
+        _warn_of_missing_thresholds(report, parse_figures(options.words))
     return 0
 
 
@@ -55,6 +58,13 @@ def _request(options: argparse.Namespace) -> tuple[str, str]:
             "DELETE",
         )
     return f"{ask.API}/pressure", "GET"
+
+
+def _warn_of_missing_thresholds(report: PressureReport, imposed: Collection[str]) -> None:
+    for signal in report.signals:
+        if signal.signal in imposed and not signal.thresholds:
+            remedy = "Give it one under evictionHard in a drop-in, and reload."
+            printing.warn(Problem("has no threshold that this could meet", remedy, field=signal.signal))
 
 
 def _print(report: PressureReport) -> None:

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import shutil
 import socket
 import ssl
@@ -23,13 +24,27 @@ UNUSED_IMAGE = "localhost/unused:1"
 _START_SECONDS = 120
 # setting -> scheme
 _SERVERS = {"port": "https", "readOnlyPort": "http", "healthzPort": "http"}
-_KEEP_BUSYBOX = f"""\
+_OWN_SETTINGS = f"""\
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 nodeagent:
   # No registry could bring this image back.
   keepImages: ["{blueprint.BUSYBOX_IMAGE}"]
+  # Whatever is removed or evicted here is thrown away anyway.
+  allowPressureOverrides: true
 """
+_THRESHOLD = """\
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+# One threshold, for 'nodeagent pressure set imagefs.available=8%' to meet. 0% turns one off.
+evictionHard:
+  imagefs.available: 10%
+  imagefs.inodesFree: 0%
+  memory.available: 0%
+  nodefs.available: 0%
+  nodefs.inodesFree: 0%
+"""
+_ROOM_FOR_THRESHOLD = 0.15  # the share of the image disk that must be free
 
 
 class Directions(Struct, frozen=True, rename="camel"):
@@ -55,13 +70,21 @@ def sample_pods() -> list[Path]:
 
 def furnish(node: LabNode, drop_ins: dict[str, bytes], run_samples: bool) -> None:
     node.import_image(images.build(UNUSED_IMAGE, padding=[images.Padding(4 << 20, UNUSED_IMAGE)]))
-    for name, content in {"11-lab-images.conf": _KEEP_BUSYBOX.encode(), **drop_ins}.items():
+    for name, content in {"11-lab-images.conf": _OWN_SETTINGS.encode(), **drop_ins}.items():
         (node.path(blueprint.DROP_INS) / name).write_bytes(content)
     (node.folder / "samples").mkdir()
     for sample in sample_pods():
         shutil.copy(sample, node.folder / "samples")
         if run_samples:
             shutil.copy(sample, node.path(blueprint.MANIFESTS))
+
+
+def add_threshold(node: LabNode, flags: Sequence[str]) -> None:
+    """Without --config an agent has none. A lab on a host's full disk must not be under pressure, though."""
+    has_own = any(re.match("--(config|eviction[-_]hard)(=|$)", flag) for flag in flags)
+    disk = shutil.disk_usage(node.path(node.options.runtime_folder))
+    if not has_own and disk.free > _ROOM_FOR_THRESHOLD * disk.total:
+        (node.path(blueprint.DROP_INS) / "00-lab-eviction.conf").write_text(_THRESHOLD)
 
 
 def start_cluster(node: LabNode) -> tuple[str, list[Problem]]:

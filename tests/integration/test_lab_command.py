@@ -1,6 +1,8 @@
 """`nodeagent lab` as a user runs it, with the real agent."""
 
 import json
+import os
+import re
 import shutil
 import signal
 import socket
@@ -13,11 +15,12 @@ import pytest
 
 from nodeagent.cli.main import main
 from nodeagent.lab import control_plane, images, programs
-from nodeagent.lab.launch import sample_pods
+from nodeagent.lab.launch import UNUSED_IMAGE, sample_pods
 from nodeagent.lab.programs import find
 from nodeagent.testing import LabAgent, is_ready, pod, wait_until, web
 from nodeagent.testing.agent import NODEAGENT
 from nodeagent.testing.plugin import unavailable
+from tests.support.config import HEADER, STANDALONE
 from tests.support.leftovers import leftovers
 from tests.support.machine import ROOT, require_lab, require_program
 
@@ -76,6 +79,34 @@ def test_the_status_page_opens_once_at_the_printed_address(start):
     entrance = f"/ui?{urlsplit(lab['ui']).query}"
     assert "<title>nodeagent</title>" in get(lab["ui"], entrance).text
     assert get(lab["ui"], entrance).status == 403
+
+
+def test_the_readmes_pressure_example_brings_disk_pressure_to_a_default_lab(start):
+    (example,) = re.findall("`nodeagent (pressure set .*?)`", (ROOT / "README.md").read_text())
+    _, lab = start()
+    disk = shutil.disk_usage(lab["manifests"])
+    if disk.free < 0.16 * disk.total:
+        pytest.skip("on a disk this full, a lab has no threshold")
+
+    def ask(command):
+        environment = os.environ | {"NODEAGENT_SOCKET": lab["socket"]}  # other labs may be running
+        done = subprocess.run([*NODEAGENT, *command.split()], env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout + done.stderr
+
+    assert "No pressure condition is raised" in ask("pressure")
+    assert "evictionHard" not in ask("status")
+    assert "memory.available: has no threshold" in ask("pressure set memory.available=1Mi")
+    assert "DiskPressure" in ask(example)
+    wait_until(lambda: UNUSED_IMAGE not in ask("images"), "the unused image to be reclaimed")
+    assert "localhost/busybox:1" in ask("images")
+
+
+def test_a_lab_leaves_the_thresholds_of_a_config_file_alone(start, tmp_path):
+    (config := tmp_path / "config.yaml").write_text(f"{HEADER}evictionHard: {{imagefs.available: 1%}}")
+    _, lab = start("--", "--config", str(config), *STANDALONE[1:])
+    settings = web.request(web.unix_socket(lab["socket"]), "/configz").json()["kubeletconfig"]
+    assert settings["evictionHard"] == {"imagefs.available": "1%"}
 
 
 def test_only_a_lab_with_a_disk_needs_mkfs(monkeypatch, capsys):
