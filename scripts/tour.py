@@ -1,4 +1,4 @@
-"""Shows sample pods, their live metrics and an unused image ageing out. Started by scripts/demo."""
+"""Shows pods, metrics, an image ageing out, why a pod fails, and a simulation. Started by scripts/demo."""
 
 import argparse
 import json
@@ -31,6 +31,32 @@ SETTINGS = {
     # Age alone is to decide, however full this machine's disk is.
     "imageGCHighThresholdPercent": 100,
 }
+FAILING_POD = """\
+apiVersion: v1
+kind: Pod
+metadata: {name: broken}
+spec:
+  dnsPolicy: Default
+  containers:
+    - name: app
+      image: localhost/busybox:1
+      command: [sh, -c, "echo cannot open /etc/app.conf; exit 3"]
+"""
+SCENARIO = """\
+description: A new release each week. Old ones are to go after ten days.
+duration: 4w
+settings:
+  imageMaximumGCAge: 240h
+node:
+  disk: {size: 20Gi, used: 8Gi}
+images:
+  - {name: "registry.example/shop:v{1..4}", size: 500Mi}
+pods:
+  - {name: shop, image: "registry.example/shop:v{n}", every: 1w}
+expect:
+  - removalsForAge == 2
+  - failedPulls == 0
+"""
 
 
 class DemoFailed(Exception):
@@ -97,10 +123,14 @@ class Demo:
     def by_pod(self, metric):
         return {sample.labels["pod"]: sample for sample in self.scrape("/metrics/resource", metric)}
 
-    def show(self, command):
-        print(f"\n$ nodeagent {command}", flush=True)
-        if subprocess.run([*NODEAGENT, command, "--socket", self.socket]).returncode:
-            raise DemoFailed(f"'nodeagent {command}' failed")
+    def show(self, *arguments):
+        self.run(*arguments, hidden=("--socket", self.socket))
+
+    def run(self, *arguments, hidden=()):
+        command = " ".join(("nodeagent", *arguments))
+        print(f"\n$ {command}", flush=True)
+        if subprocess.run([*NODEAGENT, *arguments, *hidden], cwd=self.folder).returncode:
+            raise DemoFailed(f"'{command}' failed")
 
     def show_pods(self):
         def all_measured():
@@ -141,6 +171,23 @@ class Demo:
         self.show("events")
         self.show("images")
 
+    def show_failure(self):
+        def backs_off():
+            answer = subprocess.run([*NODEAGENT, "pods", "--socket", self.socket], capture_output=True)
+            return b"CrashLoopBackOff" in answer.stdout
+
+        heading("Adding a pod that fails, and asking why")
+        Path(self.manifests, "broken.yaml").write_text(FAILING_POD)
+        self.wait_for("the broken pod back off", backs_off)
+        self.show("pods")
+        self.show("why", "broken")
+
+    def show_simulation(self):
+        heading("Four weeks of another node, simulated in a moment")
+        (self.folder / "releases.yaml").write_text(SCENARIO)
+        print(f"\n$ cat releases.yaml\n{SCENARIO}", end="")
+        self.run("simulate", "releases.yaml")
+
     def show_next_steps(self):
         heading("Still running; Ctrl-C ends it. Try, in another terminal:")
         sudo = "sudo " if os.geteuid() == 0 else ""
@@ -149,6 +196,7 @@ class Demo:
   curl {self.url}/metrics/resource
   curl {self.url}/stats/summary
   {nodeagent} status --socket {self.socket}
+  {nodeagent} why broken --socket {self.socket}
 
 The status page is at {self.page}
 That address works once. For a new one: {nodeagent} ui --socket {self.socket}
@@ -183,8 +231,10 @@ def tour(demo, once):
     demo.show_pods()
     demo.show_usage()
     demo.show_collection()
+    demo.show_failure()
+    demo.show_simulation()
     if once:
-        heading("Seen: pods running, their live metrics, and an unused image ageing out")
+        heading("Seen: pods and their metrics, an image ageing out, why a pod fails, and a simulation")
         return
     demo.show_next_steps()
     raise DemoFailed(f"the agent ended with status {demo.process.wait()}")
