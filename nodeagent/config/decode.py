@@ -8,7 +8,7 @@ from nodeagent.config.sources import HEADER, File
 from nodeagent.config.spelling import closest, did_you_mean, quoted
 from nodeagent.config.values import DEFAULT, Assignment, Origin, Values
 from nodeagent.config.warnings import WarningName
-from nodeagent.documents import KeyPath
+from nodeagent.documents import KeyPath, format_path
 from nodeagent.model.problem import NamedWarning, Problem, Refusal
 from nodeagent.model.quantity import canonical_quantity
 from nodeagent.model.times import format_duration, parse_duration
@@ -190,6 +190,7 @@ class FieldWalker:
         self._file = file
         self.assignments: list[Assignment] = []
         self.warnings: list[NamedWarning] = []
+        self._unknown_keys = 0
         content = {key: value for key, value in file.document.value.items() if not match_key(key, HEADER)}
         self._object(content, "", ())
 
@@ -233,11 +234,20 @@ class FieldWalker:
             return name
         if name:
             self._warn(WarningName.LETTER_CASE, at, "wrong letter case, so it is ignored", f"Write {name}.")
-        elif len(self.warnings) < _MOST_UNKNOWN_KEYS:
-            self._warn(
-                WarningName.UNKNOWN_FIELD, at, "unknown field, so it is ignored", _suggestion(key, known)
-            )
+        else:
+            self._warn_of_unknown(at, known)
         return ""
+
+    def _warn_of_unknown(self, at: KeyPath, known: dict[str, Any]) -> None:
+        from nodeagent.config.releases import field_history  # late, so that a daemon need not hold the tables
+
+        if history := field_history(format_path(at)):
+            message = f"this field {history}, so kubelet 1.34 ignores it"
+            self._warn(WarningName.OTHER_RELEASE_FIELD, at, message, "Remove it from the files for 1.34.")
+        elif self._unknown_keys < _MOST_UNKNOWN_KEYS:
+            self._unknown_keys += 1
+            remedy = _suggestion(str(at[-1]), known)
+            self._warn(WarningName.UNKNOWN_FIELD, at, "unknown field, so it is ignored", remedy)
 
     def _warn(self, name: WarningName, at: KeyPath, message: str, remedy: str) -> None:
         self.warnings.append(name.of(self._file.origin(at).problem(at, message, remedy)))

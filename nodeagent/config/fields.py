@@ -331,6 +331,8 @@ FLAGS = {field.flag: field for field in _TABLE if field.flag}
 # kubeadm writes it, though the kubelet too takes the sandbox image from the runtime.
 IDLE_FLAG = "--pod-infra-container-image"
 
+OWN_FLAGS = ("--observe-only", "--simulated", "--take-over", "--dry-run", "--state-dir", "--socket")
+
 # The kubelet has deprecated every other flag.
 CURRENT_FLAGS = """
     --bootstrap-kubeconfig --cert-dir --cloud-provider --config --config-dir --exit-on-lock-contention

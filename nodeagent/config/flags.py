@@ -17,14 +17,6 @@ from nodeagent.model.quantity import canonical_quantity
 from nodeagent.model.times import format_duration, parse_duration
 
 _SHORT = {"-v": "--v", "-h": "--help"}
-_REMOVED = """
-    --allow-privileged --alsologtostderr --azure-container-registry-config --cloud-config --cni-bin-dir
-    --cni-conf-dir --container-runtime --docker-endpoint --dynamic-config-dir --image-pull-progress-deadline
-    --iptables-drop-bit --iptables-masquerade-bit --keep-terminated-pod-volumes --log-dir --log-file
-    --logtostderr --network-plugin --register-schedulable
-    """
-
-
 BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True) | dict.fromkeys(
     ("0", "f", "F", "false", "False", "FALSE"), False
 )
@@ -51,9 +43,7 @@ def parse_flags(argv: Sequence[str]) -> dict[str, Any]:
     """The value of each flag that was given, by its name."""
     flags, words = split_arguments(argv)
     if words:
-        remedy = "A boolean flag takes its value after '=', as in --fail-swap-on=false."
-        is_boolean = words[0].lower() in ("true", "false")
-        raise UsageError(Problem(f"unexpected argument {quoted(words[0])}", remedy if is_boolean else ""))
+        raise UsageError(Problem(f"unexpected argument {quoted(words[0])}", _remedy_for_word(words[0])))
     given: dict[str, Any] = {}
     for index, (flag, text) in enumerate(flags):
         field = FLAGS[flag]
@@ -97,6 +87,12 @@ def deprecation_warnings(given: dict[str, Any], from_files: Values) -> Iterator[
             yield Problem("the kubelet has deprecated this flag", remedy, flag)
 
 
+def _remedy_for_word(word: str) -> str:
+    if word.lower() in ("true", "false"):
+        return "A boolean flag takes its value after '=', as in --fail-swap-on=false."
+    return "Name a file with --config, and drop-ins with --config-dir." if re.search("[./]", word) else ""
+
+
 def _flag_and_text(argument: str, rest: Iterator[str]) -> tuple[str, str]:
     name, equals, text = argument.partition("=")
     flag = name.replace("_", "-")
@@ -115,8 +111,10 @@ def _flag_and_text(argument: str, rest: Iterator[str]) -> tuple[str, str]:
 
 
 def _unknown(name: str) -> Problem:
-    if name in _REMOVED.split():
-        return Problem("this flag was removed from the kubelet before 1.34", "Leave it out.", name)
+    from nodeagent.config.releases import flag_history  # late, so that a daemon need not hold the tables
+
+    if history := flag_history(name.replace("_", "-")):
+        return Problem(f"this flag {history}, so kubelet 1.34 refuses it", "Leave it out.", name)
     field = FIELDS.get(name.lstrip("-"))
     if field and not field.flag:
         return Problem("unknown flag", f"Only a file can set {field.name}.", name)

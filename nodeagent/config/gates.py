@@ -1,6 +1,6 @@
-"""The feature gates of Kubernetes 1.34 and earlier: which are on, and which may not be set."""
+"""The feature gates of Kubernetes 1.34: which are on, and which may not be set."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from nodeagent.config.spelling import did_you_mean
 from nodeagent.config.values import Values
@@ -89,81 +89,6 @@ LOCKED_OFF = """
     AllowServiceLBStatusOnNonLB WatchFromStorageWithoutResourceVersion
     """
 
-# By the first release without them.
-REMOVED = {
-    "1.34": """
-        DevicePluginCDIDevices ElasticIndexedJob LegacySidecarContainers PodDisruptionConditions
-        StatefulSetStartOrdinal
-        """,
-    "1.33": """
-        APIListChunking AdmissionWebhookMatchConditions AggregatedDiscoveryEndpoint AppArmor AppArmorFields
-        CPUManager DisableCloudProviders DisableKubeletCloudCredentialProviders EfficientWatchResumption
-        JobPodFailurePolicy KubeProxyDrainingTerminatingNodes PDBUnhealthyPodEvictionPolicy
-        PersistentVolumeLastPhaseTransitionTime RemainingItemCount VolumeCapacityPriority WatchBookmark
-        """,
-    "1.32": """
-        CloudDualStackNodeIPs DRAControlPlaneController HPAContainerMetrics KMSv2 KMSv2KDF
-        LegacyServiceAccountTokenCleanUp MinDomainsInPodTopologySpread NewVolumeManagerReconstruction
-        NodeOutOfServiceVolumeDetach PodHostIPs ServerSideApply ServerSideFieldValidation
-        StableLoadBalancerNodeSet ValidatingAdmissionPolicy ZeroLimitedNominalConcurrencyShares
-        """,
-    "1.31": """
-        APIPriorityAndFairness CSIMigrationRBD CSINodeExpandSecret ConsistentHTTPGetHandlers
-        CustomResourceValidationExpressions DefaultHostNetworkHostPortsInPodTemplates
-        InTreePluginAWSUnregister InTreePluginAzureDiskUnregister InTreePluginAzureFileUnregister
-        InTreePluginGCEUnregister InTreePluginOpenStackUnregister InTreePluginRBDUnregister
-        InTreePluginvSphereUnregister JobReadyPods ReadWriteOncePod ServiceNodePortStaticSubrange
-        SkipReadOnlyValidationGCE
-        """,
-    "1.30": """
-        APISelfSubjectReview CSIMigrationAzureFile ExpandedDNSConfig ExperimentalHostUserNamespaceDefaulting
-        IPTablesOwnershipCleanup KubeletPodResources KubeletPodResourcesGetAllocatable
-        LegacyServiceAccountTokenTracking MinimizeIPTablesRestore ProxyTerminatingEndpoints RemoveSelfLink
-        SecurityContextDeny
-        """,
-    "1.29 or earlier": """
-        Accelerators AdvancedAuditing AffinityInAnnotations AllowExtTrafficLocalEndpoints
-        AllowInsecureBackendProxy AttachVolumeLimit BalanceAttachedNodeVolumes BlockVolume
-        BoundServiceAccountTokenVolume CRIContainerLogRotation CSIBlockVolume CSIDriverRegistry
-        CSIInlineVolume CSIMigration CSIMigrationAWS CSIMigrationAWSComplete CSIMigrationAzureDisk
-        CSIMigrationAzureDiskComplete CSIMigrationAzureFileComplete CSIMigrationGCE CSIMigrationGCEComplete
-        CSIMigrationOpenStack CSIMigrationOpenStackComplete CSIMigrationvSphere CSIMigrationvSphereComplete
-        CSINodeInfo CSIPersistentVolume CSIServiceAccountToken CSIStorageCapacity CSIVolumeFSGroupPolicy
-        CSRDuration ConfigurableFSGroupPolicy ControllerManagerLeaderMigration CronJobControllerV2
-        CronJobTimeZone CustomPodDNS CustomResourceDefaulting CustomResourcePublishOpenAPI
-        CustomResourceSubresources CustomResourceValidation CustomResourceWebhookConversion
-        DaemonSetUpdateSurge DefaultPodTopologySpread DelegateFSGroupToCSIDriver DevicePlugins
-        DisableAcceleratorUsageMetrics DownwardAPIHugePages DryRun DynamicAuditing DynamicKubeletConfig
-        DynamicProvisioningScheduling DynamicVolumeProvisioning EnableAggregatedDiscoveryTimeout
-        EnableEquivalenceClassCache EndpointSlice EndpointSliceNodeName EndpointSliceProxying
-        EndpointSliceTerminatingCondition EphemeralContainers EvenPodsSpread ExpandCSIVolumes
-        ExpandInUsePersistentVolumes ExpandPersistentVolumes ExperimentalCriticalPodAnnotation
-        ExternalPolicyForExternalIP GCERegionalPersistentDisk GRPCContainerProbe GenericEphemeralVolume
-        HugePageStorageMediumSize HugePages HyperVContainer IPv6DualStack IdentifyPodOS
-        ImmutableEphemeralVolumes IndexedJob IngressClassNamespacedParams Initializers
-        JobMutableNodeSchedulingDirectives JobTrackingWithFinalizers KubeletConfigFile
-        KubeletCredentialProviders KubeletPluginsWatcher LegacyNodeRoleBehavior
-        LegacyServiceAccountTokenNoAutoGeneration LocalStorageCapacityIsolation MixedProtocolLBService
-        MountContainers MountPropagation MultiCIDRRangeAllocator NamespaceDefaultLabelName
-        NetworkPolicyEndPort NetworkPolicyStatus NodeDisruptionExclusion NodeLease NonPreemptingPriority
-        OpenAPIV3 PVCProtection PersistentLocalVolumes PodAffinityNamespaceSelector PodDisruptionBudget
-        PodHasNetworkCondition PodOverhead PodPriority PodReadinessGates PodSecurity
-        PodShareProcessNamespace PreferNominatedNode ProbeTerminationGracePeriod RequestManagement
-        ResourceLimitsPriorityFunction ResourceQuotaScopeSelectors RetroactiveDefaultStorageClass
-        RootCAConfigMap RotateKubeletClientCertificate RunAsGroup RuntimeClass SCTPSupport
-        ScheduleDaemonSetPods SeccompDefault SelectorIndex ServiceAccountIssuerDiscovery ServiceAppProtocol
-        ServiceIPStaticSubrange ServiceInternalTrafficPolicy ServiceLBNodePortControl
-        ServiceLoadBalancerClass ServiceLoadBalancerFinalizer ServiceNodeExclusion ServiceTopology
-        SetHostnameAsFQDN StartupProbe StatefulSetMinReadySeconds StorageObjectInUseProtection
-        StreamingProxyRedirects SupportIPVSProxyMode SupportNodePidsLimit SupportPodPidsLimit SuspendJob
-        Sysctls TTLAfterFinished TaintBasedEvictions TaintNodesByCondition TokenRequest
-        TokenRequestProjection TopologyManager UserNamespacesStatelessPodsSupport ValidateProxyRedirects
-        VolumePVCDataSource VolumeScheduling VolumeSnapshotDataSource VolumeSubpath
-        VolumeSubpathEnvExpansion WarningHeaders WindowsEndpointSliceProxying WindowsGMSA
-        WindowsHostProcessContainers WindowsRunAsUserName
-        """,
-}
-
 
 def enabled_gates(chosen: Mapping[str, bool]) -> frozenset[str]:
     state = _defaults()
@@ -177,17 +102,21 @@ def check_gates(values: Values) -> Iterator[Problem]:
     defaults = _defaults()
     locked = (LOCKED_ON + LOCKED_OFF).split()
     for name, on in values.get("featureGates", {}).items():
-        release = next((release for release, gone in REMOVED.items() if name in gone.split()), "")
-        if release:
-            message, remedy = f"this feature gate was removed in Kubernetes {release}", "Delete it."
-        elif name not in defaults:
-            message = "Kubernetes 1.34 has no such feature gate"
-            remedy = did_you_mean(name, defaults, "Delete it.")
+        if name not in defaults:
+            message, remedy = _unknown(name, defaults)
         elif name in locked and on != defaults[name]:
             message, remedy = f"this feature gate is locked to {str(not on).lower()} in 1.34", "Delete it."
         else:
             continue
         yield values.problem("featureGates", message, remedy, name)
+
+
+def _unknown(name: str, known: Iterable[str]) -> tuple[str, str]:
+    from nodeagent.config.releases import gate_history  # late, so that a daemon need not hold the tables
+
+    if history := gate_history(name):
+        return f"this feature gate {history}, so kubelet 1.34 refuses it", "Delete it."
+    return "Kubernetes 1.34 has no such feature gate", did_you_mean(name, known, "Delete it.")
 
 
 def _defaults() -> dict[str, bool]:

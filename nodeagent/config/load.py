@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodeagent.config import adjust
+from nodeagent.config import adjust, kubelet_only
 from nodeagent.config.convert import to_settings
 from nodeagent.config.decode import FieldWalker
 from nodeagent.config.fields import FIELDS, OBJECT_TYPES, FieldUse
@@ -70,18 +70,28 @@ class Reload(Struct, frozen=True):
 
 
 def load(
-    argv: Sequence[str], fallback: File | None = None, last: Sequence[File] = (), *, offline: bool = False
+    argv: Sequence[str],
+    fallback: File | None = None,
+    last: Sequence[File] = (),
+    *,
+    offline: bool = False,
+    as_kubelet: bool = False,
 ) -> Config:
     """Raises Refusal for whatever the kubelet would refuse, and UsageError for a malformed command line.
 
     `fallback` is read in place of --config, if that is not given. `last` follow the other drop-ins.
     `offline` is for another machine's files: nothing that they name is opened, and nothing is said of what
-    the agent does not act on.
+    the agent does not act on. `as_kubelet` leaves out our own flags, settings and leniency.
     """
     given = parse_flags(argv)
     listing = list_drop_ins(given.get("--config-dir", ""))
     base, drop_ins = _read_files(given.get("--config", ""), listing.drop_ins)
     base, drop_ins = base or fallback, [*drop_ins, *last]
+    warnings = listing.warnings
+    if as_kubelet:
+        kubelet_only.refuse_own_flags(given)
+        base = base and kubelet_only.without_own_settings(base, warnings)
+        drop_ins = [kubelet_only.without_own_settings(file, warnings) for file in drop_ins]
     files = [base, *drop_ins] if base else drop_ins
 
     gates = given.get("--feature-gates", {})
@@ -92,7 +102,6 @@ def load(
         values = merge_drop_ins(values, drop_ins, gates)
     adjust.forget_split_streams(values)
 
-    warnings = listing.warnings
     for file in files:
         survey = FieldWalker(file)
         values.history.extend(survey.assignments)
@@ -102,6 +111,8 @@ def load(
     apply_flags(values, given)
     adjust.apply_mode(values)
     if faults := find_faults(values, offline):
+        raise Refusal(*faults)
+    if as_kubelet and (faults := list(kubelet_only.find_kubelet_faults(values))):
         raise Refusal(*faults)
     warnings += find_traps(values, offline)
     adjust.apply_start_up_changes(values)

@@ -20,6 +20,7 @@ COMPLETED = {
     "top --sort=m\t": "top --sort=memory",
     "lab -- --max-po\t": "lab -- --max-pods",
     "config explain maxPo\t": "config explain maxPods",
+    "config check --ignore unknown-f\t": "config check --ignore unknown-field",
     "doctor --config only\t": "doctor --config only-file.yaml",
 }
 TO_START, TO_END = "\x01", "\x05"

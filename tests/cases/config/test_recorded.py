@@ -38,12 +38,15 @@ def test_commands_agree_with_the_kubelet(path, root, capsys):
     if case.get("refused", {}).get("tolerated"):
         (warning,) = (text for text in map(str, load(argv).warnings) if KUBELET_WOULD_REFUSE in text)
         assert [word for word in case["refused"]["mentions"] if word not in warning] == []
+        assert main(["config", "check", "--offline", *argv]) == 1
         return
     if "refused" in case:
         assert main(["config", "check", *argv]) == 1
         message = capsys.readouterr().err
         assert [word for word in case["refused"]["mentions"] if word not in message] == []
         return
+    assert main(["config", "check", "--offline", *argv]) == 0
+    capsys.readouterr()
     assert main(["config", "show", "-o", "json", *argv]) == 0
     shown = json.loads(capsys.readouterr().out)["kubeletconfig"]
     assert {name: functools.reduce(dict.get, name.split("."), shown) for name in case["expect"]} == case[

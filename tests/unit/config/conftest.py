@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from nodeagent.cli.main import main
 from tests.support.config import HEADER
 
 NO_WEBHOOKS = "authentication: {webhook: {enabled: false}}\nauthorization: {mode: AlwaysAllow}\n"
@@ -22,3 +23,12 @@ def files(tmp_path, monkeypatch):
         return ["--config=config.yaml", "--config-dir=d"]
 
     return write
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*argv):
+        status = main(["config", *argv])
+        return status, *capsys.readouterr()
+
+    return run

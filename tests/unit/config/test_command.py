@@ -1,18 +1,5 @@
 import json
 
-import pytest
-
-from nodeagent.cli.main import main
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*argv):
-        status = main(["config", *argv])
-        return status, *capsys.readouterr()
-
-    return run
-
 
 def test_explain_shows_the_winner_and_what_it_overrode(run, files):
     argv = files({"10.conf": "maxPods: 20", "20.conf": "\nmaxPods: 30"}, config="maxPods: 10")

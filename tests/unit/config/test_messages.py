@@ -97,7 +97,7 @@ def test_settings_that_are_not_acted_on_share_one_warning(files):
     ("text", "words"),
     [
         ("featureGates:\n  AppArmor: true", [":4: featureGates.AppArmor", "removed in Kubernetes 1.33"]),
-        ("featureGates: {DynamicKubeletConfig: false}", ["removed in Kubernetes 1.29 or earlier"]),
+        ("featureGates: {DynamicKubeletConfig: false}", ["removed in Kubernetes 1.26"]),
         ("featureGates: {MemoryQOS: true}", ["Did you mean MemoryQoS?"]),
         ("imageMaximumGCAge: 7d", ["d/10.conf:3: imageMaximumGCAge", "168h"]),
         ("clusterDNS:\n- a\n- 5", [":5: clusterDNS[1]", '"5"']),

@@ -7,7 +7,7 @@ is never made up: only what is listed here is given to a setting that takes text
 USUAL values should start, alone or together. RISKY ones are illegal or doubtful, and the kubelet decides.
 """
 
-from nodeagent.config import gates
+from nodeagent.config import gates, releases
 from nodeagent.config.fields import FIELDS, OBJECT_TYPES
 from nodeagent.lab.blueprint import CONTAINERD_SOCKET, NODE_IP
 
@@ -19,7 +19,7 @@ SETTINGS = [
 ]
 FREE_GATES = (gates.ALPHA + gates.BETA_ON + gates.BETA_OFF + gates.OTHER_ON + gates.OTHER_OFF).split()
 LOCKED_GATES = dict.fromkeys(gates.LOCKED_ON.split(), True) | dict.fromkeys(gates.LOCKED_OFF.split(), False)
-REMOVED_GATES = " ".join(gates.REMOVED.values()).split()
+REMOVED_GATES = " ".join(releases.REMOVED_GATES.values()).split()
 CGROUPS = ("pods", "system-reserved", "kube-reserved")  # made in the lab before each case
 
 _TIMES = ["7s", "90s", "1h30m", "1.5h", "+45s", "3600000ms", "1m0.5s", ".5m", "2562047h", "9000000µs", "0h5m"]
