@@ -25,6 +25,7 @@ from nodeagent.server.pressure import pressure_routes
 from nodeagent.server.request_metrics import counted
 from nodeagent.server.server import Route
 from nodeagent.server.snapshot import snapshot_routes
+from nodeagent.server.snapshot_frames import frame_routes
 from nodeagent.server.status import status_routes
 from nodeagent.server.streams import stream_routes
 from nodeagent.server.system_logs import system_log_routes
@@ -102,6 +103,7 @@ def build_routes(
         *top_routes(core.sampler, core.node, views, seams.clock),
         *pressure_routes(pressure),
         *snapshot_routes(config, view, host, core.images, core.sampler, views),
+        *frame_routes(core.settings, runtime, view, host, core.layouts, core.sampler, views, seams.clock),
         *stream_routes(views, runtime, core.settings.value),
         *event_routes(core.journal),
         *volume_routes(core.volumes),

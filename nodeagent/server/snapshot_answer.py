@@ -1,4 +1,4 @@
-"""The JSON of /nodeagent/v1/snapshot: what a scenario needs to know of a live node."""
+"""The JSON of /nodeagent/v1/snapshot and the routes below it: what a scenario needs of a live node."""
 
 from typing import Any
 
@@ -62,3 +62,47 @@ class SnapshotAnswer(Answer, frozen=True):
     snapshot_bytes: int  # unpacked and writable layers on the image disk; 0 until the runtime measures them
     images: tuple[ImageReport, ...]
     pods: tuple[PodFacts, ...]
+    is_kubelets: bool = False  # the agent only observes, and a kubelet has pods here
+
+
+class FrameUse(Answer, frozen=True):
+    memory_bytes: int
+    written_bytes: int | None  # None until the runtime has measured each writable layer
+    written_age_seconds: float  # how long ago it did
+
+
+class FrameContainer(Answer, frozen=True):
+    image_id: str
+    age_seconds: float
+
+
+class FramePod(Answer, frozen=True):
+    uid: str
+    facts: PodFacts  # without figures
+    age_seconds: float
+    is_live: bool  # otherwise it has finished, and only holds its images and writable layers
+    containers: tuple[FrameContainer, ...]  # oldest first
+    use: FrameUse | None = None
+
+
+class FrameImage(Answer, frozen=True):
+    id: str
+    names: tuple[str, ...]
+    size_bytes: int
+
+
+class Frame(Answer, frozen=True):
+    """/snapshot/frame: what a recording asks for every second."""
+
+    is_kubelets: bool
+    node_disk: Usage
+    image_disk: Usage
+    images: tuple[FrameImage, ...]
+    pods: tuple[FramePod, ...]
+    memory_bytes: int | None = None  # the node's. This and each pod's `use` come only with ?usage=true
+
+
+class LayersAnswer(Answer, frozen=True):
+    """/snapshot/layers."""
+
+    layers: dict[str, int]  # compressed sizes by digest; empty if they cannot be known

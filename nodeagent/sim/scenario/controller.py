@@ -70,13 +70,15 @@ class Controller:
         """Returns once it has failed. A manifest stays, whatever becomes of its pod."""
         self.runs[pod.uid], self._wanted[pod.uid] = run, pod
         failed = self._failures[pod.uid] = asyncio.Event()
-        self._stage.runtime.behave(run.behaviour, pod.metadata.name, MAIN)
+        for container, behaviour in run.behaviours().items():
+            self._stage.runtime.behave(behaviour, pod.metadata.name, container)
         self._publish(pod, PodUpdate([pod]))
         try:
             await (asyncio.Event() if run.static else failed).wait()
         finally:
             del self._wanted[pod.uid], self._failures[pod.uid]
-            self._stage.runtime.drop_rule(pod.metadata.name, MAIN)
+            for container in run.behaviours():
+                self._stage.runtime.drop_rule(pod.metadata.name, container)
             self._publish(pod, PodUpdate(removed=[pod.uid]))
 
     async def _until_welcome(self, pod: Pod) -> None:
@@ -115,6 +117,8 @@ class Controller:
         ]
         metadata: dict[str, Any] = {"name": name, "namespace": run.namespace}
         spec = {"containers": containers, "priority": run.priority, "dnsPolicy": "Default"}
+        if run.finishes:
+            spec["restartPolicy"] = "Never"
         manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
         if run.static:
             file = f"{len(self.runs):09}-{run.workload}"  # so that they are admitted as they came

@@ -2,68 +2,90 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from nodeagent.config.defaults import HARD_THRESHOLDS
 from nodeagent.images.reports import ImageReport, title
+from nodeagent.model.rules import RULES, Rules
 from nodeagent.model.times import format_age
 from nodeagent.server.snapshot_answer import PodFacts, SnapshotAnswer, Usage
+from nodeagent.sim.scenario.model import DiskName
 from nodeagent.sim.scenario.read_images import UNPACK_FACTOR, full_name
 from nodeagent.sim.scenario.read_pods import MAX_NAME, MAX_SIDECARS
+from nodeagent.sim.scenario.units import spell_size
 
 ADVICE = """\
-# The node as it is now, standing still. Add what happens to it (every, diskGrowth, memoryGrowth, files,
-# restarts) and play it with: nodeagent simulate FILE
+# The node as it is now. It stands still: no pod comes, goes or grows, so most settings play out the same.
+# To get what happens on it, run: nodeagent snapshot --record 1h
+# Or add that yourself (every, diskGrowth, memoryGrowth, files, restarts).
 # A runtime does not say which layers images share, so here each image has its own, sized to fit the disk.
 """
 
-_KIB, _MIB = 1 << 10, 1 << 20
-_MOST_UNPACKING = 5.0
+MOST_UNPACKING = 5.0
 
 
 def scenario_from(node: SnapshotAnswer) -> dict[str, Any]:
-    names = {image.id: _names(image, node.sandbox_image) for image in node.images}
+    names = {image.id: scenario_names(image.id, image.names, node.sandbox_image) for image in node.images}
     pods = [pod for pod in node.pods if not names.keys().isdisjoint(pod.image_ids)]
     written = sum(pod.written_bytes for pod in pods)
     beside_images = 0 if node.layout == "split-image" else written
     unpacking, scale = _fit_images(node, beside_images)
     of_images = int(sum(image.size_bytes for image in node.images) * scale * (1 + unpacking))
-    image_disk = _capacity(node.image_disk, of_images + beside_images)
-    disks = {"disk": _capacity(node.node_disk, written - beside_images), "imageDisk": image_disk}
-    sandbox_images = [names[image.id][0] for image in node.images if image.state == "SandboxImage"]
-    machine = {
-        "layout": node.layout,
-        **({"disk": image_disk} if node.layout == "single" else disks),
-        "memory": _capacity(node.memory, sum(pod.memory_bytes for pod in pods)),
-        "cpus": node.cpus,
-        "sandboxImage": node.sandbox_image or next(iter(sandbox_images), None),
+    others: dict[DiskName, float] = {
+        "disk": _used(node.node_disk) - written + beside_images,
+        "imageDisk": _used(node.image_disk) - of_images - beside_images,
     }
-    return _given(
+    if node.layout == "single":
+        others = {"disk": others["imageDisk"]}
+    machine = machine_keys(node, names, others, _used(node.memory) - sum(pod.memory_bytes for pod in pods))
+    entries = PodEntries(names, node.node)
+    return given(
         description=f"Node {node.node} at {node.time}",
         duration="30d",
-        settings=_nested(node.settings),
-        node=_given(**machine),
+        settings=nested_settings(node.settings),
+        node=machine,
         unpackFactor=unpacking,
         images=[_image(image, names[image.id], scale, node.time) for image in node.images],
-        pods=list(_pods(pods, names, node.node)),
+        pods=[entries.entry(pod) for pod in sorted(pods, key=lambda pod: (pod.namespace, pod.name))],
+    )
+
+
+def rules_of(is_kubelets: bool) -> Rules:
+    return RULES["kubelet" if is_kubelets else "nodeagent"]
+
+
+def machine_keys(
+    node: SnapshotAnswer, names: Mapping[str, Sequence[str]], disks: Mapping[DiskName, float], memory: float
+) -> dict[str, Any]:
+    """`disks` and `memory` are what is used by neither pods nor images."""
+    sizes = {"disk": node.node_disk, "imageDisk": node.image_disk}
+    sandbox_images = [
+        names[image.id][0] for image in node.images if image.state == "SandboxImage" and image.id in names
+    ]
+    return given(
+        layout=node.layout,
+        **{name: _capacity(sizes[name], used) for name, used in disks.items()},
+        memory=_capacity(node.memory, memory),
+        cpus=node.cpus,
+        sandboxImage=node.sandbox_image or next(iter(sandbox_images), None),
     )
 
 
 def _fit_images(node: SnapshotAnswer, written: int) -> tuple[float, float]:
     """The unpack factor, and by how much listed sizes must shrink: they count a shared layer many times."""
     listed, unpacked = max(1, sum(image.size_bytes for image in node.images)), node.snapshot_bytes - written
-    unpacking = round(min(max(unpacked / listed, 1), _MOST_UNPACKING), 2) if unpacked > 0 else UNPACK_FACTOR
+    unpacking = round(min(max(unpacked / listed, 1), MOST_UNPACKING), 2) if unpacked > 0 else UNPACK_FACTOR
     room = max(0, node.image_disk.used_bytes - written) / (1 + unpacking)
     return unpacking, min(listed, room, unpacked if unpacked > 0 else listed) / listed
 
 
-def _names(image: ImageReport, sandbox_image: str) -> list[str]:
+def scenario_names(image_id: str, listed: Sequence[str], sandbox_image: str) -> list[str]:
     """The first is what the scenario calls it."""
-    names = _valid(name for name in image.names if "@" not in name) or _valid(image.names)[:1]
+    names = _valid(name for name in listed if "@" not in name) or _valid(listed)[:1]
     names.sort(key=lambda name: [name] != _valid([sandbox_image]))
-    return names or [f"untagged.invalid/{title(image.id, ())}:none"]
+    return names or [f"untagged.invalid/{title(image_id, ())}:none"]
 
 
 def _valid(names: Iterable[str]) -> list[str]:
@@ -77,27 +99,41 @@ def _valid(names: Iterable[str]) -> list[str]:
 
 
 def _image(image: ImageReport, names: list[str], scale: float, now: str) -> dict[str, Any]:
+    size = spell_size(image.size_bytes * scale)
+    return given(name=names[0], aliases=names[1:], size=size) | present_keys(image, now)
+
+
+def present_keys(image: ImageReport, now: str) -> dict[str, Any]:
     idle = datetime.fromisoformat(now) - datetime.fromisoformat(image.last_used or image.first_seen)
-    return _given(
-        name=names[0],
-        aliases=names[1:],
-        size=_size(image.size_bytes * scale),
+    return given(
         present=True,
         idle=format_age(idle.total_seconds()) if idle.total_seconds() >= 1 else None,
         pinned=image.state == "Pinned",
     )
 
 
-def _pods(
-    pods: Iterable[PodFacts], names: Mapping[str, list[str]], node_name: str
-) -> Iterator[dict[str, Any]]:
-    taken: set[tuple[str, str]] = set()
-    for pod in sorted(pods, key=lambda pod: (pod.namespace, pod.name)):
-        image, *sidecars = (names[image_id][0] for image_id in pod.image_ids if image_id in names)
-        namespace, name = _label(pod.namespace), _label(pod.name.removesuffix(f"-{node_name}" * pod.static))
+class PodEntries:
+    """Gives each pod an entry with a name of its own. `names` are the scenario's for images, by ID."""
+
+    def __init__(self, names: Mapping[str, Sequence[str]], node_name: str) -> None:
+        self._names = names
+        self._node_name = node_name
+        self._taken: set[tuple[str, str]] = set()
+        self._stems: set[tuple[str, str]] = set()
+
+    def entry(self, pod: PodFacts, repeats: bool = False) -> dict[str, Any]:
+        """Those that repeat come last, since no number after their names may spell another's."""
+        image, *sidecars = (self._names[each][0] for each in pod.image_ids if each in self._names)
+        namespace = _label(pod.namespace)
+        name = _label(pod.name.removesuffix(f"-{self._node_name}" * pod.static))
         spellings = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-        name = next(each for each in spellings if (namespace, each) not in taken)
-        taken.add((namespace, name))
+        barred = self._stems if repeats else set()
+        name = next(
+            each for each in spellings if (key := (namespace, each)) not in self._taken and key not in barred
+        )
+        self._taken.add((namespace, name))
+        if not repeats and (numbered := re.fullmatch(r"(.*)-[0-9]+", name)):
+            self._stems.add((namespace, numbered[1]))
         # The limits of some containers are no limit for a pod that has others.
         used = {"memory": pod.memory_bytes, "ephemeral-storage": pod.written_bytes}
         limits = {
@@ -105,13 +141,13 @@ def _pods(
             for key, limit in pod.limits.items()
             if limit >= max(used.get(key, 0), pod.requests.get(key, 0))
         }
-        yield _given(
+        return given(
             name=name,
             namespace=None if namespace == "default" else namespace,
             image=image,
             sidecars=sidecars[:MAX_SIDECARS],
-            memory=_size(pod.memory_bytes),
-            disk=_size(pod.written_bytes),
+            memory=spell_size(pod.memory_bytes),
+            disk=spell_size(pod.written_bytes),
             requests=_resources(pod.requests),
             limits=_resources(limits),
             priority=pod.priority,
@@ -125,21 +161,20 @@ def _label(text: str) -> str:
 
 
 def _resources(amounts: Mapping[str, int]) -> dict[str, str]:
-    sizes = {key: _size(amounts[key]) for key in ("memory", "ephemeral-storage") if key in amounts}
+    sizes = {key: spell_size(amounts[key]) for key in ("memory", "ephemeral-storage") if key in amounts}
     return ({"cpu": f"{amounts['cpu']}m"} if "cpu" in amounts else {}) | sizes
 
 
-def _capacity(usage: Usage, listed_elsewhere: int) -> dict[str, str]:
-    used = min(usage.used_bytes, usage.capacity_bytes) - listed_elsewhere
-    return {"size": _size(usage.capacity_bytes), "used": _size(max(0, used))}
+def _used(usage: Usage) -> int:
+    return min(usage.used_bytes, usage.capacity_bytes)
 
 
-def _size(size: float) -> str:
-    in_mib = size >= 100 * _MIB or size % _MIB == 0
-    return f"{int(size) // _MIB}Mi" if in_mib else f"{int(size) // _KIB}Ki"
+def _capacity(usage: Usage, used: float) -> dict[str, str]:
+    size = usage.capacity_bytes
+    return {"size": spell_size(size), "used": spell_size(min(max(0, used), size >> 20 << 20))}
 
 
-def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
+def nested_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     # Each is spelt out, since a scenario would give a default to one that this node has off.
     hard = dict.fromkeys(HARD_THRESHOLDS, "0%") | settings.get("evictionHard", {})
@@ -149,5 +184,5 @@ def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
     return nested
 
 
-def _given(**fields: Any) -> dict[str, Any]:
+def given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}

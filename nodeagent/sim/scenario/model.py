@@ -1,5 +1,6 @@
 """A scenario with every repeat and range worked out. Times are seconds from its start, sizes are bytes."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
@@ -57,6 +58,13 @@ class PodRun(Struct, frozen=True):
     priority: int
     static: bool
     replace: bool
+    finishes: bool = False  # its containers all exit as the first does, and are not started again
+
+    def behaviours(self) -> dict[str, Behaviour]:
+        """By container. Sidecars only hold their images, so they need none unless they are to exit."""
+        main, *sidecars = self.images
+        exiting = Behaviour(memory=0, exit_after=self.behaviour.exit_after)
+        return {main: self.behaviour} | dict.fromkeys(sidecars if self.finishes else (), exiting)
 
 
 class Restart(Struct, frozen=True):
@@ -73,6 +81,18 @@ class OutsideFiles(Struct, frozen=True):
     end: float
 
 
+class Recording(Struct, frozen=True):
+    """A stretch of a node's history. It is played from `at`, and then over and over."""
+
+    at: float
+    length: float
+    happened: dict[str, float]  # totals, by name
+    new_images: frozenset[str]  # each repeat pulls a successor in their place
+
+    def repeats_in(self, duration: float) -> int:
+        return max(0, math.ceil((duration - self.at) / self.length))
+
+
 class Scenario(Struct, frozen=True):
     source: str
     description: str
@@ -84,3 +104,4 @@ class Scenario(Struct, frozen=True):
     restarts: tuple[Restart, ...]
     files: tuple[OutsideFiles, ...]
     expectations: tuple[Expectation, ...]
+    recording: Recording | None = None  # its pods, images and files are among those above

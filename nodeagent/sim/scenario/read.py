@@ -17,6 +17,7 @@ from nodeagent.sim.scenario.model import (
     DiskName,
     OutsideFiles,
     PodRun,
+    Recording,
     Restart,
     Scenario,
     ScenarioImage,
@@ -24,6 +25,7 @@ from nodeagent.sim.scenario.model import (
 )
 from nodeagent.sim.scenario.read_images import full_name, read_images, with_sandbox_image
 from nodeagent.sim.scenario.read_pods import read_pods
+from nodeagent.sim.scenario.read_recording import read_recording, with_successors
 from nodeagent.sim.scenario.section import Dice, Section
 from nodeagent.sim.scenario.totals import Expectation, parse_expectation
 
@@ -34,7 +36,9 @@ SMALLEST_CAPACITY = 16 << 20
 
 MACHINE_KEYS = "layout disk imageDisk memory cpus bandwidth sandboxImage"
 
-_KEYS = "description duration seed settings node unpackFactor layers images pods restarts files expect"
+_KEYS = (
+    "description duration seed settings node unpackFactor layers images pods restarts files recording expect"
+)
 _GIB = 1 << 30
 
 
@@ -72,7 +76,9 @@ def read_scenario(data: bytes, source: str) -> Scenario:
     machine = read_machine(top.section("node", MACHINE_KEYS))
     images = with_sandbox_image(read_images(top, dice), machine.sandbox_image)
     check_room(top, ("node",), machine, images.values())
-    pods = read_pods(top, duration, images, dice)
+    if recording := read_recording(top, images):
+        images = with_successors(top, images, recording, duration)
+    pods = read_pods(top, duration, images, dice, recording)
     return Scenario(
         source=source,
         description=top.get("description", units.text, "").strip(),
@@ -82,8 +88,9 @@ def read_scenario(data: bytes, source: str) -> Scenario:
         images=images,
         pods=pods,
         restarts=_restarts(top, duration),
-        files=_files(top, duration, machine, dice),
+        files=_files(top, duration, machine, dice, recording),
         expectations=_expectations(top, images, pods),
+        recording=recording,
     )
 
 
@@ -162,14 +169,17 @@ def _restarts(top: Section, duration: float) -> tuple[Restart, ...]:
     return tuple(sorted(restarts, key=lambda restart: restart.at))
 
 
-def _files(top: Section, duration: float, machine: ScenarioMachine, dice: Dice) -> tuple[OutsideFiles, ...]:
+def _files(
+    top: Section, duration: float, machine: ScenarioMachine, dice: Dice, recording: Recording | None
+) -> tuple[OutsideFiles, ...]:
     plan = schedule.Schedule(duration, MAX_FILES, "files")
     files = []
-    for index, entry in enumerate(top.sections("files", f"size disk {schedule.KEYS} for")):
+    entries = schedule.entries(top, "files", f"size disk {schedule.KEYS} for", recording)
+    for index, (entry, within) in enumerate(entries):
         sizes = entry.require("size", units.between(units.size), "5Gi")
         disk = cast(DiskName, entry.get("disk", units.one_of(*machine.disks), "disk"))
         stays = entry.get("for", units.between(units.period), (duration, duration))
-        for number, start in enumerate(plan.times(entry)):
+        for number, start in enumerate(plan.recorded_times(entry, within) if within else plan.times(entry)):
             own = dice.about("files", index, number)
             files.append(
                 OutsideFiles(

@@ -135,6 +135,20 @@ def between(parse: Callable[[object], float]) -> Callable[[object], tuple[float,
     return parse_range
 
 
+def spell_time(seconds: float) -> str:
+    """As `duration` reads it back, to a tenth of a second: "1d4h", "3m2.5s"."""
+    rest, text = round(seconds * 10), ""
+    for unit in "dhm":
+        count, rest = divmod(rest, 10 * int(_SECONDS_IN[unit]))
+        text += f"{count}{unit}" * (count > 0)
+    return text + f"{rest / 10:g}s" * (rest > 0 or not text)
+
+
+def spell_size(amount: float) -> str:
+    in_mib = amount >= 100 << 20 or amount % (1 << 20) == 0
+    return f"{int(amount) >> 20}Mi" if in_mib else f"{int(amount) >> 10}Ki"
+
+
 def clock_time(seconds: float) -> str:
     """A moment of the scenario: "3d 04:10:00"."""
     days, rest = divmod(int(seconds), DAY)
