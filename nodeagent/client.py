@@ -19,6 +19,7 @@ from nodeagent.config import places
 from nodeagent.fleet.answers import FLEET, Action, FleetOrder, FleetOutcome, FleetStatus
 from nodeagent.model.event import Event
 from nodeagent.model.problem import Problem, Refusal, UsageError
+from nodeagent.model.retry import RetryAnswer
 from nodeagent.model.volume import VolumeReport, VolumesAnswer
 from nodeagent.pressure.reports import PressureReport
 from nodeagent.server.answers import API, NODE_HEADER, EventsAnswer, PodsAnswer, StatusAnswer, TopAnswer
@@ -127,10 +128,14 @@ class AgentClient(Connection):
     def volumes(self) -> tuple[VolumeReport, ...]:
         return decode(self.request(f"{API}/volumes"), VolumesAnswer).volumes
 
-    def why(self, name: str) -> "Explanation":
+    def why(self, name: str = "node") -> "Explanation":
         from nodeagent.explain.explanation import Explanation
 
         return decode(self.request(f"{API}/why?{urlencode({'name': name})}"), Explanation)
+
+    def retry(self, pod: str) -> RetryAnswer:
+        """Ends the pod's back-offs."""
+        return decode(self.request(f"{API}/retry?{urlencode({'name': pod})}", "POST"), RetryAnswer)
 
     def gc(self, dry_run: bool = False) -> "RoundReport":
         from nodeagent.images.reports import RoundReport

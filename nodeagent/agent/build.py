@@ -16,6 +16,7 @@ from nodeagent.config.load import Config
 from nodeagent.config.settings import Settings
 from nodeagent.host.seam import HungPath
 from nodeagent.journal import Journal
+from nodeagent.model.node_problems import NodeProblem, typed_as
 from nodeagent.model.problem import Problem
 from nodeagent.model.rules import OWN_RULES, Rules
 from nodeagent.model.times import format_age
@@ -34,7 +35,7 @@ class Agent:
     pressure: PressureControl
     duties: Duties
     # These name the file and line of a setting, which only a process that has read files knows.
-    explainer: Callable[[Live[Config]], Explainer]
+    explainer: Callable[[Live[Config], ProblemSource], Explainer]
     routes: Callable[[Live[Config], ProblemSource], list[Route]]  # the source: all that `status` warns of
 
     async def run(self, beside: Duties | None = None) -> NoReturn:
@@ -61,7 +62,10 @@ async def build_agent(settings: Live[Settings], seams: Seams, rules: Rules = OWN
     cadvisor = Cadvisor(core, seams)
     rest = Duties(
         {"cadvisor": cadvisor.run},
-        (lambda: map(_hung_path_problem, seams.host.hung_paths()), not_adopted.copy),
+        (
+            lambda: map(_hung_path_problem, seams.host.hung_paths()),
+            typed_as("StartupWarning", not_adopted.copy),
+        ),
     )
     return Agent(
         core,
@@ -69,11 +73,13 @@ async def build_agent(settings: Live[Settings], seams: Seams, rules: Rules = OWN
         pods,
         pressure,
         core_duties + pods.duties + pressure_duties + membership.duties + rest,
-        partial(build_explainer, core, pods, seams),
+        partial(build_explainer, core, membership, pods, pressure, seams),
         partial(build_routes, core, membership, pods, pressure, cadvisor, seams),
     )
 
 
 def _hung_path_problem(hung: HungPath) -> Problem:
     remedy = "Mend or unmount the hung mount on the way to it. Only what needs this path waits."
-    return Problem(f"has not answered for {format_age(hung.seconds)}", remedy, hung.path)
+    return NodeProblem(
+        f"has not answered for {format_age(hung.seconds)}", remedy, hung.path, cause="PathHung"
+    )

@@ -35,6 +35,7 @@ from nodeagent.cluster.storage.api import ApiStorageClient
 from nodeagent.cluster.storage.csi_node import CsiNodeReporter
 from nodeagent.cluster.storage.in_use import VolumesInUseReporter
 from nodeagent.config.settings import ClusterSettings
+from nodeagent.model.node_problems import typed_as
 from nodeagent.waiting import Live
 
 
@@ -46,10 +47,10 @@ async def join_cluster(core: Core, seams: Seams, server: ApiServer) -> Membershi
     serving_pair = Live("")
     watcher = NodeWatcher(api, core.node, core.pod_cidr, calls)
     names, cloud = await _cloud(core, seams, watcher)
-    certificates = await _certificates(core, seams, server, api, names, serving_pair, calls)
+    states, certificates = await _certificates(core, seams, server, api, names, serving_pair, calls)
     node = cloud + await _node(core, seams, api, watcher, calls)
     cache = ApiPodCache()
-    references, pods = _pods(core, seams, api, cache)
+    references, pods = _pods(core, seams, api, cache, calls)
     name, reviews = core.node.value.name, RestClient(server, "reviews", cluster.qps, cluster.burst)
     events = RestClient(server, "events", cluster.event_qps, cluster.event_burst)
     poster = EventPoster(events, name, core.manager.view, cache, seams.clock, seams.random, core.journal)
@@ -63,6 +64,7 @@ async def join_cluster(core: Core, seams: Seams, server: ApiServer) -> Membershi
         service_accounts=ApiServiceAccounts(api, core.manager.view, seams.clock),
         storage=storage,
         failing_calls=failing.problems,
+        certificate_ends=lambda: {kind: state.ends for kind, state in states.items()},
         duties=failing + certificates + node + Duties({"events": poster.run}) + pods + storage_duties,
     )
 
@@ -74,7 +76,9 @@ async def _cloud(core: Core, seams: Seams, watcher: NodeWatcher) -> tuple[Live[t
         return names_of(core.node), Duties()
     cloud = CloudAddresses(watcher.stored, core.cloud_ips, seams.host, core.journal, settings.state_dir)
     await cloud.start()
-    return cloud.serving_names, Duties({"cloud-addresses": cloud.run}, (cloud.problems,))
+    return cloud.serving_names, Duties(
+        {"cloud-addresses": cloud.run}, (typed_as("NodeUninitialized", cloud.problems),)
+    )
 
 
 async def _certificates(
@@ -85,7 +89,7 @@ async def _certificates(
     names: Live[tuple[str, ...]],
     serving_pair: Live[str],
     calls: FailingCalls,
-) -> Duties:
+) -> tuple[dict[str, CertificateState], Duties]:
     settings, host, clock, journal = core.settings.value, seams.host, seams.clock, core.journal
     signing = CertificateSigning(settings.node_name, seams.children, clock, seams.random, journal)
     duties, client_state, serving_state = Duties(), CertificateState(), None
@@ -93,7 +97,10 @@ async def _certificates(
         connect = partial(_bootstrap_client, seams, access, settings.cluster)
         client = ClientCertificate(api, access.credentials, connect, signing, settings, clock, journal, calls)
         await client.load()
-        duties += Duties({"client-certificate": client.run}, (access.credentials.problems, client.problems))
+        problems = typed_as(
+            "CertificateProblem", lambda: [*access.credentials.problems(), *client.problems()]
+        )
+        duties += Duties({"client-certificate": client.run}, (problems,))
         client_state, host = client.state, access.credentials.host
     if settings.cluster.request_serving_certificate:
         cert_dir = settings.server.cert_dir
@@ -101,7 +108,7 @@ async def _certificates(
         duties += Duties({"serving-certificate": serving.run})
         serving_state = serving.state
     core.registry.register(ClusterCollector(server.answers, client_state, serving_state, clock))
-    return duties
+    return {"client": client_state} | ({"serving": serving_state} if serving_state else {}), duties
 
 
 @asynccontextmanager
@@ -151,11 +158,12 @@ def _storage(
     return storage, Duties({"csi-node": drivers.run, "volumes-in-use": in_use.run})
 
 
-def _pods(core: Core, seams: Seams, api: ApiClient, cache: ApiPodCache) -> tuple[WatchedReferences, Duties]:
+def _pods(
+    core: Core, seams: Seams, api: ApiClient, cache: ApiPodCache, calls: FailingCalls
+) -> tuple[WatchedReferences, Duties]:
     settings, manager, journal = core.settings.value, core.manager, core.journal
     links = ServiceLinks(api, seams.host, journal, settings.state_dir, manager.retry_all)
     references = WatchedReferences(api, seams.clock, seams.random, links, manager, journal)
-    calls = FailingCalls(journal)
     statuses = StatusManager(api, cache, manager, core.view, core.node, seams.random, journal)
     source = ApiPodSource(
         api,
@@ -170,4 +178,4 @@ def _pods(core: Core, seams: Seams, api: ApiClient, cache: ApiPodCache) -> tuple
         references.edited,
     )
     loops = {"api-pods": source.run, "pod-reports": statuses.run, "services": links.run}
-    return references, Duties(loops, (statuses.problems, calls.problems))
+    return references, Duties(loops, (typed_as("ClusterCallFailing", statuses.problems),))

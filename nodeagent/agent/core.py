@@ -15,6 +15,7 @@ from nodeagent.images.layout import LayoutFinder
 from nodeagent.journal import Journal
 from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.node import Node
+from nodeagent.model.node_problems import typed_as
 from nodeagent.model.rules import Rules
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.node import describe_node
@@ -113,4 +114,9 @@ async def build_core(
         "node": follower.run,
         "overrides": overrides.run,
     }
-    return core, Duties(loops, (follower.problems, storage.problems, overrides.problems))
+    problems = (
+        typed_as("NodeAddressProblem", follower.problems),
+        typed_as("StorageUnmeasured", storage.problems),
+        typed_as("PressureOverride", overrides.problems),
+    )
+    return core, Duties(loops, problems)

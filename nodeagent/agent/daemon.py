@@ -36,6 +36,7 @@ from nodeagent.host.seam import Host
 from nodeagent.host.systemd_notify import notify, watchdog_interval
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
+from nodeagent.model.node_problems import with_cause
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.plugins.grpc_sockets import GrpcPluginSockets
 from nodeagent.server.handling import only_for
@@ -107,8 +108,10 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         reservations = ReservationCheck(config, core.node, seams.host, core.journal)
 
         def warnings() -> list[Problem]:
-            own = [*reloader.problems, *diagnosis.problems, *reservations.problems(), *server.problems]
-            return [*agent.duties.problems(), *own, *machine_problems, *config.value.warnings]
+            own = [*reloader.problems, *diagnosis.problems(), *reservations.problems()]
+            own += with_cause("ServingProblem", server.problems)
+            own += with_cause("StartupWarning", machine_problems)
+            return [*agent.duties.problems(), *own, *config.value.warnings]
 
         server: Server = Server(
             settings.server,

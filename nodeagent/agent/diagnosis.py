@@ -7,15 +7,18 @@ from nodeagent.checks import CheckResult, machine_findings, reservations, runtim
 from nodeagent.config.load import Config
 from nodeagent.config.settings import Settings
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import Change
+from nodeagent.cri.state import Change, RuntimeInfo
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.seam import Host
 from nodeagent.host.systemd_notify import notify
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.model.node import Node
+from nodeagent.model.node_problems import NodeCause, with_cause
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.waiting import Live, Wakeup
+
+RECHECK_SECONDS = 10
 
 
 async def check_machine(settings: Settings) -> list[Problem]:
@@ -62,15 +65,21 @@ class RuntimeDiagnosis:
         self._view = view
         self._journal = journal
         self._wakeup = Wakeup()
-        self.problems: list[Problem] = []
+        self._problems: list[Problem] = []
+        self._found_with: tuple[str, RuntimeInfo | None] | None = None
         view.error.subscribe(self._wakeup.set)
+        view.liveness.fault.subscribe(self._wakeup.set)
         view.info.subscribe(self._wakeup.set)
         view.subscribe(self._changed)
 
+    def problems(self) -> list[Problem]:
+        """None that were found before the runtime fell silent, came back or changed."""
+        return self._problems if self._found_with == self._circumstances() else []
+
     async def run(self) -> NoReturn:
-        was_connected = False
+        was_connected, patience = False, None
         while True:
-            await self._wakeup.wait()
+            await self._wakeup.wait(patience)
             info = None if self._view.error.value else self._view.info.value
             notify(
                 f"STATUS=running on {info.name} {info.version}" if info else "STATUS=waiting for the runtime"
@@ -78,15 +87,34 @@ class RuntimeDiagnosis:
             if info and not was_connected:
                 self._journal.normal(NODE, "RuntimeConnected", f"Connected to {info.name} {info.version}")
             was_connected = info is not None
-            problems = _problems(await runtime_findings(self._settings, self._runtime))
+            circumstances = self._circumstances()
+            findings = await runtime_findings(self._settings, self._runtime)
+            amiss = [finding for finding in findings if finding.level != "ok"]
+            if fault := circumstances[0]:  # even if it has just answered: the view is about to notice that
+                amiss = [finding for finding in amiss if finding.check == "runtime"]
+            problems = [each for one in amiss for each in with_cause(_cause(one, fault), [one.problem])]
             for problem in problems:
-                if problem not in self.problems:
+                if problem not in self._problems:
                     self._journal.warning(NODE, "RuntimeProblem", str(problem))
-            self.problems = problems
+            self._problems, self._found_with = problems, circumstances
+            # If only this one call has failed, nothing else will say when that is over.
+            has_failed_alone = not fault and any(each.check == "runtime" for each in amiss)
+            patience = RECHECK_SECONDS if has_failed_alone else None
+
+    def _circumstances(self) -> tuple[str, RuntimeInfo | None]:
+        return self._view.liveness.fault.value, self._view.info.value
 
     def _changed(self, change: Change) -> None:
-        if change.topic == "images" and self.problems:
+        if change.topic == "images" and self._problems:
             self._wakeup.set()  # a missing sandbox image may have come
+
+
+def _cause(finding: CheckResult, fault: str) -> NodeCause:
+    if finding.check == "runtime":
+        return "RuntimeDown" if fault else "RuntimeNotReady"
+    if finding.check == "network":
+        return "NetworkNotReady"
+    return "RuntimeProblem" if finding.stops_pods else "RuntimeWarning"
 
 
 def _problems(findings: Sequence[CheckResult]) -> list[Problem]:

@@ -19,7 +19,10 @@ from nodeagent.devices.registration import DEVICE_PLUGIN, DevicePluginHandler, R
 from nodeagent.images.puller import ImagePuller
 from nodeagent.images.service_accounts import ServiceAccounts
 from nodeagent.model.caller import Reviewer
+from nodeagent.model.event_causes import MountFailed
+from nodeagent.model.node_problems import typed_as
 from nodeagent.model.pod import Pod
+from nodeagent.model.retry import EndedBackoff
 from nodeagent.plugins.registry import PluginHandler, PluginRegistry
 from nodeagent.pods.cgroups import PodCgroups
 from nodeagent.pods.context import PodContexts
@@ -78,6 +81,7 @@ class Membership:
     service_accounts: ServiceAccounts | None = None
     storage: StorageApi | None = None
     failing_calls: ProblemSource = list
+    certificate_ends: Callable[[], dict[str, float | None]] = dict  # by kind; None while there is none
     duties: Duties = field(default_factory=Duties)
 
 
@@ -91,6 +95,7 @@ class Pods:
     root_dir_fault: Callable[[], str] = str
     duties: Duties = field(default_factory=Duties)
     csi: Csi | None = None
+    end_backoffs: Callable[[str], list[EndedBackoff]] | None = None  # of the pod with this UID
 
 
 async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: Adopted) -> Pods:
@@ -153,20 +158,29 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         "logs": logs.run,
         "pod-cidr": partial(keep_pod_cidr, runtime, view, journal, core.pod_cidr),
     }
-    duties = Duties(loops, (sync.problems,)) + device_duties + volume_duties + shutdown_duties
+    duties = (
+        Duties(loops, (typed_as("PodSyncProblem", sync.problems),))
+        + device_duties
+        + volume_duties
+        + shutdown_duties
+    )
     duties += _plugin_registry(core, seams, inventory, csi)
     if providers:
-        duties += Duties(problem_sources=(providers.problems,))
+        duties += Duties(problem_sources=(typed_as("CredentialProviderProblem", providers.problems),))
     if url:
         url.remember((pod for pod in recalled if pod.is_from_url), static_uids(adopted))
         fetching = partial(url.run, partial(core.sources.publish, "http"))
-        duties += Duties({"manifest-url": fetching}, (url.problems,))
+        duties += Duties({"manifest-url": fetching}, (typed_as("ManifestRejected", url.problems),))
+
+    def end_backoffs(uid: str) -> list[EndedBackoff]:
+        return [each for part in (manager, references, csi) if part for each in part.end_backoffs(uid)]
+
     if settings.value.mode != "act":
-        return Pods(inventory, reports, sync.fault, duties=duties, csi=csi)
+        return Pods(inventory, reports, sync.fault, duties=duties, csi=csi, end_backoffs=end_backoffs)
     folders = NodeFolders(host, settings.value, journal)
     await folders.check()
-    duties += Duties({"folders": folders.run}, (lambda: folders.problems,))
-    return Pods(inventory, reports, sync.fault, lambda: folders.fault, duties, csi)
+    duties += Duties({"folders": folders.run}, (typed_as("FolderProblem", lambda: folders.problems),))
+    return Pods(inventory, reports, sync.fault, lambda: folders.fault, duties, csi, end_backoffs)
 
 
 async def _credential_providers(
@@ -199,7 +213,9 @@ def _build_shutdown(core: Core, seams: Seams) -> tuple[tuple[PodHook, ...], Duti
     from nodeagent.pods.shutdown import ShutdownManager
 
     shutdown = ShutdownManager(periods, seams.logind, core.is_shutting_down, core.manager, core.journal)
-    return (shutdown,), Duties({"shutdown": shutdown.run}, (shutdown.problems,))
+    return (shutdown,), Duties(
+        {"shutdown": shutdown.run}, (typed_as("ShutdownUnprepared", shutdown.problems),)
+    )
 
 
 def _worker_factory(
@@ -298,7 +314,7 @@ async def _build_devices(
                 "plugin-registration": registration.run,
                 "pod-resources": lister.run,
             },
-            (lambda: [*registration.server.problems, *lister.server.problems],),
+            (typed_as("PluginProblem", lambda: [*registration.server.problems, *lister.server.problems]),),
         ),
     )
 
@@ -306,7 +322,11 @@ async def _build_devices(
 async def _build_volumes(
     core: Core, seams: Seams, api: StorageApi | None, contexts: PodContexts
 ) -> tuple[Csi | None, Duties]:
-    meter = PathVolumeMeter(core.manager.admitted, contexts, core.settings, seams.clock)
+    def failed_mounts(uid: str) -> list[tuple[MountFailed, float]]:
+        backoffs = state.backoffs.values() if (state := core.manager.state_of(uid)) else ()
+        return [(each.cause, each.retry_at) for each in backoffs if isinstance(each.cause, MountFailed)]
+
+    meter = PathVolumeMeter(core.manager.admitted, failed_mounts, contexts, core.settings, seams.clock)
     core.volumes.reporters.append(meter)
     duties = Duties({"volume-stats": meter.run})
     if api is None:
@@ -321,7 +341,7 @@ async def _build_volumes(
 
     core.volumes.reporters.append(csi := Csi(volume_manager, api))
     await csi.look_for_volumes(CsiLayout(core.settings.value.root_dir), seams.host)
-    return csi, duties + Duties({"csi": csi.run}, (csi.problems,))
+    return csi, duties + Duties({"csi": csi.run}, (typed_as("VolumeProblem", csi.problems),))
 
 
 def _plugin_registry(core: Core, seams: Seams, inventory: DeviceInventory, csi: Csi | None) -> Duties:
@@ -331,4 +351,4 @@ def _plugin_registry(core: Core, seams: Seams, inventory: DeviceInventory, csi: 
     if csi:
         handlers[CSI_PLUGIN] = CsiPluginHandler(csi, sockets)
     registry = PluginRegistry(core.settings.value.root_dir, handlers, sockets, seams.host, core.journal)
-    return Duties({"plugin-discovery": registry.run}, (lambda: registry.problems,))
+    return Duties({"plugin-discovery": registry.run}, (typed_as("PluginProblem", lambda: registry.problems),))

@@ -5,6 +5,7 @@ from functools import partial
 from nodeagent.agent.core import Core
 from nodeagent.agent.duties import Duties, Loop
 from nodeagent.agent.seams import Seams
+from nodeagent.model.node_problems import typed_as
 from nodeagent.model.rules import EvictionRules
 from nodeagent.pressure.control import PressureControl
 from nodeagent.pressure.evictions import Evictions
@@ -28,7 +29,7 @@ def build_pressure(core: Core, seams: Seams, rules: EvictionRules) -> tuple[Pres
     core.registry.register(PressureGauges(monitor, core.overrides))
     without_overrides = SignalObserver(host, view, core.layouts, settings)
     control = PressureControl(monitor, core.overrides, without_overrides, settings, clock)
-    duties = Duties({"pressure": monitor.run}, (monitor.problems,))
+    duties = Duties({"pressure": monitor.run}, (typed_as("EvictionBlind", monitor.problems),))
     if settings.value.mode == "observe":
         return control, duties
     evictions = Evictions(manager, settings, journal, EvictionMetrics(core.registry))

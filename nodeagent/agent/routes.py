@@ -8,6 +8,7 @@ from nodeagent.agent.duties import ProblemSource
 from nodeagent.agent.pods import Membership, Pods
 from nodeagent.agent.seams import Seams
 from nodeagent.config.load import Config
+from nodeagent.explain.facts import NodeState
 from nodeagent.model.pod_view import pod_list_json
 from nodeagent.pressure.control import PressureControl
 from nodeagent.server.api import event_routes, image_routes, pod_routes, volume_routes
@@ -23,6 +24,7 @@ from nodeagent.server.logs import log_routes
 from nodeagent.server.metrics import NodeCollector, metrics_routes
 from nodeagent.server.pressure import pressure_routes
 from nodeagent.server.request_metrics import counted
+from nodeagent.server.retry import retry_routes
 from nodeagent.server.server import Route
 from nodeagent.server.snapshot import snapshot_routes
 from nodeagent.server.snapshot_frames import frame_routes
@@ -75,8 +77,9 @@ def build_routes(
     runtime, host, view, views = seams.runtime, seams.host, core.view, core.manager.pods
     name = core.node.value.name
     core.registry.register(NodeCollector(name, host.machine.facts, view, views, core.storage))
+    explainer = build_explainer(core, membership, pods, pressure, seams, config, warnings)
     routes = [
-        *health_routes(runtime, view, host, pods.fault, pods.root_dir_fault),
+        *health_routes(view, host, pods.fault, pods.root_dir_fault),
         *running_pod_routes(view),
         *metrics_routes(core.registry, core.probe_registry, host),
         *stats_routes(core.sampler),
@@ -94,12 +97,14 @@ def build_routes(
             core.sampler,
             pressure,
             views,
+            explainer.unready_pods,
             warnings,
             core.is_in_cluster,
             membership.failing_calls,
         ),
         *pod_routes(name, views, view, pods.manifests),
-        *why_routes(build_explainer(core, pods, seams, config)),
+        *why_routes(explainer),
+        *retry_routes(explainer, pods.end_backoffs, core.journal),
         *top_routes(core.sampler, core.node, views, seams.clock),
         *pressure_routes(pressure),
         *snapshot_routes(config, view, host, core.images, core.sampler, views),
@@ -113,7 +118,25 @@ def build_routes(
     return counted(routes, core.registry)
 
 
-def build_explainer(core: Core, pods: Pods, seams: Seams, config: Live[Config]) -> Explainer:
+def build_explainer(
+    core: Core,
+    membership: Membership,
+    pods: Pods,
+    pressure: PressureControl,
+    seams: Seams,
+    config: Live[Config],
+    warnings: ProblemSource,
+) -> Explainer:
+    async def node_state() -> NodeState:
+        return NodeState(
+            conditions=(await pressure.report()).conditions,
+            is_shutting_down=core.is_shutting_down.value,
+            pod_sync_fault=pods.fault(),
+            root_dir_fault=pods.root_dir_fault(),
+            is_unregistered=seams.api is not None and not core.node.value.uid,
+            certificate_ends=membership.certificate_ends(),
+        )
+
     return Explainer(
         config,
         core.manager.pods,
@@ -121,6 +144,8 @@ def build_explainer(core: Core, pods: Pods, seams: Seams, config: Live[Config]) 
         pods.manifests,
         core.conditions,
         core.volumes.reports,
+        warnings,
+        node_state,
         core.view,
         core.images,
         core.journal,

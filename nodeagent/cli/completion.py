@@ -158,6 +158,7 @@ def _containers(parsed_args: argparse.Namespace, **_: object) -> list[str]:
 def _explainable(prefix: str, parsed_args: argparse.Namespace, **_: object) -> list[str]:
     names = _pod_names(answer := _from_agent(parsed_args, "pods", PodsAnswer), prefix)
     if answer:
+        names.append(f"node/{answer.node}" if "/" in prefix else "node")
         names += [each.file.rpartition("/")[2] for each in answer.manifests if each.rejected]
     if images := _from_agent(parsed_args, "images", _Images):
         names += [name for image in images.images for name in image.names if "@" not in name or "@" in prefix]
@@ -170,6 +171,7 @@ _COMPLETERS = {  # by command and argument
     ("logs", "container"): _containers,
     ("logs", "pod"): _pods,
     ("pressure", "words"): _signals,
+    ("retry", "pod"): _pods,
     ("why", "name"): _explainable,
 }
 

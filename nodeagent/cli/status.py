@@ -48,6 +48,12 @@ def main(argv: list[str]) -> int:
             ("DISK", "SIZE", "USED", "IMAGE GC", "FREE", "EVICTS BELOW", "FREE INODES", "MOUNTED ON"),
             (_disk(disk, status.pressure) for disk in filesystems.disks),
         )
+    if status.not_ready:
+        print()
+        rows = ((f"{pod.namespace}/{pod.name}", pod.cause, pod.summary) for pod in status.not_ready)
+        printing.print_table(("NOT READY", "REASON", "MESSAGE"), rows)
+        if more := status.not_ready_count - len(status.not_ready):
+            print(f"and {more} more; 'nodeagent pods' lists all")
     for warning in status.warnings:
         printing.warn(warning)
     return 0

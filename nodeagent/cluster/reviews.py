@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from nodeagent.cluster.api.client import RestClient
-from nodeagent.cluster.api.errors import ApiError
+from nodeagent.cluster.api.errors import ApiError, Unreachable
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.config.settings import ServerSettings
 from nodeagent.model.caller import Caller, ReviewFailed
@@ -90,7 +90,7 @@ class ApiReviewer:
         self._tokens = _ReviewCache[Caller | None](settings.token_cache_time, settings.token_cache_time)
         self._rights = _ReviewCache[bool](settings.allowed_cache_time, settings.denied_cache_time)
         self._turns = asyncio.Semaphore(MAX_AT_ONCE)
-        self._failure = failures.about("check who is calling")
+        self._failure = failures.about("check who is calling", is_repeated=False)
 
     async def authenticate(self, token: str) -> Caller | None:
         async def ask() -> Caller | None:
@@ -128,7 +128,8 @@ class ApiReviewer:
                 review = await self._api.create(path, {"spec": spec}, _Review)
         except (ApiError, TimeoutError) as error:
             cause = str(error) or f"no answer within {REVIEW_SECONDS} s"
-            self._failure.failed(cause.replace(secret, "<token>") if secret else cause)
+            kind, status = (type(error), error.status) if isinstance(error, ApiError) else (Unreachable, 0)
+            self._failure.failed(kind(cause.replace(secret, "<token>") if secret else cause, status))
             raise ReviewFailed("the API server gave no verdict; see 'nodeagent events'") from None
         self._failure.over()
         return review.status

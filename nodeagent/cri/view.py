@@ -14,6 +14,7 @@ from typing import NoReturn
 from msgspec import Struct
 
 from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.cri.liveness import RuntimeLiveness
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import (
     Change,
@@ -89,6 +90,8 @@ class RuntimeView:
         self.info: Live[RuntimeInfo | None] = Live(None)  # None until the runtime has first answered
         self.listing: Live[Listing | None] = Live(None)
         self.error: Live[str] = Live("not asked yet")  # empty while the runtime answers
+        # For what people are told. It knows of a runtime that hangs minutes before `error` does.
+        self.liveness = RuntimeLiveness(runtime, self._heard)
         self.has_events = False  # since its last outage, the runtime has told of a pod's change
         self._listeners: list[Callable[[Change], None]] = []
         self._pod_listeners: list[PodListener] = []
@@ -219,8 +222,10 @@ class RuntimeView:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._runtime.watch(self._hint), name="runtime-watch")
             tasks.create_task(self._tell_of_images(), name="image-hints")
+            tasks.create_task(self.liveness.run(), name="runtime-liveness")
             while True:
-                answered = await self._look()
+                with self.liveness.watching():
+                    answered = await self._look()
                 await asyncio.sleep(REST_SECONDS)
                 if not await self._wakeup.wait(self._patience() if answered else RETRY_SECONDS):
                     self._listing_is_stale = True
@@ -255,9 +260,21 @@ class RuntimeView:
         self._info_is_stale = True
         return UNREADY_SECONDS
 
+    def _heard(self, outcome: RuntimeInfo | RuntimeFailure) -> None:
+        if isinstance(outcome, RuntimeFailure):
+            self.liveness.fault.replace(_words(outcome))
+        else:
+            self.liveness.fault.replace(self.error.value)
+            if outcome == self.info.value:
+                return
+            if self.info.value:
+                self.info.replace(outcome)
+        self._info_is_stale = True
+        self._wakeup.set()
+
     async def _look(self) -> bool:
         try:
-            if self._info_is_stale:
+            if asks_for_info := self._info_is_stale:
                 self._info_is_stale = False
                 self.info.replace(await self._runtime.info())
             if not self._listing_is_stale:
@@ -269,10 +286,13 @@ class RuntimeView:
             self._info_is_stale = self._listing_is_stale = True
             self._answered.clear()
             self.has_events = False
-            self.error.replace(str(failure) or type(failure).__name__)
+            self.error.replace(_words(failure))
+            self.liveness.fault.replace(self.error.value)
             return False
         self._answered.set()
         self.error.replace("")
+        if asks_for_info:
+            self.liveness.fault.replace("")
         return True
 
     async def _follow_hints(self) -> None:
@@ -313,6 +333,10 @@ class RuntimeView:
     def _tell_listed(self, uid: str, before: PodListing) -> None:
         for listener in self._pod_listeners:
             listener(uid, before, self.pod(uid))
+
+
+def _words(failure: RuntimeFailure) -> str:
+    return str(failure) or type(failure).__name__
 
 
 def _is_labelled(uid: str, pod: PodListing) -> bool:

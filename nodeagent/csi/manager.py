@@ -27,6 +27,7 @@ from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import Subject
 from nodeagent.model.problem import Problem
+from nodeagent.model.retry import EndedBackoff
 from nodeagent.model.times import format_age
 from nodeagent.model.volume import STEP_WORDS, VolumeReport
 from nodeagent.waiting import Live, Wakeup, first_of
@@ -153,6 +154,17 @@ class VolumeManager:
             + (f": {each.schedule.error}" if each.schedule.error else "")
             for each in pending()
         )
+
+    def end_backoffs(self, uid: str) -> list[EndedBackoff]:
+        """Of the pod's own operations, and of those on its volumes as a whole."""
+        now, ended = self._clock.monotonic(), []
+        for volume in dict.fromkeys(volume for volume, _ in self._of_pod(uid)):
+            for owner, schedule in reports.outstanding(volume):
+                if owner in ("", uid) and now < schedule.due_at < math.inf:
+                    ended.append(EndedBackoff("Volume", schedule.step, volume.name, schedule.due_at - now))
+                    schedule.hurry()
+                    self._wakeups[volume.key].set()
+        return ended
 
     def reports(self) -> list[VolumeReport]:
         """Figures that are older than volumeStatsAggPeriod are renewed for the next call."""

@@ -10,6 +10,7 @@ from nodeagent.csi.cluster import StorageApi, VolumesHeld
 from nodeagent.csi.layout import DRIVER_NAME, CsiLayout
 from nodeagent.host.seam import Host
 from nodeagent.model.problem import Problem
+from nodeagent.model.retry import EndedBackoff
 from nodeagent.model.volume import VolumeReport
 from nodeagent.plugins.registry import Follow, Unacceptable
 from nodeagent.plugins.seam import PluginSockets
@@ -46,6 +47,9 @@ class Csi:
 
     def reports(self) -> list[VolumeReport]:
         return self.loaded.reports() if self.loaded else []
+
+    def end_backoffs(self, uid: str) -> list[EndedBackoff]:
+        return self.loaded.end_backoffs(uid) if self.loaded else []
 
     async def measure(self) -> None:
         if self.loaded:

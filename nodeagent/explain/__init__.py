@@ -1,1 +1,1 @@
-"""Says why a pod or an image is as it is, from what the agent decides with. Pure: no I/O, no clock."""
+"""Says why the node, a pod or an image is as it is, from what the agent goes by. Pure: no I/O, no clock."""

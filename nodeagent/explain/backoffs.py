@@ -6,8 +6,12 @@ from nodeagent.explain.names import listed_name
 from nodeagent.explain.outlook import outlook
 from nodeagent.model.causes import ImageAbsent, PullBackOff, PullFault
 from nodeagent.model.pod import Pod
-from nodeagent.pods.lifecycle.state import PodState
+from nodeagent.model.times import format_age
+from nodeagent.pods.errors import NETWORK_NOT_READY
+from nodeagent.pods.lifecycle.state import PodState, StepBackoff
 
+RETRYING = "Retrying"
+_SLACK_SECONDS = 2
 _PULL_FAULTS: dict[PullFault, tuple[str, str]] = {
     "denied": (
         "; the registry refuses access",
@@ -28,19 +32,38 @@ def backoff_finding(pod: Pod, now: PodState, slot: str, who: str, facts: Facts) 
     """`who` begins the summary, as in "Container web cannot start"."""
     backoff = now.backoffs[slot]
     coming, wait = outlook(pod, now, slot, facts)
+    if backoff.reason == NETWORK_NOT_READY and facts.runtime and facts.runtime.network_ready:
+        summary = "The pod had to wait for the pod network, which is ready now."
+        return Finding("Starting", summary, coming, (), wait, can_retry=True)
+    found = _failure(backoff, who, facts)
+    failed = f"failed {format_age(facts.monotonic - backoff.failed_at)} ago"
+    under_way = facts.monotonic - backoff.retry_at
+    if wait == 0 and under_way > backoff.took + _SLACK_SECONDS:  # it has got past where that failed
+        what = "The pull of its image" if backoff.is_pull else "A step"
+        summary = f"{what} is being tried again, and has not failed in {format_age(under_way)}."
+        earlier = shown("Try before", f"{failed}: {backoff.message}")
+        return Finding(RETRYING, summary, "The pod goes on if this try works.", earlier)
+    return Finding(
+        found.cause,
+        found.summary,
+        f"{coming} {found.next}".strip(),
+        found.evidence + shown("Last try", failed),
+        wait,
+        can_retry=True,
+        rests_on_api=backoff.lacks_object,
+    )
+
+
+def _failure(backoff: StepBackoff, who: str, facts: Facts) -> Finding:
+    """With only the remedy for `next`."""
     if isinstance(cause := backoff.cause, PullBackOff):
         gist, remedy = _PULL_FAULTS[cause.fault]
         summary = f"{who}: its image {cause.image} cannot be pulled{gist}."
-        return Finding(
-            "PullFailed", summary, f"{coming} {remedy}".strip(), shown("Error", cause.output), wait
-        )
+        return Finding("PullFailed", summary, remedy, shown("Error", cause.output))
     if isinstance(cause, ImageAbsent):
-        image = cause.image
-        summary = f"{who}: its image {image} is not on the node, and its pull policy is Never."
-        return Finding(
-            "ImageMissing", summary, f"{coming} {_LOAD_IT}", shown("Earlier", *_removals(image, facts)), wait
-        )
-    return Finding(backoff.reason, sentence(f"{who}: {backoff.message}"), coming, (), wait)
+        summary = f"{who}: its image {cause.image} is not on the node, and its pull policy is Never."
+        return Finding("ImageMissing", summary, _LOAD_IT, shown("Earlier", *_removals(cause.image, facts)))
+    return Finding(backoff.reason, sentence(f"{who}: {backoff.message}"), "")
 
 
 def _removals(image: str, facts: Facts) -> list[str]:

@@ -16,13 +16,13 @@ from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.state import Instance, PodState
 
 RESTARTED = "Restarted"
-_PASSING = ("Starting", "Pulling", "HookRunning", "StartupProbePending", "InitRunning")
+PASSING = ("Starting", "Pulling", "HookRunning", "StartupProbePending", "InitRunning")
 
 
 def container_findings(pod: Pod, now: PodState, facts: Facts) -> list[Finding]:
     """The one that matters most comes first."""
     found = list(_findings(pod, now, facts))
-    return sorted(found, key=lambda finding: (finding.cause == RESTARTED, finding.cause in _PASSING))
+    return sorted(found, key=lambda finding: (finding.cause == RESTARTED, finding.cause in PASSING))
 
 
 def ephemeral_findings(pod: Pod, now: PodState, facts: Facts) -> list[Finding]:
@@ -40,7 +40,7 @@ def _findings(pod: Pod, now: PodState, facts: Facts) -> Iterator[Finding]:
         finding = ContainerCase(pod, container, now, facts).finding()
         if finding and container is blocker:
             waiting = ", ".join(c.name for c in (*spec.init_containers[passed + 1 :], *spec.containers))
-            cause = "WaitingForSidecar" if blocker.is_sidecar and finding.cause in _PASSING else finding.cause
+            cause = "WaitingForSidecar" if blocker.is_sidecar and finding.cause in PASSING else finding.cause
             summary = f"{finding.summary} It holds up {waiting}."
             finding = structs.replace(finding, cause=cause, summary=summary)
         if finding:
@@ -77,7 +77,7 @@ class ContainerCase:
 
     def _planned(self, cause: str, summary: str, evidence: tuple[Evidence, ...], remedy: str = "") -> Finding:
         coming, wait = outlook(self._pod, self._now, self._container.name, self._facts)
-        return Finding(cause, summary, f"{coming} {remedy}".strip(), evidence, wait)
+        return Finding(cause, summary, f"{coming} {remedy}".strip(), evidence, wait, can_retry=True)
 
     def _starting(self) -> Finding | None:
         if self._events and self._events[-1].reason == "Pulling":

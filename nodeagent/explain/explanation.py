@@ -4,10 +4,20 @@ from typing import Literal
 
 from msgspec import Struct
 
+Kind = Literal["Pod", "Image", "File", "Node"]
+
 
 class Evidence(Struct, frozen=True):
     label: str
     lines: tuple[str, ...]
+
+
+class NodeFinding(Struct, frozen=True):
+    cause: str
+    severity: Literal["error", "warning"]
+    summary: str
+    evidence: tuple[Evidence, ...]
+    next: str
 
 
 class Finding(Struct, frozen=True):
@@ -16,10 +26,13 @@ class Finding(Struct, frozen=True):
     next: str
     evidence: tuple[Evidence, ...] = ()
     next_in: float | None = None  # seconds
+    can_retry: bool = False  # `nodeagent retry` would end that wait
+    rests_on_api: bool = False  # only the API server can say whether it is still so
+    parts: tuple[NodeFinding, ...] = ()
 
 
 class Explanation(Struct, frozen=True, rename="camel"):
-    kind: Literal["Pod", "Image", "File"]
+    kind: Kind
     name: str  # a pod's has its namespace in front
     cause: str
     summary: str
@@ -27,6 +40,7 @@ class Explanation(Struct, frozen=True, rename="camel"):
     next: str
     next_at: str | None
     time: str
+    findings: tuple[NodeFinding, ...] = ()  # of the node, worst first
 
 
 def shown(label: str, *lines: str) -> tuple[Evidence, ...]:

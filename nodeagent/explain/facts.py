@@ -7,16 +7,30 @@ from msgspec import Struct
 
 from nodeagent.config.fields import FIELDS
 from nodeagent.config.load import Config
+from nodeagent.cri.state import RuntimeInfo
 from nodeagent.cri.view import PodListing
 from nodeagent.images.reports import ImagesReport
 from nodeagent.journal import MAX_EVENTS
 from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.event import Event
 from nodeagent.model.pod_view import PodView
+from nodeagent.model.problem import Problem
 from nodeagent.model.times import format_age
 from nodeagent.model.volume import VolumeReport
 from nodeagent.pods.lifecycle.state import PodState
 from nodeagent.pods.manifests.selection import ManifestReport
+from nodeagent.pressure.reports import ConditionReport
+
+
+class NodeState(Struct, frozen=True):
+    """What only an answer about the node needs."""
+
+    is_shutting_down: bool = False
+    pod_sync_fault: str = ""
+    root_dir_fault: str = ""
+    is_unregistered: bool = False
+    certificate_ends: dict[str, float | None] = {}  # by kind, on the wall clock; None while there is none
+    conditions: Sequence[ConditionReport] = ()
 
 
 class Facts(Struct, frozen=True):
@@ -31,6 +45,9 @@ class Facts(Struct, frozen=True):
     events: Sequence[Event]  # oldest first
     pressure: dict[str, ThresholdCrossed]  # raised conditions, and why
     runtime_error: str
+    runtime: RuntimeInfo | None = None  # as it last said
+    problems: Sequence[Problem] = ()  # all that `status` warns of
+    node: NodeState = NodeState()
     volumes: Sequence[VolumeReport] = ()
     images: ImagesReport | None = None
     images_error: str = ""

@@ -14,20 +14,23 @@ from nodeagent.model.image_reference import normalise
 T = TypeVar("T")
 
 MOST_LISTED = 8
+THE_NODE = "node"
 _ID_PREFIX = re.compile(r"(?:sha256:)?([0-9a-f]{4,64})")
 
 
 class Fit(IntEnum):
     """The first that anything reaches decides."""
 
+    RESERVED = -1  # the word "node"
     FULL = 0
     SHORT = 1  # a pod without the node's name, a manifest without its folder
     STEM = 2  # a manifest without its suffix
-    IMAGE = 3
-    GONE = 4  # any name of a pod that is no longer here
-    IMAGE_GONE = 5
-    IMAGE_PART = 6  # no registry or no tag, or the start of an ID
-    IMAGE_GONE_PART = 7
+    NODE = 3  # its own name
+    IMAGE = 4
+    GONE = 5  # any name of a pod that is no longer here
+    IMAGE_GONE = 6
+    IMAGE_PART = 7  # no registry or no tag, or the start of an ID
+    IMAGE_GONE_PART = 8
 
 
 class NamedThing(Struct, Generic[T], frozen=True):
@@ -53,6 +56,10 @@ def pod_names(namespace: str, name: str, uid: str, node: str, manifest: str = ""
     for own, fit in ((name.removesuffix(f"-{node}"), Fit.SHORT), (name, Fit.FULL)):
         names |= dict.fromkeys((own, f"{namespace}/{own}", f"pod/{own}", f"pod/{namespace}/{own}"), fit)
     return names | {uid: Fit.FULL}
+
+
+def node_names(node: str) -> dict[str, Fit]:
+    return {node: Fit.NODE, f"node/{node}": Fit.NODE, THE_NODE: Fit.RESERVED}
 
 
 def file_names(path: str) -> dict[str, Fit]:

@@ -15,13 +15,17 @@ from nodeagent.explain.outlook import next_step, outlook, when
 from nodeagent.explain.volumes import volume_findings
 from nodeagent.model.causes import Quoting
 from nodeagent.model.event import Event
+from nodeagent.model.node_problems import NodeCause, NodeProblem
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import format_age
+from nodeagent.pods.errors import NETWORK_NOT_READY
 from nodeagent.pods.lifecycle import rules, steps
 from nodeagent.pods.lifecycle.state import RESIZING, WHOLE_POD, PodState
 
 EVENTS_SHOWN = 4
+WORTH_A_RETRY_SECONDS = 5
+_API_DOWN: tuple[NodeCause, ...] = ("ApiServerUnreachable", "CredentialsRefused")
 COMPARED = 40  # characters of a warning's detail, by which it is known to have been said
 # What these say is in the findings, and they would crowd out the rest.
 _TOLD_OTHERWISE = ("BackOff", "Exited", "ErrImageNeverPull", "FieldIgnored")
@@ -30,23 +34,54 @@ _TOLD_OTHERWISE = ("BackOff", "Exited", "ErrImageNeverPull", "FieldIgnored")
 def explain_pod(view: PodView, facts: Facts) -> Finding:
     pod = view.pod
     first, *others = _findings(view, facts)
+    if doubt := _doubt(view, first, facts):
+        evidence = doubt.evidence + shown("Ignored", *pod.ignored) + _manifest(pod, facts)
+        return structs.replace(doubt, evidence=evidence)
     evidence = first.evidence + shown("Also", *(other.summary for other in others))
-    if facts.runtime_error and not (view.status.finished and not view.terminating):
-        known, first = first, _runtime_down(facts)
-        evidence = first.evidence + shown("Last known", known.summary)
     evidence += shown("Ignored", *pod.ignored)
-    known_reasons = (*_TOLD_OTHERWISE, "FailedMount") if view.is_held_back else _TOLD_OTHERWISE
+    known_reasons: tuple[str, ...] = _TOLD_OTHERWISE
+    if view.is_held_back:
+        known_reasons += ("FailedMount",)
+    if facts.runtime and facts.runtime.network_ready:
+        known_reasons += (NETWORK_NOT_READY,)
     evidence += _warnings(pod, first.summary, evidence, known_reasons, facts) + _manifest(pod, facts)
-    return structs.replace(first, evidence=evidence)
+    coming = first.next
+    if first.can_retry and (first.next_in or 0) >= WORTH_A_RETRY_SECONDS:
+        coming += f" To end the wait: nodeagent retry {pod.metadata.namespace}/{pod.metadata.name}"
+    return structs.replace(first, evidence=evidence, next=coming)
 
 
-def _runtime_down(facts: Facts) -> Finding:
-    return Finding(
-        "RuntimeDown",
-        "The agent cannot reach the runtime, so it can neither see nor change this pod.",
-        "The agent keeps trying, and carries on once the runtime answers. See 'nodeagent doctor'.",
-        shown("Error", facts.runtime_error) + shown("Setting", facts.setting("containerRuntimeEndpoint")),
-    )
+def main_finding(view: PodView, facts: Facts) -> Finding:
+    """The cause and the summary of `explain_pod`, for less work."""
+    first = _findings(view, facts)[0]
+    return _doubt(view, first, facts) or first
+
+
+def _doubt(view: PodView, known: Finding, facts: Facts) -> Finding | None:
+    """If the source of what is known has stopped answering, that is the cause."""
+    if facts.runtime_error and not (view.status.finished and not view.terminating):
+        now = facts.states.get(view.pod.uid)
+        # What a step failed for may have been mended since, and nothing would show it.
+        last = f"The pod was {view.status.phase}." if now and now.backoffs else known.summary
+        return Finding(
+            "RuntimeDown",
+            "The agent cannot reach the runtime, so it can neither see nor change this pod.",
+            "The agent keeps trying, and carries on once the runtime answers. See 'nodeagent doctor'.",
+            shown("Error", facts.runtime_error)
+            + shown("Setting", facts.setting("containerRuntimeEndpoint"))
+            + shown("Last known", last),
+        )
+    outages = [
+        str(each) for each in facts.problems if isinstance(each, NodeProblem) and each.cause in _API_DOWN
+    ]
+    if outages and known.rests_on_api:
+        return Finding(
+            "ApiServerDown",
+            "The pod waits for something in the cluster, and the agent cannot learn whether that has come.",
+            "The agent keeps trying, and carries on once the API server answers. See 'nodeagent why node'.",
+            shown("Error", outages[0]) + shown("Last known", known.summary),
+        )
+    return None
 
 
 def _findings(view: PodView, facts: Facts) -> list[Finding]:
@@ -147,6 +182,7 @@ def _gates(view: PodView) -> list[Finding]:
             "ReadinessGate",
             sentence(f"The containers are ready, but the pod is not: {condition.message}"),
             "It is ready once something in the cluster sets that condition to True.",
+            rests_on_api=True,
         )
         for condition in view.status.conditions
         if condition.reason == "ReadinessGatesNotReady"

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Literal
 
 from msgspec import Struct
 
 from nodeagent.explain import images, pods
-from nodeagent.explain.explanation import Explanation, Finding, shown
+from nodeagent.explain.explanation import Explanation, Finding, Kind, shown
 from nodeagent.explain.facts import Facts
-from nodeagent.explain.names import Fit, NamedThing, file_names, image_names, pod_names
+from nodeagent.explain.names import Fit, NamedThing, file_names, image_names, node_names, pod_names
+from nodeagent.explain.node import explain_node
 from nodeagent.images.reports import title
 from nodeagent.model.pod import Pod
 from nodeagent.model.times import rfc3339
@@ -17,7 +17,7 @@ from nodeagent.pods.manifests.selection import SETTLE_SECONDS, ManifestReport
 
 
 class Topic(Struct, frozen=True):
-    kind: Literal["Pod", "Image", "File"]
+    kind: Kind
     explain: Callable[[Facts], Finding]
     pod: Pod | None = None  # whose logs the explanation may quote
 
@@ -27,14 +27,20 @@ def explain(chosen: NamedThing[Topic], facts: Facts) -> Explanation:
     next_at = None if found.next_in is None else rfc3339(facts.wall + found.next_in)
     return Explanation(
         chosen.thing.kind,
-        chosen.title,
+        facts.config.settings.node_name if chosen.thing.kind == "Node" else chosen.title,
         found.cause,
         found.summary,
         found.evidence,
         found.next,
         next_at,
         rfc3339(facts.wall),
+        found.parts,
     )
+
+
+def the_node(facts: Facts) -> NamedThing[Topic]:
+    name = facts.config.settings.node_name
+    return NamedThing(f"node/{name}", node_names(name), Topic("Node", explain_node))
 
 
 def present(facts: Facts) -> Iterator[NamedThing[Topic]]:

@@ -12,7 +12,7 @@ def volume_findings(uid: str, facts: Facts) -> list[Finding]:
         for report in facts.volumes
         if any(user.uid == uid for user in report.pods)
         for wait in report.waits
-        if wait.uid in ("", uid)
+        if wait.uid in ("", uid) and wait.step != "mount"  # that is a failed step of the pod's own
     ]
 
 
@@ -25,7 +25,15 @@ def _finding(report: VolumeReport, wait: VolumeWait, uid: str, facts: Facts) -> 
         + shown("Claim", user.claim and f"{user.claim}, bound to {report.name}")
     )
     coming, seconds = _next_try(wait, facts.seconds_since(wait.since or wait.next_try or facts.wall))
-    return Finding("WaitingForVolume", summary, coming, evidence, seconds)
+    return Finding(
+        "WaitingForVolume",
+        summary,
+        coming,
+        evidence,
+        seconds,
+        can_retry=True,
+        rests_on_api=wait.step == "attach",
+    )
 
 
 def _next_try(wait: VolumeWait, seconds_ago: float) -> tuple[str, float | None]:

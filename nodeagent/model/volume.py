@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 VolumeStep = Literal[
-    "attach", "stage", "publish", "fsGroup", "map", "expand", "stats", "unpublish", "unstage"
+    "attach", "stage", "publish", "fsGroup", "map", "expand", "stats", "unpublish", "unstage", "mount"
 ]
 VolumeState = Literal["Mounting", "Mounted", "Uncertain", "Unmounting"]
 
@@ -71,6 +71,7 @@ STEP_WORDS: dict[VolumeStep, str] = {
     "stats": "NodeGetVolumeStats",
     "unpublish": "NodeUnpublishVolume",
     "unstage": "NodeUnstageVolume",
+    "mount": "its path to be mounted",  # the one step of a local, hostPath or NFS volume
 }
 
 

@@ -12,6 +12,7 @@ MOUNT_FAILED = "FailedMount"
 SANDBOX_FAILED = "FailedCreatePodSandBox"
 CONFIG_FAILED = "CreateContainerConfigError"
 CLEANUP_FAILED = "FailedCleanup"
+NETWORK_NOT_READY = "NetworkNotReady"
 
 Job = tuple[str, Callable[[], Awaitable[None]]]  # what it does, in words
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Mapping
 
 from nodeagent.model.pod_view import PodView
+from nodeagent.model.retry import EndedBackoff
 from nodeagent.pods.lifecycle.state import PodFailure, PodState
 from nodeagent.pods.lifecycle.worker import PodWorker
 from nodeagent.waiting import Wakeup
@@ -65,6 +66,17 @@ class PodManager:
     def retry_all(self) -> None:
         for worker in self._workers.values():
             worker.retry()
+
+    def end_backoffs(self, uid: str) -> list[EndedBackoff]:
+        """Those of its worker, and its wait for admission."""
+        ended = worker.end_backoffs() if (worker := self._workers.get(uid)) else []
+        waiting = self._held_back.get(uid)
+        if waiting and (
+            waiting.pod.is_static or not waiting.status.finished
+        ):  # in a cluster, Failed is final
+            self.reconsider()
+            ended.append(EndedBackoff("Admission", waiting.status.reason))
+        return ended
 
     def fail(self, uid: str, failure: PodFailure) -> None:
         if worker := self._workers.get(uid):

@@ -17,6 +17,7 @@ from nodeagent.model.pod import (
     TrustBundleFile,
     Volume,
 )
+from nodeagent.model.retry import EndedBackoff
 from nodeagent.pods.hooks import PodHook
 
 R = TypeVar("R", bound=Reference)
@@ -174,6 +175,10 @@ class ReferenceCache(PodHook):
 
     def of(self, pod: Pod) -> PodReferences:
         return PodReferences(pod)
+
+    def end_backoffs(self, uid: str) -> list[EndedBackoff]:
+        """Ask again now for the pod's claims and tokens, if that has failed. The rest is watched."""
+        return []
 
     async def run(self, refresh: Refresh) -> NoReturn:
         """Calls `refresh` for each pod whose volumes are out of date, until it returns True."""

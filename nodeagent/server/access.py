@@ -20,7 +20,7 @@ SHELL = ("/exec", "/attach", "/portForward", "/run")
 LASTING = (*SHELL, "/containerLogs")
 DEBUGGING = (*LASTING, "/runningpods", "/logs", "/debug")
 OWN_API = ("/nodeagent",)
-OWNER_ONLY = ("/nodeagent/v1/gc", "/nodeagent/v1/pressure/overrides", "/ui")
+OWNER_ONLY = ("/nodeagent/v1/gc", "/nodeagent/v1/retry", "/nodeagent/v1/pressure/overrides", "/ui")
 
 # The right to any one of these subresources of the node will do. Every other path needs "proxy".
 SUBRESOURCES = {

@@ -52,6 +52,13 @@ class PodCounts(Answer, frozen=True):
     foreign: int
 
 
+class UnreadyPod(Answer, frozen=True):
+    namespace: str
+    name: str
+    cause: str  # this and the summary are those of `why`
+    summary: str
+
+
 class ClusterAnswer(Answer, frozen=True):
     kubeconfig: str
     registered: bool  # the API server has shown its Node since the agent started
@@ -71,6 +78,8 @@ class StatusAnswer(Answer, frozen=True):
     pressure: PressureReport
     cluster: ClusterAnswer | None
     warnings: tuple[Problem, ...]
+    not_ready: tuple[UnreadyPod, ...] = ()  # the worst of them; a pod that has completed is not among them
+    not_ready_count: int = 0
 
 
 class PodAnswer(Answer, frozen=True):

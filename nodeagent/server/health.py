@@ -1,54 +1,18 @@
 """/healthz, in the kubelet's format."""
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from nodeagent.cri.errors import RuntimeFailure
-from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.seam import Host
 
 PATIENCE_SECONDS = 3.0
-SHARED_SECONDS = 1.0
-
-
-class RuntimeCheck:
-    """Asks the runtime itself, since the view takes minutes to notice one that hangs."""
-
-    def __init__(self, runtime: RuntimeReader, view: RuntimeView) -> None:
-        self._runtime = runtime
-        self._view = view
-        self._lock = asyncio.Lock()
-        self._fault = ""
-        self._asked_at = -math.inf
-
-    async def fault(self) -> str:
-        """Empty if the runtime is well."""
-        if self._view.error.value:
-            return self._view.error.value
-        now = asyncio.get_running_loop().time
-        async with self._lock:
-            if now() - self._asked_at > SHARED_SECONDS:
-                self._fault = await self._ask()
-                self._asked_at = now()
-        return self._fault
-
-    async def _ask(self) -> str:
-        try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                info = await self._runtime.info()
-        except TimeoutError:
-            return f"no answer within {PATIENCE_SECONDS:g} s"
-        except RuntimeFailure as failure:
-            return str(failure) or type(failure).__name__
-        return "" if info.ready else "the runtime reports that it is not ready"
+SHARED_SECONDS = 1.0  # anyone may ask, so one answer of the runtime's serves for so long
 
 
 def health_routes(
-    runtime: RuntimeReader,
     view: RuntimeView,
     host: Host,
     pod_loop_fault: Callable[[], str],
@@ -58,6 +22,10 @@ def health_routes(
 
     async def ping() -> str:
         return ""
+
+    async def runtime() -> str:
+        fault, info = await view.liveness.check(SHARED_SECONDS), view.info.value
+        return fault or ("" if info and info.ready else "the runtime reports that it is not ready")
 
     async def sync_loop() -> str:
         try:
@@ -72,7 +40,7 @@ def health_routes(
 
     checks: dict[str, Callable[[], Awaitable[str]]] = {
         "ping": ping,
-        "runtime": RuntimeCheck(runtime, view).fault,
+        "runtime": runtime,
         "syncloop": sync_loop,
         "root-dir": root_dir,
     }

@@ -11,6 +11,7 @@ from nodeagent.cgroup_driver import driver_in_force
 from nodeagent.config.settings import ImageGcSettings, Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import RuntimeView
+from nodeagent.explain.troubled_pods import TroubledPod
 from nodeagent.host.seam import Host
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.images.plan import collects_for_space
@@ -27,11 +28,14 @@ from nodeagent.server.answers import (
     RuntimeAnswer,
     StatsAnswer,
     StatusAnswer,
+    UnreadyPod,
 )
 from nodeagent.server.handling import json_response
 from nodeagent.stats.disks import measure_disks
 from nodeagent.stats.sampler import Sampler, Snapshot
 from nodeagent.waiting import Live
+
+MOST_UNREADY = 10
 
 
 def status_routes(
@@ -43,17 +47,19 @@ def status_routes(
     sampler: Sampler,
     pressure_control: PressureControl,
     pods: Callable[[], Sequence[PodView]],
+    unready_pods: Callable[[], Sequence[TroubledPod]],
     warnings: Callable[[], Iterable[Problem]],
     is_in_cluster: bool,
     cluster_problems: Callable[[], Iterable[Problem]],
 ) -> list[web.RouteDef]:
     async def status(_: web.Request) -> web.Response:
-        snapshot, filesystems, pressure = await asyncio.gather(
+        _fault, snapshot, filesystems, pressure = await asyncio.gather(
+            view.liveness.check(),
             sampler.snapshot(),
             _filesystems(layouts, host, settings.value.image_gc),
             pressure_control.report(),
         )
-        current, info = settings.value, view.info.value
+        current, info, unready = settings.value, view.info.value, unready_pods()
         failures = tuple(map(str, cluster_problems()))
         cluster = ClusterAnswer(current.cluster.kubeconfig, bool(node.value.uid), failures)
         answer = StatusAnswer(
@@ -64,7 +70,7 @@ def status_routes(
                 endpoint=current.runtime_endpoint,
                 name=info.name if info else "",
                 version=info.version if info else "",
-                error=view.error.value or snapshot.error,
+                error=view.liveness.fault.value or snapshot.error,
                 network_ready=bool(info and info.network_ready),
             ),
             cgroup_version=host.machine.facts.cgroup_version,
@@ -75,6 +81,10 @@ def status_routes(
             pressure=pressure,
             cluster=cluster if is_in_cluster else None,
             warnings=tuple(warnings()),
+            not_ready=tuple(
+                UnreadyPod(p.namespace, p.name, p.cause, p.summary) for p in unready[:MOST_UNREADY]
+            ),
+            not_ready_count=len(unready),
         )
         return json_response(answer)
 

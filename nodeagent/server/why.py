@@ -1,7 +1,7 @@
 """/nodeagent/v1/why: gathers the facts that an explanation is made from."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from aiohttp import web
 from msgspec import structs
@@ -12,8 +12,9 @@ from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import RuntimeView
 from nodeagent.explain import subjects
 from nodeagent.explain.explanation import Explanation
-from nodeagent.explain.facts import Facts
-from nodeagent.explain.names import AmbiguousName, UnknownName, choose
+from nodeagent.explain.facts import Facts, NodeState
+from nodeagent.explain.names import THE_NODE, AmbiguousName, NamedThing, UnknownName, choose
+from nodeagent.explain.troubled_pods import TroubledPod, is_unready, troubled_pods
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.collector import ImageCollector
@@ -21,6 +22,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
+from nodeagent.model.problem import Problem
 from nodeagent.model.volume import VolumeReport
 from nodeagent.pods.lifecycle.state import PodState
 from nodeagent.pods.logs.files import log_tail
@@ -45,6 +47,8 @@ class Explainer:
         manifests: Callable[[], Sequence[ManifestReport]],
         pressure: Live[dict[str, ThresholdCrossed]],
         volumes: Callable[[], Sequence[VolumeReport]],
+        problems: Callable[[], Iterable[Problem]],
+        node_state: Callable[[], Awaitable[NodeState]],
         view: RuntimeView,
         images: ImageCollector,
         journal: Journal,
@@ -54,17 +58,43 @@ class Explainer:
         self._config, self._pods, self._state_of, self._manifests = config, pods, state_of, manifests
         self._pressure, self._view, self._images, self._journal = pressure, view, images, journal
         self._volumes, self._host, self._clock = volumes, host, clock
+        self._problems, self._node_state = problems, node_state
         self._started_at = clock.wall()
 
-    async def explain(self, name: str) -> Explanation:
+    async def explain(self, name: str = THE_NODE) -> Explanation:
         """Raises the HTTP error that says why it cannot."""
+        chosen, facts = await self._find(name, may_be_the_node=True)
+        if chosen.thing.kind == "Node":
+            node, facts = await asyncio.gather(self._node_state(), self._facts_with_images())
+            facts = structs.replace(facts, node=node)
+        elif (pod := chosen.thing.pod) and (now := facts.states.get(pod.uid)):
+            facts = structs.replace(facts, logs=await self._logs(pod, now))
+        return subjects.explain(chosen, facts)
+
+    async def own_pod(self, name: str) -> tuple[Pod, Explanation]:
+        """As `explain`, without its logs, for a name that must be that of a pod which this agent runs."""
+        chosen, facts = await self._find(name, may_be_the_node=False)
+        answer = subjects.explain(chosen, facts)
+        if chosen.thing.pod is None:
+            text = f"{answer.kind.lower()} {answer.name} is not a pod that this agent runs."
+            raise web.HTTPConflict(text=_lines(text, answer.summary))
+        return chosen.thing.pod, answer
+
+    def unready_pods(self) -> list[TroubledPod]:
+        """Worst first. Call `RuntimeLiveness.check` before."""
+        views = list(filter(is_unready, self._pods()))
+        return troubled_pods(views, self._facts()) if views else []
+
+    async def _find(self, name: str, may_be_the_node: bool) -> tuple[NamedThing[subjects.Topic], Facts]:
+        await self._view.liveness.check()
         facts = self._facts()
+        node = [subjects.the_node(facts)] if may_be_the_node else []
         try:
             try:
-                chosen = choose(name, list(subjects.present(facts)))
-            except UnknownName:  # only now, since a question about a pod must not wait for a stuck runtime
+                return choose(name, [*subjects.present(facts), *node]), facts
+            except UnknownName:  # only now, since listing images can be slow
                 facts = await self._facts_with_images()
-                chosen = choose(name, [*subjects.present(facts), *subjects.others(facts)])
+                return choose(name, [*subjects.present(facts), *node, *subjects.others(facts)]), facts
         except AmbiguousName as several:
             raise web.HTTPConflict(text=f"{quoted(name)} is ambiguous. {several.hint}\n") from None
         except UnknownName as unknown:
@@ -74,9 +104,6 @@ class Explainer:
                 raise web.HTTPServiceUnavailable(text=_lines(text, facts.images_error, *notes)) from None
             text = f"no pod, manifest or image is called {quoted(name)}. {unknown.hint}"
             raise web.HTTPNotFound(text=_lines(text, *notes)) from None
-        if (pod := chosen.thing.pod) and (now := facts.states.get(pod.uid)):
-            facts = structs.replace(facts, logs=await self._logs(pod, now))
-        return subjects.explain(chosen, facts)
 
     def _facts(self) -> Facts:
         pods, listing = self._pods(), self._view.listing.value
@@ -91,15 +118,20 @@ class Explainer:
             manifests=self._manifests(),
             events=self._journal.events(),
             pressure=self._pressure.value,
-            runtime_error=self._view.error.value,
+            runtime_error=self._view.liveness.fault.value,
+            runtime=self._view.info.value,
+            problems=list(self._problems()),
             volumes=self._volumes(),
         )
 
     async def _facts_with_images(self) -> Facts:
+        if fault := self._view.liveness.fault.value:
+            return structs.replace(self._facts(), images_error=fault)
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
                 report = await self._images.report()
         except (RuntimeFailure, OSError) as error:
+            await self._view.liveness.check()
             return structs.replace(self._facts(), images_error=str(error) or "no answer in time")
         return structs.replace(self._facts(), images=report)
 
@@ -142,13 +174,16 @@ def _shortened(line: str) -> str:
     return line if len(line) <= LINE_LENGTH else f"{line[:LINE_LENGTH]}..."
 
 
+def asked_name(request: web.Request, what: str) -> str:
+    name = request.query.get("name", "").strip()
+    if not 0 < len(name) <= MAX_NAME:
+        raise web.HTTPBadRequest(text=f"name must be {what}, in 1 to {MAX_NAME} characters\n")
+    return name
+
+
 def why_routes(explainer: Explainer) -> list[web.RouteDef]:
     async def why(request: web.Request) -> web.Response:
-        name = request.query.get("name", "").strip()
-        if not 0 < len(name) <= MAX_NAME:
-            raise web.HTTPBadRequest(
-                text=f"name must be a pod, manifest or image, in 1 to {MAX_NAME} characters\n"
-            )
+        name = asked_name(request, "a pod, manifest or image") if "name" in request.query else THE_NODE
         return json_response(await explainer.explain(name))
 
     return [web.get(f"{API}/why", why)]

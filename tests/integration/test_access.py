@@ -219,7 +219,7 @@ def test_a_shell_needs_create_even_by_get_and_the_owners_routes_stay_shut(cluste
         denied = call(node, path, reader, headers=WEBSOCKET)
         assert (denied.status, "verb=create" in denied.text) == (403, True)
         assert call(node, path, writer, headers=WEBSOCKET).status == 101
-    for path in ("/nodeagent/v1/gc", "/nodeagent/v1/pressure/overrides"):
+    for path in ("/nodeagent/v1/gc", "/nodeagent/v1/retry?name=web", "/nodeagent/v1/pressure/overrides"):
         assert "owner" in call(node, path, writer, "POST").text
 
 

@@ -107,6 +107,7 @@ def test_answers_outlast_a_restart_and_tell_of_outages(lab, cluster, node):
     node.start()
     assert "no database" in why(node, "crash", "CrashLoop")
     wait_until(lambda: node.get("/nodeagent/v1/status").json()["cluster"]["failures"], "a call to fail")
+    assert "Cannot " in why(node, "node", "ApiServerUnreachable")
     lab.containerd.stop()
     try:
         assert "Last known" in why(node, "busy", "RuntimeDown")

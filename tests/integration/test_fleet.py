@@ -168,6 +168,8 @@ def test_the_asking_commands_take_a_node(fleet, api):
     assert "Did you mean web-1" in fleet.cli("pods", "--node", "web_1", check=False).stderr
     node = fleet.node("web-1")
     assert node.why("asked").cause == "Healthy" and "simulated" in node.logs("asked", "main")
+    assert fleet.cli("why", "--node", "web-1").stdout.startswith("Node web-1: Healthy\n")
+    assert "no back-off" in fleet.cli("retry", "asked", "--node", "web-1").stdout
     assert [pod.name for pod in node.top().pods] == ["asked"] and node.gc(dry_run=True).removed == ()
     assert "registry.example/app:1" in {name for image in node.images().images for name in image.names}
 

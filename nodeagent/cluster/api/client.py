@@ -12,6 +12,7 @@ from nodeagent.backoff import TokenBucket
 from nodeagent.cluster.api.errors import ApiError, Unreachable, listed_counts
 from nodeagent.cluster.api.reflector import Listed, Reflector
 from nodeagent.cluster.api.seam import ApiRequest, ApiServer, Changed, Json, Verb
+from nodeagent.model.node_problems import NodeProblem
 from nodeagent.model.problem import Problem
 
 T = TypeVar("T")
@@ -117,7 +118,10 @@ class ApiClient(RestClient):
             if reflector.failure:
                 broken.setdefault(reflector.failure, Counter())[reflector.resource] += 1
         missed = [
-            Problem(f"Changes to {listed_counts(resources)} are being missed: {failure}")
+            NodeProblem(
+                f"Changes to {listed_counts(resources)} are being missed: {failure}",
+                cause="ClusterCallFailing",
+            )
             for failure, resources in list(broken.items())[:5]
         ]
         return missed + self._server.problems()

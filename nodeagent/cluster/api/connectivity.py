@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from nodeagent.cluster.api.errors import listed_counts
+from nodeagent.model.node_problems import NodeProblem
 from nodeagent.model.problem import Problem
 
 LATE_SECONDS = 5
@@ -43,4 +44,5 @@ class ApiConnectivity:
         if not late:
             return []
         waiting = listed_counts(Counter(what for what, _ in late))
-        return [Problem(f"No answer from the API server, for up to {late[0][1]:.0f} s, to {waiting}")]
+        message = f"No answer from the API server, for up to {late[0][1]:.0f} s, to {waiting}"
+        return [NodeProblem(message, cause="ApiServerLate")]

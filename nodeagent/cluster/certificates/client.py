@@ -56,8 +56,8 @@ class ClientCertificate:
         self._settings, self._connect, self._signing = settings.cluster, connect, signing
         self._clock, self._journal = clock, journal
         self._store = PairStore(self._host, settings.server.cert_dir, "kubelet-client", clock, failures)
-        self._config_failure = failures.about("write the kubeconfig")
-        self._failure = failures.about("get a client certificate")
+        self._config_failure = failures.about("write the kubeconfig", "CertificateProblem")
+        self._failure = failures.about("get a client certificate", "CertificateProblem")
         self._standing = StandingProblems(journal)
         self._text = b""  # of the kubeconfig, when it was last taken up or written
         self._adopting = asyncio.Lock()

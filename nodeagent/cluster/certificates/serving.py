@@ -43,7 +43,7 @@ class ServingCertificate:
         """It waits while `names` is empty. `issued` gets the latest certificate and its key, as PEM."""
         self._api, self._names, self._issued, self._clock, self._signing = api, names, issued, clock, signing
         self._store = PairStore(host, cert_dir, "kubelet-server", clock, failures)
-        self._failure = failures.about("get a serving certificate")
+        self._failure = failures.about("get a serving certificate", "CertificateProblem")
         self._round: asyncio.Timeout | None = None
         self._granted: tuple[bytes, tuple[str, ...]] = (b"", ())  # the last pair, and the names asked for
         self.state = CertificateState()

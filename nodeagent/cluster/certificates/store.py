@@ -25,7 +25,7 @@ class PairStore:
         self._host, self._directory, self._name, self._clock = host, os.path.abspath(directory), name, clock
         self.current = f"{self._directory}/{name}-current.pem"
         self.unsaved = Live(b"")
-        self._failure = failures.about(f"write {self.current}")
+        self._failure = failures.about(f"write {self.current}", "CertificateProblem")
 
     async def read(self) -> bytes:
         """Empty if there is none to be had."""

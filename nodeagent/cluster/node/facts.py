@@ -60,12 +60,13 @@ class NodeFacts:
     ) -> None:
         self._machine, self._node, self._pressure = Live(machine), node, pressure
         self._runtime, self._view, self._settings = runtime, view, settings
-        self._is_shutting_down, self._outage = is_shutting_down, Live("")
+        self._is_shutting_down, self._fault = is_shutting_down, view.liveness.fault
+        self._is_out = Live(False)  # the fault has lasted OUTAGE_SECONDS
         self._images: Live[tuple[NodeImage, ...] | None] = Live(None)
         self._listed = asyncio.Event()
-        self._images_changed, self._error_changed = Wakeup(), Wakeup()
+        self._images_changed, self._fault_changed = Wakeup(), Wakeup()
         view.subscribe(self._hint)
-        view.error.subscribe(self._error_changed.set)
+        self._fault.subscribe(self._fault_changed.set)
 
     def subscribe(self, listener: Callable[[], None]) -> None:
         for source in (
@@ -73,7 +74,8 @@ class NodeFacts:
             self._node,
             self._pressure,
             self._view.info,
-            self._outage,
+            self._fault,
+            self._is_out,
             self._is_shutting_down,
             self._images,
         ):
@@ -87,7 +89,9 @@ class NodeFacts:
 
     def observe(self) -> NodeObservation:
         info, port = self._view.info.value, self._settings.value.server.port
-        outage = self._outage.value if info else self._view.error.value
+        # Only good news is kept through a brief outage: what was wrong may have been mended meanwhile.
+        was_well = info is not None and info.ready and info.network_ready
+        outage = "" if was_well and not self._is_out.value else self._fault.value
         return NodeObservation(
             self._node.value,
             self._machine.value,
@@ -100,15 +104,19 @@ class NodeFacts:
         )
 
     async def follow_outages(self) -> NoReturn:
+        async def until(has_fault: bool) -> None:
+            while bool(self._fault.value) != has_fault:
+                await self._fault_changed.wait()
+
         while True:
             try:
                 async with asyncio.timeout(OUTAGE_SECONDS):
-                    await self._view.connected()
+                    await until(has_fault=False)
             except TimeoutError:
-                self._outage.replace(self._view.error.value)
-                await self._view.connected()
-            self._outage.replace("")
-            await self._error_changed.wait()
+                self._is_out.replace(True)
+                await until(has_fault=False)
+            self._is_out.replace(False)
+            await until(has_fault=True)
 
     async def follow_machine(self, host: Host, boot_id: str) -> NoReturn:
         """An upgrade of the system changes its name without a reboot."""

@@ -33,7 +33,7 @@ class LeaseKeeper:
         self._went_back, self._random = went_back, random
         self._api, self._settings, self._clock = api, settings, clock
         self._name = node.value.name
-        self._failure = failures.about("renew the node's Lease")
+        self._failure = failures.heartbeat("renew the node's Lease")
         self._metadata: Json | None = None  # as last stored
         self._owner = Live(node.value.uid)
         node.subscribe(lambda: self._owner.replace(node.value.uid))

@@ -55,6 +55,7 @@ class CachedObject:
         self._changed = changed
         self._heard: asyncio.Event | None = None  # only while someone may wait: each pod has one of these
         self._patient_until = 0.0
+        self._pause: asyncio.Timeout | None = None
 
     def expect(self) -> None:
         """The question is about to be put."""
@@ -80,6 +81,23 @@ class CachedObject:
         if not isinstance(error, Forbidden):  # the authorizer hears of a new pod when we do, or just after
             self._stop_waiting()
 
+    async def pause(self, seconds: float) -> None:
+        """Before the question is put again."""
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds) as self._pause:
+                    await asyncio.Event().wait()
+        finally:
+            self._pause = None
+
+    def end_pause(self) -> float:
+        """Returns the seconds that were left of it."""
+        if self._pause is None or self._pause.expired():
+            return 0
+        left = (self._pause.when() or 0) - asyncio.get_running_loop().time()
+        self._pause.reschedule(0)
+        return max(0, left)
+
     def _stop_waiting(self) -> None:
         if self._heard:
             self._heard.set()
@@ -90,7 +108,7 @@ class _StaleWarner:
     """A CachedObject keeps its last answer through a failure, so this says, once, that it is going stale."""
 
     def __init__(self, key: references.ObjectKey, cached: CachedObject, tell: Callable[[str], bool]) -> None:
-        self._feed = cached
+        self._feed, self.pause = cached, cached.pause
         self._tell = tell
         self._expires = isinstance(key, references.TokenKey)
         self._told: type[ApiError] | None = None
@@ -273,4 +291,4 @@ async def _insist(call: Callable[[], Awaitable[T]], cached: _StaleWarner, random
             return await call()
         except ApiError as error:
             cached.fail(error)
-        await backoff.sleep()
+        await cached.pause(backoff.next())

@@ -17,6 +17,7 @@ from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
 from nodeagent.model.event_causes import MountFailed
 from nodeagent.model.pod import Metadata, Pod, PodSpec, Reference, Volume
+from nodeagent.model.retry import EndedBackoff
 from nodeagent.pods.errors import MOUNT_FAILED
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.references import (
@@ -78,6 +79,10 @@ class WatchedReferences(ReferenceCache):
     def of(self, pod: Pod) -> PodReferences:
         answers = {key: self._objects[key].answer for key in self._keys.get(pod.uid, ())}
         return PodReferences(pod, answers, partial(self._links.variables, pod))
+
+    def end_backoffs(self, uid: str) -> list[EndedBackoff]:
+        left = {key: self._objects[key].end_pause() for key in self._keys.get(uid, ())}
+        return [EndedBackoff("Reference", "", str(key), seconds) for key, seconds in left.items() if seconds]
 
     def edited(self, pod: Pod) -> None:
         """Its labels, annotations or resources may be in a volume."""

@@ -63,6 +63,12 @@ def compute_pod_actions(spec: PodSpec, now: PodState, settings: PodSettings, tim
     return _schedule(proposals, now, time, interrupt_starts=bool(fault and now.alive))
 
 
+def waiting_restarts(spec: PodSpec, now: PodState, settings: PodSettings, time: float) -> dict[str, float]:
+    """The containers in a crash-loop back-off, each with the time at which that ends."""
+    proposals = () if _why_it_ends(spec, now) else _container_steps(spec, now, settings, time)
+    return {step.slot: not_before for step, not_before in proposals if not_before > time}
+
+
 def _schedule(proposals: list[Proposal], now: PodState, time: float, interrupt_starts: bool) -> PodActions:
     due, later = [], []
     for step, not_before in proposals:
@@ -181,6 +187,8 @@ def _container_step(
         cause = health.failure
     next_delay = rules.next_back_off(spec, last, now, settings)
     restart = steps.StartContainer(cause, container, last.attempt + 1, next_delay)
+    if last.id in now.excused:
+        return restart, 0
     return restart, now.ended[last.id] + rules.back_off(spec, last, now, settings)
 
 

@@ -24,6 +24,7 @@ from nodeagent.pods.lifecycle.executor import Executor
 from nodeagent.pods.lifecycle.metrics import PodMetrics
 from nodeagent.pods.lifecycle.pod_actions import PodActions
 from nodeagent.pods.lifecycle.state import PodState, StepBackoff, fit_for_status
+from nodeagent.pods.references import NotAnswered, ReferenceMissing
 
 FIRST_PULL_DELAY, MAX_PULL_DELAY = 10, 300  # the kubelet's
 FIRST_DELAY, MAX_DELAY = 0.5, 10
@@ -77,7 +78,7 @@ class StepRunner:
     def reset_backoff(self, slot: str) -> None:
         """The step is due at once, and its failure is shown until it has been tried again."""
         if backoff := self._backoffs.get(slot):
-            self._backoffs[slot] = structs.replace(backoff, delay=0, retry_at=0)
+            self._backoffs[slot] = structs.replace(self._due(backoff), delay=0)
 
     def end_overtaken_backoffs(self, seen: PodState) -> None:
         for slot in [slot for slot, step in self._failed.items() if step.took_effect(seen)]:
@@ -89,8 +90,18 @@ class StepRunner:
         self._retries_asked += 1
         for slot, backoff in self._backoffs.items():
             if not backoff.is_pull:
-                self._backoffs[slot] = structs.replace(backoff, retry_at=0)
+                self._backoffs[slot] = self._due(backoff)
                 self._wake()
+
+    def hurry(self) -> dict[str, StepBackoff]:
+        """Pulls too. Returns the back-offs that had time left, as they were."""
+        time = self._clock.monotonic()
+        waiting = {slot: backoff for slot, backoff in self._backoffs.items() if backoff.retry_at > time}
+        self._backoffs |= {slot: self._due(backoff) for slot, backoff in waiting.items()}
+        return waiting
+
+    def _due(self, backoff: StepBackoff) -> StepBackoff:
+        return structs.replace(backoff, retry_at=min(backoff.retry_at, self._clock.monotonic()))
 
     def interrupt(self, actions: PodActions) -> None:
         for step, task in self._under_way.values():
@@ -116,7 +127,7 @@ class StepRunner:
             return
         except (ImageError, SetupError) as error:
             self._failed[step.slot] = step
-            self._back_off(step, pod, error)
+            self._back_off(step, pod, error, began)
             if isinstance(error, VolumesPending) and self._retries_asked != retries_asked:
                 self.reset_backoff(step.slot)  # its volumes may have come while the other hooks ran
             error_code = error.reason
@@ -130,7 +141,7 @@ class StepRunner:
         if isinstance(step, steps.StartContainer):
             self._metrics.started(pod.spec, step.container, error_code)
 
-    def _back_off(self, step: steps.Step, pod: Pod, error: ImageError | SetupError) -> None:
+    def _back_off(self, step: steps.Step, pod: Pod, error: ImageError | SetupError, began: float) -> None:
         subject = pod.subject(step.slot if isinstance(step, steps.ContainerStep) else "")
         cause, delays = error.cause, (FIRST_DELAY, MAX_DELAY)
         # The puller and the volume manager journal their own.
@@ -144,4 +155,6 @@ class StepRunner:
         earlier = self._backoffs.get(step.slot)
         delay = next_delay(earlier.delay if earlier and earlier.reason == cause.reason else 0, *delays)
         time = self._clock.monotonic()
-        self._backoffs[step.slot] = StepBackoff(cause, delay, time + delay, time)
+        behind = error.__cause__
+        lacks_object = isinstance(behind, ReferenceMissing) and not isinstance(behind, NotAnswered)
+        self._backoffs[step.slot] = StepBackoff(cause, delay, time + delay, time, time - began, lacks_object)

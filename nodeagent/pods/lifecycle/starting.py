@@ -16,7 +16,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.causes import HookFailed, StepFailed
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Resources
-from nodeagent.pods.errors import CONFIG_FAILED, SetupError, step_fails_as
+from nodeagent.pods.errors import CONFIG_FAILED, NETWORK_NOT_READY, SetupError, step_fails_as
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.handlers import Handlers, ProbeTarget, Unanswerable
 from nodeagent.pods.lifecycle.metrics import PodMetrics
@@ -54,7 +54,7 @@ class Starter:
             info = await self._runtime.info()
             if not info.network_ready:
                 remedy = "add a CNI configuration to /etc/cni/net.d, or set hostNetwork"
-                raise SetupError("NetworkNotReady", f"network is not ready: {info.network_failure}; {remedy}")
+                raise SetupError(NETWORK_NOT_READY, f"network is not ready: {info.network_failure}; {remedy}")
 
     async def create_sandbox(self, pod: Pod, step: steps.CreateSandbox) -> None:
         config = await self._setup.sandbox_config(pod, step.attempt)

@@ -87,6 +87,8 @@ class StepBackoff(Struct, frozen=True):
     delay: float
     retry_at: float
     failed_at: float = 0
+    took: float = 0  # seconds, until that try failed
+    lacks_object: bool = False  # the cluster has said that it does not have what the step needs
 
     @property
     def reason(self) -> str:
@@ -137,6 +139,7 @@ class PodState(Struct, frozen=True):
     ended: dict[str, float] = {}  # by instance ID: when it exited, on the monotonic clock
     health: dict[str, Health] = {}  # by instance ID
     backoffs: dict[str, StepBackoff] = {}  # by slot: a container's name, or one of those above
+    excused: frozenset[str] = frozenset()  # IDs of ended runs whose back-off `nodeagent retry` has ended
     busy: frozenset[str] = frozenset()  # container names with a step under way
     stopped_sandboxes: frozenset[str] = frozenset()  # a dead one holds its address until it is stopped
     admitted_at: float = 0  # monotonic

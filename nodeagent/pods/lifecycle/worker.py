@@ -16,17 +16,18 @@ from nodeagent.journal import Journal
 from nodeagent.model.causes import StepFailed
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
+from nodeagent.model.retry import EndedBackoff
 from nodeagent.pods.lifecycle import rules, steps
 from nodeagent.pods.lifecycle.health import HealthTracker
 from nodeagent.pods.lifecycle.observer import Observer
 from nodeagent.pods.lifecycle.pacing import StatusPacer
-from nodeagent.pods.lifecycle.pod_actions import compute_pod_actions
+from nodeagent.pods.lifecycle.pod_actions import compute_pod_actions, waiting_restarts
 from nodeagent.pods.lifecycle.prober import Prober
 from nodeagent.pods.lifecycle.record import PodRecord, PodRecorder
 from nodeagent.pods.lifecycle.reporter import StatusReporter
 from nodeagent.pods.lifecycle.resize import resources_by_name
 from nodeagent.pods.lifecycle.runner import StepRunner
-from nodeagent.pods.lifecycle.state import RESIZING, PodFailure, PodState, ResizeRefusal
+from nodeagent.pods.lifecycle.state import RESIZING, WHOLE_POD, PodFailure, PodState, ResizeRefusal
 from nodeagent.pods.lifecycle.status import pod_ips
 from nodeagent.waiting import Live, Wakeup
 
@@ -181,6 +182,23 @@ class PodWorker:
 
     def retry(self) -> None:
         self._runner.retry_now()
+
+    def end_backoffs(self) -> list[EndedBackoff]:
+        """Each ends as if its time had come, so the wait after another failure is as long as ever."""
+        time, spec = self._clock.monotonic(), self.pod.spec
+        now = structs.replace(self.state or PodState(), excused=self._intent.excused)
+        restarts = waiting_restarts(spec, now, self._settings.value.pods, time) if not self.is_ending else {}
+        self._intend(
+            excused=now.excused & now.ended.keys() | {now.instances[name][0].id for name in restarts}
+        )
+        ended = [
+            EndedBackoff("CrashLoop", "CrashLoopBackOff", name, at - time) for name, at in restarts.items()
+        ]
+        names = {container.name for container in spec.every_container()}
+        for slot, backoff in self._runner.hurry().items():
+            name, left = slot if slot in names else WHOLE_POD, backoff.retry_at - time
+            ended.append(EndedBackoff("ImagePull" if backoff.is_pull else "Step", backoff.reason, name, left))
+        return ended
 
     def images_changed(self) -> None:
         if self._runner.awaits_pull:

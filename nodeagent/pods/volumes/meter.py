@@ -10,10 +10,11 @@ from msgspec import Struct
 
 from nodeagent.config.settings import Settings
 from nodeagent.host.clock import Clock
+from nodeagent.model.event_causes import MountFailed
 from nodeagent.model.pod import Pod, Volume
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.times import rfc3339
-from nodeagent.model.volume import VolumeFigures, VolumeReport, VolumeUser
+from nodeagent.model.volume import VolumeFigures, VolumeReport, VolumeUser, VolumeWait
 from nodeagent.pods.context import PodContexts
 from nodeagent.pods.references import ReferenceMissing
 from nodeagent.pods.volumes import nfs
@@ -36,11 +37,14 @@ class PathVolumeMeter:
     def __init__(
         self,
         pods: Callable[[], Iterable[PodView]],
+        failed_mounts: Callable[[str], Iterable[tuple[MountFailed, float]]],
         contexts: PodContexts,
         settings: Live[Settings],
         clock: Clock,
     ) -> None:
+        """`failed_mounts` gives those of a pod, each with the monotonic time of its next try."""
         self._pods, self._contexts, self._settings, self._clock = pods, contexts, settings, clock
+        self._failed_mounts = failed_mounts
         self._figures: dict[_PathVolume, tuple[float, VolumeFigures | None]] = {}  # with when they were tried
         self._due: dict[_PathVolume, str] = {}  # with a path to it
         self._wakeup = Wakeup()
@@ -63,6 +67,7 @@ class PathVolumeMeter:
                 "Mounted" if any(user.is_mounted for user in pods) else "Mounting",
                 tuple(pods),
                 self._figures[volume][1],
+                tuple(self._waits(volume, pods)),
             )
             for volume, pods in users.items()
         ]
@@ -77,6 +82,16 @@ class PathVolumeMeter:
         while True:
             await self._wakeup.wait()
             await all_of([self._measure(*each) for each in self._due.items()])
+
+    def _waits(self, volume: _PathVolume, users: Iterable[VolumeUser]) -> Iterator[VolumeWait]:
+        now, wall = self._clock.monotonic(), self._clock.wall()
+        for user in users:
+            for cause, retry_at in self._failed_mounts(user.uid):
+                # Which of its two names a failure has depends on how far the volume got.
+                if cause.volume == (user.volume if cause.stage in ("claim", "setUp") else volume.name):
+                    time = rfc3339(wall + retry_at - now)
+                    since, next_try = ("", time) if retry_at > now else (time, "")
+                    yield VolumeWait("mount", user.uid, cause.output, since, next_try)
 
     async def _measure(self, volume: _PathVolume, path: str) -> None:
         host, time, figures = self._contexts.host, rfc3339(self._clock.wall()), None

@@ -200,6 +200,38 @@ async def test_top_sorts_its_rows(node, cli, monkeypatch):
     assert (await containers("name"))[0][0] == "guest"
 
 
+async def test_status_names_the_worst_pods_that_are_not_ready_and_counts_the_rest(node, cli):
+    assert re.search(r"NOT READY .*\ndefault/big-node +Refused +The node refused", (await cli("status")).out)
+    for number in range(11):
+        node.add(f"lost-{number}", containers=[container(image="absent:1", imagePullPolicy="Never")])
+    await until(lambda: len(node.messages("ErrImageNeverPull")) == 11)
+    answer = json.loads((await cli("status", "-o", "json")).out)
+    assert ([pod["cause"] for pod in answer["notReady"]], answer["notReadyCount"]) == (
+        ["ImageMissing"] * 10,
+        12,
+    )
+    assert "and 2 more" in (await cli("status")).out
+
+
+async def test_why_without_a_name_lists_what_is_wrong_with_the_node(node, cli):
+    out = (await cli("why")).out
+    assert out.startswith("Node node: ManifestRejected\n")
+    heads = re.findall(r"^(?:Error|Warning) \w+", out, re.MULTILINE)
+    assert heads == ["Error ManifestRejected", "Error PodsInTrouble", "Warning ConfigWarning"]
+    assert "swap is on" in out and "default/big-node (Refused)" in out
+    assert "name must be" in (await cli("why", "", status=1)).err
+
+
+async def test_retry_says_what_it_ended_or_why_there_is_nothing(node, cli):
+    assert "default/big-node: ended the wait" in (await cli("retry", "big.json")).out
+    assert "no back-off to end.\nThe pod is running and ready." in (await cli("retry", "web")).out
+    assert json.loads((await cli("retry", "web", "-o", "json")).out)["ended"] == []
+    for name in ("guest", "bad.yaml", "busybox"):
+        assert "is not a pod that this agent runs" in (await cli("retry", name, status=1)).err
+    assert "Did you mean default/web-node" in (await cli("retry", "web-nod", status=1)).err
+    assert "'nodeagent retry' ended" in (await cli("events", "big")).out
+
+
 async def test_why_prints_the_cause_or_a_suggestion(node, cli):
     out = (await cli("why", "big")).out
     assert out.startswith("Pod default/big-node: Refused\nThe node refused the pod.")
@@ -274,6 +306,8 @@ async def test_completion_offers_commands_options_flags_and_the_agents_names(nod
     assert await offers("pressure set --for 1m mem") == ["memory.available"]
     assert await offers("logs -f -o json w") == ["web-node"]
     assert await offers("logs web -c ") == ["helper", "main"]
+    assert await offers("why n") == ["node"] and await offers("why node/") == ["node/node"]
+    assert await offers("retry b") == ["big-node"]
     assert await offers("why b") == ["bad.yaml", "big-node"]
     assert await offers("why localhost/b") == ["localhost/busybox:1"]
     assert await offers("why --socket /absent ") == await offers("simulate ") == []

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from msgspec import structs
 from msgspec.structs import replace
 
 from nodeagent.cluster import events
@@ -15,6 +16,7 @@ from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.event import NODE, Subject
 from nodeagent.pods.network import keep_pod_cidr
 from nodeagent.waiting import Live
+from tests.support.asking import freeze
 from tests.support.sim import HOUR, MINUTE, simulated
 from tests.support.sim_cluster import (
     NODE_PATH,
@@ -128,6 +130,36 @@ async def test_only_a_lasting_runtime_outage_makes_the_node_not_ready(world):
         await asyncio.sleep(5)
         assert condition(api, "Ready")["status"] == "True"
     assert agent.messages("NodeNotReady")
+
+
+@simulated
+async def test_a_runtime_that_hangs_is_down_long_before_its_calls_time_out(world):
+    agent, api = await join(world)
+    await asyncio.sleep(MINUTE)
+    thaw = freeze(world.runtime)
+    agent.core.view.look_again()  # as a real one has it do every 10 s
+    await asyncio.sleep(OUTAGE_SECONDS)
+    assert condition(api, "Ready")["status"] == "True"
+    await asyncio.sleep(20)
+    assert condition(api, "Ready")["message"] == "container runtime is down: no answer within 3 s"
+    thaw()
+    await asyncio.sleep(5)
+    assert condition(api, "Ready")["status"] == "True"
+
+
+@simulated
+async def test_ready_blames_neither_the_network_of_a_silent_runtime_nor_the_start_of_its_outage(world):
+    world.runtime.description = structs.replace(world.runtime.description, network_ready=False)
+    _, api = await join(world)
+    await asyncio.sleep(MINUTE)
+    assert "network not ready" in condition(api, "Ready")["message"]
+    world.runtime.stop()
+    await asyncio.sleep(10)
+    assert "runtime is down: cannot reach" in condition(api, "Ready")["message"]
+    await asyncio.sleep(MINUTE)
+    freeze(world.runtime)
+    await asyncio.sleep(10)
+    assert condition(api, "Ready")["message"] == "container runtime is down: no answer within 3 s"
 
 
 @simulated

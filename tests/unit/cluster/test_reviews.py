@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from nodeagent.cluster.api.client import RestClient
-from nodeagent.cluster.api.errors import Invalid
+from nodeagent.cluster.api.errors import Invalid, Unreachable
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.reviews import MAX_REMEMBERED, MAX_UNDER_WAY, ApiReviewer
 from nodeagent.config.settings import ServerSettings
@@ -27,6 +27,21 @@ def make(world):
 
 def asked(api):
     return [call.body["spec"] for call in api.trace]
+
+
+@simulated
+async def test_a_review_that_failed_in_an_outage_is_no_problem_once_a_heartbeat_works(world):
+    api, calls = SimApiServer(world.clock), FailingCalls(world.journal)
+    reviewer = ApiReviewer(RestClient(api.connect(), "reviews", 0, 0), "node-1", ServerSettings(), calls)
+    api.faults.outage()
+    with pytest.raises(ReviewFailed):
+        await reviewer.authenticate("good")
+    calls.about("watch").failed(Unreachable("refused"))
+    assert [each.cause for each in calls.problems()] == ["ApiServerUnreachable"] * 2
+    calls.heartbeat("renew").over()
+    assert [(each.message, each.cause) for each in calls.problems()] == [
+        ("Cannot watch: refused", "ClusterCallFailing")
+    ]
 
 
 @simulated

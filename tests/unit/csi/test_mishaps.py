@@ -9,6 +9,7 @@ from nodeagent.config.load import load
 from nodeagent.csi.driver import without_secrets
 from nodeagent.sim.tree import failure
 from nodeagent.waiting import Live
+from tests.support.asking import questions
 from tests.support.claims import DRIVER, attach, claim, grow, inline
 from tests.support.sim import MINUTE, simulated, until
 from tests.support.sim_cluster import PODS, gone
@@ -226,13 +227,30 @@ async def test_a_hung_call_costs_only_its_own_pod_and_is_named(world):
 
 
 @simulated
+async def test_a_local_volume_shows_that_its_path_is_missing_until_it_is_made(world):
+    node = await CsiNode(world).start()
+    for name in ("data", "sound"):
+        node.add_claim(name, local={"path": f"/mnt/{name}"})
+        node.run(name, claim(name))
+    world.files.make_directory("/mnt/sound")
+    await asyncio.sleep(MINUTE)
+    waits = {report.name: report.waits for report in node.core.volumes.reports()}
+    (wait,) = waits["pv-data"]
+    assert (wait.step, waits["pv-sound"]) == ("mount", ()) and "/mnt/data" in wait.error and wait.next_try
+    assert (await questions(node)[0]("data")).cause == "FailedMount"
+    world.files.make_directory("/mnt/data")
+    await node.until("data")
+    assert not any(report.waits for report in node.core.volumes.reports())
+
+
+@simulated
 async def test_why_names_the_step_the_drivers_error_and_the_next_try(world, tmp_path):
     node = await CsiNode(world).start()
     node.orders["NodePublishVolume"] = "Internal"
     node.add_claim("data")
     node.run("web", claim("data"))
     await asyncio.sleep(100)
-    answer = await node.built.explainer(Live(load(["--config-dir", str(tmp_path)]))).explain("web")
+    answer = await node.built.explainer(Live(load(["--config-dir", str(tmp_path)])), list).explain("web")
     assert (answer.cause, answer.summary) == ("WaitingForVolume", 'Volume "v" waits for NodePublishVolume.')
     assert answer.evidence[0].lines[0].startswith("rpc error: code = Internal desc = the disk is on fire")
     assert answer.next.startswith("The agent tries again in ") and answer.next_at

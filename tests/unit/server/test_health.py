@@ -8,7 +8,7 @@ from tests.support.sim import simulated
 
 
 async def healthz(world, pod_loop_fault=str, root_dir_fault=str):
-    handler = health_routes(world.runtime, world.view, world.host, pod_loop_fault, root_dir_fault)[0].handler
+    handler = health_routes(world.view, world.host, pod_loop_fault, root_dir_fault)[0].handler
     await world.view.connected()
 
     async def ask(query=""):

@@ -134,7 +134,17 @@ async def test_another_host_or_origin_is_refused_and_spends_no_token(reached, vi
 
 async def test_nothing_but_reading_the_pages_own_routes_gets_through(reached, visitor):
     await visitor.enter()
-    own = ("gc", "pressure/overrides", "snapshot", "pods/../gc", "pods%2F..%2Fgc", "pods/", "pods;x", "%67c")
+    own = (
+        "retry?name=web",
+        "gc",
+        "pressure/overrides",
+        "snapshot",
+        "pods/../gc",
+        "pods%2F..%2Fgc",
+        "pods/",
+        "pods;x",
+        "%67c",
+    )
     kubelets = ("/pods", "/configz", "/containerLogs/a/b/c", "/exec/a/b/c", "/ui/../pods", "//pods")
     for path in (*(f"{API}/{name}" for name in own), *kubelets):
         assert (await visitor.get(path)).status == 404, path
