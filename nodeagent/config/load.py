@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodeagent.config import adjust, kubelet_only
+from nodeagent.config import adjust
 from nodeagent.config.convert import to_settings
 from nodeagent.config.decode import FieldWalker
 from nodeagent.config.fields import FIELDS, OBJECT_TYPES, FieldUse
@@ -89,6 +89,8 @@ def load(
     base, drop_ins = base or fallback, [*drop_ins, *last]
     warnings = listing.warnings
     if as_kubelet:
+        from nodeagent.config import kubelet_only  # late: a daemon has no use for it
+
         kubelet_only.refuse_own_flags(given)
         base = base and kubelet_only.without_own_settings(base, warnings)
         drop_ins = [kubelet_only.without_own_settings(file, warnings) for file in drop_ins]

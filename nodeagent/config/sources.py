@@ -144,6 +144,9 @@ def _read(path: str, is_drop_in: bool) -> bytes:
 
 def _check_header(file: File) -> Iterator[Problem]:
     content = file.document.value
+    if isinstance(content, str) and content.startswith(("//", "/*")):
+        yield file.origin(()).problem((), "neither JSON nor YAML has comments of this form", "Remove it.")
+        return
     if not isinstance(content, dict):
         found = "is empty or holds only comments" if content is None else "is not a mapping of fields"
         yield file.origin(()).problem(

@@ -79,3 +79,8 @@ def test_check_reports_a_refusal_as_json(run, files):
 
 def test_unknown_flag_fails_check_and_is_wrong_usage_elsewhere(run):
     assert (run("check", "--nope")[0], run("show", "--nope")[0]) == (1, 2)
+
+
+def test_a_comment_above_json_is_named(run, tmp_path):
+    (config := tmp_path / "config.json").write_text('// generated\n{"kind":"KubeletConfiguration"}')
+    assert ":1: neither JSON nor YAML has comments of this form" in run("check", f"--config={config}")[2]
