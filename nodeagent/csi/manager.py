@@ -127,6 +127,7 @@ class VolumeManager:
         except OSError:  # perhaps about another pod's volume
             if await self._host.offload_at(folder, self.layout.is_used_by, files, pod.uid):
                 raise
+        self._found.released(pod.uid)
         for volume, each in self._of_pod(pod.uid):
             if not each.is_leaving:
                 each.pod, each.is_leaving = pod, True

@@ -1,6 +1,5 @@
 """Carries out one volume's operations. Each is safe to repeat, and notes its step as it goes."""
 
-import logging
 import math
 import posixpath
 from collections.abc import Awaitable, Callable, Mapping
@@ -17,7 +16,7 @@ from nodeagent.csi.use import VolumeUse
 from nodeagent.csi.volume import CsiVolume, Publication
 from nodeagent.host.clock import Clock
 from nodeagent.host.ownership import set_volume_ownership
-from nodeagent.host.seam import KEEPS_ITS_OWNER, Host
+from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.pod import SecretRef
 from nodeagent.model.quantity import to_units
@@ -29,8 +28,6 @@ CHECK_SECONDS = 5  # a node may not watch claims, so it asks whether they have g
 _KEY = "csi.storage.k8s.io/"
 _INFEASIBLE = ("InvalidArgument", "OutOfRange", "NotFound")
 _IN_USE = "FailedPrecondition"  # the driver cannot grow it while it is published
-
-log = logging.getLogger(__name__)
 
 
 class VolumeOperations:
@@ -75,7 +72,8 @@ class VolumeOperations:
             await self._map(publication)
         elif not can.sets_group and _takes_fs_group(use, spec):
             schedule.step = "fsGroup"
-            await self._apply_fs_group(self._target(publication), use)
+            target = self._target(publication)
+            await self._host.offload_at(target, set_volume_ownership, self._host.files, target, use.security)
         if not publication.is_ready:
             if can.expands and use.claim:
                 if not publication.is_inherited:  # or a volume that cannot grow would stop a running pod
@@ -222,14 +220,6 @@ class VolumeOperations:
             raise ValueError(
                 f"the driver reports success, but its mount at {path} has gone; delete the volume's pods"
             )
-
-    async def _apply_fs_group(self, target: str, use: VolumeUse) -> None:
-        try:
-            await self._host.offload_at(target, set_volume_ownership, self._host.files, target, use.security)
-        except OSError as error:
-            if error.errno not in KEEPS_ITS_OWNER:
-                raise
-            log.warning("volume %s does not take the pod's fsGroup: %s", use.name, error)
 
     async def _undo(self, forget: Callable[..., None], *where: str) -> bool:
         """False if the driver has left something, for all its refusal."""

@@ -32,10 +32,8 @@ class Reconstruction:
         """`volume` makes one if need be."""
         self._layout, self._host, self._volume, self._changed = layout, host, volume, changed
         self._unread: set[str] | None = None  # UIDs; None until the node's own folders are read
-        self._pods_found: frozenset[str] = frozenset()
-        self._nameless: set[str] = (
-            set()
-        )  # the folders of volumes that are in use, and have lost their records
+        self._unreleased: set[str] = set()  # the UIDs of the pod folders that were found
+        self._nameless: set[str] = set()  # the folders of volumes that are in use, and have no record
         self._listing = asyncio.Lock()
         self._fault = ""
 
@@ -86,17 +84,21 @@ class Reconstruction:
             if use.name in self._unrecorded(uid, list(layout.published(self._host.files, uid))):
                 layout.record_publication(self._host.files, use.key, uid, use.name, node)
 
-        def mend_block() -> set[str]:
+        def mend_staging() -> set[str]:
             layout.record_staging(self._host.files, use.key, node, True)
-            return layout.block_users(self._host.files, use.name)
+            return layout.block_users(self._host.files, use.name) if use.key.block_name else set()
 
         unread = await self._list()
-        if use.key.block_name and layout.home(use.key) in self._nameless:
-            self._note_staged(use.key, await self._host.offload_at(layout.plugin, mend_block))
+        if layout.home(use.key) in self._nameless:
+            self._note_staged(use.key, await self._host.offload_at(layout.plugin, mend_staging))
             self._moved_on()
         if uid in unread:
             await self._host.offload_at(layout.pod_volumes(uid), mend)
             await self.require(uid)
+
+    def released(self, uid: str) -> None:
+        """What is still found of this pod, once a record has been mended, goes without being asked."""
+        self._unreleased.discard(uid)
 
     def _read_pod(self, uid: str) -> list[FoundPublication]:
         found = list(self._layout.published(self._host.files, uid))
@@ -117,7 +119,7 @@ class Reconstruction:
                 except OSError as error:
                     self._fault = with_remedy(error)
                     raise
-                self._unread, self._pods_found, self._nameless = uids, frozenset(uids), nameless
+                self._unread, self._unreleased, self._nameless = uids, set(uids), nameless
                 for key, users in staged.items():
                     self._note_staged(key, users)
                 self._moved_on()
@@ -145,7 +147,7 @@ class Reconstruction:
         self._nameless.discard(self._layout.home(key))
         for uid in sorted(users):
             found = self._note(key, uid, key.block_name)
-            if uid not in self._pods_found:  # nobody will ever release it
+            if uid not in self._unreleased:  # nobody will ever release it
                 found.is_leaving = True
                 found.schedule.start_over("unpublish")
 

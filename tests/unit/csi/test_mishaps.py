@@ -418,6 +418,51 @@ async def test_a_block_volume_with_neither_record_nor_pod_stays_in_use(world):
     assert node.in_use() and "pv-data: it is mounted" in str(node.problems())
 
 
+@simulated
+async def test_a_block_volume_mended_by_the_next_pod_lets_go_of_the_one_that_went(world):
+    node = await with_damaged_block_record(world)
+    node.api.delete(f"{PODS}/web", gracePeriodSeconds=0)
+    await node.start()
+    await asyncio.sleep(3 * MINUTE)
+    node.run("next", claim("data"), is_block=True)
+    await node.until("next")
+    node.api.delete(f"{PODS}/next")
+    await until(lambda: not (node.leftovers() or node.in_use()))
+    assert node.driver.violations == []
+
+
+@simulated
+async def test_a_staging_record_is_mended_by_the_next_pod_of_the_claim(world):
+    node, _ = await running(world, attachRequired=True)
+    node.orders["NodeUnstageVolume"] = "Internal"
+    node.api.delete(f"{PODS}/web", gracePeriodSeconds=0)
+    await asyncio.sleep(MINUTE)
+    await node.stop()
+    world.files.put(node.last("Stage").staging_target_path.replace("globalmount", "vol_data.json"), "")
+    node.orders.clear()
+    await node.start()
+    node.run("next", claim("data"))
+    await node.until("next")
+    assert "vol_data" not in str(node.problems())
+    node.api.delete(f"{PODS}/next")
+    await until(lambda: not (node.leftovers() or node.in_use()))
+    assert node.driver.violations == []
+
+
+@simulated
+async def test_a_local_volume_that_keeps_its_owner_does_not_hold_its_pod_up(world):
+    def refuse(path, *_):
+        raise failure(errno.EPERM, path)
+
+    node = await CsiNode(world).start()
+    world.files.make_directory("/data")
+    world.host.files.give_to_group = refuse
+    node.add_claim("data", local={"path": "/data"})
+    node.run("web", claim("data"), securityContext={"fsGroup": 5})
+    await node.until("web")
+    assert node.messages("FailedMount") == []
+
+
 @pytest.mark.parametrize("is_published", [False, True])
 @simulated
 async def test_a_staging_mount_without_a_record_stays_in_use_until_it_has_gone(world, is_published):
