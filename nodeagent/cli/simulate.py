@@ -70,7 +70,9 @@ def main(argv: Sequence[str]) -> int:
     late = not_ignored(_result_warnings(options, runs, sweeps, shown[0]), options.ignore)
 
     if options.report:
-        _write_report(Path(options.report), render_report(scenario, shown, sweeps, [*map(str, late)]))
+        _write_report(
+            Path(options.report), render_report(scenario, shown, sweeps, [*map(str, [*early, *late])])
+        )
     _print(options, scenario, runs, sweeps, [*early, *late])
     for warning in late:
         printing.warn(warning)
@@ -146,7 +148,7 @@ def _compared(scenario: Scenario, flags: Flags, compare: str | None) -> Trial:
 
 
 def _swept(scenario: Scenario, flags: Flags, texts: Sequence[str]) -> Trial:
-    """A combination that the kubelet would refuse is left out. A value that is in no other is a mistake."""
+    """A combination that the kubelet would refuse is left out. If all are, that is the mistake."""
     trial, refused = Trial([]), []
     for combination in sweep.combinations(sweep.parse_axes(texts, dict(flags))):
         try:
@@ -154,10 +156,9 @@ def _swept(scenario: Scenario, flags: Flags, texts: Sequence[str]) -> Trial:
             trial.combinations.append(combination)
         except Refusal as refusal:
             refused.append((combination, refusal.problems))
-    playable = {value for combination in trial.combinations for value in combination.values.items()}
+    if not trial.configs:
+        raise Refusal(*refused[0][1])
     for combination, problems in refused:
-        if not playable.issuperset(combination.values.items()):
-            raise Refusal(*problems)
         message = f"{combination.label} is left out: {replace(problems[0], source='', remedy='')}"
         trial.left_out.append(ResultWarning.REFUSED_COMBINATION.of(message, ""))
     return trial
@@ -183,7 +184,7 @@ def _play(scenario: Scenario, trial: Trial, all_rules: Sequence[Rules]) -> list[
 
 def _rank(scenario: Scenario, trial: Trial, runs: Sequence[Run], rules: Rules, choice: int | None) -> Sweep:
     played = zip(trial.combinations, (run for run in runs if run.rules == rules), strict=True)
-    return sweep.rank(list(played), results.measures(scenario), choice)
+    return sweep.rank(list(played), results.measures(scenario, runs), choice)
 
 
 def _result_warnings(

@@ -11,8 +11,9 @@ from nodeagent.sim.scenario.results import Run
 from nodeagent.sim.scenario.sweep import UNBEATEN, Sweep
 from nodeagent.sim.scenario.units import clock_time
 
-_BAR = 14  # characters, at the largest figure
+_BAR = 12  # characters, at the largest figure
 _HEADINGS = {
+    "refusals": "REFUSALS",
     "evictions": "EVICTIONS",
     "timeUnderPressure": "UNDER PRESSURE",
     "pulledAgain": "PULLED AGAIN",
@@ -52,7 +53,7 @@ def print_sweep(sweep: Sweep) -> None:
     chosen, headings = sweep.chosen, [_HEADINGS[name] for name in sweep.measures]
     # A field's name is too long for the head of a column.
     columns = {f"S{number}": name for number, name in enumerate(chosen.combination.values, 1)}
-    print()
+    print(f"\nBy {chosen.run.rules.title}:")
     printing.print_table((), [(f"{short}:", name) for short, name in columns.items()])
     print()
     printing.print_table(

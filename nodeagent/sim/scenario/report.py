@@ -67,7 +67,7 @@ def _body(
         yield _tag("h2", "The chosen settings, in detail")
     differing = results.setting_rows(results.differing_settings(runs), runs)
     yield from _table("Settings that differ", ("Setting", *names), differing)
-    cards = "".join(_card(name, runs, names) for name in results.measures(scenario))
+    cards = "".join(_card(name, runs, names) for name in results.measures(scenario, runs))
     yield f'<div class="cards">{cards}</div>'
     tones = {results.show_check(each): "good" if each.met else "bad" for run in runs for each in run.checks}
     yield from _table("Expectations", ("Expect", *names), results.check_rows(runs), tones=tones)

@@ -103,9 +103,13 @@ def total_names(scenario: Scenario) -> list[str]:
     return [name for name in TOTALS if name != "peakImageDisk" or scenario.machine.layout != "single"]
 
 
-def measures(scenario: Scenario) -> list[str]:
-    """The totals that settings are judged by, the gravest first. Less is better."""
-    return [name for name in _MEASURES if name in total_names(scenario)]
+def measures(scenario: Scenario, runs: Sequence[Run]) -> list[str]:
+    """The totals that settings are judged by, the gravest first. Less is better.
+
+    Refusals count where there are any: a node that turns pods away looks good in every other figure.
+    """
+    refusals = ["refusals"] if any(run.totals["refusals"] for run in runs) else []
+    return refusals + [name for name in _MEASURES if name in total_names(scenario)]
 
 
 def total_rows(scenario: Scenario, runs: Sequence[Run]) -> list[tuple[str, ...]]:

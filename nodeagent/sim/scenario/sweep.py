@@ -83,13 +83,10 @@ class Sweep(Struct, frozen=True):
     chosen: Candidate
 
     def verdict(self, candidate: Candidate) -> str:
-        """Refusals are named, because a node that turns pods away looks good in every figure."""
-        refusals = candidate.run.totals["refusals"]
         words = {
             "chosen": candidate is self.chosen,
             "unbeaten": candidate.unbeaten,
             f"{len(candidate.run.misses)} NOT MET": bool(candidate.run.misses),
-            f"{refusals:.0f} refused": bool(refusals),
         }
         return ", ".join(word for word, holds in words.items() if holds)
 

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -57,9 +59,9 @@ def test_the_plot_has_a_bar_for_each_figure_on_one_scale(capsys):
     main(["simulate", "s.yaml", "--sweep", AGES])
     rows = [line.split() for line in capsys.readouterr().out.splitlines() if "|" in line]
     assert [(row[0], *(len(bar) - 1 for bar in row[1:])) for row in rows] == [
-        ("1", 0, 0, 14, 14),
-        ("2*", 0, 0, 14, 7),
-        ("3*", 0, 0, 0, 14),
+        ("1", 0, 0, 12, 12),
+        ("2*", 0, 0, 12, 6),
+        ("3*", 0, 0, 0, 12),
     ]
 
 
@@ -72,6 +74,21 @@ def test_expectations_come_first_in_the_choice_and_only_strict_counts_the_others
     answer(capsys, "--sweep", AGES, "--choose", "1", status=1)
 
 
+def test_settings_that_turn_pods_away_are_not_chosen_for_their_empty_disk(scenario, capsys):
+    scenario.write_text(SCENARIO.replace("at: 2d", "at: 1m"))
+    swept = answer(capsys, "--sweep", "maxPods=1,110")
+    few, many = (run["totals"] for run in swept["runs"])
+    assert few["refusals"] > 0 == many["refusals"]
+    assert (swept["sweeps"][0]["chosen"], swept["sweeps"][0]["combinations"][1]["unbeaten"]) == (2, True)
+
+
+def test_the_manuals_example_is_played_whole(capsys):
+    manual = (Path(__file__).parents[4] / "docs/simulate.md").read_text()
+    sweeps = re.findall(r"--sweep [a-z]\S+", manual)
+    main(["simulate", "s.yaml", "--image-gc-low-threshold=70", "-o", "json", *" ".join(sweeps).split()])
+    assert len(json.loads(capsys.readouterr().out)["runs"]) == 4
+
+
 def test_a_setting_that_changes_nothing_is_named(capsys):
     (warning,) = answer(capsys, "--sweep", "imageMaximumGCAge=24h,200h", "--sweep", "max-pods=50,60")[
         "warnings"
@@ -81,7 +98,8 @@ def test_a_setting_that_changes_nothing_is_named(capsys):
 
 def test_a_combination_that_the_kubelet_refuses_is_left_out(capsys):
     high, low = "imageGCHighThresholdPercent=5,80", "imageGCLowThresholdPercent=2,70"
-    swept = answer(capsys, "--sweep", high, "--sweep", low, "--ignore", "same-results")
+    swept = answer(capsys, "--sweep", high, "--sweep", low, "--ignore", "same-results", "--report", "r.html")
+    assert "imageGCLowThresholdPercent=70 is left out" in Path("r.html").read_text()
     assert [list(each["settings"].values()) for each in swept["sweeps"][0]["combinations"]] == [
         ["5", "2"],
         ["80", "2"],
@@ -102,7 +120,7 @@ def test_a_combination_that_the_kubelet_refuses_is_left_out(capsys):
         (["evictionHard.nodefs.availble=5%,10%"], 1, "nodefs.available"),
         (["nodeagent.keepImages=a,b"], 2, "Use --compare"),
         (["root-dir=/a,/b"], 2, "no field of a drop-in"),
-        (["imageGCHighThresholdPercent=82,820"], 1, "--sweep: imageGCHighThresholdPercent"),
+        (["imageGCHighThresholdPercent=810,820"], 1, "--sweep: imageGCHighThresholdPercent"),
         (["maxPods=1,2", "--sweep", "maxPods=3"], 2, "swept twice"),
         (["maxPods=1,2", "--max-pods=3"], 2, "--max-pods would override every value"),
         (["maxPods=1,2", "--choose", "3"], 2, "Give 1 to 2"),
