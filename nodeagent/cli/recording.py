@@ -46,9 +46,12 @@ class Watcher:
                 while self._elapsed() < seconds and not (self._is_ended or is_full(self.history)):
                     self._next_frame(seconds)
                     show(self._elapsed(), self._news())
+            if not (self._is_away or self._is_ended):
+                with self._waiting():
+                    self._learn_layers(PATIENCE)
         if self.history.length >= seconds:
             return []
-        why = "was interrupted" if self._is_ended else "lost the node for good"
+        why = "was interrupted" if self._is_ended else "lost sight of the node"
         why = "had as many pods and images as a scenario holds" if is_full(self.history) else why
         return [f"The recording {why} after {format_age(self.history.length)} of {spell_time(seconds)}."]
 
@@ -59,7 +62,7 @@ class Watcher:
         history = self.history
         try:
             with self._waiting():
-                self._learn_layers()
+                self._learn_layers(FRAME_SECONDS / 2)
                 time.sleep(
                     max(0, min(FRAME_SECONDS - self._elapsed() % FRAME_SECONDS, seconds - self._elapsed()))
                 )
@@ -86,9 +89,9 @@ class Watcher:
             self._client.request(f"{API}/snapshot/frame?usage={with_usage}", timeout=PATIENCE), Frame
         )
 
-    def _learn_layers(self) -> None:
-        """The newest first, and only for so long that no frame is missed."""
-        history, deadline = self.history, self._elapsed() + FRAME_SECONDS / 2
+    def _learn_layers(self, seconds: float) -> None:
+        """The newest first, and for no longer than `seconds`, so that no frame is missed."""
+        history, deadline = self.history, self._elapsed() + seconds
         for image_id in reversed(history.images):
             if image_id not in history.layers:
                 path = f"{API}/snapshot/layers?{urlencode({'image': image_id})}"

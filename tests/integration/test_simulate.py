@@ -198,6 +198,7 @@ def test_an_observers_snapshot_describes_the_pods_of_another_and_plays(new_lab):
 
     text = wait_until(snapshot, "the observer to see the pod", 90)
     scenario, run, disk = read(text), played(text), os.statvfs(lab.path(IMAGE_DISK))
+    assert "It stands still" in text and "snapshot --record" in text and "--rules kubelet" not in text
     assert (scenario.machine.layout, scenario.machine.sandbox_image) == ("dedicated-image", PAUSE_IMAGE)
     assert [(each.name, each.images, each.static) for each in scenario.pods] == [
         ("web", {"main": BUSYBOX_IMAGE}, True)

@@ -26,6 +26,7 @@ from nodeagent.sim.registry import digest_of
 from tests.support.sim import GIB, MIB
 
 DISK, BASE, OWN, COST, PULL_SECONDS = 20 * GIB, 200 * MIB, 100 * MIB, 3, 4
+PAUSE = "r.example/pause:2"
 
 
 @dataclass
@@ -77,7 +78,7 @@ class MadeUpNode:
         disk, memory = self._frame(0).node_disk, Usage(8 * GIB, GIB)
         when = "2026-01-10T00:00:00Z"
         history = NodeHistory(
-            SnapshotAnswer(when, "n1", self.settings, "single", disk, disk, memory, 2, "", 0, (), ())
+            SnapshotAnswer(when, "n1", self.settings, "single", disk, disk, memory, 2, PAUSE, 0, (), ())
         )
         for at in range(seconds + 1):
             if at not in away:

@@ -83,14 +83,15 @@ def other_use(
     tolerance = PRECISION * capacity
     while True:
         levels = _levels(bounds, tolerance)
-        base = max(0, min(level for _, level in levels))
+        # On a disk that is full, rounding must not leave the first images without room.
+        base = max(0, min((1 - 4 * PRECISION) * capacity - at_start, *(level for _, level in levels)))
         if len(files := _stacked(levels, base, history.length, tolerance)) <= MOST_FILES:
             return OtherUse(base, growth, files)
         tolerance *= 1.5
 
 
 def _written(history: NodeHistory, disk: DiskName, pods: Iterable[PlayedPod], slack: float) -> list[Piece]:
-    if disk != ("disk" if history.node.layout == "split-image" else history.image_disk):
+    if disk != history.writable_disk:
         return []
     pieces: list[Piece] = []
     for pod in pods:

@@ -76,6 +76,10 @@ class NodeHistory:
     def image_disk(self) -> DiskName:
         return "imageDisk" if "imageDisk" in self.used else "disk"
 
+    @property
+    def writable_disk(self) -> DiskName:
+        return "disk" if self.node.layout == "split-image" else self.image_disk
+
     def capacity(self, disk: DiskName) -> int:
         return (self.node.node_disk if disk == "disk" else self.node.image_disk).capacity_bytes
 

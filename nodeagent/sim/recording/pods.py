@@ -41,6 +41,11 @@ class PlayedPod:
     memory: Ramp | None  # None: never measured
     written: Ramp
 
+    @property
+    def stays(self) -> bool:
+        """From the scenario's start to its end."""
+        return not self.repeats and self.end is None and self.finished is None
+
 
 def played_pods(history: NodeHistory, families: Mapping[str, str]) -> list[PlayedPod]:
     """Without those that never had a container. `families` tells, by ID, which images are of a kind."""
@@ -112,7 +117,7 @@ def _ramp(readings: Readings, since: float, noise: float, stays: bool) -> Ramp:
     return Ramp(readings.peak - growth * (last_at - since), growth)
 
 
-def pod_entry(pod: PlayedPod, entries: PodEntries, lead_in: float) -> dict[str, Any]:
+def pod_entry(pod: PlayedPod, entries: PodEntries, lead_in: float, length: float) -> dict[str, Any]:
     """The recording starts `lead_in` after the scenario, and pods that were there already wait for it."""
     memory, written, waits = pod.memory or Ramp(), pod.written, 0 if pod.repeats else lead_in
     facts = replace(
@@ -120,6 +125,8 @@ def pod_entry(pod: PlayedPod, entries: PodEntries, lead_in: float) -> dict[str, 
         memory_bytes=max(0, int(memory.first - memory.growth * waits)),
         written_bytes=max(0, int(written.first - written.growth * waits)),
     )
+    if pod.finished == 0:  # before the recording, so it must take no other pod's room
+        facts = replace(facts, requests={}, limits={})
     keys = entries.entry(facts, pod.repeats)
     if pod.memory is None:
         del keys["memory"]
@@ -127,7 +134,8 @@ def pod_entry(pod: PlayedPod, entries: PodEntries, lead_in: float) -> dict[str, 
         del keys["disk"]
     stays = None if pod.end is None else max(1, round(pod.end - pod.start + waits))
     runs = None if pod.finished is None else max(0, round(pod.finished - pod.running_from))
-    times = {"at": spell_time(pod.start) if pod.repeats else None, "for": stays and spell_time(stays)}
+    at = spell_time(min(pod.start, length - 0.1)) if pod.repeats else None
+    times = {"at": at, "for": stays and spell_time(stays)}
     return (
         given(name=keys["name"], **times)
         | keys

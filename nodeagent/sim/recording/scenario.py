@@ -3,15 +3,13 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from nodeagent.documents.tree import MAX_VALUES
 from nodeagent.model.image_reference import repository_of
-from nodeagent.model.quantity import format_bytes
 from nodeagent.model.rules import Rules
-from nodeagent.model.times import format_age
 from nodeagent.server.snapshot_answer import PodFacts
 from nodeagent.sim.recording.disks import PRECISION, OtherUse, cost_on_disk, other_use
 from nodeagent.sim.recording.history import NodeHistory
@@ -24,22 +22,25 @@ from nodeagent.sim.recording.images import (
     image_steps,
     new_images,
 )
+from nodeagent.sim.recording.notes import filling, missed
 from nodeagent.sim.recording.pods import PlayedPod, Ramp, played_pods, pod_entry
+from nodeagent.sim.runtime import SANDBOX_IMAGE
 from nodeagent.sim.scenario.from_snapshot import (
     MOST_UNPACKING,
     PodEntries,
     given,
     machine_keys,
     nested_settings,
+    node_title,
     present_keys,
     rules_of,
 )
 from nodeagent.sim.scenario.model import DiskName
 from nodeagent.sim.scenario.read import MAX_FILES
-from nodeagent.sim.scenario.read_images import MAX_IMAGES, UNPACK_FACTOR
+from nodeagent.sim.scenario.read_images import MAX_IMAGES, UNPACK_FACTOR, full_name
 from nodeagent.sim.scenario.read_pods import MAX_PODS
 from nodeagent.sim.scenario.read_recording import most_repeats
-from nodeagent.sim.scenario.units import DAY, HOUR, spell_size, spell_time
+from nodeagent.sim.scenario.units import DAY, spell_size, spell_time
 
 DURATION = 30 * DAY
 GROWTH_STEPS = 500  # at most, for each disk
@@ -86,18 +87,21 @@ def recorded_scenario(history: NodeHistory) -> RecordedScenario:
         for disk in history.used
     }
     lead_in, entries = _lead_in(history), PodEntries(names, node.node)
-    standing = [pod_entry(pod, entries, lead_in) for pod in pods if not pod.repeats]
-    coming = [pod_entry(pod, entries, lead_in) for pod in pods if pod.repeats]
+    standing = [pod_entry(pod, entries, lead_in, length) for pod in pods if not pod.repeats]
+    coming = [pod_entry(pod, entries, lead_in, length) for pod in pods if pod.repeats]
     files = [_file(disk, file, length) for disk, other in others.items() for file in other.files]
-    renewed = new_images(history, families)
+    memory = statistics.median([used for _, used in history.other_memory.points] or [node.memory.used_bytes])
+    machine = machine_keys(node, names, {disk: other.base for disk, other in others.items()}, memory)
+    sandbox_image = full_name(machine.get("sandboxImage", SANDBOX_IMAGE))  # which no scenario pulls
+    renewed = {each for each in new_images(history, families) if names[each][0] != sandbox_image}
     repeats, cut = _repeats(history, length, len(standing), len(coming), len(files), len(renewed))
     duration = min(lead_in + repeats * length, max(DURATION, lead_in + length))
-    memory = statistics.median([used for _, used in history.other_memory.points] or [node.memory.used_bytes])
+    title = node_title(node.node, history.is_kubelets)
     keys = given(
-        description=f"Node {node.node}, recorded for {spell_time(length)} from {node.time}",
+        description=f"{title}, recorded for {spell_time(length)} from {node.time}",
         duration=spell_time(duration),
         settings=nested_settings(node.settings),
-        node=machine_keys(node, names, {disk: other.base for disk, other in others.items()}, memory),
+        node=machine,
         unpackFactor=unpacking or "0",
         layers={name: spell_size(size * scale * scale_at_start) for name, size in layers.shared.items()},
         images=_images(history, names, layers, steps, scale, scale_at_start),
@@ -112,8 +116,7 @@ def recorded_scenario(history: NodeHistory) -> RecordedScenario:
             files=files,
         ),
     )
-    filling = _filling(history, others, duration)
-    notes = [*cut, *filling, *_missed(history, len(seen), still=not (coming or steps))]
+    notes = [*cut, *filling(history, others, seen, duration), *missed(history, len(seen))]
     return RecordedScenario(keys, rules_of(history.is_kubelets), notes)
 
 
@@ -255,28 +258,3 @@ def _patterns(renewed: set[str], names: Mapping[str, list[str]], present: frozen
         is_whole = len(chosen) == len(image_ids) and not any("@" in name for name in chosen)
         patterns += [f"{repository}:*"] if is_whole else chosen
     return patterns
-
-
-def _filling(history: NodeHistory, others: Mapping[DiskName, OtherUse], duration: float) -> Iterator[str]:
-    """Such growth decides a run whatever its settings, so the user should judge whether it is real."""
-    for disk, other in others.items():
-        if other.growth * duration > (room := history.capacity(disk) - other.base):
-            yield (
-                f"What is neither pods nor images grew by {format_bytes(int(other.growth * HOUR))} an hour,"
-                f" which alone fills {disk} after {format_age(room / other.growth)}. If it stops, edit files."
-            )
-
-
-def _missed(history: NodeHistory, pods: int, still: bool) -> list[str]:
-    notes = []
-    if history.gaps:
-        away = spell_time(round(sum(until - since for since, until in history.gaps)))
-        notes.append(
-            f"The node was out of sight for {away} in all, first at {spell_time(round(history.gaps[0][0]))}."
-            " What both came and went meanwhile is missing."
-        )
-    if left_out := len(history.pods) - pods:
-        notes.append(f"Pods that never got a container are left out: {left_out}.")
-    if still:
-        notes.append("No pod or image came during the recording, so little happens. Record for longer.")
-    return notes

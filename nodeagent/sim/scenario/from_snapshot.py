@@ -41,8 +41,9 @@ def scenario_from(node: SnapshotAnswer) -> dict[str, Any]:
         others = {"disk": others["imageDisk"]}
     machine = machine_keys(node, names, others, _used(node.memory) - sum(pod.memory_bytes for pod in pods))
     entries = PodEntries(names, node.node)
+    heading = node_title(node.node, node.is_kubelets)
     return given(
-        description=f"Node {node.node} at {node.time}",
+        description=f"{heading} at {node.time}, standing still: see snapshot --record",
         duration="30d",
         settings=nested_settings(node.settings),
         node=machine,
@@ -50,6 +51,10 @@ def scenario_from(node: SnapshotAnswer) -> dict[str, Any]:
         images=[_image(image, names[image.id], scale, node.time) for image in node.images],
         pods=[entries.entry(pod) for pod in sorted(pods, key=lambda pod: (pod.namespace, pod.name))],
     )
+
+
+def node_title(name: str, is_kubelets: bool) -> str:
+    return f"Node {name}" + " (a kubelet's: use --rules kubelet)" * is_kubelets
 
 
 def rules_of(is_kubelets: bool) -> Rules:

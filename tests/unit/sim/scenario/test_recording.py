@@ -119,8 +119,10 @@ def test_only_steady_growth_goes_on(where, grown, in_a_day):
 
 def test_growth_that_fills_the_disk_is_pointed_out():
     node = jobs("db:1")
+    node.pod("log", "db:1", None, None, written=lambda at: at * 2 * GIB / HOUR)
     node.other = lambda at: 2 * GIB + at * GIB / HOUR
-    assert any("alone fills disk after 1" in note for note in node.recorded(600).notes)
+    (note,) = (note for note in node.recorded(600).notes if "growth" in note)
+    assert "alone would fill disk after about 6h, and most of it is that of pod log" in note
 
 
 def test_the_duration_is_cut_to_the_limits_and_says_so():
@@ -172,6 +174,24 @@ def test_numbered_repeats_take_no_other_pods_name():
     for start in (10, 30):
         node.pod("db", "db:1", start, start + 5)
     assert len(read(node.text(60, duration="3m")).pods) == 7
+
+
+def test_a_pod_that_comes_with_the_last_frame_is_within_the_recording():
+    node = MadeUpNode("db:1")
+    node.pod("late", "db:1", 60, None)
+    assert [run.start for run in read(node.text(60, duration="1m")).pods] == [59.9]
+
+
+def test_a_sandbox_image_that_is_pulled_meanwhile_is_not_pulled_at_each_repeat():
+    node = MadeUpNode("pause:1")
+    node.pull("pause:2", 10)
+    assert read(node.text(60, duration="5m")).recording.new_images == frozenset()
+
+
+def test_a_disk_that_is_full_can_be_read():
+    node = MadeUpNode("db:1")
+    node.other = lambda at: DISK - COST * 3 * OWN + 40 * MIB * (at > 0)  # root may write beyond "full"
+    assert read(node.text(60, duration="1m")).machine.disks["disk"].used > 0.9 * DISK
 
 
 def test_readings_stay_few_and_keep_their_ends_and_their_peak():
