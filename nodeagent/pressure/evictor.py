@@ -27,6 +27,8 @@ REST_SECONDS = 2.0
 FIRST_RETRY_SECONDS = 10.0  # while nothing can be done; a change of pods or settings cuts it short
 LAST_RETRY_SECONDS = 300.0
 LAYOUT_PATIENCE = 20.0
+# The kubelet acts on each figure once, and containerd dates these anew only as often as the signals are read.
+_FROM_RUNTIME = ("imagefs", "containerfs")
 
 
 class Evictor:
@@ -75,6 +77,10 @@ class Evictor:
                 await wakeup.wait()
             elif await self._round(for_disks):
                 backoff.reset()
+                if all(
+                    b.rule.signal.startswith(_FROM_RUNTIME) for b in self._due(assessment.value, for_disks)
+                ):
+                    await self._monitor.readings.wait()
             else:
                 await asyncio.sleep(REST_SECONDS)
                 await wakeup.wait(min(backoff.next(), self._until_more_can_go()))

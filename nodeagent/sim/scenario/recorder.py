@@ -79,6 +79,11 @@ class TimelineRecorder:
         run = self._runs.get(subject.uid)
         if event.reason in _ROUTINE or (event.reason == "Exited" and event.type == "Normal"):
             return
+        if (
+            isinstance(event.cause, ContainerExited)
+            and event.cause.runtime_reason == "ContainerStatusUnknown"
+        ):
+            return  # its pod went before it had started
         group = run.workload if run else ""
         if isinstance(event.cause, ImageRemoved):
             group = self._removed(subject.name, for_age=event.cause.trigger == "age")

@@ -86,7 +86,13 @@ class RealNode:
         root = NODE if "imageDisk" in self.scenario.machine.disks else f"{IMAGES}/kubelet"
         lives = len(self._logged(_FIRST_READING)) if self.side.process else 0
         settings = self.scenario.settings.document.value
-        self.side.spawn("--logging-format=json", f"--root-dir={root}", settings=settings)
+        # The machine's memory is shared, so the scenario's stands in as the limit of the pods' cgroup.
+        memory, machine = (
+            self.scenario.machine.memory,
+            os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        )
+        reserved = f"--system-reserved=memory={max(0, machine - memory.size + memory.used)}"
+        self.side.spawn("--logging-format=json", f"--root-dir={root}", reserved, settings=settings)
         wait_until(lambda: len(self._logged(_FIRST_READING)) > lives, "the kubelet to start", 120)
 
     def stop(self):
@@ -128,7 +134,8 @@ class RealNode:
 
     def _bring(self, run):
         does = run.behaviour
-        script = f"head -c {does.written} /dev/zero > /data; sleep {does.exit_after or 86400:.0f}"
+        holding = f"dd if=/dev/zero bs={does.memory} count=1"  # it cannot get rid of its buffer
+        script = f"head -c {does.written} /dev/zero > /data; {holding} | sleep {does.exit_after or 86400:.0f}"
         containers = [
             pod(run.name, container={"name": name, "image": image})["spec"]["containers"][0]
             for name, image in run.images.items()

@@ -12,7 +12,7 @@ from nodeagent.sim.scenario.read import load_scenario
 from tests.support.machine import ROOT
 
 CASES = ROOT / "tests/cases/scenarios"
-LEEWAY = 20  # seconds. A real kubelet takes time to start, and a real pod to stop
+LEEWAY = 15  # seconds. The kubelet's readings drift, so one may come up to a period sooner or later
 _NO_SERVER = ("--authentication-token-webhook=false", "--authorization-mode=AlwaysAllow")
 
 
@@ -63,8 +63,14 @@ def fingerprint(name):
 
 
 def predicted(name, rules):
-    scenario = scenario_named(name)
-    outcome = play(scenario, load(_NO_SERVER, scenario.settings).settings, lambda share: None, rules)
+    return result_of(played(scenario_named(name), rules))
+
+
+def played(scenario, rules):
+    return play(scenario, load(_NO_SERVER, scenario.settings).settings, lambda share: None, rules)
+
+
+def result_of(outcome):
     evictions = [entry for entry, _ in outcome.evictions]
     losses = [
         Loss(round(entry.at_seconds), "evicted" if entry in evictions else "removed", entry.subject.name)

@@ -28,6 +28,15 @@ def test_shared_layers_are_pulled_once_and_a_removed_image_counts_as_pulled_agai
     assert run.outcome.disks[0].peak == pytest.approx(3 * (GIB + 200 * MIB), abs=2 * MIB)
 
 
+def test_a_pod_that_is_deleted_during_its_pull_has_not_crashed():
+    run = played("""
+        duration: 1h
+        images: [{name: app, size: 1Mi, pullTime: 5m}]
+        pods: [{name: job, image: app, for: 1m}]
+    """)
+    assert (run.totals["crashes"], said(run, "Exited")) == (0, [])
+
+
 def test_idle_time_counts_from_before_the_start_and_across_restarts_that_stop_no_pod():
     run = played("""
         duration: 3d
