@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from nodeagent.agent.core import Core, build_core
 from nodeagent.agent.duties import Duties, ProblemSource
@@ -23,8 +23,15 @@ from nodeagent.model.times import format_age
 from nodeagent.pods.take_over.adopted import with_owner
 from nodeagent.pressure.control import PressureControl
 from nodeagent.server.server import Route
-from nodeagent.server.why import Explainer
+from nodeagent.server.why import Explainer, Renewal
 from nodeagent.waiting import Live
+
+
+class RouteBuilder(Protocol):
+    def __call__(
+        self, config: Live[Config], warnings: ProblemSource, renew: Renewal | None = None
+    ) -> list[Route]:
+        """`warnings` gives all that `status` warns of, and `renew` is awaited before they are shown."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class Agent:
     duties: Duties
     # These name the file and line of a setting, which only a process that has read files knows.
     explainer: Callable[[Live[Config], ProblemSource], Explainer]
-    routes: Callable[[Live[Config], ProblemSource], list[Route]]  # the source: all that `status` warns of
+    routes: RouteBuilder
 
     async def run(self, beside: Duties | None = None) -> NoReturn:
         """Until cancelled, which stops no pod, or until a loop fails."""
@@ -64,7 +71,7 @@ async def build_agent(settings: Live[Settings], seams: Seams, rules: Rules = OWN
         {"cadvisor": cadvisor.run},
         (
             lambda: map(_hung_path_problem, seams.host.hung_paths()),
-            typed_as("StartupWarning", not_adopted.copy),
+            typed_as("MachineWarning", not_adopted.copy),
         ),
     )
     return Agent(

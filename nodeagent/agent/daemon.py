@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry, disable_created_metrics
 
 from nodeagent import __version__
 from nodeagent.agent.build import build_agent
-from nodeagent.agent.diagnosis import ReservationCheck, RuntimeDiagnosis, check_machine
+from nodeagent.agent.diagnosis import MachineWarnings, ReservationCheck, RuntimeDiagnosis, check_machine
 from nodeagent.agent.duties import Duties, Loop
 from nodeagent.agent.footprint import return_free_memory, use_huge_pages
 from nodeagent.agent.log_format import configure_logging
@@ -90,11 +90,10 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
     async with AsyncExitStack() as held:
         if settings.lock_file and settings.mode == "act":  # first: its holder has the ports too
             await _wait_for_lock_file(held, settings)
-        machine_problems = await check_machine(settings)
+        machine_findings = await check_machine(settings)
         seams = await held.enter_async_context(open_seams(settings))
         await _lock(held, seams.host, settings)
-        if settings.mode == "act":
-            machine_problems += _adjust_oom_score(settings.oom_score_adj)
+        oom_problems = _adjust_oom_score(settings.oom_score_adj) if settings.mode == "act" else []
         if settings.cluster.kubeconfig:
             seams = await _with_api(seams, held, LinuxHost() if settings.mode == "simulate" else seams.host)
         if settings.pods.static_url and settings.mode != "observe":
@@ -105,18 +104,19 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
         core = agent.core
         reloader = Reloader(config, argv, seams.host, core.settings, core.node, core.journal)
         diagnosis = RuntimeDiagnosis(settings, seams.runtime, core.view, core.journal)
+        machine = MachineWarnings(machine_findings, core.settings, seams.host)
         reservations = ReservationCheck(config, core.node, seams.host, core.journal)
 
         def warnings() -> list[Problem]:
             own = [*reloader.problems, *diagnosis.problems(), *reservations.problems()]
             own += with_cause("ServingProblem", server.problems)
-            own += with_cause("StartupWarning", machine_problems)
+            own += with_cause("MachineWarning", [*machine.problems(), *oom_problems])
             return [*agent.duties.problems(), *own, *config.value.warnings]
 
         server: Server = Server(
             settings.server,
             settings.socket_path,
-            only_for(settings.node_name, agent.routes(config, warnings)),
+            only_for(settings.node_name, agent.routes(config, warnings, machine.look_again)),
             [settings.node_name],
             agent.membership.serving_pair,
             agent.membership.reviewer,

@@ -1,9 +1,11 @@
 """Runs the checks of `nodeagent doctor` at start, and again whenever the runtime or the settings change."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NoReturn
 
 from nodeagent.checks import CheckResult, machine_findings, reservations, runtime_findings
+from nodeagent.checks.machine import CHANGEABLE, changeable_findings
 from nodeagent.config.load import Config
 from nodeagent.config.settings import Settings
 from nodeagent.cri.runtime import RuntimeReader
@@ -16,17 +18,37 @@ from nodeagent.model.event import NODE
 from nodeagent.model.node import Node
 from nodeagent.model.node_problems import NodeCause, with_cause
 from nodeagent.model.problem import Problem, Refusal
-from nodeagent.waiting import Live, Wakeup
+from nodeagent.waiting import Live, SlowQuery, Wakeup
 
 RECHECK_SECONDS = 10
+PATH_PATIENCE = 1  # seconds that an answer waits for a check of a path
 
 
-async def check_machine(settings: Settings) -> list[Problem]:
+async def check_machine(settings: Settings) -> list[CheckResult]:
     """Returns the warnings, but for those of ReservationCheck. Raises Refusal for anything worse."""
     findings = await machine_findings(settings)
     if errors := [finding.problem for finding in findings if finding.level == "error"]:
         raise Refusal(*errors)
-    return _problems([finding for finding in findings if finding.check != reservations.CHECK])
+    return [each for each in findings if each.level != "ok" and each.check != reservations.CHECK]
+
+
+class MachineWarnings:
+    """Those of the start. For someone who asks, the ones that may have been put right are checked again."""
+
+    def __init__(self, found: Sequence[CheckResult], settings: Live[Settings], host: Host) -> None:
+        self._settings, self._host = settings, host
+        self._lasting = [each for each in found if each.check not in CHANGEABLE]
+        self._changeable = [each for each in found if each.check in CHANGEABLE]
+        self._query: SlowQuery[list[CheckResult]] = SlowQuery("machine-checks")
+
+    def problems(self) -> list[Problem]:
+        return _problems([*self._lasting, *self._changeable])
+
+    async def look_again(self) -> None:
+        if self._changeable:
+            work = partial(changeable_findings, self._settings.value, self._host)
+            if (found := await self._query.latest(work, PATH_PATIENCE)) is not None:
+                self._changeable = [each for each in found if each.level != "ok" and each.check in CHANGEABLE]
 
 
 class ReservationCheck:

@@ -33,7 +33,7 @@ from nodeagent.server.streams import stream_routes
 from nodeagent.server.system_logs import system_log_routes
 from nodeagent.server.top import top_routes
 from nodeagent.server.ui import ui_routes
-from nodeagent.server.why import Explainer, why_routes
+from nodeagent.server.why import Explainer, Renewal, why_routes
 from nodeagent.waiting import Live
 
 if TYPE_CHECKING:
@@ -72,12 +72,13 @@ def build_routes(
     seams: Seams,
     config: Live[Config],
     warnings: ProblemSource,
+    renew: Renewal | None = None,
 ) -> list[Route]:
     """Once for an agent: it adds the families that only /metrics needs to the registry."""
     runtime, host, view, views = seams.runtime, seams.host, core.view, core.manager.pods
     name = core.node.value.name
     core.registry.register(NodeCollector(name, host.machine.facts, view, views, core.storage))
-    explainer = build_explainer(core, membership, pods, pressure, seams, config, warnings)
+    explainer = build_explainer(core, membership, pods, pressure, seams, config, warnings, renew)
     routes = [
         *health_routes(view, host, pods.fault, pods.root_dir_fault),
         *running_pod_routes(view),
@@ -97,7 +98,7 @@ def build_routes(
             core.sampler,
             pressure,
             views,
-            explainer.unready_pods,
+            explainer,
             warnings,
             core.is_in_cluster,
             membership.failing_calls,
@@ -126,6 +127,7 @@ def build_explainer(
     seams: Seams,
     config: Live[Config],
     warnings: ProblemSource,
+    renew: Renewal | None = None,
 ) -> Explainer:
     async def node_state() -> NodeState:
         return NodeState(
@@ -145,6 +147,7 @@ def build_explainer(
         core.conditions,
         core.volumes.reports,
         warnings,
+        renew,
         node_state,
         core.view,
         core.images,

@@ -20,6 +20,7 @@ from nodeagent.host.linux import LinuxHost
 from nodeagent.host.seam import Files, Host, MachineFacts, PathHung
 from nodeagent.model.problem import Problem
 
+CHANGEABLE = ("disk", "manifests", "resolver", "sysctls")
 SYSCTLS = Path("/proc/sys")
 _KEYS_PER_POD = 4  # runc makes a session keyring for each container
 
@@ -29,22 +30,25 @@ async def machine_findings(settings: Settings, agent_pid: int = 0) -> list[Check
     ports = port_findings(settings.server, agent_pid or os.getpid())
     if settings.mode == "simulate":
         return ports
-    host, pods = LinuxHost(), settings.pods
+    host = LinuxHost()
     shared = [_root(settings), *ports, *await _tls_files(settings.server, host)]
     if settings.mode == "observe":
         return shared
+    lasting = kubelet_finding(), _swap(settings), _cgroups(settings, host.machine.facts)
+    return [*shared, *lasting, *await changeable_findings(settings, host)]
+
+
+async def changeable_findings(settings: Settings, host: Host) -> list[CheckResult]:
+    """Of the checks in CHANGEABLE, which can be put right while the agent runs; and of reservations."""
+    pods = settings.pods
     on_paths = await asyncio.gather(
         _reservations(settings, host),
         _at(host, pods.static_path, "manifests", lambda: [_static_pods(pods.static_path)]),
         _at(host, pods.resolv_conf, "resolver", lambda: [_resolver(pods)]),
     )
     return [
-        *shared,
-        kubelet_finding(),
-        _swap(settings),
-        _cgroups(settings, host.machine.facts),
         *(finding for findings in on_paths for finding in findings),
-        *(list(_sysctls(settings.pods)) or [ok("sysctls", "none stands in the way")]),
+        *(list(_sysctls(pods)) or [ok("sysctls", "none stands in the way")]),
     ]
 
 

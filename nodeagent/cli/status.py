@@ -37,7 +37,7 @@ def main(argv: list[str]) -> int:
         ("Cgroups:", f"v{status.cgroup_version}, {status.cgroup_driver} driver"),
         ("Stats:", _stats(status.stats)),
         ("Cluster:", _cluster(status.cluster)),
-        ("Pods:", _pods(status.pods)),
+        ("Pods:", _pods(status.pods) + (", when the runtime last answered" if status.runtime.error else "")),
         *_pressure(status.pressure),
         ("Layout:", f"{filesystems.layout or 'unknown'}. {filesystems.reason}"),
     ]

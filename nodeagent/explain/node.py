@@ -68,7 +68,7 @@ _WORDS: dict[NodeCause, tuple[str, str]] = {
     "VolumeProblem": ("Work on a CSI volume is late or fails.", _RETRYING),
     "PluginProblem": ("Plugins cannot reach the agent.", _RETRYING),
     "CredentialProviderProblem": (
-        "An image credential provider is late, fails or is set up wrongly.",
+        "An image credential provider is late, is set up wrongly, or failed when it was last used.",
         "Pulls go on without a provider that fails.",
     ),
     "PodSyncProblem": ("There are pods that the agent cannot tend.", "The others are not affected."),
@@ -92,10 +92,7 @@ _WORDS: dict[NodeCause, tuple[str, str]] = {
     "StorageUnmeasured": ("The disk use of pods cannot be measured.", "The agent keeps trying."),
     "ShutdownUnprepared": ("A graceful shutdown would fall short.", "The agent keeps asking logind."),
     "RuntimeWarning": ("The runtime's set-up has warnings.", "See 'nodeagent doctor'."),
-    "StartupWarning": (
-        "The checks at the agent's start had warnings.",
-        "They are not made again while it runs; 'nodeagent doctor' makes them now.",
-    ),
+    "MachineWarning": ("The checks of the machine have warnings.", "See 'nodeagent doctor'."),
     "ConfigWarning": ("The settings have warnings.", "See 'nodeagent config check'."),
 }
 _PRESSURES: dict[str, NodeCause] = {

@@ -46,7 +46,7 @@ NodeCause = Literal[
     "StorageUnmeasured",
     "ShutdownUnprepared",
     "RuntimeWarning",
-    "StartupWarning",
+    "MachineWarning",
     "ConfigWarning",
 ]
 

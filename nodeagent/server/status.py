@@ -11,7 +11,6 @@ from nodeagent.cgroup_driver import driver_in_force
 from nodeagent.config.settings import ImageGcSettings, Settings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import RuntimeView
-from nodeagent.explain.troubled_pods import TroubledPod
 from nodeagent.host.seam import Host
 from nodeagent.images.layout import LayoutFinder
 from nodeagent.images.plan import collects_for_space
@@ -31,6 +30,7 @@ from nodeagent.server.answers import (
     UnreadyPod,
 )
 from nodeagent.server.handling import json_response
+from nodeagent.server.why import Explainer
 from nodeagent.stats.disks import measure_disks
 from nodeagent.stats.sampler import Sampler, Snapshot
 from nodeagent.waiting import Live
@@ -47,19 +47,19 @@ def status_routes(
     sampler: Sampler,
     pressure_control: PressureControl,
     pods: Callable[[], Sequence[PodView]],
-    unready_pods: Callable[[], Sequence[TroubledPod]],
+    explainer: Explainer,
     warnings: Callable[[], Iterable[Problem]],
     is_in_cluster: bool,
     cluster_problems: Callable[[], Iterable[Problem]],
 ) -> list[web.RouteDef]:
     async def status(_: web.Request) -> web.Response:
-        _fault, snapshot, filesystems, pressure = await asyncio.gather(
-            view.liveness.check(),
+        _caught_up, snapshot, filesystems, pressure = await asyncio.gather(
+            explainer.catch_up(),
             sampler.snapshot(),
             _filesystems(layouts, host, settings.value.image_gc),
             pressure_control.report(),
         )
-        current, info, unready = settings.value, view.info.value, unready_pods()
+        current, info, unready = settings.value, view.info.value, explainer.unready_pods()
         failures = tuple(map(str, cluster_problems()))
         cluster = ClusterAnswer(current.cluster.kubeconfig, bool(node.value.uid), failures)
         answer = StatusAnswer(

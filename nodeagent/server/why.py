@@ -37,6 +37,8 @@ MAX_NAME = 1024
 PATIENCE_SECONDS = 10
 LOG_PATIENCE_SECONDS = 5
 
+Renewal = Callable[[], Awaitable[None]]
+
 
 class Explainer:
     def __init__(
@@ -48,6 +50,7 @@ class Explainer:
         pressure: Live[dict[str, ThresholdCrossed]],
         volumes: Callable[[], Sequence[VolumeReport]],
         problems: Callable[[], Iterable[Problem]],
+        renew_problems: Renewal | None,
         node_state: Callable[[], Awaitable[NodeState]],
         view: RuntimeView,
         images: ImageCollector,
@@ -58,7 +61,7 @@ class Explainer:
         self._config, self._pods, self._state_of, self._manifests = config, pods, state_of, manifests
         self._pressure, self._view, self._images, self._journal = pressure, view, images, journal
         self._volumes, self._host, self._clock = volumes, host, clock
-        self._problems, self._node_state = problems, node_state
+        self._problems, self._renew_problems, self._node_state = problems, renew_problems, node_state
         self._started_at = clock.wall()
 
     async def explain(self, name: str = THE_NODE) -> Explanation:
@@ -80,13 +83,18 @@ class Explainer:
             raise web.HTTPConflict(text=_lines(text, answer.summary))
         return chosen.thing.pod, answer
 
+    async def catch_up(self) -> None:
+        """So that nothing is blamed which is over, or which a runtime said before it fell silent."""
+        renewals = [self._renew_problems()] if self._renew_problems else []
+        await asyncio.gather(self._view.liveness.check(), *renewals)
+
     def unready_pods(self) -> list[TroubledPod]:
-        """Worst first. Call `RuntimeLiveness.check` before."""
+        """Worst first. Call `catch_up` before."""
         views = list(filter(is_unready, self._pods()))
         return troubled_pods(views, self._facts()) if views else []
 
     async def _find(self, name: str, may_be_the_node: bool) -> tuple[NamedThing[subjects.Topic], Facts]:
-        await self._view.liveness.check()
+        await self.catch_up()
         facts = self._facts()
         node = [subjects.the_node(facts)] if may_be_the_node else []
         try:

@@ -48,6 +48,14 @@ def test_a_frozen_containerd_is_blamed_and_not_the_cni_file_that_was_put_back(la
     wait_for_cause(agent, "node", "Healthy")
 
 
+def test_a_warning_of_the_start_goes_with_its_cause(lab, agent):
+    agent.start(settings={"resolvConf": "/etc/kubernetes/late.conf"})
+    assert "late.conf" in agent.cli("status").stderr and "late.conf" in agent.cli("why").stdout
+    lab.write("/etc/kubernetes/late.conf", "nameserver 10.250.0.1\n")
+    wait_until(lambda: "late.conf" not in agent.cli("status").stderr, "the warning to go")
+    assert "late.conf" not in agent.cli("why").stdout
+
+
 def test_retry_ends_a_crash_loop_and_a_pull_back_off(lab, agent):
     registry = lab.start_registry()
     agent.start(settings={})

@@ -99,7 +99,8 @@ async def test_status_sets_each_disk_against_its_marks(node, cli):
 
 async def test_status_answers_while_the_runtime_is_down_and_images_says_why_it_cannot(node, cli):
     node.runtime.stop()
-    assert "not answering: cannot reach" in (await cli("status")).out
+    out = (await cli("status")).out
+    assert "not answering: cannot reach" in out and "when the runtime last answered" in out
     assert "cannot list images: cannot reach" in (await cli("images", status=1)).err
 
 
