@@ -5,6 +5,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+from nodeagent.config.fields import FIELDS, OBJECT_TYPES
 from nodeagent.config.load import Config
 from nodeagent.server.answers import API
 from nodeagent.server.handling import json_response
@@ -47,15 +48,27 @@ def settings_answer(config: Config) -> dict[str, object]:
     from nodeagent.config.explain import explain  # late: most agents are never asked
 
     entries = [(entry.field.partition(".")[0], entry) for entry in explain(config.values)]
+    restart = None
+    if pending := config.pending:
+        shown = (name for name in pending.fields if name not in SECRET_FIELDS)
+        written = [entry for name in shown for entry in explain(pending.values, name)]
+        restart = {"problem": pending.problem, "fields": pending.fields, "written": written}
     return {
         "files": config.files,
         "fields": [entry for name, entry in entries if name not in SECRET_FIELDS],
         "withheld": sorted({name for name, entry in entries if name in SECRET_FIELDS and entry.value}),
+        "flags": {name: field.flag for name, field in FIELDS.items() if field.type not in OBJECT_TYPES},
+        "needsRestart": restart,
+        "refused": config.refused,
     }
 
 
 async def page_file(request: web.Request, index: str = "index.html") -> web.Response:
-    path = PAGE_FOLDER / request.match_info.get("name", index)
+    return await file_response(request.match_info.get("name", index))
+
+
+async def file_response(name: str) -> web.Response:
+    path = PAGE_FOLDER / name
     try:
         body = await asyncio.to_thread(path.read_bytes)
     except OSError:

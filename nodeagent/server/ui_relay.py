@@ -17,11 +17,13 @@ from aiohttp import web
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.server.answers import API, NODE_HEADER
 from nodeagent.server.socket_path import short_path
-from nodeagent.server.ui import FILE_NAME, PAGE, SAFETY_HEADERS
+from nodeagent.server.ui import FILE_NAME, PAGE, SAFETY_HEADERS, file_response
 
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 30
 READABLE = re.compile(rf"{PAGE}(/{FILE_NAME})?|{API}/(status|pods|images|events|top|why|settings|fleet)")
+# The page that waits for the agent has files of its own, so that an agent that hangs cannot hold them up.
+PAGE_FILE = re.compile(rf"{PAGE}(?P<away>/away)?/(?P<name>{FILE_NAME})")
 NODE_NAME = re.compile(r"[-.a-z0-9]{0,253}")
 # Any port will do, for the sake of ssh -L. It is the name that a rebound DNS record would give away.
 OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
@@ -44,7 +46,10 @@ class Relay:
         self.address = f"http://{LOOPBACK}:{port}{PAGE}?token={self._token}"
 
     async def answer(self, request: web.BaseRequest) -> web.Response:
-        response = _refuse_outright(request) or await self._answer_browser(request)
+        try:
+            response = _refuse_outright(request) or await self._answer_browser(request)
+        except web.HTTPNotFound:
+            response = _text(404, "The page has no such file.")
         response.headers.update(SAFETY_HEADERS)
         return response
 
@@ -52,19 +57,25 @@ class Relay:
         if request.path == PAGE and _matches(request.query.get("token", ""), self._token):
             self._token = None
             # Not a redirect: after a link from another site, that would arrive without a Strict cookie.
-            response = await self._fetch(PAGE)
+            response = await _or_away_page(request, await self._fetch(PAGE))
             response.set_cookie(self._cookie, self._session, httponly=True, samesite="Strict")
             return response
         if not _matches(request.cookies.get(self._cookie, ""), self._session):
             return _text(403, NO_ENTRY)
         if request.path in ("/", f"{PAGE}/"):
             return web.Response(status=302, headers={"Location": PAGE})
+        file = PAGE_FILE.fullmatch(request.rel_url.raw_path)
+        if file and file["away"]:
+            return await file_response(file["name"])
         if not READABLE.fullmatch(request.rel_url.raw_path):
             return _text(404, "Only the status page and what it shows are served here.")
         node = request.query.get("node", "")
         if request.query.keys() - {"name", "node", "token"} or not NODE_NAME.fullmatch(node):
             return _text(400, "The page asks with no parameter but name, and a node's name.")
-        return await self._fetch(request.rel_url.raw_path, request.query.get("name"), node)
+        response = await self._fetch(request.rel_url.raw_path, request.query.get("name"), node)
+        if file and response.status == 502:  # the agent went while the page was loading
+            return await file_response(file["name"])
+        return await _or_away_page(request, response)
 
     async def _fetch(self, path: str, name: str | None = None, node: str = "") -> web.Response:
         """A request of our own: no header or body of the browser's reaches the agent."""
@@ -117,6 +128,15 @@ async def _serve(relay: Relay, listener: socket.socket, ended: Future[None]) -> 
         await asyncio.wrap_future(ended)
     finally:
         await runner.cleanup()
+
+
+async def _or_away_page(request: web.BaseRequest, response: web.Response) -> web.Response:
+    """A browser that cannot have the page gets one that waits for it."""
+    if response.status < 400 or request.path != PAGE or "text/html" not in request.headers.get("Accept", ""):
+        return response
+    page = await file_response("away.html")
+    page.set_status(response.status)
+    return page
 
 
 def _refuse_outright(request: web.BaseRequest) -> web.Response | None:

@@ -20,6 +20,7 @@ from nodeagent.testing.kube import DEFAULT, NODES
 from tests.support.browser import Browser
 from tests.support.fleet import APPS, node_names, private_fleet, ready_pods, scripted_pod, workload
 from tests.support.machine import ROOT
+from tests.support.status_page import broken_chips, is_greyed, overflow
 
 FILE = {
     "groups": [
@@ -256,7 +257,19 @@ def test_the_page_shows_the_fleet_and_leads_to_a_node_and_back(fleet, api, tmp_p
         page.wait_for_text("#tiles", "of 8 ready")
         fleet.stop("gpu-1")
         page.wait_for_text("#nodes tbody tr:first-child", "stopped")
+        for width in (375, 700, 1280):
+            page.resize(width)
+            assert (broken_chips(page), overflow(page)) == ([], 0)
+        page.click("#nodes a", "gpu-1")
+        page.wait_for_text("#outage", "it is stopped")
         fleet.start("gpu-1")
+        page.wait_for_text("h1", "gpu-1")
+        fleet.stop("gpu-1")
+        page.wait_for_text("#link", "Offline")
+        assert is_greyed(page, "#tiles")
+        fleet.start("gpu-1")
+        page.click("nav a", "Fleet")
+        page.wait_for_text("#nodes", "web-4")
         page.click("#nodes a", "web-4")
         page.wait_for_text("#pods", "shown")
         assert page.text("h1") == "web-4"

@@ -2,10 +2,7 @@
 
 import asyncio
 import json
-import subprocess
 import time
-from contextlib import contextmanager
-from urllib.parse import urlsplit
 
 import pytest
 from prometheus_client import CollectorRegistry
@@ -13,11 +10,11 @@ from prometheus_client import CollectorRegistry
 from nodeagent.cri.client import CriRuntime
 from nodeagent.lab.blueprint import Options
 from nodeagent.testing import LabAgent, pod, wait_until
-from nodeagent.testing.agent import NODEAGENT
 from tests.support.browser import Browser
 from tests.support.cri_pods import CriPod
 from tests.support.lab import MIB, Lab
 from tests.support.machine import require_lab
+from tests.support.status_page import opened, overflow, simulated_agent
 
 MARKUP = "<img src=x onerror=document.title=1><script>document.title=1<!--"
 MARKUP_NAME = "<img><script>alert(1)</script>"  # CNI plugins refuse a pod name with "="
@@ -35,29 +32,6 @@ SETTINGS = {
 def browser(tmp_path_factory):
     with Browser(tmp_path_factory.mktemp("browser")) as browser:
         yield browser
-
-
-@contextmanager
-def running(*arguments):
-    with subprocess.Popen([*NODEAGENT, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
-@contextmanager
-def opened(browser, socket):
-    with running("ui", "--socket", socket) as relay:
-        address = relay.stdout.readline().strip()
-        page = browser.open(address)
-        page.address, page.relay = address, relay
-        page.wait_for_text("#link", "Live")
-        yield page
-        assert page.complaints == []
-        assert {urlsplit(url).netloc for url in page.requests} == {urlsplit(address).netloc}
-        page.close()
-    assert relay.returncode == 0
 
 
 async def start_foreign_pod(lab, name):
@@ -88,11 +62,6 @@ def node():
 def page(browser, node):
     with opened(browser, node.socket) as page:
         yield page
-
-
-def overflow(page):
-    """Pixels by which the page, or a part of it that scrolls, is too wide."""
-    return max(page.each("html, .body", "it.scrollWidth - it.clientWidth"))
 
 
 def test_the_address_works_in_one_browser_and_leaves_no_secret_within_reach(browser, page):
@@ -215,19 +184,14 @@ def test_it_says_when_the_agent_goes_away_and_goes_on_when_it_returns(node, page
 
 
 def test_an_empty_node_fills_with_110_pods(browser, tmp_path):
-    manifests, socket = tmp_path / "manifests", tmp_path / "agent.sock"
-    manifests.mkdir()
-    no_ports = ("--enable-server=false", "--read-only-port=0", "--healthz-port=0")
-    with running("--simulated", "--pod-manifest-path", manifests, "--socket", socket, *no_ports):
-        wait_until(socket.exists, "the agent's socket", 90)
-        with opened(browser, socket) as page:
-            page.wait_for_text("#pods", "No pods.")
-            for number in range(110):
-                (manifests / f"{number}.json").write_text(json.dumps(pod(f"{'long' * 12}-{number}")))
-            page.wait_for_text("#tiles", "110 of 110 ready")
-            wait_until(lambda: len(page.each("#pods .memory .curve", "1")) == 110, "a plot for each pod", 90)
-            page.resize(400)
-            assert overflow(page) == 0
-            page.relay.terminate()
-            page.wait_for_text("#outage", "run it again for a new address")
-            page.relay.wait()
+    with simulated_agent(tmp_path) as socket, opened(browser, socket) as page:
+        page.wait_for_text("#pods", "No pods.")
+        for number in range(110):
+            (tmp_path / f"manifests/{number}.json").write_text(json.dumps(pod(f"{'long' * 12}-{number}")))
+        page.wait_for_text("#tiles", "110 of 110 ready")
+        wait_until(lambda: len(page.each("#pods .memory .curve", "1")) == 110, "a plot for each pod", 90)
+        page.resize(400)
+        assert overflow(page) == 0
+        page.relay.terminate()
+        page.wait_for_text("#outage", "run it again for a new address")
+        page.relay.wait()

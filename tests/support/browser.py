@@ -5,6 +5,7 @@ with Browser(folder) as browser:
     page.wait_for_text("#pods", "web")           until that element shows the text
     page.run("document.title")                   the value of a JavaScript expression
     page.click("#pods button"), page.press("Tab"), page.type("web"), page.resize(400), page.prefer("dark")
+    page.fill("#pod-filter", "web"), page.drag((x, y), (x, y)), page.box("h1"), page.reload()
     page.requests, page.complaints               every URL asked for; exceptions and breaches of the policy
 """
 
@@ -33,7 +34,7 @@ FLAGS = (
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # it looks up its maker's hosts otherwise
     "--remote-debugging-pipe",
 )
-KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27}
+KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "Delete": 46}
 PATIENCE_SECONDS = 90
 
 
@@ -124,6 +125,12 @@ class Page:
     def go(self, address):
         self.call("Page.navigate", url=address)
 
+    def reload(self):
+        """Returns once the old document has gone."""
+        self.run("window.old = true")
+        self.call("Page.reload")
+        wait_until(lambda: not self.run("window.old"), "the page to be loaded anew", PATIENCE_SECONDS)
+
     def run(self, expression):
         answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in answer, answer["result"].get("description")
@@ -153,6 +160,25 @@ class Page:
         }}""")
         for kind in ("mousePressed", "mouseReleased"):
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def box(self, selector):
+        """Of the first match, once it is in view: left, top, right, bottom and so on."""
+        first = f"document.querySelector({json.dumps(selector)})"
+        return self.run(
+            f"{first}.scrollIntoView({{block: 'center'}}), {first}.getBoundingClientRect().toJSON()"
+        )
+
+    def drag(self, start, end):
+        for kind, (x, y) in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
+            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def fill(self, selector, text):
+        """Types over what the field holds."""
+        self.each(selector, "(it.focus(), it.select())")
+        if text:
+            self.type(text)
+        else:
+            self.press("Delete")
 
     def press(self, key):
         names = {"key": key, "code": key, "windowsVirtualKeyCode": KEY_CODES[key]}

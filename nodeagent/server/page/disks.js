@@ -24,7 +24,7 @@ function collectionMarks(roles) {
   ];
 }
 
-/** Of each kind only the first to be met: signals that share a disk often repeat one another. */
+/** Every threshold, since the banner may name any. Signals that repeat one another share a mark. */
 function evictionMarks(signals) {
   const all = signals.flatMap(({ signal, capacity, thresholds }) =>
     thresholds.map(({ kind, amount, value, state }) => ({
@@ -35,7 +35,8 @@ function evictionMarks(signals) {
       passed: state !== "Clear",
     })),
   );
-  return [...Map.groupBy(all.sort(byPlace), (mark) => mark.kind).values()].map(([first]) => first);
+  const alike = Map.groupBy(all, ({ kind, at, passed }) => `${kind} ${at} ${passed}`);
+  return [...alike.values()].map((marks) => ({ ...marks[0], rule: marks.map((mark) => mark.rule).join(", ") }));
 }
 
 function byPlace(a, b) {
@@ -52,10 +53,6 @@ function card(roles, marks, inodeMarks) {
   const full = used(disk.availableBytes, disk.capacityBytes);
   const passed = marks.filter((mark) => mark.passed);
   const state = passed.some((mark) => mark.rule) ? "bad" : passed.length ? "warn" : "";
-  const inodes = [
-    `Inodes ${used(disk.inodesFree, disk.inodes)}% used`,
-    ...inodeMarks.map((mark) => `${mark.text.toLowerCase()} at ${mark.at}%`),
-  ];
   return h(
     "div.disk",
     { "data-key": disk.mountpoint },
@@ -73,7 +70,8 @@ function card(roles, marks, inodeMarks) {
       marks.map(pin),
     ),
     h("ul.marks", marks.toSorted(byPlace).map(legend)),
-    disk.inodes > 0 && h(`small.${inodeMarks.some((mark) => mark.passed) ? "bad" : ""}`, inodes.join("; ")),
+    disk.inodes > 0 && h(`small.${inodeMarks.some((mark) => mark.passed) ? "bad" : ""}`, `Inodes ${used(disk.inodesFree, disk.inodes)}% used`),
+    h("ul.marks", inodeMarks.toSorted(byPlace).map(legend)),
   );
 }
 

@@ -40,7 +40,7 @@ export function table(headings, rows) {
   return h("table", h("thead", h("tr", cells)), h("tbody", rows));
 }
 
-/** A button that opens the explanation of a pod or an image, named as an event names its subject. */
+/** A button that opens the explanation of something, named as an event names its subject. */
 export function whyButton({ kind, namespace, name, uid }, ...label) {
   const subject = JSON.stringify({ kind, namespace, name, uid });
   return h("button.name", { type: "button", "data-why": subject, "aria-haspopup": "dialog" }, label);
@@ -48,10 +48,6 @@ export function whyButton({ kind, namespace, name, uid }, ...label) {
 
 export function note(...content) {
   return h("p.note", content);
-}
-
-export function contains(wanted, ...texts) {
-  return texts.join(" ").toLowerCase().includes(wanted.trim().toLowerCase());
 }
 
 function nodes(content) {
@@ -81,10 +77,20 @@ function kindOf(node) {
   return `${node.nodeName} ${node.dataset?.key ?? ""}`;
 }
 
+/** Only the stretch that differs, or an age that ticks would take the whole selection with it. */
+function replaceText(node, text) {
+  const old = node.data;
+  const most = Math.min(old.length, text.length);
+  let [head, tail] = [0, 0];
+  while (head < most && old[head] === text[head]) head++;
+  while (tail < most - head && old.at(-1 - tail) === text.at(-1 - tail)) tail++;
+  node.replaceData(head, old.length - head - tail, text.slice(head, text.length - tail));
+}
+
 function patch(old, fresh) {
   if (old.isEqualNode(fresh)) return old;
   if (old instanceof Text) {
-    old.data = fresh.data;
+    replaceText(old, fresh.data);
     return old;
   }
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);

@@ -7,6 +7,7 @@ const LONGEST_RETRY_SECONDS = 3;
 
 export class Feed {
   data = null; // the last good answer
+  time = null; // when it was given, in seconds on the node's clock, which may differ from the browser's
   failure = null; // {status, message} if the latest attempt failed; status 0 is no answer at all
   #path;
   #pause;
@@ -15,7 +16,7 @@ export class Feed {
   #asking = false;
   #stopped = false;
 
-  /** `pause()` gives the seconds from an answer to the next request. */
+  /** `path` is under the API unless it begins with a slash. `pause()` gives the seconds from an answer to the next request. */
   constructor(path, pause, changed) {
     this.#path = path;
     this.#pause = pause;
@@ -48,11 +49,12 @@ export class Feed {
 
   async #fetch() {
     try {
-      const url = new URL(`${API}/${this.#path}`, location);
+      const url = new URL(this.#path, new URL(`${API}/`, location));
       if (NODE) url.searchParams.set("node", NODE);
       const reply = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
       if (!reply.ok) return { status: reply.status, message: (await reply.text()).trim() };
-      this.data = await reply.json();
+      this.data = await (reply.headers.get("Content-Type").includes("json") ? reply.json() : reply.text());
+      this.time = Date.parse(reply.headers.get("Date")) / 1000;
       return null;
     } catch (error) {
       return { status: 0, message: error.message };

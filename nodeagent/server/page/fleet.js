@@ -1,7 +1,8 @@
 // The page of a whole fleet. Each node leads to its own.
 
-import { contains, h, note, plain, show, table } from "./dom.js";
+import { h, note, plain, show, table } from "./dom.js";
 import { Feed } from "./feed.js";
+import { fitting } from "./filter.js";
 import { count, problem, timeOfDay } from "./format.js";
 import { drawLink, forgetToken } from "./link.js";
 import { line, tile } from "./node.js";
@@ -15,7 +16,7 @@ const sum = (nodes, figure) => nodes.reduce((total, node) => total + figure(node
 const pageOf = (node) => `/ui?${new URLSearchParams({ node: node.name })}`;
 const troubles = (node) => [node.state !== "running" && node.state, !node.ready && "NotReady", ...node.pressure].filter(Boolean);
 const tone = (node) => (node.state !== "running" || !node.ready ? "bad" : node.pressure.length ? "warn" : "good");
-const verdict = (node) => troubles(node).join(", ") || "Ready";
+const verdicts = (node) => (troubles(node).length ? troubles(node) : ["Ready"]);
 
 let lastHeard = null;
 const feed = new Feed("fleet", () => (feed.data?.nodes.length > MANY_NODES ? 5 : 2), () => {
@@ -24,7 +25,7 @@ const feed = new Feed("fleet", () => (feed.data?.nodes.length > MANY_NODES ? 5 :
 });
 
 function draw() {
-  drawLink(feed, lastHeard);
+  drawLink(feed.failure, lastHeard);
   if (!feed.data) return;
   const { name, version, shard, nodes, warnings } = feed.data;
   document.title = plain(`${name} · nodeagent fleet`);
@@ -50,28 +51,31 @@ function tiles(nodes) {
 /** The list below has the same links, for the keyboard. */
 function map(nodes) {
   const places = Map.groupBy(nodes, (node) => [node.group, node.zone].filter(Boolean).join(" · "));
-  const dot = (node) => h(`a.${tone(node)}`, { href: pageOf(node), tabindex: -1, title: `${node.name}: ${verdict(node)}` });
+  const dot = (node) => h(`a.${tone(node)}`, { href: pageOf(node), tabindex: -1, title: `${node.name}: ${verdicts(node).join(", ")}` });
   return [...places].map(([place, members]) =>
     h("div.place", { "data-key": place }, h("h3", place, " ", h("span.faint", count(members.length, "node"))), h("div.dots", members.map(dot))),
   );
 }
 
 function list(nodes, filter) {
-  const fitting = nodes.filter((node) => contains(filter, node.name, node.zone, verdict(node)));
-  const worstFirst = fitting.toSorted((one, other) => TONES.indexOf(tone(one)) - TONES.indexOf(tone(other)));
-  const rows = worstFirst.slice(0, MOST_ROWS).map((node) =>
-    h(
-      "tr",
-      { "data-key": node.name },
-      h("td", h("a.name", { href: pageOf(node) }, node.name)),
-      h("td", node.zone || "–"),
-      h("td", h(`span.chip.${tone(node)}`, verdict(node)), h("small", node.problem || (node.until && `until ${timeOfDay(node.until)}`))),
-      h("td.number", `${node.readyPods}/${node.pods}`),
-    ),
-  );
+  const shown = fitting(nodes, filter, (node) => [node.name, node.group, node.zone, verdicts(node), node.problem, `${node.readyPods}/${node.pods}`]);
+  const worstFirst = shown.toSorted((one, other) => TONES.indexOf(tone(one)) - TONES.indexOf(tone(other)));
+  const rows = worstFirst.slice(0, MOST_ROWS).map(row);
   if (!rows.length) return note("No node matches.");
-  const more = fitting.length > MOST_ROWS && note(`Use the filter to find the other ${fitting.length - MOST_ROWS}.`);
+  const more = shown.length > MOST_ROWS && note(`Use the filter to find the other ${shown.length - MOST_ROWS}.`);
   return [table(["Node", "Zone", "Status", "Pods.number"], rows), more];
+}
+
+function row(node) {
+  const chips = verdicts(node).map((verdict) => [h(`span.chip.${tone(node)}`, verdict), " "]);
+  return h(
+    "tr",
+    { "data-key": node.name },
+    h("td", h("a.name", { href: pageOf(node) }, node.name)),
+    h("td", h("span.label", "Zone "), node.zone || "–"),
+    h("td", chips, h("small", node.problem || (node.until && `until ${timeOfDay(node.until)}`))),
+    h("td.number", h("span.label", "Pods "), `${node.readyPods}/${node.pods}`),
+  );
 }
 
 document.addEventListener("input", draw);

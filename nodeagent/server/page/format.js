@@ -2,6 +2,9 @@
 
 const NOTHING = "–";
 const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+const CLOCK = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+const TIME = new Intl.DateTimeFormat([], CLOCK); // made once: a search formats thousands
+const DAY_AND_TIME = new Intl.DateTimeFormat([], { ...CLOCK, month: "short", day: "numeric" });
 const SPANS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 
 export function bytes(amount) {
@@ -32,8 +35,7 @@ export function seconds(time) {
 export function timeOfDay(time) {
   const moment = new Date(time);
   const today = moment.toDateString() === new Date().toDateString();
-  const day = today ? {} : { month: "short", day: "numeric" };
-  return moment.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+  return (today ? TIME : DAY_AND_TIME).format(moment);
 }
 
 export function count(amount, noun) {

@@ -1,6 +1,7 @@
 // Images on a timeline: idle since when, and when the maximum age takes them.
 
-import { contains, h, note, table, whyButton } from "./dom.js";
+import { h, note, table, whyButton } from "./dom.js";
+import { fitting } from "./filter.js";
 import { bytes, count, seconds, span } from "./format.js";
 
 const MOST_ROWS = 250;
@@ -10,10 +11,10 @@ const SHORT_ID = 12;
 
 export function imageList(report, filter) {
   if (!report.images.length) return note("No images.");
-  const shown = report.images
-    .filter((image) => contains(filter, image.id, ...image.names))
-    .sort((a, b) => isKept(a) - isKept(b) || (a.expiresInSeconds ?? 0) - (b.expiresInSeconds ?? 0));
-  if (!shown.length) return note("No image matches the filter.");
+  const searchable = (image) => [image.id, image.names, image.reason, bytes(image.sizeBytes), fate(image)];
+  const shown = fitting(report.images, filter, searchable)
+    .toSorted((a, b) => isKept(a) - isKept(b) || (a.expiresInSeconds ?? 0) - (b.expiresInSeconds ?? 0));
+  if (!shown.length) return note("No image on the node matches the filter.");
   const idle = (image) => Math.max(0, seconds(report.time) - seconds(image.lastUsed ?? image.firstSeen));
   const reach = shown
     .filter((image) => !isKept(image))
@@ -34,8 +35,8 @@ function summary({ images, maximumAgeSeconds, observeOnly }, hidden) {
     hidden > 0 && `${hidden} more; the filter finds them.`,
     `${count(images.length, "image")}.`,
     maximumAgeSeconds
-      ? `One that is unused for ${span(maximumAgeSeconds)} goes; sooner if the disk reaches its high mark.`
-      : "imageMaximumGCAge is off, so unused ones go only at the disk's high mark, longest unused first.",
+      ? `One that is unused for ${span(maximumAgeSeconds)} goes; sooner if the disk reaches its high threshold.`
+      : "imageMaximumGCAge is off, so unused ones go only at the disk's high threshold, longest unused first.",
     observeOnly && "This agent only observes, so it removes nothing.",
   ].filter(Boolean).join(" ");
 }
@@ -56,7 +57,7 @@ function fate(image) {
   if (isKept(image)) return h("span.chip.good", "stays");
   if (image.state === "Expired") return h("span.chip.bad", "now");
   const left = image.expiresInSeconds;
-  return left == null ? h("span.chip.idle", "at high mark") : h("span.chip.warn", `in ${span(left)}`);
+  return left == null ? h("span.chip.idle", "for space") : h("span.chip.warn", `in ${span(left)}`);
 }
 
 function timeline(image, idle, reach) {

@@ -1,12 +1,13 @@
 // The top of the page: who the node is, how it fares, and its warnings.
 
-import { h } from "./dom.js";
+import { h, whyButton } from "./dom.js";
 import { bytes, count, problem, span, timeOfDay } from "./format.js";
 import { CPU, MEMORY } from "./plots.js";
-import { tone } from "./pods.js";
+import { statusWord, tone, urgency } from "./pods.js";
 
 const MODES = { observe: "observing only", simulate: "simulated" };
 const MOST_DOTS = 120;
+const SIGNS = new Map([[true, ["span.good", "✓"]], [false, ["span.bad", "✕"]], [null, ["span.idle", "?"]]]);
 
 export function identity(status) {
   const { runtime } = status;
@@ -33,19 +34,33 @@ export function tiles({ status, pods }, history) {
   ];
 }
 
-export function warnings({ status, pods, images }) {
+export function warnings({ status, pods, images, settings }) {
   const manifests = pods?.manifests ?? [];
-  const problems = (rejected) => manifests.filter((m) => m.rejected === rejected).flatMap((m) => m.problems);
+  const problems = manifests.filter((each) => !each.rejected).flatMap((each) => each.problems);
   const clears = (condition) => condition.clearsAt && `Clears at ${timeOfDay(condition.clearsAt)}.`;
+  const refused = settings?.refused ?? [];
+  const restart = settings?.needsRestart ? [settings.needsRestart.problem] : [];
+  const ofReload = new Set([...refused, ...restart].map(problem));
+  const others = (status?.warnings ?? []).filter((each) => !ofReload.has(problem(each)));
   const lines = [
     status?.runtime.error && line("bad", "Runtime", status.runtime.error),
     ...(status?.pressure.conditions ?? []).map((each) => line("bad", each.type, each.message, clears(each))),
     ...(status?.cluster?.failures ?? []).map((each) => line("bad", "Cluster", each)),
-    ...problems(true).map((each) => line("bad", "Rejected", problem(each), each.remedy)),
-    ...[...(status?.warnings ?? []), ...problems(false)].map((each) => line("warn", "Warning", problem(each), each.remedy)),
+    ...refused.map((each) => line("bad", "Reload refused", problem(each), each.remedy)),
+    ...manifests.filter((each) => each.rejected).flatMap(rejection),
+    ...restart.map((each) => line("warn", "Restart needed", problem(each), each.remedy)),
+    ...[...others, ...problems].map((each) => line("warn", "Warning", problem(each), each.remedy)),
     ...(images?.warnings ?? []).map((each) => line("warn", "Images", each)),
   ].filter(Boolean);
   return lines.length > 0 && h("ul", { tabindex: 0, "aria-label": "Warnings" }, lines);
+}
+
+function rejection({ file, problems }) {
+  return problems.map((each) => {
+    const text = problem(each);
+    const message = text.startsWith(file) ? [whyButton({ kind: "File", name: file }, file), text.slice(file.length)] : text;
+    return line("bad", "Rejected", message, each.remedy);
+  });
 }
 
 export function line(kind, label, message, remedy) {
@@ -56,25 +71,35 @@ export function tile(title, figure, aside, ...detail) {
   return h("div.tile", { "data-key": title }, h("h2", title), h("p", figure, " ", h("span.aside.faint", aside)), detail);
 }
 
-function healthTile({ runtime, pressure, cluster }) {
+/** A check is true, false, or null if it cannot be made. */
+function healthTile({ runtime, pressure, filesystems, cluster }) {
   const calm = (type) => !pressure.conditions.some((condition) => condition.type === type);
   const checks = [
     ["Runtime", !runtime.error, "No runtime"],
-    ["Network", runtime.networkReady, "No pod network"],
+    ["Network", runtime.error ? null : runtime.networkReady, "No pod network"],
     ["Memory", calm("MemoryPressure"), "Memory pressure"],
-    ["Disk", calm("DiskPressure"), "Disk pressure"],
+    ["Disk", calm("DiskPressure") && (filesystems.disks.length > 0 || null), "Disk pressure"],
     ["PIDs", calm("PIDPressure"), "PID pressure"],
     ...(cluster ? [["Cluster", cluster.registered && !cluster.failures.length, "Cluster trouble"]] : []),
   ];
-  const worst = checks.find(([, fine]) => !fine);
-  const marks = checks.map(([name, fine]) => h("span", h(fine ? "span.good" : "span.bad", fine ? "✓" : "✕"), " ", name));
+  const worst = checks.find(([, fine]) => fine === false);
+  const marks = checks.map(([name, fine]) => h("span", h(...SIGNS.get(fine)), " ", name));
   return tile("Node", worst ? h("b.bad", worst[2]) : h("b", "Healthy"), "", h("div.checks", marks));
 }
 
 function podsTile(counts, pods) {
-  const aside = `of ${counts.total} ready${counts.foreign ? `, ${counts.foreign} foreign` : ""}`;
-  const dots = pods.slice(0, MOST_DOTS).map((pod) => h(`i.${tone(pod)}`, { title: `${pod.name}: ${pod.status}` }));
-  return tile("Pods", h("b", counts.ready), aside, h(`div.dots.${pods.length > 24 ? "many" : ""}`, { "aria-hidden": true }, dots));
+  const failing = pods.filter((pod) => tone(pod) === "bad").length;
+  const restarted = pods.filter((pod) => statusWord(pod) === "Restarted").length;
+  const aside = [
+    `of ${counts.total} ready`,
+    failing > 0 && [", ", h("span.bad", `${failing} failing`)],
+    restarted > 0 && [", ", h("span.warn", `${restarted} restarted`)],
+    counts.foreign > 0 && `, ${counts.foreign} foreign`,
+  ];
+  const worstFirst = pods.toSorted((a, b) => urgency(a) - urgency(b));
+  const dots = worstFirst.slice(0, MOST_DOTS).map((pod) => h(`i.${tone(pod)}`, { title: `${pod.name}: ${statusWord(pod)}` }));
+  const more = pods.length > MOST_DOTS && h("small", `+${pods.length - MOST_DOTS}`);
+  return tile("Pods", h("b", counts.ready), aside, h(`div.dots.${pods.length > 24 ? "many" : ""}`, { "aria-hidden": true }, dots, more));
 }
 
 function usageTile(history, measure, capacity) {

@@ -1,14 +1,20 @@
 // The settings in force, each with the place that set it.
 
-import { contains, h, note, table } from "./dom.js";
+import { h, note, table } from "./dom.js";
+import { fitting } from "./filter.js";
 
-export function settingList({ fields, files, withheld }, filter, withDefaults) {
-  const shown = fields
-    .filter((each) => (filter.trim() ? contains(filter, each.field, each.origin) : withDefaults || isChosen(each)))
-    .sort((a, b) => isChosen(b) - isChosen(a));
-  const nothing = filter.trim() ? "No setting matches." : "Every setting has its default.";
+export function settingList(answer, filter, withDefaults) {
+  const { files, withheld, refused = [] } = answer;
+  const searching = Boolean(filter.trim());
+  const all = settings(answer);
+  const wanted = filter.replace(/^(\s*--[\w-]+)[= ].*/, "$1"); // a flag as it was pasted, with its value
+  const shown = (searching ? fitting(all, wanted, (each) => row(each, true)) : all.filter((each) => withDefaults || rank(each)))
+    .sort((a, b) => rank(b) - rank(a));
+  const rows = shown.map((each) => row(each, searching));
   return [
-    shown.length ? table(["Setting", "Value", "Set by"], shown.map(row)) : note(nothing),
+    refused.length > 0 &&
+      h("p.note.bad", "The last reload was refused. These are the values in force, with their lines as they were before."),
+    rows.length ? table(["Setting", "Value", "Set by"], rows) : note(searching ? "No setting matches." : "Every setting has its default."),
     note(
       files.length ? `Read, in this order: ${files.join(", ")}.` : "No file was read.",
       withheld.length > 0 && ` Set, but not shown because it can hold a secret: ${withheld.join(", ")}.`,
@@ -16,22 +22,51 @@ export function settingList({ fields, files, withheld }, filter, withDefaults) {
   ];
 }
 
+/** Every setting, set or not, with its flag and what a restart would make of it. A map has one for each key. */
+function settings({ fields, withheld, flags = {}, needsRestart }) {
+  const unset = (field) => ({ field, value: null, origin: "default", overrode: [] });
+  return Object.entries(flags).flatMap(([name, flag]) => {
+    const held = needsRestart?.fields.includes(name);
+    if (withheld.includes(name)) return { ...unset(name), value: "set, but not shown", origin: "", actedOn: true, flag, held };
+    const own = (entries = []) =>
+      new Map(entries.filter(({ field }) => `${field}.`.startsWith(`${name}.`)).map((each) => [each.field, each]));
+    const [inForce, written] = [own(fields), own(needsRestart?.written)];
+    const keys = [...new Set([...inForce.keys(), ...written.keys()])];
+    return (keys.length ? keys : [name]).map((key) => {
+      const [now, next] = [inForce.get(key) ?? unset(key), written.get(key) ?? unset(key)];
+      const changes = held && (keys.length < 2 || spelt(now.value) !== spelt(next.value));
+      return { ...now, flag, held: changes, next: changes && written.size > 0 && next };
+    });
+  });
+}
+
 function isChosen({ origin, overrode }) {
   return origin !== "default" || overrode.length > 0;
+}
+
+function rank(setting) {
+  return setting.held ? 2 : Number(isChosen(setting));
 }
 
 function spelt(value) {
   return value == null ? "not set" : value && typeof value === "string" ? value : JSON.stringify(value);
 }
 
-function row(setting) {
-  const { field, value, origin, overrode, actedOn } = setting;
+function row(setting, withFlag) {
+  const { field, flag, value, origin, overrode, actedOn, held, next } = setting;
+  const marks = [held && "needs a restart", isChosen(setting) && !actedOn && "not acted on"].filter(Boolean);
   const lost = overrode.map((each) => h("small", `overrode ${spelt(each.value)} (${each.origin})`));
   return h(
     "tr",
     { "data-key": field },
-    h("td", field, isChosen(setting) && !actedOn && [" ", h("span.chip.warn", "not acted on")]),
+    h("td", field, marks.map((mark) => [" ", h("span.chip.warn", mark)]), withFlag && flag && flag !== field && h("small", flag)),
     h("td", h("code", spelt(value))),
-    h(`td.${isChosen(setting) ? "" : "faint"}`, origin, setting.note && h("small", setting.note), lost),
+    h(
+      `td.${isChosen(setting) ? "" : "faint"}`,
+      origin,
+      setting.note && h("small", setting.note),
+      lost,
+      next && h("small.warn", `after a restart: ${spelt(next.value)} (${next.origin})`),
+    ),
   );
 }

@@ -1,31 +1,47 @@
-// What `nodeagent why` says of one pod or image, with a pod's plots at full size.
+// What `nodeagent why` says of a pod, an image or a manifest, with a pod's plots at full size.
 
 import { decisionList } from "./decisions.js";
-import { h } from "./dom.js";
+import { h, whyButton } from "./dom.js";
 import { span, timeOfDay } from "./format.js";
 import { CPU, MEMORY, peakOf } from "./plots.js";
-import { podFacts, statusChip } from "./pods.js";
+import { factLine, podFacts, statusChip } from "./pods.js";
 
 export function whyPath({ uid, name }) {
   return `why?${new URLSearchParams({ name: uid || name })}`;
 }
 
-export function explanation(why, subject, { pods, events }, history) {
+/** `why` is null until it has answered. Unless it `isCurrent`, nobody stands behind what it promises. */
+export function explanation(why, isCurrent, subject, { pods, events }, history) {
   const pod = pods?.pods.find((each) => each.uid === subject.uid);
   const points = history.of(subject.uid);
   const own = events?.events.filter((event) => subject.uid && event.subject.uid === subject.uid) ?? [];
   return [
-    pod && h("p", statusChip(pod), " ", h("span.faint", [podFacts(pod), pod.podIP].filter(Boolean).join(" · "))),
-    h("p.cause", why.summary),
-    why.next && part(why.nextAt ? `Next, at ${timeOfDay(why.nextAt)}` : "Next", h("p", why.next)),
-    why.evidence.map(({ label, lines }) => part(label, h("pre", lines.join("\n")))),
+    pod && h("p", { "data-key": "status" }, statusChip(pod), " ", h("span.faint", factLine(podFacts(pod), pod.podIP))),
+    why && h("p.cause", { "data-key": "cause" }, why.summary),
+    isCurrent && why?.next && part("Next", why.nextAt && `, at ${timeOfDay(why.nextAt)}`, h("p", why.next)),
+    why?.evidence.map(({ label, lines }) => part(label, "", h("pre", lines.map((line, index) => [index > 0 && "\n", line])))),
     points.length > 0 && h("div.pair", [CPU, MEMORY].map((measure) => usage(history, points, measure))),
-    own.length > 0 && part("Decisions", decisionList({ events: own }, { named: false })),
+    own.length > 0 && part("Decisions", "", decisionList({ events: own }, { named: false })),
   ];
 }
 
-function part(title, ...content) {
-  return h("div", h("h3", title), content);
+/** A changed manifest makes a new pod. `before` are the pods of when the question was put. */
+export function successorLink(subject, before, { pods, manifests }) {
+  const lasting = pods.filter((pod) => pod.status !== "Terminating");
+  const isFile = subject.kind === "File";
+  if (isFile ? manifests.some((each) => each.rejected && each.file === subject.name) : subject.kind !== "Pod") return null;
+  if (lasting.some((pod) => pod.uid === subject.uid)) return null;
+  const file = isFile ? subject.name : before.find((pod) => pod.uid === subject.uid)?.manifest;
+  const isNew = (pod) => isFile || !before.some((old) => old.uid === pod.uid);
+  const heir =
+    lasting.find((pod) => pod.namespace === subject.namespace && pod.name === subject.name) ??
+    lasting.find((pod) => file && pod.manifest === file && isNew(pod));
+  const words = isFile ? "The manifest is accepted now. Its pod: " : "A new pod has taken its place: ";
+  return heir && h("p.successor", { "data-key": "successor" }, words, whyButton({ ...heir, kind: "Pod" }, heir.name), " ", statusChip(heir));
+}
+
+function part(title, aside, content) {
+  return h("div", { "data-key": title }, h("h3", title, aside), content);
 }
 
 function usage(history, points, measure) {

@@ -5,13 +5,14 @@ import re
 import socket
 from urllib.parse import urlsplit
 
+import msgspec
 import pytest
 from aiohttp.web import Response, route
 
 from nodeagent.cli.main import main
-from nodeagent.config.load import load
+from nodeagent.config.load import load, reload
 from nodeagent.model.problem import Refusal
-from nodeagent.server.ui import PAGE_FOLDER, ui_routes
+from nodeagent.server.ui import PAGE_FOLDER, settings_answer, ui_routes
 from nodeagent.server.ui_relay import relayed_page
 from nodeagent.testing import web
 from nodeagent.waiting import Live
@@ -80,7 +81,7 @@ async def test_the_page_is_on_the_owners_socket_alone(site, reached):
 
 async def test_every_file_of_the_page_is_served_under_a_strict_policy(reached, visitor):
     await visitor.enter()
-    for file in set(PAGE_FOLDER.iterdir()) - {PAGE_FOLDER / "fleet.html"}:  # only a fleet serves that
+    for file in set(PAGE_FOLDER.iterdir()) - {PAGE_FOLDER / "fleet.html", PAGE_FOLDER / "away.html"}:
         answer = await visitor.get("/ui" if file.name == "index.html" else f"/ui/{file.name}")
         assert answer.body == file.read_bytes()
         policy = answer.headers["Content-Security-Policy"]
@@ -97,6 +98,19 @@ async def test_settings_carry_their_origin_and_no_secret(config, reached, visito
     assert max_pods["overrode"][0] == {"value": 20, "origin": f"{first}:3"}
     assert answer.json()["withheld"] == ["staticPodURL", "staticPodURLHeader"]
     assert "hunter2" not in answer.text
+
+
+def test_a_secret_that_waits_for_a_restart_is_named_and_not_shown(tmp_path):
+    file, argv = tmp_path / "10.conf", ["--config-dir", str(tmp_path)]
+    file.write_text(HEAD)
+    before = load(argv)
+    file.write_text(f"{HEAD}port: 1000\nstaticPodURL: https://me:hunter2@pods.example/\n")
+    answer = msgspec.to_builtins(settings_answer(reload(before, argv).config))
+    assert answer["needsRestart"]["fields"] == ("staticPodURL", "port")
+    assert [(each["value"], each["origin"]) for each in answer["needsRestart"]["written"]] == [
+        (1000, f"{file}:3")
+    ]
+    assert "hunter2" not in str(answer)
 
 
 async def test_the_token_buys_one_strict_cookie_once(reached, visitor):
@@ -164,6 +178,18 @@ async def test_an_address_opened_while_the_agent_is_away_works_once_it_is_back(s
     assert (away.status, away.text) == (502, f"The agent does not answer at {site.socket}: {why}.\n")
     async with site.server(ui_routes(config)):
         assert (await visitor.get(visitor.entrance)).status == 200
+
+
+async def test_a_browser_gets_a_page_that_waits_while_the_agent_is_away(visitor):
+    await visitor.enter()
+    away = await visitor.get("/ui", Accept="text/html,*/*")
+    assert (away.status, away.body) == (502, (PAGE_FOLDER / "away.html").read_bytes())
+    assert away.headers["Content-Security-Policy"].startswith("default-src 'none';")
+    for path in ("/ui/away/page.css", "/ui/page.css"):
+        assert (await visitor.get(path)).body == (PAGE_FOLDER / "page.css").read_bytes()
+        assert (await visitor.get(path, Cookie="")).status == 403
+    for path in ("/ui/away/absent.js", "/ui/away/../ui.py", "/ui/away/index.html"):
+        assert (await visitor.get(path)).status == 404
 
 
 def test_a_port_in_use_is_refused_with_the_remedy(site, visitor):
