@@ -260,6 +260,8 @@ def test_the_page_shows_the_fleet_and_leads_to_a_node_and_back(fleet, api, tmp_p
         for width in (375, 700, 1280):
             page.resize(width)
             assert (broken_chips(page), overflow(page)) == ([], 0)
+        page.fill("#node-filter", "GPU 1")
+        assert page.each("#nodes a") == ["gpu-1"]
         page.click("#nodes a", "gpu-1")
         page.wait_for_text("#outage", "it is stopped")
         fleet.start("gpu-1")

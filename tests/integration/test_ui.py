@@ -190,6 +190,8 @@ def test_an_empty_node_fills_with_110_pods(browser, tmp_path):
             (tmp_path / f"manifests/{number}.json").write_text(json.dumps(pod(f"{'long' * 12}-{number}")))
         page.wait_for_text("#tiles", "110 of 110 ready")
         wait_until(lambda: len(page.each("#pods .memory .curve", "1")) == 110, "a plot for each pod", 90)
+        (disk,) = page.each("#disks .disk")
+        assert "nodefs.available < 10%" in disk and "imagefs.available < 15%" in disk
         page.resize(400)
         assert overflow(page) == 0
         page.relay.terminate()

@@ -88,6 +88,7 @@ def test_a_failed_pull_names_the_registrys_answer_and_ends_when_the_image_is_pus
 
 def test_filters_find_what_is_shown_unset_settings_and_flags(page):
     page.wait_for_text("#pods", "Not ready")
+    page.wait_for_text("#pods tr:has([data-why*=able-lab])", "1/1 ready")
     page.wait_for_text("#pods", "CreateContainerConfigError")
     page.fill("#pod-filter", "not ready")
     assert {"unready-lab", "rooted-lab"} <= set(page.each("#pods button"))
@@ -105,6 +106,7 @@ def test_filters_find_what_is_shown_unset_settings_and_flags(page):
         ("--image-gc-high-threshold=70", "imageGCHighThresholdPercent", "85"),
         ("--eviction-hard", "evictionHard.nodefs.available", "10%"),
         ("evictionSoftGrace", "evictionSoftGracePeriod", "not set"),
+        ("evictionHard.nodefs.av", "evictionHard.nodefs.available", "10%"),
         ("50s", "syncFrequency", "50s"),
     ):
         page.fill("#setting-filter", typed)
@@ -228,6 +230,9 @@ def test_a_runtime_outage_is_named_and_what_it_hides_is_greyed(node, page):
         assert page.text("#link") == "Live" and "? Network" in page.text("#tiles")
         assert is_greyed(page, "#images table") and is_greyed(page, "#pods table")
         assert not is_greyed(page, "#images .note.bad") and not is_greyed(page, "#warnings")
+        page.click("#tiles button", "Diagnose")
+        page.wait_for_text("#why .finding:first-child", "RuntimeDown")
+        page.press("Escape")
     finally:
         node.lab.start_containerd()
     page.wait_for_text("#tiles", "Healthy")

@@ -36,7 +36,7 @@ function evictionMarks(signals) {
     })),
   );
   const alike = Map.groupBy(all, ({ kind, at, passed }) => `${kind} ${at} ${passed}`);
-  return [...alike.values()].map((marks) => ({ ...marks[0], rule: marks.map((mark) => mark.rule).join(", ") }));
+  return [...alike.values()].map((marks) => ({ ...marks[0], rules: marks.map((mark) => mark.rule) }));
 }
 
 function byPlace(a, b) {
@@ -80,11 +80,12 @@ function pin({ kind, at, rule }) {
   return [h(`line.pin.${kind}`, { x1: x, x2: x, y1: head, y2: rule ? 10 : 22 }), h(`circle.pin.${kind}`, { cx: x, cy: head, r: 3 })];
 }
 
-function legend({ kind, at, text, rule, passed }) {
+function legend({ kind, at, text, rules = [], passed }) {
+  const reached = () => passed && h("b.bad", " reached");
   return h(
     "li",
     h(`i.pin.${kind}`),
     h("span.figure", `${at}%`),
-    h("span", text, rule && h("span.faint", " ", rule), passed && h("b.bad", " reached")),
+    h("span", text, rules.length ? rules.map((rule) => [" ", h("span.fact", h("span.faint", rule), reached())]) : reached()),
   );
 }

@@ -72,7 +72,7 @@ export function tile(title, figure, aside, ...detail) {
 }
 
 /** A check is true, false, or null if it cannot be made. */
-function healthTile({ runtime, pressure, filesystems, cluster }) {
+function healthTile({ node, runtime, pressure, filesystems, cluster }) {
   const calm = (type) => !pressure.conditions.some((condition) => condition.type === type);
   const checks = [
     ["Runtime", !runtime.error, "No runtime"],
@@ -84,7 +84,8 @@ function healthTile({ runtime, pressure, filesystems, cluster }) {
   ];
   const worst = checks.find(([, fine]) => fine === false);
   const marks = checks.map(([name, fine]) => h("span", h(...SIGNS.get(fine)), " ", name));
-  return tile("Node", worst ? h("b.bad", worst[2]) : h("b", "Healthy"), "", h("div.checks", marks));
+  const why = h("span.window", whyButton({ kind: "Node", name: node }, "Diagnose"));
+  return tile("Node", worst ? h("b.bad", worst[2]) : h("b", "Healthy"), "", why, h("div.checks", marks));
 }
 
 function podsTile(counts, pods) {

@@ -8,9 +8,10 @@ export function settingList(answer, filter, withDefaults) {
   const searching = Boolean(filter.trim());
   const all = settings(answer);
   const wanted = filter.replace(/^(\s*--[\w-]+)[= ].*/, "$1"); // a flag as it was pasted, with its value
-  const shown = (searching ? fitting(all, wanted, (each) => row(each, true)) : all.filter((each) => withDefaults || rank(each)))
-    .sort((a, b) => rank(b) - rank(a));
-  const rows = shown.map((each) => row(each, searching));
+  const shown = searching
+    ? fitting(all, wanted, (each) => [each.field, row(each, true)])
+    : all.filter((each) => withDefaults || rank(each) > 0);
+  const rows = shown.toSorted((a, b) => rank(b) - rank(a)).map((each) => row(each, searching));
   return [
     refused.length > 0 &&
       h("p.note.bad", "The last reload was refused. These are the values in force, with their lines as they were before."),
@@ -55,11 +56,12 @@ function spelt(value) {
 function row(setting, withFlag) {
   const { field, flag, value, origin, overrode, actedOn, held, next } = setting;
   const marks = [held && "needs a restart", isChosen(setting) && !actedOn && "not acted on"].filter(Boolean);
+  const name = field.split(/(?<=\.)/).map((part) => [part, h("wbr")]);
   const lost = overrode.map((each) => h("small", `overrode ${spelt(each.value)} (${each.origin})`));
   return h(
     "tr",
     { "data-key": field },
-    h("td", field, marks.map((mark) => [" ", h("span.chip.warn", mark)]), withFlag && flag && flag !== field && h("small", flag)),
+    h("td", name, marks.map((mark) => [" ", h("span.chip.warn", mark)]), withFlag && flag && flag !== field && h("small", flag)),
     h("td", h("code", spelt(value))),
     h(
       `td.${isChosen(setting) ? "" : "faint"}`,

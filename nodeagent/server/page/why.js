@@ -1,4 +1,4 @@
-// What `nodeagent why` says of a pod, an image or a manifest, with a pod's plots at full size.
+// What `nodeagent why` says of a pod, an image, a manifest or the node, with a pod's plots at full size.
 
 import { decisionList } from "./decisions.js";
 import { h, whyButton } from "./dom.js";
@@ -6,8 +6,8 @@ import { span, timeOfDay } from "./format.js";
 import { CPU, MEMORY, peakOf } from "./plots.js";
 import { factLine, podFacts, statusChip } from "./pods.js";
 
-export function whyPath({ uid, name }) {
-  return `why?${new URLSearchParams({ name: uid || name })}`;
+export function whyPath({ kind, uid, name }) {
+  return kind === "Node" ? "why" : `why?${new URLSearchParams({ name: uid || name })}`;
 }
 
 /** `why` is null until it has answered. Unless it `isCurrent`, nobody stands behind what it promises. */
@@ -17,11 +17,26 @@ export function explanation(why, isCurrent, subject, { pods, events }, history) 
   const own = events?.events.filter((event) => subject.uid && event.subject.uid === subject.uid) ?? [];
   return [
     pod && h("p", { "data-key": "status" }, statusChip(pod), " ", h("span.faint", factLine(podFacts(pod), pod.podIP))),
-    why && h("p.cause", { "data-key": "cause" }, why.summary),
-    isCurrent && why?.next && part("Next", why.nextAt && `, at ${timeOfDay(why.nextAt)}`, h("p", why.next)),
-    why?.evidence.map(({ label, lines }) => part(label, "", h("pre", lines.map((line, index) => [index > 0 && "\n", line])))),
+    why && (why.findings?.length ? nodeFindings(why, isCurrent) : finding(why, isCurrent)),
     points.length > 0 && h("div.pair", [CPU, MEMORY].map((measure) => usage(history, points, measure))),
     own.length > 0 && part("Decisions", "", decisionList({ events: own }, { named: false })),
+  ];
+}
+
+function finding({ summary, next, nextAt, evidence }, isCurrent) {
+  const quoted = (lines) => h("pre", lines.map((line, index) => [index > 0 && "\n", line]));
+  return [
+    h("p.cause", { "data-key": "cause" }, summary),
+    isCurrent && next && part("Next", nextAt && `, at ${timeOfDay(nextAt)}`, h("p", next)),
+    evidence.map(({ label, lines }) => part(label, "", quoted(lines))),
+  ];
+}
+
+function nodeFindings({ cause, summary, findings }, isCurrent) {
+  const chip = (each) => h("p", h(`span.chip.${each.severity === "error" ? "bad" : "warn"}`, each.cause));
+  return [
+    cause === "Healthy" && h("p.cause", { "data-key": "cause" }, summary),
+    findings.map((each) => h("div.finding", { "data-key": each.cause }, chip(each), finding(each, isCurrent))),
   ];
 }
 
