@@ -184,7 +184,8 @@ def test_it_says_when_the_agent_goes_away_and_goes_on_when_it_returns(node, page
 
 
 def test_an_empty_node_fills_with_110_pods(browser, tmp_path):
-    with simulated_agent(tmp_path) as socket, opened(browser, socket) as page:
+    thresholds = "--eviction-hard=nodefs.available<10%,imagefs.available<15%"
+    with simulated_agent(tmp_path, thresholds) as socket, opened(browser, socket) as page:
         page.wait_for_text("#pods", "No pods.")
         for number in range(110):
             (tmp_path / f"manifests/{number}.json").write_text(json.dumps(pod(f"{'long' * 12}-{number}")))
