@@ -24,6 +24,7 @@ from tests.support.wheels import build_wheel, copy_checkout
 
 SHIPPED_FROM_ELSEWHERE = {
     "configs/pods": "nodeagent/lab/samples",
+    "configs/csi-driver": "nodeagent/lab/csi-driver",
     "configs/scenarios": "nodeagent/sim/scenario/shipped",
     "systemd": "nodeagent/systemd",
 }
