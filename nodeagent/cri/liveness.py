@@ -33,7 +33,8 @@ class RuntimeLiveness:
                 async with asyncio.timeout(PATIENCE_SECONDS):
                     await self._verdict.wait()
             except TimeoutError:
-                self._is_silent()
+                if not self._verdict.is_set():  # else it has just answered, and no call would clear this
+                    self._is_silent()
         return self.fault.value
 
     def watching(self) -> contextlib.AbstractContextManager[None]:
