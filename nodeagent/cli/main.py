@@ -29,7 +29,7 @@ COMMANDS = {
     "gc": "run a round of image collection now",
     "pressure": "show each eviction signal, or impose a figure for a test",
     "simulate": "play weeks of a scenario in seconds",
-    "snapshot": "write a starting scenario from the running agent",
+    "snapshot": "write a scenario from the running agent, or record one",
     "completion": "print a completion script for bash, zsh or fish",
 }
 
