@@ -10,11 +10,11 @@ import subprocess
 import pytest
 import yaml
 
+from nodeagent.sim.scenario import units
 from nodeagent.testing import LabAgent, pod, wait_until
 from nodeagent.testing.agent import NODEAGENT
 from tests.support.churn import BASE, Churn, measure
 from tests.support.lab import MIB
-from tests.support.scenarios import read
 
 
 def test_the_recording_of_a_churning_node_lands_near_what_happened():
@@ -26,16 +26,14 @@ def test_the_recording_of_a_churning_node_lands_near_what_happened():
     assert replayed["removals"] == pytest.approx(happened["removals"], abs=2), landing.text
     assert keys["recording"]["happened"]["pulls"] == pytest.approx(happened["pulls"], abs=1)
     assert keys["recording"]["newImages"] == ["localhost:5000/ci:*"]
-    assert (
-        max(layer.size for layer in read(landing.text).images["localhost:5000/ci:1"].layers[:-1]) > BASE.size
-    )
+    assert [units.size(size) > BASE.size for size in keys["layers"].values()] == [True]
     assert "REPLAYED" in landing.said
 
 
 def test_an_observer_records_the_kubelets_pods_and_names_its_rules():
     landing = measure("kubelet", Churn(seconds=18, pace=3, disk=160 * MIB, high=95, low=90, head_start=0))
     recording = yaml.safe_load(landing.text)["recording"]
-    assert len(recording["pods"]) == landing.jobs
+    assert len(recording["pods"]) == landing.jobs > 0
     assert landing.replayed == landing.happened | {"peak": pytest.approx(landing.happened["peak"], abs=4)}
     assert landing.text.startswith(
         "# A kubelet runs this node, so play it with: nodeagent simulate FILE --rules"

@@ -23,7 +23,6 @@ from tests.support.filling import IMAGES
 from tests.support.lab import MIB
 from tests.support.parity.side import AGENTS, KUBELET, started
 
-TOOLS = 3  # images that jobs come back to
 BASE = Padding(6 * MIB, "base")
 
 
@@ -34,7 +33,7 @@ class Churn:
     disk: int = 640 * MIB
     high: int = 45
     low: int = 25
-    head_start: float = 70  # so that the recording does not begin with one of the kubelet's rounds
+    head_start: float = 250  # of jobs before the recording, so that it begins with images and pods
     seed: int = 0
 
 
@@ -42,24 +41,24 @@ class Churn:
 class Landing:
     text: str  # the scenario
     said: str  # on stderr
-    jobs: int
+    jobs: int  # that got a container
     happened: dict
     replayed: dict
 
 
 def _job_steps(lab, registry, churn):
-    """Two jobs in three have a new image. One in four ends at once, and is deleted later."""
+    """Timed from the recording's start. Two jobs in three have a new image, and one in four ends at once."""
     dice, steps = random.Random(churn.seed), []
 
     def push(name):
         return registry.push(name, padding=[BASE, Padding(dice.randint(3, 7) * MIB, name)]).name
 
-    tools = [push(f"tool-{letter}:1") for letter in "abc"[:TOOLS]]
-    for number in range(1, int(churn.seconds / churn.pace) - 2):
+    tools = [push(f"tool-{letter}:1") for letter in "abc"]  # jobs come back to these
+    for number in range(1, int((churn.head_start + churn.seconds) / churn.pace) - 2):
         image = dice.choice(tools) if number % 3 == 0 else push(f"ci:{number}")
         script = f"head -c {dice.randint(1, 4)}m /dev/urandom >/tmp/out" + "; sleep 999" * bool(number % 4)
         manifest = pod(f"job-{number}", script, {"image": image}, restartPolicy="Never")
-        at = (number + dice.uniform(-0.3, 0.3)) * churn.pace
+        at = (number + dice.uniform(-0.3, 0.3)) * churn.pace - churn.head_start
         steps.append((at, lab.add_manifest, f"job-{number}", manifest))
         steps.append((at + max(6, dice.uniform(1, 3) * churn.pace), lab.remove_manifest, f"job-{number}"))
     return steps
@@ -68,6 +67,7 @@ def _job_steps(lab, registry, churn):
 def _counts(lab):
     lines = lab.log("containerd").splitlines()
     return {
+        "jobs": sum("CreateContainer" in line and "returns container id" in line for line in lines),
         "pulls": sum("PullImage" in line and "returns image reference" in line for line in lines),
         "removals": sum("RemoveImage" in line and "returns successfully" in line for line in lines),
     }
@@ -76,6 +76,18 @@ def _counts(lab):
 def _percent_used(lab):
     disk = os.statvfs(lab.path(IMAGES))
     return 100 - 100 * disk.f_bavail / disk.f_blocks
+
+
+def _take_steps(lab, steps, since, until):
+    """Returns the disk's peak meanwhile."""
+    zero, peak = time.monotonic() - since, 0
+    while (now := time.monotonic() - zero) < until:
+        while steps and steps[0][0] <= now:
+            _, act, *arguments = steps.pop(0)
+            act(*arguments)
+        peak = max(peak, _percent_used(lab))
+        time.sleep(0.1)
+    return peak
 
 
 def _replay(text, rules):
@@ -94,7 +106,7 @@ def measure(agent, churn):
     with started(agent, cluster=False, image_disk=churn.disk) as side, ThreadPoolExecutor(1) as thread:
         lab = side.lab
         steps = _job_steps(lab, lab.start_registry(), churn)
-        jobs, other = len(steps) // 2, lab.path(f"{IMAGES}/other")
+        other = lab.path(f"{IMAGES}/other")
         steps.append((0.3 * churn.seconds, other.write_bytes, bytes(churn.disk // 25)))
         steps.append((0.6 * churn.seconds, other.unlink))
         lab.add_manifest("db", pod("db", "while :; do head -c 20k /dev/urandom >>/tmp/db; sleep 1; done"))
@@ -106,24 +118,19 @@ def measure(agent, churn):
         else:
             asked = LabAgent(lab, "node").start(settings=settings)
         wait_until(lambda: "pods" in asked.cli_json("snapshot"), "the first pod", 90)
-        time.sleep(churn.head_start)
+        steps.sort(key=lambda step: step[0])
+        _take_steps(lab, steps, -churn.head_start, 0)
 
         command = (*NODEAGENT, "snapshot", "--record", f"{churn.seconds}s", "--socket", str(asked.socket))
         recorder = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         said = recorder.stderr.readline()  # that it has begun
         output = thread.submit(lambda: (recorder.stdout.read(), recorder.stderr.read()))
-        began, before, peak = time.monotonic(), _counts(lab), 0
-        steps.sort(key=lambda step: step[0])
-        while (now := time.monotonic() - began) < churn.seconds and not output.done():
-            while steps and steps[0][0] <= now:
-                _, act, *arguments = steps.pop(0)
-                act(*arguments)
-            peak = max(peak, _percent_used(lab))
-            time.sleep(0.1)
+        before = _counts(lab)
+        peak = _take_steps(lab, steps, 0, churn.seconds)
         happened = {"peak": round(peak, 1)} | {name: n - before[name] for name, n in _counts(lab).items()}
         text, rest = output.result()
         assert recorder.wait() == 0, said + rest
-    return Landing(text, said + rest, jobs, happened, _replay(text, agent))
+    return Landing(text, said + rest, happened.pop("jobs"), happened, _replay(text, agent))
 
 
 def main():

@@ -64,7 +64,7 @@ class MadeUpNode:
         latest = {image: is_there for moment, image, is_there in sorted(self._changes) if moment <= at}
         return [image for image, is_there in latest.items() if is_there]
 
-    def _frame(self, at):
+    def frame(self, at):
         images = self._present(at)
         pods = tuple(_frame_pod(pod, at) for pod in self._pods if pod.start <= at < pod.end)
         used = self.other(at) + COST * (BASE * bool(images) + OWN * len(images))
@@ -75,14 +75,14 @@ class MadeUpNode:
         return Frame(self.is_kubelets, disk, disk, listed, pods, GIB)
 
     def history(self, seconds, away=range(0)):
-        disk, memory = self._frame(0).node_disk, Usage(8 * GIB, GIB)
+        disk, memory = self.frame(0).node_disk, Usage(8 * GIB, GIB)
         when = "2026-01-10T00:00:00Z"
         history = NodeHistory(
             SnapshotAnswer(when, "n1", self.settings, "single", disk, disk, memory, 2, PAUSE, 0, (), ())
         )
         for at in range(seconds + 1):
             if at not in away:
-                history.add(at, self._frame(at))
+                history.add(at, self.frame(at))
         if self.tells_layers:
             history.layers = {image: {"base": BASE, image: OWN} for image in history.images}
         return history

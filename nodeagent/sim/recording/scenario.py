@@ -71,7 +71,7 @@ def is_full(history: NodeHistory) -> bool:
 
 
 def recorded_scenario(history: NodeHistory) -> RecordedScenario:
-    node, length = history.node, max(1, math.ceil(history.length))
+    node, length = history.node, max(1, round(history.length))
     names, layers = image_names(history), image_layers(history)
     families, steps = families_of(names), image_steps(history, layers)
     seen = played_pods(history, families)

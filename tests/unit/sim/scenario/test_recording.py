@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from msgspec.structs import replace
 
 from nodeagent.sim.recording.history import Readings
 from nodeagent.sim.recording.scenario import is_full, recorded_scenario
@@ -192,6 +193,27 @@ def test_a_disk_that_is_full_can_be_read():
     node = MadeUpNode("db:1")
     node.other = lambda at: DISK - COST * 3 * OWN + 40 * MIB * (at > 0)  # root may write beyond "full"
     assert read(node.text(60, duration="1m")).machine.disks["disk"].used > 0.9 * DISK
+
+
+def test_a_deleted_pods_empty_sandbox_is_no_pod_and_its_return_is_a_new_one():
+    node = MadeUpNode("db:1")
+    node.pod("web", "db:1", 10, None)
+    history, frame = node.history(20), node.frame(20)
+    emptied = replace(frame, pods=(replace(frame.pods[0], is_live=False, containers=(), use=None),))
+    for at in range(21, 60):
+        history.add(at, emptied if at < 50 else node.frame(at))
+    first, second = recorded_scenario(history).keys["recording"]["pods"]
+    assert (first["at"], first["for"], "finishAfter" in first, second["at"]) == ("10s", "10s", False, "49s")
+
+
+def test_a_pod_that_had_finished_before_takes_no_room_from_one_that_runs():
+    node = MadeUpNode("db:1")
+    node.pod("a-job", "db:1", None, None, finished=-50)
+    node.pod("web", "db:1", None, None)
+    history = node.history(10)
+    for life in history.pods:
+        life.facts = replace(life.facts, requests={"cpu": 1500})
+    assert played(as_yaml(recorded_scenario(history).keys | {"duration": "1m"})).totals["refusals"] == 0
 
 
 def test_readings_stay_few_and_keep_their_ends_and_their_peak():
