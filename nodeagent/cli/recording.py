@@ -43,7 +43,7 @@ class Watcher:
         with self._ended_by_signals(), contextlib.suppress(KeyboardInterrupt):
             _say(f"Recording {self.history.node.node} for {spell_time(seconds)}. Ctrl-C ends it early.")
             with _progress_bar(seconds) as show:
-                while self._elapsed() < seconds and not (self._is_ended or is_full(self.history)):
+                while not self._is_over(seconds):
                     self._next_frame(seconds)
                     show(self._elapsed(), self._news())
             if not (self._is_away or self._is_ended):
@@ -54,6 +54,10 @@ class Watcher:
         why = "was interrupted" if self._is_ended else "lost sight of the node"
         why = "had as many pods and images as a scenario holds" if is_full(self.history) else why
         return [f"The recording {why} after {format_age(self.history.length)} of {spell_time(seconds)}."]
+
+    def _is_over(self, seconds: float) -> bool:
+        reached = self._elapsed() if self._is_away else self.history.length
+        return reached >= seconds or self._is_ended or is_full(self.history)
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began

@@ -206,7 +206,6 @@ def _growth(history: NodeHistory, disk: DiskName, other: OtherUse, duration: flo
     return given(
         size=spell_size(other.growth * every),
         every=spell_time(every),
-        at=spell_time(every / 2),
         until=until_full < duration and spell_time(math.ceil(until_full + every)),
         disk=disk,
     )

@@ -118,6 +118,14 @@ def test_only_steady_growth_goes_on(where, grown, in_a_day):
     assert behaviour.written + behaviour.write_growth * DAY + other == pytest.approx(in_a_day, rel=0.1)
 
 
+def test_a_scenario_with_slow_growth_can_be_cut_to_one_pass():
+    node = jobs("db:1")
+    node.other = lambda at: 2 * GIB + at * 100 * MIB / HOUR
+    assert [files.size for files in read(node.text(600, duration="10m")).files] == [
+        pytest.approx(DISK / 400, 0.01)
+    ]
+
+
 def test_growth_that_fills_the_disk_is_pointed_out():
     node = jobs("db:1")
     node.pod("log", "db:1", None, None, written=lambda at: at * 2 * GIB / HOUR)
