@@ -8,6 +8,16 @@
     kubelet: {back within a minute: false}
     nodeagent: {back within a minute: true}
 
+- id: runtime-hangs
+  case: The runtime hangs
+  kubelet: leaves the Node `Ready` until its calls time out, after two minutes
+  nodeagent: '[reports it not ready](cluster.md#the-node) within a minute'
+  reason: The scheduler sends no more pods to a node that cannot start them
+  shown_by: in_a_cluster.runtime_hangs
+  sees:
+    kubelet: {not ready within 80 s: false}
+    nodeagent: {not ready within 80 s: true}
+
 - id: api-protocol
   case: Calls to the API server
   kubelet: protobuf over HTTP/2

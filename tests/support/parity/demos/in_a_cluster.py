@@ -2,6 +2,7 @@
 
 import base64
 import re
+import signal
 
 import yaml
 
@@ -28,6 +29,22 @@ def node_deleted(side):
     join(side)
     side.cluster.delete(f"{NODES}/lab")
     return {"back within a minute": happens(lambda: side.cluster.get(f"{NODES}/lab"), 60)}
+
+
+@alone()
+def runtime_hangs(side):
+    def is_not_ready():
+        conditions = side.cluster.get(f"{NODES}/lab")["status"]["conditions"]
+        return any((each["type"], each["status"]) == ("Ready", "False") for each in conditions)
+
+    join(side)
+    run_pods(side, pod("web"))
+    wait_until(lambda: not is_not_ready(), "a ready Node", PATIENCE)
+    side.lab.containerd.send_signal(signal.SIGSTOP)
+    try:
+        return {"not ready within 80 s": happens(is_not_ready, 80)}
+    finally:
+        side.lab.containerd.send_signal(signal.SIGCONT)
 
 
 def _start_with(side, server):
