@@ -114,6 +114,8 @@ class RuntimeDiagnosis:
             amiss = [finding for finding in findings if finding.level != "ok"]
             if fault := circumstances[0]:  # even if it has just answered: the view is about to notice that
                 amiss = [finding for finding in amiss if finding.check == "runtime"]
+                if not amiss:  # it was only slow, which is no reason to tell its warnings anew
+                    continue
             problems = [each for one in amiss for each in with_cause(_cause(one, fault), [one.problem])]
             for problem in problems:
                 if problem not in self._problems:

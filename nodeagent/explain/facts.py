@@ -48,6 +48,7 @@ class Facts(Struct, frozen=True):
     runtime: RuntimeInfo | None = None  # as it last said
     problems: Sequence[Problem] = ()  # all that `status` warns of
     node: NodeState = NodeState()
+    is_asked_by_name: bool = False  # with --node, as the node of a fleet must be
     volumes: Sequence[VolumeReport] = ()
     images: ImagesReport | None = None
     images_error: str = ""

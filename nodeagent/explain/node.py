@@ -17,6 +17,7 @@ _RANKS: dict[NodeCause, int] = {cause: rank for rank, cause in enumerate(get_arg
 _FIRST_WARNING = _RANKS["PressureRelieved"]
 _RETRYING = "The agent keeps trying, and running pods go on."
 _EVICTING = "The agent reclaims what it can, evicts pods if that is not enough, and refuses new ones."
+_OBSERVING = "This agent only observes, so reclaiming and evicting are left to the kubelet."
 
 # For each cause, what it means and what comes next. The evidence has the particulars, with their remedies.
 _WORDS: dict[NodeCause, tuple[str, str]] = {
@@ -50,9 +51,9 @@ _WORDS: dict[NodeCause, tuple[str, str]] = {
         "The Node waits for a cloud controller manager.",
         "Its taint goes once that has run.",
     ),
-    "MemoryPressure": ("The node is short of memory.", f"{_EVICTING} See 'nodeagent top'."),
-    "DiskPressure": ("The node is short of disk space or inodes.", f"{_EVICTING} See 'nodeagent images'."),
-    "PIDPressure": ("The node is short of process IDs.", f"{_EVICTING} See 'nodeagent pressure'."),
+    "MemoryPressure": ("The node is short of memory.", "See 'nodeagent top'."),
+    "DiskPressure": ("The node is short of disk space or inodes.", "See 'nodeagent images'."),
+    "PIDPressure": ("The node is short of process IDs.", "See 'nodeagent pressure'."),
     "PathHung": ("A call on a path is stuck.", "What needs that path goes on once it answers."),
     "CertificateProblem": ("The node's certificates or credentials cannot be kept current.", _RETRYING),
     "ClusterCallFailing": ("Calls to the API server fail.", _RETRYING),
@@ -118,6 +119,8 @@ def explain_node(facts: Facts) -> Finding:
         ready = sum(view.status.holds("Ready") for view in facts.pods)
         evidence = shown("Pods", f"{ready} of {len(facts.pods)} ready" if facts.pods else "")
         summary, evidence = "Nothing is wrong with the node.", evidence + shown("Warnings", *also)
+        if _observes(facts):
+            summary += " This agent only observes, so it has not judged the kubelet or its pods."
         return Finding("Healthy", summary, "Nothing needs to be done.", evidence, parts=findings)
     worst = findings[0]
     evidence = worst.evidence + shown("Also", *also[1:])
@@ -136,14 +139,20 @@ def node_findings(facts: Facts) -> tuple[NodeFinding, ...]:
         if cause in clues and implied in clues:
             for label, lines in clues.pop(implied).items():
                 clues[cause][label] += lines
-    return tuple(_finding(cause, clues[cause]) for cause in sorted(clues, key=_RANKS.__getitem__))
+    return tuple(_finding(cause, clues[cause], facts) for cause in sorted(clues, key=_RANKS.__getitem__))
 
 
-def _finding(cause: NodeCause, lines: dict[str, list[str]]) -> NodeFinding:
+def _observes(facts: Facts) -> bool:
+    return facts.config.settings.mode == "observe"
+
+
+def _finding(cause: NodeCause, lines: dict[str, list[str]], facts: Facts) -> NodeFinding:
     evidence: tuple[Evidence, ...] = ()
     for label, its in lines.items():
         evidence += shown(label, *_bounded(its))
     summary, coming = _WORDS[cause]
+    if cause in _PRESSURES:
+        coming = f"{_OBSERVING if _observes(facts) else _EVICTING} {coming}"
     return NodeFinding(
         cause, "error" if _RANKS[cause] < _FIRST_WARNING else "warning", summary, evidence, coming
     )

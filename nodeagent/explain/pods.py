@@ -48,6 +48,8 @@ def explain_pod(view: PodView, facts: Facts) -> Finding:
     coming = first.next
     if first.can_retry and (first.next_in or 0) >= WORTH_A_RETRY_SECONDS:
         coming += f" To end the wait: nodeagent retry {pod.metadata.namespace}/{pod.metadata.name}"
+        if facts.is_asked_by_name:
+            coming += f" --node {facts.config.settings.node_name}"
     return structs.replace(first, evidence=evidence, next=coming)
 
 

@@ -71,9 +71,8 @@ class PodManager:
         """Those of its worker, and its wait for admission."""
         ended = worker.end_backoffs() if (worker := self._workers.get(uid)) else []
         waiting = self._held_back.get(uid)
-        if waiting and (
-            waiting.pod.is_static or not waiting.status.finished
-        ):  # in a cluster, Failed is final
+        # In a cluster, Failed is final.
+        if waiting and (waiting.pod.is_static or not waiting.status.finished):
             self.reconsider()
             ended.append(EndedBackoff("Admission", waiting.status.reason))
         return ended

@@ -28,7 +28,7 @@ from nodeagent.pods.lifecycle.state import PodState
 from nodeagent.pods.logs.files import log_tail
 from nodeagent.pods.manifests.selection import ManifestReport
 from nodeagent.pods.paths import PodPaths
-from nodeagent.server.answers import API
+from nodeagent.server.answers import API, NODE_HEADER
 from nodeagent.server.handling import json_response
 from nodeagent.waiting import Live
 
@@ -64,7 +64,7 @@ class Explainer:
         self._problems, self._renew_problems, self._node_state = problems, renew_problems, node_state
         self._started_at = clock.wall()
 
-    async def explain(self, name: str = THE_NODE) -> Explanation:
+    async def explain(self, name: str = THE_NODE, is_asked_by_name: bool = False) -> Explanation:
         """Raises the HTTP error that says why it cannot."""
         chosen, facts = await self._find(name, may_be_the_node=True)
         if chosen.thing.kind == "Node":
@@ -72,7 +72,7 @@ class Explainer:
             facts = structs.replace(facts, node=node)
         elif (pod := chosen.thing.pod) and (now := facts.states.get(pod.uid)):
             facts = structs.replace(facts, logs=await self._logs(pod, now))
-        return subjects.explain(chosen, facts)
+        return subjects.explain(chosen, structs.replace(facts, is_asked_by_name=is_asked_by_name))
 
     async def own_pod(self, name: str) -> tuple[Pod, Explanation]:
         """As `explain`, without its logs, for a name that must be that of a pod which this agent runs."""
@@ -192,6 +192,6 @@ def asked_name(request: web.Request, what: str) -> str:
 def why_routes(explainer: Explainer) -> list[web.RouteDef]:
     async def why(request: web.Request) -> web.Response:
         name = asked_name(request, "a pod, manifest or image") if "name" in request.query else THE_NODE
-        return json_response(await explainer.explain(name))
+        return json_response(await explainer.explain(name, NODE_HEADER in request.headers))
 
     return [web.get(f"{API}/why", why)]

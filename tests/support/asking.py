@@ -56,6 +56,20 @@ def freeze(runtime):
     return thawed.set
 
 
+def slow_down(runtime, seconds):
+    """Its status and its listings each take so long."""
+
+    def late(call):
+        async def wait_and_call(*arguments):
+            await asyncio.sleep(seconds)
+            return await call(*arguments)
+
+        return wait_and_call
+
+    for name in ("info", "sandboxes", "containers"):
+        setattr(runtime, name, late(getattr(runtime, name)))
+
+
 class AskedNode(PressureNode):
     def __init__(self, world, folder, *lines):
         self.drop_in = folder / "10-test.conf"

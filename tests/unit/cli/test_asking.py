@@ -233,6 +233,17 @@ async def test_retry_says_what_it_ended_or_why_there_is_nothing(node, cli):
     assert "'nodeagent retry' ended" in (await cli("events", "big")).out
 
 
+async def test_the_retry_that_why_suggests_names_the_node_if_the_question_did(node, cli, run_dir):
+    (run_dir / "fleet.sock").symlink_to(run_dir / "simulated.sock")
+    node.runtime.registry.refuse("absent:1")
+    node.add("lost", containers=[container(image="absent:1")])
+    await node.why_once("lost", "PullFailed")
+    answer = json.loads((await cli("why", "lost", "--node", "node", "-o", "json")).out)
+    command = answer["next"].partition("To end the wait: nodeagent ")[2].split()
+    assert command == ["retry", "default/lost-node", "--node", "node"]
+    assert "ended the image pull back-off" in (await cli(*command)).out
+
+
 async def test_why_prints_the_cause_or_a_suggestion(node, cli):
     out = (await cli("why", "big")).out
     assert out.startswith("Pod default/big-node: Refused\nThe node refused the pod.")

@@ -16,7 +16,7 @@ from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.event import NODE, Subject
 from nodeagent.pods.network import keep_pod_cidr
 from nodeagent.waiting import Live
-from tests.support.asking import freeze
+from tests.support.asking import freeze, slow_down
 from tests.support.sim import HOUR, MINUTE, simulated
 from tests.support.sim_cluster import (
     NODE_PATH,
@@ -145,6 +145,21 @@ async def test_a_runtime_that_hangs_is_down_long_before_its_calls_time_out(world
     thaw()
     await asyncio.sleep(5)
     assert condition(api, "Ready")["status"] == "True"
+
+
+@simulated
+async def test_a_busy_runtime_leaves_the_node_ready_however_often_it_is_asked(world):
+    agent, api = await join(world)
+    await asyncio.sleep(MINUTE)
+    slow_down(world.runtime, OUTAGE_SECONDS - 5)
+    faults, tasks = set(), []
+    for _ in range(10 * MINUTE):
+        agent.core.view.look_again()
+        faults.add(await agent.core.view.liveness.check())
+        await asyncio.sleep(1)
+        tasks.append(len(asyncio.all_tasks()))
+    assert "no answer within 3 s" in faults and max(tasks[-MINUTE:]) <= max(tasks[:MINUTE])
+    assert condition(api, "Ready")["status"] == "True" and not agent.messages("NodeNotReady")
 
 
 @simulated

@@ -9,6 +9,7 @@ from typing import get_args
 import pytest
 from msgspec import structs
 
+from nodeagent.agent.diagnosis import RuntimeDiagnosis
 from nodeagent.agent.routes import build_explainer
 from nodeagent.cluster.api.errors import Forbidden, Unauthorized
 from nodeagent.cri.errors import RuntimeFailure
@@ -17,7 +18,7 @@ from nodeagent.host.seam import PathHung
 from nodeagent.model.node_problems import NodeCause
 from nodeagent.model.problem import Problem
 from nodeagent.sim.programs import Behaviour
-from tests.support.asking import AskedNode, freeze, questions, told
+from tests.support.asking import AskedNode, freeze, questions, slow_down, told
 from tests.support.pods import container
 from tests.support.pressure import NODE as NODE_DISK
 from tests.support.sim import MINUTE, simulated, until
@@ -112,6 +113,56 @@ async def test_many_troubles_come_worst_first_and_each_goes_with_its_cause(world
     await node.built.pressure.clear(())
     await asyncio.sleep(MINUTE)
     assert ((answer := await node.why()).cause, causes(answer)) == ("Healthy", ["PressureRelieved"])
+
+
+@simulated
+async def test_an_observer_vouches_for_no_pod_and_promises_no_eviction(world, tmp_path):
+    node = AskedNode(world, tmp_path, "evictionHard: {nodefs.available: 10%}")
+    world.configure(mode="observe")
+    node.config.replace(structs.replace(node.config.value, settings=world.settings.value))
+    await node.start()
+    await asyncio.sleep(5)
+    assert "has not judged the kubelet or its pods" in (await node.why()).summary
+    node.leave(NODE_DISK, 1)
+    answer = await node.why()
+    assert answer.cause == "DiskPressure" and answer.next.startswith("This agent only observes")
+
+
+@simulated
+async def test_a_runtime_that_is_not_ready_is_named_until_it_is(world, tmp_path):
+    node = await AskedNode(world, tmp_path).start()
+    await node.run("web")
+    for is_ready, expected in ((False, ["RuntimeNotReady"]), (True, [])):
+        node.runtime.description = structs.replace(node.runtime.description, ready=is_ready)
+        assert causes(await node.why()) == expected
+
+
+@simulated
+async def test_a_hung_root_directory_is_named_until_it_answers(world, tmp_path):
+    node = await AskedNode(world, tmp_path, "evictionHard: {nodefs.available: 10%}").start()
+    await node.run("web")
+    recover = world.host.hang(world.settings.value.root_dir)
+    await asyncio.sleep(2 * MINUTE)
+    found = causes(await node.why())
+    assert found[:2] == ["RootDirUnusable", "PathHung"] and "EvictionBlind" in found
+    assert "FolderProblem" not in found
+    recover()
+    await asyncio.sleep(2 * MINUTE)
+    assert causes(await node.why()) == []
+
+
+@simulated
+async def test_a_slow_answer_does_not_have_the_runtimes_warnings_told_again(world, tmp_path):
+    set_network(world.runtime, False)
+    node = await AskedNode(world, tmp_path).start()
+    core = node.core
+    diagnosis = RuntimeDiagnosis(world.settings.value, node.runtime, core.view, core.journal)
+    task = asyncio.create_task(diagnosis.run())
+    slow_down(node.runtime, 4)
+    await asyncio.sleep(5 * MINUTE)
+    task.cancel()
+    counts = [e.count for e in core.journal.events() if e.reason == "RuntimeProblem" and "CNI" in e.message]
+    assert counts == [1]
 
 
 @simulated
