@@ -119,6 +119,9 @@ def test_names_labels_and_messages_stay_text(page):
     page.wait_for_text("#why", "foreign")
     assert page.text("#why-title") == f"default/{MARKUP_NAME}\\u202e\\u200f\\U000e0041"
     page.press("Escape")
+    page.click("#tiles button", "Diagnose")
+    page.wait_for_text("#why", "<b>bold.yaml")
+    page.press("Escape")
     page.wait_for_text("#settings", MARKUP)
     page.wait_for_text("#pods", "rude-lab")
     page.click("#pods button", "rude-lab")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 
 import pytest
 
@@ -104,6 +105,8 @@ def test_filters_find_what_is_shown_unset_settings_and_flags(page):
     for typed, field, value in (
         ("--minimum-image-ttl-duration", "imageMinimumGCAge", "1s"),
         ("--image-gc-high-threshold=70", "imageGCHighThresholdPercent", "85"),
+        ("--minimum_image_ttl_duration 5m", "imageMinimumGCAge", "1s"),
+        ("--v=2", "logging.verbosity", "0"),
         ("--eviction-hard", "evictionHard.nodefs.available", "10%"),
         ("evictionSoftGrace", "evictionSoftGracePeriod", "not set"),
         ("evictionHard.nodefs.av", "evictionHard.nodefs.available", "10%"),
@@ -114,17 +117,30 @@ def test_filters_find_what_is_shown_unset_settings_and_flags(page):
         assert len(page.each("#settings tbody tr")) < 5
 
 
+def test_the_node_is_not_called_healthy_while_its_diagnosis_finds_fault(page):
+    page.wait_for_text("#tiles [data-key=Node]", "1 problem Pods are in trouble.")
+
+
 def test_selecting_text_neither_closes_the_panel_nor_opens_it(page):
-    name = page.box("#pods button")
-    page.drag((name["left"] + 1, name["top"] + 8), (name["right"] - 1, name["top"] + 8))
+    def selects_the_name():  # it is missed if the page shifts under the pointer
+        name = page.box("#pods button")
+        page.drag((name["left"] + 1, name["top"] + 8), (name["right"] - 1, name["top"] + 8))
+        return page.run("getSelection().toString()") == "able-lab"
+
+    page.fill("#pod-filter", "able-lab")
+    until(selects_the_name, "the name to be selected")
     assert page.each("#why", "it.open") == [False]
 
-    explain(page, "crashing-lab", "out of luck")
+    explain(page, "able-lab", "The pod is running and ready")
     cause = page.box("#why .cause")
-    page.drag((cause["left"] + 60, cause["top"] + 8), (cause["left"] - 100, cause["top"] + 8))
+    inside, outside = ((cause["left"] + offset, cause["top"] + 8) for offset in (60, -100))
+    page.drag(inside, outside)
     assert page.each("#why", "it.open") == [True]
     assert page.run("getSelection().toString()")
-    page.drag((20, 300), (20, 300))
+    page.drag(outside, inside)
+    page.drag(outside, outside, clicks=2)  # the rest of a double click on the name
+    assert page.each("#why", "it.open") == [True]
+    page.drag(outside, outside)
     assert page.each("#why", "it.open") == [False]
 
 
@@ -211,8 +227,10 @@ def test_a_reload_marks_what_needs_a_restart_and_a_refusal_stands_out(node, page
     )
 
 
-def test_a_pod_that_crashes_every_40_seconds_is_trouble_in_between_too(page):
+def test_a_pod_that_crashes_every_40_seconds_is_trouble_in_between_too(node, page):
     def running_again():
+        if "CrashLoopBackOff" in page.text("#pods tr:has([data-why*=wobbly])"):  # which can last minutes
+            node.cli("retry", "wobbly", check=False)
         rows = page.each("#pods tbody tr")
         return any(re.search(r"(?s)wobbly.*1/1 ready.* restart", row) for row in rows) and rows
 
@@ -222,9 +240,11 @@ def test_a_pod_that_crashes_every_40_seconds_is_trouble_in_between_too(page):
 
 def test_a_runtime_outage_is_named_and_what_it_hides_is_greyed(node, page):
     page.wait_for_text("#images", "localhost/pause:1")
-    node.lab.containerd.kill()
+    node.lab.containerd.send_signal(signal.SIGSTOP)
     try:
         page.wait_for_text("#tiles", "No runtime")
+        assert is_greyed(page, "#images table")  # though the question about them has not failed yet
+        node.lab.containerd.kill()
         page.wait_for_text("#warnings .chip.bad", "Runtime")
         page.wait_for_text("#images", "cannot list images")
         assert page.text("#link") == "Live" and "? Network" in page.text("#tiles")
@@ -234,8 +254,9 @@ def test_a_runtime_outage_is_named_and_what_it_hides_is_greyed(node, page):
         page.wait_for_text("#why .finding:first-child", "RuntimeDown")
         page.press("Escape")
     finally:
+        node.lab.containerd.kill()
         node.lab.start_containerd()
-    page.wait_for_text("#tiles", "Healthy")
+    page.wait_for_text("#tiles", "✓ Runtime")
     until(lambda: not is_greyed(page, "#images table") and not is_greyed(page, "#pods table"), "colour")
 
 
@@ -250,6 +271,17 @@ def test_an_open_panel_promises_nothing_once_the_agent_has_died(node, page):
         node.start(settings=SETTINGS)
     page.wait_for_text("#why", "Next")
     assert not is_greyed(page, "#why .cause")
+
+
+def test_an_agent_that_hangs_is_noticed_before_the_relay_gives_up(node, page):
+    explain(page, "crashing-lab", "Next")
+    node.process.send_signal(signal.SIGSTOP)
+    try:
+        page.wait_for_text("#why", "The agent has been silent")
+        assert is_greyed(page, "#why .cause") and "Next" not in page.text("#why")
+    finally:
+        node.process.send_signal(signal.SIGCONT)
+    page.wait_for_text("#link", "Live")
 
 
 def test_a_page_that_is_reloaded_during_an_outage_comes_back_by_itself(node, page):
@@ -275,6 +307,7 @@ def test_a_removal_and_a_failing_pod_stay_in_reach_on_a_busy_node(browser, tmp_p
     with simulated_agent(tmp_path, "--config-dir", tmp_path) as socket, opened(browser, socket) as page:
         add("brief", image="registry.example/old:1")
         page.wait_for_text("#tiles", "1 of 1 ready")
+        page.wait_for_text("#tiles", "Healthy")
         (tmp_path / "manifests/brief.json").unlink()
         page.wait_for_text("#removals", "registry.example/old:1")
         for number in range(125):

@@ -150,16 +150,28 @@ class Page:
         wait_until(lambda: wanted in self.text(selector), what, PATIENCE_SECONDS)
 
     def click(self, selector, text=""):
-        """With the mouse, on the first match that holds the text."""
-        x, y = self.run(f"""{{
+        """With the mouse, on the first match that holds the text. Again if that moves away meanwhile."""
+        aim = f"""{{
             const all = [...document.querySelectorAll({json.dumps(selector)})];
             const it = all.find((each) => each.textContent.includes({json.dumps(text)}));
             it.scrollIntoView({{block: "center"}});
+            window.missed = true;
+            window.guard ??= (click) => {{
+                window.missed = !window.aimedAt.contains(click.target);
+                if (window.missed) click.preventDefault(), click.stopPropagation();
+            }};
+            window.aimedAt = it;
+            addEventListener("click", window.guard, {{capture: true, once: true}});
             const box = it.getBoundingClientRect();
             [box.x + box.width / 2, box.y + box.height / 2];
-        }}""")
-        for kind in ("mousePressed", "mouseReleased"):
-            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+        }}"""
+
+        def hits():
+            place = self.run(aim)
+            self._mouse(1, mousePressed=place, mouseReleased=place)
+            return not self.run("window.missed")
+
+        wait_until(hits, f"a click to reach {selector} {text}", PATIENCE_SECONDS)
 
     def box(self, selector):
         """Of the first match, once it is in view: left, top, right, bottom and so on."""
@@ -168,9 +180,12 @@ class Page:
             f"{first}.scrollIntoView({{block: 'center'}}), {first}.getBoundingClientRect().toJSON()"
         )
 
-    def drag(self, start, end):
-        for kind, (x, y) in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
-            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+    def drag(self, start, end, clicks=1):
+        self._mouse(clicks, mousePressed=start, mouseMoved=end, mouseReleased=end)
+
+    def _mouse(self, clicks, **places):
+        for kind, (x, y) in places.items():
+            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=clicks)
 
     def fill(self, selector, text):
         """Types over what the field holds."""

@@ -4,6 +4,8 @@ const API = "/nodeagent/v1";
 export const NODE = new URLSearchParams(location.search).get("node"); // set on the page of a fleet's node
 const PATIENCE_MS = 35_000;
 const LONGEST_RETRY_SECONDS = 3;
+export const LATE_SECONDS = 10;
+export const LATE = 504;
 
 export class Feed {
   data = null; // the last good answer
@@ -12,15 +14,20 @@ export class Feed {
   #path;
   #pause;
   #changed;
+  #isQuick;
   #timer;
   #asking = false;
   #stopped = false;
 
-  /** `path` is under the API unless it begins with a slash. `pause()` gives the seconds from an answer to the next request. */
-  constructor(path, pause, changed) {
+  /**
+   * `path` is under the API unless it begins with a slash. `pause()` gives the seconds from an answer to the next request.
+   * A route that `isQuick` waits for nothing, so a late answer counts as a failure until it comes.
+   */
+  constructor(path, pause, changed, { isQuick = false } = {}) {
     this.#path = path;
     this.#pause = pause;
     this.#changed = changed;
+    this.#isQuick = isQuick;
     document.addEventListener("visibilitychange", this.ask);
     this.ask();
   }
@@ -29,7 +36,9 @@ export class Feed {
     clearTimeout(this.#timer);
     if (this.#asking || this.#stopped || document.hidden) return;
     this.#asking = true;
+    const late = this.#isQuick && setTimeout(() => this.#noteLateness(), 1000 * LATE_SECONDS);
     this.failure = await this.#fetch();
+    clearTimeout(late);
     this.#asking = false;
     if (this.#stopped) return;
     const pause = Math.min(this.#pause(), this.failure ? LONGEST_RETRY_SECONDS : Infinity);
@@ -45,6 +54,11 @@ export class Feed {
   /** Whether the agent is out of reach, as opposed to unable to answer this one question. */
   get cutOff() {
     return [0, 403, 502].includes(this.failure?.status);
+  }
+
+  #noteLateness() {
+    this.failure ??= { status: LATE, message: "" };
+    this.#changed(this);
   }
 
   async #fetch() {

@@ -19,10 +19,12 @@ const tone = (node) => (node.state !== "running" || !node.ready ? "bad" : node.p
 const verdicts = (node) => (troubles(node).length ? troubles(node) : ["Ready"]);
 
 let lastHeard = null;
-const feed = new Feed("fleet", () => (feed.data?.nodes.length > MANY_NODES ? 5 : 2), () => {
+const feed = new Feed("fleet", () => (feed.data?.nodes.length > MANY_NODES ? 5 : 2), heard, { isQuick: true });
+
+function heard() {
   if (!feed.failure) lastHeard = Date.now();
   draw();
-});
+}
 
 function draw() {
   drawLink(feed.failure, lastHeard);

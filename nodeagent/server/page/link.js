@@ -1,7 +1,7 @@
 // Says whether the page is in touch with the agent.
 
 import { h, show } from "./dom.js";
-import { NODE } from "./feed.js";
+import { LATE, LATE_SECONDS, NODE } from "./feed.js";
 import { timeOfDay } from "./format.js";
 
 const GOES_ON = "The page goes on by itself when it is back.";
@@ -9,6 +9,7 @@ const OUTAGES = {
   0: "The page's port does not answer. If 'nodeagent ui' or the lab has ended, run it again for a new address.",
   403: "This browser is no longer let in. Run 'nodeagent ui' for a new address.",
   502: `The agent does not answer. ${GOES_ON}`,
+  [LATE]: `The agent has been silent for over ${LATE_SECONDS} s. ${GOES_ON}`,
 };
 
 /** `failure` is that of a question which a living agent always answers. */

@@ -26,10 +26,11 @@ let frame = 0;
 const pace = (few, many) => () => ((feeds.pods.data?.pods.length ?? 0) > FEW_PODS ? many : few);
 const feeds = {
   status: new Feed("status", pace(3, 10), reported),
-  pods: new Feed("pods", pace(2, 4), listed),
+  pods: new Feed("pods", pace(2, 4), listed, { isQuick: true }),
   top: new Feed("top", pace(2, 10), sampled),
   events: new Feed("events", pace(3, 10), heard),
   images: new Feed("images", pace(3, 10), heard),
+  diagnosis: new Feed("why", pace(3, 10), heard),
   settings: new Feed("settings", () => 10, heard),
 };
 
@@ -123,10 +124,14 @@ function openWhy(subject) {
 }
 
 /** The end of a drag is a click too. One by the keyboard has no `detail`. */
-function endsSelection({ detail, clientX, clientY }) {
-  if (!detail || !pressed) return false;
-  const moved = Math.hypot(clientX - pressed.clientX, clientY - pressed.clientY) > DRAG_PIXELS;
-  return moved && !getSelection().isCollapsed;
+function endsDrag({ detail, clientX, clientY }) {
+  return detail > 0 && pressed && Math.hypot(clientX - pressed.clientX, clientY - pressed.clientY) > DRAG_PIXELS;
+}
+
+/** The dialog itself is its backdrop. The second half of a double click on a name lands there too. */
+function dismisses(click) {
+  const onBackdrop = click.target === $("#why") && pressed?.target === click.target;
+  return click.target === $("#close") || (onBackdrop && click.detail === 1 && !endsDrag(click));
 }
 
 $("#why").addEventListener("close", () => {
@@ -136,11 +141,10 @@ $("#why").addEventListener("close", () => {
 });
 document.addEventListener("pointerdown", (event) => (pressed = event));
 document.addEventListener("click", (event) => {
-  const { target } = event;
-  const button = target.closest("[data-why]");
-  const onBackdrop = target === $("#why") && pressed?.target === target; // the dialog itself is its backdrop
-  if (button && !endsSelection(event)) openWhy(JSON.parse(button.dataset.why));
-  else if (onBackdrop || target === $("#close")) $("#why").close();
+  const button = event.target.closest("[data-why]");
+  const selects = endsDrag(event) && !getSelection().isCollapsed;
+  if (button && !selects) openWhy(JSON.parse(button.dataset.why));
+  else if (dismisses(event)) $("#why").close();
 });
 document.addEventListener("input", draw);
 linkToFleet();

@@ -23,11 +23,11 @@ export function identity(status) {
   ];
 }
 
-export function tiles({ status, pods }, history) {
+export function tiles({ status, pods, diagnosis }, history) {
   const now = history.node.at(-1);
   const cores = now && `of ${count(now.cpuCapacityMillicores / 1000, "core")}`;
   return [
-    status && healthTile(status),
+    status && healthTile(status, diagnosis),
     status && pods && podsTile(status.pods, pods.pods),
     usageTile(history, CPU, cores),
     usageTile(history, MEMORY, now && `of ${bytes(now.memoryCapacityBytes)}`),
@@ -72,7 +72,7 @@ export function tile(title, figure, aside, ...detail) {
 }
 
 /** A check is true, false, or null if it cannot be made. */
-function healthTile({ node, runtime, pressure, filesystems, cluster }) {
+function healthTile({ node, runtime, pressure, filesystems, cluster }, diagnosis) {
   const calm = (type) => !pressure.conditions.some((condition) => condition.type === type);
   const checks = [
     ["Runtime", !runtime.error, "No runtime"],
@@ -85,7 +85,16 @@ function healthTile({ node, runtime, pressure, filesystems, cluster }) {
   const worst = checks.find(([, fine]) => fine === false);
   const marks = checks.map(([name, fine]) => h("span", h(...SIGNS.get(fine)), " ", name));
   const why = h("span.window", whyButton({ kind: "Node", name: node }, "Diagnose"));
-  return tile("Node", worst ? h("b.bad", worst[2]) : h("b", "Healthy"), "", why, h("div.checks", marks));
+  const [figure, aside] = worst ? [h("b.bad", worst[2])] : verdict(diagnosis);
+  return tile("Node", figure, aside, why, h("div.checks", marks));
+}
+
+/** Much can be wrong that none of the checks covers, so only `why node` may call the node healthy. */
+function verdict(diagnosis) {
+  if (!diagnosis) return [h("b", "–")];
+  if (diagnosis.cause === "Healthy") return [h("b", "Healthy")];
+  const errors = diagnosis.findings.filter((each) => each.severity === "error");
+  return [h("b.bad", count(errors.length, "problem")), diagnosis.summary];
 }
 
 function podsTile(counts, pods) {

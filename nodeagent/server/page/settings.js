@@ -7,10 +7,7 @@ export function settingList(answer, filter, withDefaults) {
   const { files, withheld, refused = [] } = answer;
   const searching = Boolean(filter.trim());
   const all = settings(answer);
-  const wanted = filter.replace(/^(\s*--[\w-]+)[= ].*/, "$1"); // a flag as it was pasted, with its value
-  const shown = searching
-    ? fitting(all, wanted, (each) => [each.field, row(each, true)])
-    : all.filter((each) => withDefaults || rank(each) > 0);
+  const shown = searching ? found(all, filter) : all.filter((each) => withDefaults || rank(each) > 0);
   const rows = shown.toSorted((a, b) => rank(b) - rank(a)).map((each) => row(each, searching));
   return [
     refused.length > 0 &&
@@ -21,6 +18,13 @@ export function settingList(answer, filter, withDefaults) {
       withheld.length > 0 && ` Set, but not shown because it can hold a secret: ${withheld.join(", ")}.`,
     ),
   ];
+}
+
+/** A flag may be pasted as the command line takes it: with a value, and with underscores. */
+function found(all, filter) {
+  const flag = filter.match(/^\s*(--[\w-]+)/)?.[1].replaceAll("_", "-");
+  const exact = all.filter((each) => flag && each.flag === flag);
+  return exact.length ? exact : fitting(all, flag ?? filter, (each) => [each.field, row(each, true)]);
 }
 
 /** Every setting, set or not, with its flag and what a restart would make of it. A map has one for each key. */
