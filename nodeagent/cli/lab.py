@@ -154,7 +154,7 @@ def _run(arguments: argparse.Namespace, flags: list[str]) -> None:
     _check_disks(options)
     with LabNode(options) as node:
         launch.furnish(node, drop_ins, arguments.samples)
-        launch.add_threshold(node, flags)
+        launch.add_threshold(node, drop_ins, flags)
         kubeconfig, lacks = launch.start_cluster(node) if arguments.cluster else ("", [])
         joining = ["--kubeconfig", NODE_KUBECONFIG] if kubeconfig else []
         agent = launch.start_agent(node, [*joining, *flags])

@@ -79,9 +79,10 @@ def furnish(node: LabNode, drop_ins: dict[str, bytes], run_samples: bool) -> Non
             shutil.copy(sample, node.path(blueprint.MANIFESTS))
 
 
-def add_threshold(node: LabNode, flags: Sequence[str]) -> None:
+def add_threshold(node: LabNode, drop_ins: dict[str, bytes], flags: Sequence[str]) -> None:
     """Without --config an agent has none. A lab on a host's full disk must not be under pressure, though."""
     has_own = any(re.match("--(config|eviction[-_]hard)(=|$)", flag) for flag in flags)
+    has_own |= any(re.search(rb"(?m)^[^#\n]*\bevictionHard\b", text) for text in drop_ins.values())
     disk = shutil.disk_usage(node.path(node.options.runtime_folder))
     if not has_own and disk.free > _ROOM_FOR_THRESHOLD * disk.total:
         (node.path(blueprint.DROP_INS) / "00-lab-eviction.conf").write_text(_THRESHOLD)

@@ -102,9 +102,11 @@ def test_the_readmes_pressure_example_brings_disk_pressure_to_a_default_lab(star
     assert "localhost/busybox:1" in ask("images")
 
 
-def test_a_lab_leaves_the_thresholds_of_a_config_file_alone(start, tmp_path):
-    (config := tmp_path / "config.yaml").write_text(f"{HEADER}evictionHard: {{imagefs.available: 1%}}")
-    _, lab = start("--", "--config", str(config), *STANDALONE[1:])
+@pytest.mark.parametrize("is_drop_in", [False, True])
+def test_a_lab_leaves_the_thresholds_of_a_users_file_alone(start, tmp_path, is_drop_in):
+    (own := tmp_path / "50-own.conf").write_text(f"{HEADER}evictionHard: {{imagefs.available: 1%}}")
+    options = ("--drop-in", str(own)) if is_drop_in else ("--", "--config", str(own), *STANDALONE[1:])
+    _, lab = start(*options)
     settings = web.request(web.unix_socket(lab["socket"]), "/configz").json()["kubeletconfig"]
     assert settings["evictionHard"] == {"imagefs.available": "1%"}
 
