@@ -18,6 +18,7 @@ class ImageGcRules(Struct, frozen=True):
 class EvictionRules(Struct, frozen=True):
     period: float = 0  # between readings of the signals. 0: a threshold is noticed as it is crossed
     disks_wait_for_memory: bool = False
+    stops_reclaiming_early: bool = True  # once a step was enough; or images go after containers in any case
     counts_dead_containers: bool = True  # of a pod that goes on: they are reclaimed, or count against it
     ranks_by_images: bool = True  # on a disk that holds nothing else
     evicts_for_any_threshold: bool = False  # that is met after reclaiming, even within its grace period
@@ -46,6 +47,7 @@ _KUBELET_RULES = Rules(
     EvictionRules(
         period=10,
         disks_wait_for_memory=True,
+        stops_reclaiming_early=False,
         counts_dead_containers=False,
         ranks_by_images=False,
         evicts_for_any_threshold=True,

@@ -63,7 +63,7 @@ class Reclaimer:
             await self._while_it_frees(
                 self._remove_finished_pods(breach), breach, "finished pods' containers", CONTAINER_SECONDS
             )
-        if disk.holds_images and await self._monitor.still(breach):
+        if disk.holds_images and await self._goes_on(breach):
             if self._images.awaits_pods and self._clock.monotonic() < breach.since + SOURCE_PATIENCE:
                 return False  # just after a start; images may yet be enough
             await self._remove_images(breach, disk)
@@ -80,6 +80,9 @@ class Reclaimer:
             self._journal.normal(NODE, "Reclaimed", message)
         return False
 
+    async def _goes_on(self, breach: MetThreshold) -> bool:
+        return not self._rules.stops_reclaiming_early or bool(await self._monitor.still(breach))
+
     async def _remove_finished_pods(self, breach: MetThreshold) -> None:
         if await self._manager.remove_dead_containers():
             await self._monitor.settle(breach)
@@ -88,7 +91,7 @@ class Reclaimer:
         goal = breach.rule.goal(breach.reading.capacity)
         available, inodes_free = (0, goal) if breach.reading.resource == "inodes" else (goal, 0)
         for is_last_try in (False, True):
-            if not await self._monitor.still(breach):
+            if not await self._goes_on(breach):
                 break
             try:
                 work = self._images.reclaim(disk.path, available, str(breach.cause), inodes_free)

@@ -50,6 +50,7 @@ def _check_playable(scenario):
     for run in scenario.pods:
         assert not (run.replace or run.priority), f"{run.name}: a lab has no controllers and no classes"
         assert not (run.behaviour.write_growth or run.behaviour.memory_growth), f"{run.name} may not grow"
+        assert not run.finishes or len(run.images) == 1, f"{run.name}: its sidecars would not finish"
 
 
 def _gross(capacity):
@@ -144,6 +145,8 @@ class RealNode:
         del main["command"]
         manifest = pod(run.name, f"{script}; exit {does.exit_code}", main, automountServiceAccountToken=False)
         manifest["spec"]["containers"] += containers[1:]
+        if run.finishes:
+            manifest["spec"]["restartPolicy"] = "Never"
         if run.static:
             self.lab.add_manifest(run.name, manifest)
         else:

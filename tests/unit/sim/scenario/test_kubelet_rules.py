@@ -44,6 +44,7 @@ def test_the_kubelets_rules_predict_what_it_did_and_ours_do_not(name):
         ("image_gc", "reclaims_every_image", "reclaim-everything"),
         ("eviction", "period", "eviction-period"),
         ("eviction", "disks_wait_for_memory", "memory-first"),
+        ("eviction", "stops_reclaiming_early", "finished-job"),
         ("eviction", "counts_dead_containers", "dead-container"),
         ("eviction", "evicts_for_any_threshold", "any-threshold"),
     ],
