@@ -21,10 +21,14 @@ from nodeagent.sim.scenario.units import clock_time
 KUBELET_DIFFERENCES = (
     "It looks at images every 5 minutes; nodeagent acts as soon as a threshold or an age is reached.",
     "It forgets image ages when it restarts, so frequent restarts turn imageMaximumGCAge off.",
+    "It sees only the containers that are there at a round, so a short job or a waiting pod holds no image.",
     "It takes a never-used image to be infinitely old; nodeagent counts from when it first saw it.",
     "It adds up listed sizes, blind to shared layers and unpacking; nodeagent measures the disk.",
+    "It reads the eviction signals every 10 s, and reclaims nothing for a disk while memory is short.",
     "Under disk pressure it removes every unused image; nodeagent removes as few as will do.",
-    "It may remove an image that a waiting pod wants, or a sandbox image that is not pinned.",
+    "After reclaiming it evicts a pod if any threshold is met, even that of another disk.",
+    "It neither removes a running pod's dead container, nor counts it against that pod.",
+    "For a disk that holds only images it ranks pods by priority; nodeagent also by what each would free.",
     "It has no keepImages, and never evicts a static pod.",
 )
 

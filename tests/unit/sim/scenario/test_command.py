@@ -122,6 +122,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
     assert tags.count("img") == 2 * 4  # disk, memory, pods and images
     assert "script" not in tags
     assert attributes.isdisjoint({"src", "href"})
+    assert not any("sandbox image" in text for text in texts)  # its loss is not predicted
     assert {"<b>", "GC high mark 85%", "100h0m0s (<b>/10-age.conf:3)", "Where the kubelet differs"} <= set(
         texts
     )
