@@ -41,6 +41,10 @@ def explain(values: Values, wanted: str = "") -> list[SettingExplanation]:
     name = FLAGS[f"--{wanted}"].name if f"--{wanted}" in FLAGS and wanted not in FIELDS else wanted
     found = [entry for entry in every if f"{entry.field}.".startswith(f"{name}.")]
     if not found:
+        from nodeagent.config.releases import setting_history  # late: a daemon need not hold the tables
+
+        if history := setting_history(wanted):
+            raise UsageError(Problem(f"this {history}, so kubelet 1.34 does not have it", field=wanted))
         match = closest(wanted, [*FIELDS, *(entry.field for entry in every)]).lstrip("-")
         remedy = f"Did you mean {printable(match)}?" if match else "Leave it out to see every field."
         raise UsageError(Problem("no such field", remedy, field=printable(wanted)))

@@ -153,6 +153,13 @@ def gate_history(name: str) -> str:
     return _history(name, REMOVED_GATES, NEWER_GATES)
 
 
+def setting_history(name: str) -> str:
+    """Of a field, a feature gate or a flag without its dashes, as a command takes them."""
+    return (
+        field_history(name) or gate_history(name.removeprefix("featureGates.")) or flag_history(f"--{name}")
+    )
+
+
 def _history(name: str, removed: Mapping[str, str], newer: Mapping[str, str]) -> str:
     """As in "was removed in Kubernetes 1.33"; empty if no release is known to have the name."""
     for change, table in (("was removed", removed), ("is new", newer)):

@@ -27,6 +27,19 @@ def test_the_release_is_named_and_the_verdict_is_that_of_1_34(run, files, text, 
     assert (found, said in err, "Did you mean" in err) == (status, True, False)
 
 
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("tlsCurvePreferences", "is new in Kubernetes 1.36"),
+        ("featureGates.CSIMigration", "was removed in Kubernetes 1.27"),
+        ("network-plugin", "was removed in Kubernetes 1.24"),
+    ],
+)
+def test_explain_names_the_release_too(run, files, name, said):
+    status, _, err = run("explain", name, "--offline", *files("maxPods: 7"))
+    assert (status, f"{name}: this {said}" in err) == (2, True)
+
+
 def test_no_name_is_listed_twice_or_is_one_of_1_34():
     tables = [table for name, table in vars(releases).items() if name.startswith(("REMOVED_", "NEWER_"))]
     names = [name for table in tables for text in table.values() for name in text.split()]
