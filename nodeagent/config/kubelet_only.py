@@ -16,7 +16,7 @@ from nodeagent.config.warnings import WarningName
 from nodeagent.model.problem import NamedWarning, Problem, UsageError
 
 _OWN_KEY = "nodeagent"
-_MOST_PODS = 65535
+_MOST_PODS = 65535  # whatever userNamespaces.idsPerPod says, which kubelet 1.34 does not apply
 _STRATEGIES = ("Get", "Cache", "Watch")
 _SHIFTS = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 _POWERS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}

@@ -154,7 +154,7 @@
       nodeagent: ^"starts
 
 - id: more-pods-than-id-ranges
-  case: '`maxPods` times `userNamespaces.idsPerPod` is more IDs than there are'
+  case: '`maxPods` above 65,535, the number of ID ranges for user namespaces'
   kubelet: refuses to start
   nodeagent: starts
   reason: a limit on pods with user namespaces does not keep all others from running

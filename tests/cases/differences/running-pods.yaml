@@ -486,3 +486,13 @@
   sees:
     kubelet: refuses to start
     nodeagent: {first ID: 1048576}
+
+- id: ids-per-pod
+  case: '`userNamespaces.idsPerPod`'
+  kubelet: checks it, and gives each pod 65,536 IDs all the same
+  nodeagent: gives each pod that many
+  reason: the setting does what its documentation says
+  shown_by: running_pods.ids_per_pod
+  sees:
+    kubelet: {IDs: 65536}
+    nodeagent: {IDs: 131072}

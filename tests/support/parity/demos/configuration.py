@@ -73,7 +73,7 @@ def starts(side):
             "reservedMemory": outcome(memoryManagerPolicy="Static", reservedMemory=too_little),
         },
         "spellings": {"root-dir": outcome("--root-dir=state"), "size": outcome(containerLogMaxSize="1.5Gi")},
-        "many_pods": outcome(maxPods=70000),
+        "many_pods": outcome(maxPods=65536),
         "after_bare_flag": play("--log-cadvisor-usage", "--max-pods=7")["configz"]["maxPods"],
         "healthz": outcome(healthzBindAddress="[::1]"),
         "nan": outcome(evictionMinimumReclaim={"memory.available": "NaN%"}),

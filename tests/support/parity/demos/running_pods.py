@@ -329,18 +329,28 @@ def _with_id_range(side, line):
         side.lab.write(file, line)
 
 
-@alone(new_runc=True)
-def id_ranges(side):
-    _with_id_range(side, "kubelet:1048576:7208960\n")
-    side.spawn()
+def _first_range(side):
     side.cluster.run_pod(pod("mapped", hostUsers=False))
     # Its sandbox cannot mount /proc where the sysctls are shielded, so read the range that is recorded.
     root = side.lab.path("/var/lib/kubelet")
     records = ("pods/*/userns", "nodeagent/user-namespaces.json")
 
-    def first_id():
+    def recorded():
         texts = (file.read_text() for pattern in records for file in root.glob(pattern))
-        return re.search(r'"(?:hostId|first)":(\d+)', "".join(texts))
+        return re.search(r'"(?:hostId|first)":(?P<first>\d+).*?"length":(?P<length>\d+)', "".join(texts))
 
-    wait_until(lambda: first_id() or side.process.poll() is not None, "a range to be chosen", PATIENCE)
-    return {"first ID": int(found[1])} if (found := first_id()) else "refuses to start"
+    wait_until(lambda: recorded() or side.process.poll() is not None, "a range to be chosen", PATIENCE)
+    return recorded()
+
+
+@alone(new_runc=True)
+def id_ranges(side):
+    _with_id_range(side, "kubelet:1048576:7208960\n")
+    side.spawn()
+    return {"first ID": int(found["first"])} if (found := _first_range(side)) else "refuses to start"
+
+
+@alone(new_runc=True)
+def ids_per_pod(side):
+    side.spawn(settings={"userNamespaces": {"idsPerPod": 131072}})
+    return {"IDs": int(_first_range(side)["length"])}
