@@ -12,6 +12,7 @@ from nodeagent.config.decode import INTEGER_RANGES
 from nodeagent.config.fields import FIELDS, FLAGS, MAP_TYPES, OBJECT_TYPES, ConfigField
 from nodeagent.config.flags import parse_flag_value
 from nodeagent.config.merge import merge_patch
+from nodeagent.config.releases import setting_history
 from nodeagent.config.sources import HEADER, File
 from nodeagent.config.spelling import did_you_mean, printable, quoted
 from nodeagent.config.values import Origin
@@ -190,6 +191,8 @@ def _field(name: str) -> tuple[ConfigField, str]:
     for field in _SWEPT.values():
         if field.type in MAP_TYPES and name.startswith(f"{field.name}."):
             return field, name.removeprefix(f"{field.name}.")
+    if history := setting_history(name.lstrip("-")):
+        raise _mistake(name, f"this {history}, so kubelet 1.34 does not have it")
     remedy = did_you_mean(name.partition(".")[0], _SWEPT, "'nodeagent config show' lists the fields.")
     raise _mistake(name, "no field of a drop-in has this name", remedy)
 

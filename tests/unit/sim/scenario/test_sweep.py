@@ -119,6 +119,7 @@ def test_a_combination_that_the_kubelet_refuses_is_left_out(capsys):
         (["evictionHard=5%,10%"], 2, "Name one key"),
         (["evictionHard.nodefs.availble=5%,10%"], 1, "nodefs.available"),
         (["nodeagent.keepImages=a,b"], 2, "Use --compare"),
+        (["network-plugin=cni,kubenet"], 2, "was removed in Kubernetes 1.24"),
         (["root-dir=/a,/b"], 2, "no field of a drop-in"),
         (["imageGCHighThresholdPercent=810,820"], 1, "--sweep: imageGCHighThresholdPercent"),
         (["maxPods=1,2", "--sweep", "maxPods=3"], 2, "swept twice"),
