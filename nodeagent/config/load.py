@@ -111,6 +111,8 @@ def load(
 
     warnings += map(WarningName.DEPRECATED_FLAG.of, deprecation_warnings(given, values))
     apply_flags(values, given)
+    if base and base is fallback:
+        values.put("--config", base.path, Origin())
     adjust.apply_mode(values)
     if faults := find_faults(values, offline):
         raise Refusal(*faults)

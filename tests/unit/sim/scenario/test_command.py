@@ -72,6 +72,12 @@ def test_a_comparison_that_shows_nothing_is_warned_of(line, name, tmp_path, caps
     assert err.endswith(f"[{name}]\n")
 
 
+def test_a_scenarios_settings_are_warned_of_as_a_config_file(tmp_path, capsys):
+    (tmp_path / "one.yaml").write_text("duration: 1h\nsettings: {evictionHard: {memory.available: 1Mi}}\n")
+    assert main(["simulate", "one.yaml"]) == 0
+    assert "one.yaml:2: evictionHard: giving evictionHard in --config drops" in capsys.readouterr().err
+
+
 def test_a_setting_that_may_hold_a_password_is_not_shown_as_differing(tmp_path, capsys):
     (tmp_path / "<b>/20-url.conf").write_text(DROP_IN + "staticPodURL: http://me:hunter2@127.0.0.1/pods\n")
     main(["simulate", "s.yaml", "--compare", "<b>", "--report", "r.html"])
