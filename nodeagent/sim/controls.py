@@ -8,7 +8,7 @@ runtime.faults.fail("start_container"), .time_out("create_container"), .calls["i
 runtime.stop(), .start(), .reboot(), .freeze(sandbox_id)
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from nodeagent.cri.requests import SandboxConfig
@@ -52,6 +52,7 @@ class RuntimeControls:
         self._containers: Catalogue[SimContainer] = Catalogue("container")
         self._rules: dict[tuple[str, str], Behaviour] = {}  # by pod and container pattern, oldest first
         self._watchers: list[Callable[[Change], None]] = []
+        self._unlisted: frozenset[str] = frozenset()
         self._running_at_stop: list[SimContainer] = []
         self.preload(SANDBOX_IMAGE, 300 << 10)  # unpinned, as on containerd 1.6
 
@@ -70,6 +71,11 @@ class RuntimeControls:
         image.pinned = pinned
         self._hint(Change("images"))
         return image.id
+
+    def leave_unlisted(self, names: Iterable[str]) -> None:
+        """These images, and no others, are left out of listings. Pods can still use them."""
+        self._unlisted = frozenset(image.id for name in names if (image := self._store.find(name)))
+        self._hint(Change("images"))
 
     def behave(self, behaviour: Behaviour, pod: str = "*", container: str = "*") -> None:
         """For running and future containers whose names fit the patterns. The latest call wins."""

@@ -256,9 +256,8 @@ class SimRuntime(RuntimeControls):
 
     @_operation
     async def images(self) -> list[Image]:
-        return [
-            image.listed(each) for image in self._store.images.values() for each in sorted(image.handlers)
-        ]
+        images = (image for image in self._store.images.values() if image.id not in self._unlisted)
+        return [image.listed(each) for image in images for each in sorted(image.handlers)]
 
     @_operation
     async def image(self, reference: str, handler: str = "") -> Image | None:

@@ -9,6 +9,8 @@ node.recorded(600).keys, node.text(600)
 
 from dataclasses import dataclass
 
+from nodeagent.images.reports import ImageReport
+from nodeagent.model.times import rfc3339
 from nodeagent.server.snapshot_answer import (
     Frame,
     FrameContainer,
@@ -23,10 +25,11 @@ from nodeagent.sim.recording.history import NodeHistory
 from nodeagent.sim.recording.scenario import recorded_scenario
 from nodeagent.sim.recording.text import as_yaml
 from nodeagent.sim.registry import digest_of
-from tests.support.sim import GIB, MIB
+from tests.support.sim import DAY, GIB, MIB
 
 DISK, BASE, OWN, COST, PULL_SECONDS = 20 * GIB, 200 * MIB, 100 * MIB, 3, 4
 PAUSE = "r.example/pause:2"
+NOW = 1_768_003_200
 
 
 @dataclass
@@ -76,10 +79,14 @@ class MadeUpNode:
 
     def history(self, seconds, away=range(0)):
         disk, memory = self.frame(0).node_disk, Usage(8 * GIB, GIB)
-        when = "2026-01-10T00:00:00Z"
-        history = NodeHistory(
-            SnapshotAnswer(when, "n1", self.settings, "single", disk, disk, memory, 2, PAUSE, 0, (), ())
+        came = {image: max(moment, -DAY) for moment, image, _ in sorted(self._changes) if moment <= 0}
+        when = rfc3339(NOW)
+        images = tuple(
+            ImageReport(_id(each), (), 0, rfc3339(NOW + came[each]), when, False, "Unused", "", None, None)
+            for each in self._present(0)
         )
+        node = when, "n1", self.settings, "single", disk, disk, memory, 2, PAUSE, 0, images, ()
+        history = NodeHistory(SnapshotAnswer(*node))
         for at in range(seconds + 1):
             if at not in away:
                 history.add(at, self.frame(at))

@@ -5,12 +5,13 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from nodeagent.documents.tree import MAX_VALUES
 from nodeagent.model.image_reference import repository_of
 from nodeagent.model.rules import Rules
-from nodeagent.server.snapshot_answer import PodFacts
+from nodeagent.server.snapshot_answer import PodFacts, SnapshotAnswer
 from nodeagent.sim.recording.disks import PRECISION, OtherUse, cost_on_disk, other_use
 from nodeagent.sim.recording.history import NodeHistory
 from nodeagent.sim.recording.images import (
@@ -104,7 +105,7 @@ def recorded_scenario(history: NodeHistory) -> RecordedScenario:
         node=machine,
         unpackFactor=unpacking or "0",
         layers={name: spell_size(size * scale * scale_at_start) for name, size in layers.shared.items()},
-        images=_images(history, names, layers, steps, scale, scale_at_start),
+        images=_images(history, names, layers, steps, scale, scale_at_start, lead_in),
         pods=standing,
         files=[_growth(history, disk, other, duration) for disk, other in others.items() if other.growth],
         recording=given(
@@ -158,7 +159,9 @@ def _images(
     steps: Iterable[ImageStep],
     scale: float,
     scale_at_start: float,
+    lead_in: float,
 ) -> list[dict[str, Any]]:
+    unseen = _came_within(history.node, lead_in)  # since the kubelet's last round
     reports = {image.id: image for image in history.node.images}
     pull_times = defaultdict(list)
     for step in steps:
@@ -174,10 +177,19 @@ def _images(
             pullTime=times and spell_time(statistics.median(times)),
             aliases=is_present and aliases,
             present=is_present,
+            unseen=is_present and image_id in unseen,
         )
         report = reports.get(image_id)
         images.append(keys | present_keys(report, history.node.time) if is_present and report else keys)
     return images
+
+
+def _came_within(node: SnapshotAnswer, seconds: float) -> set[str]:
+    """The IDs of those images. The ones that the agent found at its own start may be of any age."""
+    now = datetime.fromisoformat(node.time)
+    ages = {each.id: (now - datetime.fromisoformat(each.first_seen)).total_seconds() for each in node.images}
+    limit = min(seconds, max(ages.values(), default=0) - 1)  # times are whole seconds
+    return {image_id for image_id, age in ages.items() if age < limit}
 
 
 def _lead_in(history: NodeHistory) -> int:

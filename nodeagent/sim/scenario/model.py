@@ -42,6 +42,7 @@ class ScenarioImage(Struct, frozen=True):
     pull_seconds: float | None = None  # None: by the node's bandwidth
     failing: float = 0  # the share of its pulls that fail
     user: str = ""
+    unseen: bool = False  # it came just after a kubelet's first round
 
 
 class PodRun(Struct, frozen=True):

@@ -72,6 +72,7 @@ class _Performance:
             *map(gauges.follow_disk, gauges.disks),
             gauges.follow_memory(),
             *(self._keep_files(str(number), files) for number, files in enumerate(scenario.files)),
+            self._hide_unseen_images(),
             self._bring_pods(),
             self._run_agent(),
         ]
@@ -127,6 +128,14 @@ class _Performance:
             stop_hearing()
             self._controller.attach(None)
             self._recorder.conditions({})
+
+    async def _hide_unseen_images(self) -> None:
+        """From the round at the start. Without fixed rounds an image is seen as it comes."""
+        unseen = [image.name for image in self._scenario.images.values() if image.unseen]
+        if unseen and self._rules.image_gc.period:
+            self._stage.runtime.leave_unlisted(unseen)
+            await self._until(1)
+            self._stage.runtime.leave_unlisted(())
 
     async def _bring_pods(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -19,7 +19,7 @@ MAX_LAYERS = 128  # of one image
 UNPACK_FACTOR = 2.0
 SANDBOX_SIZE = 300 << 10
 
-_KEYS = "name size layers aliases present idle pinned pullTime fails user"
+_KEYS = "name size layers aliases present idle pinned unseen pullTime fails user"
 _NUMBERS = re.compile(r"\{([0-9]{1,9})\.\.([0-9]{1,9})\}")
 
 
@@ -115,9 +115,12 @@ def _entry(entry: Section, shared: dict[str, Layer], unpacking: float) -> ImageE
         entry.refuse(("layers",), f"an image has at most {MAX_LAYERS} layers")
     aliases, pinned = tuple(entry.each("aliases", full_name)), entry.get("pinned", units.switch, False)
     idle = entry.get("idle", units.between(units.duration), (0, 0))
-    present = entry.get("present", units.switch, bool(aliases) or pinned or "idle" in entry)
-    if not present and (aliases or pinned or "idle" in entry):
-        entry.refuse(("present",), "aliases, idle and pinned describe an image that is present at the start")
+    unseen = entry.get("unseen", units.switch, False)
+    is_described = bool(aliases) or pinned or unseen or "idle" in entry
+    present = entry.get("present", units.switch, is_described)
+    if is_described and not present:
+        message = "aliases, idle, pinned and unseen describe an image that is present at the start"
+        entry.refuse(("present",), message)
     common = ScenarioImage(
         "",
         below,
@@ -127,6 +130,7 @@ def _entry(entry: Section, shared: dict[str, Layer], unpacking: float) -> ImageE
         pull_seconds=entry.get("pullTime", units.duration, None),
         failing=entry.get("fails", _share, 0),
         user=entry.get("user", units.text, ""),
+        unseen=unseen,
     )
     return ImageEntry(common, sizes, idle, unpacking)
 

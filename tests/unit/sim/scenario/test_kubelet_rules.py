@@ -1,28 +1,14 @@
 """`simulate --rules kubelet`: held to what the real kubelet did, and over spans too long to play for real."""
 
-import textwrap
-
 import pytest
 from msgspec.structs import replace
 
 from nodeagent.images.survey import ImageSurveyor
-from nodeagent.model.rules import RULES
 from nodeagent.pressure.monitor import PressureMonitor
-from nodeagent.sim.scenario.read import read_scenario
 from tests.support.parity.scenarios import results
 from tests.support.parity.scenarios.results import Loss, Result
+from tests.support.scenarios import KUBELET, OURS, losses, outcome_of
 from tests.support.sim import DAY, HOUR
-
-OURS, KUBELET = RULES["nodeagent"], RULES["kubelet"]
-
-
-def outcome_of(text, rules=KUBELET):
-    return results.played(read_scenario(textwrap.dedent(text).encode(), "s.yaml"), rules)
-
-
-def losses(text, rules=KUBELET):
-    found = results.result_of(outcome_of(text, rules)).losses
-    return [(loss.at, loss.name.removeprefix("r.example/")) for loss in found]
 
 
 @pytest.mark.parametrize("name", results.names())

@@ -9,7 +9,7 @@ from nodeagent.sim.recording.history import Readings
 from nodeagent.sim.recording.scenario import is_full, recorded_scenario
 from nodeagent.sim.recording.text import as_yaml
 from tests.support.recordings import COST, DISK, OWN, MadeUpNode
-from tests.support.scenarios import played, read
+from tests.support.scenarios import OURS, losses, played, read
 from tests.support.sim import DAY, GIB, HOUR, MIB
 
 
@@ -175,6 +175,33 @@ def test_a_kubelets_rounds_fall_where_the_simulated_kubelets_do():
         node.remove(image, at)
     recorded = node.recorded(500)
     assert (recorded.rules.name, recorded.keys["recording"]["at"]) == ("kubelet", "2m50s")
+
+
+def test_images_that_came_after_a_kubelets_last_round_outlast_its_next():
+    thresholds = {"imageGCHighThresholdPercent": 12, "imageGCLowThresholdPercent": 1}
+    node = MadeUpNode("db:1", is_kubelets=True, **thresholds)
+    node.pod("db", "db:1", None, None)
+    node.pull("old:1", -260)  # the rounds are at -250, 50 and 350
+    node.pull("young:1", -240)
+    node.pull("used:1", -100)
+    node.pod("job", "used:1", -100, 20)
+    for image, at in (("old:1", 50), ("young:1", 350), ("used:1", 350)):
+        node.remove(image, at)
+    text = node.text(400, duration="650s")
+    assert sorted((round(at - 250), name) for at, name in losses(text)) == [
+        (50, "old:1"),
+        (350, "used:1"),
+        (350, "young:1"),
+    ]
+    assert losses(text, OURS) == losses(text.replace(", unseen: true", ""), OURS)
+
+
+def test_images_that_a_new_observer_has_found_are_not_taken_for_young():
+    node = MadeUpNode(is_kubelets=True)
+    node.pull("old:1", -20)
+    node.pull("young:1", -10)
+    node.remove("old:1", 50)
+    assert [image.get("unseen") for image in node.recorded(60).keys["images"]] == [None, True]
 
 
 def test_numbered_repeats_take_no_other_pods_name():
