@@ -28,7 +28,7 @@ BASE = Padding(6 * MIB, "base")
 
 @dataclass(frozen=True)
 class Churn:
-    seconds: int = 630
+    seconds: int = 690  # a kubelet's rounds come about 40, 340 and 640 s in, and the end must not cut one
     pace: float = 10  # seconds from one job to the next
     disk: int = 640 * MIB
     high: int = 45
