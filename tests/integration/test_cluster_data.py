@@ -306,8 +306,8 @@ def test_a_claim_keeps_its_data_and_serves_one_pod_at_a_time_if_it_says_so(clust
     only = claim(cluster, "only", local("/run/disk"), "ReadWriteOncePod")
     writer = {"runAsUser": 1000, "fsGroup": 2000}
     cluster.run_pod(mounting("first", only, "echo kept > /data/file; sleep 86400", securityContext=writer))
-    disk = {"iscsi": {"targetPortal": "nas", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}
-    cluster.run_pod(mounting("nas", claim(cluster, "nas", disk)))
+    nas = {"iscsi": {"targetPortal": "nas", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}
+    cluster.run_pod(mounting("nas", claim(cluster, "nas", nas)))
     cluster.run_pod(mounting("far", claim(cluster, "far", local("/run/disk", "other"))))
     shared = claim(cluster, "shared", {"hostPath": {"path": "/run/made", "type": "DirectoryOrCreate"}})
     shared["data"]["persistentVolumeClaim"]["readOnly"] = True
