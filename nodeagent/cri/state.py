@@ -49,12 +49,12 @@ class RuntimeInfo(Struct, frozen=True):
     def handler(self, name: str) -> Handler | None:
         return next((handler for handler in self.handlers if handler.name == name), None)
 
-    def is_containerd_before(self, major: int, minor: int) -> bool:
+    def is_containerd_before(self, major: int, minor: int, patch: int = 0) -> bool:
         """False for another runtime, and for a version that cannot be read."""
-        numbers = re.search(r"(\d+)\.(\d+)", self.version)
+        numbers = re.search(r"(\d+)\.(\d+)(?:\.(\d+))?", self.version)
         if self.name != "containerd" or numbers is None:
             return False
-        return (int(numbers[1]), int(numbers[2])) < (major, minor)
+        return tuple(map(int, numbers.groups("0"))) < (major, minor, patch)
 
 
 def dialect_of(info: RuntimeInfo | None) -> Dialect:

@@ -165,6 +165,7 @@ class SampleCollector:
         clock: Clock,
         journal: Journal,
     ) -> None:
+        self._runtime = runtime
         self._view = view
         self._host = host
         self._layouts = layouts
@@ -199,7 +200,8 @@ class SampleCollector:
 
     async def _gather(self, pods: list[LivePod]) -> RuntimeStats | RuntimeFailure:
         try:
-            return await self._gatherer.gather([pod.sandbox for pod in pods], self._view.info.value)
+            info = self._view.info.value or await self._runtime.info()
+            return await self._gatherer.gather([pod.sandbox for pod in pods], info)
         except RuntimeFailure as failure:
             return failure  # raised inside a task group, it would come out wrapped
 

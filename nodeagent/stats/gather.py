@@ -63,16 +63,19 @@ class UsageGatherer:
         self._slowest = 0.0  # of this round's answers: tells a slow node from a frozen shim
         self._list_failure = ""
         self._list_rests_until = -math.inf
+        self._crashes_on_sandbox_stats = False
 
-    async def gather(self, sandboxes: Sequence[Sandbox], info: RuntimeInfo | None) -> RuntimeStats:
+    async def gather(self, sandboxes: Sequence[Sandbox], info: RuntimeInfo) -> RuntimeStats:
         """Raises only Unavailable: any other failure costs the figures of the pods concerned."""
+        # It writes to its table of sandboxes under a read lock, and dies if another call reads meanwhile.
+        self._crashes_on_sandbox_stats = info.is_containerd_before(1, 6, 22)
         self._stuck &= {sandbox.id for sandbox in sandboxes}
         self._told &= {sandbox.id for sandbox in sandboxes}
         self._failing = {s.id: self._failing[s.id] for s in sandboxes if s.ready and s.id in self._failing}
         gathered = RuntimeStats()
         may_list = not (self._stuck or self._failing) and self._clock.monotonic() >= self._list_rests_until
-        is_costly = len(sandboxes) > MANY_PODS and info is not None and info.is_containerd_before(1, 7)
-        if may_list and await self._list(gathered, len(sandboxes), is_costly):
+        objection = self._objection_to_sandbox_list(info, len(sandboxes))
+        if may_list and await self._list(gathered, len(sandboxes), objection):
             self._list_failure = ""
             # The list leaves out a sandbox whose pause process has died, though its containers run on.
             await self._ask_each([sandbox for sandbox in sandboxes if not sandbox.ready], gathered)
@@ -86,19 +89,25 @@ class UsageGatherer:
         gathered.fallback_reason = self._fallback_reason(sandboxes)
         return gathered
 
-    async def _list(self, gathered: RuntimeStats, pod_count: int, is_costly: bool) -> bool:
+    def _objection_to_sandbox_list(self, info: RuntimeInfo, pod_count: int) -> str:
+        if self._crashes_on_sandbox_stats:
+            return "ListPodSandboxStats can crash containerd before 1.6.22"
+        if pod_count > MANY_PODS and info.is_containerd_before(1, 7):
+            return f"ListPodSandboxStats is costly on containerd 1.6 with over {MANY_PODS} pods"
+        return ""
+
+    async def _list(self, gathered: RuntimeStats, pod_count: int, objection: str) -> bool:
         timeout = LIST_SECONDS + LIST_SECONDS_PER_POD * pod_count
         try:
-            reason = f"ListPodSandboxStats is costly on containerd 1.6 with over {MANY_PODS} pods"
-            if not is_costly:
+            if not objection:
                 try:
                     for usage in await self._runtime.all_sandbox_usage(timeout):
                         gathered.add_sandbox(usage)
                     return True
                 except Unimplemented:
-                    reason = "the runtime has no ListPodSandboxStats"
+                    objection = "the runtime has no ListPodSandboxStats"
             gathered.add_containers(await self._runtime.container_usage(timeout))
-            gathered.source, gathered.fallback_reason = "ListContainerStats", reason
+            gathered.source, gathered.fallback_reason = "ListContainerStats", objection
         except Unavailable:
             raise
         except TimedOut:
@@ -188,6 +197,8 @@ class UsageGatherer:
 
     async def _ask_for_sandbox(self, sandbox: Sandbox, gathered: RuntimeStats, timeout: float) -> bool:
         self._failing.pop(sandbox.id, None)
+        if self._crashes_on_sandbox_stats:
+            return False
         try:
             gathered.add_sandbox(await self._runtime.sandbox_usage(sandbox.id, timeout))
         except (Unavailable, TimedOut):

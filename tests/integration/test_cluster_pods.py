@@ -91,6 +91,31 @@ def test_an_evicted_pod_has_the_kubelets_status_even_if_it_exits_with_0(cluster,
     assert refused["message"].startswith("Pod was rejected: The node had condition: [PIDPressure]. ")
 
 
+def test_a_memory_limit_is_lowered_only_as_far_as_the_pod_has_room(cluster, node):
+    script = "dd if=/dev/zero of=/dev/shm/held bs=1M count=20; echo full; trap exit TERM; sleep 86400 & wait"
+    resources = {"requests": {"memory": "8Mi"}, "limits": {"memory": "64Mi"}}
+    cluster.run_pod(pod("holder", script, {"resources": resources}))
+    holder = cluster.wait_for_pod("holder")
+    wait_until(lambda: "full" in node.output(holder), "it to fill its memory")
+
+    def limit(amount):
+        spec = {"containers": [{"name": "main", "resources": {"limits": {"memory": amount}}}]}
+        cluster.patch(f"{PODS}/holder/resize", {"spec": spec}, kind="strategic-merge")
+
+    def error(found):
+        return conditions(found).get("PodResizeInProgress", {}).get("message", "")
+
+    limit("16Mi")
+    refused = error(cluster.wait_for_pod("holder", error))
+    for who in ("pod", 'container "main"'):
+        assert f"attempting to set {who} memory limit ({16 << 20}) below current usage" in refused
+    limit("48Mi")
+    found = cluster.wait_for_pod("holder", lambda it: main(it)["resources"]["limits"] == {"memory": "48Mi"})
+    assert main(found)["restartCount"] == 0
+    cluster.delete(f"{PODS}/holder")
+    cluster.wait_for_none(f"{PODS}/holder")
+
+
 def test_a_shortened_grace_period_and_a_forced_deletion_end_a_stubborn_pod(cluster, node):
     cluster.run_pod(held(pod("slow", container=STUBBORN, terminationGracePeriodSeconds=3600)))
     cluster.run_pod(pod("forced", container=STUBBORN, terminationGracePeriodSeconds=2))

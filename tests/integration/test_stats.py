@@ -23,10 +23,12 @@ from tests.support.cri_pods import CriPod
 from tests.support.lab import MIB
 from tests.support.machine import ROOT, require_program
 from tests.support.scrapes import CPU, MEMORY, Consumers
-from tests.support.versions import containerd_only, started
+from tests.support.versions import containerd_only, each_containerd, started
 
 OURS = {"busy-lab", "idle-lab"}
 BUSY = "dd if=/dev/zero of=/dev/shm/held bs=1M count=20; while :; do :; done"
+
+lab = each_containerd(versions=("1.6", "1.7"))
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +63,17 @@ def stats_source(agent):
     return agent.get("/nodeagent/v1/status").json()["stats"]
 
 
+def spares_sandbox_stats(agent):
+    return agent.lab.ask(CriRuntime.info).is_containerd_before(1, 6, 22)
+
+
+def usual_source(agent):
+    if spares_sandbox_stats(agent):
+        reason = "ListPodSandboxStats can crash containerd before 1.6.22"
+        return {"source": "ListContainerStats", "reason": reason}
+    return {"source": "ListPodSandboxStats", "reason": ""}
+
+
 def test_the_figures_are_what_the_pod_uses(agent):
     def settled(scrape):
         return scrape.pods() == OURS and scrape.get(MEMORY, "busy-lab", "main").value > 20 * MIB
@@ -71,7 +84,7 @@ def test_the_figures_are_what_the_pod_uses(agent):
     assert 0.02 < (second.value - first.value) / (second.timestamp - first.timestamp) < 0.12
     assert 20 * MIB < scrape.get("pod_memory_working_set_bytes", "busy-lab").value < 30 * MIB
     assert scrape.get(MEMORY, "idle-lab", "main").value < 5 * MIB
-    assert stats_source(agent) == {"source": "ListPodSandboxStats", "reason": ""}
+    assert stats_source(agent) == usual_source(agent)
 
 
 def test_prometheus_stores_every_sample_with_the_shipped_config(agent, lab, tmp_path):
@@ -130,14 +143,17 @@ async def test_foreign_pods_are_reported_even_one_that_breaks_the_list_call(agen
     try:
         scrape = scrape_until(agent, lambda scrape: scrape.pods() == OURS | {"guest", "bare"}, "foreign pods")
         assert scrape.pods("pod_cpu_usage_seconds_total") == scrape.pods()
-        assert "pod default/bare fails" in stats_source(agent)["reason"]
+        if spares_sandbox_stats(agent):
+            assert stats_source(agent) == usual_source(agent)
+        else:
+            assert "pod default/bare fails" in stats_source(agent)["reason"]
         foreign = {row["name"] for row in agent.cli_json("pods")["pods"] if row["foreign"]}
         assert foreign == {"guest", "bare"}
     finally:
         for each in (guest, bare):
             await runtime.remove_sandbox(each.id)
     scrape_until(agent, lambda scrape: scrape.pods() == OURS, "their series to go")
-    assert stats_source(agent)["source"] == "ListPodSandboxStats"
+    assert stats_source(agent) == usual_source(agent)
 
 
 def shim_of(sandbox_id):
@@ -165,7 +181,7 @@ async def test_a_frozen_shim_costs_only_its_own_pods_figures(agent, runtime):
         )
         assert scrape.pods() == {"busy-lab"}
         assert stats_source(agent) == {
-            "source": "PodSandboxStats",
+            "source": "ListContainerStats" if spares_sandbox_stats(agent) else "PodSandboxStats",
             "reason": "pod default/idle-lab does not answer",
         }
         assert agent.get("/healthz").text == "ok"
@@ -217,6 +233,7 @@ async def test_a_sandbox_that_stops_after_the_listing_costs_no_other_pod_its_fig
             listed, clock = await runtime.sandboxes(), SystemClock()
             await runtime.stop_sandbox(stops.id)
             monkeypatch.setattr(runtime, "all_sandbox_usage", fails)
-            gathered = await UsageGatherer(runtime, clock, Journal(clock)).gather(listed, None)
+            gatherer = UsageGatherer(runtime, clock, Journal(clock))
+            gathered = await gatherer.gather(listed, await runtime.info())
             assert gathered.containers[stays.containers["main"]].memory.working_set
             assert "stops" in gathered.fallback_reason

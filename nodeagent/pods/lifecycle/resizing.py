@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 
 from nodeagent.cri.runtime import Runtime
-from nodeagent.cri.usage import MemoryUsage
 from nodeagent.journal import Journal
 from nodeagent.model.event_causes import ResizeCompleted
 from nodeagent.model.pod import Container, Pod
@@ -48,8 +47,7 @@ class Resizer:
         if not actual or all(getattr(wanted, name) in (0, getattr(actual, name)) for name in _RESIZED):
             return
         if 0 < wanted.memory_limit < actual.memory_limit:
-            usage = await self._runtime.sandbox_usage(run.sandbox_id, STATS_TIMEOUT)
-            used = next((each.memory for each in usage.containers if each.id == run.id), None)
+            used = (await self._memory_by_container(run.sandbox_id)).get(run.id)
             _require_room([(f'container "{container.name}"', used, wanted.memory_limit)])
         await self._runtime.update_container(run.id, wanted)
 
@@ -68,20 +66,26 @@ class Resizer:
                 lowered.append((container.name, run.id, new))
         if not lowered:
             return
-        usage = await self._runtime.sandbox_usage(now.sandbox_id, STATS_TIMEOUT)
-        used = {container.id: container.memory for container in usage.containers}
+        used = await self._memory_by_container(now.sandbox_id)
         limits = [(f'container "{name}"', used.get(run_id), limit) for name, run_id, limit in lowered]
         pod_limit = pod_memory_limit(pod.spec)
-        _require_room([("pod", usage.memory, pod_limit), *limits] if pod_limit else limits)
+        if pod_limit and self._setup.has_pod_cgroups:
+            limits.insert(0, ("pod", await self._setup.memory_usage(pod), pod_limit))
+        _require_room(limits)
+
+    async def _memory_by_container(self, sandbox_id: str) -> dict[str, int]:
+        """Not from PodSandboxStats, which can crash containerd before 1.6.22."""
+        usages = await self._runtime.container_usage(STATS_TIMEOUT, sandbox_id)
+        return {each.id: each.memory.usage or each.memory.working_set for each in usages if each.memory}
 
 
-def _require_room(limits: list[tuple[str, MemoryUsage | None, int]]) -> None:
+def _require_room(limits: list[tuple[str, int | None, int]]) -> None:
     """Each is who it is, what it uses and its new limit. The words are the kubelet's."""
     faults = []
-    for who, memory, limit in limits:
-        if memory is None:
+    for who, used, limit in limits:
+        if used is None:
             faults.append(f"missing {who} memory usage")
-        elif (used := memory.usage or memory.working_set) >= limit:
+        elif used >= limit:
             faults.append(f"attempting to set {who} memory limit ({limit}) below current usage ({used})")
     if faults:
         listed = faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]"

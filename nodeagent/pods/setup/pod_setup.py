@@ -65,6 +65,15 @@ class PodSetup:
         with failing_as("ResizeError", "cannot change the pod's cgroup"):
             await self._cgroups.ensure(pod)
 
+    @property
+    def has_pod_cgroups(self) -> bool:
+        return self._cgroups.is_enabled
+
+    async def memory_usage(self, pod: Pod) -> int | None:
+        with failing_as("ResizeError", "cannot read the pod's cgroup"):
+            usage = await self._host.offload(self._host.usage.cgroup_usage, self._cgroups.parent(pod))
+        return (usage.memory_usage or usage.working_set) if usage else None
+
     async def container_resources(self, pod: Pod, container: Container) -> LinuxResources:
         return await self._host.offload(resources_for, self._contexts.of(pod), container)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from msgspec.structs import replace
 
 from nodeagent.cri.errors import RuntimeFailure, TimedOut, Unimplemented
@@ -59,10 +60,25 @@ async def test_on_a_slow_node_the_slowest_pod_is_not_taken_for_frozen(world):
 
 @simulated
 async def test_a_full_node_on_containerd_1_6_is_spared_the_costly_call(world):
-    world.runtime.description = replace(world.runtime.description, name="containerd", version="1.6.20")
+    world.runtime.description = replace(world.runtime.description, name="containerd", version="1.6.22")
     node, _ = await node_with(world, *(f"web-{number}" for number in range(31)))
     assert len((await node.scrape(after=1)).pods()) == 31
     assert ((await node.sample()).source, node.list_calls) == ("ListContainerStats", 0)
+
+
+@pytest.mark.parametrize(
+    ("version", "is_safe"),
+    [("1.6.20~ds1", False), ("v1.6.21", False), ("1.6.22", True), ("v1.7.0", True), ("2.1.9+unknown", True)],
+)
+@simulated
+async def test_a_containerd_that_sandbox_stats_can_crash_is_never_asked_for_them(world, version, is_safe):
+    world.runtime.description = replace(world.runtime.description, name="containerd", version=version)
+    node, (_, stuck) = await node_with(world, "a", "stuck")
+    scrape = await node.scrape(after=1)
+    assert scrape.pods() == scrape.pods(POD_CPU) == {"a", "stuck"}
+    node.runtime.freeze(stuck.id)
+    assert (await node.scrape(after=20)).pods() == {"a"}
+    assert (node.list_calls > 0, node.runtime.faults.calls["sandbox_usage"] > 0) == (is_safe, is_safe)
 
 
 @simulated
