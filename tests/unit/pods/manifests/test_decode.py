@@ -234,3 +234,19 @@ def test_any_value_anywhere_gives_a_pod_that_can_be_recorded_or_a_refusal():
             accepted += 1
             assert pod_from_json(pod.metadata_json, pod.spec_json, pod.source) == pod
     assert 0 < accepted < 400
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"csi": {"driver": "example.com", "fsType": "", "readOnly": False}},
+        {"ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": ""}}}},
+        {"fc": {"lun": 0}},
+    ],
+)
+def test_a_volume_keeps_the_empty_values_that_the_api_tells_from_unset_ones(source):
+    mapping = manifest("web")
+    mapping["metadata"]["uid"] = "uid"
+    mapping["spec"]["volumes"] = [{"name": "data"} | source]
+    pod = pod_from_json(json.dumps(mapping["metadata"]), json.dumps(mapping["spec"]), "api")
+    assert json.loads(bytes(pod.spec_json))["volumes"] == mapping["spec"]["volumes"]
