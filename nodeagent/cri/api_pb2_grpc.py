@@ -129,6 +129,11 @@ class RuntimeServiceStub:
                 request_serializer=nodeagent_dot_cri_dot_api__pb2.UpdateContainerResourcesRequest.SerializeToString,
                 response_deserializer=nodeagent_dot_cri_dot_api__pb2.UpdateContainerResourcesResponse.FromString,
                 _registered_method=True)
+        self.CheckpointContainer = channel.unary_unary(
+                '/runtime.v1.RuntimeService/CheckpointContainer',
+                request_serializer=nodeagent_dot_cri_dot_api__pb2.CheckpointContainerRequest.SerializeToString,
+                response_deserializer=nodeagent_dot_cri_dot_api__pb2.CheckpointContainerResponse.FromString,
+                _registered_method=True)
         self.Exec = channel.unary_unary(
                 '/runtime.v1.RuntimeService/Exec',
                 request_serializer=nodeagent_dot_cri_dot_api__pb2.ExecRequest.SerializeToString,
@@ -290,6 +295,12 @@ class RuntimeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CheckpointContainer(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Exec(self, request, context):
         """These three return a URL on the runtime's own streaming server, good for one use.
         """
@@ -437,6 +448,11 @@ def add_RuntimeServiceServicer_to_server(servicer, server):
                     servicer.UpdateContainerResources,
                     request_deserializer=nodeagent_dot_cri_dot_api__pb2.UpdateContainerResourcesRequest.FromString,
                     response_serializer=nodeagent_dot_cri_dot_api__pb2.UpdateContainerResourcesResponse.SerializeToString,
+            ),
+            'CheckpointContainer': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckpointContainer,
+                    request_deserializer=nodeagent_dot_cri_dot_api__pb2.CheckpointContainerRequest.FromString,
+                    response_serializer=nodeagent_dot_cri_dot_api__pb2.CheckpointContainerResponse.SerializeToString,
             ),
             'Exec': grpc.unary_unary_rpc_method_handler(
                     servicer.Exec,
@@ -992,6 +1008,33 @@ class RuntimeService:
             '/runtime.v1.RuntimeService/UpdateContainerResources',
             nodeagent_dot_cri_dot_api__pb2.UpdateContainerResourcesRequest.SerializeToString,
             nodeagent_dot_cri_dot_api__pb2.UpdateContainerResourcesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckpointContainer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/runtime.v1.RuntimeService/CheckpointContainer',
+            nodeagent_dot_cri_dot_api__pb2.CheckpointContainerRequest.SerializeToString,
+            nodeagent_dot_cri_dot_api__pb2.CheckpointContainerResponse.FromString,
             options,
             channel_credentials,
             insecure,

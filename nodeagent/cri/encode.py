@@ -62,6 +62,7 @@ def container_config(config: ContainerConfig) -> pb.ContainerConfig:
         stdin=config.stdin,
         stdin_once=config.stdin_once,
         tty=config.tty,
+        stop_signal=config.stop_signal.replace("+", "PLUS").replace("-", "MINUS") or None,
         linux=pb.LinuxContainerConfig(
             resources=resources(config.resources), security_context=_container_security(config.security)
         ),
@@ -123,6 +124,11 @@ def resources(values: LinuxResources) -> pb.LinuxContainerResources:
         memory_swap_limit_in_bytes=values.memory_swap_limit,
         oom_score_adj=values.oom_score_adj,
         unified=values.unified,
+        cpuset_cpus=values.cpuset_cpus,
+        cpuset_mems=values.cpuset_mems,
+        hugepage_limits=[
+            pb.HugepageLimit(page_size=size, limit=limit) for size, limit in values.hugepage_limits.items()
+        ],
     )
 
 

@@ -67,6 +67,9 @@ class LinuxResources(Struct, frozen=True):
     memory_swap_limit: int = 0
     oom_score_adj: int = 0
     unified: dict[str, str] = {}
+    cpuset_cpus: str = ""  # such as "0-3,8"
+    cpuset_mems: str = ""
+    hugepage_limits: dict[str, int] = {}  # bytes, by the cgroup's name for the page size, such as "2MB"
 
 
 class Dns(Struct, frozen=True):
@@ -141,6 +144,7 @@ class ContainerConfig(Struct, frozen=True):
     security: Security = Security()
     devices: tuple[Device, ...] = ()
     cdi_devices: tuple[str, ...] = ()  # ignored unless `RuntimeInfo.cdi`
+    stop_signal: str = ""  # as a pod writes it, such as "SIGRTMIN+1"; empty: the image's
 
 
 class RegistryAuth(Struct, frozen=True):

@@ -1,7 +1,7 @@
-"""pod-resources/kubelet.sock, which tells monitoring tools who holds which device."""
+"""pod-resources/kubelet.sock, which tells monitoring tools who holds which CPUs, memory and devices."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NoReturn
 
 from nodeagent.config.settings import Settings
@@ -9,7 +9,7 @@ from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory, PluginResource
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
-from nodeagent.model.pod import Pod
+from nodeagent.model.pod import Container, Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.plugins.seam import PluginFailure, PluginSockets, Rpc
 from nodeagent.plugins.serving import SocketServer
@@ -27,6 +27,9 @@ FOLDER = "pod-resources"
 GET_GATE = "KubeletPodResourcesGet"
 ACTIVE_ONLY_GATE = "KubeletPodResourcesListUseActivePods"
 
+Describer = Callable[[Pod, Container, pb.ContainerResources], None]  # adds what the container holds
+AllocatableDescriber = Callable[[pb.AllocatableResourcesResponse], None]
+
 
 class PodResources:
     def __init__(
@@ -38,7 +41,10 @@ class PodResources:
         sockets: PluginSockets,
         host: Host,
         journal: Journal,
+        describers: Sequence[Describer] = (),
+        allocatable_describers: Sequence[AllocatableDescriber] = (),
     ) -> None:
+        self._describers, self._allocatable_describers = describers, allocatable_describers
         self._pods = pods
         self._inventory = inventory
         self._checkpoint = checkpoint
@@ -65,7 +71,10 @@ class PodResources:
     async def _allocatable(self, _: object) -> pb.AllocatableResourcesResponse:
         offers = self._inventory.offers.value
         devices = [each for name, offer in offers.items() for each in self._devices(name, offer.healthy)]
-        return pb.AllocatableResourcesResponse(devices=devices)
+        answer = pb.AllocatableResourcesResponse(devices=devices)
+        for describe in self._allocatable_describers:
+            describe(answer)
+        return answer
 
     async def _get(self, request: pb.GetPodResourcesRequest) -> pb.GetPodResourcesResponse:
         if GET_GATE not in self._settings.value.gates:
@@ -84,7 +93,9 @@ class PodResources:
         ):
             grants = self._checkpoint.grants(pod.uid, container.name)
             devices = [each for name, grant in grants.items() for each in self._devices(name, grant.ids)]
-            described.containers.add(name=container.name, devices=devices)
+            held = described.containers.add(name=container.name, devices=devices)
+            for describe in self._describers:
+                describe(pod, container, held)
         return described
 
     def _devices(self, resource: str, ids: Iterable[str]) -> Iterator[pb.ContainerDevices]:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*nodeagent/plugins/stubs/podresources.proto\x12\x02v1\"\x19\n\x17ListPodResourcesRequest\"C\n\x18ListPodResourcesResponse\x12\'\n\rpod_resources\x18\x01 \x03(\x0b\x32\x10.v1.PodResources\"\x1d\n\x1b\x41llocatableResourcesRequest\"E\n\x1c\x41llocatableResourcesResponse\x12%\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x14.v1.ContainerDevices\"A\n\x16GetPodResourcesRequest\x12\x10\n\x08pod_name\x18\x01 \x01(\t\x12\x15\n\rpod_namespace\x18\x02 \x01(\t\"B\n\x17GetPodResourcesResponse\x12\'\n\rpod_resources\x18\x01 \x01(\x0b\x32\x10.v1.PodResources\"[\n\x0cPodResources\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12*\n\ncontainers\x18\x03 \x03(\x0b\x32\x16.v1.ContainerResources\"I\n\x12\x43ontainerResources\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x14.v1.ContainerDevices\"a\n\x10\x43ontainerDevices\x12\x15\n\rresource_name\x18\x01 \x01(\t\x12\x12\n\ndevice_ids\x18\x02 \x03(\t\x12\"\n\x08topology\x18\x03 \x01(\x0b\x32\x10.v1.TopologyInfo\"+\n\x0cTopologyInfo\x12\x1b\n\x05nodes\x18\x01 \x03(\x0b\x32\x0c.v1.NUMANode\"\x16\n\x08NUMANode\x12\n\n\x02ID\x18\x01 \x01(\x03\x32\xf5\x01\n\x12PodResourcesLister\x12\x41\n\x04List\x12\x1b.v1.ListPodResourcesRequest\x1a\x1c.v1.ListPodResourcesResponse\x12\\\n\x17GetAllocatableResources\x12\x1f.v1.AllocatableResourcesRequest\x1a .v1.AllocatableResourcesResponse\x12>\n\x03Get\x12\x1a.v1.GetPodResourcesRequest\x1a\x1b.v1.GetPodResourcesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*nodeagent/plugins/stubs/podresources.proto\x12\x02v1\"\x19\n\x17ListPodResourcesRequest\"C\n\x18ListPodResourcesResponse\x12\'\n\rpod_resources\x18\x01 \x03(\x0b\x32\x10.v1.PodResources\"\x1d\n\x1b\x41llocatableResourcesRequest\"{\n\x1c\x41llocatableResourcesResponse\x12%\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x14.v1.ContainerDevices\x12\x0f\n\x07\x63pu_ids\x18\x02 \x03(\x03\x12#\n\x06memory\x18\x03 \x03(\x0b\x32\x13.v1.ContainerMemory\"A\n\x16GetPodResourcesRequest\x12\x10\n\x08pod_name\x18\x01 \x01(\t\x12\x15\n\rpod_namespace\x18\x02 \x01(\t\"B\n\x17GetPodResourcesResponse\x12\'\n\rpod_resources\x18\x01 \x01(\x0b\x32\x10.v1.PodResources\"[\n\x0cPodResources\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12*\n\ncontainers\x18\x03 \x03(\x0b\x32\x16.v1.ContainerResources\"\xaf\x01\n\x12\x43ontainerResources\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x14.v1.ContainerDevices\x12\x0f\n\x07\x63pu_ids\x18\x03 \x03(\x03\x12#\n\x06memory\x18\x04 \x03(\x0b\x32\x13.v1.ContainerMemory\x12.\n\x11\x64ynamic_resources\x18\x05 \x03(\x0b\x32\x13.v1.DynamicResource\"X\n\x0f\x43ontainerMemory\x12\x13\n\x0bmemory_type\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\"\n\x08topology\x18\x03 \x01(\x0b\x32\x10.v1.TopologyInfo\"j\n\x0f\x44ynamicResource\x12\x12\n\nclaim_name\x18\x02 \x01(\t\x12\x17\n\x0f\x63laim_namespace\x18\x03 \x01(\t\x12*\n\x0f\x63laim_resources\x18\x04 \x03(\x0b\x32\x11.v1.ClaimResource\"p\n\rClaimResource\x12\"\n\x0b\x63\x64i_devices\x18\x01 \x03(\x0b\x32\r.v1.CDIDevice\x12\x13\n\x0b\x64river_name\x18\x02 \x01(\t\x12\x11\n\tpool_name\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65vice_name\x18\x04 \x01(\t\"\x19\n\tCDIDevice\x12\x0c\n\x04name\x18\x01 \x01(\t\"a\n\x10\x43ontainerDevices\x12\x15\n\rresource_name\x18\x01 \x01(\t\x12\x12\n\ndevice_ids\x18\x02 \x03(\t\x12\"\n\x08topology\x18\x03 \x01(\x0b\x32\x10.v1.TopologyInfo\"+\n\x0cTopologyInfo\x12\x1b\n\x05nodes\x18\x01 \x03(\x0b\x32\x0c.v1.NUMANode\"\x16\n\x08NUMANode\x12\n\n\x02ID\x18\x01 \x01(\x03\x32\xf5\x01\n\x12PodResourcesLister\x12\x41\n\x04List\x12\x1b.v1.ListPodResourcesRequest\x1a\x1c.v1.ListPodResourcesResponse\x12\\\n\x17GetAllocatableResources\x12\x1f.v1.AllocatableResourcesRequest\x1a .v1.AllocatableResourcesResponse\x12>\n\x03Get\x12\x1a.v1.GetPodResourcesRequest\x1a\x1b.v1.GetPodResourcesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,21 +38,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ALLOCATABLERESOURCESREQUEST']._serialized_start=146
   _globals['_ALLOCATABLERESOURCESREQUEST']._serialized_end=175
   _globals['_ALLOCATABLERESOURCESRESPONSE']._serialized_start=177
-  _globals['_ALLOCATABLERESOURCESRESPONSE']._serialized_end=246
-  _globals['_GETPODRESOURCESREQUEST']._serialized_start=248
-  _globals['_GETPODRESOURCESREQUEST']._serialized_end=313
-  _globals['_GETPODRESOURCESRESPONSE']._serialized_start=315
-  _globals['_GETPODRESOURCESRESPONSE']._serialized_end=381
-  _globals['_PODRESOURCES']._serialized_start=383
-  _globals['_PODRESOURCES']._serialized_end=474
-  _globals['_CONTAINERRESOURCES']._serialized_start=476
-  _globals['_CONTAINERRESOURCES']._serialized_end=549
-  _globals['_CONTAINERDEVICES']._serialized_start=551
-  _globals['_CONTAINERDEVICES']._serialized_end=648
-  _globals['_TOPOLOGYINFO']._serialized_start=650
-  _globals['_TOPOLOGYINFO']._serialized_end=693
-  _globals['_NUMANODE']._serialized_start=695
-  _globals['_NUMANODE']._serialized_end=717
-  _globals['_PODRESOURCESLISTER']._serialized_start=720
-  _globals['_PODRESOURCESLISTER']._serialized_end=965
+  _globals['_ALLOCATABLERESOURCESRESPONSE']._serialized_end=300
+  _globals['_GETPODRESOURCESREQUEST']._serialized_start=302
+  _globals['_GETPODRESOURCESREQUEST']._serialized_end=367
+  _globals['_GETPODRESOURCESRESPONSE']._serialized_start=369
+  _globals['_GETPODRESOURCESRESPONSE']._serialized_end=435
+  _globals['_PODRESOURCES']._serialized_start=437
+  _globals['_PODRESOURCES']._serialized_end=528
+  _globals['_CONTAINERRESOURCES']._serialized_start=531
+  _globals['_CONTAINERRESOURCES']._serialized_end=706
+  _globals['_CONTAINERMEMORY']._serialized_start=708
+  _globals['_CONTAINERMEMORY']._serialized_end=796
+  _globals['_DYNAMICRESOURCE']._serialized_start=798
+  _globals['_DYNAMICRESOURCE']._serialized_end=904
+  _globals['_CLAIMRESOURCE']._serialized_start=906
+  _globals['_CLAIMRESOURCE']._serialized_end=1018
+  _globals['_CDIDEVICE']._serialized_start=1020
+  _globals['_CDIDEVICE']._serialized_end=1045
+  _globals['_CONTAINERDEVICES']._serialized_start=1047
+  _globals['_CONTAINERDEVICES']._serialized_end=1144
+  _globals['_TOPOLOGYINFO']._serialized_start=1146
+  _globals['_TOPOLOGYINFO']._serialized_end=1189
+  _globals['_NUMANODE']._serialized_start=1191
+  _globals['_NUMANODE']._serialized_end=1213
+  _globals['_PODRESOURCESLISTER']._serialized_start=1216
+  _globals['_PODRESOURCESLISTER']._serialized_end=1461
 # @@protoc_insertion_point(module_scope)
