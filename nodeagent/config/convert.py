@@ -38,6 +38,7 @@ def to_settings(values: Values, host_name: str) -> s.Settings:
         runtime_timeout=_seconds(values, "runtimeRequestTimeout"),
         fail_swap_on=values["failSwapOn"],
         fail_cgroup_v1=values["failCgroupV1"],
+        iptables_chains=values["makeIPTablesUtilChains"] and values.chosen("makeIPTablesUtilChains"),
         oom_score_adj=values["oomScoreAdj"],
         lock_file=_path(values, "--lock-file"),
         exit_on_lock_contention=values.get("--exit-on-lock-contention", False),
@@ -104,6 +105,7 @@ def _server(values: Values, gates: frozenset[str]) -> s.ServerSettings:
         debugging_handlers=values["enableDebuggingHandlers"],
         # An observer cannot ask the cluster who may read them.
         system_logs=values["enableSystemLogHandler"] and not observes,
+        system_log_query=values["enableSystemLogQuery"],
         token_review=values["authentication.webhook.enabled"] and not observes,
         token_cache_time=_seconds(values, "authentication.webhook.cacheTTL"),
         access_review=webhook and not observes,

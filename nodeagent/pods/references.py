@@ -114,6 +114,7 @@ class BoundVolume(Struct, frozen=True):
     access_modes: tuple[str, ...] = ("ReadWriteOnce",)
     mount_options: tuple[str, ...] = ()
     is_claim_deleted: bool = False
+    gid: str = ""  # its annotation pv.beta.kubernetes.io/gid
 
 
 class TrustBundle(Struct, frozen=True):

@@ -253,7 +253,8 @@ async def _bound_volume(api: ApiClient, key: references.ClaimKey) -> references.
     name = claim["spec"].get("volumeName")
     if not name or claim.get("status", {}).get("phase") != "Bound":
         raise ApiError("PVC is not bound")
-    spec = (await api.get(f"{VOLUMES}/{segment(name)}"))["spec"]
+    volume = await api.get(f"{VOLUMES}/{segment(name)}")
+    spec = volume["spec"]
     if spec.get("claimRef", {}).get("uid") != claim["metadata"]["uid"]:
         raise ApiError(f'its volume "{name}" is bound to another claim')
     kind = next((field for field in ("local", *TYPES["Volume"]) if field in spec), "unknown")
@@ -274,6 +275,7 @@ async def _bound_volume(api: ApiClient, key: references.ClaimKey) -> references.
         access_modes=tuple(spec.get("accessModes", ())),
         mount_options=tuple(spec.get("mountOptions", ())),
         is_claim_deleted="deletionTimestamp" in claim["metadata"],
+        gid=volume["metadata"].get("annotations", {}).get("pv.beta.kubernetes.io/gid", ""),
     )
 
 
