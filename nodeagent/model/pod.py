@@ -66,9 +66,15 @@ class ContainerPort(SpecPart, frozen=True):
     protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
 
 
+class ContainerClaim(SpecPart, frozen=True):
+    name: str  # in the pod's resourceClaims
+    request: str = ""  # empty: all of the claim's
+
+
 class Resources(SpecPart, frozen=True):
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
+    claims: tuple[ContainerClaim, ...] = ()
 
 
 class VolumeMount(SpecPart, frozen=True):
@@ -426,6 +432,12 @@ class DnsConfig(SpecPart, frozen=True):
     options: tuple[DnsOption, ...] = ()
 
 
+class PodResourceClaim(SpecPart, frozen=True):
+    name: str
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""  # the pod's status then names the claim
+
+
 class ReadinessGate(SpecPart, frozen=True):
     condition_type: str
 
@@ -496,6 +508,7 @@ class PodSpec(SpecPart, frozen=True):
     runtime_class_name: str = ""
     resources: Resources | None = None  # for the pod as a whole
     overhead: dict[str, Quantity] = {}
+    resource_claims: tuple[PodResourceClaim, ...] = ()
 
     def all_containers(self) -> Iterator[Container]:
         """In the order they start, without ephemeral ones."""

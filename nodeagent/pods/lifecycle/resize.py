@@ -20,8 +20,12 @@ def with_resources(pod: Pod, resources: Mapping[str, Resources]) -> Pod:
     if not resources:
         return pod
 
+    def sized(container: Container) -> Resources:
+        own = container.resources
+        return structs.replace(resources.get(container.name, own), claims=own.claims)
+
     def changed(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-        return tuple(structs.replace(c, resources=resources.get(c.name, c.resources)) for c in containers)
+        return tuple(structs.replace(c, resources=sized(c)) for c in containers)
 
     spec = pod.spec
     spec = structs.replace(
