@@ -48,7 +48,7 @@ def to_settings(values: Values, host_name: str) -> s.Settings:
         server=_server(values, gates),
         image_gc=_image_gc(values),
         pulls=_pulls(values),
-        cgroups=_cgroups(values),
+        cgroups=_cgroups(values, gates),
         logs=_logs(values),
         pods=_pods(values, gates),
         eviction=_eviction(values),
@@ -137,7 +137,8 @@ def _pulls(values: Values) -> s.PullSettings:
     )
 
 
-def _cgroups(values: Values) -> s.CgroupSettings:
+def _cgroups(values: Values, gates: frozenset[str]) -> s.CgroupSettings:
+    qos_reserved = values.get("qosReserved", {}).get("memory") if "QOSReserved" in gates else None
     return s.CgroupSettings(
         driver="systemd" if values["cgroupDriver"] == "systemd" else "cgroupfs",
         root=values.get("cgroupRoot", ""),
@@ -149,7 +150,25 @@ def _cgroups(values: Values) -> s.CgroupSettings:
         limited_swap=values.get("memorySwap.swapBehavior") == "LimitedSwap",
         single_process_oom_kill=values.get("singleProcessOOMKill"),
         reserved=_reserved(values),
+        reserved_cgroups=tuple(_reserved_cgroups(values)),
+        qos_reserved_percent=int(qos_reserved.rstrip("%")) if qos_reserved else None,
+        memory_throttling_factor=values["memoryThrottlingFactor"] if "MemoryQoS" in gates else None,
+        kubelet_cgroup=values.get("kubeletCgroups", ""),
+        system_cgroup=values.get("systemCgroups", ""),
+        runtime_cgroup=values.get("--runtime-cgroups", ""),
     )
+
+
+def _reserved_cgroups(values: Values) -> Iterator[s.ReservedCgroup]:
+    enforced = values["enforceNodeAllocatable"]
+    for kind in ("system", "kube"):
+        compressible = f"{kind}-reserved-compressible" in enforced
+        if compressible or f"{kind}-reserved" in enforced:
+            given = values.get(f"{kind}Reserved", {})
+            amounts = {name: (to_millis if name == "cpu" else to_units)(text) for name, text in given.items()}
+            others = () if compressible else (amounts.get("memory"), amounts.get("pid"))
+            path = values[f"{kind}ReservedCgroup"]
+            yield s.ReservedCgroup(kind, path, compressible, amounts.get("cpu"), *others)
 
 
 def _reserved(values: Values) -> s.Reserved:

@@ -26,6 +26,7 @@ _SUMMARIES = {
     "--image-credential-provider-bin-dir DIR": "where their programs are",
     "--lock-file FILE": "wait for a lock on it before starting",
     "--exit-on-lock-contention": "exit when another program opens that file",
+    "--runtime-cgroups PATH": "the runtime's cgroup, which /stats/summary then shows",
     "--seccomp-default": "give pods that name no seccomp profile the runtime's default",
     "--maximum-dead-containers-per-container N": "ended runs to keep (default 1; negative: all)",
     "--version": "print the version",

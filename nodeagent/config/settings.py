@@ -71,6 +71,17 @@ class Reserved(Struct, frozen=True):
     pids: int = 0
 
 
+class ReservedCgroup(Struct, frozen=True):
+    """A cgroup of daemons that is held to what is reserved for them. None: that is not limited."""
+
+    kind: Literal["system", "kube"]
+    path: str
+    compressible: bool = False  # only CPU is enforced
+    millicores: int | None = None
+    memory: int | None = None
+    pids: int | None = None
+
+
 class CgroupSettings(Struct, frozen=True):
     driver: CgroupDriver = "cgroupfs"
     root: str = ""
@@ -82,6 +93,12 @@ class CgroupSettings(Struct, frozen=True):
     limited_swap: bool = False
     single_process_oom_kill: bool | None = None  # None: what the cgroup version does
     reserved: Reserved = Reserved()
+    reserved_cgroups: tuple[ReservedCgroup, ...] = ()  # those that enforceNodeAllocatable names
+    qos_reserved_percent: int | None = None  # of memory; None without the gate QOSReserved
+    memory_throttling_factor: float | None = None  # None without the gate MemoryQoS
+    kubelet_cgroup: str = ""
+    system_cgroup: str = ""
+    runtime_cgroup: str = ""
 
 
 class LogSettings(Struct, frozen=True):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from nodeagent.config.adjust import LEFT_TO_THE_KUBELET
 from nodeagent.config.defaults import HARD_THRESHOLDS, is_default
 from nodeagent.config.fields import FIELDS, IDLE_FLAG, MAP_TYPES, OBJECT_TYPES, ConfigField, FieldUse
+from nodeagent.config.gates import enabled_gates
 from nodeagent.config.rules.tolerated import find_tolerated
 from nodeagent.config.spelling import quoted
 from nodeagent.config.syntax import ip_version, is_turned_off, parse_threshold
@@ -32,6 +33,7 @@ def find_traps(values: Values, offline: bool) -> Iterator[NamedWarning]:
         (WarningName.EMPTY_VALUE, _left_empty),
         (WarningName.ZERO_MEANS_DEFAULT, _misleading_zeros),
         (WarningName.NO_EFFECT, _without_effect),
+        (WarningName.NO_EFFECT, _idle_cgroup_settings),
         (WarningName.EVICTION_BEFORE_IMAGE_GC, _collection_after_eviction),
         (WarningName.UNKNOWN_CGROUP_DRIVER, _unknown_cgroup_driver),
         (WarningName.INVALID_ADDRESS, _invalid_addresses),
@@ -146,6 +148,20 @@ def _without_effect(values: Values) -> Iterator[Problem]:
                 yield values.problem(name, "a containerfs threshold is ignored", remedy, signal)
 
 
+def _idle_cgroup_settings(values: Values) -> Iterator[Problem]:
+    gates = enabled_gates(values.get("featureGates", {}))
+    for name, gate in (("qosReserved", "QOSReserved"), ("memoryThrottlingFactor", "MemoryQoS")):
+        if values.get(name) and not is_default(name, values[name]) and gate not in gates:
+            yield values.problem(name, f"has no effect without the feature gate {gate}", "Turn that on.")
+    enforced = {target.removesuffix("-compressible") for target in values.get("enforceNodeAllocatable", ())}
+    for name, target in (
+        ("systemReservedCgroup", "system-reserved"),
+        ("kubeReservedCgroup", "kube-reserved"),
+    ):
+        if values.get(name) and target not in enforced:
+            yield values.problem(name, "has no effect by itself", f"Add {target} to enforceNodeAllocatable.")
+
+
 def _collection_after_eviction(values: Values) -> Iterator[Problem]:
     name = "imageGCHighThresholdPercent"
     collisions = []
@@ -221,10 +237,7 @@ def _not_acted_on(values: Values) -> Iterator[Problem]:
         and not is_default(name, values[name])
         and name != IDLE_FLAG
     ]
-    names += [
-        f"enforceNodeAllocatable: {target}"
-        for target in values.get("enforceNodeAllocatable", ())
-        if target not in ("pods", "none")
-    ]
+    if values.get("systemCgroups"):
+        names.append("systemCgroups (it is measured, but no process is moved into it)")
     if names:
         yield Problem(f"accepted, but not acted on: {', '.join(names)}", "A real kubelet would act on them.")

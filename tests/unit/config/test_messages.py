@@ -88,9 +88,11 @@ def test_deprecated_flag_points_to_its_field():
 
 def test_settings_that_are_not_acted_on_share_one_warning(files):
     (warning,) = load(
-        [*files("hairpinMode: none\nmaxPods: 1\niptablesDropBit: 1"), "--runtime-cgroups=x"]
+        [*files("hairpinMode: none\nmaxPods: 1\niptablesDropBit: 1"), "--housekeeping-interval=1s"]
     ).warnings
-    assert warning.message == "accepted, but not acted on: hairpinMode, iptablesDropBit, --runtime-cgroups"
+    assert (
+        warning.message == "accepted, but not acted on: hairpinMode, iptablesDropBit, --housekeeping-interval"
+    )
 
 
 @pytest.mark.parametrize(
