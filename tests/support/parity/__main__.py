@@ -3,13 +3,14 @@
 import argparse
 import sys
 
-from tests.support.parity import configs, demos, pods, scenarios
+from tests.support.parity import configs, demos, pods, scenarios, topology
 
 _COMMANDS = {
     "pods": (pods, "random pods, and what happens to them"),
     "configs": (configs, "random settings, in files and flags"),
     "differences": (demos, "the case that shows each listed difference"),
     "scenarios": (scenarios, "what `simulate --rules kubelet` predicts"),
+    "topology": (topology, "who gets which CPUs, memory and devices, on made-up machines"),
 }
 
 
