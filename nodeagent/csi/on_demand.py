@@ -77,7 +77,7 @@ class CsiPluginHandler:
             )
 
     @asynccontextmanager
-    async def connect(self, name: str, endpoint: str) -> AsyncIterator[Follow]:
+    async def connect(self, name: str, endpoint: str, versions: Sequence[str]) -> AsyncIterator[Follow]:
         async with self._csi.manager().drivers.register(name, self._sockets.dial(endpoint)):
             yield _for_ever
 

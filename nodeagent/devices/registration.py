@@ -52,7 +52,7 @@ class DevicePluginHandler:
         check_plugin(name, versions)
 
     @asynccontextmanager
-    async def connect(self, name: str, endpoint: str) -> AsyncIterator[Follow]:
+    async def connect(self, name: str, endpoint: str, versions: Sequence[str]) -> AsyncIterator[Follow]:
         plugin = await DevicePlugin.connect(name, self._sockets.dial(endpoint))
         try:
             yield partial(self._inventory.follow, plugin)

@@ -7,6 +7,7 @@ from msgspec import Struct, field, json
 from nodeagent.model.pod import Quantity
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
+DeviceHealth = Literal["Healthy", "Unhealthy", "Unknown"]
 RESIZE_CONDITIONS = ("PodResizePending", "PodResizeInProgress")
 
 
@@ -55,6 +56,16 @@ class User(StatusPart, frozen=True):
     linux: LinuxUser
 
 
+class ResourceHealth(StatusPart, frozen=True):
+    resource_id: str = field(name="resourceID")
+    health: DeviceHealth
+
+
+class ResourceStatus(StatusPart, frozen=True):
+    name: str  # an extended resource, or claim:NAME or claim:NAME/REQUEST
+    resources: tuple[ResourceHealth, ...] = ()
+
+
 class ContainerStatus(StatusPart, frozen=True):
     name: str
     state: State
@@ -66,9 +77,10 @@ class ContainerStatus(StatusPart, frozen=True):
     image_id: str = field(name="imageID")
     container_id: str = field(default="", name="containerID")
     allocated_resources: dict[str, Quantity] | None = None
-    resources: dict[str, dict[str, Quantity]] | None = None
+    resources: dict[str, Any] | None = None  # limits and requests by resource, and a list of claims
     volume_mounts: tuple[MountStatus, ...] = ()
     user: User | None = None
+    allocated_resources_status: tuple[ResourceStatus, ...] = ()
 
 
 class Condition(StatusPart, frozen=True):

@@ -44,7 +44,9 @@ class PluginHandler(Protocol):
 
     def validate(self, name: str, versions: Sequence[str]) -> None: ...
 
-    def connect(self, name: str, endpoint: str) -> AbstractAsyncContextManager[Follow]:
+    def connect(
+        self, name: str, endpoint: str, versions: Sequence[str]
+    ) -> AbstractAsyncContextManager[Follow]:
         """What it gives is run once the plugin has been told, and cancelled if its socket goes."""
 
 
@@ -180,4 +182,4 @@ class PluginRegistry:
             await confined(self._host, endpoint, self._endpoint_folders)
         elif "\0" in endpoint or not os.path.isabs(endpoint):
             raise Unacceptable(f"its endpoint {endpoint[:200]!r} is not the absolute path of a socket")
-        return await held.enter_async_context(handler.connect(info.name, endpoint))
+        return await held.enter_async_context(handler.connect(info.name, endpoint, info.supported_versions))

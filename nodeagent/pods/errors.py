@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
+from nodeagent.cri.state import RuntimeInfo
 from nodeagent.host.remedies import with_remedy
 from nodeagent.model.causes import StepFailed
 from nodeagent.model.event_causes import MountFailed, MountStage
@@ -12,6 +13,7 @@ MOUNT_FAILED = "FailedMount"
 SANDBOX_FAILED = "FailedCreatePodSandBox"
 CONFIG_FAILED = "CreateContainerConfigError"
 CLEANUP_FAILED = "FailedCleanup"
+UNPREPARE_FAILED = "FailedUnprepareDynamicResources"
 NETWORK_NOT_READY = "NetworkNotReady"
 
 Job = tuple[str, Callable[[], Awaitable[None]]]  # what it does, in words
@@ -80,8 +82,23 @@ def step_fails_as(reason: str, what: str = "") -> Iterator[None]:
         raise SetupError(reason, str(error), what, code) from error
 
 
+def require_cdi(what: str, runtime: RuntimeInfo) -> None:
+    """A runtime without CDI would start the container without its devices."""
+    if runtime.cdi:
+        return
+    if runtime.name != "containerd" or runtime.is_containerd_before(1, 7):
+        remedy = "Use containerd 1.7 with enable_cdi = true, or 2.0 or later."
+    else:
+        remedy = "Set enable_cdi = true in the CRI section of its config.toml, and restart it."
+    ignorer = f"{runtime.name} {runtime.version}"
+    raise SetupError(CONFIG_FAILED, f"{what} comes through CDI, which {ignorer} would ignore. {remedy}")
+
+
 async def attempt_all(jobs: Iterable[Job]) -> None:
-    """Of a clean-up: one that fails must not keep the others from freeing space. Raises the first failure."""
+    """Of a clean-up: one that fails must not keep the others from freeing space.
+
+    Raises the first failure, or that of a claim, since the pod's status depends on it.
+    """
     failures = []
     for what, job in jobs:
         try:
@@ -90,7 +107,7 @@ async def attempt_all(jobs: Iterable[Job]) -> None:
         except SetupError as error:
             failures.append(error)
     if failures:
-        raise failures[0]
+        raise max(failures, key=lambda failure: failure.reason == UNPREPARE_FAILED)
 
 
 async def each_despite_mounts(jobs: Iterable[Callable[[], Awaitable[None]]]) -> None:

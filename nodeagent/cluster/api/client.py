@@ -64,6 +64,10 @@ class RestClient:
         """`options` are the fields of DeleteOptions, such as gracePeriodSeconds and preconditions."""
         await self._call("delete", path, {"apiVersion": "v1", "kind": "DeleteOptions", **(options or {})})
 
+    async def delete_collection(self, path: str, field_selector: str) -> None:
+        query = {"fieldSelector": field_selector}
+        await self._send(ApiRequest("delete", path, None, query, self._seconds, self._pool))
+
     async def _call(self, verb: Verb, path: str, body: object, into: Any = None) -> Any:
         answer = await self._send(ApiRequest(verb, path, body, {}, self._seconds, self._pool))
         (answer.get("metadata") or {}).pop("managedFields", None)

@@ -1,5 +1,7 @@
 """Makes pods' statuses, and journals what happened to a pod by itself, as opposed to what we did."""
 
+from collections.abc import Callable
+
 from nodeagent.config.settings import Settings
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.clock import Clock
@@ -25,7 +27,9 @@ class StatusReporter:
         clock: Clock,
         journal: Journal,
         metrics: PodMetrics,
+        with_device_health: Callable[[Pod, PodStatus], PodStatus] | None = None,
     ) -> None:
+        self._with_device_health = with_device_health
         self._view, self._node, self._settings = view, node, settings
         self._clock, self._journal, self._metrics = clock, journal, metrics
 
@@ -45,7 +49,8 @@ class StatusReporter:
             runtime,
             settings.cgroups.cfs_quota,
         )
-        return pod_status(pod, now, before, around)
+        status = pod_status(pod, now, before, around)
+        return self._with_device_health(pod, status) if self._with_device_health else status
 
     def announce(self, pod: Pod, now: PodState, before: PodStatus, after: PodStatus, is_new: bool) -> None:
         """`is_new`: the pod was admitted since the agent started."""

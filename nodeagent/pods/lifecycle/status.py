@@ -11,6 +11,7 @@ from nodeagent.model.causes import PostStartFailed, PullBackOff, SandboxUnusable
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec, VolumeMount
 from nodeagent.model.times import format_duration, rfc3339
+from nodeagent.pods.errors import UNPREPARE_FAILED
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.conditions import conditions_of, verdict
 from nodeagent.pods.lifecycle.resize import as_read_back
@@ -90,8 +91,12 @@ def _keeps_its_address(spec: PodSpec, now: PodState) -> bool:
 
 
 def _only_clean_up_is_left(spec: PodSpec, now: PodState) -> bool:
-    """A disk that refuses the clean-up must not hide that the pod has ended."""
-    is_stuck = WHOLE_POD in now.backoffs and now.is_quiet and not now.busy
+    """A disk that refuses the clean-up must not hide that the pod has ended.
+
+    A driver that has not unprepared its claims does hide it: the cluster would give their devices away.
+    """
+    backoff = now.backoffs.get(WHOLE_POD)
+    is_stuck = backoff is not None and backoff.reason != UNPREPARE_FAILED and now.is_quiet and not now.busy
     return is_stuck and (now.is_leaving or rules.outcome(spec, now) is not None)
 
 
@@ -155,7 +160,10 @@ def _container_status(
     in_force = container.resources
     if last and state.running:
         in_force = as_read_back(pod.spec, container, last, now, around.cfs_quota)
-    resources = {"limits": in_force.limits, "requests": in_force.requests}
+    claims = [
+        {"name": c.name} | ({"request": c.request} if c.request else {}) for c in container.resources.claims
+    ]
+    resources = {"limits": in_force.limits, "requests": in_force.requests, "claims": claims}
     return api.ContainerStatus(
         name=container.name,
         state=state,

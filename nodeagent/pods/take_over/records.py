@@ -110,9 +110,7 @@ def _status(reported: dict[str, Any]) -> PodStatus:
 
 
 def _container(reported: dict[str, Any]) -> dict[str, Any]:
-    resources = reported.get("resources")
-    amounts = resources and {kind: resources[kind] for kind in ("limits", "requests") if kind in resources}
-    return _LEFT_OUT | reported | {"resources": amounts}
+    return _LEFT_OUT | reported
 
 
 def _sizes_in_force(pod: Pod, status: PodStatus) -> dict[str, Resources]:

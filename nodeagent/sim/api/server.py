@@ -26,7 +26,7 @@ from nodeagent.sim.api.storage import ApiStorage, EtcdSnapshot, FieldSelector, R
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _LONGEST_NAME = 253
 # Theirs is written through /status alone.
-_WITH_STATUS = ("pods", "nodes", "certificatesigningrequests", "persistentvolumeclaims")
+_WITH_STATUS = ("pods", "nodes", "certificatesigningrequests", "persistentvolumeclaims", "resourceclaims")
 _SERVERS_OWN = ("uid", "creationTimestamp", "generation", "deletionTimestamp", "deletionGracePeriodSeconds")
 _TOKEN_SECONDS = 3600
 
@@ -109,9 +109,12 @@ class SimApiServer:
         at = parse_path(request.path)
         if request.verb == "create":
             return self._create(at, body)
-        if request.verb == "list":
+        if request.verb == "list" or (request.verb == "delete" and not at.name):
             selector = FieldSelector(request.query.get("fieldSelector", ""), at.namespace)
             items = self._storage.select(at.resource, selector)
+            for item in items if request.verb == "delete" else ():
+                names = item["metadata"]
+                self._delete(at._replace(namespace=names.get("namespace", ""), name=names["name"]), item, {})
             return {"metadata": {"resourceVersion": str(self._storage.revision)}, "items": items}
         if request.verb == "update":
             return self._replace(at, body)

@@ -22,7 +22,7 @@ class Handler:
         pass
 
     @asynccontextmanager
-    async def connect(self, name, endpoint):
+    async def connect(self, name, endpoint, versions):
         async def follow():
             self.followed.append(name)
             await asyncio.Event().wait()

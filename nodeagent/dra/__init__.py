@@ -1,0 +1,1 @@
+"""Dynamic resource allocation: drivers, and the ResourceClaims that they prepare for pods."""

@@ -1,0 +1,68 @@
+"""Deletes the ResourceSlices of drivers that have gone, so that the scheduler sends no pod for them."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from random import Random
+from typing import NoReturn
+
+from nodeagent.backoff import Backoff
+from nodeagent.dra.cluster import ClaimApi, ClaimFault, ClusterAway
+from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
+from nodeagent.waiting import Wakeup
+
+GRACE_SECONDS = 30  # the kubelet's: time for a driver's container to restart
+_ALL = ""
+
+
+class SliceCleaner:
+    def __init__(self, api: ClaimApi, random: Random, journal: Journal) -> None:
+        self._api, self._journal = api, journal
+        self._backoff, self._wakeup = Backoff(1, 300, random), Wakeup()
+        self._present = Counter[str]()  # endpoints, by driver
+        # Any driver may have gone while we were away. Those that run see it, and publish theirs again.
+        self._due = {_ALL: 0.0}
+
+    @contextmanager
+    def driver_present(self, name: str) -> Iterator[None]:
+        self._present[name] += 1
+        self._due.pop(name, None)
+        try:
+            yield
+        finally:
+            self._present -= Counter([name])
+            if name not in self._present:
+                self._due[name] = asyncio.get_running_loop().time() + GRACE_SECONDS
+                self._wakeup.set()
+
+    async def run(self) -> NoReturn:
+        now = asyncio.get_running_loop().time
+        while True:
+            name = min(self._due, key=self._due.__getitem__, default=None)
+            if name is None or self._due[name] > now():
+                await self._wakeup.wait(None if name is None else self._due[name] - now())
+                continue
+            was_due, is_done = self._due[name], await self._delete(name)
+            if self._due.get(name) != was_due:
+                continue  # it has come back meanwhile
+            if is_done:
+                del self._due[name]
+            else:
+                self._due[name] = now() + self._backoff.next()
+
+    async def _delete(self, name: str) -> bool:
+        try:
+            await self._api.delete_slices(name)
+        except ClaimFault as fault:
+            if not isinstance(fault, ClusterAway):  # others tell of an outage
+                self._journal.warning(NODE, "FailedResourceSliceCleanup", str(fault))
+            return False
+        self._backoff.reset()
+        if name != _ALL:
+            message = (
+                f"The DRA driver {name} has been gone for {GRACE_SECONDS} s, so its devices are withdrawn"
+            )
+            self._journal.normal(NODE, "ResourceSlicesDeleted", message)
+        return True

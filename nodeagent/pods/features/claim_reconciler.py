@@ -1,0 +1,150 @@
+"""Keeps the checkpoint of claims true to the pods that exist: it adds what is missing, and frees the rest."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import suppress
+from typing import NoReturn
+
+import msgspec
+from msgspec import structs
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.view import RuntimeView
+from nodeagent.dra.checkpoint import CLAIMS_ANNOTATION
+from nodeagent.dra.claims import Claim
+from nodeagent.dra.cluster import ClaimFault, ClusterAway
+from nodeagent.dra.kubelet_checkpoint import kubelets_claims
+from nodeagent.dra.manager import ClaimManager
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
+from nodeagent.model.pod import Pod
+from nodeagent.pods.errors import UNPREPARE_FAILED
+from nodeagent.pods.features.resource_claims import may_have_claims
+from nodeagent.pods.manager import PodManager
+from nodeagent.pods.manifests.decode import has_static_form
+
+RECOVERY_RETRY_SECONDS, UNPREPARE_RETRY_SECONDS = 2, 60
+RECOVERY_FAILED = "FailedClaimRecovery"
+
+
+class ClaimReconciler:
+    def __init__(
+        self,
+        claims: ClaimManager,
+        pods: PodManager,
+        adopted: Collection[str],
+        kubelets_file: str,
+        runtime: RuntimeReader,
+        view: RuntimeView,
+        host: Host,
+        settings: Settings,
+        journal: Journal,
+    ) -> None:
+        self._claims, self._checkpoint, self._pods = claims, claims.checkpoint, pods
+        self._adopted, self._kubelets_file = adopted, kubelets_file
+        self._runtime, self._view, self._host = runtime, view, host
+        self._settings, self._journal = settings, journal
+
+    async def run(self) -> NoReturn:
+        await self._recover()
+        self._claims.is_recovered.set()
+        self._pods.subscribe(self._pod_changed)
+        self._view.subscribe_to_pods(lambda uid, *_: self._pod_changed(uid))
+        await self._pods.settled.wait()
+        while True:
+            is_done = await self._free_what_is_left()
+            await self._claims.wakeup.wait(None if is_done else UNPREPARE_RETRY_SECONDS)
+
+    async def _recover(self) -> None:
+        await self._view.connected()
+        listed = self._view.listing.value.pods if self._view.listing.value else {}
+        of_kubelet = {uid for uid, pod in listed.items() if any(each.is_kubelets for each in pod.sandboxes)}
+        of_kubelet.update(self._adopted)
+        ours = {uid for uid, pod in listed.items() if pod.owned_by(self._settings.root_dir).sandboxes}
+        theirs: list[Claim] = []
+        if of_kubelet:
+            try:
+                theirs = await kubelets_claims(self._host, self._kubelets_file)
+            except ClaimFault as fault:
+                self._journal.warning(NODE, RECOVERY_FAILED, str(fault))
+        for uid in sorted(ours | of_kubelet):
+            while not await self._recover_pod(uid, [claim for claim in theirs if uid in claim.pods]):
+                await asyncio.sleep(RECOVERY_RETRY_SECONDS)
+        await self._checkpoint.save()
+
+    async def _recover_pod(self, uid: str, theirs: list[Claim]) -> bool:
+        """False if it must be tried again."""
+        try:
+            if self._may_be_missing(uid):
+                for claim in await self._from_containers(uid) or await self._from_cluster(uid, theirs):
+                    self._checkpoint.add(claim)
+        except (RuntimeFailure, ClaimFault, msgspec.DecodeError) as error:
+            self._journal.warning(NODE, RECOVERY_FAILED, f"Cannot tell which claims pod {uid} has: {error}")
+            return not isinstance(error, RuntimeFailure | ClusterAway)
+        return True
+
+    def _may_be_missing(self, uid: str) -> bool:
+        pod, worker = self._known_pod(uid), self._pods.workers.get(uid)
+        if self._checkpoint.claims_of(uid) or (worker and worker.status.finished):
+            return False
+        return may_have_claims(pod, self._settings) if pod else not has_static_form(uid)
+
+    def _known_pod(self, uid: str) -> Pod | None:
+        view = self._pods.view(uid)
+        return view.pod if view and view.pod.spec.containers else None  # one whose record is lost has none
+
+    async def _from_containers(self, uid: str) -> list[Claim]:
+        listed = self._view.pod(uid)
+        ready = {sandbox.id for sandbox in listed.sandboxes if sandbox.ready}
+        for container in sorted(listed.containers, key=lambda each: each.sandbox_id not in ready):
+            with suppress(RuntimeNotFound):
+                status = await self._runtime.container_status(container.id)
+                claims = msgspec.json.decode(
+                    status.annotations.get(CLAIMS_ANNOTATION, "[]"), type=list[Claim]
+                )
+                if claims and container.sandbox_id in ready:
+                    return claims
+                if claims:  # the devices may be from before a reboot
+                    return [structs.replace(claim, drivers=dict.fromkeys(claim.drivers)) for claim in claims]
+        return []
+
+    async def _from_cluster(self, uid: str, theirs: list[Claim]) -> list[Claim]:
+        await self._pods.settled.wait()
+        if not self._may_be_missing(uid):
+            return []
+        pod = self._known_pod(uid)
+        wanted = self._claims.wanted_by(pod) if pod else {}
+        if theirs:
+            return [
+                structs.replace(claim, pods={uid: wanted[claim.name].uses if claim.name in wanted else ()})
+                for claim in theirs
+            ]
+        # Without a sandbox it may never have been prepared, and its end must not wait for a driver.
+        return await self._claims.fetch(pod, wanted) if pod and self._view.pod(uid).sandboxes else []
+
+    def _pod_changed(self, uid: str) -> None:
+        if self._checkpoint.claims_of(uid) and self._has_ended(uid):
+            self._claims.wakeup.set()
+
+    def _has_ended(self, uid: str) -> bool:
+        """And no worker is left to unprepare its claims."""
+        listed = self._view.pod(uid)
+        is_alive = any(s.ready for s in listed.sandboxes) or any(
+            c.state != "exited" for c in listed.containers
+        )
+        return not (is_alive or self._pods.is_admitted(uid) or uid in self._pods.inherited)
+
+    async def _free_what_is_left(self) -> bool:
+        is_done = True
+        for uid in self._checkpoint.pod_uids:
+            try:
+                if self._has_ended(uid):
+                    await self._claims.unprepare(uid)
+            except ClaimFault as fault:
+                is_done = False
+                message = f"Failed to unprepare dynamic resources of pod {uid}, which has gone: {fault}"
+                self._journal.warning(NODE, UNPREPARE_FAILED, message)
+        return await self._checkpoint.save() and is_done
