@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
+from nodeagent.agent.cgroups import cgroup_duties
 from nodeagent.agent.core import Core
 from nodeagent.agent.duties import Duties, Loop, ProblemSource
 from nodeagent.agent.folders import NodeFolders
@@ -163,6 +164,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         + device_duties
         + volume_duties
         + shutdown_duties
+        + cgroup_duties(core, host, cgroups)
     )
     duties += _plugin_registry(core, seams, inventory, csi)
     if providers:

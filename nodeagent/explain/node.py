@@ -92,6 +92,7 @@ _WORDS: dict[NodeCause, tuple[str, str]] = {
     "ImageGCWarning": ("Image collection has warnings.", "See 'nodeagent images'."),
     "StorageUnmeasured": ("The disk use of pods cannot be measured.", "The agent keeps trying."),
     "ShutdownUnprepared": ("A graceful shutdown would fall short.", "The agent keeps asking logind."),
+    "CgroupProblem": ("A daemon's cgroup is not as the settings ask.", "The agent keeps trying."),
     "RuntimeWarning": ("The runtime's set-up has warnings.", "See 'nodeagent doctor'."),
     "MachineWarning": ("The checks of the machine have warnings.", "See 'nodeagent doctor'."),
     "ConfigWarning": ("The settings have warnings.", "See 'nodeagent config check'."),

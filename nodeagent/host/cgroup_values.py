@@ -16,6 +16,18 @@ class CgroupLimits(Struct, frozen=True):
     cpu_period: int = DEFAULT_PERIOD
     memory: int | None = None
     pids: int | None = None
+    huge_pages: dict[int, int] = {}  # bytes, by page size. Other sizes stay as they are
+    memory_min: int | None = None  # cgroup v2 only. None stays as it is
+
+
+class DaemonLimits(Struct, frozen=True):
+    """For a cgroup that is not ours: None stays as it is."""
+
+    cpu_shares: int | None = None
+    memory: int | None = None
+    pids: int | None = None
+    huge_pages: dict[int, int] = {}
+    memory_min: int | None = None
 
 
 class CgroupUsage(Struct, frozen=True):
@@ -72,6 +84,20 @@ class CgroupDetails(Struct, frozen=True, gc=False):
 
 def cgroup_path(name: CgroupName, driver: Literal["cgroupfs", "systemd"]) -> str:
     return expand_slice(slice_name(name)) if driver == "systemd" else "/" + "/".join(name)
+
+
+def cgroup_name(path: str, driver: Literal["cgroupfs", "systemd"]) -> CgroupName:
+    """Of a path in the settings. As in the kubelet, only its last part counts under systemd."""
+    parts = [part for part in path.split("/") if part]
+    if driver == "systemd" and parts:
+        parts = [part.replace("_", "-") for part in parts[-1].removesuffix(".slice").split("-") if part]
+    return tuple(parts)
+
+
+def hugetlb_name(page_size: int) -> str:
+    """As the kernel and CRI write it: 64KB, 2MB, 1GB."""
+    unit, shift = next(each for each in (("GB", 30), ("MB", 20), ("KB", 10)) if page_size >> each[1])
+    return f"{page_size >> shift}{unit}"
 
 
 def slice_name(name: CgroupName) -> str:

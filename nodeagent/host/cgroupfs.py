@@ -5,14 +5,24 @@ import errno
 import os
 import signal
 import time
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 
 from nodeagent.host.cgroup_tree import CgroupTree
-from nodeagent.host.cgroup_values import DEFAULT_PERIOD, CgroupLimits, CgroupName, cgroup_path
+from nodeagent.host.cgroup_values import (
+    DEFAULT_PERIOD,
+    CgroupLimits,
+    CgroupName,
+    DaemonLimits,
+    cgroup_path,
+    hugetlb_name,
+)
 from nodeagent.host.descriptors import opened
 from nodeagent.host.seam import RemediedError
 
 _REMOVAL_SECONDS = 10.0
-_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids")  # the OCI runtime adds the others that it wants
+_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids")  # the OCI runtime adds others, such as cpuset
+_MEMORY_LIMIT = {1: "memory.limit_in_bytes", 2: "memory.max"}
 
 
 class CgroupfsDriver:
@@ -24,14 +34,27 @@ class CgroupfsDriver:
 
     def ensure(self, name: CgroupName, limits: CgroupLimits) -> None:
         path = own_path(name, self.path(name))
-        if self._tree.version == 2:
-            for depth in range(len(name)):
-                self._delegate(self.path(name[:depth]))
+        _hand_down(self._tree, path, _CONTROLLERS)
         for mount in {self._tree.directory(controller, "") for controller in _CONTROLLERS}:
             if os.path.isdir(mount):
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(mount + path)
+        ensure_huge_pages(self._tree, path, limits.huge_pages)
         _write_limits(self._tree, path, limits)
+
+    def limit_existing(self, name: CgroupName, limits: DaemonLimits) -> None:
+        tree, path = self._tree, own_path(name, self.path(name))
+        require_cgroup(tree.directory("cpu", path))
+        if (shares := limits.cpu_shares) is not None:
+            _write_shares(tree, path, shares)
+        for file, limit in (
+            (_MEMORY_LIMIT[tree.version], limits.memory),
+            ("memory.min", limits.memory_min),
+            ("pids.max", limits.pids),
+        ):
+            if limit is not None:
+                _write(tree, path, file, limit)
+        limit_huge_pages(tree, path, limits.huge_pages)
 
     def children(self, name: CgroupName) -> list[CgroupName]:
         return [(*name, child) for child in child_directories(self._tree, self.path(name))]
@@ -39,18 +62,65 @@ class CgroupfsDriver:
     def remove(self, name: CgroupName) -> None:
         remove_cgroup(self._tree, own_path(name, self.path(name)))
 
-    def _delegate(self, path: str) -> None:
-        offered = (self._tree.text(path, "cgroup.controllers") or "").split()
-        enabled = (self._tree.text(path, "cgroup.subtree_control") or "").split()
-        missing = [f"+{name}" for name in _CONTROLLERS if name in offered and name not in enabled]
+
+def _ancestors(path: str) -> list[str]:
+    """From the root down."""
+    return [str(parent) for parent in reversed(PurePosixPath(path).parents)]
+
+
+def _hand_down(tree: CgroupTree, path: str, controllers: Sequence[str]) -> None:
+    """On v2 a cgroup has only the controllers that each one above it passes on."""
+    for above in _ancestors(path) if tree.version == 2 else ():
+        offered = (tree.text(above, "cgroup.controllers") or "").split()
+        enabled = (tree.text(above, "cgroup.subtree_control") or "").split()
+        missing = [f"+{name}" for name in controllers if name in offered and name not in enabled]
         try:
             if missing:
-                _write(self._tree, path, "cgroup.subtree_control", " ".join(missing))
+                _write(tree, above, "cgroup.subtree_control", " ".join(missing))
         except OSError as error:
             if error.errno != errno.EBUSY:
                 raise
             reason = "a cgroup that holds processes cannot have limited children; move them into a child"
-            raise RemediedError(errno.EBUSY, reason, self._tree.directory("", path)) from None
+            raise RemediedError(errno.EBUSY, reason, tree.directory("", above)) from None
+
+
+def ensure_huge_pages(tree: CgroupTree, path: str, limits: Mapping[int, int]) -> None:
+    """For both drivers: systemd does not know the hugetlb controller, and leaves it alone."""
+    if limits:
+        _hand_down(tree, path, ("hugetlb",))
+        if "hugetlb" in tree.controllers:
+            os.makedirs(tree.directory("hugetlb", path), exist_ok=True)
+        limit_huge_pages(tree, path, limits)
+
+
+def limit_huge_pages(tree: CgroupTree, path: str, limits: Mapping[int, int]) -> None:
+    """Pages that are in use cannot be taken back, so the old limit stays if the new one is below them."""
+    ending = "max" if tree.version == 2 else "limit_in_bytes"
+    for size, limit in limits.items():
+        for file in (ending, f"rsvd.{ending}"):  # with the second, mmap fails and no process gets SIGBUS
+            try:
+                _write(tree, path, f"hugetlb.{hugetlb_name(size)}.{file}", limit)
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.EBUSY):  # ENOENT: no such controller
+                    raise
+
+
+def require_cgroup(directory: str) -> None:
+    if not os.path.isdir(directory):
+        raise FileNotFoundError(errno.ENOENT, "there is no such cgroup", directory)
+
+
+def enter_cgroup(tree: CgroupTree, name: CgroupName) -> None:
+    path = own_path(name, cgroup_path(name, "cgroupfs")) if name else "/"
+    for level in (*_ancestors(path), path)[1:]:
+        _hand_down(tree, level, _CONTROLLERS)
+        for mount in tree.mounts:
+            os.makedirs(mount + level, exist_ok=True)
+        for file in ("cpuset.cpus", "cpuset.mems") if tree.version == 1 else ():
+            if tree.text(level, file) == "\n":  # a new one is empty, and takes no process
+                _write(tree, level, file, tree.text(os.path.dirname(level), file) or "")
+    for mount in tree.mounts:
+        _write_file(f"{mount}{path}/cgroup.procs", os.getpid())
 
 
 def own_path(name: CgroupName, path: str) -> str:
@@ -65,14 +135,19 @@ def cpu_weight(shares: int) -> int:
 
 
 def _write_limits(tree: CgroupTree, path: str, limits: CgroupLimits) -> None:
-    if tree.version == 2:
-        _write(tree, path, "cpu.weight", cpu_weight(limits.cpu_shares))
-        _write_limit(tree, path, "memory.max", limits.memory, "max")
-    else:
-        _write(tree, path, "cpu.shares", limits.cpu_shares)
-        _write_limit(tree, path, "memory.limit_in_bytes", limits.memory, "-1")
+    _write_shares(tree, path, limits.cpu_shares)
+    _write_limit(tree, path, _MEMORY_LIMIT[tree.version], limits.memory, "max" if tree.version == 2 else "-1")
+    if limits.memory_min is not None:
+        _write(tree, path, "memory.min", limits.memory_min)
     _write_limit(tree, path, "pids.max", limits.pids, "max")
     _write_quota(tree, path, limits)
+
+
+def _write_shares(tree: CgroupTree, path: str, shares: int) -> None:
+    if tree.version == 2:
+        _write(tree, path, "cpu.weight", cpu_weight(shares))
+    else:
+        _write(tree, path, "cpu.shares", shares)
 
 
 def _write_quota(tree: CgroupTree, path: str, limits: CgroupLimits) -> None:
@@ -95,7 +170,10 @@ def _write_limit(tree: CgroupTree, path: str, file: str, limit: int | str | None
 
 
 def _write(tree: CgroupTree, path: str, file: str, value: int | str) -> None:
-    target = f"{tree.directory(file.partition('.')[0], path)}/{file}"
+    _write_file(f"{tree.directory(file.partition('.')[0], path)}/{file}", value)
+
+
+def _write_file(target: str, value: int | str) -> None:
     try:
         with opened(target, os.O_WRONLY) as descriptor:
             os.write(descriptor, str(value).encode())

@@ -22,7 +22,8 @@ from nodeagent.host.cgroup_stats import (
     read_usage,
 )
 from nodeagent.host.cgroup_tree import CgroupTree
-from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure, as_path
+from nodeagent.host.cgroup_values import CgroupDetails, CgroupUsage, Pressure, as_path, cgroup_name
+from nodeagent.host.cgroupfs import enter_cgroup
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts, OomVictim
 from nodeagent.host.syscalls import pidfd_open
@@ -48,7 +49,7 @@ class LinuxMachine:
 
     @property
     def facts(self) -> MachineFacts:
-        """Memory, CPUs and swap can be added and taken away, and pid_max is a sysctl."""
+        """Memory, huge pages, CPUs and swap can be added and taken away, and pid_max is a sysctl."""
         now = time.monotonic()
         if self._facts is None:
             self._facts, self._facts_at = self._read_facts(), now
@@ -76,6 +77,7 @@ class LinuxMachine:
             kernel=system.release,
             apparmor=os.path.exists("/sys/kernel/security/apparmor") and apparmor.read_text().startswith("Y"),
             selinux=os.path.exists("/sys/fs/selinux/enforce"),
+            huge_pages=count_huge_pages(),
         )
 
     def addresses(self) -> Sequence[str]:
@@ -108,6 +110,9 @@ class LinuxMachine:
             if wanted in controllers.split(","):
                 return as_path(path.removeprefix(root)) if is_within(path, root) else path
         return "/"
+
+    def enter_cgroup(self, path: str) -> None:
+        enter_cgroup(self._tree, cgroup_name(path, "cgroupfs"))
 
     def cgroup_usage(self, path: str) -> CgroupUsage | None:
         return read_usage(self._tree, as_path(path))
@@ -153,6 +158,15 @@ class LinuxMachine:
 
         loop.add_reader(descriptors[0], ended)
         return cancel
+
+
+def count_huge_pages(folder: str = "/sys/kernel/mm/hugepages") -> dict[int, int]:
+    """By page size, smallest first. A kernel without huge pages has no such folder."""
+    counts = {
+        int(file.parent.name.removeprefix("hugepages-").removesuffix("kB")) << 10: int(file.read_text())
+        for file in Path(folder).glob("hugepages-*kB/nr_hugepages")
+    }
+    return dict(sorted(counts.items()))
 
 
 def _memory_figures() -> dict[str, int]:

@@ -60,6 +60,10 @@ class LinuxMounts:
                 raise
             _mount("tmpfs", path, "tmpfs", 0, options)  # before Linux 6.4
 
+    def mount_hugetlbfs(self, path: str, page_size: int) -> None:
+        if not is_mount_point(path):
+            _mount("nodev", path, "hugetlbfs", 0, f"pagesize={page_size}")
+
     def bind_sub_path(self, volume: str, sub_path: str, target: str, two_way: bool = False) -> None:
         with _pin_inside(volume, sub_path) as source:
             if _is_bound(source, target):

@@ -14,7 +14,14 @@ from typing import BinaryIO, Literal, NoReturn, ParamSpec, Protocol, TypeVar
 from msgspec import Struct
 
 from nodeagent.host.addressing import Addressing
-from nodeagent.host.cgroup_values import CgroupDetails, CgroupLimits, CgroupName, CgroupUsage, Pressure
+from nodeagent.host.cgroup_values import (
+    CgroupDetails,
+    CgroupLimits,
+    CgroupName,
+    CgroupUsage,
+    DaemonLimits,
+    Pressure,
+)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -183,6 +190,9 @@ class Mounts(Protocol):
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
         """Does nothing if `path` is a mount point already."""
 
+    def mount_hugetlbfs(self, path: str, page_size: int) -> None:
+        """Does nothing if `path` is a mount point already."""
+
     def bind_sub_path(self, volume: str, sub_path: str, target: str, two_way: bool = False) -> None:
         """Bind part of a volume at `target`, making missing directories. No link leads out of the volume.
 
@@ -213,6 +223,9 @@ class Cgroups(Protocol):
     def ensure(self, name: CgroupName, limits: CgroupLimits) -> None:
         """Create it if need be (its parent must exist), and set the limits."""
 
+    def limit_existing(self, name: CgroupName, limits: DaemonLimits) -> None:
+        """FileNotFoundError if it is not there, or lacks a controller that is needed."""
+
     def children(self, name: CgroupName) -> list[CgroupName]: ...
 
     def remove(self, name: CgroupName) -> None:
@@ -230,6 +243,9 @@ class MachineFacts(Struct, frozen=True):
     kernel: str
     apparmor: bool = False
     selinux: bool = False
+    huge_pages: dict[
+        int, int
+    ] = {}  # how many there are, by page size in bytes; every size that the kernel has
 
 
 class Interface(Struct, frozen=True):
@@ -277,6 +293,9 @@ class Machine(Protocol):
 
     def cgroup_of(self, pid: int) -> str:
         """The cgroup path of a process; 0 means this one."""
+
+    def enter_cgroup(self, path: str) -> None:
+        """Move this process into a cgroup, which is made if need be."""
 
     def cgroup_usage(self, path: str) -> CgroupUsage | None:
         """None if there is no such cgroup. "/" is the node."""

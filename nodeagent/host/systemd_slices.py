@@ -22,6 +22,7 @@ from nodeagent.host.cgroup_values import (
     DEFAULT_PERIOD,
     CgroupLimits,
     CgroupName,
+    DaemonLimits,
     cgroup_path,
     slice_name,
     slice_part,
@@ -53,6 +54,15 @@ class SystemdDriver:
                 manager.call("SetUnitProperties", "sba(sv)", unit, True, properties)
                 if not self._exists(path):
                     manager.run_job("StartUnit", "ss", unit, "replace")
+        cgroupfs.ensure_huge_pages(self._tree, path, limits.huge_pages)
+
+    def limit_existing(self, name: CgroupName, limits: DaemonLimits) -> None:
+        path, unit = cgroupfs.own_path(name, self.path(name)), slice_name(name)
+        cgroupfs.require_cgroup(self._tree.directory("name=systemd", path))
+        with _manager(unit) as manager:
+            properties = daemon_properties(limits, self._tree.version)
+            manager.call("SetUnitProperties", "sba(sv)", unit, True, properties)
+        cgroupfs.limit_huge_pages(self._tree, path, limits.huge_pages)
 
     def children(self, name: CgroupName) -> list[CgroupName]:
         found = cgroupfs.child_directories(self._tree, self.path(name))
@@ -74,17 +84,28 @@ def slice_properties(limits: CgroupLimits, cgroup_version: int) -> list[Property
     if limits.cpu_quota is not None:
         # A reload cuts the quota to a whole percent, so round up beforehand.
         quota = -(-limits.cpu_quota * 1_000_000 // (limits.cpu_period * _PERCENT)) * _PERCENT
-    numbers = {"CPUQuotaPerSecUSec": quota, "TasksMax": limits.pids}
+    numbers = {"CPUQuotaPerSecUSec": quota} | _numbers(limits, cgroup_version)
     if limits.cpu_period != DEFAULT_PERIOD:  # systemd before 242 does not know it
         numbers["CPUQuotaPeriodUSec"] = limits.cpu_period
-    if cgroup_version == 2:
-        numbers |= {"CPUWeight": cgroupfs.cpu_weight(limits.cpu_shares), "MemoryMax": limits.memory}
-    else:
-        numbers |= {"CPUShares": limits.cpu_shares, "MemoryLimit": limits.memory}
     return [
         *((f"{kind}Accounting", ("b", True)) for kind in ("CPU", "Memory", "IO", "Tasks")),
         *((key, ("t", _UNLIMITED if value is None else value)) for key, value in numbers.items()),
     ]
+
+
+def daemon_properties(limits: DaemonLimits, cgroup_version: int) -> list[Property]:
+    return [
+        (key, ("t", value)) for key, value in _numbers(limits, cgroup_version).items() if value is not None
+    ]
+
+
+def _numbers(limits: CgroupLimits | DaemonLimits, cgroup_version: int) -> dict[str, int | None]:
+    shares = limits.cpu_shares
+    if cgroup_version == 1:
+        return {"TasksMax": limits.pids, "CPUShares": shares, "MemoryLimit": limits.memory}
+    weight = shares and cgroupfs.cpu_weight(shares)
+    numbers = {"TasksMax": limits.pids, "CPUWeight": weight, "MemoryMax": limits.memory}
+    return numbers if limits.memory_min is None else numbers | {"MemoryMin": limits.memory_min}
 
 
 class _Manager:

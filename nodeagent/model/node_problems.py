@@ -45,6 +45,7 @@ NodeCause = Literal[
     "ImageGCWarning",
     "StorageUnmeasured",
     "ShutdownUnprepared",
+    "CgroupProblem",
     "RuntimeWarning",
     "MachineWarning",
     "ConfigWarning",

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from nodeagent.config.settings import Settings
 from nodeagent.model.causes import OutOfResource, UnderPressure
+from nodeagent.model.huge_pages import is_huge_pages
 from nodeagent.model.node import Node
 from nodeagent.model.pod import ContainerPort, Pod, PodSpec, Resources, Sysctl
 from nodeagent.model.quantity import format_bytes
@@ -167,7 +168,9 @@ def check_room(pod: Pod, others: AdmittedPods, node: Node) -> Rejection | None:
     wanted = pod_requests(pod.spec)
     # An extended resource that the node does not list is for the check of whoever provides devices.
     offered = node.allocatable if pod.is_static else node.advertised | node.allocatable
-    for resource in dict.fromkeys(("cpu", "memory", "ephemeral-storage", *offered)):
+    for resource in dict.fromkeys(
+        ("cpu", "memory", "ephemeral-storage", *offered, *filter(is_huge_pages, wanted))
+    ):
         used, allocatable = others.requested[resource], offered.get(resource, 0)
         if resource in wanted.keys() - node.plugin_resources and wanted[resource] > allocatable - used:
             explanation = _shortage(resource, wanted[resource], allocatable, others)
@@ -194,7 +197,8 @@ def _shortage(resource: str, wanted: int, allocatable: int, others: AdmittedPods
 
     asks = f"The pod requests {show(wanted)} of {resource}"
     if wanted > allocatable:
-        return f"{asks}, and the node has only {show(allocatable)} for pods. Lower the request."
+        remedy = ", or set more aside in /sys/kernel/mm/hugepages" if is_huge_pages(resource) else ""
+        return f"{asks}, and the node has only {show(allocatable)} for pods. Lower the request{remedy}."
     free = max(allocatable - others.requested[resource], 0)
     most, holder = max((pod_requests(pod.spec).get(resource, 0), _name(pod)) for pod in others.pods.values())
     return (

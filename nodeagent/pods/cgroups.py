@@ -1,13 +1,16 @@
 """The kubepods tree: one cgroup for all pods, one for each lower QoS class, and one for each pod."""
 
 import asyncio
-from collections.abc import Iterable
+import contextlib
+import errno
+from collections.abc import Callable, Iterable
+from typing import NoReturn
 
 from msgspec.structs import replace
 from prometheus_client import Histogram
 
 from nodeagent.cgroup_driver import driver_in_force, kubepods_name
-from nodeagent.config.settings import CgroupDriver, Reserved, Settings
+from nodeagent.config.settings import CgroupDriver, Settings
 from nodeagent.cri.view import RuntimeView
 from nodeagent.host.cgroup_values import CgroupLimits, CgroupName, cgroup_path
 from nodeagent.host.seam import Cgroups, Host, MachineFacts
@@ -15,15 +18,25 @@ from nodeagent.model.metrics import QUICK_BUCKETS
 from nodeagent.model.pod import Pod
 from nodeagent.pods.errors import CLEANUP_FAILED, failing_as
 from nodeagent.pods.hooks import PodHook
-from nodeagent.pods.resources import QosClass, cpu_shares, pod_cgroup_limits, pod_requests, qos_class
+from nodeagent.pods.qos_cgroups import ClassRequests, class_limits
+from nodeagent.pods.resources import QosClass, pod_cgroup_limits, qos_class
 from nodeagent.waiting import Live, uninterrupted
+
+TIGHTEN_SECONDS = 60
 
 
 class PodCgroups(PodHook):
     """Every call is safe to repeat. Those that are not a hook's raise OSError if the host refuses."""
 
-    def __init__(self, host: Host, settings: Live[Settings], driver: CgroupDriver) -> None:
+    def __init__(
+        self,
+        host: Host,
+        settings: Live[Settings],
+        driver: CgroupDriver,
+        has_exclusive_cpus: Callable[[Pod], bool] = lambda _: False,
+    ) -> None:
         self._host = host
+        self._has_exclusive_cpus = has_exclusive_cpus
         self._settings = settings
         self._driver = driver
         self._view: RuntimeView | None = None
@@ -36,12 +49,12 @@ class PodCgroups(PodHook):
             "Burstable": (*self._kubepods, "burstable"),
             "BestEffort": (*self._kubepods, "besteffort"),
         }
-        self._burstable_millicores: dict[str, int] = {}  # by pod UID
-        self._burstable_total = 0
+        self._requests: dict[str, ClassRequests] = {}  # by pod UID
+        self._total = ClassRequests()
         self._made: dict[str, CgroupDriver] = {}  # by pod UID: the driver that its cgroup was made with
         self._knows_every_pod = False
-        self._written_shares: tuple[CgroupDriver, int] | None = None
-        self._writing_shares = asyncio.Lock()
+        self._written: dict[tuple[CgroupDriver, QosClass], CgroupLimits] = {}
+        self._writing = asyncio.Lock()  # or an older sum could be written last
         self.seconds = Histogram(
             "kubelet_cgroup_manager_duration_seconds",
             "Time taken to make, change or remove a cgroup.",
@@ -68,7 +81,7 @@ class PodCgroups(PodHook):
         """Make the top of the tree. Pods from before a restart keep their shares until `adopt`."""
         if self._enabled:
             await self._tree(self._driver)
-            await self._update_burstable()
+            await self._update_classes()
 
     async def adopt(self, pods: Iterable[Pod]) -> None:
         """Name all the pods that still run from before a restart."""
@@ -76,7 +89,14 @@ class PodCgroups(PodHook):
             for pod in pods:
                 self._count(pod, self._driver)
             self._knows_every_pod = True
-            await self._update_burstable()
+            await self._update_classes()
+
+    async def keep_tightening(self) -> NoReturn:
+        """For qosReserved: a class that used more than its limit gets it once it has shrunk."""
+        while True:
+            await asyncio.sleep(TIGHTEN_SECONDS)
+            with contextlib.suppress(OSError):  # the next pod's set-up reports it
+                await self._update_classes()
 
     async def prepare(self, pod: Pod) -> None:
         with failing_as("FailedToCreatePodContainer", "cannot make the pod's cgroup"):
@@ -88,7 +108,7 @@ class PodCgroups(PodHook):
 
     async def ensure(self, pod: Pod) -> None:
         if self._enabled:
-            limits = pod_cgroup_limits(pod.spec, self._settings.value.cgroups)
+            limits = self._limits(pod)
             driver = self._driver_of(pod)
             if driver != self._driver and not await self._has_ready_sandbox(pod):
                 driver = self._driver  # a sandbox that runs stays where it is
@@ -96,7 +116,7 @@ class PodCgroups(PodHook):
             with self.seconds.labels("update" if pod.uid in self._made else "create").time():
                 await self._host.offload(cgroups.ensure, self._name(pod), limits)
             self._count(pod, driver)
-            await self._update_burstable()
+            await self._update_classes()
 
     def parent(self, pod: Pod) -> str:
         """CRI's `cgroup_parent`. Empty leaves the place to the runtime."""
@@ -109,8 +129,8 @@ class PodCgroups(PodHook):
             with self.seconds.labels("destroy").time():
                 await self._host.offload(self._remove_from_every_class, pod_uid, trees)
             self._made.pop(pod_uid, None)
-            self._burstable_total -= self._burstable_millicores.pop(pod_uid, 0)
-            await self._update_burstable()
+            self._total = self._total.replacing(self._requests.pop(pod_uid, ClassRequests()), ClassRequests())
+            await self._update_classes()
 
     def _name(self, pod: Pod) -> CgroupName:
         return (*self._classes[qos_class(pod.spec)], _leaf(pod.uid))
@@ -122,56 +142,72 @@ class PodCgroups(PodHook):
         listed = (await self._view.refresh()).pods.get(pod.uid) if self._view else None
         return listed is not None and any(sandbox.ready for sandbox in listed.sandboxes)
 
+    def _limits(self, pod: Pod) -> CgroupLimits:
+        settings = self._settings.value
+        limits = pod_cgroup_limits(pod.spec, settings.cgroups, self._host.machine.facts)
+        if "DisableCPUQuotaWithExclusiveCPUs" in settings.gates and self._has_exclusive_cpus(pod):
+            return replace(limits, cpu_quota=None)
+        return limits
+
     def _count(self, pod: Pod, driver: CgroupDriver) -> None:
         self._made[pod.uid] = driver
-        if qos_class(pod.spec) == "Burstable":
-            millicores = pod_requests(pod.spec).get("cpu", 0)
-            self._burstable_total += millicores - self._burstable_millicores.get(pod.uid, 0)
-            self._burstable_millicores[pod.uid] = millicores
+        requests = ClassRequests.of(pod.spec)
+        self._total = self._total.replacing(self._requests.get(pod.uid, ClassRequests()), requests)
+        self._requests[pod.uid] = requests
 
     async def _tree(self, driver: CgroupDriver) -> Cgroups:
         """Its top grows with the machine. To shrink it would kill pods before eviction has its turn."""
         cgroups, machine = self._host.cgroups(driver), self._host.machine.facts
         if made := self._trees.get(driver):
-            sizes = ("cpus", "memory", "max_pids")
-            machine = replace(made, **{n: max(getattr(made, n), getattr(machine, n)) for n in sizes})
+            sizes = {n: max(getattr(made, n), getattr(machine, n)) for n in ("cpus", "memory", "max_pids")}
+            machine = replace(made, huge_pages=machine.huge_pages, **sizes)
         if machine != made:
-            is_empty = await self._host.offload(self._make_tree, cgroups, machine)
-            self._knows_every_pod |= is_empty
-            self._trees[driver] = machine
+            async with self._writing:
+                limits = class_limits(self._total, machine, self._settings.value.cgroups)
+                self._knows_every_pod |= await self._host.offload(self._make_tree, cgroups, limits)
+                self._trees[driver] = machine
+                self._written[driver, "Guaranteed"] = limits["Guaranteed"]
+                self._written.pop((driver, "BestEffort"), None)
         return cgroups
 
-    def _make_tree(self, cgroups: Cgroups, machine: MachineFacts) -> bool:
+    def _make_tree(self, cgroups: Cgroups, limits: dict[QosClass, CgroupLimits]) -> bool:
         """True if no Burstable pod is there yet."""
         try:
-            cgroups.ensure(self._kubepods, self._allocatable(machine))
+            cgroups.ensure(self._kubepods, limits["Guaranteed"])
         except FileNotFoundError as error:
             raise OSError(
                 f"{error}; cgroupRoot must name a cgroup that exists for every controller"
             ) from error
-        cgroups.ensure(self._classes["BestEffort"], CgroupLimits())
+        self._limit_class(cgroups, "BestEffort", limits["BestEffort"])
         burstable = self._classes["Burstable"]
         return not (burstable in cgroups.children(self._kubepods) and cgroups.children(burstable))
 
-    def _allocatable(self, machine: MachineFacts) -> CgroupLimits:
-        """The eviction threshold is not taken off: eviction must get its turn before the OOM killer."""
-        settings = self._settings.value.cgroups
-        reserved = settings.reserved if settings.enforce_allocatable else Reserved()
-        return CgroupLimits(
-            cpu_shares=cpu_shares(machine.cpus * 1000 - reserved.millicores),
-            memory=_left(machine.memory, reserved.memory),
-            pids=_left(machine.max_pids, reserved.pids),
-        )
+    async def _update_classes(self) -> None:
+        if not self._knows_every_pod:
+            return
+        driver = self._driver
+        cgroups = await self._tree(driver)
+        async with self._writing:
+            wanted = class_limits(self._total, self._trees[driver], self._settings.value.cgroups)
+            for qos, limits in wanted.items():
+                if self._written.pop((driver, qos), None) != limits:
+                    with self.seconds.labels("update").time():
+                        limits = await self._host.offload(self._limit_class, cgroups, qos, limits)
+                self._written[driver, qos] = limits
 
-    async def _update_burstable(self) -> None:
-        async with self._writing_shares:  # or an older sum could be written last
-            driver, shares = self._driver, cpu_shares(self._burstable_total)
-            if self._knows_every_pod and (driver, shares) != self._written_shares:
-                self._written_shares = None
-                cgroups, limits = await self._tree(driver), CgroupLimits(cpu_shares=shares)
-                with self.seconds.labels("update").time():
-                    await self._host.offload(cgroups.ensure, self._classes["Burstable"], limits)
-                self._written_shares = driver, shares
+    def _limit_class(self, cgroups: Cgroups, qos: QosClass, limits: CgroupLimits) -> CgroupLimits:
+        """Returns what was set: where cgroup v1 refuses a memory limit, the class is held to its usage."""
+        name = self._classes[qos]
+        try:
+            cgroups.ensure(name, limits)
+        except OSError as error:
+            usage = self._host.machine.cgroup_usage(cgroups.path(name))
+            if error.errno != errno.EBUSY or qos == "Guaranteed" or not (limits.memory and usage):
+                raise
+            limits = replace(limits, memory=max(usage.memory_usage or 0, limits.memory + 1))
+            with contextlib.suppress(OSError):  # it has grown since; no new pod waits for that
+                cgroups.ensure(name, limits)
+        return limits
 
     def _remove_from_every_class(self, pod_uid: str, trees: Iterable[Cgroups]) -> None:
         for cgroups in trees:
@@ -183,9 +219,3 @@ def _leaf(pod_uid: str) -> str:
     if not pod_uid or "/" in pod_uid:
         raise ValueError(f"{pod_uid!r} cannot be part of a cgroup's name")
     return f"pod{pod_uid}"
-
-
-def _left(capacity: int, reserved: int) -> int:
-    if reserved >= capacity:  # a limit of nothing would kill every pod that runs
-        raise OSError(f"systemReserved and kubeReserved take {reserved} of {capacity}; reserve less")
-    return capacity - reserved

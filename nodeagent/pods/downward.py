@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
+from nodeagent.model.huge_pages import is_huge_pages
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, Pod, ResourceFieldRef
 from nodeagent.model.quantity import parse_quantity
@@ -49,7 +50,9 @@ def resource_value(ref: ResourceFieldRef, pod: Pod, node: Node, asking: Containe
     if parts is None:
         raise ValueError(f"resource {ref.resource!r} is unknown; write one such as limits.cpu")
     kind, name = parts.groups()
-    if kind == "limits":
+    if kind == "limits" and is_huge_pages(name):  # without a limit it gets none
+        amount = container_limits(container).get(name, 0)
+    elif kind == "limits":
         # As in the kubelet, the pod's own limit counts in a variable, and not in a file.
         limits = limits_in_force(pod.spec, container) if asking else container_limits(container)
         amount = limits.get(name) or node.allocatable.get(name, 0)

@@ -5,7 +5,8 @@ import posixpath
 from msgspec.structs import replace
 
 from nodeagent.config.settings import Settings
-from nodeagent.host.seam import Files, Host
+from nodeagent.host.seam import Files, Host, MachineFacts
+from nodeagent.model.huge_pages import huge_pages_resource, is_huge_pages
 from nodeagent.model.node import Node
 from nodeagent.pods.node_address import choose_addresses
 from nodeagent.waiting import Live
@@ -46,7 +47,11 @@ def _capacity(settings: Settings, host: Host) -> dict[str, int]:
         "memory": facts.memory,
         "ephemeral-storage": _disk_capacity(host.files, settings.root_dir),
         "pods": min(pods.max_pods, pods.pods_per_core * facts.cpus or pods.max_pods),
-    }
+    } | huge_pages_capacity(facts)
+
+
+def huge_pages_capacity(facts: MachineFacts) -> dict[str, int]:
+    return {huge_pages_resource(size): size * count for size, count in facts.huge_pages.items()}
 
 
 def _disk_capacity(files: Files, path: str) -> int:
@@ -60,7 +65,7 @@ def _allocatable(capacity: dict[str, int], settings: Settings) -> dict[str, int]
     reserved = settings.cgroups.reserved
     kept = {
         "cpu": reserved.millicores,
-        "memory": reserved.memory,
+        "memory": reserved.memory + sum(amount for name, amount in capacity.items() if is_huge_pages(name)),
         "ephemeral-storage": reserved.ephemeral_storage,
     }
     for resource, signal in _EVICTION_SIGNALS.items():

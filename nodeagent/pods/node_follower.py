@@ -14,7 +14,7 @@ from nodeagent.journal import Journal, StandingProblems
 from nodeagent.model.event import NODE
 from nodeagent.model.node import Node
 from nodeagent.model.problem import Problem
-from nodeagent.pods.node import update_resources
+from nodeagent.pods.node import huge_pages_capacity, update_resources
 from nodeagent.pods.node_address import NodeAddressChoice, choose_addresses, is_left_to_cloud, needs_lookup
 from nodeagent.waiting import Live
 
@@ -65,7 +65,7 @@ class NodeFollower:
                 await self._look_up()
                 if has_changed or resolved != self._resolved or is_urgent:
                     await self._choose()
-                if self._clock.monotonic() - self._measured_at >= CAPACITY_SECONDS:
+                if self._clock.monotonic() - self._measured_at >= CAPACITY_SECONDS or self._has_new_pages():
                     await self._measure()
         finally:
             if self._lookup:
@@ -126,6 +126,10 @@ class NodeFollower:
     def _put_in_force(self) -> None:
         ips = self._choice.ips if self.cloud_ips.value is None else self.cloud_ips.value
         self._node.replace(replace(self._node.value, ips=ips))
+
+    def _has_new_pages(self) -> bool:
+        """Whoever sets huge pages aside wants to use them next."""
+        return not huge_pages_capacity(self._host.machine.facts).items() <= self._node.value.capacity.items()
 
     async def _measure(self) -> None:
         """A disk can be grown while it is in use."""

@@ -1,14 +1,16 @@
 """What a pod asks for, and the kubelet's cgroup values for it. CPU is in millicores, the rest in units."""
 
+import mmap
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Literal
 
 from nodeagent.config.settings import CgroupSettings
 from nodeagent.cri.requests import LinuxResources
-from nodeagent.host.cgroup_values import DEFAULT_PERIOD, CgroupLimits
+from nodeagent.host.cgroup_values import DEFAULT_PERIOD, CgroupLimits, hugetlb_name
 from nodeagent.host.seam import MachineFacts
 from nodeagent.model import pod as pod_model
+from nodeagent.model.huge_pages import huge_pages_resource, is_huge_pages
 from nodeagent.model.pod import Container, Pod, PodSpec, Quantity
 from nodeagent.model.quantity import to_millis, to_units
 
@@ -75,16 +77,22 @@ def cpu_shares(millicores: int) -> int:
     return min(max(millicores * 1024 // 1000, MIN_SHARES), MAX_SHARES)
 
 
-def pod_cgroup_limits(spec: PodSpec, settings: CgroupSettings) -> CgroupLimits:
-    bounded = _binding_limits(spec)
+def has_memory_qos(settings: CgroupSettings, machine: MachineFacts) -> bool:
+    return settings.memory_throttling_factor is not None and machine.cgroup_version == 2
+
+
+def pod_cgroup_limits(spec: PodSpec, settings: CgroupSettings, machine: MachineFacts) -> CgroupLimits:
+    bounded, requests = _binding_limits(spec), pod_requests(spec)
     # Overhead alone earns a BestEffort pod no share.
-    millicores = 0 if qos_class(spec) == "BestEffort" else pod_requests(spec).get("cpu", 0)
+    millicores = 0 if qos_class(spec) == "BestEffort" else requests.get("cpu", 0)
     return CgroupLimits(
         cpu_shares=cpu_shares(millicores),
         cpu_quota=_cpu_quota(bounded.get("cpu", 0), settings) or None,
         cpu_period=settings.cfs_period_us if "cpu" in bounded else DEFAULT_PERIOD,
         memory=bounded.get("memory"),
         pids=settings.pod_pids_limit if settings.pod_pids_limit > 0 else None,
+        huge_pages={size: requests.get(huge_pages_resource(size), 0) for size in machine.huge_pages},
+        memory_min=requests.get("memory", 0) if has_memory_qos(settings, machine) else None,
     )
 
 
@@ -112,6 +120,10 @@ def container_resources(
         unified["memory.oom.group"] = "1"
     if machine.cgroup_version == 2 and swap_accounted:
         unified["memory.swap.max"] = str(swap_limit(pod, container, machine) if settings.limited_swap else 0)
+    if has_memory_qos(settings, machine):
+        unified |= _memory_qos(container, settings, machine)
+    # Here a container's own limit of 0 counts, also against the pod's.
+    pages = limits | {name: 0 for name, amount in container.resources.limits.items() if not to_units(amount)}
     return LinuxResources(
         cpu_shares=base.cpu_shares,
         cpu_quota=base.cpu_quota,
@@ -121,7 +133,23 @@ def container_resources(
         memory_swap_limit=base.memory_limit if machine.cgroup_version == 1 and swap_accounted else 0,
         oom_score_adj=oom_score_adj(pod, container, machine.memory),
         unified=unified,
+        hugepage_limits={
+            hugetlb_name(size): pages.get(huge_pages_resource(size), 0) for size in machine.huge_pages
+        },
     )
+
+
+def _memory_qos(container: Container, settings: CgroupSettings, machine: MachineFacts) -> dict[str, str]:
+    """Its request is never reclaimed, and it is throttled part of the way from there to its limit."""
+    request, limit = (
+        container_requests(container).get("memory", 0),
+        container_limits(container).get("memory", 0),
+    )
+    unified = {"memory.min": str(request)} if request else {}
+    room = (limit or machine.memory - settings.reserved.memory) - request
+    high = int(request + room * (settings.memory_throttling_factor or 1)) // mmap.PAGESIZE * mmap.PAGESIZE
+    # As in the kubelet, one with neither a request nor a limit is not throttled.
+    return unified | {"memory.high": str(high)} if request != limit and high > request else unified
 
 
 def oom_score_adj(pod: Pod, container: Container, node_memory: int) -> int:
@@ -153,7 +181,11 @@ def _own(spec: PodSpec) -> pod_model.Resources:
 
 
 def _own_limits(spec: PodSpec) -> dict[str, int]:
-    return _amounts(_own(spec).limits)
+    """Once the pod has any resources, huge pages that it leaves out are its containers' sum."""
+    if (own := _own(spec)) == _NONE:
+        return {}
+    sums = {name: total for name, total in _peak(spec, container_limits).items() if is_huge_pages(name)}
+    return sums | _amounts(own.limits)
 
 
 def _own_requests(spec: PodSpec) -> dict[str, int]:

@@ -37,10 +37,10 @@ class Excess(Struct, frozen=True):
 
 
 def volume_limits(spec: PodSpec) -> dict[str, int]:
-    """Of the emptyDirs on disk. One in memory is a tmpfs of that size, so the kernel holds its limit."""
-    on_disk = {v.name: v.empty_dir for v in spec.volumes if v.empty_dir and not v.empty_dir.medium}
+    """Of the emptyDirs. One in memory is a tmpfs of that size, so the kernel holds its limit."""
+    sources = {v.name: v.empty_dir for v in spec.volumes if v.empty_dir and v.empty_dir.medium != "Memory"}
     return {
-        name: limit for name, source in on_disk.items() if (limit := to_units(source.size_limit or 0)) > 0
+        name: limit for name, source in sources.items() if (limit := to_units(source.size_limit or 0)) > 0
     }
 
 

@@ -8,11 +8,14 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Literal
 
+from msgspec.structs import asdict, replace
+
 from nodeagent.host.cgroup_values import (
     CgroupDetails,
     CgroupLimits,
     CgroupName,
     CgroupUsage,
+    DaemonLimits,
     Pressure,
     Stall,
     as_path,
@@ -78,6 +81,7 @@ class SimMachine:
             kernel="6.1.0-simulated",
         )
         self.cgroups: PathMap[tuple[CgroupName, CgroupLimits]] = PathMap()  # those made by a driver
+        self._own_cgroup = _AGENT_CGROUP
         self._pids = itertools.count(1000)
         self._processes: dict[int, str] = {}  # their cgroups
         self._members: PathMap[list[int]] = PathMap()  # the reverse
@@ -183,7 +187,13 @@ class SimMachine:
     def cgroup_of(self, pid: int) -> str:
         if pid and pid not in self._processes:
             raise failure(errno.ENOENT, f"/proc/{pid}/cgroup")
-        return self._processes.get(pid, _AGENT_CGROUP)
+        return self._processes.get(pid, self._own_cgroup)
+
+    def enter_cgroup(self, path: str) -> None:
+        usage = self._readers[self._own_cgroup]
+        self.set_cgroup_usage(self._own_cgroup, None)
+        self._own_cgroup = as_path(path)
+        self.set_cgroup_usage(path, usage)
 
     def cgroup_usage(self, path: str) -> CgroupUsage | None:
         path = as_path(path)
@@ -286,6 +296,12 @@ class SimCgroups:
         if name[:-1] and self.limits(name[:-1]) is None:
             raise failure(errno.ENOENT, self.path(name[:-1]))
         self._machine.cgroups[self.path(name)] = (name, limits)
+
+    def limit_existing(self, name: CgroupName, limits: DaemonLimits) -> None:
+        if (before := self.limits(name)) is None:
+            raise failure(errno.ENOENT, self.path(name))
+        given = {field: value for field, value in asdict(limits).items() if value is not None}
+        self._machine.cgroups[self.path(name)] = (name, replace(before, **given))
 
     def limits(self, name: CgroupName) -> CgroupLimits | None:
         """What `ensure` last set; None if there is no such cgroup."""

@@ -8,6 +8,7 @@ from nodeagent.sim.files import SimFiles
 from nodeagent.sim.tree import FileTree, Inode, ResolvedPath, failure
 
 _TMPFS_INODES = 1 << 20
+_HUGETLBFS_PAGES = 1 << 20  # a real one has no size, and the pod's cgroup is its limit
 _BYTES_PER_INODE = 4096
 _OFF_THE_NODE = ""  # in place of the mount point of a disk that is a volume
 
@@ -53,11 +54,17 @@ class SimMounts:
         return covered.visible().disk.filesystem if covered else ""
 
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
+        self._mount_empty("tmpfs", path, size, mode)
+
+    def mount_hugetlbfs(self, path: str, page_size: int) -> None:
+        self._mount_empty("hugetlbfs", path, _HUGETLBFS_PAGES * page_size, 0o755)
+
+    def _mount_empty(self, filesystem: str, path: str, size: int, mode: int) -> None:
         place = self._tree.locate(path)
         place.existing()
         if place.path not in self._tree.mounted:
             top = self._tree.new_disk(place.path, size, _TMPFS_INODES, mode)
-            top.disk.filesystem = "tmpfs"
+            top.disk.filesystem = filesystem
             self._tree.mount(place, top)
 
     def bind_sub_path(self, volume: str, sub_path: str, target: str, two_way: bool = False) -> None:

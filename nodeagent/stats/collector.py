@@ -47,7 +47,8 @@ class StatsReader:
         self._clock = clock
         self._complaints = StatsWarnings()
 
-    def node(self, kubepods: str) -> NodeReadings:
+    def node(self, cgroups: dict[str, str]) -> NodeReadings:
+        """`cgroups` are the paths of the system containers besides the agent, by name."""
         machine = self._machine
         figures = self._cgroup("/", machine.facts.memory)
         used = self._read("swap use", machine.swap_used)
@@ -55,7 +56,7 @@ class StatsReader:
             figures = replace(figures, swap=Swap(used, max(0, machine.facts.swap - used)))
         paths = {
             "kubelet": self._read("the agent's cgroup", lambda: machine.cgroup_of(0)) or "",
-            "pods": kubepods,
+            **cgroups,
         }
         system = {
             name: figures if path == "/" else self._in_cgroup(self._cgroup(path), path)
@@ -209,8 +210,14 @@ class SampleCollector:
         self, pods: list[LivePod], gathered: RuntimeStats, paths: dict[str, str]
     ) -> tuple[NodeReadings, dict[str, Figures]]:
         info = self._view.info.value
-        kubepods = kubepods_path(self._settings.value.cgroups, info)
-        readings = self._reader.node(kubepods), self._reader.pods(pods, gathered, paths, dialect_of(info))
+        settings = self._settings.value.cgroups
+        named = {
+            "pods": kubepods_path(settings, info),
+            "runtime": settings.runtime_cgroup,
+            "misc": settings.system_cgroup,
+        }
+        system = {name: path for name, path in named.items() if path}
+        readings = self._reader.node(system), self._reader.pods(pods, gathered, paths, dialect_of(info))
         if gathered.source == "ListContainerStats":
             for pod in pods:
                 gathered.sandboxes.setdefault(pod.sandbox.id, self._stand_in(pod, paths))

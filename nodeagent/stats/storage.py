@@ -249,7 +249,10 @@ class StorageMeter:
         try:
             disk = self._host.usage.disk(path)
             own = disk.device != files.disk(path.rpartition("/")[0]).device
-            usage = TreeUsage(disk.used, disk.inodes - disk.inodes_free) if own else files.tree_usage(path)
+            is_counted = own and disk.capacity  # a hugetlbfs has no size, and keeps no totals
+            usage = (
+                TreeUsage(disk.used, disk.inodes - disk.inodes_free) if is_counted else files.tree_usage(path)
+            )
         except (FileNotFoundError, NotADirectoryError):
             return None
         return StorageUsage(int(self._clock.wall() * 1e9), usage.bytes, usage.inodes, disk, own, usage.unread)

@@ -69,9 +69,8 @@ def as_read_back(
     in_force, wanted = now.resources_of(run), container.resources.requests
     requests, limits = dict(in_force.requests), dict(in_force.limits)
     if limits and spec.resources:  # the pod's limits fill the gaps
-        limits = {
-            name: limit for name, limit in spec.resources.limits.items() if cfs_quota or name != "cpu"
-        } | limits
+        shown = RESIZABLE if cfs_quota else ("memory",)
+        limits = {name: limit for name, limit in spec.resources.limits.items() if name in shown} | limits
     if "cpu" in wanted and max(to_millis(wanted["cpu"]), to_millis(requests.get("cpu", 0))) <= MIN_SHARES:
         requests["cpu"] = wanted["cpu"]  # the cgroup cannot tell them apart
     if "memory" in wanted:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import structs
 
 from nodeagent.documents import KeyPath, format_path
-from nodeagent.model.quantity import parse_quantity
+from nodeagent.model.huge_pages import is_huge_pages_medium
 from nodeagent.pods.manifests.fields import TYPES, Mapping, PodField, parts
 from nodeagent.pods.manifests.findings import MAX_PROBLEMS, Findings, quoted
 from nodeagent.pods.manifests.scalars import scalar
@@ -177,12 +177,8 @@ def _refusals(pod: Mapping, fields: list[_Set]) -> Iterator[tuple[KeyPath, str]]
             yield path, f"It is not available. {field.note}" if field.static_fate else field.note
         elif treated == "refused":
             yield path, f"The value {quoted(value)} is not available. Write {scalar(field.type).wanted}."
-        elif name == "medium" and value != "Memory":
-            yield path, f"The medium {quoted(value)} is not available. Use Memory, or remove the field."
-        elif name == "requests":  # by now it holds every limit too
-            for resource, amount in value.items():
-                if resource.startswith("hugepages-") and parse_quantity(amount):
-                    yield path[:-1], f"The resource {quoted(resource)} is not available. Remove it."
+        elif name == "medium" and value != "Memory" and not is_huge_pages_medium(value):
+            yield path, f"The medium {quoted(value)} is not available. Use Memory or HugePages, or remove it."
 
 
 def _ignored(pod: Mapping, fields: list[_Set]) -> Iterator[tuple[KeyPath, str]]:

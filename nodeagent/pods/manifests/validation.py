@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from nodeagent.documents import KeyPath
+from nodeagent.model.huge_pages import is_huge_pages
 from nodeagent.model.pod import PodSpec, Sysctl
 from nodeagent.model.quantity import parse_quantity, to_millis, to_units
 from nodeagent.pods.manifests.fates import NATIVE_RESOURCES
 from nodeagent.pods.manifests.fields import TYPES, Mapping, parts
 from nodeagent.pods.manifests.findings import Findings, quoted
+from nodeagent.pods.manifests.huge_pages import check_huge_pages
 from nodeagent.pods.manifests.normalize import all_containers
 from nodeagent.pods.manifests.scalars import SCALARS
 from nodeagent.pods.resources import container_limits, containers_requests
@@ -116,6 +118,7 @@ def _check_namespaces(spec: Mapping, findings: Findings) -> None:
 
 def check_pod_resources(spec: PodSpec, findings: Findings) -> None:
     """Those of the pod as a whole must leave room for its containers'."""
+    check_huge_pages(spec, findings)
     if spec.resources is None:
         return
     needed = containers_requests(spec)
@@ -123,9 +126,11 @@ def check_pod_resources(spec: PodSpec, findings: Findings) -> None:
         for name, amount in amounts.items():
             path, own = ("spec", "resources", kind, name), (to_millis if name == "cpu" else to_units)(amount)
             most = max(container_limits(container).get(name, 0) for container in spec.containers)
-            if name not in ("cpu", "memory"):
+            if name not in ("cpu", "memory") and not is_huge_pages(name):
                 findings.error(
-                    path, "only cpu and memory can be set for a whole pod", "Set it on a container."
+                    path,
+                    "only cpu, memory and huge pages can be set for a whole pod",
+                    "Set it on a container.",
                 )
             elif own < needed.get(name, 0):
                 findings.error(
@@ -306,7 +311,7 @@ def _resource_reference(reference: Mapping, path: KeyPath, findings: Findings) -
 
 
 def _is_built_in(resource: str) -> bool:
-    return resource in NATIVE_RESOURCES or resource.startswith("hugepages-")
+    return resource in NATIVE_RESOURCES or is_huge_pages(resource)
 
 
 def _check_amount(name: str, amount: str, path: KeyPath, findings: Findings) -> bool:

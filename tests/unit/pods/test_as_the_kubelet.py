@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from nodeagent.config.settings import CgroupSettings
 from nodeagent.cri import api_pb2 as pb
 from nodeagent.cri import encode
+from nodeagent.host.seam import MachineFacts
 from nodeagent.model.pod import EphemeralContainer, HostPath, Resources
 from nodeagent.pods.errors import SetupError
 from nodeagent.pods.lifecycle.resize import differing
@@ -17,6 +18,8 @@ from tests.support.pods import container, make_pod
 from tests.support.sim import simulated, until
 from tests.support.sim_agent import SimAgent
 from tests.support.volumes import cluster_pod, mounting
+
+MACHINE = MachineFacts(2, 1 << 30, 0, 1000, 0, 2, "amd64", "6.1")
 
 NAME_FILE = {"downwardAPI": {"items": [{"path": "name", "fieldRef": {"fieldPath": "metadata.name"}}]}}
 MISSING = {"hostPath": {"path": "/absent", "type": "File"}}
@@ -33,7 +36,7 @@ def test_a_sidecars_limit_stands_for_the_init_containers_after_it(order, quota):
     limits = {"limited": {"limits": {"cpu": "500m"}}, "free": {}}
     sidecars = [{"name": name, "restartPolicy": "Always", "resources": limits[name]} for name in order]
     pod = make_pod("web", initContainers=sidecars, containers=[{"resources": {"limits": {"cpu": "1"}}}])
-    assert pod_cgroup_limits(pod.spec, CgroupSettings()).cpu_quota == quota
+    assert pod_cgroup_limits(pod.spec, CgroupSettings(), MACHINE).cpu_quota == quota
 
 
 def test_another_spelling_of_an_amount_is_no_resize():

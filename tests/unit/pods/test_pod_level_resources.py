@@ -27,7 +27,7 @@ def test_a_container_without_resources_gets_what_the_kubelet_gave_it():
 def test_containers_share_the_pods_limit_and_their_requests_become_its_own():
     asks = {"name": "a", "resources": {"requests": {"cpu": "50m"}, "limits": {"memory": "20Mi"}}}
     pod = make_pod("web", resources=LIMITS, containers=[asks, {"name": "b"}])
-    cgroup = resources.pod_cgroup_limits(pod.spec, CgroupSettings())
+    cgroup = resources.pod_cgroup_limits(pod.spec, CgroupSettings(), MACHINE)
     assert (cgroup.memory, cgroup.cpu_quota, cgroup.cpu_shares) == (50 * MIB, 20000, 51)
     assert [applied(pod, index).memory_limit for index in (0, 1)] == [20 * MIB, 50 * MIB]
     assert resources.qos_class(pod.spec) == "Burstable"
@@ -43,7 +43,7 @@ def test_memory_that_no_container_claims_is_shared_out_in_the_oom_scores():
 @pytest.mark.parametrize(
     ("own", "words"),
     [
-        ({"limits": {"ephemeral-storage": "1Gi"}}, "only cpu and memory"),
+        ({"limits": {"ephemeral-storage": "1Gi"}}, "only cpu, memory and huge pages"),
         ({"requests": {"memory": "5Mi"}}, "less than the containers request"),
         ({"limits": {"memory": "15Mi"}}, "less than the limit of a container"),
     ],

@@ -51,7 +51,7 @@ def test_qos_class(each, expected):
 def test_an_init_container_without_limits_makes_a_pod_burstable_and_unlimited():
     spec = asking(GUARANTEED, initContainers=[init("first", {})]).spec
     assert resources.qos_class(spec) == "Burstable"
-    assert resources.pod_cgroup_limits(spec, DEFAULTS) == CgroupLimits(cpu_shares=512)
+    assert resources.pod_cgroup_limits(spec, DEFAULTS, MACHINE) == CgroupLimits(cpu_shares=512)
 
 
 def test_an_init_container_counts_with_the_sidecars_before_it_only():
@@ -105,16 +105,18 @@ def test_a_node_critical_static_pod_is_killed_last():
 
 def test_quota_and_pids_follow_the_settings():
     pod = asking(BURSTABLE)
-    short = resources.pod_cgroup_limits(pod.spec, CgroupSettings(cfs_period_us=50_000, pod_pids_limit=9))
+    short = resources.pod_cgroup_limits(
+        pod.spec, CgroupSettings(cfs_period_us=50_000, pod_pids_limit=9), MACHINE
+    )
     assert short == CgroupLimits(51, 10_000, 50_000, 64 * MIB, 9)
-    assert resources.pod_cgroup_limits(pod.spec, CgroupSettings(cfs_quota=False)).cpu_quota is None
+    assert resources.pod_cgroup_limits(pod.spec, CgroupSettings(cfs_quota=False), MACHINE).cpu_quota is None
     assert request(pod, CgroupSettings(cfs_quota=False)).cpu_quota == 0
 
 
 @pytest.mark.parametrize(("asked", "period"), [(BURSTABLE, 50_000), ({}, 100_000)])
 def test_only_a_pod_with_a_cpu_limit_gets_the_period_even_without_quotas(asked, period):
     settings = CgroupSettings(cfs_quota=False, cfs_period_us=50_000)
-    assert resources.pod_cgroup_limits(asking(asked).spec, settings).cpu_period == period
+    assert resources.pod_cgroup_limits(asking(asked).spec, settings, MACHINE).cpu_period == period
 
 
 def test_only_files_that_the_kernel_has_are_asked_for():

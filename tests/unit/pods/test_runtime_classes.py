@@ -3,11 +3,14 @@ from msgspec.structs import replace
 
 from nodeagent.config.settings import CgroupSettings
 from nodeagent.cri.state import Handler
+from nodeagent.host.seam import MachineFacts
 from nodeagent.pods.resources import pod_cgroup_limits, pod_requests, sandbox_resources
 from tests.support.pods import container, make_pod
 from tests.support.sim import MIB, simulated, until
 from tests.support.sim_agent import SimAgent, is_finished, is_held_back
 from tests.support.sim_cluster import join
+
+MACHINE = MachineFacts(2, 1 << 30, 0, 1000, 0, 2, "amd64", "6.1")
 
 OVERHEAD = {"cpu": "100m", "memory": "16Mi"}
 
@@ -32,7 +35,7 @@ async def in_cluster(world, **classes):
 )
 def test_overhead_widens_the_pod_cgroup_and_makes_no_limit(resources, expected):
     spec = make_pod("web", overhead=OVERHEAD, containers=[container(resources=resources)]).spec
-    limits = pod_cgroup_limits(spec, CgroupSettings())
+    limits = pod_cgroup_limits(spec, CgroupSettings(), MACHINE)
     assert (limits.cpu_shares, limits.cpu_quota, limits.memory) == expected
     assert pod_requests(spec)["memory"] == (expected[2] or 16 * MIB)
     assert sandbox_resources(spec, CgroupSettings()).memory_limit in (0, 32 * MIB)

@@ -188,8 +188,7 @@ def test_problems_are_few_short_and_printable():
     ("spec", "field"),
     [
         ({"volumes": [{"name": "a", "iscsi": {}}]}, "spec.volumes[0].iscsi"),
-        ({"volumes": [{"name": "a", "emptyDir": {"medium": "HugePages"}}]}, "emptyDir.medium"),
-        ({"containers": [container(resources={"limits": {"hugepages-2Mi": "2Mi"}})]}, "'hugepages-2Mi'"),
+        ({"volumes": [{"name": "a", "emptyDir": {"medium": "Tape"}}]}, "emptyDir.medium"),
     ],
 )
 def test_what_we_cannot_give_is_noted_for_admission(spec, field):
