@@ -13,6 +13,7 @@ from nodeagent.pods.volumes.csi import CsiPlugin
 from nodeagent.pods.volumes.downward_api import DownwardApiPlugin
 from nodeagent.pods.volumes.empty_dir import EmptyDirPlugin
 from nodeagent.pods.volumes.folders import PodFolders, Unmounter
+from nodeagent.pods.volumes.groups import VolumeGroups
 from nodeagent.pods.volumes.host_path import HostPathPlugin
 from nodeagent.pods.volumes.key_files import ConfigMapPlugin, SecretPlugin
 from nodeagent.pods.volumes.local import LocalPlugin
@@ -38,5 +39,6 @@ def volume_hooks(
         SecretPlugin(contexts),
         ClaimPlugin(contexts, LocalPlugin(contexts, journal), either_way),
         *either_way.values(),
+        VolumeGroups(contexts, journal),
         Unmounter(contexts),
     )

@@ -39,6 +39,7 @@ class ClaimRecord(Struct, frozen=True, omit_defaults=True):
     awaits_group: bool = False  # fsGroup has yet to reach every file
     is_frozen: bool = False  # a local volume, claimed read-only: not even a sub-path is made in it
     is_block: bool = False
+    gid: str = ""
 
 
 class LocalPlugin(VolumePlugin):
@@ -87,6 +88,11 @@ class LocalPlugin(VolumePlugin):
         return note
 
 
+def noted_gid(context: PodContext, name: str) -> str:
+    """The PersistentVolume's annotation, for when the API server cannot tell it."""
+    return note.gid if (note := _held(context, name)) else ""
+
+
 def _set_up(context: PodContext, volume: Volume) -> ClaimRecord:
     if note := _held(context, volume.name):
         _check(context, note.volume, HostPath(note.path, note.type))
@@ -125,6 +131,7 @@ def _take(context: PodContext, volume: Volume) -> ClaimRecord:
         awaits_group=has_group and is_folder and not volume.is_read_only,
         is_frozen=is_folder and volume.is_read_only,
         is_block=bound.is_block,
+        gid=bound.gid,
     )
     with _taking:
         if bound.is_exclusive and (holder := _other_holder(context, bound.name)):
