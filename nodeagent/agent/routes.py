@@ -12,6 +12,7 @@ from nodeagent.explain.facts import NodeState
 from nodeagent.model.pod_view import pod_list_json
 from nodeagent.pressure.control import PressureControl
 from nodeagent.server.api import event_routes, image_routes, pod_routes, volume_routes
+from nodeagent.server.checkpoint import checkpoint_routes
 from nodeagent.server.health import health_routes
 from nodeagent.server.kubelet import (
     cadvisor_routes,
@@ -30,7 +31,7 @@ from nodeagent.server.snapshot import snapshot_routes
 from nodeagent.server.snapshot_frames import frame_routes
 from nodeagent.server.status import status_routes
 from nodeagent.server.streams import stream_routes
-from nodeagent.server.system_logs import system_log_routes
+from nodeagent.server.system_logs import Queries, system_log_routes
 from nodeagent.server.top import top_routes
 from nodeagent.server.ui import ui_routes
 from nodeagent.server.why import Explainer, Renewal, why_routes
@@ -88,7 +89,7 @@ def build_routes(
         *configz_routes(config),
         *pod_list_routes(lambda: pod_list_json(views())),
         *log_routes(views, runtime, host, seams.clock),
-        *system_log_routes(host, core.settings.value.server.system_logs),
+        *system_log_routes(host, core.settings.value.server.system_logs, _log_queries(core, seams)),
         *status_routes(
             core.settings,
             core.node,
@@ -111,12 +112,22 @@ def build_routes(
         *snapshot_routes(config, view, host, core.images, core.sampler, views),
         *frame_routes(core.settings, runtime, view, host, core.layouts, core.sampler, views, seams.clock),
         *stream_routes(views, runtime, core.settings.value),
+        *checkpoint_routes(views, runtime, core.settings.value, seams.clock),
         *event_routes(core.journal),
         *volume_routes(core.volumes),
         *image_routes(core.images),
         *ui_routes(config),
     ]
     return counted(routes, core.registry)
+
+
+def _log_queries(core: Core, seams: Seams) -> Queries | None:
+    settings = core.settings.value
+    if not settings.server.system_log_query:
+        return None
+    from nodeagent.server.service_logs import ServiceLogs
+
+    return ServiceLogs(seams.host, seams.children if settings.mode == "act" else None).answer
 
 
 def build_explainer(

@@ -210,6 +210,15 @@ class CriRuntime:
         request = pb.ReopenContainerLogRequest(container_id=container_id)
         await self._pods.call("ReopenContainerLog", request, pb.ReopenContainerLogResponse)
 
+    async def checkpoint_container(self, container_id: str, archive: str, timeout: int) -> None:
+        timeout = min(max(timeout, int(self._timeout)), LONGEST_WAIT)
+        with _encoding():
+            request = pb.CheckpointContainerRequest(
+                container_id=container_id, location=archive, timeout=timeout
+            )
+        deadline = max(timeout, self._timeout)
+        await self._pods.call("CheckpointContainer", request, pb.CheckpointContainerResponse, deadline)
+
     async def exec(self, container_id: str, command: Sequence[str], timeout: int) -> ExecResult:
         timeout = max(0, min(timeout, LONGEST_WAIT))
         with _encoding():

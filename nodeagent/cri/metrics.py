@@ -19,6 +19,7 @@ OPERATIONS = {
     "ContainerStatus": "container_status",
     "ListContainers": "list_containers",
     "ReopenContainerLog": "reopen_container_log",
+    "CheckpointContainer": "checkpoint_container",
     "ExecSync": "exec_sync",
     "PodSandboxStats": "podsandbox_stats",
     "ListPodSandboxStats": "list_podsandbox_stats",

@@ -81,6 +81,9 @@ class Runtime(RuntimeReader, Protocol):
 
     async def reopen_log(self, container_id: str) -> None: ...
 
+    async def checkpoint_container(self, container_id: str, archive: str, timeout: int) -> None:
+        """The container goes on running. `timeout` can only lengthen the usual deadline."""
+
     async def exec(self, container_id: str, command: Sequence[str], timeout: int) -> ExecResult:
         """Raises TimedOut soon after `timeout` seconds; 0 leaves the limit to the caller."""
 

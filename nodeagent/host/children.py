@@ -5,13 +5,14 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Mapping, Sequence
-from subprocess import DEVNULL, PIPE
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from subprocess import DEVNULL, PIPE, STDOUT
 from typing import Protocol
 
 CHILD_SECONDS = 60
 MAX_PLUGIN_OUTPUT = 1 << 20
 _SECONDS_TO_FINISH = 5
+_PIECE = 64 << 10
 
 
 class ChildFailed(Exception):
@@ -32,6 +33,12 @@ class ChildProcesses(Protocol):
 
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         """One of our own, in Python. A failure quotes the last line of its stderr."""
+
+    def stream_tool(self, command: Sequence[str]) -> AsyncGenerator[bytes, None]:
+        """A tool's stdout and stderr as they come. It fails only if it cannot start.
+
+        The deadline is the caller's: closing this kills the child.
+        """
 
 
 class Subprocesses:
@@ -55,12 +62,25 @@ class Subprocesses:
                 await asyncio.wait_for(running, _SECONDS_TO_FINISH)
             raise
 
+    async def stream_tool(self, command: Sequence[str]) -> AsyncGenerator[bytes, None]:
+        child = await _start(command, {}, STDOUT)
+        assert child.stdin and child.stdout
+        child.stdin.close()
+        try:
+            while piece := await child.stdout.read(_PIECE):
+                yield piece
+            await child.wait()
+        except BaseException:
+            await _kill_and_drain(child)
+            await child.wait()
+            raise
 
-async def _output_of(
-    command: Sequence[str], stdin: bytes, variables: Mapping[str, str], stderr: int | None, limit: int = 0
-) -> bytes:
+
+async def _start(
+    command: Sequence[str], variables: Mapping[str, str], stderr: int | None
+) -> asyncio.subprocess.Process:
     try:
-        child = await asyncio.create_subprocess_exec(
+        return await asyncio.create_subprocess_exec(
             *command,
             stdin=PIPE,
             stdout=PIPE,
@@ -70,6 +90,12 @@ async def _output_of(
         )
     except (OSError, ValueError) as error:
         raise ChildFailed(f"cannot run {command[0]}: {getattr(error, 'strerror', error)}") from None
+
+
+async def _output_of(
+    command: Sequence[str], stdin: bytes, variables: Mapping[str, str], stderr: int | None, limit: int = 0
+) -> bytes:
+    child = await _start(command, variables, stderr)
     try:
         async with asyncio.timeout(CHILD_SECONDS):
             output, complaint = await (_talk(child, stdin, limit) if limit else child.communicate(stdin))
@@ -96,8 +122,13 @@ async def _talk(child: asyncio.subprocess.Process, stdin: bytes, limit: int) -> 
     except asyncio.IncompleteReadError as ended:
         await child.wait()
         return ended.partial, None
+    await _kill_and_drain(child)
+    raise ChildFailed(f"it printed more than {limit >> 20} MiB")
+
+
+async def _kill_and_drain(child: asyncio.subprocess.Process) -> None:
+    assert child.stdout
     with contextlib.suppress(ProcessLookupError):
         os.killpg(child.pid, signal.SIGKILL)
-    while await child.stdout.read(limit):  # asyncio tells of its end only once the pipe is empty
+    while await child.stdout.read(_PIECE):  # asyncio tells of its end only once the pipe is empty
         pass
-    raise ChildFailed(f"it printed more than {limit >> 20} MiB")

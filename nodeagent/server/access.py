@@ -17,6 +17,7 @@ MONITORING = (*HEALTH, "/metrics", "/stats")
 PODS = ("/pods",)
 CONFIGZ = ("/configz",)
 SHELL = ("/exec", "/attach", "/portForward", "/run")
+CHECKPOINT = ("/checkpoint",)
 LASTING = (*SHELL, "/containerLogs")
 DEBUGGING = (*LASTING, "/runningpods", "/logs", "/debug")
 OWN_API = ("/nodeagent",)
@@ -74,7 +75,7 @@ PODS_NOT_PUBLISHED = Denial(
 
 def decide(attempt: Attempt, settings: ServerSettings) -> Denial | None:
     """None lets the request through."""
-    powerful = attempt.upgrade or within(attempt.path, SHELL)
+    powerful = attempt.upgrade or within(attempt.path, SHELL + CHECKPOINT)
     # The API server passes on the Origin of its own client, so it says nothing about a caller with a name.
     if powerful and not attempt.caller and attempt.origin and not _same_origin(attempt.origin, attempt.host):
         return FOREIGN_ORIGIN
@@ -117,7 +118,7 @@ def _on_tls_port(attempt: Attempt, settings: ServerSettings) -> Denial | None:
     if within(path, OWNER_ONLY):
         return NOT_THE_OWNER
     if not settings.debugging_handlers:
-        if within(path, CONFIGZ):
+        if within(path, CONFIGZ + CHECKPOINT):
             return NOT_FOUND
         if within(path, DEBUGGING + OWN_API):
             return DEBUGGING_OFF

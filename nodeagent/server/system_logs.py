@@ -5,7 +5,8 @@ import os
 import posixpath
 import re
 import secrets
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import BinaryIO
 from urllib.parse import quote, unquote_to_bytes
 
@@ -16,9 +17,12 @@ from nodeagent.host.seam import FileInfo, Files, Host
 from nodeagent.server.byte_ranges import ByteRange, requested_ranges
 from nodeagent.server.connections import write_in_pieces
 
-ROOT = "/var/log"
+# Takes the path after /logs, and gives None for a request that is no query.
+Queries = Callable[[web.Request, str], Awaitable[web.StreamResponse | None]]
 
-_PIECE = 128 << 10
+ROOT = "/var/log"
+PIECE = 128 << 10
+
 _SNIFFED = 512
 _BINARY = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
 _LISTING = '<!doctype html>\n<meta name="viewport" content="width=device-width">\n<pre>\n{}</pre>\n'
@@ -26,23 +30,29 @@ _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&#34;", 
 _NOT_FOUND = "404 page not found\n"
 
 
-def system_log_routes(host: Host, is_enabled: bool) -> list[web.RouteDef]:
+def system_log_routes(host: Host, is_enabled: bool, queries: Queries | None = None) -> list[web.RouteDef]:
     async def logs(request: web.Request) -> web.StreamResponse:
         if not is_enabled:
             return web.Response(status=405, text="logs endpoint is disabled.\n")
         asked = os.fsdecode(unquote_to_bytes(request.rel_url.raw_path)).removeprefix("/logs")
-        # Cleaned as a path from the root, where ".." leads no higher. Links are followed, as by the kubelet.
-        path = ROOT + posixpath.normpath(f"/{asked.lstrip('/')}").rstrip("/")
-        try:
-            return await _answer(request, host, path, asked.endswith("/"))
-        except (FileNotFoundError, NotADirectoryError):
-            raise web.HTTPNotFound(text=_NOT_FOUND) from None
-        except PermissionError:
-            raise web.HTTPForbidden(text="403 Forbidden\n") from None
-        except OSError as error:
-            raise web.HTTPInternalServerError(text=f"500 Internal Server Error: {error.strerror}\n") from None
+        if queries and (answer := await queries(request, asked)) is not None:
+            return answer
+        return await serve_path(request, host, asked)
 
     return [web.get(path, logs, allow_head=False) for path in ("/logs", r"/logs/{path:[\s\S]*}")]
+
+
+async def serve_path(request: web.Request, host: Host, asked: str) -> web.StreamResponse:
+    # Cleaned as a path from the root, where ".." leads no higher. Links are followed, as by the kubelet.
+    path = ROOT + posixpath.normpath(f"/{asked.lstrip('/')}").rstrip("/")
+    try:
+        return await _answer(request, host, path, asked.endswith("/"))
+    except (FileNotFoundError, NotADirectoryError):
+        raise web.HTTPNotFound(text=_NOT_FOUND) from None
+    except PermissionError:
+        raise web.HTTPForbidden(text="403 Forbidden\n") from None
+    except OSError as error:
+        raise web.HTTPInternalServerError(text=f"500 Internal Server Error: {error.strerror}\n") from None
 
 
 async def _answer(request: web.Request, host: Host, path: str, has_slash: bool) -> web.StreamResponse:
@@ -52,19 +62,16 @@ async def _answer(request: web.Request, host: Host, path: str, has_slash: bool) 
     if has_slash != (info.kind == "directory"):
         name = _link_to(posixpath.basename(path))
         target = "/logs/" if path == ROOT else f"../{name}" if has_slash else f"{name}/"
-        return web.Response(status=301, headers={"Location": target})
+        query = request.rel_url.raw_query_string
+        return web.Response(status=301, headers={"Location": f"{target}?{query}" if query else target})
     since = request.if_modified_since
     if since and info.modified_ns // 10**9 <= since.timestamp():
         return _dated(web.Response(status=304), info)
     if has_slash:
         page = await host.offload_at(path, _listing, host.files, path)
         return _dated(web.Response(body=page, content_type="text/html", charset="utf-8"), info)
-    file = await host.offload_at(path, host.files.open, path)
-    try:
-        return await _send(request, _OpenFile(host, path, file), info)
-    finally:
-        with suppress(OSError):
-            await host.offload_at(path, file.close)
+    async with opened(host, path) as file:
+        return await _send(request, file, info)
 
 
 def _dated(response: web.StreamResponse, info: FileInfo) -> web.StreamResponse:
@@ -88,7 +95,7 @@ def _link_to(name: str) -> str:
     return ("./" if ":" in name else "") + quote(os.fsencode(name), safe="/$&+,:;=@")
 
 
-class _OpenFile:
+class OpenFile:
     def __init__(self, host: Host, path: str, file: BinaryIO) -> None:
         self._host, self._path, self._file = host, path, file
 
@@ -100,7 +107,17 @@ class _OpenFile:
         return self._file.read(size)
 
 
-async def _send(request: web.Request, file: _OpenFile, info: FileInfo) -> web.StreamResponse:
+@asynccontextmanager
+async def opened(host: Host, path: str) -> AsyncIterator[OpenFile]:
+    file = await host.offload_at(path, host.files.open, path)
+    try:
+        yield OpenFile(host, path, file)
+    finally:
+        with suppress(OSError):
+            await host.offload_at(path, file.close)
+
+
+async def _send(request: web.Request, file: OpenFile, info: FileInfo) -> web.StreamResponse:
     # Never a page, whatever it holds: pods write these files.
     is_binary = _BINARY.search(await file.read(0, _SNIFFED))
     kind = "application/octet-stream" if is_binary else "text/plain; charset=utf-8"
@@ -131,9 +148,9 @@ async def _send(request: web.Request, file: _OpenFile, info: FileInfo) -> web.St
     return response
 
 
-async def _copy(request: web.Request, response: web.StreamResponse, file: _OpenFile, part: ByteRange) -> None:
-    for start in range(part.start, part.stop, _PIECE):
-        size = min(_PIECE, part.stop - start)
+async def _copy(request: web.Request, response: web.StreamResponse, file: OpenFile, part: ByteRange) -> None:
+    for start in range(part.start, part.stop, PIECE):
+        size = min(PIECE, part.stop - start)
         if len(piece := await file.read(start, size)) < size:
             raise OSError(errno.EIO, "it has been truncated")
         await write_in_pieces(request, response, piece)

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 
 from nodeagent.host.children import CHILD_SECONDS, ChildFailed
 
@@ -25,6 +25,9 @@ class SimChildProcesses:
 
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         return await self._run(path, arguments, stdin, {})
+
+    async def stream_tool(self, command: Sequence[str]) -> AsyncGenerator[bytes, None]:
+        yield await self.run_tool(command)
 
     async def _run(
         self, path: str, arguments: Sequence[str], stdin: bytes, variables: Mapping[str, str]

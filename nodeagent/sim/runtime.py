@@ -190,6 +190,10 @@ class SimRuntime(RuntimeControls):
             raise RuntimeFailure(f"failed to create and open log file: {error}") from None
 
     @_operation
+    async def checkpoint_container(self, container_id: str, archive: str, timeout: int) -> None:
+        raise Unimplemented("a simulated container has no memory to checkpoint")
+
+    @_operation
     async def exec(self, container_id: str, command: Sequence[str], timeout: int) -> ExecResult:
         """A command that `guess` cannot follow succeeds at once."""
         container = self._require_running(container_id)

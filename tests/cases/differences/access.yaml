@@ -34,7 +34,7 @@
     nodeagent: {get: 403, create: 404}
 
 - id: anonymous-stream-run-another
-  case: An anonymous stream or `/run` with another site's `Origin`
+  case: An anonymous stream, `/run` or `/checkpoint` with another site's `Origin`
   kubelet: is let through
   nodeagent: '403'
   reason: a web page cannot run commands in pods through the browser that shows it

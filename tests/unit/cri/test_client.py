@@ -283,6 +283,15 @@ async def test_deadlines_leave_room_for_the_work(server, client):
     assert server.deadlines == pytest.approx(expected, rel=0.02)
 
 
+@pytest.mark.parametrize(("asked", "given"), [(0, 100), (5, 100), (500, 500)])
+async def test_a_checkpoints_timeout_only_lengthens_the_deadline(server, client, asked, given):
+    server.answers = {"CheckpointContainer": b""}
+    await client.checkpoint_container("c", "/a.tar", asked)
+    request = pb.CheckpointContainerRequest(container_id="c", location="/a.tar", timeout=given)
+    assert server.requests["CheckpointContainer"] == [request]
+    assert server.deadlines["CheckpointContainer"] == pytest.approx(given, rel=0.02)
+
+
 async def test_pod_stats_are_always_asked_for_with_a_filter(server, client):
     server.answers["ListPodSandboxStats"] = b""
     await client.all_sandbox_usage(5)

@@ -32,6 +32,7 @@ STATUSES = {  # one column for each caller above
     "/pods":                 (200, 200, 401, 403, 200, 200, 403, 200, 404),
     "/pods/":                (200, 200, 401, 403, 200, 200, 403, 200, 404),
     "/configz":              (200, 200, 401, 403, 200, 404, 404, 404, 404),
+    "/checkpoint/a/b/c":     (200, 200, 401, 403, 200, 404, 404, 404, 404),
     "/containerLogs/a/b/c":  (200, 200, 401, 403, 200, 405, 405, 405, 404),
     "/exec/a/b/c":           (200, 200, 401, 403, 200, 405, 405, 405, 404),
     "/nodeagent/v1/status":  (200, 200, 401, 403, 200, 405, 404, 404, 404),
@@ -76,8 +77,9 @@ def test_an_authenticated_caller_may_name_any_origin(path):
     assert (status(replace(attempt, caller=ADMIN), OPENED), status(attempt, OPENED)) == (200, 403)
 
 
-def test_a_page_from_another_origin_may_not_run_a_command():
-    attempt = Attempt("tls", "/run/a/b/c", origin="https://elsewhere.example", host="node:10250")
+@pytest.mark.parametrize("path", ["/run/a/b/c", "/checkpoint/a/b/c"])
+def test_a_page_from_another_origin_may_not_run_a_command(path):
+    attempt = Attempt("tls", path, origin="https://elsewhere.example", host="node:10250")
     assert status(attempt, OPENED) == 403
 
 
@@ -87,6 +89,7 @@ def test_a_page_from_another_origin_may_not_run_a_command():
         ("GET", "/metrics/resource", "get metrics"),
         ("GET", "/metricsandmore", "get proxy"),
         ("POST", "/stats/summary", "create stats"),
+        ("POST", "/checkpoint/a/b/c", "create checkpoint"),
         ("HEAD", "/pods/", "get pods proxy"),
         ("GET", "/healthz/ping", "get healthz proxy"),
         ("GET", "/configz", "get configz proxy"),
