@@ -13,7 +13,7 @@ Every field of a Pod in Kubernetes 1.34, and what nodeagent does with it. This p
 | supported | It acts as under the kubelet. |
 | refused | The pod does not run. It stays `Pending`, with the reason `UnsupportedFeature` and the remedy. |
 | ignored | The pod runs, `/pods` shows the field, and a warning says that it has no effect. |
-| ignored (gate) | Ignored while that feature gate is off, which is the default. Refused while it is on. |
+| gate | Ignored unless that [feature gate](pods.md#fields-behind-feature-gates) is turned on. |
 | static: rejected | It refers to an API object, so a static pod's [manifest](manifests.md) is rejected. |
 | static: ignored | In a static pod's manifest it has no effect, and a warning says so. |
 
@@ -43,7 +43,7 @@ def type_cell(field):
 
 
 def row(name, field):
-    fate = f"ignored (gate {field.gate})" if field.gate else field.fate
+    fate = f"gate {field.gate}" if field.gate else field.fate
     if field.static_fate:
         fate += f"; static: {field.static_fate}"
     default = "" if field.default in (None, "", {}) else f"`{field.default}`".replace("True", "true")

@@ -176,6 +176,7 @@ def _pods(
         calls.about("watch the pods"),
         statuses.look_at,
         references.edited,
+        settings.gates,
     )
     loops = {"api-pods": source.run, "pod-reports": statuses.run, "services": links.run}
     return references, Duties(loops, (typed_as("ClusterCallFailing", statuses.problems),))

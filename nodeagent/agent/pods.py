@@ -128,7 +128,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         inheritance,
         references,
         *volume_hooks(contexts, seams.children, journal, csi),
-        EphemeralContainers(settings),
+        EphemeralContainers(),
         classes,
         device_setup,
         ImageVolumes(puller, secrets, view, settings),

@@ -193,7 +193,10 @@ def _killing(cause: ContainerStopping, view: PodView | None) -> str:
             return f'{kind} is in "unknown" state, try killing it before restart'
         case causes.ProbeFailed():
             words = f"{kind} {name} failed {stop.probe.lower()} probe"
-            if is_init or not view or view.pod.spec.restart_policy != "Never":
+            mains = view.pod.spec.containers if view else ()
+            if not view or all(
+                c.name != name or view.pod.spec.restart_policy_of(c) != "Never" for c in mains
+            ):
                 return words + again
             if any(
                 each.name != name and not each.state.terminated for each in view.status.container_statuses

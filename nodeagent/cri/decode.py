@@ -145,7 +145,14 @@ def container_status(message: pb.ContainerStatus, details: verbose.Details) -> R
         resources=resources(message.resources.linux) if message.resources.HasField("linux") else None,
         mounted_images=tuple(intern(mount.image.image) for mount in message.mounts if mount.image.image),
         termination_file=_termination_file(message),
+        stop_signal=_signal(message.stop_signal),
     )
+
+
+def _signal(number: int) -> str:
+    if number == pb.RUNTIME_DEFAULT or number not in pb.Signal.values():
+        return ""
+    return intern(pb.Signal.Name(number).replace("PLUS", "+").replace("MINUS", "-"))
 
 
 def _termination_file(message: pb.ContainerStatus) -> str:

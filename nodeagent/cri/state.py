@@ -126,6 +126,7 @@ class RuntimeContainerStatus(Struct, frozen=True):
     resources: LinuxResources | None = None  # its CPU and memory as last set
     mounted_images: tuple[str, ...] = ()  # as its maker named them: by ID, or by digest
     termination_file: str = ""  # the node's path of its termination message
+    stop_signal: str = ""  # as a pod writes it; empty from a runtime that does not know the field
 
 
 class ExecResult(Struct, frozen=True):

@@ -9,8 +9,10 @@ from nodeagent.explain.endings import describe_probe, ending_of, log_of
 from nodeagent.explain.explanation import Evidence, Finding, shown
 from nodeagent.explain.facts import Facts
 from nodeagent.explain.outlook import outlook
+from nodeagent.explain.restarts import deciding_rule, restart_evidence
 from nodeagent.model.causes import ProbeKind, ProbeTryFailed
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Probe
+from nodeagent.model.signals import StopSignalIgnored
 from nodeagent.model.times import format_age
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.state import Instance, PodState
@@ -45,6 +47,13 @@ def _findings(pod: Pod, now: PodState, facts: Facts) -> Iterator[Finding]:
             finding = structs.replace(finding, cause=cause, summary=summary)
         if finding:
             yield finding
+
+
+def ignored_stop_signals(pod: Pod, now: PodState) -> Iterator[str]:
+    for container in pod.spec.all_containers():
+        run = now.latest(container.name)
+        if container.lifecycle.stop_signal and run and run.image_ref and not run.stop_signal:
+            yield str(StopSignalIgnored(container.name, container.lifecycle.stop_signal))
 
 
 def title_of(pod: Pod, container: Container) -> str:
@@ -92,11 +101,13 @@ class ContainerCase:
         spec, ending = self._pod.spec, ending_of(self._container, run, self._now, self._facts)
         summary = f"{self._who} {ending.phrase}."
         if not rules.runs_again(spec, self._container, run, self._now):
-            coming = f"It is not started again, as restartPolicy is {spec.restart_policy}. The others go on."
+            rule = deciding_rule(spec, self._container, run)
+            coming = f"It is not started again, as {rule}. The others go on."
             return Finding(
                 "ContainerEnded" if run.succeeded else ending.cause, summary, coming, ending.evidence
             )
         cause, remedy, evidence = ending.cause, ending.remedy, ending.evidence
+        evidence += restart_evidence(spec, self._container, run)
         settings = self._facts.config.settings.pods
         delay = rules.back_off(spec, run, self._now, settings)
         if delay:
@@ -106,7 +117,8 @@ class ContainerCase:
             evidence += shown(
                 "Longest wait", self._facts.setting("crashLoopBackOff.maxContainerRestartPeriod")
             )
-        if run.succeeded and ending.cause == "Exited" and not self._container.is_sidecar:
+        is_meant = self._container.is_sidecar or self._container.restarts_by_rule(run.exit_code)
+        if run.succeeded and ending.cause == "Exited" and not is_meant:
             remedy = "For work that is meant to end, set restartPolicy to OnFailure or Never."
         return self._planned(cause, summary, evidence, remedy)
 
@@ -118,7 +130,10 @@ class ContainerCase:
             grace = self._pod.spec.termination_grace_period_seconds if health.grace is None else health.grace
             again = rules.runs_again(self._pod.spec, container, run, self._now)
             coming = f"It is killed if it outlasts its grace period of {format_age(grace)}, and is"
-            coming += " then started again." if again else " not started again."
+            coming += " then started again" if again else " not started again"
+            coming += (
+                "." if again or not container.restart_policy_rules else ", unless a restart rule matches."
+            )
             summary = f"{self._who} {ending.phrase}."
             return Finding(ending.cause, summary, coming, ending.evidence)
         if run.state == "unknown":
@@ -169,7 +184,10 @@ class ContainerCase:
             f" {self._facts.ago(run.started_at / 1e9)}. Before that it {ending.phrase}."
         )
         coming = f"Its back-off is forgotten if it keeps running for another {format_age(steady_in)}."
-        return Finding(RESTARTED, summary, f"{coming} {ending.remedy}".strip(), ending.evidence)
+        evidence = ending.evidence
+        if not self._now.health_of(self._runs[1]).is_replaced:
+            evidence += restart_evidence(self._pod.spec, self._container, self._runs[1])
+        return Finding(RESTARTED, summary, f"{coming} {ending.remedy}".strip(), evidence)
 
 
 def _times(count: int) -> str:

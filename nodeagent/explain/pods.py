@@ -7,11 +7,18 @@ from msgspec import structs
 from nodeagent.cri.view import PodListing
 from nodeagent.explain import failures
 from nodeagent.explain.backoffs import backoff_finding
-from nodeagent.explain.containers import RESTARTED, container_findings, ephemeral_findings, title_of
+from nodeagent.explain.containers import (
+    RESTARTED,
+    container_findings,
+    ephemeral_findings,
+    ignored_stop_signals,
+    title_of,
+)
 from nodeagent.explain.endings import ending_of
 from nodeagent.explain.explanation import Evidence, Finding, sentence, shown
 from nodeagent.explain.facts import Facts
 from nodeagent.explain.outlook import next_step, outlook, when
+from nodeagent.explain.restarts import deciding_rule
 from nodeagent.explain.volumes import volume_findings
 from nodeagent.model.causes import Quoting
 from nodeagent.model.event import Event
@@ -38,7 +45,8 @@ def explain_pod(view: PodView, facts: Facts) -> Finding:
         evidence = doubt.evidence + shown("Ignored", *pod.ignored) + _manifest(pod, facts)
         return structs.replace(doubt, evidence=evidence)
     evidence = first.evidence + shown("Also", *(other.summary for other in others))
-    evidence += shown("Ignored", *pod.ignored)
+    now = facts.states.get(pod.uid, PodState())
+    evidence += shown("Ignored", *pod.ignored, *ignored_stop_signals(pod, now))
     known_reasons: tuple[str, ...] = _TOLD_OTHERWISE
     if view.is_held_back:
         known_reasons += ("FailedMount",)
@@ -153,11 +161,11 @@ def _ended(view: PodView, now: PodState, facts: Facts) -> Finding:
 def _work_done(pod: Pod, now: PodState, facts: Facts) -> Finding:
     workers = [container for container in pod.spec.all_containers() if not container.is_sidecar]
     runs = [(container, run) for container in workers if (run := now.latest(container.name))]
-    policy = f"restartPolicy is {pod.spec.restart_policy}"
     if not runs:
         return Finding("Failed", "The pod has ended, and none of its containers ran.", failures.for_good(pod))
     container, run = next((pair for pair in runs if not pair[1].succeeded), runs[-1])
     ending = ending_of(container, run, now, facts)
+    policy = deciding_rule(pod.spec, container, run)
     if run.succeeded and ending.cause == "Exited":
         summary = f"The pod has completed: every container exited with code 0, and {policy}."
         return Finding("Completed", summary, failures.for_good(pod), ending.evidence)

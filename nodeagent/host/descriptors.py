@@ -1,13 +1,17 @@
 """File descriptors that pin what a path named at one moment."""
 
+import contextlib
 import ctypes
 import errno
 import os
+import stat
+from collections.abc import Iterator
 
 from nodeagent.host.mount_table import mount_id
 
 PIN = os.O_PATH | os.O_NOFOLLOW
 
+_MAX_STEPS = 255  # each may hold a descriptor
 
 _OPENAT2 = ctypes.c_long(437)  # on every architecture but Alpha and MIPS
 _RESOLVE_NO_XDEV = 1
@@ -31,6 +35,30 @@ class opened:  # a class, since nearly all file work comes by here and a generat
 def path_of(descriptor: int) -> str:
     """A path that leads to the open file, whatever has been renamed since."""
     return f"/proc/self/fd/{descriptor}"
+
+
+@contextlib.contextmanager
+def pinned_inside(root: str, path: str) -> Iterator[int]:
+    """Pins `path` as if `root` were "/". The kernel follows no link and no "..", so no rename leads out."""
+    with contextlib.ExitStack() as descriptors:
+        trail = [descriptors.enter_context(opened(root, os.O_PATH | os.O_DIRECTORY))]
+        pending, steps = path.split("/")[::-1], 0
+        while pending:
+            name = pending.pop()
+            if name == "..":
+                del trail[max(1, len(trail) - 1) :]
+            elif name not in ("", "."):
+                if (steps := steps + 1) > _MAX_STEPS:
+                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+                pinned = descriptors.enter_context(opened(name, PIN, trail[-1]))
+                if not stat.S_ISLNK(os.fstat(pinned).st_mode):
+                    trail.append(pinned)
+                    continue
+                target = os.readlink("", dir_fd=pinned)
+                pending += target.split("/")[::-1]
+                if target.startswith("/"):
+                    del trail[1:]
+        yield trail[-1]
 
 
 def pin_unless_mount(name: str, directory: int) -> int | None:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import BinaryIO, NoReturn
 
 from nodeagent.host import trees
-from nodeagent.host.descriptors import PIN, opened, path_of
+from nodeagent.host.descriptors import PIN, opened, path_of, pinned_inside
 from nodeagent.host.mount_table import mount_id
 from nodeagent.host.path_guard import PathGuard, progress
 from nodeagent.host.seam import Disk, FileInfo, FileKind, Move, PathHung, TreeUsage
@@ -62,6 +62,10 @@ class LinuxFiles:
 
     def open(self, path: str) -> BinaryIO:
         with opened(path, os.O_PATH) as pinned:
+            return open(_reopen_regular(pinned, os.O_RDONLY, path), "rb")
+
+    def open_inside(self, root: str, path: str) -> BinaryIO:
+        with pinned_inside(root, path) as pinned:
             return open(_reopen_regular(pinned, os.O_RDONLY, path), "rb")
 
     def write(self, path: str, data: bytes, mode: int = 0o644, durable: bool = False) -> None:

@@ -99,6 +99,9 @@ class Files(Protocol):
     def open(self, path: str) -> BinaryIO:
         """A regular file, for reading. It stays readable through a rename or removal."""
 
+    def open_inside(self, root: str, path: str) -> BinaryIO:
+        """As `open`, with `root` in the place of "/": neither a link nor ".." leads out of it."""
+
     def write(self, path: str, data: bytes, mode: int = 0o644, durable: bool = False) -> None:
         """Replace the file atomically; on failure the old one is untouched. `durable` survives power loss."""
 

@@ -12,6 +12,7 @@ CRITICAL_PRIORITY = 2_000_000_000  # that of system-cluster-critical
 
 Quantity = str | int | float  # read with model.quantity
 Port = int | str  # a number, or the name of one of the container's ports
+RestartPolicy = Literal["Always", "OnFailure", "Never"]
 
 
 class SpecPart(Struct, frozen=True, rename="camel"):
@@ -39,6 +40,13 @@ class KeyRef(Reference, frozen=True):
     key: str = ""
 
 
+class FileKeyRef(SpecPart, frozen=True):
+    volume_name: str = ""
+    path: str = ""
+    key: str = ""
+    optional: bool = False
+
+
 class EnvFrom(SpecPart, frozen=True):
     prefix: str = ""
     config_map_ref: Reference | None = None
@@ -50,6 +58,7 @@ class EnvSource(SpecPart, frozen=True):
     secret_key_ref: KeyRef | None = None
     field_ref: FieldRef | None = None
     resource_field_ref: ResourceFieldRef | None = None
+    file_key_ref: FileKeyRef | None = None
 
 
 class EnvVar(SpecPart, frozen=True):
@@ -150,6 +159,7 @@ class Hook(SpecPart, frozen=True):
 class Lifecycle(SpecPart, frozen=True):
     post_start: Hook | None = None
     pre_stop: Hook | None = None
+    stop_signal: str = ""
 
 
 class Capabilities(SpecPart, frozen=True):
@@ -220,6 +230,19 @@ class ResizePolicy(SpecPart, frozen=True):
     restart_policy: Literal["NotRequired", "RestartContainer"] = "NotRequired"
 
 
+class ExitCodes(SpecPart, frozen=True):
+    operator: str = ""
+    values: tuple[int, ...] = ()
+
+
+class RestartRule(SpecPart, frozen=True):
+    action: str = ""
+    exit_codes: ExitCodes = ExitCodes()
+
+    def matches(self, exit_code: int) -> bool:
+        return self.exit_codes.operator == ("In" if exit_code in self.exit_codes.values else "NotIn")
+
+
 class Container(SpecPart, frozen=True):
     name: str
     image: str
@@ -233,6 +256,8 @@ class Container(SpecPart, frozen=True):
     resources: Resources = field(default_factory=Resources)
     resize_policy: tuple[ResizePolicy, ...] = ()
     restart_policy: Literal["Always"] | None = None  # on an init container: a sidecar
+    own_restart_policy: RestartPolicy | None = None  # any other use of restartPolicy
+    restart_policy_rules: tuple[RestartRule, ...] = ()
     volume_mounts: tuple[VolumeMount, ...] = ()
     volume_devices: tuple[VolumeDevice, ...] = ()
     startup_probe: Probe | None = None
@@ -249,6 +274,15 @@ class Container(SpecPart, frozen=True):
     @property
     def is_sidecar(self) -> bool:
         return self.restart_policy == "Always"
+
+    def restart_rule_for(self, exit_code: int) -> RestartRule | None:
+        """The first that matches. Rules count only beside a policy of the container's own."""
+        rules = self.restart_policy_rules if self.own_restart_policy else ()
+        return next((rule for rule in rules if rule.matches(exit_code)), None)
+
+    def restarts_by_rule(self, exit_code: int) -> bool:
+        rule = self.restart_rule_for(exit_code)
+        return rule is not None and rule.action == "Restart"
 
     def volume_uses(self) -> tuple[VolumeMount | VolumeDevice, ...]:
         return (*self.volume_mounts, *self.volume_devices)
@@ -479,7 +513,7 @@ class PodSpec(SpecPart, frozen=True):
     init_containers: tuple[Container, ...] = ()
     ephemeral_containers: tuple[EphemeralContainer, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    restart_policy: Literal["Always", "OnFailure", "Never"] = "Always"
+    restart_policy: RestartPolicy = "Always"
     termination_grace_period_seconds: int = 30
     active_deadline_seconds: int | None = None
     dns_policy: Literal["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"] = "ClusterFirst"
@@ -497,6 +531,7 @@ class PodSpec(SpecPart, frozen=True):
     share_process_namespace: bool = False
     security_context: PodSecurity = PodSecurity()
     hostname: str = ""
+    hostname_override: str = ""
     subdomain: str = ""
     set_hostname_as_fqdn: bool = field(default=False, name="setHostnameAsFQDN")
     host_aliases: tuple[HostAlias, ...] = ()
@@ -519,6 +554,21 @@ class PodSpec(SpecPart, frozen=True):
         """With ephemeral ones, which count for all but resources, ports and the pod's outcome."""
         yield from self.all_containers()
         yield from self.ephemeral_containers
+
+    def restart_policy_of(self, container: Container) -> RestartPolicy:
+        """A sidecar restarts whatever this is."""
+        return container.own_restart_policy or self.restart_policy
+
+    def restarts(self, container: Container, exit_code: int) -> bool:
+        """Whether a container that has exited by itself runs again."""
+        policy = self.restart_policy_of(container)
+        by_policy = policy == "Always" or (policy == "OnFailure" and exit_code != 0)
+        return by_policy or container.restarts_by_rule(exit_code)
+
+    @property
+    def always_restarts(self) -> bool:
+        """So no run is a container's last."""
+        return all(self.restart_policy_of(each) == "Always" for each in self.all_containers())
 
     def images(self) -> list[str]:
         run = [container.image for container in self.every_container()]
@@ -545,8 +595,6 @@ class Pod(Struct, frozen=True):
     spec_json: Raw = Raw(b"{}")
     # Each says what the pod asks for that we cannot give. A pod that has any stays Pending.
     unsupported: tuple[str, ...] = ()
-    # The feature gates behind fields that it sets and we lack. It stays Pending if one is on.
-    gates: tuple[str, ...] = ()
     # The conditions that its readiness gates name, as others have set them in the cluster.
     gate_conditions: dict[str, bool] = {}
     # Each says what it sets that kubelet 1.34 passes over, and so do we.

@@ -81,6 +81,7 @@ class ContainerStatus(StatusPart, frozen=True):
     volume_mounts: tuple[MountStatus, ...] = ()
     user: User | None = None
     allocated_resources_status: tuple[ResourceStatus, ...] = ()
+    stop_signal: str = ""
 
 
 class Condition(StatusPart, frozen=True):

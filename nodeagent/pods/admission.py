@@ -109,11 +109,7 @@ def _name(pod: Pod) -> str:
 
 
 def _check_features(pod: Pod, gates: frozenset[str]) -> Rejection | None:
-    lacking = [
-        f"The feature gate {gate} is on, but its fields are not available. Remove them from the pod."
-        for gate in pod.gates
-        if gate in gates
-    ]
+    lacking = []
     bundles = [
         volume.name
         for volume in pod.spec.volumes

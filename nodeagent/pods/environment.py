@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from nodeagent.model.pod import Container, EnvVar, Reference
+from nodeagent.model.pod import Container, EnvVar, FileKeyRef, Reference
 from nodeagent.pods.context import PodContext
 from nodeagent.pods.downward import field_value, resource_value
 from nodeagent.pods.references import DataKind, either, missing_key
@@ -47,10 +47,16 @@ class Expander:
 class Environment(Expander):
     """Of Services' variables, envFrom and env, the later wins. A variable sees only those before it."""
 
-    def __init__(self, context: PodContext, container: Container, pod_ips: Sequence[str]) -> None:
+    def __init__(
+        self,
+        context: PodContext,
+        container: Container,
+        pod_ips: Sequence[str],
+        from_files: Mapping[FileKeyRef, str] = {},
+    ) -> None:
         super().__init__(dict(context.references.service_variables()))
-        self._context = context
-        self.holds_secrets = False
+        self._context, self._from_files = context, from_files
+        self.holds_secrets = bool(from_files)
         for source in container.env_from:
             for kind, reference in either(source.config_map_ref, source.secret_ref):
                 for key, value in (self._read(kind, reference) or {}).items():
@@ -70,6 +76,8 @@ class Environment(Expander):
             return field_value(source.field_ref.field_path, pod, node, pod_ips)
         if source.resource_field_ref:
             return resource_value(source.resource_field_ref, pod, node, container)
+        if source.file_key_ref:
+            return self._from_files.get(source.file_key_ref)
         for kind, reference in either(source.config_map_key_ref, source.secret_key_ref):
             value = (self._read(kind, reference) or {}).get(reference.key)
             if value is None and not reference.optional:

@@ -314,6 +314,7 @@ class SimContainer:
                 limits.cpu_shares, limits.cpu_quota, limits.cpu_period, limits.memory_limit
             ),
             mounted_images=tuple(mount.image_id for mount in self.config.mounts if mount.image_id),
+            stop_signal=self.config.stop_signal,
         )
 
     def usage(self) -> ContainerUsage:

@@ -139,6 +139,9 @@ class SimFiles:
     def open(self, path: str) -> BinaryIO:
         return io.BufferedReader(_Reader(_regular(self._tree.locate(path))))
 
+    def open_inside(self, root: str, path: str) -> BinaryIO:
+        return io.BufferedReader(_Reader(_regular(self._tree.locate_inside(root, path))))
+
     def write(self, path: str, data: bytes, mode: int = 0o644, durable: bool = False) -> None:
         entry = self._tree.create(self._tree.locate(path, follow=False), "file", mode, len(data))
         entry.data[:] = data

@@ -131,8 +131,11 @@ class FileTree:
             return self._resolve(path, follow)
         return ResolvedPath(path, directory, name)
 
-    def _resolve(self, path: str, follow: bool) -> ResolvedPath:
-        trail = [ResolvedPath("", self._top, "")]
+    def locate_inside(self, root: str, path: str) -> ResolvedPath:
+        return self._resolve(path, follow=True, root=self.locate(root))
+
+    def _resolve(self, path: str, follow: bool, root: ResolvedPath | None = None) -> ResolvedPath:
+        trail = [root or ResolvedPath("", self._top, "")]
         pending = path.split("/")[::-1]
         links = 0
         while pending:

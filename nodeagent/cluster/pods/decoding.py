@@ -11,6 +11,7 @@ from nodeagent.cluster.api.seam import Json
 from nodeagent.model.pod import Metadata, Pod, PodSpec
 from nodeagent.model.problem import Refusal
 from nodeagent.pods.manifests.decode import BOOKKEEPING, SEEN_ANNOTATION, accepted_pod, with_bookkeeping
+from nodeagent.pods.manifests.fields import NO_GATES, Gates
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +34,14 @@ def with_new_bookkeeping(pod: Pod, item: Json) -> Pod | None:
     return None
 
 
-def decode_pod(item: Json, earlier: Pod | None, now: str) -> tuple[Pod, str]:
+def decode_pod(item: Json, earlier: Pod | None, now: str, gates: Gates = NO_GATES) -> tuple[Pod, str]:
     """The pod, and what was wrong with a change to it. A new one that is no use comes out unsupported."""
     metadata = _lasting_metadata(item)
     seen = earlier.metadata.annotations.get(SEEN_ANNOTATION, now) if earlier else now
     ours = {SEEN_ANNOTATION: seen, "kubernetes.io/config.source": "api"}
     metadata["annotations"] = metadata.get("annotations", {}) | ours
     try:
-        return accepted_pod({"metadata": metadata, "spec": item["spec"]}), ""
+        return accepted_pod({"metadata": metadata, "spec": item["spec"]}, gates=gates), ""
     except Refusal as refusal:
         fault = " ".join(map(str, refusal.problems))
     except Exception as error:  # one pod must not take the other pods' source down
@@ -48,7 +49,8 @@ def decode_pod(item: Json, earlier: Pod | None, now: str) -> tuple[Pod, str]:
         fault = f"{error!r}. Report this as a bug."
     if earlier and earlier.spec.containers:  # it may be running, and must still be able to stop
         with suppress(Refusal):
-            return accepted_pod({"metadata": metadata, "spec": msgspec.json.decode(earlier.spec_json)}), fault
+            kept = {"metadata": metadata, "spec": msgspec.json.decode(earlier.spec_json)}
+            return accepted_pod(kept, gates=gates), fault
     unusable = Pod(
         msgspec.convert(metadata, Metadata),
         PodSpec(containers=()),

@@ -49,6 +49,7 @@ class ApiPodSource:
         failure: FailingCall,
         heard_of: Callable[[Name], None],
         edited: Callable[[Pod], None],
+        gates: frozenset[str],
     ) -> None:
         """`heard_of` is told of all news, and `edited` of changes to a known pod's metadata or spec."""
         self._api = api
@@ -61,6 +62,7 @@ class ApiPodSource:
         self._failure = failure
         self._heard_of = heard_of
         self._edited = edited
+        self._gates = gates
         self._wanted: dict[str, _Wanted] = {}
 
     async def run(self) -> NoReturn:
@@ -124,7 +126,7 @@ class ApiPodSource:
         return _Wanted(with_start_time(with_gate_conditions(pod, status), status), created, digest)
 
     def _decode(self, item: Json, earlier: Pod | None) -> Pod:
-        pod, fault = decode_pod(item, earlier, seen_time(self._clock.wall()))
+        pod, fault = decode_pod(item, earlier, seen_time(self._clock.wall()), self._gates)
         if fault:
             self._journal.warning(pod.subject(), "FailedUpdate", f"It keeps its earlier spec: {fault}")
         for note in pod.ignored:

@@ -109,7 +109,10 @@ def allowed_after(status: PodStatus, theirs: Json, spec: PodSpec, trusts_policy:
     policy = spec.restart_policy if trusts_policy else "Never"
     sidecars = {container.name for container in spec.init_containers if container.is_sidecar}
     inits = {n: s for n, s in _ended(theirs, "initContainerStatuses", policy).items() if n not in sidecars}
-    mains = _ended(theirs, "containerStatuses", policy)
+    mains = _ended(theirs, "containerStatuses", "Never")
+    for container in spec.containers if trusts_policy else ():  # the server reads no other's restart rules
+        if container.name in mains and spec.restarts(container, mains[container.name].get("exitCode", 0)):
+            del mains[container.name]
     debuggers = _ended(theirs, "ephemeralContainerStatuses", "Never")
     kept = tuple(_kept_ended(s, inits) for s in status.init_container_statuses)
     # Neither an init container that cannot be shown to run nor the wait for a final phase makes it Pending.

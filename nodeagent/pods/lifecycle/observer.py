@@ -270,6 +270,7 @@ def instance_of(status: RuntimeContainerStatus, sandbox_id: str) -> Instance:
         restart_delay=json.decode(status.annotations.get(RESTART_DELAY_ANNOTATION, "0"), type=float),
         resources=json.decode(resources, type=Resources) if resources else None,
         user=status.user,
+        stop_signal=status.stop_signal,
     )
 
 

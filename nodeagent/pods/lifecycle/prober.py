@@ -58,7 +58,8 @@ class Prober:
             if (
                 instance
                 and instance.state == "exited"
-                and pod.spec.restart_policy == "Never"
+                and pod.spec.restart_policy_of(container) == "Never"
+                and not container.restarts_by_rule(instance.exit_code)
                 and not container.is_sidecar
             ):
                 self._metrics.forget(pod.uid, container.name, but=_probes_on_hold(now.health_of(instance)))

@@ -154,4 +154,4 @@ def _would_pass_for_success(pod: Pod, now: PodState) -> bool:
     """We cut the pod or a last run short, and only the record says that an exit with 0 means nothing."""
     last_runs = (next((run for run in runs if run.has_run), None) for runs in now.instances.values())
     is_cut_short = now.failure is not None or any(run and now.health_of(run).failure for run in last_runs)
-    return pod.spec.restart_policy != "Always" and is_cut_short
+    return is_cut_short and not pod.spec.always_restarts

@@ -48,6 +48,7 @@ class StatusReporter:
             clock.monotonic(),
             runtime,
             settings.cgroups.cfs_quota,
+            shows_stop_signal="ContainerStopSignals" in settings.gates,
         )
         status = pod_status(pod, now, before, around)
         return self._with_device_health(pod, status) if self._with_device_health else status

@@ -14,17 +14,18 @@ STEADY_SECONDS = 600  # a run this long clears the back-off
 
 
 def runs_again(spec: PodSpec, container: Container, ended: Instance, now: PodState) -> bool:
-    """Whether the restart policy asks for another run, in the same sandbox, after this one."""
+    """Whether a restart policy or rule asks for another run, in the same sandbox, after this one."""
     if container.is_sidecar:
         return True
     if isinstance(container, EphemeralContainer):
         return False
     if now.health_of(ended).is_replaced:
         return True
-    failed = _has_failed(ended, now)
-    if container in spec.init_containers:
-        return failed and spec.restart_policy != "Never"
-    return spec.restart_policy == "Always" or (failed and spec.restart_policy == "OnFailure")
+    failed, policy = _has_failed(ended, now), spec.restart_policy_of(container)
+    if container in spec.init_containers and not failed:
+        return False
+    by_rule = ended.state == "exited" and container.restarts_by_rule(ended.exit_code)
+    return by_rule or policy == "Always" or (failed and policy == "OnFailure")
 
 
 def _has_failed(ended: Instance, now: PodState) -> bool:
@@ -38,7 +39,8 @@ def may_be_brief(spec: PodSpec, container: Container) -> bool:
         return not container.is_sidecar
     probes = container.startup_probe, container.liveness_probe, container.readiness_probe
     is_watched = any(probes) or container.lifecycle.post_start is not None
-    return spec.restart_policy != "Always" and container == spec.containers[-1] and not is_watched
+    is_last = container == spec.containers[-1]
+    return spec.restart_policy_of(container) != "Always" and is_last and not is_watched
 
 
 def has_changed(container: Container, instance: Instance) -> bool:

@@ -16,6 +16,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.causes import HookFailed, StepFailed
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, Resources
+from nodeagent.model.signals import StopSignalIgnored
 from nodeagent.pods.errors import CONFIG_FAILED, NETWORK_NOT_READY, SetupError, step_fails_as
 from nodeagent.pods.lifecycle import steps
 from nodeagent.pods.lifecycle.handlers import Handlers, ProbeTarget, Unanswerable
@@ -131,7 +132,15 @@ class Starter:
             config = _aimed(config, target) if target else config
             created = await uninterrupted(self._runtime.create_container(now.sandbox_id, config, sandbox))
         self._journal.normal(subject, "Created", f"Created container: {container.name}")
+        if container.lifecycle.stop_signal:
+            await self._check_stop_signal(pod, container, created)
         return created
+
+    async def _check_stop_signal(self, pod: Pod, container: Container, container_id: str) -> None:
+        with contextlib.suppress(RuntimeFailure):  # no reason not to start it; `why` tells all the same
+            if not (await self._runtime.container_status(container_id)).stop_signal:
+                cause = StopSignalIgnored(container.name, container.lifecycle.stop_signal)
+                self._journal.warning(pod.subject(container.name), "FieldIgnored", cause)
 
     async def _run(self, pod: Pod, paths: PodPaths, step: steps.StartContainer, container_id: str) -> None:
         subject = pod.subject(step.slot)

@@ -45,6 +45,7 @@ class Instance(Struct, frozen=True, rename="camel", omit_defaults=True):
     restart_delay: float = 0  # the back-off that is due if this run ends early
     resources: Resources | None = None  # as it was made; None is none
     user: ContainerUser | None = None
+    stop_signal: str = ""  # that which the runtime will send, if it says
     lost: bool = False  # the runtime no longer has it
 
     @property

@@ -36,6 +36,7 @@ class StatusContext(Struct, frozen=True):
     monotonic: float
     runtime: RuntimeInfo | None = None
     cfs_quota: bool = True
+    shows_stop_signal: bool = False
 
 
 def pod_status(pod: Pod, now: PodState, before: api.PodStatus | None, around: StatusContext) -> api.PodStatus:
@@ -181,6 +182,7 @@ def _container_status(
             for m in container.volume_mounts
         ),
         user=_user(last.user) if last and last.user else None,
+        stop_signal=last.stop_signal if last and around.shows_stop_signal else "",
     )
 
 
@@ -279,7 +281,7 @@ def _waiting(
     if last.failed_to_start:
         return api.Waiting("RunContainerError", fit_for_status(last.message))
     # With code 0 under OnFailure, or under Never, the API server would hold it to `terminated` for good.
-    may_show_its_end = spec.restart_policy == "Always" or last.exit_code != 0
+    may_show_its_end = spec.restart_policy_of(container) == "Always" or last.exit_code != 0
     is_left_behind = isinstance(health.failure, SandboxUnusable) and may_show_its_end
     return None if not health.failure or is_left_behind else not_yet
 

@@ -12,8 +12,9 @@ from nodeagent.model.pod import Metadata, Pod, PodSpec
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.model.times import rfc3339
 from nodeagent.pods.manifests import fates
-from nodeagent.pods.manifests.fields import Mapping
+from nodeagent.pods.manifests.fields import NO_GATES, Gates, Mapping
 from nodeagent.pods.manifests.findings import Findings, quoted
+from nodeagent.pods.manifests.gated import validate_gated
 from nodeagent.pods.manifests.normalize import normalize, normalize_metadata
 from nodeagent.pods.manifests.validation import check_pod_resources, validate
 
@@ -31,17 +32,17 @@ def seen_time(wall: float) -> str:
     return f"{rfc3339(wall).removesuffix('Z')}.{int(wall % 1 * 1e9):09d}Z"
 
 
-def pod_from_api(mapping: Mapping, source: str = "") -> Pod:
+def pod_from_api(mapping: Mapping, source: str = "", gates: Gates = NO_GATES) -> Pod:
     """A pod that has its name and UID, and in which each value is one of 1.34's. Raises Refusal."""
-    return _named_pod(mapping, Findings(source, Document(mapping)), source)
+    return _named_pod(mapping, Findings(source, Document(mapping)), source, gates)
 
 
-def accepted_pod(mapping: Mapping, source: str = "") -> Pod:
+def accepted_pod(mapping: Mapping, source: str = "", gates: Gates = NO_GATES) -> Pod:
     """One that an API server, or the release that started it, has let through. Raises Refusal.
 
     Like the kubelet, we do not validate it again: their rules may be looser than ours.
     """
-    return _named_pod(mapping, Findings(source, Document(mapping), is_validated=True), source)
+    return _named_pod(mapping, Findings(source, Document(mapping), is_validated=True), source, gates)
 
 
 def with_bookkeeping(pod: Pod, metadata: Mapping) -> Pod:
@@ -49,26 +50,26 @@ def with_bookkeeping(pod: Pod, metadata: Mapping) -> Pod:
     kept = {k: v for k, v in msgspec.json.decode(pod.metadata_json).items() if k not in BOOKKEEPING}
     merged = kept | {name: metadata[name] for name in BOOKKEEPING if name in metadata}
     normal = normalize_metadata(merged, Findings(pod.source, Document(merged), is_validated=True))
-    return msgspec.structs.replace(
-        pod, metadata_json=msgspec.Raw(msgspec.json.encode(normal, order="sorted"))
-    )
+    return msgspec.structs.replace(pod, metadata_json=_as_json(normal))
 
 
-def pod_from_json(metadata_json: bytes | msgspec.Raw, spec_json: bytes | msgspec.Raw, source: str) -> Pod:
+def pod_from_json(
+    metadata_json: bytes | msgspec.Raw, spec_json: bytes | msgspec.Raw, source: str, gates: Gates = NO_GATES
+) -> Pod:
     """The pod that had these two fields. Raises Refusal."""
     try:
         mapping = {"metadata": msgspec.json.decode(metadata_json), "spec": msgspec.json.decode(spec_json)}
     except msgspec.DecodeError as error:
         raise Refusal(Problem(f"the recorded pod is damaged: {error}", source=source)) from None
-    return accepted_pod(mapping, source)
+    return accepted_pod(mapping, source, gates)
 
 
-def _named_pod(mapping: Mapping, findings: Findings, source: str) -> Pod:
+def _named_pod(mapping: Mapping, findings: Findings, source: str, gates: Gates) -> Pod:
     pod = normalize(mapping, findings)
     if "uid" not in pod["metadata"]:
         findings.error(("metadata", "uid"), "a value is required", "")
         findings.refuse_on_error()
-    return _build(pod, source)
+    return _build(pod, source, gates)
 
 
 def static_pod(mapping: Any, source: str, node_name: str, seen: str) -> Pod:
@@ -77,7 +78,12 @@ def static_pod(mapping: Any, source: str, node_name: str, seen: str) -> Pod:
 
 
 def read_static_pod(
-    document: Document, source: str, node_name: str, seen: str, kind: Literal["file", "http"] = "file"
+    document: Document,
+    source: str,
+    node_name: str,
+    seen: str,
+    kind: Literal["file", "http"] = "file",
+    gates: Gates = NO_GATES,
 ) -> tuple[Pod, tuple[Problem, ...]]:
     """As `static_pod`, with line numbers in the problems, and the warnings."""
     findings = Findings(source, document)
@@ -86,15 +92,16 @@ def read_static_pod(
     for duplicate in document.duplicates:
         findings.warn(duplicate.path, "is written twice, and the last one holds", "Remove one of them.")
     pod = normalize(document.value, findings)
-    fates.judge_static(pod, findings)
+    fates.judge_static(pod, findings, gates)
     content = document.value if kind == "file" else [kind, document.value]  # each source has UIDs of its own
     _bind_to_node(pod, static_uid(content, node_name), node_name, findings)
     validate(pod, findings)
+    validate_gated(pod["spec"], findings, gates)
     findings.refuse_on_error()
     _mark_static(pod, seen, kind)
     if kind == "file":  # as in the kubelet
         _tolerate_eviction(pod["spec"])
-    built = _build(pod, source)
+    built = _build(pod, source, gates)
     check_pod_resources(built.spec, findings)
     findings.refuse_on_error()
     return built, tuple(findings.warnings)
@@ -110,7 +117,7 @@ def with_uid(pod: Pod, uid: str) -> Pod:
     """A static pod under the UID that a kubelet gave it."""
     metadata = msgspec.json.decode(pod.metadata_json) | {"uid": uid}
     metadata["annotations"]["kubernetes.io/config.hash"] = uid
-    return _build({"metadata": metadata, "spec": msgspec.json.decode(pod.spec_json)}, pod.source)
+    return msgspec.structs.replace(pod, metadata=_metadata(metadata), metadata_json=_as_json(metadata))
 
 
 def has_static_form(uid: str) -> bool:
@@ -178,18 +185,25 @@ def _tolerate_eviction(spec: Mapping) -> None:
         tolerations.append(_STAY_ON_NODE)
 
 
-def _build(pod: Mapping, source: str) -> Pod:
-    scope, fields = fates.scope_of_pod(pod), fates.Fates(pod)
+def _metadata(metadata: Mapping) -> Metadata:
+    return msgspec.convert(fates.acted_on("ObjectMeta", metadata, ("metadata",), NO_GATES), Metadata)
+
+
+def _as_json(part: Mapping) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(part, order="sorted"))
+
+
+def _build(pod: Mapping, source: str, gates: Gates) -> Pod:
+    scope, fields = fates.scope_of_pod(pod), fates.Fates(pod, gates)
     unsupported = fields.unsupported(scope)
     try:
         return Pod(
-            msgspec.convert(fates.acted_on("ObjectMeta", pod["metadata"], ("metadata",)), Metadata),
-            msgspec.convert(fates.acted_on("PodSpec", pod["spec"], ("spec",)), PodSpec),
+            _metadata(pod["metadata"]),
+            msgspec.convert(fates.acted_on("PodSpec", pod["spec"], ("spec",), gates), PodSpec),
             source,
-            msgspec.Raw(msgspec.json.encode(pod["metadata"], order="sorted")),
-            msgspec.Raw(msgspec.json.encode(pod["spec"], order="sorted")),
+            _as_json(pod["metadata"]),
+            _as_json(pod["spec"]),
             unsupported,
-            fields.gates_needed(scope),
             ignored=fields.ignored(),
             unsupported_volumes=fields.unsupported_volumes(scope) if unsupported else (),
         )

@@ -16,6 +16,7 @@ from nodeagent.host.seam import Files, Host, PathHung
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.pods.manifests.decode import SEEN_ANNOTATION, read_static_pod, with_uid
+from nodeagent.pods.manifests.fields import NO_GATES, Gates
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class Scan(Struct, frozen=True):
     first_seen: Callable[[str], str]  # from a UID
     unwatched: set[str]  # it adds the files that may change with no event: links, and those it cannot read
     adopted_uids: Mapping[str, str] = {}  # from the UID of a manifest's content to that which its pod keeps
+    gates: Gates = NO_GATES
 
     async def read(self, path: str) -> dict[str, ManifestFile] | None:
         """By path. None if nothing is at `path`; OSError if it cannot be listed."""
@@ -151,10 +153,10 @@ class Scan(Struct, frozen=True):
     def _parse(self, path: str, data: bytes, digest: bytes) -> ManifestFile:
         try:
             document = parse_first_document(data, path)
-            pod, problems = read_static_pod(document, path, self.node_name, self.now)
+            pod, problems = read_static_pod(document, path, self.node_name, self.now, gates=self.gates)
             uid = self.adopted_uids.get(pod.uid, pod.uid)
             if seen := self.first_seen(uid):
-                pod, _ = read_static_pod(document, path, self.node_name, seen)
+                pod, _ = read_static_pod(document, path, self.node_name, seen, gates=self.gates)
             pod = pod if uid == pod.uid else with_uid(pod, uid)
         except Refusal as refusal:
             return ManifestFile(None, refusal.problems, True, digest)

@@ -9,7 +9,8 @@ from msgspec import structs
 
 from nodeagent.documents import KeyPath, format_path
 from nodeagent.model.huge_pages import is_huge_pages_medium
-from nodeagent.pods.manifests.fields import TYPES, Mapping, PodField, parts
+from nodeagent.model.signals import STOP_SIGNALS
+from nodeagent.pods.manifests.fields import NO_GATES, TYPES, Gates, Mapping, PodField, parts
 from nodeagent.pods.manifests.findings import MAX_PROBLEMS, Findings, quoted
 from nodeagent.pods.manifests.scalars import scalar
 
@@ -19,7 +20,10 @@ Scope = Callable[[KeyPath], bool]  # which fields count
 
 _SYNONYMS = {("divisor", "0"): "1", ("fieldPath", "spec.host"): "spec.nodeName"}
 _EPHEMERAL = "ephemeralContainers"
-_RESTART_RULES = structs.replace(TYPES["Container"]["restartPolicyRules"], type="string", shape="one")
+# A container's restartPolicy, unless it makes a sidecar: the rest came with the gate of the rules.
+_OWN_POLICY = structs.replace(
+    TYPES["Container"]["restartPolicyRules"], type=TYPES["Container"]["restartPolicy"].type, shape="one"
+)
 _RELEASE = "Kubernetes 1.34"
 
 # What becomes of a value that kubelet 1.34 does not know, but that a newer API server lets through.
@@ -38,6 +42,8 @@ FALLBACKS = {
     "terminationMessagePolicy": "File",
 }
 _ONLY_COMPARED = ("Toleration", "NodeSelectorRequirement", "PodOS")
+# The table lets any text pass in these, since a manifest may hold it while the gate is off.
+_RULE_WORDS = {"action": ("Restart",), "operator": ("In", "NotIn")}
 _PATHS = ("path", "relativePath")  # whoever has vouched for the pod, none may lead out of its folder
 
 
@@ -69,9 +75,9 @@ def scope_of_ephemeral_container(pod: Mapping, name: str) -> Scope:
 class Fates:
     """What becomes of the fields that one pod sets."""
 
-    def __init__(self, pod: Mapping) -> None:
-        self._pod = pod
-        self._fields = list(_fields_set(pod))
+    def __init__(self, pod: Mapping, gates: Gates = NO_GATES) -> None:
+        self._pod, self._gates = pod, gates
+        self._fields = list(_fields_set(pod, gates))
 
     def unsupported(self, counts: Scope) -> tuple[str, ...]:
         """What the pod asks for that we cannot give, each with its remedy."""
@@ -83,55 +89,54 @@ class Fates:
         places = {path[2] for path in paths if path[:2] == ("spec", "volumes") and counts(path)}
         return tuple(self._pod["spec"]["volumes"][index]["name"] for index in sorted(places))
 
-    def gates_needed(self, counts: Scope) -> tuple[str, ...]:
-        gates = {field.gate for field, _, path, _ in self._fields if field and field.gate and counts(path)}
-        return tuple(sorted(gates))
-
     def ignored(self) -> tuple[str, ...]:
         """What a pod of the cluster runs without. For a manifest, `judge_static` has said it, by line."""
-        notes = islice(_ignored(self._pod, self._fields), MAX_PROBLEMS if _is_from_api(self._pod) else 0)
+        most = MAX_PROBLEMS if _is_from_api(self._pod) else 0
+        notes = islice(_ignored(self._pod, self._fields, self._gates), most)
         return tuple(f"{format_path(path)}: {text}" for path, text in notes)
 
 
-def judge_static(pod: Mapping, findings: Findings) -> None:
+def judge_static(pod: Mapping, findings: Findings, gates: Gates) -> None:
     """Reject references to API objects, and warn of each field that has no effect."""
     judged: set[KeyPath] = set()  # what is inside these needs no word of its own
-    for field, value, path, _ in _fields_set(pod):
+    for field, value, path, _ in _fields_set(pod, gates):
         # Validation refuses a restartPolicy in the wrong place.
-        if field is None or field is _RESTART_RULES or any(path[:n] in judged for n in range(len(path))):
+        if field is None or field is _OWN_POLICY or any(path[:n] in judged for n in range(len(path))):
             continue
         if field.static_fate:
             judged.add(path)
         if field.static_fate == "rejected":
             findings.error(path, "a static pod cannot refer to objects in a cluster", field.note)
-        elif field.fate == "gate":
+        elif field.gate and field.static_fate:
+            findings.warn(path, "has no effect in a static pod, even with its feature gate", field.note)
+        elif field.gate and field.gate not in gates:
             findings.warn(path, f"has no effect while the feature gate {field.gate} is off", field.note)
         elif "ignored" in (field.fate, field.static_fate) and value and value != field.default:
             findings.warn(path, "has no effect", f"{field.note} You can remove it.")
 
 
-def acted_on(type_name: str, value: Any, path: KeyPath) -> Any:
+def acted_on(type_name: str, value: Any, path: KeyPath, gates: Gates) -> Any:
     """Only the supported fields. Texts are shared, since most recur in every pod."""
     if isinstance(value, list):
-        return [acted_on(type_name, item, (*path, index)) for index, item in enumerate(value)]
+        return [acted_on(type_name, item, (*path, index), gates) for index, item in enumerate(value)]
     if type_name not in TYPES or value is None:
         return sys.intern(value) if isinstance(value, str) else value
     result = {}
-    for field, member, place, treated in _members(type_name, value, path):
-        name = str(place[-1])
-        if field is None or field.fate != "supported":
+    for field, member, place, treated in _members(type_name, value, path, gates):
+        name = "ownRestartPolicy" if field is _OWN_POLICY else str(place[-1])
+        if field is None or not field.is_acted_on(gates):
             continue
         if treated in (None, "unmatched"):
-            result[name] = acted_on(field.type, _plainly(name, member), place)
+            result[name] = acted_on(field.type, _plainly(name, member, gates), place, gates)
         elif treated == "refused" and field.required:
             result[name] = field.type.partition("|")[0]  # any will do for what never starts
     return result
 
 
-def _plainly(name: str, value: Any) -> Any:
+def _plainly(name: str, value: Any, gates: Gates) -> Any:
     if name == "valueFrom":
         sources = (field for source, field in TYPES["EnvVarSource"].items() if source in value)
-        return value if any(field.fate == "supported" for field in sources) else None  # it is empty
+        return value if any(field.is_acted_on(gates) for field in sources) else None  # it is empty
     return _SYNONYMS.get((name, value), value) if isinstance(value, str) else value
 
 
@@ -146,18 +151,19 @@ def _volumes_of(containers: list[Mapping], spec: Mapping) -> set[KeyPath]:
     return {("spec", "volumes", index) for index, volume in volumes if volume["name"] in names}
 
 
-def _members(type_name: str, part: Mapping, path: KeyPath) -> Iterator[_Set]:
+def _members(type_name: str, part: Mapping, path: KeyPath, gates: Gates) -> Iterator[_Set]:
     for name, value in part.items():
         field = TYPES[type_name].get(name)
         is_own_policy = name == "restartPolicy" and type_name in ("Container", "EphemeralContainer")
         if is_own_policy and (path[1], value) != ("initContainers", "Always"):
-            field = _RESTART_RULES  # all but a sidecar's came with that gate
-        yield _Set(field, value, (*path, name), treatment(type_name, name, field, value) if field else None)
+            field = _OWN_POLICY
+        treated = treatment(type_name, name, field, value) if field and field.is_acted_on(gates) else None
+        yield _Set(field, value, (*path, name), treated)
 
 
-def _fields_set(pod: Mapping) -> Iterator[_Set]:
-    for type_name, part, path in parts("Pod", pod):
-        yield from _members(type_name, part, path)
+def _fields_set(pod: Mapping, gates: Gates) -> Iterator[_Set]:
+    for type_name, part, path in parts("Pod", pod, gates=gates):
+        yield from _members(type_name, part, path, gates)
 
 
 def _is_volume_type(pod: Mapping, path: KeyPath) -> bool:
@@ -181,22 +187,38 @@ def _refusals(pod: Mapping, fields: list[_Set]) -> Iterator[tuple[KeyPath, str]]
             yield path, f"The medium {quoted(value)} is not available. Use Memory or HugePages, or remove it."
 
 
-def _ignored(pod: Mapping, fields: list[_Set]) -> Iterator[tuple[KeyPath, str]]:
+def _ignored(pod: Mapping, fields: list[_Set], gates: Gates) -> Iterator[tuple[KeyPath, str]]:
     for field, value, path, treated in fields:
         if field is None:
             if path[0] == "spec" and not _is_volume_type(pod, path):
                 yield path, f"{_RELEASE} has no such field, so it is ignored."
-        elif field.gate:
+        elif field.gate and field.gate not in gates:
             yield path, f"It has no effect while the node's feature gate {field.gate} is off. {field.note}"
+        elif "restartPolicyRules" in path:
+            if fault := _rule_fault(pod, value, path):
+                yield path, fault
+        elif path[-1] == "stopSignal" and value not in STOP_SIGNALS:
+            yield path, f"{_RELEASE} has no {quoted(value)}, so the image's stop signal holds."
         elif treated == "unset" and value:
             yield path, f"{_RELEASE} has no {quoted(value)}, so {FALLBACKS[str(path[-1])]} holds."
         elif treated == "unmatched":
             yield path, f"{_RELEASE} has no {quoted(value)}, so this matches nothing."
 
 
+def _rule_fault(pod: Mapping, value: Any, path: KeyPath) -> str:
+    """Of a container's restartPolicyRules, or of a field within them."""
+    if path[-1] == "restartPolicyRules":
+        policy = pod["spec"][path[1]][path[2]].get("restartPolicy")
+        if policy is None or (path[1], policy) == ("initContainers", "Always"):
+            return "Rules have no effect in a sidecar, or in a container without a restartPolicy of its own."
+    elif path[-1] in _RULE_WORDS and value not in _RULE_WORDS[str(path[-1])]:
+        return f"{_RELEASE} has no {quoted(value)}, so this rule restarts nothing."
+    return ""
+
+
 def treatment(type_name: str, name: str, field: PodField, value: Any) -> Treatment | None:
     """None for a value that we know. Numbers and names of any form are passed on, as by the kubelet."""
-    is_checked = field.fate == "supported" and ("|" in field.type or field.type in _PATHS)
+    is_checked = "|" in field.type or field.type in _PATHS
     if not is_checked or value == field.default or scalar(field.type).accepts(value):
         return None
     if name in FALLBACKS or not (value or field.required):

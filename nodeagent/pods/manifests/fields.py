@@ -13,6 +13,8 @@ from nodeagent.documents import KeyPath
 Fate = Literal["supported", "refused", "ignored", "gate", "inherited"]
 StaticFate = Literal["", "rejected", "ignored"]
 Mapping = dict[str, Any]
+Gates = frozenset[str]  # the feature gates that are on
+NO_GATES: Gates = frozenset()
 
 _TYPE = re.compile(r"(\*)?(\[\]|map\[)?([\w|]+)\]?(!)?(?:=(.*))?")
 
@@ -27,6 +29,9 @@ class PodField(Struct, frozen=True):
     static_fate: StaticFate  # empty: the same as `fate`
     gate: str
     note: str
+
+    def is_acted_on(self, gates: Gates) -> bool:
+        return self.fate == "supported" or self.gate in gates
 
 
 def _field(spelling: str, fate: str = "inherited", note: str = "") -> PodField:
@@ -65,15 +70,17 @@ def _read_table() -> dict[str, dict[str, PodField]]:
 TYPES = _read_table()
 
 
-def parts(type_name: str, value: Mapping, path: KeyPath = ()) -> Iterator[tuple[str, Mapping, KeyPath]]:
-    """A well-typed value and every object inside its supported fields, each with its type and path."""
+def parts(
+    type_name: str, value: Mapping, path: KeyPath = (), gates: Gates = NO_GATES
+) -> Iterator[tuple[str, Mapping, KeyPath]]:
+    """A well-typed value and every object inside the fields that we act on, each with its type and path."""
     yield type_name, value, path
     for name, member in value.items():
         field = TYPES[type_name].get(name)
-        if field is None or field.fate != "supported" or field.type not in TYPES:
+        if field is None or field.type not in TYPES or not field.is_acted_on(gates):
             continue
         if field.shape == "one":
-            yield from parts(field.type, member, (*path, name))
+            yield from parts(field.type, member, (*path, name), gates)
         else:
             for index, item in enumerate(member):
-                yield from parts(field.type, item, (*path, name, index))
+                yield from parts(field.type, item, (*path, name, index), gates)

@@ -173,6 +173,7 @@ class StaticPods:
             selection.first_seen,
             self._unwatched,
             self._adopted_uids,
+            self._settings.value.gates,
         )
         if changed is not None and self._inode is not None:
             names = sorted(changed.union(returned, map(posixpath.basename, again)))

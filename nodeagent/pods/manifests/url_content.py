@@ -8,6 +8,7 @@ from nodeagent.documents import Document, Duplicate, parse_first_document
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem, Refusal
 from nodeagent.pods.manifests.decode import read_static_pod
+from nodeagent.pods.manifests.fields import NO_GATES, Gates
 from nodeagent.pods.manifests.findings import MAX_PROBLEMS, Findings
 
 MAX_PODS = 1000
@@ -16,7 +17,12 @@ _POD = {"apiVersion": "v1", "kind": "Pod"}
 
 
 def read_pods(
-    data: bytes, source: str, node_name: str, now: str, first_seen: Callable[[str], str]
+    data: bytes,
+    source: str,
+    node_name: str,
+    now: str,
+    first_seen: Callable[[str], str],
+    gates: Gates = NO_GATES,
 ) -> tuple[list[Pod], tuple[Problem, ...]]:
     """With the warnings. Raises Refusal: as in the kubelet, one bad pod spoils its list."""
     if not data:
@@ -28,11 +34,11 @@ def read_pods(
     taken: set[object] = set()
     for field, part in _manifests(document, source):
         try:
-            pod, problems = read_static_pod(part, source, node_name, now, "http")
+            pod, problems = read_static_pod(part, source, node_name, now, "http", gates)
         except Refusal as refusal:
             raise Refusal(*_within(field, refusal.problems)) from None
         if seen := first_seen(pod.uid):
-            pod, _ = read_static_pod(part, source, node_name, seen, "http")
+            pod, _ = read_static_pod(part, source, node_name, seen, "http", gates)
         warnings += _within(field, problems)
         if taken.isdisjoint(claims := (pod.uid, (pod.metadata.namespace, pod.metadata.name))):
             taken.update(claims)

@@ -43,7 +43,7 @@ class UrlPods:
         self, download: Download, host: Host, settings: Settings, clock: Clock, journal: Journal
     ) -> None:
         self._download, self._host, self._clock, self._journal = download, host, clock, journal
-        self._settings, self._node_name = settings.pods, settings.node_name
+        self._settings, self._node_name, self._gates = settings.pods, settings.node_name, settings.gates
         self._source = shown_url(settings.pods.static_url)
         self._wanted: dict[str, Pod] = {}  # by UID
         self._adopted_uids: Mapping[str, str] = {}  # from the UID of a pod's content to that which it keeps
@@ -103,6 +103,7 @@ class UrlPods:
                 self._node_name,
                 now,
                 lambda uid: seen.get(kept.get(uid, uid), ""),
+                self._gates,
             )
         except Refusal as refusal:
             self._note(True, refusal.problems)

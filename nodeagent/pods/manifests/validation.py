@@ -175,7 +175,8 @@ def _check_role(container: Mapping, path: KeyPath, findings: Findings) -> None:
     policy, is_init = container.get("restartPolicy"), path[1] == "initContainers"
     if policy and not (is_init and policy == "Always"):
         message = "can only be Always, and only on an init container"
-        findings.error((*path, "restartPolicy"), message, "Set spec.restartPolicy instead.")
+        remedy = "Set spec.restartPolicy instead: the gate ContainerRestartRules is not for static pods."
+        findings.error((*path, "restartPolicy"), message, remedy)
     if is_init and not policy:
         for name in _NEED_A_LONG_LIFE:
             if name in container:

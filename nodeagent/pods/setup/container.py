@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from nodeagent.cri.requests import ContainerConfig, LinuxResources, Mount, Security
 from nodeagent.cri.state import Image
-from nodeagent.model.pod import Container
+from nodeagent.model.pod import Container, FileKeyRef
+from nodeagent.model.signals import STOP_SIGNALS
 from nodeagent.pods.context import PodContext
 from nodeagent.pods.environment import Environment
 from nodeagent.pods.errors import CONFIG_FAILED, failing_as
@@ -23,11 +24,14 @@ async def container_config(
     pod_ips: Sequence[str],
     annotations: dict[str, str],
 ) -> tuple[ContainerConfig, bool]:
-    """Before any hook has added to it; and whether any of its variables comes from a Secret."""
+    """Before any hook has added to it; and whether any of its variables comes from a Secret or a file."""
     pod, host = context.pod, context.host
+    from_files = await _values_from_files(context, container)
 
     def work_out() -> tuple[Security, Environment]:
-        return container_security(context, container, image), Environment(context, container, pod_ips)
+        return container_security(context, container, image), Environment(
+            context, container, pod_ips, from_files
+        )
 
     profile = _seccomp_profile(context, container)
     security, environment = await host.offload_at(profile, work_out) if profile else work_out()
@@ -50,6 +54,7 @@ async def container_config(
         tty=container.tty,
         resources=resources_for(context, container),
         security=security,
+        stop_signal=signal if (signal := container.lifecycle.stop_signal) in STOP_SIGNALS else "",
     )
     return config, environment.holds_secrets
 
@@ -69,6 +74,15 @@ async def make_container_files(
         path = paths.termination_message(container.name, attempt)
         with failing_as(CONFIG_FAILED, "cannot make the termination message file"):
             await host.offload_at(path, _make_termination_message, context, path)
+
+
+async def _values_from_files(context: PodContext, container: Container) -> dict[FileKeyRef, str]:
+    sources = (variable.value_from for variable in container.env)
+    if not (references := [source.file_key_ref for source in sources if source and source.file_key_ref]):
+        return {}
+    from nodeagent.pods.setup.env_files import read_values  # late: its gate is off by default
+
+    return await read_values(context, references)
 
 
 def _own_mounts(

@@ -21,10 +21,10 @@ _LOOPBACK = (
 
 def host_names(pod: Pod, cluster_domain: str) -> tuple[str, ...]:
     """The full name if the pod has a subdomain, then the short one."""
-    short = pod.spec.hostname or pod.metadata.name
+    short = pod.spec.hostname_override or pod.spec.hostname or pod.metadata.name
     if len(short) > _MAX_LABEL:
         short = short[:_MAX_LABEL].rstrip("-.")
-    if not pod.spec.subdomain:
+    if pod.spec.hostname_override or not pod.spec.subdomain:
         return (short,)
     return (f"{short}.{pod.spec.subdomain}.{pod.metadata.namespace}.svc.{cluster_domain}", short)
 

@@ -437,8 +437,8 @@ class SyncLoop:
     def _can_do_without_record(self, pod: Pod) -> bool:
         """Only the record tells whether an exit with 0 was the end of its work, or a stop of ours."""
         exited = {each.name for each in self._view.pod(pod.uid).containers if each.state == "exited"}
-        may_be_done = pod.spec.restart_policy != "Always" and any(
-            c.name in exited for c in pod.spec.containers
+        may_be_done = any(
+            c.name in exited and pod.spec.restart_policy_of(c) != "Always" for c in pod.spec.containers
         )
         return self._ownership.has_ready_sandbox(pod.uid) and not may_be_done
 

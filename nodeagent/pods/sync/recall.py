@@ -82,7 +82,7 @@ async def _recall(
     """Only its name if its record is no use."""
     path = f"{pods_directory(settings)}/{uid}/{RECORD_NAME}"
     record = await record_file(host, journal, path).load()
-    pod = _pod_of(journal, path, record) if record else None
+    pod = _pod_of(journal, path, record, settings.gates) if record else None
     if record and pod and pod.uid == uid:
         return pod, _after_shutdown(record) if pod.is_static else record
     return await _named_by_logs(host, settings.logs.directory, journal, uid)
@@ -120,11 +120,11 @@ async def _named_by_logs(host: Host, logs: str, journal: Journal, uid: str) -> M
     return Metadata("lost", "lost", uid)
 
 
-def _pod_of(journal: Journal, path: str, record: PodRecord) -> Pod | None:
+def _pod_of(journal: Journal, path: str, record: PodRecord, gates: frozenset[str]) -> Pod | None:
     if record.spec == Raw(b"{}"):
         return None  # written for a leftover, which is to be found again
     try:
-        pod = pod_from_json(record.metadata, record.spec, record.source)
+        pod = pod_from_json(record.metadata, record.spec, record.source, gates)
     except Refusal as refusal:
         journal.warning(Subject("File", path), "StateDamaged", f"{refusal}; going on without it")
         return None

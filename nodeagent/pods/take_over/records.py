@@ -79,7 +79,7 @@ def is_overtaken(pod: Pod, recorded: PodStatus, reported: dict[str, Any], listin
         }
 
     # Under another policy only the record knows which runs we cut short, and that counts for more.
-    return pod.spec.restart_policy == "Always" and not passed(theirs) <= passed(recorded)
+    return pod.spec.always_restarts and not passed(theirs) <= passed(recorded)
 
 
 def with_later_times(recorded: PodStatus, reported: dict[str, Any]) -> PodStatus:

@@ -75,17 +75,26 @@ def by_name(status: Json, field: str) -> dict[str, Json]:
     return {each["name"]: each for each in status.get(field) or ()}
 
 
+def _restarts(container: Json, pod_policy: str, exit_code: int) -> bool:
+    for rule in container.get("restartPolicyRules", ()):
+        if (exit_code in rule["exitCodes"].get("values", ())) == (rule["exitCodes"]["operator"] == "In"):
+            return True
+    policy = container.get("restartPolicy", pod_policy)
+    return bool(policy == "Always" or (policy == "OnFailure" and exit_code != 0))
+
+
 def refusals(spec: Json, old: Json, new: Json) -> list[str]:
-    """Why the API server refuses the status `new` after `old`."""
+    """Why the API server refuses the status `new` after `old`. Its gate ContainerRestartRules is on."""
     found = []
     sidecars = [c["name"] for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always"]
+    mains = by_name(spec, "containers")
     for field in LISTS:
         policy = "Never" if field == DEBUGGERS else spec.get("restartPolicy", "Always")
         before = by_name(old, field)
         for name, container in by_name(new, field).items():
             end = before.get(name, {}).get("state", {}).get("terminated")
-            may_run_again = not end or name in sidecars or policy == "Always"
-            may_run_again = may_run_again or (policy == "OnFailure" and end["exitCode"] != 0)
+            own = mains.get(name, {})  # it does not read an init container's policy and rules
+            may_run_again = not end or name in sidecars or _restarts(own, policy, end["exitCode"])
             if not may_run_again and "terminated" not in container["state"]:
                 found.append(f"{name} has ended for good")
             user = container.get("user", {}).get("linux", {})

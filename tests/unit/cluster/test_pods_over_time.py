@@ -150,7 +150,7 @@ async def test_an_ephemeral_container_that_asks_for_what_we_lack_waits_and_holds
     await asyncio.sleep(30)
     status = agent.status("web")
     block, gated, plain = (each.state for each in status.ephemeral_container_statuses)
-    assert "The feature gate EnvFiles is on" in gated.waiting.message
+    assert gated.waiting.message.startswith('cannot find the volume "v" referenced by FileKeyRef')
     assert "volumeDevices" in block.waiting.message
     assert plain.running and status.holds("Ready")
 

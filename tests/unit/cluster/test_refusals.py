@@ -202,13 +202,12 @@ def test_what_the_kubelet_passes_over_has_no_effect_and_is_named(path, value):
     assert note.startswith(f"{format_path(('spec', *path))}: ")
 
 
-def test_a_container_has_a_restart_policy_only_as_a_sidecar_and_waits_if_the_gate_is_on():
+def test_a_container_has_a_restart_policy_only_as_a_sidecar_while_the_gate_is_off():
     pod = decoded(
         initContainers=[{"name": word.lower(), "restartPolicy": word} for word in ("Always", "Never")]
     )
     assert [each.restart_policy for each in pod.spec.init_containers] == ["Always", None]
     assert admit(pod, AdmittedPods(), NODE, Settings()) is None
-    assert not admit(pod, AdmittedPods(), NODE, Settings(gates=frozenset({"ContainerRestartRules"}))).lasting
 
 
 def test_an_unknown_operator_matches_nothing():

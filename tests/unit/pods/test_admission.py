@@ -158,12 +158,6 @@ def test_what_we_cannot_give_is_refused_with_the_remedy():
     )
 
 
-def test_a_gated_field_is_refused_only_while_its_gate_is_on():
-    pod = make_pod("web", hostnameOverride="a")
-    assert reason(pod) is None
-    assert reason(pod, gates=frozenset({"HostnameOverride"})) == "UnsupportedFeature"
-
-
 @simulated
 async def test_allocatable_is_capacity_less_reservations_and_hard_thresholds(world):
     facts = world.host.machine.facts

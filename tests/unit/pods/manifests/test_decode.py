@@ -199,7 +199,7 @@ def test_what_we_cannot_give_is_noted_for_admission(spec, field):
 def test_a_variable_from_a_gated_source_is_empty():
     source = {"fileKeyRef": {"volumeName": "v", "path": "p", "key": "k"}}
     pod = make_pod("web", containers=[container(env=[{"name": "A", "valueFrom": source}])])
-    assert (pod.spec.containers[0].env, pod.gates) == ((EnvVar("A"),), ("EnvFiles",))
+    assert pod.spec.containers[0].env == (EnvVar("A"),)
 
 
 def test_a_refused_field_that_asks_for_nothing_is_fine():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import inspect
 
-from nodeagent.model.pod import Metadata, PodSpec
+from nodeagent.model.pod import Container, EphemeralContainer, Metadata, PodSpec
 from nodeagent.pods.manifests.fields import TYPES
 from nodeagent.pods.manifests.scalars import scalar
 
@@ -23,7 +23,7 @@ def pair_up(type_name, struct, supported):
     """Gathers, for each class of the model, the supported fields of the API types that it stands for."""
     modelled = {field.encode_name: field.type for field in struct.fields}
     for name, field in TYPES[type_name].items():
-        if field.fate == "supported":
+        if field.fate in ("supported", "gate"):
             supported[struct.cls].add(name)
             if field.type in TYPES and name in modelled:
                 pair_up(field.type, struct_in(modelled[name]), supported)
@@ -34,6 +34,8 @@ def test_a_field_is_supported_exactly_if_the_model_has_it():
     pair_up("ObjectMeta", inspect.type_info(Metadata), supported)
     pair_up("PodSpec", inspect.type_info(PodSpec), supported)
     modelled = {cls: {field.encode_name for field in inspect.type_info(cls).fields} for cls in supported}
+    for kind in (Container, EphemeralContainer):
+        modelled[kind].remove("ownRestartPolicy")  # the part of restartPolicy that is behind a gate
     assert supported == modelled
 
 
@@ -48,7 +50,7 @@ def test_every_field_has_a_known_type_and_all_but_the_supported_say_why():
 def test_everything_inside_a_supported_field_has_a_fate_of_its_own():
     for fields in TYPES.values():
         for field in fields.values():
-            if field.fate == "supported":
+            if field.fate in ("supported", "gate"):
                 assert all(inner.fate != "inherited" for inner in TYPES.get(field.type, {}).values())
 
 
