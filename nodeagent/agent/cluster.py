@@ -29,6 +29,7 @@ from nodeagent.cluster.pods.service_accounts import ApiServiceAccounts
 from nodeagent.cluster.pods.service_links import ServiceLinks
 from nodeagent.cluster.pods.source import ApiPodSource, NodeKnown
 from nodeagent.cluster.pods.status_manager import StatusManager
+from nodeagent.cluster.resource_claims import ApiClaimClient
 from nodeagent.cluster.reviews import ApiReviewer
 from nodeagent.cluster.runtime_classes import follow_runtime_classes
 from nodeagent.cluster.storage.api import ApiStorageClient
@@ -63,6 +64,7 @@ async def join_cluster(core: Core, seams: Seams, server: ApiServer) -> Membershi
         reviewer=ApiReviewer(reviews, name, core.settings.value.server, calls),
         service_accounts=ApiServiceAccounts(api, core.manager.view, seams.clock),
         storage=storage,
+        claims=ApiClaimClient(RestClient(server, "", cluster.qps, cluster.burst), name),
         failing_calls=failing.problems,
         certificate_ends=lambda: {kind: state.ends for kind, state in states.items()},
         duties=failing + certificates + node + Duties({"events": poster.run}) + pods + storage_duties,

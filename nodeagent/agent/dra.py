@@ -12,6 +12,7 @@ from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.pod_resources import Describer
 from nodeagent.dra.cluster import ClaimApi
+from nodeagent.model.node_problems import typed_as
 from nodeagent.model.pod import Container, Pod
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.plugins.registry import PluginHandler
@@ -80,7 +81,7 @@ async def build_dra(
     claims = ResourceClaims(claim_manager, core.view, settings)
     if await _may_exist(seams, path) or (settings.take_over and await _may_exist(seams, kubelets_path)):
         await claims.manager().checkpoint.load()
-    duties = Duties({"resource-claims": reconcile})
+    duties = Duties({"resource-claims": reconcile}, (typed_as("PluginProblem", claims.problems),))
     if seams.plugins is None:
         return Dra(claims, claims, duties=duties)
     from nodeagent.dra.registration import DRA_PLUGIN, DraPluginHandler

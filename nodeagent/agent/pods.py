@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from nodeagent.agent.cgroups import cgroup_duties
 from nodeagent.agent.core import Core
+from nodeagent.agent.dra import Dra, build_dra, resource_health
 from nodeagent.agent.duties import Duties, Loop, ProblemSource
 from nodeagent.agent.folders import NodeFolders
 from nodeagent.agent.seams import Seams
@@ -17,12 +18,14 @@ from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.pod_resources import PodResources
 from nodeagent.devices.registration import DEVICE_PLUGIN, DevicePluginHandler, RegistrationServer
+from nodeagent.dra.cluster import ClaimApi
 from nodeagent.images.puller import ImagePuller
 from nodeagent.images.service_accounts import ServiceAccounts
 from nodeagent.model.caller import Reviewer
 from nodeagent.model.event_causes import MountFailed
 from nodeagent.model.node_problems import typed_as
 from nodeagent.model.pod import Pod
+from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.retry import EndedBackoff
 from nodeagent.plugins.registry import PluginHandler, PluginRegistry
 from nodeagent.pods.cgroups import PodCgroups
@@ -30,6 +33,7 @@ from nodeagent.pods.context import PodContexts
 from nodeagent.pods.devices import DeviceAdmission, DeviceSetup
 from nodeagent.pods.features.ephemeral_containers import EphemeralContainers
 from nodeagent.pods.features.image_volumes import ImageVolumes
+from nodeagent.pods.features.resource_claims import ResourceClaims
 from nodeagent.pods.features.runtime_classes import RuntimeClasses
 from nodeagent.pods.features.user_namespaces import UserNamespaces
 from nodeagent.pods.hooks import PodHook
@@ -81,6 +85,7 @@ class Membership:
     reviewer: Reviewer | None = None  # asks the cluster about callers
     service_accounts: ServiceAccounts | None = None
     storage: StorageApi | None = None
+    claims: ClaimApi | None = None
     failing_calls: ProblemSource = list
     certificate_ends: Callable[[], dict[str, float | None]] = dict  # by kind; None while there is none
     duties: Duties = field(default_factory=Duties)
@@ -97,6 +102,7 @@ class Pods:
     duties: Duties = field(default_factory=Duties)
     csi: Csi | None = None
     end_backoffs: Callable[[str], list[EndedBackoff]] | None = None  # of the pod with this UID
+    claims: ResourceClaims | None = None
 
 
 async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: Adopted) -> Pods:
@@ -115,7 +121,11 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     puller = ImagePuller(runtime, host, core.holds, settings, clock, journal, core.registry, providers)
     secrets = PullSecrets(references, journal)
     classes = RuntimeClasses(core.runtime_classes, runtime, view, settings, core.is_in_cluster)
-    device_setup, device_admission, device_duties = await _build_devices(core, seams, inventory)
+    dra = await build_dra(core, seams, membership.claims, membership.reported_status, adopted)
+    checkpoint = DeviceCheckpoint(host, journal, settings.value.state_dir, clock.boot_id)
+    device_setup, device_admission, device_duties = await _build_devices(
+        core, seams, inventory, checkpoint, dra
+    )
     csi, volume_duties = await _build_volumes(core, seams, membership.storage, contexts)
     for checked in (core.runtime_classes, core.conditions):
         checked.subscribe(manager.reconsider)
@@ -131,6 +141,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         EphemeralContainers(),
         classes,
         device_setup,
+        dra.hook,
         ImageVolumes(puller, secrets, view, settings),
         UserNamespaces(classes, runtime, view, host, settings, journal),  # after all that add mounts
         device_admission,  # what the node cannot do is named before a device that may yet come
@@ -139,7 +150,8 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     )
     setup = PodSetup(hooks, contexts, cgroups, journal, core.is_in_cluster)
     logs = LogRotator(runtime, host, settings, clock, journal)
-    new_worker = _worker_factory(core, seams, setup, puller, secrets, logs)
+    with_health = resource_health(core, inventory, checkpoint, dra)
+    new_worker = _worker_factory(core, seams, setup, puller, secrets, logs, with_health)
     static = StaticPods(seams.manifests, host, settings, clock, journal, core.registry)
     url = _url_pods(core, seams)
 
@@ -162,11 +174,12 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     duties = (
         Duties(loops, (typed_as("PodSyncProblem", sync.problems),))
         + device_duties
+        + dra.duties
         + volume_duties
         + shutdown_duties
         + cgroup_duties(core, host, cgroups)
     )
-    duties += _plugin_registry(core, seams, inventory, csi)
+    duties += _plugin_registry(core, seams, inventory, csi, dra)
     if providers:
         duties += Duties(problem_sources=(typed_as("CredentialProviderProblem", providers.problems),))
     if url:
@@ -178,11 +191,19 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         return [each for part in (manager, references, csi) if part for each in part.end_backoffs(uid)]
 
     if settings.value.mode != "act":
-        return Pods(inventory, reports, sync.fault, duties=duties, csi=csi, end_backoffs=end_backoffs)
+        return Pods(
+            inventory,
+            reports,
+            sync.fault,
+            duties=duties,
+            csi=csi,
+            end_backoffs=end_backoffs,
+            claims=dra.claims,
+        )
     folders = NodeFolders(host, settings.value, journal)
     await folders.check()
     duties += Duties({"folders": folders.run}, (typed_as("FolderProblem", lambda: folders.problems),))
-    return Pods(inventory, reports, sync.fault, lambda: folders.fault, duties, csi, end_backoffs)
+    return Pods(inventory, reports, sync.fault, lambda: folders.fault, duties, csi, end_backoffs, dra.claims)
 
 
 async def _credential_providers(
@@ -221,7 +242,13 @@ def _build_shutdown(core: Core, seams: Seams) -> tuple[tuple[PodHook, ...], Duti
 
 
 def _worker_factory(
-    core: Core, seams: Seams, setup: PodSetup, puller: ImagePuller, secrets: PullSecrets, logs: LogRotator
+    core: Core,
+    seams: Seams,
+    setup: PodSetup,
+    puller: ImagePuller,
+    secrets: PullSecrets,
+    logs: LogRotator,
+    with_health: Callable[[Pod, PodStatus], PodStatus] | None,
 ) -> NewWorker:
     """What keeps no state is built once, for all pods."""
     runtime, host, clock = seams.runtime, seams.host, seams.clock
@@ -231,7 +258,7 @@ def _worker_factory(
     starter = Starter(runtime, view, host, setup, puller, secrets, handlers, node, journal, metrics)
     stopper = Stopper(runtime, host, setup, handlers, clock, journal, owner)
     resizer = Resizer(runtime, setup, journal)
-    reporter = StatusReporter(view, node, settings, clock, journal, metrics)
+    reporter = StatusReporter(view, node, settings, clock, journal, metrics, with_health)
 
     def new_worker(
         pod: Pod, record: PodRecord | None, turned: Callable[[PodWorker, bool], None]
@@ -291,10 +318,9 @@ def _build_sync_loop(
 
 
 async def _build_devices(
-    core: Core, seams: Seams, inventory: DeviceInventory
+    core: Core, seams: Seams, inventory: DeviceInventory, checkpoint: DeviceCheckpoint, dra: Dra
 ) -> tuple[DeviceSetup, DeviceAdmission, Duties]:
     settings, journal, manager, host = core.settings.value, core.journal, core.manager, seams.host
-    checkpoint = DeviceCheckpoint(host, journal, settings.state_dir, seams.clock.boot_id)
     await checkpoint.load()
     for resource in sorted(checkpoint.resources):
         inventory.expect(resource)
@@ -306,7 +332,9 @@ async def _build_devices(
     if (sockets := seams.plugins) is None:
         return setup, admission, duties
     registration = RegistrationServer(settings.root_dir, inventory, sockets, host, journal)
-    lister = PodResources(manager.pods, inventory, checkpoint, core.settings, sockets, host, journal)
+    lister = PodResources(
+        manager.pods, inventory, checkpoint, core.settings, sockets, host, journal, dra.describers
+    )
     return (
         setup,
         admission,
@@ -346,11 +374,14 @@ async def _build_volumes(
     return csi, duties + Duties({"csi": csi.run}, (typed_as("VolumeProblem", csi.problems),))
 
 
-def _plugin_registry(core: Core, seams: Seams, inventory: DeviceInventory, csi: Csi | None) -> Duties:
+def _plugin_registry(
+    core: Core, seams: Seams, inventory: DeviceInventory, csi: Csi | None, dra: Dra
+) -> Duties:
     if (sockets := seams.plugins) is None:
         return Duties()
     handlers: dict[str, PluginHandler] = {DEVICE_PLUGIN: DevicePluginHandler(inventory, sockets)}
     if csi:
         handlers[CSI_PLUGIN] = CsiPluginHandler(csi, sockets)
+    handlers |= dra.handlers
     registry = PluginRegistry(core.settings.value.root_dir, handlers, sockets, seams.host, core.journal)
     return Duties({"plugin-discovery": registry.run}, (typed_as("PluginProblem", lambda: registry.problems),))

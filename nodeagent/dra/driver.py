@@ -13,6 +13,7 @@ from nodeagent.dra.cluster import ClaimFault
 from nodeagent.journal import Journal
 from nodeagent.model.causes import rpc_error
 from nodeagent.model.event import NODE
+from nodeagent.model.problem import Problem
 from nodeagent.plugins.seam import PluginAway, PluginChannel, PluginFailure, Rpc
 from nodeagent.plugins.stubs import dra_pb2 as pb
 
@@ -31,6 +32,7 @@ UNPREPARE = Rpc(
     pb.NodeUnprepareResourcesResponse,
 )
 CALL_SECONDS = 45  # the kubelet's
+LATE_SECONDS = 10
 
 
 class DraDrivers:
@@ -38,6 +40,7 @@ class DraDrivers:
         self._seconds, self._journal, self.on_arrival = seconds, journal, on_arrival
         # Each channel with its service. The newest comes first: in a rolling update there are two.
         self._endpoints: dict[str, list[tuple[PluginChannel, str]]] = {}
+        self._under_way: list[tuple[str, str, float]] = []  # the driver, the call, and since when
 
     @asynccontextmanager
     async def register(self, name: str, channel: PluginChannel, service: str = V1) -> AsyncIterator[None]:
@@ -56,6 +59,15 @@ class DraDrivers:
     def require(self, name: str) -> None:
         if name not in self._endpoints:
             raise ClaimFault(f"DRA driver {name} is not registered. Start it on this node")
+
+    def problems(self) -> list[Problem]:
+        overdue = asyncio.get_running_loop().time() - LATE_SECONDS
+        late = {(name, call) for name, call, began in self._under_way if began < overdue}
+        remedy = "Look at its log. Only the pods with its claims wait."
+        return [
+            Problem(f"The DRA driver {name} has not answered {call} for over {LATE_SECONDS} s", remedy)
+            for name, call in sorted(late)
+        ]
 
     async def ask(self, name: str, rpc: Rpc[Any, Any], claims: Sequence[Claim]) -> dict[str, Any]:
         """The answers by the claims' UIDs, for `result_of`. Raises ClaimFault."""
@@ -78,6 +90,7 @@ class DraDrivers:
     async def _call(self, name: str, channel: PluginChannel, rpc: Rpc[Any, Any], request: Any) -> Any:
         now = asyncio.get_running_loop().time
         began, code = now(), "Canceled"
+        self._under_way.append(call := (name, rpc.name, began))
         try:
             async with asyncio.timeout(CALL_SECONDS):
                 answer = await channel.unary(rpc, request, wait_for_ready=False)
@@ -90,6 +103,7 @@ class DraDrivers:
             code = failure.code
             raise
         finally:
+            self._under_way.remove(call)
             self._seconds.labels(name, code, f"/{rpc.service}/{rpc.name}").observe(now() - began)
 
 

@@ -27,7 +27,7 @@ from nodeagent.model.problem import Refusal
 from nodeagent.plugins.seam import PluginAway, PluginFailure
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.environment import Expander
-from nodeagent.pods.errors import CONFIG_FAILED, SetupError, failing_as
+from nodeagent.pods.errors import CONFIG_FAILED, SetupError, failing_as, require_cdi
 from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.manager import PodManager
@@ -293,18 +293,9 @@ class DeviceSetup(PodHook):
 
 
 def _require_cdi(edits: Mapping[str, ContainerEdits], runtime: RuntimeInfo) -> None:
-    if runtime.cdi:
-        return
-    if runtime.name != "containerd" or runtime.is_containerd_before(1, 7):
-        remedy = "Use containerd 1.7 with enable_cdi = true, or 2.0 or later."
-    else:
-        remedy = "Set enable_cdi = true in the CRI section of its config.toml, and restart it."
     for resource, each in edits.items():
         if each.cdi_devices or any(key.startswith(_CDI_ANNOTATION_PREFIX) for key in each.annotations):
-            ignorer = f"{runtime.name} {runtime.version}"
-            raise SetupError(
-                CONFIG_FAILED, f"{resource} comes through CDI, which {ignorer} would ignore. {remedy}"
-            )
+            require_cdi(resource, runtime)
 
 
 def _edited(

@@ -108,7 +108,7 @@ class ClaimReconciler:
                 if claims and container.sandbox_id in ready:
                     return claims
                 if claims:  # the devices may be from before a reboot
-                    return [structs.replace(claim, drivers=dict.fromkeys(claim.drivers)) for claim in claims]
+                    return list(map(_unanswered, claims))
         return []
 
     async def _from_cluster(self, uid: str, theirs: list[Claim]) -> list[Claim]:
@@ -116,14 +116,18 @@ class ClaimReconciler:
         if not self._may_be_missing(uid):
             return []
         pod = self._known_pod(uid)
-        wanted = self._claims.wanted_by(pod) if pod else {}
         if theirs:
-            return [
-                structs.replace(claim, pods={uid: wanted[claim.name].uses if claim.name in wanted else ()})
-                for claim in theirs
-            ]
+            return [self._as_used_by(uid, pod, claim) for claim in theirs]
         # Without a sandbox it may never have been prepared, and its end must not wait for a driver.
-        return await self._claims.fetch(pod, wanted) if pod and self._view.pod(uid).sandboxes else []
+        if pod and self._view.pod(uid).sandboxes:
+            return await self._claims.fetch(pod, self._claims.wanted_by(pod))
+        return []
+
+    def _as_used_by(self, uid: str, pod: Pod | None, claim: Claim) -> Claim:
+        with suppress(ClaimFault):
+            if pod and (wanted := self._claims.wanted_by(pod).get(claim.name)):
+                return structs.replace(claim, pods={uid: wanted.uses})
+        return _unanswered(structs.replace(claim, pods={uid: ()}))
 
     def _pod_changed(self, uid: str) -> None:
         if self._checkpoint.claims_of(uid) and self._has_ended(uid):
@@ -148,3 +152,8 @@ class ClaimReconciler:
                 message = f"Failed to unprepare dynamic resources of pod {uid}, which has gone: {fault}"
                 self._journal.warning(NODE, UNPREPARE_FAILED, message)
         return await self._checkpoint.save() and is_done
+
+
+def _unanswered(claim: Claim) -> Claim:
+    """So that it is prepared again before any container gets it."""
+    return structs.replace(claim, drivers=dict.fromkeys(claim.drivers))

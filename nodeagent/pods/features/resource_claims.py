@@ -12,6 +12,7 @@ from nodeagent.cri.requests import ContainerConfig
 from nodeagent.cri.view import RuntimeView
 from nodeagent.dra.cluster import ClaimFault
 from nodeagent.model.pod import Pod
+from nodeagent.model.problem import Problem
 from nodeagent.pods.admission import Rejection, unsupported
 from nodeagent.pods.errors import CONFIG_FAILED, UNPREPARE_FAILED, SetupError, require_cdi
 from nodeagent.pods.features.common import gate_is_off
@@ -67,6 +68,9 @@ class ResourceClaims(PodHook):
 
     def holders(self) -> list["DeviceHolder"]:
         return self.loaded.checkpoint.holders() if self.loaded else []
+
+    def problems(self) -> list[Problem]:
+        return self.loaded.drivers.problems() if self.loaded else []
 
     async def reserve(self, pod: Pod) -> None:
         if may_have_claims(pod, self._settings):

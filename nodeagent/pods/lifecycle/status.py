@@ -11,7 +11,7 @@ from nodeagent.model.causes import PostStartFailed, PullBackOff, SandboxUnusable
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Container, EphemeralContainer, Pod, PodSpec, VolumeMount
 from nodeagent.model.times import format_duration, rfc3339
-from nodeagent.pods.errors import UNPREPARE_FAILED
+from nodeagent.pods.errors import CLEANUP_FAILED, UNPREPARE_FAILED
 from nodeagent.pods.lifecycle import rules
 from nodeagent.pods.lifecycle.conditions import conditions_of, verdict
 from nodeagent.pods.lifecycle.resize import as_read_back
@@ -94,10 +94,11 @@ def _keeps_its_address(spec: PodSpec, now: PodState) -> bool:
 def _only_clean_up_is_left(spec: PodSpec, now: PodState) -> bool:
     """A disk that refuses the clean-up must not hide that the pod has ended.
 
-    A driver that has not unprepared its claims does hide it: the cluster would give their devices away.
+    A claim that may still be prepared does hide it: the cluster would give its devices away.
     """
-    backoff = now.backoffs.get(WHOLE_POD)
-    is_stuck = backoff is not None and backoff.reason != UNPREPARE_FAILED and now.is_quiet and not now.busy
+    reason = backoff.reason if (backoff := now.backoffs.get(WHOLE_POD)) else ""
+    may_hold_claims = reason == UNPREPARE_FAILED or (bool(spec.resource_claims) and reason != CLEANUP_FAILED)
+    is_stuck = backoff is not None and now.is_quiet and not now.busy and not may_hold_claims
     return is_stuck and (now.is_leaving or rules.outcome(spec, now) is not None)
 
 

@@ -41,7 +41,6 @@ LACKS = {
     "image-volume": with_volume("web", {"image": {"reference": "data:1"}}),
     "trust-bundle": with_volume("web", TRUST),
     "medium": with_volume("web", {"emptyDir": {"medium": "Tape"}}),
-    "claim": api_pod("web", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]),
     "user-namespace": api_pod("web", hostUsers=False),
     "unreadable": api_pod("web", hostname={"of": "a new type"}),
     "new-profile": api_pod("web", securityContext={"seccompProfile": {"type": "Future"}}),
@@ -83,7 +82,7 @@ async def test_a_pod_that_we_cannot_serve_stays_pending_until_it_is_deleted(worl
     assert phases_sent(api) == {"Failed"} and len(await world.runtime.sandboxes()) == len(foreign)
 
 
-@pytest.mark.parametrize("lack", ["volume", "image-volume", "trust-bundle", "medium", "claim"])
+@pytest.mark.parametrize("lack", ["volume", "image-volume", "trust-bundle", "medium"])
 @simulated
 async def test_a_pod_that_we_cannot_serve_looks_like_one_that_the_kubelet_cannot_set_up(world, lack):
     agent, api = await join(world, LACKS[lack])
@@ -100,7 +99,7 @@ async def test_a_pod_that_we_cannot_serve_looks_like_one_that_the_kubelet_cannot
     }
     assert status["hostIP"] == agent.core.node.value.ips[0]
     opening = "Unable to attach or mount volumes: unmounted volumes=[v], unattached volumes=[], failed to"
-    assert [each.startswith(opening) for each in agent.messages("FailedMount")] == [True] * (lack != "claim")
+    assert [each.startswith(opening) for each in agent.messages("FailedMount")] == [True]
 
 
 @simulated

@@ -271,15 +271,15 @@ async def test_a_pod_that_a_kubelet_evicted_in_its_turn_does_not_run_again(world
 @simulated
 async def test_a_pod_that_asks_for_what_we_lack_runs_on_but_gets_no_new_container(world):
     agent, api = await cluster_pod_of_a_kubelet(world)
-    claims = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}], "containers": [container()]}
-    api.patch(f"{PODS}/web", {"spec": claims})
+    lacking = {"securityContext": {"seccompProfile": {"type": "Future"}}, "containers": [container()]}
+    api.patch(f"{PODS}/web", {"spec": lacking})
     before = await running(world)
     await agent.start()
     await agent.until("web")
     assert await running(world) == before
     agent.process("web").exit(1)
     waiting = await until(lambda: agent.container("web").state.waiting)
-    assert (waiting.reason, "resourceClaims" in waiting.message) == ("CreateContainerConfigError", True)
+    assert (waiting.reason, "seccompProfile" in waiting.message) == ("CreateContainerConfigError", True)
 
 
 @pytest.mark.parametrize(
