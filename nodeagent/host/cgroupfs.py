@@ -112,14 +112,15 @@ def require_cgroup(directory: str) -> None:
 
 def enter_cgroup(tree: CgroupTree, name: CgroupName) -> None:
     path = own_path(name, cgroup_path(name, "cgroupfs")) if name else "/"
+    mounts = [mount for mount in tree.mounts if mount != tree.controllers.get("devices")]  # keeps its rules
     for level in (*_ancestors(path), path)[1:]:
         _hand_down(tree, level, _CONTROLLERS)
-        for mount in tree.mounts:
+        for mount in mounts:
             os.makedirs(mount + level, exist_ok=True)
         for file in ("cpuset.cpus", "cpuset.mems") if tree.version == 1 else ():
             if tree.text(level, file) == "\n":  # a new one is empty, and takes no process
                 _write(tree, level, file, tree.text(os.path.dirname(level), file) or "")
-    for mount in tree.mounts:
+    for mount in mounts:
         _write_file(f"{mount}{path}/cgroup.procs", os.getpid())
 
 

@@ -26,6 +26,7 @@ class ScenarioMachine(Struct, frozen=True):
     cpus: int
     bandwidth: float
     sandbox_image: str
+    huge_pages: dict[int, int] = {}  # how many, by page size
 
     @property
     def image_disk(self) -> DiskName:

@@ -34,7 +34,8 @@ MAX_RESTARTS = 1000
 MAX_FILES = 10_000
 SMALLEST_CAPACITY = 16 << 20
 
-MACHINE_KEYS = "layout disk imageDisk memory cpus bandwidth sandboxImage"
+_PAGE_SIZES = {"64Ki": 64 << 10, "2Mi": 2 << 20, "32Mi": 32 << 20, "1Gi": 1 << 30}  # of amd64 and arm64
+MACHINE_KEYS = "layout disk imageDisk memory hugePages cpus bandwidth sandboxImage"
 
 _KEYS = (
     "description duration seed settings node unpackFactor layers images pods restarts files recording expect"
@@ -119,14 +120,24 @@ def read_machine(node: Section) -> ScenarioMachine:
         disks["imageDisk"] = _capacity(node, "imageDisk", 0)
     if (bandwidth := node.get("bandwidth", units.rate, 50 << 20)) < 1:
         node.refuse(("bandwidth",), "nothing could be pulled", "Write a rate such as 50Mi/s.")
+    memory = _capacity(node, "memory", 8 * _GIB)
     return ScenarioMachine(
         layout=layout,
         disks=disks,
-        memory=_capacity(node, "memory", 8 * _GIB),
+        memory=memory,
         cpus=node.get("cpus", units.whole(1, 4096), 4),
         bandwidth=bandwidth,
         sandbox_image=node.get("sandboxImage", full_name, SANDBOX_IMAGE),
+        huge_pages=_huge_pages(node, memory),
     )
+
+
+def _huge_pages(node: Section, memory: Capacity) -> dict[int, int]:
+    given = node.section("hugePages", " ".join(_PAGE_SIZES))
+    counts = {_PAGE_SIZES[name]: given.get(name, units.whole(0, 1 << 30), 0) for name in given.values}
+    if sum(size * count for size, count in counts.items()) >= memory.size - memory.used and counts:
+        given.refuse((), "they take all of the free memory", "Write fewer pages, or more memory.")
+    return counts
 
 
 def _capacity(node: Section, key: str, usual: int) -> Capacity:

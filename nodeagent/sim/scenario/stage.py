@@ -102,7 +102,9 @@ class Stage:
 
     def _fit_machine(self, wanted: ScenarioMachine) -> None:
         machine, used = self.host.machine, wanted.memory.used
-        machine.facts = replace(machine.facts, cpus=wanted.cpus, memory=wanted.memory.size)
+        machine.facts = replace(
+            machine.facts, cpus=wanted.cpus, memory=wanted.memory.size, huge_pages=wanted.huge_pages
+        )
         machine.set_cgroup_usage(machine.cgroup_of(0), None)  # the agent's own is part of `used`
         system = CgroupUsage(0, used, used, used, 0, 0)
         machine.set_cgroup_usage("/init.scope", lambda: system)

@@ -66,31 +66,41 @@
       nodeagent: ^"starts.*counting the hard eviction threshold
 
 - id: missing-at-start
-  case: At start the runtime does not answer, `cgroupRoot` does not exist, or `podLogsDir` cannot be made
+  case: At start the runtime does not answer, `cgroupRoot` or a reserved cgroup does not exist, or `podLogsDir` cannot be made
   kubelet: exits
   nodeagent: starts, names the trouble, and keeps trying
   reason: the order of services at boot does not matter, and `nodeagent status` can say what is wrong
   shown_by: configuration.starts.missing
   sees:
-    kubelet: {runtime: refuses, cgroupRoot: refuses, podLogsDir: refuses}
-    nodeagent: {runtime: starts, cgroupRoot: starts, podLogsDir: starts}
+    kubelet: {runtime: refuses, cgroupRoot: refuses, reserved: refuses, podLogsDir: refuses}
+    nodeagent: {runtime: starts, cgroupRoot: starts, reserved: starts, podLogsDir: starts}
   allows:
     - path: start
-      kubelet: ^"refuses.*(validate service connection|absent\.sock.*no such file|cgroup \[.{2,4}absent.{2,4}\] has some missing paths|error creating pod logs root directory)
+      kubelet: ^"refuses.*(validate service connection|absent\.sock.*no such file|cgroup \[.{2,4}absent.{2,4}\] has some missing paths|Failed to enforce [\w ]+ Cgroup Limits|error creating pod logs root directory)
       nodeagent: ^"starts
 
+- id: reserved-cgroup-holds-pods
+  case: '`systemReservedCgroup` or `kubeReservedCgroup` is `kubepods`, or lies above or below it'
+  kubelet: holds the pods to the daemons' reservation
+  nodeagent: sets no limit, and says why
+  reason: a slip in a path kills no pod
+  shown_by: cgroups.reserved_cgroup_with_pods
+  sees:
+    kubelet: {pods are held to it: true}
+    nodeagent: {pods are held to it: false}
+
 - id: unused-setting-names-something-missing
-  case: A setting [without effect](#not-built) names a file, cgroup or NUMA node that is missing or unusable
+  case: A setting [without effect](#not-built) names a file or NUMA node that is missing or unusable
   kubelet: refuses to start
   nodeagent: starts, and warns that the setting has no effect
   reason: the node is not kept down by something that it would never use
   shown_by: configuration.starts.unused
   sees:
-    kubelet: {file: refuses, cgroup: refuses, numa: refuses}
-    nodeagent: {file: starts, cgroup: starts, numa: starts}
+    kubelet: {file: refuses, numa: refuses}
+    nodeagent: {file: starts, numa: starts}
   allows:
     - path: start
-      kubelet: ^"refuses.*(Failed to enforce \w+ Reserved Cgroup Limits|references a NUMA node)
+      kubelet: ^"refuses.*references a NUMA node
       nodeagent: ^"starts
     - path: start
       kubelet: ^"refuses.*Failed to start cAdvisor.*invalid character

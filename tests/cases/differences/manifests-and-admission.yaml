@@ -133,15 +133,25 @@
     kubelet: {phase: Pending, reason: null}
     nodeagent: {phase: Pending, reason: UnsupportedFeature}
 
-- id: huge-pages-refused
-  case: Huge pages on a node without any
-  kubelet: fails the pod as `OutOfhugepages-2Mi`
-  nodeagent: leaves it `Pending`
-  reason: a controller that names the node does not make pods without end
-  shown_by: manifests.huge_pages
+- id: static-pod-level-resources-checked
+  case: A static pod's `spec.resources` breaks the API's rules, as with a limit below a container's
+  kubelet: runs it unchecked
+  nodeagent: rejects the manifest, with the line
+  reason: the API server would refuse its mirror pod, and the limits contradict each other
+  shown_by: cgroups.unchecked_pod_resources
   sees:
-    kubelet: {phase: Failed, reason: OutOfhugepages-2Mi}
-    nodeagent: {phase: Pending, reason: UnsupportedFeature}
+    kubelet: {listed: true}
+    nodeagent: {listed: false}
+
+- id: huge-pages-set-aside
+  case: The number of huge pages changes
+  kubelet: goes by the old number until its next start
+  nodeagent: capacity and admission follow within 20 s
+  reason: new pages can be used without a restart, and no pod is promised pages that have gone
+  shown_by: cgroups.more_huge_pages
+  sees:
+    kubelet: [8Mi, 8Mi]
+    nodeagent: [8Mi, 16Mi]
 
 - id: newer-seccomp-type
   case: A seccomp profile type newer than 1.34

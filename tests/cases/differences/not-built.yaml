@@ -17,11 +17,6 @@
   sees:
     kubelet: {a Guaranteed pod has a core of its own: true, huge pages in capacity: true}
     nodeagent: {a Guaranteed pod has a core of its own: false, huge pages in capacity: false}
-  allows:
-    - path: node/*/status/*/hugepages-*
-      nodeagent: ^null$
-    - path: containers/*/request/linux/resources/hugepage_limits
-      nodeagent: ^null$
 
 - id: not-built-devices
   case: Devices

@@ -10,13 +10,15 @@ from nodeagent.host.cgroup_tree import CgroupTree
 from nodeagent.host.cgroup_values import (
     CgroupLimits,
     CgroupUsage,
+    DaemonLimits,
     as_path,
+    cgroup_name,
     cgroup_path,
     slice_name,
     slice_part,
 )
 from nodeagent.host.cgroupfs import CgroupfsDriver, cpu_weight
-from nodeagent.host.systemd_slices import slice_properties
+from nodeagent.host.systemd_slices import daemon_properties, slice_properties
 from nodeagent.pods.errors import SetupError, failing_as
 
 MEMORY_STAT = "anon 1000\nfile 500\ninactive_file 300\npgfault 9\npgmajfault 2\n"
@@ -96,3 +98,38 @@ def test_systemd_gets_a_quota_that_a_reload_cannot_cut():
     properties = {key: value for key, (_, value) in slice_properties(CgroupLimits(512, 20500, pids=500), 2)}
     numbers = [properties[key] for key in ("CPUWeight", "CPUQuotaPerSecUSec", "MemoryMax", "TasksMax")]
     assert numbers == [20, 210_000, 2**64 - 1, 500]
+
+
+def test_huge_pages_are_limited_where_the_kernel_has_the_files(tree, tmp_path):
+    fill(tmp_path, {"cgroup.controllers": "cpu hugetlb\n", "cgroup.subtree_control": "cpu\n"})
+    wanted = {"hugetlb.2MB.max": "4194304", "hugetlb.2MB.rsvd.max": "4194304", "hugetlb.64KB.max": "0"}
+    fill(tmp_path / "pod", dict.fromkeys(wanted, ""))
+    cgroupfs.ensure_huge_pages(tree, "/pod", {2 << 20: 4 << 20, 64 << 10: 0, 1 << 30: 0})
+    assert {file.name: file.read_text() for file in (tmp_path / "pod").iterdir()} == wanted
+    assert (tmp_path / "cgroup.subtree_control").read_text() == "+hugetlb"
+
+
+def test_on_cgroup_v1_huge_pages_have_a_hierarchy_of_their_own(tmp_path):
+    tree = CgroupTree(1, (str(tmp_path),), {"hugetlb": str(tmp_path)})
+    fill(tmp_path / "old", {"hugetlb.1GB.limit_in_bytes": ""})
+    for path in ("/old", "/root/new"):
+        cgroupfs.ensure_huge_pages(tree, path, {1 << 30: 0})
+    assert (tmp_path / "old/hugetlb.1GB.limit_in_bytes").read_text() == "0"
+    assert (tmp_path / "root/new").is_dir()
+
+
+def test_a_daemons_cgroup_gets_only_the_limits_that_are_given(tree, tmp_path):
+    limits = DaemonLimits(cpu_shares=512, memory_min=4096)
+    with pytest.raises(FileNotFoundError, match="no such cgroup"):
+        CgroupfsDriver(tree).limit_existing(("daemons",), limits)
+    wanted = {"cpu.weight": "20", "memory.min": "4096", "memory.max": "", "pids.max": ""}
+    fill(tmp_path / "daemons", dict.fromkeys(wanted, ""))
+    CgroupfsDriver(tree).limit_existing(("daemons",), limits)
+    assert {name: (tmp_path / "daemons" / name).read_text() for name in wanted} == wanted
+    assert daemon_properties(limits, 2) == [("CPUWeight", ("t", 20)), ("MemoryMin", ("t", 4096))]
+
+
+def test_under_systemd_a_path_in_the_settings_names_a_slice():
+    name = cgroup_name("/kube.slice/kube-my_daemons.slice/", "systemd")
+    assert cgroup_path(name, "systemd") == "/kube.slice/kube-my_daemons.slice"
+    assert cgroup_path(cgroup_name("/system", "systemd"), "systemd") == "/system.slice"

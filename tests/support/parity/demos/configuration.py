@@ -61,11 +61,11 @@ def starts(side):
         "missing": {
             "runtime": outcome(containerRuntimeEndpoint="unix://{root}/absent.sock"),
             "cgroupRoot": outcome(cgroupRoot="/absent"),
+            "reserved": outcome(enforceNodeAllocatable=["kube-reserved"], kubeReservedCgroup="/absent"),
             "podLogsDir": outcome(podLogsDir="{root}/given/plain.txt/below"),
         },
         "unused": {
             "file": outcome("--container-hints={root}/given/plain.txt"),
-            "cgroup": outcome(enforceNodeAllocatable=["kube-reserved"], kubeReservedCgroup="/absent"),
             "numa": outcome(memoryManagerPolicy="Static", reservedMemory=on_node_999),
         },
         "no_effect": {

@@ -192,13 +192,6 @@ def missing_feature(side):
 
 
 @in_cluster
-def huge_pages(side):
-    limits = {"resources": {"limits": {"hugepages-2Mi": "1000Gi", "memory": "64Mi"}}}
-    side.cluster.run_pod(pod("huge", container=limits))
-    return brief(until(side, "huge", _is_judged))
-
-
-@in_cluster
 def apparmor(side):
     side.cluster.run_pod(pod("armored", securityContext={"appArmorProfile": {"type": "RuntimeDefault"}}))
     until(

@@ -24,6 +24,8 @@ MISTAKES = [
     ("duration: 1d\nnode:\n  disk: 100", "s.yaml:3: node.disk: 100 has no unit"),
     ("duration: 1d\nnode:\n  disk: 100GB", "s.yaml:3: node.disk: '100GB' is not a quantity; write 100Gi"),
     ("duration: 1d\nnode:\n  disk: {size: 1Gi, used: 2Gi}", "s.yaml:3: node.disk.used: this is more than"),
+    ("duration: 1d\nnode:\n  hugePages: {2M: 1}", "s.yaml:3: node.hugePages.2M: unknown key"),
+    ("duration: 1d\nnode:\n  hugePages: {1Gi: 8}", "s.yaml:3: node.hugePages: they take all of the free"),
     (START + "  - {name: 'big:1', size: 40Gi, present: true}", "node.disk: the images that are present"),
     (
         START + "  - {name: 'app:2', size: 1Gi}",
@@ -114,3 +116,11 @@ def test_shipped_scenarios_are_found_by_name_and_carry_expectations():
     assert all(load_scenario(name).expectations for name in shipped_scenarios())
     with pytest.raises(Refusal, match=r"Did you mean ci-runner\?"):
         load_scenario("ci-runer")
+
+
+def test_a_node_has_huge_pages_only_if_it_says_so():
+    assert read("duration: 1d").machine.huge_pages == {}
+    assert read("duration: 1d\nnode: {hugePages: {2Mi: 512, 1Gi: 0}}").machine.huge_pages == {
+        2 * MIB: 512,
+        GIB: 0,
+    }
