@@ -45,6 +45,8 @@ def _request(config):
         shown["mount_order"] = " ".join(each["container_path"] for each in config["mounts"])
     if (security := config.get("linux", {}).get("security_context", {})).get("capabilities") == {}:
         del security["capabilities"]  # in protobuf, the same as none
+    # The kubelet has these in the order of a directory.
+    config.get("linux", {}).get("resources", {}).get("hugepage_limits", []).sort(key=str)
     if options := config.get("dns_config", {}).get("options"):
         shown["dns_config"] = config["dns_config"] | {"options": sorted(options)}
     return shown
