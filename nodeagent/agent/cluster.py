@@ -165,7 +165,12 @@ def _pods(
 ) -> tuple[WatchedReferences, Duties]:
     settings, manager, journal = core.settings.value, core.manager, core.journal
     links = ServiceLinks(api, seams.host, journal, settings.state_dir, manager.retry_all)
-    references = WatchedReferences(api, seams.clock, seams.random, links, manager, journal)
+    keep_certificate = None
+    if "PodCertificateRequest" in settings.gates:
+        from nodeagent.cluster.pods.certificates import PodCertificates
+
+        keep_certificate = PodCertificates(api, core.node, seams.children, seams.clock, seams.random).keep
+    references = WatchedReferences(api, seams.clock, seams.random, links, manager, journal, keep_certificate)
     statuses = StatusManager(api, cache, manager, core.view, core.node, seams.random, journal)
     source = ApiPodSource(
         api,

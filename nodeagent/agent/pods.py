@@ -71,6 +71,7 @@ from nodeagent.waiting import Live, Wakeup
 if TYPE_CHECKING:
     from nodeagent.csi.manager import VolumeManager
     from nodeagent.images.providers import CredentialProviders
+    from nodeagent.images.verification import PullVerifier
     from nodeagent.pods.manifests.url_source import UrlPods
 
 
@@ -118,7 +119,10 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     references = membership.references
     contexts = PodContexts(host, settings, node, view.info, cgroups, references)
     providers = await _credential_providers(core, seams, membership)
-    puller = ImagePuller(runtime, host, core.holds, settings, clock, journal, core.registry, providers)
+    verifier = _pull_verifier(core, seams)
+    puller = ImagePuller(
+        runtime, host, core.holds, settings, clock, journal, core.registry, providers, verifier
+    )
     secrets = PullSecrets(references, journal)
     classes = RuntimeClasses(core.runtime_classes, runtime, view, settings, core.is_in_cluster)
     dra = await build_dra(core, seams, membership.claims, membership.reported_status, adopted)
@@ -180,6 +184,8 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         + cgroup_duties(core, host, cgroups)
     )
     duties += _plugin_registry(core, seams, inventory, csi, dra)
+    if verifier:
+        duties += Duties({"pull-records": verifier.run})
     if providers:
         duties += Duties(problem_sources=(typed_as("CredentialProviderProblem", providers.problems),))
     if url:
@@ -220,6 +226,14 @@ async def _credential_providers(
     return CredentialProviders(
         config, accounts, seams.children, seams.host, seams.clock, core.journal, core.registry
     )
+
+
+def _pull_verifier(core: Core, seams: Seams) -> "PullVerifier | None":
+    if not core.settings.value.pulls.verification_policy:
+        return None
+    from nodeagent.images.verification import PullVerifier
+
+    return PullVerifier(seams.runtime, core.view, seams.host, core.settings.value, seams.clock, core.journal)
 
 
 def _url_pods(core: Core, seams: Seams) -> "UrlPods | None":

@@ -134,6 +134,8 @@ def _pulls(values: Values) -> s.PullSettings:
         burst=values["registryBurst"],
         provider_config=_path(values, "--image-credential-provider-config"),
         provider_bin_dir=_path(values, "--image-credential-provider-bin-dir"),
+        verification_policy=values.get("imagePullCredentialsVerificationPolicy", ""),
+        verification_allowlist=tuple(values.get("preloadedImagesVerificationAllowlist", ())),
     )
 
 

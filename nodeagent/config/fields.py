@@ -102,8 +102,8 @@ _TABLE = (
     ),
     ConfigField("registryPullQPS", "int32", "--registry-qps", 5, keeps_zero=True, use=LIVE),
     ConfigField("registryBurst", "int32", "--registry-burst", 10, use=LIVE),
-    ConfigField("imagePullCredentialsVerificationPolicy", "string"),
-    ConfigField("preloadedImagesVerificationAllowlist", "strings"),
+    ConfigField("imagePullCredentialsVerificationPolicy", "string", use=ACTED),
+    ConfigField("preloadedImagesVerificationAllowlist", "strings", use=ACTED),
     ConfigField("eventRecordQPS", "int32", "--event-qps", 50, keeps_zero=True, use=ACTED),
     ConfigField("eventBurst", "int32", "--event-burst", 100, use=ACTED),
     ConfigField(

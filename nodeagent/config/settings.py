@@ -60,6 +60,8 @@ class PullSettings(Struct, frozen=True):
     burst: int = 10
     provider_config: str = ""  # empty: no credential providers
     provider_bin_dir: str = ""
+    verification_policy: str = ""  # empty: the gate KubeletEnsureSecretPulledImages is off
+    verification_allowlist: tuple[str, ...] = ()
 
 
 class Reserved(Struct, frozen=True):

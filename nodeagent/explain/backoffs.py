@@ -60,6 +60,14 @@ def _failure(backoff: StepBackoff, who: str, facts: Facts) -> Finding:
         gist, remedy = _PULL_FAULTS[cause.fault]
         summary = f"{who}: its image {cause.image} cannot be pulled{gist}."
         return Finding("PullFailed", summary, remedy, shown("Error", cause.output))
+    if isinstance(cause, ImageAbsent) and cause.is_withheld:
+        summary = (
+            f"{who}: its image {cause.image} is on the node, but no credentials of the pod are known to pull"
+            " it, and its pull policy is Never."
+        )
+        remedy = "Give it the imagePullSecret that pulled the image, let it pull, or relax the node's policy."
+        policy = shown("Setting", facts.setting("imagePullCredentialsVerificationPolicy"))
+        return Finding("ImageNotVerified", summary, remedy, policy)
     if isinstance(cause, ImageAbsent):
         summary = f"{who}: its image {cause.image} is not on the node, and its pull policy is Never."
         return Finding("ImageMissing", summary, _LOAD_IT, shown("Earlier", *_removals(cause.image, facts)))

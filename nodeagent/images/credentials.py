@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from typing import Literal
 
 from msgspec import Struct
 
@@ -22,9 +23,27 @@ MAX_FILE = 10 << 20
 _LOGIN_AGAIN = "Correct the file, or write it again with `docker login`; until then it is not used."
 
 
+class Owner(Struct, frozen=True):
+    """The object through which a pod has a credential."""
+
+    kind: Literal["Secret", "ServiceAccount"]
+    namespace: str
+    name: str
+    uid: str
+
+
+class Credential(Struct, frozen=True):
+    auth: RegistryAuth
+    owner: Owner | None = None  # None: it is the node's, and so every pod's
+
+
 class Keyring(Struct, frozen=True):
     entries: tuple[tuple[str, RegistryAuth], ...] = ()  # by host and path, the most specific first
     problems: tuple[Problem, ...] = ()
+    owner: Owner | None = None
+
+    def credentials(self, image: ImageReference) -> list[Credential]:
+        return [Credential(auth, self.owner) for auth in self.lookup(image)]
 
     def lookup(self, image: ImageReference) -> list[RegistryAuth]:
         """Every credential that matches, in the order to try them."""

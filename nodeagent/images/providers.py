@@ -6,11 +6,10 @@ from itertools import chain
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from nodeagent.cri.requests import RegistryAuth
 from nodeagent.host.children import ChildFailed, ChildProcesses
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
-from nodeagent.images.credentials import keyring_of, matches
+from nodeagent.images.credentials import Credential, Owner, keyring_of, matches
 from nodeagent.images.provider_config import Provider, ProviderConfig
 from nodeagent.images.provider_protocol import CacheKeyType, ProviderAnswer, read_answer, request_for
 from nodeagent.images.service_accounts import NoIdentity, PodIdentity, ServiceAccounts
@@ -67,19 +66,21 @@ class CredentialProviders:
         waits = (Problem(message, _RUN_BY_HAND, f"credential provider {name}") for name in sorted(late))
         return [*waits, *self._failures.values(), *self._config.warnings]
 
-    async def lookup(self, pod: Subject, image: ImageReference) -> list[RegistryAuth]:
+    async def lookup(self, pod: Subject, image: ImageReference) -> list[Credential]:
         """In the order to try them. As in the kubelet, a pull goes on without a provider that fails."""
         asked = [p for p in self._config.providers if any(matches(each, image) for each in p.match_images)]
         outcomes = await all_of(self._provide(provider, pod, image) for provider in asked)
         for problem in outcomes:
             if isinstance(problem, Problem):
                 self._journal.warning(pod, FAILED, f"Pulling without the {problem}")
-        answers = (each.auths for each in outcomes if isinstance(each, ProviderAnswer))
-        return keyring_of(chain.from_iterable(answers)).lookup(image)
+        answers = [each for each in outcomes if isinstance(each, tuple)]
+        owners = {auth: owner for answer, owner in answers for _, auth in answer.auths}
+        keyring = keyring_of(chain.from_iterable(answer.auths for answer, _ in answers))
+        return [Credential(auth, owners[auth]) for auth in keyring.lookup(image)]
 
     async def _provide(
         self, provider: Provider, pod: Subject, image: ImageReference
-    ) -> ProviderAnswer | Problem | None:
+    ) -> tuple[ProviderAnswer, Owner | None] | Problem | None:
         identity = None
         if (tokens := provider.tokens) and self._accounts:
             try:
@@ -98,17 +99,22 @@ class CredentialProviders:
                 pod, "CredentialProviderSkipped", message + (wanted and f" that has {wanted}")
             )
             return None
+        owner = None
+        if identity:
+            owner = Owner("ServiceAccount", pod.namespace, identity.account_name, identity.account_uid)
         keys, now = _cache_keys(provider, image, identity), self._clock.monotonic()
         self._cache = {key: kept for key, kept in self._cache.items() if kept[1] > now}
         if kept := next(filter(None, map(self._cache.get, keys.values())), None):
-            return kept[0]
+            return kept[0], owner
         outcome = await self._ask_once(provider, image.repository, identity)
-        if isinstance(outcome, ProviderAnswer) and outcome.cache_seconds > 0:
+        if isinstance(outcome, Problem):
+            return outcome
+        if outcome.cache_seconds > 0:
             self._cache[keys[outcome.cache_key_type]] = (
                 outcome,
                 self._clock.monotonic() + outcome.cache_seconds,
             )
-        return outcome
+        return outcome, owner
 
     async def _ask_once(
         self, provider: Provider, repository: str, identity: PodIdentity | None

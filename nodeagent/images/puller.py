@@ -3,18 +3,19 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Histogram
 
 from nodeagent.config.settings import Settings
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
-from nodeagent.cri.requests import RegistryAuth, SandboxConfig
+from nodeagent.cri.requests import SandboxConfig
 from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.state import Image
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
-from nodeagent.images.credentials import Keyring, read_keyring
+from nodeagent.images.credentials import Credential, Keyring, read_keyring
 from nodeagent.images.holds import Hold, ImageHolds
 from nodeagent.images.pull_queue import Pulled, PullQueue, RateExceeded
 from nodeagent.images.users import PER_HANDLER_GATE
@@ -36,6 +37,7 @@ from nodeagent.waiting import Live
 
 if TYPE_CHECKING:
     from nodeagent.images.providers import CredentialProviders
+    from nodeagent.images.verification import PullVerifier
 
 PULL_ATTEMPTS = 2  # a removal that was under way can take the first copy
 DURATION_BUCKETS = (1, 5, 10, 20, 30, 60, 120, 180, 240, 300, 360, 480, 600, 900, 1200, 1800, 2700, 3600)
@@ -93,8 +95,10 @@ class ImagePuller:
         journal: Journal,
         registry: CollectorRegistry,
         providers: "CredentialProviders | None" = None,
+        verifier: "PullVerifier | None" = None,
     ) -> None:
         self._providers = providers
+        self._verifier = verifier
         self._runtime = runtime
         self._host = host
         self._holds = holds
@@ -128,17 +132,32 @@ class ImagePuller:
                 if policy == "Always"
                 else await self._look(hold, _with_tag(reference, name), sandbox_config)
             )
-            if image:
-                message = f'Container image "{reference}" already present on machine'
+            own = tuple(each for keyring in secrets for each in keyring.credentials(name))
+            if image and await self._may_use(subject, image, reference, name, own):
+                verified = " and can be accessed by the pod" if self._verifier else ""
+                message = f'Container image "{reference}" already present on machine{verified}'
                 self._journal.normal(subject, "Pulled", message)
             elif policy == "Never":
-                absent = ImageAbsent(reference)
+                absent = ImageAbsent(reference, is_withheld=image is not None)
                 self._journal.warning(subject, absent.reason, absent)
                 raise ImageError(absent)
             else:
-                own = tuple(auth for keyring in secrets for auth in keyring.lookup(name))
                 image = await self._pull(hold, reference, name, sandbox_config, own, fresh=policy == "Always")
             yield image
+
+    async def _may_use(
+        self, pod: Subject, image: Image, reference: str, name: ImageReference, own: tuple[Credential, ...]
+    ) -> bool:
+        provided = partial(self._provided, pod, name)
+        if not self._verifier or await self._verifier.allows(image, reference, own, provided):
+            return True
+        # Not an Event: the pod's owner is not to learn that the image is here.
+        message = f'Image "{reference}" is on the node, but no credentials of this pod are known to pull it'
+        self._journal.normal(pod, "ImageNotVerified", message)
+        return False
+
+    async def _provided(self, pod: Subject, name: ImageReference) -> list[Credential]:
+        return await self._providers.lookup(pod, name) if self._providers else []
 
     def _parse(self, subject: Subject, reference: str) -> ImageReference:
         try:
@@ -174,19 +193,20 @@ class ImagePuller:
         reference: str,
         name: ImageReference,
         sandbox: SandboxConfig | None,
-        own: tuple[RegistryAuth, ...],
+        own: tuple[Credential, ...],
         fresh: bool,
     ) -> Image:
         self._journal.normal(hold.pod, "Pulling", f'Pulling image "{reference}"')
         asked_at = self._clock.monotonic()
         # Before the queue, so that a plugin that hangs holds up no other pull.
-        provided = tuple(await self._providers.lookup(hold.pod, name)) if self._providers else ()
+        provided = await self._provided(hold.pod, name)
+        logins = tuple(each.auth for each in own), tuple(each.auth for each in provided)
         for _ in range(PULL_ATTEMPTS):
             try:
                 # Only pods with the same credentials of their own share a pull.
                 pulled = await self._queue.pull(
-                    (str(name), own, provided, self._handler(sandbox)),
-                    lambda: self._fetch(_with_tag(reference, name), name, sandbox, own, provided),
+                    (str(name), logins, self._handler(sandbox)),
+                    lambda: self._fetch(reference, name, sandbox, own, provided),
                     fresh,
                 )
             except Unavailable:
@@ -203,13 +223,17 @@ class ImagePuller:
         reference: str,
         name: ImageReference,
         sandbox: SandboxConfig | None,
-        own: tuple[RegistryAuth, ...],
-        provided: tuple[RegistryAuth, ...],
+        own: Sequence[Credential],
+        provided: Sequence[Credential],
     ) -> str:
         failures: dict[str, None] = {}
-        for auth in [*own, *await self._credentials(name), *provided] or [None]:
+        tagged, handler = _with_tag(reference, name), self._handler(sandbox)
+        for each in [*own, *await self._credentials(name), *provided] or [None]:
+            fetch = partial(self._runtime.pull_image, tagged, each.auth if each else None, sandbox, handler)
             try:
-                return await self._runtime.pull_image(reference, auth, sandbox, self._handler(sandbox))
+                return await (
+                    self._verifier.pull(reference, handler, each, fetch) if self._verifier else fetch()
+                )
             except Unavailable:
                 raise
             except RuntimeFailure as failure:
@@ -219,14 +243,14 @@ class ImagePuller:
                 ] = None
         raise RuntimeFailure(f"[{', '.join(failures)}]" if len(failures) > 1 else next(iter(failures)))
 
-    async def _credentials(self, name: ImageReference) -> list[RegistryAuth | None]:
+    async def _credentials(self, name: ImageReference) -> list[Credential | None]:
         """The node's, in order. The file is read for each pull, so an edit applies at once."""
         keyring = await read_keyring(self._host, self._settings.value.root_dir)
         for problem in keyring.problems:
             if problem not in self._credential_problems:
                 self._journal.warning(Subject("File", problem.source), "InvalidCredentials", str(problem))
         self._credential_problems = keyring.problems
-        return [*keyring.lookup(name)]
+        return [*keyring.credentials(name)]
 
     def _succeeded(self, pod: Subject, reference: str, image: Image, pulled: Pulled, total: float) -> None:
         size_label = next((label for limit, label in _SIZE_LABELS if image.size <= limit), "GT100GB")

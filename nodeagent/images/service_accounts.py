@@ -12,6 +12,7 @@ class PodIdentity(Struct, frozen=True):
     account_uid: str
     annotations: tuple[tuple[str, str], ...]  # those of the service account that the provider asks for
     token: str
+    account_name: str = ""
 
     def __repr__(self) -> str:
         return "PodIdentity(...)"

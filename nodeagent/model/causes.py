@@ -261,6 +261,7 @@ class StepFailed(Quoting, frozen=True):
 class ImageAbsent(Cause, frozen=True):
     reason: ClassVar[str] = "ErrImageNeverPull"
     image: str
+    is_withheld: bool = False  # it is there, but not for this pod, whose status must not tell so
 
     def __str__(self) -> str:
         return f'Container image "{self.image}" is not present with pull policy of Never'

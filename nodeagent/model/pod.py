@@ -406,11 +406,21 @@ class TrustBundleFile(SpecPart, frozen=True):
     optional: bool = False
 
 
+class PodCertificateFiles(SpecPart, frozen=True):
+    signer_name: str = ""
+    key_type: str = ""
+    max_expiration_seconds: int | None = None
+    credential_bundle_path: str = ""
+    key_path: str = ""
+    certificate_chain_path: str = ""
+
+
 class Projection(SpecPart, frozen=True):
     config_map: KeyFiles | None = None
     secret: KeyFiles | None = None
     service_account_token: TokenFile | None = None
     cluster_trust_bundle: TrustBundleFile | None = None
+    pod_certificate: PodCertificateFiles | None = None
     downward_api: DownwardVolume | None = field(default=None, name="downwardAPI")
 
 

@@ -32,6 +32,7 @@ SAFE_SYSCTLS = frozenset(
 )
 UNSUPPORTED = "UnsupportedFeature"
 _TRUST_GATE = "ClusterTrustBundleProjection"
+_CERTIFICATE_GATE = "PodCertificateRequest"
 _OS_LABEL = "kubernetes.io/os"
 _EVERY_ADDRESS = ("", "0.0.0.0")
 # A refusal opens with the kubelet's words, in the pod's status as in its event.
@@ -118,12 +119,26 @@ def _check_features(pod: Pod, gates: frozenset[str]) -> Rejection | None:
     ]
     if bundles:
         lacking.append(f"A clusterTrustBundle projection needs the feature gate {_TRUST_GATE} on this node.")
+    certificates = [
+        volume.name
+        for volume in pod.spec.volumes
+        if volume.projected and _CERTIFICATE_GATE not in gates
+        if any(source.pod_certificate for source in volume.projected.sources)
+    ]
+    if certificates:
+        lacking.append(
+            f"A podCertificate projection needs the feature gate {_CERTIFICATE_GATE} on this node."
+        )
     if pod.spec.resources not in (None, Resources()) and "PodLevelResources" not in gates:
         lacking.append(
             "Resources for the pod as a whole need the feature gate PodLevelResources on this node."
         )
     messages = [*pod.unsupported, *lacking]
-    return unsupported(" ".join(messages), (*pod.unsupported_volumes, *bundles)) if messages else None
+    return (
+        unsupported(" ".join(messages), (*pod.unsupported_volumes, *bundles, *certificates))
+        if messages
+        else None
+    )
 
 
 def _check_sysctls(spec: PodSpec, allowed: Sequence[str]) -> Rejection | None:

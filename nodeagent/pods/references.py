@@ -1,6 +1,7 @@
 """What pods need from the cluster, and what is known of it at one moment."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, Literal, NoReturn, TypeVar
 
@@ -12,6 +13,7 @@ from nodeagent.model.pod import (
     NfsSource,
     NodeSelector,
     Pod,
+    PodCertificateFiles,
     Reference,
     TokenFile,
     TrustBundleFile,
@@ -86,7 +88,25 @@ class TrustBundleKey(Struct, frozen=True):
         return f'ClusterTrustBundle "{self.name}"' if self.name else f'ClusterTrustBundles of "{self.signer}"'
 
 
-ObjectKey = DataKey | TokenKey | ClaimKey | TrustBundleKey
+class CertificateKey(Struct, frozen=True):
+    namespace: str
+    account: str
+    pod_name: str
+    pod_uid: str
+    volume: str
+    index: int  # among its sources: each has a key of its own
+    files: PodCertificateFiles
+
+    @classmethod
+    def of(cls, pod: Pod, volume: Volume, index: int, files: PodCertificateFiles) -> "CertificateKey":
+        account, metadata = pod.spec.service_account_name, pod.metadata
+        return cls(metadata.namespace, account, metadata.name, pod.uid, volume.name, index, files)
+
+    def __str__(self) -> str:
+        return f'a certificate from "{self.files.signer_name}"'
+
+
+ObjectKey = DataKey | TokenKey | ClaimKey | TrustBundleKey | CertificateKey
 
 
 class Data(Struct, frozen=True, rename="camel"):
@@ -95,6 +115,7 @@ class Data(Struct, frozen=True, rename="camel"):
     data: dict[str, bytes] = {}
     binary_data: dict[str, bytes] = {}  # for files, never for variables
     type: str = ""
+    uid: str = ""
 
     def __repr__(self) -> str:
         return "Data(...)"
@@ -120,6 +141,25 @@ class BoundVolume(Struct, frozen=True):
 class TrustBundle(Struct, frozen=True):
     labels: dict[str, str]
     pem: str
+
+
+class IssuedCertificate(Struct, frozen=True):
+    key: bytes  # PEM, like the chain
+    chain: str
+
+    def __repr__(self) -> str:
+        return "IssuedCertificate(...)"
+
+
+class CertificateRefused(Struct, frozen=True):
+    condition: str  # Denied or Failed
+    reason: str
+    message: str
+
+    def __str__(self) -> str:
+        reason, message = (json.dumps(text, ensure_ascii=False) for text in (self.reason, self.message))
+        words = f"was permanently {self.condition.lower()}: reason={reason} message={message}"
+        return f"PodCertificateRequest {words}; to ask again, make the pod anew"
 
 
 class Unanswered(Struct, frozen=True):
@@ -155,6 +195,14 @@ class PodReferences(Struct, frozen=True):
     def trust_bundles(self, file: TrustBundleFile) -> tuple[TrustBundle, ...]:
         bundles: tuple[TrustBundle, ...] = self._answer(TrustBundleKey(file.name, file.signer_name))
         return bundles
+
+    def certificate(self, volume: Volume, index: int, files: PodCertificateFiles) -> IssuedCertificate:
+        answer: IssuedCertificate | CertificateRefused = self._answer(
+            CertificateKey.of(self.pod, volume, index, files)
+        )
+        if isinstance(answer, CertificateRefused):
+            raise ReferenceMissing(str(answer))
+        return answer
 
     def service_variables(self) -> Mapping[str, str]:
         if isinstance(variables := self.services(), Unanswered):
@@ -192,6 +240,8 @@ def _not_answered(need: ObjectKey, cause: str) -> str:
         return f"error processing PVC {need.namespace}/{need.name}: {cause}"
     if isinstance(need, TokenKey):
         return f"failed to fetch token: {cause}"
+    if isinstance(need, CertificateKey):
+        return f"credential bundle is not issued yet: {cause}"
     return f"cannot get {need}: {cause}"
 
 

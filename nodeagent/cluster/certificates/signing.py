@@ -24,7 +24,7 @@ from nodeagent.model.problem import Refusal
 REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 _APPROVAL_SECONDS = 15 * 60
 _CLOCK_CHECK_SECONDS = 3600  # expiry is in wall time, which may jump
-_TOOL = os.path.join(os.path.dirname(__file__), "signing_request.py")
+KEY_TOOL = os.path.join(os.path.dirname(__file__), "signing_request.py")
 
 
 class NotSigned(Exception):
@@ -59,13 +59,13 @@ class CertificateSigning:
 
     async def validity_of(self, pem: bytes) -> Validity | None:
         """None if it holds no certificate."""
-        found = pem and msgspec.json.decode(await self._children.run_script(_TOOL, "read", stdin=pem))
+        found = pem and msgspec.json.decode(await self._children.run_script(KEY_TOOL, "read", stdin=pem))
         return Validity(*found) if found else None
 
     async def obtain_pair(self, api: ApiClient, server_names: Sequence[str]) -> bytes:
         """A certificate and its new key: for serving under these names or, with none, to call as the node."""
         user = f"system:node:{self._node_name}"
-        made = msgspec.json.decode(await self._children.run_script(_TOOL, "request", user, *server_names))
+        made = msgspec.json.decode(await self._children.run_script(KEY_TOOL, "request", user, *server_names))
         signer = f"kubernetes.io/{'kubelet-serving' if server_names else 'kube-apiserver-client-kubelet'}"
         usages = ["key encipherment", "server auth"] if server_names else ["client auth"]
         spec = {

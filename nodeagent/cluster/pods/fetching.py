@@ -1,4 +1,4 @@
-"""Keeps one thing that pods refer to current: a ConfigMap, a Secret, a token, a claim or trust bundles."""
+"""Keeps one thing that pods refer to current, such as a ConfigMap, a Secret, a token or a claim."""
 
 import asyncio
 import logging
@@ -74,10 +74,14 @@ class CachedObject:
             self.answer = answer
             self._changed()
 
+    def explain(self, cause: str) -> None:
+        """Why there is no answer yet."""
+        if isinstance(self.answer, Unanswered):
+            self.answer = Unanswered(cause)
+
     def fail(self, error: ApiError) -> None:
         """An answer that we have stays good."""
-        if isinstance(self.answer, Unanswered):
-            self.answer = Unanswered(str(error))
+        self.explain(str(error))
         if not isinstance(error, Forbidden):  # the authorizer hears of a new pod when we do, or just after
             self._stop_waiting()
 
@@ -104,13 +108,13 @@ class CachedObject:
             self._heard = None
 
 
-class _StaleWarner:
+class StaleWarner:
     """A CachedObject keeps its last answer through a failure, so this says, once, that it is going stale."""
 
     def __init__(self, key: references.ObjectKey, cached: CachedObject, tell: Callable[[str], bool]) -> None:
-        self._feed, self.pause = cached, cached.pause
+        self._feed, self.pause, self.explain = cached, cached.pause, cached.explain
         self._tell = tell
-        self._expires = isinstance(key, references.TokenKey)
+        self._expires = isinstance(key, references.TokenKey | references.CertificateKey)
         self._told: type[ApiError] | None = None
 
     def give(self, answer: object) -> None:
@@ -124,6 +128,9 @@ class _StaleWarner:
             self._told = type(error)
 
 
+KeepCertificate = Callable[[references.CertificateKey, StaleWarner], Awaitable[None]]
+
+
 async def follow(
     api: ApiClient,
     clock: Clock,
@@ -131,15 +138,16 @@ async def follow(
     key: references.ObjectKey,
     cached: CachedObject,
     tell: Callable[[str], bool],
+    keep_certificate: KeepCertificate | None,
 ) -> None:
     """Until cancelled, or until the answer can no longer change.
 
     `tell` is given the cause of a failure, and returns whether it concerned any pod.
     """
-    backoff, warner, logged = retry_backoff(random, _LONGEST_PAUSE), _StaleWarner(key, cached, tell), ""
+    backoff, warner, logged = retry_backoff(random, _LONGEST_PAUSE), StaleWarner(key, cached, tell), ""
     while True:
         try:
-            return await _follow(api, clock, random, key, warner)
+            return await _follow(api, clock, random, key, warner, keep_certificate)
         except Exception as error:  # one object that we cannot read must not end the agent
             if logged != (logged := repr(error)):
                 log.exception("cannot read %s, and will try again", key)
@@ -148,7 +156,12 @@ async def follow(
 
 
 async def _follow(
-    api: ApiClient, clock: Clock, random: Random, key: references.ObjectKey, cached: _StaleWarner
+    api: ApiClient,
+    clock: Clock,
+    random: Random,
+    key: references.ObjectKey,
+    cached: StaleWarner,
+    keep_certificate: KeepCertificate | None,
 ) -> None:
     match key:
         case references.DataKey():
@@ -156,9 +169,13 @@ async def _follow(
         case references.TokenKey():
             await _keep_token(api, clock, random, key, cached)
         case references.ClaimKey():
-            cached.give(await _insist(lambda: _bound_volume(api, key), cached, random))
+            cached.give(await insist(lambda: _bound_volume(api, key), cached, random))
         case references.TrustBundleKey():
             await _follow_trust(api, key, cached)
+        case references.CertificateKey() if keep_certificate:
+            await keep_certificate(key, cached)
+        case references.CertificateKey():  # for a pod that started while the gate was on
+            cached.fail(ApiError("the feature gate PodCertificateRequest is off on this node"))
 
 
 def _apply(update: Listed | Changed, known: dict[str, T], read: Callable[[Json], T]) -> dict[str, T]:
@@ -171,12 +188,12 @@ def _apply(update: Listed | Changed, known: dict[str, T], read: Callable[[Json],
     return known | {uid: read(update.item)}
 
 
-async def _follow_data(api: ApiClient, key: references.DataKey, cached: _StaleWarner) -> None:
+async def _follow_data(api: ApiClient, key: references.DataKey, cached: StaleWarner) -> None:
     def read(item: Json) -> references.Data:
         as_bytes: Callable[[str], bytes] = b64decode if key.kind == "secret" else str.encode
         data = {name: as_bytes(value or "") for name, value in (item.get("data") or {}).items()}
         binary = {name: b64decode(value or "") for name, value in (item.get("binaryData") or {}).items()}
-        return references.Data(data, binary, item.get("type", ""))
+        return references.Data(data, binary, item.get("type", ""), item["metadata"]["uid"])
 
     path = f"/api/v1/namespaces/{key.namespace}/{key.kind}s"
     async with aclosing(api.watch(path, _equals("metadata.name", key.name), cached.fail)) as updates:
@@ -188,7 +205,7 @@ async def _follow_data(api: ApiClient, key: references.DataKey, cached: _StaleWa
             del update, item  # else a second copy is kept until the next edit
 
 
-async def _follow_trust(api: ApiClient, key: references.TrustBundleKey, cached: _StaleWarner) -> None:
+async def _follow_trust(api: ApiClient, key: references.TrustBundleKey, cached: StaleWarner) -> None:
     def read(item: Json) -> references.TrustBundle:
         return references.TrustBundle(item["metadata"].get("labels", {}), item["spec"]["trustBundle"])
 
@@ -206,15 +223,15 @@ def _equals(field: str, value: str) -> str:
 
 
 async def _keep_token(
-    api: ApiClient, clock: Clock, random: Random, key: references.TokenKey, cached: _StaleWarner
+    api: ApiClient, clock: Clock, random: Random, key: references.TokenKey, cached: StaleWarner
 ) -> None:
     while True:
-        token = await _insist(lambda: request_token(api, key), cached, random)
+        token = await insist(lambda: request_token(api, key), cached, random)
         cached.give(token.text.encode())
-        await _let_pass(clock, token.renewal_after - random.uniform(0, _RENEW_JITTER))
+        await let_pass(clock, token.renewal_after - random.uniform(0, _RENEW_JITTER))
 
 
-async def _let_pass(clock: Clock, seconds: float) -> None:
+async def let_pass(clock: Clock, seconds: float) -> None:
     """By either clock: a token also ages while the machine is suspended, and when the time is set back."""
     by_wall, by_uptime = clock.wall() + seconds, clock.monotonic() + seconds
     while (left := min(by_wall - clock.wall(), by_uptime - clock.monotonic())) > 0:
@@ -286,7 +303,7 @@ def segment(name: str) -> str:
     return name
 
 
-async def _insist(call: Callable[[], Awaitable[T]], cached: _StaleWarner, random: Random) -> T:
+async def insist(call: Callable[[], Awaitable[T]], cached: StaleWarner, random: Random) -> T:
     backoff = Backoff(_FIRST_PAUSE, _LONGEST_RETRY_PAUSE, random)
     while True:
         try:

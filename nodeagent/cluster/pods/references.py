@@ -10,7 +10,7 @@ from typing import NoReturn
 from msgspec import structs
 
 from nodeagent.cluster.api.client import ApiClient
-from nodeagent.cluster.pods.fetching import CachedObject, follow
+from nodeagent.cluster.pods.fetching import CachedObject, KeepCertificate, follow
 from nodeagent.cluster.pods.service_links import ServiceLinks
 from nodeagent.cluster.pods.work_queue import WorkQueue
 from nodeagent.host.clock import Clock
@@ -21,6 +21,7 @@ from nodeagent.model.retry import EndedBackoff
 from nodeagent.pods.errors import MOUNT_FAILED
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.references import (
+    CertificateKey,
     ClaimKey,
     DataKey,
     DataKind,
@@ -46,7 +47,9 @@ class WatchedReferences(ReferenceCache):
         links: ServiceLinks,
         manager: PodManager,
         journal: Journal,
+        keep_certificate: KeepCertificate | None,
     ) -> None:
+        self._keep_certificate = keep_certificate
         self._api = api
         self._clock = clock
         self._random = random
@@ -97,7 +100,15 @@ class WatchedReferences(ReferenceCache):
             while True:
                 for key in self._to_follow:
                     tell = partial(self._cannot_get, key)
-                    following = follow(self._api, self._clock, self._random, key, self._objects[key], tell)
+                    following = follow(
+                        self._api,
+                        self._clock,
+                        self._random,
+                        key,
+                        self._objects[key],
+                        tell,
+                        self._keep_certificate,
+                    )
                     self._followers[key] = tasks.create_task(following, name="follow")
                 self._to_follow.clear()
                 await self._wakeup.wait()
@@ -194,7 +205,9 @@ def _needs(pod: Pod, volume: Volume) -> Iterator[ObjectKey]:
         )
     if volume.is_claim:
         yield ClaimKey.of(pod, volume)
-    for source in sources:
+    for index, source in enumerate(sources):
+        if source.pod_certificate:
+            yield CertificateKey.of(pod, volume, index, source.pod_certificate)
         if source.service_account_token:
             yield TokenKey.of(pod, source.service_account_token)
         if trust := source.cluster_trust_bundle:

@@ -65,4 +65,4 @@ class ApiServiceAccounts:
         except ApiError as error:
             raise NoIdentity(f'cannot get a token for service account "{name}": {error}') from None
         asked_for = (each for each in account.annotations.items() if each[0] in (*required, *optional))
-        return PodIdentity(account.uid, tuple(sorted(asked_for)), token)
+        return PodIdentity(account.uid, tuple(sorted(asked_for)), token, name)

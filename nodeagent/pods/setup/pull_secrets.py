@@ -1,6 +1,8 @@
 """A pod's imagePullSecrets, as credentials for registries."""
 
-from nodeagent.images.credentials import Keyring, parse_keyring
+from msgspec.structs import replace
+
+from nodeagent.images.credentials import Keyring, Owner, parse_keyring
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod, Reference
 from nodeagent.pods.references import Data, ReferenceCache, ReferenceMissing
@@ -23,7 +25,9 @@ class PullSecrets:
         known, keyrings, missing = self._references.of(pod), [], {}
         for name in filter(None, (secret.name for secret in pod.spec.image_pull_secrets)):
             try:
-                keyrings.append(_keyring(known.data("secret", Reference(name)) or Data()))
+                secret = known.data("secret", Reference(name)) or Data()
+                owner = Owner("Secret", pod.metadata.namespace, name, secret.uid)
+                keyrings.append(replace(_keyring(secret), owner=owner))
             except ReferenceMissing as error:
                 missing[name] = str(error)
             except ValueError as error:

@@ -68,7 +68,7 @@ class Plugins:
         return run
 
     async def passwords(self, image, pod=POD):
-        return [auth.password for auth in await self.providers.lookup(pod, parse_reference(image))]
+        return [each.auth.password for each in await self.providers.lookup(pod, parse_reference(image))]
 
 
 @pytest.mark.parametrize(

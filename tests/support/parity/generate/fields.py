@@ -15,6 +15,13 @@ EXCUSED = {
         ("Volume.nfs", "NFSVolumeSource.server", "NFSVolumeSource.path", "NFSVolumeSource.readOnly"),
         "it needs NFS in the machine's own kernel",
     ),
+    **dict.fromkeys(
+        (
+            "VolumeProjection.podCertificate",
+            *(f"PodCertificateProjection.{name}" for name in TYPES["PodCertificateProjection"]),
+        ),
+        "it needs a signer, which demos/pod_certificates.py has",
+    ),
 }
 
 
