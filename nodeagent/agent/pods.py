@@ -136,6 +136,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     inheritance = Inheritance(adopted, membership.reported_status, view, clock)
     manager.inherited.update(adopted)
     shutdown_hooks, shutdown_duties = _build_shutdown(core, seams)
+    iptables_hooks, iptables_duties = _build_iptables(core, seams)
     hooks = (
         PressureAdmission(core.conditions, settings),  # as in the kubelet, the first reason to refuse a pod
         *shutdown_hooks,
@@ -143,6 +144,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         references,
         *volume_hooks(contexts, seams.children, journal, csi),
         EphemeralContainers(),
+        *iptables_hooks,
         classes,
         device_setup,
         dra.hook,
@@ -182,6 +184,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         + volume_duties
         + shutdown_duties
         + cgroup_duties(core, host, cgroups)
+        + iptables_duties
     )
     duties += _plugin_registry(core, seams, inventory, csi, dra)
     if verifier:
@@ -253,6 +256,15 @@ def _build_shutdown(core: Core, seams: Seams) -> tuple[tuple[PodHook, ...], Duti
     return (shutdown,), Duties(
         {"shutdown": shutdown.run}, (typed_as("ShutdownUnprepared", shutdown.problems),)
     )
+
+
+def _build_iptables(core: Core, seams: Seams) -> tuple[tuple[PodHook, ...], Duties]:
+    if not core.settings.value.iptables_chains or core.settings.value.mode != "act":
+        return (), Duties()
+    from nodeagent.agent.iptables import IptablesChains
+
+    chains = IptablesChains(seams.children, core.journal)
+    return (chains,), Duties({"iptables": chains.run}, (typed_as("MachineWarning", chains.problems),))
 
 
 def _worker_factory(

@@ -189,7 +189,9 @@ _TABLE = (
         use=ACTED,
     ),
     ConfigField("protectKernelDefaults", "bool", "--protect-kernel-defaults"),
-    ConfigField("makeIPTablesUtilChains", "bool", "--make-iptables-util-chains", True, keeps_zero=True),
+    ConfigField(
+        "makeIPTablesUtilChains", "bool", "--make-iptables-util-chains", True, keeps_zero=True, use=ACTED
+    ),
     ConfigField("iptablesMasqueradeBit", "int32", default=14, keeps_zero=True),
     ConfigField("iptablesDropBit", "int32", default=15, keeps_zero=True),
     ConfigField("featureGates", "gates", "--feature-gates", use=ACTED),
@@ -235,7 +237,7 @@ _TABLE = (
         "logging.options.json.infoBufferSize", "quantity", "--log-json-info-buffer-size", "0", keeps_zero=True
     ),
     ConfigField("enableSystemLogHandler", "bool", default=True, keeps_zero=True, use=ACTED),
-    ConfigField("enableSystemLogQuery", "bool", default=False, keeps_zero=True),
+    ConfigField("enableSystemLogQuery", "bool", default=False, keeps_zero=True, use=ACTED),
     ConfigField("shutdownGracePeriod", "duration", default="0s", keeps_zero=True, use=ACTED),
     ConfigField("shutdownGracePeriodCriticalPods", "duration", default="0s", keeps_zero=True, use=ACTED),
     ConfigField("shutdownGracePeriodByPodPriority", "periods", use=ACTED),

@@ -64,3 +64,23 @@
   nodeagent: runs them again
   reason: No controller replaces them, and they may be the control plane
   not_run: a lab has no logind
+
+- id: iptables-chains-by-default
+  case: '`makeIPTablesUtilChains` is not set'
+  kubelet: makes its iptables chains
+  nodeagent: makes [them](service.md#iptables-chains) only if a file or flag asks
+  reason: an upgrade or a trial adds no rule that drops packets, and no hint that moves a running kube-proxy from nft to legacy
+  shown_by: chains_and_queries.by_default
+  sees:
+    kubelet: {makes the chains: true}
+    nodeagent: {makes the chains: false}
+
+- id: iptables-chains-flushed
+  case: The firewall is flushed
+  kubelet: runs `iptables` every minute, and so restores its chains
+  nodeagent: restores them at its next start, or before a container of a `hostNetwork` pod
+  reason: a node at rest starts no process, and an add-on still finds the hint when it starts
+  shown_by: chains_and_queries.flushed
+  sees:
+    kubelet: {back within 90 s on an idle node: true}
+    nodeagent: {back within 90 s on an idle node: false}

@@ -161,3 +161,33 @@
   sees:
     kubelet: {a file of HTML: text/html, index.html hides the listing: true}
     nodeagent: {a file of HTML: text/plain, index.html hides the listing: false}
+
+- id: log-query-time-offset
+  case: A time with an offset, such as `+02:00`, in a query of `/logs/`
+  kubelet: drops the offset, and takes the rest for the node's local time
+  nodeagent: takes the moment that was named
+  reason: the answer has the entries that were asked for
+  shown_by: chains_and_queries.queries.offset
+  sees:
+    kubelet: -- No entries --
+    nodeagent: 'Jan 01 00:00:30.000000 lab web: web stops'
+
+- id: log-query-pattern
+  case: A `pattern` that `journalctl` can use and Go cannot, such as a lookahead
+  kubelet: answers 406
+  nodeagent: searches for it. A refusal ends in the words of `journalctl`
+  reason: the program that does the search judges the pattern
+  shown_by: chains_and_queries.queries.lookahead
+  sees:
+    kubelet: 406
+    nodeagent: 200
+
+- id: log-query-size
+  case: A service's log of over 256 MiB, in a query of `/logs/`
+  kubelet: sends as much as it can in 30 s, and does not mark a journal that it cuts short
+  nodeagent: also stops at 256 MiB, and says so in the last line
+  reason: one query cannot keep the agent busy. A file can still be read whole by its path
+  shown_by: chains_and_queries.queries.mebibytes
+  sees:
+    kubelet: 300
+    nodeagent: 256
