@@ -5,6 +5,7 @@
       kubelet: stays ready while it is stopped
       nodeagent: is unready at once
       reason: what it buys the user
+      remedy: what to do instead                only in not-built.yaml
       shown_by: running_pods.unready_at_once    a function in demos/; or, for a few, `not_run: why`
       sees: {kubelet: ..., nodeagent: ...}      what that gave on each side
       allows:                                   the mismatches of random cases that this entry explains
@@ -88,6 +89,7 @@ class Difference(Struct, frozen=True, forbid_unknown_fields=True):
     not_run: str = ""
     sees: Sees | None = None
     allows: tuple[Allowance, ...] = ()
+    remedy: str = ""
 
 
 @functools.cache

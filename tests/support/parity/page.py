@@ -36,7 +36,7 @@ results. `sudo scripts/parity differences [ID or section...]` runs the cases aga
 _NOT_BUILT = """\
 A setting for one of these is checked and shown in `/configz`, with a warning that it has no effect. A pod
 that asks for one stays `Pending` as `UnsupportedFeature`; [pod fields](pod-fields.md) has each field. Each
-area's case tries one or two of its items.
+row's case tries one of its items.
 """
 
 
@@ -51,8 +51,8 @@ def page(sections):
 
 def _body(name, entries):
     if name == "not-built":
-        rows = [(entry.case, entry.nodeagent, _why(entry)) for entry in entries]
-        return [_NOT_BUILT, _table(("Area", "Missing", "What to do"), rows)]
+        rows = [(entry.case, entry.nodeagent, _why(entry), entry.remedy) for entry in entries]
+        return [_NOT_BUILT, _table(("Area", "Missing", "Why", "What to do"), rows)]
     rows = [(entry.case, entry.kubelet, entry.nodeagent, _why(entry)) for entry in entries]
     return [_table(("Case", "Kubelet", "nodeagent", "Why"), rows)]
 

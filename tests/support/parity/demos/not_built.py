@@ -1,28 +1,40 @@
 """Demos of the section "Not built": one or two things from each area."""
 
 import json
+import re
+import sys
+from functools import partial
 
 from nodeagent.testing import is_ready, pod, wait_until
 from nodeagent.testing.kube import NODES
 from tests.support.parity.demos import Shared, alone
 from tests.support.parity.demos.looking import (
     PATIENCE,
+    api_pod,
     container_ids,
+    events,
     happens,
+    join,
     run_pods,
+    run_static,
     static_pod,
 )
 
 _CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
+_COLLECTOR = """
+import socket
+server = socket.create_server(("127.0.0.1", 4317))
+print("listening")
+server.accept()
+print("called")
+"""
 
 
 asking_for_all = Shared(
     settings={
         "cpuManagerPolicy": "static",
         "reservedSystemCPUs": "0",
-        "featureGates": {"HostnameOverride": True, "NodeLogQuery": True},
-        "enableSystemLogQuery": True,
-        "makeIPTablesUtilChains": True,
+        "featureGates": {"HostnameOverride": True},
     },
 )
 
@@ -33,19 +45,28 @@ def _outcome(side, name):
     return " ".join(filter(None, [found["status"]["phase"], found["status"].get("reason")]))
 
 
-@asking_for_all
+@alone()
 def storage(side):
-    """No controller attaches it, so nothing is dialled."""
-    disk = {"name": "v", "iscsi": {"targetPortal": "127.0.0.1", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}
+    """No controller attaches a disk, and the kubelet refuses to clone, so nothing is dialled."""
+    sources = {
+        "iscsi": {"targetPortal": "127.0.0.1", "iqn": "iqn.2001-04.com.example:a", "lun": 0},
+        "fc": {"wwids": ["3600508b400105e210000900000490000"]},
+        "gitRepo": {"repository": "/absent"},
+    }
     mounted = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
-    side.cluster.run_pod(pod("remote", container=mounted, volumes=[disk]))
+    join(side)
+    for kind, source in sources.items():
+        side.cluster.run_pod(pod(kind.lower(), container=mounted, volumes=[{"name": "v", kind: source}]))
 
-    def outcome():
-        if side.cluster.get(f"{NODES}/lab")["status"].get("volumesInUse"):
+    def outcome(kind):
+        in_use = side.cluster.get(f"{NODES}/lab")["status"].get("volumesInUse", ())
+        if any(name.startswith(f"kubernetes.io/{kind}/") for name in in_use):
             return "tries to attach it"
-        return side.cluster.get("/api/v1/namespaces/default/pods/remote")["status"].get("reason")
+        if any("has been disabled" in each["message"] for each in events(side, kind.lower(), "FailedMount")):
+            return "FailedMount, as the plugin is disabled"
+        return api_pod(side, kind.lower())["status"].get("reason")
 
-    return {"a pod with an iscsi volume": wait_until(outcome, "the volume to be judged", PATIENCE)}
+    return {kind: wait_until(partial(outcome, kind), f"{kind} to be judged", PATIENCE) for kind in sources}
 
 
 @asking_for_all
@@ -88,16 +109,21 @@ def images(side):
     }
 
 
-@asking_for_all
+@alone(cluster=False)
 def node(side):
-    def has_chain():
-        return "KUBE-KUBELET-CANARY" in side.lab.run("iptables", "-S").stdout
-
-    return {"iptables chains": happens(has_chain, 15)}
-
-
-@asking_for_all
-def routes(side):
-    return {
-        path: side.get(path).status for path in ("/logs/?query=/absent&tailLines=x", "/debug/pprof/cmdline")
+    side.lab.spawn(sys.executable, "-uc", _COLLECTOR, log="collector")
+    wait_until(lambda: "listening" in side.lab.log("collector"), "the collector", PATIENCE)
+    tracing = {"endpoint": "127.0.0.1:4317", "samplingRatePerMillion": 1_000_000}
+    settings = {"hairpinMode": "hairpin-veth", "kernelMemcgNotification": True, "tracing": tracing}
+    side.start("--maximum-dead-containers=5", settings=settings)
+    run_static(side, pod("traced"))
+    is_traced = happens(lambda: "called" in side.lab.log("collector"), 20)
+    return {"tracing": {"calls the collector": is_traced}} | {
+        name: {"warns that it has no effect": bool(re.search(f"not acted on:.*{name}", side.log))}
+        for name in ("hairpinMode", "kernelMemcgNotification", "--maximum-dead-containers")
     }
+
+
+@alone(cluster=False)
+def routes(side):
+    return {"/debug/pprof/cmdline": side.start().get("/debug/pprof/cmdline").status}
