@@ -20,6 +20,7 @@ from nodeagent.fleet.answers import FLEET, Action, FleetOrder, FleetOutcome, Fle
 from nodeagent.model.event import Event
 from nodeagent.model.problem import Problem, Refusal, UsageError
 from nodeagent.model.retry import RetryAnswer
+from nodeagent.model.topology import TopologyReport
 from nodeagent.model.volume import VolumeReport, VolumesAnswer
 from nodeagent.pressure.reports import PressureReport
 from nodeagent.server.answers import API, NODE_HEADER, EventsAnswer, PodsAnswer, StatusAnswer, TopAnswer
@@ -127,6 +128,9 @@ class AgentClient(Connection):
 
     def volumes(self) -> tuple[VolumeReport, ...]:
         return decode(self.request(f"{API}/volumes"), VolumesAnswer).volumes
+
+    def topology(self) -> TopologyReport:
+        return decode(self.request(f"{API}/topology"), TopologyReport)
 
     def why(self, name: str = "node") -> "Explanation":
         from nodeagent.explain.explanation import Explanation

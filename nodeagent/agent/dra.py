@@ -1,7 +1,6 @@
 """Builds dynamic resource allocation. Its parts are imported when a claim or a driver first comes."""
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NoReturn
 
@@ -12,6 +11,7 @@ from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.pod_resources import Describer
 from nodeagent.dra.cluster import ClaimApi
+from nodeagent.host.seam import may_exist
 from nodeagent.model.node_problems import typed_as
 from nodeagent.model.pod import Container, Pod
 from nodeagent.model.pod_status import PodStatus
@@ -79,7 +79,7 @@ async def build_dra(
             _describe(claims.loaded, pod, container, held)
 
     claims = ResourceClaims(claim_manager, core.view, settings)
-    if await _may_exist(seams, path) or (settings.take_over and await _may_exist(seams, kubelets_path)):
+    if await may_exist(host, path) or (settings.take_over and await may_exist(host, kubelets_path)):
         await claims.manager().checkpoint.load()
     duties = Duties({"resource-claims": reconcile}, (typed_as("PluginProblem", claims.problems),))
     if seams.plugins is None:
@@ -104,12 +104,6 @@ def resource_health(
     from nodeagent.pods.features.resource_health import ResourceHealthReporter
 
     return ResourceHealthReporter(core.manager, inventory, checkpoint, dra.claims).with_health
-
-
-async def _may_exist(seams: Seams, path: str) -> bool:
-    with suppress(OSError):
-        return await seams.host.offload_at(path, seams.host.files.info, path) is not None
-    return True
 
 
 def _describe(manager: "ClaimManager", pod: Pod, container: Container, held: pb.ContainerResources) -> None:

@@ -1,12 +1,13 @@
 """Builds what runs pods: the hooks in their order, the workers and the sync loop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from nodeagent.agent.cgroups import cgroup_duties
 from nodeagent.agent.core import Core
+from nodeagent.agent.devices import build_devices
 from nodeagent.agent.dra import Dra, build_dra, resource_health
 from nodeagent.agent.duties import Duties, Loop, ProblemSource
 from nodeagent.agent.folders import NodeFolders
@@ -16,8 +17,7 @@ from nodeagent.csi.layout import CsiLayout
 from nodeagent.csi.on_demand import CSI_PLUGIN, Csi, CsiPluginHandler
 from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory
-from nodeagent.devices.pod_resources import PodResources
-from nodeagent.devices.registration import DEVICE_PLUGIN, DevicePluginHandler, RegistrationServer
+from nodeagent.devices.registration import DEVICE_PLUGIN, DevicePluginHandler
 from nodeagent.dra.cluster import ClaimApi
 from nodeagent.images.puller import ImagePuller
 from nodeagent.images.service_accounts import ServiceAccounts
@@ -30,7 +30,6 @@ from nodeagent.model.retry import EndedBackoff
 from nodeagent.plugins.registry import PluginHandler, PluginRegistry
 from nodeagent.pods.cgroups import PodCgroups
 from nodeagent.pods.context import PodContexts
-from nodeagent.pods.devices import DeviceAdmission, DeviceSetup
 from nodeagent.pods.features.ephemeral_containers import EphemeralContainers
 from nodeagent.pods.features.image_volumes import ImageVolumes
 from nodeagent.pods.features.resource_claims import ResourceClaims
@@ -73,6 +72,7 @@ if TYPE_CHECKING:
     from nodeagent.images.providers import CredentialProviders
     from nodeagent.images.verification import PullVerifier
     from nodeagent.pods.manifests.url_source import UrlPods
+    from nodeagent.pods.topology.allocations import Allocations
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,8 @@ class Pods:
     csi: Csi | None = None
     end_backoffs: Callable[[str], list[EndedBackoff]] | None = None  # of the pod with this UID
     claims: ResourceClaims | None = None
+    device_checkpoint: DeviceCheckpoint | None = None
+    allocations: "Allocations | None" = None
 
 
 async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: Adopted) -> Pods:
@@ -113,7 +115,9 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     if settings.value.mode == "observe":
         core.holds.sources_reported()
         return Pods(inventory)
-    cgroups = PodCgroups(host, settings, settings.value.cgroups.driver)
+    dra = await build_dra(core, seams, membership.claims, membership.reported_status, adopted)
+    devices = await build_devices(core, seams, inventory, dra, adopted)
+    cgroups = PodCgroups(host, settings, settings.value.cgroups.driver, devices.managers.has_exclusive_cpus)
     cgroups.follow(view)
     core.registry.register(cgroups.seconds)
     references = membership.references
@@ -125,11 +129,6 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     )
     secrets = PullSecrets(references, journal)
     classes = RuntimeClasses(core.runtime_classes, runtime, view, settings, core.is_in_cluster)
-    dra = await build_dra(core, seams, membership.claims, membership.reported_status, adopted)
-    checkpoint = DeviceCheckpoint(host, journal, settings.value.state_dir, clock.boot_id)
-    device_setup, device_admission, device_duties = await _build_devices(
-        core, seams, inventory, checkpoint, dra
-    )
     csi, volume_duties = await _build_volumes(core, seams, membership.storage, contexts)
     for checked in (core.runtime_classes, core.conditions):
         checked.subscribe(manager.reconsider)
@@ -146,17 +145,18 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         EphemeralContainers(),
         *iptables_hooks,
         classes,
-        device_setup,
+        *devices.managers.hooks,
+        devices.setup,
         dra.hook,
         ImageVolumes(puller, secrets, view, settings),
         UserNamespaces(classes, runtime, view, host, settings, journal),  # after all that add mounts
-        device_admission,  # what the node cannot do is named before a device that may yet come
+        devices.admission,  # what the node cannot do is named before a device that may yet come
         *membership.hooks,
         cgroups,  # released first, since a stray process could go on using a volume or a device
     )
     setup = PodSetup(hooks, contexts, cgroups, journal, core.is_in_cluster)
     logs = LogRotator(runtime, host, settings, clock, journal)
-    with_health = resource_health(core, inventory, checkpoint, dra)
+    with_health = resource_health(core, inventory, devices.checkpoint, dra)
     new_worker = _worker_factory(core, seams, setup, puller, secrets, logs, with_health)
     static = StaticPods(seams.manifests, host, settings, clock, journal, core.registry)
     url = _url_pods(core, seams)
@@ -179,7 +179,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     }
     duties = (
         Duties(loops, (typed_as("PodSyncProblem", sync.problems),))
-        + device_duties
+        + devices.duties
         + dra.duties
         + volume_duties
         + shutdown_duties
@@ -199,20 +199,23 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     def end_backoffs(uid: str) -> list[EndedBackoff]:
         return [each for part in (manager, references, csi) if part for each in part.end_backoffs(uid)]
 
+    pods = Pods(
+        inventory,
+        reports,
+        sync.fault,
+        duties=duties,
+        csi=csi,
+        end_backoffs=end_backoffs,
+        claims=dra.claims,
+        device_checkpoint=devices.checkpoint,
+        allocations=devices.managers.allocations,
+    )
     if settings.value.mode != "act":
-        return Pods(
-            inventory,
-            reports,
-            sync.fault,
-            duties=duties,
-            csi=csi,
-            end_backoffs=end_backoffs,
-            claims=dra.claims,
-        )
+        return pods
     folders = NodeFolders(host, settings.value, journal)
     await folders.check()
     duties += Duties({"folders": folders.run}, (typed_as("FolderProblem", lambda: folders.problems),))
-    return Pods(inventory, reports, sync.fault, lambda: folders.fault, duties, csi, end_backoffs, dra.claims)
+    return replace(pods, root_dir_fault=lambda: folders.fault, duties=duties)
 
 
 async def _credential_providers(
@@ -340,38 +343,6 @@ def _build_sync_loop(
         core.settings,
         seams.clock,
         core.journal,
-    )
-
-
-async def _build_devices(
-    core: Core, seams: Seams, inventory: DeviceInventory, checkpoint: DeviceCheckpoint, dra: Dra
-) -> tuple[DeviceSetup, DeviceAdmission, Duties]:
-    settings, journal, manager, host = core.settings.value, core.journal, core.manager, seams.host
-    await checkpoint.load()
-    for resource in sorted(checkpoint.resources):
-        inventory.expect(resource)
-    admission = DeviceAdmission(
-        manager, inventory, checkpoint, seams.runtime, host, core.view, core.settings, journal
-    )
-    setup = DeviceSetup(manager, inventory, checkpoint, admission.recovered, core.view, journal)
-    duties = Duties({"devices": admission.run, "device-grace": inventory.run})
-    if (sockets := seams.plugins) is None:
-        return setup, admission, duties
-    registration = RegistrationServer(settings.root_dir, inventory, sockets, host, journal)
-    lister = PodResources(
-        manager.pods, inventory, checkpoint, core.settings, sockets, host, journal, dra.describers
-    )
-    return (
-        setup,
-        admission,
-        duties
-        + Duties(
-            {
-                "plugin-registration": registration.run,
-                "pod-resources": lister.run,
-            },
-            (typed_as("PluginProblem", lambda: [*registration.server.problems, *lister.server.problems]),),
-        ),
     )
 
 

@@ -3,6 +3,8 @@
 import asyncio
 from typing import TYPE_CHECKING, NoReturn
 
+from msgspec import Struct
+
 from nodeagent.agent.core import Core
 from nodeagent.agent.duties import ProblemSource
 from nodeagent.agent.pods import Membership, Pods
@@ -11,7 +13,7 @@ from nodeagent.config.load import Config
 from nodeagent.explain.facts import NodeState
 from nodeagent.model.pod_view import pod_list_json
 from nodeagent.pressure.control import PressureControl
-from nodeagent.server.api import event_routes, image_routes, pod_routes, volume_routes
+from nodeagent.server.api import event_routes, image_routes, pod_routes, topology_routes, volume_routes
 from nodeagent.server.checkpoint import checkpoint_routes
 from nodeagent.server.health import health_routes
 from nodeagent.server.kubelet import (
@@ -80,6 +82,12 @@ def build_routes(
     name = core.node.value.name
     core.registry.register(NodeCollector(name, host.machine.facts, view, views, core.storage))
     explainer = build_explainer(core, membership, pods, pressure, seams, config, warnings, renew)
+
+    async def topology() -> Struct:
+        from nodeagent.agent.topology_report import topology_report
+
+        return await topology_report(core, pods, host)
+
     routes = [
         *health_routes(view, host, pods.fault, pods.root_dir_fault),
         *running_pod_routes(view),
@@ -115,6 +123,7 @@ def build_routes(
         *checkpoint_routes(views, runtime, core.settings.value, seams.clock),
         *event_routes(core.journal),
         *volume_routes(core.volumes),
+        *topology_routes(topology),
         *image_routes(core.images),
         *ui_routes(config),
     ]

@@ -26,6 +26,7 @@ COMMANDS = {
     "ui": "open the status page",
     "images": "list images, why each stays and when it goes",
     "volumes": "list claimed, CSI and NFS volumes, with their state, use and pods",
+    "topology": "draw the machine, and who holds which CPUs, memory and devices",
     "gc": "run a round of image collection now",
     "pressure": "show each eviction signal, or impose a figure for a test",
     "simulate": "play weeks of a scenario in seconds",

@@ -1,14 +1,17 @@
 """From the kubelet's fields to the Settings that the agent acts on. Expects valid values."""
 
 import ipaddress
+import math
 import os
 import sys
 from collections.abc import Iterator
 
 from nodeagent.config import settings as s
+from nodeagent.config.flags import BOOLEANS
 from nodeagent.config.gates import enabled_gates
 from nodeagent.config.syntax import count_cpus, ip_version, is_turned_off, parse_threshold
 from nodeagent.config.values import Values
+from nodeagent.model.cpuset import parse_cpuset
 from nodeagent.model.node import Taint
 from nodeagent.model.pod import CRITICAL_PRIORITY
 from nodeagent.model.quantity import to_millis, to_units
@@ -49,6 +52,9 @@ def to_settings(values: Values, host_name: str) -> s.Settings:
         image_gc=_image_gc(values),
         pulls=_pulls(values),
         cgroups=_cgroups(values, gates),
+        resource_managers=s.ResourceManagerSettings(
+            _cpu_manager(values), _memory_manager(values), _topology_manager(values)
+        ),
         logs=_logs(values),
         pods=_pods(values, gates),
         eviction=_eviction(values),
@@ -183,6 +189,50 @@ def _reserved(values: Values) -> s.Reserved:
         memory=sum(map(to_units, amounts("memory"))),
         ephemeral_storage=sum(map(to_units, amounts("ephemeral-storage"))),
         pids=sum(map(to_units, amounts("pid"))),
+    )
+
+
+def _options_on(values: Values, name: str) -> set[str]:
+    return {option for option, text in values.get(name, {}).items() if BOOLEANS.get(text)}
+
+
+def _cpu_manager(values: Values) -> s.CpuManagerSettings:
+    if values["cpuManagerPolicy"] != "static":
+        return s.CpuManagerSettings()
+    options = _options_on(values, "cpuManagerPolicyOptions")
+    return s.CpuManagerSettings(
+        is_static=True,
+        reserved=parse_cpuset(values.get("reservedSystemCPUs", "")),
+        reserved_count=math.ceil(_reserved(values).millicores / 1000),
+        reconcile_period=max(_seconds(values, "cpuManagerReconcilePeriod"), 1),
+        full_pcpus_only="full-pcpus-only" in options,
+        strict_reservation="strict-cpu-reservation" in options,
+        distribute_across_numa="distribute-cpus-across-numa" in options,
+        distribute_across_cores="distribute-cpus-across-cores" in options,
+        prefer_uncore_cache="prefer-align-cpus-by-uncorecache" in options,
+        align_by_socket="align-by-socket" in options,
+    )
+
+
+def _memory_manager(values: Values) -> s.MemoryManagerSettings:
+    if values["memoryManagerPolicy"] != "Static":
+        return s.MemoryManagerSettings()
+    reserved: dict[int, dict[str, int]] = {}
+    for item in values["reservedMemory"]:
+        limits = {name: to_units(amount) for name, amount in (item["limits"] or {}).items()}
+        reserved.setdefault(item["numaNode"], {}).update(limits)
+    return s.MemoryManagerSettings(True, reserved)
+
+
+def _topology_manager(values: Values) -> s.TopologyManagerSettings:
+    if (policy := values["topologyManagerPolicy"]) == "none":
+        return s.TopologyManagerSettings()
+    name = "topologyManagerPolicyOptions"
+    return s.TopologyManagerSettings(
+        policy,
+        values["topologyManagerScope"],
+        prefer_closest="prefer-closest-numa-nodes" in _options_on(values, name),
+        max_numa_nodes=int(values.get(name, {}).get("max-allowable-numa-nodes", 8)),
     )
 
 

@@ -103,6 +103,41 @@ class CgroupSettings(Struct, frozen=True):
     runtime_cgroup: str = ""
 
 
+class CpuManagerSettings(Struct, frozen=True):
+    is_static: bool = False
+    reserved: frozenset[int] = frozenset()  # reservedSystemCPUs
+    reserved_count: int = 0  # all reserved CPU, rounded up
+    reconcile_period: float = 10.0
+    full_pcpus_only: bool = False
+    strict_reservation: bool = False
+    distribute_across_numa: bool = False
+    distribute_across_cores: bool = False
+    prefer_uncore_cache: bool = False
+    align_by_socket: bool = False
+
+
+class MemoryManagerSettings(Struct, frozen=True):
+    is_static: bool = False
+    reserved: dict[int, dict[str, int]] = {}  # by NUMA node and resource
+
+
+class TopologyManagerSettings(Struct, frozen=True):
+    policy: str = "none"
+    scope: str = "container"
+    prefer_closest: bool = False
+    max_numa_nodes: int = 8
+
+
+class ResourceManagerSettings(Struct, frozen=True):
+    cpu: CpuManagerSettings = CpuManagerSettings()
+    memory: MemoryManagerSettings = MemoryManagerSettings()
+    topology: TopologyManagerSettings = TopologyManagerSettings()
+
+    @property
+    def is_on(self) -> bool:
+        return self.cpu.is_static or self.memory.is_static or self.topology.policy != "none"
+
+
 class LogSettings(Struct, frozen=True):
     directory: str = "/var/log/pods"
     max_size: int = 10 << 20
@@ -222,6 +257,7 @@ class Settings(Struct, frozen=True):
     image_gc: ImageGcSettings = ImageGcSettings()
     pulls: PullSettings = PullSettings()
     cgroups: CgroupSettings = CgroupSettings()
+    resource_managers: ResourceManagerSettings = ResourceManagerSettings()
     logs: LogSettings = LogSettings()
     pods: PodSettings = PodSettings()
     cluster: ClusterSettings = ClusterSettings()

@@ -6,6 +6,7 @@ import struct
 
 from nodeagent.config.settings import Threshold
 from nodeagent.config.spelling import quoted
+from nodeagent.model.cpuset import parse_cpuset
 from nodeagent.model.quantity import to_units
 
 LABEL_RULE = "Use at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end."
@@ -14,7 +15,6 @@ _LABEL_PART = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DNS_PART = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,20}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9])?")
 _HEX_NUMBER = re.compile(r"[-+]?0[xX]([0-9a-fA-F]{1,16}(\.[0-9a-fA-F]*)?|\.[0-9a-fA-F]+)[pP][-+]?[0-9]")
-_MOST_CPUS = 1 << 16
 
 
 def ip_version(text: str) -> int:
@@ -38,14 +38,10 @@ def is_label_value(value: str) -> bool:
 
 def count_cpus(text: str) -> int:
     """The size of a list such as "0-3,8". Raises ValueError."""
-    cpus = 0
-    for part in text.split(",") if text else ():
-        found = re.fullmatch(r"\+?([0-9]{1,9})(?:-\+?([0-9]{1,9}))?", part)
-        first, last = (int(found[1]), int(found[2] or found[1])) if found else (1, 0)
-        if not first <= last < _MOST_CPUS:
-            raise ValueError(f"{quoted(text)} is not a list of CPUs such as 0-3,8")
-        cpus |= (2 << last) - (1 << first)
-    return cpus.bit_count()
+    try:
+        return len(parse_cpuset(text))
+    except ValueError as error:
+        raise ValueError(f"{quoted(text)} is {error}") from None
 
 
 def is_turned_off(threshold: str) -> bool:

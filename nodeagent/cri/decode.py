@@ -180,6 +180,8 @@ def resources(message: pb.LinuxContainerResources) -> LinuxResources:
         cpu_quota=message.cpu_quota,
         cpu_period=message.cpu_period,
         memory_limit=message.memory_limit_in_bytes,
+        cpuset_cpus=message.cpuset_cpus,
+        cpuset_mems=message.cpuset_mems,
     )
 
 

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
 
 from nodeagent.devices.checkpoint import DeviceAllocation, DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory, PluginResource
@@ -15,10 +17,26 @@ class Shortage(Exception):
     """There are too few healthy devices now."""
 
 
+class Alignment(Struct, frozen=True):
+    """What the topology manager has settled for one container's devices of one resource."""
+
+    numa_nodes: tuple[int, ...] = ()
+    promised: tuple[str, ...] = ()  # kept free for it
+    promised_elsewhere: frozenset[str] = frozenset()
+
+
+Aligner = Callable[[str, str, str], Alignment]  # takes a pod's UID, a container and a resource
+
+
+def unaligned(uid: str, container: str, resource: str) -> Alignment:
+    return Alignment()
+
+
 class DeviceAllocator:
     """Raises Shortage or PluginFailure."""
 
-    def __init__(self, inventory: DeviceInventory, checkpoint: DeviceCheckpoint) -> None:
+    def __init__(self, inventory: DeviceInventory, checkpoint: DeviceCheckpoint, align: Aligner) -> None:
+        self._align = align
         self._inventory = inventory
         self._checkpoint = checkpoint
         # Held from choosing to recording, which is what keeps a device from going to two pods.
@@ -34,7 +52,7 @@ class DeviceAllocator:
             plugin, held = self._plugin(resource), self._grant(pod, container, resource)
             if held.edits is not None:
                 return None  # a pod's containers start side by side
-            ids = held.ids or await self._choose(plugin, self._reusable(pod, container, resource), count)
+            ids = held.ids or await self._choose(plugin, pod, container, count)
             if ailing := set(ids).difference(self._offer(resource).healthy):
                 raise Shortage(
                     f"the pod's own {', '.join(sorted(ailing))} is unhealthy or no longer listed; "
@@ -71,17 +89,35 @@ class DeviceAllocator:
     def _grant(self, pod: Pod, container: Container, resource: str) -> DeviceAllocation:
         return self._checkpoint.grants(pod.uid, container.name).get(resource, DeviceAllocation(()))
 
-    async def _choose(self, plugin: DevicePlugin, reused: Sequence[str], count: int) -> tuple[str, ...]:
+    async def _choose(
+        self, plugin: DevicePlugin, pod: Pod, container: Container, count: int
+    ) -> tuple[str, ...]:
+        reused = self._reusable(pod, container, plugin.resource)
         if len(reused) >= count:
             return tuple(reused[:count])
-        advice = await plugin.preferred([*reused, *self._free(plugin, count - len(reused))], reused, count)
-        free = dict.fromkeys(self._free(plugin, count - len(reused)))  # health may have changed meanwhile
-        ranked = dict.fromkeys((*reused, *(name for name in advice if name in free), *free))
-        return tuple(ranked)[:count]
+        required, offered = self._candidates(plugin, pod, container, reused, count)
+        advice = (
+            await plugin.preferred([*required, *offered], required, count) if len(required) < count else ()
+        )
+        required, offered = self._candidates(plugin, pod, container, reused, count)  # health may have changed
+        free = dict.fromkeys(offered)
+        return tuple(dict.fromkeys((*required, *(name for name in advice if name in free), *free)))[:count]
 
-    def _free(self, plugin: DevicePlugin, needed: int) -> list[str]:
-        held = self._checkpoint.held(plugin.resource)
-        free = [name for name in self._offer(plugin.resource).healthy if name not in held]
+    def _candidates(
+        self, plugin: DevicePlugin, pod: Pod, container: Container, reused: Sequence[str], count: int
+    ) -> tuple[list[str], list[str]]:
+        """Those that it gets in any case, and those that the rest are chosen from."""
+        offer, alignment = self._offer(plugin.resource), self._align(pod.uid, container.name, plugin.resource)
+        taken, needed = (
+            self._checkpoint.held(plugin.resource) | alignment.promised_elsewhere,
+            count - len(reused),
+        )
+        free = sorted((n for n in offer.healthy if n not in taken), key=lambda n: n not in alignment.promised)
         if len(free) < needed:
             raise Shortage(f"it needs {needed} more, and {len(free)} are healthy and free")
-        return free
+        near = [
+            name for name in free if set(offer.devices[name].numa_nodes).intersection(alignment.numa_nodes)
+        ]
+        if len(near) > needed:
+            return list(reused), near
+        return [*reused, *near], [name for name in free if name not in near]

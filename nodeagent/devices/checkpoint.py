@@ -1,7 +1,7 @@
 """Which container holds which devices. It outlasts the agent and the plugins."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 from msgspec import Struct
@@ -72,6 +72,12 @@ class DeviceCheckpoint:
 
     def grants(self, uid: str, container: str) -> Mapping[str, DeviceAllocation]:
         return self._pods.get(uid, {}).get(container, {})
+
+    def entries(self) -> Iterator[tuple[str, str, str, tuple[str, ...]]]:
+        """Each is a pod's UID, a container, a resource, and the devices."""
+        for uid, containers in self._pods.items():
+            for container, grants in containers.items():
+                yield from ((uid, container, resource, grant.ids) for resource, grant in grants.items())
 
     def held_by(self, uid: str, resource: str) -> set[str]:
         containers = self._pods.get(uid, {}).values()

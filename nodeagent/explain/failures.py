@@ -9,6 +9,7 @@ from nodeagent.model.causes import (
     DeadlineExceeded,
     DeletedBeforeStart,
     FailureCause,
+    NumaMisfit,
     PressureEviction,
     Rejected,
     ThresholdCrossed,
@@ -26,6 +27,8 @@ _SETTINGS_BEHIND = {
     "OutOfcpu": _RESERVED,
     "OutOfmemory": (*_RESERVED, f"evictionHard.{MEMORY}"),
     "OutOfephemeral-storage": (*_RESERVED, "evictionHard.nodefs.available"),
+    "TopologyAffinityError": ("topologyManagerPolicy", "topologyManagerScope"),
+    "SMTAlignmentError": ("cpuManagerPolicyOptions.full-pcpus-only",),
     "SysctlForbidden": ("allowedUnsafeSysctls",),
 }
 _OUR_OWN = {
@@ -54,8 +57,14 @@ def held_back(view: PodView, facts: Facts) -> Finding:
 
 
 def _rejected(pod: Pod, cause: Rejected, facts: Facts) -> Finding:
-    settings = map(facts.setting, _SETTINGS_BEHIND.get(cause.reason, ()))
-    evidence = shown("Reason", cause.reason) + shown("Settings", *settings)
+    grounds, names, fits = cause.grounds, _SETTINGS_BEHIND.get(cause.reason, ()), shown("")
+    if isinstance(misfit := cause.shortage, NumaMisfit):
+        grounds, names = (
+            f"{misfit.fault}. {misfit.remedy}",
+            names or ("cpuManagerPolicy", "memoryManagerPolicy"),
+        )
+        fits = shown(f"{misfit.who} asks for", *map(str, misfit.fits))
+    evidence = shown("Reason", cause.reason) + fits + shown("Settings", *map(facts.setting, names))
     if isinstance(cause.shortage, UnderPressure):
         conditions = cause.shortage.conditions
         evidence += _thresholds((conditions[name] for name in sorted(conditions)), facts)
@@ -63,7 +72,7 @@ def _rejected(pod: Pod, cause: Rejected, facts: Facts) -> Finding:
         "It is tried again whenever a pod ends or the node changes, and starts once nothing is in the way."
     )
     coming = again if pod.is_static else for_good(pod)
-    return Finding("Refused", f"The node refused the pod. {sentence(cause.grounds)}", coming, evidence)
+    return Finding("Refused", f"The node refused the pod. {sentence(grounds)}", coming, evidence)
 
 
 def failed_by_us(pod: Pod, cause: FailureCause, facts: Facts) -> Finding:

@@ -8,6 +8,8 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
+from nodeagent.model.quantity import format_bytes
+
 ProbeKind = Literal["Startup", "Liveness", "Readiness"]
 ThresholdKind = Literal["hard", "soft"]
 EVICTED = "Evicted"
@@ -127,6 +129,43 @@ class OutOfResource(Cause, frozen=True):
         return self.figures
 
 
+class NumaFit(Struct, frozen=True, rename="camel"):
+    """How one resource of a container stands with the NUMA nodes."""
+
+    resource: str
+    requested: int
+    free: dict[int, int]  # by NUMA node
+    fits_on: tuple[tuple[int, ...], ...] | None  # the narrowest sets of nodes that have room; None: not asked
+
+    def __str__(self) -> str:
+        is_bytes = self.resource != "cpu" and "/" not in self.resource
+        requested, *free = map(format_bytes if is_bytes else str, (self.requested, *self.free.values()))
+        room = ", ".join(f"{amount} on node {node}" for node, amount in zip(self.free, free, strict=True))
+        places = " or ".join("+".join(map(str, nodes)) for nodes in self.fits_on or ())
+        verdict = "" if self.fits_on is None else f" fits on node {places}" if places else " fits nowhere"
+        return f"{self.resource}: {requested}{verdict} (free: {room})"
+
+
+class NumaMisfit(Cause, frozen=True):
+    """The CPU, memory or topology manager refuses a pod."""
+
+    reason: str
+    fault: str  # the kubelet's words
+    remedy: str
+    container: str  # empty: the pod as a whole
+    fits: tuple[NumaFit, ...]
+
+    @property
+    def who(self) -> str:
+        return f"Container {self.container}" if self.container else "The pod"
+
+    def __str__(self) -> str:
+        return f"{self.fault}. {self.who} asks for {'; '.join(map(str, self.fits))}. {self.remedy}"
+
+
+Shortage = UnderPressure | OutOfResource | NumaMisfit
+
+
 # Why the agent itself fails a pod. Each has the `reason` of the pod's status.
 
 
@@ -201,7 +240,7 @@ class Rejected(Cause, frozen=True):
 
     reason: str
     grounds: str
-    shortage: UnderPressure | OutOfResource | None = None
+    shortage: Shortage | None = None
 
     def __str__(self) -> str:
         return f"Pod was rejected: {self.grounds}"

@@ -32,6 +32,7 @@ NodeCause = Literal[
     "ServingProblem",
     "VolumeProblem",
     "PluginProblem",
+    "ResourceManagerProblem",
     "CredentialProviderProblem",
     "PodSyncProblem",
     "ReloadRefused",

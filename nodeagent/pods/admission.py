@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from nodeagent.config.settings import Settings
-from nodeagent.model.causes import OutOfResource, UnderPressure
+from nodeagent.model.causes import OutOfResource, Shortage
 from nodeagent.model.huge_pages import is_huge_pages
 from nodeagent.model.node import Node
 from nodeagent.model.pod import ContainerPort, Pod, PodSpec, Resources, Sysctl
 from nodeagent.model.quantity import format_bytes
-from nodeagent.pods.resources import pod_requests
+from nodeagent.pods.resources import container_requests, pod_requests, qos_class
 from nodeagent.pods.selectors import why_not_selected
 
 SAFE_SYSCTLS = frozenset(
@@ -50,7 +50,7 @@ class Rejection(Struct, frozen=True):
     # once, to meet the same end. Otherwise it stays Pending, and is looked at again when things change.
     lasting: bool = True
     volumes: tuple[str, ...] = ()  # those that cannot be mounted
-    shortage: UnderPressure | OutOfResource | None = None  # what `message` was made from
+    shortage: Shortage | None = None  # what `message` was made from
 
 
 def _out_of(resource: str, wanted: int, used: int, capacity: int, explanation: str) -> Rejection:
@@ -197,6 +197,22 @@ def why_infeasible(pod: Pod, node: Node) -> str:
             figures = f"{resource}, requested: {asked}, capacity: {allocatable}"
             explanation = _shortage(resource, asked, allocatable, AdmittedPods())
             return f"Node didn't have enough capacity: {figures}. {explanation}"
+    return ""
+
+
+def why_pinned(pod: Pod, wanted: Pod, settings: Settings) -> str:
+    """Of a resize that would change what the CPU or memory manager has granted."""
+    managers = settings.resource_managers
+    for resource, is_static, gate, manager in (
+        ("cpu", managers.cpu.is_static, "CPUs", 'CPU Manager policy "static"'),
+        ("memory", managers.memory.is_static, "Memory", 'Memory Manager policy "Static"'),
+    ):
+        if is_static and f"InPlacePodVerticalScalingExclusive{gate}" not in settings.gates:
+            sizes = (
+                [container_requests(c).get(resource) for c in p.spec.all_containers()] for p in (pod, wanted)
+            )
+            if next(sizes) != next(sizes) and qos_class(wanted.spec) == "Guaranteed":
+                return f"Resize is infeasible for Guaranteed Pods alongside {manager}. Make the pod anew."
     return ""
 
 

@@ -13,7 +13,7 @@ from nodeagent.cri.requests import ContainerConfig, Device, Mount
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.state import RuntimeInfo
 from nodeagent.cri.view import PodListing, RuntimeView
-from nodeagent.devices.allocator import DeviceAllocator, Shortage
+from nodeagent.devices.allocator import Aligner, DeviceAllocator, Shortage
 from nodeagent.devices.checkpoint import DEVICES_ANNOTATION, DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory, PluginResource
 from nodeagent.devices.kubelet_checkpoint import import_allocations
@@ -221,6 +221,7 @@ class DeviceSetup(PodHook):
         manager: PodManager,
         inventory: DeviceInventory,
         checkpoint: DeviceCheckpoint,
+        align: Aligner,
         recovered: asyncio.Event,
         view: RuntimeView,
         journal: Journal,
@@ -231,7 +232,7 @@ class DeviceSetup(PodHook):
         self._offers = inventory.offers
         self._checkpoint = checkpoint
         self._recovered = recovered
-        self._allocator = DeviceAllocator(inventory, checkpoint)
+        self._allocator = DeviceAllocator(inventory, checkpoint, align)
         self._plugins_due_at = asyncio.get_running_loop().time() + REGISTRATION_SECONDS
 
     async def prepare(self, pod: Pod) -> None:

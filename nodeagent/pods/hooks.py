@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
-from nodeagent.cri.requests import ContainerConfig, SandboxConfig
+from nodeagent.cri.requests import ContainerConfig, LinuxResources, SandboxConfig
 from nodeagent.model.pod import Container, Pod, Volume
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.errors import SetupError
@@ -54,6 +54,10 @@ class PodHook:
     async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
         """May also raise ImageError."""
         return config
+
+    def resources(self, pod: Pod, container: Container, resources: LinuxResources) -> LinuxResources:
+        """What a running container is resized to."""
+        return resources
 
     async def release(self, pod: Pod) -> None:
         """In reverse order, once the pod has stopped for good, and even if another's release has failed.

@@ -1,4 +1,4 @@
-"""The agent's own API for pods, events, volumes and images."""
+"""The agent's own API for pods, events, volumes, topology and images."""
 
 import asyncio
 import contextlib
@@ -78,6 +78,13 @@ def volume_routes(volumes: VolumeStats) -> list[web.RouteDef]:
         return json_response(VolumesAnswer(tuple(await volumes.fresh_reports())))
 
     return [web.get(f"{API}/volumes", list_volumes)]
+
+
+def topology_routes(report: Callable[[], Awaitable[msgspec.Struct]]) -> list[web.RouteDef]:
+    async def topology(_: web.Request) -> web.Response:
+        return await _answer(report(), "read the machine's topology")
+
+    return [web.get(f"{API}/topology", topology)]
 
 
 def image_routes(collector: ImageCollector) -> list[web.RouteDef]:

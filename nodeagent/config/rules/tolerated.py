@@ -1,4 +1,4 @@
-"""What the kubelet refuses and we only warn of: it has no effect here, and the first release accepted it."""
+"""What the kubelet refuses and we only warn of: it does no harm here, and the first release accepted it."""
 
 import re
 from collections import Counter

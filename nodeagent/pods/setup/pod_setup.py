@@ -75,7 +75,10 @@ class PodSetup:
         return (usage.memory_usage or usage.working_set) if usage else None
 
     async def container_resources(self, pod: Pod, container: Container) -> LinuxResources:
-        return await self._host.offload(resources_for, self._contexts.of(pod), container)
+        resources = await self._host.offload(resources_for, self._contexts.of(pod), container)
+        for hook in self._hooks:
+            resources = hook.resources(pod, container, resources)
+        return resources
 
     async def sandbox_config(self, pod: Pod, attempt: int) -> SandboxConfig:
         with failing_as(SANDBOX_FAILED, ""):

@@ -13,7 +13,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.causes import OutOfResource
 from nodeagent.model.node import Node
 from nodeagent.model.pod import Pod
-from nodeagent.pods.admission import AdmittedPods, Rejection, admit, check_room, why_infeasible
+from nodeagent.pods.admission import AdmittedPods, Rejection, admit, check_room, why_infeasible, why_pinned
 from nodeagent.pods.hooks import PodHook, overriding
 from nodeagent.pods.lifecycle.resize import resources_by_name, with_resources
 from nodeagent.pods.lifecycle.state import WHOLE_POD, ResizeRefusal
@@ -147,7 +147,9 @@ class Admitter:
             )
         elif RESIZE_GATE not in self._settings.value.gates:
             refusal = ResizeRefusal("Infeasible", f"The feature gate {RESIZE_GATE} is off on this node.")
-        elif why := why_infeasible(wanted, self._node.value):
+        elif why := why_pinned(worker.pod, wanted, self._settings.value) or why_infeasible(
+            wanted, self._node.value
+        ):
             refusal = ResizeRefusal("Infeasible", why)
         elif (rejection := check_room(wanted, others, self._node.value)) and rejection.reason != "OutOfpods":
             refusal = ResizeRefusal("Deferred", rejection.message)

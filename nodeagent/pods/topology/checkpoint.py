@@ -1,0 +1,117 @@
+"""Which container holds which CPUs and memory: our file, the kubelet's two, and containers' annotations."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from nodeagent.config.settings import Settings
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.model.cpuset import parse_cpuset
+from nodeagent.model.event import Subject
+from nodeagent.state import StateFile
+from nodeagent.topology.assignment import Assignment, MemoryBlock, PodAssignment, exclusive_cpus
+
+FORMAT = 1
+# On each container, what its whole pod holds, in JSON: a lost file must not make that look free.
+TOPOLOGY_ANNOTATION = "nodeagent.topology"
+
+T = TypeVar("T")
+
+
+class _Stored(Struct, frozen=True):
+    pods: dict[str, PodAssignment]  # by UID, in the order of admission
+
+
+class TopologyCheckpoint:
+    def __init__(self, host: Host, journal: Journal, path: str) -> None:
+        self._host, self._path = host, path
+        self._file = StateFile(host, journal, path, _Stored, FORMAT)
+        self._saving = asyncio.Lock()
+        self._saved: _Stored | None = None
+        self.pods: dict[str, PodAssignment] = {}
+
+    async def load(self) -> None:
+        self._saved = await self._file.load()
+        self.pods = dict(self._saved.pods) if self._saved else {}
+
+    async def save(self) -> None:
+        """Writes only what has changed, or could not be written before."""
+        async with self._saving:
+            if (stored := _Stored(dict(self.pods))) != self._saved:
+                self._saved = None  # unknown if we are cancelled
+                self._saved = stored if await self._file.save(stored) else None
+
+    async def remove(self) -> None:
+        """So that the next start does without the managers."""
+        async with self._saving:
+            with contextlib.suppress(OSError):  # that start then tries again
+                await self._host.offload_at(self._path, self._host.files.remove, self._path)
+            self._saved = _Stored({})
+
+
+def to_annotation(held: PodAssignment) -> str:
+    return msgspec.json.encode(held).decode()
+
+
+def from_annotation(text: str) -> PodAssignment:
+    """Raises msgspec.DecodeError."""
+    return msgspec.json.decode(text, type=PodAssignment)
+
+
+def without_clashes(claims: Iterable[tuple[str, Sequence[PodAssignment]]]) -> dict[str, PodAssignment]:
+    """For each pod, the first of its accounts that takes no CPU from a pod before it."""
+    accepted: dict[str, PodAssignment] = {}
+    for uid, accounts in claims:
+        taken = exclusive_cpus(accepted.values())
+        if held := next(
+            (each for each in accounts if each and taken.isdisjoint(exclusive_cpus([each]))), None
+        ):
+            accepted[uid] = held
+    return accepted
+
+
+class _KubeletCpus(Struct):
+    entries: dict[str, dict[str, str]] = {}
+
+
+class _KubeletMemory(Struct):
+    entries: dict[str, dict[str, tuple[MemoryBlock, ...]]] = {}
+
+
+async def kubelet_assignments(
+    host: Host, settings: Settings, journal: Journal
+) -> Mapping[str, PodAssignment]:
+    """By UID. A file that cannot be used is reported, and counts as empty."""
+
+    async def read(name: str, kind: type[T]) -> T:
+        path = f"{settings.root_dir}/{name}"
+        try:
+            found = msgspec.json.decode(await host.offload_at(path, host.files.read, path), type=kind)
+            if isinstance(found, _KubeletCpus):
+                for pod in found.entries.values():
+                    list(map(parse_cpuset, pod.values()))
+            return found
+        except FileNotFoundError:
+            return kind()
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            message = f"cannot use it ({error}); the kubelet's pods are pinned anew, as they run"
+            journal.warning(Subject("File", path), "StateDamaged", message)
+            return kind()
+
+    cpus = (await read("cpu_manager_state", _KubeletCpus)).entries
+    memory = (await read("memory_manager_state", _KubeletMemory)).entries
+    return {
+        uid: {
+            name: Assignment(
+                tuple(sorted(parse_cpuset(cpus.get(uid, {}).get(name, "")))),
+                memory.get(uid, {}).get(name, ()),
+            )
+            for name in (*cpus.get(uid, ()), *memory.get(uid, ()))
+        }
+        for uid in (*cpus, *memory)
+    }

@@ -1,0 +1,233 @@
+"""Admits pods by the plans of the resource managers, pins their containers, and takes back what they held."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NoReturn
+
+from msgspec import structs
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.requests import ContainerConfig, LinuxResources
+from nodeagent.cri.view import RuntimeView
+from nodeagent.journal import Journal
+from nodeagent.model.causes import NumaMisfit
+from nodeagent.model.cpuset import format_cpuset
+from nodeagent.model.pod import Container, Pod
+from nodeagent.model.problem import Problem
+from nodeagent.pods.admission import Rejection, unsupported
+from nodeagent.pods.errors import SetupError
+from nodeagent.pods.hooks import ContainerRequest, PodHook
+from nodeagent.pods.manager import PodManager
+from nodeagent.pods.topology.allocations import Allocations
+from nodeagent.pods.topology.checkpoint import TOPOLOGY_ANNOTATION, to_annotation
+from nodeagent.pods.topology.cpusets import CpusetReconciler, is_running
+from nodeagent.pods.topology.demands import conflict_of, lacks_pinning
+from nodeagent.pods.topology.recovery import Recovery
+from nodeagent.topology.assignment import PodAssignment, exclusive_cpus
+from nodeagent.topology.device_manager import DeviceShortage
+from nodeagent.waiting import Wakeup
+
+NO_QUOTA_GATE = "DisableCPUQuotaWithExclusiveCPUs"
+_NO_DEVICES = Rejection("", "Waiting for its devices", lasting=False)
+
+
+class ResourceManagers(PodHook):
+    def __init__(
+        self,
+        allocations: Allocations,
+        reconciler: CpusetReconciler,
+        recovery: Recovery,
+        machine_fault: Callable[[], Problem | None],
+        devices_recovered: asyncio.Event,
+        manager: PodManager,
+        view: RuntimeView,
+        settings: Settings,
+        journal: Journal,
+    ) -> None:
+        self._books, self._reconciler, self._recovery = allocations, reconciler, recovery
+        self._machine_fault, self._devices_recovered = machine_fault, devices_recovered
+        self._manager, self._view, self._journal = manager, view, journal
+        self._settings, self._lifts_quota = settings.resource_managers, NO_QUOTA_GATE in settings.gates
+        self._reserved: dict[str, None] = {}  # UIDs, in the order of admission
+        self._unpinned: dict[str, Problem] = {}  # by UID: it runs, and what it should have is not free
+        self._recovered = asyncio.Event()  # until then, a CPU that looks free may not be
+        self._wakeup = Wakeup()
+        view.subscribe_to_pods(lambda uid, *_: self._look_at(uid))
+        allocations.shared_pool.subscribe(self._pool_changed)
+
+    async def admit(self, pod: Pod) -> Rejection | None:
+        if not self._books.demands(pod):
+            return None
+        if not self._recovered.is_set():
+            return Rejection("", "Waiting to learn which CPUs and memory are in use", lasting=False)
+        if fault := self._machine_fault():
+            return unsupported(str(fault))
+        self._free_the_ended()
+        if not isinstance(misfit := self._place(pod), NumaMisfit):
+            return None
+        leaving = {uid for uid in self._manager.workers if not self._manager.is_staying(uid)}
+        if not isinstance(self._place(pod, lambda uid: uid not in leaving), NumaMisfit):
+            return Rejection("", f"Waiting for other pods to stop: {misfit}", lasting=False)
+        return Rejection(misfit.reason, str(misfit), shortage=misfit)
+
+    async def reserve(self, pod: Pod) -> Rejection | None:
+        self._reserved[pod.uid] = None
+        if not self._recovered.is_set() or not self._books.demands(pod):
+            return None
+        if pod.uid in self._manager.workers:  # it runs already, and the loop sees to it
+            self._wakeup.set()
+            return None
+        return self._assign(pod)
+
+    async def unreserve(self, pod: Pod) -> None:
+        self._reserved.pop(pod.uid, None)
+        self._unpinned.pop(pod.uid, None)
+        self._free_the_ended()
+
+    async def prepare(self, pod: Pod) -> None:
+        await self._recovered.wait()
+        books = self._books
+        if not is_running(self._view.pod(pod.uid)):
+            if conflict_of(books.pods.get(pod.uid, {}), books.machine):
+                self._free(pod.uid)
+            # One that was running unpinned may go on so, or an upgrade would end it at its next crash.
+            if self._lacks_pinning(pod) and (refusal := self._assign(pod)) and not self._has_sandbox(pod):
+                raise SetupError(refusal.reason or "FailedResourceAllocation", refusal.message)
+        if pod.uid in books.pods:
+            await books.checkpoint.save()
+
+    async def container(self, request: ContainerRequest, config: ContainerConfig) -> ContainerConfig:
+        pod, books = request.pod, self._books
+        await self._recovered.wait()
+        if books.of(pod.uid, config.name).cpus:
+            await self._reconciler.reconcile()  # the others leave its CPUs first
+        cpuset = books.cpuset(pod.uid, config.name)
+        resources = structs.replace(
+            self.resources(pod, request.container, config.resources),
+            cpuset_cpus=""
+            if cpuset.is_unbounded and not self._settings.cpu.is_static
+            else format_cpuset(cpuset.cpus),
+            cpuset_mems=format_cpuset(cpuset.mems),
+        )
+        marks = {TOPOLOGY_ANNOTATION: to_annotation(books.pods[pod.uid])} if pod.uid in books.pods else {}
+        return structs.replace(config, resources=resources, annotations=config.annotations | marks)
+
+    def resources(self, pod: Pod, container: Container, resources: LinuxResources) -> LinuxResources:
+        if self._lifts_quota and resources.cpu_quota and self._books.of(pod.uid, container.name).cpus:
+            return structs.replace(resources, cpu_quota=-1)
+        return resources
+
+    def has_exclusive_cpus(self, pod: Pod) -> bool:
+        return bool(exclusive_cpus([self._books.pods.get(pod.uid, {})]))
+
+    def problems(self) -> list[Problem]:
+        remedy = "It keeps them while it runs. Drain the node or make that pod anew, or undo the change."
+        conflicts = [
+            Problem(conflict, remedy, str(view.pod.subject()) if (view := self._manager.view(uid)) else uid)
+            for uid, held in self._books.pods.items()
+            if (conflict := conflict_of(held, self._books.machine))
+        ]
+        fault = self._machine_fault()
+        return [
+            *([fault] if fault else []),
+            *conflicts,
+            *self._unpinned.values(),
+            *self._reconciler.problems(),
+        ]
+
+    async def run(self) -> NoReturn:
+        books, reconciler = self._books, self._reconciler
+        await self._devices_recovered.wait()
+        books.restore(await self._recovery.assignments(books.pods, self._is_there))
+        self._pin_running_pods()
+        self._recovered.set()
+        self._manager.reconsider()
+        reconciler.look_at_all()
+        while True:
+            self._free_the_ended()
+            self._pin_running_pods()
+            await books.checkpoint.save()
+            await reconciler.reconcile()
+            if not (self._settings.is_on or books.pods or reconciler.problems()):
+                await books.checkpoint.remove()
+            if reconciler.problems():
+                self._wakeup.set_within(self._settings.cpu.reconcile_period)
+            await self._wakeup.wait()
+            reconciler.retry()
+
+    def _place(self, pod: Pod, counts: Callable[[str], bool] = bool) -> PodAssignment | NumaMisfit | None:
+        """None if devices are short, which their own admission reports."""
+        try:
+            return self._books.place(pod, counts)
+        except DeviceShortage:
+            return None
+
+    def _assign(self, pod: Pod) -> Rejection | None:
+        if fault := self._machine_fault():
+            return unsupported(str(fault))
+        if (held := self._place(pod)) is None:
+            return _NO_DEVICES
+        if isinstance(held, NumaMisfit):
+            return Rejection(held.reason, str(held), shortage=held)
+        self._books.record(pod.uid, held)
+        self._unpinned.pop(pod.uid, None)
+        self._look_at(pod.uid)
+        for name, each in held.items():
+            cpus = each.cpus and f"CPUs {format_cpuset(each.cpus)}"
+            memory = each.memory and f"memory on NUMA nodes {format_cpuset(each.memory_nodes)}"
+            if told := " and ".join(filter(None, (cpus or "", memory or ""))):
+                self._journal.normal(pod.subject(name), "ResourcesPinned", f"Container {name} has {told}")
+        return None
+
+    def _lacks_pinning(self, pod: Pod) -> bool:
+        return lacks_pinning(self._books.pods.get(pod.uid, {}), self._books.demands(pod))
+
+    def _pin_running_pods(self) -> None:
+        """Those that were admitted without, as before a policy was turned on."""
+        for view in filter(None, map(self._manager.view, self._reserved)):
+            pod = view.pod
+            if (
+                self._manager.is_staying(pod.uid)
+                and self._lacks_pinning(pod)
+                and (refusal := self._assign(pod))
+            ):
+                message = f"is not pinned, as it was admitted before it had to be: {refusal.message}"
+                self._unpinned[pod.uid] = Problem(
+                    message, "It is pinned once there is room.", str(pod.subject())
+                )
+
+    def _has_sandbox(self, pod: Pod) -> bool:
+        return any(sandbox.ready for sandbox in self._view.pod(pod.uid).sandboxes)
+
+    def _is_there(self, uid: str) -> bool:
+        return uid in self._reserved or uid in self._manager.inherited or is_running(self._view.pod(uid))
+
+    def _free_the_ended(self) -> None:
+        if self._recovered.is_set():
+            for uid in [uid for uid in self._books.pods if not self._is_there(uid)]:
+                self._free(uid)
+
+    def _free(self, uid: str) -> None:
+        self._books.free(uid)
+        self._manager.reconsider()
+        self._wakeup.set()
+
+    def _pool_changed(self) -> None:
+        self._reconciler.look_at_all()
+        self._wakeup.set()
+
+    def _look_at(self, uid: str) -> None:
+        if uid in self._books.pods and self._books.free_memory_of(uid, self._passed_init_containers(uid)):
+            self._manager.reconsider()
+        self._reconciler.look_at([uid])
+        self._wakeup.set()
+
+    def _passed_init_containers(self, uid: str) -> list[str]:
+        """As in the kubelet, their memory is freed once a later container is made, but not their CPUs."""
+        view, listed = self._manager.view(uid), self._view.pod(uid)
+        sandboxes = {sandbox.id for sandbox in listed.sandboxes if sandbox.ready}
+        made = {each.name for each in listed.containers if each.sandbox_id in sandboxes}
+        spec = view.pod.spec if view else None
+        order = [*spec.init_containers, *spec.containers] if spec else []
+        last = max((index for index, each in enumerate(order) if each.name in made), default=0)
+        return [each.name for each in (spec.init_containers[:last] if spec else ()) if not each.is_sidecar]

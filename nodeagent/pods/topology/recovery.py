@@ -1,0 +1,92 @@
+"""After a start: what the pods that are there hold, from every account of it that is left."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from nodeagent.config.settings import Settings
+from nodeagent.cri.errors import RuntimeFailure, Unavailable
+from nodeagent.cri.runtime import RuntimeReader
+from nodeagent.cri.view import PodListing, RuntimeView
+from nodeagent.host.seam import Host
+from nodeagent.journal import Journal
+from nodeagent.model.event import NODE
+from nodeagent.pods.manager import PodManager
+from nodeagent.pods.resources import qos_class
+from nodeagent.pods.take_over.adopted import Adopted
+from nodeagent.pods.topology.checkpoint import (
+    TOPOLOGY_ANNOTATION,
+    from_annotation,
+    kubelet_assignments,
+    without_clashes,
+)
+from nodeagent.pods.topology.cpusets import CALL_SECONDS, is_running
+from nodeagent.topology.assignment import PodAssignment
+from nodeagent.waiting import all_of
+
+RETRY_SECONDS = 2
+
+
+class Recovery:
+    def __init__(
+        self,
+        adopted: Adopted,
+        manager: PodManager,
+        runtime: RuntimeReader,
+        view: RuntimeView,
+        host: Host,
+        settings: Settings,
+        journal: Journal,
+    ) -> None:
+        self._adopted, self._manager, self._runtime, self._view = adopted, manager, runtime, view
+        self._host, self._settings, self._journal = host, settings, journal
+
+    async def assignments(
+        self, stored: Mapping[str, PodAssignment], is_there: Callable[[str], bool]
+    ) -> dict[str, PodAssignment]:
+        """Waits for the runtime."""
+        while True:
+            await self._view.connected()
+            try:
+                return await self._gather(stored, is_there)
+            except RuntimeFailure:
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _gather(
+        self, stored: Mapping[str, PodAssignment], is_there: Callable[[str], bool]
+    ) -> dict[str, PodAssignment]:
+        listed = (await self._view.recent()).pods
+        uids = list(filter(is_there, dict.fromkeys((*stored, *listed))))
+        pods = {uid: listed.get(uid, PodListing()) for uid in uids}
+        inherited = {uid for uid, pod in pods.items() if self._is_from_a_kubelet(uid, pod)}
+        theirs = await kubelet_assignments(self._host, self._settings, self._journal) if inherited else {}
+        annotated = await all_of(self._annotated(uid, pod) for uid, pod in pods.items())
+        accounts = {
+            uid: (theirs.get(uid, {}) if uid in inherited else {}, stored.get(uid, {}), annotation)
+            for uid, annotation in zip(uids, annotated, strict=True)
+        }
+        accepted = without_clashes(sorted(accounts.items(), key=lambda each: not is_running(pods[each[0]])))
+        return {uid: accepted[uid] for uid in uids if uid in accepted}
+
+    def _is_from_a_kubelet(self, uid: str, pod: PodListing) -> bool:
+        adopted = self._adopted[uid].sandboxes if uid in self._adopted else ()
+        return any(sandbox.is_kubelets or sandbox.id in adopted for sandbox in pod.sandboxes[:1])
+
+    async def _annotated(self, uid: str, pod: PodListing) -> PodAssignment:
+        view, containers = self._manager.view(uid), pod.owned_by(self._settings.root_dir).containers
+        spec = (
+            view.pod.spec if view and view.pod.spec.containers else None
+        )  # one whose record is lost has none
+        if not containers or (spec and qos_class(spec) != "Guaranteed"):
+            return {}
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                status = await self._runtime.container_status(max(containers, key=lambda c: c.created_at).id)
+            return from_annotation(status.annotations.get(TOPOLOGY_ANNOTATION, "{}"))
+        except Unavailable:
+            raise
+        except (RuntimeFailure, TimeoutError, msgspec.DecodeError) as error:
+            message = f"The CPUs and memory of pod {uid} cannot be read back: {str(error) or 'no answer'}"
+            self._journal.warning(NODE, "FailedTopologyRecovery", message)
+            return {}
