@@ -114,9 +114,10 @@ class DeviceAdmission(PodHook):
         facts = f"The pod requests {count} of {resource}, and {_describe_free(offer, free)}."
         if pod.is_static and (not offer.devices or len(offer.devices.keys() - held) - promised >= count):
             return _wait(f"{facts} It starts once enough are healthy.")
-        fault = (
-            f"requested number of devices unavailable for {resource}. Requested: {count}, Available: {free}"
+        figures = "Requested: {}, Available: {}".format(
+            *_first_shortage(pod, resource, free) or (count, free)
         )
+        fault = f"requested number of devices unavailable for {resource}. {figures}"
         if not healthy:
             fault = f"no healthy devices present; cannot allocate unhealthy devices {resource}"
         remedy = "Lower the request, remove a pod, or look at the plugin."
@@ -197,6 +198,18 @@ class DeviceAdmission(PodHook):
             with contextlib.suppress(RuntimeNotFound):
                 status = await self._runtime.container_status(container.id)
                 self._checkpoint.recover(uid, name, status.annotations.get(DEVICES_ANNOTATION, "{}"))
+
+
+def _first_shortage(pod: Pod, resource: str, free: int) -> tuple[int, int] | None:
+    """The kubelet's figures: what the first container that falls short still needs, and what is left."""
+    reusable = 0
+    for container in (*pod.spec.init_containers, *pod.spec.containers):
+        count = container_requests(container).get(resource, 0)
+        if (needed := max(count - reusable, 0)) > free:
+            return needed, free
+        is_init = container in pod.spec.init_containers and not container.is_sidecar
+        free, reusable = free - needed, reusable + needed - (0 if is_init else count)
+    return None
 
 
 def _allocate_failed(fault: str) -> str:

@@ -1,0 +1,248 @@
+"""The CPU, memory and topology managers in a whole simulated agent."""
+
+import json
+
+import pytest
+from msgspec import structs
+
+from nodeagent.agent.topology_report import topology_report
+from nodeagent.config.settings import ResourceManagerSettings
+from nodeagent.cri.errors import RuntimeFailure
+from nodeagent.pods.topology.checkpoint import kubelet_assignments
+from tests.support.sim import simulated, until
+from tests.support.sim_agent import SimAgent, is_finished
+from tests.support.topology import TWO_NODES, give_machine, guaranteed, managers
+
+STATE = "/var/lib/kubelet/nodeagent/topology.json"
+
+
+async def started(world, settings, machine=TWO_NODES):
+    give_machine(world.host, machine)
+    world.configure(resource_managers=settings, gates=frozenset({"DisableCPUQuotaWithExclusiveCPUs"}))
+    return await SimAgent(world).start()
+
+
+async def run(agent, name, *containers, **spec):
+    agent.add(name, containers=list(containers or [{}]), **spec)
+    await agent.until(name)
+
+
+async def restart_with(agent, settings):
+    agent.world.configure(resource_managers=settings)
+    await agent.restart()
+
+
+def resources(agent, name, container="main"):
+    return agent.process(name, container).config.resources
+
+
+def cpus(agent, name, container="main"):
+    return agent.status(name) and resources(agent, name, container).cpuset_cpus
+
+
+def problems(agent):
+    return [str(each) for each in agent.problems() if each.cause == "ResourceManagerProblem"]
+
+
+@simulated
+async def test_the_shared_pool_shrinks_before_a_pinned_container_is_made_and_grows_when_it_has_gone(world):
+    agent = await started(world, managers())
+    await run(agent, "shared")
+    await run(agent, "fraction", guaranteed("1500m"))
+    assert cpus(agent, "shared") == cpus(agent, "fraction") == "0-7"
+    create, pools = world.runtime.create_container, []
+
+    async def noting_the_pool(*arguments):
+        pools.append(cpus(agent, "shared"))
+        return await create(*arguments)
+
+    agent.built.core.view._runtime.create_container = noting_the_pool
+    await run(agent, "pinned", guaranteed(2))
+    assert (cpus(agent, "pinned"), pools) == ("1,5", ["0,2-4,6-7"])
+    assert (resources(agent, "pinned").cpu_quota, resources(agent, "fraction").cpu_quota) == (-1, 150_000)
+    agent.remove("pinned")
+    await until(lambda: cpus(agent, "shared") == "0-7", within=5)
+
+
+@simulated
+async def test_a_pod_that_has_finished_gives_its_cpus_to_one_that_was_refused(world):
+    agent = await started(world, managers())
+    await run(agent, "first", guaranteed(6), restartPolicy="Never")
+    agent.add("second", containers=[guaranteed(1), guaranteed(1, name="other")])
+    status = await agent.until("second", is_finished)
+    assert status.reason == "UnexpectedAdmissionError"
+    assert "not enough cpus available to satisfy request: requested=1, available=0" in status.message
+    assert len(agent.built.pods.allocations.pods) == 1  # not even the CPU of its first container
+    agent.process("first").exit(0)
+    await agent.until("second")
+
+
+@simulated
+async def test_a_pod_waits_for_the_cpus_of_one_that_is_stopping(world):
+    agent = await started(world, managers())
+    await run(agent, "old", guaranteed(6), terminationGracePeriodSeconds=30)
+    old = agent.process("old")
+    old.behave(structs.replace(old.behaviour, stop_seconds=None))
+    agent.remove("old")
+    await until(lambda: agent.view("old") is None)
+    agent.add("new", containers=[guaranteed(6)])
+    waiting = await agent.until("new", lambda status: status.message)
+    assert waiting.phase == "Pending" and waiting.message.startswith("Waiting for other pods to stop")
+    await agent.until("new")
+    assert old.state == "exited"
+
+
+@simulated
+async def test_a_refusal_says_what_fitted_on_which_numa_node(world):
+    agent = await started(world, managers("single-numa-node", memory=True))
+    await run(agent, "hog", guaranteed(4, "64Mi"))
+    agent.add("wide", containers=[guaranteed(2, "1950Mi")])
+    status = await agent.until("wide", is_finished)
+    assert status.reason == "TopologyAffinityError"
+    assert status.message.startswith("Pod was rejected: Resources cannot be allocated with Topology locality")
+    assert [str(each) for each in agent.view("wide").failure.shortage.fits] == [
+        "cpu: 2 fits on node 0 (free: 3 on node 0, 0 on node 1)",
+        "memory: 1.9 GiB fits on node 1 (free: 1.9 GiB on node 0, 1.9 GiB on node 1)",
+    ]
+
+
+@simulated
+async def test_an_init_containers_memory_is_freed_once_it_is_passed_but_not_its_cpus(world):
+    agent = await started(world, managers("single-numa-node", memory=True))
+    agent.add("web", initContainers=[guaranteed(3, "1Gi", name="init")], containers=[guaranteed(2, "100Mi")])
+    await agent.until("web", lambda status: status.init_container_statuses[0].state.running)
+
+    async def held():
+        report = await topology_report(agent.core, agent.built.pods, world.host)
+        return report.numa_nodes[0].memory[0].held >> 20, report.shared_pool
+
+    assert await held() == (1024, (0, 2, 3, 6, 7))
+    agent.process("web", "init").exit(0)
+    await agent.until("web")
+    assert await held() == (100, (0, 2, 3, 6, 7))
+    assert (cpus(agent, "web"), resources(agent, "web").cpuset_mems) == ("1,5", "0")
+
+
+@pytest.mark.parametrize("state", [None, "", "{]", '{"version": 1, "data": {"pods": {}}}'])
+@simulated
+async def test_allocations_outlast_the_agent_whatever_has_become_of_its_file(world, state):
+    agent = await started(world, managers("single-numa-node", memory=True))
+    await run(agent, "gone", guaranteed(2))
+    await run(agent, "kept", guaranteed(2))
+    agent.remove("gone")
+    await until(lambda: len(agent.built.pods.allocations.pods) == 1)
+    before = dict(agent.built.pods.allocations.pods)
+    await agent.stop()
+    if state is not None:
+        world.files.put(STATE, state)
+    agent.add("new", containers=[guaranteed(2)])
+    await agent.start()
+    await agent.until("new")
+    assert (cpus(agent, "kept"), cpus(agent, "new")) == ("2,6", "1,5")
+    assert before.items() <= agent.built.pods.allocations.pods.items()
+    assert agent.container("kept").restart_count == 0
+
+
+@simulated
+async def test_a_policy_that_is_turned_off_leaves_pods_their_cpus_and_says_what_to_do(world):
+    agent = await started(world, managers())
+    await run(agent, "pinned", guaranteed(2))
+    await run(agent, "shared")
+    await restart_with(agent, ResourceManagerSettings())
+    await run(agent, "later", guaranteed(2))
+    assert [cpus(agent, name) for name in ("pinned", "shared", "later")] == ["1,5", *["0,2-4,6-7"] * 2]
+    [problem] = problems(agent)
+    assert "holds CPUs 1,5, though cpuManagerPolicy is no longer static" in problem
+    assert "pinned" in problem and "make that pod anew" in problem
+    agent.remove("pinned")
+    await until(lambda: world.files.info(STATE) is None)
+    assert (cpus(agent, "shared"), problems(agent)) == ("0-7", [])
+    await agent.restart()
+    assert agent.built.pods.allocations is None
+
+
+@simulated
+async def test_a_policy_that_is_turned_on_pins_running_pods_where_it_can_and_restarts_none(world):
+    agent = await started(world, ResourceManagerSettings())
+    await run(agent, "even", guaranteed(2))
+    await run(agent, "odd", guaranteed(3))
+    ids = {name: agent.process(name).id for name in ("even", "odd")}
+    await restart_with(agent, managers(full_pcpus_only=True))
+    await until(lambda: (cpus(agent, "even"), cpus(agent, "odd")) == ("1,5", "0,2-4,6-7"))
+    [problem] = problems(agent)
+    assert "odd" in problem and "is not pinned" in problem and "SMT Alignment Error" in problem
+    assert ids == {name: agent.process(name).id for name in ids}
+    agent.process("odd").exit(1)
+    await agent.until(
+        "odd", lambda status: status.container_statuses[0].restart_count and status.holds("Ready")
+    )
+
+
+@simulated
+async def test_cpus_that_are_now_reserved_are_exchanged_when_the_pod_next_starts(world):
+    agent = await started(world, managers())
+    await run(agent, "pinned", guaranteed(2))
+    await restart_with(agent, managers(reserved=frozenset({0, 1})))
+    assert "holds CPUs 1, which are now reserved" in (await until(lambda: problems(agent)))[0]
+    await agent.stop()
+    world.runtime.reboot()
+    await agent.start()
+    await agent.until(
+        "pinned", lambda status: status.container_statuses[0].restart_count and status.holds("Ready")
+    )
+    assert (cpus(agent, "pinned"), problems(agent)) == ("2,6", [])
+
+
+@simulated
+async def test_under_a_strict_reservation_others_never_share_exclusive_cpus(world):
+    agent = await started(world, managers(strict_reservation=True))
+    await run(agent, "shared")
+    assert cpus(agent, "shared") == "1-7"
+    await run(agent, "all", guaranteed(7))
+    assert cpus(agent, "shared") == "0"
+
+
+@simulated
+async def test_a_container_that_cannot_be_moved_is_named_and_holds_up_no_other(world):
+    agent = await started(world, managers())
+    await run(agent, "stuck")
+    await run(agent, "shared")
+    stuck = agent.process("stuck")
+
+    def refuse(_):
+        raise RuntimeFailure("the shim is gone")
+
+    stuck.update = refuse
+    await run(agent, "pinned", guaranteed(2))
+    assert cpus(agent, "shared") == "0,2-4,6-7"
+    assert "container main cannot be moved to its CPUs: the shim is gone" in problems(agent)[0]
+    del stuck.update
+    await until(lambda: cpus(agent, "stuck") == "0,2-4,6-7" and not problems(agent), within=15)
+
+
+@simulated
+async def test_a_machine_with_more_numa_nodes_than_allowed_keeps_pinned_pods_waiting(world):
+    nine = structs.replace(TWO_NODES, sockets=1, cores=9, memory=[512] * 9, distances=[[10] * 9] * 9)
+    agent = await started(world, managers("restricted"), nine)
+    await run(agent, "shared")
+    agent.add("pinned", containers=[guaranteed(1)])
+    status = await agent.until("pinned", lambda status: status.reason)
+    assert status.phase == "Pending" and "Raise max-allowable-numa-nodes" in status.message
+
+
+@simulated
+async def test_the_kubelets_checkpoints_are_read_and_a_damaged_one_is_named(world):
+    cpu = {
+        "policyName": "static",
+        "defaultCpuSet": "0,2-4,6-7",
+        "entries": {"u": {"c": "1,5"}},
+        "checksum": 1,
+    }
+    block = {"numaAffinity": [0, 1], "type": "memory", "size": 7}
+    world.files.put("/var/lib/kubelet/cpu_manager_state", json.dumps(cpu))
+    world.files.put("/var/lib/kubelet/memory_manager_state", json.dumps({"entries": {"u": {"c": [block]}}}))
+    held = (await kubelet_assignments(world.host, world.settings.value, world.journal))["u"]["c"]
+    assert (held.cpus, held.memory_nodes, world.reasons()) == ((1, 5), (0, 1), [])
+    world.files.put("/var/lib/kubelet/cpu_manager_state", json.dumps(cpu | {"entries": {"u": {"c": "x"}}}))
+    held = (await kubelet_assignments(world.host, world.settings.value, world.journal))["u"]["c"]
+    assert (held.cpus, held.memory_nodes, world.reasons()) == ((), (0, 1), ["StateDamaged"])
