@@ -37,11 +37,11 @@ def mounts_of_types(prefixes: tuple[str, ...]) -> list[MountEntry]:
     return [entry for entry in map(_parse, lines) if entry.filesystem.startswith(prefixes)]
 
 
-def filesystem_at(point: str) -> str:
-    """The type of the last mount at a path without links."""
+def mount_at(point: str) -> MountEntry | None:
+    """The last mount at a path without links."""
     field = _escaped(point)
     lines = (_parse(line) for line in reversed(_read().split("\n")) if field in line)
-    return next((entry.filesystem for entry in lines if entry.point == point), "")
+    return next((entry for entry in lines if entry.point == point), None)
 
 
 def _read() -> str:

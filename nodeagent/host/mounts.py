@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from nodeagent.host.descriptors import PIN, is_mount_point, opened, path_of
 from nodeagent.host.loop_devices import attach_loop, detach_loops
-from nodeagent.host.mount_table import Propagation, filesystem_at, mount_id, read_mount_table
+from nodeagent.host.mount_table import Propagation, mount_at, mount_id, read_mount_table
 from nodeagent.host.path_guard import progress
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Files
@@ -35,7 +35,12 @@ class LinuxMounts:
         return [path + point.removeprefix(real) if is_within(point, real) else point for point in points]
 
     def filesystem_at(self, path: str) -> str:
-        return filesystem_at(_without_links(path)) if is_mount_point(path) else ""
+        entry = mount_at(_without_links(path)) if is_mount_point(path) else None
+        return entry.filesystem if entry else ""
+
+    def takes_labels(self, path: str) -> bool:
+        entry = mount_at(_without_links(path))
+        return entry is not None and "seclabel" in entry.options
 
     def make_shared(self, path: str) -> None:
         path = os.path.realpath(path, strict=True)

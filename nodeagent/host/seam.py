@@ -187,6 +187,9 @@ class Mounts(Protocol):
     def filesystem_at(self, path: str) -> str:
         """The type of what is mounted at this very path, such as "tmpfs", or "". It is not touched."""
 
+    def takes_labels(self, path: str) -> bool:
+        """Whether the files of the mount at this very path can have SELinux labels. It is not touched."""
+
     def make_shared(self, path: str) -> None:
         """Have mounts below a folder propagate, binding it on itself if need be."""
 

@@ -53,6 +53,9 @@ class SimMounts:
         covered = self._tree.mounted.get(self._without_links(path))
         return covered.visible().disk.filesystem if covered else ""
 
+    def takes_labels(self, path: str) -> bool:
+        return self.filesystem_at(path) in ("ext4", "xfs", "tmpfs")
+
     def mount_tmpfs(self, path: str, size: int, mode: int) -> None:
         self._mount_empty("tmpfs", path, size, mode)
 

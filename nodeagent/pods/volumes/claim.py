@@ -34,6 +34,9 @@ class ClaimPlugin(VolumePlugin):
     async def may_make(self, context: PodContext, volume: Volume, source: str, part: str) -> bool:
         return await self._plugin(context, volume).may_make(context, volume, source, part)
 
+    async def is_relabelled(self, context: PodContext, volume: Volume) -> bool:
+        return await self._plugin(context, volume).is_relabelled(context, volume)
+
     def is_read_only(self, volume: Volume) -> bool:
         return volume.is_read_only
 

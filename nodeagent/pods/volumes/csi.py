@@ -64,6 +64,11 @@ class CsiPlugin(VolumePlugin):
     async def name_on_node(self, context: PodContext, volume: Volume) -> str:
         return _use(context, volume).name
 
+    async def is_relabelled(self, context: PodContext, volume: Volume) -> bool:
+        use = _use(context, volume)
+        target = self._csi.manager().layout.target(use.key, use.pod.uid, use.name)
+        return not use.read_only and await context.host.offload(context.host.mounts.takes_labels, target)
+
     def is_read_only(self, volume: Volume) -> bool:
         return volume.is_read_only
 

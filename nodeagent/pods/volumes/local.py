@@ -21,7 +21,7 @@ from nodeagent.model.volume import in_use_by
 from nodeagent.pods.context import PRIVATE_FOLDER, PodContext, PodContexts
 from nodeagent.pods.errors import CLEANUP_FAILED, ClaimFault, failing_as
 from nodeagent.pods.paths import pods_directory
-from nodeagent.pods.references import BoundVolume
+from nodeagent.pods.references import BoundVolume, ReferenceMissing
 from nodeagent.pods.volumes.bound import bound_volume, require_usable
 from nodeagent.pods.volumes.host_path import check_or_create
 from nodeagent.pods.volumes.plugin import VolumePlugin, require_answer
@@ -72,6 +72,12 @@ class LocalPlugin(VolumePlugin):
             )
 
         return not volume.is_read_only or await context.host.offload_at(source, check)
+
+    async def is_relabelled(self, context: PodContext, volume: Volume) -> bool:
+        """A hostPath never is: it may be a folder of the system."""
+        with suppress(ReferenceMissing):
+            return not volume.is_read_only and context.references.bound_volume(volume).type == "local"
+        return False
 
     async def release(self, pod: Pod) -> None:
         if not pod.spec.containers or any(volume.is_claim for volume in pod.spec.volumes):

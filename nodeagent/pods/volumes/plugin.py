@@ -38,7 +38,6 @@ class VolumePlugin(PodHook, ABC):
     """One type of volume. Its own methods are safe to repeat, and raise OSError or ValueError."""
 
     field: ClassVar[str]  # the attribute of `Volume` that selects this type
-    is_relabelled: ClassVar[bool] = False  # under SELinux
 
     def __init__(self, contexts: PodContexts) -> None:
         self._contexts = contexts
@@ -59,6 +58,10 @@ class VolumePlugin(PodHook, ABC):
 
     async def tear_down(self, context: PodContext, volume: Volume) -> None:
         """It may never have been set up. Not called if the pod's spec is lost."""
+
+    async def is_relabelled(self, context: PodContext, volume: Volume) -> bool:
+        """Under SELinux, whether the runtime gives its files the pod's label."""
+        return False
 
     def is_read_only(self, volume: Volume) -> bool:
         return False
@@ -148,7 +151,7 @@ class VolumePlugin(PodHook, ABC):
             read_only=asked.read_only or self.is_read_only(volume),
             propagation=asked.mount_propagation,
             recursive_read_only=recursive,
-            selinux_relabel=self.is_relabelled and context.host.machine.facts.selinux,
+            selinux_relabel=context.host.machine.facts.selinux and await self.is_relabelled(context, volume),
         )
 
 
@@ -156,7 +159,9 @@ class PodFolderPlugin(VolumePlugin, ABC):
     """A type whose files are the pod's own. `PodFolders` removes them with the rest."""
 
     folder: ClassVar[str]  # the kubelet's name for the plugin, after "kubernetes.io~"
-    is_relabelled = True
+
+    async def is_relabelled(self, context: PodContext, volume: Volume) -> bool:
+        return True
 
     def path(self, context: PodContext, volume: Volume) -> str:
         return context.paths.volume(self.folder, volume.name)

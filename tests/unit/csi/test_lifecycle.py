@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+from msgspec import structs
 
 from nodeagent.cluster.storage.api import STORAGE
 from nodeagent.csi.layout import digest
@@ -274,3 +275,16 @@ async def test_a_claim_that_is_being_deleted_serves_only_the_pods_that_have_it(w
         "early", lambda status: status.container_statuses[0].restart_count and status.holds("Ready")
     )
     assert "PVC is being deleted" in node.container("late").state.waiting.message
+
+
+@pytest.mark.parametrize("kind", ["csi", "local", "hostPath"])
+@simulated
+async def test_under_selinux_a_writable_claim_is_relabelled_unless_it_is_a_host_path(world, kind):
+    world.host.machine.facts = structs.replace(world.host.machine.facts, selinux=True)
+    world.files.make_directory("/srv/data")
+    node = await with_claim(world, **({} if kind == "csi" else {kind: {"path": "/srv/data"}}))
+    node.run("writes", claim("data"))
+    node.run("reads", claim("data", readOnly=True))
+    await node.until("writes"), await node.until("reads")
+    relabelled = [node.process(name).config.mounts[0].selinux_relabel for name in ("writes", "reads")]
+    assert relabelled == [kind != "hostPath", False]
