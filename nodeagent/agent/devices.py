@@ -150,6 +150,6 @@ async def _build_managers(
         (partial(reporting.describe_allocatable, books),),
         Duties(
             {"resource-managers": hook.run, "topology": partial(follower.run, topology_changed)},
-            (typed_as("ResourceManagerProblem", hook.problems),),
+            (typed_as("ResourceManagerProblem", lambda: [*follower.problems(), *hook.problems()]),),
         ),
     )

@@ -240,4 +240,6 @@ def _not_acted_on(values: Values) -> Iterator[Problem]:
     if values.get("systemCgroups"):
         names.append("systemCgroups (it is measured, but no process is moved into it)")
     if names:
-        yield Problem(f"accepted, but not acted on: {', '.join(names)}", "A real kubelet would act on them.")
+        yield Problem(
+            f"accepted, but not acted on: {', '.join(names)}", "See 'Not built' in docs/differences.md."
+        )

@@ -166,6 +166,7 @@ class SimDevicePlugin:
     def __init__(self, resource: str, devices: Iterable[str]) -> None:
         self.resource = resource
         self.health = dict.fromkeys(devices, True)  # change it with `set_health`
+        self.numa_nodes: dict[str, Sequence[int]] = {}  # by device; read with each listing
         self.wants_pre_start = False  # read at registration
         self.preferred: Sequence[str] = ()
         self.answer: dict[str, Any] = {}  # the fields of each Allocate answer; IDS is added to its envs
@@ -235,13 +236,20 @@ class SimDevicePlugin:
             pre_start_required=self.wants_pre_start, get_preferred_allocation_available=True
         )
 
+    def _topology(self, device: str) -> pb.TopologyInfo:
+        return pb.TopologyInfo(nodes=[pb.NUMANode(ID=node) for node in self.numa_nodes.get(device, ())])
+
     async def _listings(self, _: object) -> AsyncGenerator[pb.ListAndWatchResponse, None]:
         self._watchers.append(changed := Wakeup())
         try:
             while True:
                 yield pb.ListAndWatchResponse(
                     devices=[
-                        pb.Device(ID=name, health="Healthy" if healthy else "Unhealthy")
+                        pb.Device(
+                            ID=name,
+                            health="Healthy" if healthy else "Unhealthy",
+                            topology=self._topology(name),
+                        )
                         for name, healthy in self.health.items()
                     ]
                 )

@@ -22,6 +22,7 @@ class TopologyFollower:
             min(settings.topology.max_numa_nodes, MOST_NUMA_NODES) if aligns else MOST_NUMA_NODES
         )
         self._has_hints = aligns or settings.memory.is_static
+        self._reserved_on = set(settings.memory.reserved)
         self._unreadable: Problem | None = None
         self._wakeup = Wakeup()
         self.topology: Topology = flat_topology(host.machine.facts)
@@ -48,6 +49,12 @@ class TopologyFollower:
                 f"the machine has {count} NUMA nodes, and at most {self._most_nodes} are served", remedy
             )
         return self._unreadable
+
+    def problems(self) -> list[Problem]:
+        absent = sorted(self._reserved_on.difference(self.topology.nodes))
+        messages = (f"names NUMA node {node}, which the machine does not have" for node in absent)
+        unreserved = [Problem(each, "Reserve it on another.", field="reservedMemory") for each in messages]
+        return [*filter(None, [self.fault()]), *unreserved]
 
     async def run(self, changed: Callable[[Topology], None]) -> NoReturn:
         while True:

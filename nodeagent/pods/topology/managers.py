@@ -127,13 +127,7 @@ class ResourceManagers(PodHook):
             for uid, held in self._books.pods.items()
             if (conflict := conflict_of(held, self._books.machine))
         ]
-        fault = self._machine_fault()
-        return [
-            *([fault] if fault else []),
-            *conflicts,
-            *self._unpinned.values(),
-            *self._reconciler.problems(),
-        ]
+        return [*conflicts, *self._unpinned.values(), *self._reconciler.problems()]
 
     async def run(self) -> NoReturn:
         books, reconciler = self._books, self._reconciler

@@ -90,9 +90,9 @@
     nodeagent: {pods are held to it: false}
 
 - id: unused-setting-names-something-missing
-  case: A setting [without effect](#not-built) names a file or NUMA node that is missing or unusable
+  case: A setting [without effect](#not-built) names a file that is unusable, or `reservedMemory` a NUMA node that the machine lacks
   kubelet: refuses to start
-  nodeagent: starts, and warns that the setting has no effect
+  nodeagent: starts, and warns
   reason: the node is not kept down by something that it would never use
   shown_by: configuration.starts.unused
   sees:
@@ -108,7 +108,7 @@
       when: container.hints
 
 - id: wrong-setting-without-effect
-  case: 'Some wrong values of settings without effect, such as `singleProcessOOMKill: false` on cgroup v1, a `reservedMemory` that does not match the reservations, or CPU manager options that clash'
+  case: 'Some wrong values that do no harm here, such as `singleProcessOOMKill: false` on cgroup v1, a `reservedMemory` that does not match the reservations, or CPU manager options that clash'
   kubelet: refuses to start
   nodeagent: starts, and warns that a kubelet would not
   reason: files that the first release took keep working

@@ -51,7 +51,7 @@
 - id: own-records
   case: Its own records
   kubelet: checkpoint files
-  nodeagent: '[files of its own](state.md); the kubelet''s are neither read nor changed'
+  nodeagent: '[files of its own](state.md); the kubelet''s are never changed, and read only to learn what its pods hold'
   reason: a kubelet that comes back finds its checkpoints as it left them
   shown_by: the_machine.at_start.records
   sees:
@@ -84,3 +84,50 @@
   sees:
     kubelet: {back within 90 s on an idle node: true}
     nodeagent: {back within 90 s on an idle node: false}
+
+- id: shared-pool-at-once
+  case: A pod gets [exclusive CPUs](topology.md)
+  kubelet: moves other containers off them within `cpuManagerReconcilePeriod`
+  nodeagent: moves them before it makes the pod's containers
+  reason: the CPUs are the pod's own from its first instruction
+  shown_by: resource_managers.shared_pool
+  sees:
+    kubelet: {shares the CPU when the pinned pod is ready: true}
+    nodeagent: {shares the CPU when the pinned pod is ready: false}
+
+- id: shared-pool-empty
+  case: Under `strict-cpu-reservation`, pods hold every CPU that is not reserved
+  kubelet: leaves other containers on those CPUs
+  nodeagent: moves them to the reserved CPUs
+  reason: exclusive CPUs stay exclusive
+  shown_by: resource_managers.empty_pool
+  sees:
+    kubelet: {leaves the exclusive CPU: false}
+    nodeagent: {leaves the exclusive CPU: true}
+
+- id: manager-state-unusable
+  case: The CPU or memory manager's policy has changed, or its state file is damaged
+  kubelet: refuses to start until the file is removed
+  nodeagent: starts, and [pods keep what they hold](topology.md#restarts-and-changes)
+  reason: the node's pods are still tended
+  shown_by: resource_managers.state
+  sees:
+    kubelet: {changed: false, damaged: false}
+    nodeagent: {changed: true, damaged: true}
+
+- id: running-pod-cannot-be-pinned
+  case: A manager is turned on, and a running pod does not fit under it
+  kubelet: fails the pod
+  nodeagent: lets it run unpinned, and names it in `status`
+  reason: an upgrade or a changed setting stops no pod
+  shown_by: resource_managers.turned_on
+  sees:
+    kubelet: {phase: Failed}
+    nodeagent: {phase: Running}
+
+- id: too-many-numa-nodes
+  case: More NUMA nodes than `max-allowable-numa-nodes`
+  kubelet: refuses to start
+  nodeagent: starts, and keeps the pods that it would have to place `Pending`
+  reason: other pods are still tended
+  not_run: it needs a machine with nine NUMA nodes

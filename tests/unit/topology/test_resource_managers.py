@@ -6,7 +6,7 @@ import pytest
 from msgspec import structs
 
 from nodeagent.agent.topology_report import topology_report
-from nodeagent.config.settings import ResourceManagerSettings
+from nodeagent.config.settings import MemoryManagerSettings, ResourceManagerSettings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.pods.topology.checkpoint import kubelet_assignments
 from tests.support.sim import simulated, until
@@ -228,6 +228,12 @@ async def test_a_machine_with_more_numa_nodes_than_allowed_keeps_pinned_pods_wai
     agent.add("pinned", containers=[guaranteed(1)])
     status = await agent.until("pinned", lambda status: status.reason)
     assert status.phase == "Pending" and "Raise max-allowable-numa-nodes" in status.message
+
+
+@simulated
+async def test_memory_that_is_reserved_on_an_absent_numa_node_is_named(world):
+    settings = ResourceManagerSettings(memory=MemoryManagerSettings(True, {7: {"memory": 1}}))
+    assert "reservedMemory: names NUMA node 7" in problems(await started(world, settings))[0]
 
 
 @simulated
