@@ -12,14 +12,14 @@ import sys
 
 import yaml
 
+from nodeagent.cluster.resource_claims import RESOURCE_API, SLICES, claims_path
 from nodeagent.testing import pod, wait_until
 from nodeagent.testing.kube import DEFAULT
 from tests.support.machine import ROOT
 
 DRIVER = "zero.dra.example"
 FOLDER = ROOT / "configs/dra-driver"
-RESOURCE_API = "/apis/resource.k8s.io/v1"
-SLICES, CLAIMS = f"{RESOURCE_API}/resourceslices", f"{RESOURCE_API}/namespaces/default/resourceclaims"
+CLAIMS = claims_path("default")
 PREPARE, UNPREPARE = "NodePrepareResources", "NodeUnprepareResources"
 HEALTH_GATE = "--feature-gates=ResourceHealthStatus=true"
 LIST_DEVICES = "env | grep ^ZERO_ | sort; ls /dev/zero-* 2>/dev/null || echo none"
@@ -27,6 +27,7 @@ _COLLECTIONS = {
     "DeviceClass": f"{RESOURCE_API}/deviceclasses",
     "ResourceClaim": CLAIMS,
     "ResourceClaimTemplate": f"{RESOURCE_API}/namespaces/default/resourceclaimtemplates",
+    "Deployment": "/apis/apps/v1/namespaces/default/deployments",
     "Pod": f"{DEFAULT}/pods",
 }
 
@@ -62,9 +63,13 @@ class SampleDriver:
         return {path.stem.removeprefix(f"{self.name}-") for path in specs}
 
 
-def apply_example(api):
-    for thing in yaml.safe_load_all((FOLDER / "example.yaml").read_text()):
+def create_all(api, things):
+    for thing in things:
         api.create(_COLLECTIONS[thing["kind"]], thing)
+
+
+def apply_example(api):
+    create_all(api, yaml.safe_load_all((FOLDER / "example.yaml").read_text()))
 
 
 def add_absent_driver(api, name):
@@ -100,11 +105,11 @@ def add_user(api, name, *claims, script="sleep 86400", **spec):
     return api.create(f"{DEFAULT}/pods", manifest)
 
 
-def devices_seen(lab, found, container="main", run=0):
+def devices_seen(lab, found, container="main"):
     log = lab.path("/var/log/pods/{namespace}_{name}_{uid}".format(**found["metadata"])) / container
 
     def printed():
-        lines = [line.split(" ", 3)[3] for line in (log / f"{run}.log").read_text().split("\n")[:-1]]
+        lines = [line.split(" ", 3)[3] for line in (log / "0.log").read_text().split("\n")[:-1]]
         devices, variables = (sum(line.startswith(start) for line in lines) for start in ("/dev/", "ZERO_"))
         return lines if "none" in lines or devices >= max(variables, 1) else None
 
