@@ -32,6 +32,7 @@ from nodeagent.fleet.node_config import GroupConfig, Placement, node_config
 from nodeagent.fleet.orders import Orders, no_such_node
 from nodeagent.fleet.ownership import Claim, ClaimLost, Roster
 from nodeagent.fleet.plan import FLEET_LABEL, SHARD_LABEL, FleetPlan, Shard, group_of
+from nodeagent.fleet.resource_slices import remove_slices
 from nodeagent.fleet.routes import fleet_routes
 from nodeagent.fleet.serving import FleetServer, node_routes
 from nodeagent.fleet.shared_api import SharedApi
@@ -102,13 +103,14 @@ async def running_fleet(
             await roster.listed()
             (folder / CLIENT_CA).write_bytes(await _client_authority(RestClient(real, "", 0, 0), credentials))
             await claim.take(say)
+            if not is_private:
+                held.push_async_callback(_leave, claim, roster, marks, say)
+                await remove_slices(real, marks, bool(plan.dra_drivers))  # what a killed process has left
         except ApiError as error:
             remedy = "A fleet needs wide rights; configs/fleet/rbac.yaml has them." * isinstance(
                 error, Forbidden
             )
             raise Refusal(Problem(f"cannot use this cluster: {error}", remedy, options.kubeconfig)) from None
-        if not is_private:
-            held.push_async_callback(_leave, claim, roster, marks, say)
         tls = await _serving_tls(groups, address, folder, credentials.host)
         start(
             claim=claim.keep, **{f"tls-{index}": each.follow for index, each in enumerate(set(tls.values()))}

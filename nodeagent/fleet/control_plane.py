@@ -12,6 +12,7 @@ import yaml
 
 from nodeagent.cluster.api.client import RestClient
 from nodeagent.cluster.api.errors import ApiError
+from nodeagent.fleet.resource_slices import DEVICE_CLASSES, NEEDS_DRA, device_class
 from nodeagent.fleet.storage import DRIVER, STORAGE_CLASS
 from nodeagent.fleet.tunnel import tunnel
 from nodeagent.host.children import ChildFailed, Subprocesses
@@ -112,8 +113,8 @@ class PrivateControlPlane:
         Path(self.kubeconfig).touch(0o600)
         Path(self.kubeconfig).write_text(yaml.safe_dump(self._kubeconfig_document()))
 
-    async def start(self, api: RestClient) -> None:
-        """Returns once pods can be created."""
+    async def start(self, api: RestClient, dra_drivers: Sequence[str] = ()) -> None:
+        """Returns once pods can be created. Each of those drivers gets a DeviceClass."""
         with short_path(str(self._folder / "tunnel")) as address:
             self._tunnel = await asyncio.start_unix_server(tunnel, address)
         await self._spawn("etcd")
@@ -126,6 +127,11 @@ class PrivateControlPlane:
                 await api.create(path, thing)
         except ApiError as error:
             raise self._failure(f"cannot make the StorageClass: {error}", "kube-apiserver") from None
+        try:
+            for driver in dra_drivers:
+                await api.create(DEVICE_CLASSES, device_class(driver))
+        except ApiError as error:
+            raise Refusal(Problem(f"cannot make a DeviceClass: {error}", NEEDS_DRA)) from None
         await self._spawn("kube-scheduler")
         await self._spawn("kube-controller-manager")
         await self._wait_for(

@@ -18,7 +18,7 @@ class NodeLink:
     """An ApiServer. While the Node of its name lacks the fleet's `marks`, the agent can write nothing."""
 
     def __init__(self, server: ApiServer, host: str, name: str, marks: dict[str, str]) -> None:
-        self._server, self._host, self._node_path, self._marks = server, host, f"{NODES}/{name}", marks
+        self._server, self._host, self._node_path, self.marks = server, host, f"{NODES}/{name}", marks
         self.open_watches: dict[ApiWatch, None] = {}
         self.is_cut = self._is_displaced = False
         self.answers: Counter[tuple[str, str, str]] = Counter()
@@ -55,7 +55,7 @@ class NodeLink:
         return answer
 
     def saw_node(self, node: Json | None) -> None:
-        self._is_displaced = node is not None and not has_marks(node["metadata"].get("labels"), self._marks)
+        self._is_displaced = node is not None and not has_marks(node["metadata"].get("labels"), self.marks)
 
     def watch(self, path: str, field_selector: str) -> "LinkedWatch":
         return LinkedWatch(self, self._server.watch(path, field_selector), path == NODES)

@@ -15,6 +15,7 @@ from nodeagent import __version__
 from nodeagent.agent.build import Agent, build_agent
 from nodeagent.agent.duties import Duties
 from nodeagent.config.load import Config
+from nodeagent.fleet.dra_drivers import dra_drivers
 from nodeagent.fleet.link import NodeLink
 from nodeagent.fleet.node_config import GroupConfig
 from nodeagent.fleet.plan import FleetPlan, with_user
@@ -90,7 +91,7 @@ class FleetNode:
                     async with asyncio.timeout(None) as self._life:
                         self.agent, self.fault = await self.build_agent(), ""
                         self._follow()
-                        await self.agent.run(Duties({"csi-driver": partial(self._plugin.run, self.agent)}))
+                        await self.agent.run(self._drivers(self.agent))
             except Exception as error:  # as under systemd, and no other node notices
                 if self._is_retired:  # it has failed on the way out
                     raise asyncio.CancelledError from error
@@ -115,6 +116,10 @@ class FleetNode:
         PodScripts(self._plan, stage.host, stage.runtime, core.sources, core.journal)
         core.journal.normal(NODE, "Starting", f"nodeagent {__version__}, in the fleet {self._plan.name}")
         return agent
+
+    def _drivers(self, agent: Agent) -> Duties:
+        csi = Duties({"csi-driver": partial(self._plugin.run, agent)})
+        return csi + dra_drivers(agent, self._link, self._stage.host.files, self._group.group.devices)
 
     async def _furnish(self) -> None:
         stage, settings, machine = self._stage, self.config.settings, self._group.group.machine

@@ -16,6 +16,7 @@ from nodeagent.fleet.plan import GROUP_LABEL, SIMULATED, ZONE_LABEL, NodeGroup, 
 from nodeagent.host.addressing import is_routable
 from nodeagent.model.node import Taint
 from nodeagent.model.problem import Problem, Refusal, UsageError
+from nodeagent.pods.features.resource_claims import GATE as DRA_GATE
 from nodeagent.sim.identity import NodeIdentity
 
 KUBEADM = "a kubeadm node's settings"
@@ -70,6 +71,9 @@ def group_config(group: NodeGroup, flags: Sequence[str], client_ca: str, pair: s
     }
     config = load([*flags, "--simulated"], File(KUBEADM, Document(kubeadm, {(): 0}), False), group.drop_ins)
     settings, server = config.settings, config.settings.server
+    if group.devices and DRA_GATE not in settings.gates:
+        message = f"the group {group.name} has devices, but the feature gate {DRA_GATE} is off"
+        raise Refusal(Problem(message, "Turn it on, or remove the devices."))
     server = replace(
         server, client_ca_file=server.client_ca_file or client_ca, read_only_port=0, healthz_port=0
     )

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nodeagent.cluster.api.seam import Json
 from nodeagent.config.sources import File
 from nodeagent.model.node import Taint
 from nodeagent.model.pod import LabelSelector
@@ -36,6 +37,7 @@ class NodeGroup(Struct, frozen=True):
     taints: tuple[Taint, ...] = ()
     resources: dict[str, int] = {}  # the extended ones
     drop_ins: tuple[File, ...] = ()
+    devices: dict[str, tuple[Json, ...]] = {}  # by DRA driver, as a ResourceSlice lists them
 
 
 class PodRule(Struct, frozen=True):
@@ -52,6 +54,10 @@ class FleetPlan(Struct, frozen=True):
     rules: tuple[PodRule, ...]
     dice: Dice
     control_plane_flags: dict[str, tuple[str, ...]]  # by program
+
+    @property
+    def dra_drivers(self) -> list[str]:
+        return sorted({driver for group in self.groups for driver in group.devices})
 
     def image(self, name: str) -> ScenarioImage:
         """Every name exists. A pattern may leave out what Docker's short names do."""

@@ -94,7 +94,7 @@ async def _run(options: FleetOptions, audience: Audience, folder: Path) -> None:
         await credentials.use(await host.offload(load_kubeconfig, host.files, kubeconfig))
         if private:
             async with HttpApiServer(credentials) as server:
-                await private.start(RestClient(server, "", 0, 0))
+                await private.start(RestClient(server, "", 0, 0), options.plan.dra_drivers)
         async with running_fleet(options, groups, credentials, folder, audience.say) as fleet:
             serving = _serve(
                 fleet, options, audience, settings.cluster.kubeconfig, host.machine.release_memory

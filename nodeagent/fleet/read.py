@@ -11,6 +11,7 @@ from nodeagent.config.spelling import printable, quoted
 from nodeagent.config.syntax import LABEL_RULE, is_label_key, is_label_value
 from nodeagent.documents import MAX_BYTES, Document, parse_first_document
 from nodeagent.fleet.plan import MAX_NODES, USUAL_NAME, ZONE_LABEL, FleetPlan, NodeGroup, PodRule
+from nodeagent.fleet.read_devices import read_devices
 from nodeagent.fleet.selectors import is_valid, parse_selector
 from nodeagent.model.node import Taint
 from nodeagent.model.pod import LabelSelector, Requirement
@@ -27,7 +28,7 @@ MAX_RULES = 500
 SYSTEM_MEMORY = 400 << 20  # of a node whose file does not say what is used, and at most a tenth of it
 
 _KEYS = "name description seed settings groups unpackFactor layers images pods controlPlane"
-_GROUP_KEYS = f"name count {MACHINE_KEYS} labels zones taints resources settings configDir"
+_GROUP_KEYS = f"name count {MACHINE_KEYS} labels zones taints resources devices settings configDir"
 _RULE_KEYS = " ".join(
     (
         "selector namespace container",
@@ -112,6 +113,7 @@ def _group(entry: Section, usual_name: str, images: ImageList, drop_ins: tuple[F
         taints=tuple(entry.each("taints", _taint)),
         resources=_resources(entry.section("resources", None)),
         drop_ins=drop_ins,
+        devices=read_devices(entry),
     )
 
 

@@ -15,6 +15,7 @@ from nodeagent.cluster.api.reflector import Listed
 from nodeagent.cluster.api.seam import ApiRequest, ApiServer, Changed, Json, Kind
 from nodeagent.cluster.node.lease import LEASES
 from nodeagent.cluster.node.reporter import NODES
+from nodeagent.cluster.resource_claims import SLICES
 from nodeagent.model.problem import Problem
 
 PODS = "/api/v1/pods"
@@ -24,7 +25,11 @@ LINGER_SECONDS = 30  # for which a watch outlives its last user
 RELIST_SECONDS = 60  # at most this often, however many nodes ask for it
 
 # What each node watches for itself: the field that names the node, and a selector for all nodes together.
-_BY_NODE = {PODS: ("spec", "nodeName", "spec.nodeName!="), NODES: ("metadata", "name", "")}
+_BY_NODE = {
+    PODS: ("spec", "nodeName", "spec.nodeName!="),
+    SLICES: ("spec", "nodeName", "spec.nodeName!="),
+    NODES: ("metadata", "name", ""),
+}
 
 
 class _Part:

@@ -14,6 +14,7 @@ from tests.support.machine import ROOT
 
 MIB = 1 << 20
 HEADER = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+DEVICE = "groups:\n- devices:\n  - driver: a\n    "
 
 
 @pytest.fixture
@@ -61,6 +62,17 @@ def test_the_shipped_file_reads_alike_with_a_bom_and_crlf(plan_of):
         ("groups:\n- labels:\n    version: 1.10", 3, "put it in quotes"),
         ("images:\n- name: my app:*\n  size: 1Gi", 2, "can fit"),
         ("groups:\n- resources:\n    gpu: 1", 3, "not an extended resource"),
+        ("groups:\n- devices:\n  - count: 2", 3, "driver is missing"),
+        ("groups:\n- devices:\n    driver: a", 2, "not a list"),
+        ("groups:\n- devices:\n  - driver: example.com/gpu", 3, "not a driver's name"),
+        ("groups:\n- devices:\n  - {driver: a, count: 128}\n  - {driver: a}", 4, "at most 128"),
+        (f"{DEVICE}attributes: {{driver-version: a}}", 4, "as in driverVersion"),
+        (f"{DEVICE}attributes: {{cuda: 12.10}}", 4, "put it in quotes"),
+        (f"{DEVICE}attributes: {{cuda: {{version: 1.02.3}}}}", 4, "not a semantic version"),
+        (f"{DEVICE}attributes: {{model: [a]}}", 4, "not an attribute's value"),
+        (f"{DEVICE}attributes: {{model: {'é' * 33}}}", 4, "at most 64 bytes"),
+        (f"{DEVICE}capacity: {{memory: 80GB}}", 4, "devices[0].capacity.memory"),
+        (f"{DEVICE}capacity: {{{', '.join(f'c{n}: 1' for n in range(32))}}}", 3, "at most 32"),
         ("groups:\n- configDir: absent", 2, "is not a directory"),
         ("groups:\n- layout: split-image", 2, "imageDisk"),
         ("images:\n- name: a:*\n  size: 1Gi\n  present: true", 2, "without *"),
@@ -79,6 +91,31 @@ def test_a_mistake_names_its_line(plan_of, text, line, said):
         for group in plan_of(text).groups:
             settings_of(group)
     assert f"fleet.yaml:{line}: " in str(refusal.value) and said in str(refusal.value)
+
+
+def test_a_drivers_devices_are_numbered_through_and_need_their_gate(plan_of):
+    entries = (
+        "{driver: a, attributes: {model: x, cores: 8, fast: true, cuda: {version: 1.2.3-rc.1}}}",
+        "{driver: b}",
+        "{driver: a, count: 2, capacity: {memory: 1Gi}}",
+    )
+    (group,) = plan_of(f"groups: [{{devices: [{', '.join(entries)}]}}]").groups
+    first, _, last = group.devices["a"]
+    assert first["attributes"] == {
+        "index": {"int": 0},
+        "model": {"string": "x"},
+        "cores": {"int": 8},
+        "fast": {"bool": True},
+        "cuda": {"version": "1.2.3-rc.1"},
+    }
+    assert last == {
+        "name": "device-2",
+        "attributes": {"index": {"int": 2}},
+        "capacity": {"memory": {"value": "1Gi"}},
+    }
+    assert [each["name"] for each in group.devices["b"]] == ["device-0"]
+    with pytest.raises(Refusal, match="has devices, but the feature gate"):
+        settings_of(group, "--feature-gates=DynamicResourceAllocation=false")
 
 
 def test_settings_are_a_kubeadm_nodes_then_the_files_then_the_groups_then_the_flags(plan_of, tmp_path):
