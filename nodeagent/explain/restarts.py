@@ -9,7 +9,7 @@ def deciding_rule(spec: PodSpec, container: Container, ended: Instance) -> str:
     """A clause, to follow "as"."""
     if container.own_restart_policy is None:
         return f"restartPolicy is {spec.restart_policy}"
-    policy, code = f"the container's restartPolicy is {container.own_restart_policy}", ended.exit_code
+    policy, code = f"the restartPolicy of {container.name} is {container.own_restart_policy}", ended.exit_code
     rule = container.restart_rule_for(code)
     if rule is None:
         return policy + f" and no restart rule matches code {code}" * bool(container.restart_policy_rules)

@@ -52,7 +52,11 @@ def test_an_upgrade_restarts_no_pod(lab, cluster, release):
         helper | {"name": "init", "command": ["true"]},
         helper | {"name": "side", "restartPolicy": "Always"},
     ]
+    # Fields behind gates that are off. Without spec.os, a stopSignal is not even valid.
+    from_file = {"name": "A", "valueFrom": {"fileKeyRef": {"volumeName": "data", "path": "env", "key": "A"}}}
+    gated = {"lifecycle": {"stopSignal": "SIGUSR1"}, "env": [from_file], "restartPolicyRules": [{}]}
     static = [
+        marking("gated", container=gated, hostnameOverride="other"),
         marking("probed", container={"readinessProbe": probe, "livenessProbe": probe}),
         marking("hooked", container={"lifecycle": hook}, initContainers=inits),
         marking("done", "true", restartPolicy="Never"),
@@ -64,6 +68,7 @@ def test_an_upgrade_restarts_no_pod(lab, cluster, release):
     limits = {"resources": {"limits": {"cpu": "200m", "memory": "50Mi"}}}
     cluster.run_pod(marking("mapped", container=limits, volume={"configMap": {"name": "map"}}))
     cluster.run_pod(marking("failed", "false", restartPolicy="Never"))
+    gated_uid = agent.wait_for_pod("gated")["metadata"]["uid"]  # the API server refuses its mirror pod
     for name in ("probed-lab", "hooked-lab", "mapped"):
         cluster.wait_for_pod(name)
     for name, phase in (("done-lab", "Succeeded"), ("overdue-lab", "Failed"), ("failed", "Failed")):
@@ -83,7 +88,7 @@ def test_an_upgrade_restarts_no_pod(lab, cluster, release):
             for containers in [status.get("initContainerStatuses", []) + status["containerStatuses"]]
         }
 
-    wait_until(lambda: len(tasks()) == 7, "three sandboxes and four containers")
+    wait_until(lambda: len(tasks()) == 9, "four sandboxes and five containers")
     tasks_before, shown_before = tasks(), shown()
     agent.stop()
     agent.program = todays
@@ -96,12 +101,13 @@ def test_an_upgrade_restarts_no_pod(lab, cluster, release):
     cluster.wait_for_pod("later-lab")
     lab.remove_manifest("later")
     cluster.wait_for_none(f"{DEFAULT}/pods/later-lab")
-    wait_until(lambda: len(tasks()) == 7, "the later pod to go")
+    wait_until(lambda: len(tasks()) == 9, "the later pod to go")
     assert (tasks(), shown()) == (tasks_before, shown_before)
     assert cluster.kubectl("exec", "mapped", "--", "cat", "/part").stdout == "old"
     runs = {path.name: len(path.read_text().split()) for path in lab.path(MARKS).iterdir()}
-    names = ("probed", "hooked", "hook", "done", "overdue", "mapped", "failed", "later")
+    names = ("gated", "probed", "hooked", "hook", "done", "overdue", "mapped", "failed", "later")
     assert runs == dict.fromkeys(names, 1)
+    assert agent.wait_for_pod("gated")["metadata"]["uid"] == gated_uid
     assert "StateDamaged" not in agent.log
 
     for manifest in static:

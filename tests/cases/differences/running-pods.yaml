@@ -496,3 +496,43 @@
   sees:
     kubelet: {IDs: 65536}
     nodeagent: {IDs: 131072}
+
+- id: never-in-a-new-sandbox
+  case: A pod without init containers gets a new sandbox, and a container has [its own](pods.md#fields-behind-feature-gates) `restartPolicy` of `Never`
+  kubelet: runs that container again
+  nodeagent: does not, unless a restart rule matches
+  reason: work that must be done once is not done twice
+  shown_by: gated_fields.never_in_a_new_sandbox
+  sees:
+    kubelet: {runs again: true}
+    nodeagent: {runs again: false}
+
+- id: restartable-under-never
+  case: In a pod under `Never`, a container that its own policy or rule would restart loses its sandbox, or is the last and fails its liveness probe
+  kubelet: leaves the pod `Running` with nothing that runs
+  nodeagent: fails the pod if its sandbox died, and restarts the container after the probe
+  reason: a Job does not wait for ever
+  shown_by: gated_fields.restartable_under_never
+  sees:
+    kubelet: {probe: 'Running, terminated', sandbox: 'Running, terminated'}
+    nodeagent: {probe: runs again, sandbox: 'Failed, terminated'}
+
+- id: large-env-file
+  case: The key of a `fileKeyRef` comes after the file's first MiB
+  kubelet: reads on
+  nodeagent: lets the container wait, and says why
+  reason: a file that a pod writes cannot take the agent's memory or time
+  shown_by: gated_fields.large_env_file
+  sees:
+    kubelet: running
+    nodeagent: CreateContainerConfigError
+
+- id: invalid-while-off
+  case: A static pod has an invalid `hostnameOverride`, `stopSignal` or `fileKeyRef`, whose gate is off
+  kubelet: rejects the manifest
+  nodeagent: runs the pod, with a warning
+  reason: a field that has no effect does not keep a pod from running
+  shown_by: gated_fields.invalid_while_off
+  sees:
+    kubelet: {runs: false}
+    nodeagent: {runs: true}

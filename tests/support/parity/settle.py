@@ -81,6 +81,9 @@ def _waiting(play, container):
 
 def _terminated(play, container):
     policy = container.spec.get("restartPolicy", play.pod["spec"]["restartPolicy"])
+    for codes in (rule["exitCodes"] for rule in container.spec.get("restartPolicyRules", ())):
+        matches = (container.details["exitCode"] in codes["values"]) == (codes["operator"] == "In")
+        _require(not matches, f"{container.name} to restart")
     if container.sort == "ephemeralContainers" or policy == "Never":
         return False
     restarts_always = policy == "Always" and (container.sort == "containers" or container.is_sidecar)

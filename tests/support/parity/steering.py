@@ -4,7 +4,7 @@
 
 A steered container runs `command()`. It is told by files in its own /dev, which every container has to
 itself and which is new at each restart, whatever its user and its root file system. So mount nothing
-at /dev, and give it no `stopSignal`.
+at /dev, and do not make SIGUSR1 its `stopSignal`.
 
 The lab has the images of LOCAL_IMAGES. An image named `pulled(case, tag)` is in the lab's registry, and
 belongs to that case alone. Any other name on `localhost/` or in that registry cannot be had.

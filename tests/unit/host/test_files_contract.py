@@ -40,6 +40,22 @@ def test_write_replaces_and_an_open_file_keeps_the_old_content(files, top):
     assert files.names(top) == ["a"]
 
 
+def test_no_link_leads_out_of_the_folder_that_a_file_is_opened_inside(files, top):
+    root = f"{top}/root"
+    files.make_directory(f"{root}/folder")
+    files.write(f"{top}/file", b"outside")
+    files.write(f"{root}/file", b"inside")
+    for name, target in (("up", "../../file"), ("absolute", "/file"), ("out", top), ("loop", "loop")):
+        files.link(target, f"{root}/folder/{name}")
+    for path in ("file", "/file", "../file", "folder/up", "folder/absolute"):
+        with files.open_inside(root, path) as file:
+            assert file.read() == b"inside"
+    for path, code in (("folder/out/file", errno.ENOENT), ("folder/loop", errno.ELOOP), ("", errno.EISDIR)):
+        with pytest.raises(OSError) as caught:
+            files.open_inside(root, path)
+        assert caught.value.errno == code
+
+
 def test_overwrite_keeps_the_inode_and_follows_no_link(files, top):
     files.overwrite(f"{top}/hosts", b"a long first text")
     inode = files.info(f"{top}/hosts").inode

@@ -8,7 +8,7 @@ To add a field, draw it in the file of its topic; a unit test fails until it is 
 """
 
 from tests.support.parity.case import Batch, PodCase
-from tests.support.parity.generate import flaws, node, pods, storage, story
+from tests.support.parity.generate import flaws, gated, node, pods, storage, story
 from tests.support.parity.generate.draft import Dice, Draft, Room
 from tests.support.parity.generate.fields import coverage
 
@@ -19,6 +19,7 @@ def batch(seed, size):
     dice = Dice(f"node {seed}")
     settings, room = node.settings(dice, size), Room(size)
     settings |= node.real_node_settings(Dice(f"real node {seed}"))
+    settings["featureGates"] |= Dice(f"gates {seed}").some(0.75, **dict.fromkeys(gated.GATES, True))
     cases = [_case(Draft(seed, index, settings, room)) for index in range(size)]
     return Batch(seed, settings, cases, story.of_node(dice))
 
@@ -30,4 +31,5 @@ def _case(draft):
     happenings = story.of_pod(draft, pod)
     if (dice := Dice(f"storage {draft.name}")).chance(0.15):
         storage.add_volumes(draft, dice, pod)
+    gated.add_fields(draft, Dice(f"gated {draft.name}"), pod, happenings)
     return PodCase(draft.name, pod, draft.objects, happenings)

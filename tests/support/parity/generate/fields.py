@@ -3,7 +3,9 @@
 from msgspec import Struct
 
 from nodeagent.pods.manifests.fields import TYPES, parts
+from tests.support.parity.generate import gated
 
+_GATES = frozenset(gated.GATES)
 # Field -> why no case sets it.
 EXCUSED = {
     "ObjectMeta.uid": "the API server sets it",
@@ -43,7 +45,7 @@ def coverage(cases):
     found = {
         _name(type_name, field)
         for case in cases
-        for type_name, part, _ in parts("Pod", _with_ephemeral_containers(case))
+        for type_name, part, _ in parts("Pod", _with_ephemeral_containers(case), gates=_GATES)
         for field in part
     }
     return Coverage(supported & found, supported - found)
@@ -51,7 +53,7 @@ def coverage(cases):
 
 def _supported(type_name):
     for name, field in TYPES[type_name].items():
-        if field.fate == "supported":
+        if field.is_acted_on(_GATES):
             yield _name(type_name, name)
             if field.type in TYPES:
                 yield from _supported(field.type)

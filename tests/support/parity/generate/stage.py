@@ -13,10 +13,12 @@ import stat
 from nodeagent.cluster.storage.csi_node import CSI_NODES
 from tests.support.claims import DRIVER
 from tests.support.csi_driver import SampleDriver
+from tests.support.parity.generate import gated
 
 _UNUSED = ("apps/v1", "batch/v1", "autoscaling/v1", "autoscaling/v2", "flowcontrol.apiserver.k8s.io/v1")
+_GATES = ("ImageVolume", "ClusterTrustBundle", "ClusterTrustBundleProjection", *gated.GATES)
 API_SERVER_FLAGS = (
-    "--feature-gates=ImageVolume=true,ClusterTrustBundle=true,ClusterTrustBundleProjection=true",
+    "--feature-gates=" + ",".join(f"{gate}=true" for gate in _GATES),
     # The rest only saves CPU.
     "--runtime-config=certificates.k8s.io/v1beta1=true," + ",".join(f"{group}=false" for group in _UNUSED),
     "--enable-priority-and-fairness=false",
