@@ -10,6 +10,7 @@ import re
 import time
 from datetime import datetime
 
+from nodeagent.testing import wait_until
 from tests.support.parity.inspect_node import cgroups
 from tests.support.scrapes import Page
 
@@ -66,15 +67,19 @@ class PodFigures:
         own = {"pod": cgroups.path_of_pod(lab, pod["metadata"]["uid"]), "sandbox": sandbox[0].cgroup}
         return {row: Bounds(lab, cgroup) for row, cgroup in (own | running).items()}
 
+    def _summary(self):
+        answer = self._side.get("/stats/summary")
+        return answer.status == 200 and answer.json()
+
     def measured(self):
         """Only of the pods that run: one that has ended fades from each route in its own time."""
         running = [name for name in self._pods if self._rows[name]]
         awaited = [name for name in running if self._rows[name].keys() - {"pod", "sandbox"}]
         deadline = time.monotonic() + _PATIENCE
         while True:
-            summary = {
-                each["podRef"]["uid"]: each for each in self._side.get("/stats/summary").json()["pods"]
-            }
+            # An overloaded node may fail to answer once.
+            listed = wait_until(self._summary, "a summary", _PATIENCE)
+            summary = {each["podRef"]["uid"]: each for each in listed["pods"]}
             parts = {name: summary.get(self._pods[name]["metadata"]["uid"]) for name in running}
             self._read_counters()
             if time.monotonic() > deadline or all(self._is_fresh(parts[name]) for name in awaited):
