@@ -99,6 +99,7 @@ class PullRecords:
         self._files = files
         self.folder = f"{root_dir}/image_manager"
         self._intents, self._records = f"{self.folder}/pulling", f"{self.folder}/pulled"
+        self._orphaned_at: dict[str, float] = {}  # by file: since when an intent has been seen without a pull
 
     def access(self, image: Image, reference: str, repository: str) -> Access | None:
         """None if the image is preloaded: no agent has pulled it."""
@@ -119,6 +120,7 @@ class PullRecords:
 
     def add_intent(self, reference: str) -> bool:
         """Whether there was one already."""
+        self._orphaned_at.pop(_file_name(reference), None)
         existed = self._files.info(f"{self._intents}/{_file_name(reference)}") is not None
         self._write(self._intents, reference, _Intent("ImagePullIntent", _VERSION, reference))
         return existed
@@ -126,15 +128,21 @@ class PullRecords:
     def remove_intent(self, reference: str) -> None:
         self._files.remove(f"{self._intents}/{_file_name(reference)}")
 
-    def settle(self, images: Collection[Image], under_way: Iterable[str], now: float) -> None:
-        """An image that an interrupted pull may have left gets a record that admits nobody."""
-        for name in sorted(self._names(self._intents) - set(map(_file_name, under_way))):
+    def settle(
+        self, images: Collection[Image], under_way: Iterable[str], now: float, listed_at: float
+    ) -> None:
+        """An image that an interrupted pull may have left gets a record that admits nobody.
+
+        `listed_at` is the uptime at which `images` were asked for.
+        """
+        orphans = sorted(self._names(self._intents) - set(map(_file_name, under_way)))
+        self._orphaned_at = {name: self._orphaned_at.get(name, listed_at) for name in orphans}
+        for name in orphans:
             for image in images:
                 has_record = self._files.info(f"{self._records}/{_file_name(image.id)}")
                 if not has_record and self._is_for(name, image):
                     self._write_record(image.id, {}, now)
-            found = self._files.info(f"{self._intents}/{name}")
-            if found and abs(now - found.modified_ns / 1e9) > INTENT_SECONDS:
+            if listed_at - self._orphaned_at[name] >= INTENT_SECONDS:
                 self._files.remove(f"{self._intents}/{name}")
 
     def keep_only(self, image_ids: Collection[str]) -> None:

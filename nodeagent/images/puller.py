@@ -153,6 +153,8 @@ class ImagePuller:
             return True
         # Not an Event: the pod's owner is not to learn that the image is here.
         message = f'Image "{reference}" is on the node, but no credentials of this pod are known to pull it'
+        if name.repository in self._settings.value.pulls.verification_allowlist:
+            message += f". The allowlist's {name.repository} matches only that very text; use a prefix and /*"
         self._journal.normal(pod, "ImageNotVerified", message)
         return False
 

@@ -117,17 +117,18 @@ class PullVerifier:
 
     async def _prune(self) -> None:
         self._newly_pulled.clear()
+        listed_at = self._clock.monotonic()
         images = await self._runtime.images()
         async with self._lock:
             await self._on_disk(self._records.keep_only, self._newly_pulled | {each.id for each in images})
-            await self._on_disk(self._records.settle, images, list(self._under_way), self._clock.wall())
+            under_way, now = list(self._under_way), self._clock.wall()
+            await self._on_disk(self._records.settle, images, under_way, now, listed_at)
 
     async def _begin(self, reference: str) -> None:
         async with self._lock:
             try:
-                if not self._under_way[reference] and await self._on_disk(
-                    self._records.add_intent, reference
-                ):
+                is_first = reference not in self._under_way
+                if is_first and await self._on_disk(self._records.add_intent, reference):
                     self._interrupted.add(reference)
             except OSError as error:
                 message = f'Failed to record image pull intent for container image "{reference}": {error}'

@@ -107,6 +107,8 @@ async def test_each_policy(world, policy, allowlist, allowed):
         world.runtime.preload(name)
     assert await node.pulls(secret("login"))
     assert [name for name in (APP, *preloaded) if await node.gets(image=name)] == allowed
+    hints = [each for each in messages(world, "ImageNotVerified") if "matches only that very text" in each]
+    assert len(hints) == ("r.example/kept" in allowlist)
 
 
 @simulated
