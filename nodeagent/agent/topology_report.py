@@ -13,7 +13,9 @@ from nodeagent.model.topology import (
     NumaNodeReport,
     TopologyReport,
 )
-from nodeagent.topology.assignment import Assignment, PodAssignment, memory_blocks
+from nodeagent.pods.topology.checkpoint import kubelet_assignments
+from nodeagent.topology.assignment import Assignment, PodAssignment, exclusive_cpus, memory_blocks
+from nodeagent.topology.cpu_manager import shared_pool
 from nodeagent.topology.machine import read_topology
 from nodeagent.topology.memory_manager import MemoryTable, free_memory
 from nodeagent.topology.plan import Allocatable
@@ -26,7 +28,10 @@ async def topology_report(core: Core, pods: Pods, host: Host) -> TopologyReport:
         machine, held, shared = books.machine, books.pods, books.shared_pool.value
     else:
         machine = Allocatable.of(await host.offload(read_topology, host.files, host.machine.facts), settings)
-        held, shared = {}, frozenset(machine.topology.cpus)
+        held = await _given_by_the_kubelet(core, host) if core.settings.value.mode == "observe" else {}
+        shared = shared_pool(
+            machine.topology, settings.cpu, machine.reserved_cpus, exclusive_cpus(held.values())
+        )
     free = free_memory(machine.memory, memory_blocks(held.values()))
     return TopologyReport(
         "static" if settings.cpu.is_static else "none",
@@ -38,6 +43,12 @@ async def topology_report(core: Core, pods: Pods, host: Host) -> TopologyReport:
         tuple(_numa_node(node, machine, free, pods) for node in machine.topology.nodes),
         _holders(core, pods, held),
     )
+
+
+async def _given_by_the_kubelet(core: Core, host: Host) -> dict[str, PodAssignment]:
+    """Its files keep a pod that has ended until it admits the next."""
+    given = await kubelet_assignments(host, core.settings.value, core.journal)
+    return {uid: held for uid, held in given.items() if any(s.ready for s in core.view.pod(uid).sandboxes)}
 
 
 def _numa_node(node: int, machine: Allocatable, free: MemoryTable, pods: Pods) -> NumaNodeReport:
@@ -70,7 +81,8 @@ def _holders(core: Core, pods: Pods, held: dict[str, PodAssignment]) -> tuple[Ho
 
     def holder(uid: str, container: str) -> HolderReport:
         view, pinned = core.manager.view(uid), held.get(uid, {}).get(container, Assignment())
-        name = f"{view.pod.metadata.namespace}/{view.pod.metadata.name}" if view else ""
+        named = view.pod.metadata if view else next(iter(core.view.pod(uid).sandboxes), None)
+        name = f"{named.namespace}/{named.name}" if named else ""
         memory = tuple(
             HeldMemory(each.type, each.size, each.numa_affinity) for each in pinned.memory if each.size
         )

@@ -1,6 +1,8 @@
 """Hints and a first choice for the devices of plugins that say which NUMA nodes those are on."""
 
+from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 
 from msgspec import Struct
 
@@ -34,16 +36,19 @@ class DevicePlanner:
 
     def hints(self, resource: str, count: int) -> list[Hint]:
         homes = self._pools[resource].homes
-        bound = [device for device in self._reusable[resource] if homes[device]]
+        # Devices are counted by their homes, since there may be hundreds, and thousands of sets of nodes.
+        every = Counter(homes.values())
+        usable = Counter(homes[device] for device in self._reusable[resource] + self._free[resource])
+        bound = {homes[device] for device in self._reusable[resource] if homes[device]}
 
-        def could_hold(nodes: NodeSet) -> bool:
-            return sum(self._is_on(nodes, resource, device) for device in homes) >= count
+        def are_enough(devices: Counter[NodeSet], nodes: NodeSet) -> bool:
+            is_away = set(nodes).isdisjoint
+            return sum(number for home, number in devices.items() if not is_away(home)) >= count
 
         def has_room(nodes: NodeSet) -> bool:
-            keeps_reused = all(self._is_on(nodes, resource, device) for device in bound)
-            return keeps_reused and self.room_on(nodes, resource) >= count
+            return not any(map(set(nodes).isdisjoint, bound)) and are_enough(usable, nodes)
 
-        return hints_among(self._nodes, fewest_nodes(self._nodes, could_hold), has_room)
+        return hints_among(self._nodes, fewest_nodes(self._nodes, partial(are_enough, every)), has_room)
 
     def allocate(self, demand: Demand, affinity: NodeSet | None) -> dict[str, tuple[str, ...]]:
         """Raises DeviceShortage."""

@@ -1,6 +1,7 @@
 """Topology hints: on which NUMA nodes each resource fits, and the best place for all of them together."""
 
 import itertools
+import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from msgspec import Struct
@@ -54,15 +55,34 @@ def merge_hints(
     if settings.policy != "best-effort":
         return None
     # Nothing suits all. Of the nodes that one hint of each has in common, take as many as the widest needs.
-    masks = [{_bits(hint.nodes) for hint in offer if hint.nodes} for offer in offers if offer]
-    needed = max((min(mask.bit_count() for mask in each) for each in masks), default=0)
-    common = {_bits(everywhere)}
-    for each in masks:
-        common = {one & other for one in common for other in each}
-    overlaps = [tuple(node for node in everywhere if mask >> node & 1) for mask in common if mask]
+    places = [{hint.nodes for hint in offer if hint.nodes} for offer in offers if offer]
+    needed = max((min(map(len, each)) for each in places), default=0)
+    overlaps = _overlaps(places, everywhere)
     return Hint(
         min(overlaps, key=lambda n: (len(n) > needed, abs(len(n) - needed), rank(n)), default=everywhere)
     )
+
+
+def _overlaps(offers: Sequence[Collection[NodeSet]], nodes: NodeSet) -> list[NodeSet]:
+    """Every set of nodes that one choice from each offer has in common, but for the empty one.
+
+    Trying the choices takes seconds on 12 nodes. So they are counted: first those that have at least a set
+    in common, and from that, by inclusion and exclusion, those that have just that set.
+    """
+    bits = {node: 1 << index for index, node in enumerate(nodes)}
+    masks = range(1 << len(nodes))
+
+    def over_supersets(counts: list[int], sign: int) -> list[int]:
+        for bit in bits.values():
+            counts = [n if mask & bit else n + sign * counts[mask | bit] for mask, n in enumerate(counts)]
+        return counts
+
+    ways = [1] * len(masks)
+    for offer in offers:
+        offered = {sum(bits.get(node, 0) for node in each) for each in offer}
+        ways = list(map(operator.mul, ways, over_supersets([mask in offered for mask in masks], 1)))
+    ways = over_supersets(ways, -1)
+    return [tuple(node for node in nodes if mask & bits[node]) for mask in masks if mask and ways[mask]]
 
 
 def _bits(nodes: NodeSet) -> int:

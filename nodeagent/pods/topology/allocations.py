@@ -34,7 +34,13 @@ class Allocations:
         self.checkpoint = checkpoint
         self._offers, self._devices = offers, devices
         self.shared_pool: Live[frozenset[int]] = Live(frozenset())
+        self._listeners: list[Callable[[], None]] = []
         self._note_change()
+
+    def subscribe(self, listener: Callable[[], None]) -> None:
+        """Hear when the machine, its devices or what pods hold has changed."""
+        self._listeners.append(listener)
+        self._offers.subscribe(listener)
 
     @property
     def pods(self) -> dict[str, PodAssignment]:
@@ -67,7 +73,7 @@ class Allocations:
             name: structs.replace(held[name], memory=()) for name in containers if self.of(uid, name).memory
         }
         if freed:
-            self.pods[uid] = held | freed
+            self.record(uid, held | freed)
         return bool(freed)
 
     def _note_change(self) -> None:
@@ -75,6 +81,8 @@ class Allocations:
         self.shared_pool.replace(
             shared_pool(machine.topology, machine.settings.cpu, machine.reserved_cpus, held)
         )
+        for listener in self._listeners:
+            listener()
 
     def cpuset(self, uid: str, container: str) -> Cpuset:
         held, topology = self.of(uid, container), self.machine.topology

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NoReturn
 
 from msgspec import Struct
 
@@ -11,7 +13,7 @@ from nodeagent.cri.runtime import Runtime
 from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.model.cpuset import format_cpuset, parse_cpuset
 from nodeagent.model.problem import Problem
-from nodeagent.waiting import all_of
+from nodeagent.waiting import Wakeup
 
 CALL_SECONDS = 5
 _AT_ONCE = 4
@@ -32,6 +34,8 @@ def is_running(pod: PodListing) -> bool:
 
 
 class CpusetReconciler:
+    """Each pod is moved in a task of its own, so that one that hangs holds up no other."""
+
     def __init__(
         self, wanted: Callable[[str, str], Cpuset], runtime: Runtime, view: RuntimeView, owner: str
     ) -> None:
@@ -39,37 +43,59 @@ class CpusetReconciler:
         self._wanted, self._runtime, self._view, self._owner = wanted, runtime, view, owner
         self._actual: dict[str, dict[str, Cpuset]] = {}  # by UID and container ID
         self._failures: dict[str, Problem] = {}  # by UID
+        self._hung: set[str] = set()  # UIDs: the last try got no answer
         self._due: set[str] = set()
-        self._reconciling = asyncio.Lock()
+        self._moving: set[str] = set()
+        self._wakeup, self._failed, self._caught_up = Wakeup(), Wakeup(), asyncio.Event()
         self._calls = asyncio.Semaphore(_AT_ONCE)
 
     def look_at(self, uids: Iterable[str]) -> None:
         self._due.update(uids)
+        self._wakeup.set()
 
     def look_at_all(self) -> None:
         self.look_at(listing.pods if (listing := self._view.listing.value) else ())
 
-    def retry(self) -> None:
-        self.look_at(self._failures)
-
     def problems(self) -> list[Problem]:
         return list(self._failures.values())
 
-    async def reconcile(self) -> None:
-        """Once it returns, every pod that was due has been tried."""
-        async with self._reconciling:
-            due, self._due = self._due, set()
-            try:
-                await all_of(map(self._reconcile_pod, sorted(due)))
-            except asyncio.CancelledError:
-                self._due |= due
-                raise
+    async def catch_up(self) -> None:
+        """Once it returns, every pod that was behind has been tried, but for those that are known to hang."""
+        self._caught_up.clear()
+        self.look_at(self._failures.keys() - self._hung)
+        await self._caught_up.wait()
+
+    async def run(self, retry_seconds: float) -> NoReturn:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._retry_every(retry_seconds), name="cpuset-retries")
+            while True:
+                for uid in sorted(self._due - self._moving):
+                    self._due.remove(uid)
+                    self._moving.add(uid)
+                    tasks.create_task(self._reconcile_pod(uid), name="cpuset").add_done_callback(
+                        partial(self._tried, uid)
+                    )
+                if self._due | self._moving <= self._hung:
+                    self._caught_up.set()
+                await self._wakeup.wait()
+        raise AssertionError("unreachable")
+
+    def _tried(self, uid: str, _: object) -> None:
+        self._moving.remove(uid)
+        self._wakeup.set()
+
+    async def _retry_every(self, seconds: float) -> NoReturn:
+        while True:
+            await self._failed.wait()
+            await asyncio.sleep(seconds)
+            self.look_at(self._failures)
 
     async def _reconcile_pod(self, uid: str) -> None:
         pod = self._view.pod(uid).owned_by(self._owner)
-        live = {each.id: each.name for each in pod.containers if each.state in ("created", "running")}
+        # Of one that is starting, containerd would change the spec and the status, but not the cgroup.
+        live = {each.id: each.name for each in pod.containers if each.state == "running"}
         known = self._actual[uid] = {id: was for id, was in self._actual.get(uid, {}).items() if id in live}
-        failure = None
+        failure, hangs = None, False
         for container_id, name in live.items():
             try:
                 async with self._calls, asyncio.timeout(CALL_SECONDS):
@@ -77,6 +103,7 @@ class CpusetReconciler:
             except RuntimeNotFound:
                 pass
             except (RuntimeFailure, TimeoutError) as error:
+                hangs |= isinstance(error, TimeoutError)
                 why = str(error) or "the runtime does not answer"
                 failure = Problem(
                     f"container {name} cannot be moved to its CPUs: {why}",
@@ -84,8 +111,12 @@ class CpusetReconciler:
                     f"{pod.sandboxes[0].namespace}/{pod.sandboxes[0].name}",
                 )
         self._failures.pop(uid, None)
+        self._hung.discard(uid)
         if failure:
             self._failures[uid] = failure
+            self._failed.set()
+        if hangs:
+            self._hung.add(uid)
         if not known:
             del self._actual[uid]
 

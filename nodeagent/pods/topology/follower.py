@@ -5,6 +5,7 @@ from typing import NoReturn
 
 from nodeagent.config.settings import ResourceManagerSettings
 from nodeagent.host.seam import Host
+from nodeagent.model.cpuset import format_cpuset
 from nodeagent.model.node import Node
 from nodeagent.model.problem import Problem
 from nodeagent.topology.machine import CPU_FOLDER, Topology, flat_topology, read_topology
@@ -22,6 +23,7 @@ class TopologyFollower:
             min(settings.topology.max_numa_nodes, MOST_NUMA_NODES) if aligns else MOST_NUMA_NODES
         )
         self._has_hints = aligns or settings.memory.is_static
+        self._reserved_cpus = settings.cpu.reserved
         self._reserved_on = set(settings.memory.reserved)
         self._unreadable: Problem | None = None
         self._wakeup = Wakeup()
@@ -54,6 +56,9 @@ class TopologyFollower:
         absent = sorted(self._reserved_on.difference(self.topology.nodes))
         messages = (f"names NUMA node {node}, which the machine does not have" for node in absent)
         unreserved = [Problem(each, "Reserve it on another.", field="reservedMemory") for each in messages]
+        if offline := self._reserved_cpus.difference(self.topology.cpus):
+            message = f"names CPUs {format_cpuset(offline)}, which are not online"
+            unreserved.append(Problem(message, "Reserve others.", field="reservedSystemCPUs"))
         return [*filter(None, [self.fault()]), *unreserved]
 
     async def run(self, changed: Callable[[Topology], None]) -> NoReturn:

@@ -50,10 +50,13 @@ class ResourceManagers(PodHook):
         self._settings, self._lifts_quota = settings.resource_managers, NO_QUOTA_GATE in settings.gates
         self._reserved: dict[str, None] = {}  # UIDs, in the order of admission
         self._unpinned: dict[str, Problem] = {}  # by UID: it runs, and what it should have is not free
+        self._unchecked: set[str] = set()  # UIDs: admitted without a plan, or perhaps resized
         self._recovered = asyncio.Event()  # until then, a CPU that looks free may not be
         self._wakeup = Wakeup()
         view.subscribe_to_pods(lambda uid, *_: self._look_at(uid))
-        allocations.shared_pool.subscribe(self._pool_changed)
+        manager.subscribe(self._pod_changed)
+        allocations.subscribe(self._room_changed)
+        allocations.shared_pool.subscribe(reconciler.look_at_all)
 
     async def admit(self, pod: Pod) -> Rejection | None:
         if not self._books.demands(pod):
@@ -62,11 +65,13 @@ class ResourceManagers(PodHook):
             return Rejection("", "Waiting to learn which CPUs and memory are in use", lasting=False)
         if fault := self._machine_fault():
             return unsupported(str(fault))
-        self._free_the_ended()
+        self._free_the_ended(pod)
         if not isinstance(misfit := self._place(pod), NumaMisfit):
             return None
-        leaving = {uid for uid in self._manager.workers if not self._manager.is_staying(uid)}
-        if not isinstance(self._place(pod, lambda uid: uid not in leaving), NumaMisfit):
+        leaving = {
+            uid for uid in self._manager.workers if not (self._manager.is_staying(uid) or self._heir(uid))
+        }
+        if leaving and not isinstance(self._place(pod, lambda uid: uid not in leaving), NumaMisfit):
             return Rejection("", f"Waiting for other pods to stop: {misfit}", lasting=False)
         return Rejection(misfit.reason, str(misfit), shortage=misfit)
 
@@ -75,7 +80,7 @@ class ResourceManagers(PodHook):
         if not self._recovered.is_set() or not self._books.demands(pod):
             return None
         if pod.uid in self._manager.workers:  # it runs already, and the loop sees to it
-            self._wakeup.set()
+            self._pod_changed(pod.uid)
             return None
         return self._assign(pod)
 
@@ -100,7 +105,7 @@ class ResourceManagers(PodHook):
         pod, books = request.pod, self._books
         await self._recovered.wait()
         if books.of(pod.uid, config.name).cpus:
-            await self._reconciler.reconcile()  # the others leave its CPUs first
+            await self._reconciler.catch_up()  # the others leave its CPUs first
         cpuset = books.cpuset(pod.uid, config.name)
         resources = structs.replace(
             self.resources(pod, request.container, config.resources),
@@ -133,21 +138,30 @@ class ResourceManagers(PodHook):
         books, reconciler = self._books, self._reconciler
         await self._devices_recovered.wait()
         books.restore(await self._recovery.assignments(books.pods, self._is_there))
+        for uid in list(books.pods):
+            self._look_at(uid)
+        self._unchecked.update(self._reserved)
         self._pin_running_pods()
         self._recovered.set()
         self._manager.reconsider()
         reconciler.look_at_all()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(reconciler.run(self._settings.cpu.reconcile_period), name="cpusets")
+            await self._keep_books()
+        raise AssertionError("unreachable")
+
+    async def _keep_books(self) -> NoReturn:
+        books, has_file = self._books, True
         while True:
             self._free_the_ended()
             self._pin_running_pods()
             await books.checkpoint.save()
-            await reconciler.reconcile()
-            if not (self._settings.is_on or books.pods or reconciler.problems()):
-                await books.checkpoint.remove()
-            if reconciler.problems():
-                self._wakeup.set_within(self._settings.cpu.reconcile_period)
+            if has_file and not (self._settings.is_on or books.pods):
+                await self._reconciler.catch_up()
+                if not self._reconciler.problems():
+                    await books.checkpoint.remove()
+                    has_file = False
             await self._wakeup.wait()
-            reconciler.retry()
 
     def _place(self, pod: Pod, counts: Callable[[str], bool] = bool) -> PodAssignment | NumaMisfit | None:
         """None if devices are short, which their own admission reports."""
@@ -178,8 +192,10 @@ class ResourceManagers(PodHook):
 
     def _pin_running_pods(self) -> None:
         """Those that were admitted without, as before a policy was turned on."""
-        for view in filter(None, map(self._manager.view, self._reserved)):
+        unchecked, self._unchecked = self._unchecked, set()
+        for view in filter(None, map(self._manager.view, filter(unchecked.__contains__, self._reserved))):
             pod = view.pod
+            self._unpinned.pop(pod.uid, None)
             if (
                 self._manager.is_staying(pod.uid)
                 and self._lacks_pinning(pod)
@@ -196,25 +212,40 @@ class ResourceManagers(PodHook):
     def _is_there(self, uid: str) -> bool:
         return uid in self._reserved or uid in self._manager.inherited or is_running(self._view.pod(uid))
 
-    def _free_the_ended(self) -> None:
-        if self._recovered.is_set():
-            for uid in [uid for uid in self._books.pods if not self._is_there(uid)]:
+    def _heir(self, uid: str) -> Pod | None:
+        """The static pod that waits to take its place. One that was refused must not take the room first."""
+        if (worker := self._manager.workers.get(uid)) is None or not worker.pod.is_static:
+            return None
+        waiting = (view.pod for view in self._manager.held_back.values() if not view.status.finished)
+        name = str(worker.pod.subject())
+        return next((pod for pod in waiting if pod.is_static and str(pod.subject()) == name), None)
+
+    def _free_the_ended(self, newcomer: Pod | None = None) -> None:
+        for uid in sorted(
+            self._books.pods.keys() - self._reserved.keys() if self._recovered.is_set() else ()
+        ):
+            heir = self._heir(uid)
+            if not self._is_there(uid) and (heir is None or (newcomer and newcomer.uid == heir.uid)):
                 self._free(uid)
 
     def _free(self, uid: str) -> None:
         self._books.free(uid)
         self._manager.reconsider()
+
+    def _room_changed(self) -> None:
+        self._unchecked.update(self._unpinned)
         self._wakeup.set()
 
-    def _pool_changed(self) -> None:
-        self._reconciler.look_at_all()
+    def _pod_changed(self, uid: str) -> None:
+        self._unchecked.add(uid)
         self._wakeup.set()
 
     def _look_at(self, uid: str) -> None:
-        if uid in self._books.pods and self._books.free_memory_of(uid, self._passed_init_containers(uid)):
-            self._manager.reconsider()
+        if uid in self._books.pods:
+            if self._books.free_memory_of(uid, self._passed_init_containers(uid)):
+                self._manager.reconsider()
+            self._wakeup.set()
         self._reconciler.look_at([uid])
-        self._wakeup.set()
 
     def _passed_init_containers(self, uid: str) -> list[str]:
         """As in the kubelet, their memory is freed once a later container is made, but not their CPUs."""

@@ -62,8 +62,11 @@ class Recovery:
         inherited = {uid for uid, pod in pods.items() if self._is_from_a_kubelet(uid, pod)}
         theirs = await kubelet_assignments(self._host, self._settings, self._journal) if inherited else {}
         annotated = await all_of(self._annotated(uid, pod) for uid, pod in pods.items())
+        theirs = {uid: held for uid, held in theirs.items() if uid in inherited}
+        # Its files stay behind after a take-over. They are newer only if they have a pod that we lack.
+        books = (stored, theirs) if theirs.keys() <= stored.keys() else (theirs, stored)
         accounts = {
-            uid: (theirs.get(uid, {}) if uid in inherited else {}, stored.get(uid, {}), annotation)
+            uid: (*(each.get(uid, {}) for each in books), annotation)
             for uid, annotation in zip(uids, annotated, strict=True)
         }
         accepted = without_clashes(sorted(accounts.items(), key=lambda each: not is_running(pods[each[0]])))

@@ -1,5 +1,6 @@
 """The CPU, memory and topology managers in a whole simulated agent."""
 
+import asyncio
 import json
 
 import pytest
@@ -9,11 +10,14 @@ from nodeagent.agent.topology_report import topology_report
 from nodeagent.config.settings import MemoryManagerSettings, ResourceManagerSettings
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.pods.topology.checkpoint import kubelet_assignments
+from nodeagent.pods.topology.recovery import Recovery
+from tests.support.pods import api_pod
 from tests.support.sim import simulated, until
 from tests.support.sim_agent import SimAgent, is_finished
 from tests.support.topology import TWO_NODES, give_machine, guaranteed, managers
 
 STATE = "/var/lib/kubelet/nodeagent/topology.json"
+KUBELET_STATE = "/var/lib/kubelet/cpu_manager_state"
 
 
 async def started(world, settings, machine=TWO_NODES):
@@ -245,10 +249,157 @@ async def test_the_kubelets_checkpoints_are_read_and_a_damaged_one_is_named(worl
         "checksum": 1,
     }
     block = {"numaAffinity": [0, 1], "type": "memory", "size": 7}
-    world.files.put("/var/lib/kubelet/cpu_manager_state", json.dumps(cpu))
+    world.files.put(KUBELET_STATE, json.dumps(cpu))
     world.files.put("/var/lib/kubelet/memory_manager_state", json.dumps({"entries": {"u": {"c": [block]}}}))
     held = (await kubelet_assignments(world.host, world.settings.value, world.journal))["u"]["c"]
     assert (held.cpus, held.memory_nodes, world.reasons()) == ((1, 5), (0, 1), [])
-    world.files.put("/var/lib/kubelet/cpu_manager_state", json.dumps(cpu | {"entries": {"u": {"c": "x"}}}))
+    world.files.put(KUBELET_STATE, json.dumps(cpu | {"entries": {"u": {"c": "x"}}}))
     held = (await kubelet_assignments(world.host, world.settings.value, world.journal))["u"]["c"]
     assert (held.cpus, held.memory_nodes, world.reasons()) == ((), (0, 1), ["StateDamaged"])
+
+
+@simulated
+async def test_a_container_that_hangs_holds_up_others_only_once(world):
+    agent = await started(world, managers())
+    await run(agent, "stuck")
+    await run(agent, "shared")
+    agent.process("stuck").sandbox.frozen = True
+    await run(agent, "first", guaranteed(2))
+    agent.add("second", containers=[guaranteed(1), guaranteed(1, name="other")])
+    await agent.until("second", within=4)
+    agent.remove("first")
+    await until(lambda: cpus(agent, "shared") == "0-1,3,5-7", within=4)
+
+
+@simulated
+async def test_a_container_that_is_starting_while_the_pool_shrinks_is_moved_once_it_runs(world):
+    agent = await started(world, managers())
+    start, may_run = world.runtime.start_container, asyncio.Event()
+
+    async def as_containerd_starts(container_id):
+        """An update that comes meanwhile changes the container's spec, but not its cgroup."""
+        container = world.runtime.container(container_id)
+        if container.config.name == "slow":
+            before = container.config
+            await may_run.wait()
+            container.config = before
+        await start(container_id)
+
+    agent.built.core.view._runtime.start_container = as_containerd_starts
+    agent.add("shared", containers=[{"name": "slow"}])
+    await until(lambda: agent.view("shared"))
+    await until(lambda: world.runtime._containers)
+    await agent.core.view.refresh()
+    await run(agent, "pinned", guaranteed(2))
+    may_run.set()
+    await agent.until("shared")
+    await until(lambda: cpus(agent, "shared", "slow") == "0,2-4,6-7", within=1)
+
+
+@simulated
+async def test_a_static_pod_that_is_edited_keeps_its_room_from_one_that_was_refused(world):
+    agent = await started(world, managers("single-numa-node", reserved=frozenset({0, 1})))
+    await run(agent, "edited", guaranteed(3))
+    agent.add("refused", containers=[guaranteed(3)])
+    assert (await agent.until("refused", is_finished)).reason == "TopologyAffinityError"
+    old = agent.view("edited").pod.uid
+    agent.add("edited", containers=[guaranteed(3, args=["new"])])
+    await until(lambda: old not in agent.core.manager.workers)
+    await agent.until("edited", within=10)
+    assert agent.status("refused").reason == "TopologyAffinityError"
+    agent.remove("edited")
+    await agent.until("refused")
+
+
+@simulated
+async def test_an_init_containers_memory_is_not_held_again_when_the_file_is_lost(world):
+    agent = await started(world, managers(memory=True))
+    agent.add("web", initContainers=[guaranteed(1, "1Gi", name="init")], containers=[guaranteed(1, "100Mi")])
+    await agent.until("web", lambda status: status.init_container_statuses[0].state.running)
+    agent.process("web", "init").exit(0)
+    await agent.until("web")
+    before = dict(agent.built.pods.allocations.pods)
+    await agent.stop()
+    world.files.remove(STATE)
+    await agent.start()
+    await until(lambda: agent.built.pods.allocations.pods == before, within=30)
+
+
+@simulated
+async def test_the_kubelets_checkpoint_does_not_undo_what_was_settled_after_a_take_over(world, monkeypatch):
+    agent = await started(world, managers())
+    await run(agent, "later", guaranteed(2))
+    await run(agent, "adopted", guaranteed(2))
+    before, adopted = dict(agent.built.pods.allocations.pods), agent.view("adopted").pod.uid
+    monkeypatch.setattr(Recovery, "_is_from_a_kubelet", lambda _, uid, __: uid == adopted)
+    world.files.put(KUBELET_STATE, json.dumps({"entries": {adopted: {"main": "3,7"}}}))
+    await agent.restart()
+    await run(agent, "shared")
+    assert agent.built.pods.allocations.pods == before
+
+
+@simulated
+async def test_pods_that_come_and_go_in_the_shared_pool_have_no_other_pod_placed_again(world, monkeypatch):
+    agent = await started(world, ResourceManagerSettings())
+    await run(agent, "odd", guaranteed(3))
+    await restart_with(agent, managers(full_pcpus_only=True))
+    await run(agent, "first")
+    assert "is not pinned" in problems(agent)[0]
+    books, asked = agent.built.pods.allocations, []
+    demands = books.demands
+    monkeypatch.setattr(books, "demands", lambda pod: asked.append(pod.uid) or demands(pod))
+    await run(agent, "second")
+    assert set(asked) - {agent.view("first").pod.uid} == {agent.view("second").pod.uid}
+
+
+@simulated
+async def test_a_running_pod_is_pinned_once_there_is_room(world):
+    agent = await started(world, ResourceManagerSettings())
+    await run(agent, "one", guaranteed(4))
+    await run(agent, "two", guaranteed(4))
+    await restart_with(agent, managers())
+    await until(lambda: problems(agent))
+    pinned, other = ("one", "two") if "two" in problems(agent)[0] else ("two", "one")
+    agent.remove(pinned)
+    await until(lambda: cpus(agent, other) == "2-3,6-7" and not problems(agent))
+
+
+@simulated
+async def test_a_resize_leaves_containers_where_they_run_unless_one_comes_to_ask_for_whole_cpus(world):
+    gates = {"InPlacePodVerticalScaling", "InPlacePodVerticalScalingExclusiveCPUs"}
+    give_machine(world.host)
+    world.configure(resource_managers=managers(), gates=frozenset(gates), cluster={"kubeconfig": "/k"})
+    agent = await SimAgent(world).start()
+
+    def sized(generation, **counts):
+        return [
+            api_pod(name, {"generation": generation}, containers=[guaranteed(count)])
+            for name, count in counts.items()
+        ]
+
+    agent.want(*sized(1, pinned=2, shared="500m", grown="500m"))
+    for name in ("pinned", "shared", "grown"):
+        await agent.until(name)
+    agent.want(*sized(2, pinned=3, shared="700m", grown=1))
+    await until(lambda: (resources(agent, "shared").cpu_quota, cpus(agent, "grown")) == (70_000, "4"))
+    await until(lambda: (cpus(agent, "pinned"), cpus(agent, "shared")) == ("1,5", "0,2-3,6-7"), within=1)
+
+
+@simulated
+async def test_an_observer_shows_what_the_kubelet_has_given_to_pods_that_run(world):
+    agent = await started(world, ResourceManagerSettings())
+    await run(agent, "theirs")
+    entries = {agent.view("theirs").pod.uid: {"main": "1,5"}, "gone": {"main": "2"}}
+    world.files.put(KUBELET_STATE, json.dumps({"entries": entries}))
+    world.configure(mode="observe")
+    await restart_with(agent, managers())
+    await agent.core.view.connected()
+    report = await topology_report(agent.core, agent.built.pods, world.host)
+    assert [(each.pod, each.cpus) for each in report.holders] == [("default/theirs-node", (1, 5))]
+    assert report.shared_pool == (0, 2, 3, 4, 6, 7)
+
+
+@simulated
+async def test_a_reserved_cpu_that_is_not_online_is_named(world):
+    agent = await started(world, managers(reserved=frozenset({0, 64})))
+    assert "reservedSystemCPUs: names CPUs 64" in problems(agent)[0]
