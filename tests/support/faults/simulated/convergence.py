@@ -45,6 +45,8 @@ def leaked(node, idle_tasks):
     yield from unsettled(node, 0)
     if node.storage:
         yield from node.storage.leaked()
+    if node.claims:
+        yield from node.claims.leaked()
     for sandboxes in safety.sandboxes.values():
         yield from (
             f"the sandbox {node.describe(each.id)} is left" for each in sandboxes if node.runtime.has(each.id)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.host.cgroup_values import CgroupUsage
+from tests.support.faults.simulated.dra import CALLS as DRA_CALLS
 from tests.support.faults.simulated.seams import RUNTIME_CHANGES
 from tests.support.faults.simulated.storage import CALLS as CSI_CALLS
 
@@ -17,6 +18,7 @@ _OPERATIONS = {
     "disk": (*_DISK_CHANGES, "read"),
     "api": ("patch", "create", "delete", "list"),
     "csi": CSI_CALLS,
+    "dra": DRA_CALLS,
 }
 # Those that hit single calls for a while: the seam, and whether only calls that change something.
 CALL_FAULTS = {
@@ -35,6 +37,9 @@ CALL_FAULTS = {
     "CSI call fails": ("csi", False),
     "CSI call hangs": ("csi", False),
     "CSI call times out yet succeeds": ("csi", True),
+    "DRA call fails": ("dra", False),
+    "DRA call hangs": ("dra", False),
+    "DRA call times out yet succeeds": ("dra", True),
 }
 
 
@@ -247,14 +252,19 @@ class Injector:
         finally:
             self._node.start_plugin()
 
-    async def _driver_away(self):
+    async def _driver_away(self, kind, owner):
         await self._a_moment()
-        self.fire("CSI driver is away")
-        self._node.storage.stop_driver()
+        self.fire(f"{kind} driver is away")
+        owner.stop_driver()
         try:
             await self._a_while()
         finally:
-            self._node.storage.start_driver()
+            owner.start_driver()
+
+    async def _claims_damaged(self):
+        await self._a_while()
+        if self._node.terminate() and self._node.claims.damage_state():
+            self.fire("DRA state is damaged")
 
     async def _api_outage(self):
         if self._node.agent:
@@ -313,7 +323,9 @@ EVENTS = {
     "disk is read-only": Injector._read_only_disk,
     "clock jumps": Injector._clock_jump,
     "device plugin is away": Injector._plugin_away,
-    "CSI driver is away": Injector._driver_away,
+    "CSI driver is away": lambda injector: injector._driver_away("CSI", injector._node.storage),
+    "DRA driver is away": lambda injector: injector._driver_away("DRA", injector._node.claims),
+    "DRA state is damaged": Injector._claims_damaged,
     "API server is down": Injector._api_outage,
     "watch goes stale": Injector._stale_watch,
     "watch breaks": Injector._broken_watch,
@@ -331,5 +343,6 @@ def kinds_for(node):
         "etcd": node.api,
         "device": node.has_plugin,
         "CSI": node.storage,
+        "DRA": node.claims,
     }
     return [kind for kind in KINDS if needs.get(kind.split()[0], True)]

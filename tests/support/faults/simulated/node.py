@@ -20,6 +20,7 @@ from nodeagent.sim.network import SimNetwork
 from nodeagent.sim.plugins import SimDevicePlugin, SimPluginSockets
 from nodeagent.sim.runtime import SimRuntime
 from nodeagent.waiting import Live
+from tests.support.faults.simulated.dra import Claims
 from tests.support.faults.simulated.faults import Injector
 from tests.support.faults.simulated.loop import AgentProcess, outside
 from tests.support.faults.simulated.safety import KEPT_IMAGE, Safety
@@ -34,7 +35,7 @@ _PLUGIN_SOCKET = "/var/lib/kubelet/device-plugins/example.sock"
 class NodeUnderTest:
     FILLABLE = ("/", "/", RUNTIME_ROOT)
 
-    def __init__(self, chance, in_cluster, has_plugin, has_csi):
+    def __init__(self, chance, in_cluster, has_plugin, has_csi, has_dra=False):
         self.chance = chance
         self.trace = []  # of (seconds, words)
         self.failure = ""
@@ -56,9 +57,10 @@ class NodeUnderTest:
         self.api = SimApiServer(SimClock()) if in_cluster else None  # its clock never jumps
         if self.api:
             self.api.faults.latency = self.latency
-        self.sockets = SimPluginSockets(self.host.files) if has_plugin or has_csi else None
+        self.sockets = SimPluginSockets(self.host.files) if has_plugin or has_csi or has_dra else None
         self.has_plugin = has_plugin
         self.storage = Storage(self) if has_csi else None
+        self.claims = Claims(self) if has_dra else None
         self.injector = Injector(self)
         self.workload = Workload(self)
         self.safety = Safety(self)
@@ -90,6 +92,8 @@ class NodeUnderTest:
         self._start_plugins()
         if self.storage:
             outside(self.storage.attach_and_detach())
+        if self.claims:
+            outside(self.claims.keep_scheduling())
         while True:
             self.process = process = AgentProcess()
             self.note("agent", "starts")
@@ -153,6 +157,8 @@ class NodeUnderTest:
         if self.chance.random() < 0.3:
             self.commit()
         self.safety.power_is_cut()
+        if self.claims:
+            self.claims.power_is_cut()
         was_down = self.runtime.faults.down
         self.runtime.reboot()
         if was_down:
@@ -172,6 +178,8 @@ class NodeUnderTest:
             self.start_plugin()
         if self.storage:
             self.storage.start_driver()
+        if self.claims:
+            self.claims.start_driver()
 
     async def _run_agent(self, process):
         host = FaultyHost(self, process, self.host)
@@ -189,6 +197,8 @@ class NodeUnderTest:
             agent = await build_agent(Live(self.settings), seams)
             process.require_alive()
             agent.core.journal.subscribe(lambda event: process.is_dead or self._note_event(event))
+            if self.claims:
+                self.claims.agent_is_built(agent)
             self.agent = agent
             await agent.run()
         except Refusal as refusal:

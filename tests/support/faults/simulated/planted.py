@@ -135,6 +135,23 @@ BUGS = (
         'self._volume(key).staged = "uncertain"',
         'self._volume(key).staged = "present"',
     ),
+    Bug("a shared claim is unprepared with its first pod", "if len(claim.pods) > 1:", "if False:"),
+    Bug(
+        "a claim counts as prepared after a reboot",
+        "return is_running and bool(claims) and",
+        "return bool(claims) and",
+    ),
+    Bug(
+        "a claim is prepared before it is recorded",
+        "                await self._save()\n                for driver, batch",
+        "                for driver, batch",
+    ),
+    Bug("a device is prepared for two claims", "is_in_the_way = bool(both)", "is_in_the_way = False"),
+    Bug(
+        "lost claims are not recovered",
+        "        await self._recover()\n        self._claims",
+        "        self._claims",
+    ),
 )
 
 

@@ -234,6 +234,8 @@ class Safety:
             self._check_device(run)
         if node.storage:
             node.storage.check_start(run)
+        if node.claims:
+            node.claims.check_start(run, pod)
 
     def _check_device(self, run):
         if not (device := run.config.env.get("IDS")):

@@ -89,7 +89,7 @@ class Workload:
         self._versions = 0
         self._richness = self._chance.choice((0.1, 0.25, 0.5))
         self._theme = self._chance.choice(_THEMES + _CLUSTER_THEMES * bool(self._api))
-        is_for_a_cluster = self._theme in _CLUSTER_THEMES or node.storage
+        is_for_a_cluster = self._theme in _CLUSTER_THEMES or node.storage or node.claims
         self._static_share = 0 if is_for_a_cluster else self._chance.choice((0, 0.4, 0.8))
         node.host.files.make_directory(MANIFESTS)
         for name, behaviour in PROGRAMS.items():
@@ -152,12 +152,16 @@ class Workload:
         node = self._node
         pod = AskedPod(str(len(self.pods)), name, self._spec(is_static), is_static, node.clock.elapsed())
         self.pods[pod.serial] = pod
+        if node.claims:
+            node.claims.add_to(pod.spec, pod.serial)
         node.note("user", "adds", "static" if is_static else "API", name, pod.serial, json.dumps(pod.spec))
         if is_static:
             self._static[name] = pod
             self._write(pod)
         else:
             self._api.create(PODS, _manifest(pod, pod.spec | {"nodeName": node.settings.node_name}))
+            if node.claims:
+                node.claims.schedule()
 
     def _write(self, pod):
         self._node.host.files.put(f"{MANIFESTS}/{pod.name}.json", json.dumps(_manifest(pod, pod.spec)))
@@ -203,7 +207,7 @@ class Workload:
             return self._new_data(pod, spec)
         if "resizePolicy" in container:
             pod.edited.add(container["name"])
-        resources = self._resources()
+        resources = container["resources"] | self._resources()
         containers = _with(spec["containers"], container, resources=resources)
         return self._edit(pod, spec | {"containers": containers}, json.dumps(resources))
 
