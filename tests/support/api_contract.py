@@ -146,6 +146,14 @@ async def what_stops_matching_is_deleted_from_a_watch(subject):
 
 
 @check
+async def deleting_a_collection_takes_just_what_is_selected(subject):
+    for name in ("doomed", "spared"):
+        await subject.api.create(MAPS, named(name))
+    await subject.api.delete_collection(MAPS, "metadata.name=doomed")
+    assert {"doomed", "spared"} & set(await subject.names(MAPS, "")) == {"spared"}
+
+
+@check
 async def a_quiet_watch_gets_a_bookmark_and_ends_in_order(subject):
     watch, events = subject.server.watch(MAPS, "metadata.name=quiet"), []
     async with watch.open(version(await subject.list(MAPS, "")), 5, False):

@@ -80,3 +80,43 @@
   sees:
     kubelet: false
     nodeagent: true
+
+- id: claim-after-forced-deletion
+  case: A pod is deleted by force, and the scheduler gives its device to another claim
+  kubelet: prepares the new claim while the old one is still prepared
+  nodeagent: '[waits](dra.md#a-pod-that-waits) until the old one is unprepared'
+  reason: The old pod may still be using the device
+  shown_by: resource_claims.with_a_driver.forced
+  sees:
+    kubelet: {prepared for both claims: true}
+    nodeagent: {prepared for both claims: false}
+
+- id: health-of-generated-claims
+  case: '`ResourceHealthStatus`, for a claim whose name differs from its name in the pod, as with a template'
+  kubelet: reports no health
+  nodeagent: reports that of the container's devices
+  reason: Most claims come from templates
+  shown_by: resource_claims.with_a_driver.health
+  sees:
+    kubelet: false
+    nodeagent: true
+
+- id: cdi-names-in-pod-resources
+  case: The CDI devices of a claim with several devices, on the pod-resources socket
+  kubelet: lists under each device those of the devices before it too
+  nodeagent: lists only its own
+  reason: Monitoring would put a device's figures down to another
+  shown_by: resource_claims.with_a_driver.cdi_names
+  sees:
+    kubelet: [1, 2, 3]
+    nodeagent: [1, 1, 1]
+
+- id: claims-with-the-gate-off
+  case: A pod with `resourceClaims`, while the node's gate `DynamicResourceAllocation` is off
+  kubelet: runs it without its devices
+  nodeagent: keeps it `Pending` as `UnsupportedFeature`
+  reason: A pod never runs without what it asked for
+  shown_by: resource_claims.gate_off
+  sees:
+    kubelet: Running
+    nodeagent: Pending
