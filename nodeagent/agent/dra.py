@@ -79,7 +79,7 @@ async def build_dra(
             _describe(claims.loaded, pod, container, held)
 
     claims = ResourceClaims(claim_manager, core.view, settings)
-    if await may_exist(host, path) or (settings.take_over and await may_exist(host, kubelets_path)):
+    if await may_exist(host, path):
         await claims.manager().checkpoint.load()
     duties = Duties({"resource-claims": reconcile}, (typed_as("PluginProblem", claims.problems),))
     if seams.plugins is None:

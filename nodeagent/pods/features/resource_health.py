@@ -17,6 +17,8 @@ from nodeagent.model.pod_status import (
 from nodeagent.pods.features.resource_claims import ResourceClaims
 from nodeagent.pods.manager import PodManager
 
+_WORST_LAST = ("Healthy", "Unknown", "Unhealthy")
+
 
 class ResourceHealthReporter:
     def __init__(
@@ -55,10 +57,12 @@ class ResourceHealthReporter:
             return
         for use, claim in manager.checkpoint.uses(pod.uid, container):
             if use.alias:
-                devices = {
-                    next(iter(d.cdi_ids), f"{driver}/{d.pool}/{d.name}"): manager.health.of(driver, d)
-                    for driver, d in claim.devices(use.request)
-                }
+                devices: dict[str, DeviceHealth] = {}
+                for driver, device in claim.devices(use.request):
+                    name = next(iter(device.cdi_ids), f"{driver}/{device.pool}/{device.name}")
+                    # Several may begin with one CDI name, and the API server takes each name once.
+                    said = devices.get(name, "Healthy"), manager.health.of(driver, device)
+                    devices[name] = max(said, key=_WORST_LAST.index)
                 yield f"claim:{use.alias}/{use.request}".removesuffix("/"), devices
 
     def _offers_changed(self) -> None:
