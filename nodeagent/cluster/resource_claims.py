@@ -8,7 +8,7 @@ from nodeagent.cluster.api.client import RestClient
 from nodeagent.cluster.api.errors import ApiError, Forbidden, NotFound, Unauthorized, Unreachable
 from nodeagent.cluster.api.seam import Json
 from nodeagent.cluster.pods.fetching import segment
-from nodeagent.dra.cluster import ClaimFault, ClusterAway
+from nodeagent.dra.cluster import ClusterAway, DraFault
 
 RESOURCE_API = "/apis/resource.k8s.io/v1"
 SLICES = f"{RESOURCE_API}/resourceslices"
@@ -43,6 +43,6 @@ def _failing(what: str, remedy: str) -> Iterator[None]:
     except (Unreachable, Unauthorized) as error:
         raise ClusterAway(f"{what}: {error}") from None
     except (Forbidden, NotFound) as error:
-        raise ClaimFault(f"{what}: {error}. {remedy}") from None
+        raise DraFault(f"{what}: {error}. {remedy}") from None
     except ApiError as error:
-        raise ClaimFault(f"{what}: {error}") from None
+        raise DraFault(f"{what}: {error}") from None

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import Struct, json, structs
 
-from nodeagent.dra.claims import Claim, ClaimUse, Device
+from nodeagent.dra.claims import ClaimUse, HeldClaim, PreparedDevice
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.state import StateFile
@@ -15,8 +15,8 @@ FORMAT = 1
 CLAIMS_ANNOTATION = "nodeagent.claims"
 
 
-class _Stored(Struct, frozen=True):
-    claims: tuple[Claim, ...] = ()
+class _StoredClaims(Struct, frozen=True):
+    claims: tuple[HeldClaim, ...] = ()
 
 
 class DeviceHolder(Struct, frozen=True):
@@ -31,20 +31,20 @@ class DeviceHolder(Struct, frozen=True):
 class ClaimCheckpoint:
     def __init__(self, host: Host, journal: Journal, path: str) -> None:
         self.path = path
-        self._file = StateFile(host, journal, path, _Stored, FORMAT)
+        self._file = StateFile(host, journal, path, _StoredClaims, FORMAT)
         self._saving = asyncio.Lock()
-        self._saved: _Stored | None = _Stored()
-        self._claims: dict[str, Claim] = {}
-        self.claims: Mapping[str, Claim] = self._claims  # by UID
+        self._saved: _StoredClaims | None = _StoredClaims()
+        self._claims: dict[str, HeldClaim] = {}
+        self.claims: Mapping[str, HeldClaim] = self._claims  # by UID
 
     async def load(self) -> None:
-        self._saved = await self._file.load() or _Stored()
+        self._saved = await self._file.load() or _StoredClaims()
         self._claims.update((claim.uid, claim) for claim in self._saved.claims)
 
     async def save(self) -> bool:
         """Writes only what has changed, or could not be written before. False if the disk refuses."""
         async with self._saving:
-            if (stored := _Stored(tuple(self._claims.values()))) != self._saved:
+            if (stored := _StoredClaims(tuple(self._claims.values()))) != self._saved:
                 self._saved = None  # unknown if we are cancelled
                 if await self._file.save(stored):
                     self._saved = stored
@@ -54,10 +54,10 @@ class ClaimCheckpoint:
     def pod_uids(self) -> Collection[str]:
         return dict.fromkeys(uid for claim in self._claims.values() for uid in claim.pods)
 
-    def claims_of(self, pod_uid: str) -> list[Claim]:
+    def claims_of(self, pod_uid: str) -> list[HeldClaim]:
         return [claim for claim in self._claims.values() if pod_uid in claim.pods]
 
-    def uses(self, pod_uid: str, container: str) -> Iterator[tuple[ClaimUse, Claim]]:
+    def uses(self, pod_uid: str, container: str) -> Iterator[tuple[ClaimUse, HeldClaim]]:
         for claim in self.claims_of(pod_uid):
             yield from ((use, claim) for use in claim.pods[pod_uid] if use.container == container)
 
@@ -70,7 +70,7 @@ class ClaimCheckpoint:
             for container in sorted({use.container for use in uses if device.serves(use.request)}) or [""]
         ]
 
-    def add(self, new: Claim) -> None:
+    def add(self, new: HeldClaim) -> None:
         """What is known of it already stays, where `new` says nothing."""
         old = self._claims.get(new.uid, new)
         told = {d: devices for d, devices in new.drivers.items() if devices is not None}
@@ -81,7 +81,7 @@ class ClaimCheckpoint:
             allocated=new.allocated or old.allocated,
         )
 
-    def set_devices(self, uid: str, driver: str, devices: tuple[Device, ...] | None) -> None:
+    def set_devices(self, uid: str, driver: str, devices: tuple[PreparedDevice, ...] | None) -> None:
         claim = self._claims[uid]
         self._claims[uid] = structs.replace(claim, drivers=claim.drivers | {driver: devices})
 

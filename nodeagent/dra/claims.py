@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from nodeagent.dra.cluster import ClaimFault
+from nodeagent.dra.cluster import DraFault
 from nodeagent.model.pod import Pod
 
 
-class _Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
+class _StoredPart(Struct, frozen=True, rename="camel", omit_defaults=True):
     pass
 
 
-class Device(_Stored, frozen=True):
+class PreparedDevice(_StoredPart, frozen=True):
     """As its driver has prepared it."""
 
     pool: str
@@ -26,19 +26,19 @@ class Device(_Stored, frozen=True):
         return not (request and self.requests) or any(r.partition("/")[0] == request for r in self.requests)
 
 
-class ClaimUse(_Stored, frozen=True):
+class ClaimUse(_StoredPart, frozen=True):
     container: str
     alias: str  # the claim's name within the pod; empty where it stands for an extended resource
     request: str = ""
 
 
-class Claim(_Stored, frozen=True):
+class HeldClaim(_StoredPart, frozen=True):
     """One that a driver may have prepared."""
 
     namespace: str
     name: str
     uid: str
-    drivers: dict[str, tuple[Device, ...] | None]  # None: it has yet to answer
+    drivers: dict[str, tuple[PreparedDevice, ...] | None]  # None: it has yet to answer
     pods: dict[str, tuple[ClaimUse, ...]]  # by UID
     # By driver/pool/device: whether no other claim may have it too. Empty if that is not known.
     allocated: dict[str, bool] = {}
@@ -47,7 +47,7 @@ class Claim(_Stored, frozen=True):
     def is_answered(self) -> bool:
         return None not in self.drivers.values()
 
-    def devices(self, request: str = "") -> Iterator[tuple[str, Device]]:
+    def devices(self, request: str = "") -> Iterator[tuple[str, PreparedDevice]]:
         """Each with its driver."""
         for driver, devices in self.drivers.items():
             yield from ((driver, device) for device in devices or () if device.serves(request))
@@ -59,12 +59,12 @@ class WantedClaim(Struct):
 
 
 def wanted_claims(pod: Pod, status_json: bytes, with_extended_resources: bool) -> dict[str, WantedClaim]:
-    """By name. The pod's status in the cluster names those that were made for it. Raises ClaimFault."""
+    """By name. The pod's status in the cluster names those that were made for it. Raises DraFault."""
     status, wanted = json.decode(status_json), dict[str, WantedClaim]()
     made = {each["name"]: each.get("resourceClaimName") for each in status.get("resourceClaimStatuses", ())}
     for entry in pod.spec.resource_claims:
         if not entry.resource_claim_name and entry.name not in made:
-            raise ClaimFault(
+            raise DraFault(
                 f'pod "{pod.metadata.namespace}/{pod.metadata.name}": ResourceClaim not created yet. The'
                 f" controller manager makes it from the template {entry.resource_claim_template_name}"
             )
@@ -81,22 +81,22 @@ def wanted_claims(pod: Pod, status_json: bytes, with_extended_resources: bool) -
     return wanted
 
 
-def claim_for(pod: Pod, wanted: WantedClaim, item: Mapping[str, Any]) -> Claim:
-    """From the ResourceClaim as the API server has it. Raises ClaimFault if the pod may not use it."""
+def claim_for(pod: Pod, wanted: WantedClaim, item: Mapping[str, Any]) -> HeldClaim:
+    """From the ResourceClaim as the API server has it. Raises DraFault if the pod may not use it."""
     metadata, status, own = item["metadata"], item.get("status") or {}, pod.metadata
     name, owners = metadata["name"], metadata.get("ownerReferences", ())
     if wanted.is_generated and not any(o["uid"] == pod.uid and o.get("controller") for o in owners):
-        raise ClaimFault(
+        raise DraFault(
             f"ResourceClaim {own.namespace}/{name} was not created for pod {own.namespace}/{own.name}"
             " (pod is not owner). Make the pod anew"
         )
     if not any(consumer["uid"] == pod.uid for consumer in status.get("reservedFor", ())):
-        raise ClaimFault(
+        raise DraFault(
             f"pod {own.name} ({pod.uid}) is not allowed to use ResourceClaim {name} ({metadata['uid']})."
             " It is not reserved for the pod. The scheduler does that, so leave nodeName unset"
         )
     if status.get("allocation") is None:
-        raise ClaimFault(f"ResourceClaim {name}: not allocated. Look at the scheduler")
+        raise DraFault(f"ResourceClaim {name}: not allocated. Look at the scheduler")
     results = status["allocation"].get("devices", {}).get("results", ())
     allocated: dict[str, bool] = {}
     for result in results:
@@ -104,10 +104,10 @@ def claim_for(pod: Pod, wanted: WantedClaim, item: Mapping[str, Any]) -> Claim:
         is_shared = result.get("adminAccess") or result.get("shareID")
         allocated[device] = allocated.get(device, False) or not is_shared
     drivers = dict.fromkeys(result["driver"] for result in results)
-    return Claim(own.namespace, name, metadata["uid"], drivers, {pod.uid: wanted.uses}, allocated)
+    return HeldClaim(own.namespace, name, metadata["uid"], drivers, {pod.uid: wanted.uses}, allocated)
 
 
-def require_free(new: Claim, held: Collection[Claim]) -> None:
+def require_free(new: HeldClaim, held: Collection[HeldClaim]) -> None:
     """The cluster frees a claim when its pod is deleted by force, though that may still be running here."""
     for old in held:
         if old.pods.keys() <= new.pods.keys():
@@ -123,4 +123,4 @@ def require_free(new: Claim, held: Collection[Claim]) -> None:
             fault = f"{', '.join(both)} is still prepared for ResourceClaim {old.namespace}/{old.name}"
             is_in_the_way = bool(both)
         if is_in_the_way:
-            raise ClaimFault(f"{fault} (previous pod force-deleted?!). This pod starts once that has stopped")
+            raise DraFault(f"{fault} (previous pod force-deleted?!). This pod starts once that has stopped")

@@ -3,16 +3,16 @@
 from typing import Any, Protocol
 
 
-class ClaimFault(Exception):
+class DraFault(Exception):
     """The text opens with the kubelet's words, where it has any. The remedy follows them."""
 
 
-class ClusterAway(ClaimFault):
+class ClusterAway(DraFault):
     """The API server has given no answer, so another try may succeed."""
 
 
 class ClaimApi(Protocol):
-    """Both calls have a deadline, and raise ClaimFault."""
+    """Both calls have a deadline, and raise DraFault."""
 
     async def claim(self, namespace: str, name: str) -> dict[str, Any]: ...
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from prometheus_client import Histogram
 
-from nodeagent.dra.claims import Claim
-from nodeagent.dra.cluster import ClaimFault
+from nodeagent.dra.claims import HeldClaim
+from nodeagent.dra.cluster import DraFault
 from nodeagent.journal import Journal
 from nodeagent.model.causes import rpc_error
 from nodeagent.model.event import NODE
@@ -58,7 +58,7 @@ class DraDrivers:
 
     def require(self, name: str) -> None:
         if name not in self._endpoints:
-            raise ClaimFault(f"DRA driver {name} is not registered. Start it on this node")
+            raise DraFault(f"DRA driver {name} is not registered. Start it on this node")
 
     def problems(self) -> list[Problem]:
         overdue = asyncio.get_running_loop().time() - LATE_SECONDS
@@ -69,8 +69,8 @@ class DraDrivers:
             for name, call in sorted(late)
         ]
 
-    async def ask(self, name: str, rpc: Rpc[Any, Any], claims: Sequence[Claim]) -> dict[str, Any]:
-        """The answers by the claims' UIDs, for `result_of`. Raises ClaimFault."""
+    async def ask(self, name: str, rpc: Rpc[Any, Any], claims: Sequence[HeldClaim]) -> dict[str, Any]:
+        """The answers by the claims' UIDs, for `result_of`. Raises DraFault."""
         self.require(name)
         request = rpc.request(
             claims=[pb.Claim(namespace=c.namespace, name=c.name, uid=c.uid) for c in claims]
@@ -85,7 +85,7 @@ class DraDrivers:
                 error = rpc_error(failure.code, failure.details)
                 if not isinstance(failure, PluginAway):
                     break
-        raise ClaimFault(f"{rpc.name}: {error}. {_look_at(name)}")
+        raise DraFault(f"{rpc.name}: {error}. {_look_at(name)}")
 
     async def _call(self, name: str, channel: PluginChannel, rpc: Rpc[Any, Any], request: Any) -> Any:
         now = asyncio.get_running_loop().time
@@ -107,12 +107,12 @@ class DraDrivers:
             self._seconds.labels(name, code, f"/{rpc.service}/{rpc.name}").observe(now() - began)
 
 
-def result_of(claim: Claim, answers: dict[str, Any], driver: str, rpc: Rpc[Any, Any]) -> Any:
-    """Raises ClaimFault."""
+def result_of(claim: HeldClaim, answers: dict[str, Any], driver: str, rpc: Rpc[Any, Any]) -> Any:
+    """Raises DraFault."""
     if (result := answers.get(claim.uid)) is None:
-        raise ClaimFault(f"{rpc.name} skipped 1 ResourceClaims: {claim.name}. {_look_at(driver)}")
+        raise DraFault(f"{rpc.name} skipped 1 ResourceClaims: {claim.name}. {_look_at(driver)}")
     if result.error:
-        raise ClaimFault(
+        raise DraFault(
             f"{rpc.name} failed for ResourceClaim {claim.name}: {result.error}. {_look_at(driver)}"
         )
     return result

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
 
-from nodeagent.dra.claims import Device
+from nodeagent.dra.claims import PreparedDevice
 from nodeagent.model.pod_status import DeviceHealth
 from nodeagent.plugins.seam import PluginChannel, PluginFailure, Rpc
 from nodeagent.plugins.stubs import drahealth_pb2 as pb
@@ -22,7 +22,7 @@ _WORDS: dict[int, DeviceHealth] = {pb.HEALTHY: "Healthy", pb.UNHEALTHY: "Unhealt
 _Place = tuple[str, str]  # pool, device
 
 
-class _Stream:
+class _HealthStream:
     """What one endpoint has said, for as long as that holds."""
 
     def __init__(self, changed: Callable[[], None]) -> None:
@@ -58,16 +58,16 @@ class DriverHealth:
     def __init__(self, changed: Callable[[str], None]) -> None:
         """`changed` is given the driver's name."""
         self._changed = changed
-        self._streams: list[tuple[str, _Stream]] = []  # the newest first
+        self._streams: list[tuple[str, _HealthStream]] = []  # the newest first
 
-    def of(self, driver: str, device: Device) -> DeviceHealth:
+    def of(self, driver: str, device: PreparedDevice) -> DeviceHealth:
         said = (each.health.get((device.pool, device.name)) for name, each in self._streams if name == driver)
         return next(filter(None, said), "Unknown")
 
     async def follow(self, driver: str, channel: PluginChannel) -> None:
         """Returns only if the driver lacks this service."""
         while True:
-            self._streams.insert(0, (driver, stream := _Stream(lambda: self._changed(driver))))
+            self._streams.insert(0, (driver, stream := _HealthStream(lambda: self._changed(driver))))
             try:
                 await first_of(stream.listen(channel), stream.expire())
             except PluginFailure as failure:

@@ -8,8 +8,15 @@ from weakref import WeakValueDictionary
 from prometheus_client import CollectorRegistry
 
 from nodeagent.dra.checkpoint import ClaimCheckpoint
-from nodeagent.dra.claims import Claim, Device, WantedClaim, claim_for, require_free, wanted_claims
-from nodeagent.dra.cluster import ClaimApi, ClaimFault
+from nodeagent.dra.claims import (
+    HeldClaim,
+    PreparedDevice,
+    WantedClaim,
+    claim_for,
+    require_free,
+    wanted_claims,
+)
+from nodeagent.dra.cluster import ClaimApi, DraFault
 from nodeagent.dra.driver import PREPARE, UNPREPARE, DraDrivers, result_of
 from nodeagent.dra.health import DriverHealth
 from nodeagent.dra.metrics import DraMetrics
@@ -19,7 +26,7 @@ from nodeagent.waiting import Wakeup
 
 
 class ClaimManager:
-    """Its calls are safe to repeat, and raise ClaimFault. A driver that hangs holds up only its claims."""
+    """Its calls are safe to repeat, and raise DraFault. A driver that hangs holds up only its claims."""
 
     def __init__(
         self,
@@ -49,7 +56,7 @@ class ClaimManager:
     def wanted_by(self, pod: Pod) -> dict[str, WantedClaim]:
         return wanted_claims(pod, self._reported_status(pod), self._with_extended_resources)
 
-    async def fetch(self, pod: Pod, wanted: Mapping[str, WantedClaim]) -> list[Claim]:
+    async def fetch(self, pod: Pod, wanted: Mapping[str, WantedClaim]) -> list[HeldClaim]:
         namespace = pod.metadata.namespace
         return [claim_for(pod, each, await self._api.claim(namespace, name)) for name, each in wanted.items()]
 
@@ -71,13 +78,13 @@ class ClaimManager:
                     await self._prepare_batch(pod, driver, batch)
                 await self._save()
 
-    async def _prepare_batch(self, pod: Pod, driver: str, batch: list[Claim]) -> None:
+    async def _prepare_batch(self, pod: Pod, driver: str, batch: list[HeldClaim]) -> None:
         if not (claims := [claim for claim in batch if (claim.uid, driver) not in self._prepared]):
             return
         answers = await self.drivers.ask(driver, PREPARE, claims)
         for claim in claims:
             devices = tuple(
-                Device(
+                PreparedDevice(
                     each.pool_name, each.device_name, tuple(each.request_names), tuple(each.cdi_device_ids)
                 )
                 for each in result_of(claim, answers, driver, PREPARE).devices
@@ -106,7 +113,7 @@ class ClaimManager:
         for waiting in self._failing:
             self._retry(waiting)
 
-    async def _unprepare_batch(self, driver: str, claims: list[Claim]) -> None:
+    async def _unprepare_batch(self, driver: str, claims: list[HeldClaim]) -> None:
         for claim in claims:  # a call that fails may still have had its effect
             self._prepared.discard((claim.uid, driver))
             self.checkpoint.set_devices(claim.uid, driver, None)
@@ -116,7 +123,7 @@ class ClaimManager:
 
     async def _save(self) -> None:
         if not await self.checkpoint.save():
-            raise ClaimFault(
+            raise DraFault(
                 f"checkpoint ResourceClaim state: cannot write {self.checkpoint.path}. Check that disk"
             )
 
@@ -128,7 +135,7 @@ class ClaimManager:
         self._failing.pop(pod_uid, None)
 
     @asynccontextmanager
-    async def _locked(self, claims: Iterable[Claim]) -> AsyncIterator[None]:
+    async def _locked(self, claims: Iterable[HeldClaim]) -> AsyncIterator[None]:
         async with AsyncExitStack() as held:
             for uid in sorted(claim.uid for claim in claims):
                 await held.enter_async_context(self._locks.setdefault(uid, asyncio.Lock()))
@@ -145,8 +152,8 @@ class ClaimManager:
                 self._health_changed(uid)
 
 
-def _by_driver(claims: Iterable[Claim]) -> dict[str, list[Claim]]:
-    batches: dict[str, list[Claim]] = {}
+def _by_driver(claims: Iterable[HeldClaim]) -> dict[str, list[HeldClaim]]:
+    batches: dict[str, list[HeldClaim]] = {}
     for claim in claims:
         for driver in claim.drivers:
             batches.setdefault(driver, []).append(claim)

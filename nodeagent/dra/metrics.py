@@ -9,13 +9,13 @@ from prometheus_client import CollectorRegistry, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from nodeagent.dra.claims import Claim
+from nodeagent.dra.claims import HeldClaim
 
 _BUCKETS = tuple(0.1 * 400 ** (step / 14) for step in range(15))  # up to 40 s
 
 
 class DraMetrics(Collector):
-    def __init__(self, registry: CollectorRegistry, claims: Mapping[str, Claim]) -> None:
+    def __init__(self, registry: CollectorRegistry, claims: Mapping[str, HeldClaim]) -> None:
         self._claims = claims
         self.call_seconds = Histogram(
             "dra_grpc_operations_duration_seconds",

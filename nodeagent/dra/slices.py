@@ -8,7 +8,7 @@ from random import Random
 from typing import NoReturn
 
 from nodeagent.backoff import Backoff
-from nodeagent.dra.cluster import ClaimApi, ClaimFault, ClusterAway
+from nodeagent.dra.cluster import ClaimApi, ClusterAway, DraFault
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.waiting import Wakeup
@@ -55,7 +55,7 @@ class SliceCleaner:
     async def _delete(self, name: str) -> bool:
         try:
             await self._api.delete_slices(name)
-        except ClaimFault as fault:
+        except DraFault as fault:
             if not isinstance(fault, ClusterAway):  # others tell of an outage
                 self._journal.warning(NODE, "FailedResourceSliceCleanup", str(fault))
             return False

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from nodeagent.dra import driver, health
-from nodeagent.dra.cluster import ClaimFault
+from nodeagent.dra.cluster import DraFault
 from nodeagent.dra.registration import DRA_PLUGIN
 from nodeagent.host.seam import Files
 from nodeagent.plugins import registry
@@ -86,7 +86,7 @@ class SimDraDriver:
             result = response.claims[claim.uid]
             try:
                 await self.around(driver.PREPARE.name, claim, partial(self._prepare_claim, claim, result))
-            except ClaimFault as fault:
+            except DraFault as fault:
                 result.error = str(fault)
         return response
 
@@ -94,7 +94,7 @@ class SimDraDriver:
         item = await self._read_claim(claim.namespace, claim.name)
         allocation = (item.get("status") or {}).get("allocation")
         if item["metadata"]["uid"] != claim.uid or allocation is None:
-            raise ClaimFault("it has been replaced, or is not allocated")
+            raise DraFault("it has been replaced, or is not allocated")
         for each in allocation.get("devices", {}).get("results", ()):
             if each["driver"] == self.name:
                 result.devices.add(
@@ -116,7 +116,7 @@ class SimDraDriver:
             result = response.claims[claim.uid]
             try:
                 await self.around(driver.UNPREPARE.name, claim, partial(self._unprepare_claim, claim))
-            except ClaimFault as fault:
+            except DraFault as fault:
                 result.error = str(fault)
         return response
 

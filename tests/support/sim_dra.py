@@ -10,7 +10,7 @@ import asyncio
 
 from nodeagent.cluster.resource_claims import claims_path
 from nodeagent.config.gates import enabled_gates
-from nodeagent.dra.cluster import ClaimFault
+from nodeagent.dra.cluster import DraFault
 from nodeagent.plugins.seam import PluginFailure
 from nodeagent.sim.api.server import SimApiServer
 from nodeagent.sim.dra import SimDraDriver
@@ -39,7 +39,7 @@ def reserve(api, name, results, pod_uid, **metadata):
 def reader_of(api):
     async def read(namespace, name):
         if (claim := api.get(f"{claims_path(namespace)}/{name}")) is None:
-            raise ClaimFault("no such claim")
+            raise DraFault("no such claim")
         return claim
 
     return read
@@ -90,5 +90,5 @@ class DraNode(SimAgent):
         if (order := self.orders.get(call)) == "hang":
             await asyncio.Event().wait()
         if order:
-            raise ClaimFault("it is stuck") if order == "error" else PluginFailure("it is stuck", order)
+            raise DraFault("it is stuck") if order == "error" else PluginFailure("it is stuck", order)
         await work()

@@ -13,8 +13,8 @@ from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.view import RuntimeView
 from nodeagent.dra.checkpoint import CLAIMS_ANNOTATION
-from nodeagent.dra.claims import Claim
-from nodeagent.dra.cluster import ClaimFault, ClusterAway
+from nodeagent.dra.claims import HeldClaim
+from nodeagent.dra.cluster import ClusterAway, DraFault
 from nodeagent.dra.kubelet_checkpoint import kubelets_claims
 from nodeagent.dra.manager import ClaimManager
 from nodeagent.host.seam import Host
@@ -64,24 +64,24 @@ class ClaimReconciler:
         of_kubelet = {uid for uid, pod in listed.items() if any(each.is_kubelets for each in pod.sandboxes)}
         of_kubelet.update(self._adopted)
         ours = {uid for uid, pod in listed.items() if pod.owned_by(self._settings.root_dir).sandboxes}
-        theirs: list[Claim] = []
+        theirs: list[HeldClaim] = []
         if of_kubelet:
             try:
                 theirs = await kubelets_claims(self._host, self._kubelets_file)
-            except ClaimFault as fault:
+            except DraFault as fault:
                 self._journal.warning(NODE, RECOVERY_FAILED, str(fault))
         for uid in sorted(ours | of_kubelet):
             while not await self._recover_pod(uid, [claim for claim in theirs if uid in claim.pods]):
                 await asyncio.sleep(RECOVERY_RETRY_SECONDS)
         await self._checkpoint.save()
 
-    async def _recover_pod(self, uid: str, theirs: list[Claim]) -> bool:
+    async def _recover_pod(self, uid: str, theirs: list[HeldClaim]) -> bool:
         """False if it must be tried again."""
         try:
             if self._may_be_missing(uid):
                 for claim in await self._from_containers(uid) or await self._from_cluster(uid, theirs):
                     self._checkpoint.add(claim)
-        except (RuntimeFailure, ClaimFault, msgspec.DecodeError) as error:
+        except (RuntimeFailure, DraFault, msgspec.DecodeError) as error:
             self._journal.warning(NODE, RECOVERY_FAILED, f"Cannot tell which claims pod {uid} has: {error}")
             return not isinstance(error, RuntimeFailure | ClusterAway)
         return True
@@ -96,14 +96,14 @@ class ClaimReconciler:
         view = self._pods.view(uid)
         return view.pod if view and view.pod.spec.containers else None  # one whose record is lost has none
 
-    async def _from_containers(self, uid: str) -> list[Claim]:
+    async def _from_containers(self, uid: str) -> list[HeldClaim]:
         listed = self._view.pod(uid)
         ready = {sandbox.id for sandbox in listed.sandboxes if sandbox.ready}
         for container in sorted(listed.containers, key=lambda each: each.sandbox_id not in ready):
             with suppress(RuntimeNotFound):
                 status = await self._runtime.container_status(container.id)
                 claims = msgspec.json.decode(
-                    status.annotations.get(CLAIMS_ANNOTATION, "[]"), type=list[Claim]
+                    status.annotations.get(CLAIMS_ANNOTATION, "[]"), type=list[HeldClaim]
                 )
                 if claims and container.sandbox_id in ready:
                     return claims
@@ -111,7 +111,7 @@ class ClaimReconciler:
                     return list(map(_unanswered, claims))
         return []
 
-    async def _from_cluster(self, uid: str, theirs: list[Claim]) -> list[Claim]:
+    async def _from_cluster(self, uid: str, theirs: list[HeldClaim]) -> list[HeldClaim]:
         await self._pods.settled.wait()
         if not self._may_be_missing(uid):
             return []
@@ -123,8 +123,8 @@ class ClaimReconciler:
             return await self._claims.fetch(pod, self._claims.wanted_by(pod))
         return []
 
-    def _as_used_by(self, uid: str, pod: Pod | None, claim: Claim) -> Claim:
-        with suppress(ClaimFault):
+    def _as_used_by(self, uid: str, pod: Pod | None, claim: HeldClaim) -> HeldClaim:
+        with suppress(DraFault):
             if pod and (wanted := self._claims.wanted_by(pod).get(claim.name)):
                 return structs.replace(claim, pods={uid: wanted.uses})
         return _unanswered(structs.replace(claim, pods={uid: ()}))
@@ -147,13 +147,13 @@ class ClaimReconciler:
             try:
                 if self._has_ended(uid):
                     await self._claims.unprepare(uid)
-            except ClaimFault as fault:
+            except DraFault as fault:
                 is_done = False
                 message = f"Failed to unprepare dynamic resources of pod {uid}, which has gone: {fault}"
                 self._journal.warning(NODE, UNPREPARE_FAILED, message)
         return await self._checkpoint.save() and is_done
 
 
-def _unanswered(claim: Claim) -> Claim:
+def _unanswered(claim: HeldClaim) -> HeldClaim:
     """So that it is prepared again before any container gets it."""
     return structs.replace(claim, drivers=dict.fromkeys(claim.drivers))

@@ -10,7 +10,7 @@ from msgspec import structs
 from nodeagent.config.settings import Settings
 from nodeagent.cri.requests import ContainerConfig
 from nodeagent.cri.view import RuntimeView
-from nodeagent.dra.cluster import ClaimFault
+from nodeagent.dra.cluster import DraFault
 from nodeagent.model.pod import Pod
 from nodeagent.model.problem import Problem
 from nodeagent.pods.admission import Rejection, unsupported
@@ -121,12 +121,12 @@ async def _recovered(manager: "ClaimManager") -> None:
         async with asyncio.timeout(RECOVERY_PATIENCE):
             await manager.is_recovered.wait()
     except TimeoutError:
-        raise ClaimFault("the API server has yet to tell which claims the running pods have") from None
+        raise DraFault("the API server has yet to tell which claims the running pods have") from None
 
 
 @contextmanager
 def _failing(reason: str, attempt: str) -> Iterator[None]:
     try:
         yield
-    except ClaimFault as fault:
+    except DraFault as fault:
         raise SetupError(reason, str(fault), attempt) from fault
