@@ -141,10 +141,8 @@ def container_resources(
 
 def _memory_qos(container: Container, settings: CgroupSettings, machine: MachineFacts) -> dict[str, str]:
     """Its request is never reclaimed, and it is throttled part of the way from there to its limit."""
-    request, limit = (
-        container_requests(container).get("memory", 0),
-        container_limits(container).get("memory", 0),
-    )
+    request = container_requests(container).get("memory", 0)
+    limit = container_limits(container).get("memory", 0)
     unified = {"memory.min": str(request)} if request else {}
     room = (limit or machine.memory - settings.reserved.memory) - request
     high = int(request + room * (settings.memory_throttling_factor or 1)) // mmap.PAGESIZE * mmap.PAGESIZE
