@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from tests.support.parity import configs, demos, pods, scenarios, topology
+from tests.support.parity import cgroups, configs, demos, pods, scenarios, topology
 
 _COMMANDS = {
     "pods": (pods, "random pods, and what happens to them"),
@@ -11,6 +11,7 @@ _COMMANDS = {
     "differences": (demos, "the case that shows each listed difference"),
     "scenarios": (scenarios, "what `simulate --rules kubelet` predicts"),
     "topology": (topology, "who gets which CPUs, memory and devices, on made-up machines"),
+    "cgroups": (cgroups, "huge pages, qosReserved and the daemons' cgroups"),
 }
 
 

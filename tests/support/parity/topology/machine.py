@@ -50,12 +50,13 @@ class Machine(Struct, frozen=True):
         files = {f"{CPUS}/{name}": f"0-{len(cpus) - 1}" for name in ("online", "possible", "present")}
         files |= {f"{NODES}/{name}": f"0-{self.nodes - 1}" for name in ("online", "possible", "has_memory")}
         for number, cpu in enumerate(cpus):
+            described = self._cpu_files(cpu, cpus)
             # A node's folder has links to its CPUs' folders. Here they are copies.
             for folder in (CPUS, f"{NODES}/node{cpu.node}"):
-                files |= {f"{folder}/cpu{number}/{name}": text for name, text in self._cpu_files(cpu).items()}
+                files |= {f"{folder}/cpu{number}/{name}": text for name, text in described.items()}
         for node, mib in enumerate(self.memory):
             files |= {
-                f"{NODES}/node{node}/cpulist": _listed(self._cpus_with(node=node)),
+                f"{NODES}/node{node}/cpulist": _listed(_numbers(cpus, "node", node)),
                 f"{NODES}/node{node}/meminfo": f"Node {node} MemTotal: {mib << 10} kB",
                 f"{NODES}/node{node}/distance": " ".join(map(str, self.distances[node])),
             }
@@ -73,14 +74,14 @@ class Machine(Struct, frozen=True):
         files["/proc/meminfo"] = "\n".join(f"{name}: {kib} kB" for name, kib in memory.items())
         return {path: f"{text}\n" for path, text in files.items()}
 
-    def _cpu_files(self, cpu):
-        siblings = self._cpus_with(core=cpu.core)
+    def _cpu_files(self, cpu, cpus):
+        siblings = _numbers(cpus, "core", cpu.core)
         files = {
             "topology/core_id": self._core_id(cpu),
             "topology/physical_package_id": cpu.socket,
             "topology/thread_siblings_list": _listed(siblings),
         }
-        caches = {2: (cpu.core, siblings), 3: (cpu.cache, self._cpus_with(cache=cpu.cache))}
+        caches = {2: (cpu.core, siblings), 3: (cpu.cache, _numbers(cpus, "cache", cpu.cache))}
         for level, (cache, sharers) in caches.items():
             mask = f"{sum(1 << number for number in sharers):x}"
             words = [mask[max(end - 8, 0) : end] for end in range(len(mask), 0, -8)]
@@ -92,8 +93,9 @@ class Machine(Struct, frozen=True):
     def _core_id(self, cpu):
         return cpu.core % (self.cores // self.sockets)
 
-    def _cpus_with(self, **place):
-        return [number for number, cpu in enumerate(self.cpus()) if place.items() <= cpu._asdict().items()]
+
+def _numbers(cpus, part, value):
+    return [number for number, cpu in enumerate(cpus) if getattr(cpu, part) == value]
 
 
 def _listed(numbers):

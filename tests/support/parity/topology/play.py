@@ -8,6 +8,7 @@ from nodeagent.lab.blueprint import HOSTNAME
 from nodeagent.plugins.stubs import deviceplugin_pb2 as pb
 from nodeagent.testing import is_ready, wait_until
 from nodeagent.testing.kube import DEFAULT
+from nodeagent.testing.waiting import comes_true
 from tests.support.devices import RESOURCE, ScriptedPlugin, pod_resources
 from tests.support.parity.side import KUBELET, started
 from tests.support.parity.topology.case import changes, held, holdings
@@ -39,6 +40,18 @@ def device_list(devices):
             )
             for name, nodes in devices.items()
         ]
+    )
+
+
+def is_judged(status):
+    return "reason" in status or "containerStatuses" in status
+
+
+def refusal_in(status):
+    return (
+        {field: status.get(field, "") for field in ("phase", "reason", "message")}
+        if "reason" in status
+        else {}
     )
 
 
@@ -122,12 +135,16 @@ def _wait_for_housekeeping(root):
 def _add(side, step):
     """The refusal, if there is one."""
     side.cluster.run_pod(step.manifest(), HOSTNAME)
-    status = side.cluster.wait_for_pod(step.pod, _is_judged)["status"]
-    return {field: status[field] for field in ("phase", "reason", "message")} if "reason" in status else {}
+    refusal = refusal_in(side.cluster.wait_for_pod(step.pod, lambda pod: is_judged(pod["status"]))["status"])
 
+    def has_its_devices():
+        """nodeagent asks the plugin for them just after admission."""
+        listed = holdings(pod_resources(side.lab.path(ROOT_DIR), "List")).get(step.pod, {})
+        askers = [each.name for each in step.containers if RESOURCE in each.limits]
+        return all("devices" in listed[name] for name in askers if name in listed)
 
-def _is_judged(pod):
-    return "reason" in pod["status"] or "containerStatuses" in pod["status"]
+    comes_true(has_its_devices, timeout=10)
+    return refusal
 
 
 def _delete(side, name):
