@@ -25,8 +25,8 @@ def _runs_a_new_pod(side, name, settings):
     with contextlib.suppress(AssertionError):
         side.start(settings=settings)
     side.cluster.run_pod(pod(name))
-    wait_until(lambda: not side.process.running or is_ready(_found(side, name)), "a verdict", PATIENCE)
-    if is_up := side.process.running:
+    wait_until(lambda: side.process.poll() is not None or is_ready(_found(side, name)), "a verdict", PATIENCE)
+    if is_up := side.process.poll() is None:
         side.stop()
     return is_up
 
