@@ -228,7 +228,7 @@ def _settings(chance, in_cluster):
         hard["nodefs.available"] = settings.Threshold("10%", fraction=0.1)
     return settings.Settings(
         runtime_timeout=RUNTIME_TIMEOUT,
-        gates=enabled_gates({}),
+        gates=enabled_gates({"ContainerRestartRules": True}),
         pods=settings.PodSettings(
             static_path=MANIFESTS, sync_period=20, first_restart_delay=4, max_restart_delay=16
         ),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from nodeagent.sim.programs import Behaviour
 from tests.support.faults.simulated import storage
+from tests.support.faults.simulated.restart_rules import sometimes_by_rules
 
 MANIFESTS = "/etc/kubernetes/manifests"
 HOST_PATH = "/srv/data"
@@ -161,7 +162,8 @@ class Workload:
             self._static[name] = pod
             self._write(pod)
         else:
-            self._api.create(PODS, _manifest(pod, pod.spec | {"nodeName": node.settings.node_name}))
+            spec = sometimes_by_rules(pod.spec) | {"nodeName": node.settings.node_name}
+            self._api.create(PODS, _manifest(pod, spec))
             if node.claims:
                 node.claims.schedule()
 
