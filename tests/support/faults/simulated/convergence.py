@@ -37,8 +37,6 @@ def unsettled(node, calm_since):
         yield from _node_lacks(node)
     if node.storage:
         yield from node.storage.unsettled()
-    if node.pinning:
-        yield from node.pinning.unsettled()
 
 
 def leaked(node, idle_tasks):
@@ -49,8 +47,8 @@ def leaked(node, idle_tasks):
         yield from node.storage.leaked()
     if node.claims:
         yield from node.claims.leaked()
-    if node.pinning:
-        yield from node.pinning.leaked()
+    if node.pulls:
+        yield from node.pulls.leaked()
     for sandboxes in safety.sandboxes.values():
         yield from (
             f"the sandbox {node.describe(each.id)} is left" for each in sandboxes if node.runtime.has(each.id)

@@ -23,7 +23,7 @@ from nodeagent.waiting import Live
 from tests.support.faults.simulated.dra import Claims
 from tests.support.faults.simulated.faults import Injector
 from tests.support.faults.simulated.loop import AgentProcess, outside
-from tests.support.faults.simulated.pinning import Pinning
+from tests.support.faults.simulated.pulls import VerifiedPulls
 from tests.support.faults.simulated.safety import KEPT_IMAGE, Safety
 from tests.support.faults.simulated.seams import RUNTIME_TIMEOUT, FaultyApi, FaultyHost, FaultyRuntime
 from tests.support.faults.simulated.storage import SECRET, Storage
@@ -36,7 +36,7 @@ _PLUGIN_SOCKET = "/var/lib/kubelet/device-plugins/example.sock"
 class NodeUnderTest:
     FILLABLE = ("/", "/", RUNTIME_ROOT)
 
-    def __init__(self, chance, in_cluster, has_plugin, has_csi, has_dra=False, has_pinning=False):
+    def __init__(self, chance, in_cluster, has_plugin, has_csi, has_dra=False, verifies_pulls=False):
         self.chance = chance
         self.trace = []  # of (seconds, words)
         self.failure = ""
@@ -62,9 +62,7 @@ class NodeUnderTest:
         self.has_plugin = has_plugin
         self.storage = Storage(self) if has_csi else None
         self.claims = Claims(self) if has_dra else None
-        self.pinning = Pinning(self) if has_pinning else None
-        if self.pinning:
-            self.settings = replace(self.settings, resource_managers=self.pinning.settings)
+        self.pulls = VerifiedPulls(self) if verifies_pulls else None
         self.injector = Injector(self)
         self.workload = Workload(self)
         self.safety = Safety(self)
@@ -102,6 +100,8 @@ class NodeUnderTest:
             self.process = process = AgentProcess()
             self.note("agent", "starts")
             self.safety.agent_starts()
+            if self.pulls:
+                self.pulls.look_over()
             self._main = process.start(self._run_agent(process))
             try:
                 await process.died.wait()
