@@ -23,7 +23,7 @@ def node(cluster):
 @pytest.fixture(scope="module")
 def driver(lab, cluster, node):
     driver = dra.SampleDriver(lab).start()
-    dra.apply_example(cluster)
+    dra.create_all(cluster, dra.example())
     for name in ("sharer-1", "sharer-2", "split"):
         cluster.wait_for_pod(name)
     return driver

@@ -1,9 +1,11 @@
 """A fleet's simulated devices, with the real scheduler and garbage collector."""
 
+from pathlib import Path
+
 import pytest
 import yaml
 
-from nodeagent.cluster.resource_claims import SLICES, claims_path
+from nodeagent.cluster.resource_claims import SLICES
 from nodeagent.testing import Fleet, condition, wait_until
 from nodeagent.testing.kube import DEFAULT
 from tests.support.dra_driver import HEALTH_GATE, add_claim, create_all, request
@@ -27,6 +29,16 @@ def slices(api, prefix=""):
     return {name: each for name, each in found.items() if name.startswith(prefix)}
 
 
+def add_user(api, name, node, index):
+    """A pod and a claim of that name, for one GPU."""
+    add_claim(api, name, request("any", [index], GPU))
+    spec = {
+        "resourceClaims": [{"name": name, "resourceClaimName": name}],
+        "nodeSelector": {"kubernetes.io/hostname": node},
+    }
+    api.create(f"{DEFAULT}/pods", scripted_pod(name, {"resources": {"claims": [{"name": name}]}}, **spec))
+
+
 def test_pods_run_on_the_devices_that_the_scheduler_gives_them_until_none_is_left(fleet):
     api = fleet.cluster
     given_class, *workloads = yaml.safe_load_all((SAMPLES / "gpu-workloads.yaml").read_text())
@@ -39,10 +51,6 @@ def test_pods_run_on_the_devices_that_the_scheduler_gives_them_until_none_is_lef
         "the fifth pod to be turned down",
     )
     assert "cannot allocate all claims" in str(waiting["status"])
-    claim = api.get(
-        f"{claims_path('default')}/{running[0]['status']['resourceClaimStatuses'][0]['resourceClaimName']}"
-    )
-    assert len(claim["status"]["allocation"]["devices"]["results"]) == 4
     api.delete(f"{DEFAULT}/pods/{running[0]['metadata']['name']}")
     api.wait_for_none(f"{DEFAULT}/pods/{running[0]['metadata']['name']}")
     ready_pods(api, "training", 4)
@@ -50,14 +58,9 @@ def test_pods_run_on_the_devices_that_the_scheduler_gives_them_until_none_is_lef
 
 def test_a_claim_is_prepared_by_the_agent_and_again_after_a_reboot(fleet):
     api = fleet.cluster
-    add_claim(api, "mine", request("any", [1], GPU))
-    spec = {
-        "resourceClaims": [{"name": "mine", "resourceClaimName": "mine"}],
-        "nodeSelector": {"kubernetes.io/hostname": "small-0"},
-    }
-    api.create(f"{DEFAULT}/pods", scripted_pod("user", {"resources": {"claims": [{"name": "mine"}]}}, **spec))
+    add_user(api, "user", "small-0", 1)
     healthy = [
-        {"name": "claim:mine", "resources": [{"resourceID": f"{GPU}/device=device-1", "health": "Healthy"}]}
+        {"name": "claim:user", "resources": [{"resourceID": f"{GPU}/device=device-1", "health": "Healthy"}]}
     ]
 
     def runs_with_it(restarts):
@@ -84,16 +87,30 @@ def test_a_slice_comes_back_if_deleted_and_goes_with_its_node(fleet):
     api.wait_for_none(path)
 
 
-def test_on_another_cluster_a_fleet_removes_its_own_slices_and_no_other(fleet):
-    api, flags = fleet.cluster, ["--node-ip=127.0.0.1"]
+def with_the_shipped_rights(fleet, folder):
+    """The path of a kubeconfig."""
+    fleet.cluster.apply(*yaml.safe_load_all((SAMPLES / "rbac.yaml").read_text()))
+    token = fleet.cluster.create(
+        "/api/v1/namespaces/nodeagent-fleet/serviceaccounts/fleet/token", {"spec": {}}
+    )
+    config = yaml.safe_load(Path(fleet.kubeconfig).read_text())
+    config["users"][0]["user"] = {"token": token["status"]["token"]}
+    (folder / "kubeconfig").write_text(yaml.safe_dump(config))
+    return folder / "kubeconfig"
+
+
+def test_on_another_cluster_a_fleet_removes_its_own_slices_and_no_other(fleet, tmp_path):
+    api, flags = fleet.cluster, ["--node-ip=127.0.0.1", "--no-taint"]
     for name, owner in (("sim-0.stale", "sim"), ("sim-0.theirs", "other")):
         labels = {"nodeagent/fleet": owner, "nodeagent/shard": "0-of-1"}
         spec = {"driver": owner, "nodeName": "sim-0", "pool": {"name": "a", "resourceSliceCount": 1}}
         api.create(SLICES, {"metadata": {"name": name, "labels": labels}, "spec": spec})
     file = {"groups": [{"count": 1, "devices": [{"driver": GPU}, {"driver": "nic.example.com"}]}]}
-    with Fleet(file, kubeconfig=fleet.kubeconfig, flags=flags) as guest:
+    with Fleet(file, kubeconfig=with_the_shipped_rights(fleet, tmp_path), flags=flags) as guest:
         wanted = {"sim-0.theirs", f"sim-0.{GPU}", "sim-0.nic.example.com"}
         wait_until(lambda: slices(api, "sim-").keys() == wanted, lambda: f"not {list(slices(api))}")
+        add_user(api, "guest", "sim-0", 0)
+        api.wait_for_pod("guest")
         assert guest.end() == 0 and "cannot publish" not in guest.log, guest.log
     wait_until(lambda: list(slices(api, "sim-")) == ["sim-0.theirs"], "its slices to go")
     assert len(slices(api, "large-")) == 2

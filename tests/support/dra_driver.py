@@ -1,7 +1,7 @@
 """The sample DRA driver in a lab with a cluster, and claims for it.
 
 driver = SampleDriver(lab).start()        .calls(), .prepared(), .flag("zero-0.unhealthy"), .process
-apply_example(api)                        configs/dra-driver/example.yaml
+create_all(api, example())                configs/dra-driver/example.yaml
 add_claim(api, "mine", any=[4, 5])        its request "any" is for the devices with those indexes
 add_user(api, "web", "mine")              a pod for the scheduler, whose container "main" uses that claim
 devices_seen(lab, found, "main")          what a container of that pod has printed
@@ -68,8 +68,8 @@ def create_all(api, things):
         api.create(_COLLECTIONS[thing["kind"]], thing)
 
 
-def apply_example(api):
-    create_all(api, yaml.safe_load_all((FOLDER / "example.yaml").read_text()))
+def example():
+    return list(yaml.safe_load_all((FOLDER / "example.yaml").read_text()))
 
 
 def add_absent_driver(api, name):
