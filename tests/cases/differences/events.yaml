@@ -30,6 +30,7 @@
   allows:
     - path: events/Warning/ConfigWarning/Node
     - path: events/Warning/RuntimeProblem/Node
+    - {path: events/Warning/FieldIgnored/*, nodeagent: feature gate|stopSignal, when: hostnameOverride|fileKeyRef|stopSignal}
 
 - id: unusable-pull-secret
   case: An image pull secret of another type, or one that cannot be parsed
