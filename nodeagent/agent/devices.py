@@ -1,6 +1,7 @@
 """Builds what hands out the machine's parts: device plugins, and the CPU, memory and topology managers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,7 +15,6 @@ from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.pod_resources import AllocatableDescriber, Describer, PodResources
 from nodeagent.devices.registration import RegistrationServer
-from nodeagent.host.seam import may_exist
 from nodeagent.model.node_problems import typed_as
 from nodeagent.model.pod import Pod
 from nodeagent.pods.devices import DeviceAdmission, DeviceSetup
@@ -84,10 +84,10 @@ async def build_devices(
 async def _managers_have_work(core: Core, seams: Seams) -> bool:
     """With every policy off, pods may still hold what an earlier run or a kubelet gave them."""
     settings = core.settings.value
-    if settings.resource_managers.is_on or await may_exist(
-        seams.host, f"{settings.state_dir}/{TOPOLOGY_FILE}"
-    ):
-        return True
+    path = f"{settings.state_dir}/{TOPOLOGY_FILE}"
+    with suppress(OSError):
+        if settings.resource_managers.is_on or await seams.host.offload_at(path, seams.host.files.info, path):
+            return True
     if not settings.take_over:
         return False
     from nodeagent.pods.topology.checkpoint import kubelet_assignments
@@ -128,7 +128,7 @@ async def _build_managers(
         CpusetReconciler(books.cpuset, seams.runtime, view, settings.root_dir),
         Recovery(adopted, manager, seams.runtime, view, host, settings, journal),
         follower.fault,
-        device_admission.recovered,
+        (follower.is_known, device_admission.recovered),
         manager,
         view,
         settings,

@@ -11,7 +11,7 @@ from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory
 from nodeagent.devices.pod_resources import Describer
 from nodeagent.dra.cluster import ClaimApi
-from nodeagent.host.seam import may_exist
+from nodeagent.host.seam import Host
 from nodeagent.model.node_problems import typed_as
 from nodeagent.model.pod import Container, Pod
 from nodeagent.model.pod_status import PodStatus
@@ -79,7 +79,7 @@ async def build_dra(
             _describe(claims.loaded, pod, container, held)
 
     claims = ResourceClaims(claim_manager, core.view, settings)
-    if await may_exist(host, path):
+    if await _may_exist(host, path):
         await claims.manager().checkpoint.load()
     duties = Duties({"resource-claims": reconcile}, (typed_as("PluginProblem", claims.problems),))
     if seams.plugins is None:
@@ -104,6 +104,13 @@ def resource_health(
     from nodeagent.pods.features.resource_health import ResourceHealthReporter
 
     return ResourceHealthReporter(core.manager, inventory, checkpoint, dra.claims).with_health
+
+
+async def _may_exist(host: Host, path: str) -> bool:
+    try:
+        return await host.offload_at(path, host.files.info, path) is not None
+    except OSError:
+        return True
 
 
 def _describe(manager: "ClaimManager", pod: Pod, container: Container, held: pb.ContainerResources) -> None:

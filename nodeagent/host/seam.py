@@ -384,11 +384,3 @@ class Host(Protocol):
 
     def hung_paths(self) -> list[HungPath]:
         """Those on which a call of `offload_at` is past its deadline, and still has not returned."""
-
-
-async def may_exist(host: Host, path: str) -> bool:
-    """True too where that cannot be told."""
-    try:
-        return await host.offload_at(path, host.files.info, path) is not None
-    except OSError:
-        return True

@@ -1,5 +1,6 @@
 """Reads the machine's topology, and again when its CPUs, memory or huge pages have changed."""
 
+import asyncio
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -28,6 +29,7 @@ class TopologyFollower:
         self._unreadable: Problem | None = None
         self._wakeup = Wakeup()
         self.topology: Topology = flat_topology(host.machine.facts)
+        self.is_known = asyncio.Event()  # until then, `topology` is a guess
         self._size = self._size_now()
         node.subscribe(self._node_changed)
 
@@ -37,8 +39,11 @@ class TopologyFollower:
                 read_topology, self._host.files, self._host.machine.facts
             )
             self._unreadable = None
+            self.is_known.set()
         except OSError as error:
-            remedy = "Pods that need CPUs or memory of their own wait until it can."
+            remedy = (
+                "The last reading holds." if self.is_known.is_set() else "No container starts until it can."
+            )
             self._unreadable = Problem(f"the topology cannot be read: {error}", remedy, CPU_FOLDER)
 
     def fault(self) -> Problem | None:
@@ -50,7 +55,7 @@ class TopologyFollower:
             return Problem(
                 f"the machine has {count} NUMA nodes, and at most {self._most_nodes} are served", remedy
             )
-        return self._unreadable
+        return None
 
     def problems(self) -> list[Problem]:
         absent = sorted(self._reserved_on.difference(self.topology.nodes))
@@ -59,7 +64,7 @@ class TopologyFollower:
         if offline := self._reserved_cpus.difference(self.topology.cpus):
             message = f"names CPUs {format_cpuset(offline)}, which are not online"
             unreserved.append(Problem(message, "Reserve others.", field="reservedSystemCPUs"))
-        return [*filter(None, [self.fault()]), *unreserved]
+        return [*filter(None, [self._unreadable, self.fault()]), *unreserved]
 
     async def run(self, changed: Callable[[Topology], None]) -> NoReturn:
         while True:

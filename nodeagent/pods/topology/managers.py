@@ -1,7 +1,7 @@
 """Admits pods by the plans of the resource managers, pins their containers, and takes back what they held."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from msgspec import structs
@@ -38,14 +38,14 @@ class ResourceManagers(PodHook):
         reconciler: CpusetReconciler,
         recovery: Recovery,
         machine_fault: Callable[[], Problem | None],
-        devices_recovered: asyncio.Event,
+        prerequisites: Sequence[asyncio.Event],
         manager: PodManager,
         view: RuntimeView,
         settings: Settings,
         journal: Journal,
     ) -> None:
         self._books, self._reconciler, self._recovery = allocations, reconciler, recovery
-        self._machine_fault, self._devices_recovered = machine_fault, devices_recovered
+        self._machine_fault, self._prerequisites = machine_fault, prerequisites
         self._manager, self._view, self._journal = manager, view, journal
         self._settings, self._lifts_quota = settings.resource_managers, NO_QUOTA_GATE in settings.gates
         self._reserved: dict[str, None] = {}  # UIDs, in the order of admission
@@ -96,7 +96,11 @@ class ResourceManagers(PodHook):
             if conflict_of(books.pods.get(pod.uid, {}), books.machine):
                 self._free(pod.uid)
             # One that was running unpinned may go on so, or an upgrade would end it at its next crash.
-            if self._lacks_pinning(pod) and (refusal := self._assign(pod)) and not self._has_sandbox(pod):
+            if (
+                self._lacks_pinning(pod)
+                and (refusal := self._assign(pod))
+                and not self._containers_made(pod.uid)
+            ):
                 raise SetupError(refusal.reason or "FailedResourceAllocation", refusal.message)
         if pod.uid in books.pods:
             await books.checkpoint.save()
@@ -136,7 +140,8 @@ class ResourceManagers(PodHook):
 
     async def run(self) -> NoReturn:
         books, reconciler = self._books, self._reconciler
-        await self._devices_recovered.wait()
+        for prerequisite in self._prerequisites:
+            await prerequisite.wait()
         books.restore(await self._recovery.assignments(books.pods, self._is_there))
         for uid in list(books.pods):
             self._look_at(uid)
@@ -206,8 +211,11 @@ class ResourceManagers(PodHook):
                     message, "It is pinned once there is room.", str(pod.subject())
                 )
 
-    def _has_sandbox(self, pod: Pod) -> bool:
-        return any(sandbox.ready for sandbox in self._view.pod(pod.uid).sandboxes)
+    def _containers_made(self, uid: str) -> set[str]:
+        """In its present sandbox."""
+        listed = self._view.pod(uid)
+        sandboxes = {sandbox.id for sandbox in listed.sandboxes if sandbox.ready}
+        return {each.name for each in listed.containers if each.sandbox_id in sandboxes}
 
     def _is_there(self, uid: str) -> bool:
         return uid in self._reserved or uid in self._manager.inherited or is_running(self._view.pod(uid))
@@ -249,9 +257,7 @@ class ResourceManagers(PodHook):
 
     def _passed_init_containers(self, uid: str) -> list[str]:
         """As in the kubelet, their memory is freed once a later container is made, but not their CPUs."""
-        view, listed = self._manager.view(uid), self._view.pod(uid)
-        sandboxes = {sandbox.id for sandbox in listed.sandboxes if sandbox.ready}
-        made = {each.name for each in listed.containers if each.sandbox_id in sandboxes}
+        view, made = self._manager.view(uid), self._containers_made(uid)
         spec = view.pod.spec if view else None
         order = [*spec.init_containers, *spec.containers] if spec else []
         last = max((index for index, each in enumerate(order) if each.name in made), default=0)

@@ -54,6 +54,10 @@ def furnish(world, case, folder):
     world.files.make_directory(world.settings.value.root_dir)
 
 
+async def let_go(agent, name):
+    await until(lambda: all(view.pod.metadata.name != name for view in agent.core.manager.pods()))
+
+
 @pytest.mark.parametrize("recording", RECORDINGS, ids=lambda recording: str(recording.case.seed))
 @simulated
 async def test_pods_get_what_the_kubelet_gave_them(world, tmp_path, recording):
@@ -79,14 +83,7 @@ async def test_pods_get_what_the_kubelet_gave_them(world, tmp_path, recording):
             refusal = refusal_in(await stored(api, step.pod, is_judged))
         if (refusal or not step.containers) and api.get(path := f"{PODS}/{step.pod}"):
             api.delete(path, gracePeriodSeconds=0)
-            await until(
-                lambda: (
-                    not any(
-                        view.terminating or view.pod.metadata.name == step.pod
-                        for view in agent.core.manager.pods()
-                    )
-                )
-            )
+            await let_go(agent, step.pod)
         after = holdings(await ask(pod_resources.LIST))
         outcomes.append(refusal | changes(before, after))
         before = after

@@ -235,6 +235,24 @@ async def test_a_machine_with_more_numa_nodes_than_allowed_keeps_pinned_pods_wai
 
 
 @simulated
+async def test_no_container_is_started_on_a_guess_while_the_topology_cannot_be_read(world):
+    agent = await started(world, managers("single-numa-node", memory=True))
+    await run(agent, "first", guaranteed(4))
+    await agent.stop()
+    world.runtime.reboot()
+    world.files.rename(online := "/sys/devices/system/cpu/online", "/online")
+    world.files.make_directory(online)
+    await agent.start()
+    await asyncio.sleep(30)
+    assert "No container starts until it can" in problems(agent)[0]
+    assert not [each for each in await world.runtime.containers() if each.state == "running"]
+    world.files.remove(online)
+    world.files.rename("/online", online)
+    await agent.until("first", lambda status: status.container_statuses[0].restart_count)
+    assert (cpus(agent, "first"), resources(agent, "first").cpuset_mems) == ("2-3,6-7", "1")
+
+
+@simulated
 async def test_memory_that_is_reserved_on_an_absent_numa_node_is_named(world):
     settings = ResourceManagerSettings(memory=MemoryManagerSettings(True, {7: {"memory": 1}}))
     assert "reservedMemory: names NUMA node 7" in problems(await started(world, settings))[0]

@@ -37,6 +37,8 @@ def unsettled(node, calm_since):
         yield from _node_lacks(node)
     if node.storage:
         yield from node.storage.unsettled()
+    if node.pinning:
+        yield from node.pinning.unsettled()
 
 
 def leaked(node, idle_tasks):
@@ -47,6 +49,8 @@ def leaked(node, idle_tasks):
         yield from node.storage.leaked()
     if node.claims:
         yield from node.claims.leaked()
+    if node.pinning:
+        yield from node.pinning.leaked()
     if node.pulls:
         yield from node.pulls.leaked()
     for sandboxes in safety.sandboxes.values():

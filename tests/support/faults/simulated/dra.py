@@ -34,14 +34,6 @@ class Claims:
     def power_is_cut(self):
         self._driver.prepared.clear()
 
-    def damage_state(self):
-        """False if there is none, or the disk refuses."""
-        with contextlib.suppress(OSError):
-            if self._node.host.files.info(STATE):
-                self._node.host.files.write(STATE, b"{", durable=True)
-                return True
-        return False
-
     def agent_is_built(self, agent):
         if any(e.reason == "StateDamaged" and e.subject.name == STATE for e in agent.core.journal.events()):
             self._state_is_lost()

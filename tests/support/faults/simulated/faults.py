@@ -261,10 +261,13 @@ class Injector:
         finally:
             owner.start_driver()
 
-    async def _claims_damaged(self):
+    async def _state_damaged(self, kind, name):
         await self._a_while()
-        if self._node.terminate() and self._node.claims.damage_state():
-            self.fire("DRA state is damaged")
+        files, path = self._node.host.files, f"{self._node.settings.state_dir}/{name}"
+        with contextlib.suppress(OSError):  # the disk refuses
+            if self._node.terminate() and files.info(path):
+                files.write(path, b"{", durable=True)
+                self.fire(f"{kind} state is damaged")
 
     async def _api_outage(self):
         if self._node.agent:
@@ -325,7 +328,8 @@ EVENTS = {
     "device plugin is away": Injector._plugin_away,
     "CSI driver is away": lambda injector: injector._driver_away("CSI", injector._node.storage),
     "DRA driver is away": lambda injector: injector._driver_away("DRA", injector._node.claims),
-    "DRA state is damaged": Injector._claims_damaged,
+    "DRA state is damaged": lambda injector: injector._state_damaged("DRA", "claims.json"),
+    "topology state is damaged": lambda injector: injector._state_damaged("topology", "topology.json"),
     "API server is down": Injector._api_outage,
     "watch goes stale": Injector._stale_watch,
     "watch breaks": Injector._broken_watch,
@@ -344,5 +348,6 @@ def kinds_for(node):
         "device": node.has_plugin,
         "CSI": node.storage,
         "DRA": node.claims,
+        "topology": node.pinning,
     }
     return [kind for kind in KINDS if needs.get(kind.split()[0], True)]

@@ -18,7 +18,7 @@ from tests.support.faults.simulated.node import NodeUnderTest
 PATIENCE = 180  # seconds without a fault, in which the node must settle
 _CLUSTER_SHARE, _PLUGIN_SHARE, _CSI_SHARE = 0.7, 0.15, 0.25  # the last of those in a cluster
 _DRA_SHARE = 0.25  # likewise
-_VERIFYING_SHARE = 0.15
+_PINNING_SHARE = _VERIFYING_SHARE = 0.15
 
 
 @dataclass
@@ -41,6 +41,7 @@ def live(seed):
     shape = chance.random() < _CLUSTER_SHARE, chance.random() < _PLUGIN_SHARE
     shape += (shape[0] and chance.random() < _CSI_SHARE,)
     shape += (shape[0] and random.Random(f"DRA {seed}").random() < _DRA_SHARE,)
+    shape += (random.Random(f"pinning {seed}").random() < _PINNING_SHARE,)
     shape += (random.Random(f"pulls {seed}").random() < _VERIFYING_SHARE,)
     node, _ = _on_a_node(chance, shape, functools.partial(_play, idle_tasks=_idle_tasks(shape)))
     return Life(seed, node.failure, node.injector.fired, node.trace[-1][0], node.trace)
@@ -51,7 +52,11 @@ async def _play(node, idle_tasks):
     # Swarm testing: with every kind on at once, some would always get in the way of others.
     kinds = chance.sample(kinds_for(node), chance.choice((1, 2, 3, 5, 8)))
     kinds += [kind for kind, share in (("crash", 0.5), ("power cut", 0.15)) if chance.random() < share]
-    kinds += [kind for kind in kinds_for(node) if kind.startswith(("CSI", "DRA")) and chance.random() < 0.3]
+    kinds += [
+        kind
+        for kind in kinds_for(node)
+        if kind.startswith(("CSI", "DRA", "topology")) and chance.random() < 0.3
+    ]
     node.injector.kinds = kinds
     node.note("seed", "in a cluster" if node.api else "alone", "with", ", ".join(kinds))
     for _ in range(chance.randint(3, 6)):
@@ -80,10 +85,10 @@ async def _settle(node):
 
 def _look(node):
     node.safety.look_over()
-    if node.pulls:
-        node.pulls.look_over()
     if node.storage:
         node.storage.look_over()
+    if node.pulls:
+        node.pulls.look_over()
     if not node.api:
         for pod, status in convergence.shown_statuses(node).items():
             node.safety.shown(pod, status["phase"], status.get("reason", ""))

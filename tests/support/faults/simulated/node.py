@@ -23,6 +23,7 @@ from nodeagent.waiting import Live
 from tests.support.faults.simulated.dra import Claims
 from tests.support.faults.simulated.faults import Injector
 from tests.support.faults.simulated.loop import AgentProcess, outside
+from tests.support.faults.simulated.pinning import Pinning
 from tests.support.faults.simulated.pulls import VerifiedPulls
 from tests.support.faults.simulated.safety import KEPT_IMAGE, Safety
 from tests.support.faults.simulated.seams import RUNTIME_TIMEOUT, FaultyApi, FaultyHost, FaultyRuntime
@@ -36,7 +37,9 @@ _PLUGIN_SOCKET = "/var/lib/kubelet/device-plugins/example.sock"
 class NodeUnderTest:
     FILLABLE = ("/", "/", RUNTIME_ROOT)
 
-    def __init__(self, chance, in_cluster, has_plugin, has_csi, has_dra=False, verifies_pulls=False):
+    def __init__(
+        self, chance, in_cluster, has_plugin, has_csi, has_dra=False, has_pinning=False, verifies_pulls=False
+    ):
         self.chance = chance
         self.trace = []  # of (seconds, words)
         self.failure = ""
@@ -62,6 +65,9 @@ class NodeUnderTest:
         self.has_plugin = has_plugin
         self.storage = Storage(self) if has_csi else None
         self.claims = Claims(self) if has_dra else None
+        self.pinning = Pinning(self) if has_pinning else None
+        if self.pinning:
+            self.settings = replace(self.settings, resource_managers=self.pinning.settings)
         self.pulls = VerifiedPulls(self) if verifies_pulls else None
         self.injector = Injector(self)
         self.workload = Workload(self)

@@ -157,6 +157,17 @@ BUGS = (
         "            if not is_settled:\n                self._interrupted.add(reference)\n",
         "            if False:\n",
     ),
+    Bug(
+        "exclusive CPUs are forgotten with the state file",
+        'return from_annotation(status.annotations.get(TOPOLOGY_ANNOTATION, "{}"))',
+        "return {}",
+    ),
+    Bug(
+        "the shared pool does not shrink",
+        "allocations.shared_pool.subscribe(reconciler.look_at_all)",
+        "pass",
+    ),
+    Bug("exclusive CPUs are never given back", "        self._books.free(uid)\n", "        return\n"),
 )
 
 

@@ -236,6 +236,8 @@ class Safety:
             node.storage.check_start(run)
         if node.claims:
             node.claims.check_start(run, pod)
+        if node.pinning:
+            node.pinning.check_start(run, pod)
 
     def _check_device(self, run):
         if not (device := run.config.env.get("IDS")):

@@ -155,6 +155,8 @@ class Workload:
         self.pods[pod.serial] = pod
         if node.claims:
             node.claims.add_to(pod.spec, pod.serial)
+        if node.pinning:
+            node.pinning.add_to(pod.spec, pod.serial)
         node.note("user", "adds", "static" if is_static else "API", name, pod.serial, json.dumps(pod.spec))
         if is_static:
             self._static[name] = pod
@@ -205,7 +207,9 @@ class Workload:
 
     def _resize(self, pod, spec):
         container = self._chance.choice(spec["containers"])
-        if "requests" not in container.get("resources", ()) or DEVICE in container["resources"]["limits"]:
+        is_pinned = self._node.pinning and pod.serial in self._node.pinning.pinned
+        resources = container.get("resources", {})
+        if is_pinned or "requests" not in resources or DEVICE in resources["limits"]:
             return self._new_data(pod, spec)
         if "resizePolicy" in container:
             pod.edited.add(container["name"])

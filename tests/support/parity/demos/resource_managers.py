@@ -1,11 +1,13 @@
 """The CPU manager's cases of the section "The machine". They leave one CPU for pods to have."""
 
+import contextlib
 import os
 
 from nodeagent.model.cpuset import parse_cpuset
-from nodeagent.testing import comes_true, pod
+from nodeagent.testing import comes_true, is_ready, pod, wait_until
+from nodeagent.testing.kube import DEFAULT
 from tests.support.parity.demos import alone
-from tests.support.parity.demos.looking import run_pods
+from tests.support.parity.demos.looking import PATIENCE, run_pods
 from tests.support.topology import guaranteed
 
 _LAST = os.cpu_count() - 1
@@ -18,14 +20,19 @@ def _may_use_the_last_cpu(side, name):
     return _LAST in parse_cpuset(status.split()[1])
 
 
-def _starts_again(side, settings):
-    try:
+def _runs_a_new_pod(side, name, settings):
+    """The kubelet opens its ports before it reads its state."""
+    with contextlib.suppress(AssertionError):
         side.start(settings=settings)
-    except AssertionError:
-        assert not side.running
-        return False
-    side.stop()
-    return True
+    side.cluster.run_pod(pod(name))
+    wait_until(lambda: side.process.poll() is not None or is_ready(_found(side, name)), "a verdict", PATIENCE)
+    if is_up := side.process.poll() is None:
+        side.stop()
+    return is_up
+
+
+def _found(side, name):
+    return side.cluster.get(f"{DEFAULT}/pods/{name}")
 
 
 @alone()
@@ -51,20 +58,20 @@ def state(side):
     side.start(settings=_STATIC)
     run_pods(side, pod("pinned", container=guaranteed(1)))
     side.stop()
-    seen = {"changed": _starts_again(side, {"cpuManagerPolicy": "none"})}
+    seen = {"changed": _runs_a_new_pod(side, "first", {"cpuManagerPolicy": "none"})}
     for path in _STATE_FILES:
         if side.lab.path(path).exists():
             side.lab.write(path, "damaged")
-    return seen | {"damaged": _starts_again(side, _STATIC)}
+    return seen | {"damaged": _runs_a_new_pod(side, "second", _STATIC)}
 
 
 @alone()
 def turned_on(side):
     side.start()
-    run_pods(side, pod("wide", container=guaranteed(2)))
+    run_pods(side, pod("wide", container=guaranteed(2), terminationGracePeriodSeconds=1))
     side.stop()
     side.lab.path(_STATE_FILES[0]).unlink(missing_ok=True)
     side.start(settings=_STATIC)
     run_pods(side, pod("later"))
-    status = side.cluster.get("/api/v1/namespaces/default/pods/wide")["status"]
-    return {"phase": status["phase"]}
+    comes_true(lambda: _found(side, "wide")["status"]["phase"] == "Failed", timeout=20)
+    return {"phase": _found(side, "wide")["status"]["phase"]}

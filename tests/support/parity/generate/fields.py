@@ -14,6 +14,21 @@ EXCUSED = {
     "ObjectMeta.deletionGracePeriodSeconds": "the API server sets it at a deletion or an eviction",
     "AppArmorProfile.localhostProfile": "it needs a profile in the machine's own kernel",
     **dict.fromkeys(
+        (
+            *(
+                "PodSpec.resourceClaims",
+                "ResourceRequirements.claims",
+                "ResourceClaim.name",
+                "ResourceClaim.request",
+            ),
+            *(
+                f"PodResourceClaim.{name}"
+                for name in ("name", "resourceClaimName", "resourceClaimTemplateName")
+            ),
+        ),
+        "it needs the scheduler and a driver, as in `scripts/parity dra`",
+    ),
+    **dict.fromkeys(
         ("Volume.nfs", "NFSVolumeSource.server", "NFSVolumeSource.path", "NFSVolumeSource.readOnly"),
         "it needs NFS in the machine's own kernel",
     ),
