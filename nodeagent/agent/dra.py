@@ -115,7 +115,9 @@ async def _may_exist(host: Host, path: str) -> bool:
 
 def _describe(manager: "ClaimManager", pod: Pod, container: Container, held: pb.ContainerResources) -> None:
     """As in the kubelet: all of a claim's devices, whichever request the container names."""
-    for _, claim in manager.checkpoint.uses(pod.uid, container.name):
+    order = {entry.name: index for index, entry in enumerate(pod.spec.resource_claims)}
+    uses = manager.checkpoint.uses(pod.uid, container.name)
+    for _, claim in sorted(uses, key=lambda each: order.get(each[0].alias, len(order))):
         entry = held.dynamic_resources.add(claim_name=claim.name, claim_namespace=claim.namespace)
         for driver, device in claim.devices():
             entry.claim_resources.add(

@@ -3,13 +3,14 @@
 import argparse
 import sys
 
-from tests.support.parity import cgroups, configs, demos, pods, scenarios, topology
+from tests.support.parity import cgroups, configs, demos, dra, pods, scenarios, topology
 
 _COMMANDS = {
     "pods": (pods, "random pods, and what happens to them"),
     "configs": (configs, "random settings, in files and flags"),
     "differences": (demos, "the case that shows each listed difference"),
     "scenarios": (scenarios, "what `simulate --rules kubelet` predicts"),
+    "dra": (dra, "what becomes of pods with resource claims"),
     "topology": (topology, "who gets which CPUs, memory and devices, on made-up machines"),
     "cgroups": (cgroups, "huge pages, qosReserved and the daemons' cgroups"),
 }
