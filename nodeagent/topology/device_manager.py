@@ -30,6 +30,12 @@ class DevicePlanner:
         self._free = {resource: list(pool.free) for resource, pool in pools.items()}
         self._reusable: dict[str, list[str]] = {resource: [] for resource in pools}
 
+    def with_homes(self, demand: Demand) -> dict[str, int]:
+        """The others have no say in where it goes."""
+        return {
+            name: count for name, count in demand.devices.items() if any(self._pools[name].homes.values())
+        }
+
     def room_on(self, nodes: NodeSet, resource: str) -> int:
         usable = self._reusable[resource] + self._free[resource]
         return sum(self._is_on(nodes, resource, device) for device in usable)

@@ -118,7 +118,10 @@ class _Placement:
         asked: list[tuple[str, int, Callable[[NodeSet], int]]] = [
             ("cpu", demand.cpus, self._cpus.room_on),
             *((name, n, partial(self._memory.room_on, resource=name)) for name, n in demand.memory.items()),
-            *((name, n, partial(self._devices.room_on, resource=name)) for name, n in demand.devices.items()),
+            *(
+                (name, n, partial(self._devices.room_on, resource=name))
+                for name, n in self._devices.with_homes(demand).items()
+            ),
         ]
         hints = self._hints(demand) if self._settings.policy != "none" or demand.memory else {}
         return tuple(
@@ -133,7 +136,9 @@ class _Placement:
         )
 
     def _hints(self, demand: Demand) -> dict[str, list[Hint]]:
-        hints = {name: self._devices.hints(name, count) for name, count in demand.devices.items()}
+        hints = {
+            name: self._devices.hints(name, count) for name, count in self._devices.with_homes(demand).items()
+        }
         if demand.cpus:
             hints["cpu"] = self._cpus.hints(demand.cpus)
         return hints | dict.fromkeys(

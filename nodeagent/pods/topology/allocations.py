@@ -91,12 +91,14 @@ class Allocations:
         return Cpuset(cpus, mems, len(cpus) == len(topology.cpus))
 
     def demands(self, pod: Pod) -> list[Demand]:
-        settings = self.machine.settings
-        offers = self._offers.value if settings.topology.policy != "none" else {}
+        """Devices without NUMA nodes count too: a lack of them is the first reason to refuse a container."""
+        settings, offers = self.machine.settings, self._offers.value
         aligned = [
             name for name, offer in offers.items() if any(d.numa_nodes for d in offer.devices.values())
         ]
-        return demands_of(pod.spec, settings, aligned)
+        if not demands_of(pod.spec, settings, aligned if settings.topology.policy != "none" else ()):
+            return []
+        return demands_of(pod.spec, settings, [name for name, offer in offers.items() if offer.devices])
 
     def place(self, pod: Pod, counts: Callable[[str], bool] = bool) -> PodAssignment | NumaMisfit:
         """Beside the other pods for whose UID `counts` holds. Changes nothing. Raises DeviceShortage."""

@@ -10,8 +10,8 @@ from nodeagent.topology.assignment import Demand, PodAssignment, exclusive_cpus,
 from nodeagent.topology.plan import Allocatable
 
 
-def demands_of(spec: PodSpec, settings: ResourceManagerSettings, aligned: Collection[str]) -> list[Demand]:
-    """Empty if no container asks for anything. `aligned` are the devices' resources that have NUMA nodes."""
+def demands_of(spec: PodSpec, settings: ResourceManagerSettings, devices: Collection[str]) -> list[Demand]:
+    """Empty if no container asks for anything. `devices` are the resources to count."""
     is_pinned = qos_class(spec) == "Guaranteed" and spec.resources in (None, Resources())
 
     def demand(container: Container, is_init: bool) -> Demand:
@@ -28,7 +28,7 @@ def demands_of(spec: PodSpec, settings: ResourceManagerSettings, aligned: Collec
                 for r, size in memory.items()
                 if is_pinned and settings.memory.is_static and "/" not in r
             },
-            {name: count for name, count in requests.items() if name in aligned},
+            {name: count for name, count in requests.items() if name in devices},
         )
 
     demands = [demand(each, True) for each in spec.init_containers] + [

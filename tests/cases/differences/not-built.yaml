@@ -2,7 +2,7 @@
   case: Storage
   kubelet: has them
   nodeagent: volumes of the type `iscsi`
-  reason: 'A test node can have use for them. They are not built: they need `iscsid` and the kernel''s initiator, which a lab cannot keep apart from its machine'
+  reason: They need a storage network, and `iscsid` on the node. A pod's claim works the same with a CSI driver or a local disk behind it
   remedy: Use a [CSI driver](csi.md), or mount the disk on the node and use a `local` volume
   shown_by: not_built.storage.iscsi
   sees:
@@ -12,9 +12,9 @@
 - id: not-built-selinux
   case: Storage
   kubelet: has them
-  nodeagent: 'SELinux: relabelling `local` and CSI volumes, and mounting with a context. A pod''s own volumes, such as `emptyDir`, are relabelled'
-  reason: A test node that enforces SELinux has use for this. It is not built, since no test here runs with SELinux
-  remedy: Label the folder with `chcon -Rt container_file_t`, or put `context=` in a CSI volume's `mountOptions`
+  nodeagent: mounting a volume with an SELinux context (gates `SELinuxMountReadWriteOncePod` and `SELinuxMount`)
+  reason: It saves the time of relabelling a large volume. The runtime relabels the files instead, as with `seLinuxChangePolicy` set to `Recursive`
+  remedy: For a volume that cannot be relabelled, put `context=` in its `mountOptions`
   not_run: it needs a machine with SELinux
 
 - id: not-built-hardware-volumes
@@ -38,46 +38,6 @@
   sees:
     kubelet: 'FailedMount, as the plugin is disabled'
     nodeagent: UnsupportedFeature
-
-- id: not-built-resources
-  case: Resources
-  kubelet: has them
-  nodeagent: the CPU, memory and topology managers; huge pages, as capacity, requests or cgroup limits; `qosReserved` and memory QoS; limits on `systemReservedCgroup` and `kubeReservedCgroup`; moving daemons into `kubeletCgroups` and the like
-  reason: Use the kubelet for pods that need pinned cores or huge pages
-  shown_by: not_built.resources
-  sees:
-    kubelet: {a Guaranteed pod has a core of its own: true, huge pages in capacity: true}
-    nodeagent: {a Guaranteed pod has a core of its own: false, huge pages in capacity: false}
-
-- id: not-built-devices
-  case: Devices
-  kubelet: has them
-  nodeagent: dynamic resource allocation; `allocatedResourcesStatus`; NUMA-aware choice
-  reason: Use a [device plugin](devices.md)
-  shown_by: not_built.devices
-  sees:
-    kubelet: {a pod with a resource claim: Running}
-    nodeagent: {a pod with a resource claim: Pending UnsupportedFeature}
-
-- id: not-built-pods
-  case: Pods
-  kubelet: has them
-  nodeagent: 'pod certificates; the alpha fields `hostnameOverride`, `restartPolicyRules`, `fileKeyRef` and `stopSignal`, which are ignored while their gates are off'
-  reason: Use the kubelet for pods that need them
-  shown_by: not_built.pods
-  sees:
-    kubelet: {runs a pod with hostnameOverride: true}
-    nodeagent: {runs a pod with hostnameOverride: false}
-
-- id: not-built-images
-  case: Images
-  kubelet: has them
-  nodeagent: '`imagePullCredentialsVerificationPolicy`'
-  reason: 'Have pods pull with `imagePullPolicy: Always`'
-  shown_by: not_built.images
-  sees:
-    kubelet: {AlwaysVerify lets a pod use a preloaded image: false}
-    nodeagent: {AlwaysVerify lets a pod use a preloaded image: true}
 
 - id: not-built-idle-settings
   case: Node

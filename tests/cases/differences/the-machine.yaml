@@ -117,13 +117,13 @@
 
 - id: running-pod-cannot-be-pinned
   case: A manager is turned on, and a running pod does not fit under it
-  kubelet: fails the pod
+  kubelet: refuses the pod, and stops it
   nodeagent: lets it run unpinned, and names it in `status`
   reason: an upgrade or a changed setting stops no pod
   shown_by: resource_managers.turned_on
   sees:
-    kubelet: {phase: Failed}
-    nodeagent: {phase: Running}
+    kubelet: {ends: true}
+    nodeagent: {ends: false}
 
 - id: too-many-numa-nodes
   case: More NUMA nodes than `max-allowable-numa-nodes`

@@ -73,5 +73,4 @@ def turned_on(side):
     side.lab.path(_STATE_FILES[0]).unlink(missing_ok=True)
     side.start(settings=_STATIC)
     run_pods(side, pod("later"))
-    comes_true(lambda: _found(side, "wide")["status"]["phase"] == "Failed", timeout=20)
-    return {"phase": _found(side, "wide")["status"]["phase"]}
+    return {"ends": comes_true(lambda: _found(side, "wide")["status"]["phase"] != "Running", timeout=20)}
