@@ -203,11 +203,10 @@ class Story:
         status = self.api.get(f"{PODS}/{name}")["status"]
         for each in status["containerStatuses"]:  # the kubelet lists them from a map
             each.get("allocatedResourcesStatus", []).sort(key=lambda resource: resource["name"])
-            if (
-                name == "split" and self.side.agent == OURS
-            ):  # listed: the kubelet leaves out a template's claim
-                each.pop("allocatedResourcesStatus", None)
-            each["state"].get("waiting", {}).pop("message", None)  # listed: ours says what it waits for
+            if self.side.agent == OURS:
+                each["state"].get("waiting", {}).pop("message", None)  # listed: it says what it waits for
+                if name == "split":  # listed as health-of-generated-claims
+                    each.pop("allocatedResourcesStatus", None)
         return status
 
     def warnings(self, name):
@@ -222,7 +221,7 @@ class Story:
         containers = (container for each in listed for container in each["containers"])
         for claim in (claim for each in containers for claim in each.get("dynamicResources", ())):
             for device in claim["claimResources"] if self.side.agent == KUBELET else ():
-                del device["cdiDevices"][:-1]  # listed: the kubelet repeats those of the devices before
+                del device["cdiDevices"][:-1]  # listed as cdi-names-in-pod-resources
         return {
             "List": {each["name"]: each for each in listed},
             "Get": MessageToDict(pod_resources(root, "Get", pod_name="both", pod_namespace="default")),
