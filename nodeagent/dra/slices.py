@@ -1,6 +1,7 @@
 """Deletes the ResourceSlices of drivers that have gone, so that the scheduler sends no pod for them."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from nodeagent.dra.cluster import ClaimApi, ClusterAway, DraFault
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
 from nodeagent.waiting import Wakeup
+
+log = logging.getLogger(__name__)
 
 GRACE_SECONDS = 30  # the kubelet's: time for a driver's container to restart
 _ALL = ""
@@ -53,12 +56,16 @@ class SliceCleaner:
                 self._due[name] = now() + self._backoff.next()
 
     async def _delete(self, name: str) -> bool:
+        """False if it must be tried again."""
         try:
             await self._api.delete_slices(name)
-        except DraFault as fault:
-            if not isinstance(fault, ClusterAway):  # others tell of an outage
-                self._journal.warning(NODE, "FailedResourceSliceCleanup", str(fault))
+        except ClusterAway:  # others tell of an outage
             return False
+        except DraFault as fault:
+            if name != _ALL:
+                self._journal.warning(NODE, "FailedResourceSliceCleanup", str(fault))
+                return False
+            log.info("%s", fault)  # most nodes have no driver, and a cluster without DRA may refuse them all
         self._backoff.reset()
         if name != _ALL:
             message = (

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import structs
 
 from nodeagent.config.settings import Settings
-from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound
+from nodeagent.cri.errors import RuntimeFailure, RuntimeNotFound, Unavailable
 from nodeagent.cri.runtime import RuntimeReader
 from nodeagent.cri.view import RuntimeView
 from nodeagent.dra.checkpoint import CLAIMS_ANNOTATION
@@ -25,8 +25,10 @@ from nodeagent.pods.errors import UNPREPARE_FAILED
 from nodeagent.pods.features.resource_claims import may_have_claims
 from nodeagent.pods.manager import PodManager
 from nodeagent.pods.manifests.decode import has_static_form
+from nodeagent.waiting import all_of
 
 RECOVERY_RETRY_SECONDS, UNPREPARE_RETRY_SECONDS = 2, 60
+RUNTIME_PATIENCE = 20  # seconds
 RECOVERY_FAILED = "FailedClaimRecovery"
 
 
@@ -70,21 +72,27 @@ class ClaimReconciler:
                 theirs = await kubelets_claims(self._host, self._kubelets_file)
             except DraFault as fault:
                 self._journal.warning(NODE, RECOVERY_FAILED, str(fault))
-        for uid in sorted(ours | of_kubelet):
-            while not await self._recover_pod(uid, [claim for claim in theirs if uid in claim.pods]):
-                await asyncio.sleep(RECOVERY_RETRY_SECONDS)
+        await all_of(self._recover_pod(uid, theirs) for uid in sorted(ours | of_kubelet))
         await self._checkpoint.save()
 
-    async def _recover_pod(self, uid: str, theirs: list[HeldClaim]) -> bool:
-        """False if it must be tried again."""
-        try:
-            if self._may_be_missing(uid):
-                for claim in await self._from_containers(uid) or await self._from_cluster(uid, theirs):
-                    self._checkpoint.add(claim)
-        except (RuntimeFailure, DraFault, msgspec.DecodeError) as error:
-            self._journal.warning(NODE, RECOVERY_FAILED, f"Cannot tell which claims pod {uid} has: {error}")
-            return not isinstance(error, RuntimeFailure | ClusterAway)
-        return True
+    async def _recover_pod(self, uid: str, theirs: list[HeldClaim]) -> None:
+        if not self._may_be_missing(uid):
+            return
+        claims = await self._from_runtime(uid)
+        while not claims:
+            try:
+                claims = await self._from_cluster(uid, [claim for claim in theirs if uid in claim.pods])
+                break
+            except DraFault as fault:
+                self._warn(uid, str(fault))
+                if not isinstance(fault, ClusterAway):
+                    break
+            await asyncio.sleep(RECOVERY_RETRY_SECONDS)
+        for claim in claims:
+            self._checkpoint.add(claim)
+
+    def _warn(self, uid: str, cause: str) -> None:
+        self._journal.warning(NODE, RECOVERY_FAILED, f"Cannot tell which claims pod {uid} has: {cause}")
 
     def _may_be_missing(self, uid: str) -> bool:
         pod, worker = self._known_pod(uid), self._pods.workers.get(uid)
@@ -95,6 +103,22 @@ class ClaimReconciler:
     def _known_pod(self, uid: str) -> Pod | None:
         view = self._pods.view(uid)
         return view.pod if view and view.pod.spec.containers else None  # one whose record is lost has none
+
+    async def _from_runtime(self, uid: str) -> list[HeldClaim]:
+        """It gives up, since all claims wait for the recovery, and a container may be stuck for good."""
+        cause = f"no answer within {RUNTIME_PATIENCE} s"
+        with suppress(TimeoutError):
+            async with asyncio.timeout(RUNTIME_PATIENCE) as patience:
+                while True:
+                    try:
+                        return await self._from_containers(uid)
+                    except Unavailable:  # an outage says nothing about this pod
+                        patience.reschedule(asyncio.get_running_loop().time() + RUNTIME_PATIENCE)
+                    except (RuntimeFailure, msgspec.DecodeError) as error:
+                        cause = str(error)
+                    await asyncio.sleep(RECOVERY_RETRY_SECONDS)
+        self._warn(uid, f"cannot read its containers ({cause}), so the cluster is asked instead")
+        return []
 
     async def _from_containers(self, uid: str) -> list[HeldClaim]:
         listed = self._view.pod(uid)
@@ -142,16 +166,18 @@ class ClaimReconciler:
         return not (is_alive or self._pods.is_admitted(uid) or uid in self._pods.inherited)
 
     async def _free_what_is_left(self) -> bool:
-        is_done = True
-        for uid in self._checkpoint.pod_uids:
-            try:
-                if self._has_ended(uid):
-                    await self._claims.unprepare(uid)
-            except DraFault as fault:
-                is_done = False
-                message = f"Failed to unprepare dynamic resources of pod {uid}, which has gone: {fault}"
-                self._journal.warning(NODE, UNPREPARE_FAILED, message)
-        return await self._checkpoint.save() and is_done
+        are_done = await all_of(map(self._free_if_ended, self._checkpoint.pod_uids))
+        return await self._checkpoint.save() and all(are_done)
+
+    async def _free_if_ended(self, uid: str) -> bool:
+        try:
+            if self._has_ended(uid):
+                await self._claims.unprepare(uid)
+        except DraFault as fault:
+            message = f"Failed to unprepare dynamic resources of pod {uid}, which has gone: {fault}"
+            self._journal.warning(NODE, UNPREPARE_FAILED, message)
+            return False
+        return True
 
 
 def _unanswered(claim: HeldClaim) -> HeldClaim:

@@ -121,7 +121,9 @@ async def _recovered(manager: "ClaimManager") -> None:
         async with asyncio.timeout(RECOVERY_PATIENCE):
             await manager.is_recovered.wait()
     except TimeoutError:
-        raise DraFault("the API server has yet to tell which claims the running pods have") from None
+        raise DraFault(
+            "it is not yet known which claims the running pods have. Look for FailedClaimRecovery events"
+        ) from None
 
 
 @contextmanager

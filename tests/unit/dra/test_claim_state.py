@@ -6,10 +6,11 @@ import zlib
 
 import pytest
 
+from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.dra.checkpoint import CLAIMS_ANNOTATION
 from tests.support.sim import simulated, until
 from tests.support.sim_cluster import PODS, gone, stored
-from tests.support.sim_dra import CLAIMS, DRIVER, POOL, DraNode
+from tests.support.sim_dra import CLAIMS, DRIVER, POOL, DraNode, result
 from tests.unit.pods.test_take_over import as_a_kubelets
 
 OURS, THEIRS = "/var/lib/kubelet/nodeagent/claims.json", "/var/lib/kubelet/dra_manager_state"
@@ -80,9 +81,66 @@ async def test_a_damaged_file_is_rebuilt_before_anything_is_unprepared(world, is
     await only_the_last_pod_unprepares(node)
 
 
+@pytest.mark.parametrize("hangs", [False, True])
 @simulated
-async def test_a_claim_is_unprepared_though_its_pod_has_left_no_trace(world):
-    node, uids = await two_pods_share_a_claim(world)
+async def test_a_container_that_the_runtime_cannot_describe_holds_up_no_other_pods_claims(world, hangs):
+    node, _ = await two_pods_share_a_claim(world)
+    stuck, describe = node.process("second").id, world.runtime.container_status
+    await node.stop()
+
+    async def container_status(container_id):
+        if container_id != stuck:
+            return await describe(container_id)
+        await asyncio.sleep(120 * hangs)
+        raise RuntimeFailure("its shim does not answer")
+
+    world.runtime.container_status = container_status
+    world.files.put(OURS, "{")
+    await node.start()
+    node.run("new", {"other": ["gpu-1"]})
+    await node.until("new", within=45)
+    node.api.delete(f"{PODS}/first")
+    await gone(node.api, "first")
+    assert node.calls == [("Prepare", "other")]
+
+
+@simulated
+async def test_the_rebuilding_waits_out_an_outage_of_the_runtime(world):
+    node, _ = await two_pods_share_a_claim(world)
+    await node.stop()
+    world.files.put(OURS, "{")
+    for name in ("first", "second"):
+        node.api.delete(f"{PODS}/{name}", gracePeriodSeconds=0)
+    node.api.delete(f"{CLAIMS}/gpu")
+    world.runtime.faults.fail("container_status", Unavailable("it has stopped"), times=None)
+    await node.start()
+    await asyncio.sleep(60)
+    assert not node.messages("FailedClaimRecovery")
+    world.runtime.faults.heal()
+    await until(lambda: not node.driver.prepared, 120)
+
+
+@simulated
+async def test_a_finished_pods_claim_is_not_taken_up_again_at_a_restart(world):
+    node = await DraNode(world).start()
+    node.run("job", {"gpu": ["gpu-0"]}, restartPolicy="Never")
+    await node.until("job")
+    node.process("job").exit(0)
+    await stored(node.api, "job", lambda status: status["phase"] == "Succeeded")
+    await node.restart()
+    await asyncio.sleep(30)
+    assert node.calls == [("Prepare", "gpu"), ("Unprepare", "gpu")]
+
+
+@simulated
+async def test_a_claim_is_unprepared_though_its_pod_has_left_no_trace_and_another_driver_hangs(world):
+    node = await DraNode(world).start()
+    node.start_driver(sound := node.new_driver("nic.example.com"))
+    sound.around = lambda _call, _claim, work: work()
+    uids = []
+    for name, device in {"first": "gpu-0", "second": result("nic-0", driver=sound.name)}.items():
+        uids.append(node.run(name, {name: [device]}))
+        await node.until(name)
     await node.stop()
     for sandbox in await world.runtime.sandboxes():
         await world.runtime.stop_sandbox(sandbox.id)
@@ -90,8 +148,11 @@ async def test_a_claim_is_unprepared_though_its_pod_has_left_no_trace(world):
         node.api.delete(f"{PODS}/{sandbox.name}", gracePeriodSeconds=0)
     for uid in uids:
         world.files.remove(f"{node.root}/pods/{uid}")
+    node.orders["Unprepare"] = "hang"
     await node.start()
-    await until(lambda: not node.driver.prepared)
+    await until(lambda: not sound.prepared, 10)
+    node.orders.clear()
+    await until(lambda: not node.driver.prepared, 120)
 
 
 @simulated

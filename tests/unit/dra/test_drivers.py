@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import aclosing
 
+from nodeagent.cluster.api.errors import Forbidden
 from nodeagent.cluster.resource_claims import SLICES
 from nodeagent.devices import pod_resources
 from nodeagent.plugins.seam import call
@@ -39,6 +40,22 @@ async def test_slices_are_deleted_at_the_start_and_when_their_driver_stays_away(
     node.driver_task.cancel()
     await asyncio.sleep(32)
     assert slices(node) == {"elsewhere", "nics"}
+
+
+@simulated
+async def test_a_node_that_may_not_delete_slices_complains_only_once_a_driver_has_gone(world):
+    node = DraNode(world)
+    node.api.faults.fail("delete", "resourceslices", error=Forbidden("not for nodes", 403), times=None)
+    await node.start()
+    await asyncio.sleep(60)
+    assert not node.messages("FailedResourceSliceCleanup")
+    publish(node, "gpus")
+    publish(node, "nics", "nic.example.com")
+    node.driver_task.cancel()
+    assert "not for nodes" in (await until(lambda: node.messages("FailedResourceSliceCleanup")))[0]
+    node.api.faults.heal()
+    await asyncio.sleep(120)
+    assert slices(node) == {"nics"}
 
 
 @simulated
