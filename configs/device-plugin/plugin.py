@@ -26,15 +26,18 @@ CDI_FILE = Path("/var/run/cdi/example.com-zero.json")
 
 
 class Plugin(rpc.DevicePluginServicer):
+    def __init__(self, numa_nodes):
+        self.devices = [api.Device(ID=name, health="Healthy") for name in DEVICES]
+        for device, node in zip(self.devices, numa_nodes, strict=False):
+            device.topology.nodes.add(ID=node)
+
     def GetDevicePluginOptions(self, request, context):
         return api.DevicePluginOptions()
 
     def ListAndWatch(self, request, context):
         ended = threading.Event()
         if context.add_callback(ended.set):
-            yield api.ListAndWatchResponse(
-                devices=[api.Device(ID=name, health="Healthy") for name in DEVICES]
-            )
+            yield api.ListAndWatchResponse(devices=self.devices)
             ended.wait()  # a real plugin yields the whole list again whenever a device's health changes
 
     def Allocate(self, request, context):
@@ -57,9 +60,9 @@ def write_cdi_file():
     CDI_FILE.write_text(json.dumps({"cdiVersion": "0.5.0", "kind": RESOURCE, "devices": devices}, indent=2))
 
 
-def serve_until_the_node_restarts(folder):
+def serve_until_the_node_restarts(plugin, folder):
     server = grpc.server(ThreadPoolExecutor())
-    rpc.add_DevicePluginServicer_to_server(Plugin(), server)
+    rpc.add_DevicePluginServicer_to_server(plugin, server)
     server.add_insecure_port(f"unix:{folder / SOCKET}")
     server.start()
     try:
@@ -79,7 +82,11 @@ def serve_until_the_node_restarts(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root-dir", type=Path, default="/var/lib/kubelet", help="the node agent's")
-    folder = parser.parse_args().root_dir / "device-plugins"
+    parser.add_argument(
+        "--numa-nodes", type=int, nargs=len(DEVICES), default=(), metavar="N", help="that of each device"
+    )
+    options = parser.parse_args()
+    folder = options.root_dir / "device-plugins"
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit())
@@ -89,7 +96,7 @@ def main():
     except OSError as error:
         sys.exit(f"{error.filename}: {error.strerror}. Run this as root.")
     while True:
-        serve_until_the_node_restarts(folder)
+        serve_until_the_node_restarts(Plugin(options.numa_nodes), folder)
 
 
 if __name__ == "__main__":
