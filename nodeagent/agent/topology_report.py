@@ -14,7 +14,7 @@ from nodeagent.model.topology import (
     TopologyReport,
 )
 from nodeagent.pods.topology.checkpoint import kubelet_assignments
-from nodeagent.topology.assignment import Assignment, PodAssignment, exclusive_cpus, memory_blocks
+from nodeagent.topology.assignment import ContainerAssignment, PodAssignment, exclusive_cpus, memory_blocks
 from nodeagent.topology.cpu_manager import shared_pool
 from nodeagent.topology.machine import read_topology
 from nodeagent.topology.memory_manager import MemoryTable, free_memory
@@ -80,7 +80,7 @@ def _holders(core: Core, pods: Pods, held: dict[str, PodAssignment]) -> tuple[Ho
         own[each.driver] = (*own.get(each.driver, ()), f"{each.pool}/{each.device}")
 
     def holder(uid: str, container: str) -> HolderReport:
-        view, pinned = core.manager.view(uid), held.get(uid, {}).get(container, Assignment())
+        view, pinned = core.manager.view(uid), held.get(uid, {}).get(container, ContainerAssignment())
         named = view.pod.metadata if view else next(iter(core.view.pod(uid).sandboxes), None)
         name = f"{named.namespace}/{named.name}" if named else ""
         memory = tuple(

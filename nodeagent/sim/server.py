@@ -194,6 +194,9 @@ class _Service:
     async def UpdateContainerResources(self, request: pb.UpdateContainerResourcesRequest) -> None:
         await self._runtime.update_container(request.container_id, decode.resources(request.linux))
 
+    async def CheckpointContainer(self, request: pb.CheckpointContainerRequest) -> None:
+        await self._runtime.checkpoint_container(request.container_id, request.location, request.timeout)
+
     async def Exec(self, request: pb.ExecRequest) -> Message:
         streams = (request.stdin, request.stdout, request.stderr, request.tty)
         return pb.ExecResponse(url=await self._runtime.exec_url(request.container_id, request.cmd, *streams))

@@ -24,7 +24,7 @@ class MemoryBlock(Struct, frozen=True, rename="camel"):
     numa_affinity: NodeSet
 
 
-class Assignment(Struct, frozen=True, rename="camel", omit_defaults=True):
+class ContainerAssignment(Struct, frozen=True, rename="camel", omit_defaults=True):
     """One container's."""
 
     cpus: tuple[int, ...] = ()
@@ -37,7 +37,7 @@ class Assignment(Struct, frozen=True, rename="camel", omit_defaults=True):
         return tuple(sorted({node for block in self.memory for node in block.numa_affinity}))
 
 
-PodAssignment = dict[str, Assignment]  # by container, in the order that they start
+PodAssignment = dict[str, ContainerAssignment]  # by container, in the order that they start
 
 
 def exclusive_cpus(pods: Iterable[PodAssignment]) -> frozenset[int]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from nodeagent.config.settings import ResourceManagerSettings
 from nodeagent.model.causes import NumaFit, NumaMisfit
 from nodeagent.topology.assignment import (
-    Assignment,
+    ContainerAssignment,
     Demand,
     PodAssignment,
     Unplaceable,
@@ -110,7 +110,7 @@ class _Placement:
 
     def result(self) -> PodAssignment:
         return {
-            name: Assignment(cpus, tuple(self._memory.blocks.get(name, ())), nodes, devices)
+            name: ContainerAssignment(cpus, tuple(self._memory.blocks.get(name, ())), nodes, devices)
             for name, (cpus, nodes, devices) in self._placed.items()
         }
 

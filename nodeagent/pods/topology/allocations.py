@@ -13,7 +13,7 @@ from nodeagent.model.pod import Pod
 from nodeagent.pods.topology.checkpoint import TopologyCheckpoint
 from nodeagent.pods.topology.cpusets import Cpuset
 from nodeagent.pods.topology.demands import demands_of
-from nodeagent.topology.assignment import Assignment, Demand, PodAssignment, exclusive_cpus
+from nodeagent.topology.assignment import ContainerAssignment, Demand, PodAssignment, exclusive_cpus
 from nodeagent.topology.cpu_manager import shared_pool
 from nodeagent.topology.device_manager import DevicePool
 from nodeagent.topology.machine import Topology
@@ -47,8 +47,8 @@ class Allocations:
         """By UID. Only this class changes it."""
         return self.checkpoint.pods
 
-    def of(self, uid: str, container: str) -> Assignment:
-        return self.pods.get(uid, {}).get(container, Assignment())
+    def of(self, uid: str, container: str) -> ContainerAssignment:
+        return self.pods.get(uid, {}).get(container, ContainerAssignment())
 
     def set_topology(self, topology: Topology) -> None:
         self.machine = Allocatable.of(topology, self.machine.settings)

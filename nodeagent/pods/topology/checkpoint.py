@@ -14,7 +14,7 @@ from nodeagent.journal import Journal
 from nodeagent.model.cpuset import parse_cpuset
 from nodeagent.model.event import Subject
 from nodeagent.state import StateFile
-from nodeagent.topology.assignment import Assignment, MemoryBlock, PodAssignment, exclusive_cpus
+from nodeagent.topology.assignment import ContainerAssignment, MemoryBlock, PodAssignment, exclusive_cpus
 
 FORMAT = 1
 # On each container, what its whole pod holds, in JSON: a lost file must not make that look free.
@@ -23,16 +23,16 @@ TOPOLOGY_ANNOTATION = "nodeagent.topology"
 T = TypeVar("T")
 
 
-class _Stored(Struct, frozen=True):
+class _StoredAssignments(Struct, frozen=True):
     pods: dict[str, PodAssignment]  # by UID, in the order of admission
 
 
 class TopologyCheckpoint:
     def __init__(self, host: Host, journal: Journal, path: str) -> None:
         self._host, self._path = host, path
-        self._file = StateFile(host, journal, path, _Stored, FORMAT)
+        self._file = StateFile(host, journal, path, _StoredAssignments, FORMAT)
         self._saving = asyncio.Lock()
-        self._saved: _Stored | None = None
+        self._saved: _StoredAssignments | None = None
         self.pods: dict[str, PodAssignment] = {}
 
     async def load(self) -> None:
@@ -42,7 +42,7 @@ class TopologyCheckpoint:
     async def save(self) -> None:
         """Writes only what has changed, or could not be written before."""
         async with self._saving:
-            if (stored := _Stored(dict(self.pods))) != self._saved:
+            if (stored := _StoredAssignments(dict(self.pods))) != self._saved:
                 self._saved = None  # unknown if we are cancelled
                 self._saved = stored if await self._file.save(stored) else None
 
@@ -51,7 +51,7 @@ class TopologyCheckpoint:
         async with self._saving:
             with contextlib.suppress(OSError):  # that start then tries again
                 await self._host.offload_at(self._path, self._host.files.remove, self._path)
-            self._saved = _Stored({})
+            self._saved = _StoredAssignments({})
 
 
 def to_annotation(held: PodAssignment) -> str:
@@ -107,7 +107,7 @@ async def kubelet_assignments(
     memory = (await read("memory_manager_state", _KubeletMemory)).entries
     return {
         uid: {
-            name: Assignment(
+            name: ContainerAssignment(
                 tuple(sorted(parse_cpuset(cpus.get(uid, {}).get(name, "")))),
                 memory.get(uid, {}).get(name, ()),
             )

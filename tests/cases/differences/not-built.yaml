@@ -39,6 +39,14 @@
     kubelet: 'FailedMount, as the plugin is disabled'
     nodeagent: UnsupportedFeature
 
+- id: not-built-system-cgroups
+  case: Node
+  kubelet: has them
+  nodeagent: moving the machine's other processes into `systemCgroups`, which is only measured
+  reason: systemd already keeps each service in a cgroup, and nodeagent moves no process that is not its own
+  remedy: Name `/system.slice`
+  not_run: the kubelet would move processes from outside the lab
+
 - id: not-built-idle-settings
   case: Node
   kubelet: checks them, and nothing more
