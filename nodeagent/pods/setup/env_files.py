@@ -1,5 +1,6 @@
 """Variables from a file in an emptyDir (`fileKeyRef`). A pod writes it, so no message quotes its content."""
 
+import codecs
 import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ MAX_LINE = (64 << 10) - 1
 
 _BLANKS = b" \t"
 _UNREADABLE = "couldn't parse env file"
+_EMPTY = "an empty value counts as missing, so give it one, or set optional"
 
 
 async def read_values(context: PodContext, references: Sequence[FileKeyRef]) -> dict[FileKeyRef, str]:
@@ -62,24 +64,23 @@ def _read(files: Files, folder: str, references: list[FileKeyRef]) -> dict[FileK
     try:
         found = look_up(content, {reference.key.encode() for reference in references})
     except ValueError as error:
-        raise ValueError(f"{_UNREADABLE}: {path} in volume {volume}: {error}") from None
+        raise ValueError(f"{_UNREADABLE}: {path} in volume {volume}: {error}{_mark(content)}") from None
     values = {}
     for reference in references:
         key = reference.key
         if value := found.get(key.encode()):
             values[reference] = _text(key, value)
         elif not reference.optional:
-            hint = _why_missing(content, is_empty=value is not None)
+            hint = f"add it, or set optional{_mark(content)}" if value is None else _EMPTY
             raise ValueError(f'environment variable key "{key}" not found in file "{folder}/{path}"; {hint}')
     return values
 
 
-def _why_missing(content: bytes, is_empty: bool) -> str:
-    if is_empty:
-        return "an empty value counts as missing, so give it one, or set optional"
-    if content.startswith(b"\xef\xbb\xbf"):
-        return "the file starts with a byte order mark, which becomes part of its first key"
-    return "add it, or set optional"
+def _mark(content: bytes) -> str:
+    """As in the kubelet, a byte order mark is part of the first line."""
+    if content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return ". The file starts with a byte order mark: save it as UTF-8 without one"
+    return ""
 
 
 def _text(key: str, value: bytes) -> str:

@@ -199,6 +199,8 @@ async def test_a_container_waits_until_its_env_file_is_mended(world):
     for content, cause in (
         (b"A=\n", "an empty value counts as missing"),
         (b"\xef\xbb\xbfA=secret\n", "byte order mark"),
+        (b"\xef\xbb\xbf# note\r\nA=secret\r\n", "with #. The file starts with a byte order mark"),
+        ("A=secret".encode("utf-16"), "or set optional. The file starts with a byte order mark"),
         (b"A=secret\xff\n", "is not text"),
         (b"A=secret" + b"x" * MAX_VALUE, "exceeds maximum size of 32KB"),
     ):
