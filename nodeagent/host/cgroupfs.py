@@ -97,11 +97,14 @@ def limit_huge_pages(tree: CgroupTree, path: str, limits: Mapping[int, int]) -> 
     """Pages that are in use cannot be taken back, so the old limit stays if the new one is below them."""
     ending = "max" if tree.version == 2 else "limit_in_bytes"
     for size, limit in limits.items():
-        for file in (ending, f"rsvd.{ending}"):  # with the second, mmap fails and no process gets SIGBUS
+        # The first makes mmap fail. The second alone would end a process that has mapped pages with SIGBUS.
+        for file in (f"rsvd.{ending}", ending):
             try:
                 _write(tree, path, f"hugetlb.{hugetlb_name(size)}.{file}", limit)
             except OSError as error:
-                if error.errno not in (errno.ENOENT, errno.EBUSY):  # ENOENT: no such controller
+                if error.errno == errno.EBUSY:
+                    break
+                if error.errno != errno.ENOENT:  # no such controller
                     raise
 
 

@@ -145,6 +145,8 @@ class PodCgroups(PodHook):
     def _limits(self, pod: Pod) -> CgroupLimits:
         settings = self._settings.value
         limits = pod_cgroup_limits(pod.spec, settings.cgroups, self._host.machine.facts)
+        if self._view and any(sandbox.ready for sandbox in self._view.pod(pod.uid).sandboxes):
+            limits = replace(limits, huge_pages={})  # it may have started without a limit, and rely on that
         if "DisableCPUQuotaWithExclusiveCPUs" in settings.gates and self._has_exclusive_cpus(pod):
             return replace(limits, cpu_quota=None)
         return limits

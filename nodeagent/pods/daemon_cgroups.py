@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 from typing import NoReturn
 
 from nodeagent.cgroup_driver import driver_in_force, kubepods_name
@@ -77,6 +78,10 @@ class DaemonCgroups:
         cgroups, name = self._host.cgroups(driver), cgroup_name(reserved.path, driver)
         if all(a == b for a, b in zip(name, kubepods_name(self._settings), strict=False)):
             raise OSError(errno.EINVAL, "its limits would hold pods too", cgroups.path(name))
+        usage = self._host.machine.cgroup_usage(cgroups.path(name))
+        if reserved.memory and usage and (usage.working_set or 0) > reserved.memory:
+            # As cgroup v1 answers. v2 would kill daemons until the rest fit.
+            raise OSError(errno.EBUSY, os.strerror(errno.EBUSY), cgroups.path(name))
         cgroups.limit_existing(name, daemon_limits(reserved, self._settings, self._host.machine.facts))
 
 

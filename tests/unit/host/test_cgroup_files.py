@@ -133,3 +133,15 @@ def test_under_systemd_a_path_in_the_settings_names_a_slice():
     name = cgroup_name("/kube.slice/kube-my_daemons.slice/", "systemd")
     assert cgroup_path(name, "systemd") == "/kube.slice/kube-my_daemons.slice"
     assert cgroup_path(cgroup_name("/system", "systemd"), "systemd") == "/system.slice"
+
+
+def test_pages_that_are_mapped_but_not_yet_touched_stay_usable(tree, tmp_path, monkeypatch):
+    def as_the_kernel(target, value, write=cgroupfs._write_file):
+        if target.endswith("2MB.rsvd.max"):
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        write(target, value)
+
+    monkeypatch.setattr(cgroupfs, "_write_file", as_the_kernel)
+    fill(tmp_path / "db", {"hugetlb.2MB.max": "", "hugetlb.1GB.max": ""})
+    cgroupfs.limit_huge_pages(tree, "/db", {2 << 20: 0, 1 << 30: 0})
+    assert [(tmp_path / f"db/hugetlb.{size}.max").read_text() for size in ("2MB", "1GB")] == ["", "0"]

@@ -152,3 +152,19 @@ async def test_an_empty_dir_needs_a_request_of_its_size(world, medium, container
 def test_a_manifest_that_the_api_would_refuse_is_rejected(spec, words):
     with pytest.raises(Refusal, match=words):
         make_pod("web", **spec)
+
+
+@simulated
+async def test_a_pod_that_runs_without_a_limit_is_not_given_one(world):
+    """As after an upgrade from a release that set none."""
+    agent = await SimAgent(world).start()
+    agent.add("web")
+    await agent.until("web")
+    set_aside(world, 16)
+    await agent.restart()
+    agent.add("new")
+    await agent.until("new")
+    agent.process("web").exit(1)
+    await agent.until("web", lambda status: status.container_statuses[0].restart_count)
+    given = [limits(world, "besteffort", f"pod{agent.view(name).pod.uid}") for name in ("web", "new")]
+    assert given == [{}, {SMALL: 0, LARGE: 0}]

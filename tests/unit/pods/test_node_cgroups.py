@@ -132,3 +132,17 @@ async def test_pods_are_never_held_to_a_daemons_reservation(world, path):
     (problem,) = agent.problems()
     assert "would hold pods too" in problem.message
     assert of_classes(world, "memory") == [8 * GIB, None, None]
+
+
+@simulated
+async def test_daemons_are_not_held_to_less_memory_than_they_use(world):
+    used = 2 * GIB
+    world.configure(cgroups={"driver": "systemd", "reserved_cgroups": (SYSTEM,)})
+    world.host.cgroups("systemd").ensure(("system",), CgroupLimits())
+    world.host.machine.set_cgroup_usage("/system.slice", lambda: CgroupUsage(working_set=used))
+    agent = await SimAgent(world).start()
+    await asyncio.sleep(30)
+    assert limits(world, "system", driver="systemd").memory is None
+    assert "raise systemReserved" in agent.problems()[0].remedy
+    used = GIB // 2
+    await until(lambda: limits(world, "system", driver="systemd").memory == GIB, 11)
