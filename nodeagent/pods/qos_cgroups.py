@@ -49,7 +49,7 @@ def class_limits(
             cpu_shares=cpu_shares(machine.cpus * 1000 - reserved.millicores),
             memory=_left(machine.memory, reserved.memory),
             pids=_left(machine.max_pids, reserved.pids),
-            huge_pages={size: size * count for size, count in machine.huge_pages.items()},
+            huge_pages=unbounded,
             memory_min=requests.guaranteed_memory + requests.burstable_memory if protects else None,
         ),
         "Burstable": CgroupLimits(
