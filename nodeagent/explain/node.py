@@ -68,13 +68,13 @@ _WORDS: dict[NodeCause, tuple[str, str]] = {
     "ServingProblem": ("A port or its certificate is not as configured.", "See 'nodeagent doctor'."),
     "VolumeProblem": ("Work on a CSI volume is late or fails.", _RETRYING),
     "PluginProblem": ("Plugins cannot reach the agent.", _RETRYING),
-    "ResourceManagerProblem": (
-        "Some pods' CPUs or memory are not as the settings would have them.",
-        "The pods run on. See 'nodeagent topology'.",
-    ),
     "CredentialProviderProblem": (
         "An image credential provider is late, is set up wrongly, or failed when it was last used.",
         "Pulls go on without a provider that fails.",
+    ),
+    "ResourceManagerProblem": (
+        "Some pods' CPUs or memory are not as the settings would have them.",
+        "The pods run on. See 'nodeagent topology'.",
     ),
     "PodSyncProblem": ("There are pods that the agent cannot tend.", "The others are not affected."),
     "ReloadRefused": (
