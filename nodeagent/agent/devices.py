@@ -84,9 +84,11 @@ async def build_devices(
 async def _managers_have_work(core: Core, seams: Seams) -> bool:
     """With every policy off, pods may still hold what an earlier run or a kubelet gave them."""
     settings = core.settings.value
+    if settings.resource_managers.is_on:
+        return True
     path = f"{settings.state_dir}/{TOPOLOGY_FILE}"
     with suppress(OSError):
-        if settings.resource_managers.is_on or await seams.host.offload_at(path, seams.host.files.info, path):
+        if await seams.host.offload_at(path, seams.host.files.info, path) is not None:
             return True
     if not settings.take_over:
         return False

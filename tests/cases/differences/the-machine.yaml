@@ -131,3 +131,10 @@
   nodeagent: starts, and keeps the pods that it would have to place `Pending`
   reason: other pods are still tended
   not_run: it needs a machine with nine NUMA nodes
+
+- id: reserved-cgroup-above-its-limit
+  case: A [reserved cgroup](resources.md#the-daemons-cgroups) uses more memory than is reserved for it
+  kubelet: sets the limit, and on cgroup v2 the kernel then kills daemons
+  nodeagent: warns, and sets it once the use has fallen
+  reason: a reservation that is too small does not take the machine's services down
+  not_run: it is from the kubelet's source, and needs cgroup v2
