@@ -2,6 +2,7 @@
 
 import asyncio
 import zlib
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import msgspec
@@ -102,3 +103,26 @@ class StateFile(Generic[T]):
 
     def _warn(self, reason: str, message: str) -> None:
         self._journal.warning(Subject("File", self._path), reason, message)
+
+
+class CheckpointFile(StateFile[T]):
+    """For a value that is saved at every turn, and seldom changes."""
+
+    def __init__(self, host: Host, journal: Journal, path: str, empty: T, version: int) -> None:
+        """`empty` is what no file stands for."""
+        super().__init__(host, journal, path, type(empty), version)
+        self._empty = empty
+        self._on_disk: T | None = empty
+        self._updating = asyncio.Lock()
+
+    async def load(self) -> T:
+        self._on_disk = stored = await super().load() or self._empty
+        return stored
+
+    async def update(self, current: Callable[[], T]) -> bool:
+        """Writes only what has changed, or could not be written before. False if the disk refuses."""
+        async with self._updating:
+            if (value := current()) != self._on_disk:
+                self._on_disk = None  # unknown if we are cancelled
+                self._on_disk = value if await self.save(value) else None
+            return self._on_disk is not None

@@ -1,6 +1,5 @@
 """Which container holds which devices. It outlasts the agent and the plugins."""
 
-import asyncio
 from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
@@ -10,7 +9,7 @@ from nodeagent.devices.plugin import ContainerEdits
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
-from nodeagent.state import StateFile
+from nodeagent.state import CheckpointFile
 
 FORMAT = 1
 # On each container, its device IDs by resource, in JSON: a lost file must not make them look free.
@@ -34,17 +33,16 @@ class _Stored(Struct, frozen=True, rename="camel"):
 
 class DeviceCheckpoint:
     def __init__(self, host: Host, journal: Journal, state_dir: str, boot_id: str) -> None:
-        self._file = StateFile(host, journal, f"{state_dir}/devices.json", _Stored, FORMAT)
+        self._file = CheckpointFile(
+            host, journal, f"{state_dir}/devices.json", _Stored(boot_id, frozenset(), {}), FORMAT
+        )
         self._journal = journal
         self._boot_id = boot_id
-        self._saving = asyncio.Lock()
         self._pods: dict[str, dict[str, Grants]] = {}
-        self._saved: _Stored | None = self._stored_form(frozenset())
         self.resources: frozenset[str] = frozenset()  # those whose plugins the next start should expect
 
     async def load(self) -> None:
-        if (stored := await self._file.load()) is None:
-            return
+        stored = await self._file.load()
         self.resources = stored.resources
         for uid, containers in stored.pods.items():
             for container, grants in containers.items():
@@ -52,19 +50,10 @@ class DeviceCheckpoint:
                     # What a plugin made for a device, such as its CDI file, rarely survives a reboot.
                     is_fresh = stored.boot_id == self._boot_id
                     self.record(uid, container, resource, grant if is_fresh else DeviceAllocation(grant.ids))
-        self._saved = stored
 
     async def save(self) -> bool:
-        """Writes only what has changed, or could not be written before. False if the disk refuses."""
-        async with self._saving:
-            if (stored := self._stored_form(self.resources)) != self._saved:
-                self._saved = None  # unknown if we are cancelled
-                if await self._file.save(stored):
-                    self._saved = stored
-            return self._saved is not None
-
-    def _stored_form(self, resources: frozenset[str]) -> _Stored:
-        return _Stored(self._boot_id, resources, dict(self._pods))
+        """False if the disk refuses."""
+        return await self._file.update(lambda: _Stored(self._boot_id, self.resources, dict(self._pods)))
 
     @property
     def holders(self) -> Collection[str]:

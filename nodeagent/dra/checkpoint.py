@@ -1,6 +1,5 @@
 """Which claims may be prepared, and for which pods. It outlasts the agent, the drivers and a reboot."""
 
-import asyncio
 from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import Struct, json, structs
@@ -8,7 +7,7 @@ from msgspec import Struct, json, structs
 from nodeagent.dra.claims import ClaimUse, HeldClaim, PreparedDevice
 from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
-from nodeagent.state import StateFile
+from nodeagent.state import CheckpointFile
 
 FORMAT = 1
 # On each container, its pod's claims, in JSON: a lost file must not make them look unused.
@@ -31,24 +30,16 @@ class DeviceHolder(Struct, frozen=True):
 class ClaimCheckpoint:
     def __init__(self, host: Host, journal: Journal, path: str) -> None:
         self.path = path
-        self._file = StateFile(host, journal, path, _StoredClaims, FORMAT)
-        self._saving = asyncio.Lock()
-        self._saved: _StoredClaims | None = _StoredClaims()
+        self._file = CheckpointFile(host, journal, path, _StoredClaims(), FORMAT)
         self._claims: dict[str, HeldClaim] = {}
         self.claims: Mapping[str, HeldClaim] = self._claims  # by UID
 
     async def load(self) -> None:
-        self._saved = await self._file.load() or _StoredClaims()
-        self._claims.update((claim.uid, claim) for claim in self._saved.claims)
+        self._claims.update((claim.uid, claim) for claim in (await self._file.load()).claims)
 
     async def save(self) -> bool:
-        """Writes only what has changed, or could not be written before. False if the disk refuses."""
-        async with self._saving:
-            if (stored := _StoredClaims(tuple(self._claims.values()))) != self._saved:
-                self._saved = None  # unknown if we are cancelled
-                if await self._file.save(stored):
-                    self._saved = stored
-            return self._saved is not None
+        """False if the disk refuses."""
+        return await self._file.update(lambda: _StoredClaims(tuple(self._claims.values())))
 
     @property
     def pod_uids(self) -> Collection[str]:

@@ -1,6 +1,5 @@
 """Which container holds which CPUs and memory: our file, the kubelet's two, and containers' annotations."""
 
-import asyncio
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
@@ -13,7 +12,7 @@ from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.cpuset import parse_cpuset
 from nodeagent.model.event import Subject
-from nodeagent.state import StateFile
+from nodeagent.state import CheckpointFile
 from nodeagent.topology.assignment import ContainerAssignment, MemoryBlock, PodAssignment, exclusive_cpus
 
 FORMAT = 1
@@ -24,34 +23,26 @@ T = TypeVar("T")
 
 
 class _StoredAssignments(Struct, frozen=True):
-    pods: dict[str, PodAssignment]  # by UID, in the order of admission
+    pods: dict[str, PodAssignment] | None = None  # by UID, in the order of admission
 
 
 class TopologyCheckpoint:
     def __init__(self, host: Host, journal: Journal, path: str) -> None:
         self._host, self._path = host, path
-        self._file = StateFile(host, journal, path, _StoredAssignments, FORMAT)
-        self._saving = asyncio.Lock()
-        self._saved: _StoredAssignments | None = None
+        self._file = CheckpointFile(host, journal, path, _StoredAssignments(), FORMAT)
         self.pods: dict[str, PodAssignment] = {}
 
     async def load(self) -> None:
-        self._saved = await self._file.load()
-        self.pods = dict(self._saved.pods) if self._saved else {}
+        self.pods = dict((await self._file.load()).pods or {})
 
     async def save(self) -> None:
-        """Writes only what has changed, or could not be written before."""
-        async with self._saving:
-            if (stored := _StoredAssignments(dict(self.pods))) != self._saved:
-                self._saved = None  # unknown if we are cancelled
-                self._saved = stored if await self._file.save(stored) else None
+        """Even with no pod: the file tells a start without policies that containers may have cpusets."""
+        await self._file.update(lambda: _StoredAssignments(dict(self.pods)))
 
     async def remove(self) -> None:
         """So that the next start does without the managers."""
-        async with self._saving:
-            with contextlib.suppress(OSError):  # that start then tries again
-                await self._host.offload_at(self._path, self._host.files.remove, self._path)
-            self._saved = _StoredAssignments({})
+        with contextlib.suppress(OSError):  # that start then tries again
+            await self._host.offload_at(self._path, self._host.files.remove, self._path)
 
 
 def to_annotation(held: PodAssignment) -> str:
