@@ -131,7 +131,9 @@ class Allocations:
         }
 
     def alignment(self, uid: str, container: str, resource: str) -> Alignment:
+        """Containers of one pod that go on the same NUMA nodes may swap, if their plugin prefers that."""
         held = self.of(uid, container)
-        own = held.devices.get(resource, ())
+        alike = (each for each in self.pods.get(uid, {}).values() if each.numa_affinity == held.numa_affinity)
+        ours = {device for each in alike for device in each.devices.get(resource, ())}
         promised = {device for each in self.pods for device in self._promised(each, resource)}
-        return Alignment(held.numa_affinity, own, frozenset(promised.difference(own)))
+        return Alignment(held.numa_affinity, held.devices.get(resource, ()), frozenset(promised - ours))
