@@ -22,8 +22,8 @@ def wheels(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def new_node(wheels, tmp_path_factory):
-    def new_node(cable=None):
-        vm = held.enter_context(Vm(base_image(), tmp_path_factory.mktemp("vm"), cable))
+    def new_node(cable=None, **machine):
+        vm = held.enter_context(Vm(base_image(), tmp_path_factory.mktemp("vm"), cable, **machine))
         _running.append(vm)
         held.callback(_running.remove, vm)
         node = Node(vm)

@@ -54,30 +54,34 @@ def kvm_works(image):
     return b"Unable to mount root fs" in done.stdout
 
 
-def _qemu(image, kvm):
+def _qemu(image, kvm, cpus="2"):
     accelerator, cpu = ("kvm", "host") if kvm else ("tcg", "Nehalem")
     return [
-        *(QEMU, "-accel", accelerator, "-cpu", cpu, "-smp", "2", "-m", "2G"),
+        *(QEMU, "-accel", accelerator, "-cpu", cpu, "-smp", cpus, "-m", "2G"),
         *("-nodefaults", "-display", "none", "-nic", "none", "-kernel", image / "kernel"),
     ]
 
 
 class Vm:
-    def __init__(self, image, folder, cable=None):
-        """Two that are given one path as their `cable` have it between their eth0."""
-        self._image, self._cable = image, cable
+    def __init__(self, image, folder, cable=None, cpus="2", hardware=()):
+        """Two that are given one path as their `cable` have it between their eth0.
+
+        `cpus` is the value of qemu's -smp, and `hardware` holds further options.
+        """
+        self._image, self._cable, self._cpus, self._hardware = image, cable, cpus, hardware
         self._socket, self.console = folder / "guest.sock", folder / "console.log"
         self._serials = itertools.count(1)
 
     def __enter__(self):
         command = [
-            *_qemu(self._image, kvm_works(self._image)),
+            *_qemu(self._image, kvm_works(self._image), self._cpus),
             *("-initrd", self._image / "initrd", "-serial", f"file:{self.console}"),
             *("-append", _KERNEL_OPTIONS),
             *("-drive", f"file={self._image}/disk,format=raw,if=virtio,snapshot=on"),
             *("-chardev", f"socket,id=guest,path={self._socket},server=on,wait=off"),
             *("-device", "virtio-serial", "-device", "virtio-rng-pci"),
             *("-device", "virtserialport,chardev=guest,name=org.qemu.guest_agent.0"),
+            *self._hardware,
         ]
         if self._cable:
             is_first = not self._cable.exists()

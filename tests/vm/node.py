@@ -23,9 +23,9 @@ class Node:
         self.vm.run(f"{VENV}/bin/pip install --no-index --upgrade /root/{wheel.name}")
         self.vm.run(f"ln -sf {VENV}/bin/nodeagent /usr/local/bin/")
 
-    def unit(self, name):
+    def unit(self, name, service="nodeagent"):
         """One of systemd's properties of the service."""
-        return self.vm.run(f"systemctl show --value -p {name} nodeagent").stdout.strip()
+        return self.vm.run(f"systemctl show --value -p {name} {service}").stdout.strip()
 
     def log(self):
         return self.vm.run("journalctl -b -o cat -u nodeagent").stdout
