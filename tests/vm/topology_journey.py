@@ -149,7 +149,7 @@ def test_a_changed_policy_names_the_remedy_and_the_agent_runs_on(node):
         node.write_settings(cpuManagerPolicy="none")
         node.vm.run(RESTART)
         node.wait(
-            lambda: "Drain the node" in node.vm.run("nodeagent status", check=False).stdout, "the message"
+            lambda: "Drain the node" in node.vm.run("nodeagent status", check=False).stderr, "the message"
         )
     assert node.cpus_of("pinned") == {1}
     node.delete("near-devices", "pinned", "staged")
