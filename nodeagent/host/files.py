@@ -18,6 +18,7 @@ from nodeagent.host.seam import Disk, FileInfo, FileKind, Move, PathHung, TreeUs
 from nodeagent.host.threads import Threads
 from nodeagent.host.trees import covered_usage
 from nodeagent.host.watch import GrowthPoller, watch
+from nodeagent.host.writes import WriteWatcher
 
 DISK_POLL_SECONDS = 2.0
 _BLOCK = 64 << 10
@@ -41,6 +42,7 @@ class LinuxFiles:
 
     def __init__(self, threads: Threads) -> None:
         self.guard = PathGuard(threads)
+        self._writes = WriteWatcher(self.guard)
         self._growth = GrowthPoller()  # outlives a wait, so a fast writer is still known after its rotation
 
     def info(self, path: str, follow: bool = True) -> FileInfo | None:
@@ -178,6 +180,9 @@ class LinuxFiles:
         while not wanted(disk := await self.guard.run(path, partial(self.disk, path))):
             await asyncio.sleep(DISK_POLL_SECONDS)
         return disk
+
+    async def wait_for_append(self, path: str, seen: FileInfo | None, seconds: float) -> bool:
+        return await self._writes.wait(path, lambda: self.info(path) != seen, seconds)
 
     async def wait_for_writes(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

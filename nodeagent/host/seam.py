@@ -164,6 +164,12 @@ class Files(Protocol):
     async def wait_for_disk(self, path: str, wanted: Callable[[Disk], bool]) -> Disk:
         """Return within a few seconds of the disk meeting the condition, at once if it does now."""
 
+    async def wait_for_append(self, path: str, seen: FileInfo | None, seconds: float) -> bool:
+        """Return once a file is no longer as `seen`, or one in its folder is written, closed or renamed.
+
+        False if that has not happened, within that time or a shorter one.
+        """
+
     async def wait_for_writes(self, seconds: float) -> None:
         """Pause between two measurements of what pods have written: at least this long."""
 

@@ -7,6 +7,7 @@ import re
 import socket
 import sys
 import termios
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -14,6 +15,7 @@ from aiohttp import web
 from nodeagent.host.dialing import connect
 
 CHUNK = 1 << 16
+PIECE = 1 << 18  # the most that is read from the runtime at once
 HANDSHAKE_SECONDS = 30
 DELIVERY_CHECK_SECONDS = 0.05
 # Only what the handshake needs: never a caller's credentials, under whatever name.
@@ -80,6 +82,17 @@ async def _complaint(runtime: socket.socket, answer: bytes) -> str:
     return body[:length].decode(errors="replace") or "the runtime refused the upgrade\n"
 
 
+class _Caller(asyncio.StreamReaderProtocol):
+    def __init__(self, reader: asyncio.StreamReader, forward: Callable[[bytes], bytes]) -> None:
+        """`forward` returns what it could not pass on at once. Only that goes through the reader."""
+        super().__init__(reader)
+        self._forward = forward
+
+    def data_received(self, data: bytes) -> None:
+        if rest := self._forward(data):
+            super().data_received(rest)
+
+
 class _Session:
     """Takes the caller's connection away from the HTTP server. Each side is read as fast as the other."""
 
@@ -87,8 +100,10 @@ class _Session:
         self._loop = asyncio.get_running_loop()
         self._transport, self._runtime, self._idle_seconds = transport, runtime, idle_seconds
         self._deadline = asyncio.timeout(idle_seconds or None)
+        self._is_open = False
+        self._queued = 0  # bytes that wait for the runtime, and that later ones must not overtake
         self._reader = asyncio.StreamReader(CHUNK)
-        protocol = asyncio.StreamReaderProtocol(self._reader)
+        protocol = _Caller(self._reader, self._forward)
         transport.set_protocol(protocol)
         protocol.connection_made(transport)
         self._writer = asyncio.StreamWriter(transport, protocol, self._reader, self._loop)
@@ -98,14 +113,24 @@ class _Session:
         try:
             async with self._deadline:
                 try:
+                    self._is_open = True
                     await self._copy_outward(first)
                     await self._await_delivery()
                 finally:
+                    self._is_open = False
                     inward.cancel()
         except OSError:  # the caller has left, or the session was idle for too long
             self._transport.abort()
         finally:
             await asyncio.wait([inward])  # it must let go of the socket before that is closed
+
+    def _forward(self, data: bytes) -> bytes:
+        if self._is_open and not self._queued:
+            self._note_activity()
+            with contextlib.suppress(OSError):  # it is full, or has closed
+                data = data[self._runtime.send(data) :]
+        self._queued += len(data)
+        return data
 
     async def _copy_inward(self) -> None:
         with contextlib.suppress(OSError):
@@ -113,6 +138,7 @@ class _Session:
                 self._note_activity()
                 with contextlib.suppress(OSError):  # the runtime may have closed, with output still to come
                     await self._loop.sock_sendall(self._runtime, data)
+                self._queued -= len(data)
         with contextlib.suppress(OSError):
             gone = self._transport.is_closing() or not self._transport.can_write_eof()
             self._runtime.shutdown(socket.SHUT_RDWR if gone else socket.SHUT_WR)
@@ -124,7 +150,7 @@ class _Session:
             await asyncio.sleep(0)  # neither call yields while data flows freely
             self._note_activity()
             try:
-                data = await self._loop.sock_recv(self._runtime, CHUNK)
+                data = await self._loop.sock_recv(self._runtime, PIECE)
             except OSError:
                 return
 
@@ -134,8 +160,10 @@ class _Session:
             await asyncio.sleep(DELIVERY_CHECK_SECONDS)
 
     def _note_activity(self) -> None:
-        if self._idle_seconds and not self._deadline.expired():
-            self._deadline.reschedule(self._loop.time() + self._idle_seconds)
+        """With some slack, since a timer costs more than passing on a piece."""
+        due, idle = self._deadline.when(), self._idle_seconds
+        if due is not None and due < (earliest := self._loop.time() + idle) and not self._deadline.expired():
+            self._deadline.reschedule(earliest + min(idle / 100, 1))
 
 
 def _undelivered(transport: asyncio.Transport) -> bool:

@@ -277,6 +277,12 @@ class SimFiles:
                     await asyncio.sleep(self.disk_pause)
         return disk
 
+    async def wait_for_append(self, path: str, seen: FileInfo | None, seconds: float) -> bool:
+        folder = posixpath.dirname(path)
+        with self._changes(lambda other: is_within(other, folder) or is_within(folder, other)) as wakeup:
+            # Its containers close no files, so an end is only found by looking.
+            return self.info(path) != seen or await wakeup.wait(min(seconds, 1))
+
     async def wait_for_writes(self, seconds: float) -> None:
         with self._changes() as wakeup:
             await wakeup.wait(_LONGEST_QUIET)

@@ -5,10 +5,18 @@ import json
 import os
 import sys
 
-from scripts.benchmark import cluster, fleet, job, node, scale, volumes
+from scripts.benchmark import cluster, fleet, job, node, scale, streams, volumes
 from scripts.benchmark.report import print_table
 
-SUITES = {"node": node, "cluster": cluster, "volumes": volumes, "job": job, "scale": scale, "fleet": fleet}
+SUITES = {
+    "node": node,
+    "cluster": cluster,
+    "volumes": volumes,
+    "streams": streams,
+    "job": job,
+    "scale": scale,
+    "fleet": fleet,
+}
 
 
 def main():

@@ -65,9 +65,10 @@ class _Segment:
         if size < position or (size > position and not self.head().startswith(self._start)):
             self._rewind()
 
-    def _rewind(self) -> None:
-        self._file.seek(0)
-        self._pending = self._start = b""
+    def _rewind(self, position: int = 0) -> None:
+        """Within a record, the rest of it counts as damaged."""
+        self._start, self._pending = (self.head(), b"?") if position else (b"", b"")
+        self._file.seek(position)
 
     def head(self) -> bytes:
         """It starts with a time in nanoseconds, so it tells files apart even when one is compressed."""
@@ -77,14 +78,23 @@ class _Segment:
         self._file.seek(position)
         return head
 
-    def count_lines(self) -> tuple[int, bytes]:
-        """How many lines end in this file, and the tag of its last record."""
-        count, last = 0, b""
-        while (block := self.next_block()) is not None:
-            if found := tags(block):
-                count, last = count + found.count(b"F"), found[-1]
-        self._rewind()
-        return count, last
+    def go_to_tail(self, lines: int) -> tuple[int, bytes]:
+        """Skips to where more than so many lines follow, or to the start.
+
+        Returns how many lines end from there on, and the tag of the last record.
+        """
+        end = 0 if self._file is not self._raw else self.end or self._file.seek(0, io.SEEK_END)
+        span = BLOCK
+        while True:
+            self._rewind(position := max(end - span, 0))
+            count, last = 0, b""
+            while (block := self.next_block()) is not None:
+                if found := tags(block):
+                    count, last = count + found.count(b"F"), found[-1]
+            if count > lines or not position:
+                self._rewind(position)
+                return count, last
+            span *= 4
 
     def next_block(self) -> bytes | None:
         """Whole records, or None at the end."""
@@ -92,7 +102,8 @@ class _Segment:
         data = self._read(BLOCK if self.end is None else min(BLOCK, self.end - self._file.tell()))
         if not data:
             return None
-        self._start += data[: _HEAD - len(self._start)]
+        if self._file.tell() - len(data) == len(self._start):
+            self._start += data[: _HEAD - len(self._start)]
         block, newline, self._pending = (self._pending + data).rpartition(b"\n")
         return block + newline + (self._split_long_record() if len(self._pending) > BLOCK else b"")
 
@@ -123,6 +134,7 @@ class LogReader:
         self.path = log_path
         self._query = query
         self._renderer: Renderer | None = None
+        self.last_seen = files.info(log_path)  # the live file, before the latest round of reading
         self._passed = ""  # the newest rotation that is older than our last segment
         self._segments = deque(self._open_newer())
         if not self._segments:
@@ -161,6 +173,7 @@ class LogReader:
 
     def catch_up(self) -> None:
         """Open the files that rotation has made since, or that have taken the log's place."""
+        self.last_seen = self._files.info(self.path)
         if not self._newer_rotations():
             self._follow_the_live_file()
             return
@@ -178,7 +191,7 @@ class LogReader:
         self._take_note()
 
     def _follow_the_live_file(self) -> None:
-        held, live = self._segments[-1], self._files.info(self.path)
+        held, live = self._segments[-1], self.last_seen
         if live and live.inode == held.inode:
             held.start_over_if_truncated()
         elif live and live.size:  # until then the runtime may be writing to the file that we hold
@@ -217,7 +230,7 @@ class LogReader:
             return 0
         lines, last_tag, needed = 0, b"", 0
         for segment in reversed(self._segments):
-            count, tag = segment.count_lines()
+            count, tag = segment.go_to_tail(wanted - lines)
             is_unfinished = not last_tag and tag == b"P"
             lines, last_tag, needed = lines + count + is_unfinished, last_tag or tag, needed + 1
             if lines > wanted:  # one more, since the first wanted line may begin in an earlier file

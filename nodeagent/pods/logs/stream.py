@@ -10,7 +10,7 @@ from nodeagent.pods.logs.reader import LogReader, Query
 # containerd makes the new file first, and writes its last lines to the old one a moment later.
 _HANDOVER_SECONDS = 0.1
 _SHORTEST_PAUSE = 0.02
-_LONGEST_PAUSE = 0.2
+_LONGEST_PAUSE = 10
 
 
 class OpenLogs:
@@ -60,7 +60,9 @@ async def stream_log(
                 yield text
         if is_last_round or not reader.follows:
             return
-        # Only a connected client keeps this going: inotify would wake us for every line written.
-        await backoff.sleep()
+        await asyncio.sleep(_SHORTEST_PAUSE)  # for lines to gather
+        # The runtime closes the file a moment before the status shows the end, so the first waits are short.
+        if await host.files.wait_for_append(reader.path, reader.last_seen, backoff.next()):
+            backoff.reset()
         is_last_round = not goes_on()
         await host.offload_at(_being_read(reader.path), reader.catch_up)

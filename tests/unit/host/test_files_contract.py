@@ -220,6 +220,19 @@ async def test_waiting_for_size_notices_a_file_that_has_gone(files, top, is_repl
     assert await asyncio.wait_for(waiting, 10) == [f"{top}/lost"]
 
 
+async def test_waiting_for_an_append_ends_with_the_next_write_or_an_earlier_one(files, top):
+    files.make_directory(f"{top}/logs")
+    files.write(path := f"{top}/logs/0.log", b"")
+    seen = files.info(path)
+    waiting = [asyncio.create_task(files.wait_for_append(path, seen, 3600)) for _ in range(2)]
+    assert not await files.wait_for_append(path, seen, 0.03)
+    files.write(f"{top}/elsewhere", b"x")
+    assert not (await asyncio.wait(waiting, timeout=0.03))[0]
+    files.overwrite(path, b"x")
+    assert await asyncio.wait_for(asyncio.gather(*waiting), 10) == [True, True]
+    assert await asyncio.wait_for(files.wait_for_append(path, seen, 3600), 10)
+
+
 @pytest.mark.parametrize("watched", ["pods", "pods/a"])
 async def test_a_watch_tells_of_names_that_come_and_go_in_order(files, top, watched):
     files.make_directory(f"{top}/pods")

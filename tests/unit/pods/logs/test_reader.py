@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from nodeagent.pods.logs import reader, rotated
+from nodeagent.pods.logs import reader, records, rotated
 from nodeagent.pods.logs.files import log_tail, remove_logs
 from nodeagent.pods.logs.reader import LogReader, Query
 from nodeagent.pods.logs.stream import stream_log
@@ -181,3 +181,26 @@ async def test_a_follower_goes_on_when_the_live_file_is_lost(world, loss, later_
     with LogReader(world.files, LOG, Query(follow=True)) as log:
         texts = [text async for text in stream_log(world.host, log, lambda: not writing.done())]
     assert b"".join(texts) == b"old\n" * 3 + b"new\n" * later_lines + b"last\n"
+
+
+@simulated
+async def test_a_tail_reads_only_the_end_of_a_long_log(world, monkeypatch):
+    world.files.put(LOG, b"".join(record(number) for number in range(50_000)))
+    scanned = []
+    monkeypatch.setattr(reader, "tags", lambda block: scanned.append(len(block)) or records.tags(block))
+    assert read(world.files, tail_lines=2) == "49998\n49999\n"
+    assert len(scanned) == 1
+
+
+@simulated
+async def test_a_follower_of_a_tail_notices_a_log_that_is_truncated_and_has_grown_again(world, monkeypatch):
+    monkeypatch.setattr(reader, "BLOCK", 100)
+    world.files.put(LOG, b"".join(record(number) for number in range(20)))
+    with LogReader(world.files, LOG, Query(tail_lines=1, follow=True)) as log:
+        assert b"".join(iter(log.read, None)) == b"19\n"
+        world.files.append(LOG, record("more"))
+        log.catch_up()
+        assert b"".join(iter(log.read, None)) == b"more\n"
+        world.files.overwrite(LOG, record("new", time="2026-01-01T13:00:00Z") * 30)
+        log.catch_up()
+        assert b"".join(iter(log.read, None)) == b"new\n" * 30
