@@ -1,14 +1,14 @@
-"""Installs conda-forge packages into a folder, with whichever conda client the machine has."""
+"""Installs conda-forge packages into a folder. Run as a program, it needs py-rattler, which .venv has."""
 
-import os
+import asyncio
 import shutil
+import sys
 import tempfile
+from pathlib import Path
 
 from debian_packages import run, say
 
-
-def conda_client():
-    return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+PYTHON = Path(__file__).resolve().parent.parent / ".venv" / "bin" / "python"
 
 
 def install_from_conda(prefix, packages):
@@ -17,6 +17,18 @@ def install_from_conda(prefix, packages):
     if prefix.exists():
         shutil.rmtree(prefix)  # what an interrupted run left
     with tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
-        private = {"MAMBA_ROOT_PREFIX": downloads, "CONDA_PKGS_DIRS": f"{downloads}/packages"}
-        create = ("create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge")
-        run(conda_client(), *create, "--prefix", prefix, *packages, env=os.environ | private)
+        run(PYTHON, __file__, prefix, downloads, *packages)
+
+
+async def _install(prefix, downloads, packages):
+    import rattler
+
+    gateway = rattler.Gateway(cache_dir=downloads)
+    records = await rattler.solve(
+        ["conda-forge"], packages, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, prefix, cache_dir=downloads, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(_install(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))

@@ -2,7 +2,7 @@
 
 import os
 
-from conda_packages import conda_client, install_from_conda
+from conda_packages import install_from_conda
 from debian_packages import run
 
 
@@ -12,7 +12,7 @@ def set_up_conda_python(root, cache):
     link, prefix = cache / "bin" / "python-conda", cache / "python"
     libraries = tomllib.loads((root / "pyproject.toml").read_text())["project"]["dependencies"]
     stamp, wanted = prefix / "set-up-with", "\n".join(libraries)
-    if (stamp.exists() and stamp.read_text() == wanted) or not conda_client():
+    if stamp.exists() and stamp.read_text() == wanted:
         return
     install_from_conda(prefix, ["python", "pip"])
     run(prefix / "bin" / "python", "-m", "pip", "install", "--quiet", *libraries)

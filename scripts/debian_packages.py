@@ -1,6 +1,7 @@
 """Unpacks Debian or Ubuntu packages into a folder. Nothing is installed, removed or started."""
 
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -9,6 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+MIRROR_VARIABLE = "NODEAGENT_DEBIAN_MIRROR"
+NO_MIRROR = f"This machine's apt sources have no Debian mirror; set {MIRROR_VARIABLE} to the URL of one."
 # apt keeps its state with us, and runs none of the machine's hooks: some of them start services.
 _APT_CONFIG = """\
 Dir::State::Lists "{state}/lists";
@@ -40,6 +43,18 @@ def run(*command, **options):
     if done.returncode:
         raise SetupError(f"{shlex.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
     return done.stdout
+
+
+def debian_mirror():
+    """The one that is set, or else that of the machine's own apt sources. Empty if it is not Debian."""
+    if chosen := os.environ.get(MIRROR_VARIABLE):
+        return chosen
+    release = platform.freedesktop_os_release()
+    if release["ID"] != "debian":
+        return ""
+    suites = f"{release.get('VERSION_CODENAME')}|stable|testing|unstable|sid"
+    found = re.search(rf"^'(\S+)/dists/({suites})/InRelease'", run("apt-get", "update", "--print-uris"), re.M)
+    return found[1] if found else ""
 
 
 class Archive:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from conda_packages import conda_client, install_from_conda
-from debian_packages import Archive, say
+from conda_packages import install_from_conda
+from debian_packages import NO_MIRROR, Archive, debian_mirror, say
 
 CACHE = Path(__file__).resolve().parent.parent / ".cache"
 RUNTIMES = CACHE / "runtimes"
@@ -18,21 +18,20 @@ def set_up_runtimes(archive):
         set_up_containerd(archive, suite, RUNTIMES / f"containerd-{version}")
     for program, version in OCI_RUNTIMES.items():
         prefix = RUNTIMES / f"{program}-{version}"
-        if (prefix / "bin" / program).exists():
-            continue
-        if conda_client():
+        if not (prefix / "bin" / program).exists():
             install_from_conda(prefix, [f"{program}={version}"])
-        else:
-            say(f"the tests that need {program} {version} will be skipped: there is no conda client")
 
 
 def set_up_containerd(archive, suite, folder):
     if all((folder / program).exists() for program in CONTAINERD_PROGRAMS):
         return
+    if not (mirror := debian_mirror()):
+        say(f"the tests on the containerd of Debian {suite} will be skipped. {NO_MIRROR}")
+        return
     # The installed keyring may be absent (Ubuntu), or too old for that suite.
     archive.unpack(["debian-archive-keyring"])
     keyring = archive.root / "usr/share/keyrings/debian-archive-keyring.gpg"
-    source = f"deb [signed-by={keyring}] http://deb.debian.org/debian {suite} main"
+    source = f"deb [signed-by={keyring}] {mirror} {suite} main"
     debian = Archive(CACHE / f"containerd-{suite}", source)
     debian.unpack(["containerd"])
     for program in CONTAINERD_PROGRAMS:

@@ -12,6 +12,7 @@ import tomllib
 from pathlib import Path
 
 from nodeagent.lab import images
+from scripts.debian_packages import debian_mirror
 from tests.support.machine import ROOT, require_program, use_cached_programs
 
 CACHE = ROOT / ".cache" / "vm"
@@ -23,7 +24,6 @@ HOST_NAME = "vm"
 PAUSE_IMAGE, BUSYBOX_IMAGE = "localhost/pause:1", "localhost/busybox:1"
 IMAGE_ARCHIVES = {PAUSE_IMAGE: "/root/pause.tar", BUSYBOX_IMAGE: "/root/busybox.tar"}
 
-_SOURCE = "deb http://deb.debian.org/debian bookworm main"
 _PACKAGES = (
     "linux-image-cloud-amd64,systemd-sysv,udev,dbus,qemu-guest-agent,python3-venv,curl,"
     "containerd,runc,containernetworking-plugins,busybox-static,iproute2,iptables,e2fsprogs,"
@@ -67,7 +67,7 @@ def base_image():
     with open(CACHE / "lock", "w") as one_at_a_time:
         fcntl.flock(one_at_a_time, fcntl.LOCK_EX)
         if not (stamp.exists() and stamp.read_text() == wanted):
-            print(f"building the base image in {folder}, from deb.debian.org and pip's index", flush=True)
+            print(f"building the base image in {folder}, from Debian and pip's index", flush=True)
             _build(folder)
             stamp.write_text(wanted)
     return folder
@@ -79,7 +79,9 @@ def _build(folder):
     root = folder / "root"
     options = ("--quiet", "--variant=apt", "--dpkgopt=force-unsafe-io", f"--include={_PACKAGES}")
     # In a mount namespace, so that an interrupted build leaves nothing mounted.
-    _run("unshare", "--mount", "mmdebstrap", *options, "bookworm", root, _SOURCE)
+    _run(
+        "unshare", "--mount", "mmdebstrap", *options, "bookworm", root, f"deb {debian_mirror()} bookworm main"
+    )
     _configure(root)
     _install_libraries(root)
     shutil.copy(max(root.glob("boot/vmlinuz-*")), folder / "kernel")

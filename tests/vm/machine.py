@@ -16,6 +16,7 @@ import shutil
 import subprocess
 
 from nodeagent.testing import wait_until, web
+from scripts.debian_packages import NO_MIRROR, debian_mirror
 
 QEMU = "qemu-system-x86_64"
 PATIENCE = 600  # seconds, for anything: emulation on a busy host is very slow
@@ -37,6 +38,8 @@ def obstacles():
         found.append("The VM test needs an x86-64 machine.")
     if os.geteuid() != 0:
         found.append("The VM test needs root, to build its image. Use sudo.")
+    if not debian_mirror():
+        found.append(NO_MIRROR)
     if missing := [program for program in _PACKAGE_OF if not shutil.which(program)]:
         packages = " ".join(_PACKAGE_OF[program] for program in missing)
         found.append(f"Cannot find {', '.join(missing)}. Run: sudo apt-get install {packages}")
