@@ -82,7 +82,7 @@ class Demo:
 
     def start_simulated(self):
         heading(
-            "Not root, so the runtime and its figures are SIMULATED. For real containers: sudo scripts/demo"
+            "Not root, so the runtime and its metrics are SIMULATED. For real containers: sudo scripts/demo"
         )
         self.socket, self.manifests = str(self.folder / "agent.sock"), self.folder / "manifests"
         self.manifests.mkdir()
@@ -155,7 +155,7 @@ class Demo:
             return None
 
         heading("Live from /metrics/resource; a CPU rate takes two samples")
-        cores = self.wait_for("the pods' figures change", rates)
+        cores = self.wait_for("the pods' metrics change", rates)
         print(f"\n{'POD':<32}{'CPU':>8}{'MEMORY':>12}")
         for pod, memory in sorted(self.by_pod("pod_memory_working_set_bytes").items()):
             cpu = f"{cores[pod] * 1000:.0f}m" if pod in cores else "-"

@@ -46,7 +46,7 @@ class LoopVolume:
 
     def stage(self, request):
         path, staged_at = request.staging_target_path, self._record["staging"]
-        require(os.path.isdir(path), StatusCode.INVALID_ARGUMENT, "the node must make the staging folder")
+        require(os.path.isdir(path), StatusCode.INVALID_ARGUMENT, "the node must make the staging directory")
         require(staged_at in ("", path), StatusCode.FAILED_PRECONDITION, f"it is staged at {staged_at}")
         self._provide(request)
         self._save(staging=path)

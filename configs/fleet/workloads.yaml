@@ -1,4 +1,4 @@
-# The first and the last get their life from fleet.yaml, and the second from its annotations.
+# The first and the last get their simulated behaviour from fleet.yaml, and the second from its annotations.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: shop}

@@ -41,7 +41,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: stuck}
             exp_annotations:
-              summary: Image collection on stuck is 2MiB short of its goal.
+              summary: Image garbage collection on stuck is 2MiB short of its goal.
               action: Run 'nodeagent images' to see why each image stays.
 
   - name: scrape errors that last or recur, and not a restart of the runtime
@@ -56,11 +56,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: out, job: node-resources}
             exp_annotations:
-              summary: out cannot gather the figures for node-resources.
+              summary: out cannot gather the metrics for node-resources.
               action: Run 'nodeagent status' to see whether the runtime answers.
           - exp_labels: {severity: warning, instance: flaky, job: cadvisor}
             exp_annotations:
-              summary: flaky cannot gather the figures for cadvisor.
+              summary: flaky cannot gather the metrics for cadvisor.
               action: Run 'nodeagent status' to see whether the runtime answers.
 
   - name: an agent that stays away, and not one that restarts

@@ -27,7 +27,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Image collection on {{ $labels.instance }} is {{ $value | humanize1024 }}B short of its goal."
+          summary: "Image garbage collection on {{ $labels.instance }} is {{ $value | humanize1024 }}B short of its goal."
           action: Run 'nodeagent images' to see why each image stays.
 
       - alert: NodeagentScrapeErrors
@@ -37,7 +37,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} cannot gather the figures for {{ $labels.job }}."
+          summary: "{{ $labels.instance }} cannot gather the metrics for {{ $labels.job }}."
           action: Run 'nodeagent status' to see whether the runtime answers.
 
       - alert: NodeagentDown

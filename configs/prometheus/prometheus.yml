@@ -26,7 +26,7 @@ scrape_configs:
     static_configs: &nodes
       - targets: ["127.0.0.1:10250"]
 
-  # The agent itself: pod counts, image collection, calls to the runtime, its own CPU and memory.
+  # The agent itself: pod counts, image garbage collection, runtime calls, its own CPU and memory.
   - job_name: nodeagent
     scheme: https
     tls_config: *tls

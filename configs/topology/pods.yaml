@@ -2,7 +2,7 @@
 # `../device-plugin/plugin.py --numa-nodes 0 1 1 1` running. Who gets what depends on the order.
 # `nodeagent topology` shows the result, and `nodeagent why too-wide` a refusal.
 ---
-# Burstable, so it runs on whichever CPUs no other container holds.
+# Burstable, so it runs on whichever CPUs no other container has exclusively.
 apiVersion: v1
 kind: Pod
 metadata: {name: shared}

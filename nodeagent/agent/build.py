@@ -86,7 +86,7 @@ async def build_agent(settings: Live[Settings], seams: Seams, rules: Rules = OWN
 
 
 def _hung_path_problem(hung: HungPath) -> Problem:
-    remedy = "Mend or unmount the hung mount on the way to it. Only what needs this path waits."
+    remedy = "Repair or unmount the hung mount on the way to it. Only what needs this path waits."
     return NodeProblem(
         f"has not answered for {format_age(hung.seconds)}", remedy, hung.path, cause="PathHung"
     )

@@ -41,7 +41,7 @@ class NodeFolders:
         self._is_shared = False
         self._root_problems: list[Problem] = []
         self.problems: list[Problem] = []
-        self.fault = ""  # why no pod can be tended, where eviction cannot help
+        self.fault = ""  # why no pod can be synced, where eviction cannot help
 
     async def run(self) -> NoReturn:
         """Call `check` first, so that the folders are there before any pod."""

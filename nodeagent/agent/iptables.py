@@ -61,7 +61,7 @@ class IptablesChains(PodHook):
                     log.info("No chains for IPv6: %s", ipv6_fault)
         except TimeoutError:
             fault = f"iptables did not finish within {SECONDS} s"
-        remedy = "Install or mend iptables and restart the agent, or set this to false."
+        remedy = "Install or repair iptables and restart the agent, or set this to false."
         problem = Problem(f"cannot make the chains: {fault}", remedy, field="makeIPTablesUtilChains")
         self._standing.note("IPTablesProblem", problem if fault else None)
 

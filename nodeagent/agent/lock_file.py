@@ -36,7 +36,7 @@ async def hold_lock_file(
             while not await host.offload_at(path, try_lock, descriptor):
                 await asyncio.sleep(_RETRY_SECONDS)
     except OSError as error:
-        remedy = "Name a file in a folder that exists and can be written."
+        remedy = "Name a file in a directory that exists and can be written."
         raise Refusal(
             Problem(f"cannot be locked: {error.strerror}", remedy, path, 0, "--lock-file")
         ) from None

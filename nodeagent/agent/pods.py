@@ -98,7 +98,7 @@ class Pods:
 
     devices: DeviceInventory
     manifests: Callable[[], list[ManifestReport]] = list
-    fault: Callable[[], str] = str  # why no pod can be tended
+    fault: Callable[[], str] = str  # why no pod can be synced
     root_dir_fault: Callable[[], str] = str
     duties: Duties = field(default_factory=Duties)
     csi: Csi | None = None

@@ -58,7 +58,7 @@ def _root(settings: Settings) -> CheckResult:
     if settings.mode == "observe":
         remedy = "Use sudo if the runtime's socket is closed to this user."
         return CheckResult(
-            "root", "warning", Problem("not running as root, so figures may be missing", remedy)
+            "root", "warning", Problem("not running as root, so some stats may be missing", remedy)
         )
     remedy = "Use sudo, or try it without root: nodeagent --simulated."
     return CheckResult("root", "error", Problem("running pods needs root", remedy))
@@ -131,7 +131,7 @@ async def _at(
     except PathHung:
         return [
             CheckResult(
-                name, "warning", Problem("does not answer", "Mend the hung mount on the way to it.", path)
+                name, "warning", Problem("does not answer", "Repair the hung mount on the way to it.", path)
             )
         ]
 

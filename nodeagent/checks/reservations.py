@@ -37,7 +37,7 @@ def reservation_findings(settings: Settings, facts: MachineFacts, disk: int | No
         )
         causes = [each for each in settings.reservations if each.resource == resource]
         causes.sort(key=lambda each: -each.amount.of(capacity))
-        # A disk can be grown and a threshold reloaded while the agent tends the pods that run.
+        # A disk can be grown and a threshold reloaded while the agent manages the pods that run.
         # The kubelet does not weigh PIDs.
         is_fatal = amount > capacity and resource in ("cpu", "memory")
         problem = _problem(f"{message}, so none is left for pods", "Reserve less", causes)

@@ -111,7 +111,7 @@ async def _sandbox_image(runtime: RuntimeReader, info: RuntimeInfo) -> CheckResu
             return ok("sandboxImage", f"{name} is here")
         message = f"the sandbox image {name} is not on this node"
     elif any(image.pinned for image in await runtime.images()):  # containerd 2 pins it, but does not name it
-        return ok("sandboxImage", "the runtime holds a pinned image")
+        return ok("sandboxImage", "the runtime has a pinned image")
     else:
         message = "no image is pinned, so the sandbox image is probably not on this node"
     remedy = f"The first pod pulls it. {dialect_of(info).import_remedy}".rstrip()

@@ -18,7 +18,7 @@ STREAM_COLUMNS = {"TIME": 8, "REASON": 19, "OBJECT": 26, "MESSAGE": 0}
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = ask.parser("events", "List the agent's recent decisions, oldest first.")
+    parser = ask.parser("events", "List the agent's recent events, oldest first.")
     parser.add_argument(
         "object", nargs="?", default="", metavar="POD", help="a pod, or part of any object's name"
     )

@@ -15,18 +15,18 @@ from nodeagent.pressure.reports import parse_figures, parse_lifetime
 SUMMARIES = {
     "status": "the whole fleet on one screen",
     "scale": "set the number of nodes, or that of a group",
-    "stop": "cut the power of nodes",
-    "start": "switch nodes on, and end their partition",
-    "reboot": "cut the power of nodes for a moment",
-    "partition": "cut nodes off from the API server, while their pods run on",
-    "pressure": "impose a figure on nodes, such as nodefs.available=5%",
+    "stop": "power nodes off",
+    "start": "power nodes on, and end their partition",
+    "reboot": "power nodes off and on again",
+    "partition": "cut nodes off from the API server, while their pods keep running",
+    "pressure": "override an eviction signal on nodes, as in nodefs.available=5%",
 }
 _DONE = {
     "stop": "Stopped",
     "start": "Started",
     "reboot": "Rebooting",
     "partition": "Cut off",
-    "pressure": "Imposed on",
+    "pressure": "Override set on",
 }
 _WORDS = {"scale": "GROUP|N", "pressure": "NODE|SIGNAL=VALUE"}
 MOST_ROWS = 30

@@ -12,8 +12,10 @@ ROUND_TIMEOUT = 1800
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = ask.parser("gc", "Run a round of image collection now, by the agent's settings.")
-    parser.add_argument("--dry-run", action="store_true", help="show what would go, and remove nothing")
+    parser = ask.parser("gc", "Run image garbage collection now, with the agent's settings.")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="show what would be removed, and remove nothing"
+    )
     return parser
 
 

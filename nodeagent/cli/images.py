@@ -11,7 +11,7 @@ from nodeagent.model.times import format_age
 
 
 def build_parser() -> argparse.ArgumentParser:
-    return ask.parser("images", "List images, why each stays and when it goes.")
+    return ask.parser("images", "List images, why each is kept and when it will be removed.")
 
 
 def main(argv: Sequence[str]) -> int:
@@ -44,8 +44,8 @@ def print_disks(disks: Sequence[DiskReport]) -> None:
         print(
             f"{kind} disk {printing.plain(disk.mountpoint)}:"
             f" {disk.used_percent}% full, {format_bytes(disk.available_bytes)} of"
-            f" {format_bytes(disk.capacity_bytes)} free; high mark {disk.high_percent}%,"
-            f" low mark {disk.low_percent}%."
+            f" {format_bytes(disk.capacity_bytes)} free; high threshold {disk.high_percent}%,"
+            f" low {disk.low_percent}%."
         )
 
 
@@ -65,4 +65,4 @@ def _last_use(image: ImageReport, now: str) -> str:
 def _goes(image: ImageReport) -> str:
     if image.expires_in_seconds is not None:
         return "now" if image.state == "Expired" else f"in {format_age(image.expires_in_seconds)}"
-    return "at high mark" if image.state in ("Unused", "TooYoung") else "-"
+    return "at threshold" if image.state in ("Unused", "TooYoung") else "-"

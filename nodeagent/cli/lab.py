@@ -55,7 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="add a copy of this .conf file",
     )
     sizes = {
-        "--image-disk": "give the runtime's folder a disk of its own, such as 512Mi",
+        "--image-disk": "give the runtime's directory a disk of its own, such as 512Mi",
         "--node-disk": "the same for /var/lib/kubelet",
         "--snapshot-disk": "the same for containerd's unpacked layers alone",
         "--split-image-disk": "the same for CRI-O's images alone, without the writable layers",

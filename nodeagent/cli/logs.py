@@ -19,8 +19,12 @@ def build_parser() -> argparse.ArgumentParser:
     parser = ask.parser("logs", "Print what a container has written.")
     parser.add_argument("pod", metavar="POD", help="a pod's name, or its manifest's")
     parser.add_argument("-c", "--container", default="", metavar="NAME", help="default: the pod's first")
-    parser.add_argument("-f", "--follow", action="store_true", help="go on printing until this run ends")
-    parser.add_argument("-p", "--previous", action="store_true", help="the run that ended last")
+    parser.add_argument(
+        "-f", "--follow", action="store_true", help="go on printing until the container exits"
+    )
+    parser.add_argument(
+        "-p", "--previous", action="store_true", help="the previous instance of the container"
+    )
     parser.add_argument("--tail", type=int, default=-1, metavar="N", help="only the last N lines")
     parser.add_argument("--since", metavar="WHEN", help="a duration such as 10m, or an RFC 3339 time")
     parser.add_argument("--timestamps", action="store_true", help="begin each line with its time")

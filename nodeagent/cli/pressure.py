@@ -1,4 +1,4 @@
-"""nodeagent pressure: each eviction signal against its thresholds, and figures imposed for a test."""
+"""nodeagent pressure: each eviction signal against its thresholds, and overrides for a test."""
 
 import argparse
 from collections.abc import Collection, Sequence
@@ -22,8 +22,8 @@ OVERRIDES = f"{ask.API}/pressure/overrides"
 def build_parser() -> argparse.ArgumentParser:
     parser = ask.parser(
         "pressure",
-        "Show each eviction signal against its thresholds. 'set SIGNAL=VALUE...' makes the agent see that"
-        " figure, and what it then removes or evicts is real; 'clear [SIGNAL...]' ends that.",
+        "Show each eviction signal against its thresholds. 'set SIGNAL=VALUE...' overrides a signal,"
+        " and what the agent then removes or evicts is real; 'clear [SIGNAL...]' ends the override.",
     )
     parser.add_argument("action", nargs="?", choices=("set", "clear"))
     parser.add_argument("words", nargs="*", metavar="SIGNAL[=VALUE]", help="such as imagefs.available=8%%")
@@ -60,9 +60,9 @@ def _request(options: argparse.Namespace) -> tuple[str, str]:
     return f"{ask.API}/pressure", "GET"
 
 
-def _warn_of_missing_thresholds(report: PressureReport, imposed: Collection[str]) -> None:
+def _warn_of_missing_thresholds(report: PressureReport, overridden: Collection[str]) -> None:
     for signal in report.signals:
-        if signal.signal in imposed and not signal.thresholds:
+        if signal.signal in overridden and not signal.thresholds:
             remedy = "Give it one under evictionHard in a drop-in, and reload."
             printing.warn(Problem("has no threshold that this could meet", remedy, field=signal.signal))
 

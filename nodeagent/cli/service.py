@@ -69,7 +69,7 @@ def _install(start: bool) -> int:
         if finding.level != "ok":
             printing.warn(finding.problem, finding.level)
     if any(finding.level == "error" for finding in findings):
-        print("Installed, but it cannot start yet. Mend the above, then: systemctl enable --now nodeagent")
+        print("Installed, but it cannot start yet. Fix the above, then: systemctl enable --now nodeagent")
         return 1
     if start:
         systemctl("enable", "--now", UNIT.name)

@@ -27,7 +27,7 @@ from nodeagent.sim.scenario.sweep import Combination, Sweep
 from nodeagent.sim.scenario.verdict import ResultWarning
 
 USAGE = "nodeagent simulate SCENARIO [--compare DIR | --sweep FIELD=A,B,C] [options] [kubelet flags]"
-DESCRIPTION = """Play weeks of pods, pulls and disk use in seconds, under the settings that the kubelet
+DESCRIPTION = """Simulate weeks of pods, pulls and disk use in seconds, under the settings that the kubelet
 flags give (such as --config-dir). Exit 1 if one of the scenario's expect lines is not met.
 
 SCENARIO is a YAML file ('nodeagent snapshot' writes one), or one of: {}."""
@@ -99,14 +99,14 @@ def build_parser() -> argparse.ArgumentParser:
     )
     several = parser.add_mutually_exclusive_group()
     several.add_argument(
-        "--compare", metavar="DIR", help="play it again with DIR as --config-dir, side by side"
+        "--compare", metavar="DIR", help="run it again with DIR as --config-dir, side by side"
     )
     several.add_argument(
         "--sweep",
         action="append",
         default=[],
         metavar="FIELD=A,B,C",
-        help="play it with each of these values; if repeated, with each combination",
+        help="run it with each of these values; if repeated, with each combination",
     )
     parser.add_argument(
         "--choose", type=int, metavar="N", help="print this combination of a sweep as a drop-in"

@@ -95,16 +95,16 @@ def _landing(scenario: Scenario, rules: Rules) -> list[str]:
     try:
         table = landing(scenario, scenario.recording, load(NO_SERVER, scenario.settings).settings, rules)
     except Refusal as refusal:
-        return [f"The recording cannot be played as it is: {printing.plain(refusal.problems[0])}"]
+        return [f"The recording cannot be replayed as it is: {printing.plain(refusal.problems[0])}"]
     finally:
         logging.disable(logging.NOTSET)
-    return [f"The recording, played once with the node's settings and {rules.title}:", *table]
+    return [f"The recording, replayed once with the node's settings and {rules.title}:", *table]
 
 
 def _how_to_play(rules: Rules) -> str:
     if rules.name == "kubelet":
-        return "A kubelet runs this node, so play it with: nodeagent simulate FILE --rules kubelet"
-    return "Play it with: nodeagent simulate FILE"
+        return "A kubelet runs this node, so simulate it with: nodeagent simulate FILE --rules kubelet"
+    return "Run it with: nodeagent simulate FILE"
 
 
 def _as_json(keys: object) -> str:

@@ -100,9 +100,9 @@ def _pressure(report: PressureReport) -> list[tuple[str, str]]:
         ("" if number else "Conditions:", text) for number, text in enumerate(conditions or ["no pressure"])
     ]
     if memory := next((signal for signal in report.signals if signal.signal == MEMORY), None):
-        marks = _marks(report, MEMORY)
+        thresholds = _threshold_text(report, MEMORY)
         free = f"{format_bytes(memory.available)} of {format_bytes(memory.capacity)} available"
-        rows.insert(0, ("Memory:", f"{free}; evicts below {marks}" if marks else free))
+        rows.insert(0, ("Memory:", f"{free}; evicts below {thresholds}" if thresholds else free))
     if report.overrides:
         rows.append(("Overrides:", ", ".join(f"{each.signal}={each.value}" for each in report.overrides)))
     return rows
@@ -116,21 +116,21 @@ def _disk(disk: DiskAnswer, pressure: PressureReport) -> tuple[str, ...]:
         collection = f"{disk.gc_high_percent}% to {disk.gc_low_percent}%"
         collection += " (met)" if 100 - free >= disk.gc_high_percent else ""
     inodes = f"{_percent(disk.inodes_free, disk.inodes)}%" if disk.inodes else "-"
-    if marks := _marks(pressure, f"{disk.role}.inodesFree"):
-        inodes += f", min {marks}"
+    if thresholds := _threshold_text(pressure, f"{disk.role}.inodesFree"):
+        inodes += f", min {thresholds}"
     return (
         disk.role,
         format_bytes(disk.capacity_bytes),
         f"{100 - free}%",
         collection,
         format_bytes(disk.available_bytes),
-        _marks(pressure, f"{disk.role}.available") or "-",
+        _threshold_text(pressure, f"{disk.role}.available") or "-",
         inodes,
         disk.mountpoint,
     )
 
 
-def _marks(report: PressureReport, name: str) -> str:
+def _threshold_text(report: PressureReport, name: str) -> str:
     states = {"Due": " (met)", "InGrace": " (in grace)"}
     return ", ".join(
         f"{'soft ' if each.kind == 'soft' else ''}{each.value}{states.get(each.state, '')}"

@@ -14,7 +14,7 @@ _RESERVED, _SHARED = "*", "."
 
 def build_parser() -> argparse.ArgumentParser:
     return ask.parser(
-        "topology", "Draw the machine's NUMA nodes, and who holds which CPUs, memory and devices."
+        "topology", "Show the machine's NUMA nodes, and the CPUs, memory and devices allocated to pods."
     )
 
 

@@ -9,7 +9,7 @@ from nodeagent.model.volume import STEP_WORDS, VolumeFigures, VolumeReport, Volu
 
 
 def build_parser() -> argparse.ArgumentParser:
-    return ask.parser("volumes", "List claimed, CSI and NFS volumes, with their state, use and pods.")
+    return ask.parser("volumes", "List PVC, CSI and NFS volumes, with their state, use and pods.")
 
 
 def main(argv: Sequence[str]) -> int:

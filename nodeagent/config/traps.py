@@ -179,9 +179,9 @@ def _collection_after_eviction(values: Values) -> Iterator[Problem]:
         origin = values.origin(name) if not is_default(name, values[name]) else values.origin(field, signal)
         yield origin.problem(
             (name,),
-            f"image collection starts at {values[name]}% full, but {field} {signal}<{text} is met at "
-            f"{evicts_at:g}%, so a kubelet comes under disk pressure before collection can prevent it",
-            f"Set the high mark below {evicts_at:g}, or lower the threshold.",
+            f"image GC starts at {values[name]}% full, but {field} {signal}<{text} is met at "
+            f"{evicts_at:g}%, so a kubelet comes under disk pressure before image GC can prevent it",
+            f"Set the high threshold below {evicts_at:g}, or lower the eviction threshold.",
         )
 
 

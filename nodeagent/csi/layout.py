@@ -216,7 +216,7 @@ def _remove_drivers(files: Files, path: str) -> None:
         if error.errno not in (errno.EBUSY, errno.ENOTEMPTY):
             raise
         left = "a mount" if error.errno == errno.EBUSY else "files"
-        remedy = "nothing there is deleted, so mend the driver, or clear it by hand"
+        remedy = "nothing there is deleted, so fix the driver, or clear it by hand"
         raise RemediedError(error.errno, f"the driver has left {left} there; {remedy}", path) from None
 
 

@@ -56,7 +56,7 @@ class DeviceAllocator:
             if ailing := set(ids).difference(self._offer(resource).healthy):
                 raise Shortage(
                     f"the pod's own {', '.join(sorted(ailing))} is unhealthy or no longer listed; "
-                    "mend it, or make the pod anew to get another"
+                    "repair it, or recreate the pod to get another"
                 )
             grant = DeviceAllocation(ids, await plugin.allocate(ids), plugin.wants_pre_start)
             self._checkpoint.record(pod.uid, container.name, resource, grant)

@@ -13,11 +13,11 @@ from nodeagent.model.pod_view import PodView
 from nodeagent.model.quantity import format_bytes
 
 MAXIMUM_AGE, MINIMUM_AGE = "imageMaximumGCAge", "imageMinimumGCAge"
-MARKS = ("imageGCHighThresholdPercent", "imageGCLowThresholdPercent")
+THRESHOLDS = ("imageGCHighThresholdPercent", "imageGCLowThresholdPercent")
 
 _SETTINGS_BEHIND: dict[RemovalTrigger, tuple[str, ...]] = {
     "age": (MAXIMUM_AGE,),
-    "highMark": MARKS,
+    "highMark": THRESHOLDS,
     "eviction": ("evictionHard", "evictionSoft"),
 }
 _UNTIL_UNUSED = "It begins to age once no pod wants it and no container, running or dead, has it."
@@ -43,7 +43,9 @@ def explain_image(image: ImageReport, report: ImagesReport, facts: Facts) -> Fin
         return Finding(
             image.state, f"The image stays: {image.reason}.", _WHILE_PROTECTED[image.state], evidence
         )
-    fields = (MINIMUM_AGE, MAXIMUM_AGE, *MARKS) if image.state == "TooYoung" else (MAXIMUM_AGE, *MARKS)
+    fields = (
+        (MINIMUM_AGE, MAXIMUM_AGE, *THRESHOLDS) if image.state == "TooYoung" else (MAXIMUM_AGE, *THRESHOLDS)
+    )
     failures = [facts.told(event) for event in facts.events_of(image.id) if event.type == "Warning"]
     evidence += (
         _disks(report) + shown("Settings", *map(facts.setting, fields)) + shown("Warnings", *failures[-2:])
@@ -59,7 +61,7 @@ def explain_image(image: ImageReport, report: ImagesReport, facts: Facts) -> Fin
 
 def _fate(image: ImageReport, report: ImagesReport) -> str:
     if image.state == "Expired":
-        return "The next round of collection removes it; 'nodeagent gc' runs one now."
+        return "The next garbage collection removes it; 'nodeagent gc' runs one now."
     queue = [each for each in report.images if each.state in ("Unused", "TooYoung")]
     place = f"it is number {queue.index(image) + 1} of {len(queue)} in line"
     if image.expires_in_seconds is None:

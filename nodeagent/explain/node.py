@@ -6,7 +6,7 @@ from typing import get_args
 
 from nodeagent.explain.explanation import Evidence, Finding, NodeFinding, sentence, shown
 from nodeagent.explain.facts import Facts
-from nodeagent.explain.images import MARKS
+from nodeagent.explain.images import THRESHOLDS
 from nodeagent.explain.outlook import when
 from nodeagent.explain.troubled_pods import has_restarted, is_unready, troubled_pods
 from nodeagent.images.remover import REFUSAL_RETRY_SECONDS
@@ -27,7 +27,7 @@ _WORDS: dict[NodeCause, tuple[str, str]] = {
         "The agent keeps trying, and carries on once the runtime answers. See 'nodeagent doctor'.",
     ),
     "RuntimeNotReady": ("The runtime answers, but is not ready.", "See its log."),
-    "PodSyncStuck": ("The agent cannot tend any pod.", "If that lasts, restart it, which stops no pod."),
+    "PodSyncStuck": ("The agent cannot sync any pod.", "If that lasts, restart it, which stops no pod."),
     "RootDirUnusable": (
         "The root directory cannot be written, so no container can start.",
         "Repair that disk; running containers go on.",
@@ -58,9 +58,9 @@ _WORDS: dict[NodeCause, tuple[str, str]] = {
     "CertificateProblem": ("The node's certificates or credentials cannot be kept current.", _RETRYING),
     "ClusterCallFailing": ("Calls to the API server fail.", _RETRYING),
     "RuntimeProblem": ("The runtime is set up so that no pod can start.", "See 'nodeagent doctor'."),
-    "FolderProblem": ("A folder that pods need cannot be used.", "The agent keeps checking it."),
+    "FolderProblem": ("A directory that pods need cannot be used.", "The agent keeps checking it."),
     "ImageGCFailing": (
-        "Image collection cannot do its work.",
+        "Image garbage collection cannot do its work.",
         "The agent keeps trying. 'nodeagent images' says why each image stays.",
     ),
     "EvictionBlind": ("An eviction threshold cannot be watched.", "The agent keeps trying."),
@@ -76,7 +76,7 @@ _WORDS: dict[NodeCause, tuple[str, str]] = {
         "Some pods' CPUs or memory are not as the settings would have them.",
         "The pods run on. See 'nodeagent topology'.",
     ),
-    "PodSyncProblem": ("There are pods that the agent cannot tend.", "The others are not affected."),
+    "PodSyncProblem": ("There are pods that the agent cannot manage.", "The others are not affected."),
     "ReloadRefused": (
         "The last reload of the settings was refused.",
         "The files are read again only at the next SIGHUP, even if they have been corrected since.",
@@ -90,10 +90,10 @@ _WORDS: dict[NodeCause, tuple[str, str]] = {
         "Pressure has been relieved, and its condition has yet to clear.",
         "Until it does, the node may refuse new pods.",
     ),
-    "PressureOverride": ("A figure is imposed for a test.", "The agent acts on it as if it were real."),
+    "PressureOverride": ("An eviction signal is overridden for a test.", "The agent takes it as real."),
     "RestartNeeded": ("Changed settings are not in force.", "They are once the agent is restarted."),
     "PodsInTransition": ("Pods are starting or stopping.", "'nodeagent why POD' explains one."),
-    "ImageGCWarning": ("Image collection has warnings.", "See 'nodeagent images'."),
+    "ImageGCWarning": ("Image garbage collection has warnings.", "See 'nodeagent images'."),
     "StorageUnmeasured": ("The disk use of pods cannot be measured.", "The agent keeps trying."),
     "ShutdownUnprepared": ("A graceful shutdown would fall short.", "The agent keeps asking logind."),
     "CgroupProblem": ("A daemon's cgroup is not as the settings ask.", "The agent keeps trying."),
@@ -240,7 +240,7 @@ def _images(facts: Facts) -> Iterator[Clue]:
     for warning in report.warnings:
         yield "ImageGCFailing" if falls_short else "ImageGCWarning", "Details", warning
     if falls_short:
-        yield "ImageGCFailing", "Setting", facts.setting(MARKS[0])
+        yield "ImageGCFailing", "Setting", facts.setting(THRESHOLDS[0])
     due = {each.id for each in report.images if each.state == "Expired" or (over and each.state == "Unused")}
     refusals = {
         event.subject.uid: event

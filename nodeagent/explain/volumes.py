@@ -40,6 +40,6 @@ def _next_try(wait: VolumeWait, seconds_ago: float) -> tuple[str, float | None]:
     if wait.since:
         return f"A try has been under way for {max(0, int(seconds_ago))}s.", None
     if not wait.next_try:
-        return "The agent tries again when the figures are next asked for.", None
+        return "The agent tries again when the stats are next asked for.", None
     sooner = {"attach": ", and as soon as the Node shows it as attached"}.get(wait.step, "")
     return f"The agent tries again {when(-seconds_ago)}{sooner}.", max(0, -seconds_ago)

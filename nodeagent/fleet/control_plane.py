@@ -87,7 +87,7 @@ _EGRESS = {
 def obstacles() -> list[Problem]:
     missing = [program for program in (*PROGRAMS, "setpriv") if not programs.find(program)]
     remedy = (
-        f"Give --kubeconfig, or put them on PATH or in a folder that {programs.PATH_VARIABLE} names. "
+        f"Give --kubeconfig, or put them on PATH or in a directory that {programs.PATH_VARIABLE} names. "
         "In a checkout, 'scripts/demo --fleet' fetches them without installing anything."
     )
     return [Problem(f"a private cluster needs {', '.join(missing)}", remedy)] if missing else []

@@ -201,5 +201,5 @@ def _check(action: Action, order: FleetOrder) -> None:
     )
     require(not (order.clear and order.duration), "--clear takes no duration", "Leave --for out.")
     wants_figures = action == "pressure" and not order.clear
-    message = "pressure takes figures or --clear, and nothing else takes a figure"
+    message = "pressure takes SIGNAL=VALUE or --clear, and no other command takes SIGNAL=VALUE"
     require(bool(order.figures) == wants_figures, message, "Write one like nodefs.available=5%.")

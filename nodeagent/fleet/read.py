@@ -122,7 +122,7 @@ def _drop_ins(entry: Section, folder: str) -> list[File]:
     if "configDir" in entry:
         directory = os.path.join(folder, entry.require("configDir", units.text, ""))
         if not os.path.isdir(directory):
-            remedy = "Give one, from the folder of this file."
+            remedy = "Give one, from the directory of this file."
             entry.refuse(("configDir",), f"{printable(directory)} is not a directory", remedy)
         listing = list_drop_ins(f"{directory}/")
         if not listing.drop_ins:

@@ -58,7 +58,7 @@ class LinuxMachine:
             try:  # the boot time moves when the clock is set, which must not look like a restart
                 self._facts = replace(self._read_facts(), boot_time=self._facts.boot_time)
             except OSError as error:
-                log.warning("cannot read the machine's size, so the last figures stand: %s", error)
+                log.warning("cannot read the machine's size, so the last values are kept: %s", error)
         return self._facts
 
     def _read_facts(self) -> MachineFacts:

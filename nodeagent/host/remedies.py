@@ -14,7 +14,7 @@ _REMEDIES: dict[int | None, str] = {
     errno.EPERM: _NEEDS_ROOT,
     errno.EBUSY: "stop whatever still uses it",
     errno.ENOENT: "create it, or correct the path",
-    errno.ENOTDIR: "a file stands where a folder is needed",
+    errno.ENOTDIR: "a file stands where a directory is needed",
     errno.ENOTCONN: _REMOUNT,
     errno.ESTALE: _REMOUNT,
     errno.ENAMETOOLONG: "choose a shorter name",

@@ -335,7 +335,7 @@ class Machine(Protocol):
 
 
 class UsageReader:
-    """How full the node is. Whoever judges or reports that asks here, so that imposed figures reach all."""
+    """How full the node is. Whoever judges or reports that asks here, so that overrides reach all."""
 
     def __init__(self, files: Files, machine: Machine) -> None:
         self._files = files

@@ -91,7 +91,7 @@ class ImageCollector:
         )
         self._shortfall = Gauge(
             "nodeagent_image_gc_shortfall_bytes",
-            "How far the last round of image collection fell short of its goals.",
+            "How far the last image garbage collection fell short of its goals.",
             registry=registry,
         )
         self._one_round = asyncio.Lock()
@@ -121,7 +121,7 @@ class ImageCollector:
                 backoff.reset()
             except (RuntimeFailure, OSError) as error:
                 if not isinstance(error, Unavailable):  # an outage is reported once, elsewhere
-                    self._journal.warning(NODE, "ImageGCFailed", f"Image collection failed: {error}")
+                    self._journal.warning(NODE, "ImageGCFailed", f"Image garbage collection failed: {error}")
                 deadline, disks = self._clock.monotonic() + backoff.next(), ()
             await asyncio.sleep(REST_SECONDS)
             await self._sleep(deadline, disks)
@@ -158,7 +158,7 @@ class ImageCollector:
             return await self._requested_round(survey, self._plan(survey), dry_run)
 
     async def reclaim(self, path: str, available: int, reason: str, inodes_free: int = 0) -> RoundReport:
-        """Remove images, whatever the marks, until the disk of `path` has that many bytes and inodes free.
+        """Remove images, whatever the thresholds, until `path`'s disk has that many bytes and inodes free.
 
         Every protection holds, and the minimum age if it is known. A disk without images gives no goal.
         """
@@ -305,7 +305,7 @@ class ImageCollector:
             await asyncio.sleep(REST_SECONDS)
 
     async def _watch(self, watched: WatchedDisk) -> None:
-        """Wake the loop when the disk crosses the high mark, either way."""
+        """Wake the loop when the disk crosses the high threshold, either way."""
         policy = self._settings.value.image_gc
         was_over = is_over(watched.disk, policy)
         with contextlib.suppress(OSError):  # the next round reports it

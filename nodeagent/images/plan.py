@@ -28,7 +28,7 @@ _SHORTFALL_GROUPS: dict[State, str] = {
     "Pinned": "pinned",
     "Kept": "kept by keepImages",
     "TooYoung": "too young",
-    "AwaitingPods": "held until every pod source has reported",
+    "AwaitingPods": "kept until every pod source has reported",
 }
 
 
@@ -174,12 +174,12 @@ def judge(
 
 
 def used_percent(disk: Disk) -> int:
-    """Rounded up, as the kubelet does: 84.1% has reached a mark of 85."""
+    """Rounded up, as the kubelet does: 84.1% has reached a threshold of 85."""
     return 100 - min(disk.available, disk.capacity) * 100 // disk.capacity if disk.capacity else 0
 
 
 def collects_for_space(policy: ImageGcSettings) -> bool:
-    """The kubelet runs no rounds at all with a high mark of 100 and no maximum age."""
+    """The kubelet runs no rounds at all with a high threshold of 100 and no maximum age."""
     return policy.high_percent < 100 or policy.maximum_age > 0
 
 
@@ -192,8 +192,8 @@ def goals_for(disks: Iterable[WatchedDisk], policy: ImageGcSettings) -> list[Fre
         FreeSpaceGoal(
             watched,
             watched.disk.capacity * (100 - policy.low_percent) // 100,
-            f"{watched.disk.mountpoint} was {used_percent(watched.disk)}% full (high mark"
-            f" {policy.high_percent}%, low mark {policy.low_percent}%)",
+            f"{watched.disk.mountpoint} was {used_percent(watched.disk)}% full (high threshold"
+            f" {policy.high_percent}%, low {policy.low_percent}%)",
         )
         for watched in disks
         if is_over(watched.disk, policy)

@@ -86,7 +86,7 @@ async def load_providers(host: Host, settings: Settings) -> ProviderConfig:
     try:
         contents = await host.offload_at(path, _read_files, host.files, path)
     except OSError as error:
-        remedy = "Name a CredentialProviderConfig file, or a folder of them."
+        remedy = "Name a CredentialProviderConfig file, or a directory of them."
         problem = Problem(
             f"cannot be read: {error.strerror}", remedy, error.filename or path, 0, _CONFIG_FLAG
         )
@@ -106,7 +106,7 @@ async def load_providers(host: Host, settings: Settings) -> ProviderConfig:
             _refuse(file, document, iter(await _program_faults(host, provider.command[0])), at)
             warnings += _problems(file, document, _idle_patterns(provider), at)
     if not providers:
-        remedy = "List one under 'providers'. In a folder, only *.json, *.yaml and *.yml are read."
+        remedy = "List one under 'providers'. In a directory, only *.json, *.yaml and *.yml are read."
         raise Refusal(Problem("names no provider", remedy, path, 0, _CONFIG_FLAG))
     return ProviderConfig(tuple(providers.values()), f"sha256:{digest.hexdigest()}", tuple(warnings))
 

@@ -162,7 +162,7 @@ class PullVerifier:
         try:
             return await self._host.offload_at(self._records.folder, work, *args, **kwargs)
         except OSError as error:
-            message = f"cannot use it ({error.strerror}); until that is mended, pods pull their images again"
+            message = f"cannot use it ({error.strerror}); until that is fixed, pods pull their images again"
             self._journal.warning(
                 Subject("File", error.filename or self._records.folder), "PullRecordUnusable", message
             )

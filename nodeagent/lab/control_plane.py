@@ -35,7 +35,7 @@ def obstacles() -> list[Problem]:
     missing = [program for program in sources if not programs.find(program)]
     wanted = ", ".join(dict.fromkeys(sources[program] for program in missing))
     remedy = (
-        f"Install {wanted}, or name folders that hold them in {programs.PATH_VARIABLE}. "
+        f"Install {wanted}, or name directories that hold them in {programs.PATH_VARIABLE}. "
         "In a checkout, 'scripts/setup cluster' fetches them without installing anything."
     )
     return [Problem(f"cannot find {', '.join(missing)}", remedy)] if missing else []

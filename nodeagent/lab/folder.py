@@ -31,7 +31,7 @@ def home() -> Path:
 def obstacles() -> list[Problem]:
     if not (reason := _unfit(home())):
         return []
-    remedy = f"Set {HOME_VARIABLE} to a folder on an ordinary disk, such as a volume."
+    remedy = f"Set {HOME_VARIABLE} to a directory on an ordinary disk, such as a volume."
     return [Problem(f"a lab cannot keep its files here: {reason}", remedy, str(home()))]
 
 
@@ -64,8 +64,8 @@ class Folder:
         try:
             return cls(Path(tempfile.mkdtemp(prefix=_PREFIX, dir=home())))
         except OSError as error:
-            remedy = f"Set {HOME_VARIABLE} to a folder that can be written."
-            message = f"cannot make the lab's folder: {error.strerror}"
+            remedy = f"Set {HOME_VARIABLE} to a directory that can be written."
+            message = f"cannot make the lab's directory: {error.strerror}"
             raise Refusal(Problem(message, remedy, source=str(home()))) from error
 
     def record(self, blueprint: Blueprint) -> None:

@@ -72,7 +72,9 @@ def obstacles(runtime: RuntimeName = "containerd") -> list[Problem]:
     packages = _CONTAINERD_PACKAGES | _PACKAGES if runtime == "containerd" else _PACKAGES
     problems += [_absent(program, package) for program, package in packages.items() if not find(program)]
     if runtime == "cri-o" and (missing := [program for program in crio.PROGRAMS if not find(program)]):
-        remedy = f"Install CRI-O, and put these programs on PATH or in a folder that {PATH_VARIABLE} names."
+        remedy = (
+            f"Install CRI-O, and put these programs on PATH or in a directory that {PATH_VARIABLE} names."
+        )
         problems.append(Problem(f"cannot find {', '.join(missing)}", remedy))
     if not cni_folder():
         problems.append(_absent(f"the CNI plugins {', '.join(CNI_PLUGINS)}", "containernetworking-plugins"))
@@ -91,6 +93,6 @@ def disk_obstacles() -> list[Problem]:
 def _absent(what: str, package: str) -> Problem:
     return Problem(
         f"cannot find {what}",
-        f"Install the package {package}, or name a folder that holds it in {PATH_VARIABLE}. "
+        f"Install the package {package}, or name a directory that holds it in {PATH_VARIABLE}. "
         "In a checkout, scripts/demo fetches it without installing anything.",
     )

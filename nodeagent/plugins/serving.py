@@ -28,7 +28,7 @@ def remedy_for(error: OSError) -> str:
         return "Make that disk writable."
     if error.errno == errno.ENOENT:
         return "It is made again; stop whatever removes it."
-    return "Mend that path, or choose another --root-dir."
+    return "Fix that path, or choose another --root-dir."
 
 
 class SocketServer:

@@ -29,7 +29,7 @@ class ImageUsageMeter:
                     layers = _keepers_of_layers(await store.image_layers(), keepers)
                     amounts = {layer: await store.on_image_disk(layer) for layer in layers}
             except OSError as error:
-                cause, is_slow = str(error) or "the walk takes too long", deadline.expired()
+                cause, is_slow = str(error) or "measuring it takes too long", deadline.expired()
             else:
                 sizes = {
                     key: each.inodes if resource == "inodes" else each.bytes for key, each in amounts.items()

@@ -74,7 +74,9 @@ class LayerMeter:
                 async with asyncio.timeout(WALK_SECONDS):
                     usage = await self._host.offload_at(folder, self._host.files.tree_usage, folder)
             except OSError as error:
-                layers.failures[container_id] += f"; {folder}: {error.strerror or 'the walk takes too long'}"
+                layers.failures[container_id] += (
+                    f"; {folder}: {error.strerror or 'measuring it takes too long'}"
+                )
             else:
                 layers.measured[container_id] = FilesystemUsage(began, folder, usage.bytes, usage.inodes)
                 del layers.failures[container_id]

@@ -18,7 +18,7 @@ class EvictionMetrics(Collector):
         self.evictions: Counter[str] = Counter()
         self.stats_age = Histogram(
             "kubelet_eviction_stats_age_seconds",
-            "Age of the pods' figures when they decided an eviction.",
+            "Age of the pods' stats when they decided an eviction.",
             ["eviction_signal"],
             buckets=QUICK_BUCKETS,
             registry=registry,
@@ -72,7 +72,7 @@ class PressureGauges(Collector):
         )
         yield _gauge(
             "nodeagent_pressure_override",
-            "1 for each signal whose figure is imposed by 'nodeagent pressure set'.",
+            "1 for each signal that is overridden by 'nodeagent pressure set'.",
             ["signal"],
             {(override.signal,): 1 for override in self._overrides.in_force.value},
         )

@@ -1,4 +1,4 @@
-"""Figures imposed for a test, and the Host that shows them to eviction, image GC and stats alike.
+"""Overrides of eviction signals, and the Host that shows them to eviction, image GC and stats alike.
 
 They live in memory only, so a restart ends them.
 """

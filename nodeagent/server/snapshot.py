@@ -83,7 +83,7 @@ def is_kubelets(settings: Settings, listing: Listing) -> bool:
 
 
 def usage_of(disk: Disk) -> Usage:
-    """Blocks that are reserved for root count as used, as they do for the marks."""
+    """Blocks that are reserved for root count as used, as they do for the thresholds."""
     return Usage(disk.capacity, disk.capacity - disk.available)
 
 

@@ -122,7 +122,7 @@ class SimCsiDriver:
 
     def _stage(self, request: pb.NodeStageVolumeRequest) -> None:
         volume, path = self._volume(request), request.staging_target_path
-        self._require(self._files.info(path), request, "the staging folder is missing")
+        self._require(self._files.info(path), request, "the staging directory is missing")
         self._require(volume.staging in ("", path), request, "it is staged elsewhere")
         volume.staging = path
         if volume.top.kind == "directory":

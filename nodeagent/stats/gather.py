@@ -142,7 +142,7 @@ class UsageGatherer:
             async with asyncio.timeout(ALL_PODS_SECONDS):
                 await all_of(work() for _ in range(CALLS_AT_ONCE))
         except TimeoutError:
-            message = f"Some pods have no figures: the runtime did not give all within {ALL_PODS_SECONDS:g} s"
+            message = f"Some pods have no stats: the runtime did not give all within {ALL_PODS_SECONDS:g} s"
             self._journal.warning(NODE, "StatsUnavailable", message)
         if rechecks:
             await asyncio.wait(rechecks.values(), timeout=max(STUCK_POD_SECONDS, 2 * self._slowest))
@@ -162,7 +162,7 @@ class UsageGatherer:
             if sandbox.id not in self._stuck:
                 self._stuck.add(sandbox.id)
                 message = (
-                    f"No figures from the runtime within {self._patience():.1f} s. Its shim may be frozen."
+                    f"No stats from the runtime within {self._patience():.1f} s. Its shim may be frozen."
                 )
                 self._journal.warning(subject, "StatsUnavailable", message)
             return
@@ -170,7 +170,7 @@ class UsageGatherer:
             self._failing[sandbox.id] = str(failure)
             if sandbox.id not in self._told and not isinstance(failure, RuntimeNotFound):
                 self._told.add(sandbox.id)
-                self._journal.warning(subject, "StatsUnavailable", f"No figures from the runtime: {failure}")
+                self._journal.warning(subject, "StatsUnavailable", f"No stats from the runtime: {failure}")
         else:
             self._told.discard(sandbox.id)
         if sandbox.id in self._stuck:

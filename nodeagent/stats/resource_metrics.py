@@ -20,7 +20,7 @@ _HELP = {
     "pod_cpu_usage_seconds_total": "[STABLE] CPU time that the pod has used, in core-seconds",
     "pod_memory_working_set_bytes": "[STABLE] Working set of the pod, in bytes",
     "pod_swap_usage_bytes": "[ALPHA] Swap that the pod uses, in bytes",
-    "resource_scrape_error": "[STABLE] 1 if the figures could not be gathered, otherwise 0",
+    "resource_scrape_error": "[STABLE] 1 if the metrics could not be gathered, otherwise 0",
 }
 
 _Lines = defaultdict[str, list[str]]  # by family: each sample's text after the name

@@ -68,7 +68,7 @@ class Unmeasured(Struct, frozen=True):
             "volume": f'its volume "{self.name}"',
             "entry": f'a part of its volume "{self.name}"',
             "logs": "its logs",
-            "folder": "its folder",
+            "folder": "its directory",
             "layer": f"the writable layer of its container {self.name}",
             "images": "its images",
             "usage": f"its use of {self.name}",
@@ -189,7 +189,7 @@ class StorageMeter:
                 async with self._turn(), asyncio.timeout(patience) as deadline:
                     return await self._host.offload_at(path, work, path)
             except OSError as error:
-                cause = f"{path}: {error.strerror or str(error) or 'the walk takes too long'}"
+                cause = f"{path}: {error.strerror or str(error) or 'measuring it takes too long'}"
                 name = path.rpartition("/")[2] if kind == "volume" else ""
                 failures.append(Unmeasured(kind, name, cause, is_slow=deadline.expired()))
                 return None

@@ -36,7 +36,7 @@ def test_an_observer_records_the_kubelets_pods_and_names_its_rules():
     assert len(recording["pods"]) == landing.jobs > 0
     assert landing.replayed == landing.happened | {"peak": pytest.approx(landing.happened["peak"], abs=4)}
     assert landing.text.startswith(
-        "# A kubelet runs this node, so play it with: nodeagent simulate FILE --rules"
+        "# A kubelet runs this node, so simulate it with: nodeagent simulate FILE --rules"
     )
 
 

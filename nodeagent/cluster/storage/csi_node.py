@@ -107,7 +107,7 @@ class CsiNodeReporter:
             if labels.get(key, value) != value:
                 raise ClusterFault(
                     f'detected topology value collision: driver reported "{key}":"{value}"'
-                    f' but existing label is "{key}":"{labels[key]}"; remove the label, or mend the driver'
+                    f' but existing label is "{key}":"{labels[key]}"; remove the label, or fix the driver'
                 )
         ids = {name: id for name, id in before.items() if name != driver} | (
             {driver: info.node_id} if info else {}

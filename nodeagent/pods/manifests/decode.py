@@ -90,7 +90,7 @@ def read_static_pod(
     _check_kind(document.value, findings)
     findings.refuse_on_error()
     for duplicate in document.duplicates:
-        findings.warn(duplicate.path, "is written twice, and the last one holds", "Remove one of them.")
+        findings.warn(duplicate.path, "is written twice, and the last one counts", "Remove one of them.")
     pod = normalize(document.value, findings)
     fates.judge_static(pod, findings, gates)
     content = document.value if kind == "file" else [kind, document.value]  # each source has UIDs of its own

@@ -198,9 +198,9 @@ def _ignored(pod: Mapping, fields: list[_Set], gates: Gates) -> Iterator[tuple[K
             if fault := _rule_fault(pod, value, path):
                 yield path, fault
         elif path[-1] == "stopSignal" and value not in STOP_SIGNALS:
-            yield path, f"{_RELEASE} has no {quoted(value)}, so the image's stop signal holds."
+            yield path, f"{_RELEASE} has no {quoted(value)}, so the image's stop signal applies."
         elif treated == "unset" and value:
-            yield path, f"{_RELEASE} has no {quoted(value)}, so {FALLBACKS[str(path[-1])]} holds."
+            yield path, f"{_RELEASE} has no {quoted(value)}, so {FALLBACKS[str(path[-1])]} applies."
         elif treated == "unmatched":
             yield path, f"{_RELEASE} has no {quoted(value)}, so this matches nothing."
 

@@ -65,10 +65,10 @@ def _check_identity(metadata: Mapping, findings: Findings) -> None:
     _check_format("subdomain", metadata["name"], ("metadata", "name"), findings)
     if not re.fullmatch(r"[A-Za-z0-9][-A-Za-z0-9.]{0,127}", metadata["uid"]):
         remedy = "Remove the field, or write up to 128 letters, digits, dashes and dots."
-        findings.error(("metadata", "uid"), f"{quoted(metadata['uid'])} cannot name a folder", remedy)
+        findings.error(("metadata", "uid"), f"{quoted(metadata['uid'])} cannot name a directory", remedy)
     excess = len("{namespace}_{name}_{uid}".format_map(metadata)) - _MAX_FILE_NAME
     if excess > 0:
-        message = "is too long for the name of the pod's log folder"
+        message = "is too long for the name of the pod's log directory"
         findings.error(("metadata", "name"), message, f"Shorten it by {excess} characters.")
 
 

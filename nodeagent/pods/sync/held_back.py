@@ -15,7 +15,7 @@ from nodeagent.pods.lifecycle.state import PodFailure, PodState
 from nodeagent.pods.lifecycle.status import StatusContext, pod_status
 from nodeagent.pods.resources import qos_class
 
-UNSEEN = Rejection("", "Waiting for its folder to be readable, to learn whether it has run", lasting=False)
+UNSEEN = Rejection("", "Waiting for its directory to be readable, to learn whether it has run", lasting=False)
 
 
 def held_back_view(

@@ -120,7 +120,7 @@ class SyncLoop:
             self._look_at([uid])
 
     def fault(self) -> str:
-        """Why no pod can be tended; empty if they can."""
+        """Why no pod can be synced; empty if they can."""
         is_stuck = self._stuck_at is not None and self._clock.monotonic() > self._stuck_at[0]
         return self._stuck_at[1] if self._stuck_at and is_stuck else self._cgroup_fault
 

@@ -22,7 +22,7 @@ def left_by_kubelet(count: int) -> Problem:
     remedy = (
         "To adopt them as they run, start the agent with --take-over; '--dry-run' shows what that would do."
     )
-    return Problem(f"a kubelet has left pods here ({count}), which nothing tends", remedy)
+    return Problem(f"a kubelet has left pods here ({count}), which nothing manages", remedy)
 
 
 class Ownership:

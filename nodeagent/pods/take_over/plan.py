@@ -23,11 +23,11 @@ _OWN_VOLUMES = frozenset(
         "csi",
     )
 )
-_LEFT = "It is left as it is, and nothing tends it."
+_LEFT = "It is left as it is, and nothing manages it."
 
 
 class KubeletPod(Struct, frozen=True):
-    """What the runtime and the disk hold of a pod that a kubelet has made or tended."""
+    """What the runtime and the disk hold of a pod that a kubelet has made or managed."""
 
     uid: str
     listing: PodListing
@@ -110,7 +110,7 @@ def _obstacle(pod: KubeletPod, around: Surroundings) -> tuple[str, str] | None:
     if not pod.has_folder:
         return f"{pod.folder} does not exist", "Give the kubelet's --root-dir."
     if pod.is_static and pod.name not in around.manifests:
-        remedy = "Give the kubelet's staticPodPath and node name, or mend the manifest; or remove the pod."
+        remedy = "Give the kubelet's staticPodPath and node name, or fix the manifest; or remove the pod."
         return "no manifest that this agent accepts describes it", remedy
     theirs = "systemd" if pod.cgroup_parent.endswith(".slice") else "cgroupfs"
     if pod.cgroup_parent and theirs != around.driver:

@@ -42,7 +42,7 @@ class TopologyFollower:
             self.is_known.set()
         except OSError as error:
             remedy = (
-                "The last reading holds." if self.is_known.is_set() else "No container starts until it can."
+                "The last reading is used." if self.is_known.is_set() else "No container starts until it can."
             )
             self._unreadable = Problem(f"the topology cannot be read: {error}", remedy, CPU_FOLDER)
 

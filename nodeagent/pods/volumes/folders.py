@@ -34,7 +34,7 @@ class PodFolders(PodHook):
             await host.offload_at(_going(paths.volumes), _remove_volumes, host.files, paths)
 
     async def _make(self, pod: Pod) -> None:
-        with failing_as(FOLDERS_FAILED, "cannot make the pod's folder"):
+        with failing_as(FOLDERS_FAILED, "cannot make the pod's directory"):
             context = self._contexts.of(pod)
             await context.host.offload_at(context.paths.home, _make_home, context)
 
@@ -69,7 +69,7 @@ class Unmounter(PodHook):
 
 
 async def make_log_folder(context: PodContext) -> None:
-    with failing_as(FOLDERS_FAILED, "cannot make the pod's log folder"):
+    with failing_as(FOLDERS_FAILED, "cannot make the pod's log directory"):
         await context.host.offload_at(context.paths.logs, _make_log_folder, context)
 
 
@@ -107,7 +107,7 @@ def _log_removals_by_uid(host: Host, logs: str, uid: str) -> list[Job]:
 def home_removal(host: Host, paths: PodPaths) -> Job:
     """Only after all else: the record in it is what leads back to the rest."""
     remove = partial(host.offload_at, _going(paths.home), _remove_home, host.files, paths)
-    return "remove the pod's folder", remove
+    return "remove the pod's directory", remove
 
 
 async def remove_tree(host: Host, path: str) -> None:

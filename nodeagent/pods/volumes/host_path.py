@@ -58,7 +58,7 @@ def _create(context: PodContext, path: str, kind: FileKind) -> None:
     if kind == "directory":
         files.make_directory(path)
     elif files.info(folder) is None:
-        remedy = f"type FileOrCreate does not create the folder {folder}; create it first"
+        remedy = f"type FileOrCreate does not create the directory {folder}; create it first"
         raise ValueError(f"open {path}: no such file or directory: {remedy}")
     else:
         files.overwrite(path, b"")

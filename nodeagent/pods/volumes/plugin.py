@@ -138,7 +138,7 @@ class VolumePlugin(PodHook, ABC):
             with failing_as(CONFIG_FAILED, f"failed to prepare subPath for {which}"), _explained(is_secret):
                 check_stays_inside(sub_path, "subPath")
                 if not await self.may_make(context, volume, source, sub_path):
-                    cause = "its claim is read-only, so create that folder on the node"
+                    cause = "its claim is read-only, so create that directory on the node"
                     raise SetupError(CONFIG_FAILED, cause, f"failed to create subPath directory for {which}")
                 shown = target if is_secret else posixpath.join(source, sub_path)
                 await self.bind(

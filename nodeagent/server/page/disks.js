@@ -1,4 +1,4 @@
-// Each disk against its marks: those of image collection above the bar, those of eviction below it.
+// Each disk against its thresholds: those of image GC above the bar, those of eviction below it.
 
 import { h, note } from "./dom.js";
 import { bytes } from "./format.js";

@@ -35,8 +35,8 @@ function summary({ images, maximumAgeSeconds, observeOnly }, hidden) {
     hidden > 0 && `${hidden} more; the filter finds them.`,
     `${count(images.length, "image")}.`,
     maximumAgeSeconds
-      ? `One that is unused for ${span(maximumAgeSeconds)} goes; sooner if the disk reaches its high threshold.`
-      : "imageMaximumGCAge is off, so unused ones go only at the disk's high threshold, longest unused first.",
+      ? `One that is unused for ${span(maximumAgeSeconds)} is removed; sooner if the disk reaches its high threshold.`
+      : "imageMaximumGCAge is off, so unused ones are removed only at the disk's high threshold, longest unused first.",
     observeOnly && "This agent only observes, so it removes nothing.",
   ].filter(Boolean).join(" ");
 }

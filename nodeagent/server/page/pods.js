@@ -33,7 +33,7 @@ function isReady(pod) {
 }
 
 export function podList({ pods }, history, filter, order, inCluster) {
-  const advice = inCluster ? "Those that are bound to this node appear here." : "Put a manifest in the folder that staticPodPath names, and it appears here.";
+  const advice = inCluster ? "Those that are bound to this node appear here." : "Put a manifest in the directory that staticPodPath names, and it appears here.";
   if (!pods.length) return note(`No pods. ${advice}`);
   const latest = (pod, measure) => history.of(pod.uid).at(-1)?.[measure.use] ?? -1;
   const rank = {

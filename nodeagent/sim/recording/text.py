@@ -12,7 +12,7 @@ _COMMENTS = {
     (
         "files",
     ): "What is neither pods nor images grew steadily. Remove this if it stops, as logs that rotate do.",
-    ("recording",): "This is played once, and then again and again until the duration is over.",
+    ("recording",): "This is replayed once, and then again and again until the duration is over.",
     (
         "recording",
         "at",

@@ -1,4 +1,4 @@
-"""Follows the simulated node's disks and memory, change by change, beside the marks that apply to them."""
+"""Follows the simulated node's disks and memory, change by change, beside their thresholds."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from nodeagent.host.seam import Disk
 from nodeagent.images.plan import collects_for_space
 from nodeagent.pressure.signals import FILESYSTEMS, MEMORY, PODS_MEMORY
 from nodeagent.sim.scenario.model import DiskName, ScenarioMachine
-from nodeagent.sim.scenario.outcome import Mark, UsageSeries
+from nodeagent.sim.scenario.outcome import ThresholdLine, UsageSeries
 from nodeagent.sim.scenario.stage import MOUNTPOINTS, Stage
 
 _HOLDS = {
@@ -51,28 +51,28 @@ class Gauges:
 
 def _disk_gauge(name: DiskName, machine: ScenarioMachine, settings: Settings) -> UsageSeries:
     size, policy = machine.disks[name].size, settings.image_gc
-    marks = list(_thresholds("nodefs", size, settings)) if name == "disk" else []
+    lines = list(_thresholds("nodefs", size, settings)) if name == "disk" else []
     if name == machine.image_disk:
-        marks += _thresholds("imagefs", size, settings)
+        lines += _thresholds("imagefs", size, settings)
         if collects_for_space(policy):
             percents = {"high": policy.high_percent, "low": policy.low_percent}
-            marks += [
-                Mark(f"GC {kind} mark {share}%", size * share // 100, False)
+            lines += [
+                ThresholdLine(f"GC {kind} threshold {share}%", size * share // 100, False)
                 for kind, share in percents.items()
             ]
     return UsageSeries(
         f"Disk {MOUNTPOINTS[name]} ({_HOLDS[machine.layout][name]})",
         size,
-        tuple(marks),
+        tuple(lines),
         [],
         tuple(f"{filesystem}.available" for filesystem in FILESYSTEMS),
         MOUNTPOINTS[name],
     )
 
 
-def _thresholds(resource: str, capacity: int, settings: Settings) -> Iterator[Mark]:
+def _thresholds(resource: str, capacity: int, settings: Settings) -> Iterator[ThresholdLine]:
     for kind, thresholds in (("hard", settings.eviction.hard), ("soft", settings.eviction.soft)):
         if threshold := thresholds.get(f"{resource}.available"):
-            yield Mark(
+            yield ThresholdLine(
                 f"{kind} {resource} < {threshold.text}", max(0, capacity - threshold.of(capacity)), True
             )

@@ -31,7 +31,7 @@ class Span(Struct, frozen=True):
     end: float
 
 
-class Mark(Struct, frozen=True):
+class ThresholdLine(Struct, frozen=True):
     label: str
     used: int
     evicts: bool
@@ -40,7 +40,7 @@ class Mark(Struct, frozen=True):
 class UsageSeries(Struct, frozen=True):
     title: str
     capacity: int
-    marks: tuple[Mark, ...]
+    thresholds: tuple[ThresholdLine, ...]
     points: list[tuple[float, int]]  # each change
     signals: tuple[str, ...] = ()  # those that watch it
     mountpoint: str = ""

@@ -55,7 +55,7 @@ def _workers(count: int, shares: MutableSequence[float]) -> Iterator[ProcessPool
             yield pool
         except BrokenExecutor:
             raise Refusal(
-                Problem("a process that played the scenario was killed", "See whether memory ran out.")
+                Problem("a process that ran the scenario was killed", "See whether memory ran out.")
             ) from None
         except BaseException:  # after Ctrl-C or a refusal, nobody waits for the other plays
             for worker in set(multiprocessing.active_children()) - others:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from html import escape
 
 from nodeagent.model.times import format_age
-from nodeagent.sim.scenario.outcome import Mark, Span, TimelineEntry, UsageSeries
+from nodeagent.sim.scenario.outcome import Span, ThresholdLine, TimelineEntry, UsageSeries
 from nodeagent.sim.scenario.units import DAY, HOUR, MINUTE, WEEK, clock_time
 
 MAX_ROWS = 120
@@ -104,7 +104,7 @@ def plot_gauge(
     evictions: Iterable[TimelineEntry] = (),
 ) -> str:
     """`top` is the amount at the upper edge."""
-    canvas = Canvas(gauge.title, duration, 160 if gauge.marks else 70)
+    canvas = Canvas(gauge.title, duration, 160 if gauge.thresholds else 70)
     for span in pressure:
         canvas.bar(span, _TOP, canvas.floor - _TOP, "pressure")
     for amount in sorted({top * quarter // 4 for quarter in range(5)}):
@@ -115,7 +115,7 @@ def plot_gauge(
         for column, amounts in _columns(gauge, canvas).items()
     )
     canvas.curve(f"M0 {canvas.floor}{steps}H{_COLUMNS}")
-    key = _draw_thresholds(canvas, gauge.marks, top)
+    key = _draw_thresholds(canvas, gauge.thresholds, top)
     for entry in evictions:
         tip = f"{clock_time(entry.at_seconds)} {entry.subject.name}: {entry.message}"
         place = f"translate: {canvas.x(entry.at_seconds)}"
@@ -151,15 +151,15 @@ def _columns(gauge: UsageSeries, canvas: Canvas) -> dict[int, list[int]]:
     }
 
 
-def _draw_thresholds(canvas: Canvas, marks: Iterable[Mark], top: int) -> str:
+def _draw_thresholds(canvas: Canvas, lines: Iterable[ThresholdLine], top: int) -> str:
     """Returns a key, which a narrow screen shows in place of the labels beside the lines."""
     label_at, key = -math.inf, ""
-    for mark in sorted(marks, key=lambda mark: -mark.used):
-        level, kind = canvas.y(mark.used / top), "evicts" if mark.evicts else "collects"
+    for line in sorted(lines, key=lambda line: -line.used):
+        level, kind = canvas.y(line.used / top), "evicts" if line.evicts else "collects"
         label_at = max(level, label_at + _LINE)
         canvas.level(level, f"threshold {kind}")
         leader = f"M0 {level}L12 {label_at}"
         canvas.add("path", f"threshold beside {kind}", d=leader, style="translate: 100%")
-        canvas.add("text", f"beside {kind}", mark.label, x="100%", dx=15, y=label_at + 4)
-        key += f'<span class="{kind}">{escape(mark.label)}</span>'
+        canvas.add("text", f"beside {kind}", line.label, x="100%", dx=15, y=label_at + 4)
+        key += f'<span class="{kind}">{escape(line.label)}</span>'
     return f'<p class="key">{key}</p>' if key else ""

@@ -21,7 +21,7 @@ from nodeagent.sim.scenario.units import clock_time
 KUBELET_DIFFERENCES = (
     "It looks at images every 5 minutes; nodeagent acts as soon as a threshold or an age is reached.",
     "It forgets image ages when it restarts, so frequent restarts turn imageMaximumGCAge off.",
-    "It sees only the containers that are there at a round, so a short job or a waiting pod holds no image.",
+    "It sees only containers that exist when image GC runs, so a short job or waiting pod protects no image.",
     "It takes a never-used image to be infinitely old; nodeagent counts from when it first saw it.",
     "It adds up listed sizes, blind to shared layers and unpacking; nodeagent measures the disk.",
     "It reads the eviction signals every 10 s, and reclaims nothing for a disk while memory is short.",
@@ -35,7 +35,7 @@ KUBELET_DIFFERENCES = (
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=\.)")  # where a field's name may break
 _LEGEND = (
-    "Amber lines are where image collection starts and stops, red lines where eviction starts. Red bands are"
+    "Amber lines are where image GC starts and stops, red lines where eviction starts. Red bands are"
     " time under pressure, and each triangle is a pod that was evicted for it; point at one for the reason."
 )
 

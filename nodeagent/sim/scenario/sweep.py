@@ -22,7 +22,7 @@ from nodeagent.sim.scenario.results import Run
 
 SOURCE = "--sweep"
 MAX_COMBINATIONS = 256
-UNBEATEN = "A combination is unbeaten if no other is as good in every figure and better in one."
+UNBEATEN = "A combination is unbeaten if no other is as good in every total and better in one."
 
 _SWEPT = {name: f for name, f in FIELDS.items() if not f.flag_only and f.type not in OBJECT_TYPES}
 _SINGLE_VALUES = (*INTEGER_RANGES, "bool", "duration", "quantity", "string")

@@ -152,7 +152,7 @@ class CgroupSurveyor(SampleScheduler[CgroupSurvey, Literal["text"]]):
                 found.update((u.id, u) for u in await self._runtime.container_usage(POD_SECONDS, sandbox.id))
             except RuntimeFailure as failure:
                 self._complaints.make(
-                    sandbox.id, f"no figures for pod {sandbox.namespace}/{sandbox.name}", failure
+                    sandbox.id, f"no stats for pod {sandbox.namespace}/{sandbox.name}", failure
                 )
 
         self._complaints.keep_only(pod.sandbox.id for pod in pods)

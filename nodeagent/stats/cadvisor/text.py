@@ -204,7 +204,7 @@ def render(survey: CgroupSurvey | None, facts: MachineFacts, machine_labels: dic
     for name, text, sample in (
         (
             "container_scrape_error",
-            "1 if the figures could not be gathered, otherwise 0.",
+            "1 if the metrics could not be gathered, otherwise 0.",
             f" {int(not survey)}",
         ),
         ("machine_cpu_cores", "Logical CPUs.", f"{labels} {facts.cpus}"),

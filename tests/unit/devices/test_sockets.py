@@ -212,7 +212,7 @@ async def test_a_plugin_is_called_with_the_authority_localhost():
     [
         (OSError(errno.ENOSPC, "full"), "inodes"),
         (OSError(errno.EROFS, "no"), "writable"),
-        (PathHung("/"), "Mend"),
+        (PathHung("/"), "Fix"),
     ],
 )
 async def test_plugins_can_register_once_the_disk_is_mended(monkeypatch, error, remedy):

@@ -62,7 +62,7 @@ async def test_an_image_removed_for_space_names_the_marks(world, tmp_path):
     node.leave(IMAGES, 30)
     await asyncio.sleep(10 * MINUTE)
     answer = await node.why("big:1")
-    assert "% full (high mark 60%" in answer.summary
+    assert "% full (high threshold 60%" in answer.summary
     assert f"imageGCHighThresholdPercent is 60 ({node.origin(1)})" in told(answer)
 
 

@@ -48,7 +48,7 @@ async def test_images_shows_last_use_why_and_when(world, run):
     assert "r.example/old:1 | 10.0 MiB | never | now | never used in 11m" in out
     assert "r.example/job:1 | 10.0 MiB | 3m ago | in 7m | unused for 3m" in out
     assert r"r.example/web:1 | 10.0 MiB | now | - | used by pod default/web\x1b[2J" in out
-    assert "high mark 85%, low mark 80%" in out and "Layout: single." in out
+    assert "high threshold 85%, low 80%" in out and "Layout: single." in out
 
 
 @simulated

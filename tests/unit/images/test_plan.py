@@ -74,7 +74,7 @@ def test_space_takes_the_longest_idle_first_and_counts_what_age_freed():
     steps, unmet = rehearse(plan(images, goals_for([disk(120)], POLICY), POLICY, NOW))
     order = [(step.decision.image.id, step.cause) for step in steps]
     assert (order, unmet) == ([("expired", "age"), ("idle", "space"), ("never-used", "space")], [])
-    assert steps[1].reason == "/ was 88% full (high mark 85%, low mark 80%); unused for 6m40s"
+    assert steps[1].reason == "/ was 88% full (high threshold 85%, low 80%); unused for 6m40s"
 
 
 def test_coming_of_age_is_a_deadline_only_while_space_is_wanted():

@@ -134,7 +134,7 @@ async def test_a_container_under_never_does_not_run_again_in_a_new_sandbox(world
         (own("Never", "In", 1, action="RestartAllContainers"), "action: Kubernetes 1.34 has no"),
         (own("Never", "Above", 1), "operator: Kubernetes 1.34 has no"),
         ({"restartPolicyRules": own("Never", "In", 1)["restartPolicyRules"]}, "Rules have no effect"),
-        ({"lifecycle": {"stopSignal": "SIGNEW"}}, "so the image's stop signal holds"),
+        ({"lifecycle": {"stopSignal": "SIGNEW"}}, "so the image's stop signal applies"),
     ],
 )
 def test_what_a_gate_that_is_on_still_passes_over_is_named(fields, note):

@@ -112,7 +112,7 @@ async def test_a_memory_volume_takes_the_smallest_of_its_bounds(world, own, pods
         ("/srv/none", "Directory", "use type DirectoryOrCreate"),
         ("/etc/hosts", "DirectoryOrCreate", "is not a directory but a file"),
         ("/etc", "File", "is not a file but a directory"),
-        ("/srv/none/file", "FileOrCreate", "does not create the folder /srv/none"),
+        ("/srv/none/file", "FileOrCreate", "does not create the directory /srv/none"),
         ("/etc/hosts", "Socket", "is not a socket"),
         ("/etc/hosts", "CharDevice", "is not a character device"),
         ("/dev/none", "BlockDevice", "does not exist"),

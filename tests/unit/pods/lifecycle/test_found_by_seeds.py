@@ -181,7 +181,7 @@ async def test_a_finished_pod_whose_folder_hangs_at_the_start_does_not_run_again
     await agent.stop()
     recover = world.host.hang(f"{PODS}/{uid}")
     await agent.start()
-    await agent.until("overdue", lambda status: "folder" in status.message)
+    await agent.until("overdue", lambda status: "directory" in status.message)
     recover()
     status = await agent.until("overdue", is_finished)
     assert (status.reason, status.container_statuses[0].restart_count) == ("DeadlineExceeded", 0)
@@ -313,7 +313,7 @@ async def test_a_run_that_we_stopped_is_no_success_though_the_folder_hangs_at_th
     process.exit(0)
     recover = world.host.hang(f"{PODS}/{uid}")
     await agent.start()
-    await agent.until("task", lambda status: "folder" in status.message)
+    await agent.until("task", lambda status: "directory" in status.message)
     recover()
     await agent.until("task", lambda status: any(each.restart_count for each in status.container_statuses))
 

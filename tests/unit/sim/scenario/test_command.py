@@ -129,9 +129,12 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
     assert "script" not in tags
     assert attributes.isdisjoint({"src", "href"})
     assert not any("sandbox image" in text for text in texts)  # its loss is not predicted
-    assert {"<b>", "GC high mark 85%", "100h0m0s (<b>/10-age.conf:3)", "Where the kubelet differs"} <= set(
-        texts
-    )
+    assert {
+        "<b>",
+        "GC high threshold 85%",
+        "100h0m0s (<b>/10-age.conf:3)",
+        "Where the kubelet differs",
+    } <= set(texts)
 
 
 def test_a_report_never_replaces_the_scenario(tmp_path, capsys):
