@@ -8,7 +8,7 @@ INTRODUCTION = """\
 Every field of a Pod in Kubernetes 1.34, and what nodeagent does with it. This page is generated from
 `nodeagent/pods/manifests/fields.txt`, the table that the decoder itself uses.
 
-| Fate | Meaning |
+| Handling | Meaning |
 |---|---|
 | supported | It acts as under the kubelet. |
 | refused | The pod does not run. It stays `Pending`, with the reason `UnsupportedFeature` and the remedy. |
@@ -17,14 +17,14 @@ Every field of a Pod in Kubernetes 1.34, and what nodeagent does with it. This p
 | static: rejected | It refers to an API object, so a static pod's [manifest](manifests.md) is rejected. |
 | static: ignored | In a static pod's manifest it has no effect, and a warning says so. |
 
-A field that is not listed is ignored with a warning, and a pod of a cluster may hold
+A field that is not listed is ignored with a warning, and a pod of a cluster may have
 [newer values](cluster-pods.md#a-newer-api-server). As in the API, `null` means "not set".
 So do `0`, `false` and `""`, except for the types marked `*`.
 """
 INNER = """\
 ## Inside refused and ignored fields
 
-These share the fate of the field that holds them. Only their types are checked.
+These are handled like the field that contains them. Only their types are checked.
 
 | Object | Fields |
 |---|---|"""
@@ -55,7 +55,12 @@ def page():
     lines = [INTRODUCTION]
     for name, fields in TYPES.items():
         if not is_inner(name):
-            lines += [f"## {name}", "", "| Field | Type | Default | Fate | Note |", "|---|---|---|---|---|"]
+            lines += [
+                f"## {name}",
+                "",
+                "| Field | Type | Default | Handling | Note |",
+                "|---|---|---|---|---|",
+            ]
             lines += [*(row(*entry) for entry in fields.items()), ""]
     lines.append(INNER)
     for name in filter(is_inner, TYPES):

@@ -52,7 +52,7 @@
   case: A disk reservation above capacity, any that is so only with its hard threshold, or a CPU in `reservedSystemCPUs` that the machine lacks
   kubelet: refuses to start
   nodeagent: starts, and warns with the file and line
-  reason: after a machine has been made smaller, the pods that run are still tended
+  reason: after a machine has been made smaller, the pods that run are still managed
   shown_by: configuration.starts.too_much
   sees:
     kubelet: {disk: refuses, threshold: refuses, cpu: refuses}
@@ -81,7 +81,7 @@
 
 - id: reserved-cgroup-holds-pods
   case: '`systemReservedCgroup` or `kubeReservedCgroup` is `kubepods`, or lies above or below it'
-  kubelet: holds the pods to the daemons' reservation
+  kubelet: limits the pods to the daemons' reservation
   nodeagent: sets no limit, and says why
   reason: a slip in a path kills no pod
   shown_by: cgroups.reserved_cgroup_with_pods

@@ -12,14 +12,14 @@
   case: The `count` of an Event about something that keeps failing
   kubelet: rises with each sync of the pod, every 10 s or more; for a volume, with tries up to 2 minutes apart
   nodeagent: rises with each try, after 0.5 s at first and 10 s at most; for a `BackOff`, once for each wait
-  reason: A pod starts soon after its fault is mended, and a crash loop costs the API server less
+  reason: A pod starts soon after its fault is fixed, and a crash loop costs the API server less
   shown_by: events.repeats
   sees:
     kubelet: {four tries within 15 s: false}
     nodeagent: {four tries within 15 s: true}
 
 - id: own-warnings
-  case: A setting without effect, a runtime that is away, a failed clean-up and [the like](events.md#events-that-only-nodeagent-posts)
+  case: A setting without effect, a runtime that is down, a failed clean-up and [the like](events.md#events-that-only-nodeagent-posts)
   kubelet: a line in its log, or nothing
   nodeagent: a Warning with a reason of its own
   reason: Whoever has only `kubectl` sees it

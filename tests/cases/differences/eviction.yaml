@@ -29,7 +29,7 @@
     nodeagent: {'of 3 unused images, left': 2}
 
 - id: dead-containers
-  case: Dead containers of a pod that goes on
+  case: Dead containers of a pod that is still running
   kubelet: stay, and do not count against it, so another pod is evicted
   nodeagent: go, largest first and with their logs, if finished pods and unused images are not enough; one that stays counts against its pod
   reason: No pod is evicted for space that nothing uses
@@ -52,7 +52,7 @@
   case: Ranking for PIDs
   kubelet: by processes
   nodeagent: by processes and threads, which is what the signal counts
-  reason: The pod that has used up the PIDs goes, and not a bystander
+  reason: The pod that has used up the PIDs is evicted, and not a bystander
   shown_by: eviction.pids
   sees:
     kubelet: {evicted: 10-processes}
@@ -62,7 +62,7 @@
   case: After reclaiming
   kubelet: evicts if any threshold is still met
   nodeagent: only if that one is
-  reason: No pod goes for a shortage that is over, or within a soft threshold's grace period
+  reason: No pod is evicted for a shortage that is over, or within a soft threshold's grace period
   shown_by: eviction.after_reclaiming
   sees:
     kubelet: {evicted: web}
@@ -82,7 +82,7 @@
   case: Storage limits
   kubelet: misses a container's writable layer on a dedicated image disk, and sidecars' limits
   nodeagent: enforces both
-  reason: A limit that the pod declares is meant to hold
+  reason: A limit that the pod declares is meant to be enforced
   shown_by: eviction.storage_limits
   sees:
     kubelet: {evicted: [log]}
@@ -162,5 +162,5 @@
   case: The image disk of a split layout is short, and no image is unused
   kubelet: counts no pod's images, so pods that free nothing may go first
   nodeagent: ranks pods by [the layers that nothing else keeps](eviction.md#disks)
-  reason: Fewer pods go for the same space
+  reason: Fewer pods are evicted for the same space
   not_run: only CRI-O reports a split, and no package has it

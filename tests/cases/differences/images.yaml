@@ -1,7 +1,7 @@
 - id: collection-time
-  case: When collection runs
+  case: When garbage collection runs
   kubelet: every 5 minutes
-  nodeagent: as soon as a mark or an age is reached
+  nodeagent: as soon as a threshold or the maximum age is reached
   reason: A disk can fill, and pods be evicted, within five minutes
   shown_by: images.ages.when
   sees:
@@ -29,9 +29,9 @@
     nodeagent: stays
 
 - id: brief-use-of-image
-  case: A container that comes and goes between two rounds
-  kubelet: is no use of its image
-  nodeagent: is one
+  case: A container that comes and goes between two garbage collections
+  kubelet: does not count as using its image
+  nodeagent: counts
   reason: A CronJob's image is not removed and pulled again and again
   shown_by: images.ages.brief
   sees:
@@ -72,7 +72,7 @@
   case: How much has been freed
   kubelet: adds up listed sizes
   nodeagent: measures the disk
-  reason: Listed sizes count shared layers in full, so the kubelet stops long before the low mark
+  reason: Listed sizes count shared layers in full, so the kubelet stops long before the low threshold
   shown_by: images.freed
   sees:
     kubelet: {down to the low mark: false}
@@ -81,7 +81,7 @@
 - id: content-store-disk
   case: containerd's content store on a disk of its own
   kubelet: is not watched
-  nodeagent: has the same marks
+  nodeagent: has the same thresholds
   reason: Once that disk is full, no image can be pulled
   shown_by: images.content_store
   sees:
@@ -102,7 +102,7 @@
   case: A split layout with `KubeletSeparateDiskGC` off
   kubelet: an error
   nodeagent: the split is ignored
-  reason: Eviction and image collection go on
+  reason: Eviction and image garbage collection continue
   not_run: only CRI-O reports a split, and no package has it
 
 - id: failing-credential-provider

@@ -1,6 +1,6 @@
 - id: node-deleted
   case: Its Node is deleted
-  kubelet: stays away until it restarts
+  kubelet: stays unregistered until it restarts
   nodeagent: registers again
   reason: A Node that was deleted by mistake, or lost in a restore, needs no visit to the machine
   shown_by: in_a_cluster.node_deleted
@@ -39,7 +39,7 @@
     nodeagent: {lists the pods again: true}
 
 - id: held-as-terminated
-  case: The API server holds a running container as `terminated`
+  case: The API server shows a running container as `terminated`
   kubelet: cannot correct it
   nodeagent: '[takes it back](pods.md#status)'
   reason: The API shows what really runs
@@ -50,7 +50,7 @@
 
 - id: restart-in-outage
   case: It restarts while the API server is down
-  kubelet: leaves the cluster's pods untended
+  kubelet: leaves the cluster's pods unmanaged
   nodeagent: '[probes and restarts them](cluster-pods.md#while-the-api-server-is-down)'
   reason: Workloads stay up through an outage of the control plane
   shown_by: in_a_cluster.restart_in_outage
@@ -105,7 +105,7 @@
   case: The CDI devices of a claim with several devices, on the pod-resources socket
   kubelet: lists under each device those of the devices before it too
   nodeagent: lists only its own
-  reason: Monitoring would put a device's figures down to another
+  reason: Monitoring would put a device's metrics down to another
   shown_by: resource_claims.with_a_driver.cdi_names
   sees:
     kubelet: [1, 2, 3]

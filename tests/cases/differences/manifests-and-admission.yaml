@@ -52,7 +52,7 @@
   case: The manifest directory's disk seems [unmounted](manifests.md#when-changes-take-effect)
   kubelet: stops its pods
   nodeagent: lets them run on
-  reason: a share that is away for a moment does not stop every static pod
+  reason: a share that is unavailable for a moment does not stop every static pod
   shown_by: manifests.disk_unmounted
   sees:
     kubelet: {stopped: true}
@@ -104,7 +104,7 @@
     - {path: 'statuses/[1-9]-*/settled/containers/*/restartCount', kubelet: ^0$, nodeagent: ^null$, when: *refused}
 
 - id: room-of-a-stopping-pod
-  case: A pod's room is held by one that is stopping
+  case: The resources that a pod needs are still allocated to one that is stopping
   kubelet: may refuse it
   nodeagent: lets it wait
   reason: a pod does not fail for a shortage that is about to end
@@ -124,7 +124,7 @@
     nodeagent: {phase: Pending, reason: NameTaken, the other is stopped: false}
 
 - id: missing-feature
-  case: A volume, claim or [feature](features.md) that the node lacks
+  case: A volume, claim or [feature](pods.md#unsupported-features) that the node lacks
   kubelet: 'leaves the pod `Pending`, or runs it without: containerd 1.6 ignores `hostUsers: false`'
   nodeagent: leaves it `Pending`, and adds the reason `UnsupportedFeature` and the remedy to its status
   reason: the status says what is missing, and no pod runs without what it asked for
@@ -181,7 +181,7 @@
     nodeagent: {phase: Pending, reason: CreateContainerConfigError}
 
 - id: device-not-there-yet
-  case: A [device](devices.md#admission) that is not there yet, or that a stopping pod holds
+  case: A [device](devices.md#admission) that is not there yet, or that a stopping pod still has
   kubelet: fails the pod, or, if it has not heard of the resource, runs it without
   nodeagent: a static pod waits; any pod waits for a stopping one
   reason: a static pod that starts before its device plugin still gets its device
@@ -202,8 +202,8 @@
 
 - id: url-down-at-start
   case: It restarts while `staticPodURL` gives no usable answer
-  kubelet: leaves that URL's pods running, but untended
-  nodeagent: '[tends them](manifests.md#pods-from-a-url) as they last were'
+  kubelet: leaves that URL's pods running, but unmanaged
+  nodeagent: '[manages them](manifests.md#pods-from-a-url) as they last were'
   reason: an outage of that server does not end probes and restarts
   shown_by: manifests.url_down_at_start
   sees:

@@ -11,8 +11,8 @@
 - id: samples
   case: Samples
   kubelet: are taken all the time
-  nodeagent: are taken [for those who ask](monitoring.md#when-samples-are-taken). A CPU rate is left out until it is known
-  reason: a node that nobody watches spends no CPU on figures
+  nodeagent: are taken [only when scraped or asked for](monitoring.md#when-samples-are-taken). A CPU rate is left out until it is known
+  reason: a node that nobody watches spends no CPU on stats
   shown_by: monitoring.troubles.first_rate
   sees:
     kubelet: true
@@ -21,8 +21,8 @@
 - id: one-stuck-container
   case: One stuck container
   kubelet: hangs the whole node's stats
-  nodeagent: costs only its pod's figures
-  reason: autoscaling and dashboards keep the figures of the other pods
+  nodeagent: costs only its pod's stats
+  reason: autoscaling and dashboards keep the stats of the other pods
   shown_by: monitoring.troubles.other_pod_measured
   sees:
     kubelet: false
@@ -42,7 +42,7 @@
   case: A pod's page faults on cgroup v1
   kubelet: '0'
   nodeagent: include its containers'
-  reason: the figure means the same as on cgroup v2
+  reason: the value means the same as on cgroup v2
   shown_by: monitoring.figures.page_faults
   sees:
     kubelet: 0
@@ -52,7 +52,7 @@
   case: A pod's `ephemeral-storage`
   kubelet: leaves out the logs of finished containers
   nodeagent: counts them, and has no `usedBytes` while a part is unknown
-  reason: the figure is what the pod takes of the disk, and what removing it would free
+  reason: the value is what the pod takes of the disk, and what removing it would free
   shown_by: monitoring.figures.storage_mib
   sees:
     kubelet: 0
@@ -119,5 +119,5 @@
   case: '`usedBytes` and `inodesUsed` of `imageFs` and `containerFs` on CRI-O'
   kubelet: passes on CRI-O's count, which is of metadata alone
   nodeagent: '[counts the layers](runtimes.md#cri-o)'
-  reason: The figure says what fills the disk
+  reason: The value says what fills the disk
   not_run: no package has CRI-O

@@ -14,8 +14,8 @@
 - id: records-of-a-pod
   case: Bookkeeping under the root directory
   kubelet: a `ready` file for each volume that it fills, a pod's `userns`, and `*_state` files
-  nodeagent: '`nodeagent.json` and notes of claims in a pod''s folder, and the folder `nodeagent`'
-  reason: pods are tended after a restart while the API server is down, and neither agent misreads the other's records
+  nodeagent: '`nodeagent.json` and notes of claims in a pod''s directory, and the directory `nodeagent`'
+  reason: pods are managed after a restart while the API server is down, and neither agent misreads the other's records
   shown_by: pod_setup.ordinary.records
   sees:
     kubelet: [./plugins/kubernetes.io~empty-dir/wrapped_kube-api-access/ready]
@@ -31,9 +31,9 @@
 
 - id: local-volume-mounted-directly
   case: A claim of a `local` volume
-  kubelet: binds it into the pod's folder
+  kubelet: binds it into the pod's directory
   nodeagent: gives containers the volume's own path
-  reason: no clean-up of a pod's folder can reach the data
+  reason: no clean-up of a pod's directory can reach the data
   shown_by: pod_setup.local_claim
   sees:
     kubelet: {source: /var/lib/kubelet/pods/<uid>/volumes/kubernetes.io~local-volume/disk, measured: true}
@@ -103,10 +103,10 @@
     - {path: routes/containerLogs/*tailLines=*, kubelet: '"200 \d+ characters', nodeagent: '^"200 ', when: head -c 40000}
 
 - id: folder-of-finished-pod
-  case: The folders that held a finished pod's volumes
+  case: The directories that held a finished pod's volumes
   kubelet: stay, empty, until the pod is deleted
   nodeagent: go with the volumes
-  reason: one walk frees all of a pod's space, even if its spec is lost
+  reason: one pass frees all of a pod's space, even if its spec is lost
   shown_by: pod_setup.folder_of_finished_pod
   sees:
     kubelet: [kubernetes.io~projected]
@@ -118,8 +118,8 @@
     - {path: 'layout/folder/./volumes/kubernetes.io~*', kubelet: '^"drwxr-x(r-x|---) 0:0"$', nodeagent: ^null$, when: *finished}
 
 - id: files-of-refused-container
-  case: What a refused container leaves in the pod's folder
-  kubelet: for `runAsNonRoot` or a seccomp profile, its folder and the pod's `etc-hosts`; for a `subPath`, the binds of the mounts before that
+  case: What a refused container leaves in the pod's directory
+  kubelet: for `runAsNonRoot` or a seccomp profile, its directory and the pod's `etc-hosts`; for a `subPath`, the binds of the mounts before that
   nodeagent: no files; the binds of the types of volume before that
   reason: a try that is repeated for hours writes nothing, and each type of volume is mounted by itself
   shown_by: pod_setup.files_of_refused_container

@@ -45,7 +45,7 @@
     - {path: routes/cadvisor/burstable/container_spec_cpu_shares, outliving: true}
 
 - id: new-image-cannot-be-had
-  case: Under `OnFailure` or `Never`, a container's new image cannot be had
+  case: Under `OnFailure` or `Never`, a container's new image cannot be pulled
   kubelet: ends the pod as `Succeeded`
   nodeagent: waits for the image
   reason: a Job is not counted as done when its work was cut short
@@ -259,7 +259,7 @@
 
 - id: exits-close-together
   case: Containers of one pod end within a second of each other
-  kubelet: mostly shows that in one status, since it looks once a second
+  kubelet: mostly shows that in one status, since it relists once a second
   nodeagent: may show one end after the other
   reason: each exit is acted on at once
   shown_by: pod_changes.exits_close_together
@@ -271,7 +271,7 @@
 
 - id: brief-run
   case: An init container, or a Job's last one, ends within half a second
-  kubelet: shows it as running if one of its looks falls into the run, as they do on a busy node
+  kubelet: shows it as running if one of its relists falls into the run, as they do on a busy node
   nodeagent: mostly shows only its end
   reason: a status that is outdated when it arrives costs the API server a write
   shown_by: pod_changes.brief_run
@@ -298,7 +298,7 @@
     - {path: 'statuses/[1-9]-*/together/conditions/*Ready+*', kubelet: '^\["False",(true|"Running")', when: *stopping}
 
 - id: runtime-outage
-  case: The runtime is away for a moment
+  case: The runtime is down for a moment
   kubelet: posts each call that fails as an event of its pod, and may show a container that waits as `ImageInspectError`
   nodeagent: leaves pods' statuses alone, and posts one `RuntimeProblem` about the node
   reason: a pod goes on saying what is wrong with it, and the outage is not blamed on its image or probe
@@ -365,8 +365,8 @@
 
 - id: memory-lowered-at-once
   case: A memory limit is lowered just after its container has started
-  kubelet: may have no figure of its use yet, and shows `PodResizeInProgress` with `Error` until it has
-  nodeagent: asks the runtime for the figure, and resizes
+  kubelet: may have no stats of its usage yet, and shows `PodResizeInProgress` with `Error` until it has
+  nodeagent: asks the runtime for them, and resizes
   reason: no error is shown for a resize that can be made
   shown_by: pod_changes.memory_lowered_at_once
   sees:
@@ -431,7 +431,7 @@
   case: A container that has ended cannot be made again, as when a key of its environment has gone
   kubelet: counts each try as a crash, and shows the error and `CrashLoopBackOff` in turn
   nodeagent: goes on showing the error, and tries again within 10 s
-  reason: the status names the cause, and the container runs soon after that is mended
+  reason: the status names the cause, and the container runs soon after that is fixed
   shown_by: pod_changes.restart_cannot_be_made
   sees:
     kubelet: {CrashLoopBackOff: true}
@@ -478,7 +478,7 @@
     nodeagent: {another pod is restarted: true}
 
 - id: id-ranges
-  case: '[ID ranges](features.md#which-ids) for user namespaces'
+  case: '[ID ranges](user-namespaces.md#which-ids) for user namespaces'
   kubelet: asks `getsubids`, and refuses to start without that program if there is a user `kubelet`
   nodeagent: reads `/etc/subuid` and `/etc/subgid`, and no NSS source
   reason: the node works on a machine without that program

@@ -42,7 +42,7 @@
   case: The root disk grows
   kubelet: capacity changes at its next start
   nodeagent: within 5 minutes
-  reason: the added room can be scheduled without a restart
+  reason: the added space can be scheduled without a restart
   shown_by: the_machine.growing_disk
   sees:
     kubelet: [64Mi, 64Mi]
@@ -51,7 +51,7 @@
 - id: own-records
   case: Its own records
   kubelet: checkpoint files
-  nodeagent: '[files of its own](state.md); the kubelet''s are never changed, and read only to learn what its pods hold'
+  nodeagent: '[files of its own](state.md); the kubelet''s are never changed, and read only to learn what is allocated to its pods'
   reason: a kubelet that comes back finds its checkpoints as it left them
   shown_by: the_machine.at_start.records
   sees:
@@ -96,7 +96,7 @@
     nodeagent: {shares the CPU when the pinned pod is ready: false}
 
 - id: shared-pool-empty
-  case: Under `strict-cpu-reservation`, pods hold every CPU that is not reserved
+  case: Under `strict-cpu-reservation`, pods are allocated every CPU that is not reserved
   kubelet: leaves other containers on those CPUs
   nodeagent: moves them to the reserved CPUs
   reason: exclusive CPUs stay exclusive
@@ -108,8 +108,8 @@
 - id: manager-state-unusable
   case: The CPU or memory manager's policy has changed, or its state file is damaged
   kubelet: refuses to start until the file is removed
-  nodeagent: starts, and [pods keep what they hold](topology.md#restarts-and-changes)
-  reason: the node's pods are still tended
+  nodeagent: starts, and [pods keep their allocations](topology.md#restarts-and-changes)
+  reason: the node's pods are still managed
   shown_by: resource_managers.state
   sees:
     kubelet: {changed: false, damaged: false}
@@ -129,7 +129,7 @@
   case: More NUMA nodes than `max-allowable-numa-nodes`
   kubelet: refuses to start
   nodeagent: starts, and keeps the pods that it would have to place `Pending`
-  reason: other pods are still tended
+  reason: other pods are still managed
   not_run: it needs a machine with nine NUMA nodes
 
 - id: reserved-cgroup-above-its-limit

@@ -29,7 +29,7 @@
     nodeagent: {arrives within 15 s: true}
 
 - id: sub-path-folder
-  case: A folder mounted by `subPath` from a ConfigMap, Secret, downward API or projected volume
+  case: A directory mounted by `subPath` from a ConfigMap, Secret, downward API or projected volume
   kubelet: becomes empty at the next update
   nodeagent: keeps its files
   reason: A running container does not lose its configuration
@@ -40,8 +40,8 @@
 
 - id: sub-path-missing-key
   case: Such a `subPath` names a key that is missing
-  kubelet: makes a folder of that name in the volume, which hides the key for good
-  nodeagent: mounts an empty folder; the key shows in the volume when it is added, and in the `subPath` at the next restart
+  kubelet: makes a directory of that name in the volume, which hides the key for good
+  nodeagent: mounts an empty directory; the key shows in the volume when it is added, and in the `subPath` at the next restart
   reason: The key can still be read once it exists
   shown_by: volumes_and_logs.config_map.missing_key
   sees:
@@ -51,7 +51,7 @@
 - id: hung-path
   case: A `hostPath` hangs
   kubelet: the pod waits without a word
-  nodeagent: the pod [names the path](volumes.md#paths-that-hang), as it does for a `subPath` or log folder
+  nodeagent: the pod [names the path](volumes.md#paths-that-hang), as it does for a `subPath` or log directory
   reason: It only adds an explanation
   shown_by: volumes_and_logs.hung_path
   sees:
@@ -102,8 +102,8 @@
 
 - id: files-of-evicted-pod
   case: What an evicted pod leaves until it is deleted
-  kubelet: its termination message files; its log folder goes within a minute
-  nodeagent: its log folder, empty
+  kubelet: its termination message files; its log directory goes within a minute
+  nodeagent: its log directory, empty
   reason: each container's files go with it, so nothing that a pod has written stays on a full disk
   shown_by: pod_changes.evicted
   sees:
@@ -115,7 +115,7 @@
 
 - id: containers-of-evicted-pod
   case: The sandbox and dead containers of an evicted pod
-  kubelet: may stay until its next collection, within a minute
+  kubelet: may stay until its next garbage collection, within a minute
   nodeagent: go at once
   reason: the space that the eviction was for is free sooner
   shown_by: pod_changes.containers_of_evicted_pod
@@ -128,7 +128,7 @@
 
 - id: leftovers-of-deleted-pod
   case: The sandboxes and logs of a deleted pod
-  kubelet: may stay until its next collection, within a minute
+  kubelet: may stay until its next garbage collection, within a minute
   nodeagent: go with the pod
   reason: the space is free at once, and no periodic sweep is needed
   shown_by: pod_changes.leftovers_of_deleted_pod
@@ -154,8 +154,8 @@
 
 - id: page-in-node-logs
   case: The type of a file under `/logs/`
-  kubelet: follows its name or content, HTML included; `index.html` stands for its folder
-  nodeagent: is plain text or bytes; a folder is always listed
+  kubelet: follows its name or content, HTML included; `index.html` stands for its directory
+  nodeagent: is plain text or bytes; a directory is always listed
   reason: what a pod writes there cannot run as a page in an administrator's browser
   shown_by: volumes_and_logs.page_in_node_logs
   sees:
@@ -193,7 +193,7 @@
     nodeagent: 256
 
 - id: deleted-certificate-request
-  case: A [PodCertificateRequest](features.md#pod-certificates) that is deleted before it is answered
+  case: A [PodCertificateRequest](pod-certificates.md) that is deleted before it is answered
   kubelet: is waited for, for at least 10 minutes
   nodeagent: is made again at once
   reason: The pod does not wait for an answer that cannot come
