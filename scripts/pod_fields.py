@@ -13,7 +13,7 @@ Every field of a Pod in Kubernetes 1.34, and what nodeagent does with it. This p
 | supported | It acts as under the kubelet. |
 | refused | The pod does not run. It stays `Pending`, with the reason `UnsupportedFeature` and the remedy. |
 | ignored | The pod runs, `/pods` shows the field, and a warning says that it has no effect. |
-| gate | Ignored unless that [feature gate](pods.md#fields-behind-feature-gates) is turned on. |
+| gate | Ignored unless that [feature gate](gated-fields.md) is turned on. |
 | static: rejected | It refers to an API object, so a static pod's [manifest](manifests.md) is rejected. |
 | static: ignored | In a static pod's manifest it has no effect, and a warning says so. |
 

@@ -11,7 +11,7 @@
 - id: key-nodeagent
   case: The key `nodeagent:`
   kubelet: ignores it
-  nodeagent: '[settings of its own](configuration.md#our-own-settings-and-flags)'
+  nodeagent: '[settings of its own](configuration.md#nodeagents-own-settings-and-flags)'
   reason: one set of files serves both agents
   shown_by: configuration.starts.own_key
   sees:

@@ -2,7 +2,7 @@
   case: Labels and annotations in the runtime
   kubelet: its own
   nodeagent: the same, and some that begin with `nodeagent.`
-  reason: it touches only what is [its own](pods.md#what-is-ours), and keeps back-off and sizes through a restart
+  reason: it touches only what is [its own](pods.md#which-pods-the-agent-manages), and keeps back-off and sizes through a restart
   shown_by: pod_setup.ordinary.marks
   sees:
     kubelet: []

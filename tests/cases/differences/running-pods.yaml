@@ -175,7 +175,7 @@
 - id: early-readiness
   case: The first tries of a probe
   kubelet: mostly wait for a tick of its period, counted from the pod's arrival
-  nodeagent: are counted from the container's start, and a readiness probe gets [early ones](pods.md#probes) whose failures do not count. So containers may turn ready in another order
+  nodeagent: are counted from the container's start, and a readiness probe gets [early ones](probes.md) whose failures do not count. So containers may turn ready in another order
   reason: a server that needs 50 ms to listen is not unready for a whole period
   shown_by: running_pods.early_readiness
   sees:
@@ -498,7 +498,7 @@
     nodeagent: {IDs: 131072}
 
 - id: never-in-a-new-sandbox
-  case: A pod without init containers gets a new sandbox, and a container has [its own](pods.md#fields-behind-feature-gates) `restartPolicy` of `Never`
+  case: A pod without init containers gets a new sandbox, and a container has [its own](gated-fields.md) `restartPolicy` of `Never`
   kubelet: runs that container again
   nodeagent: does not, unless a restart rule matches
   reason: work that must be done once is not done twice

@@ -1,7 +1,7 @@
 - id: pods-runtime-does-not
   case: Pods in the runtime that it does not know
   kubelet: kills them
-  nodeagent: reports them, and [leaves them alone](pods.md#what-is-ours). So it refuses to start beside a kubelet
+  nodeagent: reports them, and [leaves them alone](pods.md#which-pods-the-agent-manages). So it refuses to start beside a kubelet
   reason: trying nodeagent on a machine cannot destroy what runs there
   shown_by: the_machine.at_start.foreign_pod
   sees:
@@ -68,7 +68,7 @@
 - id: iptables-chains-by-default
   case: '`makeIPTablesUtilChains` is not set'
   kubelet: makes its iptables chains
-  nodeagent: makes [them](service.md#iptables-chains) only if a file or flag asks
+  nodeagent: makes [them](host.md#iptables-chains) only if a file or flag asks
   reason: an upgrade or a trial adds no rule that drops packets, and no hint that moves a running kube-proxy from nft to legacy
   shown_by: chains_and_queries.by_default
   sees:
