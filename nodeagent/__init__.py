@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 KUBELET_VERSION = "v1.34.3"  # the release whose results we give
 
 # Read when grpc is imported. Its fork handlers break child processes started beside live calls.
