@@ -36,6 +36,7 @@ class StateFile(Generic[T]):
         self._kind = kind
         self._version = version
         self._writing = asyncio.Lock()
+        self._was_unusable = False
 
     async def load(self) -> T | None:
         """None if there is no file. A damaged one is set aside, and counts as none."""
@@ -44,6 +45,7 @@ class StateFile(Generic[T]):
         except FileNotFoundError:
             return None
         except _UNUSABLE as error:
+            self._was_unusable = True
             try:
                 await self._host.offload_at(self._path, self._set_aside)
                 fate = f"set aside as {self._path}.damaged"
@@ -51,6 +53,18 @@ class StateFile(Generic[T]):
                 fate = f"cannot set it aside ({failure.strerror})"
             self._warn("StateDamaged", f"cannot use it ({error}); {fate}, going on without it")
             return None
+
+    async def is_lost(self) -> bool:
+        """After `load`: whether it, or an earlier run, has found the file damaged, and none has followed."""
+
+        def is_only_set_aside() -> bool:
+            info = self._host.files.info
+            return info(self._path) is None and info(f"{self._path}.damaged") is not None
+
+        try:
+            return self._was_unusable or await self._host.offload_at(self._path, is_only_set_aside)
+        except OSError:
+            return True
 
     async def peek(self) -> T | None:
         """As `load`, for one who must change nothing and cannot wait."""

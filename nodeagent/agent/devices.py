@@ -64,12 +64,11 @@ async def build_devices(
     managers = Managers()
     if await _managers_have_work(core, seams):
         managers = await _build_managers(core, seams, inventory, checkpoint, admission, adopted)
-    setup = DeviceSetup(
-        manager, inventory, checkpoint, managers.align, admission.recovered, core.view, journal
-    )
     duties = Duties({"devices": admission.run, "device-grace": inventory.run}) + managers.duties
+    server = None
     if sockets := seams.plugins:
         registration = RegistrationServer(settings.root_dir, inventory, sockets, host, journal)
+        server = registration.server
         describers = managers.describers + dra.describers, managers.allocatable_describers
         lister = PodResources(
             manager.pods, inventory, checkpoint, core.settings, sockets, host, journal, *describers
@@ -78,6 +77,9 @@ async def build_devices(
             {"plugin-registration": registration.run, "pod-resources": lister.run},
             (typed_as("PluginProblem", lambda: [*registration.server.problems, *lister.server.problems]),),
         )
+    setup = DeviceSetup(
+        manager, inventory, checkpoint, managers.align, admission.recovered, server, core.view, journal
+    )
     return Devices(checkpoint, setup, admission, managers, duties)
 
 

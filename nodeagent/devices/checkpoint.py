@@ -40,10 +40,11 @@ class DeviceCheckpoint:
         self._boot_id = boot_id
         self._pods: dict[str, dict[str, Grants]] = {}
         self.resources: frozenset[str] = frozenset()  # those whose plugins the next start should expect
+        self.is_lost = False  # and with it, which resources had plugins before this start
 
     async def load(self) -> None:
         stored = await self._file.load()
-        self.resources = stored.resources
+        self.resources, self.is_lost = stored.resources, await self._file.is_lost()
         for uid, containers in stored.pods.items():
             for container, grants in containers.items():
                 for resource, grant in grants.items():

@@ -103,7 +103,7 @@ def _findings(view: PodView, facts: Facts) -> list[Finding]:
         summary = f"The pod is admitted, and was {view.status.phase}; the agent has yet to look at it."
         return [Finding("Starting", summary, "The agent does so in a moment.")]
     stuck = volumes = volume_findings(pod.uid, facts)
-    is_ending = now.is_leaving or now.finished or rules.outcome(pod.spec, now)
+    is_ending = now.is_leaving or now.finished or now.has_final_phase or rules.outcome(pod.spec, now)
     if now.alive and not is_ending:
         stuck = []  # it runs on, whatever its volumes wait for
     if WHOLE_POD in now.backoffs and not stuck:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import math
 import posixpath
 from collections.abc import Sequence
 from typing import NoReturn
@@ -44,6 +45,7 @@ class SocketServer:
         self._host = host
         self._journal = journal
         self.problems: list[Problem] = []
+        self.closed_until = math.inf  # on the loop's clock: until then, a client may have come in vain
 
     async def run(self, handlers: Sequence[RpcHandler]) -> NoReturn:
         backoff, subject = Backoff(FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS), Subject("File", self._path)
@@ -58,11 +60,14 @@ class SocketServer:
                 if not self.problems:
                     backoff.reset()
                 self.problems = [problem]
+                # No client can dial a path that is too long.
+                self.closed_until = -math.inf if error.errno == errno.ENAMETOOLONG else math.inf
             await backoff.sleep()
 
     async def _serve(self, handlers: Sequence[RpcHandler], subject: Subject) -> None:
         await self._host.offload_at(self._folder, self._prepare)
         async with self._sockets.serve(self._path, handlers):
+            self.closed_until = asyncio.get_running_loop().time()
             if self.problems:
                 self.problems = []
                 self._journal.normal(subject, "Listening", "The socket is open again")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NoReturn, TypeVar
 
@@ -15,7 +16,7 @@ from nodeagent.cri.state import RuntimeInfo
 from nodeagent.cri.view import PodListing, RuntimeView
 from nodeagent.devices.allocator import Aligner, DeviceAllocator, Shortage
 from nodeagent.devices.checkpoint import DEVICES_ANNOTATION, DeviceCheckpoint
-from nodeagent.devices.inventory import DeviceInventory, PluginResource
+from nodeagent.devices.inventory import GRACE_SECONDS, DeviceInventory, PluginResource
 from nodeagent.devices.kubelet_checkpoint import import_allocations
 from nodeagent.devices.plugin import ContainerEdits
 from nodeagent.host.seam import Host
@@ -25,6 +26,7 @@ from nodeagent.model.event import NODE
 from nodeagent.model.pod import Container, Pod
 from nodeagent.model.problem import Refusal
 from nodeagent.plugins.seam import PluginAway, PluginFailure
+from nodeagent.plugins.serving import SocketServer
 from nodeagent.pods.admission import Rejection
 from nodeagent.pods.environment import Expander
 from nodeagent.pods.errors import CONFIG_FAILED, SetupError, failing_as, require_cdi
@@ -36,8 +38,9 @@ from nodeagent.waiting import Live, Wakeup
 
 REFUSED = "UnexpectedAdmissionError"  # the kubelet's reason for whatever goes wrong with devices
 WAITING = "WaitingForDevices"
-RETRY_SECONDS = 2
-REGISTRATION_SECONDS = 10  # after our start, for plugins whose names we have lost to come back
+ALLOCATION_FAILED = "FailedDeviceAllocation"
+RETRY_SECONDS, SAVE_RETRY_SECONDS = 2, 10
+REGISTRATION_SECONDS = 10  # once they can register, for plugins whose names we do not know to do so
 _CDI_ANNOTATION_PREFIX = "cdi.k8s.io/"
 
 Placed = TypeVar("Placed", Mount, Device)
@@ -138,8 +141,8 @@ class DeviceAdmission(PodHook):
                 if self._has_ended(uid):
                     await self._free(uid)
             self._checkpoint.resources = self._worth_remembering()
-            await self._checkpoint.save()
-            await self._wakeup.wait()
+            is_saved = await self._checkpoint.save()
+            await self._wakeup.wait(None if is_saved else SAVE_RETRY_SECONDS)
 
     def _pod_changed(self, uid: str) -> None:
         if uid in self._checkpoint.holders:
@@ -236,6 +239,7 @@ class DeviceSetup(PodHook):
         checkpoint: DeviceCheckpoint,
         align: Aligner,
         recovered: asyncio.Event,
+        registration: SocketServer | None,
         view: RuntimeView,
         journal: Journal,
     ) -> None:
@@ -246,7 +250,8 @@ class DeviceSetup(PodHook):
         self._checkpoint = checkpoint
         self._recovered = recovered
         self._allocator = DeviceAllocator(inventory, checkpoint, align)
-        self._plugins_due_at = asyncio.get_running_loop().time() + REGISTRATION_SECONDS
+        self._registration = registration
+        self._started_at = asyncio.get_running_loop().time()
 
     async def prepare(self, pod: Pod) -> None:
         for container in pod.spec.all_containers():
@@ -269,15 +274,27 @@ class DeviceSetup(PodHook):
                 self._manager.fail(
                     pod.uid, PodFailure(Rejected(REFUSED, f"{_allocate_failed(str(failure))} {concern}"))
                 )
-            raise SetupError("FailedDeviceAllocation", message) from failure
+            raise SetupError(ALLOCATION_FAILED, message) from failure
         if grant:
             await self._checkpoint.save()
             journal.normal(subject, "DevicesAllocated", f"Allocated {resource}: {', '.join(grant.ids)}")
 
     async def _has_owner(self, resource: str) -> bool:
+        """Only a plugin's silence, while it could register, shows that a resource is a plain number."""
+        time = asyncio.get_running_loop().time
+        overdue_at = time() + REGISTRATION_SECONDS + RETRY_SECONDS
+        patience = GRACE_SECONDS if self._checkpoint.is_lost else REGISTRATION_SECONDS
         while not (resource in self._offers.value or self._checkpoint.held(resource)):
-            if (left := self._plugins_due_at - asyncio.get_running_loop().time()) <= 0:
+            since = max(self._started_at, self._registration.closed_until if self._registration else 0)
+            if (left := since + patience - time()) <= 0:
                 return False
+            if time() >= overdue_at:
+                why = f"a plugin has {patience} s to register it. Start its plugin, if it has one"
+                if math.isinf(since):
+                    why = "plugins cannot register. 'nodeagent status' says why"
+                elif self._checkpoint.is_lost:
+                    why = f"devices.json was lost, so {why}"
+                raise SetupError(ALLOCATION_FAILED, f"Cannot tell yet whether {resource} is a device: {why}")
             await asyncio.sleep(min(left, 0.5))
         return True
 

@@ -91,7 +91,7 @@ def _why_it_ends(spec: PodSpec, now: PodState) -> StepCause | None:
         return Routine.DELETED
     if now.failure:
         return now.failure.cause
-    if now.finished or rules.outcome(spec, now):
+    if now.finished or now.has_final_phase or rules.outcome(spec, now):
         return Routine.WORK_ENDED
     return None
 

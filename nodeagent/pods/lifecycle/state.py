@@ -146,6 +146,7 @@ class PodState(Struct, frozen=True):
     admitted_at: float = 0  # monotonic
     failure: PodFailure | None = None
     finished: bool = False  # the outcome is recorded, and volumes and cgroup are released
+    has_final_phase: bool = False  # it has been shown as ended, which may come before that
     unwanted: bool = False  # no source lists it any more
     deleted: bool = False  # it is to stop, and stays listed until it has
     deletion_grace: int | None = None

@@ -389,6 +389,7 @@ class PodWorker:
             backoffs=self._runner.backoffs(),
             busy=busy,
             has_uid_to_itself=self._has_just_listed_sandboxes and seen.sandboxes == self._listing.sandboxes,
+            has_final_phase=self.status.finished,
             deleted=pod.is_deleted,
             deletion_grace=pod.metadata.deletion_grace_period_seconds if pod.is_deleted else None,
         )

@@ -207,6 +207,47 @@ async def test_an_api_pod_runs_with_a_resource_that_no_plugin_owns(world):
 
 
 @simulated
+async def test_an_api_pod_waits_for_as_long_as_no_plugin_can_register(world):
+    world.files.put(in_the_way := f"{ROOT_DIR}/device-plugins/kubelet.sock", "")
+    agent = await DeviceAgent(world).start()
+    agent.schedule("web")
+    await asyncio.sleep(2 * GRACE_SECONDS)
+    assert "plugins cannot register" in agent.messages("FailedDeviceAllocation")[-1]
+    world.files.remove(in_the_way)
+    await until(lambda: agent.messages("Listening"))
+    await asyncio.sleep(5)
+    await agent.plug("a")
+    assert await agent.ids("web") == "a"
+
+
+@pytest.mark.parametrize("starts", [1, 2])
+@simulated
+async def test_plugins_get_their_whole_grace_when_the_file_that_names_them_is_lost(world, starts):
+    world.files.put(STATE, "{")
+    agent = await DeviceAgent(world).start()
+    if starts == 2:
+        await agent.restart()
+    agent.schedule("web")
+    agent.schedule("licensed", resource="example.com/licence")
+    await asyncio.sleep(GRACE_SECONDS - 30)
+    assert "devices.json" in agent.messages("FailedDeviceAllocation")[-1]
+    await agent.plug("a")
+    assert await agent.ids("web") == "a"
+    assert await agent.ids("licensed") is None
+
+
+@simulated
+async def test_a_plugin_is_remembered_once_the_disk_allows(world):
+    agent = await DeviceAgent(world).start()
+    recover = world.host.hang(STATE)
+    await agent.plug("a")
+    await until(lambda: agent.messages("StateNotSaved"))
+    await asyncio.sleep(60)
+    recover()
+    await until(lambda: world.files.info(STATE) and RESOURCE.encode() in world.files.read(STATE))
+
+
+@simulated
 async def test_a_held_device_that_falls_ill_costs_neither_its_pod_nor_the_next(world):
     agent = await DeviceAgent(world).start()
     plugin = await agent.plug("ab")

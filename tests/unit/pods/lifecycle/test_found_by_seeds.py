@@ -1,6 +1,7 @@
 """What `scripts/faults --simulated` has found, each boiled down to its cause."""
 
 import asyncio
+import errno
 
 import pytest
 
@@ -331,3 +332,27 @@ async def test_a_pod_whose_deadline_passes_while_its_folder_hangs_is_cleaned_up(
     recover()
     await stored(api, "web", lambda status: status.get("reason") == "DeadlineExceeded")
     await until(lambda: not any(uid in path for path in world.host.machine.cgroups))
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@simulated
+async def test_a_pod_shown_as_ended_stays_stopped_when_a_restore_undoes_its_deletion(
+    world, monkeypatch, restarts
+):
+    def refuse(path):
+        raise OSError(errno.EBUSY, "Device or resource busy", path)
+
+    agent, api = await join(world, api_pod("web"))
+    await stored(api, "web", lambda status: status["phase"] == "Running")
+    backup = api.snapshot()
+    with monkeypatch.context() as stuck:
+        stuck.setattr(world.host.machine, "remove_cgroup", refuse)
+        api.delete(f"{API_PODS}/web")
+        phase = (await agent.until("web", is_finished)).phase
+        api.restore(backup, 10**6)
+        await stored(api, "web", lambda status: status["phase"] == phase)
+        if restarts:
+            await agent.restart()
+        await asyncio.sleep(60)
+    assert world.runtime.faults.calls["run_sandbox"] == 1
+    await until(lambda: not any("uid-web" in path for path in world.host.machine.cgroups))
