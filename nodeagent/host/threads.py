@@ -5,6 +5,7 @@ import contextlib
 import logging
 import queue
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -31,6 +32,7 @@ class Threads:
         self._threads = 0
         self._unfinished = 0
         self._taken = 0
+        self._added_at = 0.0
         self._is_refused = False
         self._stall_check: asyncio.TimerHandle | None = None
 
@@ -80,7 +82,7 @@ class Threads:
                 log.warning("disk work waits for a thread (%s); is the node out of PIDs?", error)
             self._is_refused = True
             return
-        self._threads, self._is_refused = self._threads + 1, False
+        self._threads, self._is_refused, self._added_at = self._threads + 1, False, time.monotonic()
 
     def _serve(self) -> None:
         while True:
@@ -89,6 +91,12 @@ class Threads:
             except queue.Empty:
                 with self._lock:
                     if self._jobs.empty() and self._threads > 1:
+                        self._threads -= 1
+                        return
+            # Steady work goes to each thread in turn, so that none would ever have been idle for long.
+            if self._threads > _USUAL_THREADS and time.monotonic() > self._added_at + _IDLE_SECONDS:
+                with self._lock:
+                    if self._threads - self._unfinished > _USUAL_THREADS:
                         self._threads -= 1
                         return
 
