@@ -12,7 +12,7 @@ from pathlib import Path
 from random import Random
 from typing import NoReturn
 
-from prometheus_client import CollectorRegistry, disable_created_metrics
+from prometheus_client import CollectorRegistry, Gauge, disable_created_metrics
 
 from nodeagent import __version__
 from nodeagent.agent.build import build_agent
@@ -102,6 +102,7 @@ async def _run(config: Live[Config], argv: Sequence[str], open_seams: OpenSeams)
             seams = dataclasses.replace(seams, download=HttpDownload(seams.host))
         agent = await build_agent(Live(settings), seams)
         core = agent.core
+        _count_tasks(core.registry)
         reloader = Reloader(config, argv, seams.host, core.settings, core.node, core.journal)
         diagnosis = RuntimeDiagnosis(settings, seams.runtime, core.view, core.journal)
         machine = MachineWarnings(machine_findings, core.settings, seams.host)
@@ -159,6 +160,13 @@ async def _with_api(seams: Seams, held: AsyncExitStack, real_host: Host) -> Seam
     access = KubeconfigAccess(Credentials(real_host, seams.clock, seams.children), HttpApiServer)
     api = await held.enter_async_context(access.connect(access.credentials))
     return dataclasses.replace(seams, api=api, kubeconfig_access=access)
+
+
+def _count_tasks(registry: CollectorRegistry) -> None:
+    """What `go_goroutines` is to the kubelet. Not for a fleet, whose every node would count all nodes'."""
+    loop = asyncio.get_running_loop()
+    tasks = Gauge("nodeagent_asyncio_tasks", "Tasks that have not finished.", registry=registry)
+    tasks.set_function(lambda: len(asyncio.all_tasks(loop)))
 
 
 def _announce_start(journal: Journal, config: Config, warnings: Sequence[Problem]) -> None:

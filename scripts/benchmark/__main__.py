@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from scripts.benchmark import cluster, fleet, job, node, scale, streams, volumes
+from scripts.benchmark import cluster, fleet, job, node, scale, soak, streams, volumes
 from scripts.benchmark.report import print_table
 
 SUITES = {
@@ -14,6 +14,7 @@ SUITES = {
     "volumes": volumes,
     "streams": streams,
     "job": job,
+    "soak": soak,
     "scale": scale,
     "fleet": fleet,
 }
@@ -28,10 +29,13 @@ def main():
     parser.add_argument("--nodes", type=int, default=0, metavar="N", help="fleet: measure only this size")
     parser.add_argument("--fleet-pods", type=int, default=0, metavar="N", help="with --nodes: how many pods")
     parser.add_argument("--load-like-kubelets", action="store_true", help="fleet: with that flag")
+    parser.add_argument("--minutes", type=int, default=60, help="soak: how long it runs; default: 60")
     parser.add_argument("-o", dest="output", choices=("table", "json"), default="table")
     options = parser.parse_args()
     if options.pods < 10 or options.steady < 15:
         parser.error("it takes at least 10 pods and 15 seconds")
+    if options.minutes < soak.LEAST_MINUTES:
+        parser.error(f"a soak takes at least {soak.LEAST_MINUTES} minutes")
     suites = [SUITES[options.suite]]
     if options.suite == "scale" and os.geteuid() == 0:
         suites.append(job)
@@ -40,12 +44,14 @@ def main():
     results = {}
     for suite in suites:
         results |= (figures := suite.run(options))
-        if options.output == "table" and suite is fleet:
-            fleet.print_results(figures)
+        if options.output == "table" and suite in (fleet, soak):
+            suite.print_results(figures)
         elif options.output == "table":
             print_table(suite.MEASURES, figures)
     if options.output == "json":
         print(json.dumps(results, indent=2))
+    if grown := results.get("grown"):
+        sys.exit(f"bench: grew past the allowance: {', '.join(grown)}")
 
 
 try:

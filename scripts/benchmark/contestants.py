@@ -10,9 +10,13 @@ from nodeagent.testing.kubelet import SETTINGS, shield_sysctls
 from tests.support.versions import VersionedLab
 
 
-def commands():
+def require_root():
     if os.geteuid() != 0:
         sys.exit("bench: labs need root; run it with sudo")
+
+
+def commands():
+    require_root()
     if not (kubelet := programs.find("kubelet")):
         sys.exit("bench: cannot find the kubelet; run scripts/setup")
     flags = ["--config-dir", DROP_INS]

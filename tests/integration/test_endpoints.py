@@ -159,6 +159,10 @@ def test_promtool_finds_no_fault(agent, path):
     assert bool(checked.returncode) == bool(remarks)
 
 
+def test_the_tasks_are_counted_and_outnumber_the_pods(agent):
+    assert Page(agent.get("/metrics").body).value("nodeagent_asyncio_tasks") > len(agent.pods()) > 0
+
+
 def test_running_pods_are_the_runtimes(agent):
     wanted = agent.pod("plain")
     listed = {item["metadata"]["name"]: item for item in agent.get("/runningpods/").json()["items"]}
