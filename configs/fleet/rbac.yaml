@@ -22,10 +22,12 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [get, create, update, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch, create, deletecollection]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
   - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list, watch]}
+  - {apiGroups: [certificates.k8s.io], resources: [podcertificaterequests], verbs: [list, watch, create]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 ---

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from nodeagent.agent.duties import Duties
 from nodeagent.cluster.api.seam import ApiServer
 from nodeagent.fleet.answers import FleetNodeAnswer, NodeState
+from nodeagent.fleet.keys import key_maker
 from nodeagent.fleet.link import NodeLink
 from nodeagent.fleet.node import FleetNode
 from nodeagent.fleet.node_config import GroupConfig, Placement, node_config
@@ -54,6 +55,7 @@ class Members:
         self._access, self._roster, self._server, self._tasks = access, roster, server, tasks
         self._numbers: dict[str, int] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
+        self._programs = key_maker()
         self.disks: Disks = {}
         self.nodes: dict[str, FleetNode] = {}
         self.counts: dict[str, int] = dict.fromkeys(groups, 0)
@@ -160,7 +162,7 @@ class Members:
         config = node_config(self._groups[group], int(index), identity, port, self._placement)
         link = NodeLink(api, self._access.host, name, self._placement.marks)
         node = self.nodes[name] = FleetNode(
-            self._plan, self._groups[group], config, identity, link, self.disks
+            self._plan, self._groups[group], config, identity, link, self.disks, self._programs
         )
         duties = Duties({"node": node.run, "port": self._server.attach(node)})
         self._running[name] = self._tasks.create_task(_run(duties, closing), name=name)

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import logging
 import time
+from collections.abc import Mapping
 from contextvars import ContextVar
 from functools import partial
 from typing import NoReturn
@@ -23,6 +24,7 @@ from nodeagent.fleet.pod_scripts import PodScripts
 from nodeagent.fleet.storage import Disks, NodePlugin
 from nodeagent.host.cgroup_values import CgroupUsage
 from nodeagent.model.event import NODE
+from nodeagent.sim.children import ChildMain
 from nodeagent.sim.identity import NodeIdentity
 from nodeagent.sim.registry import digest_of
 from nodeagent.sim.scenario.read_images import with_sandbox_image
@@ -46,9 +48,11 @@ class FleetNode:
         identity: NodeIdentity,
         link: NodeLink,
         disks: Disks,
+        programs: Mapping[str, ChildMain] | None = None,
     ) -> None:
         self._plan, self._group, self._link = plan, group, link
         self._stage = Stage(group.group.machine, identity, time.time())
+        self._stage.children.installed.update(programs or {})
         self._plugin = NodePlugin(config.settings.node_name, self._stage.host, disks)
         self._is_furnished = False
         self._life: asyncio.Timeout | None = None

@@ -18,11 +18,14 @@ from nodeagent.lab.cluster_files import API_PORT, AUTHORITY, NODE_KUBECONFIG
 from nodeagent.testing import LabAgent, condition, wait_until
 from nodeagent.testing.agent import NODEAGENT
 from nodeagent.testing.kube import DEFAULT, NODES
+from tests.support import signer
 from tests.support.claims import CLAIMS, VOLUMES
 from tests.support.fleet import APPS, joining, node_names, private_fleet, ready_pods, scripted_pod, workload
 from tests.support.machine import ROOT
 
+API_SERVER_FLAGS = signer.API_SERVER_FLAGS
 TOLERANT = {"tolerations": [{"key": "nodeagent/simulated", "operator": "Exists"}]}
+HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
 OWN_WATCHES = 2  # of runtime classes, by the control plane itself
 
 
@@ -168,13 +171,20 @@ def test_the_statefulsets_command_runs_with_its_rights_and_the_api_server_reache
     lab.write(f"{secrets}/ca.crt", lab.path(AUTHORITY).read_text())
     for name, text in files["data"].items():
         lab.write(f"/etc/fleet/{name}", text.replace("kubernetes.default.svc", f"{NODE_IP}:{API_PORT}"))
+    gates = {"featureGates": {"PodCertificateRequest": True}}
+    lab.write("/etc/fleet/gates/certificates.conf", HEADER | gates)
     words = " ".join(statefulset["spec"]["template"]["spec"]["containers"][0]["args"])
     words = words.replace("$(SHARD)", "3").replace("$(POD_IP)", NODE_IP).replace("=2000", "=12")
-    process = lab.spawn(*NODEAGENT, *words.split(), log="fleet")
+    process = lab.spawn(*NODEAGENT, *words.split(), "--config-dir=/etc/fleet/gates", log="fleet")
     wait_until(lambda: "The fleet is up" in lab.log("fleet"), "the fleet", 120)
     node = min(node_names(cluster))
-    cluster.run_pod(scripted_pod("web"), node)
-    cluster.wait_for_pod("web")
+    certificate = {"signerName": signer.ISSUES, "keyType": "ED25519", "credentialBundlePath": "bundle.pem"}
+    identity = {"name": "identity", "projected": {"sources": [{"podCertificate": certificate}]}}
+    mount = {"volumeMounts": [{"name": "identity", "mountPath": "/identity"}]}
+    cluster.run_pod(scripted_pod("web", mount, volumes=[identity]), node)
+    with signer.Signer(cluster).running() as signing:
+        cluster.wait_for_pod("web")
+    assert len(signing.requests("web")) == 1
     assert "simulated node" in cluster.kubectl("logs", "web").stdout
     assert cluster.get(f"{NODES}/{node}/proxy/stats/summary")["node"]["nodeName"] == node
     wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}

@@ -60,6 +60,7 @@ class Stage:
         self.runtime.description = replace(self.runtime.description, sandbox_image=machine.sandbox_image)
         self.runtime.behave(Behaviour(memory=0))  # sidecars only hold their images
         self.runtime.registry.bytes_per_second = int(machine.bandwidth)
+        self.children = SimChildProcesses()
         self.seams = Seams(
             self.runtime,
             self.host,
@@ -67,7 +68,7 @@ class Stage:
             self.clock,
             self.host.files,
             Random(identity.number),
-            children=SimChildProcesses(),
+            children=self.children,
         )
 
     async def furnish(
