@@ -14,6 +14,8 @@ from nodeagent.pods.references import ReferenceMissing
 from nodeagent.pods.volumes.local import noted_gid
 from nodeagent.pods.volumes.plugin import mounted_volumes
 
+_GROUP_IDS = range(1 << 31)
+
 
 class VolumeGroups(PodHook):
     """It follows the hook for claims, which stops a container whose PersistentVolume is not known."""
@@ -23,10 +25,16 @@ class VolumeGroups(PodHook):
 
     async def prepare(self, pod: Pod) -> None:
         for name, text in (await self._annotations(pod)).items():
-            if text and _group(text) is None:
-                fault = f"pv.beta.kubernetes.io/gid of its PersistentVolume is {text!r}, and is ignored"
-                message = f'volume "{name}": {fault}; write one group ID, such as "1000"'
+            if not text:
+                continue
+            found = f'volume "{name}": pv.beta.kubernetes.io/gid of its PersistentVolume is {text!r}'
+            if (gid := _group(text)) is None:
+                message = f'{found}, and is ignored; write one group ID, such as "1000"'
                 self._journal.warning(pod.subject(), "FieldIgnored", message)
+            elif gid not in _GROUP_IDS:  # passed on all the same, as by the kubelet
+                outcome = "which the runtime refuses, or takes for another group"
+                message = f"{found}, {outcome}; write a group ID from 0 to {_GROUP_IDS[-1]}"
+                self._journal.warning(pod.subject(), "InvalidVolumeGroup", message)
 
     async def sandbox(self, pod: Pod, config: SandboxConfig) -> SandboxConfig:
         return structs.replace(config, security=await self._joined(pod, config.security))
@@ -57,4 +65,6 @@ class VolumeGroups(PodHook):
 
 
 def _group(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"[-+]?[0-9]{1,18}", text) else None
+    """Any number that fits 64 bits, as in the kubelet."""
+    is_number = re.fullmatch(r"[-+]?[0-9]{1,30}", text)
+    return int(text) if is_number and -(1 << 63) <= int(text) < 1 << 63 else None
