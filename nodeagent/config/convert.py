@@ -174,9 +174,9 @@ def _reserved_cgroups(values: Values) -> Iterator[s.ReservedCgroup]:
         if compressible or f"{kind}-reserved" in enforced:
             given = values.get(f"{kind}Reserved", {})
             amounts = {name: (to_millis if name == "cpu" else to_units)(text) for name, text in given.items()}
-            others = () if compressible else (amounts.get("memory"), amounts.get("pid"))
+            memory, pids = (None, None) if compressible else (amounts.get("memory"), amounts.get("pid"))
             path = values[f"{kind}ReservedCgroup"]
-            yield s.ReservedCgroup(kind, path, compressible, amounts.get("cpu"), *others)
+            yield s.ReservedCgroup(kind, path, compressible, amounts.get("cpu"), memory, pids, not given)
 
 
 def _reserved(values: Values) -> s.Reserved:

@@ -82,6 +82,7 @@ class ReservedCgroup(Struct, frozen=True):
     millicores: int | None = None
     memory: int | None = None
     pids: int | None = None
+    is_empty: bool = False  # nothing at all is reserved, which is a mistake
 
 
 class CgroupSettings(Struct, frozen=True):

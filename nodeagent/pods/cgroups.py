@@ -165,12 +165,16 @@ class PodCgroups(PodHook):
             machine = replace(made, huge_pages=machine.huge_pages, **sizes)
         if machine != made:
             async with self._writing:
-                limits = class_limits(self._total, machine, self._settings.value.cgroups)
+                limits = self._class_limits(driver, machine)
                 self._knows_every_pod |= await self._host.offload(self._make_tree, cgroups, limits)
                 self._trees[driver] = machine
                 self._written[driver, "Guaranteed"] = limits["Guaranteed"]
                 self._written.pop((driver, "BestEffort"), None)
         return cgroups
+
+    def _class_limits(self, driver: CgroupDriver, machine: MachineFacts) -> dict[QosClass, CgroupLimits]:
+        in_force = {qos: limits for (each, qos), limits in self._written.items() if each == driver}
+        return class_limits(self._total, machine, self._settings.value.cgroups, in_force)
 
     def _make_tree(self, cgroups: Cgroups, limits: dict[QosClass, CgroupLimits]) -> bool:
         """True if no Burstable pod is there yet."""
@@ -190,7 +194,7 @@ class PodCgroups(PodHook):
         driver = self._driver
         cgroups = await self._tree(driver)
         async with self._writing:
-            wanted = class_limits(self._total, self._trees[driver], self._settings.value.cgroups)
+            wanted = self._class_limits(driver, self._trees[driver])
             for qos, limits in wanted.items():
                 if self._written.pop((driver, qos), None) != limits:
                     with self.seconds.labels("update").time():

@@ -8,8 +8,8 @@ from typing import NoReturn
 from nodeagent.cgroup_driver import driver_in_force, kubepods_name
 from nodeagent.config.settings import CgroupSettings, ReservedCgroup
 from nodeagent.cri.view import RuntimeView
-from nodeagent.host.cgroup_values import DaemonLimits, cgroup_name
-from nodeagent.host.seam import Host, MachineFacts
+from nodeagent.host.cgroup_values import CgroupName, DaemonLimits, cgroup_name
+from nodeagent.host.seam import Cgroups, Host, MachineFacts
 from nodeagent.journal import Journal, StandingProblems
 from nodeagent.model.event import NODE
 from nodeagent.model.problem import Problem
@@ -61,21 +61,31 @@ class DaemonCgroups:
     async def _enforce(self, reserved: ReservedCgroup) -> bool:
         """The events open with the kubelet's words."""
         kind, problem = reserved.kind, None
-        try:
-            await self._host.offload(self._limit, reserved)
-        except OSError as error:
+        if failure := await self._try_to_limit(reserved):
+            cause, remedy = failure
             what = f"{kind.title()} Reserved{' Compressible' if reserved.compressible else ''} Cgroup Limits"
-            cause = f"{error.filename}: {error.strerror}"
-            problem = Problem(f'Failed to enforce {what} on "{reserved.path}": {cause}', _remedy(error, kind))
+            problem = Problem(f'Failed to enforce {what} on "{reserved.path}": {cause}', remedy)
         else:
             message = f"Updated limits on {kind} reserved cgroup {reserved.path}"
             self._journal.normal(NODE, "NodeAllocatableEnforced", message)
         self._standing[kind].note("FailedNodeAllocatableEnforcement", problem)
-        return problem is None
+        return problem is None or reserved.is_empty  # only a restart changes that
 
-    def _limit(self, reserved: ReservedCgroup) -> None:
-        driver = driver_in_force(self._settings, self._view.info.value)
-        cgroups, name = self._host.cgroups(driver), cgroup_name(reserved.path, driver)
+    async def _try_to_limit(self, reserved: ReservedCgroup) -> tuple[str, str] | None:
+        """The cause and the remedy, if it fails."""
+        kind, driver = reserved.kind, driver_in_force(self._settings, self._view.info.value)
+        name = cgroup_name(reserved.path, driver)
+        if reserved.is_empty:
+            parts = " ".join(f'"{part}"' for part in name)
+            remedy = f"{kind}Reserved is empty: reserve something, or change enforceNodeAllocatable."
+            return f"[{parts}] cgroup is not configured properly", remedy
+        try:
+            await self._host.offload(self._limit, reserved, self._host.cgroups(driver), name)
+        except OSError as error:
+            return f"{error.filename}: {error.strerror}", _remedy(error, kind)
+        return None
+
+    def _limit(self, reserved: ReservedCgroup, cgroups: Cgroups, name: CgroupName) -> None:
         if all(a == b for a, b in zip(name, kubepods_name(self._settings), strict=False)):
             raise OSError(errno.EINVAL, "its limits would hold pods too", cgroups.path(name))
         usage = self._host.machine.cgroup_usage(cgroups.path(name))

@@ -1,5 +1,7 @@
 """The limits of the cgroups above the pods: kubepods, and one for each lower QoS class. Pure."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from nodeagent.config.settings import CgroupSettings, Reserved
@@ -34,7 +36,10 @@ class ClassRequests(Struct, frozen=True):
 
 
 def class_limits(
-    requests: ClassRequests, machine: MachineFacts, settings: CgroupSettings
+    requests: ClassRequests,
+    machine: MachineFacts,
+    settings: CgroupSettings,
+    in_force: Mapping[QosClass, CgroupLimits],
 ) -> dict[QosClass, CgroupLimits]:
     """Parents first; Guaranteed stands for kubepods. Raises OSError if nothing is left for pods.
 
@@ -42,7 +47,7 @@ def class_limits(
     """
     reserved = settings.reserved if settings.enforce_allocatable else Reserved()
     protects = has_memory_qos(settings, machine)
-    burstable, best_effort = _left_by_higher_classes(requests, machine, settings)
+    burstable, best_effort = _left_by_higher_classes(requests, machine, settings, in_force)
     unbounded = dict.fromkeys(machine.huge_pages, _UNBOUNDED)
     return {
         "Guaranteed": CgroupLimits(
@@ -63,14 +68,25 @@ def class_limits(
 
 
 def _left_by_higher_classes(
-    requests: ClassRequests, machine: MachineFacts, settings: CgroupSettings
+    requests: ClassRequests,
+    machine: MachineFacts,
+    settings: CgroupSettings,
+    in_force: Mapping[QosClass, CgroupLimits],
 ) -> tuple[int | None, int | None]:
-    """qosReserved: the memory limits of Burstable and BestEffort. Never 0, which kills all their pods."""
+    """qosReserved: the memory limits of Burstable and BestEffort.
+
+    A class for which nothing is left keeps its limit, as in the kubelet: 0 would kill all its pods.
+    """
     if (percent := settings.qos_reserved_percent) is None:
         return None, None
-    burstable = machine.memory - settings.reserved.memory - requests.guaranteed_memory * percent // 100
+    allocatable = machine.memory - settings.reserved.memory
+
+    def limit(qos: QosClass, left: int) -> int | None:
+        return left if left > 0 else in_force[qos].memory if qos in in_force else max(allocatable, 0) or None
+
+    burstable = allocatable - requests.guaranteed_memory * percent // 100
     best_effort = burstable - requests.burstable_memory * percent // 100
-    return max(burstable, 0) or None, max(best_effort, 0) or None
+    return limit("Burstable", burstable), limit("BestEffort", best_effort)
 
 
 def _left(capacity: int, reserved: int) -> int:

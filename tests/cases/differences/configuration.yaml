@@ -89,6 +89,16 @@
     kubelet: {pods are held to it: true}
     nodeagent: {pods are held to it: false}
 
+- id: empty-reservation-enforced
+  case: '`enforceNodeAllocatable` names `system-reserved` or `kube-reserved`, and that reservation is empty'
+  kubelet: exits
+  nodeagent: starts, sets no limit, and says why in the same words
+  reason: the node's pods are still managed
+  shown_by: cgroups.empty_reservation
+  sees:
+    kubelet: {exits: true}
+    nodeagent: {exits: false}
+
 - id: unused-setting-names-something-missing
   case: A setting [without effect](#not-built) names a file that is unusable, or `reservedMemory` a NUMA node that the machine lacks
   kubelet: refuses to start

@@ -138,3 +138,10 @@
   nodeagent: warns, and sets it once the use has fallen
   reason: a reservation that is too small does not take the machine's services down
   not_run: it is from the kubelet's source, and needs cgroup v2
+
+- id: memory-min-follows-requests
+  case: With [memory QoS](resources.md#protecting-requested-memory), a pod's memory request is resized, or the last pod that requests memory goes
+  kubelet: leaves `memory.min` of the pod's cgroup, or of the QoS class's, as it was
+  nodeagent: keeps both equal to the requests
+  reason: the kernel protects no more of a container's memory than of its pod's, so a raised request would go unprotected
+  not_run: it is from the kubelet's source, and needs cgroup v2

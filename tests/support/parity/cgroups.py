@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from nodeagent.model.quantity import to_units
 from nodeagent.testing import is_ready, pod, wait_until
 from nodeagent.testing.kube import DEFAULT, NODES
 from tests.support.cgroup_lab import DAEMON_CGROUPS, SAMPLES, make_cgroups, show_huge_pages, with_medium
@@ -81,7 +82,9 @@ def _observe(agent):
         facts = _of_node(side)
         for found in running:
             facts |= _of_running(side, found)
-        return facts | _of_resize(side) | _of_failing(side) | _of_static(side)
+        facts |= _of_resize(side) | _of_failing(side) | _of_static(side)
+    with started(agent) as side:
+        return facts | _of_nothing_left(side)
 
 
 def _of_node(side):
@@ -167,3 +170,13 @@ def _of_static(side):
     side.lab.add_manifest("z", pod("z"))
     wait_until(lambda: is_ready(looking.static_pod(side, "z") or {}), "the last manifest", looking.PATIENCE)
     return {f"manifest/{name}": looking.static_pod(side, name) is not None for name in _STATIC}
+
+
+def _of_nothing_left(side):
+    """Two Burstable pods request all of the node's memory, and qosReserved keeps all that they request."""
+    everything = {"qosReserved": {"memory": "100%"}, "evictionHard": {"memory.available": "0%"}}
+    looking.join(side, settings={"featureGates": _SETTINGS["featureGates"]} | everything)
+    memory = to_units(side.cluster.get(f"{NODES}/lab")["status"]["allocatable"]["memory"])
+    for name, size in (("some", 1 << 30), ("the-rest", memory - (1 << 30))):
+        looking.run_pods(side, pod(name, container={"resources": {"requests": {"memory": str(size)}}}))
+    return {f"nothing-left/{name}": values for name, values in cgroups.of_node(side.lab).items()}

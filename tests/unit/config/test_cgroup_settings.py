@@ -29,6 +29,11 @@ def test_they_are_acted_on_without_a_warning(files):
     )
 
 
+def test_an_enforced_reservation_that_is_empty_is_marked(files):
+    loaded = load(files("enforceNodeAllocatable: [kube-reserved]\nkubeReservedCgroup: /kube"))
+    assert loaded.settings.cgroups.reserved_cgroups == (ReservedCgroup("kube", "/kube", is_empty=True),)
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [

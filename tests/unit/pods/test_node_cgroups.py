@@ -41,10 +41,19 @@ async def test_qos_reserved_keeps_a_share_of_the_requests_from_lower_classes(wor
 
 
 @simulated
-async def test_qos_reserved_never_leaves_a_class_nothing(world):
+async def test_a_class_for_which_qos_reserved_leaves_nothing_keeps_its_limit(world):
+    world.configure(cgroups={"qos_reserved_percent": 100, "reserved": {"memory": 5 * GIB}})
+    cgroups = (await Bench.start(world)).cgroups
+    for pod in (GUARANTEED, BURSTABLE):
+        await cgroups.ensure(pod)
+    assert of_classes(world, "memory") == [3 * GIB, GIB, GIB]
+
+
+@simulated
+async def test_pods_found_running_never_leave_a_class_nothing(world):
     world.configure(cgroups={"qos_reserved_percent": 100, "reserved": {"memory": 5632 * MIB}})
     await (await Bench.start(world)).cgroups.adopt([GUARANTEED, BURSTABLE])
-    assert of_classes(world, "memory") == [2560 * MIB, 512 * MIB, None]
+    assert of_classes(world, "memory") == [2560 * MIB, 512 * MIB, 2560 * MIB]
 
 
 @simulated
@@ -77,6 +86,18 @@ async def test_memory_qos_protects_requests_on_cgroup_v2_only(world, version, wa
     own = limits(world, "kubepods", "burstable", f"pod{BURSTABLE.uid}")
     assert [*of_classes(world, "memory_min"), own.memory_min] == wanted
     assert ("memory.min" in unified) == (version == 2)
+
+
+@simulated
+async def test_memory_qos_protects_a_request_that_is_resized(world):
+    world.host.machine.facts = replace(world.host.machine.facts, cgroup_version=2)
+    world.configure(cgroups={"memory_throttling_factor": 0.9})
+    cgroups = (await Bench.start(world)).cgroups
+    larger = make_pod("b", containers=[{"resources": {"requests": {"memory": "2Gi"}}}])
+    for pod in (BURSTABLE, replace(BURSTABLE, spec=larger.spec)):
+        await cgroups.ensure(pod)
+    own = limits(world, "kubepods", "burstable", f"pod{BURSTABLE.uid}")
+    assert [*of_classes(world, "memory_min"), own.memory_min] == [2 * GIB, 2 * GIB, None, 2 * GIB]
 
 
 @pytest.mark.parametrize(
@@ -121,6 +142,19 @@ async def test_a_missing_reserved_cgroup_is_named_and_is_limited_once_it_is_ther
     assert "Updated limits on system reserved cgroup /system.slice" in agent.messages(
         "NodeAllocatableEnforced"
     )
+
+
+@simulated
+async def test_enforcing_an_empty_reservation_fails_in_the_kubelets_words(world):
+    empty = ReservedCgroup("system", "/daemons", is_empty=True)
+    world.configure(cgroups={"reserved_cgroups": (empty,)})
+    world.host.cgroups("cgroupfs").ensure(("daemons",), CgroupLimits())
+    agent = await SimAgent(world).start()
+    await asyncio.sleep(30)
+    (problem,) = agent.problems()
+    assert problem.message.endswith('on "/daemons": ["daemons"] cgroup is not configured properly')
+    assert problem.remedy.startswith("systemReserved is empty")
+    assert not any("reserved cgroup" in each for each in agent.messages("NodeAllocatableEnforced"))
 
 
 @pytest.mark.parametrize("path", ["/", "/kubepods", "kubepods/besteffort/"])

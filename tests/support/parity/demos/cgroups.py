@@ -1,10 +1,10 @@
 """Huge pages and the daemons' cgroups."""
 
-from nodeagent.testing import comes_true, pod
+from nodeagent.testing import comes_true, pod, wait_until
 from nodeagent.testing.kube import NODES
-from tests.support.cgroup_lab import show_huge_pages
+from tests.support.cgroup_lab import make_cgroups, show_huge_pages
 from tests.support.parity.demos import alone
-from tests.support.parity.demos.looking import join, run_static, static_pod
+from tests.support.parity.demos.looking import PATIENCE, container_ids, join, run_static, static_pod
 from tests.support.parity.inspect_node import cgroups
 
 
@@ -42,3 +42,16 @@ def reserved_cgroup_with_pods(side):
     run_static(side, pod("web"))
     values = cgroups.values(side.lab, "/kubepods/besteffort")
     return {"pods are held to it": str(128 << 20) in values.values()}
+
+
+@alone(cluster=False)
+def empty_reservation(side):
+    make_cgroups(side.lab)
+    side.lab.add_manifest("web", pod("web"))
+    side.spawn(settings={"enforceNodeAllocatable": ["pods", "kube-reserved"], "kubeReservedCgroup": "/kube"})
+    said = '"/kube": ["kube"] cgroup is not configured properly'
+    wait_until(lambda: said in side.log.replace("\\", ""), "the complaint", PATIENCE)
+    wait_until(
+        lambda: side.process.poll() is not None or container_ids(side, "web-lab"), "a verdict", PATIENCE
+    )
+    return {"exits": side.process.poll() is not None}

@@ -61,7 +61,11 @@ def starts(side):
         "missing": {
             "runtime": outcome(containerRuntimeEndpoint="unix://{root}/absent.sock"),
             "cgroupRoot": outcome(cgroupRoot="/absent"),
-            "reserved": outcome(enforceNodeAllocatable=["kube-reserved"], kubeReservedCgroup="/absent"),
+            "reserved": outcome(
+                enforceNodeAllocatable=["kube-reserved"],
+                kubeReservedCgroup="/absent",
+                kubeReserved={"cpu": "1m"},
+            ),
             "podLogsDir": outcome(podLogsDir="{root}/given/plain.txt/below"),
         },
         "unused": {
