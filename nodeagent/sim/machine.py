@@ -295,6 +295,8 @@ class SimCgroups:
     def ensure(self, name: CgroupName, limits: CgroupLimits) -> None:
         if name[:-1] and self.limits(name[:-1]) is None:
             raise failure(errno.ENOENT, self.path(name[:-1]))
+        if before := self.limits(name):
+            limits = replace(limits, huge_pages=before.huge_pages | limits.huge_pages)
         self._machine.cgroups[self.path(name)] = (name, limits)
 
     def limit_existing(self, name: CgroupName, limits: DaemonLimits) -> None:

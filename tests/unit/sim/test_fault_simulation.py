@@ -11,7 +11,7 @@ import pytest
 from tests.support.faults.simulated.faults import Fuse
 from tests.support.faults.simulated.life import live
 from tests.support.faults.simulated.loop import AgentProcess, RepeatableLoop
-from tests.support.faults.simulated.node import NodeUnderTest
+from tests.support.faults.simulated.node import NodeUnderTest, Shape
 from tests.support.faults.simulated.planted import BUGS, places_of
 from tests.support.faults.simulated.seams import FaultyHost, FaultyRuntime
 
@@ -38,7 +38,7 @@ def test_every_planted_bug_still_has_its_one_place_in_the_source():
 
 def on_a_node(test):
     async def main():
-        node = NodeUnderTest(Random(0), in_cluster=False, has_plugin=False, has_csi=False)
+        node = NodeUnderTest(Random(0), Shape())
         node.process = process = AgentProcess()
         await test(node, process, FaultyHost(node, process, node.host))
 

@@ -5,6 +5,8 @@ from collections import Counter
 
 import msgspec
 
+from tests.support.faults.simulated.huge_pages import OUT_OF_PAGES
+from tests.support.faults.simulated.reserved_cgroups import RESERVED_CGROUPS
 from tests.support.faults.simulated.safety import FINAL, FOREIGN_FILES, LOG_LINKS, POD_FOLDERS, POD_LOGS
 from tests.support.faults.simulated.seams import TEMPORARY
 from tests.support.faults.simulated.workload import JOBS, NAMESPACE, PODS, SERVERS
@@ -35,31 +37,25 @@ def unsettled(node, calm_since):
                 yield f"{pod.name}: {lack}\n{statuses[pod]}"
     if node.api:
         yield from _node_lacks(node)
-    if node.storage:
-        yield from node.storage.unsettled()
-    if node.pinning:
-        yield from node.pinning.unsettled()
+    for feature in node.features:
+        yield from feature.unsettled()
 
 
 def leaked(node, idle_tasks):
     """With no pod wanted, nothing is left of any."""
     files, safety = node.host.files, node.safety
     yield from unsettled(node, 0)
-    if node.storage:
-        yield from node.storage.leaked()
-    if node.claims:
-        yield from node.claims.leaked()
-    if node.pinning:
-        yield from node.pinning.leaked()
-    if node.pulls:
-        yield from node.pulls.leaked()
+    for feature in node.features:
+        yield from feature.leaked()
     for sandboxes in safety.sandboxes.values():
         yield from (
             f"the sandbox {node.describe(each.id)} is left" for each in sandboxes if node.runtime.has(each.id)
         )
     yield from (f"the mount {path} is left" for path in node.host.mounts.under(POD_FOLDERS))
     yield from (
-        f"the cgroup {path} is left" for path in node.host.machine.cgroups if path not in _QOS_CGROUPS
+        f"the cgroup {path} is left"
+        for path in node.host.machine.cgroups
+        if path not in (*_QOS_CGROUPS, *RESERVED_CGROUPS)
     )
     for folder in (POD_FOLDERS, POD_LOGS, LOG_LINKS):
         for name in files.names(folder):
@@ -93,6 +89,10 @@ def shown_statuses(node):
     }
 
 
+def container_statuses(status):
+    return {each["name"]: each for field in _STATUS_LISTS for each in status.get(field, ())}
+
+
 def _pod_lacks(node, pod, spec, status, calm_since):
     safety, phase = node.safety, status["phase"]
     safety.shown(pod, phase, status.get("reason", ""))
@@ -104,6 +104,12 @@ def _pod_lacks(node, pod, spec, status, calm_since):
         held = [*node.host.machine.cgroups, *node.host.mounts.under(POD_FOLDERS)]
         if sandboxes or any(uid in path for uid in uids for path in held):
             yield "it has ended, and holds a sandbox, a mount or a cgroup"
+        if (
+            pod.is_static
+            and status.get("reason") == OUT_OF_PAGES
+            and not node.huge_pages.has_no_room_for(pod)
+        ):
+            yield "it is still refused, though there are enough huge pages"
     elif phase != "Running" or len(sandboxes) != 1 or "activeDeadlineSeconds" in spec:
         yield f"it is {phase}, with {len(sandboxes)} sandboxes"
     elif status.get("podIP") != sandboxes[0].ips[0]:
@@ -114,7 +120,7 @@ def _pod_lacks(node, pod, spec, status, calm_since):
 
 def _containers_lack(node, pod, spec, status, calm_since):
     safety, goes_on = node.safety, False
-    shown = {each["name"]: each for field in _STATUS_LISTS for each in status.get(field, ())}
+    shown = container_statuses(status)
     for container in (each for group in _CONTAINER_LISTS for each in spec.get(group, ())):
         name = container["name"]
         runs = safety.runs[pod, name]

@@ -6,6 +6,7 @@ import itertools
 
 from nodeagent.plugins.seam import PluginFailure
 from nodeagent.sim.dra import SimDraDriver
+from tests.support.faults.simulated.feature import Feature
 from tests.support.faults.simulated.loop import outside
 from tests.support.sim_dra import CLAIMS, DRIVER, reader_of, result
 
@@ -14,7 +15,7 @@ STATE = "/var/lib/kubelet/nodeagent/claims.json"
 _FINAL = ("Succeeded", "Failed")
 
 
-class Claims:
+class Claims(Feature):
     def __init__(self, node):
         self._node, self._api = node, node.api
         self._driver = SimDraDriver(DRIVER, reader_of(node.api), node.host.files)
@@ -31,8 +32,9 @@ class Claims:
         if self._serving:
             self._serving.cancel()
 
-    def power_is_cut(self):
+    def boot(self):
         self._driver.prepared.clear()
+        self.start_driver()
 
     def agent_is_built(self, agent):
         if any(e.reason == "StateDamaged" and e.subject.name == STATE for e in agent.core.journal.events()):
@@ -43,12 +45,12 @@ class Claims:
         named = {uid for id, uids in self._used.items() if runtime.has(id) for uid in uids}
         self._untraceable |= self._driver.prepared.keys() - named
 
-    def add_to(self, spec, serial):
-        chance = self._node.chance
-        names = {"shared": "shared", "own": f"own-{serial}"}
+    def add_to(self, pod):
+        chance, spec = self._node.chance, pod.spec
+        names = {"shared": "shared", "own": f"own-{pod.serial}"}
         if aliases := [alias for alias in names if chance.random() < 0.6]:
             spec["resourceClaims"] = [{"name": each, "resourceClaimName": names[each]} for each in aliases]
-        for container in (*spec["containers"], *spec.get("initContainers", ())):
+        for container in pod.containers:
             if named := [{"name": alias} for alias in aliases if chance.random() < 0.7]:
                 container["resources"] = container.get("resources", {"limits": {}}) | {"claims": named}
 
@@ -80,8 +82,7 @@ class Claims:
                 self._api.replace(f"{CLAIMS}/{name}/status", claim | {"status": status})
 
     def check_start(self, run, pod):
-        asked = (*pod.spec["containers"], *pod.spec.get("initContainers", ()))
-        resources = next((c.get("resources", {}) for c in asked if c["name"] == run.config.name), {})
+        resources = pod.container(run.config.name).get("resources", {})
         prepared, devices = self._driver.prepared, run.config.cdi_devices
         self._used[run.id] = {uid for uid, names in prepared.items() if set(names) & set(devices)}
         is_ready = all(any(device in names for names in prepared.values()) for device in devices)

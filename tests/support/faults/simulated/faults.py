@@ -20,6 +20,7 @@ _OPERATIONS = {
     "csi": CSI_CALLS,
     "dra": DRA_CALLS,
 }
+_SELDOM_CALLED = ("events", "children", "signer")
 # Those that hit single calls for a while: the seam, and whether only calls that change something.
 CALL_FAULTS = {
     "runtime call fails": ("runtime", False),
@@ -40,6 +41,8 @@ CALL_FAULTS = {
     "DRA call fails": ("dra", False),
     "DRA call hangs": ("dra", False),
     "DRA call times out yet succeeds": ("dra", True),
+    "certificate key cannot be made": ("children", False),
+    "certificate request is deleted": ("signer", False),
 }
 
 
@@ -128,7 +131,7 @@ class Injector:
         operation = self._chance.choice(("", self._chance.choice(_OPERATIONS.get(seam, ("",)))))
         if kind == "start is cut off":
             operation = "start_container"
-        share = self._chance.choice((0.5, 1) if operation or seam == "events" else (0.05, 0.2, 0.6))
+        share = self._chance.choice((0.5, 1) if operation or seam in _SELDOM_CALLED else (0.05, 0.2, 0.6))
         self._spells.append(spell := _Spell(kind, seam, only_changes, operation, share))
         try:
             await self._a_while()
@@ -326,6 +329,7 @@ EVENTS = {
     "disk is read-only": Injector._read_only_disk,
     "clock jumps": Injector._clock_jump,
     "device plugin is away": Injector._plugin_away,
+    "device state is damaged": lambda injector: injector._state_damaged("device", "devices.json"),
     "CSI driver is away": lambda injector: injector._driver_away("CSI", injector._node.storage),
     "DRA driver is away": lambda injector: injector._driver_away("DRA", injector._node.claims),
     "DRA state is damaged": lambda injector: injector._state_damaged("DRA", "claims.json"),
@@ -349,5 +353,6 @@ def kinds_for(node):
         "CSI": node.storage,
         "DRA": node.claims,
         "topology": node.pinning,
+        "certificate": node.certificates,
     }
     return [kind for kind in KINDS if needs.get(kind.split()[0], True)]

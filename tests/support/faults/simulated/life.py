@@ -13,12 +13,20 @@ from dataclasses import dataclass
 from tests.support.faults.simulated import convergence
 from tests.support.faults.simulated.faults import kinds_for
 from tests.support.faults.simulated.loop import RepeatableLoop, is_a_corpse, outside
-from tests.support.faults.simulated.node import NodeUnderTest
+from tests.support.faults.simulated.node import NodeUnderTest, Shape
 
 PATIENCE = 180  # seconds without a fault, in which the node must settle
-_CLUSTER_SHARE, _PLUGIN_SHARE, _CSI_SHARE = 0.7, 0.15, 0.25  # the last of those in a cluster
-_DRA_SHARE = 0.25  # likewise
-_PINNING_SHARE = _VERIFYING_SHARE = 0.15
+# The share of seeds that have each part of a Shape; for the second group, of those in a cluster.
+_SHARES = {
+    "cluster": 0.7,
+    "plugin": 0.15,
+    "pinning": 0.15,
+    "verified_pulls": 0.15,
+    "reserved_cgroups": 0.1,
+    "huge_pages": 0.15,
+    "gated_fields": 0.15,
+}
+_CLUSTER_SHARES = {"csi": 0.25, "dra": 0.25, "certificates": 0.12}
 
 
 @dataclass
@@ -37,14 +45,20 @@ class Life:
 
 
 def live(seed):
-    chance = random.Random(seed)
-    shape = chance.random() < _CLUSTER_SHARE, chance.random() < _PLUGIN_SHARE
-    shape += (shape[0] and chance.random() < _CSI_SHARE,)
-    shape += (shape[0] and random.Random(f"DRA {seed}").random() < _DRA_SHARE,)
-    shape += (random.Random(f"pinning {seed}").random() < _PINNING_SHARE,)
-    shape += (random.Random(f"pulls {seed}").random() < _VERIFYING_SHARE,)
-    node, _ = _on_a_node(chance, shape, functools.partial(_play, idle_tasks=_idle_tasks(shape)))
+    shape = _shape(seed)
+    # What only pods use adds no task to an idle agent.
+    idle_tasks = _idle_tasks(shape._replace(huge_pages=False, gated_fields=False, certificates=False))
+    node, _ = _on_a_node(random.Random(seed), shape, functools.partial(_play, idle_tasks=idle_tasks))
     return Life(seed, node.failure, node.injector.fired, node.trace[-1][0], node.trace)
+
+
+def _shape(seed):
+    def draw(shares):
+        return {name: random.Random(f"{name} {seed}").random() < share for name, share in shares.items()}
+
+    has = draw(_SHARES)
+    has["huge_pages"] &= not has["pinning"]  # the checks do not know on which NUMA node a pod would fit
+    return Shape(**has, **(draw(_CLUSTER_SHARES) if has["cluster"] else {}))
 
 
 async def _play(node, idle_tasks):
@@ -55,7 +69,7 @@ async def _play(node, idle_tasks):
     kinds += [
         kind
         for kind in kinds_for(node)
-        if kind.startswith(("CSI", "DRA", "topology")) and chance.random() < 0.3
+        if kind.startswith(("CSI", "DRA", "topology", "device", "certificate")) and chance.random() < 0.3
     ]
     node.injector.kinds = kinds
     node.note("seed", "in a cluster" if node.api else "alone", "with", ", ".join(kinds))
@@ -85,10 +99,8 @@ async def _settle(node):
 
 def _look(node):
     node.safety.look_over()
-    if node.storage:
-        node.storage.look_over()
-    if node.pulls:
-        node.pulls.look_over()
+    for feature in node.features:
+        feature.look_over()
     if not node.api:
         for pod, status in convergence.shown_statuses(node).items():
             node.safety.shown(pod, status["phase"], status.get("reason", ""))
@@ -120,7 +132,7 @@ def _idle_tasks(shape):
 
 def _on_a_node(chance, shape, play):
     async def main():
-        node = NodeUnderTest(chance, *shape)
+        node = NodeUnderTest(chance, shape)
         asyncio.get_running_loop().complain = node.fail
         await node.safety.add_foreign_things()
         with _errors_fail(node):

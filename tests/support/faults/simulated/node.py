@@ -3,6 +3,7 @@
 import asyncio
 import traceback
 from random import Random
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,9 +23,13 @@ from nodeagent.sim.runtime import SimRuntime
 from nodeagent.waiting import Live
 from tests.support.faults.simulated.dra import Claims
 from tests.support.faults.simulated.faults import Injector
+from tests.support.faults.simulated.gated_fields import GatedFields
+from tests.support.faults.simulated.huge_pages import HugePages
 from tests.support.faults.simulated.loop import AgentProcess, outside
 from tests.support.faults.simulated.pinning import Pinning
+from tests.support.faults.simulated.pod_certificates import PodCertificates
 from tests.support.faults.simulated.pulls import VerifiedPulls
+from tests.support.faults.simulated.reserved_cgroups import ReservedCgroups
 from tests.support.faults.simulated.safety import KEPT_IMAGE, Safety
 from tests.support.faults.simulated.seams import RUNTIME_TIMEOUT, FaultyApi, FaultyHost, FaultyRuntime
 from tests.support.faults.simulated.storage import SECRET, Storage
@@ -34,12 +39,25 @@ GIB = 1 << 30
 _PLUGIN_SOCKET = "/var/lib/kubelet/device-plugins/example.sock"
 
 
+class Shape(NamedTuple):
+    """What a seed's node has."""
+
+    cluster: bool = False
+    plugin: bool = False
+    csi: bool = False
+    dra: bool = False
+    pinning: bool = False
+    verified_pulls: bool = False
+    reserved_cgroups: bool = False
+    huge_pages: bool = False
+    gated_fields: bool = False
+    certificates: bool = False
+
+
 class NodeUnderTest:
     FILLABLE = ("/", "/", RUNTIME_ROOT)
 
-    def __init__(
-        self, chance, in_cluster, has_plugin, has_csi, has_dra=False, has_pinning=False, verifies_pulls=False
-    ):
+    def __init__(self, chance, shape):
         self.chance = chance
         self.trace = []  # of (seconds, words)
         self.failure = ""
@@ -50,7 +68,7 @@ class NodeUnderTest:
         self._time = asyncio.get_running_loop().time
         self._pace = chance.choice((0.0005, 0.005, 0.03))
         self._stalls = chance.choice((0, 0.01))
-        self.settings = _settings(chance, in_cluster)
+        self.settings = _settings(chance, shape.cluster)
         self.clock = SimClock()
         self.host = SimHost(self.clock)
         self.host.add_disk("/", 10 * GIB)
@@ -58,20 +76,33 @@ class NodeUnderTest:
         for mountpoint in (RUNTIME_ROOT, MANIFESTS, HOST_PATH):
             self.host.add_disk(mountpoint, 10 * GIB)
         self.runtime = SimRuntime(self.host, self.clock)
-        self.api = SimApiServer(SimClock()) if in_cluster else None  # its clock never jumps
+        self.api = SimApiServer(SimClock()) if shape.cluster else None  # its clock never jumps
         if self.api:
             self.api.faults.latency = self.latency
-        self.sockets = SimPluginSockets(self.host.files) if has_plugin or has_csi or has_dra else None
-        self.has_plugin = has_plugin
-        self.storage = Storage(self) if has_csi else None
-        self.claims = Claims(self) if has_dra else None
-        self.pinning = Pinning(self) if has_pinning else None
-        if self.pinning:
-            self.settings = replace(self.settings, resource_managers=self.pinning.settings)
-        self.pulls = VerifiedPulls(self) if verifies_pulls else None
+        self.sockets = SimPluginSockets(self.host.files) if shape.plugin or shape.csi or shape.dra else None
+        self.children = SimChildProcesses()
+        self.has_plugin = shape.plugin
+        self.features = []  # in the order in which they add to a pod
+        self._add(GatedFields, shape.gated_fields)
+        self.huge_pages = self._add(HugePages, shape.huge_pages)
+        self.certificates = self._add(PodCertificates, shape.certificates)
+        self.storage = self._add(Storage, shape.csi)
+        self.claims = self._add(Claims, shape.dra)
+        self.pinning = self._add(Pinning, shape.pinning)
+        self.pulls = self._add(VerifiedPulls, shape.verified_pulls)
+        self._add(ReservedCgroups, shape.reserved_cgroups)
         self.injector = Injector(self)
         self.workload = Workload(self)
         self.safety = Safety(self)
+
+    def _add(self, kind, is_on):
+        if not is_on:
+            return None
+        self.features.append(feature := kind(self))
+        return feature
+
+    def turn_on(self, *gates):
+        self.settings = replace(self.settings, gates=self.settings.gates | set(gates))
 
     def latency(self):
         """Of one leg of one call. These draws are what decides the interleaving."""
@@ -97,7 +128,7 @@ class NodeUnderTest:
 
     async def keep_agent_running(self):
         """As systemd would."""
-        self._start_plugins()
+        self._boot()
         if self.storage:
             outside(self.storage.attach_and_detach())
         if self.claims:
@@ -167,8 +198,6 @@ class NodeUnderTest:
         if self.chance.random() < 0.3:
             self.commit()
         self.safety.power_is_cut()
-        if self.claims:
-            self.claims.power_is_cut()
         was_down = self.runtime.faults.down
         self.runtime.reboot()
         if was_down:
@@ -181,15 +210,13 @@ class NodeUnderTest:
         if self.chance.random() < 0.5:
             for sandbox in self.safety.finished_sandboxes():
                 outside(self.injector.remove_remains(sandbox))
-        self._start_plugins()
+        self._boot()
 
-    def _start_plugins(self):
+    def _boot(self):
         if self.has_plugin:
             self.start_plugin()
-        if self.storage:
-            self.storage.start_driver()
-        if self.claims:
-            self.claims.start_driver()
+        for feature in self.features:
+            feature.boot()
 
     async def _run_agent(self, process):
         host = FaultyHost(self, process, self.host)
@@ -198,7 +225,7 @@ class NodeUnderTest:
         self._connection = self.api and self.api.connect()
         seams = Seams(
             *(runtime, host, network, self.clock, host.files, random),
-            children=SimChildProcesses(),
+            children=self.children,
             api=self.api and FaultyApi(self, process, self._connection),
             plugins=self.sockets and self.sockets.through(host.files),
         )

@@ -3,24 +3,26 @@
 from msgspec import structs
 
 from nodeagent.model.cpuset import parse_cpuset
+from tests.support.faults.simulated.feature import Feature
 from tests.support.topology import TWO_NODES, give_machine, guaranteed, managers
 
 _MACHINE = structs.replace(TWO_NODES, cores=12, memory=[8192, 8192])  # room for all that a seed can ask
 
 
-class Pinning:
+class Pinning(Feature):
     def __init__(self, node):
         self._node = node
         node.host.add_disk("/sys", 1 << 30)
         give_machine(node.host, _MACHINE)
-        self.settings = managers("best-effort", node.chance.choice(("container", "pod")), memory=True)
+        policies = managers("best-effort", node.chance.choice(("container", "pod")), memory=True)
+        node.settings = structs.replace(node.settings, resource_managers=policies)
         self.pinned = set()  # serials of pods
         self._started_on = {}  # by container ID
 
-    def add_to(self, spec, serial):
+    def add_to(self, pod):
         if self._node.chance.random() < 0.7:
-            self.pinned.add(serial)
-            for container in (*spec["containers"], *spec.get("initContainers", ())):
+            self.pinned.add(pod.serial)
+            for container in pod.containers:
                 kept = container.get("resources", {})
                 limits = guaranteed("1", "256Mi")["resources"]["limits"]
                 container["resources"] = {name: kept[name] for name in kept.keys() & {"claims"}} | {

@@ -168,6 +168,68 @@ BUGS = (
         "pass",
     ),
     Bug("exclusive CPUs are never given back", "        self._books.free(uid)\n", "        return\n"),
+    Bug(
+        "huge pages: admission does not count those of other pods",
+        "used, allocatable = others.requested[resource], ",
+        "used, allocatable = others.requested[resource] * (not is_huge_pages(resource)), ",
+    ),
+    Bug(
+        "huge pages: a pod that just fits is refused",
+        "wanted[resource] > allocatable - used:",
+        "wanted[resource] >= allocatable - used:",
+    ),
+    Bug("huge pages: a new count is not offered", " or self._has_new_pages():", ":"),
+    Bug(
+        "huge pages: a pod has no limit after a reboot",
+        "if self._view and any(sandbox.ready for sandbox in",
+        "if self._view and any(sandbox for sandbox in",
+    ),
+    Bug(
+        "huge pages: a container gets all of its pod's",
+        "pages = limits | {name: 0",
+        "pages = pod_limits(pod.spec) | {name: 0",
+    ),
+    Bug(
+        "huge pages: their volume is not mounted again after a reboot",
+        "(not source.medium and files.info(path))",
+        '(source.medium != "Memory" and files.info(path))',
+    ),
+    Bug(
+        "reserved cgroups: a limit that failed is not tried again",
+        "if not await self._enforce(reserved)]",
+        "if await self._enforce(reserved) is None]",
+    ),
+    Bug(
+        "reserved cgroups: daemons are limited to less than they use",
+        "if reserved.memory and usage and",
+        "if False and",
+    ),
+    Bug(
+        "gated fields: a restarted container gets the env file's old value",
+        "from_files = await _values_from_files(context, container)",
+        "from_files = await _values_from_files(context, container)\n"
+        "    from_files = vars(host).setdefault(pod.uid + container.name, from_files)",
+    ),
+    Bug(
+        "gated fields: hostname wins over hostnameOverride",
+        "pod.spec.hostname_override or pod.spec.hostname or",
+        "pod.spec.hostname or pod.spec.hostname_override or",
+    ),
+    Bug(
+        "gated fields: only a container's first run has its stop signal",
+        "stop_signal) in STOP_SIGNALS else",
+        "stop_signal) in STOP_SIGNALS and not attempt else",
+    ),
+    Bug(
+        "pod certificates: a request that was deleted is not made again",
+        "                await backoff.sleep()\n                continue\n            if refused",
+        "                return\n            if refused",
+    ),
+    Bug(
+        "pod certificates: a certificate is stored with another key",
+        "IssuedCertificate(key.private.encode(),",
+        'IssuedCertificate(vars(self).setdefault("first", key).private.encode(),',
+    ),
 )
 
 

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from nodeagent.cri.state import Image
 from nodeagent.images.pull_records import DamagedRecord, PullRecords
 from nodeagent.sim.registry import SimRegistry
+from tests.support.faults.simulated.feature import Feature
 from tests.support.faults.simulated.workload import IMAGES
 
 _IMAGES = [Image(SimRegistry().resolve(name, None).content.id, (name,)) for name in IMAGES]
 
 
-class VerifiedPulls:
+class VerifiedPulls(Feature):
     def __init__(self, node):
         pulls = replace(node.settings.pulls, verification_policy="NeverVerifyPreloadedImages")
         node.settings = replace(node.settings, pulls=pulls)

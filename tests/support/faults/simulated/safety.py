@@ -8,6 +8,7 @@ from nodeagent.cri.requests import ContainerConfig, SandboxConfig
 from nodeagent.host.cgroup_values import CgroupLimits
 from nodeagent.host.paths import is_within
 from nodeagent.sim.runtime import SANDBOX_IMAGE
+from tests.support.faults.simulated.huge_pages import OUT_OF_PAGES
 from tests.support.faults.simulated.seams import TEMPORARY
 from tests.support.faults.simulated.workload import DEVICE, HOST_PATH, JOBS
 
@@ -85,6 +86,9 @@ class Safety:
 
     def finished_sandboxes(self):
         return [each for pod in self._ended for each in self.sandboxes[pod] if self._runtime.has(each.id)]
+
+    def has_ended(self, pod):
+        return pod in self._ended
 
     # What faults have done, where that rightly changes what the agent may do.
 
@@ -179,6 +183,10 @@ class Safety:
             return
         if pod.with_devices and reason in _NO_DEVICES and not pod.is_static and not self.sandboxes[pod]:
             self._ended.setdefault(pod, (phase, reason))  # as under the kubelet, if the plugin is away
+        if reason == OUT_OF_PAGES and not self.sandboxes[pod] and self._node.huge_pages.may_refuse(pod):
+            if pod.is_static:
+                return  # it is tried again
+            self._ended.setdefault(pod, (phase, reason))
         if pod not in self._ended and not pod.may_stop and (untruth := self._untruth(pod, phase, reason)):
             self._node.fail(f"{pod.name} is shown as {phase} {reason}, but {untruth}")
         self._ended.setdefault(pod, (phase, reason))
@@ -232,12 +240,8 @@ class Safety:
             self._check_mount(pod, run, mount)
         if name in pod.with_devices:
             self._check_device(run)
-        if node.storage:
-            node.storage.check_start(run)
-        if node.claims:
-            node.claims.check_start(run, pod)
-        if node.pinning:
-            node.pinning.check_start(run, pod)
+        for feature in node.features:
+            feature.check_start(run, pod)
 
     def _check_device(self, run):
         if not (device := run.config.env.get("IDS")):
@@ -298,10 +302,12 @@ class Safety:
         pod, name = self.pod_of(run.sandbox), run.config.name
         is_own_fault = name == "sick" or name in pod.edited or run.id in self._excused
         is_over = pod.may_stop or not run.sandbox.ready or self._may_be_failed(pod)
-        if not (is_own_fault or is_over or (name in ("sidecar", "debugger") and self._has_ended(pod))):
+        if not (
+            is_own_fault or is_over or (name in ("sidecar", "debugger") and self._has_done_its_work(pod))
+        ):
             self._node.fail(f"{self.name_of(run.id)} is stopped, though it is healthy and wanted")
 
-    def _has_ended(self, pod):
+    def _has_done_its_work(self, pod):
         def is_over(name):
             return bool(self.runs[pod, name]) and self.runs[pod, name][-1].state == "exited"
 

@@ -287,10 +287,12 @@ class _Files(_Changes):
         return disk
 
     def read(self, path, limit=-1):
-        if self._node.injector.strikes("disk", "read"):
-            self._node.safety.read_failed(path)
-            raise failure(errno.EIO, path)
+        self._before_read(path)
         return self._part.read(path, limit)
+
+    def open_inside(self, root, path):
+        self._before_read(f"{root}/{path}")
+        return self._part.open_inside(root, path)
 
     def write(self, path, data, mode=0o644, durable=False):
         self._host.before_change("write", path, partial(self._leave_temporary, path))
@@ -323,6 +325,11 @@ class _Files(_Changes):
             self._host.before_change("remove", path, partial(self._remove_some, path))
             self._part.remove(path)
 
+    def _before_read(self, path):
+        if self._node.injector.strikes("disk", "read"):
+            self._node.safety.read_failed(path)
+            raise failure(errno.EIO, path)
+
     def _leave_temporary(self, path):
         self._part.write(f"{posixpath.dirname(path)}/{TEMPORARY}", b"")
 
@@ -335,6 +342,7 @@ class _Files(_Changes):
 
 class _Mounts(_Changes):
     mount_tmpfs, bind_sub_path = _change("mount_tmpfs"), _change("bind_sub_path", 2)
+    mount_hugetlbfs = _change("mount_hugetlbfs")
     hold_device, release_device = _change("hold_device", 1), _change("release_device")
 
     def unmount(self, path, doomed=""):
@@ -347,6 +355,10 @@ class _Cgroups(_Changes):
     def ensure(self, name, limits):
         self._host.before_change("ensure_cgroup", self.path(name))
         self._part.ensure(name, limits)
+
+    def limit_existing(self, name, limits):
+        self._host.before_change("limit_cgroup", self.path(name))
+        self._part.limit_existing(name, limits)
 
     def remove(self, name):
         if self._part.limits(name) is not None:

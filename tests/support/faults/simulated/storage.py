@@ -9,6 +9,7 @@ from nodeagent.host.paths import is_within
 from nodeagent.plugins.seam import PluginFailure
 from nodeagent.sim.csi import SimCsiDriver
 from tests.support import claims
+from tests.support.faults.simulated.feature import Feature
 from tests.support.faults.simulated.loop import outside
 
 SECRET = "open sesame"
@@ -25,7 +26,7 @@ DEVICES = {"raw": claims.claim("raw")}
 _CLAIMS = ("claim", "raw")
 
 
-class Storage:
+class Storage(Feature):
     def __init__(self, node):
         self._node, self._api, self._files = node, node.api, node.host.files
         self._root, self._name = node.settings.root_dir, node.settings.node_name
@@ -40,6 +41,9 @@ class Storage:
         secrets = {f"node{kind}SecretRef": secret for kind in ("Stage", "Publish", "Expand")}
         claims.add_claim(self._api, "claim", csi=secrets)
         claims.add_claim(self._api, "raw", volumeMode="Block")
+
+    def boot(self):
+        self.start_driver()
 
     def start_driver(self):
         self.stop_driver()
@@ -62,7 +66,7 @@ class Storage:
                 for handle in _CLAIMS:
                     self._reconcile(handle, node["status"])
 
-    def check_start(self, run):
+    def check_start(self, run, pod):
         what = f"{self._node.describe(run.id)} is started, and its"
         for mount in run.config.mounts:
             if mount.container_path[1:] in VOLUMES and not self._node.host.mounts.is_on_volume(

@@ -73,13 +73,27 @@ class AskedPod:
         return [container["name"] for container in self.spec["containers"]]
 
     @property
+    def containers(self):
+        return (*self.spec["containers"], *self.spec.get("initContainers", ()))
+
+    @property
     def with_devices(self):
-        containers = (*self.spec["containers"], *self.spec.get("initContainers", ()))
-        return [each["name"] for each in containers if DEVICE in each.get("resources", {}).get("limits", ())]
+        return [
+            each["name"] for each in self.containers if DEVICE in each.get("resources", {}).get("limits", ())
+        ]
 
     @property
     def inits(self):
         return [container["name"] for container in self.spec.get("initContainers", ())]
+
+    def container(self, name):
+        """Empty for a debugger."""
+        return next((each for each in self.containers if each["name"] == name), {})
+
+    def add_volume(self, name, source):
+        self.spec.setdefault("volumes", []).append({"name": name, **source})
+        for container in self.containers:
+            container.setdefault("volumeMounts", []).append({"name": name, "mountPath": f"/{name}"})
 
 
 class Workload:
@@ -90,8 +104,9 @@ class Workload:
         self._versions = 0
         self._richness = self._chance.choice((0.1, 0.25, 0.5))
         self._theme = self._chance.choice(_THEMES + _CLUSTER_THEMES * bool(self._api))
-        is_for_a_cluster = self._theme in _CLUSTER_THEMES or node.storage or node.claims
+        is_for_a_cluster = self._theme in _CLUSTER_THEMES or node.storage or node.claims or node.certificates
         self._static_share = 0 if is_for_a_cluster else self._chance.choice((0, 0.4, 0.8))
+        self._adding_share = 0.6 if node.huge_pages else 0.3  # so that pods compete for them
         node.host.files.make_directory(MANIFESTS)
         for name, behaviour in PROGRAMS.items():
             node.runtime.behave(behaviour, container=name)
@@ -114,7 +129,7 @@ class Workload:
 
     def change(self):
         wanted, chance = self.wanted(), self._chance
-        if not wanted or (len(wanted) < MOST_PODS and chance.random() < 0.3):
+        if not wanted or (len(wanted) < MOST_PODS and chance.random() < self._adding_share):
             self._add(f"pod{len(self.pods)}", is_static=not self._api or chance.random() < self._static_share)
             return
         pod, spec = chance.choice(wanted)
@@ -153,10 +168,8 @@ class Workload:
         node = self._node
         pod = AskedPod(str(len(self.pods)), name, self._spec(is_static), is_static, node.clock.elapsed())
         self.pods[pod.serial] = pod
-        if node.claims:
-            node.claims.add_to(pod.spec, pod.serial)
-        if node.pinning:
-            node.pinning.add_to(pod.spec, pod.serial)
+        for feature in node.features:
+            feature.add_to(pod)
         node.note("user", "adds", "static" if is_static else "API", name, pod.serial, json.dumps(pod.spec))
         if is_static:
             self._static[name] = pod
@@ -213,7 +226,7 @@ class Workload:
             return self._new_data(pod, spec)
         if "resizePolicy" in container:
             pod.edited.add(container["name"])
-        resources = container["resources"] | self._resources()
+        resources = resources | {kind: resources[kind] | new for kind, new in self._resources().items()}
         containers = _with(spec["containers"], container, resources=resources)
         return self._edit(pod, spec | {"containers": containers}, json.dumps(resources))
 
