@@ -1,6 +1,6 @@
-"""What is particular to each runtime. What differs only by version is behind `is_containerd_before`."""
+"""What is particular to each runtime. What a version merely lacks is behind `is_containerd_before`."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 
 class Dialect(Struct, frozen=True, kw_only=True):
@@ -19,6 +19,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
     systemd_leaf: str = "cri-containerd-{id}.scope"
 
     has_sound_stats: bool = True  # if not, the cgroups are read instead
+    sandbox_stats_hazard: str = ""  # why no sandbox is asked for its stats, singly or in a list
     has_sound_metrics: bool = True  # if not, ListPodSandboxMetrics is never called
     wrong_metrics: frozenset[str] = frozenset()  # its families that are not what cAdvisor means by the name
 
@@ -54,6 +55,10 @@ CONTAINERD = Dialect(
             "container_fs_inodes_total",  # those in use
         }
     ),
+)
+# It writes to its table of sandboxes under a read lock, and dies if another call reads meanwhile.
+CONTAINERD_BEFORE_1_6_22 = structs.replace(
+    CONTAINERD, sandbox_stats_hazard="ListPodSandboxStats can crash containerd before 1.6.22"
 )
 CRI_O = Dialect(
     title="CRI-O",

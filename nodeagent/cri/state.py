@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nodeagent.cri.dialects import UNKNOWN, Dialect, dialect_named
+from nodeagent.cri.dialects import CONTAINERD_BEFORE_1_6_22, UNKNOWN, Dialect, dialect_named
 from nodeagent.cri.requests import IdRange, LinuxResources
 
 ContainerState = Literal["created", "running", "exited", "unknown"]
@@ -58,6 +58,8 @@ class RuntimeInfo(Struct, frozen=True):
 
 
 def dialect_of(info: RuntimeInfo | None) -> Dialect:
+    if info and info.is_containerd_before(1, 6, 22):
+        return CONTAINERD_BEFORE_1_6_22
     return dialect_named(info.name) if info else UNKNOWN
 
 

@@ -27,6 +27,7 @@ from nodeagent.host.cgroupfs import enter_cgroup
 from nodeagent.host.paths import is_within
 from nodeagent.host.seam import Interface, MachineFacts, OomVictim
 from nodeagent.host.syscalls import pidfd_open
+from nodeagent.model.huge_pages import page_folders
 
 FIGURES_POLL_SECONDS = 2.0
 FACTS_SECONDS = 10.0
@@ -77,7 +78,7 @@ class LinuxMachine:
             kernel=system.release,
             apparmor=os.path.exists("/sys/kernel/security/apparmor") and apparmor.read_text().startswith("Y"),
             selinux=os.path.exists("/sys/fs/selinux/enforce"),
-            huge_pages=count_huge_pages(),
+            huge_pages=_count_huge_pages(),
         )
 
     def addresses(self) -> Sequence[str]:
@@ -160,13 +161,11 @@ class LinuxMachine:
         return cancel
 
 
-def count_huge_pages(folder: str = "/sys/kernel/mm/hugepages") -> dict[int, int]:
-    """By page size, smallest first. A kernel without huge pages has no such folder."""
-    counts = {
-        int(file.parent.name.removeprefix("hugepages-").removesuffix("kB")) << 10: int(file.read_text())
-        for file in Path(folder).glob("hugepages-*kB/nr_hugepages")
-    }
-    return dict(sorted(counts.items()))
+def _count_huge_pages() -> dict[int, int]:
+    """By page size. A kernel without huge pages has no such folder."""
+    root = Path("/sys/kernel/mm/hugepages")
+    folders = page_folders(folder.name for folder in root.glob("*"))
+    return {size: int((root / name / "nr_hugepages").read_text()) for size, name in folders.items()}
 
 
 def _memory_figures() -> dict[str, int]:

@@ -1,4 +1,7 @@
-"""The API's names for huge pages: the resources hugepages-SIZE, and the emptyDir media."""
+"""The names of huge pages: the resources hugepages-SIZE, the emptyDir media, and the kernel's folders."""
+
+import re
+from collections.abc import Iterable
 
 from nodeagent.model.quantity import binary_quantity, parse_quantity
 
@@ -16,6 +19,12 @@ def is_huge_pages_medium(medium: str) -> bool:
 
 def huge_pages_resource(page_size: int) -> str:
     return RESOURCE_PREFIX + binary_quantity(page_size)
+
+
+def page_folders(names: Iterable[str]) -> dict[int, str]:
+    """Those that sysfs has for a page size, by that size in bytes, smallest first."""
+    found = (re.fullmatch(r"hugepages-(\d+)kB", name) for name in names)
+    return dict(sorted((int(each[1]) << 10, each[0]) for each in found if each))
 
 
 def page_size_of(name: str) -> int | None:

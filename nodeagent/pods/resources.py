@@ -11,6 +11,7 @@ from nodeagent.host.cgroup_values import DEFAULT_PERIOD, CgroupLimits, hugetlb_n
 from nodeagent.host.seam import MachineFacts
 from nodeagent.model import pod as pod_model
 from nodeagent.model.huge_pages import huge_pages_resource, is_huge_pages
+from nodeagent.model.peak import StartOrder, peak_of
 from nodeagent.model.pod import Container, Pod, PodSpec, Quantity
 from nodeagent.model.quantity import to_millis, to_units
 
@@ -38,6 +39,11 @@ def container_requests(container: Container) -> dict[str, int]:
 def limits_in_force(spec: PodSpec, container: Container) -> dict[str, int]:
     """A container without a limit is held to the pod's own."""
     return _own_limits(spec) | container_limits(container)
+
+
+def in_start_order(spec: PodSpec, amounts: Callable[[Container], dict[str, int]]) -> StartOrder:
+    first = [(amounts(each), not each.is_sidecar) for each in spec.init_containers]
+    return first + [(amounts(each), False) for each in spec.containers]
 
 
 def containers_requests(spec: PodSpec) -> dict[str, int]:
@@ -205,17 +211,7 @@ def _amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
 
 
 def _peak(spec: PodSpec, amounts: Callable[[Container], dict[str, int]]) -> dict[str, int]:
-    """The most that runs at once: sidecars with all containers, or an init container with those before it."""
-    running: Counter[str] = Counter()
-    peak: Counter[str] = Counter()
-    for container in spec.init_containers:
-        with_this = running + Counter(amounts(container))
-        peak |= with_this
-        if container.is_sidecar:
-            running = with_this
-    for container in spec.containers:
-        running.update(amounts(container))
-    return dict(peak | running)
+    return peak_of(in_start_order(spec, amounts))
 
 
 def _binding_limits(spec: PodSpec) -> dict[str, int]:

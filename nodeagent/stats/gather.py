@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from nodeagent.cri.dialects import UNKNOWN
 from nodeagent.cri.errors import (
     RuntimeFailure,
     RuntimeNotFound,
@@ -16,7 +17,7 @@ from nodeagent.cri.errors import (
     Unimplemented,
 )
 from nodeagent.cri.runtime import RuntimeReader
-from nodeagent.cri.state import RuntimeInfo, Sandbox
+from nodeagent.cri.state import RuntimeInfo, Sandbox, dialect_of
 from nodeagent.cri.usage import ContainerUsage, SandboxUsage
 from nodeagent.host.clock import Clock
 from nodeagent.journal import Journal
@@ -63,12 +64,11 @@ class UsageGatherer:
         self._slowest = 0.0  # of this round's answers: tells a slow node from a frozen shim
         self._list_failure = ""
         self._list_rests_until = -math.inf
-        self._crashes_on_sandbox_stats = False
+        self._dialect = UNKNOWN
 
     async def gather(self, sandboxes: Sequence[Sandbox], info: RuntimeInfo) -> RuntimeStats:
         """Raises only Unavailable: any other failure costs the figures of the pods concerned."""
-        # It writes to its table of sandboxes under a read lock, and dies if another call reads meanwhile.
-        self._crashes_on_sandbox_stats = info.is_containerd_before(1, 6, 22)
+        self._dialect = dialect_of(info)
         self._stuck &= {sandbox.id for sandbox in sandboxes}
         self._told &= {sandbox.id for sandbox in sandboxes}
         self._failing = {s.id: self._failing[s.id] for s in sandboxes if s.ready and s.id in self._failing}
@@ -90,8 +90,8 @@ class UsageGatherer:
         return gathered
 
     def _objection_to_sandbox_list(self, info: RuntimeInfo, pod_count: int) -> str:
-        if self._crashes_on_sandbox_stats:
-            return "ListPodSandboxStats can crash containerd before 1.6.22"
+        if hazard := self._dialect.sandbox_stats_hazard:
+            return hazard
         if pod_count > MANY_PODS and info.is_containerd_before(1, 7):
             return f"ListPodSandboxStats is costly on containerd 1.6 with over {MANY_PODS} pods"
         return ""
@@ -197,7 +197,7 @@ class UsageGatherer:
 
     async def _ask_for_sandbox(self, sandbox: Sandbox, gathered: RuntimeStats, timeout: float) -> bool:
         self._failing.pop(sandbox.id, None)
-        if self._crashes_on_sandbox_stats:
+        if self._dialect.sandbox_stats_hazard:
             return False
         try:
             gathered.add_sandbox(await self._runtime.sandbox_usage(sandbox.id, timeout))

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from nodeagent.host.seam import Files, MachineFacts
 from nodeagent.model.cpuset import parse_cpuset
-from nodeagent.model.quantity import binary_quantity
+from nodeagent.model.huge_pages import huge_pages_resource, page_folders
 
 CPU_FOLDER = "/sys/devices/system/cpu"
 NODE_FOLDER = "/sys/devices/system/node"
@@ -87,17 +87,21 @@ def _uncore_cache(files: Files, cpu: int, cpus_in_node: int) -> int | None:
 
 def _node(files: Files, folder: str, all_nodes: list[int]) -> NumaNode:
     total = re.search(r"MemTotal:\s*(\d+) kB", _text(files, f"{folder}/meminfo"))
-    huge_pages = {}
-    for kib in _numbered(files, f"{folder}/hugepages", "hugepages-", "kB"):
-        pages = int(_text(files, f"{folder}/hugepages/hugepages-{kib}kB/nr_hugepages") or 0)
-        huge_pages[f"hugepages-{binary_quantity(kib << 10)}"] = pages * kib << 10
+    huge_pages = {
+        huge_pages_resource(size): size * int(_text(files, f"{folder}/hugepages/{name}/nr_hugepages") or 0)
+        for size, name in page_folders(_names(files, f"{folder}/hugepages")).items()
+    }
     distances = dict(zip(all_nodes, map(int, _text(files, f"{folder}/distance").split()), strict=False))
     return NumaNode(int(total[1]) << 10 if total else 0, huge_pages, distances)
 
 
-def _numbered(files: Files, folder: str, prefix: str, suffix: str = "") -> list[int]:
-    names = files.names(folder) if files.info(folder) else []
-    return sorted(int(found[1]) for name in names if (found := re.fullmatch(rf"{prefix}(\d+){suffix}", name)))
+def _numbered(files: Files, folder: str, prefix: str) -> list[int]:
+    found = (re.fullmatch(rf"{prefix}(\d+)", name) for name in _names(files, folder))
+    return sorted(int(each[1]) for each in found if each)
+
+
+def _names(files: Files, folder: str) -> list[str]:
+    return files.names(folder) if files.info(folder) else []
 
 
 def _text(files: Files, path: str) -> str:

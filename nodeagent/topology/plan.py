@@ -1,6 +1,5 @@
 """The topology manager: places a whole pod, or says what fitted where."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
@@ -8,6 +7,7 @@ from msgspec import Struct
 
 from nodeagent.config.settings import ResourceManagerSettings
 from nodeagent.model.causes import NumaFit, NumaMisfit
+from nodeagent.model.peak import peak_of
 from nodeagent.topology.assignment import (
     ContainerAssignment,
     Demand,
@@ -47,7 +47,7 @@ def place_pod(
 ) -> PodAssignment | NumaMisfit:
     """`demands` are in the order that the containers start. Raises DeviceShortage."""
     placement, settings = _Placement(machine, others, devices), machine.settings.topology
-    concerned = whole = _peak(demands)
+    concerned = whole = _whole_pod(demands)
     try:
         for_all = placement.affinity(whole) if settings.scope == "pod" else None
         for concerned in demands:
@@ -57,23 +57,16 @@ def place_pod(
     return placement.result()
 
 
-def _peak(demands: Sequence[Demand]) -> Demand:
-    """The most that runs at once."""
-
-    def peak(amounts: Callable[[Demand], Mapping[str, int]]) -> Counter[str]:
-        running, most = Counter[str](), Counter[str]()
-        for each in demands:
-            with_this = running + Counter(amounts(each))
-            most |= with_this
-            running = running if each.is_init else with_this
-        return most
+def _whole_pod(demands: Sequence[Demand]) -> Demand:
+    def peak(amounts: Callable[[Demand], Mapping[str, int]]) -> dict[str, int]:
+        return peak_of((amounts(each), each.is_init) for each in demands)
 
     # The kubelet's hints for a pod leave out a kind of memory that no regular container asks for.
     kinds = {name for each in demands if not (each.is_init or each.is_sidecar) for name in each.memory}
     return Demand(
-        cpus=peak(lambda each: {"cpu": each.cpus})["cpu"],
+        cpus=peak(lambda each: {"cpu": each.cpus}).get("cpu", 0),
         memory={name: size for name, size in peak(lambda each: each.memory).items() if name in kinds},
-        devices=dict(peak(lambda each: each.devices)),
+        devices=peak(lambda each: each.devices),
     )
 
 

@@ -19,12 +19,13 @@ from nodeagent.cluster.node.api_node import (
     NodeSystemInfo,
 )
 from nodeagent.cri.state import Image, RuntimeInfo
+from nodeagent.model import huge_pages
 from nodeagent.model.causes import ThresholdCrossed
 from nodeagent.model.node import Node
 from nodeagent.model.quantity import canonical_quantity
 
 _NAMES_PER_IMAGE = 5
-_BYTE_RESOURCES = ("memory", "ephemeral-storage", "hugepages-")
+_BYTE_RESOURCES = ("memory", "ephemeral-storage", huge_pages.RESOURCE_PREFIX)
 _WIRE_NAMES = {field.name: field.encode_name for field in fields(NodeStatus)}
 # condition -> what follows "Kubelet" in its reason when it is raised, and when not
 _PRESSURES = {

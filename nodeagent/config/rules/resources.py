@@ -10,6 +10,7 @@ from nodeagent.config.rules.limits import conflict
 from nodeagent.config.spelling import did_you_mean, quoted
 from nodeagent.config.syntax import count_cpus, is_turned_off, parse_threshold
 from nodeagent.config.values import Values
+from nodeagent.model.huge_pages import is_huge_pages
 from nodeagent.model.problem import Problem
 from nodeagent.model.quantity import parse_quantity, to_millis
 from nodeagent.model.times import parse_duration
@@ -187,7 +188,7 @@ def _reserved_memory(values: Values) -> Iterator[Problem]:
     seen = set()
     for index, item in enumerate(values.get("reservedMemory", ())):
         for resource, amount in (item["limits"] or {}).items():
-            if resource != "memory" and not resource.startswith("hugepages-"):
+            if resource != "memory" and not is_huge_pages(resource):
                 message = f"{quoted(resource)} is neither memory nor hugepages-SIZE"
                 yield values.problem("reservedMemory", message, key=index)
             elif amount == "0" or (item["numaNode"], resource) in seen:

@@ -35,6 +35,7 @@ class Allocations:
         self._offers, self._devices = offers, devices
         self.shared_pool: Live[frozenset[int]] = Live(frozenset())
         self._listeners: list[Callable[[], None]] = []
+        self._last_plan: tuple[object, PodAssignment | NumaMisfit] | None = None  # after its inputs
         self._note_change()
 
     def subscribe(self, listener: Callable[[], None]) -> None:
@@ -91,21 +92,29 @@ class Allocations:
         return Cpuset(cpus, mems, len(cpus) == len(topology.cpus))
 
     def demands(self, pod: Pod) -> list[Demand]:
-        """Devices without NUMA nodes count too: a lack of them is the first reason to refuse a container."""
-        settings, offers = self.machine.settings, self._offers.value
-        aligned = [
-            name for name, offer in offers.items() if any(d.numa_nodes for d in offer.devices.values())
-        ]
-        if not demands_of(pod.spec, settings, aligned if settings.topology.policy != "none" else ()):
-            return []
-        return demands_of(pod.spec, settings, [name for name, offer in offers.items() if offer.devices])
+        """Empty if the managers have no say in it.
 
-    def place(self, pod: Pod, counts: Callable[[str], bool] = bool) -> PodAssignment | NumaMisfit:
-        """Beside the other pods for whose UID `counts` holds. Changes nothing. Raises DeviceShortage."""
-        demands = self.demands(pod)
-        others = [held for uid, held in self.pods.items() if uid != pod.uid and counts(uid)]
-        pools = {name: self._pool(name, pod.uid, counts) for demand in demands for name in demand.devices}
-        return place_pod(demands, self.machine, others, pools)
+        If they have, devices without NUMA nodes count too: their lack is the first reason for a refusal.
+        """
+        settings, offers = self.machine.settings, self._offers.value
+        demands = demands_of(pod.spec, settings, [name for name, offer in offers.items() if offer.devices])
+        devices = (
+            device for each in demands for name in each.devices for device in offers[name].devices.values()
+        )
+        is_aligned = settings.topology.policy != "none" and any(device.numa_nodes for device in devices)
+        return demands if is_aligned or any(each.cpus or each.memory for each in demands) else []
+
+    def place(
+        self, uid: str, demands: Sequence[Demand], counts: Callable[[str], bool] = bool
+    ) -> PodAssignment | NumaMisfit:
+        """Beside the other pods for whose UID `counts` holds. Grants nothing. Raises DeviceShortage."""
+        others = [held for other, held in self.pods.items() if other != uid and counts(other)]
+        pools = {name: self._pool(name, uid, counts) for demand in demands for name in demand.devices}
+        # A pod is placed to be admitted and again to be reserved, and that is slow on a large machine.
+        inputs = (demands, self.machine, others, pools)
+        if self._last_plan is None or self._last_plan[0] != inputs:
+            self._last_plan = inputs, place_pod(*inputs)
+        return self._last_plan[1]
 
     def _pool(self, resource: str, uid: str, counts: Callable[[str], bool]) -> DevicePool:
         offer, holders = self._offers.value[resource], {*self._devices.holders, *self.pods}

@@ -1,8 +1,8 @@
 """Which container holds which CPUs and memory: our file, the kubelet's two, and containers' annotations."""
 
 import contextlib
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -66,12 +66,19 @@ def without_clashes(claims: Iterable[tuple[str, Sequence[PodAssignment]]]) -> di
     return accepted
 
 
-class _KubeletCpus(Struct):
-    entries: dict[str, dict[str, str]] = {}
+class _KubeletState(Struct, Generic[T]):
+    entries: dict[str, dict[str, T]] = {}  # by UID and container
 
 
-class _KubeletMemory(Struct):
-    entries: dict[str, dict[str, tuple[MemoryBlock, ...]]] = {}
+def _kubelet_cpus(content: bytes) -> dict[str, dict[str, tuple[int, ...]]]:
+    return {
+        uid: {name: tuple(sorted(parse_cpuset(cpus))) for name, cpus in pod.items()}
+        for uid, pod in msgspec.json.decode(content, type=_KubeletState[str]).entries.items()
+    }
+
+
+def _kubelet_memory(content: bytes) -> dict[str, dict[str, tuple[MemoryBlock, ...]]]:
+    return msgspec.json.decode(content, type=_KubeletState[tuple[MemoryBlock, ...]]).entries
 
 
 async def kubelet_assignments(
@@ -79,29 +86,22 @@ async def kubelet_assignments(
 ) -> Mapping[str, PodAssignment]:
     """By UID. A file that cannot be used is reported, and counts as empty."""
 
-    async def read(name: str, kind: type[T]) -> T:
+    async def read(name: str, parse: Callable[[bytes], dict[str, T]]) -> dict[str, T]:
         path = f"{settings.root_dir}/{name}"
         try:
-            found = msgspec.json.decode(await host.offload_at(path, host.files.read, path), type=kind)
-            if isinstance(found, _KubeletCpus):
-                for pod in found.entries.values():
-                    list(map(parse_cpuset, pod.values()))
-            return found
+            return parse(await host.offload_at(path, host.files.read, path))
         except FileNotFoundError:
-            return kind()
+            return {}
         except (OSError, ValueError, msgspec.DecodeError) as error:
             message = f"cannot use it ({error}); the kubelet's pods are pinned anew, as they run"
             journal.warning(Subject("File", path), "StateDamaged", message)
-            return kind()
+            return {}
 
-    cpus = (await read("cpu_manager_state", _KubeletCpus)).entries
-    memory = (await read("memory_manager_state", _KubeletMemory)).entries
+    cpus = await read("cpu_manager_state", _kubelet_cpus)
+    memory = await read("memory_manager_state", _kubelet_memory)
     return {
         uid: {
-            name: ContainerAssignment(
-                tuple(sorted(parse_cpuset(cpus.get(uid, {}).get(name, "")))),
-                memory.get(uid, {}).get(name, ()),
-            )
+            name: ContainerAssignment(cpus.get(uid, {}).get(name, ()), memory.get(uid, {}).get(name, ()))
             for name in (*cpus.get(uid, ()), *memory.get(uid, ()))
         }
         for uid in (*cpus, *memory)

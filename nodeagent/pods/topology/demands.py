@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from nodeagent.config.settings import ResourceManagerSettings
 from nodeagent.model.cpuset import format_cpuset
+from nodeagent.model.huge_pages import is_huge_pages
 from nodeagent.model.pod import Container, PodSpec, Resources
 from nodeagent.pods.resources import container_requests, qos_class
 from nodeagent.topology.assignment import Demand, PodAssignment, exclusive_cpus, memory_blocks
@@ -11,30 +12,28 @@ from nodeagent.topology.plan import Allocatable
 
 
 def demands_of(spec: PodSpec, settings: ResourceManagerSettings, devices: Collection[str]) -> list[Demand]:
-    """Empty if no container asks for anything. `devices` are the resources to count."""
+    """In the order that its containers start. `devices` are the resources to count."""
     is_pinned = qos_class(spec) == "Guaranteed" and spec.resources in (None, Resources())
+    pins_cpus, pins_memory = is_pinned and settings.cpu.is_static, is_pinned and settings.memory.is_static
 
     def demand(container: Container, is_init: bool) -> Demand:
         requests = container_requests(container)
         cpus, fraction = divmod(requests.get("cpu", 0), 1000)
-        memory = {name: size for name, size in requests.items() if name.startswith(("memory", "hugepages-"))}
         return Demand(
             container.name,
             is_init and not container.is_sidecar,
             is_init and container.is_sidecar,
-            cpus if is_pinned and settings.cpu.is_static and not fraction else 0,
-            {
-                r: size
-                for r, size in memory.items()
-                if is_pinned and settings.memory.is_static and "/" not in r
-            },
+            cpus if pins_cpus and not fraction else 0,
+            {name: size for name, size in requests.items() if pins_memory and _is_memory(name)},
             {name: count for name, count in requests.items() if name in devices},
         )
 
-    demands = [demand(each, True) for each in spec.init_containers] + [
-        demand(c, False) for c in spec.containers
-    ]
-    return demands if any(each.cpus or each.memory or each.devices for each in demands) else []
+    first = [demand(each, True) for each in spec.init_containers]
+    return first + [demand(each, False) for each in spec.containers]
+
+
+def _is_memory(resource: str) -> bool:
+    return resource == "memory" or (is_huge_pages(resource) and "/" not in resource)
 
 
 def lacks_pinning(held: PodAssignment, demands: Sequence[Demand]) -> bool:

@@ -7,6 +7,7 @@ from typing import NoReturn
 from nodeagent.config.settings import ResourceManagerSettings
 from nodeagent.host.seam import Host
 from nodeagent.model.cpuset import format_cpuset
+from nodeagent.model.huge_pages import is_huge_pages
 from nodeagent.model.node import Node
 from nodeagent.model.problem import Problem
 from nodeagent.topology.machine import CPU_FOLDER, Topology, flat_topology, read_topology
@@ -74,9 +75,7 @@ class TopologyFollower:
 
     def _size_now(self) -> dict[str, int]:
         sizes = self._node.value.capacity.items()
-        return {
-            name: size for name, size in sizes if name in ("cpu", "memory") or name.startswith("hugepages-")
-        }
+        return {name: size for name, size in sizes if name in ("cpu", "memory") or is_huge_pages(name)}
 
     def _node_changed(self) -> None:
         if (size := self._size_now()) != self._size:

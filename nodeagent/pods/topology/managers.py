@@ -23,7 +23,7 @@ from nodeagent.pods.topology.checkpoint import TOPOLOGY_ANNOTATION, to_annotatio
 from nodeagent.pods.topology.cpusets import CpusetReconciler, is_running
 from nodeagent.pods.topology.demands import conflict_of, lacks_pinning
 from nodeagent.pods.topology.recovery import Recovery
-from nodeagent.topology.assignment import PodAssignment, exclusive_cpus
+from nodeagent.topology.assignment import Demand, PodAssignment, exclusive_cpus
 from nodeagent.topology.device_manager import DeviceShortage
 from nodeagent.waiting import Wakeup
 
@@ -59,30 +59,30 @@ class ResourceManagers(PodHook):
         allocations.shared_pool.subscribe(reconciler.look_at_all)
 
     async def admit(self, pod: Pod) -> Rejection | None:
-        if not self._books.demands(pod):
+        if not (demands := self._books.demands(pod)):
             return None
         if not self._recovered.is_set():
             return Rejection("", "Waiting to learn which CPUs and memory are in use", lasting=False)
         if fault := self._machine_fault():
             return unsupported(str(fault))
         self._free_the_ended(pod)
-        if not isinstance(misfit := self._place(pod), NumaMisfit):
+        if not isinstance(misfit := self._place(pod, demands), NumaMisfit):
             return None
         leaving = {
             uid for uid in self._manager.workers if not (self._manager.is_staying(uid) or self._heir(uid))
         }
-        if leaving and not isinstance(self._place(pod, lambda uid: uid not in leaving), NumaMisfit):
+        if leaving and not isinstance(self._place(pod, demands, lambda uid: uid not in leaving), NumaMisfit):
             return Rejection("", f"Waiting for other pods to stop: {misfit}", lasting=False)
         return Rejection(misfit.reason, str(misfit), shortage=misfit)
 
     async def reserve(self, pod: Pod) -> Rejection | None:
         self._reserved[pod.uid] = None
-        if not self._recovered.is_set() or not self._books.demands(pod):
+        if not self._recovered.is_set() or not (demands := self._books.demands(pod)):
             return None
         if pod.uid in self._manager.workers:  # it runs already, and the loop sees to it
             self._pod_changed(pod.uid)
             return None
-        return self._assign(pod)
+        return self._assign(pod, demands)
 
     async def unreserve(self, pod: Pod) -> None:
         self._reserved.pop(pod.uid, None)
@@ -96,11 +96,7 @@ class ResourceManagers(PodHook):
             if conflict_of(books.pods.get(pod.uid, {}), books.machine):
                 self._free(pod.uid)
             # One that was running unpinned may go on so, or an upgrade would end it at its next crash.
-            if (
-                self._lacks_pinning(pod)
-                and (refusal := self._assign(pod))
-                and not self._containers_made(pod.uid)
-            ):
+            if (refusal := self._pin_if_lacking(pod)) and not self._containers_made(pod.uid):
                 raise SetupError(refusal.reason or "FailedResourceAllocation", refusal.message)
         if pod.uid in books.pods:
             await books.checkpoint.save()
@@ -168,17 +164,19 @@ class ResourceManagers(PodHook):
                     has_file = False
             await self._wakeup.wait()
 
-    def _place(self, pod: Pod, counts: Callable[[str], bool] = bool) -> PodAssignment | NumaMisfit | None:
+    def _place(
+        self, pod: Pod, demands: Sequence[Demand], counts: Callable[[str], bool] = bool
+    ) -> PodAssignment | NumaMisfit | None:
         """None if devices are short, which their own admission reports."""
         try:
-            return self._books.place(pod, counts)
+            return self._books.place(pod.uid, demands, counts)
         except DeviceShortage:
             return None
 
-    def _assign(self, pod: Pod) -> Rejection | None:
+    def _assign(self, pod: Pod, demands: Sequence[Demand]) -> Rejection | None:
         if fault := self._machine_fault():
             return unsupported(str(fault))
-        if (held := self._place(pod)) is None:
+        if (held := self._place(pod, demands)) is None:
             return _NO_DEVICES
         if isinstance(held, NumaMisfit):
             return Rejection(held.reason, str(held), shortage=held)
@@ -192,8 +190,9 @@ class ResourceManagers(PodHook):
                 self._journal.normal(pod.subject(name), "ResourcesPinned", f"Container {name} has {told}")
         return None
 
-    def _lacks_pinning(self, pod: Pod) -> bool:
-        return lacks_pinning(self._books.pods.get(pod.uid, {}), self._books.demands(pod))
+    def _pin_if_lacking(self, pod: Pod) -> Rejection | None:
+        held, demands = self._books.pods.get(pod.uid, {}), self._books.demands(pod)
+        return self._assign(pod, demands) if lacks_pinning(held, demands) else None
 
     def _pin_running_pods(self) -> None:
         """Those that were admitted without, as before a policy was turned on."""
@@ -201,11 +200,7 @@ class ResourceManagers(PodHook):
         for view in filter(None, map(self._manager.view, filter(unchecked.__contains__, self._reserved))):
             pod = view.pod
             self._unpinned.pop(pod.uid, None)
-            if (
-                self._manager.is_staying(pod.uid)
-                and self._lacks_pinning(pod)
-                and (refusal := self._assign(pod))
-            ):
+            if self._manager.is_staying(pod.uid) and (refusal := self._pin_if_lacking(pod)):
                 message = f"is not pinned, as it was admitted before it had to be: {refusal.message}"
                 self._unpinned[pod.uid] = Problem(
                     message, "It is pinned once there is room.", str(pod.subject())
