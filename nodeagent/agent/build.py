@@ -6,7 +6,7 @@ from functools import partial
 from typing import NoReturn, Protocol
 
 from nodeagent.agent.core import Core, build_core
-from nodeagent.agent.duties import Duties, ProblemSource
+from nodeagent.agent.duties import Duties, OnDemand, ProblemSource
 from nodeagent.agent.pods import Membership, Pods, build_pods
 from nodeagent.agent.pressure import build_pressure
 from nodeagent.agent.routes import Cadvisor, build_explainer, build_routes
@@ -68,7 +68,7 @@ async def build_agent(settings: Live[Settings], seams: Seams, rules: Rules = OWN
     pressure, pressure_duties = build_pressure(core, seams, rules.eviction)
     cadvisor = Cadvisor(core, seams)
     rest = Duties(
-        {"cadvisor": cadvisor.run},
+        {"cadvisor": OnDemand(cadvisor.is_asked, cadvisor.run)},
         (
             lambda: map(_hung_path_problem, seams.host.hung_paths()),
             typed_as("MachineWarning", not_adopted.copy),

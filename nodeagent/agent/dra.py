@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NoReturn
 
 from nodeagent.agent.core import Core
-from nodeagent.agent.duties import Duties
+from nodeagent.agent.duties import Duties, OnDemand
 from nodeagent.agent.seams import Seams
 from nodeagent.devices.checkpoint import DeviceCheckpoint
 from nodeagent.devices.inventory import DeviceInventory
@@ -67,7 +67,6 @@ async def build_dra(
         )
 
     async def reconcile() -> NoReturn:
-        await claims.is_needed.wait()
         from nodeagent.pods.features.claim_reconciler import ClaimReconciler
 
         await ClaimReconciler(
@@ -81,7 +80,10 @@ async def build_dra(
     claims = ResourceClaims(claim_manager, core.view, settings)
     if await _may_exist(host, path):
         await claims.manager().checkpoint.load()
-    duties = Duties({"resource-claims": reconcile}, (typed_as("PluginProblem", claims.problems),))
+    duties = Duties(
+        {"resource-claims": OnDemand(claims.is_needed, reconcile)},
+        (typed_as("PluginProblem", claims.problems),),
+    )
     if seams.plugins is None:
         return Dra(claims, claims, duties=duties)
     from nodeagent.dra.registration import DRA_PLUGIN, DraPluginHandler
@@ -90,9 +92,8 @@ async def build_dra(
     slices = SliceCleaner(api, seams.random, journal)
     handler = DraPluginHandler(claims.manager, slices, HEALTH_GATE in settings.gates, seams.plugins)
     describers = (describe,) if POD_RESOURCES_GATE in settings.gates else ()
-    return Dra(
-        claims, claims, {DRA_PLUGIN: handler}, describers, duties + Duties({"resource-slices": slices.run})
-    )
+    duties += Duties({"resource-slices": OnDemand(slices.has_work, slices.run)})
+    return Dra(claims, claims, {DRA_PLUGIN: handler}, describers, duties)
 
 
 def resource_health(

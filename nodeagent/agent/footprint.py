@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ctypes
 import importlib
+import mimetypes
 import os
 from collections.abc import Callable
 from typing import NoReturn
@@ -21,6 +22,7 @@ def load_libraries_lightly() -> None:
     # One heap for all threads: each further one keeps its own free space.
     with contextlib.suppress(AttributeError):  # only glibc has it
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    mimetypes.knownfiles.clear()  # aiohttp would read the system's tables, and we never guess a file's type
     # aiohttp reads every public CA into a default TLS context, which we never use.
     chosen = os.environ.get("SSL_CERT_FILE")
     os.environ["SSL_CERT_FILE"] = os.devnull

@@ -13,8 +13,9 @@ from nodeagent.config.load import Config
 from nodeagent.explain.facts import NodeState
 from nodeagent.model.pod_view import pod_list_json
 from nodeagent.pressure.control import PressureControl
+from nodeagent.server.answers import API
 from nodeagent.server.api import event_routes, image_routes, pod_routes, topology_routes, volume_routes
-from nodeagent.server.checkpoint import checkpoint_routes
+from nodeagent.server.handling import built_on_demand
 from nodeagent.server.health import health_routes
 from nodeagent.server.kubelet import (
     cadvisor_routes,
@@ -29,8 +30,6 @@ from nodeagent.server.pressure import pressure_routes
 from nodeagent.server.request_metrics import counted
 from nodeagent.server.retry import retry_routes
 from nodeagent.server.server import Route
-from nodeagent.server.snapshot import snapshot_routes
-from nodeagent.server.snapshot_frames import frame_routes
 from nodeagent.server.status import status_routes
 from nodeagent.server.streams import stream_routes
 from nodeagent.server.system_logs import Queries, system_log_routes
@@ -42,6 +41,8 @@ from nodeagent.waiting import Live
 if TYPE_CHECKING:
     from nodeagent.stats.cadvisor.surveyor import CgroupSurveyor
 
+_SNAPSHOT_PATHS = (f"{API}/snapshot", f"{API}/snapshot/frame", f"{API}/snapshot/layers")
+
 
 class Cadvisor:
     """Loaded at the first scrape, so that other nodes do without its memory."""
@@ -49,16 +50,15 @@ class Cadvisor:
     def __init__(self, core: Core, seams: Seams) -> None:
         self._needs = seams.runtime, core.view, core.measured_host, core.layouts, core.settings, seams.clock
         self._surveyor: asyncio.Future[CgroupSurveyor] = asyncio.Future()
-        self._asked = asyncio.Event()
+        self.is_asked = Live(False)
 
     async def page(self, visitor: str, gzip: bool) -> bytes:
-        self._asked.set()
+        self.is_asked.replace(True)
         surveyor = await asyncio.shield(self._surveyor)
         body, _ = await surveyor.answer("text", visitor, gzip)
         return body
 
     async def run(self) -> NoReturn:
-        await self._asked.wait()
         from nodeagent.stats.cadvisor.surveyor import CgroupSurveyor
 
         surveyor = CgroupSurveyor(*self._needs)
@@ -87,6 +87,20 @@ def build_routes(
         from nodeagent.agent.topology_report import topology_report
 
         return await topology_report(core, pods, host)
+
+    def snapshots() -> list[Route]:
+        from nodeagent.server.snapshot import snapshot_routes
+        from nodeagent.server.snapshot_frames import frame_routes
+
+        return [
+            *snapshot_routes(config, view, host, core.images, core.sampler, views),
+            *frame_routes(core.settings, runtime, view, host, core.layouts, core.sampler, views, seams.clock),
+        ]
+
+    def checkpoints() -> list[Route]:
+        from nodeagent.server.checkpoint import checkpoint_routes
+
+        return checkpoint_routes(views, runtime, core.settings.value, seams.clock)
 
     routes = [
         *health_routes(view, host, pods.fault, pods.root_dir_fault),
@@ -117,10 +131,9 @@ def build_routes(
         *retry_routes(explainer, pods.end_backoffs, core.journal),
         *top_routes(core.sampler, core.node, views, seams.clock),
         *pressure_routes(pressure),
-        *snapshot_routes(config, view, host, core.images, core.sampler, views),
-        *frame_routes(core.settings, runtime, view, host, core.layouts, core.sampler, views, seams.clock),
+        *built_on_demand("GET", _SNAPSHOT_PATHS, snapshots),
         *stream_routes(views, runtime, core.settings.value),
-        *checkpoint_routes(views, runtime, core.settings.value, seams.clock),
+        *built_on_demand("POST", ["/checkpoint/{namespace}/{pod}/{container}"], checkpoints),
         *event_routes(core.journal),
         *volume_routes(core.volumes),
         *topology_routes(topology),

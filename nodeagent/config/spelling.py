@@ -1,6 +1,5 @@
 """Suggestions for misspelt names, and users' values made safe to print."""
 
-import difflib
 import json
 from collections.abc import Iterable
 
@@ -11,6 +10,8 @@ _LONGEST_SHOWN = 80
 
 def closest(name: str, known: Iterable[str]) -> str:
     """The known name that was most likely meant, or ""."""
+    import difflib  # late: most settings have no mistake
+
     by_letters = {_letters(candidate): candidate for candidate in known}
     found = difflib.get_close_matches(_letters(name[:_LONGEST_SHOWN]), by_letters, n=1, cutoff=0.7)
     return by_letters[found[0]] if found else ""

@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from random import Random
-from typing import NoReturn
 
 from nodeagent.backoff import Backoff
 from nodeagent.dra.cluster import ClaimApi, ClusterAway, DraFault
 from nodeagent.journal import Journal
 from nodeagent.model.event import NODE
-from nodeagent.waiting import Wakeup
+from nodeagent.waiting import Live, Wakeup
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +26,7 @@ class SliceCleaner:
         self._present = Counter[str]()  # endpoints, by driver
         # Any driver may have gone while we were away. Those that run see it, and publish theirs again.
         self._due = {_ALL: 0.0}
+        self.has_work = Live(True)
 
     @contextmanager
     def driver_present(self, name: str) -> Iterator[None]:
@@ -39,13 +39,15 @@ class SliceCleaner:
             if name not in self._present:
                 self._due[name] = asyncio.get_running_loop().time() + GRACE_SECONDS
                 self._wakeup.set()
+                self.has_work.replace(True)
 
-    async def run(self) -> NoReturn:
+    async def run(self) -> None:
+        """Until no deletion is due."""
         now = asyncio.get_running_loop().time
-        while True:
-            name = min(self._due, key=self._due.__getitem__, default=None)
-            if name is None or self._due[name] > now():
-                await self._wakeup.wait(None if name is None else self._due[name] - now())
+        while self._due:
+            name = min(self._due, key=self._due.__getitem__)
+            if self._due[name] > now():
+                await self._wakeup.wait(self._due[name] - now())
                 continue
             was_due, is_done = self._due[name], await self._delete(name)
             if self._due.get(name) != was_due:
@@ -54,6 +56,7 @@ class SliceCleaner:
                 del self._due[name]
             else:
                 self._due[name] = now() + self._backoff.next()
+        self.has_work.replace(False)
 
     async def _delete(self, name: str) -> bool:
         """False if it must be tried again."""

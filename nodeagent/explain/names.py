@@ -1,6 +1,5 @@
 """Which of the things on a node a name means. The commands import this too."""
 
-import difflib
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
@@ -109,6 +108,8 @@ def _fit(name: str, as_image: tuple[str, ...], candidate: NamedThing[T]) -> Fit 
 
 
 def _suggestions(name: str, candidates: Sequence[NamedThing[T]]) -> list[str]:
+    import difflib  # late: most names are found
+
     titles = {known: each.title for each in reversed(candidates) for known in each.names}
     wanted = name.lower()
     close = difflib.get_close_matches(wanted, titles, n=3, cutoff=0.65)

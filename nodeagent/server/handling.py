@@ -1,7 +1,8 @@
 """What the routes' handlers share: reading a request's path and query, and making a response."""
 
+import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 from aiohttp import web
@@ -33,6 +34,19 @@ def only_for(node_name: str, routes: Iterable[web.RouteDef]) -> list[web.RouteDe
         return web.RouteDef(route.method, route.path, handle, route.kwargs)
 
     return [guarded(route) for route in routes]
+
+
+def built_on_demand(
+    method: str, paths: Sequence[str], build: Callable[[], list[web.RouteDef]]
+) -> list[web.RouteDef]:
+    """Stands in for the routes that `build` gives, so that their code is loaded only if someone asks."""
+    handlers = functools.cache(lambda: {route.path: route.handler for route in build()})
+
+    async def handle(path: str, request: web.Request) -> web.StreamResponse:
+        response: web.StreamResponse = await handlers()[path](request)
+        return response
+
+    return [web.route(method, path, functools.partial(handle, path)) for path in paths]
 
 
 def accepts_gzip(request: web.Request) -> bool:

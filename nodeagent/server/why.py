@@ -1,7 +1,11 @@
-"""/nodeagent/v1/why: gathers the facts that an explanation is made from."""
+"""/nodeagent/v1/why: gathers the facts that an explanation is made from.
+
+The code that explains is loaded at the first question.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 from msgspec import structs
@@ -10,11 +14,9 @@ from nodeagent.config.load import Config
 from nodeagent.config.spelling import printable, quoted
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.cri.view import RuntimeView
-from nodeagent.explain import subjects
 from nodeagent.explain.explanation import Explanation
 from nodeagent.explain.facts import Facts, NodeState
 from nodeagent.explain.names import THE_NODE, AmbiguousName, NamedThing, UnknownName, choose
-from nodeagent.explain.troubled_pods import TroubledPod, is_unready, troubled_pods
 from nodeagent.host.clock import Clock
 from nodeagent.host.seam import Host
 from nodeagent.images.collector import ImageCollector
@@ -31,6 +33,10 @@ from nodeagent.pods.paths import PodPaths
 from nodeagent.server.answers import API, NODE_HEADER
 from nodeagent.server.handling import json_response
 from nodeagent.waiting import Live
+
+if TYPE_CHECKING:
+    from nodeagent.explain.subjects import Topic
+    from nodeagent.explain.troubled_pods import TroubledPod
 
 LOG_LINES, LOG_BYTES, LINE_LENGTH = 5, 16 << 10, 300
 MAX_NAME = 1024
@@ -66,6 +72,8 @@ class Explainer:
 
     async def explain(self, name: str = THE_NODE, is_asked_by_name: bool = False) -> Explanation:
         """Raises the HTTP error that says why it cannot."""
+        from nodeagent.explain import subjects
+
         chosen, facts = await self._find(name, may_be_the_node=True)
         if chosen.thing.kind == "Node":
             node, facts = await asyncio.gather(self._node_state(), self._facts_with_images())
@@ -76,6 +84,8 @@ class Explainer:
 
     async def own_pod(self, name: str) -> tuple[Pod, Explanation]:
         """As `explain`, without its logs, for a name that must be that of a pod which this agent runs."""
+        from nodeagent.explain import subjects
+
         chosen, facts = await self._find(name, may_be_the_node=False)
         answer = subjects.explain(chosen, facts)
         if chosen.thing.pod is None:
@@ -88,12 +98,16 @@ class Explainer:
         renewals = [self._renew_problems()] if self._renew_problems else []
         await asyncio.gather(self._view.liveness.check(), *renewals)
 
-    def unready_pods(self) -> list[TroubledPod]:
+    def unready_pods(self) -> list["TroubledPod"]:
         """Worst first. Call `catch_up` before."""
+        from nodeagent.explain.troubled_pods import is_unready, troubled_pods
+
         views = list(filter(is_unready, self._pods()))
         return troubled_pods(views, self._facts()) if views else []
 
-    async def _find(self, name: str, may_be_the_node: bool) -> tuple[NamedThing[subjects.Topic], Facts]:
+    async def _find(self, name: str, may_be_the_node: bool) -> tuple[NamedThing["Topic"], Facts]:
+        from nodeagent.explain import subjects
+
         await self.catch_up()
         facts = self._facts()
         node = [subjects.the_node(facts)] if may_be_the_node else []

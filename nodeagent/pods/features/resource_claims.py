@@ -19,6 +19,7 @@ from nodeagent.pods.features.common import gate_is_off
 from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.manifests.decode import has_static_form
 from nodeagent.pods.resources import pod_requests
+from nodeagent.waiting import Live
 
 if TYPE_CHECKING:
     from nodeagent.dra.checkpoint import DeviceHolder
@@ -57,13 +58,13 @@ class NoResourceClaims(PodHook):
 class ResourceClaims(PodHook):
     def __init__(self, build: Callable[[], "ClaimManager"], view: RuntimeView, settings: Settings) -> None:
         self._build, self._view, self._settings = build, view, settings
-        self.is_needed = asyncio.Event()
+        self.is_needed = Live(False)
         self.loaded: ClaimManager | None = None
 
     def manager(self) -> "ClaimManager":
         if self.loaded is None:
             self.loaded = self._build()
-            self.is_needed.set()
+            self.is_needed.replace(True)
         return self.loaded
 
     def holders(self) -> list["DeviceHolder"]:
