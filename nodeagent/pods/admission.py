@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -31,8 +32,10 @@ SAFE_SYSCTLS = frozenset(
     }
 )
 UNSUPPORTED = "UnsupportedFeature"
-_TRUST_GATE = "ClusterTrustBundleProjection"
-_CERTIFICATE_GATE = "PodCertificateRequest"
+_GATED_PROJECTIONS = (
+    ("clusterTrustBundle", "ClusterTrustBundleProjection", attrgetter("cluster_trust_bundle")),
+    ("podCertificate", "PodCertificateRequest", attrgetter("pod_certificate")),
+)
 _OS_LABEL = "kubernetes.io/os"
 _EVERY_ADDRESS = ("", "0.0.0.0")
 # A refusal opens with the kubelet's words, in the pod's status as in its event.
@@ -110,35 +113,22 @@ def _name(pod: Pod) -> str:
 
 
 def _check_features(pod: Pod, gates: frozenset[str]) -> Rejection | None:
-    lacking = []
-    bundles = [
-        volume.name
-        for volume in pod.spec.volumes
-        if volume.projected and _TRUST_GATE not in gates
-        if any(source.cluster_trust_bundle for source in volume.projected.sources)
-    ]
-    if bundles:
-        lacking.append(f"A clusterTrustBundle projection needs the feature gate {_TRUST_GATE} on this node.")
-    certificates = [
-        volume.name
-        for volume in pod.spec.volumes
-        if volume.projected and _CERTIFICATE_GATE not in gates
-        if any(source.pod_certificate for source in volume.projected.sources)
-    ]
-    if certificates:
-        lacking.append(
-            f"A podCertificate projection needs the feature gate {_CERTIFICATE_GATE} on this node."
+    lacking, volumes = [], list(pod.unsupported_volumes)
+    for name, gate, source_of in _GATED_PROJECTIONS:
+        projected = (
+            each
+            for each in pod.spec.volumes
+            if each.projected and any(map(source_of, each.projected.sources))
         )
+        if gate not in gates and (names := [each.name for each in projected]):
+            lacking.append(f"A {name} projection needs the feature gate {gate} on this node.")
+            volumes += names
     if pod.spec.resources not in (None, Resources()) and "PodLevelResources" not in gates:
         lacking.append(
             "Resources for the pod as a whole need the feature gate PodLevelResources on this node."
         )
     messages = [*pod.unsupported, *lacking]
-    return (
-        unsupported(" ".join(messages), (*pod.unsupported_volumes, *bundles, *certificates))
-        if messages
-        else None
-    )
+    return unsupported(" ".join(messages), tuple(volumes)) if messages else None
 
 
 def _check_sysctls(spec: PodSpec, allowed: Sequence[str]) -> Rejection | None:

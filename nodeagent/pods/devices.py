@@ -23,6 +23,7 @@ from nodeagent.host.seam import Host
 from nodeagent.journal import Journal
 from nodeagent.model.causes import Rejected
 from nodeagent.model.event import NODE
+from nodeagent.model.peak import totals_at_each_start
 from nodeagent.model.pod import Container, Pod
 from nodeagent.model.problem import Refusal
 from nodeagent.plugins.seam import PluginAway, PluginFailure
@@ -33,7 +34,7 @@ from nodeagent.pods.errors import CONFIG_FAILED, SetupError, failing_as, require
 from nodeagent.pods.hooks import ContainerRequest, PodHook
 from nodeagent.pods.lifecycle.state import PodFailure
 from nodeagent.pods.manager import PodManager
-from nodeagent.pods.resources import container_requests, pod_requests
+from nodeagent.pods.resources import container_requests, in_start_order, pod_requests
 from nodeagent.waiting import Live, Wakeup
 
 REFUSED = "UnexpectedAdmissionError"  # the kubelet's reason for whatever goes wrong with devices
@@ -154,8 +155,7 @@ class DeviceAdmission(PodHook):
 
     def _has_ended(self, uid: str) -> bool:
         containers = self._listed().get(uid, PodListing()).containers
-        may_run = self._manager.is_admitted(uid) or uid in self._manager.inherited
-        return not may_run and all(each.state == "exited" for each in containers)
+        return not self._manager.may_run(uid) and all(each.state == "exited" for each in containers)
 
     def _worth_remembering(self) -> frozenset[str]:
         """One that a pod still asks for stays, or after a restart that pod would start without it."""
@@ -191,8 +191,7 @@ class DeviceAdmission(PodHook):
                 self._journal.warning(NODE, "FailedDeviceRecovery", str(refusal))
 
     def _may_hold_devices(self, uid: str, listed: PodListing) -> bool:
-        view = self._manager.view(uid)
-        if view and view.pod.spec.containers:  # one whose record is lost has none
+        if self._manager.known_pod(uid) and (view := self._manager.view(uid)):
             return not view.status.finished and bool(_extended(pod_requests(view.pod.spec)))
         return any(sandbox.owner == self._settings.value.root_dir for sandbox in listed.sandboxes)
 
@@ -205,13 +204,11 @@ class DeviceAdmission(PodHook):
 
 def _first_shortage(pod: Pod, resource: str, free: int) -> tuple[int, int] | None:
     """The kubelet's figures: what the first container that falls short still needs, and what is left."""
-    reusable = 0
-    for container in (*pod.spec.init_containers, *pod.spec.containers):
-        count = container_requests(container).get(resource, 0)
-        if (needed := max(count - reusable, 0)) > free:
-            return needed, free
-        is_init = container in pod.spec.init_containers and not container.is_sidecar
-        free, reusable = free - needed, reusable + needed - (0 if is_init else count)
+    taken = 0
+    for totals in totals_at_each_start(in_start_order(pod.spec, container_requests)):
+        if (total := totals.get(resource, 0)) > free:
+            return total - taken, free - taken
+        taken = max(taken, total)
     return None
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Collection, Mapping
 
+from nodeagent.model.pod import Pod
 from nodeagent.model.pod_view import PodView
 from nodeagent.model.retry import EndedBackoff
 from nodeagent.pods.lifecycle.state import PodFailure, PodState
@@ -35,6 +36,10 @@ class PodManager:
     def is_admitted(self, uid: str) -> bool:
         return uid in self._workers and not self._workers[uid].status.finished
 
+    def may_run(self, uid: str) -> bool:
+        """It is admitted, or is adopted and will be. What it holds is then not to be freed."""
+        return self.is_admitted(uid) or uid in self.inherited
+
     def is_staying(self, uid: str) -> bool:
         return self.is_admitted(uid) and not self._workers[uid].is_ending
 
@@ -44,6 +49,11 @@ class PodManager:
         if worker is None or (waiting and not waiting.pod.is_static and not waiting.pod.is_deleted):
             return waiting
         return PodView(worker.pod, worker.status, worker.unwanted)
+
+    def known_pod(self, uid: str) -> Pod | None:
+        """None also for the stand-in of a pod whose record is lost, which has no containers."""
+        view = self.view(uid)
+        return view.pod if view and view.pod.spec.containers else None
 
     def state_of(self, uid: str) -> PodState | None:
         """What its status and plan were last made from. None for a pod that has not been admitted."""

@@ -5,6 +5,8 @@ from random import Random
 
 from nodeagent.backoff import Backoff
 
+_MOST_NAMED = 8
+
 
 class ApiError(Exception):
     def __init__(self, message: str, status: int = 0) -> None:
@@ -56,7 +58,8 @@ def retry_backoff(jitter: Random, longest: float = 7.0) -> Backoff:
     return Backoff(0.2, longest, jitter)
 
 
-def listed_counts(counts: Counter[str], most: int = 8) -> str:
+def listed_counts(counts: Counter[str]) -> str:
     """For a message about many calls or watches that fail alike."""
     named = [name if count == 1 else f"{name} ({count})" for name, count in counts.items()]
-    return ", ".join(named[:most]) + (f" and {len(named) - most} more" if named[most:] else "")
+    more = len(named) - _MOST_NAMED
+    return ", ".join(named[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

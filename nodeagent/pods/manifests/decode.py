@@ -32,9 +32,9 @@ def seen_time(wall: float) -> str:
     return f"{rfc3339(wall).removesuffix('Z')}.{int(wall % 1 * 1e9):09d}Z"
 
 
-def pod_from_api(mapping: Mapping, source: str = "", gates: Gates = NO_GATES) -> Pod:
+def pod_from_api(mapping: Mapping, source: str = "") -> Pod:
     """A pod that has its name and UID, and in which each value is one of 1.34's. Raises Refusal."""
-    return _named_pod(mapping, Findings(source, Document(mapping)), source, gates)
+    return _named_pod(mapping, Findings(source, Document(mapping)), source, NO_GATES)
 
 
 def accepted_pod(mapping: Mapping, source: str = "", gates: Gates = NO_GATES) -> Pod:

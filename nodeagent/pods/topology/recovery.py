@@ -77,11 +77,8 @@ class Recovery:
         return any(sandbox.is_kubelets or sandbox.id in adopted for sandbox in pod.sandboxes[:1])
 
     async def _annotated(self, uid: str, pod: PodListing) -> PodAssignment:
-        view, containers = self._manager.view(uid), pod.owned_by(self._settings.root_dir).containers
-        spec = (
-            view.pod.spec if view and view.pod.spec.containers else None
-        )  # one whose record is lost has none
-        if not containers or (spec and qos_class(spec) != "Guaranteed"):
+        known, containers = self._manager.known_pod(uid), pod.owned_by(self._settings.root_dir).containers
+        if not containers or (known and qos_class(known.spec) != "Guaranteed"):
             return {}
         try:
             async with asyncio.timeout(CALL_SECONDS):
