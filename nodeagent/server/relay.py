@@ -3,19 +3,21 @@
 import asyncio
 import contextlib
 import fcntl
+import math
 import re
 import socket
 import sys
 import termios
-from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from aiohttp import web
 
 from nodeagent.host.dialing import connect
+from nodeagent.server.tls import widen_tls_buffer
 
 CHUNK = 1 << 16
-PIECE = 1 << 18  # the most that is read from the runtime at once
+PIECE = 1 << 18  # the most that is read from either side at once
+BULK = 1 << 14  # no typist sends so much at once
 HANDSHAKE_SECONDS = 30
 DELIVERY_CHECK_SECONDS = 0.05
 # Only what the handshake needs: never a caller's credentials, under whatever name.
@@ -82,88 +84,117 @@ async def _complaint(runtime: socket.socket, answer: bytes) -> str:
     return body[:length].decode(errors="replace") or "the runtime refused the upgrade\n"
 
 
-class _Caller(asyncio.StreamReaderProtocol):
-    def __init__(self, reader: asyncio.StreamReader, forward: Callable[[bytes], bytes]) -> None:
-        """`forward` returns what it could not pass on at once. Only that goes through the reader."""
-        super().__init__(reader)
-        self._forward = forward
-
-    def data_received(self, data: bytes) -> None:
-        if rest := self._forward(data):
-            super().data_received(rest)
-
-
-class _Session:
+class _Session(asyncio.Protocol):
     """Takes the caller's connection away from the HTTP server. Each side is read as fast as the other."""
 
     def __init__(self, transport: asyncio.Transport, runtime: socket.socket, idle_seconds: float) -> None:
         self._loop = asyncio.get_running_loop()
         self._transport, self._runtime, self._idle_seconds = transport, runtime, idle_seconds
-        self._deadline = asyncio.timeout(idle_seconds or None)
-        self._is_open = False
-        self._queued = 0  # bytes that wait for the runtime, and that later ones must not overtake
-        self._reader = asyncio.StreamReader(CHUNK)
-        protocol = _Caller(self._reader, self._forward)
-        transport.set_protocol(protocol)
-        protocol.connection_made(transport)
-        self._writer = asyncio.StreamWriter(transport, protocol, self._reader, self._loop)
+        self._active_at = self._loop.time()
+        self._unsent = bytearray()  # for the runtime
+        self._shutdown: int | None = None  # what the runtime is told after that, once the caller has ended
+        self._output_ended = asyncio.Event()
+        self._is_lost = self._is_over = False
 
     async def run(self, first: bytes) -> None:
-        inward = asyncio.create_task(self._copy_inward(), name="stream-inward")
+        self._transport.set_protocol(self)
+        self.resume_writing()
+        self._transport.write(first)
         try:
-            async with self._deadline:
-                try:
-                    self._is_open = True
-                    await self._copy_outward(first)
-                    await self._await_delivery()
-                finally:
-                    self._is_open = False
-                    inward.cancel()
-        except OSError:  # the caller has left, or the session was idle for too long
-            self._transport.abort()
+            while not self._output_ended.is_set() and self._patience() > 0:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(self._patience() if self._idle_seconds else None):
+                        await self._output_ended.wait()
+            # Closed any sooner, the kernel would answer the caller's next ping by dropping the output's tail.
+            while not self._is_gone() and _undelivered(self._transport) and self._patience() > 0:
+                await asyncio.sleep(DELIVERY_CHECK_SECONDS)
+            if self._patience() <= 0:
+                self._transport.abort()
         finally:
-            await asyncio.wait([inward])  # it must let go of the socket before that is closed
+            self._is_over = True
+            self._end_output()
+            self._loop.remove_writer(self._runtime)
 
-    def _forward(self, data: bytes) -> bytes:
-        if self._is_open and not self._queued:
-            self._note_activity()
-            with contextlib.suppress(OSError):  # it is full, or has closed
-                data = data[self._runtime.send(data) :]
-        self._queued += len(data)
-        return data
+    def data_received(self, data: bytes) -> None:
+        if self._is_over:
+            return
+        self._active_at = self._loop.time()
+        if len(data) >= BULK:
+            widen_tls_buffer(self._transport, PIECE)
+        if self._unsent:
+            self._unsent += data
+        elif (sent := self._send(data)) < len(data):
+            self._unsent += memoryview(data)[sent:]
+            self._transport.pause_reading()
+            self._loop.add_writer(self._runtime, self._send_rest)
 
-    async def _copy_inward(self) -> None:
-        with contextlib.suppress(OSError):
-            while data := await self._reader.read(CHUNK):
-                self._note_activity()
-                with contextlib.suppress(OSError):  # the runtime may have closed, with output still to come
-                    await self._loop.sock_sendall(self._runtime, data)
-                self._queued -= len(data)
-        with contextlib.suppress(OSError):
-            gone = self._transport.is_closing() or not self._transport.can_write_eof()
-            self._runtime.shutdown(socket.SHUT_RDWR if gone else socket.SHUT_WR)
+    def eof_received(self) -> bool:
+        """Only without TLS can a caller go on reading."""
+        stays = self._transport.can_write_eof()
+        self._end_input(socket.SHUT_WR if stays else socket.SHUT_RDWR)
+        return stays
 
-    async def _copy_outward(self, data: bytes) -> None:
-        while data:
-            self._writer.write(data)
-            await self._writer.drain()
-            await asyncio.sleep(0)  # neither call yields while data flows freely
-            self._note_activity()
-            try:
-                data = await self._loop.sock_recv(self._runtime, PIECE)
-            except OSError:
-                return
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._is_lost = True
+        self._end_input(socket.SHUT_RDWR)
+        self.resume_writing()  # to hear of the runtime's end
 
-    async def _await_delivery(self) -> None:
-        """Closed any sooner, the kernel would answer the caller's next ping by dropping the output's tail."""
-        while not self._transport.is_closing() and _undelivered(self._transport):
-            await asyncio.sleep(DELIVERY_CHECK_SECONDS)
+    def pause_writing(self) -> None:
+        if not self._is_over:
+            self._loop.remove_reader(self._runtime)
 
-    def _note_activity(self) -> None:
-        """With some slack, since a timer costs more than passing on a piece."""
-        due, idle = self._deadline.when(), self._idle_seconds
-        if due is not None and due < (earliest := self._loop.time() + idle) and not self._deadline.expired():
-            self._deadline.reschedule(earliest + min(idle / 100, 1))
+    def resume_writing(self) -> None:
+        if not self._output_ended.is_set():
+            self._loop.add_reader(self._runtime, self._pass_on_output)
+
+    def _pass_on_output(self) -> None:
+        try:
+            data = self._runtime.recv(PIECE)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if data and not self._is_gone():
+            self._active_at = self._loop.time()
+            self._transport.write(data)
+        else:
+            self._end_output()
+
+    def _send(self, data: bytes | bytearray) -> int:
+        try:
+            return self._runtime.send(data)
+        except BlockingIOError:
+            return 0
+        except OSError:  # the runtime may have closed, with output still to come
+            return len(data)
+
+    def _send_rest(self) -> None:
+        self._active_at = self._loop.time()
+        del self._unsent[: self._send(self._unsent)]
+        if self._unsent:
+            return
+        self._loop.remove_writer(self._runtime)
+        if self._shutdown is not None:
+            self._end_input(self._shutdown)
+        elif not self._is_gone():
+            self._transport.resume_reading()
+
+    def _end_input(self, how: int) -> None:
+        self._shutdown = how
+        if not self._unsent:
+            with contextlib.suppress(OSError):
+                self._runtime.shutdown(how)
+
+    def _end_output(self) -> None:
+        self._output_ended.set()
+        self._loop.remove_reader(self._runtime)
+
+    def _is_gone(self) -> bool:
+        return self._is_lost or self._transport.is_closing()
+
+    def _patience(self) -> float:
+        """Seconds until the session has been idle for too long."""
+        return self._active_at + (self._idle_seconds or math.inf) - self._loop.time()
 
 
 def _undelivered(transport: asyncio.Transport) -> bool:

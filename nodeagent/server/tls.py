@@ -43,6 +43,12 @@ def shrink_tls_buffers() -> None:
     asyncio.sslproto.SSLProtocol.max_size = RECORD_BYTES
 
 
+def widen_tls_buffer(transport: asyncio.BaseTransport, size: int) -> None:
+    """For one connection that carries much: it would else take a turn of the loop for each record."""
+    if tls := getattr(transport, "_ssl_protocol", None):
+        tls.max_size = size
+
+
 class ServingTls:
     def __init__(
         self,

@@ -12,6 +12,7 @@ from nodeagent.config.settings import ServerSettings, Settings
 from nodeagent.cri.state import Sandbox
 from nodeagent.model.pod_status import PodStatus
 from nodeagent.model.pod_view import PodView
+from nodeagent.server import relay
 from nodeagent.server.streams import stream_routes
 from tests.support.pods import container, make_pod
 
@@ -111,6 +112,18 @@ async def test_the_runtime_hears_all_that_a_caller_said_before_leaving(site):
         writer.write(BLOCK)
         writer.close()
         assert await far_reader.read() == BLOCK
+
+
+async def test_bulk_input_is_passed_on_many_tls_records_at_a_time(site, monkeypatch):
+    pieces, receive = [], relay._Session.data_received
+    monkeypatch.setattr(
+        relay._Session, "data_received", lambda self, data: (pieces.append(len(data)), receive(self, data))
+    )
+    async with serving(site) as runtime:
+        _, writer, far_reader, _ = await runtime.session(site.port)
+        writer.write(BLOCK * 8)
+        assert await far_reader.readexactly(len(BLOCK) * 8) == BLOCK * 8
+    assert max(pieces) > 3 * relay.BULK
 
 
 async def fill(writer):
