@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections import Counter, defaultdict
 
 from nodeagent.host.cgroup_tree import CgroupTree
@@ -16,6 +17,7 @@ from nodeagent.host.cgroup_values import (
 )
 
 _TICK = 10**9 // os.sysconf("SC_CLK_TCK")
+_TOTAL_SWAP = re.compile(r"\ntotal_swap (\d+)")
 
 
 def read_usage(tree: CgroupTree, path: str) -> CgroupUsage | None:
@@ -51,12 +53,12 @@ def read_swap(tree: CgroupTree, path: str) -> tuple[int, int | None] | None:
     if tree.version == 2:
         used = tree.number(path, "memory.swap.current")
         return None if used is None else (used, tree.number(path, "memory.swap.max"))
-    memory = tree.table(path, "memory.stat")
-    if "total_swap" not in memory:
+    # Each sample asks this of every cgroup, and the whole table takes longer to parse than to read.
+    if not (found := _TOTAL_SWAP.search(tree.text(path, "memory.stat") or "")):
         return None
     with_swap = tree.number(path, "memory.memsw.limit_in_bytes")
     without = None if with_swap is None else tree.number(path, "memory.limit_in_bytes")
-    return memory["total_swap"], None if with_swap is None or without is None else with_swap - without
+    return int(found[1]), None if with_swap is None or without is None else with_swap - without
 
 
 def read_pressure(tree: CgroupTree, path: str) -> Pressure:
