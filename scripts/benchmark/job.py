@@ -14,7 +14,7 @@ JOBS = "/apis/batch/v1/namespaces/default/jobs"
 PODS, AT_ONCE, TRIALS = 60, 10, 5
 MEASURES = (
     Measure("seconds", f"a Job of {PODS} short pods, {AT_ONCE} at a time (s)", 1),
-    Measure("cpu", "the agent's CPU for it (s)", 1),
+    Measure("cpu", "the agent's CPU for it (s)", 0.5),
 )
 
 

@@ -14,15 +14,15 @@ from nodeagent.testing.kube import DEFAULT
 from scripts.benchmark.contestants import commands, fresh_lab
 from scripts.benchmark.report import Measure
 
-TRIALS, FOLLOWERS, FOLLOWED_SECONDS = 5, 250, 30
+FOLLOWERS, FOLLOWED_SECONDS = 250, 30
 KUBECTL = f"kubectl --kubeconfig={ADMIN_KUBECONFIG} --cache-dir=/run/kubectl"
-# By measure: a pipeline, and the least that it must print.
+# By measure: a pipeline, the least that it must print, and how often it is run.
 WORK = {
-    "logs": (f"{KUBECTL} logs talker | wc -c", 50_000_000),
-    "tail": (f"{KUBECTL} logs talker --tail=10 | wc -c", 1000),
-    "exec": (f"{KUBECTL} exec talker -- echo hi | wc -c", 3),
-    "out": (f"{KUBECTL} exec talker -- dd if=/dev/zero bs=1M count=200 2>/dev/null | wc -c", 200 << 20),
-    "in": (f"head -c 200M /dev/zero | {KUBECTL} exec -i talker -- wc -c", 200 << 20),
+    "logs": (f"{KUBECTL} logs talker | wc -c", 50_000_000, 5),
+    "tail": (f"{KUBECTL} logs talker --tail=10 | wc -c", 1000, 41),
+    "exec": (f"{KUBECTL} exec talker -- echo hi | wc -c", 3, 41),
+    "out": (f"{KUBECTL} exec talker -- dd if=/dev/zero bs=1M count=200 2>/dev/null | wc -c", 200 << 20, 9),
+    "in": (f"head -c 200M /dev/zero | {KUBECTL} exec -i talker -- wc -c", 200 << 20, 9),
 }
 MEASURES = (
     Measure("logs", "kubectl logs, 50 MB (s)", 1),
@@ -38,38 +38,53 @@ _NOTES_PROBES = "exec httpd -f -vv -p 8080 -h /"
 
 
 def run(options):
-    results = {}
-    for name, command in commands().items():
-        with fresh_lab(name, options) as lab, Cluster(lab) as cluster:
-            lab.write_drop_in("91-logs", {"containerLogMaxSize": "500Mi"})
-            agent = psutil.Process(lab.spawn(*command, "--kubeconfig", NODE_KUBECONFIG, log="agent").pid)
-            cluster.wait_for_node()
-            has_talked = {"exec": {"command": ["test", "-e", "/done"]}, "periodSeconds": 2}
-            cluster.run_pod(pod("talker", _TALKS, {"startupProbe": has_talked}))
-            every_second = {"httpGet": {"port": 8080, "path": "/etc/hosts"}, "periodSeconds": 1}
-            cluster.run_pod(pod("probed", _NOTES_PROBES, {"readinessProbe": every_second}))
-            for each in ("talker", "probed"):
-                cluster.wait_for_pod(each, timeout=120)
-            began = time.time()
-            figures = {key: median(seconds(lab, *work) for _ in range(TRIALS)) for key, work in WORK.items()}
-            results[name] = figures | {
-                "lateness": lateness(cluster, began),
+    """Both clusters stand side by side, and the agents take turns, since a machine's speed drifts."""
+    with contextlib.ExitStack() as held:
+        nodes = {name: start(held, name, command, options) for name, command in commands().items()}
+        spans = {name: {key: [] for key in WORK} for name in nodes}
+        for key, (pipeline, least, trials) in WORK.items():
+            for _, (name, (cluster, _)) in itertools.product(range(trials), nodes.items()):
+                spans[name][key].append(span_of(cluster.lab, pipeline, least))
+        return {
+            name: {key: median(end - began for began, end in spans[name][key]) for key in WORK}
+            | {
+                "lateness": lateness(cluster, list(itertools.chain(*spans[name].values()))),
                 "followers": followed(cluster, agent),
             }
-    return results
+            for name, (cluster, agent) in nodes.items()
+        }
 
 
-def seconds(lab, pipeline, least):
-    began = time.monotonic()
+def start(held, name, command, options):
+    lab = held.enter_context(fresh_lab(name, options))
+    cluster = held.enter_context(Cluster(lab))
+    lab.write_drop_in("91-logs", {"containerLogMaxSize": "500Mi"})
+    agent = psutil.Process(lab.spawn(*command, "--kubeconfig", NODE_KUBECONFIG, log="agent").pid)
+    cluster.wait_for_node()
+    has_talked = {"exec": {"command": ["test", "-e", "/done"]}, "periodSeconds": 2}
+    cluster.run_pod(pod("talker", _TALKS, {"startupProbe": has_talked}))
+    every_second = {"httpGet": {"port": 8080, "path": "/etc/hosts"}, "periodSeconds": 1}
+    cluster.run_pod(pod("probed", _NOTES_PROBES, {"readinessProbe": every_second}))
+    for each in ("talker", "probed"):
+        cluster.wait_for_pod(each, timeout=120)
+    return cluster, agent
+
+
+def span_of(lab, pipeline, least):
+    began = time.time()
     assert int(lab.run("sh", "-c", pipeline).stdout) >= least, pipeline
-    return time.monotonic() - began
+    return began, time.time()
 
 
-def lateness(cluster, since):
+def lateness(cluster, spans):
     """The longest pause between two probes, less their period. The probed server logs each request."""
     lines = cluster.kubectl("logs", "probed", "--timestamps").stdout.splitlines()
     times = [datetime.fromisoformat(line.split()[0]).timestamp() for line in lines if "url:" in line]
-    return max(later - earlier - 1 for earlier, later in itertools.pairwise(times) if later > since) * 1000
+    return 1000 * max(
+        later - earlier - 1
+        for earlier, later in itertools.pairwise(times)
+        if any(began <= earlier + 1 <= end for began, end in spans)
+    )
 
 
 def followed(cluster, agent):
@@ -78,7 +93,7 @@ def followed(cluster, agent):
             connection = held.enter_context(contextlib.closing(cluster.connection(60)))
             connection.request("GET", f"{DEFAULT}/pods/talker/log?follow=true&tailLines=1")
             assert held.enter_context(connection.getresponse()).readline()
-        time.sleep(20)  # for the first, short waits to be over
+        time.sleep(5)  # for the last of them to settle
         before = sum(agent.cpu_times()[:4])
         time.sleep(FOLLOWED_SECONDS)
         return (sum(agent.cpu_times()[:4]) - before) * 1000 / FOLLOWED_SECONDS
