@@ -110,7 +110,7 @@ def build_routes(
         *cadvisor_routes(cadvisor.page),
         *configz_routes(config),
         *pod_list_routes(lambda: pod_list_json(views())),
-        *log_routes(views, runtime, host, seams.clock),
+        *log_routes(core.manager, runtime, host, seams.clock),
         *system_log_routes(host, core.settings.value.server.system_logs, _log_queries(core, seams)),
         *status_routes(
             core.settings,

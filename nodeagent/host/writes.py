@@ -30,7 +30,7 @@ class WriteWatcher:
             try:
                 inotify = self._open()
                 if await self._guard.run(
-                    f"{path}*", lambda: inotify.add_watch(folder, _EVENTS) and has_changed()
+                    folder, lambda: inotify.add_watch(folder, _EVENTS) and has_changed()
                 ):
                     return True
             except OSError:  # a limit of inotify, or the folder has gone

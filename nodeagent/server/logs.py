@@ -1,10 +1,11 @@
 """/containerLogs, with the kubelet's parameters and statuses."""
 
+import asyncio
 import contextlib
 import logging
 import re
 import sys
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Iterator
 from datetime import datetime
 
 from aiohttp import web
@@ -16,6 +17,7 @@ from nodeagent.host.seam import Host
 from nodeagent.model.pod_view import PodView
 from nodeagent.pods.logs.reader import Query
 from nodeagent.pods.logs.stream import OpenLogs, stream_log
+from nodeagent.pods.manager import PodManager
 from nodeagent.server.connections import write_in_pieces
 from nodeagent.server.handling import find_container, find_pod, flag
 
@@ -24,14 +26,43 @@ log = logging.getLogger(__name__)
 _IN_WORDS = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying and failing to pull image"}
 
 
-def log_routes(
-    pods: Callable[[], Sequence[PodView]], runtime: RuntimeReader, host: Host, clock: Clock
-) -> list[web.RouteDef]:
-    readers = OpenLogs(host)
+class _RunEnds:
+    """Wakes a log's followers when their container's status stops showing it as running."""
+
+    def __init__(self, manager: PodManager) -> None:
+        self._manager = manager
+        self._followers: dict[str, dict[asyncio.Event, str]] = {}  # by pod UID; each with a container ID
+        manager.subscribe(self._look_at)
+
+    @contextlib.contextmanager
+    def of(self, uid: str, container_id: str) -> Iterator[asyncio.Event]:
+        ended, followers = asyncio.Event(), self._followers.setdefault(uid, {})
+        followers[ended] = container_id
+        try:
+            self._look_at(uid)
+            yield ended
+        finally:
+            del followers[ended]
+            if not followers:
+                del self._followers[uid]
+
+    def _look_at(self, uid: str) -> None:
+        if followers := self._followers.get(uid):
+            views = (view for view in self._manager.pods() if view.pod.uid == uid)
+            running = {
+                s.container_id for view in views for s in view.status.all_containers() if s.state.running
+            }
+            for ended, container_id in followers.items():
+                if container_id not in running:
+                    ended.set()
+
+
+def log_routes(manager: PodManager, runtime: RuntimeReader, host: Host, clock: Clock) -> list[web.RouteDef]:
+    readers, ends = OpenLogs(host), _RunEnds(manager)
 
     async def container_logs(request: web.Request) -> web.StreamResponse:
         query, limit = _query(request, clock.wall()), _number(request, "limitBytes", least=1)
-        view = find_pod(pods(), request.match_info)
+        view = find_pod(manager.pods(), request.match_info)
         container_id = _choose_run(view, request.match_info["container"], flag(request, "previous"))
         try:
             status = await runtime.container_status(container_id.rpartition("://")[2])
@@ -41,12 +72,11 @@ def log_routes(
         except (RuntimeFailure, OSError) as error:
             text = f"cannot read the log of {container_id}: {error}\n"
             raise web.HTTPInternalServerError(text=text) from None
-
-        def runs() -> bool:
-            return status.state == "running" and _is_running(pods(), view.pod.uid, container_id)
-
         try:
-            return await _send(request, stream_log(host, reader, runs), limit or sys.maxsize)
+            with ends.of(view.pod.uid, container_id) as ended:
+                if status.state != "running":
+                    ended.set()
+                return await _send(request, stream_log(host, reader, ended), limit or sys.maxsize)
         finally:
             await readers.close(reader)
 
@@ -121,8 +151,3 @@ def _choose_run(view: PodView, name: str, previous: bool) -> str:
     reason = state.waiting.reason if state.waiting else ""
     condition = f"waiting to start: {_IN_WORDS.get(reason, reason)}" if state.waiting else "terminated"
     raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is {condition}')
-
-
-def _is_running(views: Sequence[PodView], uid: str, container_id: str) -> bool:
-    statuses = (status for view in views if view.pod.uid == uid for status in view.status.all_containers())
-    return any(status.container_id == container_id and status.state.running for status in statuses)

@@ -1,16 +1,17 @@
 """A container's log as a stream of text."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 
-from nodeagent.backoff import Backoff
 from nodeagent.host.seam import Host, PathHung
 from nodeagent.pods.logs.reader import LogReader, Query
+from nodeagent.waiting import first_of
 
 # containerd makes the new file first, and writes its last lines to the old one a moment later.
 _HANDOVER_SECONDS = 0.1
-_SHORTEST_PAUSE = 0.02
-_LONGEST_PAUSE = 10
+_GATHER_SECONDS = 0.02  # so that a busy log is sent in few pieces
+# A write wakes a follower. These looks are for one that went unnoticed, as to a file that was just rotated.
+_AFTER_WRITE_SECONDS, _SILENT_SECONDS = 1, 300
 
 
 class OpenLogs:
@@ -46,23 +47,20 @@ def _being_read(log_path: str) -> str:
     return f"{log_path}*"
 
 
-async def stream_log(
-    host: Host, reader: LogReader, goes_on: Callable[[], bool]
-) -> AsyncGenerator[bytes, None]:
-    """Yields until the log is exhausted and `goes_on()` is false."""
-    backoff, is_last_round = Backoff(_SHORTEST_PAUSE, _LONGEST_PAUSE), False
+async def stream_log(host: Host, reader: LogReader, ended: asyncio.Event) -> AsyncGenerator[bytes, None]:
+    """Yields until the log is exhausted and the container has `ended`."""
+    is_last_round = False
     while True:
         if reader.spans_a_rotation:
             await asyncio.sleep(_HANDOVER_SECONDS)
+        patience = _SILENT_SECONDS
         while (text := await host.offload_at(_being_read(reader.path), reader.read)) is not None:
-            backoff.reset()
+            patience = _AFTER_WRITE_SECONDS
             if text:
                 yield text
         if is_last_round or not reader.follows:
             return
-        await asyncio.sleep(_SHORTEST_PAUSE)  # for lines to gather
-        # The runtime closes the file a moment before the status shows the end, so the first waits are short.
-        if await host.files.wait_for_append(reader.path, reader.last_seen, backoff.next()):
-            backoff.reset()
-        is_last_round = not goes_on()
+        await asyncio.sleep(_GATHER_SECONDS)
+        await first_of(ended.wait(), host.files.wait_for_append(reader.path, reader.last_seen, patience))
+        is_last_round = ended.is_set()
         await host.offload_at(_being_read(reader.path), reader.catch_up)

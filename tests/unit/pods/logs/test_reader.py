@@ -28,6 +28,12 @@ def read(files, **query):
     return b"".join(pieces(files, **query)).decode()
 
 
+def end_of(task):
+    ended = asyncio.Event()
+    task.add_done_callback(lambda _: ended.set())
+    return ended
+
+
 @simulated
 async def test_parts_are_joined_and_a_time_starts_each_line(world):
     world.files.put(LOG, record("a", "P") + record("b") + record("", time="2026-01-01T14:00:01+02:00"))
@@ -143,7 +149,7 @@ async def test_a_follower_gets_every_line_once_whenever_rotation_happens(world, 
         writer.step()
     writing = world.start(write())
     with LogReader(world.files, LOG, Query(follow=True)) as log:
-        texts = [text async for text in stream_log(world.host, log, lambda: not writing.done())]
+        texts = [text async for text in stream_log(world.host, log, end_of(writing))]
     assert b"".join(texts).decode() == writer.text
 
 
@@ -157,7 +163,7 @@ async def test_a_follower_that_falls_behind_goes_on_with_the_files_that_are_kept
         for number in range(1, 6):
             rotated.rotate(world.files, LOG, 3, NOON)
             write(number)
-        texts = [text async for text in stream_log(world.host, log, lambda: False)]
+        texts = [text async for text in stream_log(world.host, log, end_of(world.start(asyncio.sleep(0))))]
     assert b"".join(texts) == b"0\n3\n4\n5\n"
 
 
@@ -179,7 +185,7 @@ async def test_a_follower_goes_on_when_the_live_file_is_lost(world, loss, later_
     world.files.put(LOG, record("old") * 3)
     writing = world.start(write())
     with LogReader(world.files, LOG, Query(follow=True)) as log:
-        texts = [text async for text in stream_log(world.host, log, lambda: not writing.done())]
+        texts = [text async for text in stream_log(world.host, log, end_of(writing))]
     assert b"".join(texts) == b"old\n" * 3 + b"new\n" * later_lines + b"last\n"
 
 
