@@ -190,23 +190,24 @@ def _in_order(names: list[str]) -> list[str]:
 
 
 def node_interfaces() -> list[Interface]:
-    found = _read_counters("/proc/net/dev")
-    return [found[name] for name in _in_order(list(found))]
+    rows = _counter_rows("/proc/net/dev")  # most are those of pods, and are not parsed
+    return [_interface(name, rows[name]) for name in _in_order(list(rows))]
 
 
 def process_interfaces(pid: int) -> list[Interface]:
-    found = _read_counters(f"/proc/{pid}/net/dev")
-    return [found[name] for name in sorted(found) if _is_shown(name)]
+    rows = _counter_rows(f"/proc/{pid}/net/dev")
+    return [_interface(name, rows[name]) for name in sorted(rows) if _is_shown(name)]
 
 
-def _read_counters(path: str) -> dict[str, Interface]:
-    found = {}
-    for line in Path(path).read_text(errors="replace").split("\n")[2:-1]:
-        label, _, rest = line.rpartition(":")
-        name, counters = label.strip(), [int(word) for word in rest.split()]
-        rx_bytes, rx_packets, rx_errors, rx_dropped = counters[:4]
-        tx_bytes, tx_packets, tx_errors, tx_dropped = counters[8:12]
-        found[name] = Interface(
-            name, rx_bytes, rx_errors, tx_bytes, tx_errors, rx_packets, rx_dropped, tx_packets, tx_dropped
-        )
-    return found
+def _counter_rows(path: str) -> dict[str, str]:
+    rows = (line.rpartition(":") for line in Path(path).read_text(errors="replace").split("\n")[2:-1])
+    return {label.strip(): row for label, _, row in rows}
+
+
+def _interface(name: str, row: str) -> Interface:
+    counters = [int(word) for word in row.split()]
+    rx_bytes, rx_packets, rx_errors, rx_dropped = counters[:4]
+    tx_bytes, tx_packets, tx_errors, tx_dropped = counters[8:12]
+    return Interface(
+        name, rx_bytes, rx_errors, tx_bytes, tx_errors, rx_packets, rx_dropped, tx_packets, tx_dropped
+    )
