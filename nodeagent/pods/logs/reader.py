@@ -18,6 +18,7 @@ from nodeagent.pods.logs.rotated import GZIP, rotations
 BLOCK = 128 << 10
 
 _HEAD = 256
+_USUAL_RECORD = 512  # bytes; a generous guess, for how far back a tail begins
 _OPEN_ATTEMPTS = 20
 
 log = logging.getLogger(__name__)
@@ -84,7 +85,7 @@ class _Segment:
         Returns how many lines end from there on, and the tag of the last record.
         """
         end = 0 if self._file is not self._raw else self.end or self._file.seek(0, io.SEEK_END)
-        span = BLOCK
+        span = min(BLOCK, _USUAL_RECORD * (lines + 2))
         while True:
             self._rewind(position := max(end - span, 0))
             count, last = 0, b""
