@@ -107,6 +107,20 @@ def claim_for(pod: Pod, wanted: WantedClaim, item: Mapping[str, Any]) -> HeldCla
     return HeldClaim(own.namespace, name, metadata["uid"], drivers, {pod.uid: wanted.uses}, allocated)
 
 
+def may_share(claim: HeldClaim, holder: Pod, other: Pod | None) -> bool:
+    """Whether another pod may use this claim too, by the specs alone. None is a pod whose spec is lost."""
+    if other is None:
+        return True
+    mine, theirs = (
+        {each.resource_claim_name for each in pod.spec.resource_claims} for pod in (holder, other)
+    )
+    # Only its status names a claim that was made for a pod, and any other pod can name that too.
+    limits = (name for container in other.spec.all_containers() for name in container.resources.limits)
+    has_generated = "" in theirs or any("/" in name for name in limits)  # from a template, or the scheduler
+    may_be_generated_for_it = has_generated and (claim.name in mine or not holder.spec.containers)
+    return other.metadata.namespace == claim.namespace and (claim.name in theirs or may_be_generated_for_it)
+
+
 def require_free(new: HeldClaim, held: Collection[HeldClaim]) -> None:
     """The cluster frees a claim when its pod is deleted by force, though that may still be running here."""
     for old in held:

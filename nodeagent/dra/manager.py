@@ -20,6 +20,7 @@ from nodeagent.dra.cluster import ClaimApi, DraFault
 from nodeagent.dra.driver import PREPARE, UNPREPARE, DraDrivers, result_of
 from nodeagent.dra.health import DriverHealth
 from nodeagent.dra.metrics import DraMetrics
+from nodeagent.dra.recovery import ClaimRecovery
 from nodeagent.journal import Journal
 from nodeagent.model.pod import Pod
 from nodeagent.waiting import Wakeup
@@ -47,7 +48,7 @@ class ClaimManager:
         self.drivers = DraDrivers(self._metrics.call_seconds, journal, self._driver_came)
         self.health = DriverHealth(self._tell_of_health)
         self.wakeup = Wakeup()  # for the reconciler
-        self.is_recovered = asyncio.Event()  # until then, a claim that looks unused may not be
+        self.recovery = ClaimRecovery(checkpoint)
         # By claim and driver. It is not stored: a reboot undoes it, and so may a call cut short by a kill.
         self._prepared: set[tuple[str, str]] = set()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()

@@ -52,7 +52,6 @@ class ClaimReconciler:
 
     async def run(self) -> NoReturn:
         await self._recover()
-        self._claims.is_recovered.set()
         self._pods.subscribe(self._pod_changed)
         self._view.subscribe_to_pods(lambda uid, *_: self._pod_changed(uid))
         await self._pods.settled.wait()
@@ -72,12 +71,14 @@ class ClaimReconciler:
                 theirs = await kubelets_claims(self._host, self._kubelets_file)
             except DraFault as fault:
                 self._journal.warning(NODE, RECOVERY_FAILED, str(fault))
-        await all_of(self._recover_pod(uid, theirs) for uid in sorted(ours | of_kubelet))
+        missing = {
+            uid: self._known_pod(uid) for uid in sorted(ours | of_kubelet) if self._may_be_missing(uid)
+        }
+        self._claims.recovery.begin(missing)
+        await all_of(self._recover_pod(uid, theirs) for uid in missing)
         await self._checkpoint.save()
 
     async def _recover_pod(self, uid: str, theirs: list[HeldClaim]) -> None:
-        if not self._may_be_missing(uid):
-            return
         claims = await self._from_runtime(uid)
         while not claims:
             try:
@@ -90,6 +91,7 @@ class ClaimReconciler:
             await asyncio.sleep(RECOVERY_RETRY_SECONDS)
         for claim in claims:
             self._checkpoint.add(claim)
+        self._claims.recovery.end(uid)
 
     def _warn(self, uid: str, cause: str) -> None:
         self._journal.warning(NODE, RECOVERY_FAILED, f"Cannot tell which claims pod {uid} has: {cause}")
@@ -105,7 +107,7 @@ class ClaimReconciler:
         return view.pod if view and view.pod.spec.containers else None  # one whose record is lost has none
 
     async def _from_runtime(self, uid: str) -> list[HeldClaim]:
-        """It gives up, since all claims wait for the recovery, and a container may be stuck for good."""
+        """It gives up, since new claims wait for the recovery, and a container may be stuck for good."""
         cause = f"no answer within {RUNTIME_PATIENCE} s"
         with suppress(TimeoutError):
             async with asyncio.timeout(RUNTIME_PATIENCE) as patience:

@@ -1,7 +1,7 @@
 """Pods with resource claims. The claim manager is loaded with the first of them, or the first driver."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -83,7 +83,7 @@ class ResourceClaims(PodHook):
         manager = self.manager()
         with _failing(PREPARE_FAILED, "Failed to prepare dynamic resources: prepare dynamic resources"):
             if not self._runs_with_its_claims(pod, manager):
-                await _recovered(manager)
+                await _in_time(manager.recovery.wait_for_all())
                 await manager.prepare(pod)
 
     def _runs_with_its_claims(self, pod: Pod, manager: "ClaimManager") -> bool:
@@ -113,14 +113,15 @@ class ResourceClaims(PodHook):
         is_spec_lost = not pod.spec.containers and not has_static_form(pod.uid)
         if may_have_claims(pod, self._settings) or (self.loaded and is_spec_lost):
             with _failing(UNPREPARE_FAILED, "Failed to unprepare dynamic resources"):
-                await _recovered(manager := self.manager())
+                manager = self.manager()
+                await _in_time(manager.recovery.wait_for_users(pod))
                 await manager.unprepare(pod.uid)
 
 
-async def _recovered(manager: "ClaimManager") -> None:
+async def _in_time(recovery: Awaitable[None]) -> None:
     try:
         async with asyncio.timeout(RECOVERY_PATIENCE):
-            await manager.is_recovered.wait()
+            await recovery
     except TimeoutError:
         raise DraFault(
             "it is not yet known which claims the running pods have. Look for FailedClaimRecovery events"

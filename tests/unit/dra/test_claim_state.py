@@ -5,10 +5,15 @@ import json
 import zlib
 
 import pytest
+from msgspec.structs import replace
 
 from nodeagent.cri.errors import RuntimeFailure, Unavailable
 from nodeagent.dra.checkpoint import CLAIMS_ANNOTATION
+from nodeagent.dra.claims import HeldClaim, may_share
+from nodeagent.model.pod import PodResourceClaim
+from tests.support.pods import make_pod
 from tests.support.sim import simulated, until
+from tests.support.sim_agent import is_finished
 from tests.support.sim_cluster import PODS, gone, stored
 from tests.support.sim_dra import CLAIMS, DRIVER, POOL, DraNode, result
 from tests.unit.pods.test_take_over import as_a_kubelets
@@ -102,6 +107,45 @@ async def test_a_container_that_the_runtime_cannot_describe_holds_up_no_other_po
     node.api.delete(f"{PODS}/first")
     await gone(node.api, "first")
     assert node.calls == [("Prepare", "other")]
+
+
+@simulated
+async def test_a_pod_whose_claims_only_the_absent_cluster_knows_holds_up_only_those_it_may_share(world):
+    node = await DraNode(world).start()
+    pods = {"unknown": {"gpu": ["gpu-0"]}, "sharing": {"gpu": ["gpu-0"]}, "apart": {"other": ["gpu-1"]}}
+    for name, claims in pods.items():
+        node.run(name, claims, restartPolicy="Never")
+        await node.until(name)
+    unknown, *ending = map(node.process, pods)
+    await node.stop()
+    world.files.put(OURS, "{")
+    del unknown.config.annotations[CLAIMS_ANNOTATION]
+    node.api.faults.outage()
+    node.calls.clear()
+    await node.start()
+    for process in ending:
+        process.exit(0)
+    await node.until("apart", is_finished)
+    await asyncio.sleep(60)
+    assert not node.status("sharing").finished
+    node.api.faults.heal()
+    await node.until("sharing", is_finished)
+    assert node.calls == [("Unprepare", "other")]
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "may"),
+    [("gpu", "gpu", True), ("gpu", "other", False), ("gpu", "", True), ("", "gpu", True), ("", "", False)],
+)
+def test_a_claim_from_a_template_is_shared_only_with_a_pod_that_names_it(mine, theirs, may):
+    def pod(claim):
+        return replace(plain, spec=replace(plain.spec, resource_claims=(PodResourceClaim("a", claim),)))
+
+    plain = make_pod("web")
+    claim = HeldClaim(plain.metadata.namespace, "gpu", "uid", {}, {})
+    assert may_share(claim, pod(mine), pod(theirs)) == may
+    assert may_share(claim, pod(mine), None)
+    assert not may_share(replace(claim, namespace="elsewhere"), pod(mine), pod(theirs))
 
 
 @simulated

@@ -149,8 +149,8 @@ BUGS = (
     Bug("a device is prepared for two claims", "is_in_the_way = bool(both)", "is_in_the_way = False"),
     Bug(
         "lost claims are not recovered",
-        "        await self._recover()\n        self._claims",
-        "        self._claims",
+        "for uid in sorted(ours | of_kubelet) if",
+        "for uid in () if",
     ),
     Bug(
         "an interrupted pull takes its intent away",
