@@ -74,7 +74,9 @@ def leaked(node, idle_tasks):
 
 
 def tasks_of(node):
-    return Counter(task.get_coro().__qualname__ for task in node.process.tasks)
+    """Without the loop for claims: it starts once there may be any, and rightly stays."""
+    tasks = (task for task in node.process.tasks if task.get_name() != "resource-claims")
+    return Counter(task.get_coro().__qualname__ for task in tasks)
 
 
 def shown_statuses(node):
