@@ -113,6 +113,7 @@ async def _build_managers(
     from nodeagent.pods.topology.cpusets import CpusetReconciler
     from nodeagent.pods.topology.follower import TopologyFollower
     from nodeagent.pods.topology.managers import ResourceManagers
+    from nodeagent.pods.topology.metrics import ManagerMetrics
     from nodeagent.pods.topology.recovery import Recovery
 
     settings, journal, manager, view, host = (
@@ -127,8 +128,10 @@ async def _build_managers(
     checkpoint = TopologyCheckpoint(host, journal, f"{settings.state_dir}/{TOPOLOGY_FILE}")
     await checkpoint.load()
     books = Allocations(follower.topology, settings.resource_managers, checkpoint, inventory.offers, devices)
+    metrics = ManagerMetrics(books)
     hook = ResourceManagers(
         books,
+        metrics,
         CpusetReconciler(books.cpuset, seams.runtime, view, settings.root_dir),
         Recovery(adopted, manager, seams.runtime, view, host, settings, journal),
         follower.fault,
@@ -143,8 +146,8 @@ async def _build_managers(
         books.set_topology(topology)
         manager.reconsider()
 
-    if settings.resource_managers.cpu.is_static:
-        core.registry.register(reporting.CpuManagerMetrics(books))
+    if settings.resource_managers.is_on:
+        core.registry.register(metrics)
     return Managers(
         (hook,),
         books,

@@ -146,6 +146,9 @@ class NumaFit(Struct, frozen=True, rename="camel"):
         return f"{self.resource}: {requested}{verdict} (free: {room})"
 
 
+Manager = Literal["cpu", "memory", "topology"]
+
+
 class NumaMisfit(Cause, frozen=True):
     """The CPU, memory or topology manager refuses a pod."""
 
@@ -154,6 +157,7 @@ class NumaMisfit(Cause, frozen=True):
     remedy: str
     container: str  # empty: the pod as a whole
     fits: tuple[NumaFit, ...]
+    manager: Manager = "topology"  # the one that refuses
 
     @property
     def who(self) -> str:

@@ -19,6 +19,8 @@ from nodeagent.stats.storage import StorageMeter, running_pods
 # The kubelet's counters that lack "_total". The library insists on adding it, so they are declared otherwise.
 _BARE_COUNTERS = (
     "kubelet_evictions",
+    "kubelet_container_aligned_compute_resources_count",
+    "kubelet_container_aligned_compute_resources_failure_count",
     "kubelet_certificate_manager_client_expiration_renew_errors",
     "kubelet_server_expiration_renew_errors",
 )

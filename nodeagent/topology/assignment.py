@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from nodeagent.model.causes import Manager
 from nodeagent.topology.machine import NodeSet
 
 
@@ -51,12 +52,12 @@ def memory_blocks(pods: Iterable[PodAssignment]) -> Iterator[MemoryBlock]:
 class Unplaceable(Exception):
     """`reason` is the kubelet's for refusing the pod, and `fault` its words."""
 
-    def __init__(self, reason: str, fault: str, remedy: str) -> None:
+    def __init__(self, manager: Manager, reason: str, fault: str, remedy: str) -> None:
         super().__init__(fault)
-        self.reason, self.fault, self.remedy = reason, fault, remedy
+        self.manager, self.reason, self.fault, self.remedy = manager, reason, fault, remedy
 
 
-def allocation_failed(fault: str, remedy: str) -> Unplaceable:
+def allocation_failed(manager: Manager, fault: str, remedy: str) -> Unplaceable:
     return Unplaceable(
-        "UnexpectedAdmissionError", f"Allocate failed due to {fault}, which is unexpected", remedy
+        manager, "UnexpectedAdmissionError", f"Allocate failed due to {fault}, which is unexpected", remedy
     )

@@ -66,7 +66,8 @@ class CpuPlanner:
         aligned = usable & self._near(affinity or ())
         if len(usable) < count:
             figures = f"requested={count - len(aligned)}, available={len(usable - aligned)}"
-            raise allocation_failed(f"not enough cpus available to satisfy request: {figures}", _MAKE_ROOM)
+            fault = f"not enough cpus available to satisfy request: {figures}"
+            raise allocation_failed("cpu", fault, _MAKE_ROOM)
         cpus = choose_cpus(topology, aligned, min(count, len(aligned)), settings)
         cpus |= choose_cpus(topology, usable - cpus, count - len(cpus), settings)
         self._free -= cpus
@@ -87,9 +88,9 @@ class CpuPlanner:
         if count % threads:
             fault = f"requested {count} cpus not multiple cpus per core = {threads}"
             remedy = f"With full-pcpus-only, request a multiple of {threads}."
-            raise Unplaceable("SMTAlignmentError", f"SMT Alignment Error: {fault}", remedy)
+            raise Unplaceable("cpu", "SMTAlignmentError", f"SMT Alignment Error: {fault}", remedy)
         broken_into = {cpus[number].core for number in self._reserved}
         if count > (free := sum(cpus[number].core not in broken_into for number in self._free)):
             figures = f"available physical CPUs = {free}, requested CPUs = {count}, CPUs per core = {threads}"
             fault = f"not enough free physical CPUs: {figures}"
-            raise Unplaceable("SMTAlignmentError", f"SMT Alignment Error: {fault}", _MAKE_ROOM)
+            raise Unplaceable("cpu", "SMTAlignmentError", f"SMT Alignment Error: {fault}", _MAKE_ROOM)

@@ -105,4 +105,4 @@ def _covers(table: MemoryTable, nodes: NodeSet, wanted: Mapping[str, int]) -> bo
 
 
 def _failed(fault: str) -> Exception:
-    return allocation_failed(f"[memorymanager] {fault}", _REMEDY)
+    return allocation_failed("memory", f"[memorymanager] {fault}", _REMEDY)

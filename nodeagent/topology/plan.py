@@ -48,12 +48,19 @@ def place_pod(
     """`demands` are in the order that the containers start. Raises DeviceShortage."""
     placement, settings = _Placement(machine, others, devices), machine.settings.topology
     concerned = whole = _whole_pod(demands)
+    placed: list[tuple[Demand, Hint]] = []
     try:
         for_all = placement.affinity(whole) if settings.scope == "pod" else None
         for concerned in demands:
-            placement.allocate(concerned, for_all or placement.affinity(concerned))
+            placement.allocate(concerned, affinity := for_all or placement.affinity(concerned))
+            placed.append((concerned, affinity))
     except Unplaceable as error:
-        return NumaMisfit(error.reason, error.fault, error.remedy, concerned.name, placement.fits(concerned))
+        # Anew, or the CPUs that a container got before its memory was refused would not look free.
+        before = _Placement(machine, others, devices)
+        for each in placed:
+            before.allocate(*each)
+        fits = before.fits(concerned)
+        return NumaMisfit(error.reason, error.fault, error.remedy, concerned.name, fits, error.manager)
     return placement.result()
 
 
@@ -90,7 +97,7 @@ class _Placement:
             where = "one NUMA node" if policy == "single-numa-node" else "as few NUMA nodes as could hold it"
             remedy = f"The policy {policy} needs all of it on {where}. Ask for less, or remove a pod."
             fault = "Resources cannot be allocated with Topology locality"
-            raise Unplaceable("TopologyAffinityError", fault, remedy)
+            raise Unplaceable("topology", "TopologyAffinityError", fault, remedy)
         return merged
 
     def allocate(self, demand: Demand, affinity: Hint) -> None:

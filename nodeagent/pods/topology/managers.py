@@ -1,6 +1,7 @@
 """Admits pods by the plans of the resource managers, pins their containers, and takes back what they held."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -22,6 +23,7 @@ from nodeagent.pods.topology.allocations import Allocations
 from nodeagent.pods.topology.checkpoint import TOPOLOGY_ANNOTATION, to_annotation
 from nodeagent.pods.topology.cpusets import CpusetReconciler, is_running
 from nodeagent.pods.topology.demands import conflict_of, lacks_pinning
+from nodeagent.pods.topology.metrics import ManagerMetrics
 from nodeagent.pods.topology.recovery import Recovery
 from nodeagent.topology.assignment import Demand, PodAssignment, exclusive_cpus
 from nodeagent.topology.device_manager import DeviceShortage
@@ -35,6 +37,7 @@ class ResourceManagers(PodHook):
     def __init__(
         self,
         allocations: Allocations,
+        metrics: ManagerMetrics,
         reconciler: CpusetReconciler,
         recovery: Recovery,
         machine_fault: Callable[[], Problem | None],
@@ -45,6 +48,7 @@ class ResourceManagers(PodHook):
         journal: Journal,
     ) -> None:
         self._books, self._reconciler, self._recovery = allocations, reconciler, recovery
+        self._metrics = metrics
         self._machine_fault, self._prerequisites = machine_fault, prerequisites
         self._manager, self._view, self._journal = manager, view, journal
         self._settings, self._lifts_quota = settings.resource_managers, NO_QUOTA_GATE in settings.gates
@@ -53,12 +57,14 @@ class ResourceManagers(PodHook):
         self._unchecked: set[str] = set()  # UIDs: admitted without a plan, or perhaps resized
         self._recovered = asyncio.Event()  # until then, a CPU that looks free may not be
         self._wakeup = Wakeup()
+        self._judging_since = 0.0  # pods are admitted and reserved one at a time
         view.subscribe_to_pods(lambda uid, *_: self._look_at(uid))
         manager.subscribe(self._pod_changed)
         allocations.subscribe(self._room_changed)
         allocations.shared_pool.subscribe(reconciler.look_at_all)
 
     async def admit(self, pod: Pod) -> Rejection | None:
+        self._judging_since = time.perf_counter()
         if not (demands := self._books.demands(pod)):
             return None
         if not self._recovered.is_set():
@@ -73,16 +79,20 @@ class ResourceManagers(PodHook):
         }
         if leaving and not isinstance(self._place(pod, demands, lambda uid: uid not in leaving), NumaMisfit):
             return Rejection("", f"Waiting for other pods to stop: {misfit}", lasting=False)
+        self._metrics.count(pod, demands, misfit, time.perf_counter() - self._judging_since)
         return Rejection(misfit.reason, str(misfit), shortage=misfit)
 
     async def reserve(self, pod: Pod) -> Rejection | None:
         self._reserved[pod.uid] = None
-        if not self._recovered.is_set() or not (demands := self._books.demands(pod)):
-            return None
+        demands = self._books.demands(pod)
         if pod.uid in self._manager.workers:  # it runs already, and the loop sees to it
-            self._pod_changed(pod.uid)
+            if demands and self._recovered.is_set():
+                self._pod_changed(pod.uid)
             return None
-        return self._assign(pod, demands)
+        if demands and self._recovered.is_set() and (refusal := self._assign(pod, demands)):
+            return refusal
+        self._metrics.count(pod, demands, None, time.perf_counter() - self._judging_since)
+        return None
 
     async def unreserve(self, pod: Pod) -> None:
         self._reserved.pop(pod.uid, None)

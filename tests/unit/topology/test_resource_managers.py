@@ -11,6 +11,8 @@ from nodeagent.config.settings import MemoryManagerSettings, ResourceManagerSett
 from nodeagent.cri.errors import RuntimeFailure
 from nodeagent.pods.topology.checkpoint import kubelet_assignments
 from nodeagent.pods.topology.recovery import Recovery
+from nodeagent.server.metrics import page
+from tests.support.parity.topology.counters import manager_counters
 from tests.support.pods import api_pod
 from tests.support.sim import simulated, until
 from tests.support.sim_agent import SimAgent, is_finished
@@ -421,3 +423,52 @@ async def test_an_observer_shows_what_the_kubelet_has_given_to_pods_that_run(wor
 async def test_a_reserved_cpu_that_is_not_online_is_named(world):
     agent = await started(world, managers(reserved=frozenset({0, 64})))
     assert "reservedSystemCPUs: names CPUs 64" in problems(agent)[0]
+
+
+def counters(agent):
+    return manager_counters(page(agent.registry, gzip=False).decode())
+
+
+async def refuse(agent, name, *containers):
+    agent.add(name, containers=list(containers))
+    return await agent.until(name, lambda status: status.phase == "Failed")
+
+
+@simulated
+async def test_the_metrics_count_each_containers_request_and_who_refused_it(world):
+    agent = await started(world, managers("single-numa-node", memory=True, full_pcpus_only=True))
+    await run(agent, "shared")
+    await run(agent, "pinned", guaranteed(2))
+    await refuse(agent, "odd", guaranteed(2), guaranteed(1, name="odd"))
+    await refuse(agent, "wide", guaranteed(6))
+    aligned = "container_aligned_compute_resources"
+    assert counters(agent) == {
+        "cpu_manager_pinning_requests_total": 3,
+        "cpu_manager_pinning_errors_total": 1,
+        "memory_manager_pinning_requests_total": 2,
+        "topology_manager_admission_requests_total": 4,
+        "topology_manager_admission_errors_total": 2,
+        "topology_manager_admission_duration_ms_count": 4,
+        f'{aligned}_count{{boundary="numa_node",scope="container"}}': 3,
+        f'{aligned}_count{{boundary="physical_cpu",scope="container"}}': 2,
+        f'{aligned}_count{{boundary="uncore_cache",scope="container"}}': 1,
+        f'{aligned}_failure_count{{boundary="numa_node",scope="container"}}': 1,
+        f'{aligned}_failure_count{{boundary="physical_cpu",scope="container"}}': 1,
+    }
+    assert f"# TYPE kubelet_{aligned}_count counter" in page(agent.registry, gzip=False).decode()
+
+
+@simulated
+async def test_a_container_that_lacks_only_memory_is_not_told_that_its_cpus_are_short_too(world):
+    agent = await started(world, managers("best-effort", memory=True))
+    await run(agent, "small", guaranteed("100m"))
+    status = await refuse(agent, "large", guaranteed(6, "3Gi"))
+    assert "cpu: 6 fits on node 0+1 (free: 3 on node 0, 4 on node 1)" in status.message
+    assert counters(agent)["memory_manager_pinning_errors_total"] == 1
+
+
+@simulated
+async def test_without_a_manager_there_are_none_of_their_metrics(world):
+    agent = await started(world, ResourceManagerSettings())
+    await run(agent, "plain", guaranteed(1))
+    assert b"_manager_pinning" not in page(agent.registry, gzip=False)

@@ -12,6 +12,7 @@ from nodeagent.testing.waiting import comes_true
 from tests.support.devices import RESOURCE, ScriptedPlugin, pod_resources
 from tests.support.parity.side import KUBELET, started
 from tests.support.parity.topology.case import changes, held, holdings
+from tests.support.parity.topology.counters import manager_counters
 from tests.support.parity.topology.machine import CPUS, HUGE_PAGES, NODES
 
 _VIEW = "/run/machine"
@@ -70,7 +71,7 @@ class _Plugin(ScriptedPlugin):
 
 @contextmanager
 def player(agent):
-    """Gives a function from a case to its outcomes."""
+    """Gives a function from a case to its outcomes, and to the counters of the managers after it."""
     with started(agent) as side:
         for path in (*_FOLDERS, *_FILES):
             if path in _FOLDERS:
@@ -101,7 +102,7 @@ def _play(side, case):
                 after = holdings(pod_resources(root, "List"))
                 outcomes.append(refusal | changes(before, after))
                 before = after
-            return outcomes
+            return outcomes, manager_counters(side.get("/metrics").text)
     finally:
         side.kill()
         side.cluster.delete(f"{DEFAULT}/pods", gracePeriodSeconds=0)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.parity.side import KUBELET, OURS
 from tests.support.parity.topology.case import first_disagreement, record
+from tests.support.parity.topology.counters import miscounted
 from tests.support.parity.topology.draw import draw
 from tests.support.parity.topology.play import player
 
@@ -30,11 +31,12 @@ def run(options):
             case = draw(seed)
             theirs = thread.submit(referee, case)
             try:
-                ours = other(case)
+                ours, our_counts = other(case)
             except AssertionError as error:
                 ours = error
-            kubelet = theirs.result()
+            kubelet, their_counts = theirs.result()
             problem = ours if isinstance(ours, Exception) else first_disagreement(case, kubelet, ours)
+            problem = problem or miscounted(kubelet, their_counts, our_counts)
             print(f"FAILED {seed}, {problem}" if problem else f"ok     {seed}", flush=True)
             if options.record and not problem:
                 record(case, kubelet)
