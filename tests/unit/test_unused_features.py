@@ -7,6 +7,7 @@ import os
 import pstats
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -85,6 +86,7 @@ def costs():
 
 
 def test_only_the_hooks_that_notice_a_first_use_are_loaded(costs):
+    assert [name for name in FEATURES if not find_spec(f"nodeagent.{name}")] == [], "renamed?"
     assert set(costs["standalone"]["modules"]) == HOOKS
     assert set(costs["cluster"]["modules"]) == HOOKS | CLUSTER_HOOKS
 

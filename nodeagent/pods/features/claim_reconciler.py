@@ -72,7 +72,7 @@ class ClaimReconciler:
             except DraFault as fault:
                 self._journal.warning(NODE, RECOVERY_FAILED, str(fault))
         missing = {
-            uid: self._known_pod(uid) for uid in sorted(ours | of_kubelet) if self._may_be_missing(uid)
+            uid: self._pods.known_pod(uid) for uid in sorted(ours | of_kubelet) if self._may_be_missing(uid)
         }
         self._claims.recovery.begin(missing)
         await all_of(self._recover_pod(uid, theirs) for uid in missing)
@@ -97,14 +97,10 @@ class ClaimReconciler:
         self._journal.warning(NODE, RECOVERY_FAILED, f"Cannot tell which claims pod {uid} has: {cause}")
 
     def _may_be_missing(self, uid: str) -> bool:
-        pod, worker = self._known_pod(uid), self._pods.workers.get(uid)
+        pod, worker = self._pods.known_pod(uid), self._pods.workers.get(uid)
         if self._checkpoint.claims_of(uid) or (worker and worker.status.finished):
             return False
         return may_have_claims(pod, self._settings) if pod else not has_static_form(uid)
-
-    def _known_pod(self, uid: str) -> Pod | None:
-        view = self._pods.view(uid)
-        return view.pod if view and view.pod.spec.containers else None  # one whose record is lost has none
 
     async def _from_runtime(self, uid: str) -> list[HeldClaim]:
         """It gives up, since new claims wait for the recovery, and a container may be stuck for good."""
@@ -141,7 +137,7 @@ class ClaimReconciler:
         await self._pods.settled.wait()
         if not self._may_be_missing(uid):
             return []
-        pod = self._known_pod(uid)
+        pod = self._pods.known_pod(uid)
         if theirs:
             return [self._as_used_by(uid, pod, claim) for claim in theirs]
         # Without a sandbox it may never have been prepared, and its end must not wait for a driver.
@@ -165,7 +161,7 @@ class ClaimReconciler:
         is_alive = any(s.ready for s in listed.sandboxes) or any(
             c.state != "exited" for c in listed.containers
         )
-        return not (is_alive or self._pods.is_admitted(uid) or uid in self._pods.inherited)
+        return not (is_alive or self._pods.may_run(uid))
 
     async def _free_what_is_left(self) -> bool:
         are_done = await all_of(map(self._free_if_ended, self._checkpoint.pod_uids))
