@@ -324,10 +324,11 @@ class SyncLoop:
             self._reconsider()
 
     async def _admit(self, uids: Sequence[str]) -> None:
-        def turn(pod: Pod) -> tuple[bool, bool, str, int]:
-            """One that has been refused gets only the room that nobody else has a claim to."""
+        def turn(pod: Pod) -> tuple[bool, bool, bool, str, int]:
+            """One that is here already takes its room first. One that has been refused gets what is left."""
             earlier = self._manager.held_back.get(pod.uid)
-            return bool(earlier and earlier.status.finished), *self._sources.turn_of(pod)
+            was_refused = bool(earlier and earlier.status.finished)
+            return not self._is_exempt(pod), was_refused, *self._sources.turn_of(pod)
 
         self._admitter.begin_round()
         for pod in sorted(filter(None, map(self._sources.get, uids)), key=turn):

@@ -356,3 +356,20 @@ async def test_a_pod_shown_as_ended_stays_stopped_when_a_restore_undoes_its_dele
         await asyncio.sleep(60)
     assert world.runtime.faults.calls["run_sandbox"] == 1
     await until(lambda: not any("uid-web" in path for path in world.host.machine.cgroups))
+
+
+@simulated
+async def test_a_pod_whose_record_is_lost_keeps_its_room_from_a_newcomer(world):
+    large = [{"resources": {"requests": {"cpu": "3"}}}]
+    agent = await SimAgent(world).start()
+    agent.add("old", containers=large)
+    await agent.until("old")
+    record = f"{PODS}/{agent.view('old').pod.uid}/nodeagent.json"
+    await agent.stop()
+    world.files.put(record, "")
+    agent.add("new", containers=large)
+    await agent.start()
+    await agent.until("old")
+    assert (
+        await agent.until("new", lambda status: status.reason or status.holds("Ready"))
+    ).reason == "OutOfcpu"
