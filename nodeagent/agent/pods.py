@@ -12,7 +12,7 @@ from nodeagent.agent.dra import Dra, build_dra, resource_health
 from nodeagent.agent.duties import Duties, Loop, ProblemSource
 from nodeagent.agent.folders import NodeFolders
 from nodeagent.agent.seams import Seams
-from nodeagent.csi.cluster import StorageApi
+from nodeagent.csi.cluster import StorageApi, VolumesHeld
 from nodeagent.csi.layout import CsiLayout
 from nodeagent.csi.on_demand import CSI_PLUGIN, Csi, CsiPluginHandler
 from nodeagent.devices.checkpoint import DeviceCheckpoint
@@ -63,6 +63,7 @@ from nodeagent.pods.sync.recall import recall_pods
 from nodeagent.pods.take_over.adopted import Adopted, static_uids
 from nodeagent.pods.take_over.inheritance import Inheritance
 from nodeagent.pods.volumes import volume_hooks
+from nodeagent.pods.volumes.iscsi import IscsiPlugin
 from nodeagent.pods.volumes.meter import PathVolumeMeter
 from nodeagent.pressure.admission import PressureAdmission
 from nodeagent.waiting import Live, Wakeup
@@ -73,6 +74,7 @@ if TYPE_CHECKING:
     from nodeagent.images.verification import PullVerifier
     from nodeagent.pods.manifests.url_source import UrlPods
     from nodeagent.pods.topology.allocations import Allocations
+    from nodeagent.pods.volumes.iscsi.manager import IscsiManager
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
     secrets = PullSecrets(references, journal)
     classes = RuntimeClasses(core.runtime_classes, runtime, view, settings, core.is_in_cluster)
     csi, volume_duties = await _build_volumes(core, seams, membership.storage, contexts)
+    iscsi, iscsi_duties = await _build_iscsi(core, seams, membership.storage, contexts)
     for checked in (core.runtime_classes, core.conditions):
         checked.subscribe(manager.reconsider)
     inheritance = Inheritance(adopted, membership.reported_status, view, clock)
@@ -141,7 +144,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         *shutdown_hooks,
         inheritance,
         references,
-        *volume_hooks(contexts, seams.children, journal, csi),
+        *volume_hooks(contexts, seams.children, journal, csi, iscsi),
         EphemeralContainers(),
         *iptables_hooks,
         classes,
@@ -182,6 +185,7 @@ async def build_pods(core: Core, seams: Seams, membership: Membership, adopted: 
         + devices.duties
         + dra.duties
         + volume_duties
+        + iscsi_duties
         + shutdown_duties
         + cgroup_duties(core, host, cgroups)
         + iptables_duties
@@ -369,6 +373,26 @@ async def _build_volumes(
     core.volumes.reporters.append(csi := Csi(volume_manager, api))
     await csi.look_for_volumes(CsiLayout(core.settings.value.root_dir), seams.host)
     return csi, duties + Duties({"csi": csi.run}, (typed_as("VolumeProblem", csi.problems),))
+
+
+async def _build_iscsi(
+    core: Core, seams: Seams, api: StorageApi | None, contexts: PodContexts
+) -> tuple[IscsiPlugin, Duties]:
+    settings = core.settings.value
+
+    def manager() -> "IscsiManager":
+        from nodeagent.pods.volumes.iscsi.manager import IscsiManager
+
+        return IscsiManager(
+            api, core.manager.retry, seams.host, seams.children, settings, seams.clock, core.journal
+        )
+
+    plugin = IscsiPlugin(contexts, manager)
+    if await plugin.finds_disks(settings.root_dir):
+        return plugin, Duties({"iscsi": plugin.manager().recover})
+    if api:
+        api.iscsi_held.replace(VolumesHeld(is_complete=True))
+    return plugin, Duties()
 
 
 def _plugin_registry(

@@ -25,7 +25,7 @@ COMMANDS = {
     "top": "show CPU and memory in use",
     "ui": "open the status page",
     "images": "list images, why each is kept and when it will be removed",
-    "volumes": "list PVC, CSI and NFS volumes, with their state, use and pods",
+    "volumes": "list PVC, CSI, NFS and iSCSI volumes, with their state, use and pods",
     "topology": "show NUMA nodes, and the CPUs, memory and devices allocated to pods",
     "gc": "run image garbage collection now",
     "pressure": "show each eviction signal, or override one for a test",

@@ -9,7 +9,7 @@ from nodeagent.model.volume import STEP_WORDS, VolumeFigures, VolumeReport, Volu
 
 
 def build_parser() -> argparse.ArgumentParser:
-    return ask.parser("volumes", "List PVC, CSI and NFS volumes, with their state, use and pods.")
+    return ask.parser("volumes", "List PVC, CSI, NFS and iSCSI volumes, with their state, use and pods.")
 
 
 def main(argv: Sequence[str]) -> int:
@@ -19,7 +19,7 @@ def main(argv: Sequence[str]) -> int:
         ask.print_json(body)
         return 0
     if not (volumes := ask.decode(body, VolumesAnswer).volumes):
-        print("No pod has a claimed, CSI or NFS volume.")
+        print("No pod has a claimed, CSI, NFS or iSCSI volume.")
         return 0
     printing.print_table(("VOLUME", "DRIVER", "STATE", "USED", "PODS"), map(_row, volumes))
     notes = dict.fromkeys(

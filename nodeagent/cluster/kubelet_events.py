@@ -57,7 +57,13 @@ _STEPS = {
     "FailedKillPod": ("FailedKillPod", "error killing pod"),
     "FailedSync": ("FailedSync", "error determining status"),
 }
-_MOUNT_STAGES = {"affinity": "NodeAffinity check", "path": "NewMounter initialization", "setUp": "SetUp"}
+_MOUNT_STAGES = {
+    "affinity": "NodeAffinity check",
+    "path": "NewMounter initialization",
+    "attach": "WaitForAttach",
+    "device": "MountDevice",
+    "setUp": "SetUp",
+}
 _NO_CLUSTER_DNS = (
     'kubelet does not have ClusterDNS IP configured and cannot create Pod using "ClusterFirst" policy.'
     ' Falling back to "Default" policy.'

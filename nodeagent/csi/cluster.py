@@ -1,4 +1,4 @@
-"""What CSI volumes need from the cluster."""
+"""What CSI and iSCSI volumes need from the cluster."""
 
 from collections.abc import Mapping
 from typing import Literal, Protocol
@@ -10,6 +10,7 @@ from nodeagent.model.pod import SecretRef
 from nodeagent.waiting import Live
 
 NAME_PREFIX = "kubernetes.io/csi/"  # of a volume in the Node's status
+ISCSI_PREFIX = "kubernetes.io/iscsi/"
 
 ResizeOutcome = Literal["begun", "done", "failed", "infeasible"]
 
@@ -64,6 +65,7 @@ class StorageApi(Protocol):
     """Each call may raise ClusterFault."""
 
     held: Live[VolumesHeld]  # for the volume manager to set
+    iscsi_held: Live[VolumesHeld]
     attached: Live[frozenset[str]]  # those that the Node shows as both in use and attached
 
     async def announce(self, driver: str, info: CsiNodeInfo) -> None:
@@ -76,7 +78,11 @@ class StorageApi(Protocol):
     async def publish_context(self, name: str, attachment: str) -> Mapping[str, str]:
         """Raises NotAttached until the volume is safe to use."""
 
-    async def secret(self, reference: SecretRef) -> Mapping[str, str]: ...
+    async def is_attached(self, name: str) -> bool:
+        """As `attached`, and confirmed by the API server."""
+
+    async def secret(self, reference: SecretRef, failure: str = "") -> Mapping[str, str]:
+        """`failure` opens the text of a fault, in the place of CSI's words."""
 
     async def token(self, pod: Subject, account: str, request: TokenRequest) -> tuple[str, str]:
         """With the time at which it expires."""

@@ -16,7 +16,10 @@ _PIECE = 64 << 10
 
 
 class ChildFailed(Exception):
-    pass
+    def __init__(self, message: str, status: int | None = None, stderr: str = "") -> None:
+        """`status` is None unless the child has ended by itself."""
+        super().__init__(message)
+        self.status, self.stderr = status, stderr
 
 
 class ChildProcesses(Protocol):
@@ -107,8 +110,9 @@ async def _output_of(
                 os.killpg(child.pid, signal.SIGKILL)
             await child.wait()
     if child.returncode:
-        last_line = (complaint or b"").decode(errors="replace").strip().rpartition("\n")[2]
-        raise ChildFailed(last_line or f"{command[0]} exited with status {child.returncode}")
+        said = (complaint or b"").decode(errors="replace").strip()
+        message = said.rpartition("\n")[2] or f"{command[0]} exited with status {child.returncode}"
+        raise ChildFailed(message, child.returncode if child.returncode > 0 else None, said)
     return output
 
 

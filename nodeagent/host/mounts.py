@@ -104,6 +104,19 @@ class LinuxMounts:
         with opened(device, os.O_RDONLY | os.O_NONBLOCK) as descriptor:
             return os.lseek(descriptor, 0, os.SEEK_END)
 
+    def is_device_busy(self, device: str) -> bool:
+        try:
+            with opened(device, os.O_RDONLY | os.O_NONBLOCK | os.O_EXCL):
+                return False
+        except OSError as error:
+            if error.errno not in (errno.EBUSY, errno.ENOENT, errno.ENXIO):  # the last: it is offline
+                raise
+            return error.errno == errno.EBUSY
+
+    def sharing_filesystem(self, path: str) -> list[str]:
+        own = mount_at(_without_links(path))
+        return [entry.point for entry in read_mount_table() if entry.device == own.device] if own else []
+
     def unmount(self, path: str, doomed: str = "") -> None:
         while is_mount_point(path):
             real, table = _without_links(path), Propagation(read_mount_table())

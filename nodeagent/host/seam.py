@@ -219,6 +219,12 @@ class Mounts(Protocol):
 
     def device_size(self, device: str) -> int: ...
 
+    def is_device_busy(self, device: str) -> bool:
+        """Whether it is mounted, in any namespace or still being unmounted, or is part of another device."""
+
+    def sharing_filesystem(self, path: str) -> list[str]:
+        """All mount points of the filesystem that is mounted at this very path. It is not touched."""
+
     def unmount(self, path: str, doomed: str = "") -> None:
         """With whatever is mounted below it. Not mounted is fine, and a hung or dead mount is not touched.
 

@@ -5,8 +5,9 @@ from typing import Literal
 from nodeagent.model.causes import Cause, Quoting, StepFailed, StopCause
 from nodeagent.model.pod import Resources
 
-# How far a volume got: its claim was looked up, its node affinity checked, its path found, its files made.
-MountStage = Literal["claim", "affinity", "path", "setUp"]
+# How far a volume got: its claim was looked up, its node affinity checked, its path found, its disk
+# attached, that disk mounted, its files made.
+MountStage = Literal["claim", "affinity", "path", "attach", "device", "setUp"]
 
 
 class MountFailed(StepFailed, frozen=True):

@@ -381,6 +381,29 @@ class NfsSource(SpecPart, frozen=True):
     read_only: bool = False
 
 
+class InlineIscsiSource(SpecPart, frozen=True):
+    target_portal: str
+    iqn: str
+    lun: int = 0
+    portals: tuple[str, ...] = ()
+    iscsi_interface: str = "default"
+    initiator_name: str | None = None
+    fs_type: str = ""
+    read_only: bool = False
+    chap_auth_session: bool = False
+    secret_ref: LocalObjectReference | None = None
+
+    @property
+    def handle(self) -> str:
+        return f"{self.target_portal}:{self.iqn}:{self.lun}"
+
+
+class IscsiSource(InlineIscsiSource, frozen=True):
+    """Of a PersistentVolume."""
+
+    secret_ref: SecretRef | None = None
+
+
 class TokenFile(SpecPart, frozen=True):
     path: str
     audience: str = ""
@@ -442,6 +465,7 @@ class Volume(SpecPart, frozen=True):
     ephemeral: EphemeralVolume | None = None
     csi: InlineCsiSource | None = None
     nfs: NfsSource | None = None
+    iscsi: InlineIscsiSource | None = None
 
     @property
     def is_claim(self) -> bool:
@@ -450,7 +474,7 @@ class Volume(SpecPart, frozen=True):
     @property
     def is_read_only(self) -> bool:
         """For the types that say so themselves."""
-        source = self.persistent_volume_claim or self.csi or self.nfs
+        source = self.persistent_volume_claim or self.csi or self.nfs or self.iscsi
         return source is not None and source.read_only
 
     def claim_of(self, pod_name: str) -> str:

@@ -47,7 +47,7 @@ class VolumeWait(VolumePart, frozen=True):
 
 class VolumeReport(VolumePart, frozen=True):
     name: str  # of its PersistentVolume; or its name in the pod, if it is written there
-    driver: str  # or local, hostPath or nfs
+    driver: str  # or local, hostPath, nfs or iscsi
     handle: str  # by which the driver knows it; or its path
     is_block: bool
     state: VolumeState
@@ -71,7 +71,7 @@ STEP_WORDS: dict[VolumeStep, str] = {
     "stats": "NodeGetVolumeStats",
     "unpublish": "NodeUnpublishVolume",
     "unstage": "NodeUnstageVolume",
-    "mount": "its path to be mounted",  # the one step of a local, hostPath or NFS volume
+    "mount": "its path to be mounted",  # the one step of a volume that is not CSI's
 }
 
 

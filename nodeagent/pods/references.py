@@ -10,6 +10,7 @@ from msgspec import Struct
 from nodeagent.model.pod import (
     CsiSource,
     HostPath,
+    IscsiSource,
     NfsSource,
     NodeSelector,
     Pod,
@@ -132,6 +133,7 @@ class BoundVolume(Struct, frozen=True):
     nodes: NodeSelector | None
     csi: CsiSource | None = None
     nfs: NfsSource | None = None
+    iscsi: IscsiSource | None = None
     access_modes: tuple[str, ...] = ("ReadWriteOnce",)
     mount_options: tuple[str, ...] = ()
     is_claim_deleted: bool = False

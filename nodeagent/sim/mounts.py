@@ -93,6 +93,18 @@ class SimMounts:
     def device_size(self, device: str) -> int:
         return self._tree.locate(device).existing().size
 
+    def is_device_busy(self, device: str) -> bool:
+        """A device holds the filesystem that is on the same simulated disk."""
+        found = self._tree.locate(device).entry
+        return bool(found and self._filesystem_points(found))
+
+    def sharing_filesystem(self, path: str) -> list[str]:
+        covered = self._tree.mounted.get(self._without_links(path))
+        return self._filesystem_points(covered.visible()) if covered else []
+
+    def _filesystem_points(self, volume: Inode) -> list[str]:
+        return [each for each in self.points_of(volume) if self._tree.mounted[each].visible().kind != "block"]
+
     def unmount(self, path: str, doomed: str = "") -> None:
         if (path := self._without_links(path)) not in self._tree.mounted:
             return

@@ -2,14 +2,14 @@
 
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from random import Random
 
 from msgspec.structs import replace
 
 from nodeagent.agent.seams import Seams
 from nodeagent.config.settings import Settings
-from nodeagent.host.children import Subprocesses
+from nodeagent.host.children import ChildFailed, Subprocesses
 from nodeagent.host.files import LinuxFiles
 from nodeagent.host.linux import LinuxHost
 from nodeagent.host.threads import Threads
@@ -20,6 +20,13 @@ from nodeagent.sim.runtime import SANDBOX_IMAGE, SimRuntime
 
 PAUSE_IMAGE = "localhost/pause:1"
 SAMPLE_IMAGES = (PAUSE_IMAGE, "localhost/busybox:1", "localhost/unused:1")
+
+
+class _WithoutTools(Subprocesses):
+    """A tool such as mount or iscsiadm would change the real machine."""
+
+    async def run_tool(self, command: Sequence[str]) -> bytes:
+        raise ChildFailed(f"a simulated node does not run {command[0]}")
 
 
 @contextlib.asynccontextmanager
@@ -44,5 +51,5 @@ async def simulated_seams(settings: Settings) -> AsyncIterator[Seams]:
         clock,
         LinuxFiles(Threads()),
         Random(),
-        children=Subprocesses(),
+        children=_WithoutTools(),
     )

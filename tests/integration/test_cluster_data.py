@@ -306,7 +306,7 @@ def test_a_claim_keeps_its_data_and_serves_one_pod_at_a_time_if_it_says_so(clust
     only = claim(cluster, "only", local("/run/disk"), "ReadWriteOncePod")
     writer = {"runAsUser": 1000, "fsGroup": 2000}
     cluster.run_pod(mounting("first", only, "echo kept > /data/file; sleep 86400", securityContext=writer))
-    nas = {"iscsi": {"targetPortal": "nas", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}
+    nas = {"fc": {"wwids": ["3600508b400105e210000900000490000"]}}
     cluster.run_pod(mounting("nas", claim(cluster, "nas", nas)))
     cluster.run_pod(mounting("far", claim(cluster, "far", local("/run/disk", "other"))))
     shared = claim(cluster, "shared", {"hostPath": {"path": "/run/made", "type": "DirectoryOrCreate"}})
@@ -322,7 +322,7 @@ def test_a_claim_keeps_its_data_and_serves_one_pod_at_a_time_if_it_says_so(clust
     wait_until(lambda: not home(cluster, first).exists(), "the first pod's folder to go")
     assert (disk / "file").read_text() == "kept\n"
     assert "Read-only file system" in output_of(cluster, node, "looker")
-    cluster.wait_for_pod("nas", waits_for("of type iscsi, which is not supported"))
+    cluster.wait_for_pod("nas", waits_for("of type fc, which is not supported"))
     cluster.wait_for_pod("far", waits_for("nodeAffinity wants kubernetes.io/hostname In other"))
 
 

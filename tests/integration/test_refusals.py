@@ -13,7 +13,7 @@ from nodeagent.testing.kube import DEFAULT
 
 API_SERVER_FLAGS = ("--feature-gates=ContainerRestartRules=true,HostnameOverride=true",)  # as from 1.35
 PODS, FOLDER = f"{DEFAULT}/pods", "/etc/kubernetes/manifests"
-DISK = {"name": "v", "iscsi": {"targetPortal": "nas", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}
+DISK = {"name": "v", "fc": {"wwids": ["3600508b400105e210000900000490000"]}}
 MOUNT = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
 
 
@@ -30,18 +30,18 @@ def main(found):
 
 
 def test_a_pod_with_a_volume_that_we_lack_stays_pending_and_can_be_deleted(cluster, node):
-    cluster.run_pod(pod("iscsi", container=MOUNT, volumes=[DISK]))
+    cluster.run_pod(pod("fc", container=MOUNT, volumes=[DISK]))
     cluster.run_pod(pod("unmounted", volumes=[DISK]))
     cluster.wait_for_pod("unmounted")
-    status = cluster.wait_for_pod("iscsi", lambda found: "reason" in found["status"])["status"]
+    status = cluster.wait_for_pod("fc", lambda found: "reason" in found["status"])["status"]
     assert (status["phase"], status["reason"]) == ("Pending", "UnsupportedFeature")
-    assert "spec.volumes[0].iscsi" in status["message"]
+    assert "spec.volumes[0].fc" in status["message"]
     assert status["containerStatuses"][0]["state"] == {"waiting": {"reason": "ContainerCreating"}}
     assert {each["type"]: each["status"] for each in status["conditions"]}["Ready"] == "False"
-    wait_until(lambda: "FailedMount" in {each["reason"] for each in cluster.events("iscsi")}, "the event")
-    cluster.delete(f"{PODS}/iscsi")
-    cluster.wait_for_none(f"{PODS}/iscsi")
-    node.wait_for_no_pod("iscsi")
+    wait_until(lambda: "FailedMount" in {each["reason"] for each in cluster.events("fc")}, "the event")
+    cluster.delete(f"{PODS}/fc")
+    cluster.wait_for_none(f"{PODS}/fc")
+    node.wait_for_no_pod("fc")
 
 
 def test_a_static_pod_that_waits_has_a_mirror_pod(lab, cluster, node):

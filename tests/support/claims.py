@@ -35,7 +35,7 @@ def add_claim(api, name, mode="ReadWriteOnce", csi=None, metadata=None, size="1G
     source = {"csi": {"driver": DRIVER, "volumeHandle": name, "volumeAttributes": attributes} | (csi or {})}
     owner = {"namespace": "default", "name": name, "uid": made["metadata"]["uid"]}
     whole = common | {"capacity": {"storage": size}, "claimRef": owner} | spec
-    is_other = spec.keys() & {"local", "nfs", "hostPath"}
+    is_other = spec.keys() & {"local", "nfs", "iscsi", "hostPath"}
     api.create(VOLUMES, {"metadata": {"name": f"pv-{name}"}, "spec": whole | ({} if is_other else source)})
     api.patch(f"{CLAIMS}/{name}/status", {"status": {"phase": "Bound", "capacity": {"storage": size}}})
 

@@ -27,7 +27,7 @@ IMAGE_ARCHIVES = {PAUSE_IMAGE: "/root/pause.tar", BUSYBOX_IMAGE: "/root/busybox.
 _PACKAGES = (
     "linux-image-cloud-amd64,systemd-sysv,udev,dbus,qemu-guest-agent,python3-venv,curl,"
     "containerd,runc,containernetworking-plugins,busybox-static,iproute2,iptables,e2fsprogs,"
-    "nfs-kernel-server"
+    "nfs-kernel-server,open-iscsi,tgt,multipath-tools"
 )
 _PROGRAMS = (
     *("kubeadm", "kubectl", "kubelet"),
@@ -110,6 +110,7 @@ def _configure(root):
     _run("chroot", root, "mkswap", "--quiet", "/swap")
     _run("chroot", root, "systemctl", "--quiet", "enable", "systemd-networkd")
     _run("chroot", root, "systemctl", "--quiet", "mask", "timers.target", "e2scrub_reap.service")
+    _run("chroot", root, "systemctl", "--quiet", "disable", "tgt", "multipathd", "multipathd.socket")
 
 
 def _install_libraries(root):

@@ -1,39 +1,29 @@
-"""A VM with two NUMA nodes, as the node of a cluster, and what its pods really hold.
-
-The control plane runs in a lab beside the VM, where it costs no emulation.
-"""
+"""A VM with two NUMA nodes, as the node of a cluster, and what its pods really hold."""
 
 import base64
-import json
 import re
 
 import yaml
 
-from nodeagent.lab.blueprint import NODE_IP
-from nodeagent.lab.cluster_files import API_PORT, NODE_KUBECONFIG
 from nodeagent.plugins.stubs.podresources_pb2 import AllocatableResourcesResponse, ListPodResourcesResponse
 from nodeagent.testing import is_ready
-from nodeagent.testing.kube import DEFAULT
-from tests.support.machine import ROOT, require_program
+from tests.support.machine import ROOT
 from tests.support.parity.topology.case import held
-from tests.vm import workload
 from tests.vm.image import HOST_NAME, VENV
+from tests.vm.lab_cluster import PODS, SETTINGS, SETTINGS_FILE, ClusterNode, network_card
 from tests.vm.machine import PATIENCE
-from tests.vm.node import Node, container_scope, containers, pod_slice
+from tests.vm.node import container_scope, containers, pod_slice
 
 CPUS = set(range(8))
-CONFIGS, CGROUPS, PODS = ROOT / "configs", "/sys/fs/cgroup", f"{DEFAULT}/pods"
-SETTINGS_FILE = "/var/lib/kubelet/config.yaml"
+CONFIGS, CGROUPS = ROOT / "configs", "/sys/fs/cgroup"
 RESERVED_SLICES = {"systemReservedCgroup": "/os.slice", "kubeReservedCgroup": "/kube.slice"}
 _SETTINGS = (
     yaml.safe_load((CONFIGS / "topology/settings.conf").read_text())
+    | SETTINGS
     | RESERVED_SLICES
     | {
         "enforceNodeAllocatable": ["pods", "system-reserved", "kube-reserved"],
         "featureGates": {"MemoryQoS": True},
-        "cgroupDriver": "systemd",
-        "makeIPTablesUtilChains": False,
-        "failSwapOn": False,
     }
 )
 _PLUGINS = {"device-plugin": "plugin.py --numa-nodes 0 1 1 1", "dra-driver": "driver.py"}
@@ -49,12 +39,9 @@ def machine(cluster):
     for node, cpus in enumerate(("0-3", "4-7")):
         options += ["-object", f"memory-backend-ram,id=ram{node},size=1G"]
         options += ["-numa", f"node,nodeid={node},cpus={cpus},memdev=ram{node}"]
-    relay = f"{require_program('busybox')} nc 127.0.0.1 {cluster.lab.publish(API_PORT, preferred=0)}"
-    network = f"user,id=api,restrict=on,net={NODE_IP}/24,host=10.250.0.1,ipv6=off"
-    options += ["-netdev", f"{network},guestfwd=tcp:{NODE_IP}:{API_PORT}-cmd:{relay}"]
     return {
         "cpus": "8,sockets=2,cores=2,threads=2",
-        "hardware": [*options, "-device", "virtio-net,netdev=api"],
+        "hardware": [*options, *network_card(cluster)],
     }
 
 
@@ -68,20 +55,14 @@ def numbers(ranges):
     return {number for end in ends for number in range(int(end[0]), int(end[-1]) + 1)}
 
 
-class NumaNode(Node):
-    def __init__(self, vm, cluster):
-        super().__init__(vm)
-        self.cluster = cluster
-
+class NumaNode(ClusterNode):
     def prepare(self):
         """All but the agent, which is to be kubelet.service."""
         vm = self.vm
         # Eight busy CPUs on a host that has fewer would spend their time waiting for each other.
         vm.run("systemctl set-property system.slice AllowedCPUs=0-1")
-        vm.run("ip link set eth0 up; ip address add 10.250.0.15/24 dev eth0")
+        self.connect()
         vm.run("echo 16 | tee /sys/devices/system/node/node?/hugepages/hugepages-2048kB/nr_hugepages")
-        vm.run("cat >/etc/cni/net.d/10-node.conflist", stdin=json.dumps(workload.NETWORK).encode())
-        vm.write(NODE_KUBECONFIG, self.cluster.kubeconfig_for(f"system:node:{HOST_NAME}", "system:nodes"))
         vm.run(
             "sed -i '/disable_apparmor/a disable_hugetlb_controller = false' /etc/containerd/config.toml; "
             "systemctl restart containerd"
@@ -129,20 +110,12 @@ class NumaNode(Node):
         self.cluster.wait_for_pod("sharer-1", timeout=PATIENCE)
         self.cluster.create(PODS, second)
 
-    def api_pods(self):
-        return {pod["metadata"]["name"]: pod for pod in self.cluster.items(PODS)}
-
     def settled_pods(self):
         def settled():
             pods = self.api_pods()
             return all(is_ready(pod) or pod["status"]["phase"] == "Failed" for pod in pods.values()) and pods
 
         return self.wait(settled, "each pod to be ready or refused")
-
-    def delete(self, *names):
-        for name in names:
-            self.cluster.delete(f"{PODS}/{name}")
-        self.wait(lambda: not self.api_pods().keys() & set(names), f"{', '.join(names)} to go")
 
     def allocatable(self):
         return held(self._ask("GetAllocatableResources", AllocatableResourcesResponse))

@@ -16,7 +16,7 @@ from nodeagent.cluster.api.errors import ApiError, Expired, Forbidden, Unreachab
 from nodeagent.cluster.api.reflector import Listed, sole_item
 from nodeagent.cluster.api.seam import Changed, Json
 from nodeagent.host.clock import Clock
-from nodeagent.model.pod import CsiSource, HostPath, NfsSource, NodeSelector
+from nodeagent.model.pod import CsiSource, HostPath, IscsiSource, NfsSource, NodeSelector
 from nodeagent.pods import references
 from nodeagent.pods.manifests.fields import TYPES
 from nodeagent.pods.manifests.scalars import SCALARS
@@ -289,6 +289,7 @@ async def _bound_volume(api: ApiClient, key: references.ClaimKey) -> references.
         nodes=msgspec.convert(spec.get("nodeAffinity", {}).get("required"), NodeSelector | None),
         csi=msgspec.convert(spec.get("csi"), CsiSource | None),
         nfs=msgspec.convert(spec.get("nfs"), NfsSource | None),
+        iscsi=msgspec.convert(spec.get("iscsi"), IscsiSource | None),
         access_modes=tuple(spec.get("accessModes", ())),
         mount_options=tuple(spec.get("mountOptions", ())),
         is_claim_deleted="deletionTimestamp" in claim["metadata"],

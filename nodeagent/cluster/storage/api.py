@@ -40,7 +40,7 @@ class ApiStorageClient:
     ) -> None:
         self._api, self._node, self._clock, self._tokens = api, node, clock, TokenCache(api, clock)
         self.announce, self.withdraw = drivers.announce, drivers.withdraw
-        self.held, self.attached = in_use.held, in_use.attached
+        self.held, self.iscsi_held, self.attached = in_use.held, in_use.iscsi_held, in_use.attached
 
     async def driver_spec(self, driver: str) -> CsiDriverSpec:
         with _failing("cannot get its CSIDriver"), suppress(NotFound):
@@ -63,24 +63,30 @@ class ApiStorageClient:
             raise NotAttached(
                 said or f"the driver's attacher has not answered the VolumeAttachment {attachment}"
             )
-        with _failing("cannot get the Node"):  # the watch may show a time before a detach began
-            if name in self.attached.value and name in attached_to(
-                await self._api.get(f"{NODES}/{self._node}", ApiNode)
-            ):
-                return dict(status.get("attachmentMetadata") or {})
+        if await self.is_attached(name):
+            return dict(status.get("attachmentMetadata") or {})
         raise NotAttached("the Node does not list it in both volumesInUse and volumesAttached")
 
-    async def secret(self, reference: SecretRef) -> Mapping[str, str]:
+    async def is_attached(self, name: str) -> bool:
+        with _failing("cannot get the Node"):  # the watch may show a time before a detach began
+            return name in self.attached.value and name in attached_to(
+                await self._api.get(f"{NODES}/{self._node}", ApiNode)
+            )
+
+    async def secret(self, reference: SecretRef, failure: str = "") -> Mapping[str, str]:
         namespace, name = reference.namespace, reference.name
         with _failing(
-            f"kubernetes.io/csi: failed to find the secret {name} in the namespace {namespace} with error"
+            failure
+            or f"kubernetes.io/csi: failed to find the secret {name} in the namespace {namespace} with error"
         ):
             found = await self._api.get(f"/api/v1/namespaces/{segment(namespace)}/secrets/{segment(name)}")
         try:
             return {key: b64decode(value or "").decode() for key, value in (found.get("data") or {}).items()}
         except UnicodeError:
             raise ClusterFault(
-                "a value is not UTF-8 text, which is all that CSI can carry; encode it"
+                f"{failure}: a value is not UTF-8 text"
+                if failure
+                else "a value is not UTF-8 text, which is all that CSI can carry; encode it"
             ) from None
 
     async def token(self, pod: Subject, account: str, request: TokenRequest) -> tuple[str, str]:

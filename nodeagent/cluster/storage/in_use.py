@@ -9,13 +9,13 @@ from nodeagent.cluster.api.errors import ApiError, retry_backoff
 from nodeagent.cluster.failing_calls import FailingCalls
 from nodeagent.cluster.node.api_node import ApiNode
 from nodeagent.cluster.node.reporter import NODES
-from nodeagent.csi.cluster import NAME_PREFIX, VolumesHeld
+from nodeagent.csi.cluster import ISCSI_PREFIX, NAME_PREFIX, VolumesHeld
 from nodeagent.waiting import Live, Wakeup
 
 
-def volumes_in_use(held: VolumesHeld, listed: Collection[str]) -> set[str]:
-    """Names of other kinds of volume are a kubelet's, and stay."""
-    may_go = {name for name in listed if held.is_complete and name.startswith(NAME_PREFIX)}
+def volumes_in_use(held: VolumesHeld, listed: Collection[str], prefix: str) -> set[str]:
+    """Names of other kinds of volume stay."""
+    may_go = {name for name in listed if held.is_complete and name.startswith(prefix)}
     return set(listed) - (may_go - held.uncertain) | held.attachable
 
 
@@ -32,8 +32,9 @@ class VolumesInUseReporter:
         self._leaving: frozenset[str] = frozenset()  # a patch without these may yet arrive
         self._wakeup = Wakeup()
         self.held: Live[VolumesHeld] = Live(VolumesHeld())
+        self.iscsi_held: Live[VolumesHeld] = Live(VolumesHeld())
         self.attached: Live[frozenset[str]] = Live(frozenset())
-        for source in (self.held, watched):
+        for source in (self.held, self.iscsi_held, watched):
             source.subscribe(self._wakeup.set)
             source.subscribe(self._follow)
 
@@ -52,14 +53,12 @@ class VolumesInUseReporter:
 
     async def _report(self) -> None:
         node = self._watched.value
-        if node is None or not (
-            self._leaving or volumes_in_use(self.held.value, _listed(node)) != _listed(node)
-        ):
+        if node is None or not (self._leaving or self._wanted(_listed(node)) != _listed(node)):
             return
         path = f"{NODES}/{node.metadata.name}"
         stored = await self._api.get(path)  # the watch may lag behind our own write
         listed = frozenset(stored.get("status", {}).get("volumesInUse") or ())
-        if (wanted := volumes_in_use(self.held.value, listed)) != listed:
+        if (wanted := self._wanted(listed)) != listed:
             self._leaving |= listed - wanted
             self._follow()
             version = {"resourceVersion": stored["metadata"]["resourceVersion"]}
@@ -68,9 +67,14 @@ class VolumesInUseReporter:
         self._leaving = frozenset()
         self._follow()
 
+    def _wanted(self, listed: Collection[str]) -> set[str]:
+        with_csi = volumes_in_use(self.held.value, listed, NAME_PREFIX)
+        return volumes_in_use(self.iscsi_held.value, with_csi, ISCSI_PREFIX)
+
     def _follow(self) -> None:
         shown = attached_to(self._watched.value) if self._watched.value else frozenset()
-        self.attached.replace(shown & self.held.value.attachable - self._leaving)
+        held = self.held.value.attachable | self.iscsi_held.value.attachable
+        self.attached.replace(shown & held - self._leaving)
 
 
 def _listed(node: ApiNode) -> frozenset[str]:

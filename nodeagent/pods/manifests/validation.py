@@ -353,6 +353,16 @@ def _nfs(source: Mapping, path: KeyPath, findings: Findings) -> None:
         findings.error((*path, "path"), "must be an absolute path", "Begin it with /.")
 
 
+def _iscsi(source: Mapping, path: KeyPath, findings: Findings) -> None:
+    for name in ("iqn", "initiatorName"):
+        if not source.get(name, "iqn").startswith(("iqn", "eui", "naa")):
+            findings.error((*path, name), "is no iSCSI name", "Write it like iqn.2001-04.com.example:disk.")
+    if not 0 <= source.get("lun", 0) <= 255:
+        findings.error((*path, "lun"), "is out of range", "Write a whole number from 0 to 255.")
+    if (source.get("chapAuthSession") or source.get("chapAuthDiscovery")) and "secretRef" not in source:
+        findings.error((*path, "secretRef"), "is needed for CHAP", "Add it, or remove the CHAP fields.")
+
+
 def _projected(volume: Mapping, path: KeyPath, findings: Findings) -> None:
     files = [
         (item["path"], (*path, "sources", source_index, "downwardAPI", "items", index, "path"))
@@ -416,6 +426,7 @@ _RULES: dict[str, Callable[[Mapping, KeyPath, Findings], None]] = {
     "ResourceRequirements": _resources,
     "Volume": _volume,
     "NFSVolumeSource": _nfs,
+    "ISCSIVolumeSource": _iscsi,
     "ProjectedVolumeSource": _projected,
     "DownwardAPIVolumeFile": _downward_file,
     "SeccompProfile": _profile,

@@ -15,6 +15,7 @@ from nodeagent.pods.volumes.empty_dir import EmptyDirPlugin
 from nodeagent.pods.volumes.folders import PodFolders, Unmounter
 from nodeagent.pods.volumes.groups import VolumeGroups
 from nodeagent.pods.volumes.host_path import HostPathPlugin
+from nodeagent.pods.volumes.iscsi import IscsiPlugin
 from nodeagent.pods.volumes.key_files import ConfigMapPlugin, SecretPlugin
 from nodeagent.pods.volumes.local import LocalPlugin
 from nodeagent.pods.volumes.nfs import NfsPlugin
@@ -23,12 +24,18 @@ from nodeagent.pods.volumes.projected import ProjectedPlugin
 
 
 def volume_hooks(
-    contexts: PodContexts, children: ChildProcesses, journal: Journal, csi: Csi | None = None
+    contexts: PodContexts,
+    children: ChildProcesses,
+    journal: Journal,
+    csi: Csi | None = None,
+    iscsi: IscsiPlugin | None = None,
 ) -> tuple[PodHook, ...]:
     """Release runs in reverse, so a type that comes before the Unmounter finds nothing of ours mounted."""
     either_way: dict[str, VolumePlugin] = {"nfs": NfsPlugin(contexts, children)}  # in a pod, or by a claim
     if csi:
         either_way["csi"] = CsiPlugin(contexts, csi)
+    if iscsi:
+        either_way["iscsi"] = iscsi
     return (
         PodFolders(contexts),
         EmptyDirPlugin(contexts),

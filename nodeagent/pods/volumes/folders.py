@@ -17,7 +17,7 @@ from nodeagent.pods.paths import CONTAINER_LINKS, RECORD_NAME, PodPaths
 from nodeagent.waiting import uninterrupted
 
 FOLDERS_FAILED = "FailedToMakePodDataDirectories"
-_NFS_FOLDER = "kubernetes.io~nfs"
+_MOUNT_POINTS = ("kubernetes.io~nfs", "kubernetes.io~iscsi")  # folders that hold nothing else
 
 
 class PodFolders(PodHook):
@@ -145,15 +145,15 @@ def _log_links(files: Files, prefix: str) -> Iterator[tuple[str, str]]:
 
 
 def _remove_volumes(files: Files, paths: PodPaths) -> None:
-    """One that fails must not keep the others from freeing space. CSI and NFS data is not ours to remove."""
+    """One that fails must not keep the others from freeing space. Mounted data is not ours to remove."""
     with ExitStack() as removals:
         removals.callback(files.remove, paths.plugins)
         for folder in (paths.volumes, paths.devices):
             removals.callback(files.remove_entry, folder)
             for name in names_in(files, folder):
-                leads_elsewhere = name in (CSI_FOLDER, _NFS_FOLDER) or folder == paths.devices
+                leads_elsewhere = name in (CSI_FOLDER, *_MOUNT_POINTS) or folder == paths.devices
                 removals.callback(files.remove_entry if leads_elsewhere else files.remove, f"{folder}/{name}")
-                for share in names_in(files, f"{folder}/{name}") if name == _NFS_FOLDER else ():
+                for share in names_in(files, f"{folder}/{name}") if name in _MOUNT_POINTS else ():
                     removals.callback(files.remove_entry, f"{folder}/{name}/{share}")
         removals.callback(files.remove, paths.sub_paths)
 

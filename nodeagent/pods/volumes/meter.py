@@ -1,4 +1,4 @@
-"""Reports of the volumes that the node reaches by a path: hostPath and local claims, and NFS."""
+"""Reports of the volumes that the node reaches by a path: hostPath and local claims, NFS and iSCSI."""
 
 import asyncio
 import math
@@ -17,7 +17,7 @@ from nodeagent.model.times import rfc3339
 from nodeagent.model.volume import VolumeFigures, VolumeReport, VolumeUser, VolumeWait
 from nodeagent.pods.context import PodContexts
 from nodeagent.pods.references import ReferenceMissing
-from nodeagent.pods.volumes import nfs
+from nodeagent.pods.volumes import iscsi, nfs
 from nodeagent.pods.volumes.plugin import mounted_volumes
 from nodeagent.waiting import Live, Wakeup, all_of
 
@@ -88,7 +88,7 @@ class PathVolumeMeter:
         for user in users:
             for cause, retry_at in self._failed_mounts(user.uid):
                 # Which of its two names a failure has depends on how far the volume got.
-                if cause.volume == (user.volume if cause.stage in ("claim", "setUp") else volume.name):
+                if cause.volume in (user.volume, volume.name):
                     time = rfc3339(wall + retry_at - now)
                     since, next_try = ("", time) if retry_at > now else (time, "")
                     yield VolumeWait("mount", user.uid, cause.output, since, next_try)
@@ -99,7 +99,7 @@ class PathVolumeMeter:
         def read() -> VolumeFigures | None:
             if volume.is_block:
                 return VolumeFigures(time, host.mounts.device_size(path))
-            if volume.type == "nfs" and not host.mounts.filesystem_at(path):
+            if volume.type in ("nfs", "iscsi") and not host.mounts.filesystem_at(path):
                 return None
             disk = host.files.disk(path)
             inodes = disk.inodes, disk.inodes_free, disk.inodes - disk.inodes_free
@@ -126,17 +126,20 @@ class PathVolumeMeter:
         return users, paths
 
     def _of_pod(self, pod: Pod) -> Iterator[tuple[Volume, _PathVolume, str]]:
-        if not any(volume.is_claim or volume.nfs for volume in pod.spec.volumes):
+        if not any(volume.is_claim or volume.nfs or volume.iscsi for volume in pod.spec.volumes):
             return
         context = self._contexts.of(pod)
         for volume in mounted_volumes(pod.spec):
-            name, share = volume.name, volume.nfs
+            name, share, disk, is_block = volume.name, volume.nfs, volume.iscsi, False
             with suppress(ReferenceMissing):
                 if volume.is_claim:
                     bound = context.references.bound_volume(volume)
-                    name, share = bound.name, bound.nfs
+                    name, share, disk, is_block = bound.name, bound.nfs, bound.iscsi, bound.is_block
                     if place := bound.place:
                         yield volume, _PathVolume(name, bound.type, place.path, bound.is_block), place.path
             if share:
                 found = _PathVolume(name, "nfs", f"{share.server}:{share.path}")
                 yield volume, found, context.paths.volume(nfs.FOLDER, name)
+            if disk:
+                found = _PathVolume(name, "iscsi", disk.handle, is_block)
+                yield volume, found, iscsi.path_in_pod(context.paths, name, is_block)

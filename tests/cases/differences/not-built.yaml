@@ -1,14 +1,3 @@
-- id: not-built-iscsi
-  case: Storage
-  kubelet: has them
-  nodeagent: volumes of the type `iscsi`
-  reason: They need a storage network, and `iscsid` on the node. A pod's claim works the same with a CSI driver or a local disk behind it
-  remedy: Use a [CSI driver](csi.md), or mount the disk on the node and use a `local` volume
-  shown_by: not_built.storage.iscsi
-  sees:
-    kubelet: tries to attach it
-    nodeagent: UnsupportedFeature
-
 - id: not-built-selinux
   case: Storage
   kubelet: has them

@@ -582,7 +582,7 @@ async def test_a_restart_of_the_agent_changes_no_status(world):
 
 @simulated
 async def test_the_deadline_of_a_pod_that_waits_counts_from_its_start_time(world):
-    volumes = [{"name": "v", "iscsi": {}}]
+    volumes = [{"name": "v", "fc": {}}]
     mounted = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
     pod = await Watched(world).start(containers=[mounted], volumes=volumes, activeDeadlineSeconds=100)
     await pod.after(80)

@@ -34,10 +34,10 @@ from tests.support.sim_cluster import (
 
 ROOM = {"cpu": 2000, "memory": GIB, "pods": 3}
 NODE = Node("node", ("10.0.0.1",), {"cores": "4"}, ROOM, ROOM)
-ISCSI = {"iscsi": {"targetPortal": "nas", "iqn": "iqn.2001-04.com.example:a", "lun": 0}}
+FC = {"fc": {"wwids": ["3600508b400105e210000900000490000"]}}
 TRUST = {"projected": {"sources": [{"clusterTrustBundle": {"name": "a", "path": "a"}}]}}
 LACKS = {
-    "volume": with_volume("web", ISCSI),
+    "volume": with_volume("web", FC),
     "image-volume": with_volume("web", {"image": {"reference": "data:1"}}),
     "trust-bundle": with_volume("web", TRUST),
     "medium": with_volume("web", {"emptyDir": {"medium": "Tape"}}),
@@ -105,7 +105,7 @@ async def test_a_pod_that_we_cannot_serve_looks_like_one_that_the_kubelet_cannot
 @simulated
 async def test_a_restart_of_the_agent_is_no_news_of_a_pod_that_waits(world):
     agent = await SimAgent(world).start()
-    agent.add("web", volumes=[{"name": "v", **ISCSI}])
+    agent.add("web", volumes=[{"name": "v", **FC}])
     before = msgspec.json.decode(msgspec.json.encode(await agent.until("web", is_held_back)))
     await asyncio.sleep(HOUR)
     await agent.restart()
@@ -123,7 +123,7 @@ async def test_a_pod_whose_name_is_taken_starts_once_it_is_free(world):
 
 @simulated
 async def test_a_pod_that_waits_is_still_held_to_its_deadline(world):
-    item = with_volume("web", ISCSI)
+    item = with_volume("web", FC)
     item["spec"]["activeDeadlineSeconds"] = HOUR
     agent, _ = await join(world, item)
     await asyncio.sleep(HOUR - 5)
@@ -132,7 +132,7 @@ async def test_a_pod_that_waits_is_still_held_to_its_deadline(world):
     assert status.reason == "DeadlineExceeded" and status.container_statuses[0].state.terminated
 
 
-@pytest.mark.parametrize("source", [ISCSI, {"futureDisk": {}}, {"image": {"reference": "data:1"}}])
+@pytest.mark.parametrize("source", [FC, {"futureDisk": {}}, {"image": {"reference": "data:1"}}])
 @simulated
 async def test_a_volume_that_we_lack_holds_up_only_a_container_that_mounts_it(world, source):
     agent, api = await join(world, api_pod("web", volumes=[{"name": "v", **source}]))

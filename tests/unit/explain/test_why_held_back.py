@@ -12,9 +12,9 @@ from tests.support.sim_agent import MANIFESTS
 @simulated
 async def test_a_pod_that_we_cannot_serve_is_not_said_to_have_failed(world, tmp_path):
     node = await AskedNode(world, tmp_path).start()
-    node.add("web", volumes=[{"name": "v", "iscsi": {}}])
+    node.add("web", volumes=[{"name": "v", "fc": {}}])
     answer = await node.why_once("web", "Refused")
-    assert "spec.volumes[0].iscsi" in answer.summary and told(answer).count("spec.volumes[0].iscsi") == 1
+    assert "spec.volumes[0].fc" in answer.summary and told(answer).count("spec.volumes[0].fc") == 1
     assert answer.next.startswith("It stays Pending") and "change its manifest" in answer.next
 
 

@@ -151,10 +151,10 @@ def test_even_a_safe_sysctl_may_not_change_the_node():
 
 
 def test_what_we_cannot_give_is_refused_with_the_remedy():
-    rejection = admit(make_pod("web", volumes=[{"name": "a", "iscsi": {}}]), AdmittedPods(), NODE, Settings())
+    rejection = admit(make_pod("web", volumes=[{"name": "a", "fc": {}}]), AdmittedPods(), NODE, Settings())
     assert (
         rejection.reason == "UnsupportedFeature"
-        and "iscsi: This volume type is not available" in rejection.message
+        and "fc: This volume type is not available" in rejection.message
     )
 
 

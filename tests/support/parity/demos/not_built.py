@@ -29,7 +29,6 @@ print("called")
 def storage(side):
     """No controller attaches a disk, and the kubelet refuses to clone, so nothing is dialled."""
     sources = {
-        "iscsi": {"targetPortal": "127.0.0.1", "iqn": "iqn.2001-04.com.example:a", "lun": 0},
         "fc": {"wwids": ["3600508b400105e210000900000490000"]},
         "gitRepo": {"repository": "/absent"},
     }

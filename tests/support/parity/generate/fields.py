@@ -33,6 +33,10 @@ EXCUSED = {
         "it needs NFS in the machine's own kernel",
     ),
     **dict.fromkeys(
+        ("Volume.iscsi", *(f"ISCSIVolumeSource.{name}" for name in TYPES["ISCSIVolumeSource"])),
+        "it needs iSCSI in the machine's own kernel, as in tests/vm/iscsi_journey.py",
+    ),
+    **dict.fromkeys(
         (
             "VolumeProjection.podCertificate",
             *(f"PodCertificateProjection.{name}" for name in TYPES["PodCertificateProjection"]),

@@ -187,7 +187,7 @@ def test_problems_are_few_short_and_printable():
 @pytest.mark.parametrize(
     ("spec", "field"),
     [
-        ({"volumes": [{"name": "a", "iscsi": {}}]}, "spec.volumes[0].iscsi"),
+        ({"volumes": [{"name": "a", "fc": {}}]}, "spec.volumes[0].fc"),
         ({"volumes": [{"name": "a", "emptyDir": {"medium": "Tape"}}]}, "emptyDir.medium"),
     ],
 )

@@ -59,6 +59,9 @@
 - {spec: {volumes: [{name: ../a}]}, field: name}
 - {spec: {volumes: [{name: a, nfs: {server: nas, path: share}}]}, field: nfs.path}
 - {spec: {volumes: [{name: a, nfs: {path: /share}}]}, field: nfs.server}
+- {spec: {volumes: [{name: a, iscsi: {targetPortal: nas, iqn: disk}}]}, field: iscsi.iqn}
+- {spec: {volumes: [{name: a, iscsi: {targetPortal: nas, iqn: eui.0123456789abcdef, lun: 256}}]}, field: iscsi.lun}
+- {spec: {volumes: [{name: a, iscsi: {targetPortal: nas, iqn: eui.0123456789abcdef, chapAuthSession: true}}]}, field: iscsi.secretRef}
 - {spec: {volumes: [{name: a}, {name: a}]}, field: "volumes[1].name"}
 - {spec: {volumes: [{name: a, emptyDir: {}, hostPath: {path: /a}}]}, field: "volumes[0]"}
 - {spec: {volumes: [{name: a, emptyDir: null}]}}
