@@ -207,3 +207,11 @@ def test_a_pod_that_is_deleted_after_a_kill_leaves_only_what_is_the_kubelets(nod
     node.cluster.delete(f"{PODS}/guest", gracePeriodSeconds=0)
     node.vm.run("systemctl start kubelet")
     node.wait(lambda: node.state("old|blank") == kubelets, "the guest's disks to go")
+
+
+def test_a_disk_that_an_administrator_has_mounted_is_left_alone(node):
+    node.vm.run("mount /dev/disk/by-path/*:old-lun-2 /mnt")
+    node.start(user("second", v=disk("old", 2, targetPortal="127.0.0.2")))
+    assert "is in use on the node" in node.failure("second")
+    node.delete("second")
+    node.vm.run("touch /mnt/file; umount /mnt")

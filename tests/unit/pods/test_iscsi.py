@@ -8,7 +8,7 @@ import pytest
 
 from nodeagent.host.children import ChildFailed
 from nodeagent.model.pod import InlineIscsiSource
-from nodeagent.pods.volumes.iscsi.disk import Disk
+from nodeagent.pods.volumes.iscsi.disk import IscsiDisk
 from nodeagent.testing.kube import DEFAULT
 from tests.support.claims import claim
 from tests.support.pods import container
@@ -89,13 +89,14 @@ async def test_nothing_is_formatted_in_doubt_and_a_failed_pod_leaves_nothing(wor
     assert not node.storage.ran("mkfs.ext4")
 
 
+@pytest.mark.parametrize("spec", [disk(readOnly=True), disk() | {"mountOptions": ["noatime,ro"]}])
 @simulated
-async def test_a_persistent_volume_that_says_read_only_is_not_formatted(world):
+async def test_a_persistent_volume_that_says_read_only_is_not_formatted(world, spec):
     node = await running(world)
-    node.add_claim("data", **disk(readOnly=True))
+    node.add_claim("data", **spec)
     node.run("a", claim("data"))
     assert "as it is read-only" in await node.failure()
-    assert "set it on the pod's claim" in await node.failure("FieldIgnored")
+    assert bool(node.messages("FieldIgnored")) == ("mountOptions" not in spec)
 
 
 @simulated
@@ -335,6 +336,17 @@ async def test_a_damaged_record_keeps_the_disk(world):
     assert node.in_use() == [IN_NODE] and node.storage.devices
 
 
+@simulated
+async def test_a_container_restarts_although_the_records_are_lost(world):
+    node = await running(world, disk())
+    world.files.remove(f"{node.root}/plugins/nodeagent~iscsi")
+    await node.restart()
+    await node.until("a")
+    await node.runtime.stop_container(node.process("a").id, 0)
+    await until(lambda: node.container("a").restart_count)
+    await node.until("a")
+
+
 @pytest.mark.parametrize(
     "fields",
     [
@@ -348,4 +360,4 @@ async def test_a_damaged_record_keeps_the_disk(world):
 )
 def test_text_that_would_be_an_option_or_a_path_is_refused(fields):
     with pytest.raises(ValueError, match="write it like"):
-        Disk.of(InlineIscsiSource(**{"target_portal": "nas", "iqn": IQN} | fields), "v", False)
+        IscsiDisk.of(InlineIscsiSource(**{"target_portal": "nas", "iqn": IQN} | fields), "v", False)

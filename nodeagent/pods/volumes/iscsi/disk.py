@@ -19,7 +19,7 @@ _FILESYSTEM = re.compile(r"[a-z0-9]*")
 _FOLDER = re.compile(r"(.+?)-((?:iqn|eui|naa)\..+)-lun-([0-9]+)")
 
 
-class Disk(Struct, frozen=True):
+class IscsiDisk(Struct, frozen=True):
     portals: tuple[str, ...]  # each with its port
     iqn: str
     lun: int
@@ -29,7 +29,7 @@ class Disk(Struct, frozen=True):
     is_block: bool
 
     @classmethod
-    def of(cls, source: InlineIscsiSource, name: str, is_block: bool) -> "Disk":
+    def of(cls, source: InlineIscsiSource, name: str, is_block: bool) -> "IscsiDisk":
         """`name` is the volume's. Raises ValueError."""
         portals, initiator = (source.target_portal, *source.portals), source.initiator_name or ""
         for portal in portals:
@@ -45,7 +45,7 @@ class Disk(Struct, frozen=True):
     def __str__(self) -> str:
         return f"LUN {self.lun} of {self.iqn}"
 
-    def is_same(self, other: "Disk | InlineIscsiSource") -> bool:
+    def is_same(self, other: "IscsiDisk | InlineIscsiSource") -> bool:
         """A target's name is unique in the world, whichever portal leads to it."""
         return (self.iqn, self.lun) == (other.iqn, other.lun)
 
@@ -68,7 +68,7 @@ class Use(Struct, frozen=True):
     pod: str  # with its namespace
     name: str  # of the PersistentVolume; or in the pod, if it is written there
     handle: str
-    disk: Disk
+    disk: IscsiDisk
 
     @property
     def key(self) -> str:

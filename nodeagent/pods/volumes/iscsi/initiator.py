@@ -9,8 +9,8 @@ from nodeagent.csi.layout import digest
 from nodeagent.host.children import ChildFailed, ChildProcesses
 from nodeagent.host.seam import Host
 from nodeagent.pods.volumes.iscsi import sysfs
-from nodeagent.pods.volumes.iscsi.disk import Disk
-from nodeagent.pods.volumes.iscsi.sysfs import Device, Session
+from nodeagent.pods.volumes.iscsi.disk import IscsiDisk
+from nodeagent.pods.volumes.iscsi.sysfs import ScsiDevice, Session
 
 DEVICE_SECONDS = 10  # for a disk to appear, and then for its multipath device
 _LOOKS_A_SECOND = 4
@@ -34,7 +34,7 @@ class Initiator:
     def __init__(self, host: Host, children: ChildProcesses, folder: str, boot_id: str) -> None:
         self._host, self._children, self._folder, self._boot = host, children, folder, boot_id.encode()
 
-    async def attach(self, disk: Disk, chap: Chap) -> str:
+    async def attach(self, disk: IscsiDisk, chap: Chap) -> str:
         """The device to use. One portal that answers is enough. Raises ChildFailed."""
         failures = []
         for portal in disk.portals:
@@ -54,7 +54,7 @@ class Initiator:
             devices = await self._wait_for(disk, lambda device: bool(device.multipath)) or devices
         return devices[0].path
 
-    async def busy_device(self, disk: Disk) -> str:
+    async def busy_device(self, disk: IscsiDisk) -> str:
         """Through any session. Empty if there is none."""
         for session in await self._sessions(disk):
             for device in session.devices_of(disk.lun):
@@ -62,9 +62,9 @@ class Initiator:
                     return device.path
         return ""
 
-    async def remove_devices(self, disk: Disk) -> None:
+    async def remove_devices(self, disk: IscsiDisk) -> None:
         """Those of our own sessions, unless they share a multipath device with another's."""
-        ours: list[Device] = []
+        ours: list[ScsiDevice] = []
         theirs: set[str] = set()
         for session in await self._sessions(disk):
             if await self._mark_of(disk.iqn, session.portal, session.interface) == self._boot:
@@ -77,7 +77,7 @@ class Initiator:
         for device in going:
             await self._host.offload_at(device.path, sysfs.delete, self._host.files, device)
 
-    async def log_out(self, disk: Disk, staying: Collection[Disk]) -> None:
+    async def log_out(self, disk: IscsiDisk, staying: Collection[IscsiDisk]) -> None:
         """Of each session that is ours, that none of the `staying` needs, and that has no disk left."""
         alike = [other for other in staying if other.interface == disk.interface]
         needed = {portal for other in alike if other.iqn == disk.iqn for portal in other.portals}
@@ -94,7 +94,7 @@ class Initiator:
             with suppress(ChildFailed):  # it was never made, or a session that is not ours has it
                 await self._iscsiadm("iface", "-I", disk.interface, "-o", "delete")
 
-    async def _log_in(self, disk: Disk, portal: str, chap: Mapping[str, str] | None) -> None:
+    async def _log_in(self, disk: IscsiDisk, portal: str, chap: Mapping[str, str] | None) -> None:
         """Without a discovery, which would rewrite the records of all the portal's targets."""
         path = self._mark(disk.iqn, portal, disk.interface)
         await self._host.offload_at(path, self._host.files.write, path, self._boot, 0o600)
@@ -116,12 +116,12 @@ class Initiator:
                 said = said.replace(secret, "***")
             raise ChildFailed(said) from None
 
-    async def _forget(self, disk: Disk, portal: str) -> None:
+    async def _forget(self, disk: IscsiDisk, portal: str) -> None:
         """open-iscsi's record holds the password. It, or its interface, may never have been made."""
         with suppress(ChildFailed):
             await self._node(disk, portal, "-o", "delete")
 
-    async def _set_chap(self, disk: Disk, portal: str, chap: Mapping[str, str]) -> None:
+    async def _set_chap(self, disk: IscsiDisk, portal: str, chap: Mapping[str, str]) -> None:
         values = {key: chap[key] for key in _CHAP_KEYS if chap.get(key)}
         for key, value in values.items():
             if not value.isprintable():  # the record has a setting on each line
@@ -131,7 +131,7 @@ class Initiator:
         except ChildFailed:
             raise ChildFailed("iscsiadm does not take the CHAP values of the Secret") from None
 
-    async def _copy_interface(self, disk: Disk) -> None:
+    async def _copy_interface(self, disk: IscsiDisk) -> None:
         shown = await self._iscsiadm("iface", "-I", disk.base_interface, "-o", "show")
         lines = (line.partition(" = ") for line in shown.splitlines() if line.startswith("iface."))
         values = {key: value for key, _, value in lines if value not in ("", "0", "<empty>")}
@@ -140,7 +140,7 @@ class Initiator:
         await self._iscsiadm("iface", "-I", disk.interface, "-o", "new", fine=_EXISTS)
         await self._iscsiadm("iface", "-I", disk.interface, *_update(values))
 
-    async def _wait_for(self, disk: Disk, will_do: Callable[[Device], bool]) -> list[Device]:
+    async def _wait_for(self, disk: IscsiDisk, will_do: Callable[[ScsiDevice], bool]) -> list[ScsiDevice]:
         for _ in range(DEVICE_SECONDS * _LOOKS_A_SECOND):
             sessions = _through(await self._sessions(disk), disk, *disk.portals)
             if found := [d for each in sessions for d in each.devices_of(disk.lun) if will_do(d)]:
@@ -148,7 +148,7 @@ class Initiator:
             await asyncio.sleep(1 / _LOOKS_A_SECOND)
         return []
 
-    async def _sessions(self, disk: Disk) -> list[Session]:
+    async def _sessions(self, disk: IscsiDisk) -> list[Session]:
         return await self._host.offload_at(sysfs.SESSIONS, sysfs.sessions_of, self._host.files, disk.iqn)
 
     def _mark(self, iqn: str, portal: str, interface: str) -> str:
@@ -161,11 +161,11 @@ class Initiator:
             return await self._host.offload_at(path, self._host.files.read, path)
         return None
 
-    async def _unmark(self, disk: Disk, portal: str) -> None:
+    async def _unmark(self, disk: IscsiDisk, portal: str) -> None:
         path = self._mark(disk.iqn, portal, disk.interface)
         await self._host.offload_at(path, self._host.files.remove_entry, path)
 
-    async def _node(self, disk: Disk, portal: str, *arguments: str, fine: int = 0) -> None:
+    async def _node(self, disk: IscsiDisk, portal: str, *arguments: str, fine: int = 0) -> None:
         await self._iscsiadm(
             "node", "-T", disk.iqn, "-p", portal, "-I", disk.interface, *arguments, fine=fine
         )
@@ -180,7 +180,7 @@ class Initiator:
         return output.decode(errors="replace")
 
 
-def _through(sessions: list[Session], disk: Disk, *portals: str) -> list[Session]:
+def _through(sessions: list[Session], disk: IscsiDisk, *portals: str) -> list[Session]:
     return [each for each in sessions if each.interface == disk.interface and each.portal in portals]
 
 

@@ -27,7 +27,7 @@ from nodeagent.pods.paths import PodPaths
 from nodeagent.pods.references import ReferenceMissing
 from nodeagent.pods.volumes.bound import bound_volume, require_usable
 from nodeagent.pods.volumes.iscsi import path_in_pod
-from nodeagent.pods.volumes.iscsi.disk import Disk, Use, beside
+from nodeagent.pods.volumes.iscsi.disk import IscsiDisk, Use, beside
 from nodeagent.pods.volumes.iscsi.filesystem import format_and_mount
 from nodeagent.pods.volumes.iscsi.initiator import Initiator
 from nodeagent.pods.volumes.iscsi.records import UseRecords, disk_mounts
@@ -70,15 +70,13 @@ class IscsiManager:
         assert source
         use = await self._record(context, volume, source)
         disk, path = use.disk, self._path(use)
-        made = self._block_map(use).file if disk.is_block else path
-        if await host.offload_at(dirname(made), host.mounts.filesystem_at, made):
+        if await self._is_set_up(use):
             return path
         await self._await_controller(use)
-        is_read_only = all(each.is_read_only for each in _volumes_on(context, disk))
-        options = sorted({*(bound.mount_options if bound else ()), *(("ro",) if is_read_only else ())})
+        options = _mount_options(context, disk, bound.mount_options if bound else ())
         if disk.is_block:
             async with self._turn(disk):
-                await host.offload_at(made, self._map, context, use, await self._attach(use, source))
+                await host.offload_at(path, self._map, context, use, await self._attach(use, source))
             self._block_map(use).announce(self._journal, context.pod.subject())
             return path
         folder, security = disk.folder(self._root), context.pod.spec.security_context
@@ -116,9 +114,8 @@ class IscsiManager:
     async def _record(self, context: PodContext, volume: Volume, source: InlineIscsiSource) -> Use:
         bound, metadata = None if volume.iscsi else bound_volume(context, volume), context.pod.metadata
         name, pod = bound.name if bound else volume.name, f"{metadata.namespace}/{metadata.name}"
-        use = Use(
-            metadata.uid, pod, name, source.handle, Disk.of(source, name, bool(bound and bound.is_block))
-        )
+        disk = IscsiDisk.of(source, name, is_block=bool(bound and bound.is_block))
+        use = Use(metadata.uid, pod, name, source.handle, disk)
         await self._records.load()
         if known := self._records.uses.get(use.key):
             if known.handle != use.handle:
@@ -131,17 +128,19 @@ class IscsiManager:
             sharing = [other for other in others if other.disk.is_same(use.disk)]
             if bound and bound.is_exclusive and (rivals := [each for each in sharing if each.uid != use.uid]):
                 raise ClaimFault(in_use_by(rivals[0].pod, volume.claim_of(metadata.name)), "setUp", name)
-            if not sharing and (points := await self._mounts_of(use.disk)):
+            is_ours = sharing or await self._is_set_up(use)  # the second: its record was lost
+            if not is_ours and (points := await self._mounts_of(use.disk)):
                 raise ValueError(f"{use.disk} is mounted at {points[0]}, by a kubelet; stop its pod")
             await self._records.add(use := beside(use, others))
         if source.read_only and not volume.is_read_only:
-            message = (
-                f'volume "{name}": iscsi.readOnly of a PersistentVolume does not make its mount read-only'
-            )
-            self._journal.warning(
-                context.pod.subject(), "FieldIgnored", f"{message}; set it on the pod's claim"
-            )
+            fault = "iscsi.readOnly of its PersistentVolume does not make the mount read-only"
+            message = f'volume "{name}": {fault}; set readOnly on the pod\'s claim'
+            self._journal.warning(context.pod.subject(), "FieldIgnored", message)
         return use
+
+    async def _is_set_up(self, use: Use) -> bool:
+        point = self._block_map(use).file if use.disk.is_block else self._path(use)
+        return bool(await self._host.offload_at(dirname(point), self._host.mounts.filesystem_at, point))
 
     async def _await_controller(self, use: Use) -> None:
         """It attaches a ReadWriteOnce volume to one node at a time, which is all that protects the disk."""
@@ -239,7 +238,7 @@ class IscsiManager:
                     raise ValueError(f"{error}; check iscsid and the target") from None
             await self._records.remove(use)
 
-    async def _detach(self, disk: Disk, staying: list[Disk]) -> None:
+    async def _detach(self, disk: IscsiDisk, staying: list[IscsiDisk]) -> None:
         host, folder = self._host, disk.folder(self._root)
         was_ours = await host.offload_at(folder, self._unmount_device, disk)
         if not (busy := await self._initiator.busy_device(disk)):
@@ -249,7 +248,7 @@ class IscsiManager:
         await self._initiator.log_out(disk, staying)
         await host.offload_at(folder, self._remove_folder, folder)
 
-    def _unmount_device(self, disk: Disk) -> bool:
+    def _unmount_device(self, disk: IscsiDisk) -> bool:
         """False if it never got as far as its folder."""
         mounts, folder = self._host.mounts, disk.folder(self._root)
         points = mounts.under(folder) if disk.is_block else mounts.sharing_filesystem(folder)
@@ -266,13 +265,13 @@ class IscsiManager:
             with suppress(OSError):  # it is not empty
                 files.remove_entry(path)
 
-    async def _mounts_of(self, disk: Disk) -> list[str]:
+    async def _mounts_of(self, disk: IscsiDisk) -> list[str]:
         """In any folder for it, also under another portal or interface."""
         mounts = await self._host.offload_at(self._records.folder, disk_mounts, self._host, self._root)
         ending = f"-{disk.iqn}-lun-{disk.lun}"
         return [point for folder, points in mounts.items() if folder.endswith(ending) for point in points]
 
-    def _turn(self, disk: Disk) -> asyncio.Lock:
+    def _turn(self, disk: IscsiDisk) -> asyncio.Lock:
         """The disks of a target share its sessions."""
         return self._locks.setdefault(disk.iqn, asyncio.Lock())
 
@@ -286,8 +285,13 @@ class IscsiManager:
         return BlockMap(f"{use.disk.folder(self._root)}/{use.uid}", self._path(use))
 
 
-def _volumes_on(context: PodContext, disk: Disk) -> Iterator[Volume]:
+def _mount_options(context: PodContext, disk: IscsiDisk, given: tuple[str, ...]) -> list[str]:
     """A pod may list a disk twice, and write to it through only one of them."""
+    is_read_only = all(each.is_read_only for each in _volumes_on(context, disk))
+    return sorted({*given, "ro"} if is_read_only or "ro" in ",".join(given).split(",") else {*given})
+
+
+def _volumes_on(context: PodContext, disk: IscsiDisk) -> Iterator[Volume]:
     for volume in mounted_volumes(context.pod.spec):
         with suppress(ReferenceMissing):
             source = context.references.bound_volume(volume).iscsi if volume.is_claim else volume.iscsi

@@ -11,7 +11,7 @@ from nodeagent.host.seam import Files
 SESSIONS, CONNECTIONS = "/sys/class/iscsi_session", "/sys/class/iscsi_connection"
 
 
-class Device(Struct, frozen=True):
+class ScsiDevice(Struct, frozen=True):
     lun: int
     name: str  # such as sda
     multipath: str  # the device that holds it, such as dm-0; or empty
@@ -27,9 +27,9 @@ class Session(Struct, frozen=True):
     portal: str
     interface: str
     host: str  # its SCSI host, such as host2
-    devices: tuple[Device, ...]
+    devices: tuple[ScsiDevice, ...]
 
-    def devices_of(self, lun: int) -> list[Device]:
+    def devices_of(self, lun: int) -> list[ScsiDevice]:
         return [device for device in self.devices if device.lun == lun]
 
 
@@ -48,7 +48,7 @@ def scan(files: Files, session: Session, lun: int) -> None:
     files.overwrite(f"/sys/class/scsi_host/{session.host}/scan", f"0 0 {lun}".encode(), 0o200)
 
 
-def delete(files: Files, device: Device) -> None:
+def delete(files: Files, device: ScsiDevice) -> None:
     files.overwrite(f"/sys/block/{device.name}/device/delete", b"1", 0o200)
 
 
@@ -58,7 +58,7 @@ def _session(files: Files, number: str) -> Session:
     portal = f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
     host = files.without_links(f"{folder}/device").split("/")[-2]
     devices = tuple(
-        Device(int(unit.rpartition(":")[2]), name, _multipath(files, name))
+        ScsiDevice(int(unit.rpartition(":")[2]), name, _multipath(files, name))
         for target in names_in(files, f"{folder}/device")
         if target.startswith("target")
         for unit in names_in(files, f"{folder}/device/{target}")

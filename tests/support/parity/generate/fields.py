@@ -33,7 +33,14 @@ EXCUSED = {
         "it needs NFS in the machine's own kernel",
     ),
     **dict.fromkeys(
-        ("Volume.iscsi", *(f"ISCSIVolumeSource.{name}" for name in TYPES["ISCSIVolumeSource"])),
+        (
+            "Volume.iscsi",
+            *(
+                f"ISCSIVolumeSource.{name}"
+                for name, field in TYPES["ISCSIVolumeSource"].items()
+                if field.fate == "supported"
+            ),
+        ),
         "it needs iSCSI in the machine's own kernel, as in tests/vm/iscsi_journey.py",
     ),
     **dict.fromkeys(
