@@ -201,7 +201,7 @@ def test_data_that_blkid_does_not_know_is_not_formatted_over(node):
 def test_a_pod_that_is_deleted_after_a_kill_leaves_only_what_is_the_kubelets(node):
     kubelets = node.state("old")
     assert len(kubelets) == 3  # its session, its mount and its name in volumesInUse
-    node.start(user("guest", ours=disk("blank"), theirs=disk("old", 2)))
+    node.start(user("guest", "echo here", ours=disk("blank"), theirs=disk("old", 2)))
     node.output("guest")
     node.vm.run("systemctl kill --kill-whom=main --signal=KILL kubelet; systemctl stop kubelet")
     node.cluster.delete(f"{PODS}/guest", gracePeriodSeconds=0)
