@@ -1,6 +1,5 @@
 """Picks the command. Each lives in a module of its own, so the daemon imports none of the others."""
 
-import difflib
 import importlib
 import os
 import sys
@@ -41,6 +40,8 @@ def _run(argv: list[str]) -> int:
     elif argv[0] in COMMANDS:
         module = argv.pop(0)
     else:
+        import difflib
+
         close = difflib.get_close_matches(argv[0], COMMANDS, n=1)
         remedy = f"Did you mean '{close[0]}'?" if close else f"The commands are: {', '.join(COMMANDS)}."
         raise UsageError(Problem(f"unknown command {argv[0]!r}", remedy))
