@@ -23,6 +23,7 @@ from nodeagent.pods.lifecycle.state import RESOURCES_ANNOTATION
 from nodeagent.pods.manifests.decode import pod_from_json
 from nodeagent.pods.take_over import adopted
 from nodeagent.pods.topology import checkpoint as topology
+from nodeagent.pods.volumes.iscsi.disk import Use
 from nodeagent.state import StateFile
 from nodeagent.topology.assignment import PodAssignment
 from tests.support.machine import ROOT
@@ -42,11 +43,12 @@ FILES = {
     "pod-with-claim.json": POD,
     "pod-with-stop-signal.json": POD,
 }
-KUBELET_FORMATS = {
+BARE_FILES = {
     "vol_data-staged.json": VolumeData,
     "vol_data-published.json": VolumeData,
     "image-pull-intent.json": pull_records._Intent,
     "image-pulled-record.json": pull_records._Record,
+    "iscsi-use.json": Use,
 }
 ANNOTATIONS = [
     ("annotations-claims.json", claims.CLAIMS_ANNOTATION, list[HeldClaim]),
@@ -71,7 +73,7 @@ async def opened(world, name):
 
 
 def test_no_sample_is_left_out():
-    tested = {*FILES, *KUBELET_FORMATS, *(name for name, _, _ in ANNOTATIONS)}
+    tested = {*FILES, *BARE_FILES, *(name for name, _, _ in ANNOTATIONS)}
     assert {path.name for path in SAMPLES.iterdir()} == tested
 
 
@@ -81,9 +83,9 @@ async def test_a_stored_file_opens_whole(world, name):
     assert is_whole(await opened(world, name), json.loads(sample(name))["data"])
 
 
-@pytest.mark.parametrize("name", KUBELET_FORMATS)
-def test_a_file_in_the_kubelets_format_opens_whole(name):
-    assert is_whole(msgspec.json.decode(sample(name), type=KUBELET_FORMATS[name]), json.loads(sample(name)))
+@pytest.mark.parametrize("name", BARE_FILES)
+def test_a_file_without_an_envelope_opens_whole(name):
+    assert is_whole(msgspec.json.decode(sample(name), type=BARE_FILES[name]), json.loads(sample(name)))
 
 
 @pytest.mark.parametrize(("name", "key", "kind"), ANNOTATIONS, ids=[key for _, key, _ in ANNOTATIONS])
