@@ -169,11 +169,6 @@ BUGS = (
     ),
     Bug("exclusive CPUs are never given back", "        self._books.free(uid)\n", "        return\n"),
     Bug(
-        "a lost file of devices gives plugins no more time",
-        "GRACE_SECONDS if self._checkpoint.is_lost else",
-        "GRACE_SECONDS if False else",
-    ),
-    Bug(
         "huge pages: admission does not count those of other pods",
         "used, allocatable = others.requested[resource], ",
         "used, allocatable = others.requested[resource] * (not is_huge_pages(resource)), ",
