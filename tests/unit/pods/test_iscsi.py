@@ -248,6 +248,24 @@ async def test_a_disk_that_someone_else_has_mounted_is_left_alone(world, place, 
     assert not node.storage.ran("blkid")
 
 
+@pytest.mark.parametrize("is_block", [False, True])
+@simulated
+async def test_a_disk_that_a_kubelet_mounted_while_our_pod_waited_is_left_alone(world, is_block):
+    node = await IscsiNode(world, attaches=False).start()
+    node.storage.luns[1].type = "ext4"
+    node.add_claim("raw", volumeMode="Block", **disk())
+    node.run("a", claim("raw") if is_block else disk(), is_block=is_block)
+    await node.failure()
+    await node.stop()
+    node.storage.scan(node.storage.log_in("10.0.0.9:3260"), 1)
+    node.storage.mount(1, f"{node.root}/{FOLDER.replace(PORTAL, '10.0.0.9:3260')}")
+    node.attach()
+    await node.start()
+    await asyncio.sleep(MINUTE)
+    assert not node.storage.ran("fsck") and not node.storage.ran("mount")
+    assert "by a kubelet" in await node.failure()
+
+
 @simulated
 async def test_a_disk_stays_in_use_until_its_last_mount_has_gone(world):
     node = await running(world, disk())

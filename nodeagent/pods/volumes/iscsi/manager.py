@@ -129,8 +129,8 @@ class IscsiManager:
             if bound and bound.is_exclusive and (rivals := [each for each in sharing if each.uid != use.uid]):
                 raise ClaimFault(in_use_by(rivals[0].pod, volume.claim_of(metadata.name)), "setUp", name)
             is_ours = sharing or await self._is_set_up(use)  # the second: its record was lost
-            if not is_ours and (points := await self._mounts_of(use.disk)):
-                raise ValueError(f"{use.disk} is mounted at {points[0]}, by a kubelet; stop its pod")
+            if not is_ours:
+                _require_none(use.disk, await self._mounts_of(use.disk))
             await self._records.add(use := beside(use, others))
         if source.read_only and not volume.is_read_only:
             fault = "iscsi.readOnly of its PersistentVolume does not make the mount read-only"
@@ -175,7 +175,11 @@ class IscsiManager:
             device = await self._initiator.attach(disk, partial(self._chap, use, source))
         except ChildFailed as error:
             raise ClaimFault(f"{_NO_PATH}: {error}; {_LOGIN_REMEDY}", "attach", use.name) from None
-        if not await self._mounts_of(disk):
+        mounts = await self._mounts_of(disk)
+        is_shared = mounts.pop(folder, None)
+        with _failing(use, "attach"):  # a kubelet may have had its turn since the record was made
+            _require_none(disk, mounts)
+        if not is_shared:
             if busy := await self._initiator.busy_device(disk):
                 raise ClaimFault(f"{disk} is in use on the node as {busy}; unmount it", "attach", use.name)
             await self._host.offload_at(folder, make_folder)
@@ -265,11 +269,11 @@ class IscsiManager:
             with suppress(OSError):  # it is not empty
                 files.remove_entry(path)
 
-    async def _mounts_of(self, disk: IscsiDisk) -> list[str]:
-        """In any folder for it, also under another portal or interface."""
+    async def _mounts_of(self, disk: IscsiDisk) -> dict[str, list[str]]:
+        """By folder: any for it, also under another portal or interface."""
         mounts = await self._host.offload_at(self._records.folder, disk_mounts, self._host, self._root)
         ending = f"-{disk.iqn}-lun-{disk.lun}"
-        return [point for folder, points in mounts.items() if folder.endswith(ending) for point in points]
+        return {folder: points for folder, points in mounts.items() if folder.endswith(ending)}
 
     def _turn(self, disk: IscsiDisk) -> asyncio.Lock:
         """The disks of a target share its sessions."""
@@ -283,6 +287,11 @@ class IscsiManager:
 
     def _block_map(self, use: Use) -> BlockMap:
         return BlockMap(f"{use.disk.folder(self._root)}/{use.uid}", self._path(use))
+
+
+def _require_none(disk: IscsiDisk, mounts: Mapping[str, list[str]]) -> None:
+    if points := next(iter(mounts.values()), None):
+        raise ValueError(f"{disk} is mounted at {points[0]}, by a kubelet; stop its pod")
 
 
 def _mount_options(context: PodContext, disk: IscsiDisk, given: tuple[str, ...]) -> list[str]:
