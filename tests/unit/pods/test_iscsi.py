@@ -262,7 +262,7 @@ async def test_a_disk_that_a_kubelet_mounted_while_our_pod_waited_is_left_alone(
     node.attach()
     await node.start()
     await asyncio.sleep(MINUTE)
-    assert not node.storage.ran("fsck") and not node.storage.ran("mount")
+    assert not node.storage.calls
     assert "by a kubelet" in await node.failure()
 
 

@@ -171,14 +171,14 @@ class IscsiManager:
             CsiLayout(self._root).make_folder(files, folder)
             files.overwrite(f"{folder}/{_KUBELETS_FILE}", disk.for_kubelet(use.name))
 
-        try:
-            device = await self._initiator.attach(disk, partial(self._chap, use, source))
-        except ChildFailed as error:
-            raise ClaimFault(f"{_NO_PATH}: {error}; {_LOGIN_REMEDY}", "attach", use.name) from None
         mounts = await self._mounts_of(disk)
         is_shared = mounts.pop(folder, None)
         with _failing(use, "attach"):  # a kubelet may have had its turn since the record was made
             _require_none(disk, mounts)
+        try:
+            device = await self._initiator.attach(disk, partial(self._chap, use, source))
+        except ChildFailed as error:
+            raise ClaimFault(f"{_NO_PATH}: {error}; {_LOGIN_REMEDY}", "attach", use.name) from None
         if not is_shared:
             if busy := await self._initiator.busy_device(disk):
                 raise ClaimFault(f"{disk} is in use on the node as {busy}; unmount it", "attach", use.name)
