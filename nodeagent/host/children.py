@@ -23,7 +23,7 @@ class ChildFailed(Exception):
 
 
 class ChildProcesses(Protocol):
-    """Each call gives the child's output within CHILD_SECONDS, or raises ChildFailed."""
+    """Each call gives the child's output within `seconds` or else CHILD_SECONDS, or raises ChildFailed."""
 
     async def run_program(self, command: Sequence[str], variables: Mapping[str, str]) -> bytes:
         """A user's. Its stderr goes where ours goes, and never into a message that others may read."""
@@ -31,7 +31,7 @@ class ChildProcesses(Protocol):
     async def run_plugin(self, command: Sequence[str], variables: Mapping[str, str], request: bytes) -> bytes:
         """A user's that handles secrets. Its stderr is thrown away, and it may print MAX_PLUGIN_OUTPUT."""
 
-    async def run_tool(self, command: Sequence[str]) -> bytes:
+    async def run_tool(self, command: Sequence[str], seconds: float | None = None) -> bytes:
         """One of the system's, such as mount. A failure quotes the last line of its stderr."""
 
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
@@ -51,8 +51,8 @@ class Subprocesses:
     async def run_plugin(self, command: Sequence[str], variables: Mapping[str, str], request: bytes) -> bytes:
         return await _output_of(command, request, variables, stderr=DEVNULL, limit=MAX_PLUGIN_OUTPUT)
 
-    async def run_tool(self, command: Sequence[str]) -> bytes:
-        return await _output_of(command, b"", {}, stderr=PIPE)
+    async def run_tool(self, command: Sequence[str], seconds: float | None = None) -> bytes:
+        return await _output_of(command, b"", {}, stderr=PIPE, seconds=seconds)
 
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         # -P: the working directory must not supply code to a process that runs as root.
@@ -96,14 +96,20 @@ async def _start(
 
 
 async def _output_of(
-    command: Sequence[str], stdin: bytes, variables: Mapping[str, str], stderr: int | None, limit: int = 0
+    command: Sequence[str],
+    stdin: bytes,
+    variables: Mapping[str, str],
+    stderr: int | None,
+    limit: int = 0,
+    seconds: float | None = None,
 ) -> bytes:
+    seconds = seconds or CHILD_SECONDS
     child = await _start(command, variables, stderr)
     try:
-        async with asyncio.timeout(CHILD_SECONDS):
+        async with asyncio.timeout(seconds):
             output, complaint = await (_talk(child, stdin, limit) if limit else child.communicate(stdin))
     except TimeoutError:
-        raise ChildFailed(f"{command[0]} did not end within {CHILD_SECONDS} s") from None
+        raise ChildFailed(f"{command[0]} did not end within {seconds:g} s") from None
     finally:
         if child.returncode is None:
             with contextlib.suppress(ProcessLookupError):

@@ -20,8 +20,8 @@ class SimChildProcesses:
     async def run_plugin(self, command: Sequence[str], variables: Mapping[str, str], request: bytes) -> bytes:
         return await self._run(command[0], command[1:], request, variables)
 
-    async def run_tool(self, command: Sequence[str]) -> bytes:
-        return await self._run(command[0], command[1:], b"", {})
+    async def run_tool(self, command: Sequence[str], seconds: float | None = None) -> bytes:
+        return await self._run(command[0], command[1:], b"", {}, seconds)
 
     async def run_script(self, path: str, *arguments: str, stdin: bytes = b"") -> bytes:
         return await self._run(path, arguments, stdin, {})
@@ -30,12 +30,18 @@ class SimChildProcesses:
         yield await self.run_tool(command)
 
     async def _run(
-        self, path: str, arguments: Sequence[str], stdin: bytes, variables: Mapping[str, str]
+        self,
+        path: str,
+        arguments: Sequence[str],
+        stdin: bytes,
+        variables: Mapping[str, str],
+        seconds: float | None = None,
     ) -> bytes:
+        seconds = seconds or CHILD_SECONDS
         if not (main := self.installed.get(os.path.basename(path))):
             raise ChildFailed(f"cannot run {path}: No such file or directory")
         try:
-            async with asyncio.timeout(CHILD_SECONDS):
+            async with asyncio.timeout(seconds):
                 return await main(arguments, stdin, variables)
         except TimeoutError:
-            raise ChildFailed(f"{path} did not end within {CHILD_SECONDS} s") from None
+            raise ChildFailed(f"{path} did not end within {seconds:g} s") from None

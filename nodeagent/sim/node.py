@@ -25,7 +25,7 @@ SAMPLE_IMAGES = (PAUSE_IMAGE, "localhost/busybox:1", "localhost/unused:1")
 class _WithoutTools(Subprocesses):
     """A tool such as mount or iscsiadm would change the real machine."""
 
-    async def run_tool(self, command: Sequence[str]) -> bytes:
+    async def run_tool(self, command: Sequence[str], seconds: float | None = None) -> bytes:
         raise ChildFailed(f"a simulated node does not run {command[0]}")
 
 

@@ -379,3 +379,48 @@ async def test_a_container_restarts_although_the_records_are_lost(world):
 def test_text_that_would_be_an_option_or_a_path_is_refused(fields):
     with pytest.raises(ValueError, match="write it like"):
         IscsiDisk.of(InlineIscsiSource(**{"target_portal": "nas", "iqn": IQN} | fields), "v", False)
+
+
+@pytest.mark.parametrize(("tool", "answers"), [("mkfs.ext4", {}), ("fsck", {"blkid": b'TYPE="ext4"'})])
+@simulated
+async def test_a_long_format_or_repair_is_not_cut_short(world, tool, answers):
+    node = await running(world)
+    node.storage.answers, ended = answers, []
+    installed = node._seams["children"].installed
+    quick = installed[tool]
+
+    async def slow(*arguments):
+        await asyncio.sleep(5 * MINUTE)
+        ended.append(tool)
+        return await quick(*arguments)
+
+    installed[tool] = slow
+    node.run("a", disk())
+    await asyncio.sleep(6 * MINUTE)
+    assert ended == [tool]
+
+
+@simulated
+async def test_a_disk_is_unmounted_before_the_node_gives_up_its_only_attached_name(world):
+    node = await IscsiNode(world, attaches=False).start()
+    node.run("a", disk())
+    await node.failure()
+    node.attach()
+    await node.until("a")
+    node.run("b", disk(targetPortal=PORTAL))
+    await until(lambda: len(node.in_use()) == 2)
+    await node.delete("a")
+    assert not world.host.mounts.filesystem_at(f"{node.root}/{FOLDER}")
+    node.attach()
+    await node.until("b")
+
+
+@simulated
+async def test_records_that_cannot_be_read_hold_up_no_pod_without_such_a_volume(world):
+    node = await IscsiNode(world).start()
+    world.files.make_directory(f"{node.root}/plugins/nodeagent~iscsi/unreadable.json")
+    await node.restart()
+    node.run("plain", {"emptyDir": {}})
+    await node.until("plain")
+    await node.delete("plain")
+    assert node.api.get(f"{PODS}/plain") is None

@@ -67,7 +67,8 @@ class IscsiPlugin(VolumePlugin):
         return volume.is_read_only
 
     async def release(self, pod: Pod) -> None:
-        if self._loaded:
+        may_have_any = not pod.spec.containers or any(v.iscsi or v.is_claim for v in pod.spec.volumes)
+        if self._loaded and may_have_any:
             with failing_as(CLEANUP_FAILED, "cannot take down the pod's iSCSI volumes"):
                 await self._loaded.release(pod.uid)
 

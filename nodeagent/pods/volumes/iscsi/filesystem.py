@@ -5,6 +5,7 @@ from collections.abc import Collection
 from nodeagent.host.children import ChildFailed, ChildProcesses
 
 BLANK_BYTES = 1 << 20
+_WHOLE_DISK_SECONDS = 6 * 3600  # for mkfs and fsck: a repair that is cut short can add to the damage
 _NOTHING_FOUND = 2  # blkid's status
 _UNCORRECTED = 4  # a bit in fsck's
 
@@ -18,7 +19,7 @@ async def format_and_mount(
         if "ro" in options or not may_format:
             raise ValueError(f"cannot mount unformatted disk {device} as it is read-only; format it first")
         no_reserve = ("-m0",) if fs_type in ("ext3", "ext4") else ()
-        await children.run_tool((f"mkfs.{fs_type}", *no_reserve, device))  # never forced
+        await children.run_tool((f"mkfs.{fs_type}", *no_reserve, device), _WHOLE_DISK_SECONDS)  # never forced
     elif "ro" not in options:
         await _repair(children, device)
     flags = ("-o", ",".join(options)) if options else ()
@@ -45,7 +46,7 @@ async def _is_blank(children: ChildProcesses, device: str) -> bool:
 
 async def _repair(children: ChildProcesses, device: str) -> None:
     try:
-        await children.run_tool(("fsck", "-a", device))
+        await children.run_tool(("fsck", "-a", device), _WHOLE_DISK_SECONDS)
     except ChildFailed as error:
         if error.status is None:
             raise

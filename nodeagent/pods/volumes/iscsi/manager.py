@@ -234,7 +234,8 @@ class IscsiManager:
                 block = self._block_map(use)
                 await host.offload_at(block.file, block.undo, host)
                 await host.offload_at(block.file, host.files.remove_entry, block.link)
-            staying = [other.disk for other in self._records.others_of(use)]
+            # One that awaits the controller may know the disk by another name, which does not protect it yet.
+            staying = [other.disk for other in self._records.others_of(use) if other not in self._attached]
             if not any(map(disk.is_same, staying)):
                 try:
                     await self._detach(disk, staying)
