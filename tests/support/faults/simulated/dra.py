@@ -50,6 +50,8 @@ class Claims(Feature):
         names = {"shared": "shared", "own": f"own-{pod.serial}"}
         if aliases := [alias for alias in names if chance.random() < 0.6]:
             spec["resourceClaims"] = [{"name": each, "resourceClaimName": names[each]} for each in aliases]
+            if chance.random() < 0.5:
+                self._node.injector.aim("DRA call")
         for container in pod.containers:
             if named := [{"name": alias} for alias in aliases if chance.random() < 0.7]:
                 container["resources"] = container.get("resources", {"limits": {}}) | {"claims": named}

@@ -80,6 +80,12 @@ class Injector:
             task = self._under_way[kind] = asyncio.create_task(fault)
             task.add_done_callback(lambda _: self._under_way.pop(kind))
 
+    def aim(self, opening):
+        """Strikes those that are on and whose names open so. At another time they would seldom hit a call."""
+        for kind in self.kinds:
+            if kind.startswith(opening):
+                self.strike(kind)
+
     def agent_restarts(self):
         """It is most open to harm while it finds out what it had been doing."""
         for kind in self.kinds:

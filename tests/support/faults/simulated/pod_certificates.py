@@ -35,9 +35,7 @@ class PodCertificates(Feature):
     def add_to(self, pod):
         if not pod.is_static and self._node.chance.random() < 0.7:
             pod.add_volume("identity", {"projected": {"sources": [{"podCertificate": _SOURCE}]}})
-            for kind in self._node.injector.kinds:
-                if kind.startswith("certificate"):  # at any other time it would seldom hit a call
-                    self._node.injector.strike(kind)
+            self._node.injector.aim("certificate")
 
     def check_start(self, run, pod):
         if (folder := _folder_of(run)) and (fault := self._fault(run, folder)):
