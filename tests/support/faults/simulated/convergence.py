@@ -74,8 +74,8 @@ def leaked(node, idle_tasks):
 
 
 def tasks_of(node):
-    """Without the loop for claims: it starts once there may be any, and rightly stays."""
-    tasks = (task for task in node.process.tasks if task.get_name() != "resource-claims")
+    """Without the loops for claims and iSCSI disks: they start if there may be any, and rightly stay."""
+    tasks = (task for task in node.process.tasks if task.get_name() not in ("resource-claims", "iscsi"))
     return Counter(task.get_coro().__qualname__ for task in tasks)
 
 
