@@ -80,9 +80,12 @@ class Recovery:
         known, containers = self._manager.known_pod(uid), pod.owned_by(self._settings.root_dir).containers
         if not containers or (known and qos_class(known.spec) != "Guaranteed"):
             return {}
+        # An older sandbox may have had other CPUs, and the wall clock may have been set back since.
+        attempts = {sandbox.id: sandbox.attempt for sandbox in pod.sandboxes}
+        newest = max(containers, key=lambda each: (attempts[each.sandbox_id], each.created_at))
         try:
             async with asyncio.timeout(CALL_SECONDS):
-                status = await self._runtime.container_status(max(containers, key=lambda c: c.created_at).id)
+                status = await self._runtime.container_status(newest.id)
             return from_annotation(status.annotations.get(TOPOLOGY_ANNOTATION, "{}"))
         except Unavailable:
             raise

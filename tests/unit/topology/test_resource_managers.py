@@ -9,7 +9,7 @@ from msgspec import structs
 from nodeagent.agent.topology_report import topology_report
 from nodeagent.config.settings import MemoryManagerSettings, ResourceManagerSettings
 from nodeagent.cri.errors import RuntimeFailure
-from nodeagent.pods.topology.checkpoint import kubelet_assignments
+from nodeagent.pods.topology.checkpoint import TOPOLOGY_ANNOTATION, kubelet_assignments
 from nodeagent.pods.topology.recovery import Recovery
 from nodeagent.server.metrics import page
 from tests.support.parity.topology.counters import manager_counters
@@ -343,6 +343,25 @@ async def test_an_init_containers_memory_is_not_held_again_when_the_file_is_lost
     world.files.remove(STATE)
     await agent.start()
     await until(lambda: agent.built.pods.allocations.pods == before, within=30)
+
+
+@simulated
+async def test_a_lost_file_is_rebuilt_from_the_last_sandbox_though_the_clock_was_set_back(world):
+    agent = await started(world, managers())
+    await run(agent, "web", guaranteed(2))
+    await run(agent, "gone", guaranteed(2))
+    old, elsewhere = agent.process("web"), agent.process("gone").config.annotations[TOPOLOGY_ANNOTATION]
+    agent.remove("gone")
+    await until(lambda: len(agent.core.manager.pods()) == 1)
+    world.clock.jump(-3600)
+    old.sandbox.die()
+    await agent.until("web", lambda status: status.container_statuses[0].restart_count)
+    before = dict(agent.built.pods.allocations.pods)
+    await agent.stop()
+    old.config.annotations[TOPOLOGY_ANNOTATION] = elsewhere  # as if a reboot had moved the pod
+    world.files.remove(STATE)
+    await agent.start()
+    assert await until(lambda: dict(agent.built.pods.allocations.pods)) == before
 
 
 @simulated
