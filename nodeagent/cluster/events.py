@@ -83,6 +83,8 @@ class EventPoster:
                 else:
                     remember(self._waiting, series.name, waiting, MAX_WAITING)
                     self._wakeup.set()
+        if entry.reason == "Removed" and view and not view.pod.is_static:  # a static pod's UID can come back
+            self._correlator.forget(entry.subject.uid)
 
     async def _post(self, series: Series, involved: Json) -> None:
         event = series.latest

@@ -70,6 +70,20 @@ async def test_from_the_tenth_message_on_similar_events_are_combined_until_ten_q
 
 
 @simulated
+async def test_the_counts_of_a_pod_go_with_it_and_those_of_others_stay(world):
+    agent, api = await join(world, api_pod("web"), api_pod("db"))
+    subjects = [(await agent.until(name), agent.view(name).pod.subject())[1] for name in ("web", "db")]
+    for subject in subjects:
+        agent.core.journal.warning(subject, "Unhealthy", subject.name)
+    api.delete(f"{PODS}/web")
+    await until(lambda: agent.messages("Removed"))
+    for subject in subjects:
+        agent.core.journal.warning(subject, "Unhealthy", subject.name)
+    await asyncio.sleep(5)
+    assert sorted(said(api, "Unhealthy")) == [("db", 2), ("web", 1), ("web", 1)]
+
+
+@simulated
 async def test_a_crash_loop_is_told_by_one_event_that_counts_and_exits_are_not_posted(world):
     agent, api = await join(world, api_pod("web"))
     for _ in range(4):
