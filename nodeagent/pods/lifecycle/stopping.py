@@ -91,7 +91,8 @@ class Stopper:
                 "NameTaken", "Another's sandbox has this pod's UID, so its cgroup and files stay"
             )
         if isinstance(step, steps.Prune):
-            for instance in step.instances:
+            # Oldest first: if we are cut short and the record is lost, what is left gives the restart count.
+            for instance in sorted(step.instances, key=lambda each: each.attempt):
                 await self.remove_container(pod, paths, instance)
         if isinstance(step, steps.Prune | steps.RemovePod):
             for sandbox_id in step.sandbox_ids:

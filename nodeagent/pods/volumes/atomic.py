@@ -47,15 +47,19 @@ def publish(context: PodContext, name: str, volume: str, payload: Payload) -> No
         context.apply_fs_group(volume, read_only=True)
         files.link(current, f"{volume}/{DATA}")
     _prune(files, volume, current, visible)
-    make_mount_points(context, name, volume)
+    _make_missing(files, volume, _nested_mount_points(context, name))
+
+
+def finish(context: PodContext, name: str, volume: str) -> None:
+    """Adds the links and mount points of what is published. A kill may have come just after the swap."""
+    files = context.host.files
+    for entry in sorted({*files.names(f"{volume}/{DATA}")} - {*files.names(volume)}):
+        files.link(f"{DATA}/{entry}", f"{volume}/{entry}")
+    _make_missing(files, volume, _nested_mount_points(context, name))
 
 
 def published(files: Files, volume: str) -> Payload:
     return dict(_read_tree(files, f"{volume}/{DATA}"))
-
-
-def make_mount_points(context: PodContext, name: str, volume: str) -> None:
-    _make_missing(context.host.files, volume, _nested_mount_points(context, name))
 
 
 def write_files(files: Files, folder: str, payload: Payload) -> None:

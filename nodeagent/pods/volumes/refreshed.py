@@ -80,7 +80,7 @@ class RefreshedPlugin(PodFolderPlugin, ABC):
 
     def _ensure(self, context: PodContext, volume: Volume, path: str) -> None:
         if atomic.is_published(context.host.files, path):
-            atomic.make_mount_points(context, volume.name, path)
+            atomic.finish(context, volume.name, path)
         else:
             self._fill_or_keep(context, volume, path)
 

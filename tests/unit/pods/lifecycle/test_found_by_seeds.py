@@ -373,3 +373,39 @@ async def test_a_pod_whose_record_is_lost_keeps_its_room_from_a_newcomer(world):
     assert (
         await agent.until("new", lambda status: status.reason or status.holds("Ready"))
     ).reason == "OutOfcpu"
+
+
+@simulated
+async def test_a_volume_that_is_kept_for_want_of_its_source_first_gets_the_links_that_it_lacks(world):
+    api = SimApiServer(world.clock)
+    api.create(MAPS, {"metadata": {"name": "settings"}, "data": {"a": "1", "b": "2"}})
+    agent, api = await join(world, with_volume("web", {"configMap": {"name": "settings"}}), api=api)
+    await agent.until("web")
+    first = agent.process("web")
+    await agent.stop()
+    world.files.remove(link := f"{first.config.mounts[0].host_path}/b")  # as after a kill just past the swap
+    api.delete(f"{MAPS}/settings")
+    first.exit(1)
+    await agent.start()
+    await until(lambda: world.runtime.faults.calls["start_container"] == 2)
+    assert world.files.read(link) == b"2"
+
+
+@simulated
+async def test_a_purge_that_is_cut_short_leaves_the_newest_run_to_count_from(world, monkeypatch):
+    agent = await SimAgent(world).start()
+    agent.add("web")
+    await agent.until("web")
+    agent.process("web").exit(1)
+    await until(lambda: agent.view("web").status.container_statuses[0].restart_count == 1)
+    await agent.until("web")
+    uid, remove = agent.view("web").pod.uid, world.runtime.remove_container
+
+    async def remove_one(container_id):
+        await remove(container_id)
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(world.runtime, "remove_container", remove_one)
+    world.start(agent.core.manager.evict(uid, PodFailure(Preempted())))
+    await asyncio.sleep(60)
+    assert [each.attempt for each in await world.runtime.containers(uid)] == [1]
