@@ -10,7 +10,7 @@ import msgspec
 
 from nodeagent.backoff import TokenBucket
 from nodeagent.cluster.api.errors import ApiError, Unreachable, listed_counts
-from nodeagent.cluster.api.reflector import Listed, Reflector
+from nodeagent.cluster.api.reflector import Listed, Outages, Reflector
 from nodeagent.cluster.api.seam import ApiRequest, ApiServer, Changed, Json, Verb
 from nodeagent.model.node_problems import NodeProblem
 from nodeagent.model.problem import Problem
@@ -86,7 +86,7 @@ class ApiClient(RestClient):
         self.heartbeats = RestClient(server, "heartbeats", 0, 0, _HEARTBEAT_SECONDS)
         self._random = random
         self._reflectors: dict[Reflector, None] = {}
-        self._complaints = TokenBucket(1 / 300, 5)  # for the log: an outage breaks hundreds of watches
+        self._outages = Outages()
 
     async def watch(
         self, path: str, field_selector: str = "", failed: Callable[[ApiError], None] | None = None
@@ -99,7 +99,7 @@ class ApiClient(RestClient):
         """
         await self._server.wait_for_credentials()
         watch = self._server.watch(path, field_selector)
-        reflector = Reflector(self._send, watch, path, field_selector, self._complaints)
+        reflector = Reflector(self._send, watch, path, field_selector, self._outages)
         self._reflectors[reflector] = None
         try:
             async with aclosing(reflector.updates(failed, self._random)) as updates:

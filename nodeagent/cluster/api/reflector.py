@@ -37,6 +37,14 @@ def sole_item(update: Listed | Changed) -> Json | None:
     return None if update.kind == "DELETED" else update.item
 
 
+class Outages:
+    """What the watches of one client know together."""
+
+    def __init__(self) -> None:
+        self.lost_watches = 0
+        self.complaints = TokenBucket(1 / 300, 5)  # for the log: an outage breaks hundreds of watches
+
+
 class Reflector:
     """It resumes only after an orderly end. After any failure the server may be one with another history,
     from which a watch with our resourceVersion would get silence, or changes to a state that we never saw.
@@ -48,9 +56,9 @@ class Reflector:
         watch: ApiWatch,
         path: str,
         field_selector: str,
-        complaints: TokenBucket,
+        outages: Outages,
     ) -> None:
-        self._call, self._watch, self._path, self._complaints = call, watch, path, complaints
+        self._call, self._watch, self._path, self._outages = call, watch, path, outages
         self._selector = {"fieldSelector": field_selector} if field_selector else {}
         self._version = ""  # empty: a list is due
         self._is_outdated = False
@@ -68,12 +76,13 @@ class Reflector:
         spread, longest = _NAMESPACED_PACE if "/namespaces/" in self._path else _PACE
         backoff, now = retry_backoff(random, longest), asyncio.get_running_loop().time
         while True:
-            began, resumed = None, bool(self._version)
+            began, resumed, lost_before = None, bool(self._version), self._outages.lost_watches
             try:
                 if not resumed:
                     yield await self._list()
                 began = now()
-                async with aclosing(self._changes(random.randint(*_WATCH_SECONDS), resumed)) as changes:
+                changes = self._changes(random.randint(*_WATCH_SECONDS), resumed, lost_before)
+                async with aclosing(changes):
                     async for change in changes:
                         yield change
                         del change  # it would be kept until the next one, which may never come
@@ -94,7 +103,7 @@ class Reflector:
     def _note(self, error: ApiError, failed: Callable[[ApiError], None] | None) -> None:
         self._failures = self._failures + 1 if error.status == self._failed_with else 1
         self.failure, self._failed_with = str(error), error.status
-        if self._failures == _QUIET_FAILURES + 1 and self._complaints.try_take():
+        if self._failures == _QUIET_FAILURES + 1 and self._outages.complaints.try_take():
             log.warning("Cannot watch %s: %s", " ".join((self._path, *self._selector.values())), error)
         may_pass = isinstance(error, Forbidden) and self._was_listed and self._failures <= _QUIET_FAILURES
         if failed and not may_pass:
@@ -116,17 +125,25 @@ class Reflector:
                 return Listed(items)
             query["continue"] = more
 
-    async def _changes(self, seconds: int, resumed: bool) -> AsyncGenerator[Changed, None]:
-        async with self._watch.open(self._version, seconds, resumed):
-            self.failure = ""
-            if self._is_outdated:
-                self.start_afresh()
-            while event := await self._watch.next():
-                self._version = version_of(_slim(event.item)) if isinstance(event, Changed) else event.version
-                self._failures = 0
-                if isinstance(event, Changed):
-                    yield event
-                del event
+    async def _changes(self, seconds: int, resumed: bool, lost_before: int) -> AsyncGenerator[Changed, None]:
+        has_opened = False
+        try:
+            async with self._watch.open(self._version, seconds, resumed):
+                self.failure, has_opened = "", True
+                # Between two of our calls, only another watch can notice that the server was replaced.
+                if self._is_outdated or self._outages.lost_watches > lost_before:
+                    self.start_afresh()
+                while event := await self._watch.next():
+                    self._failures = 0
+                    if isinstance(event, Changed):
+                        self._version = version_of(_slim(event.item))
+                        yield event
+                    else:
+                        self._version = event.version
+                    del event
+        except Unreachable:
+            self._outages.lost_watches += has_opened
+            raise
 
 
 def _slim(item: Json) -> Json:
