@@ -50,6 +50,8 @@ def compute_pod_actions(spec: PodSpec, now: PodState, settings: PodSettings, tim
         proposals = []
     else:
         proposals = [*_container_steps(spec, now, settings, time), *_resize(spec, now)]
+        if any(sandbox.ready for sandbox in now.sandboxes[1:]):  # until it is pruned
+            proposals = [each for each in proposals if not isinstance(each[0], steps.StartContainer)]
     if spec.active_deadline_seconds is not None:
         fail = steps.FailPod(Routine.DEADLINE_PASSED, PodFailure(DeadlineExceeded()))
         deadline = now.admitted_at + spec.active_deadline_seconds
@@ -125,7 +127,9 @@ def _sandbox_fault(spec: PodSpec, now: PodState) -> SandboxUnusable | None:
         return SandboxUnusable("missing")
     if not now.sandboxes[0].ready:
         return SandboxUnusable("stopped")
-    if any(sandbox.ready for sandbox in now.sandboxes[1:]):
+    # One that never held a container comes from a call that timed out yet succeeded. It is only pruned.
+    used = {run.sandbox_id for runs in now.instances.values() for run in runs}
+    if any(sandbox.ready and sandbox.id in used for sandbox in now.sandboxes[1:]):
         return SandboxUnusable("doubled")
     if not spec.host_network and not now.ips:
         return SandboxUnusable("unaddressed")
@@ -225,7 +229,8 @@ def _prune(now: PodState, settings: PodSettings) -> list[Proposal]:
     discarded = [i for runs in present for i in runs if i.state == "exited" and i.id in now.discarded]
     surplus += [i for i in discarded if i not in surplus]
     occupied = {i.sandbox_id for runs in present for i in runs if i not in surplus}
-    empty = tuple(s.id for s in now.sandboxes[1:] if not s.ready and s.id not in occupied)
+    # A step under way could still add a container to one that is ready.
+    empty = tuple(s.id for s in now.sandboxes[1:] if s.id not in occupied and not (s.ready and now.busy))
     if not surplus and not empty:
         return []
     cause = Routine.SPACE_NEEDED if discarded else Routine.SUPERSEDED

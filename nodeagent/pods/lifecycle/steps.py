@@ -150,7 +150,7 @@ class StopContainer(ContainerStep, frozen=True):
 
 
 class Prune(Step, frozen=True):
-    """Remove dead containers with their logs, and dead sandboxes."""
+    """Remove dead containers with their logs, and empty sandboxes."""
 
     instances: tuple[Instance, ...]
     sandbox_ids: tuple[str, ...]

@@ -238,6 +238,16 @@
     kubelet: Pending
     nodeagent: Failed
 
+- id: sandbox-made-late
+  case: A `RunPodSandbox` call that timed out succeeds late, when the pod runs in a newer sandbox
+  kubelet: stops the pod's containers, and both sandboxes
+  nodeagent: removes the empty sandbox
+  reason: a slow runtime stops no healthy container
+  shown_by: running_pods.sandbox_made_late
+  sees:
+    kubelet: {the container runs on: false}
+    nodeagent: {the container runs on: true}
+
 - id: agent-restarts
   case: After its own restart
   kubelet: probed pods turn unready for a moment, back-off starts again, and finished pods lose their `podIP`

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from nodeagent.cri.requests import SandboxConfig
+from nodeagent.cri.state import OWNER_LABEL, POD_NAME_LABEL, POD_NAMESPACE_LABEL, POD_UID_LABEL
 from nodeagent.lab.blueprint import NODE_IP
 from nodeagent.testing import is_ready, pod, wait_until
 from nodeagent.testing.kube import DEFAULT
@@ -204,6 +205,28 @@ def sandbox_lost_under_never(side):
     kill(side, until(side, "lost", lambda found: state_of(found, "init") == "running"), "sandbox")
     happens(lambda: has_ended(api_pod(side, "lost")), 45)
     return phase(api_pod(side, "lost"))
+
+
+@in_cluster
+def sandbox_made_late(side):
+    kill(side, run_pods(side, pod("twice", hostNetwork=True))[0], "sandbox")
+    uid = until(side, "twice", lambda found: restarts(found) and is_ready(found))["metadata"]["uid"]
+
+    async def land_the_first_call_again(runtime):
+        for sandbox in await runtime.sandboxes(uid):
+            if sandbox.attempt == 0:
+                await runtime.remove_sandbox(sandbox.id)
+        labels = {POD_NAME_LABEL: "twice", POD_NAMESPACE_LABEL: "default", POD_UID_LABEL: uid}
+        labels[OWNER_LABEL] = "/var/lib/kubelet"
+        return await runtime.run_sandbox(SandboxConfig("twice", "default", uid, labels=labels))
+
+    async def ready_sandboxes(runtime):
+        return [sandbox.id for sandbox in await runtime.sandboxes(uid) if sandbox.ready]
+
+    (task,) = tasks_of(side.lab, uid, "container")
+    late = through_cri(side, land_the_first_call_again)
+    wait_until(lambda: late not in through_cri(side, ready_sandboxes), "the late sandbox to stop", PATIENCE)
+    return {"the container runs on": task.is_alive}
 
 
 @in_cluster

@@ -2,9 +2,12 @@
 
 import asyncio
 import errno
+from random import Random
 
 import pytest
 
+from nodeagent.cluster.api.client import ApiClient
+from nodeagent.cluster.api.reflector import sole_item
 from nodeagent.config.gates import enabled_gates
 from nodeagent.model.causes import Preempted
 from nodeagent.pods.lifecycle.state import PodFailure
@@ -409,3 +412,44 @@ async def test_a_purge_that_is_cut_short_leaves_the_newest_run_to_count_from(wor
     world.start(agent.core.manager.evict(uid, PodFailure(Preempted())))
     await asyncio.sleep(60)
     assert [each.attempt for each in await world.runtime.containers(uid)] == [1]
+
+
+@simulated
+async def test_a_sandbox_whose_call_lands_late_is_removed_and_the_pod_runs_on(world):
+    agent, runtime = await SimAgent(world).start(), world.runtime
+    agent.add("web")
+    await agent.until("web")
+    first = agent.process("web").sandbox
+    await runtime.stop_sandbox(first.id)
+    await until(lambda: runtime.faults.calls["start_container"] == 2)
+    await agent.until("web")
+    uid, current = agent.view("web").pod.uid, agent.process("web")
+    await runtime.remove_sandbox(first.id)
+    await runtime.run_sandbox(first.config)
+    await asyncio.sleep(60)
+    assert [each.id for each in await runtime.sandboxes(uid)] == [current.sandbox.id]
+    assert (current.state, runtime.faults.calls["start_container"]) == ("running", 2)
+
+
+@simulated
+async def test_a_restore_between_a_list_and_its_watch_is_noticed_through_another_watch(world):
+    server, seen = SimApiServer(world.clock), []
+    server.create(MAPS, {"metadata": {"name": "settings"}, "data": {"a": "first"}})
+    snapshot, connection = server.snapshot(), server.connect()
+    server.patch(f"{MAPS}/settings", {"data": {"a": "undone"}})
+    api = ApiClient(connection, 0, 0, Random(0))
+
+    async def follow(path):
+        async for update in api.watch(path):
+            if path == MAPS:
+                seen.append(sole_item(update)["data"]["a"])
+            if path == MAPS and len(seen) == 1:
+                server.restore(snapshot)
+                server.patch(f"{MAPS}/settings", {"data": {"a": "current"}})
+                await asyncio.sleep(0.01)
+
+    world.start(follow(API_PODS))
+    await asyncio.sleep(5)
+    world.start(follow(MAPS))
+    await asyncio.sleep(30)
+    assert seen == ["undone", "current"]
