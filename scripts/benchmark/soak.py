@@ -25,6 +25,7 @@ class Held(NamedTuple):
 
 HELD = {
     "memory": Held("resident memory (MiB)", 2),
+    "anonymous": Held("anonymous memory (MiB)", 2),  # reclaimed file pages cannot hide its growth
     "descriptors": Held("file descriptors", 2),
     "threads": Held("threads", 2),
     "tasks": Held("asyncio tasks", 2),
@@ -58,8 +59,10 @@ def run(options):
 
 def sample(agent):
     process = psutil.Process(agent.process.pid)
+    memory = process.memory_full_info()
     figures = {
-        "memory": round(process.memory_info().rss / 2**20, 2),
+        "memory": round(memory.rss / 2**20, 2),
+        "anonymous": round((memory.rss - memory.shared + memory.swap) / 2**20, 2),
         "descriptors": process.num_fds(),
         "threads": process.num_threads(),
         "mounts": len(agent.lab.path("/proc/1/mountinfo").read_text().splitlines()),

@@ -4,7 +4,7 @@ import pytest
 
 from scripts.benchmark.soak import HELD, verdict
 
-STEADY = {"memory": 70, "descriptors": 55, "threads": 12, "tasks": 98, "mounts": 48}
+STEADY = {"memory": 70, "anonymous": 48, "descriptors": 55, "threads": 12, "tasks": 98, "mounts": 48}
 
 
 def hour(**added):
