@@ -48,10 +48,9 @@ class _RunEnds:
 
     def _look_at(self, uid: str) -> None:
         if followers := self._followers.get(uid):
-            views = (view for view in self._manager.pods() if view.pod.uid == uid)
-            running = {
-                s.container_id for view in views for s in view.status.all_containers() if s.state.running
-            }
+            view = self._manager.view(uid)
+            statuses = view.status.all_containers() if view else ()
+            running = {status.container_id for status in statuses if status.state.running}
             for ended, container_id in followers.items():
                 if container_id not in running:
                     ended.set()

@@ -61,6 +61,7 @@ async def stream_log(host: Host, reader: LogReader, ended: asyncio.Event) -> Asy
         if is_last_round or not reader.follows:
             return
         await asyncio.sleep(_GATHER_SECONDS)
-        await first_of(ended.wait(), host.files.wait_for_append(reader.path, reader.last_seen, patience))
+        if not ended.is_set():
+            await first_of(ended.wait(), host.files.wait_for_append(reader.path, reader.last_seen, patience))
         is_last_round = ended.is_set()
         await host.offload_at(_being_read(reader.path), reader.catch_up)

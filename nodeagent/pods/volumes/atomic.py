@@ -47,7 +47,7 @@ def publish(context: PodContext, name: str, volume: str, payload: Payload) -> No
         context.apply_fs_group(volume, read_only=True)
         files.link(current, f"{volume}/{DATA}")
     _prune(files, volume, current, visible)
-    _make_missing(files, volume, _nested_mount_points(context, name))
+    finish(context, name, volume)
 
 
 def finish(context: PodContext, name: str, volume: str) -> None:
@@ -118,11 +118,8 @@ def _version_name(nanoseconds: int) -> str:
 
 
 def _prune(files: Files, volume: str, current: str, visible: set[str]) -> None:
-    """Link what is visible; drop other links and older versions."""
-    present = set(files.names(volume))
-    for name in sorted(visible - present):
-        files.link(f"{DATA}/{name}", f"{volume}/{name}")
-    for name in sorted(present - visible - {DATA, current}):
+    """Drops older versions, and the links to what is no longer visible."""
+    for name in sorted({*files.names(volume)} - visible - {DATA, current}):
         found = files.info(f"{volume}/{name}", follow=False)
         if name.startswith("..") or (found and found.kind == "link"):
             files.remove(f"{volume}/{name}")
