@@ -3,6 +3,8 @@
 import random
 from collections import Counter
 
+import pytest
+
 from nodeagent.config.settings import PodSettings
 from nodeagent.cri.state import Sandbox
 from nodeagent.model.causes import ProbeFailed, StepFailed, StopCause, StorageLimitEviction
@@ -134,3 +136,15 @@ def test_no_plan_doubles_revives_or_removes_what_runs():
             kinds[type(step)] += 1
             check(step, spec, now)
     assert len(kinds) == 9, "every kind of step but Resize"
+
+
+@pytest.mark.parametrize(
+    ("home", "busy", "expected"),
+    [("s1", (), [steps.Prune]), ("s1", ("main",), []), ("s0", (), [steps.StopPod])],
+)
+def test_of_two_ready_sandboxes_the_older_is_pruned_only_if_it_is_sure_to_be_empty(home, busy, expected):
+    sandboxes = tuple(Sandbox(f"s{n}", "pod", "default", "uid", n, True, 0) for n in (1, 0))
+    runs = {"main": (Instance("main-0", "main", 0, home, "running"),)}
+    now = PodState(sandboxes, ("10.0.0.2",), runs, busy=frozenset(busy))
+    plan = compute_pod_actions(make_pod("pod").spec, now, PodSettings(), NOW)
+    assert [type(step) for step in plan.steps] == expected
