@@ -75,13 +75,21 @@ def kill_containerd(stage):
     time.sleep(stage.chance.uniform(0, 1))
     stage.lab.start_containerd()
     stage.wait_for_runtime()
-    # An init container that exits meanwhile is reported as failed, and rightly runs again.
-    stage.excused_runs.update(f"{each.mark}.init" for each in stage.workload.passing)
+    # An init container that exits meanwhile is reported as failed, and rightly runs again. The runtime is
+    # asked, since a pod whose manifest has just gone runs on for a moment.
+    inits = {each.id for each in stage.ask("ListContainers").containers if each.metadata.name == "init"}
+    stage.excused_runs.update(mark for mark in _marks_of(stage, inits) if mark.startswith("passing-"))
     # containerd reports a start that its death cut off as never made, though the process may have run.
-    for container_id in cut_off:
+    stage.excused_runs.update(_marks_of(stage, cut_off))
+
+
+def _marks_of(stage, container_ids):
+    marks = set()
+    for container_id in container_ids:
         with contextlib.suppress(grpc.RpcError):
             details = stage.ask("ContainerStatus", container_id=container_id, verbose=True).info["info"]
-            stage.excused_runs.update(set(re.findall(r"/marks/([\w.-]+);", details)))
+            marks.update(re.findall(r"/marks/([\w.-]+);", details))
+    return marks
 
 
 def _starts_under_way(log):
@@ -112,7 +120,8 @@ def freeze_shim(stage):
     [sandbox_id] = [key for key, each in stage.sandboxes().items() if each.metadata.name == name]
     with frozen_shim(stage.lab, sandbox_id):
         _endure(stage)
-        assert stage.agent.get("/healthz").status == 200, "one frozen shim made the agent unhealthy"
+        health = stage.agent.get("/healthz")
+        assert health.status == 200, f"one frozen shim made the agent unhealthy: {health.text}"
         _sometimes_restart_agent(stage)
 
 
@@ -154,6 +163,7 @@ def make_disk_read_only(stage):
     _endure(stage)
     _sometimes_restart_agent(stage)
     assert remounted("rw")
+    wait_until(lambda: stage.agent.get("/healthz/root-dir").status == 200, "health to return", PATIENCE)
 
 
 def jump_clock(stage):
