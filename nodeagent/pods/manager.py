@@ -18,6 +18,7 @@ class PodManager:
         self.workers: Mapping[str, PodWorker] = self._workers
         self.held_back: Mapping[str, PodView] = self._held_back
         self.inherited: set[str] = set()  # UIDs: adopted from a kubelet, and yet to get a worker
+        self.lost_records: set[str] = set()  # UIDs: ours from before this start, and yet to get a worker
         self.settled = asyncio.Event()  # every source has listed its pods, and they are here
         self._listeners: list[Callable[[str], None]] = []
         self._admitters: list[Callable[[], None]] = []
@@ -135,6 +136,7 @@ class PodManager:
         """Announced only after its first look at the runtime."""
         self._held_back.pop(worker.pod.uid, None)
         self.inherited.discard(worker.pod.uid)
+        self.lost_records.discard(worker.pod.uid)
         self._workers[worker.pod.uid] = worker
 
     def worker_turned(self, uid: str, changed: bool) -> None:

@@ -112,7 +112,8 @@ class ApiPodSource:
         """None for a pod that must not run."""
         view = self._manager.view(stored.uid)
         has_finished_here = view is not None and view.status.finished and not view.terminating
-        has_finished_here |= stored.uid in self._manager.inherited  # under the kubelet; its logs are to stay
+        # Or under the kubelet, or before its record was lost. Its logs are to stay.
+        has_finished_here |= stored.uid in self._manager.inherited or stored.uid in self._manager.lost_records
         if stored.mirrors is not None or (stored.is_finished and not has_finished_here):
             return None
         known, digest = self._wanted.get(stored.uid), fingerprint(item)

@@ -104,6 +104,7 @@ class SyncLoop:
         """Call this first. Returns the pods that were wanted before this start."""
         for metadata in recalled.unreadable.values():
             self._leftovers.add_folder(metadata)
+        self._manager.lost_records.update(recalled.unreadable)
         self._unseen, self._late_folders = set(recalled.unseen), recalled.late
         workers = [self._add_worker(pod, record) for pod, record in recalled.pods]
         wanted = [worker.pod for worker in workers if not worker.unwanted]
@@ -367,14 +368,15 @@ class SyncLoop:
         self._hold_back(pod, obstacle.rejection, earlier)
 
     async def _inherit(self, pod: Pod) -> bool:
-        """True if the kubelet had admitted it."""
+        """True if the kubelet had admitted it, or if only the API server still knows that it has finished."""
+        is_kubelets = pod.uid in self._manager.inherited
         if (
-            pod.uid not in self._manager.inherited
+            not (is_kubelets or (pod.uid in self._manager.lost_records and not pod.is_static))
             or not pod.spec.containers
             or self._ownership.is_anothers(pod.uid)
         ):
             return False
-        if (found := self._inheritance.record_of(pod)) is None:
+        if (found := self._inheritance.record_of(pod)) is None or not (is_kubelets or found[1].finished):
             return False
         worker = self._add_worker(*found)
         self._look_at([pod.uid])  # a resize may be open

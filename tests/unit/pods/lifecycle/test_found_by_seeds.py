@@ -453,3 +453,23 @@ async def test_a_restore_between_a_list_and_its_watch_is_noticed_through_another
     world.start(follow(MAPS))
     await asyncio.sleep(30)
     assert seen == ["undone", "current"]
+
+
+@pytest.mark.parametrize(("fields", "phase"), [(JOB, "Succeeded"), ({"activeDeadlineSeconds": 5}, "Failed")])
+@simulated
+async def test_an_api_pod_that_has_finished_keeps_its_logs_when_its_record_is_lost(world, fields, phase):
+    agent, api = await join(world, api_pod("done", **fields))
+    await stored(api, "done", lambda status: status["phase"] == phase)
+    await asyncio.sleep(30)
+    before = api.get(f"{API_PODS}/done")
+    uid, logs = before["metadata"]["uid"], world.files.names(LOGS)
+    await agent.stop()
+    world.files.put(f"{PODS}/{uid}/nodeagent.json", "")
+    await agent.start()
+    await asyncio.sleep(300)
+    assert logs and world.files.names(LOGS) == logs
+    assert [each.state for each in await world.runtime.containers(uid)] == ["exited"]
+    assert (agent.view("done").status.phase, world.runtime.faults.calls["start_container"]) == (phase, 1)
+    assert api.get(f"{API_PODS}/done")["status"] == before["status"]
+    api.delete(f"{API_PODS}/done")
+    await until(lambda: not world.files.names(PODS) and not world.files.names(LOGS))
