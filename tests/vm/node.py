@@ -38,8 +38,13 @@ class Node:
         self.vm.write(f"{MANIFESTS}/{pod['metadata']['name']}.json", json.dumps(pod))
 
     def remove(self, name):
+        """/pods leaves a pod out as soon as it is no longer wanted. Its folder goes last."""
+        folder = f"/var/lib/kubelet/pods/{self.pods()[name]['metadata']['uid']}"
         self.vm.run(f"rm {MANIFESTS}/{name}.json")
-        self.wait(lambda: name not in self.pods(), f"{name} to go")
+        self.wait(
+            lambda: name not in self.pods() and self.vm.run(f"test -e {folder}", check=False).returncode,
+            f"{name} to go",
+        )
 
     def get(self, path, socket=SOCKET):
         """Raises OSError while the agent does not answer with success, which `wait` takes for "not yet"."""
