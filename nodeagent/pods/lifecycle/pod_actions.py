@@ -128,8 +128,8 @@ def _sandbox_fault(spec: PodSpec, now: PodState) -> SandboxUnusable | None:
     if not now.sandboxes[0].ready:
         return SandboxUnusable("stopped")
     # One that never held a container comes from a call that timed out yet succeeded. It is only pruned.
-    used = {run.sandbox_id for runs in now.instances.values() for run in runs}
-    if any(sandbox.ready and sandbox.id in used for sandbox in now.sandboxes[1:]):
+    older = {sandbox.id for sandbox in now.sandboxes[1:] if sandbox.ready}
+    if older and any(run.sandbox_id in older for runs in now.instances.values() for run in runs):
         return SandboxUnusable("doubled")
     if not spec.host_network and not now.ips:
         return SandboxUnusable("unaddressed")
