@@ -25,6 +25,7 @@ MEASURES = (
     Measure("memory", "memory (MiB): 1,000 and 5,000 pod lifetimes", 1.02),
 )
 SIZES = {"small": (110, 500), "large": (1100, 5000)}  # pods and images
+TURNS = 3
 ROUNDS, SINGLY = 10, 10
 WAVES = 11
 CONTAINER = {
@@ -39,12 +40,17 @@ def run(_options):
         with ProcessPoolExecutor(1) as pool:
             return pool.submit(simulate, work, *arguments).result()
 
-    results = {size: {"memory": memory} for size, memory in zip(SIZES, alone(lifetimes), strict=True)}
-    for size, figures in results.items():
+    def measure(size):
+        figures = {"cpu": alone(busy_node, *SIZES[size])}
         for kind in ("static", "cluster"):
             figures[f"{kind}-add"], figures[f"{kind}-remove"] = alone(one_more_pod, kind, *SIZES[size])
-        runs = 3 if size == "small" else 1  # short, and therefore noisy
-        figures["cpu"] = statistics.median(alone(busy_node, *SIZES[size]) for _ in range(runs))
+        return figures
+
+    results = {size: {"memory": memory} for size, memory in zip(SIZES, alone(lifetimes), strict=True)}
+    # In turns, or a host whose speed drifts would pass for a cost of size.
+    turns = [{size: measure(size) for size in SIZES} for _ in range(TURNS)]
+    for size, figures in results.items():
+        figures |= {key: statistics.median(turn[size][key] for turn in turns) for key in turns[0][size]}
     return results
 
 
