@@ -24,7 +24,7 @@ from nodeagent.model.volume import in_use_by
 from nodeagent.pods.context import PodContext
 from nodeagent.pods.errors import CLEANUP_FAILED, ClaimFault, SetupError, attempt_all
 from nodeagent.pods.paths import PodPaths
-from nodeagent.pods.references import ReferenceMissing
+from nodeagent.pods.references import BoundVolume, ReferenceMissing
 from nodeagent.pods.volumes.bound import bound_volume, require_usable
 from nodeagent.pods.volumes.iscsi import path_in_pod
 from nodeagent.pods.volumes.iscsi.disk import IscsiDisk, Use, beside
@@ -68,7 +68,7 @@ class IscsiManager:
         host, bound = self._host, None if volume.iscsi else bound_volume(context, volume)
         source = bound.iscsi if bound else volume.iscsi
         assert source
-        use = await self._record(context, volume, source)
+        use = await self._record(context, volume, bound, source)
         disk, path = use.disk, self._path(use)
         if await self._is_set_up(use):
             return path
@@ -111,8 +111,10 @@ class IscsiManager:
             else:
                 await asyncio.Event().wait()
 
-    async def _record(self, context: PodContext, volume: Volume, source: InlineIscsiSource) -> Use:
-        bound, metadata = None if volume.iscsi else bound_volume(context, volume), context.pod.metadata
+    async def _record(
+        self, context: PodContext, volume: Volume, bound: BoundVolume | None, source: InlineIscsiSource
+    ) -> Use:
+        metadata = context.pod.metadata
         name, pod = bound.name if bound else volume.name, f"{metadata.namespace}/{metadata.name}"
         disk = IscsiDisk.of(source, name, is_block=bool(bound and bound.is_block))
         use = Use(metadata.uid, pod, name, source.handle, disk)
