@@ -21,6 +21,7 @@ FIRST_REQUEST_SECONDS = 10
 IDLE_SECONDS = 90
 STALL_SECONDS = 30
 PARTING_SECONDS = 2
+GRACE_TURNS = 16  # of the loop: more than a handshake and a request take to reach the handler
 RETELL_SECONDS = 600  # anyone can fail a handshake, and must not fill the log by it
 WRITE_BUFFER = 16 << 10
 UNSENT_IN_KERNEL = 128 << 10
@@ -49,7 +50,7 @@ class ClientConnection(asyncio.Protocol):
     ) -> None:
         self._peer, self._http, self._among = peer, http, among
         self._transport: asyncio.Transport | None = None
-        self._deadline: asyncio.TimerHandle | None = None
+        self._deadline: asyncio.Handle | None = None
         self._patience: float | None = None  # with a reader who has stalled, while it is being served
         self._received = 0
         among[self] = None
@@ -138,7 +139,14 @@ class ClientConnection(asyncio.Protocol):
         if self._deadline:
             self._deadline.cancel()
         waits = seconds and self in self._among
-        self._deadline = asyncio.get_running_loop().call_later(seconds, self.drop) if waits else None
+        self._deadline = asyncio.get_running_loop().call_later(seconds, self._expire) if waits else None
+
+    def _expire(self, turns: int = GRACE_TURNS) -> None:
+        """On an overloaded loop the delay may be ours, so what has arrived is read first."""
+        if turns:
+            self._deadline = asyncio.get_running_loop().call_soon(self._expire, turns - 1)
+        else:
+            self.drop()
 
 
 class Acceptor:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 
 import pytest
 from aiohttp import web
@@ -92,6 +93,24 @@ async def test_silent_slow_and_idle_callers_are_dropped_but_not_one_who_waits_fo
         assert [await rest(slow), await rest(no_handshake)] == [b"", b""]
         release.set()
         assert await waiting.readline() == b"HTTP/1.1 200 OK\r\n"
+
+
+async def test_a_request_that_came_in_time_is_answered_however_busy_the_loop_is(site, monkeypatch):
+    monkeypatch.setattr(connections, "FIRST_REQUEST_SECONDS", 0.01)
+
+    async def hog():
+        while True:
+            time.sleep(0.05)  # each turn outlasts the deadline
+            await asyncio.sleep(0)
+
+    async with serving(site):
+        busy = asyncio.create_task(hog())
+        try:
+            assert await site.status("/healthz", site.healthz_port) == 200
+            assert await site.status("/metrics", site.port) == 200
+            assert await site.status("/metrics") == 200
+        finally:
+            busy.cancel()
 
 
 async def test_slow_readers_share_a_body_and_too_many_bodies_are_refused(site):
